@@ -1,0 +1,189 @@
+//! GPUs as the debugger sees them: the [`Device`] trait, and the back ends under it.
+//!
+//! The trait follows what hardware can do. A device runs or is suspended as a whole, and waves
+//! can be examined only while it is suspended. One stop may carry thousands of waves. A step is
+//! slow, so stepping is asked for by goal and not by instruction.
+
+mod run;
+
+use std::ffi::OsString;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::unistd::Pid;
+
+use crate::isa::{Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
+pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
+
+/// A failure, by how much it costs. The text is shown to the user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// This request failed; the device is as it was.
+    #[error("{0}")]
+    Request(String),
+    /// The device cannot be debugged any more. Host debugging goes on.
+    #[error("{0}")]
+    Lost(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// What the server's one thread should sleep on for a back end's sake.
+#[derive(Debug, Default)]
+pub struct Wakeups<'a> {
+    pub readable: Vec<BorrowedFd<'a>>,
+    /// The longest that it may sleep; zero while there is work to do.
+    pub within: Option<Duration>,
+}
+
+impl Wakeups<'_> {
+    pub fn no_later_than(&mut self, delay: Duration) {
+        self.within = Some(self.within.map_or(delay, |other| other.min(delay)));
+    }
+}
+
+/// One kind of GPU support, alive for the whole server. It gives each process a [`Device`].
+pub trait Backend {
+    fn isa(&self) -> &'static dyn Isa;
+
+    /// Variables to set in a program that is about to start, given the environment it would have.
+    fn environment(
+        &mut self,
+        inherited: &[(OsString, OsString)],
+    ) -> Result<Vec<(OsString, OsString)>>;
+
+    /// Starts debugging a process's GPU work, whether it has begun any or not. The device starts
+    /// out suspended, and raises [`Event::CodeLoaded`] for code that is already there.
+    fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>>;
+
+    /// Adds what [`Backend::serve`] waits for.
+    fn wakeups<'a>(&'a self, _wakeups: &mut Wakeups<'a>) {}
+
+    /// Does a bounded piece of the work that belongs to no open device, without blocking.
+    fn serve(&mut self) {}
+
+    /// Whether a program that is no longer debugged would lose its GPU if the server exited.
+    fn is_needed(&self) -> bool {
+        false
+    }
+}
+
+/// Names a loaded code object. A device never reuses one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CodeId(pub u64);
+
+/// A code object in a device's memory.
+#[derive(Clone, Debug)]
+pub struct LoadedCode {
+    pub id: CodeId,
+    pub image: Arc<[u8]>,
+    /// What to add to the image's addresses.
+    pub bias: u64,
+}
+
+/// A kernel launch that has not ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Launch {
+    /// Equal to [`WaveInfo::launch`].
+    pub id: u64,
+    pub entry: u64,
+    pub grid_dim: Dim3,
+    pub block_dim: Dim3,
+}
+
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// None of this code runs, and the call that loads it does not return, until
+    /// [`Device::acknowledge`].
+    CodeLoaded(LoadedCode),
+    /// The breakpoints in this code are gone with it. Its addresses may be used again only after
+    /// [`Device::acknowledge`].
+    CodeUnloaded(CodeId),
+    /// The device has suspended itself because of these waves.
+    Stopped(Vec<Stop>),
+    /// The device has suspended itself because the [`Waves::Only`] that were resumed have had
+    /// their turn: they wait at a barrier for waves that are held, or have run for a while.
+    Stalled { at_barrier: bool },
+    /// A line for the user.
+    Message(String),
+}
+
+/// The GPU work of one process. All calls come from one thread.
+pub trait Device {
+    /// For the user: `software GPU (gfx90a)`.
+    fn name(&self) -> String;
+
+    /// The apertures, if they are the same for all waves and known before there is one.
+    fn apertures(&self) -> Option<Apertures>;
+
+    /// Which image of a bundle this device would load.
+    fn choose(&self, bundle: &Bundle) -> Option<usize>;
+
+    /// Promises the bias at which this image will be loaded, if the device has a say in it. Each
+    /// promise serves one load of these bytes. From now on the image's data can be read and
+    /// written there, and breakpoints set in it.
+    fn reserve(&mut self, _image: &Arc<[u8]>) -> Option<u64> {
+        None
+    }
+
+    /// Adds what [`Device::poll`] waits for.
+    fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>);
+
+    /// Does a bounded piece of work, without blocking, and returns the next event if there is one.
+    /// It is called whether the device runs or not, and whether host threads run or not.
+    fn poll(&mut self) -> Result<Option<Event>>;
+
+    /// Answers the oldest event that waits for it.
+    fn acknowledge(&mut self) -> Result<()>;
+
+    /// Holds every wave, and starts no new one. Returns the stops that were not yet reported.
+    /// Does nothing to a suspended device.
+    fn suspend(&mut self) -> Result<Vec<Stop>>;
+
+    /// Lets a suspended device go on. A wave that reported a breakpoint, or ended a step on one,
+    /// passes it once. A wave that reported a fault takes it: its launch fails as it would have
+    /// with no debugger.
+    fn resume(&mut self, resume: &Resume) -> Result<()>;
+
+    /// The waves of a suspended device, in a stable order.
+    fn waves(&mut self) -> Result<Vec<WaveInfo>>;
+
+    /// One wave of a suspended device; an error if it has ended.
+    fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>>;
+
+    fn launches(&mut self) -> Result<Vec<Launch>>;
+
+    /// Reads global memory that the device owns, suspended or not. Returns how many leading bytes
+    /// it owns and has read: zero means that the host should be asked.
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize>;
+
+    /// As [`Device::read`].
+    fn write(&mut self, address: u64, data: &[u8]) -> Result<usize>;
+
+    /// Inserting twice, or removing what is not there, is no error. Reads never show a breakpoint.
+    fn insert_breakpoint(&mut self, address: u64) -> Result<()>;
+
+    fn remove_breakpoint(&mut self, address: u64) -> Result<()>;
+
+    fn watchpoints(&mut self) -> Option<&mut dyn Watchpoints> {
+        None
+    }
+
+    /// Removes all breakpoints and watchpoints and lets the program's GPU work go on undebugged.
+    /// A device whose process has ended, or has called `exec`, is simply dropped.
+    fn detach(self: Box<Self>) -> Result<()>;
+}
+
+/// Data breakpoints. One that is accepted is never missed.
+pub trait Watchpoints {
+    fn insert(&mut self, watch: Watch) -> Result<WatchId>;
+
+    fn remove(&mut self, id: WatchId) -> Result<()>;
+
+    /// Whether waves can reach any of these global addresses, now or later.
+    fn can_reach(&self, _range: &Range<u64>) -> bool {
+        true
+    }
+}

@@ -1,0 +1,92 @@
+//! What a device is told to run, and why its waves stop.
+
+use std::ops::Range;
+
+use crate::isa::{Lane, LaneMask, Space, WaveId};
+
+/// Which waves run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Waves {
+    /// These alone; no new wave starts. Ends in a stop or in [`super::Event::Stalled`], which also
+    /// comes when all of them have ended and none was stepping.
+    Only(Vec<WaveId>),
+    /// All others, and new ones as they start.
+    AllBut(Vec<WaveId>),
+}
+
+/// How far a wave should go. A breakpoint, watchpoint or fault on the way stops it sooner.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    Instruction,
+    /// At least one instruction, and on until its PC is outside these addresses.
+    Leave(Range<u64>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Resume {
+    pub waves: Waves,
+    /// Those of the running waves that stop by themselves. A wave that has to wait at a barrier
+    /// finishes its step only when the barrier opens.
+    pub steps: Vec<(WaveId, Step)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    pub wave: WaveId,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    /// The wave is at a breakpoint, and has not executed the instruction there.
+    Breakpoint,
+    /// Its step is done. It may stand on a breakpoint, which is then not reported apart.
+    Stepped,
+    /// It ended during its step.
+    Ended,
+    /// These lanes made the watched access, in the instruction just executed.
+    Watch {
+        id: WatchId,
+        lanes: LaneMask,
+    },
+    Fault(Fault),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    pub kind: FaultKind,
+    /// The guilty lanes, or none if the device cannot name them.
+    pub lanes: LaneMask,
+    /// What happened, for the user: `store to 0x0, which is not device memory`.
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FaultKind {
+    BadAccess,
+    /// A failed assertion, or a trap that the program asked for.
+    Abort,
+    BadInstruction,
+    /// A breakpoint instruction in the program's own code. The wave goes on when resumed.
+    DebugTrap,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WatchId(pub u64);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Access {
+    Write,
+    Read,
+    Any,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Watch {
+    pub space: Space,
+    pub range: Range<u64>,
+    pub access: Access,
+    /// Whose copy is watched: this lane's private memory, or the shared memory of this wave's
+    /// block (even after the wave itself has ended). `None` watches every copy.
+    pub owner: Option<(WaveId, Lane)>,
+}

@@ -1,0 +1,48 @@
+//! What is known about a GPU's code without running it: containers, decoding, registers, the
+//! DWARF dialect and frames. Nothing here touches a live process.
+
+mod wave;
+
+use std::sync::Arc;
+
+pub use wave::{Apertures, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState};
+
+/// Why a question about code or a wave has no answer. The text is shown to the user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Error {
+    /// The input breaks its own format.
+    #[error("{0}")]
+    Malformed(String),
+    /// The input is sound, but uses something that we do not know.
+    #[error("{0}")]
+    Unsupported(String),
+    /// The value cannot be known for certain, or the place cannot be reached.
+    #[error("{0}")]
+    Refused(String),
+}
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// One code object, as a compiler made it for one GPU.
+#[derive(Clone, Debug)]
+pub struct Image {
+    /// The GPU that it was built for, without feature flags: `gfx90a`.
+    pub target: String,
+    /// The ELF file.
+    pub bytes: Arc<[u8]>,
+}
+
+/// The same code built for several GPUs, of which a device loads one.
+#[derive(Clone, Debug, Default)]
+pub struct Bundle {
+    pub images: Vec<Image>,
+}
+
+/// A family of GPUs.
+pub trait Isa: Sync {
+    /// The target-description feature that names this family's registers, from `xml-targets/gpu`.
+    fn description(&self) -> &'static str;
+
+    /// The device code embedded in a host executable or library, in file order.
+    fn bundles(&self, host_elf: &[u8]) -> Result<Vec<Bundle>>;
+}

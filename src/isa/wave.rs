@@ -1,0 +1,197 @@
+//! The vocabulary of waves, and the view of a stopped one that every back end provides.
+
+use std::fmt;
+use std::ops::Range;
+
+use super::Result;
+
+/// Names one wave for its whole life. Hardware reuses slots; a device never reuses an id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct WaveId(pub u64);
+
+/// A work-item's place in its wave, below 64.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Lane(pub u8);
+
+impl fmt::Display for Lane {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// A set of lanes; bit N stands for lane N.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LaneMask(pub u64);
+
+impl LaneMask {
+    pub fn only(lane: Lane) -> Self {
+        Self(1u64.checked_shl(lane.0.into()).unwrap_or(0))
+    }
+
+    pub fn contains(self, lane: Lane) -> bool {
+        self.0 & Self::only(lane).0 != 0
+    }
+
+    pub fn without(self, lane: Lane) -> Self {
+        Self(self.0 & !Self::only(lane).0)
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    pub fn first(self) -> Option<Lane> {
+        (!self.is_empty()).then(|| Lane(self.0.trailing_zeros() as u8))
+    }
+
+    /// The lanes, lowest first.
+    pub fn iter(mut self) -> impl Iterator<Item = Lane> {
+        std::iter::from_fn(move || {
+            let lane = self.first()?;
+            self.0 &= self.0 - 1;
+            Some(lane)
+        })
+    }
+}
+
+impl FromIterator<Lane> for LaneMask {
+    fn from_iter<I: IntoIterator<Item = Lane>>(lanes: I) -> Self {
+        Self(lanes.into_iter().fold(0, |mask, lane| mask | Self::only(lane).0))
+    }
+}
+
+/// A size or a position in a grid.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Dim3 {
+    pub x: u32,
+    pub y: u32,
+    pub z: u32,
+}
+
+impl Dim3 {
+    pub const fn new(x: u32, y: u32, z: u32) -> Self {
+        Self { x, y, z }
+    }
+
+    /// How many positions a grid of this size has.
+    pub fn count(self) -> u64 {
+        (u64::from(self.x) * u64::from(self.y)).saturating_mul(self.z.into())
+    }
+
+    /// The `index`th position in a grid of this size, with x changing fastest.
+    pub fn position(self, index: u64) -> Self {
+        let (width, height) = (u64::from(self.x.max(1)), u64::from(self.y.max(1)));
+        let row = index / width;
+        Self::new((index % width) as u32, (row % height) as u32, (row / height) as u32)
+    }
+}
+
+impl fmt::Display for Dim3 {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "({},{},{})", self.x, self.y, self.z)
+    }
+}
+
+/// One 32-bit register. `xml-targets/gpu` gives each ISA's names for them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Register {
+    /// One for the whole wave. AMD: the scalar operand number, so 106 is `vcc_lo`, 124 is `m0`
+    /// and 126 is `exec_lo`.
+    Scalar(u16),
+    /// One for each lane.
+    Vector(u16),
+    /// One for each lane, in a second file.
+    Accumulator(u16),
+    /// Status and mode words, numbered by the ISA's description.
+    Special(u16),
+}
+
+/// An address space of a wave.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Space {
+    /// The program's own virtual addresses, which every wave and host thread shares.
+    Global,
+    /// Offsets in the block's shared memory (LDS).
+    Shared,
+    /// Offsets in one lane's stack memory.
+    Private,
+    /// Offsets in the launch's read-only block, which holds the kernel's arguments.
+    Constant,
+}
+
+/// Where shared and private memory appear among a wave's generic addresses, which are what its
+/// pointer variables hold. Every other generic address is global.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Apertures {
+    pub shared: Range<u64>,
+    pub private: Range<u64>,
+}
+
+impl Apertures {
+    /// The space that a generic address falls in, and its address there.
+    pub fn resolve(&self, generic: u64) -> (Space, u64) {
+        if self.shared.contains(&generic) {
+            (Space::Shared, generic - self.shared.start)
+        } else if self.private.contains(&generic) {
+            (Space::Private, generic - self.private.start)
+        } else {
+            (Space::Global, generic)
+        }
+    }
+}
+
+/// What stays the same for a wave's whole life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaveInfo {
+    pub id: WaveId,
+    /// Tells one launch from every other on this device.
+    pub launch: u64,
+    /// The loaded address of the kernel's first instruction.
+    pub entry: u64,
+    /// The grid's size in blocks.
+    pub grid_dim: Dim3,
+    pub block_dim: Dim3,
+    pub block: Dim3,
+    /// The wave's number within its block.
+    pub index: u32,
+    /// `warpSize`.
+    pub width: u8,
+    /// The lanes that hold a work-item.
+    pub lanes: LaneMask,
+}
+
+impl WaveInfo {
+    /// The `threadIdx` of a lane.
+    pub fn thread(&self, lane: Lane) -> Dim3 {
+        let flat = u64::from(self.index) * u64::from(self.width) + u64::from(lane.0);
+        self.block_dim.position(flat)
+    }
+
+    pub fn shares_block_with(&self, other: &Self) -> bool {
+        (self.launch, self.block) == (other.launch, other.block)
+    }
+}
+
+/// A stopped wave. An access is done whole or refused: it never yields made-up bytes.
+pub trait WaveState {
+    fn info(&self) -> WaveInfo;
+
+    /// The loaded address of the next instruction; after a fault, that of the guilty one.
+    fn pc(&mut self) -> Result<u64>;
+
+    /// The hardware's execution mask. Compilers borrow it at times, so it need not say which
+    /// work-items are at this place in the source.
+    fn exec(&mut self) -> Result<LaneMask>;
+
+    fn apertures(&mut self) -> Result<Apertures>;
+
+    /// `lane` matters only for registers that each lane has.
+    fn register(&mut self, register: Register, lane: Lane) -> Result<u32>;
+
+    fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> Result<()>;
+
+    /// `lane` matters only for private memory. Global reads reach what the device can reach.
+    fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()>;
+
+    fn write(&mut self, space: Space, lane: Lane, address: u64, data: &[u8]) -> Result<()>;
+}

@@ -1,0 +1,8 @@
+//! A gdbserver replacement that shows GPU waves to an unmodified gdb.
+//!
+//! This library exists for the binary and its tests; it is no public API. Each module uses only
+//! those that `docs/architecture.md` lists below it.
+
+pub mod gpu;
+
+pub mod isa;
