@@ -1,6 +1,7 @@
 //! What is known about a GPU's code without running it: containers, decoding, registers, the
 //! DWARF dialect and frames. Nothing here touches a live process.
 
+pub mod amdgpu;
 mod wave;
 
 use std::sync::Arc;
