@@ -1,5 +1,8 @@
 //! AMD's GCN and CDNA GPUs.
 
+pub mod bundle;
+pub mod metadata;
+
 use super::{Bundle, Error, Isa, Result};
 
 /// The AMD GPU family.

@@ -1,0 +1,216 @@
+//! Clang's offload bundles: the containers that carry code objects in a HIP program.
+
+use std::io::Read;
+
+use object::{Object, ObjectSection};
+
+use crate::isa::{Bundle, Error, Image, Result};
+
+const PLAIN_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
+const COMPRESSED_MAGIC: &[u8] = b"CCOB";
+/// What comes before the GPU's name in an entry's id, such as `hipv4-amdgcn-amd-amdhsa--gfx90a`.
+const TRIPLE: &str = "-amdgcn-amd-amdhsa-";
+/// The most that one bundle may grow to when it is unpacked.
+const MAX_UNPACKED: u64 = 4 << 30;
+
+/// The bundles in a host executable or library, in file order: one for each translation unit
+/// that has device code, or one in all after `-fgpu-rdc`.
+pub fn embedded(host_elf: &[u8]) -> Result<Vec<Bundle>> {
+    let not_elf = |error| Error::Malformed(format!("cannot look for GPU code: {error}"));
+    let file = object::File::parse(host_elf).map_err(not_elf)?;
+    let Some(section) = file.section_by_name(".hip_fatbin") else { return Ok(Vec::new()) };
+    let mut rest = section.data().map_err(not_elf)?;
+    let mut bundles = Vec::new();
+    while let Some(start) = rest.iter().position(|&byte| byte != 0) {
+        let (bundle, size) = parse(&rest[start..])?;
+        bundles.push(bundle);
+        rest = &rest[start + size..];
+    }
+    Ok(bundles)
+}
+
+pub fn is_bundle(bytes: &[u8]) -> bool {
+    bytes.starts_with(PLAIN_MAGIC) || bytes.starts_with(COMPRESSED_MAGIC)
+}
+
+/// Reads the bundle that `bytes` start with, and tells how many of them it takes.
+pub fn parse(bytes: &[u8]) -> Result<(Bundle, usize)> {
+    if bytes.starts_with(COMPRESSED_MAGIC) {
+        let (plain, size) = unpack(bytes)?;
+        Ok((parse_plain(&plain)?.0, size))
+    } else {
+        parse_plain(bytes)
+    }
+}
+
+fn parse_plain(bytes: &[u8]) -> Result<(Bundle, usize)> {
+    let mut header = Fields(bytes.strip_prefix(PLAIN_MAGIC).ok_or_else(|| damaged("bad magic"))?);
+    let mut images = Vec::new();
+    let (mut end, mut copied) = (0, 0);
+    for _ in 0..header.number(8)? {
+        let (offset, size, id_size) = (header.number(8)?, header.number(8)?, header.number(8)?);
+        let id = String::from_utf8_lossy(header.take(id_size)?);
+        let Some(target) = target_of(&id).filter(|_| size > 0) else {
+            end = end.max(offset.saturating_add(size).min(bytes.len() as u64) as usize);
+            continue;
+        };
+        let mut payload = Fields(bytes);
+        payload.take(offset)?;
+        let code = payload.take(size)?;
+        copied += code.len();
+        if copied > bytes.len() {
+            return Err(damaged("its entries overlap"));
+        }
+        end = end.max(bytes.len() - payload.0.len());
+        images.push(Image { target: target.to_owned(), bytes: code.into() });
+    }
+    Ok((Bundle { images }, end.max(bytes.len() - header.0.len())))
+}
+
+/// The GPU that an entry's id names, without feature flags.
+fn target_of(id: &str) -> Option<&str> {
+    id.split_once(TRIPLE)?.1.trim_start_matches('-').split(':').next()
+}
+
+/// Undoes `--offload-compress`. Returns the plain bundle and the packed size.
+fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize)> {
+    let mut fields = Fields(&bytes[COMPRESSED_MAGIC.len()..]);
+    let (version, method) = (fields.number(2)?, fields.number(2)?);
+    let (total, size) = match version {
+        1 => (None, fields.number(4)?),
+        2 => (Some(fields.number(4)?), fields.number(4)?),
+        3 => (Some(fields.number(8)?), fields.number(8)?),
+        _ => return Err(unsupported(format!("version {version}"))),
+    };
+    let _hash = fields.take(8)?;
+    if size > MAX_UNPACKED {
+        return Err(damaged("it claims to unpack to more than 4 GiB"));
+    }
+    let mut plain = Vec::new();
+    let mut input = fields.0;
+    // One byte more than is due, so that the decoder reaches the end of its stream.
+    let limit = size + 1;
+    match method {
+        0 => flate2::bufread::ZlibDecoder::new(&mut input).take(limit).read_to_end(&mut plain),
+        1 => ruzstd::decoding::StreamingDecoder::new(&mut input)
+            .map_err(damaged)?
+            .take(limit)
+            .read_to_end(&mut plain),
+        _ => return Err(unsupported(format!("method {method}"))),
+    }
+    .map_err(damaged)?;
+    let used = bytes.len() - input.len();
+    let total = total.map_or(used, |total| total as usize);
+    if plain.len() as u64 != size || !(used..=bytes.len()).contains(&total) {
+        return Err(damaged("its sizes do not match its contents"));
+    }
+    Ok((plain, total))
+}
+
+/// Little-endian fields, read from the front.
+struct Fields<'a>(&'a [u8]);
+
+impl<'a> Fields<'a> {
+    fn take(&mut self, size: u64) -> Result<&'a [u8]> {
+        let size = usize::try_from(size).map_err(damaged)?;
+        self.0.split_off(..size).ok_or_else(|| damaged("it is cut short"))
+    }
+
+    fn number(&mut self, size: u64) -> Result<u64> {
+        Ok(self.take(size)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+    }
+}
+
+fn damaged(why: impl std::fmt::Display) -> Error {
+    Error::Malformed(format!("a bundle of GPU code is damaged: {why}"))
+}
+
+fn unsupported(what: String) -> Error {
+    Error::Unsupported(format!(
+        "a bundle of GPU code is compressed with unknown {what}; build without --offload-compress"
+    ))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::Write;
+
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+    use ruzstd::encoding::{CompressionLevel, compress_to_vec};
+
+    use super::*;
+
+    fn plain() -> Vec<u8> {
+        let entries: [(&str, &[u8]); 3] = [
+            ("host-x86_64-unknown-linux--", b""),
+            ("hipv4-amdgcn-amd-amdhsa--gfx90a:xnack+", b"first"),
+            ("hip-amdgcn-amd-amdhsa-gfx906", b"second"),
+        ];
+        let mut bytes = [PLAIN_MAGIC, &3u64.to_le_bytes()].concat();
+        let mut payloads = Vec::new();
+        for (id, payload) in entries {
+            for number in [256 + payloads.len(), payload.len(), id.len()] {
+                bytes.extend(number.to_le_bytes());
+            }
+            bytes.extend(id.bytes());
+            payloads.extend(payload);
+        }
+        bytes.resize(256, 0);
+        [bytes, payloads].concat()
+    }
+
+    fn packed(version: u8, method: u8) -> Vec<u8> {
+        let plain = plain();
+        let data = if method == 0 {
+            let mut encoder = flate2::write::ZlibEncoder::new(Vec::new(), Default::default());
+            encoder.write_all(&plain).unwrap();
+            encoder.finish().unwrap()
+        } else {
+            compress_to_vec(plain.as_slice(), CompressionLevel::Fastest)
+        };
+        let width = if version == 3 { 8 } else { 4 };
+        let mut bytes = [COMPRESSED_MAGIC, &[version, 0, method, 0]].concat();
+        if version > 1 {
+            bytes.extend(&(16 + 2 * width + data.len()).to_le_bytes()[..width]);
+        }
+        bytes.extend(&plain.len().to_le_bytes()[..width]);
+        [bytes, vec![0; 8], data].concat()
+    }
+
+    fn every_form() -> Vec<Vec<u8>> {
+        let packed = (1..=3).flat_map(|version| [packed(version, 0), packed(version, 1)]);
+        packed.chain([plain()]).collect()
+    }
+
+    #[test]
+    fn every_form_gives_its_images_and_its_own_size() {
+        for bytes in every_form() {
+            let (bundle, size) = parse(&[&bytes[..], b"what follows"].concat()).unwrap();
+            let images: Vec<_> = bundle.images.iter().map(|i| (&*i.target, &*i.bytes)).collect();
+            assert_eq!(images, [("gfx90a", &b"first"[..]), ("gfx906", b"second")]);
+            assert_eq!(size, bytes.len());
+        }
+    }
+
+    #[test]
+    fn a_bundle_that_is_cut_short_is_an_error() {
+        for bytes in every_form() {
+            assert!((0..bytes.len() - 4).all(|size| parse(&bytes[..size]).is_err()));
+        }
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..Default::default() })]
+
+        #[test]
+        fn damage_never_takes_more_than_there_is(form in 0..7usize, at: usize, byte: u8) {
+            let mut bytes = every_form().swap_remove(form);
+            let at = at % bytes.len();
+            bytes[at] = byte;
+            if let Ok((_, size)) = parse(&bytes) {
+                prop_assert!((1..=bytes.len()).contains(&size));
+            }
+        }
+    }
+}
