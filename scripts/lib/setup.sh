@@ -1,0 +1,78 @@
+# shellcheck shell=bash
+# Set-up shared by the scripts, for Debian 12. Source it; each step does nothing the second time.
+
+checkout=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+# Tools that do not belong on the system. The tests look here too (tests/support/tools.rs).
+cache=${WAVESTUB_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/wavestub}
+device_libs=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode
+
+# What it takes to build wavestub, and to compile and debug a HIP program.
+base_packages=(build-essential gdb clang-19 clang-tools-19 lld-19 libamdhip64-dev rocm-device-libs)
+
+say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+die() { say "$@"; exit 1; }
+have() { command -v "$1" >/dev/null; }
+
+as_root() {
+    if ((EUID == 0)); then
+        "$@"
+    elif have sudo; then
+        sudo "$@"
+    else
+        die "this needs root, and there is no sudo; as root, run: $*"
+    fi
+}
+
+need_rust() {
+    have cargo || die "cargo is not on PATH; install Rust from https://rustup.rs"
+}
+
+# need_packages PACKAGE...
+need_packages() {
+    have apt-get || die "set-up is written for Debian 12; elsewhere, install the like of: $*"
+    local package missing=()
+    for package; do
+        [[ $(dpkg-query -Wf '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] ||
+            missing+=("$package")
+    done
+    ((${#missing[@]})) || return 0
+    say "installing Debian packages: ${missing[*]}"
+    # One unreachable third-party source fails the update, and need not stop the install.
+    as_root apt-get update -qq || say "apt-get update reported errors; going on"
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# need_debian_gdb NAME SUITE: that suite's gdb, as $cache/NAME/bin/gdb.
+need_debian_gdb() {
+    local dir=$cache/$1
+    [[ -x $dir/bin/gdb ]] && return
+    say "unpacking the gdb of Debian $2 into $dir"
+    "$checkout/scripts/debian-unpack" "$2" "$dir" gdb
+}
+
+# The first conda client on PATH, if there is one.
+conda_client() {
+    command -v micromamba || command -v mamba || command -v conda
+}
+
+# need_conda_gdb NAME VERSION: conda-forge's gdb, as $cache/NAME/bin/gdb.
+need_conda_gdb() {
+    local dir=$cache/$1
+    [[ -x $dir/bin/gdb ]] && return
+    say "installing conda-forge's gdb $2 into $dir"
+    "$(conda_client)" create --quiet --yes --prefix "$dir" \
+        --override-channels --channel conda-forge "gdb=$2" >/dev/null
+}
+
+# compile_hip SOURCE OUTPUT
+compile_hip() {
+    clang++-19 --offload-arch=gfx90a --rocm-device-lib-path="$device_libs" \
+        -O0 -g "$1" -o "$2" -lamdhip64
+}
+
+# Cargo's output directory, wherever the user's configuration puts it.
+target_dir() {
+    cargo metadata --no-deps --format-version 1 --manifest-path "$checkout/Cargo.toml" |
+        sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
+}

@@ -1,0 +1,135 @@
+//! Builds test programs, once each.
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use nix::fcntl::{Flock, FlockArg};
+
+use super::settings::{find_executable, program_cache, root};
+use super::toolchain::Compiler;
+
+pub const DEFAULT_ARCH: &str = "gfx90a";
+const PROGRAMS: &str = "tests/programs";
+
+/// How to build one program, library or code object; with `-g -O0` unless flags say otherwise.
+///
+/// `Program::new("saxpy.hip").arch("gfx906").flags(["-O2"]).build()` returns the file's path.
+#[derive(Clone, Debug)]
+pub struct Program {
+    sources: Vec<PathBuf>,
+    compiler: Compiler,
+    arch: String,
+    flags: Vec<String>,
+}
+
+impl Program {
+    /// `source` is relative to `tests/programs`, or absolute. Its extension picks the compiler.
+    pub fn new(source: impl AsRef<Path>) -> Self {
+        let compiler = Compiler::default_for(source.as_ref());
+        Self { sources: vec![], compiler, arch: DEFAULT_ARCH.into(), flags: vec![] }.source(source)
+    }
+
+    /// Adds a source file.
+    pub fn source(mut self, source: impl AsRef<Path>) -> Self {
+        self.sources.push(Path::new(PROGRAMS).join(source));
+        self
+    }
+
+    pub fn compiler(mut self, compiler: Compiler) -> Self {
+        self.compiler = compiler;
+        self
+    }
+
+    pub fn arch(mut self, arch: &str) -> Self {
+        self.arch = arch.into();
+        self
+    }
+
+    pub fn flags(mut self, flags: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.flags.extend(flags.into_iter().map(Into::into));
+        self
+    }
+
+    pub fn uses_gpu(&self) -> bool {
+        self.compiler.targets_gpu()
+    }
+
+    /// The compiler, if it is needed and not installed.
+    pub fn missing_tool(&self) -> Option<&'static str> {
+        let tool = self.compiler.executable();
+        (find_executable(tool).is_none() && !self.output().exists()).then_some(tool)
+    }
+
+    /// Returns the built file, from the cache if possible. Any number of threads and processes
+    /// may ask at once. Panics with the compiler's messages if it fails.
+    pub fn build(&self) -> PathBuf {
+        let output = self.output();
+        if !output.exists() {
+            fs::create_dir_all(output.parent().unwrap()).unwrap();
+            let lock = File::create(output.with_extension("lock")).unwrap();
+            let _lock = Flock::lock(lock, FlockArg::LockExclusive).unwrap();
+            if !output.exists() {
+                let partial = output.with_extension("partial");
+                self.compile(&partial);
+                fs::rename(partial, &output).unwrap();
+            }
+        }
+        output
+    }
+
+    fn compile(&self, output: &Path) {
+        let mut command = Command::new(self.compiler.executable());
+        command.current_dir(root()).args(self.arguments()).arg("-o").arg(output);
+        let result = command.output().unwrap_or_else(|error| {
+            panic!("cannot run {}: {error}; scripts/test installs it", self.compiler.executable())
+        });
+        let messages = String::from_utf8_lossy(&result.stderr);
+        assert!(result.status.success(), "{command:?} failed:\n{messages}");
+    }
+
+    fn arguments(&self) -> Vec<String> {
+        let mut arguments = self.compiler.options(&self.arch);
+        arguments.extend(["-g".into(), "-O0".into(), format!("-I{PROGRAMS}")]);
+        arguments.extend(self.sources.iter().map(|source| source.display().to_string()));
+        arguments.extend(self.flags.iter().cloned());
+        arguments.extend(self.compiler.libraries().iter().map(|library| library.to_string()));
+        arguments
+    }
+
+    /// The file is named after its first source, in a directory named after all that goes into it.
+    fn output(&self) -> PathBuf {
+        let arguments = self.arguments();
+        let mut texts = BTreeMap::new();
+        for source in &self.sources {
+            read_with_headers(source, &mut texts);
+        }
+        for pair in arguments.windows(2).filter(|pair| pair[0] == "-include") {
+            read_with_headers(&Path::new(PROGRAMS).join(&pair[1]), &mut texts);
+        }
+        let mut hasher = DefaultHasher::new();
+        (self.compiler.executable(), arguments).hash(&mut hasher);
+        texts.values().for_each(|text| text.hash(&mut hasher));
+        let name = self.sources[0].file_stem().unwrap();
+        program_cache().join(format!("{:016x}", hasher.finish())).join(name)
+    }
+}
+
+/// Adds `file` to `texts`, with every header of ours that it includes, directly or not.
+fn read_with_headers(file: &Path, texts: &mut BTreeMap<PathBuf, String>) {
+    let Ok(file) = root().join(file).canonicalize() else { return };
+    if texts.contains_key(&file) {
+        return;
+    }
+    let text = String::from_utf8_lossy(&fs::read(&file).unwrap()).into_owned();
+    texts.insert(file.clone(), text.clone());
+    let headers = text
+        .lines()
+        .filter_map(|line| line.trim_start().strip_prefix("#include")?.split('"').nth(1));
+    for header in headers {
+        read_with_headers(&file.with_file_name(header), texts);
+        read_with_headers(&Path::new(PROGRAMS).join(header), texts);
+    }
+}

@@ -1,0 +1,47 @@
+//! Where things are, and the environment variables that move them.
+
+use std::env;
+use std::path::{Path, PathBuf};
+
+/// The checkout. Compilers and gdb run here, so that source paths can stay relative.
+pub fn root() -> PathBuf {
+    path_from("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into())
+}
+
+/// The server under test.
+pub fn server() -> PathBuf {
+    path_from("WAVESTUB_TEST_SERVER").unwrap_or_else(|| env!("CARGO_BIN_EXE_wavestub").into())
+}
+
+/// Where built programs are kept. One found here needs no compiler.
+pub fn program_cache() -> PathBuf {
+    path_from("WAVESTUB_TEST_PROGRAMS")
+        .unwrap_or_else(|| Path::new(env!("CARGO_TARGET_TMPDIR")).join("programs"))
+}
+
+/// Where `scripts/test` puts the tools that it does not install on the system.
+pub fn tool_cache() -> PathBuf {
+    path_from("WAVESTUB_TEST_CACHE").unwrap_or_else(|| {
+        let home = || path_from("HOME").unwrap_or_default().join(".cache");
+        path_from("XDG_CACHE_HOME").unwrap_or_else(home).join("wavestub")
+    })
+}
+
+/// The words of a comma-separated variable, if it is set.
+pub fn list(variable: &str) -> Option<Vec<String>> {
+    let value = env::var(variable).ok()?;
+    Some(value.split(',').filter(|word| !word.is_empty()).map(String::from).collect())
+}
+
+/// The executable that `name` stands for: itself if it has a slash, else its match on `PATH`.
+pub fn find_executable(name: &str) -> Option<PathBuf> {
+    if name.contains('/') {
+        return Some(PathBuf::from(name)).filter(|path| path.is_file());
+    }
+    env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(name)).find(|path| path.is_file())
+}
+
+fn path_from(variable: &str) -> Option<PathBuf> {
+    let value = env::var_os(variable).filter(|value| !value.is_empty())?;
+    std::path::absolute(value).ok()
+}
