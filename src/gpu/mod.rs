@@ -5,6 +5,7 @@
 //! slow, so stepping is asked for by goal and not by instruction.
 
 mod run;
+pub mod sim;
 
 use std::ffi::OsString;
 use std::ops::Range;

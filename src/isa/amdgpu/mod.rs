@@ -18,3 +18,5 @@ impl Isa for Amdgpu {
         Err(Error::Unsupported("offload bundles cannot be read yet".into()))
     }
 }
+pub mod decode;
+pub mod target;

@@ -1,0 +1,61 @@
+//! How the interpreter reaches global memory, and how its accesses are watched.
+
+use super::LANES;
+use crate::isa::{Lane, LaneMask, Space};
+
+/// Global memory, and the observer of every data access.
+///
+/// One call may cover the accesses of many lanes. If it is refused, each lane is tried alone.
+pub trait Memory {
+    /// Fills `buffer`, or answers false if any of the range cannot be read.
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool;
+
+    /// Whether the whole range can be read and written.
+    fn is_writable(&mut self, address: u64, size: usize) -> bool;
+
+    /// The range has passed [`Memory::is_writable`].
+    fn write(&mut self, address: u64, data: &[u8]);
+
+    /// Replaces an aligned value of 4 or 8 bytes with what `change` makes of it, and returns the
+    /// old one. The range has passed [`Memory::is_writable`]. Memory that host threads can change
+    /// at the same time needs a version that is atomic; that may call `change` more than once.
+    fn update(&mut self, address: u64, size: usize, change: impl Fn(u64) -> u64) -> u64 {
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes[..size]);
+        let old = u64::from_le_bytes(bytes);
+        self.write(address, &change(old).to_le_bytes()[..size]);
+        old
+    }
+
+    /// Hears of every access to any space, once its instruction is sure not to fault. One
+    /// instruction may make several.
+    fn observe(&mut self, _access: &DataAccess<'_>) {}
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum AccessKind {
+    Read,
+    Write,
+    /// An atomic, which both reads and writes.
+    Update,
+}
+
+/// Some lanes' accesses to one space. A scalar access counts as made by every active lane, or
+/// by lane 0 if none is active.
+#[derive(Clone, Copy, Debug)]
+pub struct DataAccess<'a> {
+    pub space: Space,
+    pub kind: AccessKind,
+    pub lanes: LaneMask,
+    /// Each lane's address within the space. Only those of `lanes` mean anything.
+    pub addresses: &'a [u64; LANES],
+    /// How many bytes each lane touches.
+    pub size: usize,
+}
+
+impl DataAccess<'_> {
+    /// Each lane, with its address.
+    pub fn iter(&self) -> impl Iterator<Item = (Lane, u64)> {
+        self.lanes.iter().map(|lane| (lane, self.addresses[usize::from(lane.0)]))
+    }
+}

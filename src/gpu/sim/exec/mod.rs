@@ -1,0 +1,62 @@
+//! The interpreter of one wave: its state, and what each instruction does to it.
+//!
+//! It knows nothing of scheduling, of code objects or of where global memory lives. Every result
+//! depends on the wave and its memory alone, so runs repeat exactly.
+
+mod bus;
+mod start;
+mod wave;
+
+pub use bus::{AccessKind, DataAccess, Memory};
+pub use start::{Descriptor, Launch};
+pub use wave::Wave;
+
+use crate::gpu::{Fault, FaultKind};
+use crate::isa::amdgpu::decode::Instruction;
+use crate::isa::{Apertures, LaneMask};
+
+/// The lanes of a wave.
+pub const LANES: usize = 64;
+
+/// Where shared memory appears among generic addresses.
+pub const SHARED_BASE: u64 = 0x0001_0000_0000_0000;
+/// Where each lane's own private memory appears among generic addresses.
+pub const PRIVATE_BASE: u64 = 0x0002_0000_0000_0000;
+pub const APERTURE_SIZE: u64 = 1 << 32;
+pub const APERTURES: Apertures = Apertures {
+    shared: SHARED_BASE..SHARED_BASE + APERTURE_SIZE,
+    private: PRIVATE_BASE..PRIVATE_BASE + APERTURE_SIZE,
+};
+
+/// What an instruction asks of the scheduler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    /// The wave must not run on until the rest of its block has arrived or ended.
+    Barrier,
+    /// The wave is waiting for something; others should have a turn.
+    Sleep,
+    /// `s_sendmsg` with this immediate, which is how a wave interrupts the host.
+    Message(u16),
+    /// `s_trap` with this id: 2 aborts, 3 is a debug trap. The PC stays on the instruction.
+    Trap(u8),
+    /// The PC stays on the instruction.
+    End,
+}
+
+/// Executes `instruction`, which is the one at the wave's PC, and moves the PC on. `lds` is the
+/// shared memory of the wave's block.
+///
+/// After a fault the wave and all memory are as they were.
+pub fn execute(
+    instruction: &Instruction,
+    _wave: &mut Wave,
+    _lds: &mut [u8],
+    _memory: &mut impl Memory,
+) -> Result<Flow, Fault> {
+    Err(Fault {
+        kind: FaultKind::BadInstruction,
+        lanes: LaneMask::default(),
+        text: format!("the software GPU does not implement `{instruction}`"),
+    })
+}

@@ -1,0 +1,223 @@
+//! A wave's registers and private memory.
+
+use super::{APERTURES, LANES};
+use crate::isa::amdgpu::decode::scalar;
+use crate::isa::amdgpu::target::Target;
+use crate::isa::{Error, Lane, LaneMask, Register, Result};
+
+/// One 32-bit value for each lane.
+pub(super) type Row = [u32; LANES];
+
+/// Vector operands are eight bits wide.
+const FILE_SIZE: u16 = 256;
+
+/// Rows that read as zero, and take no memory, until they are written.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Rows(Vec<Row>);
+
+impl Rows {
+    #[inline]
+    pub fn row(&self, index: usize) -> &Row {
+        self.0.get(index).unwrap_or(&[0; LANES])
+    }
+
+    #[inline]
+    pub fn row_mut(&mut self, index: usize) -> &mut Row {
+        if index >= self.0.len() {
+            self.grow(index + 1);
+        }
+        &mut self.0[index]
+    }
+
+    #[cold]
+    fn grow(&mut self, count: usize) {
+        self.0.resize(count.next_multiple_of(8), [0; LANES]);
+    }
+
+    /// Reads one lane's column as bytes.
+    pub fn read(&self, lane: usize, address: usize, buffer: &mut [u8]) {
+        for (byte, at) in buffer.iter_mut().zip(address..) {
+            *byte = self.row(at / 4)[lane].to_le_bytes()[at % 4];
+        }
+    }
+
+    pub fn write(&mut self, lane: usize, address: usize, data: &[u8]) {
+        for (&byte, at) in data.iter().zip(address..) {
+            let (word, shift) = (&mut self.row_mut(at / 4)[lane], 8 * (at % 4));
+            *word = *word & !(0xff << shift) | u32::from(byte) << shift;
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Wave {
+    pub(super) target: Target,
+    pub(super) pc: u64,
+    pub(super) scalars: [u32; scalar::COUNT as usize],
+    pub(super) scc: bool,
+    pub(super) mode: u32,
+    pub(super) vectors: Rows,
+    pub(super) accumulators: Rows,
+    /// Word N of every lane's private memory is row N, so that a spill is a copy of a row.
+    pub(super) private: Rows,
+    pub(super) private_limit: u32,
+    pub(super) executed: u64,
+}
+
+impl Wave {
+    /// A wave with every register zero, so with no active lane.
+    pub(super) fn new(target: Target, pc: u64, private_limit: u32) -> Self {
+        Self {
+            target,
+            pc,
+            scalars: [0; scalar::COUNT as usize],
+            scc: false,
+            mode: 0,
+            vectors: Rows::default(),
+            accumulators: Rows::default(),
+            private: Rows::default(),
+            private_limit,
+            executed: 0,
+        }
+    }
+
+    pub fn pc(&self) -> u64 {
+        self.pc
+    }
+
+    pub fn set_pc(&mut self, pc: u64) {
+        self.pc = pc;
+    }
+
+    #[inline]
+    pub fn exec(&self) -> LaneMask {
+        LaneMask(self.pair(scalar::EXEC))
+    }
+
+    /// How many instructions it has executed, which is also what its clocks read.
+    pub fn executed(&self) -> u64 {
+        self.executed
+    }
+
+    /// The hardware's `MODE` register.
+    pub fn mode(&self) -> u32 {
+        self.mode
+    }
+
+    pub fn set_mode(&mut self, mode: u32) {
+        self.mode = mode;
+    }
+
+    /// The hardware's `STATUS` register: `SCC`, `EXECZ`, `VCCZ` and `VALID`.
+    pub fn status(&self) -> u32 {
+        let flag = |number| self.computed(number).unwrap_or(0) as u32;
+        flag(scalar::SCC) | flag(scalar::EXEC_ZERO) << 9 | flag(scalar::VCC_ZERO) << 10 | 1 << 16
+    }
+
+    /// `scc` is `Scalar(scalar::SCC)`.
+    pub fn register(&self, register: Register, lane: Lane) -> Result<u32> {
+        let value = match register {
+            Register::Scalar(number) if number < scalar::COUNT => Some(self.scalar(number)),
+            Register::Scalar(number) => self.computed(number).map(|value| value as u32),
+            Register::Vector(number) if number < FILE_SIZE => {
+                Some(self.vectors.row(number.into())[column(lane)?])
+            }
+            Register::Accumulator(number) if self.has_accumulator(number) => {
+                Some(self.accumulators.row(number.into())[column(lane)?])
+            }
+            _ => None,
+        };
+        value.ok_or_else(|| self.no_such(register))
+    }
+
+    pub fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> Result<()> {
+        match register {
+            Register::Scalar(scalar::SCC) => self.scc = value & 1 != 0,
+            Register::Scalar(number) if number < scalar::COUNT => self.set_scalar(number, value),
+            Register::Vector(number) if number < FILE_SIZE => {
+                self.vectors.row_mut(number.into())[column(lane)?] = value;
+            }
+            Register::Accumulator(number) if self.has_accumulator(number) => {
+                self.accumulators.row_mut(number.into())[column(lane)?] = value;
+            }
+            _ => return Err(self.no_such(register)),
+        }
+        Ok(())
+    }
+
+    /// Private memory that the lane has not yet written holds zeros, for the program too.
+    pub fn read_private(&self, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
+        self.private.read(column(lane)?, self.private_offset(address, buffer.len())?, buffer);
+        Ok(())
+    }
+
+    pub fn write_private(&mut self, lane: Lane, address: u64, data: &[u8]) -> Result<()> {
+        let offset = self.private_offset(address, data.len())?;
+        self.private.write(column(lane)?, offset, data);
+        Ok(())
+    }
+
+    fn private_offset(&self, address: u64, size: usize) -> Result<usize> {
+        if address.saturating_add(size as u64) > self.private_limit.into() {
+            return Err(Error::Refused(format!(
+                "private address {address:#x} is beyond the lane's {} bytes of stack",
+                self.private_limit
+            )));
+        }
+        Ok(address as usize)
+    }
+
+    fn has_accumulator(&self, number: u16) -> bool {
+        number < FILE_SIZE && self.target.has_accumulators()
+    }
+
+    fn no_such(&self, register: Register) -> Error {
+        Error::Refused(format!("a {} wave has no such register: {register:?}", self.target))
+    }
+
+    /// An indexed operand can lie beyond the file; it then reads as zero and ignores writes.
+    #[inline]
+    pub(super) fn scalar(&self, number: u16) -> u32 {
+        self.scalars.get(usize::from(number)).copied().unwrap_or(0)
+    }
+
+    #[inline]
+    pub(super) fn set_scalar(&mut self, number: u16, value: u32) {
+        if let Some(register) = self.scalars.get_mut(usize::from(number)) {
+            *register = value;
+        }
+    }
+
+    #[inline]
+    pub(super) fn pair(&self, first: u16) -> u64 {
+        u64::from(self.scalar(first)) | u64::from(self.scalar(first + 1)) << 32
+    }
+
+    #[inline]
+    pub(super) fn set_pair(&mut self, first: u16, value: u64) {
+        self.set_scalar(first, value as u32);
+        self.set_scalar(first + 1, (value >> 32) as u32);
+    }
+
+    /// The value of a scalar operand that is no storage.
+    pub(super) fn computed(&self, number: u16) -> Option<u64> {
+        Some(match number {
+            scalar::SHARED_BASE => APERTURES.shared.start,
+            scalar::SHARED_LIMIT => APERTURES.shared.end - 1,
+            scalar::PRIVATE_BASE => APERTURES.private.start,
+            scalar::PRIVATE_LIMIT => APERTURES.private.end - 1,
+            scalar::VCC_ZERO => (self.pair(scalar::VCC) == 0).into(),
+            scalar::EXEC_ZERO => self.exec().is_empty().into(),
+            scalar::SCC => self.scc.into(),
+            _ => return None,
+        })
+    }
+}
+
+fn column(lane: Lane) -> Result<usize> {
+    let column = usize::from(lane.0);
+    if column >= LANES {
+        return Err(Error::Refused(format!("a wave has no lane {lane}, only 0 to {}", LANES - 1)));
+    }
+    Ok(column)
+}

@@ -1,0 +1,87 @@
+//! What an instruction does to the flow of control and to registers, for static analysis.
+
+use super::instruction::{Instruction, Operand, scalar};
+use super::op::{Condition, Op, Program, Scalar};
+use crate::isa::Register;
+
+/// Where a wave goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ControlFlow {
+    Next,
+    Jump(u64),
+    /// To this address, or to the next instruction.
+    Branch(u64),
+    /// To this address, or if there is none to that in `src[0]`. `dst` takes the return address.
+    Call(Option<u64>),
+    /// To an address in registers: a return, a tail call or a long branch.
+    Indirect,
+    End,
+    /// `s_trap` with this id. After 2, which aborts, the wave does not go on.
+    Trap(u8),
+}
+
+impl Instruction {
+    /// `address` is the instruction's own.
+    pub fn control_flow(&self, address: u64) -> ControlFlow {
+        let Op::Program(op) = self.op else { return ControlFlow::Next };
+        match op {
+            Program::Branch(Condition::Always) => ControlFlow::Jump(self.branch_target(address)),
+            Program::Branch(_) => ControlFlow::Branch(self.branch_target(address)),
+            Program::Call => ControlFlow::Call(Some(self.branch_target(address))),
+            Program::SwapPc => ControlFlow::Call(None),
+            Program::SetPc | Program::ExoticJump => ControlFlow::Indirect,
+            Program::End => ControlFlow::End,
+            Program::Trap => ControlFlow::Trap(self.immediate as u8),
+            _ => ControlFlow::Next,
+        }
+    }
+
+    /// Where a relative branch or call at `address` leads.
+    pub fn branch_target(&self, address: u64) -> u64 {
+        address.wrapping_add(self.length.into()).wrapping_add_signed(4 * i64::from(self.immediate))
+    }
+
+    /// Every register that the instruction may change, wholly or in part, with `scc` as
+    /// `Scalar(scalar::SCC)`. The mode register is left out.
+    ///
+    /// Indexing moves a destination upwards by an amount that only the running wave knows: see
+    /// [`Scalar::MoveToIndexed`] and [`Program::IndexOn`].
+    pub fn writes(&self) -> impl Iterator<Item = Register> + use<> {
+        let implicit = match self.op {
+            Op::Scalar(Scalar::SaveExec(_) | Scalar::WriteExec(_))
+            | Op::CompareExec(_)
+            | Op::Program(Program::ExoticJump) => Operand::EXEC,
+            Op::Program(Program::IndexOn | Program::IndexMode | Program::IndexValue) => {
+                Operand::Scalar { first: scalar::M0, count: 1 }
+            }
+            Op::Swap => self.src[0],
+            _ => Operand::None,
+        };
+        let scc = matches!(self.op, Op::Scalar(op) if op.writes_scc());
+        [self.dst, self.mask_dst, implicit]
+            .into_iter()
+            .flat_map(Operand::registers)
+            .chain(scc.then_some(Register::Scalar(scalar::SCC)))
+    }
+
+    /// Whether it may change either half of `exec`.
+    pub fn writes_exec(&self) -> bool {
+        let is_exec = |number| number & !1 == scalar::EXEC;
+        self.writes().any(|register| matches!(register, Register::Scalar(n) if is_exec(n)))
+    }
+}
+
+impl Scalar {
+    pub fn writes_scc(self) -> bool {
+        use Scalar::*;
+        match self {
+            Add | Sub | AddCarry | SubBorrow | Min | Max | Abs | AbsDiff | Not | Logic(_)
+            | SaveExec(_) | WriteExec(_) | ShiftLeft | ShiftRight | ShiftAdd(_) | FieldExtract
+            | WholeQuads | QuadMask | Count(_) | TestBit(_) | Compare(_) => true,
+            Move | MoveIf | Select | Mul | MulHigh | FieldMask | Pack(..) | Extend(_) | Reverse
+            | Replicate | FindFirst(_) | Leading | SetBit(_) | MoveFromIndexed | MoveToIndexed => {
+                false
+            }
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! A decoded instruction and its operands.
+
+use super::op::{Op, Select, Type};
+use crate::isa::Register;
+
+/// Scalar operand numbers, as [`Register::Scalar`] has them.
+pub mod scalar {
+    pub const FLAT_SCRATCH: u16 = 102;
+    pub const VCC: u16 = 106;
+    pub const M0: u16 = 124;
+    pub const EXEC: u16 = 126;
+    /// The numbers below this one are storage; the rest are computed.
+    pub const COUNT: u16 = 128;
+    pub const SHARED_BASE: u16 = 235;
+    pub const SHARED_LIMIT: u16 = 236;
+    pub const PRIVATE_BASE: u16 = 237;
+    pub const PRIVATE_LIMIT: u16 = 238;
+    pub const VCC_ZERO: u16 = 251;
+    pub const EXEC_ZERO: u16 = 252;
+    pub const SCC: u16 = 253;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Operand {
+    #[default]
+    None,
+    /// `count` registers from this scalar operand number, which is below [`scalar::COUNT`].
+    Scalar {
+        first: u16,
+        count: u8,
+    },
+    Vector {
+        first: u16,
+        count: u8,
+    },
+    Accumulator {
+        first: u16,
+        count: u8,
+    },
+    /// A value that the hardware computes, such as [`scalar::SCC`].
+    Computed(u16),
+    /// An inline constant or a literal, as the bits of the operand's type.
+    Constant(u64),
+}
+
+impl Operand {
+    pub const VCC: Self = Self::Scalar { first: scalar::VCC, count: 2 };
+    pub const EXEC: Self = Self::Scalar { first: scalar::EXEC, count: 2 };
+
+    pub fn is_some(self) -> bool {
+        self != Self::None
+    }
+
+    /// How many registers it names.
+    pub fn count(self) -> u8 {
+        match self {
+            Self::Scalar { count, .. }
+            | Self::Vector { count, .. }
+            | Self::Accumulator { count, .. } => count,
+            _ => 0,
+        }
+    }
+
+    /// The `index`th of its registers.
+    pub fn register(self, index: u8) -> Option<Register> {
+        let step = u16::from(index);
+        match self {
+            _ if index >= self.count() => None,
+            Self::Scalar { first, .. } => Some(Register::Scalar(first + step)),
+            Self::Vector { first, .. } => Some(Register::Vector(first + step)),
+            Self::Accumulator { first, .. } => Some(Register::Accumulator(first + step)),
+            _ => None,
+        }
+    }
+
+    pub fn registers(self) -> impl Iterator<Item = Register> {
+        (0..self.count()).filter_map(move |index| self.register(index))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Encoding {
+    Sop1,
+    Sop2,
+    Sopk,
+    Sopc,
+    Sopp,
+    Smem,
+    Vop1,
+    Vop2,
+    Vopc,
+    Vop3,
+    Vop3p,
+    Sdwa,
+    Dpp,
+    Ds,
+    Mubuf,
+    Mtbuf,
+    Flat,
+    Global,
+    Scratch,
+}
+
+/// What is done to a vector instruction's source before it is used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SourceModifiers {
+    pub select: Select,
+    pub sign_extend: bool,
+    pub abs: bool,
+    pub neg: bool,
+    /// For the high half of a packed operation, what `select` and `neg` are for the low half.
+    /// The halves of an `F32x2` are its two registers.
+    pub select_high: Select,
+    pub neg_high: bool,
+}
+
+/// What becomes of the bits of a destination that lie outside the selected part.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Unused {
+    #[default]
+    Zero,
+    SignExtend,
+    Preserve,
+}
+
+/// What is done to a vector instruction's result before it is written.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct ResultModifiers {
+    /// The result is multiplied by two to this power: -1, 0, 1 or 2.
+    pub scale: i8,
+    pub clamp: bool,
+    pub select: Select,
+    pub unused: Unused,
+}
+
+/// Makes each lane take `src[0]` from another lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Dpp {
+    pub control: DppControl,
+    /// The rows of 16 lanes that are written.
+    pub row_mask: u8,
+    /// The groups of 4 lanes in each row that are written.
+    pub bank_mask: u8,
+    /// A lane with no source takes zero, where it would otherwise sit out.
+    pub zero_fill: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum DppControl {
+    QuadPermute(u8),
+    RowShiftLeft(u8),
+    RowShiftRight(u8),
+    RowRotateRight(u8),
+    WaveShiftLeft,
+    WaveRotateLeft,
+    WaveShiftRight,
+    WaveRotateRight,
+    RowMirror,
+    RowHalfMirror,
+    Broadcast15,
+    Broadcast31,
+    RowBroadcast(u8),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct MemoryFlags {
+    pub glc: bool,
+    pub slc: bool,
+    /// The vector address holds an index.
+    pub indexed: bool,
+    /// The vector address holds an offset, after the index if there is one.
+    pub offset: bool,
+    /// The load goes to shared memory and not to a register.
+    pub lds: bool,
+    pub gds: bool,
+    /// A typed buffer's data and number formats.
+    pub format: u8,
+}
+
+/// How a matrix instruction shares its sources among blocks and lanes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Broadcast {
+    pub cbsz: u8,
+    pub abid: u8,
+    pub blgp: u8,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Modifiers {
+    pub src: [SourceModifiers; 3],
+    pub result: ResultModifiers,
+    pub dpp: Option<Dpp>,
+    pub memory: MemoryFlags,
+    pub broadcast: Broadcast,
+}
+
+/// One instruction, with its implicit operands made explicit. It displays in LLVM's syntax.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Instruction {
+    pub op: Op,
+    pub dst: Operand,
+    /// Takes one bit from each lane: a comparison's result, or a carry.
+    pub mask_dst: Operand,
+    pub src: [Operand; 4],
+    pub dst_type: Type,
+    pub src_types: [Type; 3],
+    /// A memory offset in bytes, a branch distance in words, or the 16 bits of a program
+    /// instruction. A pair of transfers has one offset in each of the two low bytes.
+    pub immediate: i32,
+    pub modifiers: Modifiers,
+    /// In bytes.
+    pub length: u8,
+    pub encoding: Encoding,
+    /// Without the suffix that tells the encoding.
+    pub mnemonic: &'static str,
+}
+
+/// The operands of memory instructions. A load's or an atomic's result goes to `dst`.
+impl Instruction {
+    /// The vector registers that take part in the address, if any do.
+    pub fn address(&self) -> Operand {
+        self.src[0]
+    }
+
+    /// What is stored, or an atomic's argument.
+    pub fn data(&self) -> Operand {
+        self.src[1]
+    }
+
+    /// For [`super::Segment::Shared`], the second value.
+    pub fn second_data(&self) -> Operand {
+        self.src[2]
+    }
+
+    /// For every other segment, the scalar base address or buffer resource, if there is one.
+    pub fn base(&self) -> Operand {
+        self.src[2]
+    }
+
+    /// The scalar that a buffer or scalar access adds to its address.
+    pub fn scalar_offset(&self) -> Operand {
+        self.src[3]
+    }
+}
