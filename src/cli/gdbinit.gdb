@@ -1,0 +1,14 @@
+# Optional gdb commands for wavestub: `lane`, `lanes`, `focus`, and GPU instructions in `x/i`
+# and `disassemble`. Debugging works without them. To load them in every session:
+#
+#     wavestub gdbinit > ~/.wavestub.gdb && echo 'source ~/.wavestub.gdb' >> ~/.gdbinit
+#
+# `wavestub gdbinit` prints this file with gdbinit.py in place of the #include line.
+
+# $_as_string is itself written in Python, so a gdb without Python skips the rest in silence.
+if $_isvoid($_as_string)
+else
+python
+#include "gdbinit.py"
+end
+end

@@ -1,0 +1,228 @@
+"""The Python part of `wavestub gdbinit`, which prints it inside gdbinit.gdb.
+
+It runs in gdb's `__main__`, under whichever Python 3 that gdb has.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import re
+from collections.abc import Iterator
+
+import gdb
+
+
+def wave_register(name: str) -> int:
+    """Read a register that only waves have, or say why it cannot be read."""
+    try:
+        return int(gdb.newest_frame().read_register(name))
+    except (gdb.error, ValueError):
+        if "--without-expat" in gdb.execute("show configuration", to_string=True):
+            raise gdb.GdbError(
+                "This gdb has no XML support, so it cannot see GPU registers. "
+                'In a wave, "set $r15 = N" picks a lane.'
+            ) from None
+        raise gdb.GdbError(
+            'The selected thread is not a GPU wave. "info threads" lists them.'
+        ) from None
+
+
+@contextlib.contextmanager
+def plain_gdb_errors() -> Iterator[None]:
+    """Show gdb's errors as a built-in command would, without Python's decoration."""
+    try:
+        yield
+    except gdb.error as error:
+        raise gdb.GdbError(str(error)) from None
+
+
+def select_lane(lane: int) -> None:
+    gdb.execute(f"set variable $lane = {lane}")
+
+
+def describe_lane() -> None:
+    lane = wave_register("lane")
+    remark = "" if wave_register("exec") >> lane & 1 else " (inactive)"
+    gdb.write(f"[Lane {lane}{remark}]\n")
+
+
+def format_lanes(lanes: list[int]) -> str:
+    """Write [0, 1, 2, 5] as "lanes 0-2,5"."""
+    spans = []
+    for _, pairs in itertools.groupby(enumerate(lanes), lambda pair: pair[1] - pair[0]):
+        run = [lane for _, lane in pairs]
+        spans.append(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]))
+    return ("lanes " if len(lanes) > 1 else "lane ") + ",".join(spans)
+
+
+class LaneCommand(gdb.Command):
+    """Show the lane in focus, or pick another of the same wave.
+    Usage: lane [N]"""
+
+    def __init__(self) -> None:
+        super().__init__("lane", gdb.COMMAND_RUNNING, gdb.COMPLETE_EXPRESSION)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        wave_register("lane")
+        with plain_gdb_errors():
+            if argument:
+                select_lane(int(gdb.parse_and_eval(argument)))
+            describe_lane()
+            if argument:
+                gdb.execute("frame")
+
+
+class LanesCommand(gdb.Command):
+    """Print an expression in every active lane of the selected wave.
+    Usage: lanes EXPRESSION
+    Lanes with equal values share a line. The focus stays where it is."""
+
+    def __init__(self) -> None:
+        super().__init__("lanes", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        if not argument:
+            raise gdb.GdbError("Usage: lanes EXPRESSION")
+        focus, active = wave_register("lane"), wave_register("exec")
+        groups: dict[str, list[int]] = {}
+        with plain_gdb_errors():
+            try:
+                for lane in range(active.bit_length()):
+                    if active >> lane & 1:
+                        select_lane(lane)
+                        groups.setdefault(self.evaluate(argument), []).append(lane)
+            finally:
+                select_lane(focus)
+        for value, lanes in groups.items():
+            gdb.write(f"{format_lanes(lanes)}: {value}\n")
+        if not groups:
+            gdb.write("No lane is active.\n")
+
+    @staticmethod
+    def evaluate(expression: str) -> str:
+        try:
+            value = gdb.parse_and_eval(expression)
+            return value.format_string(deref_refs=True)
+        except gdb.error as error:
+            return f"<error: {error}>"
+
+
+class FocusCommand(gdb.Command):
+    """Select a work-item by its blockIdx and threadIdx.
+    Usage: focus X[,Y[,Z]] X[,Y[,Z]]
+    With a window's name, this is still gdb's "tui focus"."""
+
+    def __init__(self) -> None:
+        super().__init__("focus", gdb.COMMAND_RUNNING)
+
+    def invoke(self, argument: str, from_tty: bool) -> None:
+        with plain_gdb_errors():
+            if argument[:1].isalpha():
+                gdb.execute(f"tui focus {argument}")
+                return
+            words = argument.split()
+            if len(words) != 2:
+                raise gdb.GdbError("Usage: focus X,Y,Z X,Y,Z (the block, then the thread)")
+            self.select(*map(self.coordinates, words))
+            gdb.execute("thread")
+            describe_lane()
+            gdb.execute("frame")
+
+    @staticmethod
+    def coordinates(word: str) -> list[int]:
+        if not re.fullmatch(r"\d+(,\d+){0,2}", word):
+            raise gdb.GdbError(f'"{word}" is not of the form X,Y,Z.')
+        return [*map(int, word.split(",")), 0, 0][:3]
+
+    @classmethod
+    def select(cls, block: list[int], thread: list[int]) -> None:
+        waves = cls.waves_of(",".join(map(str, block)))
+        origin, frame = gdb.selected_thread(), gdb.selected_frame()
+        try:
+            next(iter(waves.values())).switch()
+            wave, lane = cls.locate(thread)
+            if wave not in waves:
+                raise gdb.GdbError("That thread's wave has ended.")
+            waves[wave].switch()
+            select_lane(lane)
+        except (gdb.error, gdb.GdbError):
+            if origin is not None:
+                origin.switch()
+                frame.select()
+            raise
+
+    @staticmethod
+    def waves_of(block: str) -> dict[int, gdb.InferiorThread]:
+        """A block's waves by number; those of the selected wave's kernel, if several have one."""
+        gdb.execute(f"monitor show block {block}", to_string=True)
+        kernels: dict[str, dict[int, gdb.InferiorThread]] = {}
+        for thread in gdb.selected_inferior().threads():
+            match = re.fullmatch(rf"(.*) block \({block}\) wave (\d+)", thread.name or "")
+            if match:
+                kernels.setdefault(match[1], {})[int(match[2])] = thread
+        if not kernels:
+            raise gdb.GdbError(f"No wave of block ({block}) is listed.")
+        selected = gdb.selected_thread()
+        name = selected.name if selected else None
+        kernel = (name or "").rpartition(" block (")[0]
+        return kernels.get(kernel) or next(iter(kernels.values()))
+
+    @staticmethod
+    def locate(thread: list[int]) -> tuple[int, int]:
+        """The wave number and the lane of a thread of the selected wave's block."""
+        size = [int(gdb.parse_and_eval(f"blockDim.{axis}")) for axis in "xyz"]
+        if any(index >= limit for index, limit in zip(thread, size)):
+            raise gdb.GdbError("No such thread: blockDim is ({},{},{}).".format(*size))
+        flat = thread[0] + size[0] * (thread[1] + size[1] * thread[2])
+        return divmod(flat, int(gdb.parse_and_eval("warpSize")))
+
+
+def register_gpu_disassembler() -> None:
+    """Have the server disassemble GPU code. gdb has the hook from version 13."""
+    from gdb.disassembler import (
+        DisassembleInfo,
+        Disassembler,
+        DisassemblerResult,
+        register_disassembler,
+    )
+
+    def monitor(command: str) -> str:
+        try:
+            return gdb.execute(f"monitor {command}", to_string=True)
+        except gdb.error:
+            return ""
+
+    class GpuDisassembler(Disassembler):
+        def __init__(self) -> None:
+            super().__init__("wavestub")
+            self.previous: Disassembler | None = None
+            self.is_wavestub: dict[int, bool] = {}
+
+        def __call__(self, info: DisassembleInfo) -> DisassemblerResult | None:
+            if self.may_be_gpu_code(info.address):
+                reply = monitor(f"disassemble {info.address:#x} 1")
+                match = re.search(r"^0x[0-9a-f]+ <\+(\d+)>:\t(.+)", reply, re.MULTILINE)
+                if match:
+                    return DisassemblerResult(int(match[1]), match[2])
+            return self.previous(info) if self.previous else None
+
+        def may_be_gpu_code(self, address: int) -> bool:
+            """GPU code lies in libraries. Other servers are sent nothing but `monitor help`."""
+            connection = gdb.selected_inferior().connection
+            if not isinstance(connection, gdb.RemoteTargetConnection):
+                return False
+            if connection.num not in self.is_wavestub:
+                self.is_wavestub[connection.num] = "code-objects" in monitor("help")
+            return self.is_wavestub[connection.num] and gdb.solib_name(address) is not None
+
+    disassembler = GpuDisassembler()
+    # The type stubs ask for a class; gdb takes an instance.
+    disassembler.previous = register_disassembler(disassembler)  # type: ignore[arg-type]
+
+
+LaneCommand()
+LanesCommand()
+FocusCommand()
+with contextlib.suppress(ImportError):
+    register_gpu_disassembler()
