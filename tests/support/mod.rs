@@ -2,6 +2,11 @@
 
 #![allow(dead_code, reason = "each test binary uses a different part")]
 
+pub mod client;
+pub mod gdb;
+pub mod process;
 pub mod program;
+pub mod server;
 pub mod settings;
 pub mod toolchain;
+pub mod trial;

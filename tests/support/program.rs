@@ -8,10 +8,10 @@ use std::process::Command;
 
 use nix::fcntl::{Flock, FlockArg};
 
-use super::settings::{find_executable, program_cache, root};
+use super::settings::{archs, find_executable, program_cache, root};
 use super::toolchain::Compiler;
+use super::trial::{Skip, missing};
 
-pub const DEFAULT_ARCH: &str = "gfx90a";
 const PROGRAMS: &str = "tests/programs";
 
 /// How to build one program, library or code object; with `-g -O0` unless flags say otherwise.
@@ -29,7 +29,7 @@ impl Program {
     /// `source` is relative to `tests/programs`, or absolute. Its extension picks the compiler.
     pub fn new(source: impl AsRef<Path>) -> Self {
         let compiler = Compiler::default_for(source.as_ref());
-        Self { sources: vec![], compiler, arch: DEFAULT_ARCH.into(), flags: vec![] }.source(source)
+        Self { sources: vec![], compiler, arch: archs().remove(0), flags: vec![] }.source(source)
     }
 
     /// Adds a source file.
@@ -57,10 +57,13 @@ impl Program {
         self.compiler.targets_gpu()
     }
 
-    /// The compiler, if it is needed and not installed.
-    pub fn missing_tool(&self) -> Option<&'static str> {
+    /// Like [`Self::build`], but skips the test if the compiler is needed and not installed.
+    pub fn build_or_skip(&self) -> Result<PathBuf, Skip> {
         let tool = self.compiler.executable();
-        (find_executable(tool).is_none() && !self.output().exists()).then_some(tool)
+        if find_executable(tool).is_none() && !self.output().exists() {
+            return Err(missing(tool));
+        }
+        Ok(self.build())
     }
 
     /// Returns the built file, from the cache if possible. Any number of threads and processes

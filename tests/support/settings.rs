@@ -2,6 +2,7 @@
 
 use std::env;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 /// The checkout. Compilers and gdb run here, so that source paths can stay relative.
 pub fn root() -> PathBuf {
@@ -11,6 +12,28 @@ pub fn root() -> PathBuf {
 /// The server under test.
 pub fn server() -> PathBuf {
     path_from("WAVESTUB_TEST_SERVER").unwrap_or_else(|| env!("CARGO_BIN_EXE_wavestub").into())
+}
+
+/// The back end that runs GPU programs, as `--gpu` names it.
+pub fn gpu() -> String {
+    env::var("WAVESTUB_TEST_GPU").unwrap_or_else(|_| "sim".into())
+}
+
+/// The targets to compile for. The first is the one for tests that use only one.
+pub fn archs() -> Vec<String> {
+    let chosen = list("WAVESTUB_TEST_ARCHS").filter(|archs| !archs.is_empty());
+    chosen.unwrap_or_else(|| vec!["gfx90a".into(), "gfx906".into()])
+}
+
+/// How long to wait before calling something a hang. No passing test waits this long.
+pub fn timeout() -> Duration {
+    let chosen = env::var("WAVESTUB_TEST_TIMEOUT").ok();
+    Duration::from_secs(chosen.map_or(120, |seconds| seconds.parse().expect("whole seconds")))
+}
+
+/// Whether to build the programs and run nothing, in preparation for another machine.
+pub fn build_only() -> bool {
+    env::var_os("WAVESTUB_TEST_BUILD_ONLY").is_some()
 }
 
 /// Where built programs are kept. One found here needs no compiler.

@@ -1,0 +1,96 @@
+//! Plays one run of a transcript.
+
+pub mod transcript;
+
+use tempfile::NamedTempFile;
+
+use crate::support::client::{Client, Feature};
+use crate::support::gdb::{CRASH, SETTINGS, check_reply};
+use crate::support::process::{Process, pattern};
+use crate::support::server::{self, Debuggee};
+use crate::support::settings;
+use crate::support::trial::{Outcome, Skip};
+use transcript::{Run, Step};
+
+pub fn play(run: &Run, arch: &str, client: &Client) -> Outcome {
+    let gpu = settings::gpu();
+    if !run.only.is_empty() && !run.only.contains(&gpu) {
+        return Err(Skip(format!("not meant for --gpu {gpu}")));
+    }
+    let debuggee = build(run, arch)?;
+    if settings::build_only() {
+        return Err(Skip("built only".into()));
+    }
+    run.needs.iter().try_for_each(|&feature| client.require(feature))?;
+    let steps = steps_for(run, client)?;
+
+    let mut commands = SETTINGS.map(String::from).to_vec();
+    let script = NamedTempFile::new().unwrap();
+    if run.gdbinit {
+        client.require(Feature::Python)?;
+        server::save_gdbinit(script.path());
+        commands.push(format!("source {}", script.path().display()));
+    }
+    commands.push(debuggee.target_remote());
+    for step in &steps {
+        commands.extend([format!(r"echo \n@gdb {}\n", step.line), step.command.clone()]);
+    }
+    commands.push(r"echo \n@gdb end\n".into());
+
+    let mut command = client.command()?;
+    command.arg("-batch").args(commands.iter().map(|command| format!("--eval-command={command}")));
+    command.arg(&debuggee.path);
+    let mut gdb = Process::spawn(command);
+    gdb.close_input();
+    let output = gdb.expect(r"^@gdb end\n");
+    if let Err(problem) = judge(run, &steps, &output) {
+        panic!("{problem}\n--- output ---\n{}", with_commands(&output, &steps));
+    }
+    if gdb.wait().code().is_none() {
+        gdb.fail("gdb crashed on its way out");
+    }
+    Ok(())
+}
+
+fn build(run: &Run, arch: &str) -> Result<Debuggee, Skip> {
+    let (mut flags, mut args) = (run.flags.clone(), run.args.clone());
+    for (name, companion) in &run.companions {
+        let path = companion.clone().arch(arch).build_or_skip()?.display().to_string();
+        for word in flags.iter_mut().chain(&mut args) {
+            *word = word.replace(&format!("{{{name}}}"), &path);
+        }
+    }
+    Ok(Debuggee::new(&run.program.clone().arch(arch).flags(flags))?.args(args))
+}
+
+/// The steps that `client` can take, in the words that it needs.
+fn steps_for(run: &Run, client: &Client) -> Result<Vec<Step>, Skip> {
+    let lane = if client.has(Feature::Xml)? { "$lane" } else { "$r15" };
+    let mut steps = vec![];
+    for step in &run.steps {
+        if step.needs.map_or(Ok(true), |feature| client.has(feature))? {
+            steps.push(Step { command: step.command.replace("$lane", lane), ..step.clone() });
+        }
+    }
+    Ok(steps)
+}
+
+fn judge(run: &Run, steps: &[Step], output: &str) -> Result<(), String> {
+    let marker = pattern(r"\n@gdb .*\n").unwrap();
+    for (step, reply) in steps.iter().zip(marker.split(output).skip(1)) {
+        check_reply(reply, &step.expected)
+            .map_err(|problem| format!("line {}: `{}` {problem}", step.line, step.command))?;
+    }
+    let anywhere = run.prints.iter().cloned().chain([format!("!{CRASH}")]);
+    for expected in anywhere {
+        check_reply(output, &[expected]).map_err(|problem| format!("the run {problem}"))?;
+    }
+    Ok(())
+}
+
+/// Makes batch output read like a session.
+fn with_commands(output: &str, steps: &[Step]) -> String {
+    steps.iter().fold(output.replace("\n@gdb end\n", ""), |text, step| {
+        text.replace(&format!("\n@gdb {}\n", step.line), &format!("(gdb) {}\n", step.command))
+    })
+}

@@ -1,0 +1,109 @@
+//! The transcript format, which `docs/testing.md` describes.
+
+use crate::support::client::Feature;
+use crate::support::program::Program;
+
+/// One gdb session: a `program` line and all up to the next.
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub line: usize,
+    pub name: String,
+    pub program: Program,
+    pub flags: Vec<String>,
+    pub args: Vec<String>,
+    /// Other files to build first, by the name that stands for their path.
+    pub companions: Vec<(String, Program)>,
+    /// The targets to use instead of the usual ones.
+    pub archs: Vec<String>,
+    /// The back ends on which the run makes sense; all, if empty.
+    pub only: Vec<String>,
+    pub needs: Vec<Feature>,
+    pub gdbinit: bool,
+    pub prints: Vec<String>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub line: usize,
+    pub command: String,
+    pub needs: Option<Feature>,
+    pub expected: Vec<String>,
+}
+
+pub fn parse(text: &str) -> Result<Vec<Run>, String> {
+    let mut runs = vec![];
+    for (number, line) in (1..).zip(text.lines()) {
+        parse_line(&mut runs, number, line).map_err(|error| format!("line {number}: {error}"))?;
+    }
+    match runs.iter().find(|run| run.steps.is_empty()) {
+        Some(run) => Err(format!("line {}: this run has no commands", run.line)),
+        None => Ok(runs),
+    }
+}
+
+fn parse_line(runs: &mut Vec<Run>, number: usize, line: &str) -> Result<(), String> {
+    let (word, rest) = line.split_once(' ').unwrap_or((line, ""));
+    if line.is_empty() || word == "#" {
+        return Ok(());
+    }
+    if word == "program" {
+        runs.push(Run::new(number, rest)?);
+        return Ok(());
+    }
+    let run = runs.last_mut().ok_or("expected `program`")?;
+    if let Some(mark) = word.strip_prefix("(gdb").and_then(|tail| tail.strip_suffix(')')) {
+        let needs = (!mark.is_empty()).then(|| mark.trim_start_matches(':').parse()).transpose()?;
+        run.steps.push(Step { line: number, command: rest.into(), needs, expected: vec![] });
+    } else if let Some(step) = run.steps.last_mut() {
+        step.expected.push(line.into());
+    } else {
+        run.directive(word, rest)?;
+    }
+    Ok(())
+}
+
+impl Run {
+    fn new(line: usize, sources: &str) -> Result<Self, String> {
+        let mut sources = sources.split_whitespace();
+        let first = sources.next().ok_or("`program` needs a source file")?;
+        Ok(Self {
+            line,
+            name: first.into(),
+            program: sources.fold(Program::new(first), Program::source),
+            flags: vec![],
+            args: vec![],
+            companions: vec![],
+            archs: vec![],
+            only: vec![],
+            needs: vec![],
+            gdbinit: false,
+            prints: vec![],
+            steps: vec![],
+        })
+    }
+
+    fn directive(&mut self, word: &str, rest: &str) -> Result<(), String> {
+        let words: Vec<_> = rest.split_whitespace().map(String::from).collect();
+        match (word, words.as_slice()) {
+            ("flags", _) => self.flags.extend(words),
+            ("args", _) => self.args.extend(words),
+            ("arch", [_, ..]) => self.archs = words,
+            ("only", [_, ..]) => self.only = words,
+            ("prints", [_, ..]) => self.prints.push(rest.into()),
+            ("compiler", [name]) => self.program = self.program.clone().compiler(name.parse()?),
+            ("needs", [feature]) => self.needs.push(feature.parse()?),
+            ("gdbinit", []) => self.gdbinit = true,
+            ("build", [name, source, flags @ ..]) => {
+                self.companions.push((name.clone(), Program::new(source).flags(flags)));
+            }
+            _ => return Err(format!("cannot understand `{word} {rest}`")),
+        }
+        Ok(())
+    }
+
+    /// Whether the program is merely run to its end, which no version of gdb does differently.
+    pub fn only_continues(&self) -> bool {
+        self.steps.iter().all(|step| step.command == "continue")
+    }
+}

@@ -1,0 +1,78 @@
+//! The builds of gdb that the server is tested with.
+
+use std::path::PathBuf;
+use std::process::Command;
+use std::str::FromStr;
+use std::sync::{Arc, OnceLock};
+
+use super::settings::{find_executable, list, root, tool_cache};
+use super::trial::{Outcome, Skip, missing};
+
+/// The gdb on `PATH`, then the ones that `scripts/test` unpacks.
+const DEFAULT_CLIENTS: [&str; 5] = ["gdb", "debian-16", "debian-18", "conda-16", "conda-18"];
+
+/// Something that gdb can be built without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    Xml,
+    Python,
+}
+
+impl FromStr for Feature {
+    type Err = String;
+
+    fn from_str(name: &str) -> Result<Self, String> {
+        match name {
+            "xml" => Ok(Self::Xml),
+            "python" => Ok(Self::Python),
+            _ => Err(format!("unknown gdb feature `{name}`")),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Client {
+    pub name: String,
+    configuration: Arc<OnceLock<String>>,
+}
+
+impl Client {
+    /// The clients to test with. The first is the one for tests that use only one.
+    pub fn all() -> Vec<Self> {
+        let chosen = list("WAVESTUB_TEST_GDBS").filter(|names| !names.is_empty());
+        let names = chosen.unwrap_or_else(|| DEFAULT_CLIENTS.map(String::from).into());
+        names.into_iter().map(|name| Self { name, configuration: Arc::default() }).collect()
+    }
+
+    pub fn executable(&self) -> Result<PathBuf, Skip> {
+        let unpacked = tool_cache().join(&self.name).join("bin/gdb");
+        let found = unpacked.is_file().then_some(unpacked).or_else(|| find_executable(&self.name));
+        found.ok_or_else(|| missing(&self.name))
+    }
+
+    /// A command that starts this gdb untouched by the user's own settings.
+    pub fn command(&self) -> Result<Command, Skip> {
+        let mut command = Command::new(self.executable()?);
+        command.args(["-nx", "-q"]).current_dir(root()).env_remove("DEBUGINFOD_URLS");
+        Ok(command)
+    }
+
+    pub fn has(&self, feature: Feature) -> Result<bool, Skip> {
+        let mut gdb = self.command()?;
+        let configuration = self.configuration.get_or_init(|| {
+            let output = gdb.arg("--configuration").output().expect("gdb starts");
+            String::from_utf8_lossy(&output.stdout).into_owned()
+        });
+        Ok(configuration.contains(match feature {
+            Feature::Xml => "--with-expat",
+            Feature::Python => "--with-python",
+        }))
+    }
+
+    pub fn require(&self, feature: Feature) -> Outcome {
+        match self.has(feature)? {
+            true => Ok(()),
+            false => Err(Skip(format!("{} is built without {feature:?}", self.name))),
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! An interactive gdb, and how its replies are judged.
+
+use std::process::Command;
+
+use super::client::Client;
+use super::process::{Process, pattern};
+use super::server::{Debuggee, TcpServer};
+use super::trial::Skip;
+
+/// What a command that expects nothing must not print.
+const NO_ERROR: &str = "!No symbol|No stack|not being run|has no registers|Cannot |[Ee]rror|\
+    Remote connection closed|Undefined .*command|Invalid |not available|Remote failure";
+
+/// What no command may print.
+pub const CRASH: &str = "internal-error|internal-warning|Fatal signal|panicked at|Python Exception";
+
+pub const SETTINGS: [&str; 4] =
+    ["set breakpoint pending on", "set sysroot /", "set width 0", "set height 0"];
+
+/// Checks that `reply` matches `expected` in order, and nowhere matches those that begin with `!`.
+pub fn check_reply(reply: &str, expected: &[impl AsRef<str>]) -> Result<(), String> {
+    if expected.is_empty() {
+        return check_reply(reply, &[NO_ERROR]);
+    }
+    let compile = |text| pattern(text).map_err(|error| format!("has a bad pattern: {error}"));
+    let mut position = 0;
+    for text in expected.iter().map(AsRef::as_ref) {
+        if let Some(forbidden) = text.strip_prefix('!') {
+            if compile(forbidden)?.is_match(reply) {
+                return Err(format!("printed /{forbidden}/"));
+            }
+        } else {
+            let found = compile(text)?.find_at(reply, position);
+            position = found.ok_or_else(|| format!("did not print /{text}/"))?.end();
+        }
+    }
+    Ok(())
+}
+
+/// gdb's command line interface, waiting at its prompt between calls.
+pub struct Gdb {
+    pub process: Process,
+}
+
+impl Gdb {
+    /// Takes over a command that ends in a gdb prompt.
+    pub fn spawn(command: Command) -> Self {
+        let mut gdb = Self { process: Process::spawn(command) };
+        gdb.reply("start-up", &["!Traceback"]);
+        gdb
+    }
+
+    /// A gdb that has read `debuggee`'s symbols and is connected to nothing.
+    pub fn open(client: &Client, debuggee: &Debuggee) -> Result<Self, Skip> {
+        let mut command = client.command()?;
+        command.args(SETTINGS.map(|setting| format!("--eval-command={setting}")));
+        command.arg(&debuggee.path);
+        Ok(Self::spawn(command))
+    }
+
+    /// A gdb that has launched `debuggee` under a server on a pipe.
+    pub fn over_stdio(client: &Client, debuggee: &Debuggee) -> Result<Self, Skip> {
+        let mut gdb = Self::open(client, debuggee)?;
+        gdb.run(&debuggee.target_remote());
+        gdb.process.descendants();
+        Ok(gdb)
+    }
+
+    /// A gdb, and a server that has launched `debuggee`, connected over loopback.
+    pub fn over_tcp(client: &Client, debuggee: &Debuggee) -> Result<(Self, TcpServer), Skip> {
+        let mut gdb = Self::open(client, debuggee)?;
+        let server = TcpServer::start(&debuggee.launch(TcpServer::COMM));
+        gdb.run(&format!("target remote {}", server.address));
+        Ok((gdb, server))
+    }
+
+    /// Runs a command that must not fail.
+    pub fn run(&mut self, command: &str) -> String {
+        self.check(command, &[])
+    }
+
+    /// Runs a command, and judges its reply as a transcript would.
+    pub fn check(&mut self, command: &str, expected: &[&str]) -> String {
+        self.process.send_line(command);
+        self.reply(command, expected)
+    }
+
+    /// Runs a command, and returns what the first group of `expected` matched in its reply.
+    pub fn capture(&mut self, command: &str, expected: &str) -> String {
+        let reply = self.check(command, &[expected]);
+        pattern(expected).unwrap().captures(&reply).unwrap()[1].into()
+    }
+
+    /// Presses Ctrl-C, and judges what gdb prints up to its next prompt.
+    pub fn interrupt(&mut self, expected: &[&str]) -> String {
+        self.process.interrupt();
+        self.reply("Ctrl-C", expected)
+    }
+
+    pub fn quit(mut self) {
+        self.process.send_line("quit");
+        self.process.close_input();
+        let status = self.process.wait();
+        if !status.success() {
+            self.process.fail(&format!("gdb ended with {status}"));
+        }
+    }
+
+    fn reply(&mut self, command: &str, expected: &[&str]) -> String {
+        let reply = self.process.expect(r"\(gdb\) ");
+        let verdict =
+            check_reply(&reply, &[format!("!{CRASH}")]).and(check_reply(&reply, expected));
+        if let Err(problem) = verdict {
+            self.process.fail(&format!("`{command}` {problem}"));
+        }
+        reply
+    }
+}

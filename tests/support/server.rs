@@ -1,0 +1,92 @@
+//! Starting the server.
+
+use std::path::Path;
+use std::process::Command;
+
+use super::process::Process;
+use super::program::Program;
+use super::settings::{self, root};
+use super::trial::Skip;
+
+/// A built program with its arguments, and the server options that it needs.
+#[derive(Clone, Debug)]
+pub struct Debuggee {
+    pub path: String,
+    pub args: Vec<String>,
+    pub server_options: Vec<String>,
+}
+
+impl Debuggee {
+    pub fn new(program: &Program) -> Result<Self, Skip> {
+        let path = program.build_or_skip()?.display().to_string();
+        // Host programs get no option, so that gdbserver can stand in as a reference.
+        let server_options = match program.uses_gpu() {
+            true => vec!["--gpu".into(), settings::gpu()],
+            false => vec![],
+        };
+        Ok(Self { path, args: vec![], server_options })
+    }
+
+    pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        self.args.extend(args.into_iter().map(Into::into));
+        self
+    }
+
+    /// The server's arguments for launching this program and talking over `comm`.
+    pub fn launch(&self, comm: &str) -> Vec<String> {
+        [&self.server_options, &[comm.into(), self.path.clone()][..], &self.args].concat()
+    }
+
+    /// The gdb command that launches this program under a server on gdb's own pipe.
+    pub fn target_remote(&self) -> String {
+        pipe_command("remote", &self.launch("-"))
+    }
+}
+
+/// The gdb command that starts a server with `arguments` and connects to its stdio.
+pub fn pipe_command(target: &str, arguments: &[String]) -> String {
+    let quote = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
+    let server = quote(&settings::server().display().to_string());
+    let arguments: Vec<_> = arguments.iter().map(|argument| quote(argument)).collect();
+    format!("target {target} | exec {server} {}", arguments.join(" "))
+}
+
+pub fn command() -> Command {
+    let mut command = Command::new(settings::server());
+    command.current_dir(root());
+    command
+}
+
+/// Writes what `wavestub gdbinit` prints to `path`.
+pub fn save_gdbinit(path: &Path) {
+    let output = command().arg("gdbinit").output().unwrap();
+    assert!(output.status.success(), "`wavestub gdbinit` failed: {output:?}");
+    std::fs::write(path, output.stdout).unwrap();
+}
+
+/// A server that listens on a free loopback port.
+pub struct TcpServer {
+    pub process: Process,
+    pub address: String,
+}
+
+impl TcpServer {
+    /// What to pass as COMM.
+    pub const COMM: &str = "127.0.0.1:0";
+
+    pub fn start(arguments: &[impl AsRef<str>]) -> Self {
+        let mut command = command();
+        command.args(arguments.iter().map(AsRef::as_ref));
+        let mut process = Process::spawn(command);
+        let port = process.capture(r"Listening on port (\d+)\n");
+        process.descendants();
+        Self { process, address: format!("127.0.0.1:{port}") }
+    }
+
+    pub fn expect_clean_exit(&mut self) {
+        let status = self.process.wait();
+        if !status.success() {
+            self.process.fail(&format!("the server ended with {status}"));
+        }
+    }
+}

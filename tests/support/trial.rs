@@ -1,0 +1,37 @@
+//! Tests that may find, once started, that they cannot run.
+
+use std::panic;
+
+use libtest_mimic::{Arguments, Completion, Trial};
+
+use super::settings::list;
+
+/// Why a test did not run. It is counted as ignored, never as passed.
+#[derive(Debug)]
+pub struct Skip(pub String);
+
+/// A test fails by panicking.
+pub type Outcome = Result<(), Skip>;
+
+/// Skips for want of `tool`, or fails if the tool was promised to be there.
+pub fn missing(tool: &str) -> Skip {
+    let reason = format!("{tool} is not installed");
+    if let Some(optional) = list("WAVESTUB_TEST_MAY_LACK") {
+        assert!(optional.iter().any(|name| name == tool), "{reason}");
+    }
+    Skip(reason)
+}
+
+pub fn trial(name: String, test: impl FnOnce() -> Outcome + Send + 'static) -> Trial {
+    Trial::ignorable_test(name, || match test() {
+        Ok(()) => Ok(Completion::Completed),
+        Err(Skip(reason)) => Ok(Completion::ignored_with(reason)),
+    })
+}
+
+/// Runs `trials` as the command line asks, and exits.
+pub fn run(trials: Vec<Trial>) -> ! {
+    // The runner lists each panic's message under its test's name; once is enough.
+    panic::set_hook(Box::new(|_| {}));
+    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+}
