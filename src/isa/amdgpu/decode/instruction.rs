@@ -1,12 +1,14 @@
 //! A decoded instruction and its operands.
 
 use super::op::{Op, Select, Type};
+use super::table::Form;
 use crate::isa::Register;
 
 /// Scalar operand numbers, as [`Register::Scalar`] has them.
 pub mod scalar {
     pub const FLAT_SCRATCH: u16 = 102;
     pub const VCC: u16 = 106;
+    pub const TRAP_TEMPORARIES: u16 = 108;
     pub const M0: u16 = 124;
     pub const EXEC: u16 = 126;
     /// The numbers below this one are storage; the rest are computed.
@@ -168,7 +170,8 @@ pub struct MemoryFlags {
     pub slc: bool,
     /// The vector address holds an index.
     pub indexed: bool,
-    /// The vector address holds an offset, after the index if there is one.
+    /// The vector address holds an offset, after the index if there is one. For a scalar access,
+    /// there is an immediate offset.
     pub offset: bool,
     /// The load goes to shared memory and not to a register.
     pub lds: bool,
@@ -213,6 +216,17 @@ pub struct Instruction {
     pub encoding: Encoding,
     /// Without the suffix that tells the encoding.
     pub mnemonic: &'static str,
+    pub(super) form: Form,
+    /// It has a short encoding and a long one, so its text must tell which this is.
+    pub(super) has_both_lengths: bool,
+}
+
+impl Instruction {
+    /// How many sources a vector instruction has in its text.
+    pub(super) fn written_sources(&self) -> usize {
+        let count = self.src_types.iter().filter(|&&of| of != Type::Void).count();
+        count - usize::from(self.form == Form::Accumulate)
+    }
 }
 
 /// The operands of memory instructions. A load's or an atomic's result goes to `dst`.

@@ -389,6 +389,22 @@ pub enum Width {
     },
 }
 
+impl Width {
+    pub fn registers(self) -> u8 {
+        match self {
+            Self::Words(count) => count,
+            Self::Narrow { .. } => 1,
+        }
+    }
+
+    pub fn bytes(self) -> usize {
+        match self {
+            Self::Words(count) => 4 * usize::from(count),
+            Self::Narrow { bytes, .. } => bytes.into(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Atomic {
     Swap,

@@ -1,0 +1,131 @@
+//! The text of the vector unit's instructions.
+
+use super::super::instruction::{
+    Dpp, DppControl, Encoding, Instruction, Operand, SourceModifiers, Unused,
+};
+use super::super::op::{Element, Op, Select, Type, Vector};
+use super::super::table::Form;
+use super::{Line, typed};
+
+pub fn write(it: &Instruction, line: &mut Line) {
+    let is_comparison = matches!(it.op, Op::Compare(_) | Op::CompareExec(_));
+    line.suffix = match it.encoding {
+        _ if !it.has_both_lengths || matches!(it.op, Op::Program(_)) => "",
+        Encoding::Vop3 => "_e64",
+        Encoding::Sdwa => "_sdwa",
+        Encoding::Dpp => "_dpp",
+        _ => "_e32",
+    };
+    line.registers(it.dst);
+    line.registers(it.mask_dst);
+    (0..it.written_sources()).for_each(|index| line.text(source(it, index)));
+
+    match it.op {
+        Op::Matrix(_) => {
+            let broadcast = it.modifiers.broadcast;
+            line.number("cbsz", broadcast.cbsz);
+            line.number("abid", broadcast.abid);
+            line.number("blgp", broadcast.blgp);
+        }
+        _ if it.encoding == Encoding::Vop3p => packed_modifiers(it, line),
+        _ if it.form == Form::Halves => {
+            let mut bits = per_source(it, |source| source.select == Select::Half(1));
+            bits.push(it.modifiers.result.select == Select::Half(1));
+            list(line, "op_sel", &bits, false);
+        }
+        _ => {}
+    }
+    let result = it.modifiers.result;
+    line.flag("clamp", result.clamp);
+    line.flag("div:2", result.scale < 0);
+    line.flag(&format!("mul:{}", 2 * result.scale), result.scale > 0);
+    if it.encoding == Encoding::Sdwa {
+        if !is_comparison {
+            line.modifier(format!("dst_sel:{}", select(result.select)));
+            line.modifier(match result.unused {
+                Unused::Zero => "dst_unused:UNUSED_PAD",
+                Unused::SignExtend => "dst_unused:UNUSED_SEXT",
+                Unused::Preserve => "dst_unused:UNUSED_PRESERVE",
+            });
+        }
+        for index in 0..it.written_sources().min(2) {
+            line.modifier(format!("src{index}_sel:{}", select(it.modifiers.src[index].select)));
+        }
+    }
+    if let Some(dpp) = it.modifiers.dpp {
+        dpp_modifiers(dpp, line);
+    }
+}
+
+fn source(it: &Instruction, index: usize) -> String {
+    let (operand, modifiers) = (it.src[index], it.modifiers.src[index]);
+    let mut text = match (it.op, it.form, index, operand) {
+        (_, Form::LiteralFactor, 1, _) | (_, Form::Literal, 2, _) => operand.to_string(),
+        (Op::Matrix(matrix), ..) if matrix.element == Element::F64 => typed(operand, Type::F64),
+        _ => typed(operand, it.src_types[index]),
+    };
+    if it.encoding == Encoding::Vop3p && it.op != Op::Vector(Vector::FmaMixed) {
+        return text;
+    }
+    if modifiers.abs {
+        text = format!("|{text}|");
+    }
+    match operand {
+        _ if modifiers.sign_extend => format!("sext({text})"),
+        Operand::Constant(_) if modifiers.neg && !modifiers.abs => format!("neg({text})"),
+        _ if modifiers.neg => format!("-{text}"),
+        _ => text,
+    }
+}
+
+fn per_source(it: &Instruction, bit: impl Fn(&SourceModifiers) -> bool) -> Vec<bool> {
+    it.modifiers.src[..it.written_sources()].iter().map(bit).collect()
+}
+
+fn list(line: &mut Line, name: &str, bits: &[bool], default: bool) {
+    if bits.iter().any(|&bit| bit != default) {
+        let digits: Vec<_> = bits.iter().map(|&bit| if bit { "1" } else { "0" }).collect();
+        line.modifier(format!("{name}:[{}]", digits.join(",")));
+    }
+}
+
+fn packed_modifiers(it: &Instruction, line: &mut Line) {
+    list(line, "op_sel", &per_source(it, |source| source.select == Select::Half(1)), false);
+    if it.op == Op::Vector(Vector::FmaMixed) {
+        return list(line, "op_sel_hi", &it.src_types.map(|of| of == Type::F16), false);
+    }
+    list(line, "op_sel_hi", &per_source(it, |source| source.select_high != Select::Half(0)), true);
+    list(line, "neg_lo", &per_source(it, |source| source.neg), false);
+    list(line, "neg_hi", &per_source(it, |source| source.neg_high), false);
+}
+
+fn select(select: Select) -> String {
+    match select {
+        Select::Whole => "DWORD".into(),
+        Select::Byte(index) => format!("BYTE_{index}"),
+        Select::Half(index) => format!("WORD_{index}"),
+    }
+}
+
+fn dpp_modifiers(dpp: Dpp, line: &mut Line) {
+    line.modifier(match dpp.control {
+        DppControl::QuadPermute(pattern) => {
+            let [a, b, c, d] = [0, 2, 4, 6].map(|low| pattern >> low & 3);
+            format!("quad_perm:[{a},{b},{c},{d}]")
+        }
+        DppControl::RowShiftLeft(count) => format!("row_shl:{count}"),
+        DppControl::RowShiftRight(count) => format!("row_shr:{count}"),
+        DppControl::RowRotateRight(count) => format!("row_ror:{count}"),
+        DppControl::WaveShiftLeft => "wave_shl:1".into(),
+        DppControl::WaveRotateLeft => "wave_rol:1".into(),
+        DppControl::WaveShiftRight => "wave_shr:1".into(),
+        DppControl::WaveRotateRight => "wave_ror:1".into(),
+        DppControl::RowMirror => "row_mirror".into(),
+        DppControl::RowHalfMirror => "row_half_mirror".into(),
+        DppControl::Broadcast15 => "row_bcast:15".into(),
+        DppControl::Broadcast31 => "row_bcast:31".into(),
+        DppControl::RowBroadcast(lane) => format!("row_newbcast:{lane}"),
+    });
+    line.modifier(format!("row_mask:{:#x} bank_mask:{:#x}", dpp.row_mask, dpp.bank_mask));
+    line.flag("bound_ctrl:1", dpp.zero_fill);
+}

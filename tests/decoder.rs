@@ -1,0 +1,105 @@
+//! The AMD decoder against LLVM's disassembler: every opcode of every encoding, with seeded
+//! random operands.
+
+#[path = "support/encodings.rs"]
+mod encodings;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Seek, Write};
+use std::process::{Command, Stdio};
+
+use libtest_mimic::{Arguments, Failed, Trial};
+use wavestub::isa::amdgpu::decode::{decode, length, mnemonics};
+use wavestub::isa::amdgpu::target::Target;
+
+const ORACLE: &str = "llvm-mc-19";
+
+/// What LLVM knows and the decoder refuses, by a part of the text. No compiler emits these for
+/// compute code.
+const LEFT_OUT: &[&str] = &[
+    "v_interp_",
+    "_src2_",
+    "ds_gws_",
+    "ds_ordered_count",
+    "s_scratch_",
+    "s_atc_probe",
+    "s_dcache_discard",
+    "format_d16_hi",
+    "buffer_store_lds",
+    " tfe",
+    "lds_direct",
+    "src_pops_exiting_wave_id",
+    "sendmsg(",
+];
+
+/// LLVM's text for operands that the hardware does not have.
+const NONSENSE: &[&str] = &["/*", "null", "invalid"];
+
+fn main() {
+    let is_missing = Command::new(ORACLE).arg("--version").output().is_err();
+    let trials = Target::ALL.map(|target| {
+        Trial::test(format!("{target} decodes as {ORACLE} does"), move || compare(target))
+            .with_ignored_flag(is_missing)
+    });
+    libtest_mimic::run(&Arguments::from_args(), trials.into()).exit();
+}
+
+fn compare(target: Target) -> Result<(), Failed> {
+    let samples: Vec<Vec<u8>> = encodings::samples(48)
+        .map(|bits| bits.to_le_bytes()[..length(target, bits as u32)].to_vec())
+        .collect();
+    let mut unconfirmed: BTreeSet<_> = mnemonics(target).collect();
+    let mut differences = BTreeMap::new();
+    let mut agreed = 0;
+    for (bytes, theirs) in samples.iter().zip(disassemble(target, &samples)?) {
+        let ours = decode(target, bytes).map(|it| (it.mnemonic, it.to_string()));
+        let Some(theirs) = theirs else { continue };
+        match ours {
+            Ok((mnemonic, ours)) if ours == theirs => {
+                unconfirmed.remove(mnemonic);
+                agreed += 1;
+            }
+            _ if LEFT_OUT.iter().chain(NONSENSE).any(|part| theirs.contains(part)) => {}
+            ours => {
+                let name = theirs.split(' ').next().unwrap_or_default().to_owned();
+                let ours = ours.map_or_else(|error| error.to_string(), |(_, text)| text);
+                differences.insert(name, format!("{bytes:02x?}: {theirs}  <>  {ours}"));
+            }
+        }
+    }
+    println!("{target}: {agreed} of {} samples are valid and agree", samples.len());
+    if differences.is_empty() && unconfirmed.is_empty() {
+        return Ok(());
+    }
+    let differences: Vec<_> = differences.into_values().collect();
+    Err(format!("{}\nnever confirmed: {unconfirmed:?}", differences.join("\n")).into())
+}
+
+/// LLVM's text for each sample, if it takes the sample for exactly one sound instruction.
+fn disassemble(target: Target, samples: &[Vec<u8>]) -> Result<Vec<Option<String>>, Failed> {
+    // `s_trap 0x4321` parts the samples. Brackets keep LLVM from reading beyond one.
+    const DIVIDER: &str = "[0x21,0x43,0x92,0xbf]";
+    let lines: Vec<_> = samples.iter().map(|bytes| format!("{bytes:?}\n{DIVIDER}\n")).collect();
+    let mut input = tempfile::tempfile()?;
+    input.write_all(lines.concat().as_bytes())?;
+    input.rewind()?;
+    let output = Command::new(ORACLE)
+        .args(["-triple=amdgcn-amd-amdhsa", "-disassemble", &format!("-mcpu={target}")])
+        .stdin(input)
+        .stderr(Stdio::null())
+        .output()?;
+    let text = String::from_utf8(output.stdout)?.replacen("\t.text\n", "", 1);
+    let texts: Vec<_> = text
+        .split_terminator("\ts_trap 0x4321\n")
+        .map(|text| {
+            let is_sound = text.lines().count() == 1 && !text.contains("Warning");
+            is_sound.then(|| text.split_whitespace().collect::<Vec<_>>().join(" "))
+        })
+        .collect();
+    if texts.len() != samples.len() {
+        return Err(
+            format!("{ORACLE} ended after {} samples: {}", texts.len(), output.status).into()
+        );
+    }
+    Ok(texts)
+}

@@ -1,0 +1,88 @@
+//! Seeded random gfx9 machine code that covers every opcode.
+
+/// A field's lowest bit and its width.
+type Field = (u32, u32);
+
+/// The bits that tell an encoding, its opcode field, and its other fields.
+type Layout = (u64, Field, &'static [Field]);
+
+#[rustfmt::skip]
+const SDWA: &[Field] = &[
+    (32, 8), (40, 3), (43, 1), (44, 1), (45, 1), (46, 2), (48, 2), (50, 1), (51, 1), (52, 1),
+    (53, 1), (55, 1), (56, 2), (58, 1), (59, 1), (60, 1), (61, 1), (63, 1),
+];
+#[rustfmt::skip]
+const DPP: &[Field] = &[
+    (32, 8), (40, 4), (44, 3), (48, 1), (51, 1), (52, 1), (53, 1), (54, 1), (55, 1), (56, 8),
+];
+#[rustfmt::skip]
+const VOP3: &[Field] = &[
+    (0, 8), (8, 3), (11, 3), (14, 1), (15, 1), (32, 9), (41, 9), (50, 9), (59, 2), (61, 3),
+];
+const FLAT: &[Field] = &[(0, 12), (16, 1), (17, 1), (32, 8), (40, 8), (48, 7), (55, 1), (56, 8)];
+const BUFFER: &[Field] = &[(0, 12), (12, 2), (14, 1), (32, 8), (40, 8), (48, 5), (55, 1), (56, 8)];
+
+#[rustfmt::skip]
+const LAYOUTS: &[(Layout, &[Field])] = &[
+    ((0x8000_0000, (23, 6), &[(0, 8), (8, 8), (16, 7), (32, 32)]), &[]),
+    ((0xb000_0000, (23, 5), &[(0, 6), (6, 10), (16, 7), (32, 32)]), &[]),
+    ((0xbe80_0000, (8, 6), &[(0, 8), (16, 7), (32, 32)]), &[]),
+    ((0xbf00_0000, (16, 5), &[(0, 8), (8, 8), (32, 32)]), &[]),
+    ((0xbf80_0000, (16, 5), &[(0, 4), (4, 12)]), &[]),
+    ((0xc000_0000, (18, 8), &[(0, 6), (6, 7), (14, 1), (16, 1), (17, 1), (32, 20), (57, 7)]), &[]),
+    ((0x0000_0000, (25, 6), &[(9, 8), (17, 8)]), &[(0, 9), (32, 32)]),
+    ((0x0000_00f9, (25, 6), &[(9, 8), (17, 8)]), SDWA),
+    ((0x0000_00fa, (25, 6), &[(9, 8), (17, 8)]), DPP),
+    ((0x7e00_0000, (9, 7), &[(17, 8)]), &[(0, 9), (32, 32)]),
+    ((0x7e00_00f9, (9, 7), &[(17, 8)]), SDWA),
+    ((0x7e00_00fa, (9, 7), &[(17, 8)]), DPP),
+    ((0x7c00_0000, (17, 8), &[(9, 8)]), &[(0, 9), (32, 32)]),
+    ((0x7c00_00f9, (17, 8), &[(9, 8)]), SDWA),
+    ((0xd000_0000, (16, 10), VOP3), &[]),
+    ((0xd000_0000 | 1 << 40, (16, 10), &[(0, 8), (32, 8), (41, 9), (50, 9)]), &[]),
+    ((0xd380_0000 | 1 << 40 | 1 << 49 | 1 << 58, (16, 7), VOP3), &[]),
+    ((0xd380_4000 | 3 << 59, (16, 7), &[(0, 8), (32, 9)]), &[]),
+    ((0xd800_0000, (17, 8), &[(0, 16), (16, 1), (25, 1), (32, 8), (40, 8), (48, 8), (56, 8)]), &[]),
+    ((0xdc00_0000, (18, 7), FLAT), &[]),
+    ((0xdc00_4000, (18, 7), FLAT), &[(12, 1)]),
+    ((0xdc00_8000, (18, 7), FLAT), &[(12, 1)]),
+    ((0xdc00_4000 | 0x7f << 48, (18, 7), FLAT), &[(12, 1)]),
+    ((0xdc00_8000 | 0x7f << 48, (18, 7), FLAT), &[(12, 1)]),
+    ((0xe000_0000, (18, 7), BUFFER), &[(17, 1)]),
+    ((0xe800_0000, (15, 4), BUFFER), &[(19, 7), (54, 1)]),
+];
+
+/// SplitMix64.
+pub struct Random(pub u64);
+
+impl Random {
+    pub fn bits(&mut self) -> u64 {
+        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
+        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
+        mixed ^ mixed >> 31
+    }
+
+    /// Most opcodes need some fields to be zero and others to be aligned, so both are common.
+    fn field(&mut self, (low, width): Field, density: u64) -> u64 {
+        let value = match self.bits() % 8 {
+            _ if self.bits() % 8 >= density => 0,
+            0 => u64::MAX,
+            1..4 if width > 4 => self.bits() & !3,
+            _ => self.bits(),
+        };
+        (value & ((1 << width) - 1)) << low
+    }
+}
+
+/// `count` instructions for each opcode of each layout. Many are not valid.
+pub fn samples(count: u64) -> impl Iterator<Item = u64> {
+    LAYOUTS.iter().flat_map(move |&((fixed, (low, width), fields), more)| {
+        let mut random = Random(fixed);
+        (0..count << width).map(move |index| {
+            let operands =
+                fields.iter().chain(more).map(|&field| random.field(field, index % 8 + 1));
+            operands.fold(fixed | (index / count) << low, |bits, field| bits | field)
+        })
+    })
+}
