@@ -97,7 +97,7 @@ impl Gdb {
         self.reply("Ctrl-C", expected)
     }
 
-    pub fn quit(mut self) {
+    pub fn quit(&mut self) {
         self.process.send_line("quit");
         self.process.close_input();
         let status = self.process.wait();

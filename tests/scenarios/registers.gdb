@@ -1,0 +1,69 @@
+# Line 5 puts 0x1234 in s40 and 7 + threadIdx.x in v30; line 7 adds the two.
+program assembly.hip
+only sim amd
+needs xml
+prints ^lanes 2 and 3 gave 109 and 1100$
+(gdb) tbreak assembly.hip:6 if id == 2
+(gdb) continue
+(gdb) print/x $s[40]
+= 0x1234$
+(gdb) print $v[30]
+= 9$
+(gdb) set $lane = 3
+(gdb) print $v[30]
+= 10$
+(gdb) set $v[30] = 1000
+(gdb) set $s[40] = 100
+(gdb) set $lane = 64
+.
+(gdb) print $lane
+= 3$
+(gdb) thread 1
+(gdb) print $exec
+<unavailable>
+(gdb) continue
+exited normally
+
+# Line 6 is an instruction of 8 bytes and then one of 4.
+program assembly.hip
+only sim amd
+(gdb) tbreak assembly.hip:6 if id == 2
+(gdb) continue
+(gdb) set $start = $pc
+(gdb) stepi
+(gdb) print $pc - $start
+= 8$
+(gdb:xml) print/x $s[41]
+= 0x5678$
+(gdb) stepi
+(gdb) print $pc - $start
+= 12$
+(gdb:xml) print $s[41]
+= 1$
+(gdb) print id
+= 2$
+
+# $exec follows divergence: odd lanes call `middle`.
+program calls.hip
+needs xml
+(gdb) break calls.hip:21
+(gdb) break middle
+(gdb) continue
+(gdb) print/x $exec
+= 0xffffffffffffffff$
+(gdb) continue
+(gdb) print/x $exec
+= 0xaaaaaaaaaaaaaaaa$
+(gdb) print $lane
+= 1$
+
+# A bad instruction, which one lane of the second wave reaches.
+program assembly.hip
+only sim amd
+args illegal
+(gdb) continue
+SIGILL
+(gdb) backtrace
+^#0 .*illegal .*assembly.hip:11
+(gdb) print threadIdx.x
+= 70$

@@ -1,0 +1,96 @@
+# `advance` and `until` stay with one work-item, though five other waves run the same loop.
+program loop.hip
+(gdb) tbreak loop.hip:5 if id == 200
+(gdb) continue
+(gdb) advance 7
+^7\t
+(gdb) print k
+= 1$
+(gdb) until 9
+^9\t
+(gdb) print sum
+= 2000$
+
+program loop.hip
+(gdb) tbreak loop.hip:7 if id == 65 && k == 2
+(gdb) continue
+(gdb) print sum
+= 65$
+(gdb) until
+^8\t
+(gdb) until
+^6\t
+(gdb) until
+^9\t
+(gdb) print sum
+= 650$
+
+# `step` goes into a call and out at its end; `next` goes over one.
+program spaces.hip
+(gdb) tbreak spaces.hip:21 if id == 70
+(gdb) continue
+(gdb) step
+^add_to \(.*amount=5\) at .*spaces.hip:6
+(gdb) step
+^7\t
+(gdb) print *target
+= 1075$
+(gdb) step
+^spaces \(
+^22\t
+(gdb) next
+^23\t
+(gdb) print *slot
+= 2415$
+
+# `step` follows a call through a pointer.
+program spaces.hip
+(gdb) tbreak spaces.hip:22 if id == 70
+(gdb) continue
+(gdb) step
+^identity \(value=2415\)
+(gdb) finish
+Value returned .* = 2415$
+(gdb) print id
+= 70$
+
+# `next` over a barrier runs the block's other three waves, and holds back their hits.
+program spaces.hip
+(gdb) break spaces.hip:19
+(gdb) continue
+(gdb) set $me = id
+(gdb) next
+^20\t
+!Breakpoint 1
+(gdb) print id == $me
+= true$
+(gdb) print tile[1] + tile[65] + tile[129] + tile[193]
+= 3880$
+(gdb) continue
+Breakpoint 1\b
+(gdb) print id / 64 != $me / 64
+= true$
+
+# Stepping off the end of a kernel leaves the session whole.
+program loop.hip
+(gdb) tbreak loop.hip:10 if id == 0
+(gdb) continue
+(gdb) next
+!Remote connection closed
+(gdb) tbreak loop.hip:9 if id == 2 && turns == 5
+(gdb) continue
+(gdb) print sum
+= 30$
+(gdb) continue
+exited normally
+
+# What a wave cannot do is refused, and harms nothing.
+program spaces.hip
+(gdb) tbreak spaces.hip:21 if id == 70
+(gdb) continue
+(gdb) print negate(4)
+!^\$\d+ =
+(gdb) print local
+= 1070$
+(gdb) continue
+exited normally

@@ -1,0 +1,20 @@
+//! Large grids. `scripts/bench-memory` measures the server's memory on the same one.
+
+use crate::support::client::Client;
+use crate::support::gdb::Gdb;
+use crate::support::trial::Outcome;
+use crate::{Session, debuggee, sessions};
+
+pub const SESSIONS: &[Session] = sessions![one_work_item_in_a_million];
+
+fn one_work_item_in_a_million(client: &Client) -> Outcome {
+    let mut gdb = Gdb::over_stdio(client, &debuggee("million.hip")?)?;
+    gdb.run("break million.hip:6 if i == 777777");
+    gdb.check("continue", &["Breakpoint 1, million"]);
+    gdb.check("print blockIdx.x * 1000 + threadIdx.x", &["= 3038049$"]);
+    let threads: u32 = gdb.capture("print $_inferior_thread_count", r"= (\d+)$").parse().unwrap();
+    assert!((2..=40).contains(&threads), "{threads} threads are listed");
+    gdb.check("continue", &["!Breakpoint 1", "exited normally"]);
+    gdb.check("info breakpoints", &["already hit 1 time$"]);
+    Ok(())
+}
