@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2034  # the variables are for the scripts that source this
 # Set-up shared by the scripts, for Debian 12. Source it; each step does nothing the second time.
 
 checkout=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
@@ -8,6 +9,8 @@ device_libs=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode
 
 # What it takes to build wavestub, and to compile and debug a HIP program.
 base_packages=(build-essential gdb clang-19 clang-tools-19 lld-19 libamdhip64-dev rocm-device-libs)
+# The other compilers that the tests use, and the assembler that checks the decoder.
+test_packages=(hipcc clang-22 clang-tools-22 lld-22 llvm-19)
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
