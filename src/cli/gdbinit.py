@@ -187,34 +187,39 @@ def register_gpu_disassembler() -> None:
         register_disassembler,
     )
 
-    def monitor(command: str) -> str:
-        try:
-            return gdb.execute(f"monitor {command}", to_string=True)
-        except gdb.error:
-            return ""
-
     class GpuDisassembler(Disassembler):
         def __init__(self) -> None:
             super().__init__("wavestub")
             self.previous: Disassembler | None = None
-            self.is_wavestub: dict[int, bool] = {}
+            self.other_servers: set[int] = set()
 
         def __call__(self, info: DisassembleInfo) -> DisassemblerResult | None:
-            if self.may_be_gpu_code(info.address):
-                reply = monitor(f"disassemble {info.address:#x} 1")
-                match = re.search(r"^0x[0-9a-f]+ <\+(\d+)>:\t(.+)", reply, re.MULTILINE)
-                if match:
-                    return DisassemblerResult(int(match[1]), match[2])
+            match = re.match(r"0x[0-9a-f]+ <\+(\d+)>:\t(.+)", self.ask_server(info.address))
+            if match:
+                return DisassemblerResult(int(match[1]), match[2])
             return self.previous(info) if self.previous else None
 
-        def may_be_gpu_code(self, address: int) -> bool:
-            """GPU code lies in libraries. Other servers are sent nothing but `monitor help`."""
+        def ask_server(self, address: int) -> str:
+            """What `monitor disassemble ADDRESS 1` prints, or nothing if that is no GPU code.
+
+            This sends a packet of its own because gdb.execute() would start the commands of the
+            breakpoint being reported, in the middle of `display/i`, which crashes gdb 13.
+            """
             connection = gdb.selected_inferior().connection
-            if not isinstance(connection, gdb.RemoteTargetConnection):
-                return False
-            if connection.num not in self.is_wavestub:
-                self.is_wavestub[connection.num] = "code-objects" in monitor("help")
-            return self.is_wavestub[connection.num] and gdb.solib_name(address) is not None
+            if (
+                not isinstance(connection, gdb.RemoteTargetConnection)
+                or connection.num in self.other_servers
+                or gdb.solib_name(address) is None
+            ):
+                return ""
+            try:
+                reply = connection.send_packet(f"qwavestub.disassemble:{address:x}")
+                if not reply:
+                    self.other_servers.add(connection.num)
+                    return ""
+                return bytes.fromhex(reply.decode()).decode()
+            except (gdb.error, ValueError):
+                return ""
 
     disassembler = GpuDisassembler()
     # The type stubs ask for a class; gdb takes an instance.

@@ -70,3 +70,15 @@ push +%rbp
 (gdb) x/i printf
 !s_|v_|monitor|GPU
 %r
+
+# Disassembling at a stop must not start the breakpoint's commands early.
+program assembly.hip
+only sim amd
+gdbinit
+(gdb) break assembly.hip:6
+(gdb) python gdb.breakpoints()[0].commands = "echo commands ran\\n\ncontinue"
+(gdb) display/i $pc
+(gdb) continue
+^=> .*:\ts_mov_b32 s41, 0x5678$
+^commands ran$
+exited normally
