@@ -46,6 +46,7 @@ fn main() {
 
 fn compare(target: Target) -> Result<(), Failed> {
     let samples: Vec<Vec<u8>> = encodings::samples(48)
+        .filter(|&bits| !crashes_llvm(bits))
         .map(|bits| bits.to_le_bytes()[..length(target, bits as u32)].to_vec())
         .collect();
     let mut unconfirmed: BTreeSet<_> = mnemonics(target).collect();
@@ -73,6 +74,12 @@ fn compare(target: Target) -> Result<(), Failed> {
     }
     let differences: Vec<_> = differences.into_values().collect();
     Err(format!("{}\nnever confirmed: {unconfirmed:?}", differences.join("\n")).into())
+}
+
+/// LLVM 19 dies on an SDWA word with a selector that does not exist.
+fn crashes_llvm(bits: u64) -> bool {
+    let has_bad_selector = [40, 48, 56].iter().any(|low| bits >> low & 7 == 7);
+    bits & 0x8000_01ff == 0xf9 && (has_bad_selector || bits >> 43 & 3 == 3)
 }
 
 /// LLVM's text for each sample, if it takes the sample for exactly one sound instruction.

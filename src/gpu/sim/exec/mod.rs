@@ -4,7 +4,14 @@
 //! depends on the wave and its memory alone, so runs repeat exactly.
 
 mod bus;
+mod memory;
+mod mode;
+mod operands;
+mod program;
+mod rows;
+mod scalar;
 mod start;
+mod vector;
 mod wave;
 
 pub use bus::{AccessKind, DataAccess, Memory};
@@ -12,7 +19,7 @@ pub use start::{Descriptor, Launch};
 pub use wave::Wave;
 
 use crate::gpu::{Fault, FaultKind};
-use crate::isa::amdgpu::decode::Instruction;
+use crate::isa::amdgpu::decode::{Instruction, Op};
 use crate::isa::{Apertures, LaneMask};
 
 /// The lanes of a wave.
@@ -50,13 +57,31 @@ pub enum Flow {
 /// After a fault the wave and all memory are as they were.
 pub fn execute(
     instruction: &Instruction,
-    _wave: &mut Wave,
-    _lds: &mut [u8],
-    _memory: &mut impl Memory,
+    wave: &mut Wave,
+    lds: &mut [u8],
+    memory: &mut impl Memory,
 ) -> Result<Flow, Fault> {
-    Err(Fault {
+    let mut next = wave.pc.wrapping_add(instruction.length.into());
+    let mut flow = Flow::Next;
+    match instruction.op {
+        Op::Scalar(op) => scalar::execute(instruction, op, wave),
+        Op::Program(op) => flow = program::execute(instruction, op, wave, &mut next)?,
+        Op::Memory(segment, transfer) => {
+            memory::execute(instruction, (segment, transfer), wave, lds, memory)?;
+        }
+        Op::Exotic => return Err(unimplemented(instruction)),
+        _ => vector::execute(instruction, wave)?,
+    }
+    wave.pc = next;
+    wave.executed += 1;
+    Ok(flow)
+}
+
+#[cold]
+fn unimplemented(instruction: &Instruction) -> Fault {
+    Fault {
         kind: FaultKind::BadInstruction,
         lanes: LaneMask::default(),
         text: format!("the software GPU does not implement `{instruction}`"),
-    })
+    }
 }

@@ -1,6 +1,7 @@
 //! The state in which a wave begins, as its kernel descriptor asks for it.
 
-use super::wave::{Row, Wave};
+use super::rows::Row;
+use super::wave::Wave;
 use crate::isa::amdgpu::decode::scalar;
 use crate::isa::amdgpu::target::Target;
 use crate::isa::{Dim3, Error, Result};

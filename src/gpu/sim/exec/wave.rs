@@ -1,12 +1,14 @@
 //! A wave's registers and private memory.
 
+use super::rows::Row;
 use super::{APERTURES, LANES};
 use crate::isa::amdgpu::decode::scalar;
 use crate::isa::amdgpu::target::Target;
 use crate::isa::{Error, Lane, LaneMask, Register, Result};
 
-/// One 32-bit value for each lane.
-pub(super) type Row = [u32; LANES];
+/// The special registers, as the target description numbers them.
+const SCC: Register = Register::Special(0);
+const MODE: Register = Register::Special(1);
 
 /// Vector operands are eight bits wide.
 const FILE_SIZE: u16 = 256;
@@ -114,9 +116,10 @@ impl Wave {
         flag(scalar::SCC) | flag(scalar::EXEC_ZERO) << 9 | flag(scalar::VCC_ZERO) << 10 | 1 << 16
     }
 
-    /// `scc` is `Scalar(scalar::SCC)`.
     pub fn register(&self, register: Register, lane: Lane) -> Result<u32> {
         let value = match register {
+            SCC => Some(self.scc.into()),
+            MODE => Some(self.mode),
             Register::Scalar(number) if number < scalar::COUNT => Some(self.scalar(number)),
             Register::Scalar(number) => self.computed(number).map(|value| value as u32),
             Register::Vector(number) if number < FILE_SIZE => {
@@ -132,7 +135,8 @@ impl Wave {
 
     pub fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> Result<()> {
         match register {
-            Register::Scalar(scalar::SCC) => self.scc = value & 1 != 0,
+            SCC | Register::Scalar(scalar::SCC) => self.scc = value & 1 != 0,
+            MODE => self.mode = value,
             Register::Scalar(number) if number < scalar::COUNT => self.set_scalar(number, value),
             Register::Vector(number) if number < FILE_SIZE => {
                 self.vectors.row_mut(number.into())[column(lane)?] = value;

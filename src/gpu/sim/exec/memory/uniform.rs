@@ -1,0 +1,73 @@
+//! The scalar unit's accesses, which are all to global memory.
+
+use super::super::bus::{AccessKind, Memory};
+use super::super::rows::ones;
+use super::super::{LANES, unimplemented};
+use super::address::{Places, Resource};
+use super::atomic;
+use super::port::Port;
+use crate::gpu::Fault;
+use crate::isa::amdgpu::decode::{Instruction, Operand, Segment, Transfer};
+
+pub fn execute(
+    it: &Instruction,
+    (segment, transfer): (Segment, Transfer),
+    port: &mut Port<impl Memory>,
+) -> Result<(), Fault> {
+    let (kind, mut size) = match transfer {
+        Transfer::Load(width) => (AccessKind::Read, width.bytes()),
+        Transfer::Store(width) => (AccessKind::Write, width.bytes()),
+        Transfer::Atomic(_, of) => (AccessKind::Update, of.bits() as usize / 8),
+        _ => return Err(unimplemented(it)),
+    };
+    let offset = port.wave.uniform(it.scalar_offset()).wrapping_add_signed(it.immediate.into());
+    let mut base = port.wave.uniform(it.base());
+    if segment == Segment::ScalarBuffer {
+        // Words beyond the buffer's end read as zero and are not written.
+        let resource = Resource::at(it.base(), port.wave);
+        let room = (resource.records * resource.stride.max(1)).saturating_sub(offset) & !3;
+        let is_cut = room < size as u64;
+        (base, size) = (
+            resource.base,
+            if is_cut && kind == AccessKind::Update { 0 } else { size.min(room as usize) },
+        );
+    }
+    let address = base.wrapping_add(offset) & !3;
+    let global = port.wave.exec().0.max(1);
+    let places = Places { addresses: [address; LANES], size, global, shared: 0, private: 0 };
+
+    let mut bytes = [0; 64];
+    if size != 0 {
+        if kind != AccessKind::Read {
+            port.check(&places, kind)?;
+            for (word, number) in bytes.as_chunks_mut().0.iter_mut().zip(numbers(it.data())) {
+                *word = port.wave.scalar(number).to_le_bytes();
+            }
+        } else if !port.memory.read(address, &mut bytes[..size]) {
+            return port.blame_global(global, &places, kind);
+        }
+        port.observe(&places, kind);
+        match transfer {
+            Transfer::Store(_) => port.memory.write(address, &bytes[..size]),
+            Transfer::Atomic(op, of) => {
+                let value = |at: usize| u64::from_le_bytes(std::array::from_fn(|n| bytes[at + n]));
+                let arguments = [value(0), value(size)].map(|value| value & ones(of.bits()));
+                let old =
+                    port.memory.update(address, size, |old| atomic::apply(op, of, old, arguments));
+                bytes[..8].copy_from_slice(&old.to_le_bytes());
+            }
+            _ => {}
+        }
+    }
+    for (word, number) in bytes.as_chunks().0.iter().zip(numbers(it.dst)) {
+        port.wave.set_scalar(number, u32::from_le_bytes(*word));
+    }
+    Ok(())
+}
+
+fn numbers(operand: Operand) -> std::ops::Range<u16> {
+    match operand {
+        Operand::Scalar { first, count } => first..first + u16::from(count),
+        _ => 0..0,
+    }
+}
