@@ -1,0 +1,136 @@
+//! The few things that the stand-in needs from the C library and `std` does not offer.
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use crate::wire::Output;
+
+const PROT_NONE: c_int = 0;
+const PROT_READ_WRITE: c_int = 3;
+const MAP_SHARED: c_int = 1;
+const MAP_PRIVATE: c_int = 2;
+const MAP_FIXED: c_int = 0x10;
+const MAP_ANONYMOUS: c_int = 0x20;
+const MAP_NORESERVE: c_int = 0x4000;
+const MADV_DONTDUMP: c_int = 16;
+const RTLD_LAZY: c_int = 1;
+const DT_NEEDED: u64 = 1;
+const DT_STRTAB: u64 = 5;
+
+type Hook = extern "C" fn();
+
+/// The public part of `struct link_map`.
+#[repr(C)]
+struct LinkMap {
+    bias: u64,
+    name: *const c_char,
+    dynamic: *const [u64; 2],
+    next: *const LinkMap,
+}
+
+unsafe extern "C" {
+    static stdout: *mut c_void;
+    static stderr: *mut c_void;
+    fn fwrite(data: *const u8, size: usize, count: usize, file: *mut c_void) -> usize;
+    fn fflush(file: *mut c_void) -> c_int;
+    fn mmap(at: u64, size: u64, access: c_int, flags: c_int, fd: c_int, offset: u64) -> u64;
+    fn madvise(at: u64, size: u64, advice: c_int) -> c_int;
+    fn dlopen(name: *const c_char, flags: c_int) -> *const LinkMap;
+    safe fn pthread_atfork(before: Hook, parent: Hook, child: Hook) -> c_int;
+    safe fn pthread_key_create(key: &mut u32, destructor: extern "C" fn(*mut c_void)) -> c_int;
+    safe fn pthread_setspecific(key: u32, value: usize) -> c_int;
+}
+
+/// Prints through the program's own C streams, so that text keeps its place among the program's.
+pub fn print(output: Output, text: &[u8]) {
+    // SAFETY: the C library's streams are always valid, and do their own locking.
+    unsafe {
+        let file = if output == Output::Stdout { stdout } else { stderr };
+        fwrite(text.as_ptr(), 1, text.len(), file);
+        fflush(file);
+    }
+}
+
+/// Takes these addresses, which must be free, and leaves them inaccessible.
+pub fn reserve(range: Range<u64>) -> io::Result<()> {
+    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    // SAFETY: without `MAP_FIXED` nothing is replaced.
+    match unsafe { mmap(range.start, range.end - range.start, PROT_NONE, flags, -1, 0) } {
+        u64::MAX => Err(io::Error::last_os_error()),
+        start if start == range.start => {
+            keep_out_of_core_files(range);
+            Ok(())
+        }
+        _ => Err(io::ErrorKind::AddrInUse.into()),
+    }
+}
+
+/// Maps a file over these addresses.
+///
+/// # Safety
+/// They must have come from [`reserve`].
+pub unsafe fn map(range: Range<u64>, file: BorrowedFd<'_>, offset: u64) -> io::Result<()> {
+    let (size, flags) = (range.end - range.start, MAP_SHARED | MAP_FIXED | MAP_NORESERVE);
+    // SAFETY: the caller owns what is replaced.
+    let start = unsafe { mmap(range.start, size, PROT_READ_WRITE, flags, file.as_raw_fd(), offset) };
+    if start != range.start {
+        return Err(io::Error::last_os_error());
+    }
+    keep_out_of_core_files(range);
+    Ok(())
+}
+
+/// Dumping a sparse file would fill in all of it.
+fn keep_out_of_core_files(range: Range<u64>) {
+    // SAFETY: this advice changes no contents.
+    unsafe { madvise(range.start, range.end - range.start, MADV_DONTDUMP) };
+}
+
+pub fn on_fork(before: Hook, parent: Hook, child: Hook) {
+    pthread_atfork(before, parent, child);
+}
+
+/// Runs a function at the very end of a thread, after its thread-local destructors.
+#[derive(Clone, Copy)]
+pub struct ThreadKey(u32);
+
+impl ThreadKey {
+    pub fn new(destructor: extern "C" fn(*mut c_void)) -> io::Result<Self> {
+        let mut key = 0;
+        match pthread_key_create(&mut key, destructor) {
+            0 => Ok(Self(key)),
+            error => Err(io::Error::from_raw_os_error(error)),
+        }
+    }
+
+    /// Asks for that in the calling thread.
+    pub fn arm(self) {
+        pthread_setspecific(self.0, 1);
+    }
+}
+
+/// 5 if any loaded file was linked with HIP 5, and otherwise 6. A few constants differ.
+pub fn linked_hip_version() -> u64 {
+    // SAFETY: the program's own handle is the head of the loader's list.
+    let first = unsafe { dlopen(std::ptr::null(), RTLD_LAZY).as_ref() };
+    // SAFETY: the loader keeps the list well formed.
+    let mut files = std::iter::successors(first, |file| unsafe { file.next.as_ref() });
+    if files.any(|file| needs(file, c"libamdhip64.so.5")) { 5 } else { 6 }
+}
+
+fn needs(file: &LinkMap, soname: &CStr) -> bool {
+    // SAFETY: a dynamic section ends in a zero tag, and nothing past that is read.
+    let entries = (0..).map(|index| unsafe { *file.dynamic.add(index) });
+    let entries = entries.take_while(|[tag, _]| *tag != 0);
+    let Some([_, strings]) = entries.clone().find(|[tag, _]| *tag == DT_STRTAB) else {
+        return false;
+    };
+    // glibc relocates this entry in place where it can; other loaders do not.
+    let strings = if strings < file.bias { strings + file.bias } else { strings };
+    entries.filter(|[tag, _]| *tag == DT_NEEDED).any(|[_, offset]| {
+        // SAFETY: the loader has used this very string.
+        soname == unsafe { CStr::from_ptr((strings + offset) as *const c_char) }
+    })
+}

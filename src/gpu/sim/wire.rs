@@ -1,0 +1,185 @@
+//! What passes between the stand-in library and the server. Both compile this file.
+//!
+//! Each thread of the program has a packet socket of its own. It sends a [`Request`], which is a
+//! HIP call's name and raw arguments, and gets one reply: a list of [`Action`]s to carry out. If
+//! these do not end in [`Action::Return`], it sends [`CONTINUE`] and gets more.
+
+use std::ops::Range;
+
+/// The environment variable that names the server's abstract socket.
+pub const SOCKET_VARIABLE: &str = "WAVESTUB_SIM";
+
+/// A process's first request, on a socket that then stays open and silent for as long as the
+/// process runs this program. It carries the process's `/proc/self/mem` and, as its argument, the
+/// major version of HIP that the program was linked with. The reply carries the arena's file.
+pub const HELLO: &str = "hello";
+/// The last reply has been carried out.
+pub const CONTINUE: &str = "continue";
+/// The callback thread's one call, which never returns.
+pub const AWAIT_CALLBACKS: &str = "await callbacks";
+
+/// The addresses of the arena, a file that holds all memory that the runtime hands out. They lie
+/// clear of where Linux and the sanitizers put things.
+pub const ARENA: Range<u64> = 0x6800_0000_0000..0x6810_0000_0000;
+/// The part of the arena that host code cannot touch.
+pub const DEVICE_ONLY: Range<u64> = ARENA.start..ARENA.start + (32 << 30);
+/// The part that holds pinned and managed memory.
+pub const HOST_VISIBLE: Range<u64> = DEVICE_ONLY.end..ARENA.end;
+/// Where the program has [`DEVICE_ONLY`] mapped after all, for [`Action::Copy`] alone.
+pub const MIRROR: Range<u64> = ARENA.end..ARENA.end + (32 << 30);
+
+/// The most bytes in a packet.
+pub const MAX_PACKET: usize = 32 << 10;
+/// How many of a call's arguments come in registers.
+pub const REGISTER_WORDS: usize = 6;
+/// How many words of the caller's stack follow them. No HIP call has more.
+pub const STACK_WORDS: usize = 10;
+
+pub type Words = [u64; REGISTER_WORDS + STACK_WORDS];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Request<'a> {
+    pub name: &'a str,
+    pub words: Words,
+}
+
+impl<'a> Request<'a> {
+    /// A request with at most one argument.
+    pub fn simple(name: &'a str, argument: u64) -> Self {
+        let mut words = Words::default();
+        words[0] = argument;
+        Self { name, words }
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        let mut packet = Vec::new();
+        put(&mut packet, &self.words, self.name.as_bytes());
+        packet
+    }
+
+    pub fn decode(mut packet: &'a [u8]) -> Option<Self> {
+        let words = take_words(&mut packet)?;
+        Some(Self { words, name: std::str::from_utf8(take_bytes(&mut packet)?).ok()? })
+    }
+}
+
+/// A size in bytes, rows and slices.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Extent {
+    pub width: u64,
+    pub height: u64,
+    pub depth: u64,
+}
+
+/// Where the rows of an [`Extent`] lie.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rows {
+    pub start: u64,
+    pub row_pitch: u64,
+    pub slice_pitch: u64,
+}
+
+impl Rows {
+    /// The address of a row, counting through all slices.
+    pub fn row(&self, extent: Extent, index: u64) -> u64 {
+        let (slice, row) = (index / extent.height, index % extent.height);
+        self.start + slice * self.slice_pitch + row * self.row_pitch
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Output {
+    Stdout,
+    Stderr,
+}
+
+/// Something for the calling thread to do. The program's memory is written this way, and not by
+/// the server, so that the user's watchpoints see it and a bad pointer faults at its call.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    Store { address: u64, bytes: Vec<u8> },
+    Copy { to: Rows, from: Rows, extent: Extent },
+    Print { output: Output, text: Vec<u8> },
+    Call { function: u64, arguments: [u64; 3] },
+    StartCallbackThread,
+    Abort,
+    Return(u64),
+}
+
+pub fn encode_reply(actions: &[Action]) -> Vec<u8> {
+    let mut packet = Vec::new();
+    for action in actions {
+        let out = &mut packet;
+        match action {
+            Action::Store { address, bytes } => put(out, &[0, *address], bytes),
+            Action::Copy { to, from, extent } => {
+                let sides = [to, from].map(|rows| [rows.start, rows.row_pitch, rows.slice_pitch]);
+                let extent = [extent.width, extent.height, extent.depth];
+                put(out, &[&[1], sides.as_flattened(), &extent].concat(), &[]);
+            }
+            Action::Print { output, text } => put(out, &[2, *output as u64], text),
+            Action::Call { function, arguments: [a, b, c] } => {
+                put(out, &[3, *function, *a, *b, *c], &[]);
+            }
+            Action::StartCallbackThread => put(out, &[4], &[]),
+            Action::Abort => put(out, &[5], &[]),
+            Action::Return(value) => put(out, &[6, *value], &[]),
+        }
+    }
+    packet
+}
+
+pub fn decode_reply(mut packet: &[u8]) -> Option<Vec<Action>> {
+    let mut actions = Vec::new();
+    while !packet.is_empty() {
+        actions.push(take_action(&mut packet)?);
+    }
+    Some(actions)
+}
+
+fn take_action(packet: &mut &[u8]) -> Option<Action> {
+    let word = |packet: &mut &[u8]| take_words(packet).map(|[word]| word);
+    let rows = |[start, row_pitch, slice_pitch]: [u64; 3]| Rows { start, row_pitch, slice_pitch };
+    let mut action = match word(packet)? {
+        0 => Action::Store { address: word(packet)?, bytes: Vec::new() },
+        1 => {
+            let (to, from) = (rows(take_words(packet)?), rows(take_words(packet)?));
+            let [width, height, depth] = take_words(packet)?;
+            Action::Copy { to, from, extent: Extent { width, height, depth } }
+        }
+        2 => {
+            let output = *[Output::Stdout, Output::Stderr].get(word(packet)? as usize)?;
+            Action::Print { output, text: Vec::new() }
+        }
+        3 => Action::Call { function: word(packet)?, arguments: take_words(packet)? },
+        4 => Action::StartCallbackThread,
+        5 => Action::Abort,
+        6 => Action::Return(word(packet)?),
+        _ => return None,
+    };
+    let tail = take_bytes(packet)?;
+    if let Action::Store { bytes, .. } | Action::Print { text: bytes, .. } = &mut action {
+        bytes.extend_from_slice(tail);
+    }
+    Some(action)
+}
+
+/// Appends a record: some words, then counted bytes.
+fn put(packet: &mut Vec<u8>, words: &[u64], bytes: &[u8]) {
+    packet.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+    packet.extend((bytes.len() as u64).to_le_bytes());
+    packet.extend_from_slice(bytes);
+}
+
+fn take_words<const N: usize>(packet: &mut &[u8]) -> Option<[u64; N]> {
+    let mut words = [0; N];
+    for word in &mut words {
+        *word = u64::from_le_bytes(packet.split_off(..8)?.try_into().ok()?);
+    }
+    Some(words)
+}
+
+fn take_bytes<'a>(packet: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let [size] = take_words(packet)?;
+    packet.split_off(..size as usize)
+}
