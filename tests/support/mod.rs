@@ -8,5 +8,6 @@ pub mod process;
 pub mod program;
 pub mod server;
 pub mod settings;
+pub mod sim;
 pub mod toolchain;
 pub mod trial;

@@ -1,1 +1,116 @@
+//! The software GPU: it runs a HIP program's real gfx code inside the server.
+//!
+//! A stand-in for `libamdhip64` (`standin`, `preload`) forwards the program's calls (`wire`,
+//! `socket`) to a `process`, where `hip` answers them. They act on a `machine`, which has `memory`,
+//! `code`, `streams` of work and a `scheduler` of waves; [`exec`] interprets the instructions.
+//! `device` is the debugger's view. All of it runs on the caller's thread, in short slices.
+
+mod code;
+mod device;
 pub mod exec;
+mod hip;
+mod hostcall;
+mod machine;
+mod memory;
+mod preload;
+mod process;
+mod scheduler;
+mod socket;
+mod streams;
+#[allow(dead_code, reason = "the stand-in uses the other half")]
+mod wire;
+
+use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
+use std::ffi::OsString;
+use std::os::fd::AsFd;
+use std::rc::Rc;
+
+use nix::unistd::Pid;
+
+use super::{Backend, Device, Error, Result, Wakeups};
+use crate::isa::Isa;
+use crate::isa::amdgpu::Amdgpu;
+use device::SimDevice;
+use preload::Preload;
+use process::Process;
+use socket::Listener;
+
+/// Whether this is the soname, or file name, of HIP's runtime library.
+pub fn is_runtime_library(soname: &str) -> bool {
+    soname
+        .strip_prefix("libamdhip64.so")
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+/// The back end. Each process that calls on it gets a GPU of its own.
+pub struct Sim {
+    listener: Listener,
+    preload: Preload,
+    processes: BTreeMap<Pid, Rc<Process>>,
+}
+
+impl Sim {
+    pub fn new() -> Result<Self> {
+        let listener = Listener::new().map_err(cannot_start)?;
+        let preload = Preload::new(listener.name()).map_err(cannot_start)?;
+        Ok(Self { listener, preload, processes: BTreeMap::new() })
+    }
+
+    fn process(&mut self, pid: Pid) -> Result<&Rc<Process>> {
+        Ok(match self.processes.entry(pid) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) => entry.insert(Rc::new(Process::new(pid).map_err(cannot_start)?)),
+        })
+    }
+
+    fn undebugged(&self) -> impl Iterator<Item = &Rc<Process>> {
+        self.processes.values().filter(|process| !process.is_debugged())
+    }
+}
+
+impl Backend for Sim {
+    fn isa(&self) -> &'static dyn Isa {
+        &Amdgpu
+    }
+
+    fn environment(
+        &mut self,
+        inherited: &[(OsString, OsString)],
+    ) -> Result<Vec<(OsString, OsString)>> {
+        Ok(self.preload.environment(inherited))
+    }
+
+    fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>> {
+        let process = self.process(pid)?;
+        if process.is_debugged() {
+            return Err(Error::Request(format!("process {pid} already has its GPU open")));
+        }
+        Ok(Box::new(SimDevice::open(Rc::clone(process))))
+    }
+
+    fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
+        wakeups.readable.push(self.listener.as_fd());
+        self.undebugged().for_each(|process| process.wakeups(wakeups));
+        self.preload.wakeups(wakeups);
+    }
+
+    fn serve(&mut self) {
+        while let Some((pid, connection)) = self.listener.accept() {
+            match self.process(pid) {
+                Ok(process) => process.adopt(connection),
+                Err(error) => log::error!("{error}"),
+            }
+        }
+        self.undebugged().for_each(|process| process.serve());
+        self.processes.retain(|_, process| process.is_debugged() || process.is_connected());
+    }
+
+    fn is_needed(&self) -> bool {
+        self.processes.values().any(|process| process.is_connected()) || self.preload.has_heirs()
+    }
+}
+
+fn cannot_start(error: std::io::Error) -> Error {
+    Error::Lost(format!("cannot start the software GPU: {error}"))
+}

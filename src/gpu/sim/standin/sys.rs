@@ -74,7 +74,8 @@ pub fn reserve(range: Range<u64>) -> io::Result<()> {
 pub unsafe fn map(range: Range<u64>, file: BorrowedFd<'_>, offset: u64) -> io::Result<()> {
     let (size, flags) = (range.end - range.start, MAP_SHARED | MAP_FIXED | MAP_NORESERVE);
     // SAFETY: the caller owns what is replaced.
-    let start = unsafe { mmap(range.start, size, PROT_READ_WRITE, flags, file.as_raw_fd(), offset) };
+    let start =
+        unsafe { mmap(range.start, size, PROT_READ_WRITE, flags, file.as_raw_fd(), offset) };
     if start != range.start {
         return Err(io::Error::last_os_error());
     }

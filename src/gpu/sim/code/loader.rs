@@ -1,0 +1,146 @@
+//! Lays a code object out in device memory.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::{
+    LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, Relocation, RelocationFlags,
+    RelocationTarget, SymbolKind, elf,
+};
+
+use crate::gpu::sim::memory::{Kind, Memory, PAGE};
+use crate::isa::amdgpu::target::Target;
+use crate::isa::{Error, Result};
+
+const R_AMDGPU_NONE: u32 = 0;
+const R_AMDGPU_ABS32_LO: u32 = 1;
+const R_AMDGPU_ABS32_HI: u32 = 2;
+const R_AMDGPU_ABS64: u32 = 3;
+const R_AMDGPU_RELATIVE64: u32 = 13;
+/// `EI_ABIVERSION` of code object versions 4 to 6.
+const ABI_VERSIONS: Range<u8> = 2..5;
+
+type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+/// An image in memory. Addresses are loaded ones.
+pub struct Placed {
+    pub target: Target,
+    pub bias: u64,
+    pub text: Range<u64>,
+    pub variables: HashMap<String, Range<u64>>,
+}
+
+struct Segment<'a> {
+    addresses: Range<u64>,
+    bytes: &'a [u8],
+    is_writable: bool,
+    is_code: bool,
+}
+
+pub fn place(image: &[u8], memory: &mut Memory) -> Result<Placed> {
+    let elf = Elf::parse(image).map_err(cannot_load)?;
+    let target = target(&elf)?;
+    let segments = segments(&elf)?;
+    let size = segments.iter().map(|segment| segment.addresses.end).max().unwrap_or(0);
+    let writable = segments.iter().filter(|segment| segment.is_writable);
+    let read_only = writable.map(|segment| segment.addresses.start / PAGE * PAGE).min();
+    let bias = memory
+        .allocate(Kind::Code { read_only: read_only.unwrap_or(size) }, size, 0)
+        .ok_or_else(|| cannot_load(format!("there is no room for its {size} bytes")))?;
+    for segment in &segments {
+        memory.write(bias + segment.addresses.start, segment.bytes);
+    }
+    relocate(&elf, bias..bias + size, memory).inspect_err(|_| memory.free(bias))?;
+
+    let text = segments.iter().find(|segment| segment.is_code);
+    let text = text.map_or(0..0, |text| bias + text.addresses.start..bias + text.addresses.end);
+    Ok(Placed { target, bias, text, variables: variables(&elf, bias..bias + size) })
+}
+
+fn target(elf: &Elf<'_>) -> Result<Target> {
+    let header = elf.elf_header();
+    if header.e_machine(LittleEndian) != elf::EM_AMDGPU
+        || header.e_type(LittleEndian) != elf::ET_DYN
+    {
+        return Err(cannot_load("it is no linked AMD GPU code object"));
+    }
+    let version = header.e_ident().abi_version;
+    if !ABI_VERSIONS.contains(&version) {
+        return Err(Error::Unsupported(format!(
+            "the software GPU cannot load code object version {}; build with \
+             -mcode-object-version=5",
+            u32::from(version) + 2
+        )));
+    }
+    Target::from_elf_flags(header.e_flags(LittleEndian).0)
+}
+
+fn segments<'a>(elf: &Elf<'a>) -> Result<Vec<Segment<'a>>> {
+    let headers = elf.elf_program_headers().iter();
+    let loaded = headers.filter(|header| header.p_type(LittleEndian) == elf::PT_LOAD);
+    let segment = |header: &elf::ProgramHeader64<LittleEndian>| {
+        let (start, size) = (header.p_vaddr(LittleEndian), header.p_memsz(LittleEndian));
+        let bytes = header.data(LittleEndian, elf.data()).ok()?;
+        let flags = header.p_flags(LittleEndian);
+        (bytes.len() as u64 <= size).then_some(Segment {
+            addresses: start..start.checked_add(size)?,
+            bytes,
+            is_writable: flags.contains(elf::PF_W),
+            is_code: flags.contains(elf::PF_X),
+        })
+    };
+    loaded
+        .map(|header| segment(header).ok_or_else(|| cannot_load("a segment is damaged")))
+        .collect()
+}
+
+fn relocate(elf: &Elf<'_>, image: Range<u64>, memory: &mut Memory) -> Result<()> {
+    for (offset, relocation) in elf.dynamic_relocations().into_iter().flatten() {
+        let RelocationFlags::Elf { r_type } = relocation.flags() else { continue };
+        let base = image.start.wrapping_add_signed(relocation.addend());
+        let symbol = || symbol_address(elf, &relocation).map(|address| base.wrapping_add(address));
+        let (value, size) = match r_type.0 {
+            R_AMDGPU_NONE => continue,
+            R_AMDGPU_ABS32_LO => (symbol()?, 4),
+            R_AMDGPU_ABS32_HI => (symbol()? >> 32, 4),
+            R_AMDGPU_ABS64 => (symbol()?, 8),
+            R_AMDGPU_RELATIVE64 => (base, 8),
+            other => return Err(cannot_load(format!("relocation type {other} is unknown"))),
+        };
+        if offset.saturating_add(size) > image.end - image.start {
+            return Err(cannot_load("a relocation lies outside it"));
+        }
+        memory.write(image.start + offset, &value.to_le_bytes()[..size as usize]);
+    }
+    Ok(())
+}
+
+fn symbol_address(elf: &Elf<'_>, relocation: &Relocation) -> Result<u64> {
+    let (RelocationTarget::Symbol(index), Some(table)) =
+        (relocation.target(), elf.dynamic_symbol_table())
+    else {
+        return Err(cannot_load("a relocation has no symbol"));
+    };
+    let symbol = table.symbol_by_index(index).map_err(cannot_load)?;
+    if symbol.is_undefined() {
+        let name = symbol.name().unwrap_or("a symbol");
+        return Err(cannot_load(format!("{name} is undefined; does it need -fgpu-rdc?")));
+    }
+    Ok(symbol.address())
+}
+
+fn variables(elf: &Elf<'_>, image: Range<u64>) -> HashMap<String, Range<u64>> {
+    let symbols = elf.symbols().chain(elf.dynamic_symbols());
+    let data = symbols.filter(|symbol| symbol.kind() == SymbolKind::Data && symbol.is_definition());
+    data.filter_map(|symbol| {
+        let start = image.start.checked_add(symbol.address())?;
+        let end = start.checked_add(symbol.size()).filter(|&end| end <= image.end)?;
+        Some((symbol.name().ok()?.to_owned(), start..end))
+    })
+    .collect()
+}
+
+fn cannot_load(why: impl std::fmt::Display) -> Error {
+    Error::Malformed(format!("cannot load a GPU code object: {why}"))
+}

@@ -1,0 +1,122 @@
+//! The code objects in a GPU's memory.
+
+mod loader;
+mod text;
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::memory::Memory;
+use crate::gpu::{CodeId, LoadedCode};
+use crate::isa::amdgpu::metadata::{self, Kernel};
+use crate::isa::amdgpu::target::Target;
+use crate::isa::{Bundle, Result};
+pub use text::Text;
+
+/// Which image of a bundle runs. Each wave follows its own code's target, so the answer does not
+/// depend on what else the program has loaded.
+pub fn choose(bundle: &Bundle) -> Option<usize> {
+    let built_for = |name| bundle.images.iter().position(|image| image.target == name);
+    Target::ALL.into_iter().find_map(|target| built_for(target.name()))
+}
+
+pub struct Code {
+    pub id: CodeId,
+    pub target: Target,
+    pub bias: u64,
+    pub kernels: HashMap<String, Rc<Kernel>>,
+    pub variables: HashMap<String, Range<u64>>,
+    image: Arc<[u8]>,
+    text: Text,
+    /// False while it only stands in memory because of a promise to the debugger.
+    is_loaded: bool,
+}
+
+impl Code {
+    pub fn describe(&self) -> LoadedCode {
+        LoadedCode { id: self.id, image: Arc::clone(&self.image), bias: self.bias }
+    }
+}
+
+#[derive(Default)]
+pub struct CodeObjects {
+    all: Vec<Code>,
+    next_id: u64,
+    first_target: Option<Target>,
+}
+
+impl CodeObjects {
+    /// The GPU that the device says it is: that of the first code it was given.
+    pub fn target(&self) -> Option<Target> {
+        self.first_target
+    }
+
+    /// Puts an image in memory, where a later load of the same bytes will find it.
+    pub fn reserve(&mut self, image: &Arc<[u8]>, memory: &mut Memory) -> Result<&Code> {
+        let index = self.place(image, memory)?;
+        Ok(&self.all[index])
+    }
+
+    pub fn load(&mut self, image: &Arc<[u8]>, memory: &mut Memory) -> Result<&Code> {
+        let reserved = self.all.iter().position(|code| !code.is_loaded && code.image == *image);
+        let index = reserved.map_or_else(|| self.place(image, memory), Ok)?;
+        self.all[index].is_loaded = true;
+        Ok(&self.all[index])
+    }
+
+    fn place(&mut self, image: &Arc<[u8]>, memory: &mut Memory) -> Result<usize> {
+        let placed = loader::place(image, memory)?;
+        let kernels = metadata::kernels(image).inspect_err(|_| memory.free(placed.bias))?;
+        self.first_target.get_or_insert(placed.target);
+        self.next_id += 1;
+        self.all.push(Code {
+            id: CodeId(self.next_id),
+            target: placed.target,
+            bias: placed.bias,
+            kernels: kernels
+                .into_iter()
+                .map(|kernel| (kernel.name.clone(), kernel.into()))
+                .collect(),
+            variables: placed.variables,
+            image: Arc::clone(image),
+            text: Text::new(placed.target, placed.text),
+            is_loaded: false,
+        });
+        Ok(self.all.len() - 1)
+    }
+
+    /// Forgets a code object, and returns its memory for the caller to free.
+    pub fn unload(&mut self, id: CodeId) -> Option<u64> {
+        let index = self.all.iter().position(|code| code.id == id)?;
+        Some(self.all.remove(index).bias)
+    }
+
+    pub fn get(&self, id: CodeId) -> Option<&Code> {
+        self.all.iter().find(|code| code.id == id)
+    }
+
+    pub fn loaded(&self) -> impl Iterator<Item = &Code> {
+        self.all.iter().filter(|code| code.is_loaded)
+    }
+
+    pub fn texts(&mut self) -> impl Iterator<Item = &mut Text> {
+        self.all.iter_mut().map(|code| &mut code.text)
+    }
+
+    /// The code in which an instruction can start at this address.
+    pub fn text_at(&mut self, address: u64) -> Option<&mut Text> {
+        self.texts().find(|text| text.slot(address).is_some())
+    }
+
+    /// Returns false if no instruction can start there.
+    pub fn set_breakpoint(&mut self, address: u64, is_set: bool) -> bool {
+        let found = self.texts().find_map(|text| Some((text.slot(address)?, text)));
+        found.map(|(slot, text)| text.set_breakpoint(slot, is_set)).is_some()
+    }
+
+    pub fn has_breakpoint(&mut self, address: u64) -> bool {
+        self.texts().any(|text| text.slot(address).is_some_and(|slot| text.has_breakpoint(slot)))
+    }
+}

@@ -1,0 +1,366 @@
+//! The software GPU of one process, as the debugger sees it.
+
+use std::cell::RefMut;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::code;
+use super::exec::{APERTURES, Wave};
+use super::machine::Machine;
+use super::process::Process;
+use super::scheduler::{Block, Watchpoint};
+use super::wire::ARENA;
+use crate::gpu::{
+    CodeId, Device, Error, Event, FaultKind, Launch, Reason, Result, Resume, Stop, Wakeups, Watch,
+    WatchId, Watchpoints,
+};
+use crate::isa::amdgpu::decode::scalar;
+use crate::isa::{
+    self, Apertures, Bundle, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
+};
+
+/// The special registers, as `xml-targets/gpu/amdgpu.xml` numbers them.
+const SCC: Register = Register::Special(0);
+const MODE: Register = Register::Special(1);
+
+pub struct SimDevice {
+    process: Rc<Process>,
+    /// Code that was there at first, and has served a promise.
+    promised: BTreeSet<CodeId>,
+    watches_made: u64,
+}
+
+impl SimDevice {
+    pub fn open(process: Rc<Process>) -> Self {
+        process.machine().attach();
+        Self { process, promised: BTreeSet::new(), watches_made: 0 }
+    }
+
+    fn suspended(&self) -> Result<RefMut<'_, Machine>> {
+        let machine = self.process.machine();
+        if !machine.scheduler.is_suspended() {
+            return Err(Error::Request("the GPU is running".into()));
+        }
+        Ok(machine)
+    }
+
+    fn next_event(&self) -> Option<Event> {
+        let is_printing = self.process.is_printing();
+        let mut machine = self.process.machine();
+        if let Some(event) = machine.debugged.as_mut()?.events.pop_front() {
+            return Some(event);
+        }
+        if is_printing {
+            return None;
+        }
+        let mut event = machine.scheduler.take_event()?;
+        if let Event::Stopped(stops) = &mut event {
+            explain_aborts(stops, &mut machine);
+        }
+        Some(event)
+    }
+
+    /// How many of these bytes are the arena's. Where nothing is allocated the host must not be
+    /// asked, since it would read zeros there.
+    fn owned(machine: &mut Machine, address: u64, size: usize) -> Result<usize> {
+        if !ARENA.contains(&address) {
+            return Ok(0);
+        }
+        match machine.memory.mapped(address) {
+            0 => Err(Error::Request(format!("no device memory is allocated at {address:#x}"))),
+            mapped => Ok(size.min(mapped as usize)),
+        }
+    }
+}
+
+/// A failed assertion's text goes to the program's stderr, which may be far from the user.
+fn explain_aborts(stops: &mut [Stop], machine: &mut Machine) {
+    for stop in stops {
+        if let Reason::Fault(fault) = &mut stop.reason
+            && fault.kind == FaultKind::Abort
+            && let Some(complaint) = machine.last_complaint.take()
+        {
+            fault.text = format!("{}; the GPU's last message was: {complaint}", fault.text);
+        }
+    }
+}
+
+impl Device for SimDevice {
+    fn name(&self) -> String {
+        match self.process.machine().code.target() {
+            Some(target) => format!("software GPU ({target})"),
+            None => "software GPU".into(),
+        }
+    }
+
+    fn apertures(&self) -> Option<Apertures> {
+        Some(APERTURES)
+    }
+
+    fn choose(&self, bundle: &Bundle) -> Option<usize> {
+        code::choose(bundle)
+    }
+
+    fn reserve(&mut self, image: &Arc<[u8]>) -> Option<u64> {
+        let machine = &mut *self.process.machine();
+        // A load that the debugger has yet to hear of is still to come, as far as it knows.
+        for event in &machine.debugged.as_ref()?.events {
+            if let Event::CodeLoaded(code) = event
+                && code.image == *image
+                && self.promised.insert(code.id)
+            {
+                return Some(code.bias);
+            }
+        }
+        let code = machine.code.reserve(image, &mut machine.memory).ok()?;
+        self.promised.insert(code.id);
+        Some(code.bias)
+    }
+
+    fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
+        self.process.wakeups(wakeups);
+        let is_printing = self.process.is_printing();
+        let machine = self.process.machine();
+        let has_news = machine.debugged.as_ref().is_some_and(|d| !d.events.is_empty());
+        if has_news || machine.scheduler.has_event() && !is_printing {
+            wakeups.no_later_than(Duration::ZERO);
+        }
+    }
+
+    fn poll(&mut self) -> Result<Option<Event>> {
+        Ok(self.next_event().or_else(|| {
+            self.process.serve();
+            self.next_event()
+        }))
+    }
+
+    fn acknowledge(&mut self) -> Result<()> {
+        self.process.wake();
+        if !self.process.machine().acknowledge() {
+            return Err(Error::Request("no GPU event waits to be acknowledged".into()));
+        }
+        Ok(())
+    }
+
+    fn suspend(&mut self) -> Result<Vec<Stop>> {
+        let mut machine = self.process.machine();
+        let mut stops = machine.scheduler.suspend();
+        explain_aborts(&mut stops, &mut machine);
+        Ok(stops)
+    }
+
+    fn resume(&mut self, resume: &Resume) -> Result<()> {
+        self.suspended()?.scheduler.resume(resume);
+        self.process.wake();
+        Ok(())
+    }
+
+    fn waves(&mut self) -> Result<Vec<WaveInfo>> {
+        Ok(self.suspended()?.scheduler.waves())
+    }
+
+    fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
+        let mut machine = self.suspended()?;
+        let info = wave_info(&mut machine, id)?;
+        Ok(Box::new(StoppedWave { machine, info }))
+    }
+
+    fn launches(&mut self) -> Result<Vec<Launch>> {
+        Ok(self.process.machine().scheduler.launches())
+    }
+
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        let mut machine = self.process.machine();
+        let size = Self::owned(&mut machine, address, buffer.len())?;
+        machine.memory.read(address, &mut buffer[..size]);
+        Ok(size)
+    }
+
+    fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
+        let mut machine = self.process.machine();
+        let size = Self::owned(&mut machine, address, data.len())?;
+        write_global(&mut machine, address, &data[..size]);
+        Ok(size)
+    }
+
+    fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
+        if !self.process.machine().code.set_breakpoint(address, true) {
+            return Err(Error::Request(format!("no GPU instruction can start at {address:#x}")));
+        }
+        Ok(())
+    }
+
+    fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
+        self.process.machine().code.set_breakpoint(address, false);
+        Ok(())
+    }
+
+    fn watchpoints(&mut self) -> Option<&mut dyn Watchpoints> {
+        Some(self)
+    }
+
+    fn detach(self: Box<Self>) -> Result<()> {
+        self.process.machine().detach();
+        self.process.wake();
+        Ok(())
+    }
+}
+
+impl Drop for SimDevice {
+    fn drop(&mut self) {
+        if self.process.is_debugged() {
+            self.process.reset();
+        }
+    }
+}
+
+impl Watchpoints for SimDevice {
+    fn insert(&mut self, watch: Watch) -> Result<WatchId> {
+        let mut machine = self.process.machine();
+        let owner = match (watch.space, watch.owner) {
+            (Space::Constant, _) => {
+                return Err(Error::Request("a kernel's argument block cannot be watched".into()));
+            }
+            (Space::Shared, Some((id, _))) => Some(
+                (machine.scheduler.block_of(id))
+                    .ok_or_else(|| Error::Request("the wave's block has ended".into()))?,
+            ),
+            _ => None,
+        };
+        self.watches_made += 1;
+        let id = WatchId(self.watches_made);
+        machine.scheduler.watchpoints.push(Watchpoint { id, watch, owner });
+        Ok(id)
+    }
+
+    fn remove(&mut self, id: WatchId) -> Result<()> {
+        self.process.machine().scheduler.watchpoints.retain(|watchpoint| watchpoint.id != id);
+        Ok(())
+    }
+
+    fn can_reach(&self, range: &Range<u64>) -> bool {
+        self.process.machine().memory.overlaps(range)
+    }
+}
+
+fn wave_info(machine: &mut Machine, id: WaveId) -> Result<WaveInfo> {
+    let found = machine.scheduler.find(id).map(|(block, index)| block.waves[index].info);
+    found.ok_or_else(|| Error::Request("the wave has ended".into()))
+}
+
+fn write_global(machine: &mut Machine, address: u64, data: &[u8]) -> bool {
+    let written = address..address.saturating_add(data.len() as u64);
+    machine.code.texts().for_each(|text| text.invalidate(&written));
+    machine.memory.write(address, data)
+}
+
+struct StoppedWave<'a> {
+    machine: RefMut<'a, Machine>,
+    info: WaveInfo,
+}
+
+impl StoppedWave<'_> {
+    fn block(&mut self) -> isa::Result<&mut Block> {
+        let found = self.machine.scheduler.find(self.info.id);
+        found
+            .map(|(block, _)| block)
+            .ok_or_else(|| isa::Error::Refused("the wave has ended".into()))
+    }
+
+    fn wave(&mut self) -> isa::Result<&mut Wave> {
+        let index = self.info.index as usize;
+        Ok(&mut self.block()?.waves[index].wave)
+    }
+
+    fn shared(&mut self, address: u64, size: usize) -> isa::Result<&mut [u8]> {
+        let shared = &mut self.block()?.shared;
+        let range = within(address, size, shared.len(), "shared memory")?;
+        Ok(&mut shared[range])
+    }
+
+    /// The global address of some of the launch's arguments.
+    fn argument(&mut self, address: u64, size: usize) -> isa::Result<u64> {
+        let (start, limit) = self.block()?.arguments;
+        within(address, size, limit, "kernel arguments").map(|_| start + address)
+    }
+}
+
+fn within(address: u64, size: usize, limit: usize, what: &str) -> isa::Result<Range<usize>> {
+    let start = address as usize;
+    let end = start.checked_add(size).filter(|&end| end <= limit).ok_or_else(|| {
+        isa::Error::Refused(format!("offset {address:#x} is beyond the {limit} bytes of {what}"))
+    })?;
+    Ok(start..end)
+}
+
+fn reached(is_reached: bool, address: u64) -> isa::Result<()> {
+    is_reached
+        .then_some(())
+        .ok_or_else(|| isa::Error::Refused(format!("{address:#x} is not device memory")))
+}
+
+impl WaveState for StoppedWave<'_> {
+    fn info(&self) -> WaveInfo {
+        self.info
+    }
+
+    fn pc(&mut self) -> isa::Result<u64> {
+        Ok(self.wave()?.pc())
+    }
+
+    fn exec(&mut self) -> isa::Result<LaneMask> {
+        Ok(self.wave()?.exec())
+    }
+
+    fn apertures(&mut self) -> isa::Result<Apertures> {
+        Ok(APERTURES)
+    }
+
+    fn register(&mut self, register: Register, lane: Lane) -> isa::Result<u32> {
+        let wave = self.wave()?;
+        match register {
+            SCC => wave.register(Register::Scalar(scalar::SCC), lane),
+            MODE => Ok(wave.mode()),
+            _ => wave.register(register, lane),
+        }
+    }
+
+    fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> isa::Result<()> {
+        let wave = self.wave()?;
+        match register {
+            SCC => wave.set_register(Register::Scalar(scalar::SCC), lane, value)?,
+            MODE => wave.set_mode(value),
+            _ => wave.set_register(register, lane, value)?,
+        }
+        Ok(())
+    }
+
+    fn read(&mut self, space: Space, lane: Lane, at: u64, buffer: &mut [u8]) -> isa::Result<()> {
+        match space {
+            Space::Global => reached(self.machine.memory.read(at, buffer), at),
+            Space::Shared => {
+                self.shared(at, buffer.len()).map(|bytes| buffer.copy_from_slice(bytes))
+            }
+            Space::Private => self.wave()?.read_private(lane, at, buffer),
+            Space::Constant => {
+                let address = self.argument(at, buffer.len())?;
+                self.read(Space::Global, lane, address, buffer)
+            }
+        }
+    }
+
+    fn write(&mut self, space: Space, lane: Lane, at: u64, data: &[u8]) -> isa::Result<()> {
+        match space {
+            Space::Global => reached(write_global(&mut self.machine, at, data), at),
+            Space::Shared => self.shared(at, data.len()).map(|bytes| bytes.copy_from_slice(data)),
+            Space::Private => self.wave()?.write_private(lane, at, data),
+            Space::Constant => {
+                let address = self.argument(at, data.len())?;
+                self.write(Space::Global, lane, address, data)
+            }
+        }
+    }
+}

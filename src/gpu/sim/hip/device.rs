@@ -1,0 +1,152 @@
+//! Calls about the device as a whole.
+
+use super::properties::{self, Layout};
+use super::{Call, Result, Status, check_device, require};
+use crate::gpu::sim::memory::{CAPACITY, Kind};
+use crate::gpu::sim::streams::Work;
+use crate::gpu::sim::wire::Words;
+use crate::isa::amdgpu::target::Target;
+
+/// The handle of the one context.
+const CONTEXT: u64 = 0xffff_9000_0000_0000;
+const BUS_ID: &str = "0000:00:00.0";
+const MAX_STACK: u64 = 128 << 10;
+const LIMIT_STACK_SIZE: usize = 0;
+
+pub struct Settings {
+    /// By `hipLimit_t`: the stack, the `printf` buffer and the heap. Only the first has an effect.
+    limits: [u64; 3],
+    flags: u32,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { limits: [8 << 10, 1 << 20, CAPACITY], flags: 0 }
+    }
+}
+
+impl Settings {
+    pub fn stack_size(&self) -> u32 {
+        self.limits[LIMIT_STACK_SIZE] as u32
+    }
+}
+
+impl Call<'_> {
+    pub(super) fn device_call(&mut self, [a, b, c, ..]: Words) -> Option<Result> {
+        Some(match self.name {
+            "hipInit" => require(a as u32 == 0, Status::InvalidValue),
+            "hipRuntimeGetVersion" | "hipDriverGetVersion" => {
+                self.store32(a, if self.is_hip5() { 50_200_000 } else { 60_200_000 })
+            }
+            "hipDrvGetErrorName" => {
+                let name = self.intern(super::status::describe(a as u32).0);
+                self.store64(b, name)
+            }
+            "hipDrvGetErrorString" => {
+                let text = self.error_string(a as u32);
+                self.store64(b, text)
+            }
+            "hipGetDeviceCount" => self.store32(a, 1),
+            "hipGetDevice"
+            | "hipCtxGetDevice"
+            | "hipChooseDevice"
+            | "hipChooseDeviceR0000"
+            | "hipChooseDeviceR0600"
+            | "hipDeviceGetByPCIBusId" => self.store32(a, 0),
+            "hipSetDevice" | "hipDevicePrimaryCtxRelease" | "hipDevicePrimaryCtxSetFlags" => {
+                check_device(a)
+            }
+            "hipDeviceGet" => check_device(b).and_then(|()| self.store32(a, 0)),
+            "hipGetDeviceProperties" | "hipGetDevicePropertiesR0000" => {
+                self.properties(a, b, Layout::Hip5)
+            }
+            "hipGetDevicePropertiesR0600" => self.properties(a, b, Layout::Hip6),
+            "hipDeviceGetAttribute" => self.attribute(a, b as u32, c),
+            "hipDeviceGetName" => self.device_text(a, b as i32, c, properties::NAME),
+            "hipDeviceGetPCIBusId" => self.device_text(a, b as i32, c, BUS_ID),
+            "hipDeviceGetUuid" => check_device(b).and_then(|()| self.store(a, &[0; 16])),
+            "hipDeviceTotalMem" => check_device(b).and_then(|()| self.store64(a, CAPACITY)),
+            "hipDeviceComputeCapability" => {
+                check_device(c).and_then(|()| self.store32(a, 9)).and_then(|()| self.store32(b, 0))
+            }
+            "hipDeviceCanAccessPeer" => {
+                check_device(b).and(check_device(c)).and_then(|()| self.store32(a, 0))
+            }
+            "hipDeviceEnablePeerAccess" | "hipDeviceDisablePeerAccess" => {
+                Err(Status::InvalidDevice)
+            }
+            "hipDeviceGetLimit" => self.limit(b as u32).copied().and_then(|v| self.store64(a, v)),
+            "hipDeviceSetLimit" => self.set_limit(a as u32, b),
+            "hipSetDeviceFlags" => {
+                self.runtime.settings.flags = a as u32;
+                Ok(())
+            }
+            "hipGetDeviceFlags" | "hipCtxGetFlags" => self.store32(a, self.runtime.settings.flags),
+            "hipDeviceSynchronize" | "hipCtxSynchronize" => {
+                self.wait_for_device();
+                Ok(())
+            }
+            "hipDeviceReset" | "hipDevicePrimaryCtxReset" => {
+                self.reset();
+                Ok(())
+            }
+            "hipCtxCreate" => check_device(c).and_then(|()| self.store64(a, CONTEXT)),
+            "hipDevicePrimaryCtxRetain" => check_device(b).and_then(|()| self.store64(a, CONTEXT)),
+            "hipCtxGetCurrent" => self.store64(a, CONTEXT),
+            "hipCtxPopCurrent" => {
+                self.offer64(a, CONTEXT);
+                Ok(())
+            }
+            "hipCtxSetCurrent" | "hipCtxPushCurrent" | "hipCtxDestroy" => {
+                require(a == CONTEXT || a == 0, Status::InvalidContext)
+            }
+            // AMD GPUs have nothing to configure here: no preference, and four-byte banks.
+            "hipDeviceGetCacheConfig" => self.store32(a, 0),
+            "hipDeviceGetSharedMemConfig" => self.store32(a, 1),
+            "hipDeviceSetCacheConfig"
+            | "hipDeviceSetSharedMemConfig"
+            | "hipFuncSetCacheConfig"
+            | "hipFuncSetSharedMemConfig"
+            | "hipProfilerStart"
+            | "hipProfilerStop" => Ok(()),
+            _ => return None,
+        })
+    }
+
+    fn properties(&mut self, out: u64, device: u64, layout: Layout) -> Result {
+        check_device(device)?;
+        let target = self.machine.code.target().unwrap_or(Target::ALL[0]);
+        self.store(out, &properties::structure(layout, target))
+    }
+
+    fn attribute(&mut self, out: u64, number: u32, device: u64) -> Result {
+        check_device(device)?;
+        self.store32(out, properties::attribute(number).ok_or(Status::InvalidValue)?)
+    }
+
+    fn device_text(&mut self, out: u64, room: i32, device: u64, text: &str) -> Result {
+        check_device(device)?;
+        require(room > 0, Status::InvalidValue)?;
+        self.store(out, &[&text.as_bytes()[..text.len().min(room as usize - 1)], &[0]].concat())
+    }
+
+    fn limit(&mut self, which: u32) -> Result<&mut u64> {
+        self.runtime.settings.limits.get_mut(which as usize).ok_or(Status::UnsupportedLimit)
+    }
+
+    fn set_limit(&mut self, which: u32, value: u64) -> Result {
+        require(which as usize != LIMIT_STACK_SIZE || value <= MAX_STACK, Status::InvalidValue)?;
+        self.limit(which).map(|limit| *limit = value)
+    }
+
+    fn reset(&mut self) {
+        let allocations = self.machine.memory.allocations();
+        let theirs =
+            allocations.filter(|found| found.kind.is_heap() || found.kind == Kind::Registered);
+        for start in theirs.map(|allocation| allocation.start).collect::<Vec<_>>() {
+            self.after_all_streams(Work::Free(start));
+        }
+        self.wait_for_device();
+        self.runtime.settings = Settings::default();
+    }
+}

@@ -1,0 +1,234 @@
+//! The HIP runtime API.
+//!
+//! A call arrives as the words that the x86-64 calling convention makes of its arguments. The
+//! upper half of a 32-bit argument is garbage, a `dim3` takes two words, and a larger structure
+//! starts at the first stack word. Each subject has a table of the calls that it answers.
+
+mod copy;
+mod device;
+mod graph;
+mod launch;
+mod memory;
+mod module;
+mod properties;
+mod status;
+mod stream;
+
+use std::collections::{BTreeSet, HashMap};
+
+use nix::unistd::Pid;
+
+use super::machine::Machine;
+use super::memory::Kind;
+use super::streams::{StreamId, Ticket};
+use super::wire::{Action, Request, Words};
+use status::Status;
+
+type Result<T = ()> = std::result::Result<T, Status>;
+
+/// What the runtime remembers for a process.
+#[derive(Default)]
+pub struct Runtime {
+    /// The process, and the major version of HIP that its program was built for.
+    program: Option<(Pid, u64)>,
+    handles_made: u64,
+    settings: device::Settings,
+    modules: module::Modules,
+    streams: stream::Handles,
+    graphs: graph::Graphs,
+    strings: HashMap<&'static str, u64>,
+    /// The complaints that have been made, each only once.
+    said: BTreeSet<String>,
+}
+
+/// What the runtime remembers for a thread.
+#[derive(Default)]
+pub struct Thread {
+    last_error: Option<Status>,
+    own_stream: Option<StreamId>,
+    /// From `<<<...>>>`. They nest when a kernel's argument launches another.
+    configurations: Vec<Words>,
+}
+
+/// What a call does in the program, and what must happen first.
+#[derive(Default)]
+pub struct Answer {
+    pub actions: Vec<Action>,
+    after: Vec<Ticket>,
+    awaits_debugger: bool,
+}
+
+impl Answer {
+    pub fn is_due(&self, machine: &Machine) -> bool {
+        self.after.iter().all(|&ticket| machine.streams.is_finished(ticket))
+            && !(self.awaits_debugger && machine.awaits_debugger())
+    }
+}
+
+/// A call in the making.
+struct Call<'a> {
+    name: &'a str,
+    /// It is a `_spt` variant, for which the default stream is the thread's own.
+    is_per_thread: bool,
+    runtime: &'a mut Runtime,
+    thread: &'a mut Thread,
+    machine: &'a mut Machine,
+    answer: Answer,
+}
+
+impl Runtime {
+    pub fn start(&mut self, pid: Pid, hip_version: u64) {
+        self.program = Some((pid, hip_version));
+    }
+
+    pub fn is_started(&self) -> bool {
+        self.program.is_some()
+    }
+
+    pub fn call(
+        &mut self,
+        request: &Request<'_>,
+        thread: &mut Thread,
+        machine: &mut Machine,
+    ) -> Answer {
+        log::trace!("{}{:#x?}", request.name, &request.words[..4]);
+        let plain = request.name.strip_suffix("_spt");
+        let (name, is_per_thread) = (plain.unwrap_or(request.name), plain.is_some());
+        let mut call =
+            Call { name, is_per_thread, runtime: self, thread, machine, answer: Answer::default() };
+        let value =
+            call.value_call(request.words).unwrap_or_else(|| call.status_call(request.words));
+        call.answer.actions.push(Action::Return(value));
+        call.answer
+    }
+}
+
+impl Call<'_> {
+    /// The calls that return something other than their own status.
+    fn value_call(&mut self, [a, b, c, d, e, f, ..]: Words) -> Option<u64> {
+        Some(match self.name {
+            "hipGetLastError" | "hipExtGetLastError" => Status::code(self.thread.last_error.take()),
+            "hipPeekAtLastError" => Status::code(self.thread.last_error),
+            "hipGetErrorName" => self.intern(status::describe(a as u32).0),
+            "hipGetErrorString" => self.error_string(a as u32),
+            "hipGetStreamDeviceId" => 0,
+            "hipCreateChannelDesc" => {
+                let fields = [b, c, d, e, f].map(|field| (field as u32).to_le_bytes());
+                self.store(a, fields.as_flattened()).map_or(0, |()| a)
+            }
+            "__hipRegisterFatBinary" => self.register_fat_binary(a),
+            "__gnu_f2h_ieee" => half::f16::from_f32(f32::from_bits(a as u32)).to_bits().into(),
+            "__gnu_h2f_ieee" => half::f16::from_bits(a as u16).to_f32().to_bits().into(),
+            // These return strings, which a status must not be taken for.
+            "hipApiName"
+            | "hipGetCmdName"
+            | "hipKernelNameRef"
+            | "hipKernelNameRefByPtr"
+            | "hiprtcGetErrorString"
+            | "amd_dbgapi_get_build_name"
+            | "amd_dbgapi_get_git_hash" => {
+                self.unsupported(self.name);
+                self.intern("not supported")
+            }
+            _ => return None,
+        })
+    }
+
+    fn status_call(&mut self, words: Words) -> u64 {
+        let tables = [
+            Self::launch_call,
+            Self::copy_call,
+            Self::memory_call,
+            Self::stream_call,
+            Self::module_call,
+            Self::device_call,
+            Self::graph_call,
+        ];
+        let result = tables.into_iter().find_map(|table| table(self, words));
+        let error = result.unwrap_or_else(|| Err(self.unsupported(self.name))).err();
+        if error.is_some_and(|error| error != Status::NotReady) {
+            self.thread.last_error = error;
+        }
+        Status::code(error)
+    }
+
+    /// HIP 5 describes an error by its name.
+    fn error_string(&mut self, code: u32) -> u64 {
+        let (name, text) = status::describe(code);
+        self.intern(if self.is_hip5() { name } else { text })
+    }
+
+    fn is_hip5(&self) -> bool {
+        matches!(self.runtime.program, Some((_, 5)))
+    }
+
+    fn unsupported(&mut self, what: &str) -> Status {
+        self.refuse(Status::NotSupported, format!("the software GPU does not support {what}"))
+    }
+
+    /// Explains a failure on the program's stderr, where a status alone would leave the user
+    /// guessing, or may go unchecked.
+    fn refuse(&mut self, status: Status, why: String) -> Status {
+        const MAX_REMEMBERED: usize = 1000;
+        if !self.runtime.said.contains(&why) {
+            self.machine.complain(&why);
+            if self.runtime.said.len() < MAX_REMEMBERED {
+                self.runtime.said.insert(why);
+            }
+        }
+        status
+    }
+
+    /// A value for an opaque pointer. None is used twice, and none is an address in the program.
+    fn new_handle(&mut self) -> u64 {
+        self.runtime.handles_made += 1;
+        0xffff_a000_0000_0000 + 16 * self.runtime.handles_made
+    }
+
+    /// The address of a C string that lasts.
+    fn intern(&mut self, text: &'static str) -> u64 {
+        let memory = &mut self.machine.memory;
+        *self.runtime.strings.entry(text).or_insert_with(|| {
+            let address = memory.allocate(Kind::Static, text.len() as u64 + 1, 0).unwrap_or(0);
+            memory.write(address, text.as_bytes());
+            address
+        })
+    }
+
+    fn store(&mut self, address: u64, bytes: &[u8]) -> Result {
+        require(address != 0, Status::InvalidValue)?;
+        self.answer.actions.push(Action::Store { address, bytes: bytes.to_vec() });
+        Ok(())
+    }
+
+    fn store32(&mut self, address: u64, value: u32) -> Result {
+        self.store(address, &value.to_le_bytes())
+    }
+
+    fn store64(&mut self, address: u64, value: u64) -> Result {
+        self.store(address, &value.to_le_bytes())
+    }
+
+    /// For results that the caller may do without.
+    fn offer64(&mut self, address: u64, value: u64) {
+        let _ = self.store64(address, value);
+    }
+
+    fn load<const N: usize>(&self, address: u64) -> Result<[u64; N]> {
+        self.machine.memory.program.words(address).ok_or(Status::InvalidValue)
+    }
+
+    fn load_name(&self, address: u64) -> Result<String> {
+        let bytes = self.machine.memory.program.string(address).ok_or(Status::InvalidValue)?;
+        Ok(String::from_utf8_lossy(&bytes).into_owned())
+    }
+}
+
+fn require(condition: bool, otherwise: Status) -> Result {
+    condition.then_some(()).ok_or(otherwise)
+}
+
+/// There is one device.
+fn check_device(ordinal: u64) -> Result {
+    require(ordinal as u32 == 0, Status::InvalidDevice)
+}

@@ -1,0 +1,115 @@
+//! What the device says about itself, as `hipDeviceProp_t` and as attributes.
+
+use crate::gpu::sim::exec::LANES;
+use crate::gpu::sim::memory::CAPACITY;
+use crate::gpu::sim::scheduler::SEATS;
+use crate::isa::amdgpu::target::Target;
+use Value::{Int, Size};
+
+pub const NAME: &str = "wavestub software GPU";
+pub const MAX_BLOCK: u64 = 1024;
+pub const MAX_SHARED: u64 = 64 << 10;
+pub const PITCH_ALIGNMENT: u64 = 256;
+/// The resident waves are presented as so many compute units, each with so many of them.
+pub const PROCESSORS: u64 = SEATS as u64 / PROCESSOR_SEATS;
+pub const PROCESSOR_SEATS: u64 = 32;
+
+/// A wave's clocks count its instructions, and this is the order of their rate.
+const CLOCK_KHZ: u64 = 10_000;
+/// All of `hipDeviceArch_t` but funnel shifts, extended barriers, surfaces and dynamic parallelism.
+const ARCH_FEATURES: u64 = 0b0_1001_0111_1111_1111;
+const INT_MAX: u64 = i32::MAX as u64;
+const ABSENT: u32 = u32::MAX;
+
+/// The layouts of `hipDeviceProp_t`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Layout {
+    Hip5,
+    Hip6,
+}
+
+#[derive(Clone, Copy)]
+enum Value {
+    Int(u64),
+    Size(u64),
+}
+
+/// Each property's attribute number, its offset in each layout, and its value. The rest are zero.
+const PROPERTIES: &[(u32, [u32; 2], Value)] = &[
+    (84, [256, 288], Size(CAPACITY)),           // totalGlobalMem
+    (74, [264, 296], Size(MAX_SHARED)),         // sharedMemPerBlock
+    (75, [ABSENT, 696], Size(MAX_SHARED)),      // sharedMemPerBlockOptin
+    (76, [ABSENT, 640], Size(MAX_SHARED)),      // sharedMemPerMultiprocessor
+    (10002, [376, 1416], Size(MAX_SHARED)),     // maxSharedMemoryPerMultiProcessor
+    (83, [320, 352], Size(INT_MAX)),            // totalConstMem
+    (58, [712, 312], Size(INT_MAX)),            // memPitch
+    (81, [720, 368], Size(PITCH_ALIGNMENT)),    // textureAlignment
+    (82, [728, 376], Size(PITCH_ALIGNMENT)),    // texturePitchAlignment
+    (71, [272, 304], Int(65536)),               // regsPerBlock
+    (72, [ABSENT, 648], Int(65536)),            // regsPerMultiprocessor
+    (87, [276, 308], Int(LANES as u64)),        // warpSize
+    (56, [280, 320], Int(MAX_BLOCK)),           // maxThreadsPerBlock
+    (26, [284, 324], Int(MAX_BLOCK)),           // maxThreadsDim[0]
+    (27, [288, 328], Int(MAX_BLOCK)),           // maxThreadsDim[1]
+    (28, [292, 332], Int(MAX_BLOCK)),           // maxThreadsDim[2]
+    (29, [296, 336], Int(INT_MAX)),             // maxGridSize[0]
+    (30, [300, 340], Int(INT_MAX)),             // maxGridSize[1]
+    (31, [304, 344], Int(INT_MAX)),             // maxGridSize[2]
+    (63, [336, 388], Int(PROCESSORS)),          // multiProcessorCount
+    (10015, [ABSENT, ABSENT], Int(PROCESSORS)), // physicalMultiProcessorCount
+    (57, [344, 624], Int(PROCESSOR_SEATS * LANES as u64)), // maxThreadsPerMultiProcessor
+    (25, [ABSENT, 712], Int(PROCESSOR_SEATS)),  // maxBlocksPerMultiProcessor
+    (5, [308, 348], Int(CLOCK_KHZ)),            // clockRate
+    (10000, [352, 1424], Int(CLOCK_KHZ)),       // clockInstructionRate
+    (10017, [ABSENT, ABSENT], Int(CLOCK_KHZ)),  // wallClockRate
+    (60, [312, 608], Int(1_000_000)),           // memoryClockRate
+    (59, [316, 612], Int(64)),                  // memoryBusWidth
+    (19, [340, 616], Int(1 << 20)),             // l2CacheSize
+    (23, [328, 360], Int(9)),                   // major
+    (ABSENT, [356, 1428], Int(ARCH_FEATURES)),  // arch
+    (8, [360, 576], Int(1)),                    // concurrentKernels
+    (12, [ABSENT, 384], Int(1)),                // deviceOverlap
+    (2, [ABSENT, 600], Int(1)),                 // asyncEngineCount
+    (3, [388, 400], Int(1)),                    // canMapHostMemory
+    (4, [ABSENT, 684], Int(1)),                 // canUseHostPointerForRegisteredMem
+    (90, [ABSENT, 728], Int(1)),                // hostRegisterSupported
+    (15, [ABSENT, 664], Int(1)),                // hostNativeAtomicSupported
+    (85, [ABSENT, 604], Int(1)),                // unifiedAddressing
+    (24, [772, 652], Int(1)),                   // managedMemory
+    (9, [780, 676], Int(1)),                    // concurrentManagedAccess
+    (13, [776, 708], Int(1)),                   // directManagedMemAccessFromHost
+    (88, [ABSENT, 744], Int(1)),                // memoryPoolsSupported
+];
+
+pub fn structure(layout: Layout, target: Target) -> Vec<u8> {
+    const SIZE: [usize; 2] = [792, 1472];
+    const ARCH_NAME: [u32; 2] = [396, 1160];
+    const ARCH_NUMBER: [u32; 2] = [392, ABSENT];
+    let mut bytes = vec![0; SIZE[layout as usize]];
+    let mut put = |offsets: [u32; 2], value: &[u8]| {
+        if offsets[layout as usize] != ABSENT {
+            bytes[offsets[layout as usize] as usize..][..value.len()].copy_from_slice(value);
+        }
+    };
+    put([0, 0], NAME.as_bytes());
+    put(ARCH_NAME, target.name().as_bytes());
+    let number: u32 = match target {
+        Target::Gfx906 => 906,
+        Target::Gfx90a => 910,
+    };
+    put(ARCH_NUMBER, &number.to_le_bytes());
+    for &(_, offsets, value) in PROPERTIES {
+        match value {
+            Int(value) => put(offsets, &(value as u32).to_le_bytes()),
+            Size(value) => put(offsets, &value.to_le_bytes()),
+        }
+    }
+    bytes
+}
+
+/// `None` if there is no such `hipDeviceAttribute_t`.
+pub fn attribute(number: u32) -> Option<u32> {
+    let listed = PROPERTIES.iter().find(|(attribute, ..)| *attribute == number);
+    let value = listed.map_or(0, |&(_, _, Int(value) | Size(value))| value.min(INT_MAX) as u32);
+    matches!(number, 0..=91 | 10_000..=10_018).then_some(value)
+}

@@ -1,0 +1,224 @@
+//! Calls about streams and events, and how other calls queue work and wait for it.
+
+use std::cell::Cell;
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::time::Instant;
+
+use super::{Call, Result, Status, require};
+use crate::gpu::sim::streams::{Callback, StreamId, Ticket, Work};
+use crate::gpu::sim::wire::{Action, Words};
+
+const LEGACY_STREAM: u64 = 1;
+const PER_THREAD_STREAM: u64 = 2;
+const NON_BLOCKING: u32 = 1;
+const DISABLE_TIMING: u32 = 2;
+/// The least and the greatest priority. Neither has any effect.
+const PRIORITIES: [i32; 2] = [1, -1];
+/// A call that queues work waits while there is more than this.
+const MAX_QUEUED: usize = 4096;
+
+#[derive(Default)]
+pub struct Handles {
+    streams: HashMap<u64, Stream>,
+    events: HashMap<u64, Event>,
+    has_callback_thread: bool,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Stream {
+    flags: u32,
+    priority: i32,
+}
+
+#[derive(Clone)]
+struct Event {
+    flags: u32,
+    record: Option<Record>,
+}
+
+#[derive(Clone)]
+enum Record {
+    Queued {
+        ticket: Ticket,
+        time: Rc<Cell<Option<Instant>>>,
+    },
+    /// In the capture with this id.
+    Captured(u64),
+}
+
+impl Call<'_> {
+    pub(super) fn stream_call(&mut self, [a, b, c, ..]: Words) -> Option<Result> {
+        Some(match self.name {
+            "hipStreamCreate" | "hipExtStreamCreateWithCUMask" => self.create_stream(a, 0, 0),
+            "hipStreamCreateWithFlags" => self.create_stream(a, b as u32, 0),
+            "hipStreamCreateWithPriority" => self.create_stream(a, b as u32, c as i32),
+            "hipStreamDestroy" => {
+                self.runtime.streams.streams.remove(&a).map(drop).ok_or(Status::InvalidHandle)
+            }
+            "hipStreamGetFlags" => self.settings(a).and_then(|found| self.store32(b, found.flags)),
+            "hipStreamGetPriority" => {
+                self.settings(a).and_then(|found| self.store32(b, found.priority as u32))
+            }
+            "hipStreamGetDevice" => self.stream(a).and_then(|_| self.store32(b, 0)),
+            "hipDeviceGetStreamPriorityRange" => {
+                for (out, priority) in [a, b].into_iter().zip(PRIORITIES) {
+                    let _ = self.store32(out, priority as u32);
+                }
+                Ok(())
+            }
+            "hipStreamSynchronize" => self.wait_for_stream(a),
+            "hipStreamQuery" => {
+                self.ahead_of(a).and_then(|work| require(work.is_empty(), Status::NotReady))
+            }
+            "hipStreamWaitEvent" => self.order_after_event(a, b),
+            "hipStreamAddCallback" => self.add_callback(a, b, [a, 0, c]),
+            "hipLaunchHostFunc" => self.add_callback(a, b, [c, 0, 0]),
+            "hipEventCreate" => self.create_event(a, 0),
+            "hipEventCreateWithFlags" => self.create_event(a, b as u32),
+            "hipEventDestroy" => {
+                self.runtime.streams.events.remove(&a).map(drop).ok_or(Status::InvalidHandle)
+            }
+            "hipEventRecord" | "hipEventRecordWithFlags" => self.record_event(a, b),
+            "hipEventSynchronize" => self.awaited(a).map(|ticket| self.answer.after.extend(ticket)),
+            "hipEventQuery" => self.awaited(a).and_then(|t| require(t.is_none(), Status::NotReady)),
+            "hipEventElapsedTime" => self.elapsed_time(a, b, c),
+            _ => return None,
+        })
+    }
+
+    fn create_stream(&mut self, out: u64, flags: u32, priority: i32) -> Result {
+        require(out != 0 && flags <= NON_BLOCKING, Status::InvalidValue)?;
+        let handle = self.new_handle();
+        let priority = priority.clamp(PRIORITIES[1], PRIORITIES[0]);
+        self.runtime.streams.streams.insert(handle, Stream { flags, priority });
+        self.store64(out, handle)
+    }
+
+    pub(super) fn stream(&mut self, handle: u64) -> Result<StreamId> {
+        if handle == PER_THREAD_STREAM || handle == 0 && self.is_per_thread {
+            let own = self.thread.own_stream.unwrap_or_else(|| StreamId(self.new_handle()));
+            return Ok(*self.thread.own_stream.insert(own));
+        }
+        if handle == 0 || handle == LEGACY_STREAM {
+            return Ok(StreamId::NULL);
+        }
+        require(self.runtime.streams.streams.contains_key(&handle), Status::InvalidHandle)?;
+        Ok(StreamId(handle))
+    }
+
+    fn settings(&mut self, handle: u64) -> Result<Stream> {
+        self.stream(handle)?;
+        Ok(self.runtime.streams.streams.get(&handle).copied().unwrap_or_default())
+    }
+
+    fn is_blocking(&mut self, handle: u64) -> Result<bool> {
+        Ok(self.settings(handle)?.flags != NON_BLOCKING)
+    }
+
+    /// Queues work in a stream, or adds it to the graph that the stream is capturing.
+    pub(super) fn enqueue(&mut self, handle: u64, work: Work) -> Result {
+        let stream = self.stream(handle)?;
+        match self.runtime.graphs.capturing(stream) {
+            Some((_, graph)) => graph.push(work),
+            None => drop(self.push(handle, work, Vec::new())?),
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, handle: u64, work: Work, after: Vec<Ticket>) -> Result<Ticket> {
+        let (stream, is_blocking) = (self.stream(handle)?, self.is_blocking(handle)?);
+        self.answer.after.extend(self.machine.streams.backlog(MAX_QUEUED));
+        Ok(self.machine.streams.push(stream, is_blocking, work, after))
+    }
+
+    /// Does this once the device is idle, and before the call returns.
+    pub(super) fn after_all_streams(&mut self, work: Work) {
+        let (own, tails) = (StreamId(self.new_handle()), self.machine.streams.tails());
+        self.answer.after.push(self.machine.streams.push(own, false, work, tails));
+    }
+
+    fn ahead_of(&mut self, handle: u64) -> Result<Vec<Ticket>> {
+        require(!self.is_capturing(handle), Status::StreamCaptureUnsupported)?;
+        let (stream, is_blocking) = (self.stream(handle)?, self.is_blocking(handle)?);
+        Ok(self.machine.streams.ahead_of(stream, is_blocking))
+    }
+
+    pub(super) fn wait_for_stream(&mut self, handle: u64) -> Result {
+        self.ahead_of(handle).map(|tickets| self.answer.after.extend(tickets))
+    }
+
+    pub(super) fn wait_for_device(&mut self) {
+        self.answer.after.extend(self.machine.streams.tails());
+    }
+
+    fn add_callback(&mut self, stream: u64, function: u64, arguments: [u64; 3]) -> Result {
+        require(function != 0, Status::InvalidValue)?;
+        self.enqueue(stream, Work::Callback(Callback { function, arguments }))?;
+        if !std::mem::replace(&mut self.runtime.streams.has_callback_thread, true) {
+            self.answer.actions.push(Action::StartCallbackThread);
+        }
+        Ok(())
+    }
+
+    fn create_event(&mut self, out: u64, flags: u32) -> Result {
+        require(out != 0, Status::InvalidValue)?;
+        let handle = self.new_handle();
+        self.runtime.streams.events.insert(handle, Event { flags, record: None });
+        self.store64(out, handle)
+    }
+
+    fn event(&mut self, handle: u64) -> Result<&mut Event> {
+        self.runtime.streams.events.get_mut(&handle).ok_or(Status::InvalidHandle)
+    }
+
+    pub(super) fn record_event(&mut self, event: u64, handle: u64) -> Result {
+        self.event(event)?;
+        let stream = self.stream(handle)?;
+        let record = match self.runtime.graphs.capturing(stream) {
+            Some((capture, _)) => Record::Captured(capture),
+            None => {
+                let time = Rc::default();
+                let ticket = self.push(handle, Work::Stamp(Rc::clone(&time)), Vec::new())?;
+                Record::Queued { ticket, time }
+            }
+        };
+        self.event(event)?.record = Some(record);
+        Ok(())
+    }
+
+    /// What has to finish before an event has happened.
+    fn awaited(&mut self, event: u64) -> Result<Option<Ticket>> {
+        match &self.event(event)?.record {
+            Some(Record::Queued { ticket, time }) => Ok(time.get().is_none().then_some(*ticket)),
+            Some(Record::Captured(_)) => Err(Status::CapturedEvent),
+            None => Ok(None),
+        }
+    }
+
+    fn order_after_event(&mut self, handle: u64, event: u64) -> Result {
+        let stream = self.stream(handle)?;
+        if let Some(Record::Captured(capture)) = self.event(event)?.record {
+            return self.runtime.graphs.join(stream, capture);
+        }
+        let after = self.awaited(event)?.into_iter().collect();
+        self.push(handle, Work::Marker, after).map(drop)
+    }
+
+    fn elapsed_time(&mut self, out: u64, start: u64, end: u64) -> Result {
+        let (start, end) = (self.time(start)?, self.time(end)?);
+        let (start, end) = start.zip(end).ok_or(Status::NotReady)?;
+        let seconds = (end - start).as_secs_f32() - (start - end).as_secs_f32();
+        self.store32(out, (seconds * 1000.0).to_bits())
+    }
+
+    fn time(&mut self, event: u64) -> Result<Option<Instant>> {
+        let event = self.event(event)?;
+        match &event.record {
+            Some(Record::Queued { time, .. }) if event.flags & DISABLE_TIMING == 0 => {
+                Ok(time.get())
+            }
+            _ => Err(Status::InvalidHandle),
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! One process's GPU, apart from how the program and the debugger reach it.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::code::CodeObjects;
+use super::hostcall::Hostcalls;
+use super::memory::{Memory, Transfer};
+use super::scheduler::{Parts, Scheduler};
+use super::streams::{Callback, Streams, Ticket, Work};
+use super::wire::Output;
+use crate::gpu::{CodeId, Event, Resume, Waves};
+use crate::isa;
+
+/// The bytes that are copied or filled in one slice.
+const TRANSFER_SLICE: u64 = 2 << 20;
+/// Waves wait while the program has more text than this still to print.
+const MAX_UNPRINTED: usize = 32 << 20;
+const RUN_ALL: Resume = Resume { waves: Waves::AllBut(Vec::new()), steps: Vec::new() };
+
+/// What is kept only while there is a debugger.
+#[derive(Default)]
+pub struct Debugged {
+    pub events: VecDeque<Event>,
+    /// For each event that waits to be acknowledged, the memory to free then.
+    unacknowledged: VecDeque<Option<u64>>,
+}
+
+pub struct Machine {
+    pub memory: Memory,
+    pub code: CodeObjects,
+    pub streams: Streams,
+    pub scheduler: Scheduler,
+    pub debugged: Option<Debugged>,
+    /// Callbacks whose turn has come.
+    pub callbacks: VecDeque<(Ticket, Callback)>,
+    pub unprinted: Unprinted,
+    /// What a kernel last wrote to stderr, until a stop has been reported.
+    pub last_complaint: Option<String>,
+    hostcalls: Hostcalls,
+    transfers: VecDeque<(Ticket, Transfer)>,
+}
+
+impl Machine {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            memory: Memory::new()?,
+            code: CodeObjects::default(),
+            streams: Streams::default(),
+            scheduler: Scheduler::default(),
+            debugged: None,
+            callbacks: VecDeque::new(),
+            unprinted: Unprinted::default(),
+            last_complaint: None,
+            hostcalls: Hostcalls::default(),
+            transfers: VecDeque::new(),
+        })
+    }
+
+    /// Does one slice of work. Returns whether there is more.
+    pub fn advance(&mut self) -> bool {
+        self.start_ready_work();
+        let mut is_busy = self.move_bytes();
+        if self.unprinted.size < MAX_UNPRINTED {
+            let (scheduler, mut parts) = self.split();
+            is_busy |= scheduler.run(&mut parts);
+        }
+        for ticket in self.scheduler.take_finished() {
+            self.streams.finish(ticket);
+        }
+        for (output, text) in self.hostcalls.take_printed() {
+            if output == Output::Stderr {
+                self.last_complaint = Some(String::from_utf8_lossy(&text).trim_end().into());
+            }
+            self.unprinted.push(output, &text);
+        }
+        if self.debugged.is_none() && self.scheduler.take_event().is_some() {
+            self.scheduler.resume(&RUN_ALL);
+            is_busy = true;
+        }
+        self.start_ready_work() || is_busy
+    }
+
+    fn split(&mut self) -> (&mut Scheduler, Parts<'_>) {
+        let Self { scheduler, memory, code, hostcalls, .. } = self;
+        (scheduler, Parts { memory, code, hostcalls })
+    }
+
+    /// Returns whether there was any.
+    fn start_ready_work(&mut self) -> bool {
+        let mut has_started = false;
+        while self.scheduler.failure().is_none()
+            && let Some((ticket, work)) = self.streams.take_ready()
+        {
+            has_started = true;
+            match work {
+                Work::Marker => self.streams.finish(ticket),
+                Work::Stamp(time) => {
+                    time.set(Some(Instant::now()));
+                    self.streams.finish(ticket);
+                }
+                Work::Free(address) => {
+                    self.memory.free(address);
+                    self.streams.finish(ticket);
+                }
+                Work::Unload(code) => {
+                    self.unload(code);
+                    self.streams.finish(ticket);
+                }
+                Work::Kernel(job) => {
+                    let (scheduler, mut parts) = self.split();
+                    scheduler.begin(ticket, job, &mut parts);
+                }
+                Work::Transfer(transfer) => self.transfers.push_back((ticket, transfer)),
+                Work::Callback(callback) => self.callbacks.push_back((ticket, callback)),
+            }
+        }
+        has_started
+    }
+
+    /// Returns whether there are more to move.
+    fn move_bytes(&mut self) -> bool {
+        let mut budget = TRANSFER_SLICE;
+        while let Some((ticket, transfer)) = self.transfers.front_mut() {
+            match transfer.advance(&mut self.memory, &mut budget) {
+                Ok(false) => return true,
+                Ok(true) => self.streams.finish(*ticket),
+                Err(address) => self.scheduler.fail(format!(
+                    "GPU memory access fault: a queued copy or fill reached {address:#x}, which \
+                     has been freed"
+                )),
+            }
+            self.transfers.pop_front();
+        }
+        false
+    }
+
+    pub fn load(&mut self, image: &Arc<[u8]>) -> isa::Result<CodeId> {
+        let code = self.code.load(image, &mut self.memory)?.describe();
+        let id = code.id;
+        self.announce(Event::CodeLoaded(code), None);
+        Ok(id)
+    }
+
+    pub fn unload(&mut self, id: CodeId) {
+        let memory = self.code.unload(id);
+        self.announce(Event::CodeUnloaded(id), memory);
+    }
+
+    fn announce(&mut self, event: Event, then_free: Option<u64>) {
+        if let Some(debugged) = &mut self.debugged {
+            debugged.events.push_back(event);
+            debugged.unacknowledged.push_back(then_free);
+        } else if let Some(address) = then_free {
+            self.memory.free(address);
+        }
+    }
+
+    /// Returns false if nothing waited for it.
+    pub fn acknowledge(&mut self) -> bool {
+        let oldest = self.debugged.as_mut().and_then(|d| d.unacknowledged.pop_front());
+        if let Some(Some(address)) = oldest {
+            self.memory.free(address);
+        }
+        oldest.is_some()
+    }
+
+    pub fn awaits_debugger(&self) -> bool {
+        self.debugged.as_ref().is_some_and(|debugged| !debugged.unacknowledged.is_empty())
+    }
+
+    /// Says something to the debugger's user, if there is one.
+    pub fn tell_debugger(&mut self, text: String) {
+        if let Some(debugged) = &mut self.debugged {
+            debugged.events.push_back(Event::Message(text));
+        }
+    }
+
+    /// Says something on the program's stderr.
+    pub fn complain(&mut self, text: &str) {
+        self.unprinted.push(Output::Stderr, format!("wavestub: {text}\n").as_bytes());
+    }
+
+    /// Starts being debugged, suspended.
+    pub fn attach(&mut self) {
+        self.debugged = Some(Debugged::default());
+        self.scheduler.suspend();
+        for code in self.code.loaded().map(|code| code.describe()).collect::<Vec<_>>() {
+            self.announce(Event::CodeLoaded(code), None);
+        }
+    }
+
+    pub fn detach(&mut self) {
+        while self.acknowledge() {}
+        self.debugged = None;
+        self.code.texts().for_each(|text| text.clear_breakpoints());
+        self.scheduler.watchpoints.clear();
+        self.scheduler.suspend();
+        self.scheduler.resume(&RUN_ALL);
+    }
+}
+
+/// Text that one of the program's threads has yet to print, in pieces that fit a reply.
+#[derive(Default)]
+pub struct Unprinted {
+    pieces: VecDeque<(Output, Vec<u8>)>,
+    size: usize,
+}
+
+impl Unprinted {
+    const PIECE: usize = super::wire::MAX_PACKET / 4;
+
+    fn push(&mut self, output: Output, text: &[u8]) {
+        self.size += text.len();
+        for chunk in text.chunks(Self::PIECE) {
+            match self.pieces.back_mut() {
+                Some((last, piece)) if *last == output && piece.len() < Self::PIECE => {
+                    piece.extend(chunk);
+                }
+                _ => self.pieces.push_back((output, chunk.to_vec())),
+            }
+        }
+    }
+
+    pub fn pop(&mut self) -> Option<(Output, Vec<u8>)> {
+        self.pieces.pop_front().inspect(|(_, piece)| self.size -= piece.len())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+}

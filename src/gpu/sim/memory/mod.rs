@@ -1,0 +1,302 @@
+//! Global memory: what is allocated where, and who may touch it.
+
+mod arena;
+mod program;
+mod transfer;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::ops::Range;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use super::wire::{ARENA, DEVICE_ONLY, HOST_VISIBLE};
+use arena::Arena;
+pub use program::ProgramMemory;
+pub use transfer::{Source, Transfer};
+
+pub const PAGE: u64 = 4096;
+/// How much device memory a program may allocate. Only pages that it touches cost anything.
+pub const CAPACITY: u64 = 16 << 30;
+/// Allocations of this size or more are aligned to it, as the device's `malloc` requires.
+const HUGE_PAGE: u64 = 2 << 20;
+
+/// Code, the runtime's own blocks, device memory and host memory each have addresses to
+/// themselves, so that where one lands does not depend on the timing of the others.
+const ZONES: [Range<u64>; 4] = [
+    DEVICE_ONLY.start..DEVICE_ONLY.start + (3 << 30),
+    DEVICE_ONLY.start + (3 << 30)..DEVICE_ONLY.start + (4 << 30),
+    DEVICE_ONLY.start + (4 << 30)..DEVICE_ONLY.end,
+    HOST_VISIBLE,
+];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    /// A loaded code object, of which so many leading bytes are read-only to waves.
+    Code {
+        read_only: u64,
+    },
+    /// Kernel arguments and the like.
+    Runtime,
+    Device,
+    Pinned,
+    Managed,
+    /// What the runtime itself keeps for host code: its strings and `__managed__` variables.
+    Static,
+    /// The program's own memory, outside the arena.
+    Registered,
+}
+
+impl Kind {
+    fn zone(self) -> usize {
+        match self {
+            Self::Code { .. } => 0,
+            Self::Runtime => 1,
+            Self::Device => 2,
+            _ => 3,
+        }
+    }
+
+    /// Whether the program allocated it, and so may free it.
+    pub fn is_heap(self) -> bool {
+        matches!(self, Self::Device | Self::Pinned | Self::Managed)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Allocation {
+    pub start: u64,
+    /// As asked for. Waves can reach the rest of the last page too.
+    pub size: u64,
+    pub kind: Kind,
+    /// The flags of the call that made it.
+    pub flags: u32,
+}
+
+impl Allocation {
+    pub fn end(&self) -> u64 {
+        self.start + self.size
+    }
+
+    fn pages(&self) -> Range<u64> {
+        self.start / PAGE * PAGE..self.end().next_multiple_of(PAGE)
+    }
+}
+
+/// An allocation's pages.
+#[derive(Clone, Copy, Default)]
+struct Span {
+    start: u64,
+    writable_from: u64,
+    end: u64,
+}
+
+pub struct Memory {
+    arena: Arena,
+    pub program: ProgramMemory,
+    allocations: BTreeMap<u64, Allocation>,
+    /// Where each zone's next search starts. Freed addresses are reused as late as possible, so
+    /// that a stale pointer faults.
+    cursors: [u64; ZONES.len()],
+    device_bytes: u64,
+    /// The spans that were last looked up, newest first.
+    recent: [Span; 6],
+}
+
+impl Memory {
+    pub fn new() -> io::Result<Self> {
+        Ok(Self {
+            arena: Arena::new()?,
+            program: ProgramMemory::default(),
+            allocations: BTreeMap::new(),
+            cursors: ZONES.map(|zone| zone.start),
+            device_bytes: 0,
+            recent: Default::default(),
+        })
+    }
+
+    pub fn arena_file(&self) -> BorrowedFd<'_> {
+        self.arena.as_fd()
+    }
+
+    pub fn available(&self) -> u64 {
+        CAPACITY - self.device_bytes
+    }
+
+    /// Returns zeroed pages with an unmapped one on either side.
+    pub fn allocate(&mut self, kind: Kind, size: u64, flags: u32) -> Option<u64> {
+        let limit = if kind == Kind::Device { self.available() } else { CAPACITY };
+        if size == 0 || size > limit {
+            return None;
+        }
+        let zone = &ZONES[kind.zone()];
+        let gap = |from| self.find_gap(from..zone.end, size);
+        let start = gap(self.cursors[kind.zone()]).or_else(|| gap(zone.start))?;
+        let allocation = Allocation { start, size, kind, flags };
+        self.cursors[kind.zone()] = allocation.pages().end + PAGE;
+        self.device_bytes += if kind == Kind::Device { size } else { 0 };
+        self.allocations.insert(start, allocation);
+        Some(start)
+    }
+
+    fn find_gap(&self, within: Range<u64>, size: u64) -> Option<u64> {
+        let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
+        let needed = size.next_multiple_of(PAGE) + PAGE;
+        let mut start = within.start.next_multiple_of(alignment);
+        for taken in self.allocations.range(within.clone()).map(|(_, taken)| taken.pages()) {
+            if start + needed <= taken.start {
+                break;
+            }
+            start = start.max((taken.end + PAGE).next_multiple_of(alignment));
+        }
+        (start + needed <= within.end).then_some(start)
+    }
+
+    /// Lets waves reach some of the program's own memory, unless they already can.
+    pub fn register(&mut self, range: Range<u64>, flags: u32) -> bool {
+        let is_free = !self.overlaps(&range);
+        if is_free {
+            let (start, size) = (range.start, range.end - range.start);
+            self.allocations
+                .insert(start, Allocation { start, size, kind: Kind::Registered, flags });
+        }
+        is_free
+    }
+
+    /// Whether any of these addresses is in the arena or registered.
+    pub fn overlaps(&self, range: &Range<u64>) -> bool {
+        let last = self.allocations.range(..range.end).next_back();
+        (range.start < ARENA.end && ARENA.start < range.end)
+            || last.is_some_and(|(_, allocation)| range.start < allocation.end())
+    }
+
+    pub fn free(&mut self, start: u64) {
+        let Some(allocation) = self.allocations.remove(&start) else { return };
+        self.recent = Default::default();
+        self.device_bytes -= if allocation.kind == Kind::Device { allocation.size } else { 0 };
+        if allocation.kind != Kind::Registered {
+            self.arena.release(allocation.pages());
+        }
+    }
+
+    pub fn allocations(&self) -> impl Iterator<Item = &Allocation> {
+        self.allocations.values()
+    }
+
+    /// The allocation that holds this byte, by its exact size.
+    pub fn find(&self, address: u64) -> Option<Allocation> {
+        let (_, allocation) = self.allocations.range(..=address).next_back()?;
+        (address < allocation.end()).then_some(*allocation)
+    }
+
+    #[inline]
+    fn span(&mut self, address: u64) -> Option<Span> {
+        let known = self.recent.iter().find(|span| span.start <= address && address < span.end);
+        known.copied().or_else(|| self.look_up(address))
+    }
+
+    #[cold]
+    fn look_up(&mut self, address: u64) -> Option<Span> {
+        let (_, allocation) = self.allocations.range(..=address | (PAGE - 1)).next_back()?;
+        let Range { start, end } = Some(allocation.pages()).filter(|p| p.contains(&address))?;
+        let read_only = if let Kind::Code { read_only } = allocation.kind { read_only } else { 0 };
+        self.recent.rotate_right(1);
+        self.recent[0] = Span { start, writable_from: start + read_only, end };
+        Some(self.recent[0])
+    }
+
+    /// How many bytes from this address on lie in one allocation's pages.
+    #[inline]
+    pub fn mapped(&mut self, address: u64) -> u64 {
+        self.span(address).map_or(0, |span| span.end - address)
+    }
+
+    /// Whether waves may store to the whole range.
+    #[inline]
+    pub fn is_writable(&mut self, address: u64, size: usize) -> bool {
+        let fits = |span: Span| span.writable_from <= address && size as u64 <= span.end - address;
+        self.span(address).is_some_and(fits)
+            && (ARENA.contains(&address) || self.program.read(address, &mut vec![0; size]))
+    }
+
+    /// Reads what waves can read, whole or not at all.
+    #[inline]
+    pub fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
+        if self.mapped(address) < buffer.len().max(1) as u64 {
+            return false;
+        }
+        if !ARENA.contains(&address) {
+            return self.program.read(address, buffer);
+        }
+        self.arena.read(address, buffer);
+        true
+    }
+
+    /// Writes what waves can read, even where they may not write.
+    #[inline]
+    pub fn write(&mut self, address: u64, data: &[u8]) -> bool {
+        if self.mapped(address) < data.len().max(1) as u64 {
+            return false;
+        }
+        if !ARENA.contains(&address) {
+            return self.program.write(address, data);
+        }
+        self.arena.write(address, data);
+        true
+    }
+
+    /// Changes a writable value of 4 or 8 bytes and returns the old one. In the arena this is
+    /// atomic with respect to host threads.
+    pub fn update(&mut self, address: u64, size: usize, change: impl Fn(u64) -> u64) -> u64 {
+        if ARENA.contains(&address) && address.is_multiple_of(size as u64) {
+            return self.arena.update(address, size, change);
+        }
+        let mut bytes = [0; 8];
+        self.read(address, &mut bytes[..size]);
+        let old = u64::from_le_bytes(bytes);
+        self.write(address, &change(old).to_le_bytes()[..size]);
+        old
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::MetadataExt;
+
+    use super::*;
+
+    #[test]
+    fn only_an_allocations_own_pages_can_be_reached() {
+        let mut memory = Memory::new().unwrap();
+        let first = memory.allocate(Kind::Device, 100, 0).unwrap();
+        let second = memory.allocate(Kind::Device, 100, 0).unwrap();
+        assert!(memory.write(first + PAGE - 4, &[1; 4]));
+        assert!(!memory.write(first + PAGE - 2, &[1; 4]));
+        assert!(!memory.read(second - 1, &mut [0]));
+        memory.free(first);
+        assert!(!memory.read(first, &mut [0]));
+        assert_ne!(memory.allocate(Kind::Device, 100, 0), Some(first));
+    }
+
+    #[test]
+    fn addresses_are_reused_once_they_run_out() {
+        let mut memory = Memory::new().unwrap();
+        let kept = memory.allocate(Kind::Device, 1 << 30, 0).unwrap();
+        for _ in 0..20 {
+            let start = memory.allocate(Kind::Device, 5 << 30, 0).unwrap();
+            assert!(start > kept + (1 << 30) && start + (5 << 30) < DEVICE_ONLY.end);
+            memory.free(start);
+        }
+        assert_eq!(memory.allocate(Kind::Device, CAPACITY, 0), None);
+    }
+
+    #[test]
+    fn freed_memory_goes_back_to_the_system() {
+        let mut memory = Memory::new().unwrap();
+        let file = std::fs::File::from(memory.arena_file().try_clone_to_owned().unwrap());
+        let start = memory.allocate(Kind::Pinned, 1 << 20, 0).unwrap();
+        assert!(memory.write(start, &vec![1; 1 << 20]));
+        assert!(file.metadata().unwrap().blocks() >= 2048);
+        memory.free(start);
+        assert_eq!(file.metadata().unwrap().blocks(), 0);
+    }
+}

@@ -1,0 +1,63 @@
+//! The program's own memory.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+
+use super::PAGE;
+
+/// No name or path that a HIP call takes is longer.
+const MAX_STRING: usize = 1 << 20;
+
+/// The `/proc/self/mem` that the program opened and sent. Unlike one that the server opened, it
+/// works for a process that is neither traced by us nor our descendant.
+#[derive(Default)]
+pub struct ProgramMemory(Option<File>);
+
+impl ProgramMemory {
+    pub fn new(file: File) -> Self {
+        Self(Some(file))
+    }
+
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> bool {
+        self.0.as_ref().is_some_and(|file| file.read_exact_at(buffer, address).is_ok())
+    }
+
+    pub fn write(&self, address: u64, data: &[u8]) -> bool {
+        self.0.as_ref().is_some_and(|file| file.write_all_at(data, address).is_ok())
+    }
+
+    /// Reads up to `size` bytes, as far as they are mapped.
+    pub fn read_some(&self, address: u64, size: usize) -> Vec<u8> {
+        let mut bytes = vec![0; size];
+        let mut done = 0;
+        while let Some(file) = &self.0
+            && let Ok(count @ 1..) = file.read_at(&mut bytes[done..], address + done as u64)
+        {
+            done += count;
+        }
+        bytes.truncate(done);
+        bytes
+    }
+
+    pub fn words<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
+        let mut words = [[0; 8]; N];
+        self.read(address, words.as_flattened_mut()).then(|| words.map(u64::from_le_bytes))
+    }
+
+    /// A C string, without its terminator.
+    pub fn string(&self, address: u64) -> Option<Vec<u8>> {
+        let mut text = Vec::new();
+        while text.len() < MAX_STRING {
+            let piece = self.read_some(address + text.len() as u64, PAGE as usize);
+            if let Some(end) = piece.iter().position(|&byte| byte == 0) {
+                text.extend(&piece[..end]);
+                return Some(text);
+            }
+            if piece.is_empty() {
+                break;
+            }
+            text.extend(piece);
+        }
+        None
+    }
+}

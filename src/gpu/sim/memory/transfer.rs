@@ -1,0 +1,75 @@
+//! Copies and fills that the device makes by itself, a piece at a time.
+
+use super::Memory;
+use crate::gpu::sim::wire::{ARENA, Extent, Rows};
+
+/// The most bytes moved at once. Every pattern's size divides it.
+const PIECE: u64 = 64 << 10;
+/// What a piece costs beyond its bytes, so that many short rows count as work too.
+const OVERHEAD: u64 = 256;
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    Rows(Rows),
+    /// Repeated along each row.
+    Pattern(Vec<u8>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Transfer {
+    to: Rows,
+    from: Source,
+    extent: Extent,
+    row: u64,
+    column: u64,
+}
+
+impl Transfer {
+    pub fn new(to: Rows, from: Source, extent: Extent) -> Self {
+        Self { to, from, extent, row: 0, column: 0 }
+    }
+
+    /// Goes on while `budget`, in bytes, lasts. Returns whether it has finished, or else an
+    /// address that is no longer there.
+    pub fn advance(&mut self, memory: &mut Memory, budget: &mut u64) -> Result<bool, u64> {
+        let mut buffer = Vec::new();
+        while self.row < self.extent.height * self.extent.depth {
+            if *budget == 0 {
+                return Ok(false);
+            }
+            let size = PIECE.min(self.extent.width - self.column);
+            match &self.from {
+                Source::Rows(rows) => {
+                    buffer.resize(size as usize, 0);
+                    read(memory, rows.row(self.extent, self.row) + self.column, &mut buffer)?;
+                }
+                Source::Pattern(pattern) => buffer = pattern.repeat(size as usize / pattern.len()),
+            }
+            write(memory, self.to.row(self.extent, self.row) + self.column, &buffer)?;
+            *budget = budget.saturating_sub(size + OVERHEAD);
+            self.column += size;
+            if self.column == self.extent.width {
+                (self.row, self.column) = (self.row + 1, 0);
+            }
+        }
+        Ok(true)
+    }
+}
+
+fn read(memory: &mut Memory, address: u64, buffer: &mut [u8]) -> Result<(), u64> {
+    let done = if ARENA.contains(&address) {
+        memory.read(address, buffer)
+    } else {
+        memory.program.read(address, buffer)
+    };
+    done.then_some(()).ok_or(address)
+}
+
+fn write(memory: &mut Memory, address: u64, data: &[u8]) -> Result<(), u64> {
+    let done = if ARENA.contains(&address) {
+        memory.write(address, data)
+    } else {
+        memory.program.write(address, data)
+    };
+    done.then_some(()).ok_or(address)
+}

@@ -1,0 +1,100 @@
+//! Gets the stand-in into programs, and knows which processes have it.
+
+use std::cell::RefCell;
+use std::ffi::OsString;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::fd::AsRawFd;
+use std::time::Duration;
+
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
+
+use super::wire::SOCKET_VARIABLE;
+use crate::gpu::Wakeups;
+
+macro_rules! built {
+    ($($name:literal),*) => {
+        [$(($name, include_bytes!(concat!(env!("OUT_DIR"), "/", $name)))),*]
+    };
+}
+
+/// What `build.rs` made. The loader looks for no file whose soname it has already loaded, so these
+/// take the real library's place wherever that is, or is not.
+static LIBRARIES: [(&str, &[u8]); 3] =
+    built!["libwavestub-hip.so", "libamdhip64.so.5", "libamdhip64.so.6"];
+
+const PRELOAD_VARIABLE: &str = "LD_PRELOAD";
+/// How often to wake while the server stays only for processes that have not connected.
+const HEIR_CHECK: Duration = Duration::from_millis(200);
+
+pub struct Preload {
+    files: Vec<File>,
+    socket: String,
+    /// Processes that were found to have our environment.
+    heirs: RefCell<Vec<u32>>,
+}
+
+impl Preload {
+    pub fn new(socket: &str) -> io::Result<Self> {
+        let files = LIBRARIES.iter().map(|(name, bytes)| sealed_file(name, bytes));
+        let files = files.collect::<io::Result<_>>()?;
+        Ok(Self { files, socket: socket.into(), heirs: RefCell::default() })
+    }
+
+    /// The user's own preloads stay first, so that those which wrap HIP calls still see them.
+    pub fn environment(&self, inherited: &[(OsString, OsString)]) -> Vec<(OsString, OsString)> {
+        let theirs = inherited.iter().rfind(|(name, _)| name == PRELOAD_VARIABLE);
+        let mut list = theirs.map(|(_, value)| value.clone()).unwrap_or_default();
+        for file in &self.files {
+            if !list.is_empty() {
+                list.push(":");
+            }
+            // Not `/proc/self`: gdb opens these too, and children need inherit no descriptor.
+            list.push(format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd()));
+        }
+        vec![(PRELOAD_VARIABLE.into(), list), (SOCKET_VARIABLE.into(), self.socket.clone().into())]
+    }
+
+    /// Whether a process lives that has our environment, and so may yet call on us.
+    pub fn has_heirs(&self) -> bool {
+        let mut heirs = self.heirs.borrow_mut();
+        // Known ones are not read again, since an environment reads as empty during `exec`.
+        heirs.retain(|&pid| is_alive(pid));
+        if heirs.is_empty() {
+            let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+            let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+            heirs.extend(pids.filter(|&pid| self.is_heir(pid)));
+        }
+        !heirs.is_empty()
+    }
+
+    pub fn wakeups(&self, wakeups: &mut Wakeups<'_>) {
+        let mut heirs = self.heirs.borrow_mut();
+        if !heirs.is_empty() {
+            wakeups.no_later_than(HEIR_CHECK);
+            heirs.retain(|&pid| is_alive(pid));
+        }
+    }
+
+    fn is_heir(&self, pid: u32) -> bool {
+        let ours = format!("{SOCKET_VARIABLE}={}", self.socket);
+        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+        environment.split(|&byte| byte == 0).any(|entry| entry == ours.as_bytes())
+    }
+}
+
+fn is_alive(pid: u32) -> bool {
+    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
+    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
+    !matches!(after_name.get(1), None | Some(b'Z' | b'X'))
+}
+
+fn sealed_file(name: &str, bytes: &[u8]) -> io::Result<File> {
+    let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
+    let mut file = File::from(memfd_create(name, flags)?);
+    file.write_all(bytes)?;
+    let seals = SealFlag::F_SEAL_WRITE | SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW;
+    fcntl(&file, FcntlArg::F_ADD_SEALS(seals))?;
+    Ok(file)
+}

@@ -1,0 +1,293 @@
+//! One process that uses the software GPU: its threads' calls, and when each gets its answer.
+
+use std::cell::{RefCell, RefMut};
+use std::collections::BTreeMap;
+use std::io;
+use std::os::fd::{AsFd, OwnedFd};
+use std::time::{Duration, Instant};
+
+use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout};
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use super::hip::{Answer, Runtime, Thread};
+use super::machine::Machine;
+use super::memory::ProgramMemory;
+use super::socket::{Connection, Received};
+use super::streams::{Callback, Ticket};
+use super::wire::{self, Action, Request};
+use crate::gpu::Wakeups;
+
+/// How long a stop, or the end of a wait, is put off so that a kernel's text appears before it.
+/// The thread that would print it may be busy elsewhere, or held by the debugger.
+const PRINT_GRACE: Duration = Duration::from_millis(200);
+/// How long after a failed launch a program has to make a HIP call, in which it then aborts.
+const ABORT_GRACE: Duration = Duration::from_secs(2);
+/// More than any request needs.
+const REQUEST_SIZE: usize = 512;
+
+pub struct Process {
+    /// Readable when any connection is.
+    epoll: Epoll,
+    state: RefCell<State>,
+}
+
+struct State {
+    pid: Pid,
+    machine: Machine,
+    runtime: Runtime,
+    clients: BTreeMap<u64, Client>,
+    clients_seen: u64,
+    /// The client that said hello, which closes when the process ends or calls `exec`.
+    lifeline: Option<u64>,
+    is_busy: bool,
+    /// When the wait for text to be printed runs out.
+    print_deadline: Option<Instant>,
+    doom: Doom,
+}
+
+/// How far the process is on its way to aborting after a failed launch.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Doom {
+    None,
+    Due(Instant),
+    Sealed,
+}
+
+/// One thread of the program.
+struct Client {
+    connection: Connection,
+    thread: Thread,
+    call: Option<Call>,
+    /// What it does before it listens again.
+    errand: Option<Errand>,
+}
+
+enum Call {
+    Hip(Answer),
+    AwaitCallbacks,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Errand {
+    Print,
+    Callback(Ticket),
+}
+
+impl Process {
+    pub fn new(pid: Pid) -> io::Result<Self> {
+        let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
+        let state = State {
+            pid,
+            machine: Machine::new()?,
+            runtime: Runtime::default(),
+            clients: BTreeMap::new(),
+            clients_seen: 0,
+            lifeline: None,
+            is_busy: false,
+            print_deadline: None,
+            doom: Doom::None,
+        };
+        Ok(Self { epoll, state: RefCell::new(state) })
+    }
+
+    pub fn machine(&self) -> RefMut<'_, Machine> {
+        RefMut::map(self.state.borrow_mut(), |state| &mut state.machine)
+    }
+
+    /// Makes sure that [`Process::serve`] is called again soon.
+    pub fn wake(&self) {
+        self.state.borrow_mut().is_busy = true;
+    }
+
+    pub fn is_debugged(&self) -> bool {
+        self.state.borrow().machine.debugged.is_some()
+    }
+
+    pub fn is_connected(&self) -> bool {
+        !self.state.borrow().clients.is_empty()
+    }
+
+    /// Whether a stop should wait a little, for text that came before it to appear.
+    pub fn is_printing(&self) -> bool {
+        self.state.borrow().is_printing()
+    }
+
+    /// Forgets the program that the process ran.
+    pub fn reset(&self) {
+        let mut state = self.state.borrow_mut();
+        state.clients.clear();
+        state.machine.debugged = None;
+        state.start_afresh();
+    }
+
+    pub fn adopt(&self, connection: Connection) {
+        let mut state = self.state.borrow_mut();
+        state.clients_seen += 1;
+        let id = state.clients_seen;
+        match self.epoll.add(&connection, EpollEvent::new(EpollFlags::EPOLLIN, id)) {
+            Ok(()) => {
+                let client =
+                    Client { connection, thread: Thread::default(), call: None, errand: None };
+                state.clients.insert(id, client);
+            }
+            Err(error) => log::error!("cannot serve a thread of process {}: {error}", state.pid),
+        }
+    }
+
+    pub fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
+        wakeups.readable.push(self.epoll.0.as_fd());
+        let (state, now) = (self.state.borrow(), Instant::now());
+        if state.is_busy {
+            wakeups.no_later_than(Duration::ZERO);
+        }
+        if let Some(deadline) = state.print_deadline.filter(|&deadline| deadline > now) {
+            wakeups.no_later_than(deadline - now);
+        }
+        if let Doom::Due(deadline) = state.doom {
+            wakeups.no_later_than(deadline.saturating_duration_since(now));
+        }
+    }
+
+    /// Takes the calls that have come, runs one slice, and answers what can be answered.
+    pub fn serve(&self) {
+        let mut state = self.state.borrow_mut();
+        let mut events = [EpollEvent::empty(); 32];
+        let count = self.epoll.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
+        for id in events[..count].iter().map(EpollEvent::data) {
+            if !state.receive(id) {
+                state.close(id, &self.epoll);
+            }
+        }
+        state.is_busy = state.lifeline.is_some() && state.machine.advance();
+        state.watch_for_failure();
+        state.answer_all();
+    }
+}
+
+impl State {
+    /// Returns false if the connection should be closed.
+    fn receive(&mut self, id: u64) -> bool {
+        let Some(client) = self.clients.get_mut(&id) else { return true };
+        let mut packet = [0; REQUEST_SIZE];
+        let (size, file) = match client.connection.receive(&mut packet) {
+            Received::Packet { size, file } => (size, file),
+            Received::Nothing => return true,
+            Received::Closed => return false,
+        };
+        let Some(request) = Request::decode(&packet[..size]) else { return false };
+        match (request.name, file) {
+            (wire::HELLO, Some(memory)) => self.greet(id, request.words[0], memory),
+            _ if self.lifeline.is_none() => return false,
+            (wire::CONTINUE, _) => match client.errand.take() {
+                Some(Errand::Print) => self.print_deadline = None,
+                Some(Errand::Callback(ticket)) => self.machine.streams.finish(ticket),
+                None => return false,
+            },
+            (wire::AWAIT_CALLBACKS, _) => client.call = Some(Call::AwaitCallbacks),
+            _ => {
+                let answer = self.runtime.call(&request, &mut client.thread, &mut self.machine);
+                client.call = Some(Call::Hip(answer));
+            }
+        }
+        true
+    }
+
+    fn greet(&mut self, id: u64, hip_version: u64, memory: OwnedFd) {
+        if self.runtime.is_started() {
+            // The process has called `exec`.
+            self.clients.retain(|&other, _| other >= id);
+            self.start_afresh();
+        }
+        self.lifeline = Some(id);
+        self.runtime.start(self.pid, hip_version);
+        self.machine.memory.program = ProgramMemory::new(memory.into());
+        let reply = wire::encode_reply(&[Action::Return(0)]);
+        self.clients[&id].connection.send(&reply, Some(self.machine.memory.arena_file()));
+    }
+
+    fn start_afresh(&mut self) {
+        let was_debugged = self.machine.debugged.is_some();
+        match Machine::new() {
+            Ok(machine) => self.machine = machine,
+            Err(error) => self.machine.scheduler.fail(format!("cannot reset the GPU: {error}")),
+        }
+        if was_debugged {
+            self.machine.attach();
+        }
+        self.runtime = Runtime::default();
+        (self.lifeline, self.print_deadline, self.doom) = (None, None, Doom::None);
+    }
+
+    fn close(&mut self, id: u64, epoll: &Epoll) {
+        if let Some(client) = self.clients.remove(&id) {
+            // Closing is not enough while a child that the server has forked holds a copy.
+            let _ = epoll.delete(&client.connection);
+        }
+        if self.lifeline == Some(id) {
+            (self.lifeline, self.doom) = (None, Doom::Sealed);
+        }
+    }
+
+    /// ROCm aborts the process from a thread of its own. We have none there, so a program that
+    /// makes no further call is sent the signal.
+    fn watch_for_failure(&mut self) {
+        let Some(failure) = self.machine.scheduler.failure().map(str::to_owned) else { return };
+        match self.doom {
+            Doom::None => {
+                self.machine.complain(&failure);
+                self.doom = Doom::Due(Instant::now() + ABORT_GRACE);
+            }
+            Doom::Due(deadline) if deadline <= Instant::now() => {
+                log::error!("aborting process {}: {failure}", self.pid);
+                let _ = kill(self.pid, Signal::SIGABRT);
+                self.doom = Doom::Sealed;
+            }
+            _ => {}
+        }
+    }
+
+    fn is_printing(&self) -> bool {
+        self.print_deadline.is_some_and(|deadline| deadline > Instant::now())
+    }
+
+    fn answer_all(&mut self) {
+        if !self.machine.unprinted.is_empty() {
+            self.print_deadline.get_or_insert_with(|| Instant::now() + PRINT_GRACE);
+        }
+        let has_printer = self.clients.values().any(|client| client.errand == Some(Errand::Print));
+        let mut must_wait = has_printer && self.is_printing();
+        for client in self.clients.values_mut() {
+            if must_wait || client.call.is_none() || client.errand.is_some() {
+                continue;
+            }
+            let actions = if let Some((output, text)) = self.machine.unprinted.pop() {
+                (client.errand, must_wait, self.is_busy) = (Some(Errand::Print), true, true);
+                vec![Action::Print { output, text }]
+            } else if self.doom != Doom::None {
+                (client.call, self.doom) = (None, Doom::Sealed);
+                vec![Action::Abort]
+            } else {
+                let Some(actions) = client.proceed(&mut self.machine) else { continue };
+                actions
+            };
+            client.connection.send(&wire::encode_reply(&actions), None);
+        }
+    }
+}
+
+impl Client {
+    /// What its call should do next, if it need wait no longer.
+    fn proceed(&mut self, machine: &mut Machine) -> Option<Vec<Action>> {
+        if let Some(Call::AwaitCallbacks) = self.call {
+            let (ticket, Callback { function, arguments }) = machine.callbacks.pop_front()?;
+            self.errand = Some(Errand::Callback(ticket));
+            return Some(vec![Action::Call { function, arguments }]);
+        }
+        let is_due = |call: &mut Call| matches!(call, Call::Hip(answer) if answer.is_due(machine));
+        match self.call.take_if(is_due)? {
+            Call::Hip(answer) => Some(answer.actions),
+            Call::AwaitCallbacks => None,
+        }
+    }
+}

@@ -1,0 +1,255 @@
+//! A resident block, and what becomes of each of its waves when it gets a turn.
+
+use super::dispatch::Dispatch;
+use super::watch::{Bus, Watchpoint};
+use crate::gpu::sim::code::CodeObjects;
+use crate::gpu::sim::exec::{self, Flow, Wave};
+use crate::gpu::sim::memory::Memory;
+use crate::gpu::{Fault, FaultKind, Reason, Step, Stop};
+use crate::isa::{self, LaneMask, WaveId, WaveInfo};
+
+const DEBUG_TRAP: u8 = 3;
+/// The size of `s_trap`.
+const TRAP_SIZE: u64 = 4;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum State {
+    Ready,
+    /// Its PC shows the `s_barrier`; `next` follows it.
+    AtBarrier {
+        next: u64,
+    },
+    /// It has reported a debug trap, and goes on after it.
+    Trapped,
+    Faulted(Fault),
+    Ended,
+}
+
+pub struct Resident {
+    pub info: WaveInfo,
+    pub wave: Wave,
+    pub state: State,
+    /// It may not run before the next resume: it was left out, or has a stop to report.
+    pub is_held: bool,
+    pub step: Option<Step>,
+    /// A breakpoint at its PC has been reported.
+    passes_breakpoint: bool,
+}
+
+pub struct Block {
+    /// Their ids are consecutive. Those that have ended stay until all have.
+    pub waves: Vec<Resident>,
+    pub shared: Vec<u8>,
+    /// Where the launch's arguments are, and their size.
+    pub arguments: (u64, usize),
+}
+
+/// What waves act on.
+pub struct World<'a> {
+    pub memory: &'a mut Memory,
+    pub code: &'a mut CodeObjects,
+    pub watchpoints: &'a [Watchpoint],
+    pub stops: &'a mut Vec<Stop>,
+}
+
+/// Why a wave is not going on with its turn.
+enum Pause {
+    /// It has used its instructions, or jumped to another code object.
+    Interrupted,
+    Flow {
+        flow: Flow,
+        at: u64,
+    },
+    Stop(Vec<Reason>),
+    Fault(Fault),
+}
+
+impl Block {
+    /// The next block of a launch.
+    pub fn start(dispatch: &Dispatch, first_id: u64) -> isa::Result<Self> {
+        let launch = dispatch.describe();
+        let block = launch.grid_dim.position(dispatch.started);
+        let wave = |index: u32| {
+            let wave = Wave::start(&dispatch.start, block, index)?;
+            let info = WaveInfo {
+                id: WaveId(first_id + u64::from(index)),
+                launch: launch.id,
+                entry: launch.entry,
+                grid_dim: launch.grid_dim,
+                block_dim: launch.block_dim,
+                block,
+                index,
+                width: dispatch.job.target.wave_size(),
+                lanes: wave.exec(),
+            };
+            let state = State::Ready;
+            Ok(Resident { info, wave, state, is_held: false, step: None, passes_breakpoint: false })
+        };
+        Ok(Self {
+            waves: (0..dispatch.job.waves_per_block() as u32)
+                .map(wave)
+                .collect::<Result<_, _>>()?,
+            shared: vec![0; dispatch.job.shared_size()],
+            arguments: (dispatch.start.kernarg, dispatch.job.arguments.len()),
+        })
+    }
+
+    pub fn info(&self) -> &WaveInfo {
+        &self.waves[0].info
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.waves.iter().all(|wave| wave.state == State::Ended)
+    }
+
+    /// Runs a wave while it can run and has `fuel`, in instructions. Returns whether it gave up
+    /// its turn to wait for something.
+    pub fn run(&mut self, index: usize, fuel: &mut u32, world: &mut World<'_>) -> bool {
+        while *fuel > 0 && self.waves[index].can_run() {
+            let resident = &mut self.waves[index];
+            match resident.advance(&mut self.shared, fuel, world) {
+                Pause::Interrupted => {}
+                Pause::Stop(reasons) => resident.report(reasons, world.stops),
+                Pause::Fault(fault) => resident.fault(fault, world.stops),
+                Pause::Flow { flow: Flow::Trap(id), .. } => resident.trap(id, world.stops),
+                Pause::Flow { flow: Flow::End, .. } => {
+                    resident.end(world.stops);
+                    self.try_barrier(world);
+                }
+                Pause::Flow { flow: Flow::Barrier, at } => {
+                    resident.state = State::AtBarrier { next: resident.wave.pc() };
+                    resident.wave.set_pc(at);
+                    self.try_barrier(world);
+                }
+                Pause::Flow { .. } => {
+                    resident.check_step(world);
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
+    /// Opens the barrier if every wave has arrived or ended.
+    fn try_barrier(&mut self, world: &mut World<'_>) {
+        if self.waves.iter().all(|wave| wave.is_at_barrier() || wave.state == State::Ended) {
+            for resident in &mut self.waves {
+                if let State::AtBarrier { next } = resident.state {
+                    resident.go_on_at(next, world);
+                }
+            }
+        }
+    }
+}
+
+impl Resident {
+    pub fn can_run(&self) -> bool {
+        !self.is_held && matches!(self.state, State::Ready | State::Trapped)
+    }
+
+    pub fn is_at_barrier(&self) -> bool {
+        matches!(self.state, State::AtBarrier { .. })
+    }
+
+    pub fn end(&mut self, stops: &mut Vec<Stop>) {
+        self.state = State::Ended;
+        if self.step.is_some() {
+            self.report([Reason::Ended], stops);
+        }
+    }
+
+    /// The interpreter's inner loop.
+    fn advance(&mut self, shared: &mut [u8], fuel: &mut u32, world: &mut World<'_>) -> Pause {
+        if self.state == State::Trapped {
+            self.go_on_at(self.wave.pc() + TRAP_SIZE, world);
+            return Pause::Interrupted;
+        }
+        let Some(text) = world.code.text_at(self.wave.pc()) else {
+            let text = format!("jump to {:#x}, which is not device code", self.wave.pc());
+            return Pause::Fault(Fault {
+                kind: FaultKind::BadAccess,
+                lanes: self.wave.exec(),
+                text,
+            });
+        };
+        let (memory, watchpoints) = (&mut *world.memory, world.watchpoints);
+        let mut bus = Bus { memory, watchpoints, wave: &self.info, hits: Vec::new() };
+        while *fuel > 0 {
+            let at = self.wave.pc();
+            let Some(slot) = text.slot(at) else { break };
+            if !std::mem::take(&mut self.passes_breakpoint) && text.has_breakpoint(slot) {
+                self.passes_breakpoint = true;
+                return Pause::Stop(vec![Reason::Breakpoint]);
+            }
+            let instruction = match text.instruction(slot, bus.memory) {
+                Ok(instruction) => instruction,
+                Err(error) => return Pause::Fault(bad_instruction(&error)),
+            };
+            *fuel -= 1;
+            match exec::execute(instruction, &mut self.wave, shared, &mut bus) {
+                Ok(Flow::Next) => {}
+                Ok(flow) => return Pause::Flow { flow, at },
+                Err(fault) => return Pause::Fault(fault),
+            }
+            if !bus.hits.is_empty() {
+                let hits = bus.hits.into_iter().map(|(id, lanes)| Reason::Watch { id, lanes });
+                return Pause::Stop(hits.collect());
+            }
+            if self.has_stepped() {
+                self.check_step(world);
+                break;
+            }
+        }
+        Pause::Interrupted
+    }
+
+    /// Completes an instruction that the wave was held in.
+    fn go_on_at(&mut self, next: u64, world: &mut World<'_>) {
+        self.state = State::Ready;
+        self.wave.set_pc(next);
+        self.check_step(world);
+    }
+
+    /// Whether the instruction that it has just executed completes its step.
+    #[inline]
+    fn has_stepped(&self) -> bool {
+        match &self.step {
+            None => false,
+            Some(Step::Instruction) => true,
+            Some(Step::Leave(range)) => !range.contains(&self.wave.pc()),
+        }
+    }
+
+    fn check_step(&mut self, world: &mut World<'_>) {
+        if self.has_stepped() {
+            self.passes_breakpoint = world.code.has_breakpoint(self.wave.pc());
+            self.report([Reason::Stepped], world.stops);
+        }
+    }
+
+    fn trap(&mut self, id: u8, stops: &mut Vec<Stop>) {
+        let (kind, text) = match id {
+            DEBUG_TRAP => (FaultKind::DebugTrap, "the kernel executed a debug trap"),
+            _ => (FaultKind::Abort, "the kernel aborted"),
+        };
+        self.fault(Fault { kind, lanes: self.wave.exec(), text: text.into() }, stops);
+    }
+
+    fn fault(&mut self, fault: Fault, stops: &mut Vec<Stop>) {
+        self.state = match fault.kind {
+            FaultKind::DebugTrap => State::Trapped,
+            _ => State::Faulted(fault.clone()),
+        };
+        self.report([Reason::Fault(fault)], stops);
+    }
+
+    fn report(&mut self, reasons: impl IntoIterator<Item = Reason>, stops: &mut Vec<Stop>) {
+        self.is_held = true;
+        self.step = None;
+        stops.extend(reasons.into_iter().map(|reason| Stop { wave: self.info.id, reason }));
+    }
+}
+
+fn bad_instruction(error: &isa::Error) -> Fault {
+    Fault { kind: FaultKind::BadInstruction, lanes: LaneMask::default(), text: error.to_string() }
+}

@@ -1,0 +1,166 @@
+//! A kernel launch: what the program asked for, and the memory that its waves start from.
+
+use std::rc::Rc;
+
+use crate::gpu::Launch;
+use crate::gpu::sim::exec::{self, APERTURES, Descriptor, LANES};
+use crate::gpu::sim::memory::{Kind, Memory};
+use crate::gpu::sim::streams::Ticket;
+use crate::isa::Dim3;
+use crate::isa::amdgpu::metadata::Kernel;
+use crate::isa::amdgpu::target::Target;
+
+/// Offsets in a launch's block of memory.
+const PACKET: u64 = 0;
+const QUEUE: u64 = 0x100;
+const ARGUMENTS: u64 = 0x200;
+/// Compilers widen scalar loads beyond the last argument.
+const ARGUMENT_SLACK: u64 = 64;
+/// Where a queue holds the high halves of the shared and private apertures.
+const QUEUE_APERTURES: u64 = 0x40;
+/// Shared memory is handed out in pieces of this size.
+const SHARED_GRANULE: u32 = 512;
+/// A wave counts once more towards the residency limit for each so many private bytes of a lane.
+const PRIVATE_PER_SEAT: u32 = 20 << 10;
+
+/// A launch as it waits in a stream. It has passed the runtime's checks.
+pub struct Job {
+    pub kernel: Rc<Kernel>,
+    pub target: Target,
+    pub bias: u64,
+    pub grid_dim: Dim3,
+    pub block_dim: Dim3,
+    pub dynamic_shared: u32,
+    /// What a lane gets beyond the kernel's fixed private size, if its stack is dynamic.
+    pub stack_size: u32,
+    /// The argument block, with the hidden arguments still to be filled in.
+    pub arguments: Vec<u8>,
+    /// All its blocks must be resident together.
+    pub is_cooperative: bool,
+}
+
+impl Job {
+    pub fn waves_per_block(&self) -> usize {
+        self.block_dim.count().div_ceil(LANES as u64) as usize
+    }
+
+    /// How much of the residency limit a block takes.
+    pub fn seats_per_block(&self) -> usize {
+        seats(&self.kernel, self.block_dim.count())
+    }
+
+    pub fn shared_size(&self) -> usize {
+        (self.kernel.shared_size + self.dynamic_shared).next_multiple_of(SHARED_GRANULE) as usize
+    }
+
+    /// An HSA kernel dispatch packet.
+    fn packet(&self, kernarg: u64) -> Vec<u8> {
+        const KERNEL_DISPATCH: u16 = 2;
+        let (grid, block) = (self.grid_dim, self.block_dim);
+        let halves = [KERNEL_DISPATCH, 3, block.x as u16, block.y as u16, block.z as u16, 0];
+        let words = [
+            grid.x * block.x,
+            grid.y * block.y,
+            grid.z * block.z,
+            self.kernel.private_size,
+            self.kernel.shared_size + self.dynamic_shared,
+        ];
+        let addresses = [self.bias.wrapping_add(self.kernel.descriptor_address), kernarg];
+        [
+            halves.map(u16::to_le_bytes).as_flattened(),
+            words.map(u32::to_le_bytes).as_flattened(),
+            addresses.map(u64::to_le_bytes).as_flattened(),
+        ]
+        .concat()
+    }
+
+    /// Those that are not named here, such as global offsets and remainders, are zero.
+    fn hidden_argument(&self, kind: &str, queue: u64, services: Services) -> u64 {
+        match kind {
+            "hidden_block_count_x" => self.grid_dim.x.into(),
+            "hidden_block_count_y" => self.grid_dim.y.into(),
+            "hidden_block_count_z" => self.grid_dim.z.into(),
+            "hidden_group_size_x" => self.block_dim.x.into(),
+            "hidden_group_size_y" => self.block_dim.y.into(),
+            "hidden_group_size_z" => self.block_dim.z.into(),
+            "hidden_grid_dims" => 3,
+            "hidden_dynamic_lds_size" => self.dynamic_shared.into(),
+            "hidden_hostcall_buffer" => services.hostcall,
+            "hidden_heap_v1" => services.heap,
+            "hidden_shared_base" => APERTURES.shared.start >> 32,
+            "hidden_private_base" => APERTURES.private.start >> 32,
+            "hidden_queue_ptr" => queue,
+            _ => 0,
+        }
+    }
+}
+
+/// How much of the residency limit a block of so many work-items takes.
+pub fn seats(kernel: &Kernel, work_items: u64) -> usize {
+    let per_wave = 1 + (kernel.private_size / PRIVATE_PER_SEAT) as usize;
+    work_items.div_ceil(LANES as u64) as usize * per_wave
+}
+
+/// The addresses of what all launches share.
+#[derive(Clone, Copy)]
+pub struct Services {
+    pub hostcall: u64,
+    pub heap: u64,
+}
+
+/// A launch that has begun.
+pub struct Dispatch {
+    pub job: Rc<Job>,
+    pub ticket: Ticket,
+    pub start: exec::Launch,
+    /// Its block of memory.
+    pub allocation: u64,
+    /// How many of its blocks have started, and how many of those have not ended.
+    pub started: u64,
+    pub resident: usize,
+}
+
+impl Dispatch {
+    /// `None` if there is no memory for its arguments.
+    pub fn new(
+        id: u64,
+        ticket: Ticket,
+        job: Rc<Job>,
+        services: Services,
+        memory: &mut Memory,
+    ) -> Option<Self> {
+        let size = ARGUMENTS + job.arguments.len() as u64 + ARGUMENT_SLACK;
+        let allocation = memory.allocate(Kind::Runtime, size, 0)?;
+        let (queue, kernarg) = (allocation + QUEUE, allocation + ARGUMENTS);
+        memory.write(allocation + PACKET, &job.packet(kernarg));
+        let apertures = APERTURES.shared.start >> 32 | APERTURES.private.start;
+        memory.write(queue + QUEUE_APERTURES, &apertures.to_le_bytes());
+        memory.write(kernarg, &job.arguments);
+        for hidden in job.kernel.arguments.iter().filter(|argument| argument.is_hidden()) {
+            let value = job.hidden_argument(&hidden.kind, queue, services).to_le_bytes();
+            memory.write(kernarg + u64::from(hidden.offset), &value[..hidden.size.min(8) as usize]);
+        }
+        let stack = if job.kernel.dynamic_stack { job.stack_size } else { 0 };
+        let start = exec::Launch {
+            target: job.target,
+            descriptor: Descriptor(job.kernel.descriptor),
+            entry: job.bias.wrapping_add(job.kernel.entry),
+            dispatch_packet: allocation + PACKET,
+            queue,
+            kernarg,
+            dispatch_id: id,
+            block_dim: job.block_dim,
+            private_limit: job.kernel.private_size + stack,
+        };
+        Some(Self { job, ticket, start, allocation, started: 0, resident: 0 })
+    }
+
+    pub fn describe(&self) -> Launch {
+        let (id, entry) = (self.start.dispatch_id, self.start.entry);
+        Launch { id, entry, grid_dim: self.job.grid_dim, block_dim: self.job.block_dim }
+    }
+
+    pub fn has_blocks_to_start(&self) -> bool {
+        self.started < self.job.grid_dim.count()
+    }
+}

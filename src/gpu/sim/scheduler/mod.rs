@@ -1,0 +1,351 @@
+//! Decides which wave runs next, and when the device stops.
+//!
+//! Resident waves take turns in a fixed order, in rounds. Blocks start and leave only between
+//! rounds, and turns are counted in instructions, so a launch runs the same way every time.
+
+mod block;
+mod dispatch;
+mod watch;
+
+use std::rc::Rc;
+
+use super::code::CodeObjects;
+use super::hostcall::Hostcalls;
+use super::memory::Memory;
+use super::streams::Ticket;
+use crate::gpu::{Event, FaultKind, Launch, Reason, Resume, Stop, Waves};
+use crate::isa::{WaveId, WaveInfo};
+pub use block::Block;
+use block::{Resident, State, World};
+use dispatch::Dispatch;
+pub use dispatch::{Job, seats};
+pub use watch::Watchpoint;
+
+/// How many waves are resident at once.
+pub const SEATS: usize = 256;
+/// The instructions in one wave's turn.
+const TURN: u32 = 1024;
+/// The instructions in one call of [`Scheduler::run`], which then takes about a millisecond.
+const SLICE: u32 = 16 * TURN;
+/// What starting a wave, or passing over one that cannot run, counts as.
+const TURN_OVERHEAD: u32 = 8;
+/// The instructions after which [`Waves::Only`] have had their turn.
+const STALL_AFTER: u64 = 2_000_000;
+/// How many steps in a row may go ahead of the other waves before those get a round.
+const STEPS_AHEAD: u32 = 64;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Mode {
+    #[default]
+    Running,
+    /// No block starts.
+    Only {
+        executed: u64,
+    },
+    Suspended,
+}
+
+/// Whose turn it is. A stop leaves this as it is, so that watching a run does not change it.
+#[derive(Clone, Copy, Default)]
+struct Cursor {
+    block: usize,
+    wave: usize,
+    used: u32,
+}
+
+/// The parts of the machine that waves use.
+pub struct Parts<'a> {
+    pub memory: &'a mut Memory,
+    pub code: &'a mut CodeObjects,
+    pub hostcalls: &'a mut Hostcalls,
+}
+
+#[derive(Default)]
+pub struct Scheduler {
+    pub watchpoints: Vec<Watchpoint>,
+    dispatches: Vec<Dispatch>,
+    /// In the order of their waves' ids.
+    blocks: Vec<Block>,
+    seats_taken: usize,
+    launches_begun: u64,
+    waves_started: u64,
+    mode: Mode,
+    cursor: Cursor,
+    /// Stepping waves that get a turn before anyone else. Most steps end within it, and then
+    /// cost no round and move no other wave.
+    ahead: Vec<WaveId>,
+    steps_ahead: u32,
+    stops: Vec<Stop>,
+    /// Why it has suspended itself, if no stop says so.
+    stall: Option<Event>,
+    finished: Vec<Ticket>,
+    failure: Option<String>,
+}
+
+impl Scheduler {
+    pub fn begin(&mut self, ticket: Ticket, job: Rc<Job>, parts: &mut Parts<'_>) {
+        self.launches_begun += 1;
+        let id = self.launches_begun;
+        let services = parts.hostcalls.services(parts.memory);
+        let services = services.map(|(hostcall, heap)| dispatch::Services { hostcall, heap });
+        match services.and_then(|services| Dispatch::new(id, ticket, job, services, parts.memory)) {
+            Some(dispatch) => self.dispatches.push(dispatch),
+            None => self.fail("there is no device memory left for a kernel's arguments".into()),
+        }
+    }
+
+    /// Runs one slice. Returns whether another would get anywhere.
+    pub fn run(&mut self, parts: &mut Parts<'_>) -> bool {
+        let mut spent = 0;
+        while self.mode != Mode::Suspended && spent < SLICE {
+            if let Some(id) = self.ahead.pop() {
+                if let Some((block, wave)) = self.locate(id) {
+                    spent += self.turn(block, wave, TURN, parts).0;
+                }
+            } else if self.cursor.block < self.blocks.len() {
+                spent += TURN_OVERHEAD + self.next_turn(parts);
+            } else if !self.end_round(parts.memory) {
+                return false;
+            }
+            let is_urgent = |stop: &Stop| stop.reason != Reason::Breakpoint;
+            if self.stops.last().is_some_and(is_urgent) {
+                self.mode = Mode::Suspended;
+            }
+        }
+        self.mode != Mode::Suspended
+    }
+
+    fn next_turn(&mut self, parts: &mut Parts<'_>) -> u32 {
+        let Cursor { block, wave, used } = self.cursor;
+        let (executed, has_yielded) = self.turn(block, wave, TURN - used, parts);
+        let was_cut_short =
+            matches!(self.stops.last(), Some(Stop { reason: Reason::Watch { .. }, .. }));
+        self.cursor = if was_cut_short && !has_yielded && used + executed < TURN {
+            Cursor { block, wave, used: used + executed }
+        } else if wave + 1 < self.blocks[block].waves.len() {
+            Cursor { block, wave: wave + 1, used: 0 }
+        } else {
+            Cursor { block: block + 1, wave: 0, used: 0 }
+        };
+        executed
+    }
+
+    /// Returns how many instructions the wave executed, and whether it then chose to wait.
+    fn turn(
+        &mut self,
+        block: usize,
+        wave: usize,
+        limit: u32,
+        parts: &mut Parts<'_>,
+    ) -> (u32, bool) {
+        let mut fuel = limit;
+        let mut world = World {
+            memory: parts.memory,
+            code: parts.code,
+            watchpoints: &self.watchpoints,
+            stops: &mut self.stops,
+        };
+        let earlier_stops = world.stops.len();
+        let has_yielded = self.blocks[block].run(wave, &mut fuel, &mut world);
+        if has_yielded {
+            parts.hostcalls.serve(parts.memory);
+        }
+        // An urgent stop goes last, where `run` looks for it.
+        self.stops[earlier_stops..].sort_by_key(|stop| stop.reason != Reason::Breakpoint);
+        if let Mode::Only { executed } = &mut self.mode {
+            *executed += u64::from(limit - fuel);
+        }
+        (limit - fuel, has_yielded)
+    }
+
+    /// Returns whether another round can begin.
+    fn end_round(&mut self, memory: &mut Memory) -> bool {
+        self.cursor = Cursor::default();
+        self.steps_ahead = 0;
+        self.retire(memory);
+        if !self.stops.is_empty() {
+            self.mode = Mode::Suspended;
+            return false;
+        }
+        let Mode::Only { executed } = self.mode else {
+            self.admit();
+            return self.residents().any(Resident::can_run);
+        };
+        let can_run = self.residents().any(Resident::can_run);
+        if !can_run || executed >= STALL_AFTER {
+            let waits = self.residents().any(|wave| !wave.is_held && wave.is_at_barrier());
+            self.stall = Some(Event::Stalled { at_barrier: waits && !can_run });
+            self.mode = Mode::Suspended;
+        }
+        self.mode != Mode::Suspended
+    }
+
+    fn retire(&mut self, memory: &mut Memory) {
+        for block in self.blocks.extract_if(.., |block| block.has_ended()) {
+            let launch = block.info().launch;
+            for dispatch in self.dispatches.iter_mut().filter(|d| d.start.dispatch_id == launch) {
+                dispatch.resident -= 1;
+                self.seats_taken -= dispatch.job.seats_per_block();
+            }
+        }
+        let has_ended = |d: &mut Dispatch| d.resident == 0 && !d.has_blocks_to_start();
+        for dispatch in self.dispatches.extract_if(.., has_ended) {
+            memory.free(dispatch.allocation);
+            self.finished.push(dispatch.ticket);
+        }
+    }
+
+    /// Starts blocks, each time from the launch that has the fewest. A launch with none may
+    /// overbook the device, so that one that fills it with waiting waves cannot shut out the rest.
+    fn admit(&mut self) {
+        while let Some(dispatch) = (self.dispatches.iter_mut())
+            .filter(|dispatch| dispatch.has_blocks_to_start())
+            .filter(|dispatch| match dispatch.resident {
+                0 => self.seats_taken < 2 * SEATS,
+                _ if dispatch.job.is_cooperative => true,
+                _ => self.seats_taken + dispatch.job.seats_per_block() <= SEATS,
+            })
+            .min_by_key(|dispatch| dispatch.resident)
+        {
+            let block = match Block::start(dispatch, self.waves_started + 1) {
+                Ok(block) => block,
+                Err(error) => return self.fail(error.to_string()),
+            };
+            dispatch.started += 1;
+            dispatch.resident += 1;
+            self.seats_taken += dispatch.job.seats_per_block();
+            self.waves_started += block.waves.len() as u64;
+            self.blocks.push(block);
+        }
+    }
+
+    /// Ends every launch; none counts as finished.
+    pub fn fail(&mut self, why: String) {
+        self.failure.get_or_insert(why);
+        for resident in self.blocks.iter_mut().flat_map(|block| &mut block.waves) {
+            resident.end(&mut self.stops);
+        }
+        self.dispatches.clear();
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.failure.as_deref()
+    }
+
+    /// The launches that have ended since this was last asked.
+    pub fn take_finished(&mut self) -> Vec<Ticket> {
+        std::mem::take(&mut self.finished)
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.mode == Mode::Suspended
+    }
+
+    /// Whether it has suspended itself and not yet said so.
+    pub fn has_event(&self) -> bool {
+        self.is_suspended() && (!self.stops.is_empty() || self.stall.is_some())
+    }
+
+    pub fn take_event(&mut self) -> Option<Event> {
+        self.has_event()
+            .then(|| self.stall.take().unwrap_or_else(|| Event::Stopped(self.suspend())))
+    }
+
+    pub fn suspend(&mut self) -> Vec<Stop> {
+        self.mode = Mode::Suspended;
+        self.stall = None;
+        self.stops.sort_by_key(|stop| stop.wave);
+        std::mem::take(&mut self.stops)
+    }
+
+    pub fn resume(&mut self, resume: &Resume) {
+        let (Waves::Only(named) | Waves::AllBut(named)) = &resume.waves;
+        let is_only = matches!(resume.waves, Waves::Only(_));
+        self.mode = if is_only { Mode::Only { executed: 0 } } else { Mode::Running };
+        for resident in self.blocks.iter_mut().flat_map(|block| &mut block.waves) {
+            (resident.is_held, resident.step) = (is_only, None);
+        }
+        for &id in named {
+            if let Some(resident) = self.resident(id) {
+                resident.is_held = !is_only;
+            }
+        }
+        self.ahead.clear();
+        for (id, step) in resume.steps.iter().rev() {
+            match self.resident(*id) {
+                Some(resident) if resident.is_held => {}
+                Some(resident) => {
+                    resident.step = Some(step.clone());
+                    self.ahead.push(*id);
+                }
+                None => self.stops.push(Stop { wave: *id, reason: Reason::Ended }),
+            }
+        }
+        self.ration_steps();
+        self.take_faults();
+    }
+
+    /// Or a wave that is stepped around a loop would wait for the others for ever.
+    fn ration_steps(&mut self) {
+        if self.ahead.is_empty() || self.mode != Mode::Running {
+            return;
+        }
+        self.steps_ahead += 1;
+        if self.steps_ahead > STEPS_AHEAD {
+            self.ahead.clear();
+        }
+    }
+
+    fn take_faults(&mut self) {
+        let failure = self.residents().find_map(|resident| match &resident.state {
+            State::Faulted(fault) if !resident.is_held => Some((resident.info, fault.clone())),
+            _ => None,
+        });
+        let Some((info, fault)) = failure else { return };
+        let launch = self.dispatches.iter().find(|d| d.start.dispatch_id == info.launch);
+        let kernel = launch.map_or(String::new(), |dispatch| demangle(&dispatch.job.kernel.name));
+        let thread = fault.lanes.first().map(|lane| format!(" thread {}", info.thread(lane)));
+        let what = if fault.kind == FaultKind::BadAccess { "memory access fault" } else { "fault" };
+        let place = format!("{kernel} block {}{}", info.block, thread.unwrap_or_default());
+        self.fail(format!("GPU {what} in {place}: {}", fault.text));
+    }
+
+    pub fn launches(&self) -> Vec<Launch> {
+        self.dispatches.iter().map(Dispatch::describe).collect()
+    }
+
+    pub fn waves(&self) -> Vec<WaveInfo> {
+        self.residents().map(|resident| resident.info).collect()
+    }
+
+    /// The block of a wave that has not ended, and the wave's place in it.
+    pub fn find(&mut self, id: WaveId) -> Option<(&mut Block, usize)> {
+        let (block, wave) = self.locate(id)?;
+        Some((&mut self.blocks[block], wave))
+    }
+
+    /// The first wave of a wave's block, for as long as any wave of that block lives.
+    pub fn block_of(&self, id: WaveId) -> Option<WaveInfo> {
+        let has_wave = |block: &&Block| block.waves.iter().any(|wave| wave.info.id == id);
+        self.blocks.iter().find(has_wave).map(|block| *block.info())
+    }
+
+    fn resident(&mut self, id: WaveId) -> Option<&mut Resident> {
+        self.find(id).map(|(block, wave)| &mut block.waves[wave])
+    }
+
+    fn residents(&self) -> impl Iterator<Item = &Resident> {
+        self.blocks.iter().flat_map(|block| &block.waves).filter(|wave| wave.state != State::Ended)
+    }
+
+    fn locate(&self, id: WaveId) -> Option<(usize, usize)> {
+        let block = self.blocks.partition_point(|block| block.info().id <= id).checked_sub(1)?;
+        let wave = (id.0 - self.blocks[block].info().id.0) as usize;
+        (self.blocks[block].waves.get(wave)?.state != State::Ended).then_some((block, wave))
+    }
+}
+
+pub fn demangle(name: &str) -> String {
+    let demangled = cpp_demangle::Symbol::new(name).ok().and_then(|symbol| symbol.demangle().ok());
+    demangled.unwrap_or_else(|| name.to_owned())
+}
