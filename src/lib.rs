@@ -6,3 +6,5 @@
 pub mod gpu;
 
 pub mod isa;
+
+pub mod shadow;

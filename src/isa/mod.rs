@@ -2,10 +2,16 @@
 //! DWARF dialect and frames. Nothing here touches a live process.
 
 pub mod amdgpu;
+mod code;
+pub mod expression;
+mod frame;
+pub mod image;
 mod wave;
 
 use std::sync::Arc;
 
+pub use code::{Code, Detail, Flow, Function, Outline, Role, Shape, SharedLayout, SharedVariable};
+pub use frame::{Frame, Home, Saved, Storage};
 pub use wave::{Apertures, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState};
 
 /// Why a question about code or a wave has no answer. The text is shown to the user.
@@ -46,4 +52,10 @@ pub trait Isa: Sync {
 
     /// The device code embedded in a host executable or library, in file order.
     fn bundles(&self, host_elf: &[u8]) -> Result<Vec<Bundle>>;
+
+    /// Reads one code object.
+    fn open(&self, image: Arc<[u8]>) -> Result<Box<dyn Code>>;
+
+    /// How to get more debug information than this, if there is more to be had.
+    fn advice(&self, detail: Detail) -> Option<&'static str>;
 }

@@ -1,9 +1,21 @@
 //! AMD's GCN and CDNA GPUs.
 
 pub mod bundle;
+mod code;
+mod convention;
+mod dataflow;
+pub mod decode;
+mod dialect;
+mod lds;
+mod listing;
+mod masks;
 pub mod metadata;
+pub mod target;
+mod unwind;
 
-use super::{Bundle, Error, Isa, Result};
+use std::sync::Arc;
+
+use super::{Bundle, Code, Detail, Isa, Result};
 
 /// The AMD GPU family.
 #[derive(Clone, Copy, Debug, Default)]
@@ -14,9 +26,20 @@ impl Isa for Amdgpu {
         include_str!("../../../xml-targets/gpu/amdgpu.xml")
     }
 
-    fn bundles(&self, _host_elf: &[u8]) -> Result<Vec<Bundle>> {
-        Err(Error::Unsupported("offload bundles cannot be read yet".into()))
+    fn bundles(&self, host_elf: &[u8]) -> Result<Vec<Bundle>> {
+        bundle::embedded(host_elf)
+    }
+
+    fn open(&self, image: Arc<[u8]>) -> Result<Box<dyn Code>> {
+        Ok(Box::new(code::CodeObject::new(image)?))
+    }
+
+    fn advice(&self, detail: Detail) -> Option<&'static str> {
+        match detail {
+            Detail::None => Some("compile with -g for lines and variables"),
+            Detail::Lines => Some("compile with -g for variables"),
+            Detail::Optimized => Some("compile with -O0 -g for all variables"),
+            Detail::Full => None,
+        }
     }
 }
-pub mod decode;
-pub mod target;

@@ -88,7 +88,7 @@ impl Block {
         Ok(Self {
             waves: (0..dispatch.job.waves_per_block() as u32)
                 .map(wave)
-                .collect::<Result<_, _>>()?,
+                .collect::<crate::isa::Result<_>>()?,
             shared: vec![0; dispatch.job.shared_size()],
             arguments: (dispatch.start.kernarg, dispatch.job.arguments.len()),
         })

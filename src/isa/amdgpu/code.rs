@@ -1,0 +1,261 @@
+//! One AMD code object. Each analysis of a function is made when it is first needed.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use object::{Object, ObjectSection};
+
+use super::convention::{self, Convention, FRAME_POINTER};
+use super::dataflow::{Analysis, Context, Registers, State};
+use super::decode::{self, ControlFlow};
+use super::listing::{self, Item};
+use super::masks::Masks;
+use super::target::Target;
+use super::{dialect, lds, metadata, unwind};
+use crate::isa::expression::{Location, Op, Subject};
+use crate::isa::image::{self, Section};
+use crate::isa::{
+    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, SharedLayout,
+    SharedVariable, WaveState,
+};
+
+/// Calls nested more deeply than this are taken to overwrite all that they may.
+const MAX_NESTED_ANALYSES: usize = 64;
+
+pub struct CodeObject {
+    image: Arc<[u8]>,
+    target: Target,
+    pub convention: Convention,
+    sections: Vec<Section>,
+    functions: Vec<Function>,
+    /// Each kernel's entry, and how many bytes of shared memory its variables take.
+    pub shared_sizes: Vec<(u64, u64)>,
+    /// For each function.
+    findings: Vec<Findings>,
+    /// The functions whose data flow is being followed, outermost first.
+    analysing: RefCell<Vec<usize>>,
+    /// By a frame's address, and whether it is a caller's.
+    states: RefCell<HashMap<(u64, bool), Rc<State>>>,
+}
+
+#[derive(Default)]
+struct Findings {
+    scan: OnceCell<Scan>,
+    analysis: OnceCell<Analysis>,
+}
+
+/// What one pass over a function tells, which is all that its innermost frame needs.
+struct Scan {
+    masks: Masks,
+    /// Where the frame pointer is the caller's again.
+    epilogues: Vec<Range<u64>>,
+}
+
+impl CodeObject {
+    pub fn new(image: Arc<[u8]>) -> Result<Self> {
+        let file = image::parse(&image)?;
+        let object::FileFlags::Elf { e_flags, .. } = file.flags() else {
+            return Err(Error::Malformed("the code object is no ELF file".into()));
+        };
+        let target = Target::from_elf_flags(e_flags.0)?;
+        let comment = file.section_by_name(".comment").and_then(|section| section.data().ok());
+        let compiler = String::from_utf8_lossy(comment.unwrap_or_default());
+        let kernels = metadata::kernels(&image)?;
+        let entries: HashSet<_> = kernels.iter().map(|kernel| kernel.entry).collect();
+        let sections = image::sections(&file)?;
+        let functions = image::functions(&file, &sections, |entry| entries.contains(&entry));
+        Ok(Self {
+            image: image.clone(),
+            target,
+            convention: Convention::new(target, &compiler),
+            shared_sizes: kernels.iter().map(|one| (one.entry, one.shared_size.into())).collect(),
+            findings: functions.iter().map(|_| Findings::default()).collect(),
+            sections,
+            functions,
+            analysing: RefCell::default(),
+            states: RefCell::default(),
+        })
+    }
+
+    pub fn list(&self, function: &Function) -> Vec<Item> {
+        let Range { start, end } = function.range;
+        let bytes = self.bytes_from(start).get(..(end - start) as usize);
+        listing::list(self.target, start, bytes.unwrap_or_default())
+    }
+
+    /// What is known in a frame: in a caller, as the call will leave things.
+    pub fn state(&self, frame: &Frame) -> Result<Rc<State>> {
+        let (address, is_caller) = (frame.address(), !frame.is_innermost);
+        if let Some(state) = self.states.borrow().get(&(address, is_caller)) {
+            return Ok(state.clone());
+        }
+        let unknown = || Error::Refused(format!("no known path leads to {:#x}", frame.pc));
+        let index = image::function_at(&self.functions, address).ok_or_else(unknown)?;
+        let analysis = self.analysis(index);
+        let state = self.in_context(index, |context| analysis.state(address, is_caller, context));
+        let state = Rc::new(state.ok_or_else(unknown)?);
+        self.states.borrow_mut().insert((address, is_caller), state.clone());
+        Ok(state)
+    }
+
+    pub fn follows_call(&self, address: u64) -> bool {
+        let call = address.wrapping_sub(4);
+        decode::decode(self.target, self.bytes_from(call))
+            .is_ok_and(|one| matches!(one.control_flow(call), ControlFlow::Call(_)))
+    }
+
+    fn bytes_from(&self, address: u64) -> &[u8] {
+        let section = image::section_at(&self.sections, address).filter(|section| section.is_code);
+        section.and_then(|section| section.bytes_from(&self.image, address)).unwrap_or_default()
+    }
+
+    fn scan(&self, index: usize) -> &Scan {
+        self.findings[index].scan.get_or_init(|| {
+            let function = &self.functions[index];
+            let items = self.list(function);
+            let epilogues = if function.is_kernel { Vec::new() } else { epilogues(&items) };
+            Scan { masks: Masks::new(&items), epilogues }
+        })
+    }
+
+    fn analysis(&self, index: usize) -> &Analysis {
+        if let Some(analysis) = self.findings[index].analysis.get() {
+            return analysis;
+        }
+        self.analysing.borrow_mut().push(index);
+        let items = self.list(&self.functions[index]);
+        let analysis = self.in_context(index, |context| Analysis::new(items, context));
+        self.analysing.borrow_mut().pop();
+        self.findings[index].analysis.get_or_init(|| analysis)
+    }
+
+    fn in_context<T>(&self, index: usize, work: impl FnOnce(&Context<'_>) -> T) -> T {
+        work(&Context {
+            convention: self.convention,
+            is_kernel: self.functions[index].is_kernel,
+            masks: &self.scan(index).masks,
+            spared_by: &|callee| self.spared_by(callee),
+        })
+    }
+
+    /// A caller that knows its callee may keep values in any register that the callee spares.
+    fn spared_by(&self, callee: Option<u64>) -> Registers {
+        let index = callee.and_then(|entry| image::function_at(&self.functions, entry));
+        let can_analyse = |index: &usize| {
+            let analysing = self.analysing.borrow();
+            !analysing.contains(index) && analysing.len() < MAX_NESTED_ANALYSES
+        };
+        match index.filter(can_analyse) {
+            Some(index) => self.analysis(index).spared,
+            None => Registers::callee_saved(self.convention),
+        }
+    }
+}
+
+/// From the last write to the frame pointer in each block that returns.
+fn epilogues(items: &[Item]) -> Vec<Range<u64>> {
+    let restores = |item: &&Item| {
+        let mut written = item.instruction.iter().flat_map(|instruction| instruction.writes());
+        written.any(|register| register == Register::Scalar(FRAME_POINTER))
+    };
+    items
+        .split_inclusive(|item| item.flow != Flow::Next)
+        .filter_map(|block| {
+            let exit = block.last().filter(|item| item.flow == Flow::Leave)?;
+            Some(block.iter().rfind(restores)?.end()..exit.end())
+        })
+        .collect()
+}
+
+impl Code for CodeObject {
+    fn target(&self) -> &str {
+        self.target.name()
+    }
+
+    fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    fn is_internal(&self, symbol: &str) -> bool {
+        symbol.ends_with(".kd") || ["__hip_cuid_", "__oclc_"].iter().any(|p| symbol.starts_with(p))
+    }
+
+    fn outline(&self, function: &Function) -> Vec<Outline> {
+        self.list(function).iter().map(Item::outline).collect()
+    }
+
+    fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {
+        let bytes = self.bytes_from(address);
+        let Some(word) = bytes.first_chunk().map(|word| u32::from_le_bytes(*word)) else {
+            return Err(Error::Refused(format!("no code at {:#x}", address.wrapping_add(bias))));
+        };
+        let Ok(instruction) = decode::decode(self.target, bytes) else {
+            return Ok((decode::length(self.target, word), format!(".long {word:#010x}")));
+        };
+        let text = match instruction.control_flow(address.wrapping_add(bias)) {
+            ControlFlow::Jump(to) | ControlFlow::Branch(to) | ControlFlow::Call(Some(to)) => {
+                format!("{instruction}  ; {to:#x}")
+            }
+            _ => instruction.to_string(),
+        };
+        Ok((instruction.length.into(), text))
+    }
+
+    fn active_lanes(&self, address: u64, wave: &mut dyn WaveState) -> Result<LaneMask> {
+        match image::function_at(&self.functions, address) {
+            Some(index) => self.scan(index).masks.active_lanes(address, wave),
+            None => wave.exec(),
+        }
+    }
+
+    fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
+        match image::function_at(&self.functions, frame.address()) {
+            Some(index) if self.functions[index].is_kernel => Ok(None),
+            _ => unwind::caller(self, frame, wave).map(Some),
+        }
+    }
+
+    fn has_frame(&self, address: u64) -> bool {
+        image::function_at(&self.functions, address).is_some_and(|index| {
+            !self.scan(index).epilogues.iter().any(|epilogue| epilogue.contains(&address))
+        })
+    }
+
+    /// Up to 8 bytes are packed. Beyond that each scalar gets registers of its own.
+    fn returns_in_registers(&self, shape: &Shape) -> bool {
+        let is_words = |bytes: &Range<u64>| (bytes.start | bytes.end) % 4 == 0;
+        let is_covered = |byte| shape.scalars.iter().any(|bytes| bytes.contains(&byte));
+        shape.size <= 8 || shape.scalars.iter().all(is_words) && (0..shape.size).all(is_covered)
+    }
+
+    fn result_register(&self, index: u16) -> Register {
+        Register::Vector(index)
+    }
+
+    fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
+        dialect::interpret(ops, subject, self.convention)
+    }
+
+    fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {
+        let register = dialect::register(number)?;
+        if !frame.is_innermost
+            && register == Register::Scalar(FRAME_POINTER)
+            && frame.read(register, wave).is_err()
+            && let Some(value) = unwind::stack_register(self, frame, FRAME_POINTER, wave)
+        {
+            return Ok(Location::Bytes(value.to_le_bytes().into()));
+        }
+        Ok(Location::Register(register))
+    }
+
+    fn hides_shared_variables(&self, producer: &str) -> bool {
+        convention::clang_version(producer).is_some_and(|major| major >= 20)
+    }
+
+    fn shared_layouts(&self, producer: &str, variables: &[SharedVariable]) -> Vec<SharedLayout> {
+        lds::layouts(self, convention::clang_version(producer), variables)
+    }
+}

@@ -1,0 +1,46 @@
+//! How LLVM's functions call each other.
+
+use super::target::Target;
+use crate::isa::Register;
+
+/// Holds the low half, and the next register the high half.
+pub const RETURN_ADDRESS: u16 = 30;
+pub const STACK_POINTER: u16 = 32;
+pub const FRAME_POINTER: u16 = 33;
+/// Keeps the stack pointer's first value in a frame that is realigned.
+pub const BASE_POINTER: u16 = 34;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Convention {
+    /// Stack and frame pointers count the bytes of all lanes, so they are this many times a
+    /// private address.
+    pub stack_scale: u32,
+    /// From LLVM 21, only every other run of eight scalar registers is callee-saved.
+    has_striped_scalars: bool,
+}
+
+impl Convention {
+    /// `compiler` is any text that says which clang made the code.
+    pub fn new(target: Target, compiler: &str) -> Self {
+        let has_striped_scalars = clang_version(compiler).is_some_and(|major| major >= 21);
+        Self { stack_scale: target.wave_size().into(), has_striped_scalars }
+    }
+
+    pub fn is_callee_saved(self, register: Register) -> bool {
+        match register {
+            Register::Scalar(n @ 40..=105) => !self.has_striped_scalars || n % 16 < 8 || n >= 96,
+            Register::Scalar(n) => (RETURN_ADDRESS..40).contains(&n),
+            Register::Vector(n) => n >= 40 && n % 16 >= 8,
+            Register::Accumulator(n) => n >= 32,
+            Register::Special(_) => false,
+        }
+    }
+}
+
+/// The newest major version that the text names.
+pub fn clang_version(text: &str) -> Option<u32> {
+    text.split("clang version ")
+        .skip(1)
+        .filter_map(|rest| rest.split('.').next()?.parse().ok())
+        .max()
+}

@@ -1,0 +1,195 @@
+//! What a function's code tells about its use of shared memory.
+//!
+//! One pass in address order follows constants to where they become shared addresses. It may find
+//! offsets that are not there, so it serves to rule layouts out and never to build one.
+
+use std::collections::{BTreeSet, HashMap};
+
+use crate::isa::Register;
+use crate::isa::amdgpu::decode::{
+    ControlFlow, Instruction, Op, Operand, Program, Scalar, Segment, Transfer, Vector, scalar,
+};
+use crate::isa::amdgpu::listing::{self, Item};
+
+/// The field of `s_getreg_b32` that holds the top of the shared aperture's address.
+const SHARED_BASE_FIELD: i32 = 0x7c0f;
+const MAX_OFFSET: u32 = 1 << 18;
+
+#[derive(Debug, Default)]
+pub struct Evidence {
+    /// The constant parts of the shared addresses that it forms.
+    pub offsets: BTreeSet<u64>,
+    /// Whether it takes a shared address from memory, as it would from a table of kernels.
+    pub looks_up: bool,
+    /// The addresses that it calls or takes.
+    pub references: Vec<u64>,
+    pub makes_calls: bool,
+}
+
+impl Evidence {
+    pub fn touches_shared_memory(&self) -> bool {
+        self.looks_up || !self.offsets.is_empty()
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Value {
+    Constant(u32),
+    /// Something unknown, plus this.
+    Sum(u32),
+    Loaded,
+    /// The high half of the shared aperture's address.
+    Aperture,
+}
+
+#[derive(Default)]
+struct Tracker {
+    /// By register, and lane if it is one that a scalar is spilled to.
+    values: HashMap<(Register, Option<u8>), Value>,
+    evidence: Evidence,
+}
+
+pub fn gather(items: &[Item]) -> Evidence {
+    let mut tracker = Tracker::default();
+    for (index, item) in items.iter().enumerate() {
+        let Some(instruction) = &item.instruction else { continue };
+        let evidence = &mut tracker.evidence;
+        evidence.references.extend(listing::relative_address(&items[index..]).map(|(_, to)| to));
+        if let ControlFlow::Call(callee) = instruction.control_flow(item.address) {
+            evidence.references.extend(callee);
+            evidence.makes_calls = true;
+        }
+        tracker.step(instruction);
+    }
+    tracker.evidence
+}
+
+impl Tracker {
+    fn step(&mut self, instruction: &Instruction) {
+        if let Op::Memory(Segment::Shared, transfer) = instruction.op {
+            self.access(instruction, transfer);
+        }
+        let lane = match instruction.src[1] {
+            Operand::Constant(lane) if instruction.op == Op::WriteLane => Some(lane as u8),
+            _ => None,
+        };
+        let results = [0, 1].map(|word| self.result(instruction, word));
+        for register in instruction.writes() {
+            self.values.remove(&(register, lane));
+        }
+        for (register, value) in instruction.dst.registers().zip(results) {
+            self.values.extend(value.map(|value| ((register, lane), value)));
+        }
+        let is_copy = matches!(
+            instruction.op,
+            Op::Scalar(Scalar::Move | Scalar::Select) | Op::Vector(Vector::Move | Vector::Select)
+        );
+        if is_copy && instruction.dst.count() == 1 && results[0] == Some(Value::Aperture) {
+            self.pair(instruction.dst);
+        }
+    }
+
+    /// A generic address is made by putting the aperture in the register above the offset.
+    fn pair(&mut self, high: Operand) {
+        let low = match high {
+            Operand::Scalar { first, .. } => Register::Scalar(first.wrapping_sub(1)),
+            Operand::Vector { first, .. } => Register::Vector(first.wrapping_sub(1)),
+            _ => return,
+        };
+        if let Some(&value) = self.values.get(&(low, None)) {
+            self.note(value, 0);
+        }
+    }
+
+    fn access(&mut self, instruction: &Instruction, transfer: Transfer) {
+        let base = self.value(instruction.address(), 0).unwrap_or(Value::Sum(0));
+        let offset = instruction.immediate as u32;
+        let (Transfer::LoadPair(stride)
+        | Transfer::StorePair(stride)
+        | Transfer::ExchangePair(stride)) = transfer
+        else {
+            return self.note(base, offset);
+        };
+        let words = instruction.data().count().max(instruction.dst.count() / 2);
+        for index in [offset & 0xff, offset >> 8 & 0xff] {
+            self.note(base, index * 4 * u32::from(words) * u32::from(stride));
+        }
+    }
+
+    fn note(&mut self, base: Value, offset: u32) {
+        match base {
+            Value::Loaded => {
+                self.evidence.looks_up = true;
+                self.evidence.offsets.insert(offset.into());
+            }
+            // The constant may as well be part of an index.
+            Value::Constant(base) | Value::Sum(base) => {
+                let sums = [base.wrapping_add(offset), if offset == 0 { base } else { offset }];
+                self.evidence
+                    .offsets
+                    .extend(sums.into_iter().filter(|sum| *sum < MAX_OFFSET).map(u64::from));
+            }
+            Value::Aperture => {}
+        }
+    }
+
+    fn result(&self, instruction: &Instruction, word: u8) -> Option<Value> {
+        let source = |index: usize| self.value(instruction.src[index], word);
+        match instruction.op {
+            Op::Scalar(Scalar::Move)
+            | Op::Vector(Vector::Move)
+            | Op::WriteLane
+            | Op::ReadFirstLane => source(0),
+            Op::Memory(Segment::Scalar | Segment::Global, Transfer::Load(_)) => Some(Value::Loaded),
+            _ if word > 0 => None,
+            Op::ReadLane => match instruction.src[1] {
+                Operand::Constant(lane) => {
+                    self.values.get(&(instruction.src[0].register(0)?, Some(lane as u8))).copied()
+                }
+                _ => None,
+            },
+            // The other choice is the null pointer.
+            Op::Scalar(Scalar::Select) => source(0),
+            Op::Vector(Vector::Select) => source(1),
+            Op::Program(Program::GetRegister) => {
+                (instruction.immediate & 0xffff == SHARED_BASE_FIELD).then_some(Value::Aperture)
+            }
+            Op::Scalar(Scalar::ShiftLeft) => source(0).filter(|value| *value == Value::Aperture),
+            Op::Scalar(Scalar::ShiftRight) => {
+                self.value(instruction.src[0], 1).filter(|value| *value == Value::Aperture)
+            }
+            Op::Scalar(Scalar::Add) | Op::Vector(Vector::Add | Vector::Or) => {
+                sum([source(0), source(1)])
+            }
+            Op::Vector(Vector::Add3 | Vector::Or3) => sum([source(0), source(1), source(2)]),
+            Op::Scalar(Scalar::ShiftAdd(_)) => sum([source(1)]),
+            Op::Vector(Vector::Sub) => sum([source(0)]),
+            Op::Vector(
+                Vector::ShiftAdd
+                | Vector::ShiftOr
+                | Vector::AndOr
+                | Vector::Mad24
+                | Vector::MadWide,
+            ) => sum([source(2)]),
+            _ => None,
+        }
+    }
+
+    fn value(&self, operand: Operand, word: u8) -> Option<Value> {
+        match operand {
+            Operand::Constant(bits) => Some(Value::Constant((bits >> (32 * word)) as u32)),
+            Operand::Computed(scalar::SHARED_BASE) => (word == 1).then_some(Value::Aperture),
+            _ => self.values.get(&(operand.register(word)?, None)).copied(),
+        }
+    }
+}
+
+fn sum<const N: usize>(terms: [Option<Value>; N]) -> Option<Value> {
+    terms.into_iter().flatten().try_fold(Value::Sum(0), |total, term| match (total, term) {
+        (_, Value::Aperture) => None,
+        (Value::Sum(total), Value::Constant(term) | Value::Sum(term)) => {
+            Some(Value::Sum(total.wrapping_add(term)))
+        }
+        _ => Some(Value::Loaded),
+    })
+}

@@ -1,0 +1,166 @@
+//! One code object, as its ISA understands it.
+
+use std::ops::Range;
+
+use super::expression::{Location, Op, Subject};
+use super::{Error, Frame, Lane, LaneMask, Register, Result, WaveState};
+
+/// How much a code object's debug information tells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Detail {
+    None,
+    Lines,
+    /// Variables too, where the optimizer has kept them.
+    Optimized,
+    Full,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub symbol: String,
+    pub range: Range<u64>,
+    pub is_kernel: bool,
+}
+
+/// What a debugger needs to know of an instruction, whatever the ISA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Outline {
+    pub address: u64,
+    pub length: u8,
+    pub flow: Flow,
+    pub role: Role,
+}
+
+impl Outline {
+    pub fn end(&self) -> u64 {
+        self.address + u64::from(self.length)
+    }
+}
+
+/// Where a wave goes after an instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flow {
+    Next,
+    Jump(u64),
+    /// To this address, or to the next instruction.
+    Branch(u64),
+    Call,
+    /// Out of the function: a return, a tail call or the wave's end.
+    Leave,
+}
+
+/// What an instruction is for, which decides whether a source line may begin at it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Calls, waits for other waves, or touches memory that the source can name.
+    Effect,
+    /// Computes something for each lane.
+    Work,
+    /// Keeps masks, spills registers, waits or branches.
+    Bookkeeping,
+    /// Brings back lanes that sat out, or swaps them for those that ran.
+    Rejoin,
+}
+
+/// How a type lies in memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Shape {
+    pub size: u64,
+    /// The bytes of each scalar in it. Those of a union overlap.
+    pub scalars: Vec<Range<u64>>,
+}
+
+/// A variable in shared memory whose debug information does not say where it is.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SharedVariable {
+    pub symbol: String,
+    pub size: u64,
+    /// What its members need.
+    pub natural_alignment: u64,
+    /// At least the natural alignment; more if the source asks for more.
+    pub alignment: u64,
+    /// The symbol of the function that declares it, if one does.
+    pub owner: Option<String>,
+    /// The entry of each function that is the owner or has it inlined.
+    pub holders: Vec<u64>,
+    /// False if it may as well be some other variable that is optimized out.
+    pub is_certain: bool,
+}
+
+/// Where one kernel has its shared variables.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct SharedLayout {
+    pub kernel: u64,
+    /// An index into the variables and an offset, for each whose place is confirmed.
+    pub offsets: Vec<(usize, u64)>,
+    /// Where the part that a launch sizes begins.
+    pub dynamic: Option<u64>,
+    /// Why some variables are missing.
+    pub problem: Option<String>,
+}
+
+/// One code object. Addresses are the image's own, but a [`Frame`] has a loaded one and a bias.
+pub trait Code {
+    /// The GPU that it was built for.
+    fn target(&self) -> &str;
+
+    /// In address order, without overlaps.
+    fn functions(&self) -> &[Function];
+
+    /// Whether a data symbol serves the runtime, and names no variable of the source.
+    fn is_internal(&self, symbol: &str) -> bool;
+
+    /// Every instruction of a function, in order and without gaps.
+    fn outline(&self, function: &Function) -> Vec<Outline>;
+
+    /// The length and text of an instruction. Addresses in the text have `bias` added.
+    fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)>;
+
+    /// The work-items that are at this place in the source, for a wave stopped at `address`.
+    fn active_lanes(&self, address: u64, wave: &mut dyn WaveState) -> Result<LaneMask>;
+
+    /// The innermost frame of a lane, or `None` if the device cannot know where the lane is.
+    /// `bias` is that of this code, which holds the wave's PC.
+    fn innermost(&self, bias: u64, lane: Lane, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
+        let pc = wave.pc()?;
+        let active = self.active_lanes(pc.wrapping_sub(bias), wave)?;
+        Ok(active.contains(lane).then(|| Frame::innermost(pc, bias, lane, active)))
+    }
+
+    /// The frame that called one in this code, or `None` in a kernel. Its bias is left for the
+    /// caller to correct.
+    fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>>;
+
+    /// Whether a function's frame base is still its own at this address, and not its caller's.
+    fn has_frame(&self, _address: u64) -> bool {
+        true
+    }
+
+    /// Whether a returned value of this shape fills [`Code::result_register`]s as it would memory.
+    fn returns_in_registers(&self, shape: &Shape) -> bool;
+
+    /// What holds the `index`th 32 bits of a result just after the return.
+    fn result_register(&self, index: u16) -> Register;
+
+    /// Reads the operands of an operator that DWARF leaves to vendors, and gives its meaning.
+    fn vendor_operator(&self, opcode: u8, _operands: &mut &[u8]) -> Result<Vec<Op>> {
+        Err(Error::Unsupported(format!("unknown DWARF operator {opcode:#x}")))
+    }
+
+    /// Rewrites an expression from what this ISA's compilers say into what they mean.
+    fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>>;
+
+    /// Where a frame has the register with this DWARF number.
+    fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location>;
+
+    /// Whether this compiler describes shared variables as though they were optimized out.
+    fn hides_shared_variables(&self, _producer: &str) -> bool {
+        false
+    }
+
+    /// Works out the places of variables that are [`Op::SomewhereShared`] or hidden, given in
+    /// the order of their declarations.
+    fn shared_layouts(&self, _producer: &str, _variables: &[SharedVariable]) -> Vec<SharedLayout> {
+        Vec::new()
+    }
+}

@@ -1,0 +1,85 @@
+//! DWARF location expressions, in a form that every vendor's dialect can be put into.
+
+use gimli::DwOp;
+
+use super::{Register, Space};
+
+/// One step of a machine whose stack holds numbers and [`Location`]s. A number serves as a
+/// location in generic memory, and the reverse.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Op {
+    Constant(u64),
+    /// An address of the image, to which the bias is added.
+    Address(u64),
+    /// The location of the register with this DWARF number.
+    Register(u64),
+    /// The contents of that register, plus an offset.
+    RegisterValue(u64, i64),
+    /// The function's frame base, plus an offset.
+    FrameBase(i64),
+    /// The number of the lane in focus.
+    Lane,
+    /// Turns an offset in this space into a generic address.
+    InSpace(Space),
+    /// Reads this many bytes from a location.
+    Deref(u8),
+    /// `DW_OP_xderef`, which means something else in each dialect and cannot be evaluated.
+    DerefInSpace,
+    Pick(u8),
+    Drop,
+    Swap,
+    Rotate,
+    Unary(DwOp),
+    Binary(DwOp),
+    /// Cuts a number to this many bits and extends it again.
+    Convert {
+        bits: u8,
+        signed: bool,
+    },
+    /// Goes to the operation with this index if the number popped is not zero.
+    Branch(usize),
+    Skip(usize),
+    /// Turns a number into a location that holds it.
+    StackValue,
+    Implicit(Box<[u8]>),
+    /// Adds `bits` bits, from bit `offset` of the location popped, to the composite result.
+    Piece {
+        bits: u64,
+        offset: u64,
+    },
+    /// The variable is in shared memory, at an offset that the compiler does not tell.
+    SomewhereShared,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Location {
+    Undefined,
+    /// At a generic address.
+    Memory(u64),
+    /// In the register as the frame in question has it.
+    Register(Register),
+    /// Nowhere, but with this value.
+    Bytes(Vec<u8>),
+    Composite(Vec<Piece>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Piece {
+    pub location: Location,
+    pub bits: u64,
+    /// The bit of the location at which the piece starts.
+    pub offset: u64,
+}
+
+/// What an expression gives the location of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Subject {
+    FrameBase,
+    Variable {
+        size: Option<u64>,
+        is_boolean: bool,
+        is_aggregate: bool,
+        /// The variable's `DW_AT_address_class`.
+        address_class: Option<u64>,
+    },
+}

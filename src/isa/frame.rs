@@ -1,0 +1,149 @@
+//! One lane's view of one function call: its place, and where its registers are now.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use super::{Error, Lane, LaneMask, Register, Result, Space, WaveState};
+
+/// Something that holds 32 bits for each lane.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Storage {
+    /// One of the wave's registers, as it is now.
+    Register(Register),
+    /// An offset in private memory.
+    Private(u64),
+    /// Nothing holds it, but this is its value.
+    Known(u32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Home {
+    pub storage: Storage,
+    /// The lane whose part of the storage is meant, if not the frame's own.
+    pub lane: Option<Lane>,
+}
+
+impl Home {
+    pub fn read(self, lane: Lane, wave: &mut dyn WaveState) -> Result<u32> {
+        let lane = self.lane.unwrap_or(lane);
+        match self.storage {
+            Storage::Register(register) => wave.register(register, lane),
+            Storage::Private(offset) => {
+                let mut bytes = [0; 4];
+                wave.read(Space::Private, lane, offset, &mut bytes)?;
+                Ok(u32::from_le_bytes(bytes))
+            }
+            Storage::Known(value) => Ok(value),
+        }
+    }
+
+    fn write(self, lane: Lane, value: u32, wave: &mut dyn WaveState) -> Result<()> {
+        let lane = self.lane.unwrap_or(lane);
+        match self.storage {
+            Storage::Register(register) => wave.set_register(register, lane, value),
+            Storage::Private(at) => wave.write(Space::Private, lane, at, &value.to_le_bytes()),
+            Storage::Known(_) => Err(Error::Refused("this value is not stored anywhere".into())),
+        }
+    }
+}
+
+/// Where a frame's value of a register is kept.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Saved {
+    pub home: Home,
+    /// A callee may save only the lanes that called it. Those of the others are then here.
+    pub idle: Option<Home>,
+}
+
+impl Saved {
+    pub fn at(storage: Storage) -> Self {
+        Self { home: Home { storage, lane: None }, idle: None }
+    }
+
+    /// One lane's part. An `active` lane has taken part in every call on the stack.
+    pub fn of_lane(self, lane: Lane, active: LaneMask) -> Self {
+        let pin = |home: Home| Home { lane: Some(lane), ..home };
+        Self { home: pin(self.home), idle: self.idle.filter(|_| !active.contains(lane)).map(pin) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Frame {
+    /// A loaded address: of the next instruction, or in a caller, the return address.
+    pub pc: u64,
+    /// That of the code which holds the PC.
+    pub bias: u64,
+    pub is_innermost: bool,
+    pub lane: Lane,
+    /// The lanes that are in the innermost frame.
+    pub active: LaneMask,
+    /// The registers that callees have saved somewhere.
+    pub moved: BTreeMap<Register, Saved>,
+    /// Those that callees have overwritten, unless they are in `moved`. Deep stacks share this.
+    pub lost: Rc<BTreeSet<Register>>,
+}
+
+impl Frame {
+    pub fn innermost(pc: u64, bias: u64, lane: Lane, active: LaneMask) -> Self {
+        Self {
+            pc,
+            bias,
+            is_innermost: true,
+            lane,
+            active,
+            moved: BTreeMap::new(),
+            lost: Rc::default(),
+        }
+    }
+
+    /// A loaded address within the instruction that the frame is at, which in a caller is the call.
+    pub fn site(&self) -> u64 {
+        self.pc.wrapping_sub(u64::from(!self.is_innermost))
+    }
+
+    /// The same, as an address of the image.
+    pub fn address(&self) -> u64 {
+        self.site().wrapping_sub(self.bias)
+    }
+
+    pub fn saved(&self, register: Register) -> Option<Saved> {
+        let live =
+            || (!self.lost.contains(&register)).then(|| Saved::at(Storage::Register(register)));
+        self.moved.get(&register).copied().or_else(live)
+    }
+
+    /// Says where a register is, or with `None` that it is lost.
+    pub fn set_saved(&mut self, register: Register, saved: Option<Saved>) {
+        if let Some(saved) = saved {
+            self.moved.insert(register, saved);
+            return;
+        }
+        self.moved.remove(&register);
+        if !self.lost.contains(&register) {
+            Rc::make_mut(&mut self.lost).insert(register);
+        }
+    }
+
+    pub fn read(&self, register: Register, wave: &mut dyn WaveState) -> Result<u32> {
+        let saved = self.saved(register).ok_or_else(lost)?;
+        let value = saved.home.read(self.lane, wave)?;
+        match self.rival(saved) {
+            Some(rival) if rival.read(self.lane, wave)? != value => Err(lost()),
+            _ => Ok(value),
+        }
+    }
+
+    pub fn write(&self, register: Register, value: u32, wave: &mut dyn WaveState) -> Result<()> {
+        let saved = self.saved(register).filter(|saved| self.rival(*saved).is_none());
+        saved.ok_or_else(lost)?.home.write(self.lane, value, wave)
+    }
+
+    /// A second home that may be the true one, for want of knowing whether its lane was idle.
+    fn rival(&self, saved: Saved) -> Option<Home> {
+        saved.idle.filter(|home| !self.active.contains(home.lane.unwrap_or(self.lane)))
+    }
+}
+
+fn lost() -> Error {
+    Error::Refused("a function called from this frame has overwritten the register".into())
+}

@@ -1,0 +1,105 @@
+//! What all vendors' code objects have in common as ELF files.
+
+use std::ops::Range;
+
+use object::read::elf::ElfFile64;
+use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+
+use super::{Error, Function, Result};
+
+pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
+
+/// A section that is loaded.
+#[derive(Clone, Debug)]
+pub struct Section {
+    pub name: String,
+    pub range: Range<u64>,
+    pub is_code: bool,
+    /// Where its bytes start in the file, unless they are all zero.
+    offset: Option<usize>,
+}
+
+impl Section {
+    /// The bytes from `address` to the section's end, if the file has them.
+    pub fn bytes_from<'a>(&self, image: &'a [u8], address: u64) -> Option<&'a [u8]> {
+        let size = (self.range.end - self.range.start) as usize;
+        let bytes = image.get(self.offset?..)?.get(..size)?;
+        bytes.get(address.checked_sub(self.range.start)? as usize..)
+    }
+}
+
+pub fn parse(image: &[u8]) -> Result<Elf<'_>> {
+    Elf::parse(image).map_err(|error| Error::Malformed(format!("bad code object: {error}")))
+}
+
+/// The sections of code and data, in address order.
+pub fn sections(elf: &Elf<'_>) -> Result<Vec<Section>> {
+    use SectionKind::{Data, ReadOnlyData, ReadOnlyString, Text, UninitializedData};
+    let mut sections = Vec::new();
+    for section in elf.sections().filter(|section| section.size() > 0) {
+        let kind = section.kind();
+        if !matches!(kind, Text | Data | ReadOnlyData | ReadOnlyString | UninitializedData) {
+            continue;
+        }
+        let name = section.name().unwrap_or("?").to_owned();
+        let end = section.address().checked_add(section.size()).filter(|end| *end < !0xffff);
+        let (Some(end), Ok(_)) = (end, section.data()) else {
+            return Err(Error::Malformed(format!("bad code object: {name} is out of bounds")));
+        };
+        let offset = section.file_range().map(|(offset, _)| offset as usize);
+        sections.push(Section {
+            name,
+            range: section.address()..end,
+            is_code: kind == Text,
+            offset,
+        });
+    }
+    sections.sort_by_key(|section| section.range.start);
+    Ok(sections)
+}
+
+pub fn section_at(sections: &[Section], address: u64) -> Option<&Section> {
+    let after = sections.partition_point(|section| section.range.start <= address);
+    sections[..after].last().filter(|section| section.range.contains(&address))
+}
+
+/// The function symbols, in address order and cut so that they do not overlap.
+pub fn functions(
+    elf: &Elf<'_>,
+    sections: &[Section],
+    is_kernel: impl Fn(u64) -> bool,
+) -> Vec<Function> {
+    let mut functions: Vec<_> = symbols(elf, SymbolKind::Text)
+        .filter_map(|(name, address, size)| {
+            let limit = section_at(sections, address).filter(|section| section.is_code)?.range.end;
+            let end = if size == 0 { limit } else { address.saturating_add(size).min(limit) };
+            let (symbol, is_kernel) = (name.to_owned(), is_kernel(address));
+            Some(Function { symbol, range: address..end, is_kernel })
+        })
+        .collect();
+    functions.sort_by_key(|function| function.range.start);
+    functions.dedup_by_key(|function| function.range.start);
+    for index in 1..functions.len() {
+        let next = functions[index].range.start;
+        let range = &mut functions[index - 1].range;
+        range.end = range.end.min(next);
+    }
+    functions
+}
+
+/// The index of the function that holds an address.
+pub fn function_at(functions: &[Function], address: u64) -> Option<usize> {
+    let index = functions.partition_point(|f| f.range.start <= address).checked_sub(1)?;
+    functions[index].range.contains(&address).then_some(index)
+}
+
+/// The name, address and size of each defined symbol of a kind.
+pub fn symbols<'a>(
+    elf: &'a Elf<'a>,
+    kind: SymbolKind,
+) -> impl Iterator<Item = (&'a str, u64, u64)> {
+    let table = if elf.symbols().next().is_some() { elf.symbols() } else { elf.dynamic_symbols() };
+    table
+        .filter(move |symbol| symbol.kind() == kind && symbol.section_index().is_some())
+        .filter_map(|symbol| Some((symbol.name().ok()?, symbol.address(), symbol.size())))
+}

@@ -1,0 +1,296 @@
+//! The second pass over the input: copies its entries, changing what gdb could not use.
+
+use std::ops::Range;
+
+use gimli::write::{self, Address, AttributeValue, DebugInfoRef, Expression, UnitEntryId, UnitId};
+use gimli::{AttributeValue as In, DwAt};
+
+use super::input::{Entry, Input, Key, Reader};
+use super::locations::Translator;
+use super::shared::Shared;
+use super::survey::Survey;
+use super::types::Types;
+use super::{ENCODING, Tables, builtins, lines};
+use crate::isa::Result;
+
+/// Attributes that are replaced, or that would mislead gdb.
+const DROPPED: [DwAt; 14] = [
+    gimli::DW_AT_location,
+    gimli::DW_AT_frame_base,
+    gimli::DW_AT_low_pc,
+    gimli::DW_AT_high_pc,
+    gimli::DW_AT_ranges,
+    gimli::DW_AT_entry_pc,
+    gimli::DW_AT_stmt_list,
+    gimli::DW_AT_sibling,
+    gimli::DW_AT_producer,
+    gimli::DW_AT_address_class,
+    gimli::DW_AT_call_all_calls,
+    gimli::DW_AT_GNU_all_call_sites,
+    gimli::DW_AT_GNU_pubnames,
+    gimli::DW_AT_dwo_name,
+];
+
+pub fn copy<'a>(
+    input: &Input<'a>,
+    survey: &Survey<'a>,
+    shared: &Shared,
+    output: &mut write::Dwarf,
+    tables: &mut Tables,
+) {
+    let reserve = |survey: &super::survey::UnitSurvey<'_>| {
+        let mut unit = write::Unit::new(ENCODING, write::LineProgram::none());
+        let root = unit.root();
+        let ids =
+            std::iter::once(root).chain(survey.entries.iter().skip(1).map(|_| unit.reserve()));
+        let ids = ids.collect();
+        (output.units.add(unit), ids)
+    };
+    let ids = survey.units.iter().map(reserve).collect();
+    let types = Types::new(input);
+    let mut copier =
+        Copier { input, survey, shared, types, ids, output, tables, files: Vec::new() };
+    for unit in 0..input.units.len() {
+        copier.unit(unit);
+    }
+}
+
+/// Makes a unit's root say what gdb needs to hear, whatever the compiler said.
+pub fn finish_root(unit: &mut write::Unit, producer: &str, code: &[Range<u64>], shared: &Shared) {
+    // Before version 13, gdb finds the end of a prologue by the line table only for clang.
+    let producer = format!("clang version 15.0.0 (wavestub's shadow of: {producer})");
+    let ranges = (!code.is_empty()).then(|| range_list(unit, code));
+    let root = unit.get_mut(unit.root());
+    root.set(gimli::DW_AT_producer, AttributeValue::String(producer.into()));
+    root.set(gimli::DW_AT_low_pc, AttributeValue::Address(Address::Constant(0)));
+    if let Some(ranges) = ranges {
+        root.set(gimli::DW_AT_ranges, ranges);
+    }
+    builtins::add(unit, shared);
+}
+
+fn range_list(unit: &mut write::Unit, ranges: &[Range<u64>]) -> AttributeValue {
+    let ranges = ranges.iter().map(|range| write::Range::StartEnd {
+        begin: Address::Constant(range.start),
+        end: Address::Constant(range.end),
+    });
+    AttributeValue::RangeListRef(unit.ranges.add(write::RangeList(ranges.collect())))
+}
+
+struct Copier<'c, 'a> {
+    input: &'c Input<'a>,
+    survey: &'c Survey<'a>,
+    shared: &'c Shared,
+    types: Types<'c, 'a>,
+    /// For each unit, its copy and those of its surveyed entries.
+    ids: Vec<(UnitId, Vec<UnitEntryId>)>,
+    output: &'c mut write::Dwarf,
+    tables: &'c mut Tables,
+    /// The current unit's files, by their number in the input.
+    files: Vec<Option<write::FileId>>,
+}
+
+/// An entry whose children are being copied.
+#[derive(Clone)]
+struct Parent {
+    id: UnitEntryId,
+    /// The code of the function that it is or is in.
+    function: Option<Range<u64>>,
+}
+
+impl<'a> Copier<'_, 'a> {
+    fn unit(&mut self, unit: usize) {
+        let (survey, unit_id) = (&self.survey.units[unit], self.ids[unit].0);
+        let mut code = Vec::new();
+        self.files.clear();
+        if let Some(program) = self.input.units[unit].line_program.clone() {
+            let directory = self.input.units[unit].comp_dir;
+            let copy =
+                lines::copy(self.input, program, directory, survey.is_optimized, self.tables);
+            self.output.units.get_mut(unit_id).line_program = copy.program;
+            (self.files, code) = (copy.files, copy.code);
+        }
+
+        let mut parents = Vec::<Parent>::new();
+        let mut adopted = Vec::new();
+        let mut cursor = self.input.units[unit].entries();
+        while let Ok(Some(entry)) = cursor.next_dfs() {
+            let key = Key { unit, offset: entry.offset() };
+            let Some((_, id)) = self.id(key) else { continue };
+            parents.truncate(entry.depth() as usize);
+            let Some(parent) = parents.last() else {
+                self.attributes(unit, entry, id);
+                parents.push(Parent { id, function: None });
+                continue;
+            };
+            if let Some((_, function)) = self.shared.adoptive_parent(key).and_then(|f| self.id(f)) {
+                adopted.push((entry.clone(), id, Parent { id: function, function: None }));
+                parents.push(parent.clone());
+            } else {
+                parents.push(self.entry(unit, entry, id, parent));
+            }
+        }
+        for (entry, id, parent) in adopted {
+            self.entry(unit, &entry, id, &parent);
+        }
+        finish_root(self.output.units.get_mut(unit_id), survey.producer, &code, self.shared);
+    }
+
+    fn id(&self, key: Key) -> Option<(UnitId, UnitEntryId)> {
+        let index = self.survey.units[key.unit].entries.binary_search(&key.offset).ok()?;
+        let (unit, entries) = &self.ids[key.unit];
+        Some((*unit, entries[index]))
+    }
+
+    fn copy_of(&mut self, unit: usize) -> &mut write::Unit {
+        self.output.units.get_mut(self.ids[unit].0)
+    }
+
+    fn entry(
+        &mut self,
+        unit: usize,
+        entry: &Entry<'a>,
+        id: UnitEntryId,
+        parent: &Parent,
+    ) -> Parent {
+        self.copy_of(unit).add_reserved(id, parent.id, entry.tag());
+        let mut function = parent.function.clone();
+        let is_top_level = parent.id == self.copy_of(unit).root();
+        if is_top_level && self.is_builtin(unit, entry) {
+            // Other entries may refer to it, so it stays, with nothing that gdb would look at.
+            return Parent { id, function };
+        }
+        self.attributes(unit, entry, id);
+        let code = self.code(unit, entry, id).unwrap_or_else(|error| {
+            self.tables.report("some scopes are left out", error);
+            None
+        });
+        if entry.tag() == gimli::DW_TAG_subprogram {
+            function = code;
+            if function.is_some() && !self.has_visible_result(unit, entry) {
+                let unknown = AttributeValue::CallingConvention(gimli::DW_CC_nocall);
+                self.copy_of(unit).get_mut(id).set(gimli::DW_AT_calling_convention, unknown);
+            }
+        }
+        if let Some(location) = self.location(unit, entry, function.clone()) {
+            self.copy_of(unit).get_mut(id).set(gimli::DW_AT_location, location);
+        }
+        Parent { id, function }
+    }
+
+    fn is_builtin(&self, unit: usize, entry: &Entry<'a>) -> bool {
+        entry.tag() == gimli::DW_TAG_variable
+            && !entry.has_attr(gimli::DW_AT_specification)
+            && self.input.text(unit, entry, gimli::DW_AT_name).is_some_and(builtins::is_builtin)
+    }
+
+    /// Copies an entry's addresses, and returns their hull.
+    fn code(
+        &mut self,
+        unit: usize,
+        entry: &Entry<'a>,
+        id: UnitEntryId,
+    ) -> Result<Option<Range<u64>>> {
+        let low =
+            |address| (gimli::DW_AT_low_pc, AttributeValue::Address(Address::Constant(address)));
+        let ranges = self.input.ranges(unit, entry)?;
+        let attributes = match (&ranges[..], entry.attr_value(gimli::DW_AT_low_pc)) {
+            ([], Some(value)) if entry.tag() == gimli::DW_TAG_label => {
+                self.input.unit(unit).attr_address(value)?.map(low).into_iter().collect()
+            }
+            ([], _) => return Ok(None),
+            ([range], _) => {
+                let length = AttributeValue::Udata(range.end - range.start);
+                vec![low(range.start), (gimli::DW_AT_high_pc, length)]
+            }
+            _ => vec![(gimli::DW_AT_ranges, range_list(self.copy_of(unit), &ranges))],
+        };
+        for (name, value) in attributes {
+            self.copy_of(unit).get_mut(id).set(name, value);
+        }
+        Ok(ranges.into_iter().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)))
+    }
+
+    /// Whether `finish` would show the right value, if any.
+    fn has_visible_result(&mut self, unit: usize, function: &Entry<'a>) -> bool {
+        if self.input.type_of(unit, function).is_none() {
+            return true;
+        }
+        let shape = self.types.of(unit, function).and_then(|layout| layout.as_result());
+        shape.is_some_and(|shape| self.input.code.returns_in_registers(&shape))
+    }
+
+    fn location(
+        &mut self,
+        unit: usize,
+        entry: &Entry<'a>,
+        function: Option<Range<u64>>,
+    ) -> Option<AttributeValue> {
+        if entry.tag() == gimli::DW_TAG_variable
+            && let Some(location) = self.shared.location(Key { unit, offset: entry.offset() })
+        {
+            return Some(AttributeValue::Exprloc(location));
+        }
+        let (input, tables) = (self.input, &mut *self.tables);
+        let mut translator = Translator { input, unit, entry, function, tables };
+        if let Some(value) = entry.attr_value(gimli::DW_AT_frame_base) {
+            translator.record_frame_base(value);
+        }
+        let value = entry.attr_value(gimli::DW_AT_location)?;
+        let layout = self.types.of(unit, entry);
+        translator.variable(value, layout.as_deref(), self.output.units.get_mut(self.ids[unit].0))
+    }
+
+    fn attributes(&mut self, unit: usize, entry: &Entry<'a>, id: UnitEntryId) {
+        for attribute in entry.attrs() {
+            if !DROPPED.contains(&attribute.name())
+                && let Some(value) = self.value(unit, attribute)
+            {
+                self.copy_of(unit).get_mut(id).set(attribute.name(), value);
+            }
+        }
+    }
+
+    fn value(
+        &mut self,
+        unit: usize,
+        attribute: &gimli::Attribute<Reader<'a>>,
+    ) -> Option<AttributeValue> {
+        let is_about_member = matches!(
+            attribute.name(),
+            gimli::DW_AT_data_member_location | gimli::DW_AT_vtable_elem_location
+        );
+        match attribute.value() {
+            In::FileIndex(index) => {
+                return Some(AttributeValue::FileIndex(Some((*self.files.get(index as usize)?)?)));
+            }
+            In::Exprloc(bytes) => {
+                let expression = || AttributeValue::Exprloc(Expression::raw(bytes.0.to_vec()));
+                return is_about_member.then(expression);
+            }
+            _ => {}
+        }
+        Some(match attribute.raw_value() {
+            In::Data1(value) => AttributeValue::Data1(value),
+            In::Data2(value) => AttributeValue::Data2(value),
+            In::Data4(value) => AttributeValue::Data4(value),
+            In::Data8(value) => AttributeValue::Data8(value),
+            In::Data16(value) => AttributeValue::Block(value.to_le_bytes().into()),
+            In::Sdata(value) => AttributeValue::Sdata(value),
+            In::Udata(value) => AttributeValue::Udata(value),
+            In::Flag(true) => AttributeValue::FlagPresent,
+            In::Block(bytes) => AttributeValue::Block(bytes.to_vec()),
+            value @ (In::UnitRef(_) | In::DebugInfoRef(_)) => {
+                let key = self.input.follow(unit, value)?;
+                match self.id(key)? {
+                    (_, id) if key.unit == unit => AttributeValue::UnitRef(id),
+                    (other, id) => AttributeValue::DebugInfoRef(DebugInfoRef::Entry(other, id)),
+                }
+            }
+            value => {
+                let text = self.input.unit(unit).attr_string(value).ok()?;
+                AttributeValue::StringRef(self.output.strings.add(text.slice()))
+            }
+        })
+    }
+}

@@ -1,0 +1,140 @@
+//! The DWARF that is being read, with ways to follow references in it.
+
+use std::ops::Range;
+
+use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitOffset};
+
+use super::Tables;
+use crate::isa::image::{self, Section};
+use crate::isa::{Code, Result};
+
+pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
+pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
+pub type Value<'a> = AttributeValue<Reader<'a>>;
+
+/// No sound chain of origins and specifications is longer.
+const MAX_ORIGINS: usize = 8;
+
+/// Names an entry.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Key {
+    pub unit: usize,
+    pub offset: UnitOffset,
+}
+
+pub struct Input<'a> {
+    pub dwarf: gimli::Dwarf<Reader<'a>>,
+    /// In file order.
+    pub units: Vec<gimli::Unit<Reader<'a>>>,
+    pub code: &'a dyn Code,
+    sections: &'a [Section],
+}
+
+impl<'a> Input<'a> {
+    pub fn new(
+        dwarf: gimli::Dwarf<Reader<'a>>,
+        sections: &'a [Section],
+        code: &'a dyn Code,
+        tables: &mut Tables,
+    ) -> Self {
+        let (mut units, mut headers) = (Vec::new(), dwarf.units());
+        while let Some(header) = headers.next().transpose() {
+            match header.and_then(|header| dwarf.unit(header)) {
+                Ok(unit) if unit.dwo_id.is_some() => tables.report(
+                    "variables are left out",
+                    "they are in a separate file; compile without -gsplit-dwarf",
+                ),
+                Ok(unit) => units.push(unit),
+                Err(error) => tables.report("a compilation unit is left out", error),
+            }
+        }
+        Self { dwarf, units, code, sections }
+    }
+
+    pub fn unit(&self, index: usize) -> gimli::UnitRef<'_, Reader<'a>> {
+        self.units[index].unit_ref(&self.dwarf)
+    }
+
+    pub fn entry(&self, key: Key) -> Option<Entry<'a>> {
+        self.units[key.unit].entry(key.offset).ok()
+    }
+
+    /// The entry that an attribute in this unit refers to.
+    pub fn follow(&self, unit: usize, value: Value<'a>) -> Option<Key> {
+        match value {
+            AttributeValue::UnitRef(offset) => Some(Key { unit, offset }),
+            AttributeValue::DebugInfoRef(offset) => {
+                let after = self.units.partition_point(|unit| unit.header.offset().0 <= offset.0);
+                let unit = after.checked_sub(1)?;
+                Some(Key { unit, offset: offset.to_unit_offset(&self.units[unit].header)? })
+            }
+            _ => None,
+        }
+    }
+
+    /// An attribute of an entry or else of what it is an instance of, with the unit that has it.
+    pub fn inherited(
+        &self,
+        unit: usize,
+        entry: &Entry<'a>,
+        name: DwAt,
+    ) -> Option<(usize, Value<'a>)> {
+        if let Some(value) = entry.attr_value(name) {
+            return Some((unit, value));
+        }
+        let mut key = self.origin(unit, entry)?;
+        for _ in 0..MAX_ORIGINS {
+            let entry = self.entry(key)?;
+            match entry.attr_value(name) {
+                Some(value) => return Some((key.unit, value)),
+                None => key = self.origin(key.unit, &entry)?,
+            }
+        }
+        None
+    }
+
+    fn origin(&self, unit: usize, entry: &Entry<'a>) -> Option<Key> {
+        let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
+        self.follow(unit, origin.or_else(|| entry.attr_value(gimli::DW_AT_specification))?)
+    }
+
+    pub fn type_of(&self, unit: usize, entry: &Entry<'a>) -> Option<Key> {
+        let (unit, value) = self.inherited(unit, entry, gimli::DW_AT_type)?;
+        self.follow(unit, value)
+    }
+
+    pub fn text(&self, unit: usize, entry: &Entry<'a>, name: DwAt) -> Option<&'a str> {
+        let (unit, value) = self.inherited(unit, entry, name)?;
+        self.unit(unit).attr_string(value).ok()?.to_string().ok()
+    }
+
+    /// The name that the linker knows an entry by.
+    pub fn symbol(&self, unit: usize, entry: &Entry<'a>) -> Option<&'a str> {
+        [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name]
+            .into_iter()
+            .find_map(|name| self.text(unit, entry, name))
+    }
+
+    /// An entry's code, without any that the linker has discarded.
+    pub fn ranges(&self, unit: usize, entry: &Entry<'a>) -> Result<Vec<Range<u64>>> {
+        let (mut ranges, mut listed) = (Vec::new(), self.unit(unit).die_ranges(entry)?);
+        while let Some(range) = listed.next()? {
+            if range.begin < range.end && self.is_code(range.begin) {
+                ranges.push(range.begin..range.end);
+            }
+        }
+        Ok(ranges)
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        image::section_at(self.sections, address).is_some_and(|section| section.is_code)
+    }
+
+    pub fn is_loaded(&self, address: u64) -> bool {
+        image::section_at(self.sections, address).is_some()
+    }
+}
+
+pub fn number(entry: &Entry<'_>, name: DwAt) -> Option<u64> {
+    entry.attr(name)?.raw_value().udata_value()
+}

@@ -1,0 +1,222 @@
+//! Turns variables' locations into ones that gdb can evaluate, and compile for conditions.
+//!
+//! None uses `DW_OP_fbreg`: gdb would cache the value across a change of lane.
+
+use std::ops::Range;
+
+use gimli::write::{self, Address, AttributeValue, Expression, LocationList};
+
+use super::input::{Entry, Input, Value, number};
+use super::types::{Kind, Layout};
+use super::{Slot, Tables, operators};
+use crate::isa::expression::{Op, Subject};
+use crate::isa::{Error, Result};
+use crate::shadow::window::MAX_SLOTS;
+use crate::shadow::x86;
+
+const EVERYWHERE: Range<u64> = 0..u64::MAX;
+
+/// Translates the locations of one entry.
+pub struct Translator<'t, 'a> {
+    pub input: &'t Input<'a>,
+    pub unit: usize,
+    pub entry: &'t Entry<'a>,
+    /// The code of the function that the entry is or is in.
+    pub function: Option<Range<u64>>,
+    pub tables: &'t mut Tables,
+}
+
+impl<'a> Translator<'_, 'a> {
+    pub fn record_frame_base(&mut self, value: Value<'a>) {
+        let Some(function) = self.function.clone() else { return };
+        for (range, ops) in self.expressions(value, &Subject::FrameBase) {
+            self.tables.frame_bases.push((range.unwrap_or(function.clone()), ops));
+        }
+    }
+
+    /// The value for `DW_AT_location`, or `None` if the variable is nowhere to be found.
+    pub fn variable(
+        &mut self,
+        value: Value<'a>,
+        layout: Option<&Layout>,
+        output: &mut write::Unit,
+    ) -> Option<AttributeValue> {
+        let subject = Subject::Variable {
+            size: layout.map(|layout| layout.size),
+            is_boolean: layout.is_some_and(|layout| layout.kind == Kind::Boolean),
+            is_aggregate: layout.is_some_and(|layout| layout.kind == Kind::Aggregate),
+            address_class: number(self.entry, gimli::DW_AT_address_class),
+        };
+        let mut list = Vec::new();
+        for (range, ops) in self.expressions(value, &subject) {
+            let Some(range) = range else {
+                return self.expression(self.body(), ops, layout).map(AttributeValue::Exprloc);
+            };
+            let (begin, end) = (Address::Constant(range.start), Address::Constant(range.end));
+            let data = self.expression(range, ops, layout);
+            list.extend(data.map(|data| write::Location::StartEnd { begin, end, data }));
+        }
+        (!list.is_empty())
+            .then(|| AttributeValue::LocationListRef(output.locations.add(LocationList(list))))
+    }
+
+    /// Where a location that comes without a range is valid: prologues move values into place.
+    fn body(&self) -> Range<u64> {
+        self.function.as_ref().map_or(EVERYWHERE, |code| self.tables.body(code.start)..code.end)
+    }
+
+    /// The expressions that can be understood, each with its range if it is from a list.
+    fn expressions(
+        &mut self,
+        value: Value<'a>,
+        subject: &Subject,
+    ) -> Vec<(Option<Range<u64>>, Vec<Op>)> {
+        let raw = self.raw_expressions(value).unwrap_or_else(|error| {
+            self.tables.report("some locations are left out", error);
+            Vec::new()
+        });
+        let mut understood = Vec::new();
+        for (range, bytes) in raw {
+            let ops = operators::parse(self.input, self.unit, bytes.0);
+            match ops.and_then(|ops| self.input.code.interpret(ops, subject)) {
+                Ok(ops) => understood.push((range, ops)),
+                Err(error) => self.tables.report("some locations are left out", error),
+            }
+        }
+        understood
+    }
+
+    fn raw_expressions(&self, value: Value<'a>) -> Result<Vec<RawExpression<'a>>> {
+        if let Some(expression) = value.exprloc_value() {
+            return Ok(vec![(None, expression)]);
+        }
+        let list = self.input.unit(self.unit).attr_locations(value)?;
+        let mut list = list.ok_or_else(|| Error::Malformed("a location has a bad form".into()))?;
+        let bounds = self.function.clone().unwrap_or(EVERYWHERE);
+        let mut expressions = Vec::new();
+        while let Some(item) = list.next()? {
+            let range = item.range.begin.max(bounds.start)..item.range.end.min(bounds.end);
+            if !range.is_empty() && self.input.is_code(range.start) {
+                expressions.push((Some(range), item.data));
+            }
+        }
+        Ok(expressions)
+    }
+
+    fn expression(
+        &mut self,
+        range: Range<u64>,
+        ops: Vec<Op>,
+        layout: Option<&Layout>,
+    ) -> Option<Expression> {
+        let is_lost = |op: &Op| match op {
+            Op::Address(address) => !self.input.is_loaded(*address),
+            op => *op == Op::SomewhereShared,
+        };
+        if ops.is_empty() || ops.iter().any(is_lost) {
+            return None;
+        }
+        let mut expression = Expression::new();
+        if let [Op::FrameBase(offset)] = ops[..] {
+            expression.op_breg(x86::FRAME_BASE, offset);
+            return Some(expression);
+        }
+        let is_aggregate = layout.is_some_and(|layout| layout.kind == Kind::Aggregate);
+        if self.function.is_none() || matches!(ops[0], Op::Address(_)) {
+            return without_frame(&ops, is_aggregate);
+        }
+        let size = layout?.size;
+        let known = known_bytes(&ops, size);
+        if known.is_empty() || self.tables.slots.len() == MAX_SLOTS {
+            return None;
+        }
+        let slot = self.tables.slots.len();
+        if known[0] == (0..size) {
+            through_slot(&mut expression, slot);
+        } else if is_aggregate {
+            with_holes(&mut expression, slot, &known, size);
+        } else {
+            // gdb 13 crashes when it computes with a scalar that is made of pieces.
+            return None;
+        }
+        self.tables.slots.push(Slot { range, ops, size });
+        Some(expression)
+    }
+}
+
+type RawExpression<'a> = (Option<Range<u64>>, gimli::Expression<super::input::Reader<'a>>);
+
+fn through_slot(expression: &mut Expression, slot: usize) {
+    expression.op_breg(x86::FRAME_SLOTS, 8 * slot as i64);
+    x86::deref_or_unavailable(expression);
+}
+
+fn with_holes(expression: &mut Expression, slot: usize, known: &[Range<u64>], size: u64) {
+    let mut done = 0;
+    for bytes in known {
+        if done < bytes.start {
+            expression.op_piece(bytes.start - done);
+        }
+        through_slot(expression, slot);
+        expression.op_plus_uconst(bytes.start);
+        expression.op_piece(bytes.end - bytes.start);
+        done = bytes.end;
+    }
+    if done < size {
+        expression.op_piece(size - done);
+    }
+}
+
+/// The runs of whole bytes of a variable that an expression gives a place.
+fn known_bytes(ops: &[Op], size: u64) -> Vec<Range<u64>> {
+    if !ops.iter().any(|op| matches!(op, Op::Piece { .. })) {
+        return std::iter::once(0..size).collect();
+    }
+    let mut runs = Vec::<Range<u64>>::new();
+    let mut next = 0u64;
+    for piece in ops.split_inclusive(|op| matches!(op, Op::Piece { .. })) {
+        let [location @ .., Op::Piece { bits, .. }] = piece else { continue };
+        let start = next;
+        next = next.saturating_add(*bits);
+        match runs.last_mut() {
+            _ if location.is_empty() => {}
+            Some(run) if run.end == start => run.end = next,
+            _ => runs.push(start..next),
+        }
+    }
+    let bytes = runs.into_iter().map(|bits| bits.start.div_ceil(8)..(bits.end / 8).min(size));
+    bytes.filter(|bytes| !bytes.is_empty()).collect()
+}
+
+/// A static variable can be printed from any thread, so gdb has to evaluate its location alone.
+fn without_frame(ops: &[Op], is_aggregate: bool) -> Option<Expression> {
+    let mut expression = Expression::new();
+    for op in ops {
+        match *op {
+            Op::Address(address) => expression.op_addr(Address::Constant(address)),
+            Op::Constant(value) => expression.op_constu(value),
+            Op::Unary(op) | Op::Binary(op) => expression.op(op),
+            Op::Deref(size) => expression.op_deref_size(size),
+            Op::StackValue => expression.op(gimli::DW_OP_stack_value),
+            Op::Implicit(ref bytes) => expression.op_implicit_value(bytes.clone()),
+            Op::Piece { bits, offset: 0 } if is_aggregate && bits % 8 == 0 => {
+                expression.op_piece(bits / 8);
+            }
+            _ => return None,
+        }
+    }
+    Some(expression)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn holes_and_partial_bytes_are_not_known() {
+        let piece = |bits| Op::Piece { bits, offset: 0 };
+        let register = Op::Register(1);
+        let ops = [piece(32), register.clone(), piece(32), register.clone(), piece(12), piece(20)];
+        assert_eq!(known_bytes(&[&ops[..], &[register, piece(64)]].concat(), 16), [4..9, 12..16]);
+    }
+}

@@ -1,0 +1,141 @@
+//! Translates a code object's DWARF into DWARF 4 that gdb can evaluate for x86-64.
+//!
+//! One pass surveys the input, and a second copies it with new locations and tidier lines.
+
+mod builtins;
+mod entries;
+mod input;
+mod lines;
+mod locations;
+mod operators;
+mod shared;
+mod statements;
+mod survey;
+mod types;
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::ops::Range;
+
+use gimli::write::{self, EndianVec};
+use gimli::{Encoding, EndianSlice, Format, LittleEndian};
+use object::{Object, ObjectSection};
+
+use crate::isa::expression::Op;
+use crate::isa::image::{Elf, Section};
+use crate::isa::{Code, Detail, Error};
+pub use builtins::{is_builtin, values as builtin_values};
+use input::Input;
+
+/// Every gdb since version 7 reads this well.
+const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
+const MAX_PROBLEMS: usize = 20;
+
+/// What the server keeps in order to answer for the DWARF that it wrote.
+pub struct Tables {
+    pub detail: Detail,
+    pub lines: lines::Index,
+    pub slots: Vec<Slot>,
+    /// The offset in shared memory for a kernel's entry and a shared slot.
+    pub shared: HashMap<(u64, usize), u64>,
+    pub problems: Vec<String>,
+    /// In address order.
+    frame_bases: Vec<(Range<u64>, Vec<Op>)>,
+    /// Where the prologue ends, by a function's entry.
+    bodies: HashMap<u64, u64>,
+}
+
+/// A location expression that the server evaluates for gdb.
+pub struct Slot {
+    /// Where it is valid.
+    pub range: Range<u64>,
+    pub ops: Vec<Op>,
+    /// The variable's size.
+    pub size: u64,
+}
+
+impl Tables {
+    pub fn frame_base(&self, address: u64) -> Option<&[Op]> {
+        let after = self.frame_bases.partition_point(|(range, _)| range.start <= address);
+        let (range, ops) = self.frame_bases[..after].last()?;
+        range.contains(&address).then_some(ops)
+    }
+
+    /// The end of the prologue of the function that starts at `entry`.
+    pub fn body(&self, entry: u64) -> u64 {
+        self.bodies.get(&entry).copied().unwrap_or(entry)
+    }
+
+    fn report(&mut self, what: &str, why: impl std::fmt::Display) {
+        let problem = format!("{what}: {why}");
+        if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
+            self.problems.push(problem);
+        }
+    }
+}
+
+impl From<gimli::Error> for Error {
+    fn from(error: gimli::Error) -> Self {
+        Self::Malformed(format!("bad DWARF ({error})"))
+    }
+}
+
+/// Returns the shadow's debug sections by name, and the tables that go with them.
+pub fn translate(
+    file: &Elf<'_>,
+    sections: &[Section],
+    code: &dyn Code,
+    stamp: u32,
+) -> (Vec<(&'static str, Vec<u8>)>, Tables) {
+    let mut tables = Tables {
+        detail: Detail::None,
+        lines: lines::Index::default(),
+        slots: Vec::new(),
+        shared: HashMap::new(),
+        problems: Vec::new(),
+        frame_bases: Vec::new(),
+        bodies: HashMap::new(),
+    };
+    let Ok(data) = gimli::DwarfSections::load(|id| {
+        Ok::<_, std::convert::Infallible>(section_data(file, id.name(), &mut tables))
+    });
+    let dwarf = data.borrow(|data| EndianSlice::new(data, LittleEndian));
+    let input = Input::new(dwarf, sections, code, &mut tables);
+    let survey = survey::Survey::new(&input, &mut tables);
+    let shared = shared::Shared::new(&input, &survey, file, stamp, &mut tables);
+
+    let mut output = write::Dwarf::new();
+    entries::copy(&input, &survey, &shared, &mut output, &mut tables);
+    lines::copy_unclaimed(&input, &shared, &mut output, &mut tables);
+    builtins::add_fallback(&shared, &mut output);
+
+    tables.lines.sort();
+    tables.frame_bases.sort_by_key(|(range, _)| range.start);
+    tables.detail = survey.detail(!tables.lines.is_empty());
+    let sections = serialize(output).unwrap_or_else(|error| {
+        tables.report("all debug information is left out", error);
+        tables.detail = Detail::None;
+        Vec::new()
+    });
+    (sections, tables)
+}
+
+fn section_data<'a>(file: &Elf<'a>, name: &str, tables: &mut Tables) -> Cow<'a, [u8]> {
+    let Some(section) = file.section_by_name(name) else { return Cow::default() };
+    section.uncompressed_data().unwrap_or_else(|error| {
+        tables.report(&format!("{name} is left out"), error);
+        Cow::default()
+    })
+}
+
+fn serialize(mut output: write::Dwarf) -> write::Result<Vec<(&'static str, Vec<u8>)>> {
+    let mut sections = write::Sections::new(EndianVec::new(LittleEndian));
+    output.write(&mut sections)?;
+    let mut named = Vec::new();
+    sections.for_each_mut(|id, data| {
+        named.push((id.name(), data.take()));
+        Ok::<_, write::Error>(())
+    })?;
+    named.retain(|(_, data)| !data.is_empty());
+    Ok(named)
+}

@@ -1,0 +1,196 @@
+//! Finds the shared variables whose place the compiler does not tell, and has the ISA place them.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use gimli::write::Expression;
+use object::{Object, ObjectSymbol};
+
+use super::Tables;
+use super::builtins::is_builtin;
+use super::input::{Input, Key};
+use super::survey::{Survey, Unplaced};
+use super::types::{Types, declared_alignment};
+use crate::isa::SharedVariable;
+use crate::isa::image::Elf;
+use crate::shadow::demangle;
+use crate::shadow::window::{MAX_SHARED_SLOTS, Window};
+
+/// The slot for the start of dynamic shared memory. Those of variables follow it.
+const DYNAMIC_SLOT: usize = 0;
+
+pub struct Shared {
+    stamp: u32,
+    /// The slot of each variable that some kernel is known to have.
+    slots: HashMap<Key, usize>,
+    /// The function in which to show a variable that the compiler left in a nameless one.
+    adopted: HashMap<Key, Key>,
+}
+
+impl Shared {
+    pub fn new<'a>(
+        input: &Input<'a>,
+        survey: &Survey<'a>,
+        file: &Elf<'_>,
+        stamp: u32,
+        tables: &mut Tables,
+    ) -> Self {
+        let mut describer = Describer::new(input, survey, file);
+        let (keys, variables): (Vec<_>, Vec<_>) = (survey.unplaced.iter())
+            .filter_map(|unplaced| Some((unplaced.key, describer.describe(unplaced)?)))
+            .take(MAX_SHARED_SLOTS - 1)
+            .unzip();
+        let producer = keys.first().map_or("", |key| survey.units[key.unit].producer);
+        let mut slots = HashMap::new();
+        for layout in input.code.shared_layouts(producer, &variables) {
+            tables
+                .shared
+                .extend(layout.dynamic.map(|start| ((layout.kernel, DYNAMIC_SLOT), start)));
+            for (index, offset) in layout.offsets {
+                slots.insert(keys[index], index + 1);
+                tables.shared.insert((layout.kernel, index + 1), offset);
+            }
+            if let Some(problem) = layout.problem {
+                let kernel = input.code.functions().iter().find(|f| f.range.start == layout.kernel);
+                let name = kernel.map(|kernel| demangle(&kernel.symbol)).unwrap_or_default();
+                tables.report(&format!("__shared__ variables of {name} are left out"), problem);
+            }
+        }
+        Self { stamp, slots, adopted: describer.adopted }
+    }
+
+    /// The expression has no registers, so that a watchpoint on it outlives the frame.
+    pub fn location(&self, key: Key) -> Option<Expression> {
+        let mut expression = self.slot_location(*self.slots.get(&key)?);
+        expression.op_deref();
+        Some(expression)
+    }
+
+    /// The location of a pointer to the start of dynamic shared memory.
+    pub fn dynamic_pointer(&self) -> Expression {
+        self.slot_location(DYNAMIC_SLOT)
+    }
+
+    pub fn adoptive_parent(&self, key: Key) -> Option<Key> {
+        self.adopted.get(&key).copied()
+    }
+
+    fn slot_location(&self, slot: usize) -> Expression {
+        let mut expression = Expression::new();
+        expression.op_constu(Window::shared_slot(self.stamp, slot).address());
+        expression
+    }
+}
+
+/// Gathers what the layout depends on.
+struct Describer<'i, 'a> {
+    input: &'i Input<'a>,
+    survey: &'i Survey<'a>,
+    types: Types<'i, 'a>,
+    /// The symbols given out so far.
+    taken: HashSet<String>,
+    /// By a variable's name, the inlined functions that declare one of that name, in order.
+    inlined_owners: HashMap<&'a str, VecDeque<Key>>,
+    adopted: HashMap<Key, Key>,
+}
+
+impl<'i, 'a> Describer<'i, 'a> {
+    fn new(input: &'i Input<'a>, survey: &'i Survey<'a>, file: &Elf<'_>) -> Self {
+        Self {
+            input,
+            survey,
+            types: Types::new(input),
+            taken: HashSet::new(),
+            inlined_owners: inlined_owners(input, survey, file),
+            adopted: HashMap::new(),
+        }
+    }
+
+    fn describe(&mut self, unplaced: &Unplaced) -> Option<SharedVariable> {
+        let (input, key) = (self.input, unplaced.key);
+        let entry = input.entry(key)?;
+        let name = input.symbol(key.unit, &entry).filter(|name| !is_builtin(&demangle(name)))?;
+        let layout = self.types.of(key.unit, &entry).filter(|layout| layout.size > 0)?;
+        let mut function = unplaced.function;
+        if function.is_some_and(|function| function_symbol(input, function).is_none()) {
+            function = self.inlined_owners.get_mut(name).and_then(VecDeque::pop_front);
+            self.adopted.extend(function.filter(|f| f.unit == key.unit).map(|f| (key, f)));
+        }
+        let owner = function.and_then(|function| function_symbol(input, function));
+        let holders = function.and_then(|function| self.survey.copies.get(&function));
+        Some(SharedVariable {
+            symbol: owner.map_or_else(|| name.to_owned(), |owner| self.local_symbol(owner, name)),
+            size: layout.size,
+            natural_alignment: layout.natural_alignment,
+            alignment: layout.alignment.max(declared_alignment(&entry)),
+            owner: owner.map(str::to_owned),
+            holders: holders.cloned().unwrap_or_default(),
+            is_certain: unplaced.is_certain,
+        })
+    }
+
+    /// Mangles a function's static variable, numbering those that have the same name.
+    fn local_symbol(&mut self, owner: &str, name: &str) -> String {
+        let first = local_symbol(owner, name);
+        let mut symbol = first.clone();
+        for repeat in 0.. {
+            if self.taken.insert(symbol.clone()) {
+                break;
+            }
+            symbol = format!("{first}_{repeat}");
+        }
+        symbol
+    }
+}
+
+fn function_symbol<'a>(input: &Input<'a>, function: Key) -> Option<&'a str> {
+    input.symbol(function.unit, &input.entry(function)?)
+}
+
+fn local_symbol(owner: &str, name: &str) -> String {
+    format!("_ZZ{}E{}{name}", encoding(owner), name.len())
+}
+
+/// How a function appears within the mangled name of something that it declares.
+fn encoding(symbol: &str) -> String {
+    symbol.strip_prefix("_Z").map_or_else(|| format!("{}{symbol}", symbol.len()), str::to_owned)
+}
+
+/// When a function is inlined everywhere, clang 15 and 19 put its static variables in a nameless
+/// function. The undefined symbols that they leave for shared variables tell whose they are.
+fn inlined_owners<'a>(
+    input: &Input<'a>,
+    survey: &Survey<'a>,
+    file: &Elf<'_>,
+) -> HashMap<&'a str, VecDeque<Key>> {
+    let is_orphan = |unplaced: &&Unplaced| {
+        unplaced.function.is_some_and(|function| function_symbol(input, function).is_none())
+    };
+    let name = |orphan: &Unplaced| input.symbol(orphan.key.unit, &input.entry(orphan.key)?);
+    let names: HashSet<_> = survey.unplaced.iter().filter(is_orphan).filter_map(name).collect();
+    let mut owners = HashMap::<_, VecDeque<_>>::new();
+    if names.is_empty() {
+        return owners;
+    }
+    let declarers: HashSet<_> = survey.unplaced.iter().filter_map(|one| one.function).collect();
+    let functions: HashMap<_, _> = (survey.units.iter().enumerate())
+        .flat_map(|(unit, survey)| {
+            survey.abstract_functions.iter().map(move |&offset| Key { unit, offset })
+        })
+        .filter(|key| !declarers.contains(key))
+        .filter_map(|key| Some((encoding(function_symbol(input, key)?), key)))
+        .collect();
+    for symbol in file.symbols().filter(|symbol| symbol.is_undefined()) {
+        let Some(symbol) = symbol.name().ok().and_then(|name| name.strip_prefix("_ZZ")) else {
+            continue;
+        };
+        let found = symbol.rmatch_indices('E').find_map(|(end, _)| {
+            let rest = &symbol[end + 1..];
+            let (length, rest) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
+            Some((*names.get(rest.get(..length.parse().ok()?)?)?, *functions.get(&symbol[..end])?))
+        });
+        if let Some((name, function)) = found {
+            owners.entry(name).or_default().push_back(function);
+        }
+    }
+    owners
+}

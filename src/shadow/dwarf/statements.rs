@@ -1,0 +1,221 @@
+//! Decides where each source line begins, so that stepping and breakpoints act as on a CPU.
+//!
+//! A GPU compiler's line table has two faults. A line's first row may sit before the instruction
+//! that brings its lanes back, where a breakpoint would miss some. And the code that keeps masks,
+//! spills and constants is given to whichever line is at hand, so that `next` hops about.
+//!
+//! So a function is cut into runs of one line that are entered only at their start. Those that do
+//! none of their line's work become filler, which gdb steps through without changing its idea of
+//! the current line.
+
+use std::collections::HashSet;
+
+use crate::isa::{Flow, Outline, Role};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Line {
+    pub file: u32,
+    pub number: u32,
+}
+
+impl Line {
+    /// For code that belongs to no line.
+    pub const NONE: Self = Self { file: 0, number: 0 };
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row {
+    pub address: u64,
+    pub line: Line,
+    pub is_statement: bool,
+    pub ends_prologue: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Run {
+    row: Row,
+    /// Whether a lane can get here other than from the instruction before.
+    is_entrance: bool,
+    has_effect: bool,
+    has_work: bool,
+    /// Whether its last instruction is a [`Role::Rejoin`].
+    rejoins: bool,
+    /// That of its last instruction.
+    flow: Flow,
+    is_filler: bool,
+}
+
+/// Rewrites the rows of one function, which are in order and end at `end`.
+pub fn tidy(rows: &[Row], end: u64, outline: &[Outline], is_optimized: bool) -> Vec<Row> {
+    let first = outline.partition_point(|instruction| instruction.address < rows[0].address);
+    let last = outline.partition_point(|instruction| instruction.address < end);
+    let outline = outline.get(first..last).unwrap_or_default();
+    if outline.is_empty() {
+        return rows.iter().copied().filter(|row| row.line != Line::NONE).collect();
+    }
+    let mut runs = cut(rows, outline, is_optimized);
+    if is_optimized {
+        defer_past_rejoins(&mut runs);
+    } else {
+        mark_filler(&mut runs);
+        mark_statements(&mut runs);
+    }
+    join(&runs, is_optimized)
+}
+
+fn cut(rows: &[Row], outline: &[Outline], is_optimized: bool) -> Vec<Run> {
+    let targets: HashSet<_> = outline.iter().filter_map(|one| target(one.flow)).collect();
+    let mut runs = Vec::<Run>::new();
+    let mut rows = rows.iter().peekable();
+    let mut line = Line::NONE;
+    for instruction in outline {
+        let address = instruction.address;
+        let is_entrance = targets.contains(&address)
+            || runs
+                .last()
+                .is_none_or(|run| run.rejoins || !matches!(run.flow, Flow::Next | Flow::Call));
+        let start = |row: Row| Run {
+            row: Row { address, ..row },
+            is_entrance,
+            has_effect: false,
+            has_work: false,
+            rejoins: false,
+            flow: Flow::Next,
+            is_filler: row.line == Line::NONE,
+        };
+        let count = runs.len();
+        while let Some(row) = rows.next_if(|row| row.address <= address) {
+            let is_marked = row.ends_prologue || row.is_statement && is_optimized;
+            if row.line != line || is_marked || is_entrance {
+                runs.push(start(*row));
+            }
+            line = row.line;
+        }
+        if is_entrance && runs.len() == count {
+            runs.push(start(Row { address, line, is_statement: false, ends_prologue: false }));
+        }
+        if let Some(run) = runs.last_mut() {
+            run.has_effect |= instruction.role == Role::Effect;
+            run.has_work |= matches!(instruction.role, Role::Effect | Role::Work);
+            run.rejoins = instruction.role == Role::Rejoin;
+            run.flow = instruction.flow;
+        }
+    }
+    runs
+}
+
+fn target(flow: Flow) -> Option<u64> {
+    match flow {
+        Flow::Jump(target) | Flow::Branch(target) => Some(target),
+        _ => None,
+    }
+}
+
+/// An optimizer's choice of statements is kept, except where lanes are still away.
+fn defer_past_rejoins(runs: &mut [Run]) {
+    let mut is_before_rejoin = false;
+    let mut deferred = vec![false; runs.len()];
+    for (run, deferred) in runs.iter().zip(&mut deferred).skip(1).rev() {
+        is_before_rejoin =
+            !run.has_work && (run.rejoins || is_before_rejoin && run.flow == Flow::Next);
+        *deferred = is_before_rejoin && !run.row.ends_prologue;
+    }
+    let mut owed = HashSet::new();
+    for (run, deferred) in runs.iter_mut().zip(deferred) {
+        if deferred {
+            if std::mem::take(&mut run.row.is_statement) {
+                owed.insert(run.row.line);
+            }
+        } else if run.has_work || !run.is_filler {
+            run.row.is_statement |= owed.remove(&run.row.line);
+        }
+    }
+}
+
+/// Without optimization, a line that has any effect begins at its first.
+fn mark_filler(runs: &mut [Run]) {
+    let body = runs.iter().position(|run| run.row.ends_prologue).unwrap_or(0);
+    let effective: HashSet<_> =
+        runs[body..].iter().filter(|run| run.has_effect).map(|run| run.row.line).collect();
+    let mut is_before_rejoin = false;
+    for run in runs[body..].iter_mut().rev() {
+        is_before_rejoin =
+            !run.has_effect && (run.rejoins || is_before_rejoin && run.flow == Flow::Next);
+        let is_idle =
+            !run.has_effect && run.flow != Flow::Leave && effective.contains(&run.row.line);
+        run.is_filler |= is_before_rejoin || is_idle;
+    }
+    for run in &mut runs[..body] {
+        run.is_filler = true;
+    }
+    runs[0].is_filler = runs[0].row.line == Line::NONE;
+    if let Some(first) = (body..runs.len()).find(|index| !runs[*index].is_filler) {
+        let ends_prologue = std::mem::take(&mut runs[body].row.ends_prologue);
+        // A breakpoint on the function must not slip into a branch or a loop.
+        let is_straight = runs[body + 1..first + 1].iter().all(|run| !run.is_entrance);
+        let body = &mut runs[if is_straight { first } else { body }];
+        body.row.ends_prologue = ends_prologue;
+        body.is_filler &= !ends_prologue || body.row.line == Line::NONE;
+    }
+}
+
+/// What came last before a run, filler apart, on all the paths to it.
+#[derive(Clone, Copy, PartialEq)]
+enum Before {
+    Unreached,
+    Always(Line),
+    Varies,
+}
+
+/// A run is a statement if a lane can come to it from another line.
+fn mark_statements(runs: &mut [Run]) {
+    let mut before = vec![Before::Unreached; runs.len()];
+    before[0] = Before::Varies;
+    let mut pending = vec![0];
+    while let Some(index) = pending.pop() {
+        let run = &runs[index];
+        let after = if run.is_filler { before[index] } else { Before::Always(run.row.line) };
+        let next = (!matches!(run.flow, Flow::Jump(_) | Flow::Leave)).then_some(index + 1);
+        let branch = target(run.flow).map(|to| runs.partition_point(|run| run.row.address < to));
+        for successor in next.into_iter().chain(branch) {
+            let Some(known) = before.get_mut(successor) else { continue };
+            let merged =
+                if [Before::Unreached, after].contains(known) { after } else { Before::Varies };
+            if std::mem::replace(known, merged) != merged {
+                pending.push(successor);
+            }
+        }
+    }
+    for (run, before) in runs.iter_mut().zip(before) {
+        let is_new = before != Before::Always(run.row.line) || run.row.ends_prologue;
+        run.row.is_statement = !run.is_filler && is_new;
+    }
+}
+
+/// Makes rows of runs. Every entrance gets one, since gdb takes the line for its current one if it
+/// lands in the middle of a row.
+fn join(runs: &[Run], is_optimized: bool) -> Vec<Row> {
+    let mut rows = Vec::<Row>::new();
+    for (index, run) in runs.iter().enumerate() {
+        let last = rows.last().map(|row| row.line);
+        let mut row = run.row;
+        if run.is_filler {
+            let is_foreign =
+                row.line != Line::NONE && last.is_some_and(|l| l.file != row.line.file);
+            if !run.is_entrance && !is_foreign && !row.ends_prologue {
+                continue;
+            }
+            let ahead = runs[index + 1..].iter().take_while(|run| !run.is_entrance);
+            let ahead = ahead.filter(|run| !run.is_filler).map(|run| run.row.line).next();
+            let own = Some(row.line).filter(|line| *line != Line::NONE);
+            let choices = if is_foreign { [own, None, None] } else { [ahead, own, last] };
+            let Some(line) = choices.into_iter().flatten().next() else { continue };
+            row = Row { line, is_statement: row.ends_prologue || rows.is_empty(), ..row };
+        }
+        let continues = !run.is_entrance && !row.is_statement && last == Some(row.line);
+        if is_optimized || !continues {
+            rows.push(row);
+        }
+    }
+    rows
+}

@@ -1,0 +1,192 @@
+//! The first pass over the input: what must be known before any of it is copied.
+
+use std::collections::HashMap;
+
+use gimli::{AttributeValue, UnitOffset};
+
+use super::input::{Entry, Input, Key};
+use super::{Tables, operators};
+use crate::isa::expression::{Op, Subject};
+use crate::isa::{Detail, Result};
+
+/// gimli and gdb both recurse on entries, so there has to be a limit.
+const MAX_DEPTH: isize = 500;
+
+#[derive(Default)]
+pub struct Survey<'a> {
+    /// For each unit of the input.
+    pub units: Vec<UnitSurvey<'a>>,
+    /// The variables that are, or may be, somewhere in shared memory.
+    pub unplaced: Vec<Unplaced>,
+    /// For a function's abstract entry, the first address of each function that has a copy of it.
+    pub copies: HashMap<Key, Vec<u64>>,
+    has_variables: bool,
+}
+
+#[derive(Default)]
+pub struct UnitSurvey<'a> {
+    /// The entries to copy, in order. The first is the root.
+    pub entries: Vec<UnitOffset>,
+    pub producer: &'a str,
+    pub is_optimized: bool,
+    /// The entries of functions that are inlined somewhere.
+    pub abstract_functions: Vec<UnitOffset>,
+}
+
+pub struct Unplaced {
+    pub key: Key,
+    /// The function that declares it, if one does.
+    pub function: Option<Key>,
+    /// False if it may as well be a variable that is optimized out.
+    pub is_certain: bool,
+}
+
+/// What is known of the entries around the current one.
+#[derive(Clone, Copy, Default)]
+struct Scope {
+    function: Option<Key>,
+    /// The first address of the function with code that this is in.
+    code: Option<u64>,
+    /// Whether a static variable can still come: compilers list them before all others.
+    may_have_statics: bool,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(input: &Input<'a>, tables: &mut Tables) -> Self {
+        let mut survey = Self::default();
+        for unit in 0..input.units.len() {
+            survey.units.push(UnitSurvey::default());
+            if let Err(error) = survey.walk(input, unit) {
+                tables.report("the end of a compilation unit is left out", error);
+            }
+        }
+        survey
+    }
+
+    pub fn detail(&self, has_lines: bool) -> Detail {
+        match (has_lines, self.has_variables) {
+            (false, _) => Detail::None,
+            (true, false) => Detail::Lines,
+            _ if self.units.iter().any(|unit| unit.is_optimized) => Detail::Optimized,
+            _ => Detail::Full,
+        }
+    }
+
+    fn walk(&mut self, input: &Input<'a>, unit: usize) -> Result<()> {
+        let mut cursor = input.units[unit].entries();
+        let mut scopes = Vec::<Scope>::new();
+        while let Some(entry) = cursor.next_dfs()? {
+            let depth = entry.depth();
+            if depth <= 0 && !scopes.is_empty() {
+                break;
+            }
+            // The children of an entry that is left out find no scope, and are left out too.
+            scopes.truncate(depth as usize);
+            if scopes.len() < depth as usize || depth > MAX_DEPTH || is_call_site(entry) {
+                continue;
+            }
+            self.units[unit].entries.push(entry.offset());
+            let mut root = Scope::default();
+            let scope = self.visit(input, unit, entry, scopes.last_mut().unwrap_or(&mut root));
+            scopes.push(scope);
+        }
+        Ok(())
+    }
+
+    /// Returns the scope of the entry's children.
+    fn visit(
+        &mut self,
+        input: &Input<'a>,
+        unit: usize,
+        entry: &Entry<'a>,
+        outer: &mut Scope,
+    ) -> Scope {
+        let key = Key { unit, offset: entry.offset() };
+        let mut inner = Scope { may_have_statics: false, ..*outer };
+        match entry.tag() {
+            gimli::DW_TAG_compile_unit => {
+                self.units[unit].producer =
+                    input.text(unit, entry, gimli::DW_AT_producer).unwrap_or_default();
+                inner.may_have_statics = true;
+            }
+            gimli::DW_TAG_namespace | gimli::DW_TAG_lexical_block => {
+                inner.may_have_statics = outer.function.is_none() || !self.units[unit].is_optimized;
+            }
+            gimli::DW_TAG_subprogram if !entry.has_attr(gimli::DW_AT_declaration) => {
+                let code = input.ranges(unit, entry).ok().and_then(|all| Some(all.first()?.start));
+                inner = Scope { function: Some(key), code, may_have_statics: true };
+                self.note_function(input, key, entry, code);
+            }
+            gimli::DW_TAG_inlined_subroutine => self.note_copy(input, key, entry, outer.code),
+            gimli::DW_TAG_formal_parameter => {
+                self.has_variables = true;
+                outer.may_have_statics = false;
+            }
+            gimli::DW_TAG_variable => {
+                self.has_variables = true;
+                self.note_variable(input, key, entry, *outer);
+            }
+            _ => {}
+        }
+        inner
+    }
+
+    fn note_function(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, code: Option<u64>) {
+        let unit = &mut self.units[key.unit];
+        // clang describes a function's calls only when it optimizes.
+        unit.is_optimized |= entry.has_attr(gimli::DW_AT_call_all_calls)
+            || entry.has_attr(gimli::DW_AT_GNU_all_call_sites);
+        if entry.has_attr(gimli::DW_AT_inline) {
+            unit.abstract_functions.push(key.offset);
+        }
+        self.note_copy(input, key, entry, code);
+    }
+
+    fn note_copy(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, code: Option<u64>) {
+        let Some(code) = code else { return };
+        let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
+        let origin = origin.and_then(|origin| input.follow(key.unit, origin));
+        let copies = self.copies.entry(origin.unwrap_or(key)).or_default();
+        if copies.last() != Some(&code) {
+            copies.push(code);
+        }
+    }
+
+    fn note_variable(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, scope: Scope) {
+        let is_certain = match entry.attr_value(gimli::DW_AT_location) {
+            Some(AttributeValue::Exprloc(bytes)) => {
+                let subject = Subject::Variable {
+                    size: None,
+                    is_boolean: false,
+                    is_aggregate: false,
+                    address_class: None,
+                };
+                let ops = operators::parse(input, key.unit, bytes.0);
+                let ops = ops.and_then(|ops| input.code.interpret(ops, &subject));
+                if ops != Ok(vec![Op::SomewhereShared]) {
+                    return;
+                }
+                true
+            }
+            None if scope.may_have_statics
+                && input.code.hides_shared_variables(self.units[key.unit].producer)
+                && ![
+                    gimli::DW_AT_const_value,
+                    gimli::DW_AT_declaration,
+                    gimli::DW_AT_abstract_origin,
+                ]
+                .into_iter()
+                .any(|name| entry.has_attr(name)) =>
+            {
+                false
+            }
+            _ => return,
+        };
+        self.unplaced.push(Unplaced { key, function: scope.function, is_certain });
+    }
+}
+
+/// These serve only to find values that GPU registers had on entry, which gdb could not do.
+fn is_call_site(entry: &Entry<'_>) -> bool {
+    matches!(entry.tag(), gimli::DW_TAG_call_site | gimli::DW_TAG_GNU_call_site)
+}

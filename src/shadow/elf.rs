@@ -1,0 +1,193 @@
+//! Writes the shadow's ELF file. Its code and data have addresses but no bytes: gdb reads those
+//! from the server.
+
+use std::ops::Range;
+
+use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
+use object::{Endianness, elf};
+
+use super::{TOMBSTONE_SIZE, TOMBSTONE_SYMBOL, Variable, x86};
+use crate::isa::image::Section;
+use crate::isa::{Error, Function, Result};
+
+pub struct Contents<'a> {
+    pub sections: &'a [Section],
+    pub functions: &'a [Function],
+    pub variables: &'a [Variable],
+    pub tombstone: u64,
+    pub debug_sections: Vec<(&'static str, Vec<u8>)>,
+}
+
+/// A section that takes addresses.
+struct Region<'a> {
+    name: &'a str,
+    range: Range<u64>,
+    is_code: bool,
+}
+
+struct Symbol<'a> {
+    name: &'a str,
+    range: Range<u64>,
+    kind: elf::SymbolType,
+}
+
+pub fn write(contents: Contents<'_>) -> Result<Vec<u8>> {
+    let failed = |error: &dyn std::error::Error| {
+        Error::Unsupported(format!("cannot describe the code object to gdb: {error}"))
+    };
+    let Contents { sections, functions, variables, tombstone, mut debug_sections } = contents;
+    let tombstone = tombstone..tombstone + TOMBSTONE_SIZE;
+
+    let frames = functions.iter().map(|function| (function.range.clone(), function.is_kernel));
+    let frames = x86::debug_frame(frames.chain([(tombstone.clone(), true)]));
+    debug_sections.push((".debug_frame", frames.map_err(|error| failed(&error))?));
+
+    let mut regions: Vec<_> = sections
+        .iter()
+        .map(|Section { name, range, is_code, .. }| Region {
+            name,
+            range: range.clone(),
+            is_code: *is_code,
+        })
+        .chain([Region { name: ".ended", range: tombstone.clone(), is_code: true }])
+        .collect();
+    regions.sort_by_key(|region| region.range.start);
+
+    let functions = functions.iter().map(|function| Symbol {
+        name: &function.symbol,
+        range: function.range.clone(),
+        kind: elf::STT_FUNC,
+    });
+    let variables = variables.iter().map(|variable| Symbol {
+        name: &variable.symbol,
+        range: variable.address..variable.address.saturating_add(variable.size),
+        kind: elf::STT_OBJECT,
+    });
+    let ended = Symbol { name: TOMBSTONE_SYMBOL, range: tombstone, kind: elf::STT_FUNC };
+    let symbols: Vec<_> = functions.chain(variables).chain([ended]).collect();
+    assemble(&regions, &symbols, &debug_sections).map_err(|error| failed(&error))
+}
+
+fn assemble(
+    regions: &[Region<'_>],
+    symbols: &[Symbol<'_>],
+    debug_sections: &[(&str, Vec<u8>)],
+) -> object::write::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let mut writer = Writer::new(Endianness::Little, true, &mut bytes);
+
+    writer.reserve_file_header();
+    writer.reserve_program_headers(1);
+    let mut headers = Vec::new();
+    for region in regions {
+        writer.reserve_section_index();
+        headers.push((writer.add_section_name(region.name.as_bytes()), region_header(region)));
+    }
+    for (name, data) in debug_sections {
+        writer.reserve_section_index();
+        let sh_size = data.len() as u64;
+        let sh_offset = writer.reserve(sh_size, 1);
+        let header = SectionHeader { sh_offset, sh_size, ..blank_header(elf::SHT_PROGBITS) };
+        headers.push((writer.add_section_name(name.as_bytes()), header));
+    }
+    let section_of = |symbol: &Symbol<'_>| {
+        regions.partition_point(|region| region.range.start <= symbol.range.start) as u32
+    };
+    writer.reserve_null_symbol_index();
+    let mut names = Vec::new();
+    for symbol in symbols {
+        writer.reserve_symbol_index(Some(object::write::elf::SectionIndex(section_of(symbol))));
+        names.push(writer.add_string(symbol.name.as_bytes()));
+    }
+    writer.reserve_symtab_section_index();
+    writer.reserve_symtab();
+    if writer.symtab_shndx_needed() {
+        writer.reserve_symtab_shndx_section_index();
+    }
+    writer.reserve_symtab_shndx();
+    writer.reserve_strtab_section_index();
+    writer.reserve_strtab()?;
+    writer.reserve_shstrtab_section_index();
+    writer.reserve_shstrtab()?;
+    writer.reserve_section_headers();
+
+    writer.write_file_header(&FileHeader {
+        os_abi: elf::ELFOSABI_GNU,
+        abi_version: 0,
+        e_type: elf::ET_DYN,
+        e_machine: elf::EM_X86_64,
+        e_entry: 0,
+        e_flags: Default::default(),
+    })?;
+    writer.write_align_program_headers();
+    writer.write_program_header(&segment(regions));
+    for (_, data) in debug_sections {
+        writer.write(data);
+    }
+    writer.write_null_symbol();
+    for (symbol, name) in symbols.iter().zip(names) {
+        writer.write_symbol(&Sym {
+            section: Some(section_of(symbol)),
+            st_name: writer.string_offset(Some(name)),
+            st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, symbol.kind),
+            st_other: Default::default(),
+            st_shndx: Default::default(),
+            st_value: symbol.range.start,
+            st_size: symbol.range.end - symbol.range.start,
+        });
+    }
+    writer.write_symtab_shndx();
+    writer.write_strtab();
+    writer.write_shstrtab();
+    writer.write_null_section_header();
+    for (name, header) in headers {
+        let sh_name = writer.section_name_offset(Some(name));
+        writer.write_section_header(&SectionHeader { sh_name, ..header });
+    }
+    writer.write_symtab_section_header(1);
+    writer.write_symtab_shndx_section_header();
+    writer.write_strtab_section_header();
+    writer.write_shstrtab_section_header();
+    Ok(bytes)
+}
+
+fn segment(regions: &[Region<'_>]) -> ProgramHeader {
+    let start = regions.first().map_or(0, |region| region.range.start);
+    let end = regions.iter().map(|region| region.range.end).max().unwrap_or(start);
+    ProgramHeader {
+        p_type: elf::PT_LOAD,
+        p_flags: elf::PF_R | elf::PF_W | elf::PF_X,
+        p_offset: 0,
+        p_vaddr: start,
+        p_paddr: start,
+        p_filesz: 0,
+        p_memsz: end - start,
+        p_align: 1,
+    }
+}
+
+/// Every region is writable, since gdb may be told to read the others from the file.
+fn region_header(region: &Region<'_>) -> SectionHeader {
+    let data = elf::SHF_ALLOC | elf::SHF_WRITE;
+    SectionHeader {
+        sh_flags: if region.is_code { data | elf::SHF_EXECINSTR } else { data },
+        sh_addr: region.range.start,
+        sh_size: region.range.end - region.range.start,
+        ..blank_header(elf::SHT_NOBITS)
+    }
+}
+
+fn blank_header(sh_type: elf::SectionType) -> SectionHeader {
+    SectionHeader {
+        sh_name: 0,
+        sh_type,
+        sh_flags: Default::default(),
+        sh_addr: 0,
+        sh_offset: 0,
+        sh_size: 0,
+        sh_link: 0,
+        sh_info: 0,
+        sh_addralign: 1,
+        sh_entsize: 0,
+    }
+}

@@ -1,0 +1,289 @@
+//! Dresses GPU code and waves as x86-64, which is all that a stock gdb understands.
+//!
+//! A [`Shadow`] is the static half: an ELF file with a code object's symbols, lines and types. A
+//! [`LaneView`] is the live half: the registers and memory to which that file refers.
+//! `docs/shadows.md` tells how the two fit together.
+
+mod dwarf;
+mod elf;
+mod evaluate;
+mod filler;
+mod map;
+mod memory;
+mod view;
+pub mod window;
+mod x86;
+
+use std::cell::OnceCell;
+use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::ops::Range;
+use std::sync::Arc;
+
+use object::{Object, ObjectSegment, SymbolKind};
+
+use crate::isa::image::{self, Elf, Section};
+use crate::isa::{Code, Detail, Isa, Outline, Result};
+pub use map::{CodeMap, Placed};
+pub use view::{LaneView, active_lanes, ended_register};
+
+const TOMBSTONE_SYMBOL: &str = "__wave_ended";
+const TOMBSTONE_SIZE: u64 = 16;
+
+/// One code object, parsed once. All addresses are the image's own.
+pub struct Shadow {
+    image: Arc<[u8]>,
+    code: Box<dyn Code>,
+    sections: Vec<Section>,
+    /// The addresses of the words that the loader fills in, in order.
+    relocated: Vec<u64>,
+    extent: Range<u64>,
+    tombstone: u64,
+    /// Tells this code object's windows from those of others.
+    stamp: u32,
+    elf: Arc<[u8]>,
+    tables: dwarf::Tables,
+    /// For each function.
+    outlines: Vec<OnceCell<Vec<Outline>>>,
+    kernels: Vec<Kernel>,
+    variables: Vec<Variable>,
+    debug_level: DebugLevel,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Place {
+    /// Demangled, without a parameter list.
+    pub function: Option<String>,
+    /// The file's name as gdb shows it, and the line.
+    pub line: Option<(String, u32)>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Kernel {
+    /// As [`Place::function`].
+    pub name: String,
+    pub entry: u64,
+    /// The first instruction after the prologue.
+    pub body: u64,
+}
+
+/// A `__device__` or `__constant__` variable.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Variable {
+    pub symbol: String,
+    pub address: u64,
+    pub size: u64,
+}
+
+/// How much debug information a code object has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DebugLevel {
+    pub detail: Detail,
+    advice: Option<&'static str>,
+}
+
+impl DebugLevel {
+    /// Names the compiler flag that would give more.
+    pub fn advice(self) -> Option<&'static str> {
+        self.advice
+    }
+}
+
+impl fmt::Display for DebugLevel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self.detail {
+            Detail::None => "no debug information",
+            Detail::Lines => "lines only",
+            Detail::Optimized => "lines and some variables (optimized)",
+            Detail::Full => "lines and variables",
+        })
+    }
+}
+
+impl Shadow {
+    /// DWARF that cannot be understood costs only itself: see [`Shadow::problems`].
+    pub fn new(isa: &'static dyn Isa, image: Arc<[u8]>) -> Result<Self> {
+        let code = isa.open(image.clone())?;
+        let file = image::parse(&image)?;
+        let sections = image::sections(&file)?;
+        let (extent, tombstone) = extent_and_tombstone(&file, &sections);
+        let stamp = stamp(&image);
+        let variables = variables(&file, &sections, &*code);
+        let (debug_sections, tables) = dwarf::translate(&file, &sections, &*code, stamp);
+        let contents = elf::Contents {
+            sections: &sections,
+            functions: code.functions(),
+            variables: &variables,
+            tombstone,
+            debug_sections,
+        };
+        let elf = elf::write(contents)?.into();
+        let mut relocated: Vec<_> =
+            file.dynamic_relocations().into_iter().flatten().map(|(address, _)| address).collect();
+        relocated.sort_unstable();
+        let kernels = code.functions().iter().filter(|function| function.is_kernel);
+        let kernels = kernels
+            .map(|function| Kernel {
+                name: demangle(&function.symbol),
+                entry: function.range.start,
+                body: tables.body(function.range.start),
+            })
+            .collect();
+        Ok(Self {
+            image: image.clone(),
+            outlines: vec![OnceCell::new(); code.functions().len()],
+            debug_level: DebugLevel { detail: tables.detail, advice: isa.advice(tables.detail) },
+            code,
+            sections,
+            relocated,
+            extent,
+            tombstone,
+            stamp,
+            elf,
+            tables,
+            kernels,
+            variables,
+        })
+    }
+
+    /// An x86-64 shared library, for gdb to load with the code object's bias.
+    pub fn elf(&self) -> Arc<[u8]> {
+        self.elf.clone()
+    }
+
+    /// All the addresses that the image takes.
+    pub fn extent(&self) -> Range<u64> {
+        self.extent.clone()
+    }
+
+    pub fn is_code(&self, address: u64) -> bool {
+        self.code_range(address).is_some()
+    }
+
+    /// Serves x86 filler in place of GPU instructions, and returns how many leading bytes it did.
+    pub fn read_code(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let Some(range) = self.code_range(address) else { return 0 };
+        let count = buffer.len().min((range.end - address) as usize);
+        for (byte, address) in buffer[..count].iter_mut().zip(address..) {
+            *byte = filler::byte(self.instruction_at(address), address);
+        }
+        count
+    }
+
+    /// Serves the data that the image starts with, and returns how many leading bytes it did.
+    pub fn read_data(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let section = image::section_at(&self.sections, address);
+        let Some(section) = section.filter(|section| !section.is_code) else { return 0 };
+        let next = self.relocated.partition_point(|word| word.saturating_add(8) <= address);
+        let end = self.relocated.get(next).map_or(u64::MAX, |word| *word).min(section.range.end);
+        let count = buffer.len().min(end.saturating_sub(address) as usize);
+        match section.bytes_from(&self.image, address) {
+            Some(bytes) => buffer[..count].copy_from_slice(&bytes[..count]),
+            None => buffer[..count].fill(0),
+        }
+        count
+    }
+
+    pub fn place(&self, address: u64) -> Place {
+        if self.tombstone_range().contains(&address) {
+            return Place { function: Some(TOMBSTONE_SYMBOL.into()), line: None };
+        }
+        let functions = self.code.functions();
+        let function = image::function_at(functions, address).map(|index| &functions[index]);
+        Place {
+            function: function.map(|function| demangle(&function.symbol)),
+            line: self.tables.lines.find(address).map(|(file, line)| (file.to_owned(), line)),
+        }
+    }
+
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+
+    pub fn variables(&self) -> &[Variable] {
+        &self.variables
+    }
+
+    /// Where a wave that has ended is shown: in an outermost frame with no line.
+    pub fn tombstone(&self) -> u64 {
+        self.tombstone
+    }
+
+    pub fn target(&self) -> &str {
+        self.code.target()
+    }
+
+    pub fn debug_level(&self) -> DebugLevel {
+        self.debug_level
+    }
+
+    /// What had to be left out of the shadow, and why.
+    pub fn problems(&self) -> &[String] {
+        &self.tables.problems
+    }
+
+    /// The length and text of an instruction. Addresses in the text have `bias` added.
+    pub fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {
+        self.code.disassemble(address, bias)
+    }
+
+    fn tombstone_range(&self) -> Range<u64> {
+        self.tombstone..self.tombstone + TOMBSTONE_SIZE
+    }
+
+    fn code_range(&self, address: u64) -> Option<Range<u64>> {
+        match image::section_at(&self.sections, address) {
+            Some(section) => section.is_code.then(|| section.range.clone()),
+            None => Some(self.tombstone_range()).filter(|range| range.contains(&address)),
+        }
+    }
+
+    fn instruction_at(&self, address: u64) -> Option<&Outline> {
+        let functions = self.code.functions();
+        let index = image::function_at(functions, address)?;
+        let outline = self.outlines[index].get_or_init(|| self.code.outline(&functions[index]));
+        outline.get(outline.partition_point(|instruction| instruction.end() <= address))
+    }
+
+    /// Whether the function at this address has yet to store its arguments.
+    fn is_in_prologue(&self, address: u64) -> bool {
+        let functions = self.code.functions();
+        image::function_at(functions, address)
+            .is_some_and(|index| address < self.tables.body(functions[index].range.start))
+    }
+}
+
+/// The tombstone takes the place of loaded ELF headers, where there are some, so that it cannot
+/// collide with whatever is loaded next to the image.
+fn extent_and_tombstone(file: &Elf<'_>, sections: &[Section]) -> (Range<u64>, u64) {
+    let first = sections.first().map_or(0, |section| section.range.start);
+    let end = sections.iter().map(|section| section.range.end).max().unwrap_or(0);
+    let start = file.segments().map(|segment| segment.address()).fold(first, u64::min);
+    if first - start >= 2 * TOMBSTONE_SIZE {
+        (start..end, start + TOMBSTONE_SIZE)
+    } else {
+        let tombstone = end.next_multiple_of(TOMBSTONE_SIZE).max(TOMBSTONE_SIZE);
+        (start..tombstone + TOMBSTONE_SIZE, tombstone)
+    }
+}
+
+fn stamp(image: &[u8]) -> u32 {
+    let mut hasher = DefaultHasher::new();
+    image.hash(&mut hasher);
+    hasher.finish() as u32
+}
+
+fn variables(file: &Elf<'_>, sections: &[Section], code: &dyn Code) -> Vec<Variable> {
+    image::symbols(file, SymbolKind::Data)
+        .filter(|(_, address, _)| image::section_at(sections, *address).is_some())
+        .filter(|(symbol, ..)| !code.is_internal(symbol) && !dwarf::is_builtin(&demangle(symbol)))
+        .map(|(symbol, address, size)| Variable { symbol: symbol.to_owned(), address, size })
+        .collect()
+}
+
+fn demangle(symbol: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    let name = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok());
+    name.unwrap_or_else(|| symbol.to_owned())
+}
