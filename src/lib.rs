@@ -4,7 +4,7 @@
 //! those that `docs/architecture.md` lists below it.
 
 pub mod gpu;
-
+pub mod host;
 pub mod isa;
-
 pub mod shadow;
+pub mod tdesc;

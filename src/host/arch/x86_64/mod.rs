@@ -1,0 +1,24 @@
+//! x86-64: traps, registers and debug registers.
+
+mod debug_registers;
+mod registers;
+
+pub use debug_registers::DebugRegisters;
+pub use registers::{RegisterFile, RegisterSet, general};
+
+/// The architecture's name in a target description.
+pub const NAME: &str = "i386:x86-64";
+
+/// How many of the features, from the first, a gdb that cannot read descriptions assumes.
+pub const ASSUMED_FEATURES: usize = 4;
+
+/// `int3`. The kernel leaves the PC after it.
+pub const TRAP: [u8; 1] = [0xcc];
+
+/// `int $3`, which programs use and debuggers do not.
+pub const LONG_TRAP: [u8; 2] = [0xcd, 0x03];
+
+/// Whether this code starts with an instruction that enters the kernel, and so may block.
+pub fn is_syscall(code: &[u8]) -> bool {
+    matches!(code, [0x0f, 0x05, ..] | [0xcd, 0x80, ..])
+}

@@ -1,0 +1,116 @@
+//! What the server needs from the files of a program and its libraries.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use memmap2::Mmap;
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader64, PT_DYNAMIC};
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+
+use super::files::Root;
+
+/// A mapped ELF file. Addresses are the file's own; a question about a damaged file finds nothing.
+pub struct Elf(Mmap);
+
+/// A zero-initialised variable.
+#[derive(Clone, Copy, Debug)]
+pub struct BssSymbol<'a> {
+    pub name: &'a str,
+    pub address: u64,
+    pub size: u64,
+}
+
+impl Elf {
+    pub fn open(root: &Root, path: &Path) -> Option<Self> {
+        Self::map(&root.open_to_read(path).ok()?)
+    }
+
+    #[allow(unsafe_code)]
+    fn map(file: &File) -> Option<Self> {
+        // SAFETY: linkers replace a file and do not rewrite it in place; the program has the same
+        // file mapped, and depends on that as much as we do.
+        let bytes = unsafe { Mmap::map(file) }.ok()?;
+        FileHeader64::<LE>::parse(&*bytes).is_ok().then_some(Self(bytes))
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.0
+    }
+
+    fn parse(&self) -> Option<ElfFile64<'_, LE>> {
+        ElfFile64::parse(self.bytes()).ok()
+    }
+
+    pub fn symbol(&self, name: &str) -> Option<u64> {
+        let file = self.parse()?;
+        let mut symbols = file.dynamic_symbols().chain(file.symbols());
+        Some(symbols.find(|symbol| !symbol.is_undefined() && symbol.name() == Ok(name))?.address())
+    }
+
+    pub fn bss_symbols(&self) -> Vec<BssSymbol<'_>> {
+        let Some(file) = self.parse() else { return Vec::new() };
+        let in_bss = |index| {
+            file.section_by_index(index).is_ok_and(|s| s.kind() == SectionKind::UninitializedData)
+        };
+        file.symbols()
+            .filter(|s| s.kind() == SymbolKind::Data && s.section_index().is_some_and(in_bss))
+            .filter_map(|s| {
+                Some(BssSymbol { name: s.name().ok()?, address: s.address(), size: s.size() })
+            })
+            .collect()
+    }
+
+    pub fn dynamic_address(&self) -> Option<u64> {
+        let file = self.parse()?;
+        let mut segments = file.elf_program_headers().iter();
+        Some(segments.find(|segment| segment.p_type(LE) == PT_DYNAMIC)?.p_vaddr(LE))
+    }
+
+    /// The libraries that it names.
+    pub fn needed(&self) -> Vec<&OsStr> {
+        self.dynamic_strings(|entry| entry.d_tag(LE) == DT_NEEDED).unwrap_or_default()
+    }
+
+    /// The directories in which it asks the loader to look, given its own.
+    pub fn search_path(&self, origin: &Path) -> Vec<PathBuf> {
+        let lists = self.dynamic_strings(|entry| [DT_RPATH, DT_RUNPATH].contains(&entry.d_tag(LE)));
+        let expand = |path: PathBuf| {
+            let rest = path.strip_prefix("$ORIGIN").or(path.strip_prefix("${ORIGIN}"));
+            rest.map_or_else(|_| path.clone(), |rest| origin.join(rest))
+        };
+        lists.into_iter().flatten().flat_map(std::env::split_paths).map(expand).collect()
+    }
+
+    fn dynamic_strings(
+        &self,
+        wanted: impl Fn(&object::elf::Dyn64<LE>) -> bool,
+    ) -> Option<Vec<&OsStr>> {
+        let file = self.parse()?;
+        let sections = file.elf_section_table();
+        let (entries, strings) = sections.dynamic(LE, self.bytes()).ok()??;
+        let strings = sections.strings(LE, self.bytes(), strings).ok()?;
+        let entries = entries.iter().filter(|entry| wanted(entry));
+        Some(entries.filter_map(|e| e.string(LE, strings).ok().map(OsStr::from_bytes)).collect())
+    }
+
+    /// The address of a SystemTap probe.
+    pub fn probe(&self, provider: &str, name: &str) -> Option<u64> {
+        let file = self.parse()?;
+        let section = file.section_by_name(".note.stapsdt")?;
+        let mut notes = {
+            use object::read::elf::SectionHeader;
+            section.elf_section_header().notes(LE, self.bytes()).ok()??
+        };
+        // A note holds three addresses, the probe's first, and then its names.
+        let names = format!("{provider}\0{name}\0");
+        while let Some(note) = notes.next().ok()? {
+            if note.desc().get(24..).is_some_and(|text| text.starts_with(names.as_bytes())) {
+                return note.desc().first_chunk().copied().map(u64::from_le_bytes);
+            }
+        }
+        None
+    }
+}

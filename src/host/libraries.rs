@@ -1,0 +1,149 @@
+//! Reads the dynamic loader's list of what a process has loaded.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
+
+use super::elf::Elf;
+use super::{Host, Pid, Result};
+
+/// Byte offsets in the loader's `struct r_debug` and `struct link_map`, which the ABI fixes.
+pub mod layout {
+    pub const R_MAP: u64 = 8;
+    pub const R_NEXT: u64 = 40;
+    pub const L_ADDR: u64 = 0;
+    pub const L_NAME: u64 = 8;
+    pub const L_LD: u64 = 16;
+    pub const L_NEXT: u64 = 24;
+    pub const L_PREV: u64 = 32;
+}
+use layout::*;
+
+/// More namespaces than glibc can have, and more entries than any sound dynamic section.
+const MOST_NAMESPACES: usize = 64;
+const MOST_DYNAMIC_ENTRIES: u64 = 4096;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Library {
+    pub name: PathBuf,
+    /// The address of its `link_map`; zero before the loader has made one.
+    pub link_map: u64,
+    pub bias: u64,
+    /// The address of its dynamic section.
+    pub dynamic: u64,
+    /// The address of its namespace's `r_debug`.
+    pub namespace: u64,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LinkMaps {
+    /// The program's own load bias.
+    pub bias: u64,
+    /// The program's own `link_map`; `None` until the loader has run.
+    pub main: Option<u64>,
+    pub libraries: Vec<Library>,
+    /// The loader, which is in memory from the start; `None` in a static program.
+    pub loader: Option<Library>,
+    /// Where the program's dynamic section points to the first `r_debug`.
+    pub debug_pointer: Option<u64>,
+    /// The first namespace's `r_debug`, and its last `link_map`.
+    pub namespace: u64,
+    pub last: Option<u64>,
+}
+
+pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
+    let vector = host.auxiliary_vector(pid)?;
+    let auxiliary = |key: u64| {
+        let entry = vector.chunks_exact(16).find(|entry| word(entry, 0) == key);
+        entry.map_or(0, |entry| word(entry, 8))
+    };
+    let mut headers =
+        vec![0; size_of::<libc::Elf64_Phdr>() * usize::from(auxiliary(libc::AT_PHNUM) as u16)];
+    host.read_exact(pid, auxiliary(libc::AT_PHDR), &mut headers)?;
+    let segment = |kind: u32| {
+        let mut headers = headers.chunks_exact(size_of::<libc::Elf64_Phdr>());
+        let header = headers.find(|header| word(header, 0) as u32 == kind)?;
+        Some(word(header, std::mem::offset_of!(libc::Elf64_Phdr, p_vaddr)))
+    };
+    let bias = segment(libc::PT_PHDR).map_or(0, |at| auxiliary(libc::AT_PHDR).wrapping_sub(at));
+    let loaded = |kind| segment(kind).map(|address| address.wrapping_add(bias));
+
+    let mut maps = LinkMaps { bias, ..LinkMaps::default() };
+    maps.debug_pointer = loaded(libc::PT_DYNAMIC).and_then(|at| find_debug_pointer(host, pid, at));
+    maps.namespace = maps.debug_pointer.and_then(|at| host.read_u64(pid, at).ok()).unwrap_or(0);
+    let mut namespace = maps.namespace;
+    for _ in 0..MOST_NAMESPACES {
+        if namespace == 0 {
+            break;
+        }
+        read_namespace(host, pid, namespace, &mut maps);
+        let version = host.read_u64(pid, namespace).unwrap_or(0) as u32;
+        namespace = if version < 2 {
+            0
+        } else {
+            host.read_u64(pid, namespace.wrapping_add(R_NEXT)).unwrap_or(0)
+        };
+    }
+
+    let base = auxiliary(libc::AT_BASE);
+    maps.loader = maps.libraries.iter().find(|library| library.bias == base).cloned();
+    if let (None, Some(name)) = (&maps.loader, loaded(libc::PT_INTERP)) {
+        let name = read_path(host, pid, name);
+        let file = Elf::open(&host.root(pid), &name);
+        let loaded = |address: Option<u64>| address.map_or(0, |at| at.wrapping_add(base));
+        if maps.namespace == 0 {
+            maps.namespace = loaded(file.as_ref().and_then(|file| file.symbol("_r_debug")));
+        }
+        let dynamic = loaded(file.and_then(|file| file.dynamic_address()));
+        maps.loader =
+            Some(Library { name, link_map: 0, bias: base, dynamic, namespace: maps.namespace });
+    }
+    Ok(maps)
+}
+
+fn find_debug_pointer(host: &dyn Host, pid: Pid, dynamic: u64) -> Option<u64> {
+    const DT_DEBUG: u64 = 21;
+    for entry in (0..MOST_DYNAMIC_ENTRIES).map(|index| dynamic.wrapping_add(16 * index)) {
+        match host.read_u64(pid, entry).ok()? {
+            0 => break,
+            DT_DEBUG => return Some(entry + 8),
+            _ => {}
+        }
+    }
+    None
+}
+
+/// Stops at the first entry that does not point back, which also ends any cycle.
+fn read_namespace(host: &dyn Host, pid: Pid, namespace: u64, maps: &mut LinkMaps) {
+    let mut previous = 0;
+    let mut link_map = host.read_u64(pid, namespace.wrapping_add(R_MAP)).unwrap_or(0);
+    let mut entry = [0; L_PREV as usize + 8];
+    while link_map != 0 && host.read_exact(pid, link_map, &mut entry).is_ok() {
+        let field = |offset: u64| word(&entry, offset as usize);
+        if field(L_PREV) != previous {
+            break;
+        }
+        let name = read_path(host, pid, field(L_NAME));
+        if maps.main.is_none() {
+            maps.main = Some(link_map);
+        } else if !name.as_os_str().is_empty() {
+            let (bias, dynamic) = (field(L_ADDR), field(L_LD));
+            maps.libraries.push(Library { name, link_map, bias, dynamic, namespace });
+        }
+        if namespace == maps.namespace {
+            maps.last = Some(link_map);
+        }
+        (previous, link_map) = (link_map, field(L_NEXT));
+    }
+}
+
+fn read_path(host: &dyn Host, pid: Pid, address: u64) -> PathBuf {
+    let mut bytes = vec![0; libc::PATH_MAX as usize];
+    let count = host.read(pid, address, &mut bytes).unwrap_or(0);
+    bytes.truncate(bytes[..count].iter().position(|byte| *byte == 0).unwrap_or(count));
+    OsString::from_vec(bytes).into()
+}
+
+fn word(bytes: &[u8], offset: usize) -> u64 {
+    u64::from_le_bytes(std::array::from_fn(|i| bytes[offset + i]))
+}

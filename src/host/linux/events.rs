@@ -1,0 +1,163 @@
+//! Turns what `waitpid` says into [`Event`]s, and keeps the table of threads true.
+
+use nix::sys::ptrace;
+use nix::unistd::Pid;
+
+use super::sys::{self, Status};
+use super::thread::Thread;
+use super::{Ptrace, procfs};
+use crate::host::arch::{LONG_TRAP, TRAP, general};
+use crate::host::{Event, Exit, Memory, Motion, Signal, ThreadId};
+
+impl Ptrace {
+    /// `None` means that the status needed nobody's attention, and has been dealt with.
+    pub(super) fn interpret(&mut self, tid: Pid, status: Status) -> Option<(ThreadId, Event)> {
+        if let Status::Gone(exit) = status {
+            return self.gone(tid, exit);
+        }
+        if matches!(status, Status::Event(libc::PTRACE_EVENT_EXEC, _)) {
+            return self.exec(tid);
+        }
+        let Some(thread) = self.threads.get_mut(&tid) else {
+            // A new thread or process can stop before its maker does.
+            self.unclaimed.insert(tid, status);
+            return None;
+        };
+        let id = thread.id;
+        thread.takes_signal = matches!(status, Status::Signal(_));
+        let event = match status {
+            Status::Signal(signal) => self.signalled(id, signal),
+            Status::Event(libc::PTRACE_EVENT_STOP, signal) => paused(thread, signal),
+            Status::Event(libc::PTRACE_EVENT_EXIT, _) => Some(self.exiting(id)),
+            Status::Event(libc::PTRACE_EVENT_VFORK_DONE, _) => Some(Event::VforkDone),
+            Status::Event(kind, _) => Some(self.spawned(id, kind).unwrap_or(Event::Paused)),
+            _ => Some(self.in_syscall(id).unwrap_or(Event::Paused)),
+        }?;
+        if let Some(thread) = self.threads.get_mut(&tid) {
+            thread.pausing = false;
+        }
+        Some((id, event))
+    }
+
+    fn gone(&mut self, tid: Pid, exit: Exit) -> Option<(ThreadId, Event)> {
+        self.unclaimed.remove(&tid);
+        // The kernel tells of a leader's end only when the whole process has ended.
+        if self.forget(tid) {
+            return Some((ThreadId::leader(tid), Event::Exited(exit)));
+        }
+        // SIGKILL can take a thread without the exit event.
+        let id = self.threads.remove(&tid)?.id;
+        Some((id, Event::ThreadExited { status: 0, alone: false }))
+    }
+
+    fn exec(&mut self, pid: Pid) -> Option<(ThreadId, Event)> {
+        let id = ThreadId::leader(pid);
+        if !self.processes.contains_key(&pid) {
+            // One of its "threads" was a process of its own, made by a bare `clone`.
+            let id = self.threads.remove(&pid)?.id;
+            let _ = sys::detach(pid, None);
+            return Some((id, Event::ThreadExited { status: 0, alone: true }));
+        }
+        self.threads.retain(|_, thread| thread.id.pid != pid);
+        self.adopt(id);
+        Some((id, Event::Exec))
+    }
+
+    /// A thread is let go at its exit event, because a leader that ends before its siblings
+    /// gives no other sign.
+    fn exiting(&mut self, id: ThreadId) -> Event {
+        let status = (ptrace::getevent(id.tid).unwrap_or(0) >> 8) as u8;
+        let call = self.word(id, general::SYSCALL_NUMBER);
+        self.threads.remove(&id.tid);
+        let _ = sys::resume(id.tid, Motion::Run, None);
+        Event::ThreadExited { status, alone: call == Ok(libc::SYS_exit as u64) }
+    }
+
+    fn spawned(&mut self, parent: ThreadId, kind: i32) -> Option<Event> {
+        let tid = Pid::from_raw(ptrace::getevent(parent.tid).ok()? as i32);
+        let first = self.unclaimed.remove(&tid).or_else(|| Some(sys::wait(Some(tid), true)?.1))?;
+        if matches!(first, Status::Gone(_) | Status::Event(libc::PTRACE_EVENT_EXIT, _)) {
+            let _ = sys::resume(tid, Motion::Run, None);
+            return None;
+        }
+        let is_thread = kind == libc::PTRACE_EVENT_CLONE
+            || procfs::status_field(tid, "Tgid") == Some(parent.pid.to_string());
+        if is_thread {
+            let id = ThreadId { pid: parent.pid, tid };
+            self.threads.insert(tid, Thread::new(id));
+            return Some(Event::Cloned(id));
+        }
+        self.adopt(ThreadId::leader(tid));
+        Some(Event::Forked { child: tid, vfork: kind == libc::PTRACE_EVENT_VFORK })
+    }
+
+    fn in_syscall(&mut self, id: ThreadId) -> Option<Event> {
+        let number = self.word(id, general::SYSCALL_NUMBER).ok()?;
+        let entry = match ptrace::syscall_info(id.tid) {
+            Ok(info) => info.op == libc::PTRACE_SYSCALL_INFO_ENTRY,
+            // Before Linux 5.3 only the result's placeholder tells.
+            Err(_) => {
+                self.word(id, general::SYSCALL_RESULT).ok()? as i64 == -i64::from(libc::ENOSYS)
+            }
+        };
+        Some(Event::Syscall { number, entry })
+    }
+
+    fn signalled(&mut self, id: ThreadId, signal: Signal) -> Option<Event> {
+        if signal == Signal::TRAP
+            && let Some(event) = self.trapped(id)
+        {
+            return Some(event);
+        }
+        let thread = self.threads.get_mut(&id.tid)?;
+        let Some(index) = thread.sent.iter().position(|sent| *sent == signal) else {
+            return Some(Event::Signal(signal));
+        };
+        thread.sent.swap_remove(index);
+        let _ = thread.resume(thread.motion, Some(signal));
+        None
+    }
+
+    /// What a SIGTRAP means, unless it is a signal like any other.
+    fn trapped(&mut self, id: ThreadId) -> Option<Event> {
+        let code = sys::signal_info(id.tid).ok()?.code();
+        let thread = self.threads.get(&id.tid)?;
+        if code == libc::SI_KERNEL {
+            let pc = self.word(id, general::PC).ok()?;
+            let mut before = [0; LONG_TRAP.len()];
+            let read = self.read_exact(id.pid, pc.wrapping_sub(before.len() as u64), &mut before);
+            if read.is_ok() && before == LONG_TRAP {
+                return None;
+            }
+            let thread = self.threads.get_mut(&id.tid)?;
+            thread.set_word(general::PC, pc.wrapping_sub(TRAP.len() as u64)).ok()?;
+            Some(Event::Trap)
+        } else if code <= 0 {
+            None
+        } else if let Some(point) = thread.fired() {
+            Some(Event::Hardware(point))
+        } else if thread.motion == Motion::Step {
+            // A step into a signal handler ends in a notice from ptrace, which takes no signal.
+            self.threads.get_mut(&id.tid)?.takes_signal = code != libc::SIGTRAP;
+            Some(Event::Stepped)
+        } else {
+            // A watchpoint that was removed after it had fired is of no interest.
+            (code == libc::TRAP_HWBKPT).then_some(Event::Paused)
+        }
+    }
+}
+
+fn paused(thread: &mut Thread, signal: Signal) -> Option<Event> {
+    // A pause overtakes the SIGTRAP of a trap or step that has already happened, and would show a
+    // PC in the middle of an instruction. Resuming collects that signal before anything runs.
+    let is_trap = |info: &sys::SignalInfo| info.signal() == Signal::TRAP && info.code() > 0;
+    if sys::queued_signals(thread.id.tid).iter().any(is_trap) {
+        let _ = sys::resume(thread.id.tid, thread.motion, None);
+        return None;
+    }
+    Some(if thread.delivered == Some(signal) && signal != Signal::TRAP {
+        Event::JobStopped(signal)
+    } else {
+        Event::Paused
+    })
+}

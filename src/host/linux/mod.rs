@@ -1,0 +1,377 @@
+//! Live processes, through ptrace and `/proc`.
+//!
+//! Threads are seized and stopped with `PTRACE_INTERRUPT`, so no signal of ours is ever left
+//! pending in a program, and one that blocks every signal can still be stopped.
+
+mod events;
+mod procfs;
+mod refusal;
+mod spawn;
+mod sys;
+mod terminal;
+mod thread;
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::{self, File};
+use std::io::IoSliceMut;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+
+use nix::errno::Errno;
+use nix::sys::ptrace::{self, Options};
+use nix::sys::signal::{self, SigSet};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
+
+use super::arch::{DebugRegisters, RegisterFile, general};
+use super::files::Root;
+use super::{
+    Error, Event, HardwarePoint, Host, Launch, Memory, Motion, Pid, Result, Signal, ThreadDetails,
+    ThreadId, unreachable_memory,
+};
+use crate::tdesc::Feature;
+pub use spawn::quote;
+use sys::Status;
+use thread::Thread;
+
+const OPTIONS: Options = Options::PTRACE_O_TRACECLONE
+    .union(Options::PTRACE_O_TRACEFORK)
+    .union(Options::PTRACE_O_TRACEVFORK)
+    .union(Options::PTRACE_O_TRACEVFORKDONE)
+    .union(Options::PTRACE_O_TRACEEXEC)
+    .union(Options::PTRACE_O_TRACEEXIT)
+    .union(Options::PTRACE_O_TRACESYSGOOD);
+
+struct Process {
+    /// `/proc/PID/mem`, which stays with the address space that it was opened in.
+    memory: Option<File>,
+    debug_registers: DebugRegisters,
+}
+
+pub struct Ptrace {
+    registers: RegisterFile,
+    processes: HashMap<Pid, Process>,
+    threads: BTreeMap<Pid, Thread>,
+    /// First stops of threads whose making has not been reported yet.
+    unclaimed: HashMap<Pid, Status>,
+    child_signals: SignalFd,
+}
+
+impl Ptrace {
+    /// Blocks SIGCHLD, so call it before starting any thread.
+    pub fn new() -> Result<Self> {
+        let mask = SigSet::from(signal::SIGCHLD);
+        let child_signals = mask
+            .thread_block()
+            .and_then(|()| {
+                SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
+            })
+            .map_err(|errno| {
+                Error(format!("cannot watch for child processes: {}", errno.desc()))
+            })?;
+        Ok(Self {
+            registers: RegisterFile::detect(),
+            processes: HashMap::new(),
+            threads: BTreeMap::new(),
+            unclaimed: HashMap::new(),
+            child_signals,
+        })
+    }
+
+    /// Records a process, or the new program in one, with `first` as its only thread.
+    fn adopt(&mut self, first: ThreadId) {
+        let memory = File::options().read(true).write(true).open(procfs::task_path(first, "mem"));
+        let process = Process { memory: memory.ok(), debug_registers: DebugRegisters::default() };
+        self.processes.insert(first.pid, process);
+        self.threads.insert(first.tid, Thread::new(first));
+    }
+
+    /// Returns whether there was such a process.
+    fn forget(&mut self, pid: Pid) -> bool {
+        let known = self.processes.remove(&pid).is_some();
+        if known {
+            self.threads.retain(|_, thread| thread.id.pid != pid);
+            terminal::take_from(pid);
+        }
+        known
+    }
+
+    fn threads_of(&self, pid: Pid) -> impl Iterator<Item = ThreadId> {
+        self.threads.values().map(|thread| thread.id).filter(move |id| id.pid == pid)
+    }
+
+    /// A file of a thread that is alive: those of a leader that has ended are empty.
+    fn proc_path(&self, pid: Pid, file: &str) -> PathBuf {
+        let tid = if self.threads.contains_key(&pid) { None } else { self.threads_of(pid).next() };
+        format!("/proc/{}/{file}", tid.map_or(pid, |id| id.tid)).into()
+    }
+
+    fn with_thread<T>(
+        &mut self,
+        id: ThreadId,
+        action: impl FnOnce(&mut Thread, &RegisterFile) -> nix::Result<T>,
+    ) -> Result<T> {
+        let thread = self.threads.get_mut(&id.tid).ok_or(Errno::ESRCH);
+        thread.and_then(|thread| action(thread, &self.registers)).map_err(|errno| match errno {
+            Errno::ESRCH => Error(format!("thread {id} is running, or has ended")),
+            _ => Error(format!("thread {id} refuses: {}", errno.desc())),
+        })
+    }
+
+    fn word(&mut self, id: ThreadId, offset: usize) -> Result<u64> {
+        self.with_thread(id, |thread, file| thread.word(file, offset))
+    }
+
+    fn memory(&self, pid: Pid) -> Result<&File> {
+        let memory = self.processes.get(&pid).and_then(|process| process.memory.as_ref());
+        memory.ok_or_else(|| Error(format!("cannot open /proc/{pid}/mem; has the process ended?")))
+    }
+
+    /// Seizes and stops the threads that are not ours yet. Returns false if there were none.
+    fn seize_threads(&mut self, pid: Pid, events: &mut Vec<(ThreadId, Event)>) -> Result<bool> {
+        let mut waiting = HashSet::new();
+        let mut refused = None;
+        for tid in procfs::threads(pid) {
+            if self.threads.contains_key(&tid) {
+                continue;
+            }
+            match ptrace::seize(tid, OPTIONS) {
+                Ok(()) => {
+                    let id = ThreadId { pid, tid };
+                    if self.processes.contains_key(&pid) {
+                        self.threads.insert(tid, Thread::new(id));
+                    } else {
+                        self.adopt(id);
+                    }
+                    self.pause(id);
+                    waiting.insert(tid);
+                }
+                // It has just ended, or a thread that is already ours has just made it.
+                Err(_) if procfs::is_dead(tid) || self.processes.contains_key(&pid) => {}
+                Err(errno) => refused = Some((tid, errno)),
+            }
+        }
+        if let Some((tid, errno)) = refused.filter(|_| waiting.is_empty()) {
+            return Err(cannot_attach(pid, tid, errno));
+        }
+        let found = !waiting.is_empty();
+        while !waiting.is_empty() && self.processes.contains_key(&pid) {
+            let Some((id, event)) = self.next_event(true) else { break };
+            if id.pid == pid && event == Event::Exec {
+                waiting.clear();
+            }
+            waiting.remove(&id.tid);
+            events.push((id, event));
+        }
+        Ok(found)
+    }
+}
+
+fn cannot_attach(pid: Pid, tid: Pid, errno: Errno) -> Error {
+    Error(format!("Cannot attach to process {pid}: {}", refusal::explain(tid, errno)))
+}
+
+impl Memory for Ptrace {
+    fn read(&self, pid: Pid, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        let memory = self.memory(pid)?;
+        let mut done = 0;
+        while done < buffer.len() {
+            match memory.read_at(&mut buffer[done..], address.wrapping_add(done as u64)) {
+                Ok(count @ 1..) => done += count,
+                _ if done == 0 => return Err(unreachable_memory(address)),
+                _ => break,
+            }
+        }
+        Ok(done)
+    }
+}
+
+impl Host for Ptrace {
+    fn features(&self) -> &[Feature] {
+        self.registers.features()
+    }
+
+    fn launch(&mut self, launch: &Launch) -> Result<Pid> {
+        let pid = spawn::spawn(launch, OPTIONS)?;
+        let leader = ThreadId::leader(pid);
+        self.adopt(leader);
+        let size = self.with_thread(leader, |thread, file| {
+            thread.takes_signal = true;
+            Ok(thread.registers(file, super::arch::RegisterSet::General)?.len())
+        });
+        if size.is_ok_and(|size| size != general::SIZE) {
+            self.kill(pid)?;
+            return Err(Error("32-bit programs are not supported; use gdbserver for them.".into()));
+        }
+        Ok(pid)
+    }
+
+    fn attach(&mut self, pid: Pid) -> Result<Vec<(ThreadId, Event)>> {
+        let group = procfs::status_field(pid, "Tgid");
+        if let Some(group) = group.filter(|group| *group != pid.to_string()) {
+            let reason = format!("it is a thread of process {group}; attach to that");
+            return Err(Error(format!("Cannot attach to process {pid}: {reason}")));
+        }
+        if self.processes.contains_key(&pid) {
+            return Err(cannot_attach(pid, pid, Errno::EPERM));
+        }
+        let mut events = Vec::new();
+        while self.seize_threads(pid, &mut events)? {}
+        let Some(first) = self.threads_of(pid).next() else {
+            let errno = if procfs::threads(pid).is_empty() { Errno::ESRCH } else { Errno::EPERM };
+            return Err(cannot_attach(pid, pid, errno));
+        };
+        let size = self.with_thread(first, |thread, file| {
+            Ok(thread.registers(file, super::arch::RegisterSet::General)?.len())
+        });
+        if size.is_ok_and(|size| size != general::SIZE) {
+            self.detach(pid, &[])?;
+            return Err(Error("32-bit programs are not supported; use gdbserver for them.".into()));
+        }
+        Ok(events)
+    }
+
+    fn detach(&mut self, pid: Pid, signals: &[(ThreadId, Signal)]) -> Result<()> {
+        for id in self.threads_of(pid).collect::<Vec<_>>() {
+            let mut signals = signals.iter().filter(|(to, _)| *to == id).map(|(_, signal)| *signal);
+            // A thread that was killed meanwhile needs no more than to be reaped.
+            let _ = self.with_thread(id, |thread, _| {
+                thread.install(&DebugRegisters::default())?;
+                let first = if thread.takes_signal { signals.next() } else { None };
+                signals.try_for_each(|signal| sys::send_signal(id.tid, signal))?;
+                sys::detach(id.tid, first)
+            });
+        }
+        self.forget(pid);
+        Ok(())
+    }
+
+    fn kill(&mut self, pid: Pid) -> Result<()> {
+        if !self.processes.contains_key(&pid) {
+            return Ok(());
+        }
+        signal::kill(pid, signal::SIGKILL)
+            .map_err(|errno| Error(format!("cannot kill process {pid}: {}", errno.desc())))?;
+        // The leader can be reaped only after the others, which include threads not yet reported.
+        let others = procfs::threads(pid).into_iter().filter(|tid| *tid != pid);
+        for tid in others.chain([pid]) {
+            self.unclaimed.remove(&tid);
+            let _ = sys::resume(tid, Motion::Run, None);
+            while sys::wait(Some(tid), true).is_some_and(|(_, s)| !matches!(s, Status::Gone(_))) {
+                let _ = sys::resume(tid, Motion::Run, None);
+            }
+        }
+        self.forget(pid);
+        Ok(())
+    }
+
+    fn resume(&mut self, id: ThreadId, motion: Motion, signal: Option<Signal>) -> Result<()> {
+        let (Some(thread), Some(process)) =
+            (self.threads.get_mut(&id.tid), self.processes.get(&id.pid))
+        else {
+            return Err(Error(format!("thread {id} has ended")));
+        };
+        match thread.install(&process.debug_registers).and_then(|()| thread.resume(motion, signal))
+        {
+            Ok(()) | Err(Errno::ESRCH) => Ok(()),
+            Err(errno) => Err(Error(format!("cannot resume thread {id}: {}", errno.desc()))),
+        }
+    }
+
+    fn pause(&mut self, id: ThreadId) {
+        // This fails only for a thread that has ended, which is an event too.
+        let _ = self.with_thread(id, |thread, _| {
+            thread.pausing = true;
+            ptrace::interrupt(id.tid)
+        });
+    }
+
+    fn notifier(&self) -> BorrowedFd<'_> {
+        self.child_signals.as_fd()
+    }
+
+    fn next_event(&mut self, wait: bool) -> Option<(ThreadId, Event)> {
+        loop {
+            let (tid, status) = match sys::wait(None, wait) {
+                Some(news) => news,
+                // Clear the notifier, then look again, so that no wake-up is lost in between.
+                None if matches!(self.child_signals.read_signal(), Ok(Some(_))) => continue,
+                None => return None,
+            };
+            if let Some((id, event)) = self.interpret(tid, status) {
+                log::debug!("thread {id}: {event:?}");
+                return Some((id, event));
+            }
+        }
+    }
+
+    fn pc(&mut self, id: ThreadId) -> Result<u64> {
+        self.word(id, general::PC)
+    }
+
+    fn thread_pointer(&mut self, id: ThreadId) -> Result<u64> {
+        self.word(id, general::THREAD_POINTER)
+    }
+
+    fn read_register(&mut self, id: ThreadId, number: usize, value: &mut [u8]) -> Result<()> {
+        self.with_thread(id, |thread, file| {
+            let set = thread.registers(file, file.set_of(number).ok_or(Errno::EINVAL)?)?;
+            file.extract(number, set, value).ok_or(Errno::EINVAL)
+        })
+    }
+
+    fn write_register(&mut self, id: ThreadId, number: usize, value: &[u8]) -> Result<()> {
+        self.with_thread(id, |thread, file| {
+            let set = file.set_of(number).ok_or(Errno::EINVAL)?;
+            thread.edit_registers(file, set, |bytes| file.insert(number, bytes, value))
+        })
+    }
+
+    fn write(&mut self, pid: Pid, address: u64, data: &[u8]) -> Result<()> {
+        self.memory(pid)?.write_all_at(data, address).map_err(|_| unreachable_memory(address))
+    }
+
+    fn can_access(&self, pid: Pid, address: u64) -> bool {
+        let remote = [RemoteIoVec { base: address as usize, len: 1 }];
+        let thread = self.threads_of(pid).next().map_or(pid, |id| id.tid);
+        process_vm_readv(thread, &mut [IoSliceMut::new(&mut [0])], &remote) != Err(Errno::EFAULT)
+    }
+
+    fn set_hardware_points(&mut self, pid: Pid, points: &[HardwarePoint]) -> Result<()> {
+        let registers = DebugRegisters::new(points)?;
+        if let Some(process) = self.processes.get_mut(&pid) {
+            process.debug_registers = registers;
+        }
+        Ok(())
+    }
+
+    fn signal_info(&mut self, id: ThreadId) -> Result<Vec<u8>> {
+        self.with_thread(id, |_, _| Ok(sys::signal_info(id.tid)?.0.to_vec()))
+    }
+
+    fn set_signal_info(&mut self, id: ThreadId, info: &[u8]) -> Result<()> {
+        self.with_thread(id, |_, _| {
+            let info = sys::SignalInfo(info.try_into().map_err(|_| Errno::EINVAL)?);
+            sys::set_signal_info(id.tid, info)
+        })
+    }
+
+    fn auxiliary_vector(&self, pid: Pid) -> Result<Vec<u8>> {
+        let path = self.proc_path(pid, "auxv");
+        fs::read(&path).map_err(|error| Error(format!("cannot read {}: {error}", path.display())))
+    }
+
+    fn executable(&self, pid: Pid) -> Result<PathBuf> {
+        let path = self.proc_path(pid, "exe");
+        fs::read_link(&path).map_err(|e| Error(format!("cannot read {}: {e}", path.display())))
+    }
+
+    fn describe(&self, id: ThreadId) -> ThreadDetails {
+        procfs::details(id).unwrap_or_default()
+    }
+
+    fn root(&self, pid: Pid) -> Root {
+        Root::of(&self.proc_path(pid, ""))
+    }
+}

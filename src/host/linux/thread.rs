@@ -1,0 +1,114 @@
+//! One traced thread: its registers, and the way to set it going.
+
+use nix::errno::Errno;
+use nix::sys::ptrace;
+
+use super::sys;
+use crate::host::arch::{DebugRegisters, RegisterFile, RegisterSet};
+use crate::host::{HardwarePoint, Motion, Signal, ThreadId};
+
+#[derive(Debug)]
+pub struct Thread {
+    pub id: ThreadId,
+    /// How it was last resumed.
+    pub motion: Motion,
+    /// It is stopped on its way to a signal, which is the only time that ptrace can pass one.
+    pub takes_signal: bool,
+    /// Signals that we sent to it because ptrace could not; they go through unreported.
+    pub sent: Vec<Signal>,
+    /// The last signal that ptrace passed to it.
+    pub delivered: Option<Signal>,
+    /// We asked it to stop, and it has raised no event since.
+    pub pausing: bool,
+    debug_registers: DebugRegisters,
+    /// Copies of the register sets, valid until it runs.
+    sets: [Option<Vec<u8>>; 2],
+}
+
+impl Thread {
+    pub fn new(id: ThreadId) -> Self {
+        Self {
+            id,
+            motion: Motion::Run,
+            takes_signal: false,
+            sent: Vec::new(),
+            delivered: None,
+            pausing: false,
+            debug_registers: DebugRegisters::default(),
+            sets: [None, None],
+        }
+    }
+
+    pub fn registers(&mut self, file: &RegisterFile, set: RegisterSet) -> nix::Result<&[u8]> {
+        let cached = &mut self.sets[set as usize];
+        match cached {
+            Some(bytes) => Ok(bytes),
+            None => Ok(cached.insert(sys::register_set(self.id.tid, file.note(set))?)),
+        }
+    }
+
+    /// Edits a register set, and hands it to the kernel at once so that a refusal is seen.
+    pub fn edit_registers(
+        &mut self,
+        file: &RegisterFile,
+        set: RegisterSet,
+        edit: impl FnOnce(&mut [u8]) -> Option<()>,
+    ) -> nix::Result<()> {
+        let mut bytes = self.registers(file, set)?.to_vec();
+        edit(&mut bytes).ok_or(Errno::EINVAL)?;
+        self.sets[set as usize] = None;
+        sys::set_register_set(self.id.tid, file.note(set).0, &bytes)
+    }
+
+    /// The word at one of the offsets in `arch::general`.
+    pub fn word(&mut self, file: &RegisterFile, offset: usize) -> nix::Result<u64> {
+        let registers = self.registers(file, RegisterSet::General)?;
+        let bytes = registers.get(offset..).and_then(<[u8]>::first_chunk).ok_or(Errno::EINVAL)?;
+        Ok(u64::from_le_bytes(*bytes))
+    }
+
+    pub fn set_word(&mut self, offset: usize, value: u64) -> nix::Result<()> {
+        self.poke(offset, value)?;
+        if let Some(registers) = &mut self.sets[RegisterSet::General as usize] {
+            registers[offset..offset + 8].copy_from_slice(&value.to_le_bytes());
+        }
+        Ok(())
+    }
+
+    fn poke(&self, offset: usize, value: u64) -> nix::Result<()> {
+        ptrace::write_user(self.id.tid, std::ptr::without_provenance_mut(offset), value as i64)
+    }
+
+    pub fn install(&mut self, wanted: &DebugRegisters) -> nix::Result<()> {
+        if self.debug_registers != *wanted {
+            wanted.writes().into_iter().try_for_each(|(offset, value)| self.poke(offset, value))?;
+            self.debug_registers = wanted.clone();
+        }
+        Ok(())
+    }
+
+    /// The hardware breakpoint or watchpoint behind the SIGTRAP at which it is stopped.
+    pub fn fired(&self) -> Option<HardwarePoint> {
+        if self.debug_registers.is_empty() {
+            return None;
+        }
+        let status = std::ptr::without_provenance_mut(DebugRegisters::STATUS);
+        let fired = self.debug_registers.fired(ptrace::read_user(self.id.tid, status).ok()? as u64);
+        fired.filter(|_| self.poke(DebugRegisters::STATUS, 0).is_ok())
+    }
+
+    pub fn resume(&mut self, motion: Motion, signal: Option<Signal>) -> nix::Result<()> {
+        self.motion = motion;
+        self.sets = [None, None];
+        self.delivered = signal.filter(|_| self.takes_signal);
+        if let Some(signal) = signal.filter(|_| !self.takes_signal) {
+            sys::send_signal(self.id.tid, signal)?;
+            self.sent.push(signal);
+        }
+        // Any stop uses up a request to pause, even one that we pass over.
+        if self.pausing {
+            ptrace::interrupt(self.id.tid)?;
+        }
+        sys::resume(self.id.tid, motion, self.delivered)
+    }
+}

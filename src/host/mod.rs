@@ -1,0 +1,270 @@
+//! Processes and their threads: the [`Host`] trait, and ptrace under it.
+//!
+//! A host only moves threads and says what they did. Which threads should run, and which events
+//! are worth a stop, is for the debugger to decide.
+
+pub mod arch;
+pub mod elf;
+pub mod files;
+pub mod libraries;
+pub mod linux;
+pub mod tls;
+
+use std::ffi::OsString;
+use std::fmt;
+use std::os::fd::BorrowedFd;
+use std::path::PathBuf;
+
+pub use nix::unistd::Pid;
+
+use crate::tdesc::Feature;
+
+/// A failed request. The text is shown to the user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Error(pub String);
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ThreadId {
+    pub pid: Pid,
+    pub tid: Pid,
+}
+
+impl ThreadId {
+    /// A process's first thread.
+    pub fn leader(pid: Pid) -> Self {
+        Self { pid, tid: pid }
+    }
+}
+
+impl fmt::Display for ThreadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.pid, self.tid)
+    }
+}
+
+/// A Linux signal number, real-time ones included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Signal(pub i32);
+
+impl Signal {
+    pub const INT: Self = Self(libc::SIGINT);
+    pub const ILL: Self = Self(libc::SIGILL);
+    pub const TRAP: Self = Self(libc::SIGTRAP);
+    pub const ABRT: Self = Self(libc::SIGABRT);
+    pub const KILL: Self = Self(libc::SIGKILL);
+    pub const SEGV: Self = Self(libc::SIGSEGV);
+    pub const STOP: Self = Self(libc::SIGSTOP);
+}
+
+impl fmt::Display for Signal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match nix::sys::signal::Signal::try_from(self.0) {
+            Ok(signal) => f.write_str(signal.as_str()),
+            Err(_) => write!(f, "SIG{}", self.0),
+        }
+    }
+}
+
+/// How a process ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Exit {
+    Status(u8),
+    Signal(Signal),
+}
+
+/// How far a resumed thread goes by itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    Run,
+    /// To the start or end of a system call.
+    RunToSyscall,
+    Step,
+}
+
+/// What a thread did. Unless it says otherwise, the thread is now stopped.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Nothing of its own: [`Host::pause`] stopped it, perhaps a call from before its last stop.
+    Paused,
+    /// It executed a trap instruction, and its PC is back on that instruction.
+    Trap,
+    Stepped,
+    /// This hardware breakpoint or watchpoint fired. A step may have ended with it.
+    Hardware(HardwarePoint),
+    /// It is about to receive a signal, unless it is resumed without.
+    Signal(Signal),
+    /// The stop signal that it was given has taken effect.
+    JobStopped(Signal),
+    Syscall {
+        number: u64,
+        entry: bool,
+    },
+    /// It made a thread, which is stopped too.
+    Cloned(ThreadId),
+    /// It made a process, which is stopped too. After `vfork` the two share their memory.
+    Forked {
+        child: Pid,
+        vfork: bool,
+    },
+    VforkDone,
+    /// The process is a new program, whose only thread is the leader.
+    Exec,
+    /// It is gone. With `alone` false, it went with all the others, and the process's
+    /// [`Event::Exited`] or [`Event::Exec`] will follow.
+    ThreadExited {
+        status: u8,
+        alone: bool,
+    },
+    /// The process is gone.
+    Exited(Exit),
+}
+
+/// What the processor's debug registers can watch for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct HardwarePoint {
+    pub trigger: Trigger,
+    pub address: u64,
+    pub length: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Trigger {
+    Execute,
+    Write,
+    ReadOrWrite,
+}
+
+/// Where a new program's standard streams and keyboard signals go.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Console {
+    /// It takes over the server's terminal, if there is one.
+    #[default]
+    Foreground,
+    /// The server's input and output carry the protocol, so it reads nothing and writes to the
+    /// server's standard error.
+    Stderr,
+    /// It has the server's streams, but Ctrl-C at their terminal is for somebody else.
+    Shared,
+}
+
+/// How to start a program.
+#[derive(Clone, Debug, Default)]
+pub struct Launch {
+    pub program: OsString,
+    pub arguments: Vec<Argument>,
+    /// A command that ends by executing the program, which it gets as its last arguments.
+    pub wrapper: Vec<OsString>,
+    pub environment: Vec<(OsString, OsString)>,
+    pub directory: Option<PathBuf>,
+    pub through_shell: bool,
+    pub randomize_addresses: bool,
+    pub console: Console,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Argument {
+    /// One argument, exactly as it is.
+    Literal(OsString),
+    /// Text for the shell to split and expand. With no shell it is split at blanks.
+    Shell(OsString),
+}
+
+/// A process's memory, as the helpers that walk its data structures see it.
+pub trait Memory {
+    /// Returns how many leading bytes could be read; none is an error.
+    fn read(&self, pid: Pid, address: u64, buffer: &mut [u8]) -> Result<usize>;
+
+    fn read_exact(&self, pid: Pid, address: u64, buffer: &mut [u8]) -> Result<()> {
+        match self.read(pid, address, buffer)? {
+            count if count == buffer.len() => Ok(()),
+            count => Err(unreachable_memory(address.wrapping_add(count as u64))),
+        }
+    }
+
+    fn read_u64(&self, pid: Pid, address: u64) -> Result<u64> {
+        let mut bytes = [0; 8];
+        self.read_exact(pid, address, &mut bytes)?;
+        Ok(u64::from_le_bytes(bytes))
+    }
+}
+
+pub fn unreachable_memory(address: u64) -> Error {
+    Error(format!("the program has no memory at {address:#x}"))
+}
+
+/// All the processes being debugged. Every call must come from the thread that made the host.
+///
+/// Threads stop and run one by one, so that all-stop and non-stop are both policies above this.
+pub trait Host: Memory {
+    /// The registers of a thread, which are numbered in this order.
+    fn features(&self) -> &[Feature];
+
+    /// Starts a program, and returns with it stopped at its first instruction.
+    fn launch(&mut self, launch: &Launch) -> Result<Pid>;
+
+    /// Returns with all threads stopped, and any events that they met on the way.
+    fn attach(&mut self, pid: Pid) -> Result<Vec<(ThreadId, Event)>>;
+
+    /// Lets go of a process whose threads are all stopped, delivering these signals.
+    fn detach(&mut self, pid: Pid, signals: &[(ThreadId, Signal)]) -> Result<()>;
+
+    /// Returns once the process is gone. No event tells of it.
+    fn kill(&mut self, pid: Pid) -> Result<()>;
+
+    /// A thread that has just been killed is resumed without error; its exit follows.
+    fn resume(&mut self, thread: ThreadId, motion: Motion, signal: Option<Signal>) -> Result<()>;
+
+    /// Makes a running thread raise some event soon.
+    fn pause(&mut self, thread: ThreadId);
+
+    /// Becomes readable when [`Host::next_event`] may have something.
+    fn notifier(&self) -> BorrowedFd<'_>;
+
+    /// With `wait`, returns nothing only if no process is left.
+    fn next_event(&mut self, wait: bool) -> Option<(ThreadId, Event)>;
+
+    fn pc(&mut self, thread: ThreadId) -> Result<u64>;
+
+    /// The base of the thread's own storage.
+    fn thread_pointer(&mut self, thread: ThreadId) -> Result<u64>;
+
+    /// `value` has the register's size.
+    fn read_register(&mut self, thread: ThreadId, number: usize, value: &mut [u8]) -> Result<()>;
+
+    fn write_register(&mut self, thread: ThreadId, number: usize, value: &[u8]) -> Result<()>;
+
+    /// Writes even where the program may not.
+    fn write(&mut self, pid: Pid, address: u64, data: &[u8]) -> Result<()>;
+
+    /// Whether the program's own threads could read this address.
+    fn can_access(&self, pid: Pid, address: u64) -> bool;
+
+    /// Replaces a process's hardware breakpoints and watchpoints, or fails and changes nothing.
+    /// Each thread gets them when it is next resumed.
+    fn set_hardware_points(&mut self, pid: Pid, points: &[HardwarePoint]) -> Result<()>;
+
+    /// The `siginfo_t` of a thread's last stop.
+    fn signal_info(&mut self, thread: ThreadId) -> Result<Vec<u8>>;
+
+    fn set_signal_info(&mut self, thread: ThreadId, info: &[u8]) -> Result<()>;
+
+    fn auxiliary_vector(&self, pid: Pid) -> Result<Vec<u8>>;
+
+    /// The program's file, as the process itself would name it.
+    fn executable(&self, pid: Pid) -> Result<PathBuf>;
+
+    fn describe(&self, thread: ThreadId) -> ThreadDetails;
+
+    /// The file system as a process sees it.
+    fn root(&self, pid: Pid) -> files::Root;
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ThreadDetails {
+    pub name: Option<String>,
+    /// The processor that it last ran on.
+    pub core: Option<u32>,
+}
