@@ -5,6 +5,7 @@
 //! slow, so stepping is asked for by goal and not by instruction.
 
 mod run;
+mod select;
 pub mod sim;
 
 use std::ffi::OsString;
@@ -17,6 +18,7 @@ use nix::unistd::Pid;
 
 use crate::isa::{Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
 pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
+pub use select::{BackendId, Backends, Choice, Kind};
 
 /// A failure, by how much it costs. The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
