@@ -1,7 +1,7 @@
 //! Branches, calls, hardware registers and other control of the wave itself.
 
 use super::mode::Mode;
-use super::rows::{field, ones};
+use super::rows::{field, members, ones};
 use super::wave::Wave;
 use super::{Flow, PRIVATE_BASE, SHARED_BASE, unimplemented};
 use crate::gpu::Fault;
@@ -33,6 +33,11 @@ pub fn execute(
             return Ok(Flow::Trap(immediate as u8));
         }
         Barrier => return Ok(Flow::Barrier),
+        GridBarrier => {
+            let lane = members(wave.exec().0).next();
+            let others = lane.map_or(0, |lane| wave.row(it.src[0], 0)[lane]);
+            return Ok(Flow::GridBarrier(others.saturating_add(1)));
+        }
         Sleep => return Ok(Flow::Sleep),
         SendMessage => return Ok(Flow::Message(immediate as u16)),
         Branch(condition) => {
@@ -79,6 +84,8 @@ fn hardware_register(it: &Instruction, op: Program, wave: &mut Wave) -> Result<(
     if op == Program::SetRegister {
         match id {
             MODE => wave.mode = insert(wave.mode, low, width, wave.uniform(it.src[0]) as u32),
+            // Compilers clear an exception here before a grid barrier.
+            TRAP_STATUS if wave.uniform(it.src[0]) == 0 => {}
             _ => return Err(unimplemented(it)),
         }
         return Ok(());

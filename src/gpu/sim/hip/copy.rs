@@ -13,7 +13,7 @@ const ANY_WAY: u64 = 4;
 
 /// When a copy or fill happens, and the handle of its stream.
 #[derive(Clone, Copy)]
-enum When {
+pub enum When {
     Now(u64),
     Later(u64),
 }
@@ -63,7 +63,7 @@ impl Call<'_> {
     }
 
     /// The address of some bytes of a device variable.
-    fn in_symbol(&mut self, symbol: u64, offset: u64, size: u64) -> Result<u64> {
+    pub(super) fn in_symbol(&mut self, symbol: u64, offset: u64, size: u64) -> Result<u64> {
         let variable = self.symbol(symbol)?;
         require(
             offset.saturating_add(size) <= variable.end - variable.start,
@@ -72,7 +72,14 @@ impl Call<'_> {
         Ok(variable.start + offset)
     }
 
-    fn copy_bytes(&mut self, to: u64, from: u64, size: u64, kind: u64, when: When) -> Result {
+    pub(super) fn copy_bytes(
+        &mut self,
+        to: u64,
+        from: u64,
+        size: u64,
+        kind: u64,
+        when: When,
+    ) -> Result {
         self.copy(plane(to, size), plane(from, size), area(size, 1), kind, when)
     }
 
@@ -95,7 +102,7 @@ impl Call<'_> {
     }
 
     /// Takes a `hipMemcpy3DParms`.
-    fn copy_3d(&mut self, parameters: u64, when: When) -> Result {
+    pub(super) fn copy_3d(&mut self, parameters: u64, when: When) -> Result {
         let words: [u64; 20] = self.load(parameters)?;
         let side = |first: usize| volume(std::array::from_fn(|index| words[first + index]));
         let [.., width, height, depth, kind] = words;
@@ -132,6 +139,16 @@ impl Call<'_> {
     fn fill_elements(&mut self, to: u64, element: &[u8], count: u64, when: When) -> Result {
         let size = count.checked_mul(element.len() as u64).ok_or(Status::InvalidValue)?;
         self.fill(plane(to, size), element, area(size, 1), when)
+    }
+
+    /// Takes a `hipMemsetParams`, whose width counts elements.
+    pub(super) fn fill_described(&mut self, parameters: u64, when: When) -> Result {
+        let [to, size, height, pitch, value, width] = self.load(parameters)?;
+        let size = size as u32 as usize;
+        require(matches!(size, 1 | 2 | 4), Status::InvalidValue)?;
+        let width = width.checked_mul(size as u64).ok_or(Status::InvalidValue)?;
+        let rows = plane(to, if height > 1 { pitch } else { width });
+        self.fill(rows, &value.to_le_bytes()[..size], area(width, height), when)
     }
 
     fn fill(&mut self, to: Rows, element: &[u8], extent: Extent, when: When) -> Result {

@@ -1,18 +1,58 @@
-//! Graphs that are made by stream capture.
+//! Calls that make, capture and launch graphs.
 //!
-//! A graph is kept as a list. The order in which its work was captured respects every dependency,
-//! so running it in that order is one of the ways that hardware may run it.
+//! A graph's work is queued in one stream, in an order that respects every dependency. That is
+//! one of the ways in which hardware may run it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::{Call, Result, Status, require};
 use crate::gpu::sim::streams::{StreamId, Work};
 use crate::gpu::sim::wire::Words;
 
+#[derive(Clone)]
+pub struct Node {
+    pub handle: u64,
+    pub work: Vec<Work>,
+    /// The nodes that it depends on.
+    pub after: Vec<u64>,
+}
+
+#[derive(Clone, Default)]
+pub struct Graph {
+    pub nodes: Vec<Node>,
+}
+
+impl Graph {
+    /// Adds a node that depends on the newest one.
+    pub fn append(&mut self, handle: u64, work: Work) {
+        let after = self.nodes.last().map(|last| last.handle).into_iter().collect();
+        self.nodes.push(Node { handle, work: vec![work], after });
+    }
+
+    pub fn node(&mut self, handle: u64) -> Result<&mut Node> {
+        self.nodes.iter_mut().find(|node| node.handle == handle).ok_or(Status::InvalidValue)
+    }
+
+    /// All its work in an order in which it can run; an error if it has a cycle.
+    pub fn work(&self) -> Result<Vec<Work>> {
+        let (mut done, mut work) = (HashSet::new(), Vec::new());
+        while done.len() < self.nodes.len() {
+            let before = done.len();
+            for node in &self.nodes {
+                if node.after.iter().all(|other| done.contains(other)) && done.insert(node.handle) {
+                    work.extend_from_slice(&node.work);
+                }
+            }
+            require(done.len() > before, Status::InvalidValue)?;
+        }
+        Ok(work)
+    }
+}
+
 #[derive(Default)]
 pub struct Graphs {
     /// By handle, whether being captured, complete or instantiated.
-    all: HashMap<u64, Vec<Work>>,
+    all: HashMap<u64, Graph>,
     captures: HashMap<StreamId, Capture>,
 }
 
@@ -24,10 +64,17 @@ struct Capture {
 }
 
 impl Graphs {
-    /// The handle and the work of the graph that a stream is capturing.
-    pub fn capturing(&mut self, stream: StreamId) -> Option<(u64, &mut Vec<Work>)> {
+    /// The graph that a stream is capturing, with its handle.
+    pub fn capturing(&mut self, stream: StreamId) -> Option<(u64, &mut Graph)> {
         let graph = self.captures.get(&stream)?.graph;
         Some((graph, self.all.get_mut(&graph)?))
+    }
+
+    /// The graph that a node was made in. Its copies, which have the same nodes, came later.
+    pub fn home_of(&self, node: u64) -> Result<u64> {
+        let has_it = |graph: &Graph| graph.nodes.iter().any(|other| other.handle == node);
+        let graphs = self.all.iter().filter(|(handle, graph)| **handle < node && has_it(graph));
+        graphs.map(|(handle, _)| *handle).min().ok_or(Status::InvalidValue)
     }
 
     /// Draws a stream into a capture, because it waits for one of its events.
@@ -45,16 +92,17 @@ impl Call<'_> {
             "hipStreamEndCapture" => self.end_capture(a, b),
             "hipStreamIsCapturing" => self.capture_info(a, b, 0),
             "hipStreamGetCaptureInfo" => self.capture_info(a, b, c),
-            "hipGraphInstantiate" | "hipGraphInstantiateWithFlags" | "hipGraphClone" => {
-                self.graph(b).and_then(|work| self.new_graph(a, work))
+            "hipGraphCreate" => self.new_graph(a, Graph::default()),
+            "hipGraphInstantiate" | "hipGraphInstantiateWithFlags" => {
+                self.runnable(b).and_then(|graph| self.new_graph(a, graph))
             }
-            "hipGraphExecUpdate" => self.graph(a).and(self.graph(b)).and_then(|work| {
-                self.runtime.graphs.all.insert(a, work);
+            "hipGraphClone" => self.clone_graph(a, b),
+            "hipGraphExecUpdate" => self.runnable(b).and_then(|graph| {
+                *self.graph(a)? = graph;
                 self.store32(d, 0)
             }),
             "hipGraphUpload" => self.graph(a).map(drop),
-            "hipGraphLaunch" => self
-                .graph(a)
+            "hipGraphLaunch" => (self.graph(a).and_then(|graph| graph.work()))
                 .and_then(|all| all.into_iter().try_for_each(|work| self.enqueue(b, work))),
             "hipGraphDestroy" | "hipGraphExecDestroy" => {
                 self.runtime.graphs.all.remove(&a).map(drop).ok_or(Status::InvalidValue)
@@ -64,17 +112,38 @@ impl Call<'_> {
     }
 
     pub(super) fn is_capturing(&mut self, handle: u64) -> bool {
-        self.stream(handle).is_ok_and(|stream| self.runtime.graphs.captures.contains_key(&stream))
+        self.node_work.is_some()
+            || self.stream(handle).is_ok_and(|id| self.runtime.graphs.captures.contains_key(&id))
     }
 
-    fn graph(&self, handle: u64) -> Result<Vec<Work>> {
-        self.runtime.graphs.all.get(&handle).cloned().ok_or(Status::InvalidValue)
+    pub(super) fn graph(&mut self, handle: u64) -> Result<&mut Graph> {
+        self.runtime.graphs.all.get_mut(&handle).ok_or(Status::InvalidValue)
     }
 
-    fn new_graph(&mut self, out: u64, work: Vec<Work>) -> Result {
+    /// A copy of a graph that has no cycle.
+    fn runnable(&mut self, handle: u64) -> Result<Graph> {
+        let graph = self.graph(handle)?;
+        graph.work().map(|_| graph.clone())
+    }
+
+    fn new_graph(&mut self, out: u64, graph: Graph) -> Result {
         let handle = self.new_handle();
         self.store64(out, handle)?;
-        self.runtime.graphs.all.insert(handle, work);
+        self.runtime.graphs.all.insert(handle, graph);
+        Ok(())
+    }
+
+    /// Unlike an instantiated graph, a clone has nodes of its own.
+    fn clone_graph(&mut self, out: u64, original: u64) -> Result {
+        let mut graph = self.graph(original)?.clone();
+        let handle = self.new_handle();
+        self.store64(out, handle)?;
+        let renamed: HashMap<_, _> =
+            graph.nodes.iter().map(|node| (node.handle, self.new_handle())).collect();
+        for node in &mut graph.nodes {
+            node.after.iter_mut().chain([&mut node.handle]).for_each(|old| *old = renamed[old]);
+        }
+        self.runtime.graphs.all.insert(handle, graph);
         Ok(())
     }
 
@@ -83,7 +152,7 @@ impl Call<'_> {
         require(stream != StreamId::NULL, Status::StreamCaptureUnsupported)?;
         require(!self.is_capturing(handle), Status::IllegalState)?;
         let graph = self.new_handle();
-        self.runtime.graphs.all.insert(graph, Vec::new());
+        self.runtime.graphs.all.insert(graph, Graph::default());
         self.runtime.graphs.captures.insert(stream, Capture { graph, is_origin: true });
         Ok(())
     }

@@ -106,6 +106,21 @@ impl Call<'_> {
         self.store(stream, &bytes[5])
     }
 
+    /// Takes a `hipKernelNodeParams`.
+    pub(super) fn launch_described(&mut self, description: u64) -> Result {
+        let [block_xy, block_z, extra, function, grid_xy, grid_z, parameters, shared] =
+            self.load(description)?;
+        self.launch(Launch {
+            function,
+            grid_dim: packed_dim(grid_xy, grid_z),
+            block_dim: packed_dim(block_xy, block_z),
+            dynamic_shared: narrow(shared),
+            parameters,
+            extra,
+            ..Launch::default()
+        })
+    }
+
     /// For a grid whose size is given in work-items.
     fn launch_work_items(&mut self, launch: Launch) -> Result {
         let (items, block) = (launch.grid_dim, launch.block_dim);

@@ -1,14 +1,10 @@
 //! Calls that allocate, free and ask about memory.
 
 use super::properties::PITCH_ALIGNMENT;
-use super::{Call, Result, Status, check_device, require};
+use super::{Call, Result, Status, require};
 use crate::gpu::sim::memory::{Allocation, CAPACITY, Kind};
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::{Extent, Words};
-
-/// The handle of the one memory pool, which keeps nothing back.
-const POOL: u64 = 0xffff_9000_0000_0010;
-const POOL_RELEASE_THRESHOLD: u32 = 4;
 
 impl Call<'_> {
     pub(super) fn memory_call(
@@ -19,9 +15,10 @@ impl Call<'_> {
             "hipMalloc" => self.allocate(a, Kind::Device, b, 0),
             "hipExtMallocWithFlags" => self.allocate(a, Kind::Device, b, c as u32),
             "hipMallocAsync" => self.stream(c).and_then(|_| self.allocate(a, Kind::Device, b, 0)),
-            "hipMallocFromPoolAsync" => {
-                self.stream(d).and_then(|_| self.allocate(a, Kind::Device, b, 0))
-            }
+            "hipMallocFromPoolAsync" => self
+                .stream(d)
+                .and(self.pool(c).map(drop))
+                .and_then(|()| self.allocate(a, Kind::Device, b, 0)),
             "hipHostMalloc" | "hipHostAlloc" | "hipExtHostAlloc" => {
                 self.allocate(a, Kind::Pinned, b, c as u32)
             }
@@ -53,13 +50,6 @@ impl Call<'_> {
             "hipMemPrefetchAsync" => self.stream(d).and_then(|_| self.check_hint(a, b, c)),
             "hipMemAdvise" => self.check_hint(a, b, d),
             "hipStreamAttachMemAsync" => self.stream(a).and_then(|_| self.check_hint(b, c, 0)),
-            "hipDeviceGetDefaultMemPool" | "hipDeviceGetMemPool" => {
-                check_device(b).and_then(|()| self.store64(a, POOL))
-            }
-            "hipMemPoolTrimTo" => require(a == POOL, Status::InvalidValue),
-            "hipMemPoolSetAttribute" if b as u32 <= POOL_RELEASE_THRESHOLD => {
-                require(a == POOL, Status::InvalidValue)
-            }
             _ => return None,
         })
     }

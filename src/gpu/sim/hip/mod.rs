@@ -10,6 +10,8 @@ mod graph;
 mod launch;
 mod memory;
 mod module;
+mod node;
+mod pool;
 mod properties;
 mod status;
 mod stream;
@@ -20,7 +22,7 @@ use nix::unistd::Pid;
 
 use super::machine::Machine;
 use super::memory::Kind;
-use super::streams::{StreamId, Ticket};
+use super::streams::{StreamId, Ticket, Work};
 use super::wire::{Action, Request, Words};
 use status::Status;
 
@@ -36,6 +38,7 @@ pub struct Runtime {
     modules: module::Modules,
     streams: stream::Handles,
     graphs: graph::Graphs,
+    pools: pool::Pools,
     strings: HashMap<&'static str, u64>,
     /// The complaints that have been made, each only once.
     said: BTreeSet<String>,
@@ -74,6 +77,8 @@ struct Call<'a> {
     thread: &'a mut Thread,
     machine: &'a mut Machine,
     answer: Answer,
+    /// While a graph's node is being made, its work comes here and not into a stream.
+    node_work: Option<Vec<Work>>,
 }
 
 impl Runtime {
@@ -94,8 +99,15 @@ impl Runtime {
         log::trace!("{}{:#x?}", request.name, &request.words[..4]);
         let plain = request.name.strip_suffix("_spt");
         let (name, is_per_thread) = (plain.unwrap_or(request.name), plain.is_some());
-        let mut call =
-            Call { name, is_per_thread, runtime: self, thread, machine, answer: Answer::default() };
+        let mut call = Call {
+            name,
+            is_per_thread,
+            runtime: self,
+            thread,
+            machine,
+            answer: Answer::default(),
+            node_work: None,
+        };
         let value =
             call.value_call(request.words).unwrap_or_else(|| call.status_call(request.words));
         call.answer.actions.push(Action::Return(value));
@@ -143,6 +155,8 @@ impl Call<'_> {
             Self::module_call,
             Self::device_call,
             Self::graph_call,
+            Self::node_call,
+            Self::pool_call,
         ];
         let result = tables.into_iter().find_map(|table| table(self, words));
         let error = result.unwrap_or_else(|| Err(self.unsupported(self.name))).err();

@@ -68,6 +68,7 @@ const PROPERTIES: &[(u32, [u32; 2], Value)] = &[
     (23, [328, 360], Int(9)),                   // major
     (ABSENT, [356, 1428], Int(ARCH_FEATURES)),  // arch
     (8, [360, 576], Int(1)),                    // concurrentKernels
+    (10, [656, 688], Int(1)),                   // cooperativeLaunch
     (12, [ABSENT, 384], Int(1)),                // deviceOverlap
     (2, [ABSENT, 600], Int(1)),                 // asyncEngineCount
     (3, [388, 400], Int(1)),                    // canMapHostMemory

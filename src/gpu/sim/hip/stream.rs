@@ -118,9 +118,13 @@ impl Call<'_> {
 
     /// Queues work in a stream, or adds it to the graph that the stream is capturing.
     pub(super) fn enqueue(&mut self, handle: u64, work: Work) -> Result {
-        let stream = self.stream(handle)?;
+        if let Some(node_work) = &mut self.node_work {
+            node_work.push(work);
+            return Ok(());
+        }
+        let (stream, node) = (self.stream(handle)?, self.new_handle());
         match self.runtime.graphs.capturing(stream) {
-            Some((_, graph)) => graph.push(work),
+            Some((_, graph)) => graph.append(node, work),
             None => drop(self.push(handle, work, Vec::new())?),
         }
         Ok(())
@@ -152,7 +156,12 @@ impl Call<'_> {
         self.answer.after.extend(self.machine.streams.tails());
     }
 
-    fn add_callback(&mut self, stream: u64, function: u64, arguments: [u64; 3]) -> Result {
+    pub(super) fn add_callback(
+        &mut self,
+        stream: u64,
+        function: u64,
+        arguments: [u64; 3],
+    ) -> Result {
         require(function != 0, Status::InvalidValue)?;
         self.enqueue(stream, Work::Callback(Callback { function, arguments }))?;
         if !std::mem::replace(&mut self.runtime.streams.has_callback_thread, true) {

@@ -19,6 +19,11 @@ pub enum State {
     AtBarrier {
         next: u64,
     },
+    /// The same, until `count` waves of its launch wait here.
+    AtGridBarrier {
+        next: u64,
+        count: u32,
+    },
     /// It has reported a debug trap, and goes on after it.
     Trapped,
     Faulted(Fault),
@@ -121,6 +126,10 @@ impl Block {
                     resident.wave.set_pc(at);
                     self.try_barrier(world);
                 }
+                Pause::Flow { flow: Flow::GridBarrier(count), at } => {
+                    resident.state = State::AtGridBarrier { next: resident.wave.pc(), count };
+                    resident.wave.set_pc(at);
+                }
                 Pause::Flow { .. } => {
                     resident.check_step(world);
                     return true;
@@ -132,7 +141,9 @@ impl Block {
 
     /// Opens the barrier if every wave has arrived or ended.
     fn try_barrier(&mut self, world: &mut World<'_>) {
-        if self.waves.iter().all(|wave| wave.is_at_barrier() || wave.state == State::Ended) {
+        let is_done =
+            |wave: &Resident| matches!(wave.state, State::AtBarrier { .. } | State::Ended);
+        if self.waves.iter().all(is_done) {
             for resident in &mut self.waves {
                 if let State::AtBarrier { next } = resident.state {
                     resident.go_on_at(next, world);
@@ -142,13 +153,27 @@ impl Block {
     }
 }
 
+/// Opens a launch's grid barrier if `count` waves have arrived.
+pub fn try_grid_barrier(blocks: &mut [Block], launch: u64, count: u32, world: &mut World<'_>) {
+    let blocks = blocks.iter_mut().filter(|block| block.info().launch == launch);
+    let waiting: Vec<_> = (blocks.flat_map(|block| &mut block.waves))
+        .filter_map(|resident| match resident.state {
+            State::AtGridBarrier { next, .. } => Some((resident, next)),
+            _ => None,
+        })
+        .collect();
+    if waiting.len() >= count as usize {
+        waiting.into_iter().for_each(|(resident, next)| resident.go_on_at(next, world));
+    }
+}
+
 impl Resident {
     pub fn can_run(&self) -> bool {
         !self.is_held && matches!(self.state, State::Ready | State::Trapped)
     }
 
     pub fn is_at_barrier(&self) -> bool {
-        matches!(self.state, State::AtBarrier { .. })
+        matches!(self.state, State::AtBarrier { .. } | State::AtGridBarrier { .. })
     }
 
     pub fn end(&mut self, stops: &mut Vec<Stop>) {

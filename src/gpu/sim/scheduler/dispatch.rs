@@ -13,6 +13,7 @@ use crate::isa::amdgpu::target::Target;
 /// Offsets in a launch's block of memory.
 const PACKET: u64 = 0;
 const QUEUE: u64 = 0x100;
+const GRID_INFO: u64 = 0x1c0;
 const ARGUMENTS: u64 = 0x200;
 /// Compilers widen scalar loads beyond the last argument.
 const ARGUMENT_SLACK: u64 = 64;
@@ -74,8 +75,16 @@ impl Job {
         .concat()
     }
 
+    /// What the device library's grid groups read: a barrier among grids, this grid's number, the
+    /// number of grids, the work-items before it and in all, a barrier of its own, and its blocks.
+    fn grid_info(&self) -> Vec<u8> {
+        let blocks = self.grid_dim.count();
+        let words = [0, 1 << 32, 0, blocks.saturating_mul(self.block_dim.count()), 0, blocks];
+        words.map(u64::to_le_bytes).concat()
+    }
+
     /// Those that are not named here, such as global offsets and remainders, are zero.
-    fn hidden_argument(&self, kind: &str, queue: u64, services: Services) -> u64 {
+    fn hidden_argument(&self, kind: &str, allocation: u64, services: Services) -> u64 {
         match kind {
             "hidden_block_count_x" => self.grid_dim.x.into(),
             "hidden_block_count_y" => self.grid_dim.y.into(),
@@ -89,7 +98,8 @@ impl Job {
             "hidden_heap_v1" => services.heap,
             "hidden_shared_base" => APERTURES.shared.start >> 32,
             "hidden_private_base" => APERTURES.private.start >> 32,
-            "hidden_queue_ptr" => queue,
+            "hidden_queue_ptr" => allocation + QUEUE,
+            "hidden_multigrid_sync_arg" if self.is_cooperative => allocation + GRID_INFO,
             _ => 0,
         }
     }
@@ -135,9 +145,10 @@ impl Dispatch {
         memory.write(allocation + PACKET, &job.packet(kernarg));
         let apertures = APERTURES.shared.start >> 32 | APERTURES.private.start;
         memory.write(queue + QUEUE_APERTURES, &apertures.to_le_bytes());
+        memory.write(allocation + GRID_INFO, &job.grid_info());
         memory.write(kernarg, &job.arguments);
         for hidden in job.kernel.arguments.iter().filter(|argument| argument.is_hidden()) {
-            let value = job.hidden_argument(&hidden.kind, queue, services).to_le_bytes();
+            let value = job.hidden_argument(&hidden.kind, allocation, services).to_le_bytes();
             memory.write(kernarg + u64::from(hidden.offset), &value[..hidden.size.min(8) as usize]);
         }
         let stack = if job.kernel.dynamic_stack { job.stack_size } else { 0 };

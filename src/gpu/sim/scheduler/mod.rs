@@ -147,6 +147,11 @@ impl Scheduler {
         };
         let earlier_stops = world.stops.len();
         let has_yielded = self.blocks[block].run(wave, &mut fuel, &mut world);
+        let Resident { info, state, .. } = &self.blocks[block].waves[wave];
+        if let (State::AtGridBarrier { count, .. }, true) = (state, fuel < limit) {
+            let (launch, count) = (info.launch, *count);
+            block::try_grid_barrier(&mut self.blocks, launch, count, &mut world);
+        }
         if has_yielded {
             parts.hostcalls.serve(parts.memory);
         }

@@ -185,6 +185,8 @@ pub enum Program {
     /// Forks, joins and returns from the trap handler, which compilers do not emit.
     ExoticJump,
     Barrier,
+    /// `ds_gws_barrier`: waits for as many other waves of the launch as `src[0]` says.
+    GridBarrier,
     Sleep,
     Halt,
     Trap,

@@ -10,6 +10,7 @@ use super::bus::{AccessKind, Memory};
 use super::rows::{Row, each, field, join, map, ones};
 use super::wave::Wave;
 use crate::gpu::Fault;
+use crate::isa::LaneMask;
 use crate::isa::amdgpu::decode::{
     Atomic, Instruction, Operand, Segment, Select, Transfer, Type, Width,
 };
@@ -31,7 +32,7 @@ pub fn execute(
         return uniform::execute(it, (segment, transfer), port);
     }
     let places = |port: &Port<_>, size| Places::of(it, segment, it.immediate, size, port.wave);
-    match transfer {
+    let result = match transfer {
         Transfer::Load(width) => load(it, width, &places(port, width.bytes())?, port),
         Transfer::Store(width) => store(it, width, &places(port, width.bytes())?, port),
         Transfer::Atomic(op, of) => {
@@ -40,7 +41,13 @@ pub fn execute(
         Transfer::LoadPair(stride)
         | Transfer::StorePair(stride)
         | Transfer::ExchangePair(stride) => pair(it, stride, port),
-    }
+    };
+    // Functions save registers with `exec` inverted or full, so the lanes that overflow the stack
+    // there need not be those that made the call.
+    let is_spill = matches!(segment, Segment::Buffer | Segment::Scratch) && !it.address().is_some();
+    result.map_err(
+        |fault| if is_spill { Fault { lanes: LaneMask::default(), ..fault } } else { fault },
+    )
 }
 
 fn load(

@@ -1,9 +1,10 @@
 //! The encodings of memory instructions.
 
 use super::super::instruction::{Encoding, Instruction, MemoryFlags, Operand};
-use super::super::op::{Op, Segment, Transfer, Type};
+use super::super::op::{Op, Program, Segment, Transfer, Type};
 use super::super::operand::{scalar_registers, source, vector_registers};
 use super::fields::Fields;
+use crate::isa::amdgpu::target::Target;
 
 /// In place of a scalar base, says that there is none.
 const NO_BASE: u32 = 0x7f;
@@ -33,9 +34,14 @@ impl Fields {
     pub fn ds(self) -> Option<Instruction> {
         let mut it = self.begin(Encoding::Ds, self.get(17, 8))?;
         it.immediate = self.get(0, 16) as i32;
-        it.modifiers.memory.gds = self.flag(16);
+        // gfx90a has no global data share, only its barriers.
+        let has_gds = self.target != Target::Gfx90a || it.op == Op::Program(Program::GridBarrier);
+        it.modifiers.memory.gds = has_gds && self.flag(16);
         it.dst = self.data(56, it.dst_type, 25)?;
-        it.src[0] = vector_registers(self.get(32, 8), it.src_types[0], false)?;
+        it.src[0] = match it.op {
+            Op::Program(_) => self.data(32, it.src_types[0], 25)?,
+            _ => vector_registers(self.get(32, 8), it.src_types[0], false)?,
+        };
         it.src[1] = self.data(40, it.src_types[1], 25)?;
         it.src[2] = self.data(48, it.src_types[2], 25)?;
         Some(it)

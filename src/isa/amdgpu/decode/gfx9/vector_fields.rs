@@ -36,8 +36,8 @@ impl Fields {
             let is_sdwa = numbers[0] == SDWA;
             (numbers[0], literal) = (VECTOR + self.get(32, 8), None);
             if is_sdwa {
-                numbers[0] -= VECTOR * self.get(55, 1);
-                numbers[1] -= VECTOR * self.get(63, 1);
+                numbers[0] &= !(VECTOR * self.get(55, 1));
+                numbers[1] &= !(VECTOR * self.get(63, 1));
                 self.sdwa(&mut it)?;
             } else {
                 self.dpp(&mut it)?;
@@ -248,7 +248,7 @@ fn set_sign_modifiers(it: &mut Instruction, index: usize, neg: bool, abs: bool) 
     if it.src_types[index].is_float() || (it.op == Op::Vector(Vector::Select) && index < 2) {
         (modifiers.neg, modifiers.abs) = (neg, abs);
     } else {
-        modifiers.sign_extend = neg;
+        modifiers.sign_extend = neg && !matches!(it.form, Form::Halves | Form::Accumulate);
     }
 }
 

@@ -1,11 +1,11 @@
 //! The text of memory instructions.
 
 use super::super::instruction::{Encoding, Instruction};
-use super::super::op::{Op, Shuffle, Transfer};
+use super::super::op::{Op, Program, Shuffle, Transfer};
 use super::Line;
 
 pub fn write(it: &Instruction, line: &mut Line) {
-    if let Op::Program(_) = it.op {
+    if matches!(it.op, Op::Program(op) if op != Program::GridBarrier) {
         return line.registers(it.dst);
     }
     let flags = it.modifiers.memory;

@@ -1,0 +1,97 @@
+//! Every instruction that decodes is executed, or refused by name.
+
+use std::collections::BTreeSet;
+
+use libtest_mimic::Trial;
+use wavestub::gpu::FaultKind;
+use wavestub::gpu::sim::exec::{self, Descriptor, Launch, Memory, Wave};
+use wavestub::isa::amdgpu::decode::{decode, mnemonics};
+use wavestub::isa::amdgpu::target::Target;
+use wavestub::isa::{Dim3, Lane, Register};
+
+use crate::encodings::{Random, samples};
+use crate::support::trial::{Outcome, trial};
+
+/// What is never executed, by a part of the name. These serve graphics, the trap handler or
+/// hand-written code.
+const REFUSED: &[&str] = &[
+    "_format_",
+    "_fork",
+    "ds_append",
+    "ds_condxchg32",
+    "ds_consume",
+    "s_cbranch_join",
+    "s_rfe_",
+    "s_sendmsghalt",
+    "s_sethalt",
+    "s_setkill",
+    "s_setvskip",
+    "v_screen_partition",
+];
+
+/// Reads and writes of the `MODE` register, which random operands seldom name.
+const MODE_ACCESSES: [u64; 3] = [0xb880_f801, 0xb900_f801, 0xba00_f801];
+
+/// Memory at every address.
+struct Everywhere;
+
+impl Memory for Everywhere {
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
+        buffer.fill(address as u8);
+        true
+    }
+
+    fn is_writable(&mut self, _: u64, _: usize) -> bool {
+        true
+    }
+
+    fn write(&mut self, _: u64, _: &[u8]) {}
+}
+
+pub fn trials() -> Vec<Trial> {
+    Target::ALL.map(|target| trial(format!("instructions/{target}"), move || sweep(target))).into()
+}
+
+fn sweep(target: Target) -> Outcome {
+    let launch = Launch {
+        target,
+        descriptor: Descriptor([0; 64]),
+        entry: 0,
+        dispatch_packet: 0,
+        queue: 0,
+        kernarg: 0,
+        dispatch_id: 0,
+        block_dim: Dim3::new(64, 1, 1),
+        private_limit: 1 << 13,
+    };
+    let fresh = Wave::start(&launch, Dim3::default(), 0).unwrap();
+    let waves = [scrambled(&fresh), fresh];
+    let mut lds = vec![0; 1 << 17];
+    let mut never_ran: BTreeSet<_> = mnemonics(target).collect();
+    let words = samples(96).chain(MODE_ACCESSES);
+    for it in words.filter_map(|bits| decode(target, &bits.to_le_bytes()).ok()) {
+        for before in &waves {
+            let mut wave = before.clone();
+            let Err(fault) = exec::execute(&it, &mut wave, &mut lds, &mut Everywhere) else {
+                never_ran.remove(it.mnemonic);
+                continue;
+            };
+            assert!(wave == *before, "`{it}` faulted and changed the wave");
+            let is_refusal = fault.kind == FaultKind::BadInstruction;
+            assert!(!is_refusal || fault.text.contains(it.mnemonic), "{fault:?}");
+        }
+    }
+    never_ran.retain(|name| !REFUSED.iter().any(|part| name.contains(part)));
+    assert!(never_ran.is_empty(), "{never_ran:?}");
+    Ok(())
+}
+
+fn scrambled(wave: &Wave) -> Wave {
+    let (mut wave, mut random) = (wave.clone(), Random(1));
+    let registers = (0..128).map(Register::Scalar).chain((0..256).map(Register::Vector));
+    for (register, lane) in registers.flat_map(|register| (0..64).map(move |n| (register, Lane(n))))
+    {
+        wave.set_register(register, lane, random.bits() as u32).unwrap();
+    }
+    wave
+}

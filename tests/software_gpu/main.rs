@@ -1,0 +1,15 @@
+//! The software GPU by itself, with no gdb. See `docs/software-gpu.md`.
+
+mod control;
+mod debuggee;
+#[path = "../support/encodings.rs"]
+mod encodings;
+mod instructions;
+mod programs;
+#[path = "../support/mod.rs"]
+mod support;
+
+fn main() {
+    let trials = [programs::trials(), control::trials(), instructions::trials()];
+    support::trial::run(trials.into_iter().flatten().collect())
+}

@@ -1,0 +1,87 @@
+//! Whole programs, with no debugger.
+
+use std::process::Command;
+
+use libtest_mimic::Trial;
+
+use crate::support::program::Program;
+use crate::support::sim;
+use crate::support::toolchain::Compiler::{self, Clang15, Clang19, Clang22};
+use crate::support::trial::{Outcome, trial};
+
+type Build = (Compiler, &'static str, &'static str);
+
+/// Self-checking programs. Each is built once for each target and once at each level.
+const PROGRAMS: &[(&str, [Build; 2])] = &[
+    ("integers", [(Clang19, "gfx90a", "-O2"), (Clang22, "gfx906", "-O0")]),
+    ("floats", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
+    ("maths", [(Clang19, "gfx906", "-O2"), (Clang15, "gfx90a", "-O0")]),
+    ("lanes", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
+    ("storage", [(Clang22, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
+    ("runtime", [(Clang15, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
+];
+
+pub fn trials() -> Vec<Trial> {
+    let mut trials = vec![
+        trial("programs/printf".into(), printf_prints_once_for_each_lane),
+        trial("programs/refusals".into(), a_refused_call_is_named),
+        trial("programs/other target".into(), another_target_is_named),
+        trial("programs/bundle".into(), a_compressed_bundle_of_several_targets_runs),
+        trial("programs/soname 6".into(), hip_6_needs_no_library),
+    ];
+    for (name, builds) in PROGRAMS {
+        trials.extend(builds.map(|(compiler, arch, level)| {
+            let program = Program::new(format!("sim/{name}.hip")).compiler(compiler).arch(arch);
+            trial(format!("programs/{name}/{}/{arch}/{level}", compiler.executable()), move || {
+                let path = program.flags([level, "-g0"]).build_or_skip()?;
+                sim::run(&mut Command::new(path)).assert_passed();
+                Ok(())
+            })
+        }));
+    }
+    trials
+}
+
+fn printf_prints_once_for_each_lane() -> Outcome {
+    let outcome = sim::run(&mut Command::new(Program::new("hello.hip").build_or_skip()?));
+    let mut items: Vec<_> = outcome.stdout.lines().filter(|l| l.starts_with("item")).collect();
+    items.sort_unstable();
+    let expected = [0, 1, 2, 3].map(|n| format!("item {n} of grid: {:.2}", 1.5 * f64::from(n)));
+    assert_eq!(items, expected);
+    Ok(())
+}
+
+fn a_refused_call_is_named() -> Outcome {
+    let program = Program::new("sim/runtime.hip").arch("gfx90a").flags(["-O0", "-g0"]);
+    let stderr = sim::run(&mut Command::new(program.build_or_skip()?)).stderr;
+    assert!(stderr.contains("the software GPU does not support hipIpcGetMemHandle"), "{stderr}");
+    assert!(
+        stderr.contains("cannot launch add(int*, int) with (1,1,1) blocks of (2000"),
+        "{stderr}"
+    );
+    Ok(())
+}
+
+fn another_target_is_named() -> Outcome {
+    let program = Program::new("saxpy.hip").arch("gfx1030").flags(["-O2"]).build_or_skip()?;
+    let sim::Outcome { status, stderr, .. } = sim::run(&mut Command::new(program));
+    assert!(!status.success());
+    assert!(stderr.contains("gfx1030") && stderr.contains("--offload-arch=gfx90a"), "{stderr}");
+    Ok(())
+}
+
+fn a_compressed_bundle_of_several_targets_runs() -> Outcome {
+    let flags = ["--offload-arch=gfx906:xnack-", "--offload-compress", "-O2"];
+    let program = Program::new("saxpy.hip").arch("gfx1030").flags(flags);
+    sim::run(&mut Command::new(program.build_or_skip()?)).assert_passed();
+    Ok(())
+}
+
+fn hip_6_needs_no_library() -> Outcome {
+    let link = "-Wl,-soname,libamdhip64.so.6,--version-script=tests/programs/sim/hip6.map";
+    let stub = Program::new("sim/hip6.c").flags(["-DSTUB", "-shared", link]).build_or_skip()?;
+    let program = Program::new("sim/hip6.c").flags([stub.display().to_string()]).build();
+    let sim::Outcome { stdout, stderr, .. } = sim::run(&mut Command::new(program));
+    assert_eq!((&*stdout, &*stderr), ("no error: gfx90a has 64 lanes\n", ""));
+    Ok(())
+}
