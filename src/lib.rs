@@ -3,8 +3,13 @@
 //! This library exists for the binary and its tests; it is no public API. Each module uses only
 //! those that `docs/architecture.md` lists below it.
 
+pub mod cli;
+pub mod debugger;
 pub mod gpu;
 pub mod host;
 pub mod isa;
+pub mod job;
+pub mod logging;
+pub mod rsp;
 pub mod shadow;
 pub mod tdesc;

@@ -112,6 +112,10 @@ impl Backends {
         self.started.iter_mut().for_each(|(_, backend)| backend.serve());
     }
 
+    pub fn may_be_used(&self) -> bool {
+        self.wanted != Kind::None
+    }
+
     pub fn are_needed(&self) -> bool {
         self.started.iter().any(|(_, backend)| backend.is_needed())
     }

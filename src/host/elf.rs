@@ -63,6 +63,10 @@ impl Elf {
             .collect()
     }
 
+    pub fn has_debug_information(&self) -> bool {
+        self.parse().is_some_and(|file| file.has_debug_symbols())
+    }
+
     pub fn dynamic_address(&self) -> Option<u64> {
         let file = self.parse()?;
         let mut segments = file.elf_program_headers().iter();

@@ -8,6 +8,7 @@ pub mod elf;
 pub mod files;
 pub mod libraries;
 pub mod linux;
+pub mod processes;
 pub mod tls;
 
 use std::ffi::OsString;

@@ -170,6 +170,11 @@ impl Shadow {
         count
     }
 
+    /// Whether the filler here is a jump.
+    pub fn looks_like_jump(&self, address: u64) -> bool {
+        self.instruction_at(address).is_some_and(|outline| outline.flow != crate::isa::Flow::Next)
+    }
+
     /// Serves the data that the image starts with, and returns how many leading bytes it did.
     pub fn read_data(&self, address: u64, buffer: &mut [u8]) -> usize {
         let section = image::section_at(&self.sections, address);

@@ -82,6 +82,15 @@ impl LaneView {
         Self { lane, calls: Vec::new(), is_present: false, end: None, innermost_base: None }
     }
 
+    pub fn lane(&self) -> Lane {
+        self.lane
+    }
+
+    /// Where the lane itself is, if that is known.
+    pub fn own_pc(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> Option<u64> {
+        self.own_call(code, wave, 0).ok().map(|call| call.frame.pc)
+    }
+
     /// The x86-64 register with this DWARF number, or for xmm0 and xmm1 the low half. `None`
     /// means that it is unavailable.
     pub fn register(

@@ -1,0 +1,35 @@
+//! The command line.
+
+mod gdb;
+mod options;
+mod serve;
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::process::ExitCode;
+
+use crate::logging;
+use crate::rsp::printable;
+
+/// A failure that ends the server. The text is shown to the user.
+type Result<T> = std::result::Result<T, String>;
+
+pub fn main() -> ExitCode {
+    logging::start();
+    let arguments: Vec<OsString> = std::env::args_os().collect();
+    let result = match arguments.get(1).and_then(|first| first.to_str()) {
+        Some("gdb") => gdb::run(&arguments[2..]),
+        Some("gdbinit") if arguments.len() > 2 => Err("usage: wavestub gdbinit".into()),
+        Some("gdbinit") => print(&gdb::script()),
+        _ => options::run(&arguments),
+    };
+    result.unwrap_or_else(|error| {
+        logging::tell(&format!("{}\n", printable(error.trim_end())));
+        ExitCode::FAILURE
+    })
+}
+
+fn print(text: &str) -> Result<ExitCode> {
+    let written = std::io::stdout().write_all(text.as_bytes());
+    written.map(|()| ExitCode::SUCCESS).map_err(|error| format!("cannot print: {error}"))
+}

@@ -1,0 +1,113 @@
+//! Registers and memory, as one thread sees them.
+
+use super::gpu::is_wave;
+use super::{Debugger, Error, Result, Selector, refuse};
+use crate::host::{ThreadId, tls};
+
+impl Debugger {
+    /// `None` if this thread has no such register, or its value cannot be known.
+    pub fn read_register(&mut self, id: ThreadId, number: usize) -> Result<Option<Vec<u8>>> {
+        let description = self.description(Some(id.pid));
+        let register = description.registers.get(number).ok_or_else(|| no_register(number))?;
+        if let Some(decoy) = self.decoy.as_ref().filter(|decoy| decoy.thread == id) {
+            return Ok(decoy.register(register));
+        }
+        if is_wave(id) {
+            return self.gpu_of(id)?.read_register(id, register);
+        }
+        if !register.in_host {
+            return Ok(None);
+        }
+        let mut value = vec![0; register.size];
+        self.host.read_register(id, number, &mut value)?;
+        Ok(Some(value))
+    }
+
+    pub fn write_register(&mut self, id: ThreadId, number: usize, value: &[u8]) -> Result<()> {
+        let description = self.description(Some(id.pid));
+        let register = description.registers.get(number).filter(|r| r.size == value.len());
+        let register = register.ok_or_else(|| no_register(number))?;
+        if is_wave(id) {
+            self.gpu_of(id)?.write_register(id, register, value)
+        } else if register.in_host {
+            Ok(self.host.write_register(id, number, value)?)
+        } else {
+            refuse("only a wave has this register; select one with `thread`")
+        }
+    }
+
+    /// Returns how many leading bytes could be read; none is an error.
+    pub fn read_memory(&mut self, id: ThreadId, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        let mut done = 0;
+        while done < buffer.len() {
+            match self.read_piece(id, address.wrapping_add(done as u64), &mut buffer[done..]) {
+                Ok(count @ 1..) => done += count,
+                Err(error) if done == 0 => return Err(error),
+                _ => break,
+            }
+        }
+        Ok(done)
+    }
+
+    /// Reads from whichever owns the first byte, as far as its part goes.
+    fn read_piece(&mut self, id: ThreadId, address: u64, mut buffer: &mut [u8]) -> Result<usize> {
+        let (process, host) = self.process_and_host(id.pid)?;
+        if let Some(count) = process.overlay.read(address, buffer) {
+            return Ok(count);
+        }
+        if let Some(gpu) = &mut process.gpu {
+            if let Some(count) = gpu.read(id, address, buffer)? {
+                return Ok(count);
+            }
+            // The host would read zeros where a device had its memory.
+            if gpu.is_lost() && !host.can_access(id.pid, address) {
+                return Err(crate::host::unreachable_memory(address).into());
+            }
+            let length = gpu.host_extent(address, buffer.len());
+            buffer = &mut buffer[..length];
+        }
+        let count = host.read(id.pid, address, buffer)?;
+        process.traps.borrow().hide(address, &mut buffer[..count]);
+        process.overlay.patch(address, &mut buffer[..count]);
+        Ok(count)
+    }
+
+    pub fn write_memory(&mut self, id: ThreadId, mut address: u64, mut data: &[u8]) -> Result<()> {
+        let (process, host) = self.process_and_host(id.pid)?;
+        while !data.is_empty() {
+            let (mut on_gpu, mut count) = (None, data.len());
+            if let Some(gpu) = &mut process.gpu {
+                on_gpu = gpu.write(id, address, data)?;
+                count = on_gpu.unwrap_or_else(|| gpu.host_extent(address, data.len()));
+            }
+            if on_gpu.is_none() {
+                process.traps.borrow_mut().write(host, id.pid, address, &data[..count])?;
+            }
+            (address, data) = (address.wrapping_add(count as u64), &data[count..]);
+        }
+        Ok(())
+    }
+
+    /// Where a thread keeps byte `offset` of a module's thread-local variables.
+    pub fn thread_local_address(
+        &mut self,
+        id: ThreadId,
+        link_map: u64,
+        offset: u64,
+    ) -> Result<u64> {
+        if is_wave(id) {
+            return refuse("a wave has no thread-local storage; select a host thread");
+        }
+        self.pause(Selector::Thread(id));
+        Ok(tls::address(self.host.as_mut(), id, link_map, offset)?)
+    }
+
+    fn gpu_of(&mut self, id: ThreadId) -> Result<&mut super::gpu::Gpu> {
+        let gpu = self.process_mut(id.pid)?.gpu.as_mut();
+        gpu.ok_or_else(|| Error::Refused(format!("there is no wave {id}")))
+    }
+}
+
+fn no_register(number: usize) -> Error {
+    Error::Refused(format!("there is no register {number} of that size"))
+}

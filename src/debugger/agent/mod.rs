@@ -1,0 +1,219 @@
+//! Runs gdb's agent bytecode, in which it hands over conditions and `dprintf` commands.
+
+mod printf;
+
+/// A loop can only come from a hand-written DWARF expression; gdb's own code runs straight.
+const MOST_STEPS: usize = 100_000;
+const MOST_DEPTH: usize = 1024;
+
+/// The thread or lane that an expression is about.
+pub trait Context {
+    /// The low 64 bits of the register with this number in the target description.
+    fn register(&mut self, number: usize) -> Option<u64>;
+
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Expression(pub Box<[u8]>);
+
+mod op {
+    pub const ADD: u8 = 0x02;
+    pub const SUB: u8 = 0x03;
+    pub const MUL: u8 = 0x04;
+    pub const DIV_SIGNED: u8 = 0x05;
+    pub const DIV_UNSIGNED: u8 = 0x06;
+    pub const REM_SIGNED: u8 = 0x07;
+    pub const REM_UNSIGNED: u8 = 0x08;
+    pub const SHIFT_LEFT: u8 = 0x09;
+    pub const SHIFT_RIGHT_SIGNED: u8 = 0x0a;
+    pub const SHIFT_RIGHT_UNSIGNED: u8 = 0x0b;
+    pub const LOGICAL_NOT: u8 = 0x0e;
+    pub const AND: u8 = 0x0f;
+    pub const OR: u8 = 0x10;
+    pub const XOR: u8 = 0x11;
+    pub const NOT: u8 = 0x12;
+    pub const EQUAL: u8 = 0x13;
+    pub const LESS_SIGNED: u8 = 0x14;
+    pub const LESS_UNSIGNED: u8 = 0x15;
+    pub const SIGN_EXTEND: u8 = 0x16;
+    pub const LOAD_8: u8 = 0x17;
+    pub const LOAD_64: u8 = 0x1a;
+    pub const IF_GOTO: u8 = 0x20;
+    pub const GOTO: u8 = 0x21;
+    pub const CONST_8: u8 = 0x22;
+    pub const CONST_64: u8 = 0x25;
+    pub const REGISTER: u8 = 0x26;
+    pub const END: u8 = 0x27;
+    pub const DUPLICATE: u8 = 0x28;
+    pub const POP: u8 = 0x29;
+    pub const ZERO_EXTEND: u8 = 0x2a;
+    pub const SWAP: u8 = 0x2b;
+    pub const PICK: u8 = 0x32;
+    pub const ROTATE: u8 = 0x33;
+    pub const PRINTF: u8 = 0x34;
+}
+
+impl Expression {
+    /// The value left on the stack, or zero if there is none. `None` if the expression is
+    /// malformed, divides by zero or needs what cannot be read. What it prints goes to `output`.
+    pub fn evaluate(&self, context: &mut dyn Context, output: &mut Vec<u8>) -> Option<u64> {
+        let mut code = Code { bytes: &self.0, at: 0 };
+        let mut stack: Vec<u64> = Vec::with_capacity(16);
+        for _ in 0..MOST_STEPS {
+            let value = match code.number(1)? as u8 {
+                op::END => return Some(stack.pop().unwrap_or(0)),
+                kind @ op::CONST_8..=op::CONST_64 => code.number(1 << (kind - op::CONST_8))?,
+                op::REGISTER => context.register(code.number(2)? as usize)?,
+                kind @ op::LOAD_8..=op::LOAD_64 => {
+                    let mut bytes = [0; 8];
+                    context.read(stack.pop()?, &mut bytes[..1 << (kind - op::LOAD_8)])?;
+                    u64::from_le_bytes(bytes)
+                }
+                op::LOGICAL_NOT => u64::from(stack.pop()? == 0),
+                op::NOT => !stack.pop()?,
+                kind @ (op::SIGN_EXTEND | op::ZERO_EXTEND) => {
+                    let spare = 64u64.saturating_sub(code.number(1)?) as u32;
+                    let high = stack.pop()?.checked_shl(spare)?;
+                    if kind == op::SIGN_EXTEND {
+                        (high as i64 >> spare) as u64
+                    } else {
+                        high >> spare
+                    }
+                }
+                op::DUPLICATE => *stack.last()?,
+                op::PICK => *stack.iter().rev().nth(code.number(1)? as usize)?,
+                op::SWAP => {
+                    let top = stack.pop()?;
+                    std::mem::replace(stack.last_mut()?, top)
+                }
+                op::ROTATE => {
+                    stack.last_chunk_mut::<3>()?.rotate_right(1);
+                    continue;
+                }
+                op::POP => {
+                    stack.pop()?;
+                    continue;
+                }
+                kind @ (op::GOTO | op::IF_GOTO) => {
+                    let target = code.number(2)? as usize;
+                    if kind == op::GOTO || stack.pop()? != 0 {
+                        code.at = target;
+                    }
+                    continue;
+                }
+                op::PRINTF => {
+                    let (count, length) = (code.number(1)? as usize, code.number(2)? as usize);
+                    // The arguments lie under a function and a channel, which we have no use for.
+                    let values = stack.split_off(stack.len().checked_sub(count + 2)?);
+                    let arguments = values.into_iter().rev().skip(2);
+                    printf::print(code.take(length)?, arguments, context, output)?;
+                    continue;
+                }
+                kind => {
+                    let (right, left) = (stack.pop()?, stack.pop()?);
+                    combine(kind, left, right)?
+                }
+            };
+            if stack.len() == MOST_DEPTH {
+                return None;
+            }
+            stack.push(value);
+        }
+        None
+    }
+}
+
+fn combine(kind: u8, left: u64, right: u64) -> Option<u64> {
+    let (signed_left, signed_right) = (left as i64, right as i64);
+    let shift = right.min(64) as u32;
+    Some(match kind {
+        op::ADD => left.wrapping_add(right),
+        op::SUB => left.wrapping_sub(right),
+        op::MUL => left.wrapping_mul(right),
+        op::DIV_SIGNED => signed_left.checked_div(signed_right)? as u64,
+        op::DIV_UNSIGNED => left.checked_div(right)?,
+        op::REM_SIGNED => signed_left.checked_rem(signed_right)? as u64,
+        op::REM_UNSIGNED => left.checked_rem(right)?,
+        op::SHIFT_LEFT => left.unbounded_shl(shift),
+        op::SHIFT_RIGHT_SIGNED => signed_left.unbounded_shr(shift) as u64,
+        op::SHIFT_RIGHT_UNSIGNED => left.unbounded_shr(shift),
+        op::AND => left & right,
+        op::OR => left | right,
+        op::XOR => left ^ right,
+        op::EQUAL => u64::from(left == right),
+        op::LESS_SIGNED => u64::from(signed_left < signed_right),
+        op::LESS_UNSIGNED => u64::from(left < right),
+        _ => return None,
+    })
+}
+
+struct Code<'a> {
+    bytes: &'a [u8],
+    at: usize,
+}
+
+impl<'a> Code<'a> {
+    fn take(&mut self, length: usize) -> Option<&'a [u8]> {
+        let bytes = self.bytes.get(self.at..self.at + length)?;
+        self.at += length;
+        Some(bytes)
+    }
+
+    fn number(&mut self, length: usize) -> Option<u64> {
+        Some(self.take(length)?.iter().fold(0, |number, byte| number << 8 | u64::from(*byte)))
+    }
+}
+
+#[cfg(test)]
+pub(super) mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    /// Register N holds N, and memory starts at address zero.
+    pub struct Fixed<'a>(pub &'a [u8]);
+
+    impl Context for Fixed<'_> {
+        fn register(&mut self, number: usize) -> Option<u64> {
+            Some(number as u64)
+        }
+
+        fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+            buffer.copy_from_slice(self.0.get(address as usize..)?.get(..buffer.len())?);
+            Some(())
+        }
+    }
+
+    fn run(code: &[u8]) -> Option<u64> {
+        Expression(code.into())
+            .evaluate(&mut Fixed(&[0, 0, 0xfe, 0xff, 0xff, 0xff]), &mut Vec::new())
+    }
+
+    #[test]
+    fn loads_and_compares_a_signed_variable() {
+        // *(int *)$register2 == -2
+        assert_eq!(run(b"\x26\x00\x02\x19\x16\x20\x22\xfe\x16\x08\x13\x27"), Some(1));
+    }
+
+    #[test]
+    fn what_has_no_value_is_refused() {
+        assert_eq!(run(b"\x22\x01\x22\x00\x05\x27"), None, "division by zero");
+        assert_eq!(run(b"\x22\x40\x17\x27"), None, "unreadable memory");
+        assert_eq!(run(b"\x21\x00\x00"), None, "an endless loop");
+        assert_eq!(run(b"\x22\x01\x21\x00\x00"), None, "an endless stack");
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig {
+            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
+
+        #[test]
+        fn any_code_ends_with_the_same_answer_twice(code in prop::collection::vec(0..0x36u8, 0..40)) {
+            prop_assert_eq!(run(&code), run(&code));
+        }
+    }
+}

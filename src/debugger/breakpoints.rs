@@ -1,0 +1,94 @@
+//! Breakpoints, wherever their code is, and what happens when one is hit.
+
+use std::io::Write;
+use std::rc::Rc;
+
+use super::agent::{Context, Expression};
+use super::{Debugger, Result, Syscalls};
+use crate::host::{HardwarePoint, Pid, Trigger};
+
+/// All that the client has set at one address.
+#[derive(Clone, Debug, Default)]
+pub struct Breakpoint {
+    /// With none, every hit counts; otherwise one must hold.
+    pub conditions: Rc<[Expression]>,
+    /// With any, a hit runs them in place of stopping.
+    pub commands: Rc<[Expression]>,
+}
+
+impl Breakpoint {
+    /// Whether the thread or lane must stop. A condition that cannot be evaluated counts as true,
+    /// so that the client tries it too and tells the user what is wrong.
+    pub(super) fn hit(&self, context: &mut dyn Context) -> bool {
+        let mut output = Vec::new();
+        let holds = |condition: &Expression| condition.evaluate(context, &mut output) != Some(0);
+        if !self.conditions.is_empty() && !self.conditions.iter().any(holds) {
+            return false;
+        }
+        let failed = self.commands.iter().any(|c| c.evaluate(context, &mut output).is_none());
+        // Standard output may carry the protocol.
+        let _ = std::io::stderr().write_all(&output);
+        self.commands.is_empty() || failed
+    }
+}
+
+impl Debugger {
+    /// Inserting again replaces the conditions and commands.
+    pub fn insert_breakpoint(
+        &mut self,
+        pid: Pid,
+        address: u64,
+        hardware: bool,
+        breakpoint: Breakpoint,
+    ) -> Result<()> {
+        let (process, host) = self.process_and_host(pid)?;
+        if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.owns_code(address)) {
+            return gpu.insert_breakpoint(address, breakpoint);
+        }
+        if !hardware {
+            return Ok(process.traps.borrow_mut().insert(host, pid, address, breakpoint)?);
+        }
+        process.hardware_breakpoints.insert(address, breakpoint);
+        self.install_hardware_points(pid).inspect_err(|_| {
+            self.processes.entry(pid).and_modify(|p| drop(p.hardware_breakpoints.remove(&address)));
+        })
+    }
+
+    /// Removing what is not there is no error: its code may have been unloaded.
+    pub fn remove_breakpoint(&mut self, pid: Pid, address: u64, hardware: bool) -> Result<()> {
+        let (process, host) = self.process_and_host(pid)?;
+        if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.owns_code(address)) {
+            gpu.remove_breakpoint(address);
+            return Ok(());
+        }
+        if !hardware {
+            return Ok(process.traps.borrow_mut().remove(host, pid, address)?);
+        }
+        process.hardware_breakpoints.remove(&address);
+        self.install_hardware_points(pid)
+    }
+
+    pub(super) fn install_hardware_points(&mut self, pid: Pid) -> Result<()> {
+        let (process, host) = self.process_and_host(pid)?;
+        let execute = |address: &u64| HardwarePoint {
+            trigger: Trigger::Execute,
+            address: *address,
+            length: 1,
+        };
+        let mut points = process.hardware_watchpoints.clone();
+        points.extend(process.hardware_breakpoints.keys().map(execute));
+        host.set_hardware_points(pid, &points)?;
+        self.refresh_threads(pid);
+        Ok(())
+    }
+
+    /// Removes all that would stop a process's host threads.
+    pub(super) fn clear_breakpoints(&mut self, pid: Pid) {
+        let Ok((process, host)) = self.process_and_host(pid) else { return };
+        process.traps.borrow_mut().remove_all(host, pid);
+        process.hardware_breakpoints.clear();
+        process.hardware_watchpoints.clear();
+        process.syscalls = Syscalls::None;
+        let _ = self.install_hardware_points(pid);
+    }
+}

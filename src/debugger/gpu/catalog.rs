@@ -1,0 +1,266 @@
+//! The code objects of a process, loaded or not, and what the client has heard of them.
+
+use std::collections::HashSet;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use super::Gpu;
+use super::twins::Twins;
+use crate::gpu::{CodeId, LoadedCode};
+use crate::host::ThreadId;
+use crate::host::elf::Elf;
+use crate::host::files::Root;
+use crate::isa::Detail;
+use crate::shadow::{CodeMap, Place, Placed, Shadow};
+
+/// Where code waits until it is loaded: addresses that no program or window has.
+const PLACEHOLDERS: u64 = 0x0fee_0000_0000_0000;
+const PLACEHOLDER_SIZE: u64 = 1 << 32;
+/// A library above this size is searched for kernels only if it has debug information.
+const LARGE_FILE: usize = 64 << 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum State {
+    /// It is listed at a made-up address, so that breakpoints can be set in it.
+    Placeholder,
+    /// The device has promised to load it here.
+    Reserved,
+    Loaded(CodeId),
+    /// It is listed where it was, since its file is still part of the program.
+    Unloaded,
+}
+
+/// A host file that holds GPU code, and the bias at which it is loaded.
+pub type Source = (PathBuf, u64);
+
+pub struct Entry {
+    /// The shadow's file name.
+    pub name: String,
+    pub placed: Placed,
+    pub state: State,
+    pub source: Option<Source>,
+    pub twins: Twins,
+    image: Arc<[u8]>,
+    is_listed: bool,
+}
+
+impl Entry {
+    pub fn is_on_device(&self) -> bool {
+        matches!(self.state, State::Reserved | State::Loaded(_))
+    }
+}
+
+#[derive(Default)]
+pub struct Catalog {
+    pub entries: Vec<Entry>,
+    pub map: CodeMap,
+    scanned: HashSet<Source>,
+    serial: u64,
+    /// The client reads the list of libraries, and so must hear of changes.
+    is_followed: bool,
+    has_changed: bool,
+    /// The thread that told of the last change, until the client has dealt with that.
+    pub announcer: Option<ThreadId>,
+    /// How many of the device's events wait to be acknowledged.
+    owed: usize,
+}
+
+impl Catalog {
+    pub fn at(&self, address: u64) -> Option<&Entry> {
+        let bias = self.map.find(address)?.bias;
+        let holds = |entry: &&Entry| entry.placed.extent().contains(&address);
+        self.entries.iter().filter(|entry| entry.placed.bias == bias).find(holds)
+    }
+
+    pub fn place(&self, address: u64) -> Place {
+        let place = |placed: &Placed| placed.shadow.place(address.wrapping_sub(placed.bias));
+        self.map.find(address).map(place).unwrap_or_default()
+    }
+
+    /// Where to show a wave of this kernel that has ended.
+    pub fn tombstone(&self, entry: u64) -> u64 {
+        let placed = self.map.find(entry).or_else(|| self.map.iter().next());
+        placed.map_or(0, |placed| placed.shadow.tombstone().wrapping_add(placed.bias))
+    }
+
+    pub fn forget_client(&mut self) {
+        (self.is_followed, self.has_changed, self.announcer) = (false, false, None);
+        self.entries.iter_mut().for_each(|entry| entry.is_listed = false);
+    }
+
+    fn remove(&mut self, unwanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+        let removed: Vec<_> = self.entries.extract_if(.., |entry| unwanted(entry)).collect();
+        if !removed.is_empty() {
+            self.map = CodeMap::default();
+            self.entries.iter().for_each(|entry| self.map.insert(entry.placed.clone()));
+        }
+        removed
+    }
+}
+
+impl Gpu {
+    /// Takes in the GPU code of the program's files. The program itself comes last.
+    pub fn scan_files(&mut self, root: &Root, files: &[Source]) {
+        self.catalog.scanned.retain(|source| files.contains(source));
+        let is_orphan = |entry: &Entry| {
+            !matches!(entry.state, State::Loaded(_))
+                && entry.source.as_ref().is_some_and(|source| !files.contains(source))
+        };
+        for entry in self.catalog.remove(is_orphan) {
+            self.forget_breakpoints_in(&entry.placed.extent());
+        }
+        for (index, source) in files.iter().enumerate() {
+            if self.catalog.scanned.insert(source.clone())
+                && let Some(file) = Elf::open(root, &source.0)
+            {
+                self.scan_file(&file, source, index + 1 == files.len());
+            }
+        }
+    }
+
+    fn scan_file(&mut self, file: &Elf, source: &Source, is_program: bool) {
+        if !is_program && file.bytes().len() > LARGE_FILE && !file.has_debug_information() {
+            return;
+        }
+        let bundles = self.isa.bundles(file.bytes()).unwrap_or_else(|error| {
+            self.messages
+                .push(format!("cannot read the GPU code in {}: {error}", source.0.display()));
+            Vec::new()
+        });
+        for bundle in bundles {
+            let Some(index) = self.device.choose(&bundle) else { continue };
+            let image = &bundle.images[index].bytes;
+            let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.image == *image;
+            if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
+                entry.twins = Twins::find(file, source.1, &entry.placed.shadow);
+                entry.source = Some(source.clone());
+                continue;
+            }
+            let Some(shadow) = self.make_shadow(image) else { continue };
+            if !is_program && shadow.debug_level().detail == Detail::None {
+                continue;
+            }
+            let made_up = PLACEHOLDERS + self.catalog.serial * PLACEHOLDER_SIZE;
+            let reserved = self.device.reserve(image);
+            let state = reserved.map_or(State::Placeholder, |_| State::Reserved);
+            let twins = Twins::find(file, source.1, &shadow);
+            let placed = Placed { shadow, bias: reserved.unwrap_or(made_up) };
+            self.add_entry(image, placed, state, Some(source.clone()), twins);
+        }
+    }
+
+    fn make_shadow(&mut self, image: &Arc<[u8]>) -> Option<Rc<Shadow>> {
+        let shadow = Shadow::new(self.isa, Arc::clone(image));
+        let complain =
+            |error| self.messages.push(format!("cannot read a GPU code object: {error}"));
+        shadow.map(Rc::new).map_err(complain).ok()
+    }
+
+    fn add_entry(
+        &mut self,
+        image: &Arc<[u8]>,
+        placed: Placed,
+        state: State,
+        source: Option<Source>,
+        twins: Twins,
+    ) {
+        let catalog = &mut self.catalog;
+        catalog.serial += 1;
+        let file = source.as_ref().and_then(|(path, _)| Path::file_name(path));
+        let plain = |c: char| if c.is_alphanumeric() || "+-._".contains(c) { c } else { '_' };
+        let file = format!(
+            "{}.{}",
+            file.map_or("module".into(), |f| f.to_string_lossy()),
+            placed.shadow.target()
+        );
+        let file: String = file.chars().map(plain).take(200).collect();
+        let suffix = if state == State::Placeholder { ".not-yet-loaded" } else { "" };
+        let name = format!("/wavestub/{}/{}/{file}{suffix}", self.pid, catalog.serial);
+        catalog.map.insert(placed.clone());
+        let image = Arc::clone(image);
+        catalog.entries.push(Entry { name, placed, state, source, twins, image, is_listed: false });
+    }
+
+    pub(super) fn code_was_loaded(&mut self, code: LoadedCode) {
+        self.catalog.owed += 1;
+        self.control.reconsider();
+        let is_promised =
+            |entry: &&mut Entry| entry.state == State::Reserved && entry.placed.bias == code.bias;
+        if let Some(entry) = self.catalog.entries.iter_mut().find(is_promised) {
+            entry.state = State::Loaded(code.id);
+            self.catalog.has_changed |= !entry.is_listed;
+            return;
+        }
+        let waited = |entry: &&Entry| !entry.is_on_device() && entry.image == code.image;
+        let waited = self.catalog.entries.iter().find(waited).map(|entry| entry.name.clone());
+        let old = self.catalog.remove(|entry| Some(&entry.name) == waited.as_ref()).pop();
+        let (shadow, source, twins) = match old {
+            Some(old) => {
+                self.forget_breakpoints_in(&old.placed.extent());
+                (Some(old.placed.shadow), old.source, old.twins)
+            }
+            None => (self.make_shadow(&code.image), None, Twins::default()),
+        };
+        let Some(shadow) = shadow else { return };
+        let placed = Placed { shadow, bias: code.bias };
+        let extent = placed.extent();
+        self.catalog.remove(|e| e.state == State::Unloaded && overlap(&e.placed.extent(), &extent));
+        self.add_entry(&code.image, placed, State::Loaded(code.id), source, twins);
+        self.catalog.has_changed = true;
+    }
+
+    pub(super) fn code_was_unloaded(&mut self, id: CodeId) {
+        self.catalog.owed += 1;
+        self.control.reconsider();
+        let mut entries = self.catalog.entries.iter_mut();
+        let Some(entry) = entries.find(|entry| entry.state == State::Loaded(id)) else { return };
+        entry.state = State::Unloaded;
+        let extent = entry.placed.extent();
+        if entry.source.is_none() {
+            self.catalog.remove(|entry| entry.state == State::Unloaded && entry.source.is_none());
+            self.catalog.has_changed = true;
+        }
+        self.forget_breakpoints_in(&extent);
+    }
+
+    /// Lets loads go on, unless the client has yet to set its breakpoints in them.
+    pub(super) fn acknowledge_code(&mut self) {
+        if self.has_new_code() || self.catalog.announcer.is_some() {
+            return;
+        }
+        for _ in 0..std::mem::take(&mut self.catalog.owed) {
+            let result = self.device.acknowledge();
+            self.check(result);
+        }
+    }
+
+    /// The name and bias of each shadow.
+    pub fn shadows(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.catalog.entries.iter().map(|entry| (entry.name.as_str(), entry.placed.bias))
+    }
+
+    pub fn shadow_file(&self, name: &str) -> Option<Arc<[u8]>> {
+        Some(self.catalog.entries.iter().find(|entry| entry.name == name)?.placed.shadow.elf())
+    }
+
+    pub fn has_new_code(&self) -> bool {
+        self.catalog.has_changed && self.catalog.is_followed && self.catalog.announcer.is_none()
+    }
+
+    pub fn code_was_listed(&mut self) {
+        // A client's first list holds all the changes so far.
+        self.catalog.has_changed &= std::mem::replace(&mut self.catalog.is_followed, true);
+        self.catalog.entries.iter_mut().for_each(|entry| entry.is_listed = true);
+    }
+
+    pub fn code_was_announced(&mut self, thread: ThreadId) {
+        self.catalog.has_changed = false;
+        self.catalog.announcer = Some(thread);
+    }
+}
+
+fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
+    one.start < other.end && other.start < one.end
+}

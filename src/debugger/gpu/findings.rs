@@ -1,0 +1,344 @@
+//! What waves have stopped for, and which of it the client should hear.
+//!
+//! One stop of a device can bring thousands of hits. Each keeps its wave in place, and its
+//! condition is tested only when its turn comes.
+
+use super::roster::Life;
+use super::{Gpu, registers};
+use crate::debugger::agent::Context;
+use crate::debugger::{Cause, Description, Report, Result, Watchpoint};
+use crate::gpu::{Fault, FaultKind, Reason, Stop};
+use crate::host::{Host, Pid, Signal};
+use crate::isa::{Lane, LaneMask, Space, WaveId, WaveState};
+use crate::shadow::{CodeMap, LaneView, active_lanes};
+
+#[derive(Clone, Debug)]
+pub struct Finding {
+    pub wave: WaveId,
+    pub kind: Kind,
+    /// The wave in front waits for this one at a barrier.
+    pub is_in_the_way: bool,
+}
+
+#[derive(Clone, Debug)]
+pub enum Kind {
+    /// At a breakpoint that is still to be tested on these lanes, or on all that are active.
+    Hit {
+        address: u64,
+        lanes: Option<LaneMask>,
+    },
+    /// At a breakpoint that stops this lane. The rest are still to be tested.
+    Match {
+        address: u64,
+        lane: Lane,
+        rest: LaneMask,
+    },
+    /// The first of its launch, which the user wants to stop at.
+    Launched,
+    /// The device has done its part of a step.
+    Moved,
+    /// The client's step is done.
+    Stepped,
+    Ended,
+    Watch {
+        watchpoint: Watchpoint,
+        lanes: LaneMask,
+    },
+    Fault(Fault),
+    Halted(Option<Signal>),
+}
+
+/// A stop that the client may yet pass over, as it does for a condition that only it can test.
+#[derive(Clone, Copy, Debug)]
+pub struct Offer {
+    /// The breakpoint that the wave is at, and the lanes that have not had their turn.
+    pub hit: Option<(u64, LaneMask)>,
+    /// Whether that breakpoint is what stopped it.
+    pub is_cause: bool,
+    /// Where the focus returns to.
+    pub origin: Lane,
+}
+
+impl Gpu {
+    pub(super) fn add_finding(&mut self, wave: WaveId, kind: Kind) {
+        self.findings.push_back(Finding { wave, kind, is_in_the_way: false });
+        self.control.reconsider();
+    }
+
+    pub(super) fn note_stops(&mut self, stops: Vec<Stop>) {
+        for Stop { wave, reason } in stops {
+            let kind = match reason {
+                Reason::Breakpoint => self.at_breakpoint(wave),
+                Reason::Stepped => Some(Kind::Moved),
+                Reason::Ended => self.roster.get_mut(wave).map(|listed| {
+                    listed.life = Life::Buried;
+                    Kind::Ended
+                }),
+                Reason::Watch { id, lanes } => {
+                    self.watchpoints.named(id).map(|watchpoint| Kind::Watch { watchpoint, lanes })
+                }
+                Reason::Fault(fault) => Some(Kind::Fault(fault)),
+            };
+            if let Some(kind) = kind {
+                self.add_finding(wave, kind);
+            }
+        }
+    }
+
+    fn at_breakpoint(&mut self, wave: WaveId) -> Option<Kind> {
+        let mut state = self.device.wave(wave).ok()?;
+        let address = state.pc().ok()?;
+        let is_launch = self.breakpoints.at_launch.contains(&address)
+            && self.control.launches_met.insert(state.info().launch);
+        Some(if is_launch { Kind::Launched } else { Kind::Hit { address, lanes: None } })
+    }
+
+    pub fn has_report(&mut self, host: &dyn Host) -> bool {
+        self.due(host).is_some()
+    }
+
+    /// The place in the queue of the finding to report next. Those that come to nothing are
+    /// dropped on the way, which frees their waves.
+    fn due(&mut self, host: &dyn Host) -> Option<usize> {
+        let front = self.control.front();
+        if let Some(index) = self.findings.iter().position(|finding| Some(finding.wave) == front)
+            && let Some(finding) = self.findings.remove(index)
+        {
+            self.findings.push_front(finding);
+        }
+        let mut index = 0;
+        while let Some(finding) = self.findings.get(index) {
+            if !self.is_ripe(finding) {
+                index += 1;
+                continue;
+            }
+            let Finding { wave, kind, .. } = finding.clone();
+            let Some(kind) = self.examine(wave, kind, host) else {
+                self.findings.remove(index);
+                self.control.reconsider();
+                continue;
+            };
+            self.findings[index].kind = kind;
+            if self.give_way(index) {
+                continue;
+            }
+            if self.may_report(&self.findings[index]) {
+                return Some(index);
+            }
+            index += 1;
+        }
+        None
+    }
+
+    /// What a finding comes to, if anything.
+    fn examine(&mut self, wave: WaveId, kind: Kind, host: &dyn Host) -> Option<Kind> {
+        let result = match kind {
+            Kind::Hit { address, lanes } => self.test_lanes(wave, address, lanes, host),
+            Kind::Moved => self.after_move(wave, host),
+            Kind::Match { address, .. } if !self.is_breakpoint(address) => Ok(None),
+            Kind::Watch { watchpoint, .. } if !self.watchpoints.contains(&watchpoint) => Ok(None),
+            kind => Ok(Some(kind)),
+        };
+        result.unwrap_or_else(|error| {
+            self.messages.push(format!("cannot examine a stopped wave: {error}"));
+            Some(Kind::Halted(Some(Signal::TRAP)))
+        })
+    }
+
+    fn is_breakpoint(&self, address: u64) -> bool {
+        self.breakpoints.set.contains_key(&address) || self.breakpoints.lifted.contains(&address)
+    }
+
+    /// Finds a lane that a breakpoint stops, beginning with the one in focus.
+    fn test_lanes(
+        &mut self,
+        wave: WaveId,
+        address: u64,
+        lanes: Option<LaneMask>,
+        host: &dyn Host,
+    ) -> Result<Option<Kind>> {
+        let listed = self.roster.get(wave);
+        let is_passing = listed.is_some_and(|listed| listed.passes_breakpoint);
+        let focus = listed.map(|listed| listed.lane);
+        // The lanes of an offer are tested while the client has the breakpoint out.
+        let breakpoint = match self.breakpoints.set.get(&address) {
+            Some(breakpoint)
+                if lanes.is_some() || !is_passing || self.control.passed != Some(address) =>
+            {
+                breakpoint.clone()
+            }
+            _ if lanes.is_some() && is_passing => self.control.offered.clone(),
+            None if !is_passing && self.is_breakpoint(address) => {
+                return Ok(Some(Kind::Hit { address, lanes }));
+            }
+            _ => return Ok(None),
+        };
+        self.hold();
+        let mut state = self.device.wave(wave)?;
+        let code = &self.catalog.map;
+        let mut rest = lanes.map_or_else(|| active_lanes(code, state.as_mut()), Ok)?;
+        while let Some(lane) = focus.filter(|lane| rest.contains(*lane)).or(rest.first()) {
+            rest = rest.without(lane);
+            let (view, wave) = (LaneView::new(lane), state.as_mut());
+            let description = &self.description;
+            if breakpoint.hit(&mut LaneContext {
+                view,
+                code,
+                wave,
+                description,
+                host,
+                pid: self.pid,
+            }) {
+                return Ok(Some(Kind::Match { address, lane, rest }));
+            }
+        }
+        drop(state);
+        self.return_focus(wave);
+        Ok(None)
+    }
+
+    pub(super) fn return_focus(&mut self, wave: WaveId) {
+        if let Some(listed) = self.roster.get_mut(wave)
+            && let Some(offer) = listed.offer.take()
+        {
+            listed.lane = offer.origin;
+        }
+    }
+
+    /// A step is done only where the lane in focus is active.
+    fn after_move(&mut self, wave: WaveId, host: &dyn Host) -> Result<Option<Kind>> {
+        self.hold();
+        let (pc, active) = (self.pc(wave)?, self.active_lanes(wave)?);
+        let at_breakpoint = self.breakpoints.set.contains_key(&pc);
+        let Some(listed) = self.roster.get_mut(wave) else { return Ok(None) };
+        let goes_on =
+            listed.goal.as_ref().is_none_or(|goal| !goal.is_step() || goal.goes_on_at(pc));
+        let is_there = active.contains(listed.lane) || listed.passes_breakpoint && !at_breakpoint;
+        listed.awaits_lane = !goes_on && !is_there;
+        if !goes_on && is_there {
+            return Ok(Some(Kind::Stepped));
+        }
+        // The device will not report a breakpoint that a step has ended on.
+        if at_breakpoint { self.test_lanes(wave, pc, Some(active), host) } else { Ok(None) }
+    }
+
+    pub fn take_report(&mut self, host: &dyn Host) -> Option<Report> {
+        let index = self.due(host)?;
+        let Finding { wave, kind, .. } = self.findings.remove(index)?;
+        self.hold();
+        let info = match self.roster.get(wave) {
+            Some(listed) => listed.info,
+            None => self.device.wave(wave).ok()?.info(),
+        };
+        let pc = self.pc(wave).unwrap_or_default();
+        let active = self.active_lanes(wave).unwrap_or_default();
+        let breakpoint = self.breakpoints.set.get(&pc).cloned();
+        let (cause, wanted) = match &kind {
+            Kind::Match { lane, .. } => {
+                (Cause::Breakpoint { hardware: false }, LaneMask::only(*lane))
+            }
+            Kind::Launched => {
+                let kernel = self.kernel_name(info.entry);
+                let (grid, block) = (info.grid_dim, info.block_dim);
+                self.messages.push(format!("launch of {kernel}: grid {grid}, block {block}"));
+                (Cause::Signal(Signal::TRAP), active)
+            }
+            Kind::Hit { .. } | Kind::Moved | Kind::Stepped => (Cause::Stepped, LaneMask(0)),
+            Kind::Ended => (Cause::Stepped, LaneMask(0)),
+            Kind::Watch { watchpoint, lanes } => {
+                (Cause::Watch { access: watchpoint.access, address: watchpoint.address }, *lanes)
+            }
+            Kind::Fault(fault) => {
+                self.explain(fault, &info);
+                (
+                    Cause::Signal(signal(fault.kind)),
+                    if fault.lanes.is_empty() { active } else { fault.lanes },
+                )
+            }
+            Kind::Halted(signal) => (signal.map_or(Cause::Halted, Cause::Signal), LaneMask(0)),
+        };
+        let listed = self.enlist(info);
+        let origin = listed.offer.map_or(listed.lane, |offer| offer.origin);
+        if !wanted.contains(listed.lane) {
+            listed.lane = wanted.first().unwrap_or(listed.lane);
+        }
+        let hit = match kind {
+            Kind::Match { address, rest, .. } => Some((address, rest)),
+            _ => breakpoint.as_ref().map(|_| (pc, active.without(listed.lane))),
+        };
+        listed.offer = Some(Offer { hit, is_cause: matches!(kind, Kind::Match { .. }), origin });
+        listed
+            .displaced
+            .take_if(|displaced| displaced.is_jump && !matches!(cause, Cause::Signal(_)));
+        let was_halting = matches!(listed.goal.take(), Some(crate::debugger::Goal::Halt(_)));
+        let cause = if was_halting && cause == Cause::Stepped { Cause::Halted } else { cause };
+        let thread = listed.thread;
+        if let Some(breakpoint) = breakpoint {
+            self.control.offered = breakpoint;
+        }
+        self.control.was_reported(wave);
+        Some(Report { thread, cause })
+    }
+
+    /// Tells the user of a fault. The same one in other waves of the launch needs no stop.
+    fn explain(&mut self, fault: &Fault, info: &crate::isa::WaveInfo) {
+        let before = self.findings.len();
+        let (device, pc) = (&mut self.device, |state: &mut dyn WaveState| state.pc().ok());
+        let place = device.wave(info.id).ok().and_then(|mut state| pc(state.as_mut()));
+        self.findings.retain(|other| {
+            let is_alike = matches!(&other.kind, Kind::Fault(other) if other.kind == fault.kind);
+            let is_here = |mut state: Box<dyn WaveState + '_>| {
+                state.info().launch == info.launch && pc(state.as_mut()) == place
+            };
+            !(is_alike
+                && fault.kind != FaultKind::DebugTrap
+                && device.wave(other.wave).is_ok_and(is_here))
+        });
+        let mut text = format!("{}: {}", self.wave_name(info), fault.text);
+        if fault.lanes.is_empty() {
+            text += " (the device does not say in which lane)";
+        }
+        if let others @ 1.. = before - self.findings.len() {
+            text += &format!("; {others} more of this launch's waves did the same here");
+        }
+        self.messages.push(text);
+    }
+}
+
+fn signal(fault: FaultKind) -> Signal {
+    match fault {
+        FaultKind::BadAccess => Signal::SEGV,
+        FaultKind::Abort => Signal::ABRT,
+        FaultKind::BadInstruction => Signal::ILL,
+        FaultKind::DebugTrap => Signal::TRAP,
+    }
+}
+
+/// One lane, as a condition sees it.
+struct LaneContext<'a> {
+    view: LaneView,
+    code: &'a CodeMap,
+    wave: &'a mut dyn WaveState,
+    description: &'a Description,
+    host: &'a dyn Host,
+    pid: Pid,
+}
+
+impl Context for LaneContext<'_> {
+    fn register(&mut self, number: usize) -> Option<u64> {
+        let register = self.description.registers.get(number)?;
+        let mut bytes = registers::read(register, &mut self.view, self.code, self.wave)?;
+        bytes.resize(8, 0);
+        bytes.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        if let Some(count) = self.view.read(self.code, self.wave, address, buffer) {
+            return (count.ok()? == buffer.len()).then_some(());
+        }
+        self.wave.read(Space::Global, self.view.lane(), address, buffer).ok().or_else(|| {
+            let is_host = self.host.can_access(self.pid, address);
+            is_host.then(|| self.host.read_exact(self.pid, address, buffer).ok())?
+        })
+    }
+}

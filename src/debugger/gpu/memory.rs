@@ -1,0 +1,162 @@
+//! The part of a process's addresses that the GPU answers for.
+
+use std::ops::Range;
+
+use super::Gpu;
+use super::catalog::State;
+use super::roster::{Life, is_wave};
+use crate::debugger::{Result, refuse};
+use crate::host::ThreadId;
+use crate::isa::{Lane, Space, WaveId, WaveState};
+use crate::shadow::{CodeMap, LaneView, window};
+
+impl Gpu {
+    /// Returns how many leading bytes it read, or `None` if the host has the first.
+    pub fn read(
+        &mut self,
+        thread: ThreadId,
+        address: u64,
+        buffer: &mut [u8],
+    ) -> Result<Option<usize>> {
+        let (address, length) = self.past_twin(address, buffer.len())?;
+        let buffer = &mut buffer[..length];
+        if let Some(count) = self.read_image(address, buffer)? {
+            return Ok(Some(count));
+        }
+        if let Some((wave, lane)) = self.stopped_lane(thread, address)?
+            && let Some(count) =
+                self.look(wave, lane, |view, code, state| view.read(code, state, address, buffer))?
+        {
+            let count = count?;
+            if !window::contains(address) {
+                self.watchpoints.note_read(address..address + count as u64, (wave, lane));
+            }
+            return Ok(Some(count));
+        }
+        self.on_device(|gpu| gpu.device.read(address, buffer))
+    }
+
+    /// Code, and the data of code objects that the device does not have.
+    fn read_image(&self, address: u64, buffer: &mut [u8]) -> Result<Option<usize>> {
+        let Some(entry) = self.catalog.at(address) else { return Ok(None) };
+        let (shadow, offset) = (&entry.placed.shadow, address.wrapping_sub(entry.placed.bias));
+        let count = match entry.state {
+            _ if shadow.is_code(offset) => shadow.read_code(offset, buffer),
+            State::Reserved | State::Loaded(_) | State::Unloaded => return Ok(None),
+            State::Placeholder => shadow.read_data(offset, buffer),
+        };
+        if count == 0 {
+            return refuse("this part of the GPU code has no value until the program loads it");
+        }
+        Ok(Some(count))
+    }
+
+    /// Returns how many leading bytes it wrote, or `None` if the host has the first.
+    pub fn write(&mut self, thread: ThreadId, address: u64, data: &[u8]) -> Result<Option<usize>> {
+        // An address as large as these could only have come from `&variable`.
+        if data.len() <= 64 && window::holds_window_address(data) {
+            return refuse(
+                "that address exists only in the debugger; the program could not use it",
+            );
+        }
+        let (address, length) = self.past_twin(address, data.len())?;
+        let data = &data[..length];
+        if let Some(entry) = self.catalog.at(address) {
+            if entry.placed.shadow.is_code(address.wrapping_sub(entry.placed.bias)) {
+                return refuse("GPU code cannot be changed");
+            } else if entry.state == State::Placeholder {
+                return refuse(
+                    "the program has not loaded this GPU variable yet; set it at a later stop",
+                );
+            }
+        }
+        let written = match self.stopped_lane(thread, address)? {
+            Some((wave, lane)) => {
+                self.look(wave, lane, |view, code, state| view.write(code, state, address, data))?
+            }
+            None => None,
+        };
+        self.view = None;
+        match written {
+            Some(result) => Ok(result.map(|()| Some(data.len()))?),
+            None => self.on_device(|gpu| gpu.device.write(address, data)),
+        }
+    }
+
+    fn on_device(
+        &mut self,
+        access: impl FnOnce(&mut Self) -> crate::gpu::Result<usize>,
+    ) -> Result<Option<usize>> {
+        match access(self) {
+            Err(crate::gpu::Error::Lost(_)) => Ok(None),
+            result => Ok(Some(result?).filter(|count| *count > 0)),
+        }
+    }
+
+    pub fn is_lost(&self) -> bool {
+        self.is_lost
+    }
+
+    /// The lane through which a thread sees memory. With none, only a global address will do.
+    fn stopped_lane(&mut self, thread: ThreadId, address: u64) -> Result<Option<(WaveId, Lane)>> {
+        let listed = is_wave(thread).then(|| self.roster.find(thread).ok()).flatten();
+        if let Some(listed) = listed.filter(|l| l.life == Life::Alive && l.goal.is_none()) {
+            let found = (listed.info.id, listed.lane);
+            self.hold();
+            if self.device.wave(found.0).is_ok() {
+                return Ok(Some(found));
+            }
+        }
+        let space = self.device.apertures().map_or(Space::Global, |a| a.resolve(address).0);
+        if space != Space::Global || window::contains(address) {
+            return refuse("only a stopped wave has this address; select one with `thread`");
+        }
+        Ok(None)
+    }
+
+    /// Asks something of the view of a lane, which is kept for the next question.
+    pub(super) fn look<T>(
+        &mut self,
+        wave: WaveId,
+        lane: Lane,
+        ask: impl FnOnce(&mut LaneView, &CodeMap, &mut dyn WaveState) -> T,
+    ) -> Result<T> {
+        self.hold();
+        let mut state = self.device.wave(wave)?;
+        self.view.take_if(|(other, view)| (*other, view.lane()) != (wave, lane));
+        let (_, view) = self.view.get_or_insert_with(|| (wave, LaneView::new(lane)));
+        Ok(ask(view, &self.catalog.map, state.as_mut()))
+    }
+
+    /// Turns an address in the host's copy of a device variable into the device's own, and cuts
+    /// the length off at the variable's end.
+    pub(super) fn past_twin(&self, address: u64, length: usize) -> Result<(u64, usize)> {
+        for entry in &self.catalog.entries {
+            let Some(twin) = entry.twins.from(address).filter(|t| t.host.contains(&address)) else {
+                continue;
+            };
+            let Some(device) = twin.device.filter(|_| entry.state != State::Unloaded) else {
+                return refuse(
+                    "the device's copy of this variable is not known here; look at it from a wave",
+                );
+            };
+            let moved = device.wrapping_add(entry.placed.bias) + (address - twin.host.start);
+            return Ok((moved, length.min((twin.host.end - address) as usize)));
+        }
+        Ok((address, length))
+    }
+
+    /// How many of these bytes are the host's, given that the first is.
+    pub fn host_extent(&self, address: u64, length: usize) -> usize {
+        let twins = self.catalog.entries.iter().filter_map(|entry| entry.twins.from(address));
+        let gaps =
+            twins.filter(|twin| twin.host.start > address).map(|twin| twin.host.start - address);
+        gaps.fold(length, |length, gap| length.min(gap as usize))
+    }
+
+    /// The address spaces that are not the host's.
+    pub fn regions(&self) -> Vec<Range<u64>> {
+        let apertures = self.device.apertures().into_iter().flat_map(|a| [a.shared, a.private]);
+        apertures.chain(window::regions()).collect()
+    }
+}

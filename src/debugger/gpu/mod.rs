@@ -1,0 +1,156 @@
+//! One process's GPU, presented as threads, libraries and memory of that process.
+//!
+//! The device's stops become `findings`, which wait until the client may hear of them. `run` turns
+//! the client's goals into orders for the device, `roster` says which waves are threads, and
+//! `catalog` which code objects are libraries.
+
+mod breakpoints;
+mod catalog;
+mod commands;
+mod findings;
+mod memory;
+mod registers;
+mod roster;
+mod run;
+mod twins;
+mod watchpoints;
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::Duration;
+
+pub use commands::Command;
+pub use registers::PC;
+pub use roster::{decoy_id, is_wave};
+pub use watchpoints::Reach;
+
+use super::{Description, Result};
+use crate::gpu::{self, Device, Event, Wakeups};
+use crate::host::Pid;
+use crate::isa::{Isa, WaveId};
+use crate::shadow::LaneView;
+
+pub struct Gpu {
+    pid: Pid,
+    isa: &'static dyn Isa,
+    device: Box<dyn Device>,
+    description: Rc<Description>,
+    is_running: bool,
+    /// What the device was last told to run.
+    last_orders: Option<gpu::Resume>,
+    is_lost: bool,
+    catalog: catalog::Catalog,
+    roster: roster::Roster,
+    breakpoints: breakpoints::Breakpoints,
+    watchpoints: watchpoints::Watchpoints,
+    /// Oldest first. A wave with a finding stays where it is.
+    findings: VecDeque<findings::Finding>,
+    control: run::Control,
+    /// What has been worked out about the lane that the client last looked at.
+    view: Option<(WaveId, LaneView)>,
+    messages: Vec<String>,
+}
+
+impl Gpu {
+    pub fn new(
+        pid: Pid,
+        isa: &'static dyn Isa,
+        device: Box<dyn Device>,
+        description: Rc<Description>,
+    ) -> Self {
+        Self {
+            pid,
+            isa,
+            device,
+            description,
+            is_running: false,
+            last_orders: None,
+            is_lost: false,
+            catalog: catalog::Catalog::default(),
+            roster: roster::Roster::default(),
+            breakpoints: breakpoints::Breakpoints::default(),
+            watchpoints: watchpoints::Watchpoints::default(),
+            findings: VecDeque::new(),
+            control: run::Control::default(),
+            view: None,
+            messages: Vec::new(),
+        }
+    }
+
+    pub fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
+        if !self.is_lost {
+            self.device.wakeups(wakeups);
+        }
+        if self.control.has_new_orders() {
+            wakeups.no_later_than(Duration::ZERO);
+        }
+    }
+
+    /// Takes in what the device has done.
+    pub fn poll(&mut self) {
+        while !self.is_lost {
+            let event = self.device.poll();
+            match self.check(event).flatten() {
+                None => break,
+                Some(Event::CodeLoaded(code)) => self.code_was_loaded(code),
+                Some(Event::CodeUnloaded(id)) => self.code_was_unloaded(id),
+                Some(Event::Message(text)) => self.messages.push(text),
+                Some(Event::Stopped(stops)) => {
+                    self.device_stopped();
+                    self.note_stops(stops);
+                }
+                Some(Event::Stalled { at_barrier }) => {
+                    self.device_stopped();
+                    self.widen(at_barrier);
+                }
+            }
+        }
+    }
+
+    pub fn take_messages(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.messages)
+    }
+
+    pub fn forget_client(&mut self) {
+        self.catalog.forget_client();
+        self.clear_breakpoints();
+        self.clear_watchpoints();
+        self.stop_was_shown();
+    }
+
+    pub fn detach(self) -> Result<()> {
+        Ok(self.device.detach()?)
+    }
+
+    /// Suspends the device, so that waves can be examined. It goes on when it next may.
+    fn hold(&mut self) {
+        if self.is_running {
+            self.device_stopped();
+            let stops = self.device.suspend();
+            let stops = self.check(stops).unwrap_or_default();
+            self.note_stops(stops);
+        }
+    }
+
+    fn device_stopped(&mut self) {
+        self.is_running = false;
+        self.control.reconsider();
+    }
+
+    /// Tells the user of a failure that no request of the client's is there to carry.
+    fn check<T>(&mut self, result: gpu::Result<T>) -> Option<T> {
+        match result {
+            Ok(value) => return Some(value),
+            Err(_) if self.is_lost => {}
+            Err(gpu::Error::Request(text)) => self.messages.push(text),
+            Err(gpu::Error::Lost(text)) => {
+                self.messages.push(format!("the GPU is lost, but host debugging goes on: {text}"));
+                self.is_lost = true;
+                self.is_running = false;
+                self.findings.clear();
+                self.note_ended_waves(&[]);
+            }
+        }
+        None
+    }
+}

@@ -1,0 +1,144 @@
+//! Watchpoints on memory that waves can reach.
+//!
+//! gdb names only an address, and each lane or block has its own memory at a private or shared one.
+//! It reads the value before it sets the watchpoint, which shows whose copy it means.
+
+use std::collections::{HashMap, VecDeque};
+use std::ops::Range;
+
+use super::Gpu;
+use crate::debugger::{Result, Watchpoint, refuse};
+use crate::gpu::{Watch, WatchId};
+use crate::host::Host;
+use crate::isa::{Lane, Space, WaveId};
+use crate::shadow::window;
+
+const READS_KEPT: usize = 256;
+
+type Owner = (WaveId, Lane);
+
+/// Who can touch watched memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Host,
+    DeviceOnly,
+}
+
+#[derive(Debug, Default)]
+pub struct Watchpoints {
+    set: Vec<(Watchpoint, Vec<WatchId>)>,
+    /// Whose copy each was first set on. gdb sets it anew at each resume, from any thread.
+    owners: HashMap<Watchpoint, Owner>,
+    /// The client's last reads of private and shared memory, newest first.
+    reads: VecDeque<(Range<u64>, Owner)>,
+}
+
+impl Watchpoints {
+    pub fn note_read(&mut self, range: Range<u64>, owner: Owner) {
+        self.reads.truncate(READS_KEPT);
+        self.reads.push_front((range, owner));
+    }
+
+    pub fn named(&self, id: WatchId) -> Option<Watchpoint> {
+        self.set.iter().find(|(_, ids)| ids.contains(&id)).map(|(watchpoint, _)| *watchpoint)
+    }
+
+    pub fn contains(&self, watchpoint: &Watchpoint) -> bool {
+        self.set.iter().any(|(other, _)| other == watchpoint)
+    }
+
+    /// One that is not set while threads run has been deleted.
+    pub fn forget_deleted(&mut self) {
+        self.owners.retain(|watchpoint, _| self.set.iter().any(|(other, _)| other == watchpoint));
+    }
+}
+
+impl Gpu {
+    pub fn insert_watchpoint(&mut self, watchpoint: Watchpoint, host: &dyn Host) -> Result<Reach> {
+        let address = watchpoint.address;
+        if window::contains(address) {
+            return refuse(
+                "this value is not in memory that the GPU can watch; \
+                 `set can-use-hw-watchpoints 0` makes gdb watch it by stepping",
+            );
+        }
+        let (watches, reach) = match self.locate_own(&watchpoint) {
+            Some(watches) => (watches, Reach::DeviceOnly),
+            None => self.locate_global(&watchpoint, host)?,
+        };
+        let ids = match self.device.watchpoints() {
+            Some(_) if watches.is_empty() => Vec::new(),
+            Some(device) => {
+                // A copy that has ceased to exist needs no watching.
+                let may_be_gone = self.watchpoints.owners.contains_key(&watchpoint);
+                let results = watches.iter().map(|watch| device.insert(watch.clone()));
+                let results = results.filter(|result| result.is_ok() || !may_be_gone);
+                results.collect::<std::result::Result<_, _>>()?
+            }
+            None if watches.is_empty() => Vec::new(),
+            None => {
+                return refuse(format!(
+                    "{} cannot watch memory; a breakpoint with a condition can take its place",
+                    self.device.name()
+                ));
+            }
+        };
+        if let Some(owner) = watches.first().and_then(|watch| watch.owner) {
+            self.watchpoints.owners.entry(watchpoint).or_insert(owner);
+        }
+        self.watchpoints.set.push((watchpoint, ids));
+        Ok(reach)
+    }
+
+    /// What to watch for an address in private or shared memory.
+    fn locate_own(&mut self, watchpoint: &Watchpoint) -> Option<Vec<Watch>> {
+        let mut reads = self.watchpoints.reads.iter();
+        let reader =
+            reads.find(|(range, _)| range.contains(&watchpoint.address)).map(|read| read.1);
+        let first = self.watchpoints.owners.get(watchpoint).copied();
+        let mut owners: Vec<_> = first.into_iter().chain(reader).map(Some).collect();
+        let of_wave = |(wave, _): Owner| self.device.wave(wave).ok()?.apertures().ok();
+        let apertures = reader.and_then(of_wave).or_else(|| self.device.apertures())?;
+        let (space, start) = apertures.resolve(watchpoint.address);
+        owners.dedup();
+        owners.resize(owners.len().max(1), None);
+        let range = start..start.saturating_add(watchpoint.length);
+        let watch = |owner| Watch { space, range: range.clone(), access: watchpoint.access, owner };
+        (space != Space::Global).then(|| owners.into_iter().map(watch).collect())
+    }
+
+    fn locate_global(
+        &mut self,
+        watchpoint: &Watchpoint,
+        host: &dyn Host,
+    ) -> Result<(Vec<Watch>, Reach)> {
+        let (start, _) = self.past_twin(watchpoint.address, 0)?;
+        // gdb sets it again at the true address when the code is loaded.
+        if self.catalog.at(start).is_some_and(|entry| !entry.is_on_device()) {
+            return Ok((Vec::new(), Reach::DeviceOnly));
+        }
+        let is_owned = self.device.read(start, &mut [0]) != Ok(0);
+        let range = start..start.saturating_add(watchpoint.length);
+        let is_shared = is_owned && host.can_access(self.pid, start);
+        let reaches = self.device.watchpoints().is_some_and(|device| device.can_reach(&range));
+        let watch = Watch { space: Space::Global, range, access: watchpoint.access, owner: None };
+        let reach = if is_owned && !is_shared { Reach::DeviceOnly } else { Reach::Host };
+        Ok(((is_owned || reaches).then_some(watch).into_iter().collect(), reach))
+    }
+
+    pub fn remove_watchpoint(&mut self, watchpoint: Watchpoint) -> Result<()> {
+        let set = &mut self.watchpoints.set;
+        let Some(index) = set.iter().position(|(other, _)| *other == watchpoint) else {
+            return Ok(());
+        };
+        let (_, ids) = set.remove(index);
+        let Some(device) = self.device.watchpoints() else { return Ok(()) };
+        Ok(ids.into_iter().try_for_each(|id| device.remove(id))?)
+    }
+
+    pub(super) fn clear_watchpoints(&mut self) {
+        while let Some(&(watchpoint, _)) = self.watchpoints.set.last() {
+            let _ = self.remove_watchpoint(watchpoint);
+        }
+    }
+}

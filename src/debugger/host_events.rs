@@ -1,0 +1,211 @@
+//! Decides what each thing that a host thread does means: news for the client, or ours to handle.
+
+use super::agent::Context;
+use super::process::Thread;
+use super::traps::is_trap;
+use super::{Cause, Debugger, Goal, Selector};
+use crate::gpu::Access;
+use crate::host::{Event, HardwarePoint, Motion, ThreadId, Trigger, arch};
+
+impl Debugger {
+    pub(super) fn absorb(&mut self, id: ThreadId, event: Event) {
+        if let Some(thread) = self.thread_mut(id) {
+            thread.running = false;
+        }
+        let cause = match event {
+            Event::Paused => None,
+            Event::Trap => self.at_trap(id),
+            Event::Stepped => self.after_step(id),
+            Event::Hardware(point) => self.at_hardware_point(id, point),
+            Event::Signal(signal) => {
+                let passed = self.settings.passed_signals.contains(&signal);
+                // A step must not run off into a handler without gdb knowing.
+                match self
+                    .thread_mut(id)
+                    .filter(|t| passed && !t.goal.as_ref().is_some_and(Goal::is_step))
+                {
+                    Some(thread) => {
+                        thread.signals.push_front(signal);
+                        None
+                    }
+                    None => Some(Cause::Signal(signal)),
+                }
+            }
+            Event::JobStopped(signal) => {
+                (!self.settings.passed_signals.contains(&signal)).then_some(Cause::Signal(signal))
+            }
+            Event::Syscall { number, entry } => {
+                let caught = self.process(id.pid).is_ok_and(|p| p.syscalls.contains(number));
+                caught.then_some(Cause::Syscall { number, entry })
+            }
+            Event::Cloned(new) => {
+                self.add_thread(id, new);
+                None
+            }
+            Event::Forked { child, vfork } => {
+                self.add_child(id.pid, child, vfork);
+                let wanted =
+                    if vfork { self.settings.vfork_events } else { self.settings.fork_events };
+                if !wanted {
+                    let _ = self.detach(child);
+                }
+                wanted.then_some(Cause::Forked { child, vfork })
+            }
+            Event::VforkDone => self.settings.vfork_events.then_some(Cause::VforkDone),
+            Event::Exec => self.after_exec(id),
+            Event::ThreadExited { status, alone } => self.remove_thread(id, status, alone),
+            Event::Exited(exit) => {
+                self.remove_process(id.pid).filter(|p| !p.hidden).map(|_| Cause::Exited(exit))
+            }
+        };
+        match cause {
+            Some(cause) => {
+                let at_breakpoint = matches!(cause, Cause::Breakpoint { .. });
+                let breakpoint = at_breakpoint.then(|| self.host.pc(id).ok()).flatten();
+                self.add_news(id, cause, breakpoint);
+            }
+            None if self.thread(id).is_some_and(|thread| thread.goal.is_some()) => {
+                self.idle.insert(id);
+            }
+            None => {}
+        }
+    }
+
+    fn at_trap(&mut self, id: ThreadId) -> Option<Cause> {
+        let pc = self.host.pc(id).ok()?;
+        let breakpoint = self.process(id.pid).ok()?.traps.borrow().get(pc).cloned();
+        let stops = match breakpoint {
+            Some(breakpoint) => breakpoint.hit(&mut HostContext { debugger: self, id }),
+            // The program's own trap, or one that was removed just after the thread met it.
+            None => is_trap(self.host.as_ref(), id.pid, pc),
+        };
+        if !stops {
+            self.thread_mut(id)?.passing = Some(pc);
+        }
+        stops.then_some(Cause::Breakpoint { hardware: false })
+    }
+
+    fn after_step(&mut self, id: ThreadId) -> Option<Cause> {
+        let pc = self.host.pc(id).ok()?;
+        let goal = self.thread(id)?.goal.as_ref()?;
+        (goal.is_step() && !goal.goes_on_at(pc)).then_some(Cause::Stepped)
+    }
+
+    fn at_hardware_point(&mut self, id: ThreadId, point: HardwarePoint) -> Option<Cause> {
+        let access = match point.trigger {
+            Trigger::Write => Access::Write,
+            Trigger::ReadOrWrite => Access::Any,
+            Trigger::Execute => {
+                let breakpoints = &self.process(id.pid).ok()?.hardware_breakpoints;
+                let breakpoint = breakpoints.get(&point.address)?.clone();
+                // The kernel sets the flag that takes the thread past it next time.
+                let stops = breakpoint.hit(&mut HostContext { debugger: self, id });
+                return stops.then_some(Cause::Breakpoint { hardware: true });
+            }
+        };
+        Some(Cause::Watch { access, address: point.address })
+    }
+
+    /// Whether a hit that has waited in the queue still holds.
+    pub(super) fn still_at_breakpoint(
+        &mut self,
+        id: ThreadId,
+        address: u64,
+        cause: &Cause,
+    ) -> bool {
+        let is_set = match cause {
+            Cause::Breakpoint { hardware: true } => {
+                self.process(id.pid).is_ok_and(|p| p.hardware_breakpoints.contains_key(&address))
+            }
+            _ => {
+                self.process(id.pid).is_ok_and(|p| p.traps.borrow().get(address).is_some())
+                    || is_trap(self.host.as_ref(), id.pid, address)
+            }
+        };
+        is_set && self.host.pc(id) == Ok(address)
+    }
+
+    fn add_thread(&mut self, parent: ThreadId, id: ThreadId) {
+        let runs = self.thread(parent).is_some_and(|parent| parent.goal.is_some());
+        let Ok(process) = self.process_mut(id.pid) else { return };
+        process.threads.insert(id.tid, Thread::default());
+        if runs {
+            self.set_goal(id, Goal::Continue, None);
+        }
+        if self.settings.thread_events {
+            self.add_news(id, Cause::ThreadCreated, None);
+        }
+    }
+
+    fn remove_thread(&mut self, id: ThreadId, status: u8, alone: bool) -> Option<Cause> {
+        let is_fork = |cause: &Cause| matches!(cause, Cause::Forked { .. });
+        // A child that was never reported is let go with the process, which is ending.
+        self.drop_news(|report| report.thread == id && !is_fork(&report.cause));
+        self.idle.remove(&id);
+        self.turn.thread_ended = true;
+        let process = self.processes.get_mut(&id.pid)?;
+        process.threads.remove(&id.tid);
+        process.ending |= !alone || process.threads.is_empty();
+        (self.settings.thread_events && !process.ending).then_some(Cause::ThreadExited(status))
+    }
+
+    fn after_exec(&mut self, id: ThreadId) -> Option<Cause> {
+        self.replace_program(id.pid);
+        if self.settings.non_stop || self.is_awaited() {
+            self.set_goal(id, Goal::Continue, None);
+        }
+        let program = self.host.executable(id.pid).unwrap_or_default();
+        self.settings.exec_events.then_some(Cause::Exec(program))
+    }
+
+    pub(super) fn must_pass_breakpoint(&self, id: ThreadId) -> bool {
+        self.thread(id).is_some_and(|thread| {
+            let is_to_run = !matches!(thread.goal, None | Some(Goal::Halt(_)));
+            thread.passing.is_some() && is_to_run && !thread.has_news
+        })
+    }
+
+    /// Takes a thread past a breakpoint that it need not stop at, while no other can slip by.
+    pub(super) fn pass_breakpoint(&mut self, id: ThreadId) {
+        let Some(address) = self.thread_mut(id).and_then(|thread| thread.passing.take()) else {
+            return;
+        };
+        let Ok(traps) = self.process(id.pid).map(|process| process.traps.clone()) else { return };
+        if traps.borrow().get(address).is_none() || self.host.pc(id) != Ok(address) {
+            return;
+        }
+        self.pause(Selector::Process(id.pid));
+        if self.thread(id).is_none()
+            || traps.borrow().lift(self.host.as_mut(), id.pid, address).is_err()
+        {
+            return;
+        }
+        // A system call may wait for the threads that we hold, so only go as far as its start.
+        let mut code = [0; 2];
+        let blocks = self.host.read(id.pid, address, &mut code).is_ok() && arch::is_syscall(&code);
+        self.idle.remove(&id);
+        self.move_thread(id, if blocks { Motion::RunToSyscall } else { Motion::Step }, None);
+        self.wait_for(id);
+        if self.process(id.pid).is_ok_and(|process| std::rc::Rc::ptr_eq(&process.traps, &traps)) {
+            let _ = traps.borrow().lower(self.host.as_mut(), id.pid, address);
+        }
+    }
+}
+
+/// A stopped host thread, as a condition sees it.
+struct HostContext<'a> {
+    debugger: &'a mut Debugger,
+    id: ThreadId,
+}
+
+impl Context for HostContext<'_> {
+    fn register(&mut self, number: usize) -> Option<u64> {
+        let mut bytes = self.debugger.read_register(self.id, number).ok()??;
+        bytes.resize(8, 0);
+        bytes.first_chunk().copied().map(u64::from_le_bytes)
+    }
+
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        (self.debugger.read_memory(self.id, address, buffer).ok()? == buffer.len()).then_some(())
+    }
+}

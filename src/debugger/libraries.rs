@@ -1,0 +1,199 @@
+//! The libraries of a process as gdb should see them: the loader's own, then the shadows.
+
+use std::collections::HashMap;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::description::{InWave, RegisterInfo};
+use super::gpu::{PC, decoy_id};
+use super::{Cause, Debugger, Report, Result, Selector};
+use crate::host::elf::Elf;
+use crate::host::libraries::{self, Library, LinkMaps, layout};
+use crate::host::{Pid, ThreadId};
+
+/// Where made-up `link_map`s live: addresses that no program or window has.
+const MADE_UP: u64 = 0x0fed_0000_0000_0000;
+/// Each has its fields, then its name.
+const ENTRY_SIZE: usize = 0x1100;
+const NAME_OFFSET: u64 = 0x40;
+
+#[derive(Clone, Debug, Default)]
+pub struct LibraryList {
+    /// The program's own `link_map`.
+    pub main: Option<u64>,
+    pub libraries: Vec<Library>,
+}
+
+impl Debugger {
+    pub fn list_libraries(&mut self, pid: Pid) -> Result<LibraryList> {
+        let (maps, added) = self.survey_libraries(pid)?;
+        self.process_mut(pid)?.gpu.iter_mut().for_each(super::gpu::Gpu::code_was_listed);
+        Ok(LibraryList { main: maps.main, libraries: [maps.libraries, added].concat() })
+    }
+
+    /// Makes sure that the GPU code in the program's files is known, without telling the client.
+    pub(super) fn list_libraries_quietly(&mut self, pid: Pid) {
+        let _ = self.survey_libraries(pid);
+    }
+
+    /// The loader's list, and what must be added to it.
+    fn survey_libraries(&mut self, pid: Pid) -> Result<(LinkMaps, Vec<Library>)> {
+        let (process, host) = self.process_and_host(pid)?;
+        let maps = libraries::read(host, pid)?;
+        let Some(gpu) = &mut process.gpu else { return Ok((maps, Vec::new())) };
+        let program = (host.executable(pid)?, maps.bias);
+        let files = maps.libraries.iter().map(|library| (library.name.clone(), library.bias));
+        gpu.scan_files(&host.root(pid), &files.chain([program]).collect::<Vec<_>>());
+
+        let namespace = maps.namespace;
+        let shadow = |(name, bias): (&str, u64)| {
+            // The prefix makes gdb fetch the file from us, whatever its sysroot is.
+            let name = format!("target:{name}").into();
+            Library { name, link_map: 0, bias, dynamic: 0, namespace }
+        };
+        let mut added: Vec<_> = gpu.shadows().map(shadow).collect();
+        // gdb assumes the loader only while the list is empty, which ours now never is.
+        if maps.libraries.is_empty() && !added.is_empty() {
+            added.splice(..0, maps.loader.clone());
+        }
+        for (index, library) in added.iter_mut().enumerate() {
+            library.link_map = entry_address(index + 1);
+        }
+        Ok((maps, added))
+    }
+
+    /// The contents of a shadow, by the name that the list of libraries gave it.
+    pub fn shadow_file(&self, name: &Path) -> Option<Arc<[u8]>> {
+        let mut gpus = self.processes.values().filter_map(|process| process.gpu.as_ref());
+        gpus.find_map(|gpu| gpu.shadow_file(name.to_str()?))
+    }
+
+    /// Lets a gdb without XML, which walks the loader's list in memory, find the shadows at its
+    /// end. Call it at each stop, since the list may have changed.
+    pub fn refresh_overlay(&mut self, pid: Pid) {
+        let has_gpu = self.process(pid).is_ok_and(|process| process.gpu.is_some());
+        let survey = (has_gpu && !self.settings.reads_xml).then(|| self.survey_libraries(pid));
+        let Ok(process) = self.process_mut(pid) else { return };
+        process.overlay = Overlay::default();
+        if let (Some(Ok((maps, added))), Some(gpu)) = (survey, &mut process.gpu) {
+            process.overlay = Overlay::new(&maps, &added);
+            gpu.code_was_listed();
+        }
+    }
+
+    /// The report that makes the client read the list of libraries again, if that is due.
+    pub(super) fn announce_libraries(&mut self) -> Option<Report> {
+        let mut thread = self.library_messenger()?;
+        self.decoy = self.make_decoy(thread.pid);
+        match &self.decoy {
+            Some(decoy) => thread = decoy.thread,
+            None => {
+                self.pause(Selector::Thread(thread));
+                self.thread(thread).filter(|thread| !thread.has_news)?;
+            }
+        }
+        self.process_mut(thread.pid).ok()?.gpu.as_mut()?.code_was_announced(thread);
+        Some(Report { thread, cause: Cause::Libraries })
+    }
+
+    fn make_decoy(&mut self, pid: Pid) -> Option<Decoy> {
+        let maps = libraries::read(self.host.as_ref(), pid).ok()?;
+        let loader = maps.loader?;
+        let probe =
+            Elf::open(&self.host.root(pid), &loader.name)?.probe("rtld", "unmap_complete")?;
+        Some(Decoy {
+            thread: decoy_id(pid),
+            pc: probe.wrapping_add(loader.bias),
+            namespace: maps.namespace,
+        })
+    }
+}
+
+/// A thread that exists only to report a change in the shadows.
+///
+/// With a loader that has SystemTap probes, gdb 16 and later keep their old list of libraries
+/// unless the event comes from one of those probes. This thread stands on the probe after which
+/// gdb rereads everything, with the probe's argument in whichever register it may be read from.
+#[derive(Debug)]
+pub(super) struct Decoy {
+    pub thread: ThreadId,
+    pc: u64,
+    namespace: u64,
+}
+
+impl Decoy {
+    pub fn register(&self, register: &RegisterInfo) -> Option<Vec<u8>> {
+        match register.in_wave {
+            InWave::Disguise(PC) => Some(self.pc.to_le_bytes().into()),
+            InWave::Disguise(..PC) => Some(self.namespace.to_le_bytes().into()),
+            _ => None,
+        }
+    }
+}
+
+/// Made-up `link_map`s, and the words of real memory that appear to lead to them.
+#[derive(Debug, Default)]
+pub(super) struct Overlay {
+    entries: Vec<u8>,
+    patches: HashMap<u64, u64>,
+}
+
+fn entry_address(index: usize) -> u64 {
+    MADE_UP + (index * ENTRY_SIZE) as u64
+}
+
+impl Overlay {
+    fn new(maps: &LinkMaps, added: &[Library]) -> Self {
+        let mut overlay = Self::default();
+        let Some(first) = added.first() else { return overlay };
+        // Entry 0 stands in for the program itself until the loader has a list of its own.
+        overlay.entries = vec![0; ENTRY_SIZE * (added.len() + 1)];
+        overlay.set(entry_address(0), layout::L_NAME, entry_address(0) + NAME_OFFSET);
+        overlay.set(entry_address(0), layout::L_NEXT, first.link_map);
+        match maps.last {
+            Some(last) => overlay.patches.extend([(last + layout::L_NEXT, first.link_map)]),
+            None => {
+                overlay.patches.extend(maps.debug_pointer.map(|at| (at, maps.namespace)));
+                overlay.patches.insert(maps.namespace + layout::R_MAP, entry_address(0));
+            }
+        }
+        let mut previous = maps.last.unwrap_or(entry_address(0));
+        for (index, library) in added.iter().enumerate() {
+            let at = library.link_map;
+            overlay.set(at, layout::L_ADDR, library.bias);
+            overlay.set(at, layout::L_NAME, at + NAME_OFFSET);
+            overlay.set(at, layout::L_LD, library.dynamic);
+            overlay.set(at, layout::L_NEXT, added.get(index + 1).map_or(0, |next| next.link_map));
+            overlay.set(at, layout::L_PREV, std::mem::replace(&mut previous, at));
+            let name = library.name.as_os_str().as_bytes();
+            overlay.entries[(at + NAME_OFFSET - MADE_UP) as usize..][..name.len()]
+                .copy_from_slice(name);
+        }
+        overlay
+    }
+
+    fn set(&mut self, entry: u64, field: u64, value: u64) {
+        self.entries[(entry + field - MADE_UP) as usize..][..8]
+            .copy_from_slice(&value.to_le_bytes());
+    }
+
+    /// `None` unless the address is in a made-up entry.
+    pub fn read(&self, address: u64, buffer: &mut [u8]) -> Option<usize> {
+        let rest = self.entries.get(address.checked_sub(MADE_UP)? as usize..)?;
+        let count = rest.len().min(buffer.len());
+        buffer[..count].copy_from_slice(&rest[..count]);
+        (count > 0).then_some(count)
+    }
+
+    pub fn patch(&self, address: u64, bytes: &mut [u8]) {
+        let read: Range<u64> = address..address.saturating_add(bytes.len() as u64);
+        for (word, value) in &self.patches {
+            for (at, byte) in (*word..).zip(value.to_le_bytes()).filter(|(at, _)| read.contains(at))
+            {
+                bytes[(at - address) as usize] = byte;
+            }
+        }
+    }
+}

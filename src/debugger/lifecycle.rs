@@ -1,0 +1,241 @@
+//! How processes come under the debugger and leave it.
+
+use std::cell::RefCell;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use super::gpu::Gpu;
+use super::process::{Process, Thread};
+use super::{Cause, Debugger, Description, Goal, Report, Result, Selector, Settings, refuse};
+use crate::gpu::BackendId;
+use crate::host::{Event, Launch, Pid, Signal, ThreadId};
+
+impl Debugger {
+    /// Starts a program, and returns its stop at the first instruction.
+    pub fn launch(&mut self, mut launch: Launch) -> Result<Report> {
+        let choice = self.backends.for_program(&locate(&launch), &launch.environment);
+        self.messages.extend(choice.note);
+        if let Some(backend) = choice.backend {
+            let added = self.backends.get(backend).environment(&launch.environment)?;
+            launch.environment.retain(|(name, _)| added.iter().all(|(other, _)| other != name));
+            launch.environment.extend(added);
+        }
+        let pid = self.host.launch(&launch)?;
+        self.add_process(pid, false, choice.backend).threads.insert(pid, Thread::default());
+        self.open_gpu(pid);
+        Ok(self.tell(Report { thread: ThreadId::leader(pid), cause: Cause::Signal(Signal::TRAP) }))
+    }
+
+    /// Attaches to a running program. In non-stop mode its stop comes later, as any other does.
+    pub fn attach(&mut self, pid: Pid) -> Result<Option<Report>> {
+        let events = self.host.attach(pid)?;
+        let choice = self.backends.for_running_program();
+        self.messages.extend(choice.note);
+        self.add_process(pid, true, choice.backend);
+        for (id, event) in events {
+            if id.pid == pid && !matches!(event, Event::Exited(_)) {
+                self.process_mut(pid)?.threads.entry(id.tid).or_default();
+            }
+            self.absorb(id, event);
+        }
+        // What happened before the client knew the process is not news to it.
+        self.adopt_early_history(pid);
+        self.open_gpu(pid);
+        let Some(thread) = self.first_thread(pid) else {
+            return refuse(format!("Cannot attach to process {pid}: it ended meanwhile"));
+        };
+        if !self.settings.non_stop {
+            return Ok(Some(self.tell(Report { thread, cause: Cause::Halted })));
+        }
+        self.resume(&[super::Action {
+            threads: Selector::Process(pid),
+            goal: Goal::Continue,
+            signal: None,
+        }]);
+        self.set_goal(thread, Goal::Halt(None), None);
+        Ok(None)
+    }
+
+    fn adopt_early_history(&mut self, pid: Pid) {
+        for child in self.unreported_children(pid) {
+            let _ = self.detach(child);
+        }
+        self.drop_news(|report| {
+            report.thread.pid == pid && !matches!(report.cause, Cause::Signal(_))
+        });
+    }
+
+    fn add_process(
+        &mut self,
+        pid: Pid,
+        attached: bool,
+        backend: Option<BackendId>,
+    ) -> &mut Process {
+        let description = match backend {
+            Some(id) => {
+                Rc::new(Description::new(self.host.features(), Some(self.backends.get(id).isa())))
+            }
+            None => Rc::clone(&self.plain),
+        };
+        let process = Process { backend, ..Process::new(attached, description) };
+        self.processes.entry(pid).insert_entry(process).into_mut()
+    }
+
+    /// A GPU that cannot be debugged costs a message, and host debugging goes on.
+    pub(super) fn open_gpu(&mut self, pid: Pid) {
+        let Some(process) = self.processes.get_mut(&pid) else { return };
+        let Some(backend) = process.backend.map(|id| self.backends.get(id)) else { return };
+        match backend.open(pid) {
+            Ok(device) => {
+                let mut gpu = Gpu::new(pid, backend.isa(), device, Rc::clone(&process.description));
+                gpu.break_on_launch(self.break_on_launch);
+                gpu.poll();
+                process.gpu = Some(gpu);
+            }
+            Err(error) => self.messages.push(format!("cannot debug the GPU: {error}")),
+        }
+    }
+
+    /// Records the child of a fork, hidden until the client hears of it.
+    pub(super) fn add_child(&mut self, parent: Pid, child: Pid, vfork: bool) {
+        let Some(parent) = self.processes.get(&parent) else { return };
+        let copy = || Rc::new(RefCell::new(parent.traps.borrow().clone()));
+        let process = Process {
+            hidden: true,
+            threads: [(child, Thread::default())].into(),
+            syscalls: parent.syscalls.clone(),
+            traps: if vfork { Rc::clone(&parent.traps) } else { copy() },
+            // The kernel gives a child no debug registers, but gdb removes or keeps them itself.
+            hardware_breakpoints: parent.hardware_breakpoints.clone(),
+            hardware_watchpoints: parent.hardware_watchpoints.clone(),
+            backend: parent.backend,
+            ..Process::new(parent.attached, Rc::clone(&parent.description))
+        };
+        self.processes.insert(child, process);
+        let _ = self.install_hardware_points(child);
+    }
+
+    /// Starts afresh with a process that has become another program.
+    pub(super) fn replace_program(&mut self, pid: Pid) {
+        let Some(old) = self.remove_process(pid) else { return };
+        let (attached, backend, syscalls) = (old.attached, old.backend, old.syscalls.clone());
+        // The back end must see the old device go before it opens the new one.
+        drop(old);
+        let process = self.add_process(pid, attached, backend);
+        process.syscalls = syscalls;
+        process.threads.insert(pid, Thread::default());
+        self.open_gpu(pid);
+    }
+
+    pub(super) fn remove_process(&mut self, pid: Pid) -> Option<Process> {
+        for child in self.unreported_children(pid) {
+            let _ = self.detach(child);
+        }
+        self.drop_news(|report| report.thread.pid == pid);
+        self.idle.retain(|id| id.pid != pid);
+        self.processes.remove(&pid)
+    }
+
+    fn unreported_children(&self, pid: Pid) -> Vec<Pid> {
+        let reports = self.news.iter().map(|news| &news.report).filter(|r| r.thread.pid == pid);
+        let child = |report: &Report| match report.cause {
+            Cause::Forked { child, .. } => Some(child),
+            _ => None,
+        };
+        reports.filter_map(child).collect()
+    }
+
+    /// Leaves a process running, with nothing of ours in it.
+    pub fn detach(&mut self, pid: Pid) -> Result<()> {
+        self.process(pid)?;
+        self.pause(Selector::Process(pid));
+        let signals = self.signals_owed(pid);
+        let Some(process) = self.remove_process(pid) else { return Ok(()) };
+        // While two processes share memory, the traps in it belong to the one that stays.
+        if let Some(traps) = Rc::into_inner(process.traps) {
+            traps.into_inner().remove_all(self.host.as_mut(), pid);
+        }
+        if let Some(Err(error)) = process.gpu.map(Gpu::detach) {
+            self.messages.push(format!("cannot release the GPU: {error}"));
+        }
+        Ok(self.host.detach(pid, &signals)?)
+    }
+
+    /// The signals that a process would have had by now with no debugger.
+    fn signals_owed(&self, pid: Pid) -> Vec<(ThreadId, Signal)> {
+        let threads = self.host_threads().filter(|(id, _)| id.pid == pid);
+        let mut owed = Vec::new();
+        for (id, thread) in threads {
+            let unreported = self.news.iter().filter(|news| news.report.thread == id);
+            for cause in thread.stopped_by.iter().chain(unreported.map(|news| &news.report.cause)) {
+                if let Cause::Signal(signal) = cause
+                    && self.settings.program_may_get(*signal)
+                {
+                    owed.push((id, *signal));
+                }
+            }
+            owed.extend(thread.signals.iter().map(|signal| (id, *signal)));
+        }
+        owed
+    }
+
+    pub fn kill(&mut self, pid: Pid) -> Result<()> {
+        self.process(pid)?;
+        // Stopping it first brings to light any child that it has just made.
+        self.pause(Selector::Process(pid));
+        for child in self.unreported_children(pid) {
+            self.kill(child)?;
+        }
+        self.host.kill(pid)?;
+        self.remove_process(pid);
+        Ok(())
+    }
+
+    /// Kills the programs that were started, and lets go of those that were attached to.
+    pub fn release_all(&mut self) {
+        for pid in self.processes() {
+            let attached = self.was_attached(pid) == Ok(true);
+            let _ = if attached { self.detach(pid) } else { self.kill(pid) };
+        }
+    }
+
+    /// Forgets a client that has gone. Threads stay as they are, but nothing of the client's is
+    /// left in the programs.
+    pub fn forget_client(&mut self) {
+        for pid in self.processes() {
+            self.clear_breakpoints(pid);
+        }
+        self.gpus().for_each(Gpu::forget_client);
+        self.decoy = None;
+        self.turn.forget_client();
+        self.settings = Settings {
+            non_stop: self.settings.non_stop,
+            program_signals: self.settings.program_signals.take(),
+            ..Settings::default()
+        };
+    }
+
+    /// Whether programs that are no longer debugged still need this server for their kernels.
+    pub fn serves_others(&self) -> bool {
+        self.backends.are_needed()
+    }
+}
+
+/// The file that starting `launch` will execute, as far as can be told beforehand.
+fn locate(launch: &Launch) -> PathBuf {
+    let directory = launch.directory.clone().unwrap_or_default();
+    if launch.program.as_encoded_bytes().contains(&b'/') {
+        return directory.join(&launch.program);
+    }
+    let path = launch.environment.iter().filter(|(name, _)| name == "PATH");
+    let candidates = path.flat_map(|(_, path)| std::env::split_paths(path));
+    let mut candidates = candidates.map(|entry| directory.join(entry).join(&launch.program));
+    candidates.find(|file| file.is_file()).unwrap_or_default()
+}
+
+impl Drop for Debugger {
+    /// No way out of the server, a panic included, may leave a trap in a program.
+    fn drop(&mut self) {
+        self.release_all();
+    }
+}

@@ -1,0 +1,68 @@
+//! What the debugger remembers about a process and its host threads.
+
+use std::cell::RefCell;
+use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::rc::Rc;
+
+use super::breakpoints::Breakpoint;
+use super::description::Description;
+use super::gpu::Gpu;
+use super::libraries::Overlay;
+use super::traps::Traps;
+use super::{Cause, Goal, Syscalls};
+use crate::gpu::BackendId;
+use crate::host::{HardwarePoint, Pid, Signal};
+
+pub struct Process {
+    pub attached: bool,
+    pub threads: BTreeMap<Pid, Thread>,
+    /// The client has not yet heard of the fork that made it.
+    pub hidden: bool,
+    /// Its threads are going; its exit or exec will follow.
+    pub ending: bool,
+    pub syscalls: Syscalls,
+    /// Shared with its parent after `vfork`, as its memory is.
+    pub traps: Rc<RefCell<Traps>>,
+    pub hardware_breakpoints: HashMap<u64, Breakpoint>,
+    /// One entry for each request, so that equal ones are counted.
+    pub hardware_watchpoints: Vec<HardwarePoint>,
+    pub description: Rc<Description>,
+    pub backend: Option<BackendId>,
+    pub gpu: Option<Gpu>,
+    pub overlay: Overlay,
+}
+
+impl Process {
+    pub fn new(attached: bool, description: Rc<Description>) -> Self {
+        Self {
+            attached,
+            threads: BTreeMap::new(),
+            hidden: false,
+            ending: false,
+            syscalls: Syscalls::None,
+            traps: Rc::default(),
+            hardware_breakpoints: HashMap::new(),
+            hardware_watchpoints: Vec::new(),
+            description,
+            backend: None,
+            gpu: None,
+            overlay: Overlay::default(),
+        }
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Thread {
+    /// What the client believes it is doing; `None` is stopped.
+    pub goal: Option<Goal>,
+    /// What it is really doing. The debugger stops and resumes threads for its own reasons.
+    pub running: bool,
+    /// A report of its own waits in the queue.
+    pub has_news: bool,
+    /// Signals that it gets when it next runs, one at a time.
+    pub signals: VecDeque<Signal>,
+    /// A breakpoint here has been dealt with, and the thread must get past it.
+    pub passing: Option<u64>,
+    /// Why the client last saw it stop, until it is resumed.
+    pub stopped_by: Option<Cause>,
+}

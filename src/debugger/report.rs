@@ -1,0 +1,107 @@
+//! What a client asks threads to do, and what it hears back.
+
+use std::ops::Range;
+use std::path::PathBuf;
+
+use crate::gpu::Access;
+use crate::host::{Exit, Pid, Signal, ThreadId};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Selector {
+    All,
+    Process(Pid),
+    Thread(ThreadId),
+}
+
+impl Selector {
+    pub fn covers(self, thread: ThreadId) -> bool {
+        self == Self::Thread(thread) || self.covers_all_of(thread.pid)
+    }
+
+    pub fn covers_all_of(self, pid: Pid) -> bool {
+        self == Self::All || self == Self::Process(pid)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Goal {
+    Continue,
+    Step,
+    /// Step, and go on while the PC stays in here.
+    Leave(Range<u64>),
+    /// Stop running, and report this signal or none. Only in non-stop mode.
+    Halt(Option<Signal>),
+}
+
+impl Goal {
+    pub fn is_step(&self) -> bool {
+        matches!(self, Self::Step | Self::Leave(_))
+    }
+
+    /// Whether a step that has come to `pc` must go on.
+    pub fn goes_on_at(&self, pc: u64) -> bool {
+        matches!(self, Self::Leave(range) if range.contains(&pc))
+    }
+}
+
+/// One part of a request to resume. Each thread follows the first part that covers it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Action {
+    pub threads: Selector,
+    pub goal: Goal,
+    pub signal: Option<Signal>,
+}
+
+impl Action {
+    pub fn for_thread(actions: &[Self], thread: ThreadId) -> Option<&Self> {
+        actions.iter().find(|action| action.threads.covers(thread))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// It was stopped on request.
+    Halted,
+    Stepped,
+    Signal(Signal),
+    Breakpoint {
+        hardware: bool,
+    },
+    Watch {
+        access: Access,
+        address: u64,
+    },
+    /// The list of libraries has changed.
+    Libraries,
+    Syscall {
+        number: u64,
+        entry: bool,
+    },
+    Forked {
+        child: Pid,
+        vfork: bool,
+    },
+    VforkDone,
+    Exec(PathBuf),
+    ThreadCreated,
+    ThreadExited(u8),
+    Exited(Exit),
+    /// Every thread that was resumed has ended.
+    NothingRuns,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub thread: ThreadId,
+    pub cause: Cause,
+}
+
+/// A thread as the client lists it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ThreadEntry {
+    pub id: ThreadId,
+    pub name: Option<String>,
+    pub core: Option<u32>,
+    /// More to say, shown after the name.
+    pub remark: Option<String>,
+}

@@ -1,0 +1,120 @@
+//! The server's own output: lines for the user, and a log that can be switched on while it runs.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::SystemTime;
+
+use log::{Level, LevelFilter, Log, Metadata, Record};
+
+/// The log target for packets.
+pub const PACKETS: &str = "packets";
+/// Takes an `env_logger` filter, for more choice than gdbserver's switches give.
+const VARIABLE: &str = "WAVESTUB_LOG";
+
+#[derive(Clone, Copy, Debug)]
+pub enum Topic {
+    /// Everything but packets.
+    Threads,
+    Packets,
+}
+
+static TOPICS: [AtomicBool; 2] = [AtomicBool::new(false), AtomicBool::new(false)];
+static TIMESTAMPS: AtomicBool = AtomicBool::new(false);
+static FILE: Mutex<Option<File>> = Mutex::new(None);
+
+/// Writes to standard error, which may well be closed.
+pub fn tell(text: &str) {
+    let _ = io::stderr().write_all(text.as_bytes());
+}
+
+struct Logger(env_logger::Logger);
+
+impl Log for Logger {
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        let topic = match metadata.target() {
+            PACKETS => Some(Topic::Packets),
+            target => target.starts_with("wavestub").then_some(Topic::Threads),
+        };
+        topic.is_some_and(|topic| TOPICS[topic as usize].load(Relaxed)) || self.0.enabled(metadata)
+    }
+
+    fn log(&self, record: &Record<'_>) {
+        if !self.enabled(record.metadata()) {
+            return;
+        }
+        let now = SystemTime::UNIX_EPOCH.elapsed().ok().filter(|_| TIMESTAMPS.load(Relaxed));
+        let now = now.map(|now| format!("{:.6} ", now.as_secs_f64())).unwrap_or_default();
+        let source = if record.level() <= Level::Warn { "wavestub" } else { record.target() };
+        let line = format!("{now}{source}: {}\n", record.args());
+        match FILE.lock().as_deref_mut() {
+            Ok(Some(file)) => drop(file.write_all(line.as_bytes())),
+            _ => tell(&line),
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+pub fn start() {
+    let chosen = env_logger::Env::new().filter_or(VARIABLE, "wavestub=error");
+    let logger = env_logger::Builder::from_env(chosen).build();
+    log::set_max_level(logger.filter());
+    let _ = log::set_logger(Box::leak(Box::new(Logger(logger))));
+}
+
+pub fn enable(topic: Topic, enabled: bool) {
+    TOPICS[topic as usize].store(enabled, Relaxed);
+    if enabled {
+        log::set_max_level(LevelFilter::Trace);
+    }
+}
+
+/// Takes gdbserver's list of components, in which a leading `-` turns one off.
+pub fn choose(components: &str) -> Result<(), String> {
+    for item in components.split(',') {
+        let name = item.strip_prefix('-').unwrap_or(item);
+        let topics: &[Topic] = match name {
+            "all" => &[Topic::Threads, Topic::Packets],
+            "threads" | "event-loop" => &[Topic::Threads],
+            "remote" => &[Topic::Packets],
+            _ => {
+                return Err(format!(
+                    "unknown debug option '{name}'; there are all, threads, remote and event-loop"
+                ));
+            }
+        };
+        topics.iter().for_each(|topic| enable(*topic, name == item));
+    }
+    Ok(())
+}
+
+/// Returns gdbserver's words for what it did.
+pub fn set_format(options: &str) -> Result<String, String> {
+    let mut text = String::new();
+    TIMESTAMPS.store(false, Relaxed);
+    for option in options.split(',').map(str::trim).filter(|option| !option.is_empty()) {
+        text += match option {
+            "all" => "All extra debug format options enabled.\n",
+            "none" => "All extra debug format options disabled.\n",
+            "timestamp" => "Timestamps will be added to debug output.\n",
+            _ => return Err(format!("Unknown debug-format argument: \"{option}\"")),
+        };
+        TIMESTAMPS.store(option != "none", Relaxed);
+    }
+    Ok(text)
+}
+
+/// An empty path means standard error.
+pub fn set_file(path: &Path) -> Result<(), String> {
+    let file = (!path.as_os_str().is_empty()).then(|| File::create(path)).transpose();
+    let file =
+        file.map_err(|error| format!("cannot write the log to {}: {error}", path.display()))?;
+    FILE.lock()
+        .into_iter()
+        .next()
+        .map(|mut slot| *slot = file)
+        .ok_or_else(|| "the log is broken".into())
+}

@@ -1,0 +1,40 @@
+//! `Z0` and `Z1`, with the conditions and commands that gdb hands over as bytecode.
+
+use super::text::{number, numbers, unhex};
+use super::{Reply, Required, Session, ok};
+use crate::debugger::{Breakpoint, Expression};
+
+impl Session {
+    pub(super) fn change_breakpoint(&mut self, insert: bool, arguments: &str) -> Reply {
+        let (place, options) = arguments.split_once(';').unwrap_or((arguments, ""));
+        let [kind, address, _] = numbers(place).required()?;
+        let (pid, hardware) = (self.debugger().selected()?.pid, kind == 1);
+        if insert {
+            let breakpoint = parse_options(options).required()?;
+            self.debugger().insert_breakpoint(pid, address, hardware, breakpoint)?;
+        } else {
+            self.debugger().remove_breakpoint(pid, address, hardware)?;
+        }
+        ok()
+    }
+}
+
+fn parse_options(options: &str) -> Option<Breakpoint> {
+    let (conditions, commands) = options.split_once("cmds:").unwrap_or((options, ","));
+    // The first field says whether the commands should outlast the connection. They never do.
+    let (_, commands) = commands.split_once(',')?;
+    Some(Breakpoint {
+        conditions: expressions(conditions)?.into(),
+        commands: expressions(commands)?.into(),
+    })
+}
+
+fn expressions(list: &str) -> Option<Vec<Expression>> {
+    let expression = |item: &str| {
+        let (length, digits) = item.split_once(',')?;
+        let code =
+            unhex(digits.as_bytes()).filter(|code| number(length) == Some(code.len() as u64))?;
+        Some(Expression(code.into()))
+    };
+    list.split(['X', ';']).filter(|item| !item.is_empty()).map(expression).collect()
+}

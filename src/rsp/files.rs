@@ -1,0 +1,291 @@
+//! `vFile`: the program's files, and the shadows.
+
+use std::collections::BTreeMap;
+use std::ffi::OsStr;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::Path;
+use std::sync::Arc;
+
+use gdbstub::target::ext::host_io::{
+    self, FsKind, HostIoErrno, HostIoError, HostIoOpenFlags, HostIoOpenMode, HostIoResult,
+    HostIoStat,
+};
+use nix::fcntl::OFlag;
+use nix::sys::stat::Mode;
+
+use super::framing::{PACKET_SIZE, escape};
+use super::target::Target;
+use super::text::{number, unhex_os};
+use super::{Reply, Required, Session, say};
+use crate::host::Pid;
+use crate::host::files::Root;
+
+enum Open {
+    File(File),
+    Shadow(Arc<[u8]>),
+}
+
+#[derive(Default)]
+pub struct Files {
+    root: Root,
+    open: BTreeMap<u32, Open>,
+}
+
+impl Files {
+    fn get(&self, handle: u32) -> HostIoResult<&Open, Target> {
+        self.open.get(&handle).ok_or(HostIoError::Errno(HostIoErrno::EBADF))
+    }
+}
+
+impl Session {
+    /// gdbstub lacks `stat` and `lstat`, and cannot take a mode with the setuid bit.
+    pub(super) fn file_or_stub(&mut self, packet: &[u8]) -> Reply {
+        let request = packet.strip_prefix(b"vFile:").and_then(|rest| str::from_utf8(rest).ok());
+        match request.and_then(|request| request.split_once(':')) {
+            Some((kind @ ("stat" | "lstat"), name)) => {
+                let name = unhex_os(name).required()?;
+                let shadow = self.debugger().shadow_file(name.as_ref());
+                let of_file = || {
+                    self.target.files.root.metadata(name.as_ref(), kind == "stat").map(|m| stat(&m))
+                };
+                say(shadow
+                    .map(|bytes| Ok(shadow_stat(&bytes)))
+                    .unwrap_or_else(of_file)
+                    .map_or_else(
+                        |error| format!("F-1,{:x}", errno(&error) as u32).into(),
+                        |stat| stat_reply(&stat),
+                    ))
+            }
+            Some(("open", arguments)) => {
+                let (rest, mode) = arguments.rsplit_once(',').required()?;
+                let mode = number(mode).required()? & 0o777;
+                self.ask_stub(format!("vFile:open:{rest},{mode:x}").as_bytes())
+            }
+            _ => self.ask_stub(packet),
+        }
+    }
+}
+
+fn errno(error: &io::Error) -> HostIoErrno {
+    use HostIoErrno as E;
+    match error.raw_os_error().unwrap_or(libc::EINVAL) {
+        libc::EPERM => E::EPERM,
+        libc::ENOENT => E::ENOENT,
+        libc::EINTR => E::EINTR,
+        libc::EIO => E::EIO,
+        libc::EBADF => E::EBADF,
+        libc::EACCES => E::EACCES,
+        libc::EFAULT => E::EFAULT,
+        libc::EBUSY => E::EBUSY,
+        libc::EEXIST => E::EEXIST,
+        libc::ENODEV => E::ENODEV,
+        libc::ENOTDIR => E::ENOTDIR,
+        libc::EISDIR => E::EISDIR,
+        libc::EINVAL => E::EINVAL,
+        libc::ENFILE => E::ENFILE,
+        libc::EMFILE => E::EMFILE,
+        libc::EFBIG => E::EFBIG,
+        libc::ENOSPC => E::ENOSPC,
+        libc::ESPIPE => E::ESPIPE,
+        libc::EROFS => E::EROFS,
+        libc::ENOSYS => E::ENOSYS,
+        libc::ENAMETOOLONG => E::ENAMETOOLONG,
+        _ => E::EUNKNOWN,
+    }
+}
+
+fn done<T>(result: io::Result<T>) -> HostIoResult<T, Target> {
+    result.map_err(|error| HostIoError::Errno(errno(&error)))
+}
+
+fn path(name: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(name))
+}
+
+fn stat(file: &Metadata) -> HostIoStat {
+    let kind = if file.is_file() || file.is_dir() { file.mode() & libc::S_IFMT } else { 0 };
+    HostIoStat {
+        st_dev: file.dev() as u32,
+        st_ino: file.ino() as u32,
+        st_mode: HostIoOpenMode::from_bits_truncate(kind | file.mode() & 0o777),
+        st_nlink: file.nlink() as u32,
+        st_uid: file.uid(),
+        st_gid: file.gid(),
+        st_rdev: file.rdev() as u32,
+        st_size: file.size(),
+        st_blksize: file.blksize(),
+        st_blocks: file.blocks(),
+        st_atime: file.atime() as u32,
+        st_mtime: file.mtime() as u32,
+        st_ctime: file.ctime() as u32,
+    }
+}
+
+fn shadow_stat(bytes: &[u8]) -> HostIoStat {
+    HostIoStat {
+        st_dev: 0,
+        st_ino: 0,
+        st_mode: HostIoOpenMode::from_bits_truncate(libc::S_IFREG | 0o444),
+        st_nlink: 1,
+        st_uid: 0,
+        st_gid: 0,
+        st_rdev: 0,
+        st_size: bytes.len() as u64,
+        st_blksize: 4096,
+        st_blocks: bytes.len().div_ceil(512) as u64,
+        st_atime: 0,
+        st_mtime: 0,
+        st_ctime: 0,
+    }
+}
+
+fn stat_reply(s: &HostIoStat) -> Vec<u8> {
+    let head = [s.st_dev, s.st_ino, s.st_mode.bits(), s.st_nlink, s.st_uid, s.st_gid, s.st_rdev];
+    let mut data = head.map(u32::to_be_bytes).concat();
+    data.extend([s.st_size, s.st_blksize, s.st_blocks].map(u64::to_be_bytes).concat());
+    data.extend([s.st_atime, s.st_mtime, s.st_ctime].map(u32::to_be_bytes).concat());
+    let mut reply = format!("F{:x};", data.len()).into_bytes();
+    escape(&mut reply, &data);
+    reply
+}
+
+impl host_io::HostIo for Target {
+    fn support_open(&mut self) -> Option<host_io::HostIoOpenOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_close(&mut self) -> Option<host_io::HostIoCloseOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_pread(&mut self) -> Option<host_io::HostIoPreadOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_pwrite(&mut self) -> Option<host_io::HostIoPwriteOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_fstat(&mut self) -> Option<host_io::HostIoFstatOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_unlink(&mut self) -> Option<host_io::HostIoUnlinkOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_readlink(&mut self) -> Option<host_io::HostIoReadlinkOps<'_, Self>> {
+        Some(self)
+    }
+
+    fn support_setfs(&mut self) -> Option<host_io::HostIoSetfsOps<'_, Self>> {
+        Some(self)
+    }
+}
+
+impl host_io::HostIoOpen for Target {
+    fn open(
+        &mut self,
+        name: &[u8],
+        flags: HostIoOpenFlags,
+        mode: HostIoOpenMode,
+    ) -> HostIoResult<u32, Self> {
+        const FLAGS: [(HostIoOpenFlags, OFlag); 6] = [
+            (HostIoOpenFlags::O_WRONLY, OFlag::O_WRONLY),
+            (HostIoOpenFlags::O_RDWR, OFlag::O_RDWR),
+            (HostIoOpenFlags::O_APPEND, OFlag::O_APPEND),
+            (HostIoOpenFlags::O_CREAT, OFlag::O_CREAT),
+            (HostIoOpenFlags::O_TRUNC, OFlag::O_TRUNC),
+            (HostIoOpenFlags::O_EXCL, OFlag::O_EXCL),
+        ];
+        let open = match self.debugger.shadow_file(path(name)) {
+            Some(bytes) => Open::Shadow(bytes),
+            None => {
+                // Opening a FIFO must not hang the server, nor a terminal become its own.
+                let always = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
+                let wanted = FLAGS.into_iter().filter(|(theirs, _)| flags.contains(*theirs));
+                let flags = wanted.fold(always, |flags, (_, ours)| flags | ours);
+                Open::File(done(self.files.root.open(
+                    path(name),
+                    flags,
+                    Mode::from_bits_truncate(mode.bits()),
+                ))?)
+            }
+        };
+        let handle = self.files.open.last_key_value().map_or(3, |(last, _)| last + 1);
+        self.files.open.insert(handle, open);
+        Ok(handle)
+    }
+}
+
+impl host_io::HostIoClose for Target {
+    fn close(&mut self, handle: u32) -> HostIoResult<(), Self> {
+        self.files.open.remove(&handle).map(drop).ok_or(HostIoError::Errno(HostIoErrno::EBADF))
+    }
+}
+
+impl host_io::HostIoPread for Target {
+    fn pread(
+        &mut self,
+        handle: u32,
+        count: usize,
+        offset: u64,
+        buffer: &mut [u8],
+    ) -> HostIoResult<usize, Self> {
+        let count = count.min(PACKET_SIZE).min(buffer.len());
+        match self.files.get(handle)? {
+            Open::File(file) => done(file.read_at(&mut buffer[..count], offset)),
+            Open::Shadow(bytes) => {
+                let mut rest = bytes.get(offset as usize..).unwrap_or_default();
+                done(io::Read::read(&mut rest, &mut buffer[..count]))
+            }
+        }
+    }
+}
+
+impl host_io::HostIoPwrite for Target {
+    fn pwrite(&mut self, handle: u32, offset: u64, data: &[u8]) -> HostIoResult<u64, Self> {
+        match self.files.get(handle)? {
+            Open::File(file) => Ok(done(file.write_at(data, offset))? as u64),
+            Open::Shadow(_) => Err(HostIoError::Errno(HostIoErrno::EROFS)),
+        }
+    }
+}
+
+impl host_io::HostIoFstat for Target {
+    fn fstat(&mut self, handle: u32) -> HostIoResult<HostIoStat, Self> {
+        match self.files.get(handle)? {
+            Open::File(file) => Ok(stat(&done(file.metadata())?)),
+            Open::Shadow(bytes) => Ok(shadow_stat(bytes)),
+        }
+    }
+}
+
+impl host_io::HostIoUnlink for Target {
+    fn unlink(&mut self, name: &[u8]) -> HostIoResult<(), Self> {
+        done(self.files.root.remove(path(name)))
+    }
+}
+
+impl host_io::HostIoReadlink for Target {
+    fn readlink(&mut self, name: &[u8], buffer: &mut [u8]) -> HostIoResult<usize, Self> {
+        let link = done(self.files.root.read_link(path(name)))?;
+        let room =
+            buffer.get_mut(..link.len()).ok_or(HostIoError::Errno(HostIoErrno::ENAMETOOLONG))?;
+        room.copy_from_slice(link.as_bytes());
+        Ok(link.len())
+    }
+}
+
+impl host_io::HostIoSetfs for Target {
+    fn setfs(&mut self, kind: FsKind) -> HostIoResult<(), Self> {
+        self.files.root = match kind {
+            FsKind::Stub => Root::default(),
+            FsKind::Pid(pid) => self.debugger.host().root(Pid::from_raw(pid.get() as i32)),
+        };
+        Ok(())
+    }
+}

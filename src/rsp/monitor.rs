@@ -1,0 +1,174 @@
+//! `monitor` commands: gdbserver's, and those for the GPU.
+
+use super::text::{hex, number, unhex};
+use super::{Ending, Failure, Reply, Required, Session, ok, printable, refusal, say};
+use crate::debugger::{self, GpuCommand};
+use crate::isa::Dim3;
+use crate::logging::{self, Topic};
+
+const HELP: &str = "\
+The following monitor commands are supported:
+  waves
+    Count the waves on the GPU, by kernel and line
+  show block X,Y,Z
+    Put a block's waves in the thread list
+  lanes
+    List the lanes of the selected wave
+  kernels
+    List the running launches and the known kernels
+  code-objects
+    List the GPU code, with how much debug information it has
+  disassemble [ADDRESS [COUNT]]
+    Show GPU instructions, from the selected wave's PC by default
+  break-on-launch [on|off]
+    Stop at the start of every launch
+  doctor
+    Say which GPU is being debugged
+  set debug [all|threads|remote|event-loop] <on|off>
+    Log what the server does
+  set remote-debug <0|1>
+    Log packets
+  set debug-format <all|none|timestamp>[,...]
+    Choose what each line of the log begins with
+  set debug-file [FILE]
+    Log to a file, or to standard error
+  exit
+    Quit the server
+";
+
+const INSTRUCTIONS_SHOWN: usize = 8;
+const MOST_INSTRUCTIONS: usize = 100_000;
+
+impl Session {
+    pub(super) fn monitor(&mut self, digits: &str) -> Reply {
+        let line = String::from_utf8_lossy(&unhex(digits.as_bytes()).required()?).into_owned();
+        let (text, reply) = match self.run_monitor_command(line.trim()) {
+            Ok(text) => (text, ok()),
+            Err(Failure::Debugger(error)) if !self.client.error_text => {
+                (format!("{error}\n"), say("E01"))
+            }
+            Err(Failure::Debugger(error)) => return Err(error.into()),
+            Err(_) => (format!("Unknown monitor command.\n\n{HELP}"), say("E01")),
+        };
+        self.send_console(&printable(&text));
+        reply
+    }
+
+    fn run_monitor_command(&mut self, line: &str) -> Result<String, Failure> {
+        let words: Vec<_> = line.split_whitespace().collect();
+        let command = match words[..] {
+            ["help"] => return Ok(HELP.into()),
+            ["exit"] => {
+                self.ending = Some(Ending::Exit);
+                return Ok(String::new());
+            }
+            ["doctor"] => return Ok(self.doctor()),
+            ["set", name, ..] => {
+                return set(name, line.split_once(name).map_or("", |(_, value)| value.trim()));
+            }
+            ["waves"] => GpuCommand::Waves,
+            ["lanes"] => GpuCommand::Lanes,
+            ["kernels"] => GpuCommand::Kernels,
+            ["code-objects"] => GpuCommand::CodeObjects,
+            ["show", "block", ref coordinates @ ..] => {
+                GpuCommand::ShowBlock(block(&coordinates.join(" "))?)
+            }
+            ["break-on-launch"] => GpuCommand::BreakOnLaunch(true),
+            ["break-on-launch", value] => GpuCommand::BreakOnLaunch(switch(value)?),
+            ["disassemble", ref arguments @ ..] => disassembly(arguments)?,
+            _ => return Err(Failure::Unknown),
+        };
+        Ok(self.debugger().gpu_command(&command)?)
+    }
+
+    fn doctor(&mut self) -> String {
+        let parts =
+            [GpuCommand::Device, GpuCommand::CodeObjects].map(|c| self.debugger().gpu_command(&c));
+        let report =
+            parts.into_iter().collect::<debugger::Result<Vec<_>>>().map(|parts| parts.join("\n"));
+        format!(
+            "wavestub {}\nGPU: {}\n",
+            env!("CARGO_PKG_VERSION"),
+            report.unwrap_or_else(|e| e.to_string()).trim_end()
+        )
+    }
+
+    /// For the optional script, which cannot run a command while gdb disassembles.
+    pub(super) fn disassemble(&mut self, address: &str) -> Reply {
+        let command =
+            GpuCommand::Disassemble { address: Some(number(address).required()?), count: 1 };
+        say(self.debugger().gpu_command(&command).map_or("E01".into(), |text| hex(text.as_bytes())))
+    }
+}
+
+fn switch(value: &str) -> Result<bool, Failure> {
+    match value {
+        "1" | "on" | "yes" | "enable" => Ok(true),
+        "0" | "off" | "no" | "disable" => Ok(false),
+        _ => Err(refusal(format!("expected on or off, not \"{value}\""))),
+    }
+}
+
+/// Missing coordinates are zero.
+fn block(text: &str) -> Result<Dim3, Failure> {
+    let parts = text.trim_matches(['(', ')']).split([',', ' ']).filter(|part| !part.is_empty());
+    match parts.map(str::parse).collect::<Result<Vec<u32>, _>>().as_deref() {
+        Ok(&[x]) => Ok(Dim3::new(x, 0, 0)),
+        Ok(&[x, y]) => Ok(Dim3::new(x, y, 0)),
+        Ok(&[x, y, z]) => Ok(Dim3::new(x, y, z)),
+        _ => Err(refusal("usage: monitor show block X,Y,Z")),
+    }
+}
+
+fn disassembly(arguments: &[&str]) -> Result<GpuCommand, Failure> {
+    let parse = |word: &&str| word.strip_prefix("0x").map_or_else(|| word.parse().ok(), number);
+    let (address, count) = match arguments
+        .iter()
+        .map(parse)
+        .collect::<Option<Vec<u64>>>()
+        .as_deref()
+    {
+        Some(&[]) => (None, INSTRUCTIONS_SHOWN),
+        Some(&[address]) => (Some(address), INSTRUCTIONS_SHOWN),
+        Some(&[address, count]) => (Some(address), (count as usize).min(MOST_INSTRUCTIONS)),
+        _ => {
+            return Err(refusal(
+                "usage: monitor disassemble [ADDRESS [COUNT]], with plain numbers; gdb's `eval` can fill in an expression",
+            ));
+        }
+    };
+    Ok(GpuCommand::Disassemble { address, count })
+}
+
+/// The settings of gdbserver 13 and 18, with the replies that scripts expect.
+fn set(name: &str, value: &str) -> Result<String, Failure> {
+    let toggle = |topic, what: &str, value| {
+        let enabled = switch(value)?;
+        logging::enable(topic, enabled);
+        Ok(format!("{what} output {}.\n", if enabled { "enabled" } else { "disabled" }))
+    };
+    match (name, value.split_once(' ')) {
+        ("debug", None) => toggle(Topic::Threads, "Debug", value),
+        ("debug", Some((component, value))) => {
+            let enabled = switch(value.trim())?;
+            logging::choose(&format!("{}{component}", if enabled { "" } else { "-" }))
+                .map_err(refusal)?;
+            Ok(format!(
+                "Debug output for '{component}' {}.\n",
+                if enabled { "enabled" } else { "disabled" }
+            ))
+        }
+        ("remote-debug", _) => toggle(Topic::Packets, "Protocol debug", value),
+        ("event-loop-debug", _) => toggle(Topic::Threads, "Event loop debug", value),
+        ("debug-hw-points", _) => toggle(Topic::Threads, "H/W point debugging", value),
+        ("debug-format", _) => logging::set_format(value).map_err(refusal),
+        ("debug-file", _) => {
+            logging::set_file(value.as_ref()).map(|()| String::new()).map_err(refusal)
+        }
+        // Threads and their storage are found without that library.
+        ("libthread-db-search-path", _) => {
+            Ok(format!("libthread-db-search-path set to `{value}'\n"))
+        }
+        _ => Err(Failure::Unknown),
+    }
+}

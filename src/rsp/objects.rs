@@ -1,0 +1,126 @@
+//! The objects that a client reads in pieces with `qXfer`.
+
+use std::fmt::Write;
+use std::os::unix::ffi::OsStringExt;
+
+use super::framing::{escape, unescape};
+use super::text::{number, numbers, xml};
+use super::threads::parse_pid;
+use super::{Failure, Reply, Required, Session, refusal, say};
+use crate::host::{Pid, processes};
+
+/// Those that gdbstub serves.
+const KNOWN_TO_STUB: [&str; 5] = ["features", "auxv", "exec-file", "libraries-svr4", "memory-map"];
+
+impl Session {
+    pub(super) fn read_object(&mut self, packet: &str, arguments: &str) -> Reply {
+        let fields: Vec<_> = arguments.split(':').collect();
+        let [object, "read", annex, range] = fields[..] else { return Err(Failure::Unknown) };
+        let [offset, length] = numbers(range).required()?;
+        // The pieces must fit together, though the program may run in between.
+        let name = format!("{object}:{annex}");
+        if offset == 0 || self.target.object_name != name {
+            self.target.object = self.make_object(object, annex)?;
+            self.target.object_name = name;
+        }
+        let is_last = offset.saturating_add(length) >= self.target.object.len() as u64;
+        let mut reply = if KNOWN_TO_STUB.contains(&object) {
+            self.ask_stub(packet.as_bytes())?.required()?
+        } else {
+            let mut reply = b"m".to_vec();
+            escape(&mut reply, self.target.piece(offset, length as usize));
+            reply
+        };
+        // Saying that a piece is the last saves a round trip.
+        if let Some(mark @ b'm') = reply.first_mut().filter(|_| is_last) {
+            *mark = b'l';
+        }
+        say(reply)
+    }
+
+    fn make_object(&mut self, object: &str, annex: &str) -> Result<Vec<u8>, Failure> {
+        let thread = self.debugger().selected();
+        Ok(match (object, annex) {
+            ("features", "target.xml") => {
+                self.debugger().description(thread.ok().map(|t| t.pid)).xml.clone().into()
+            }
+            ("features", _) => return Err(refusal("there is no such description")),
+            ("threads", "") => self.thread_list_xml().into(),
+            ("auxv", "") => self.debugger().host().auxiliary_vector(thread?.pid)?,
+            ("siginfo", "") => self.debugger().host().signal_info(thread?)?,
+            ("libraries-svr4", "") => self.library_list_xml(thread?.pid)?.into(),
+            ("memory-map", "") => self.memory_map_xml(thread?.pid).into(),
+            ("osdata", _) => os_data_xml(annex)?.into(),
+            ("exec-file", _) => {
+                let pid = if annex.is_empty() { thread?.pid } else { parse_pid(annex)? };
+                self.debugger().host().executable(pid)?.into_os_string().into_vec()
+            }
+            _ => return Err(Failure::Unknown),
+        })
+    }
+
+    fn library_list_xml(&mut self, pid: Pid) -> Result<String, Failure> {
+        let list = self.debugger().list_libraries(pid)?;
+        let mut text = String::from("<library-list-svr4 version=\"1.0\"");
+        text.extend(list.main.map(|main| format!(" main-lm=\"{main:#x}\"")));
+        text += ">\n";
+        for library in list.libraries {
+            // gdb 13 and 16 throw the whole list away if one entry lacks `lmid`.
+            let _ = writeln!(
+                text,
+                "<library name=\"{}\" lm=\"{:#x}\" l_addr=\"{:#x}\" l_ld=\"{:#x}\" lmid=\"{:#x}\"/>",
+                xml(&library.name.to_string_lossy()),
+                library.link_map,
+                library.bias,
+                library.dynamic,
+                library.namespace,
+            );
+        }
+        Ok(text + "</library-list-svr4>\n")
+    }
+
+    /// gdb refuses addresses that no region has, so the host's fill the gaps between the GPU's.
+    fn memory_map_xml(&mut self, pid: Pid) -> String {
+        let regions = self.debugger().regions(pid);
+        let mut starts: Vec<_> =
+            regions.iter().flat_map(|region| [region.start, region.end]).collect();
+        starts.extend(regions.first().map(|_| 0));
+        starts.sort_unstable();
+        starts.dedup();
+        let mut text = String::from("<memory-map>\n");
+        for (start, end) in starts.iter().zip(starts.iter().skip(1).chain(&[0])) {
+            let length = end.wrapping_sub(*start);
+            let _ = writeln!(
+                text,
+                "<memory type=\"ram\" start=\"{start:#x}\" length=\"{length:#x}\"/>"
+            );
+        }
+        text + "</memory-map>\n"
+    }
+
+    pub(super) fn write_signal_info(&mut self, arguments: &[u8]) -> Reply {
+        let colon = arguments.iter().position(|byte| *byte == b':').required()?;
+        let offset = str::from_utf8(&arguments[..colon]).ok().and_then(number).required()?;
+        let data = unescape(&arguments[colon + 1..]);
+        let thread = self.debugger().selected()?;
+        let mut info = self.debugger().host().signal_info(thread)?;
+        let part = info.get_mut(offset as usize..).required()?;
+        let count = part.len().min(data.len());
+        part[..count].copy_from_slice(&data[..count]);
+        self.debugger().host().set_signal_info(thread, &info)?;
+        say(format!("{count:x}"))
+    }
+}
+
+fn os_data_xml(kind: &str) -> Result<String, Failure> {
+    let table = processes::table(kind)
+        .ok_or_else(|| refusal("`info os` lists the kinds of data that there are"))?;
+    let mut text = format!("<osdata type=\"{}\">\n", if kind.is_empty() { "types" } else { kind });
+    for row in table {
+        let column = |(name, value): &(&str, String)| {
+            format!("<column name=\"{name}\">{}</column>", xml(value))
+        };
+        let _ = writeln!(text, "<item>{}</item>", row.iter().map(column).collect::<String>());
+    }
+    Ok(text + "</osdata>\n")
+}

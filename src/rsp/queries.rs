@@ -1,0 +1,67 @@
+//! What the two sides can do, and the client's settings.
+
+use super::framing::PACKET_SIZE;
+use super::text::{number, numbers};
+use super::{Reply, Required, Session, ok, say, signals};
+
+const ALWAYS: &str = "QPassSignals+;QProgramSignals+;QStartupWithShell+;QEnvironmentHexEncoded+;\
+    QEnvironmentReset+;QEnvironmentUnset+;QSetWorkingDir+;QCatchSyscalls+;QStartNoAckMode+;\
+    QNonStop+;QDisableRandomization+;QThreadEvents+;qXfer:features:read+;qXfer:auxv:read+;\
+    qXfer:exec-file:read+;qXfer:libraries-svr4:read+;qXfer:threads:read+;qXfer:siginfo:read+;\
+    qXfer:siginfo:write+;qXfer:osdata:read+;ConditionalBreakpoints+;BreakpointCommands+;\
+    multiprocess+;swbreak+;hwbreak+;vContSupported+;no-resumed+;binary-upload+";
+
+/// Those that are on only if the client offers them.
+const MUTUAL: [&str; 5] =
+    ["fork-events+", "vfork-events+", "exec-events+", "error-message+", "single-inf-arg+"];
+
+impl Session {
+    pub(super) fn negotiate(&mut self, offers: &str) -> Reply {
+        let has = |feature: &str| offers.split(';').any(|offer| offer == feature);
+        let client = &mut self.client;
+        client.multiprocess = has("multiprocess+");
+        client.swbreak = has("swbreak+");
+        client.hwbreak = has("hwbreak+");
+        client.error_text = has("error-message+");
+        client.one_argument_string = has("single-inf-arg+");
+        let settings = &mut self.debugger().settings;
+        settings.reads_xml = offers.split(';').any(|offer| offer.starts_with("xmlRegisters="));
+        settings.fork_events = has("fork-events+");
+        settings.vfork_events = has("vfork-events+");
+        settings.exec_events = has("exec-events+");
+        settings.nothing_runs_events = has("no-resumed+");
+        let mut reply = format!("PacketSize={PACKET_SIZE:x};{ALWAYS}");
+        reply.extend(MUTUAL.into_iter().filter(|feature| has(feature)).flat_map(|f| [";", f]));
+        if self.debugger().may_have_gpu() {
+            reply += ";qXfer:memory-map:read+";
+        }
+        say(reply)
+    }
+
+    pub(super) fn set_mode(&mut self, name: &str, value: &str) -> Reply {
+        let enabled = number(value).filter(|value| *value <= 1).required()? == 1;
+        let settings = &mut self.debugger().settings;
+        *if name == "QNonStop" { &mut settings.non_stop } else { &mut settings.thread_events } =
+            enabled;
+        ok()
+    }
+
+    pub(super) fn set_signals(&mut self, name: &str, list: &str) -> Reply {
+        let numbers = list.split(';').filter(|item| !item.is_empty()).map(number);
+        let numbers = numbers.collect::<Option<Vec<_>>>().required()?;
+        let signals = numbers.into_iter().filter_map(signals::from_gdb).collect();
+        let settings = &mut self.debugger().settings;
+        match name {
+            "QPassSignals" => settings.passed_signals = signals,
+            _ => settings.program_signals = Some(signals),
+        }
+        ok()
+    }
+
+    pub(super) fn thread_local_address(&mut self, arguments: &str) -> Reply {
+        let (thread, rest) = arguments.split_once(',').required()?;
+        let [offset, link_map] = numbers(rest).required()?;
+        let thread = self.parse_thread(thread)?;
+        say(format!("{:x}", self.debugger().thread_local_address(thread, link_map, offset)?))
+    }
+}

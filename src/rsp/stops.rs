@@ -1,0 +1,110 @@
+//! Stop replies, and the notifications that carry them in non-stop mode.
+
+use std::fmt::Write;
+use std::os::unix::ffi::OsStrExt;
+
+use super::text::hex;
+use super::{Reply, Session, framing, ok, say, signals};
+use crate::debugger::{Cause, Report};
+use crate::gpu::Access;
+use crate::host::{Exit, Signal, ThreadId};
+use crate::logging::PACKETS;
+
+impl Session {
+    pub(super) fn send_stop(&mut self, report: &Report) {
+        let reply = self.stop_reply(report);
+        if !self.debugger().settings.non_stop {
+            return self.send(reply.as_bytes());
+        }
+        log::trace!(target: PACKETS, "sent %Stop:{reply}");
+        self.client.is_draining = true;
+        framing::frame(&mut self.output, b'%', format!("Stop:{reply}").as_bytes());
+    }
+
+    pub(super) fn report_status(&mut self) -> Reply {
+        self.client.old_stops = self.debugger().current_stops().into();
+        let non_stop = self.debugger().settings.non_stop;
+        let first = self.client.old_stops.pop_front();
+        self.client.is_draining = non_stop && first.is_some();
+        match first {
+            Some(report) => say(self.stop_reply(&report)),
+            None if non_stop => ok(),
+            None => say("W00"),
+        }
+    }
+
+    pub(super) fn next_stop(&mut self) -> Reply {
+        self.debugger().report_arrived();
+        let old = self.client.old_stops.pop_front();
+        let report = old.or_else(|| self.debugger().advance(true));
+        self.client.is_draining = report.is_some();
+        report.map_or_else(ok, |report| say(self.stop_reply(&report)))
+    }
+
+    pub(super) fn stop_reply(&mut self, report: &Report) -> String {
+        let Report { thread, ref cause } = *report;
+        let trap = |reason: String| (Some(Signal::TRAP), reason);
+        let (signal, reason) = match cause {
+            Cause::Exited(exit) => return self.exit_reply(thread, *exit),
+            Cause::ThreadExited(status) => {
+                return format!("w{status:02x};{}", self.thread_name(thread));
+            }
+            Cause::NothingRuns => return "N".into(),
+            Cause::Halted => (None, String::new()),
+            Cause::Signal(signal) => (Some(*signal), String::new()),
+            // With a signal, lldb would stop for the user.
+            Cause::Libraries => (None, "library:;".into()),
+            Cause::Breakpoint { hardware: false } if self.client.swbreak => {
+                trap("swbreak:;".into())
+            }
+            Cause::Breakpoint { hardware: true } if self.client.hwbreak => trap("hwbreak:;".into()),
+            Cause::Stepped | Cause::Breakpoint { .. } => trap(String::new()),
+            Cause::Watch { access, address } => trap(match access {
+                Access::Write => format!("watch:{address:x};"),
+                Access::Read => format!("rwatch:{address:x};"),
+                Access::Any => format!("awatch:{address:x};"),
+            }),
+            Cause::Syscall { number, entry: true } => trap(format!("syscall_entry:{number:x};")),
+            Cause::Syscall { number, entry: false } => trap(format!("syscall_return:{number:x};")),
+            Cause::Forked { child, vfork } => {
+                let child = self.thread_name(ThreadId::leader(*child));
+                trap(format!("{}fork:{child};", if *vfork { "v" } else { "" }))
+            }
+            Cause::VforkDone => trap("vforkdone:;".into()),
+            Cause::Exec(program) => trap(format!("exec:{};", hex(program.as_os_str().as_bytes()))),
+            Cause::ThreadCreated => trap("create:;".into()),
+        };
+        self.debugger().refresh_overlay(thread.pid);
+        let signal = signal.map_or(0, signals::to_gdb);
+        if self.disabled.detailed_stops {
+            return format!("S{signal:02x}");
+        }
+        let mut reply = format!("T{signal:02x}{reason}");
+        let description = self.debugger().description(Some(thread.pid));
+        for (number, _) in description.registers.iter().enumerate().filter(|(_, r)| r.expedite) {
+            if let Ok(Some(value)) = self.debugger().read_register(thread, number) {
+                let _ = write!(reply, "{number:02x}:{};", hex(&value));
+            }
+        }
+        if !self.disabled.thread_in_stops {
+            let _ = write!(reply, "thread:{};", self.thread_name(thread));
+        }
+        reply
+    }
+
+    fn exit_reply(&mut self, thread: ThreadId, exit: Exit) -> String {
+        let (reply, line) = match exit {
+            Exit::Status(status) => {
+                (format!("W{status:02x}"), format!("exited with status {status}"))
+            }
+            Exit::Signal(signal) => (
+                format!("X{:02x}", signals::to_gdb(signal)),
+                format!("terminated with signal = {:#x} ({signal})", signal.0),
+            ),
+        };
+        self.announce(&format!("\nChild {line}"));
+        let process =
+            self.client.multiprocess.then(|| format!(";process:{:x}", thread.pid.as_raw()));
+        reply + &process.unwrap_or_default()
+    }
+}
