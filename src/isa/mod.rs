@@ -2,14 +2,18 @@
 //! DWARF dialect and frames. Nothing here touches a live process.
 
 pub mod amdgpu;
+mod bundle;
 mod code;
 pub mod expression;
 mod frame;
 pub mod image;
+pub mod nvidia;
 mod wave;
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
+pub use bundle::{Bundle, Image};
 pub use code::{Code, Detail, Flow, Function, Outline, Role, Shape, SharedLayout, SharedVariable};
 pub use frame::{Frame, Home, Saved, Storage};
 pub use wave::{Apertures, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState};
@@ -30,28 +34,20 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// One code object, as a compiler made it for one GPU.
-#[derive(Clone, Debug)]
-pub struct Image {
-    /// The GPU that it was built for, without feature flags: `gfx90a`.
-    pub target: String,
-    /// The ELF file.
-    pub bytes: Arc<[u8]>,
-}
-
-/// The same code built for several GPUs, of which a device loads one.
-#[derive(Clone, Debug, Default)]
-pub struct Bundle {
-    pub images: Vec<Image>,
-}
-
 /// A family of GPUs.
 pub trait Isa: Sync {
     /// The target-description feature that names this family's registers, from `xml-targets/gpu`.
     fn description(&self) -> &'static str;
 
     /// The device code embedded in a host executable or library, in file order.
-    fn bundles(&self, host_elf: &[u8]) -> Result<Vec<Bundle>>;
+    fn bundles<'a>(&self, host_elf: &'a [u8]) -> Result<Vec<Bundle<'a>>>;
+
+    /// The same for an image in a bundle and for what a device shows of it once it is loaded.
+    fn identity(&self, image: &[u8]) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        image.hash(&mut hasher);
+        hasher.finish()
+    }
 
     /// Reads one code object.
     fn open(&self, image: Arc<[u8]>) -> Result<Box<dyn Code>>;

@@ -183,6 +183,17 @@ pub trait WaveState {
     /// work-items are at this place in the source.
     fn exec(&mut self) -> Result<LaneMask>;
 
+    /// Where a lane's registers say that it is, on a device that keeps a PC for each lane. After
+    /// a fault this may be past [`WaveState::pc`].
+    fn lane_pc(&mut self, _lane: Lane) -> Result<Option<u64>> {
+        Ok(None)
+    }
+
+    /// A lane's return addresses, innermost first, on a device that unwinds by itself.
+    fn return_addresses(&mut self, _lane: Lane) -> Result<Option<Vec<u64>>> {
+        Ok(None)
+    }
+
     fn apertures(&mut self) -> Result<Apertures>;
 
     /// `lane` matters only for registers that each lane has.

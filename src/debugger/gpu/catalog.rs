@@ -131,7 +131,11 @@ impl Gpu {
         });
         for bundle in bundles {
             let Some(index) = self.device.choose(&bundle) else { continue };
-            let image = &bundle.images[index].bytes;
+            if !is_program && !bundle.images[index].may_have_debug_information {
+                continue;
+            }
+            let complain = |error| self.messages.push(format!("{}: {error}", source.0.display()));
+            let Ok(image) = &bundle.images[index].bytes().map_err(complain) else { continue };
             let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.image == *image;
             if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
                 entry.twins = Twins::find(file, source.1, &entry.placed.shadow);

@@ -15,7 +15,7 @@ const MAX_UNPACKED: u64 = 4 << 30;
 
 /// The bundles in a host executable or library, in file order: one for each translation unit
 /// that has device code, or one in all after `-fgpu-rdc`.
-pub fn embedded(host_elf: &[u8]) -> Result<Vec<Bundle>> {
+pub fn embedded(host_elf: &[u8]) -> Result<Vec<Bundle<'static>>> {
     let not_elf = |error| Error::Malformed(format!("cannot look for GPU code: {error}"));
     let file = object::File::parse(host_elf).map_err(not_elf)?;
     let Some(section) = file.section_by_name(".hip_fatbin") else { return Ok(Vec::new()) };
@@ -34,7 +34,7 @@ pub fn is_bundle(bytes: &[u8]) -> bool {
 }
 
 /// Reads the bundle that `bytes` start with, and tells how many of them it takes.
-pub fn parse(bytes: &[u8]) -> Result<(Bundle, usize)> {
+pub fn parse(bytes: &[u8]) -> Result<(Bundle<'static>, usize)> {
     if bytes.starts_with(COMPRESSED_MAGIC) {
         let (plain, size) = unpack(bytes)?;
         Ok((parse_plain(&plain)?.0, size))
@@ -43,7 +43,7 @@ pub fn parse(bytes: &[u8]) -> Result<(Bundle, usize)> {
     }
 }
 
-fn parse_plain(bytes: &[u8]) -> Result<(Bundle, usize)> {
+fn parse_plain(bytes: &[u8]) -> Result<(Bundle<'static>, usize)> {
     let mut header = Fields(bytes.strip_prefix(PLAIN_MAGIC).ok_or_else(|| damaged("bad magic"))?);
     let mut images = Vec::new();
     let (mut end, mut copied) = (0, 0);
@@ -62,7 +62,7 @@ fn parse_plain(bytes: &[u8]) -> Result<(Bundle, usize)> {
             return Err(damaged("its entries overlap"));
         }
         end = end.max(bytes.len() - payload.0.len());
-        images.push(Image { target: target.to_owned(), bytes: code.into() });
+        images.push(Image::new(target.to_owned(), code.into()));
     }
     Ok((Bundle { images }, end.max(bytes.len() - header.0.len())))
 }
@@ -187,7 +187,9 @@ mod tests {
     fn every_form_gives_its_images_and_its_own_size() {
         for bytes in every_form() {
             let (bundle, size) = parse(&[&bytes[..], b"what follows"].concat()).unwrap();
-            let images: Vec<_> = bundle.images.iter().map(|i| (&*i.target, &*i.bytes)).collect();
+            let bytes: Vec<_> = bundle.images.iter().map(|i| i.bytes().unwrap()).collect();
+            let images: Vec<_> =
+                bundle.images.iter().zip(&bytes).map(|(i, bytes)| (&*i.target, &**bytes)).collect();
             assert_eq!(images, [("gfx90a", &b"first"[..]), ("gfx906", b"second")]);
             assert_eq!(size, bytes.len());
         }

@@ -26,7 +26,7 @@ impl Isa for Amdgpu {
         include_str!("../../../xml-targets/gpu/amdgpu.xml")
     }
 
-    fn bundles(&self, host_elf: &[u8]) -> Result<Vec<Bundle>> {
+    fn bundles<'a>(&self, host_elf: &'a [u8]) -> Result<Vec<Bundle<'a>>> {
         bundle::embedded(host_elf)
     }
 

@@ -236,7 +236,7 @@ fn unwrap(bytes: Vec<u8>) -> Loaded<Arc<[u8]>> {
     }
     let (bundle, _) = bundle::parse(&bytes).map_err(invalid_image)?;
     if let Some(index) = code::choose(&bundle) {
-        return Ok(Arc::clone(&bundle.images[index].bytes));
+        return bundle.images[index].bytes().map_err(invalid_image);
     }
     let targets: Vec<_> = bundle.images.iter().map(|image| image.target.as_str()).collect();
     let targets = if targets.is_empty() { "no AMD GPU".into() } else { targets.join(", ") };
