@@ -19,6 +19,11 @@ const PROGRAMS: &[(&str, [Build; 2])] = &[
     ("lanes", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
     ("storage", [(Clang22, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
     ("runtime", [(Clang15, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
+    ("templates", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
+    ("lambdas", [(Clang19, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
+    ("grids", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
+    ("halves", [(Clang19, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
+    ("streams", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
 ];
 
 pub fn trials() -> Vec<Trial> {
@@ -26,6 +31,7 @@ pub fn trials() -> Vec<Trial> {
         trial("programs/printf".into(), printf_prints_once_for_each_lane),
         trial("programs/refusals".into(), a_refused_call_is_named),
         trial("programs/other target".into(), another_target_is_named),
+        trial("programs/buffered printf".into(), buffered_printf_is_refused),
         trial("programs/bundle".into(), a_compressed_bundle_of_several_targets_runs),
         trial("programs/soname 6".into(), hip_6_needs_no_library),
     ];
@@ -67,6 +73,13 @@ fn another_target_is_named() -> Outcome {
     let sim::Outcome { status, stderr, .. } = sim::run(&mut Command::new(program));
     assert!(!status.success());
     assert!(stderr.contains("gfx1030") && stderr.contains("--offload-arch=gfx90a"), "{stderr}");
+    Ok(())
+}
+
+fn buffered_printf_is_refused() -> Outcome {
+    let program = Program::new("hello.hip").flags(["-O2", "-mprintf-kind=buffered"]);
+    let stderr = sim::run(&mut Command::new(program.build_or_skip()?)).stderr;
+    assert!(stderr.contains("build with -mprintf-kind=hostcall"), "{stderr}");
     Ok(())
 }
 

@@ -77,7 +77,7 @@ void rectangles() {
   OK(hipMallocPitch((void **)&rows, &pitch, 5, 4));
   OK(hipMemcpy2D(rows, pitch, text, 5, 5, 4, hipMemcpyHostToDevice));
   OK(hipMemset2D(rows + pitch + 1, pitch, 99, 2, 2));
-  OK(hipMemcpy2DAsync(back, 5, rows, pitch, 5, 4, hipMemcpyDeviceToHost)); OK(hipDeviceSynchronize());
+  OK(hipMemcpy2DAsync(back, 5, rows, pitch, 5, 4, hipMemcpyDeviceToHost, nullptr)); OK(hipDeviceSynchronize());
   EXPECT(back[0][3][4] == 20 && back[0][2][2] == 99 && back[0][2][3] == 14 && back[0][3][1] == 17);
 
   hipPitchedPtr box;
@@ -97,7 +97,7 @@ void variables() {
   OK(hipMemcpyToSymbol(HIP_SYMBOL(factors), &factor, 4, 8));
   everywhere += 1;
   hipLaunchKernelGGL(symbols, 1, 1, 0, nullptr);
-  OK(hipMemcpyFromSymbol(&got, HIP_SYMBOL(counter), 4));
+  OK(hipMemcpyFromSymbol(&got, HIP_SYMBOL(counter), 4, 0, hipMemcpyDeviceToHost));
   OK(hipGetSymbolAddress((void **)&address, HIP_SYMBOL(counter))); OK(hipGetSymbolSize(&size, HIP_SYMBOL(factors)));
   EXPECT(got == 37 && fetch(address) == 37 && size == 16 && everywhere == 18);
 }

@@ -38,7 +38,20 @@ impl Wave {
         }
     }
 
+    /// One lane's value of a one-word operand that is no accumulator.
+    #[inline]
+    pub(super) fn lane(&self, operand: Operand, lane: usize) -> u32 {
+        match operand {
+            Operand::Vector { first, .. } => self.vectors.row(first.into())[lane],
+            _ => self.uniform(operand) as u32,
+        }
+    }
+
     pub(super) fn wide_row(&self, operand: Operand) -> Lanes<u64> {
+        if let Operand::Vector { first, .. } = operand {
+            let [low, high] = [0, 1].map(|word| self.vectors.row(usize::from(first) + word));
+            return each(|lane| join(low[lane], high[lane]));
+        }
         let (low, high) = (self.row(operand, 0), self.row(operand, 1));
         each(|lane| join(low[lane], high[lane]))
     }

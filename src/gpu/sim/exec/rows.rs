@@ -71,10 +71,17 @@ pub fn members(mask: u64) -> impl Iterator<Item = usize> {
 /// Copies the values of some lanes.
 #[inline]
 pub fn blend(to: &mut Row, from: &Row, lanes: u64) {
-    *to = match lanes {
-        u64::MAX => *from,
-        _ => each(|lane| if has(lanes, lane) { from[lane] } else { to[lane] }),
-    };
+    accelerated(
+        #[inline(always)]
+        || match lanes {
+            u64::MAX => *to = *from,
+            _ => {
+                for (lane, (to, from)) in to.iter_mut().zip(from).enumerate() {
+                    *to = if has(lanes, lane) { *from } else { *to };
+                }
+            }
+        },
+    );
 }
 
 #[inline(always)]

@@ -175,6 +175,11 @@ impl Call<'_> {
             )
         } else if kernel.private_size > MAX_PRIVATE || kernel.kernarg_size > MAX_ARGUMENTS {
             (Status::LaunchOutOfResources, "its stack or its arguments are too large".into())
+        } else if kernel.arguments.iter().any(|argument| argument.kind == "hidden_printf_buffer") {
+            (
+                Status::NotSupported,
+                "it has a buffered printf; build with -mprintf-kind=hostcall".into(),
+            )
         } else if launch.is_cooperative
             && grid.count() > (SEATS / seats(kernel, block.count())) as u64
         {

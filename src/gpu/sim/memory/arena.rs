@@ -48,7 +48,13 @@ impl Arena {
     pub fn read(&self, address: u64, buffer: &mut [u8]) {
         let from = self.pointer(address, buffer.len());
         // SAFETY: the range lies in the mapping, which no reference points into.
-        unsafe { from.copy_to_nonoverlapping(buffer.as_mut_ptr(), buffer.len()) };
+        unsafe {
+            match buffer.len() {
+                // A gather reads word by word, for which a call to `memcpy` is slow.
+                4 => from.copy_to_nonoverlapping(buffer.as_mut_ptr(), 4),
+                size => from.copy_to_nonoverlapping(buffer.as_mut_ptr(), size),
+            }
+        }
     }
 
     #[inline]

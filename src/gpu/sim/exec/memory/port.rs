@@ -130,8 +130,9 @@ impl<M: Memory> Port<'_, M> {
         }
         self.blame_global(refused, places, AccessKind::Read)?;
         if size == 4 {
-            let loaded = bytes.as_chunks().0;
-            words[0] = std::array::from_fn(|lane| u32::from_le_bytes(loaded[lane]));
+            for (word, loaded) in words[0].iter_mut().zip(bytes.as_chunks().0) {
+                *word = u32::from_le_bytes(*loaded);
+            }
         } else {
             members(places.global)
                 .for_each(|lane| unpack(&bytes[lane * size..][..size], words, lane));

@@ -3,24 +3,31 @@
 use super::super::LANES;
 use super::super::rows::{Row, each, has, mask, members};
 use super::super::wave::Wave;
-use crate::isa::amdgpu::decode::{Dpp, DppControl, Instruction, Op, Shuffle};
+use crate::isa::amdgpu::decode::{Dpp, DppControl, Instruction, Op, Operand, Shuffle};
 
 pub fn execute(it: &Instruction, wave: &mut Wave) -> Option<()> {
-    let (exec, source) = (wave.exec().0, wave.row(it.src[0], 0));
+    let exec = wave.exec().0;
     let named_lane = wave.uniform(it.src[1]) as usize % LANES;
     match it.op {
-        Op::ReadLane => wave.set_uniform(it.dst, source[named_lane].into()),
+        Op::ReadLane => wave.set_uniform(it.dst, wave.lane(it.src[0], named_lane).into()),
         Op::ReadFirstLane => {
-            wave.set_uniform(it.dst, source[members(exec).next().unwrap_or(0)].into())
+            wave.set_uniform(
+                it.dst,
+                wave.lane(it.src[0], members(exec).next().unwrap_or(0)).into(),
+            );
         }
-        Op::WriteLane => wave.set_row(it.dst, 0, &source, 1 << named_lane),
+        Op::WriteLane => {
+            let Operand::Vector { first, .. } = it.dst else { return None };
+            wave.vectors.row_mut(first.into())[named_lane] = wave.uniform(it.src[0]) as u32;
+        }
         Op::Swap => {
+            let source = wave.row(it.src[0], 0);
             wave.set_row(it.src[0], 0, &wave.row(it.dst, 0), exec);
             wave.set_row(it.dst, 0, &source, exec);
         }
         Op::Shuffle(kind) => {
-            let shuffled =
-                shuffle(kind, it.immediate as usize, &source, &wave.row(it.data(), 0), exec)?;
+            let (source, data) = (wave.row(it.src[0], 0), wave.row(it.data(), 0));
+            let shuffled = shuffle(kind, it.immediate as usize, &source, &data, exec)?;
             wave.set_row(it.dst, 0, &shuffled, exec);
         }
         _ => return None,

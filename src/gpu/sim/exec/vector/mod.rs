@@ -15,7 +15,9 @@ use super::rows::{Lanes, Row, each, field, ones};
 use super::unimplemented;
 use super::wave::Wave;
 use crate::gpu::Fault;
-use crate::isa::amdgpu::decode::{Instruction, Op, Operand, Select, Type, Unused, Vector, scalar};
+use crate::isa::amdgpu::decode::{
+    Encoding, Instruction, Op, Operand, Select, Type, Unused, Vector, scalar,
+};
 use sources::Sources;
 
 /// What an operation computes for each lane. A 16-bit value may have any high bits.
@@ -34,6 +36,11 @@ pub fn execute(it: &Instruction, wave: &mut Wave) -> Result<(), Fault> {
         it
     };
     match it.op {
+        // A third of all unoptimized code.
+        Op::Vector(Vector::Move) if !matches!(it.encoding, Encoding::Sdwa | Encoding::Dpp) => {
+            wave.set_row(it.dst, 0, &wave.row(it.src[0], 0), wave.exec().0);
+            Some(())
+        }
         Op::Vector(Vector::QuadSad | Vector::QuadSadMasked) => {
             integer::quad_sad(it, wave);
             Some(())

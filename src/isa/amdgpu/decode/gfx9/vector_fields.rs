@@ -248,7 +248,8 @@ fn set_sign_modifiers(it: &mut Instruction, index: usize, neg: bool, abs: bool) 
     if it.src_types[index].is_float() || (it.op == Op::Vector(Vector::Select) && index < 2) {
         (modifiers.neg, modifiers.abs) = (neg, abs);
     } else {
-        modifiers.sign_extend = neg && !matches!(it.form, Form::Halves | Form::Accumulate);
+        let is_dot = matches!(it.op, Op::Vector(Vector::Dot(_)));
+        modifiers.sign_extend = neg && it.form != Form::Halves && !is_dot;
     }
 }
 
