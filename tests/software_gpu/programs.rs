@@ -77,7 +77,7 @@ fn another_target_is_named() -> Outcome {
 }
 
 fn buffered_printf_is_refused() -> Outcome {
-    let program = Program::new("hello.hip").flags(["-O2", "-mprintf-kind=buffered"]);
+    let program = Program::new("sim/buffered.hip").flags(["-O2", "-mprintf-kind=buffered"]);
     let stderr = sim::run(&mut Command::new(program.build_or_skip()?)).stderr;
     assert!(stderr.contains("build with -mprintf-kind=hostcall"), "{stderr}");
     Ok(())

@@ -110,7 +110,7 @@ struct Exact {
 impl From<f64> for Exact {
     fn from(value: f64) -> Self {
         let field = Format::F64.exponent_field(value);
-        let digits = value.to_bits() % (1 << 52) | u64::from(field != 0) << 52;
+        let digits = (value.to_bits() % (1 << 52)) | (u64::from(field != 0) << 52);
         Self {
             negative: value.is_sign_negative(),
             digits: digits.into(),
@@ -130,7 +130,9 @@ impl Exact {
     fn with_exponent(self, exponent: i32) -> Self {
         let digits = match exponent - self.exponent {
             shift @ ..0 => self.digits << -shift,
-            shift @ 0..128 => self.digits >> shift | u128::from(self.digits % (1 << shift) != 0),
+            shift @ 0..128 => {
+                self.digits >> shift | u128::from(!self.digits.is_multiple_of(1 << shift))
+            }
             _ => (self.digits != 0).into(),
         };
         Self { digits, exponent, ..self }
