@@ -69,6 +69,30 @@ need_conda_gdb() {
         --override-channels --channel conda-forge "gdb=$2" >/dev/null
 }
 
+# NVIDIA's compiler from PyPI, as $cache/nvcc/bin/nvcc. It needs no GPU and no driver.
+need_nvcc() {
+    local dir=$cache/nvcc
+    [[ -x $dir/bin/nvcc ]] && return
+    need_packages python3-pip
+    say "installing nvcc 13.0 into $dir"
+    rm -rf "$dir"
+    /usr/bin/python3 -m pip install --quiet --no-deps --root-user-action=ignore --target "$dir" \
+        nvidia-cuda-nvcc==13.0.88 nvidia-nvvm==13.0.88 nvidia-cuda-crt==13.0.88 \
+        nvidia-cuda-runtime==13.0.96 nvidia-cuda-cccl==13.0.85
+    # nvcc looks for its libraries in lib64.
+    ln -s lib "$dir/nvidia/cu13/lib64"
+    ln -s nvidia/cu13/bin "$dir/bin"
+}
+
+# conda-forge's nvdisasm, as $cache/nvdisasm/bin/nvdisasm.
+need_nvdisasm() {
+    local dir=$cache/nvdisasm
+    [[ -x $dir/bin/nvdisasm ]] && return
+    say "installing conda-forge's nvdisasm 13.0 into $dir"
+    "$(conda_client)" create --quiet --yes --prefix "$dir" \
+        --override-channels --channel conda-forge cuda-nvdisasm=13.0 >/dev/null
+}
+
 # compile_hip SOURCE OUTPUT
 compile_hip() {
     clang++-19 --offload-arch=gfx90a --rocm-device-lib-path="$device_libs" \

@@ -14,35 +14,54 @@ pub struct Placed {
 }
 
 impl Placed {
-    /// The loaded addresses that it takes.
+    /// The loaded addresses that it takes. Other code objects may lie between them.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        let ranges = self.shadow.ranges().iter();
+        ranges.map(|range| range.start.wrapping_add(self.bias)..range.end.wrapping_add(self.bias))
+    }
+
+    /// For messages: see [`Shadow::extent`].
     pub fn extent(&self) -> Range<u64> {
         let extent = self.shadow.extent();
         extent.start.wrapping_add(self.bias)..extent.end.wrapping_add(self.bias)
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        let (ranges, address) = (self.shadow.ranges(), address.wrapping_sub(self.bias));
+        let next = ranges.get(ranges.partition_point(|range| range.end <= address));
+        next.is_some_and(|range| range.contains(&address))
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        let starts_in = |one: &Self, other: &Self| one.ranges().any(|r| other.contains(r.start));
+        starts_in(self, other) || starts_in(other, self)
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        self.bias == other.bias && Rc::ptr_eq(&self.shadow, &other.shadow)
     }
 }
 
 #[derive(Default)]
 pub struct CodeMap {
-    by_start: BTreeMap<u64, Placed>,
+    all: Vec<Placed>,
+    /// The end of each range and an index into `all`, by the range's start.
+    ranges: BTreeMap<u64, (u64, usize)>,
 }
 
 impl CodeMap {
     pub fn insert(&mut self, placed: Placed) {
-        self.by_start.insert(placed.extent().start, placed);
-    }
-
-    pub fn remove(&mut self, bias: u64) -> Option<Placed> {
-        let (&start, _) = self.by_start.iter().find(|(_, placed)| placed.bias == bias)?;
-        self.by_start.remove(&start)
+        let index = self.all.len();
+        self.ranges.extend(placed.ranges().map(|range| (range.start, (range.end, index))));
+        self.all.push(placed);
     }
 
     pub fn find(&self, address: u64) -> Option<&Placed> {
-        let (_, placed) = self.by_start.range(..=address).next_back()?;
-        placed.extent().contains(&address).then_some(placed)
+        let (_, &(end, index)) = self.ranges.range(..=address).next_back()?;
+        (address < end).then(|| &self.all[index])
     }
 
-    /// In address order.
     pub fn iter(&self) -> impl Iterator<Item = &Placed> {
-        self.by_start.values()
+        self.all.iter()
     }
 }

@@ -151,9 +151,15 @@ impl Shadow {
         self.elf.clone()
     }
 
-    /// All the addresses that the image takes.
+    /// From the first address that the image takes to the last, or if it is scattered, from its
+    /// first function to its last.
     pub fn extent(&self) -> Range<u64> {
         self.extent.clone()
+    }
+
+    /// All the addresses that the image takes, in order.
+    pub fn ranges(&self) -> &[Range<u64>] {
+        std::slice::from_ref(&self.extent)
     }
 
     pub fn is_code(&self, address: u64) -> bool {

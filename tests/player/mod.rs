@@ -9,6 +9,7 @@ use crate::support::gdb::{CRASH, SETTINGS, check_reply};
 use crate::support::process::{Process, pattern};
 use crate::support::server::{self, Debuggee};
 use crate::support::settings;
+use crate::support::toolchain::is_nvidia;
 use crate::support::trial::{Outcome, Skip};
 use transcript::{Run, Step};
 
@@ -16,6 +17,9 @@ pub fn play(run: &Run, arch: &str, client: &Client) -> Outcome {
     let gpu = settings::gpu();
     if !run.only.is_empty() && !run.only.contains(&gpu) {
         return Err(Skip(format!("not meant for --gpu {gpu}")));
+    }
+    if run.program.uses_gpu() && is_nvidia(arch) != (gpu == "nvidia") {
+        return Err(Skip(format!("--gpu {gpu} does not run {arch}")));
     }
     let debuggee = build(run, arch)?;
     if settings::build_only() {

@@ -8,8 +8,8 @@ use std::process::Command;
 
 use nix::fcntl::{Flock, FlockArg};
 
-use super::settings::{archs, find_executable, program_cache, root};
-use super::toolchain::Compiler;
+use super::settings::{archs, program_cache, root};
+use super::toolchain::{Compiler, is_nvidia};
 use super::trial::{Skip, missing};
 
 const PROGRAMS: &str = "tests/programs";
@@ -20,7 +20,8 @@ const PROGRAMS: &str = "tests/programs";
 #[derive(Clone, Debug)]
 pub struct Program {
     sources: Vec<PathBuf>,
-    compiler: Compiler,
+    /// If it is not the usual one for the source and the target.
+    compiler: Option<Compiler>,
     arch: String,
     flags: Vec<String>,
 }
@@ -28,8 +29,8 @@ pub struct Program {
 impl Program {
     /// `source` is relative to `tests/programs`, or absolute. Its extension picks the compiler.
     pub fn new(source: impl AsRef<Path>) -> Self {
-        let compiler = Compiler::default_for(source.as_ref());
-        Self { sources: vec![], compiler, arch: archs().remove(0), flags: vec![] }.source(source)
+        let arch = archs().remove(0);
+        Self { sources: vec![], compiler: None, arch, flags: vec![] }.source(source)
     }
 
     /// Adds a source file.
@@ -39,7 +40,7 @@ impl Program {
     }
 
     pub fn compiler(mut self, compiler: Compiler) -> Self {
-        self.compiler = compiler;
+        self.compiler = Some(compiler);
         self
     }
 
@@ -53,14 +54,21 @@ impl Program {
         self
     }
 
+    fn chosen(&self) -> Compiler {
+        self.compiler.unwrap_or_else(|| Compiler::default_for(&self.sources[0], &self.arch))
+    }
+
     pub fn uses_gpu(&self) -> bool {
-        self.compiler.targets_gpu()
+        self.chosen().targets_gpu()
     }
 
     /// Like [`Self::build`], but skips the test if the compiler is needed and not installed.
     pub fn build_or_skip(&self) -> Result<PathBuf, Skip> {
-        let tool = self.compiler.executable();
-        if find_executable(tool).is_none() && !self.output().exists() {
+        let tool = self.chosen().executable();
+        if self.uses_gpu() && is_nvidia(&self.arch) != (self.chosen() == Compiler::Nvcc) {
+            return Err(Skip(format!("{tool} does not build for {}", self.arch)));
+        }
+        if self.chosen().find().is_none() && !self.output().exists() {
             return Err(missing(tool));
         }
         Ok(self.build())
@@ -84,21 +92,22 @@ impl Program {
     }
 
     fn compile(&self, output: &Path) {
-        let mut command = Command::new(self.compiler.executable());
+        let compiler = self.chosen();
+        let mut command = Command::new(compiler.find().unwrap_or(compiler.executable().into()));
         command.current_dir(root()).args(self.arguments()).arg("-o").arg(output);
         let result = command.output().unwrap_or_else(|error| {
-            panic!("cannot run {}: {error}; scripts/test installs it", self.compiler.executable())
+            panic!("cannot run {}: {error}; scripts/test installs it", self.chosen().executable())
         });
         let messages = String::from_utf8_lossy(&result.stderr);
         assert!(result.status.success(), "{command:?} failed:\n{messages}");
     }
 
     fn arguments(&self) -> Vec<String> {
-        let mut arguments = self.compiler.options(&self.arch);
-        arguments.extend(["-g".into(), "-O0".into(), format!("-I{PROGRAMS}")]);
+        let mut arguments = self.chosen().options(&self.arch);
+        arguments.push(format!("-I{PROGRAMS}"));
         arguments.extend(self.sources.iter().map(|source| source.display().to_string()));
-        arguments.extend(self.flags.iter().cloned());
-        arguments.extend(self.compiler.libraries().iter().map(|library| library.to_string()));
+        arguments.extend(self.chosen().translate(&self.flags));
+        arguments.extend(self.chosen().libraries().iter().map(|library| library.to_string()));
         arguments
     }
 
@@ -112,8 +121,11 @@ impl Program {
         for pair in arguments.windows(2).filter(|pair| pair[0] == "-include") {
             read_with_headers(&Path::new(PROGRAMS).join(&pair[1]), &mut texts);
         }
+        if self.chosen() == Compiler::Nvcc {
+            read_with_headers(&Path::new(PROGRAMS).join("cuda/hip/hip_runtime.h"), &mut texts);
+        }
         let mut hasher = DefaultHasher::new();
-        (self.compiler.executable(), arguments).hash(&mut hasher);
+        (self.chosen().executable(), arguments).hash(&mut hasher);
         texts.values().for_each(|text| text.hash(&mut hasher));
         let name = self.sources[0].file_stem().unwrap();
         program_cache().join(format!("{:016x}", hasher.finish())).join(name)

@@ -22,7 +22,8 @@ pub fn gpu() -> String {
 /// The targets to compile for. The first is the one for tests that use only one.
 pub fn archs() -> Vec<String> {
     let chosen = list("WAVESTUB_TEST_ARCHS").filter(|archs| !archs.is_empty());
-    chosen.unwrap_or_else(|| vec!["gfx90a".into(), "gfx906".into()])
+    let usual: &[&str] = if gpu() == "nvidia" { &["sm_90"] } else { &["gfx90a", "gfx906"] };
+    chosen.unwrap_or_else(|| usual.iter().map(|arch| arch.to_string()).collect())
 }
 
 /// How long to wait before calling something a hang. No passing test waits this long.
@@ -62,6 +63,12 @@ pub fn find_executable(name: &str) -> Option<PathBuf> {
         return Some(PathBuf::from(name)).filter(|path| path.is_file());
     }
     env::split_paths(&env::var_os("PATH")?).map(|dir| dir.join(name)).find(|path| path.is_file())
+}
+
+/// The copy of a tool that `scripts/test` has put in the cache, or else the one on `PATH`.
+pub fn find_tool(name: &str) -> Option<PathBuf> {
+    let cached = tool_cache().join(name).join("bin").join(name);
+    cached.is_file().then_some(cached).or_else(|| find_executable(name))
 }
 
 fn path_from(variable: &str) -> Option<PathBuf> {

@@ -4,11 +4,11 @@
 //! them until it is clear that they are not coming back, so no wave slips by in between.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
-use std::ops::Range;
 
 use super::Gpu;
 use super::catalog::Entry;
 use crate::debugger::{Breakpoint, Result};
+use crate::shadow::Placed;
 
 #[derive(Debug, Default)]
 pub struct Breakpoints {
@@ -80,9 +80,9 @@ impl Gpu {
         }
     }
 
-    pub(super) fn forget_breakpoints_in(&mut self, code: &Range<u64>) {
-        self.breakpoints.set.retain(|address, _| !code.contains(address));
-        self.breakpoints.on_device.retain(|address| !code.contains(address));
+    pub(super) fn forget_breakpoints_in(&mut self, code: &Placed) {
+        self.breakpoints.set.retain(|address, _| !code.contains(*address));
+        self.breakpoints.on_device.retain(|address| !code.contains(*address));
     }
 
     pub(super) fn clear_breakpoints(&mut self) {

@@ -1,7 +1,6 @@
 //! The code objects of a process, loaded or not, and what the client has heard of them.
 
 use std::collections::HashSet;
-use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -69,9 +68,8 @@ pub struct Catalog {
 
 impl Catalog {
     pub fn at(&self, address: u64) -> Option<&Entry> {
-        let bias = self.map.find(address)?.bias;
-        let holds = |entry: &&Entry| entry.placed.extent().contains(&address);
-        self.entries.iter().filter(|entry| entry.placed.bias == bias).find(holds)
+        let placed = self.map.find(address)?;
+        self.entries.iter().find(|entry| entry.placed.is(placed))
     }
 
     pub fn place(&self, address: u64) -> Place {
@@ -109,7 +107,7 @@ impl Gpu {
                 && entry.source.as_ref().is_some_and(|source| !files.contains(source))
         };
         for entry in self.catalog.remove(is_orphan) {
-            self.forget_breakpoints_in(&entry.placed.extent());
+            self.forget_breakpoints_in(&entry.placed);
         }
         for (index, source) in files.iter().enumerate() {
             if self.catalog.scanned.insert(source.clone())
@@ -202,15 +200,14 @@ impl Gpu {
         let old = self.catalog.remove(|entry| Some(&entry.name) == waited.as_ref()).pop();
         let (shadow, source, twins) = match old {
             Some(old) => {
-                self.forget_breakpoints_in(&old.placed.extent());
+                self.forget_breakpoints_in(&old.placed);
                 (Some(old.placed.shadow), old.source, old.twins)
             }
             None => (self.make_shadow(&code.image), None, Twins::default()),
         };
         let Some(shadow) = shadow else { return };
         let placed = Placed { shadow, bias: code.bias };
-        let extent = placed.extent();
-        self.catalog.remove(|e| e.state == State::Unloaded && overlap(&e.placed.extent(), &extent));
+        self.catalog.remove(|e| e.state == State::Unloaded && e.placed.overlaps(&placed));
         self.add_entry(&code.image, placed, State::Loaded(code.id), source, twins);
         self.catalog.has_changed = true;
     }
@@ -221,12 +218,12 @@ impl Gpu {
         let mut entries = self.catalog.entries.iter_mut();
         let Some(entry) = entries.find(|entry| entry.state == State::Loaded(id)) else { return };
         entry.state = State::Unloaded;
-        let extent = entry.placed.extent();
+        let placed = entry.placed.clone();
         if entry.source.is_none() {
             self.catalog.remove(|entry| entry.state == State::Unloaded && entry.source.is_none());
             self.catalog.has_changed = true;
         }
-        self.forget_breakpoints_in(&extent);
+        self.forget_breakpoints_in(&placed);
     }
 
     /// Lets loads go on, unless the client has yet to set its breakpoints in them.
@@ -263,8 +260,4 @@ impl Gpu {
         self.catalog.has_changed = false;
         self.catalog.announcer = Some(thread);
     }
-}
-
-fn overlap(one: &Range<u64>, other: &Range<u64>) -> bool {
-    one.start < other.end && other.start < one.end
 }
