@@ -150,6 +150,11 @@ pub trait Code {
     /// Rewrites an expression from what this ISA's compilers say into what they mean.
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>>;
 
+    /// What to say instead of an interpreted entry of a location list, if the code belies it.
+    fn correct(&self, _range: &Range<u64>, _ops: &[Op]) -> Option<Vec<(Range<u64>, Vec<Op>)>> {
+        None
+    }
+
     /// Where a frame has the register with this DWARF number.
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location>;
 

@@ -51,6 +51,16 @@ pub enum Op {
     SomewhereShared,
 }
 
+impl Op {
+    /// The DWARF number of the register that it names.
+    pub fn register(&self) -> Option<u64> {
+        match self {
+            Self::Register(number) | Self::RegisterValue(number, _) => Some(*number),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     Undefined,
@@ -75,11 +85,35 @@ pub struct Piece {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Subject {
     FrameBase,
-    Variable {
-        size: Option<u64>,
-        is_boolean: bool,
-        is_aggregate: bool,
-        /// The variable's `DW_AT_address_class`.
-        address_class: Option<u64>,
-    },
+    Variable(Variable),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Variable {
+    pub size: Option<u64>,
+    pub kind: Kind,
+    /// Whether it is a parameter, or has the type of its function's result. Such a variable may
+    /// be in the caller's frame.
+    pub crosses_call: bool,
+    /// Its `DW_AT_address_class`.
+    pub address_class: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Kind {
+    Boolean,
+    #[default]
+    Integer,
+    Float,
+    /// Or a structure around one.
+    Vector,
+    Aggregate,
+    /// An object that cannot be copied as bytes, and so is never passed in registers.
+    Pinned,
+}
+
+impl Kind {
+    pub fn is_scalar(self) -> bool {
+        matches!(self, Self::Boolean | Self::Integer | Self::Float)
+    }
 }

@@ -13,6 +13,7 @@ use super::dataflow::{Analysis, Context, Registers, State};
 use super::decode::{self, ControlFlow};
 use super::listing::{self, Item};
 use super::masks::Masks;
+use super::opening::Opening;
 use super::target::Target;
 use super::{dialect, lds, metadata, unwind};
 use crate::isa::expression::{Location, Op, Subject};
@@ -45,6 +46,7 @@ pub struct CodeObject {
 struct Findings {
     scan: OnceCell<Scan>,
     analysis: OnceCell<Analysis>,
+    opening: OnceCell<Opening>,
 }
 
 /// What one pass over a function tells, which is all that its innermost frame needs.
@@ -237,6 +239,12 @@ impl Code for CodeObject {
 
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
         dialect::interpret(ops, subject, self.convention)
+    }
+
+    fn correct(&self, range: &Range<u64>, ops: &[Op]) -> Option<Vec<(Range<u64>, Vec<Op>)>> {
+        let index = image::function_at(&self.functions, range.start)?;
+        let opening = || Opening::new(&self.list(&self.functions[index]), self.convention);
+        self.findings[index].opening.get_or_init(opening).correct(range, ops)
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {

@@ -311,7 +311,7 @@ impl Context<'_> {
             pairs.flat_map(|(from, to)| self.copy_vector(from, to, loan, state)).collect()
         };
         match instruction.op {
-            Op::Vector(Vector::Move) if is_plain_copy(instruction) => {
+            _ if is_vector_copy(instruction) => {
                 copy(dst.count(), &|word| (cell(src[0], word), cell(dst, word)))
             }
             Op::Memory(Segment::Buffer, Transfer::Store(Width::Words(count))) => {
@@ -422,7 +422,8 @@ impl Context<'_> {
     }
 }
 
-fn is_plain_copy(instruction: &Instruction) -> bool {
-    matches!(instruction.src[0], Operand::Vector { .. } | Operand::Accumulator { .. })
+pub fn is_vector_copy(instruction: &Instruction) -> bool {
+    instruction.op == Op::Vector(Vector::Move)
+        && matches!(instruction.src[0], Operand::Vector { .. } | Operand::Accumulator { .. })
         && instruction.modifiers == Default::default()
 }

@@ -3,13 +3,16 @@
 //! They were made for CPUs: they name no lane and no address space, and take the frame pointer
 //! for an address.
 
+use super::arithmetic;
 use super::convention::{Convention, FRAME_POINTER, STACK_POINTER};
-use crate::isa::expression::{Op, Subject};
+use crate::isa::expression::{Kind, Op, Subject, Variable};
 use crate::isa::{Error, Register, Result, Space};
 
 /// The numbers by which clang tags an expression with an address space.
 const TAG_GENERIC: u64 = 1;
 const TAG_SHARED: u64 = 2;
+/// No run of registers holds more bytes.
+const MAX_RUN: u64 = 128;
 
 pub fn register(number: u64) -> Result<Register> {
     let from = |first: u64| (number - first) as u16;
@@ -24,29 +27,51 @@ pub fn register(number: u64) -> Result<Register> {
     })
 }
 
+pub fn vector_number(register: Register) -> Option<u64> {
+    let Register::Vector(index) = register else { return None };
+    Some(2560 + u64::from(index))
+}
+
+/// The number of a later register in the same file.
+pub fn nth_register(first: u64, index: u64) -> u64 {
+    match first.saturating_add(index) {
+        number @ 96.. if first < 96 => number - 96 + 1088,
+        number => number,
+    }
+}
+
 pub fn interpret(ops: Vec<Op>, subject: &Subject, convention: Convention) -> Result<Vec<Op>> {
     if ops.iter().any(|op| matches!(op, Op::Branch(_) | Op::Skip(_))) {
         return Err(Error::Unsupported("a DWARF expression with branches".into()));
     }
-    let &Subject::Variable { size, is_boolean, is_aggregate, .. } = subject else {
+    let Subject::Variable(variable) = subject else {
         return Ok(match ops[..] {
             [Op::Register(number)] => stack_address(number, 0, convention),
             _ => ops,
         });
     };
+    // It is the pointer to the variable that is in two pieces.
+    if let [Op::RegisterValue(low, 0), Op::Piece { .. }, Op::RegisterValue(_, 0), Op::Piece { .. }] =
+        ops[..]
+        && variable.crosses_call
+        && matches!(register(low)?, Register::Vector(_))
+    {
+        return Ok(vec![Op::RegisterValue(low, 0), Op::InSpace(Space::Private)]);
+    }
     let mut meant = Vec::new();
     for piece in ops.split_inclusive(|op| matches!(op, Op::Piece { .. })) {
-        let (location, end, bytes) = match piece {
-            [location @ .., end @ Op::Piece { bits, .. }] => (location, Some(end), Some(bits / 8)),
-            location => (location, None, size),
+        let (location, bits) = match piece {
+            [location @ .., Op::Piece { bits, .. }] => (location, Some(*bits)),
+            location => (location, None),
         };
-        let fits_register = !is_aggregate || bytes.is_some_and(|bytes| bytes <= 4);
-        meant.extend(interpret_piece(location, fits_register, convention)?);
-        meant.extend(end.cloned());
+        let location = interpret_piece(location, bits, variable, convention)?;
+        let needs_end = bits.is_some() && !matches!(location.last(), Some(Op::Piece { .. }));
+        meant.extend(location);
+        meant.extend(piece.last().filter(|_| needs_end).cloned());
     }
     Ok(match meant[..] {
         [Op::Register(low), Op::Piece { .. }, Op::Register(high), Op::Piece { .. }]
-            if is_boolean =>
+            if variable.kind == Kind::Boolean =>
         {
             lane_of_mask(low, high)
         }
@@ -54,7 +79,13 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject, convention: Convention) -> Res
     })
 }
 
-fn interpret_piece(ops: &[Op], fits_register: bool, convention: Convention) -> Result<Vec<Op>> {
+/// `piece` is its size in bits, unless it is the whole variable. An empty result means nowhere.
+fn interpret_piece(
+    ops: &[Op],
+    piece: Option<u64>,
+    variable: &Variable,
+    convention: Convention,
+) -> Result<Vec<Op>> {
     let (ops, tag) = without_tag(ops);
     if tag == Some(TAG_SHARED) && matches!(ops[..], [Op::Address(_)]) {
         return Ok(vec![Op::SomewhereShared]);
@@ -62,23 +93,61 @@ fn interpret_piece(ops: &[Op], fits_register: bool, convention: Convention) -> R
     if tag.is_some_and(|tag| tag != TAG_GENERIC) || ops.contains(&Op::DerefInSpace) {
         return Err(Error::Unsupported("a location in an unknown address space".into()));
     }
+    let bits = piece.or(variable.size.map(|size| size.saturating_mul(8))).unwrap_or(32);
     let is_memory = ops.last() != Some(&Op::StackValue);
-    let [Op::RegisterValue(number, offset), ref rest @ ..] = ops[..] else { return Ok(ops) };
-    let is_address = is_memory || matches!(rest.first(), Some(Op::Deref(_)));
-    let start = match register(number)? {
-        Register::Scalar(STACK_POINTER | FRAME_POINTER) if is_address => {
-            stack_address(number, offset, convention)
+    let is_object = matches!(variable.kind, Kind::Aggregate | Kind::Pinned);
+    let may_be_behind_pointer =
+        piece.is_none() && (variable.kind == Kind::Pinned || is_object && bits > 64);
+    let is_stack =
+        |number| matches!(register(number), Ok(Register::Scalar(STACK_POINTER | FRAME_POINTER)));
+    Ok(match ops[..] {
+        // A hidden pointer leads to private memory, and may have only 32 bits.
+        [ref slot @ .., Op::Deref(8)] if variable.crosses_call && is_object && !slot.is_empty() => {
+            let slot = match *slot {
+                [Op::RegisterValue(number, at)] if is_stack(number) => {
+                    stack_address(number, at, convention)
+                }
+                [Op::FrameBase(_)] => slot.to_vec(),
+                _ => return Err(Error::Unsupported("a pointer to an unknown space".into())),
+            };
+            [slot, vec![Op::Deref(4), Op::InSpace(Space::Private)]].concat()
         }
-        // The tag has turned "is in this register" into "is at the address in this register".
-        _ if tag.is_some() && offset == 0 && rest.is_empty() && fits_register => {
-            vec![Op::Register(number)]
+        [Op::RegisterValue(number, offset), ref rest @ ..]
+            if is_stack(number) && (is_memory || matches!(rest.first(), Some(Op::Deref(_)))) =>
+        {
+            [&stack_address(number, offset, convention), rest].concat()
+        }
+        [Op::RegisterValue(number, 0)] if tag.is_some() && !may_be_behind_pointer => {
+            // The tag has turned "is in this register" into "is at the address in this register".
+            run_of_registers(number, bits)
         }
         // Of the addresses that fit one register, only a private one can be a local variable's.
-        _ if is_memory => vec![Op::RegisterValue(number, offset), Op::InSpace(Space::Private)],
-        _ if is_address => return Err(Error::Unsupported("a pointer to an unknown space".into())),
-        _ => return Ok(ops),
+        [Op::RegisterValue(..)] if !variable.kind.is_scalar() && piece.is_none() => {
+            [ops, vec![Op::InSpace(Space::Private)]].concat()
+        }
+        [Op::Register(_) | Op::Implicit(_)] | [Op::Address(_) | Op::FrameBase(_), ..] => ops,
+        // LLVM leaves the beginning of a formula that it could not finish.
+        _ if is_memory => Vec::new(),
+        // It cannot read 64-bit pointers from registers, and treats a vector as one number.
+        _ if ops.iter().any(|op| matches!(op, Op::Deref(_))) => Vec::new(),
+        _ if variable.kind == Kind::Vector && ops.iter().any(|op| matches!(op, Op::Binary(_))) => {
+            Vec::new()
+        }
+        _ => arithmetic::with_widths(&ops, bits.min(64) as u8, tag.is_some()),
+    })
+}
+
+/// With a tag, LLVM names only the first of a value's registers.
+fn run_of_registers(first: u64, bits: u64) -> Vec<Op> {
+    if bits <= 32 {
+        return vec![Op::Register(first)];
+    }
+    let piece = |index: u64| {
+        let bits = (bits - 32 * index).min(32);
+        [Op::Register(nth_register(first, index)), Op::Piece { bits, offset: 0 }]
     };
-    Ok([&start, rest].concat())
+    let count = if bits <= 8 * MAX_RUN { bits.div_ceil(32) } else { 0 };
+    (0..count).flat_map(piece).collect()
 }
 
 /// Removes `N; swap; xderef`, which reads nothing, and returns `N`.
@@ -106,16 +175,12 @@ fn stack_address(register: u64, offset: i64, convention: Convention) -> Vec<Op> 
 
 /// A `bool` in a pair of scalar registers has a bit for each lane.
 fn lane_of_mask(low: u64, high: u64) -> Vec<Op> {
-    vec![
-        Op::RegisterValue(high, 0),
-        Op::Constant(32),
-        Op::Binary(gimli::DW_OP_shl),
-        Op::RegisterValue(low, 0),
-        Op::Binary(gimli::DW_OP_or),
+    let bit = [
         Op::Lane,
         Op::Binary(gimli::DW_OP_shr),
         Op::Constant(1),
         Op::Binary(gimli::DW_OP_and),
         Op::StackValue,
-    ]
+    ];
+    [arithmetic::pair(low, high), bit].concat()
 }

@@ -1,5 +1,6 @@
 //! AMD's GCN and CDNA GPUs.
 
+mod arithmetic;
 pub mod bundle;
 mod code;
 mod convention;
@@ -10,6 +11,7 @@ mod lds;
 mod listing;
 mod masks;
 pub mod metadata;
+mod opening;
 pub mod target;
 mod unwind;
 

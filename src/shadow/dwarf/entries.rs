@@ -62,8 +62,10 @@ pub fn finish_root(unit: &mut write::Unit, producer: &str, code: &[Range<u64>], 
     let ranges = (!code.is_empty()).then(|| range_list(unit, code));
     let root = unit.get_mut(unit.root());
     root.set(gimli::DW_AT_producer, AttributeValue::String(producer.into()));
+    // The base for all lists. gdb 16 takes it for an entry point too, unless it is given one.
     root.set(gimli::DW_AT_low_pc, AttributeValue::Address(Address::Constant(0)));
     if let Some(ranges) = ranges {
+        root.set(gimli::DW_AT_entry_pc, AttributeValue::Address(Address::Constant(code[0].start)));
         root.set(gimli::DW_AT_ranges, ranges);
     }
     builtins::add(unit, shared);
@@ -96,6 +98,14 @@ struct Parent {
     id: UnitEntryId,
     /// The code of the function that it is or is in.
     function: Option<Range<u64>>,
+    /// The type that the innermost function around it returns, be that inlined or not.
+    result: Option<Key>,
+}
+
+impl Parent {
+    fn outside_code(id: UnitEntryId) -> Self {
+        Self { id, function: None, result: None }
+    }
 }
 
 impl<'a> Copier<'_, 'a> {
@@ -120,11 +130,11 @@ impl<'a> Copier<'_, 'a> {
             parents.truncate(entry.depth() as usize);
             let Some(parent) = parents.last() else {
                 self.attributes(unit, entry, id);
-                parents.push(Parent { id, function: None });
+                parents.push(Parent::outside_code(id));
                 continue;
             };
             if let Some((_, function)) = self.shared.adoptive_parent(key).and_then(|f| self.id(f)) {
-                adopted.push((entry.clone(), id, Parent { id: function, function: None }));
+                adopted.push((entry.clone(), id, Parent::outside_code(function)));
                 parents.push(parent.clone());
             } else {
                 parents.push(self.entry(unit, entry, id, parent));
@@ -158,7 +168,7 @@ impl<'a> Copier<'_, 'a> {
         let is_top_level = parent.id == self.copy_of(unit).root();
         if is_top_level && self.is_builtin(unit, entry) {
             // Other entries may refer to it, so it stays, with nothing that gdb would look at.
-            return Parent { id, function };
+            return Parent::outside_code(id);
         }
         self.attributes(unit, entry, id);
         let code = self.code(unit, entry, id).unwrap_or_else(|error| {
@@ -172,10 +182,17 @@ impl<'a> Copier<'_, 'a> {
                 self.copy_of(unit).get_mut(id).set(gimli::DW_AT_calling_convention, unknown);
             }
         }
-        if let Some(location) = self.location(unit, entry, function.clone()) {
+        let result = match entry.tag() {
+            gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine => {
+                self.input.type_of(unit, entry)
+            }
+            _ => parent.result,
+        };
+        let this = Parent { id, function, result };
+        if let Some(location) = self.location(unit, entry, &this) {
             self.copy_of(unit).get_mut(id).set(gimli::DW_AT_location, location);
         }
-        Parent { id, function }
+        this
     }
 
     fn is_builtin(&self, unit: usize, entry: &Entry<'a>) -> bool {
@@ -224,7 +241,7 @@ impl<'a> Copier<'_, 'a> {
         &mut self,
         unit: usize,
         entry: &Entry<'a>,
-        function: Option<Range<u64>>,
+        this: &Parent,
     ) -> Option<AttributeValue> {
         if entry.tag() == gimli::DW_TAG_variable
             && let Some(location) = self.shared.location(Key { unit, offset: entry.offset() })
@@ -232,13 +249,17 @@ impl<'a> Copier<'_, 'a> {
             return Some(AttributeValue::Exprloc(location));
         }
         let (input, tables) = (self.input, &mut *self.tables);
-        let mut translator = Translator { input, unit, entry, function, tables };
+        let mut translator =
+            Translator { input, unit, entry, function: this.function.clone(), tables };
         if let Some(value) = entry.attr_value(gimli::DW_AT_frame_base) {
             translator.record_frame_base(value);
         }
         let value = entry.attr_value(gimli::DW_AT_location)?;
         let layout = self.types.of(unit, entry);
-        translator.variable(value, layout.as_deref(), self.output.units.get_mut(self.ids[unit].0))
+        let crosses_call = entry.tag() == gimli::DW_TAG_formal_parameter
+            || input.type_of(unit, entry) == this.result;
+        let output = self.output.units.get_mut(self.ids[unit].0);
+        translator.variable(value, layout.as_deref(), crosses_call, output)
     }
 
     fn attributes(&mut self, unit: usize, entry: &Entry<'a>, id: UnitEntryId) {

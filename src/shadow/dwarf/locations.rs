@@ -7,9 +7,9 @@ use std::ops::Range;
 use gimli::write::{self, Address, AttributeValue, Expression, LocationList};
 
 use super::input::{Entry, Input, Value, number};
-use super::types::{Kind, Layout};
+use super::types::Layout;
 use super::{Slot, Tables, operators};
-use crate::isa::expression::{Op, Subject};
+use crate::isa::expression::{Op, Subject, Variable};
 use crate::isa::{Error, Result};
 use crate::shadow::window::MAX_SLOTS;
 use crate::shadow::x86;
@@ -39,22 +39,26 @@ impl<'a> Translator<'_, 'a> {
         &mut self,
         value: Value<'a>,
         layout: Option<&Layout>,
+        crosses_call: bool,
         output: &mut write::Unit,
     ) -> Option<AttributeValue> {
-        let subject = Subject::Variable {
+        let subject = Subject::Variable(Variable {
             size: layout.map(|layout| layout.size),
-            is_boolean: layout.is_some_and(|layout| layout.kind == Kind::Boolean),
-            is_aggregate: layout.is_some_and(|layout| layout.kind == Kind::Aggregate),
+            kind: layout.map(|layout| layout.kind).unwrap_or_default(),
+            crosses_call,
             address_class: number(self.entry, gimli::DW_AT_address_class),
-        };
+        });
         let mut list = Vec::new();
         for (range, ops) in self.expressions(value, &subject) {
             let Some(range) = range else {
                 return self.expression(self.body(), ops, layout).map(AttributeValue::Exprloc);
             };
-            let (begin, end) = (Address::Constant(range.start), Address::Constant(range.end));
-            let data = self.expression(range, ops, layout);
-            list.extend(data.map(|data| write::Location::StartEnd { begin, end, data }));
+            let corrected = self.input.code.correct(&range, &ops);
+            for (range, ops) in corrected.unwrap_or_else(|| vec![(range, ops)]) {
+                let (begin, end) = (Address::Constant(range.start), Address::Constant(range.end));
+                let data = self.expression(range, ops, layout);
+                list.extend(data.map(|data| write::Location::StartEnd { begin, end, data }));
+            }
         }
         (!list.is_empty())
             .then(|| AttributeValue::LocationListRef(output.locations.add(LocationList(list))))
@@ -121,7 +125,7 @@ impl<'a> Translator<'_, 'a> {
             expression.op_breg(x86::FRAME_BASE, offset);
             return Some(expression);
         }
-        let is_aggregate = layout.is_some_and(|layout| layout.kind == Kind::Aggregate);
+        let is_aggregate = layout.is_some_and(|layout| !layout.kind.is_scalar());
         if self.function.is_none() || matches!(ops[0], Op::Address(_)) {
             return without_frame(&ops, is_aggregate);
         }

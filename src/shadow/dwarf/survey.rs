@@ -1,12 +1,12 @@
 //! The first pass over the input: what must be known before any of it is copied.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use gimli::{AttributeValue, UnitOffset};
 
 use super::input::{Entry, Input, Key};
 use super::{Tables, operators};
-use crate::isa::expression::{Op, Subject};
+use crate::isa::expression::{Op, Subject, Variable};
 use crate::isa::{Detail, Result};
 
 /// gimli and gdb both recurse on entries, so there has to be a limit.
@@ -20,6 +20,8 @@ pub struct Survey<'a> {
     pub unplaced: Vec<Unplaced>,
     /// For a function's abstract entry, the first address of each function that has a copy of it.
     pub copies: HashMap<Key, Vec<u64>>,
+    /// The variables that have a copy in each copy of their function, and so are not static.
+    automatic: HashSet<Key>,
     has_variables: bool,
 }
 
@@ -60,6 +62,7 @@ impl<'a> Survey<'a> {
                 tables.report("the end of a compilation unit is left out", error);
             }
         }
+        survey.unplaced.retain(|variable| !survey.automatic.contains(&variable.key));
         survey
     }
 
@@ -82,7 +85,7 @@ impl<'a> Survey<'a> {
             }
             // The children of an entry that is left out find no scope, and are left out too.
             scopes.truncate(depth as usize);
-            if scopes.len() < depth as usize || depth > MAX_DEPTH || is_call_site(entry) {
+            if scopes.len() < depth as usize || depth > MAX_DEPTH || is_useless(entry) {
                 continue;
             }
             self.units[unit].entries.push(entry.offset());
@@ -124,6 +127,8 @@ impl<'a> Survey<'a> {
             }
             gimli::DW_TAG_variable => {
                 self.has_variables = true;
+                let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
+                self.automatic.extend(origin.and_then(|origin| input.follow(unit, origin)));
                 self.note_variable(input, key, entry, *outer);
             }
             _ => {}
@@ -155,12 +160,7 @@ impl<'a> Survey<'a> {
     fn note_variable(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, scope: Scope) {
         let is_certain = match entry.attr_value(gimli::DW_AT_location) {
             Some(AttributeValue::Exprloc(bytes)) => {
-                let subject = Subject::Variable {
-                    size: None,
-                    is_boolean: false,
-                    is_aggregate: false,
-                    address_class: None,
-                };
+                let subject = Subject::Variable(Variable::default());
                 let ops = operators::parse(input, key.unit, bytes.0);
                 let ops = ops.and_then(|ops| input.code.interpret(ops, &subject));
                 if ops != Ok(vec![Op::SomewhereShared]) {
@@ -186,7 +186,14 @@ impl<'a> Survey<'a> {
     }
 }
 
-/// These serve only to find values that GPU registers had on entry, which gdb could not do.
-fn is_call_site(entry: &Entry<'_>) -> bool {
-    matches!(entry.tag(), gimli::DW_TAG_call_site | gimli::DW_TAG_GNU_call_site)
+/// Call sites serve only to find values that GPU registers had on entry, which gdb could not do.
+/// It complains of the packs that list a template's arguments.
+fn is_useless(entry: &Entry<'_>) -> bool {
+    matches!(
+        entry.tag(),
+        gimli::DW_TAG_call_site
+            | gimli::DW_TAG_GNU_call_site
+            | gimli::DW_TAG_GNU_template_parameter_pack
+            | gimli::DW_TAG_GNU_template_template_param
+    )
 }

@@ -6,19 +6,12 @@ use std::rc::Rc;
 
 use super::input::{Entry, Input, Key, number};
 use crate::isa::Shape;
+use crate::isa::expression::Kind;
 
 /// No sound type is nested more deeply.
 const MAX_DEPTH: usize = 100;
 /// x86-64 returns nothing bigger in registers.
 const MAX_RESULT: u64 = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Boolean,
-    Integer,
-    Float,
-    Aggregate,
-}
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -62,6 +55,9 @@ impl Layout {
     }
 
     fn add(&mut self, member: &Self, offset: u64) {
+        if (self.kind, member.kind, member.size) == (Kind::Aggregate, Kind::Vector, self.size) {
+            self.kind = Kind::Vector;
+        }
         self.natural_alignment = self.natural_alignment.max(member.natural_alignment);
         self.alignment = self.alignment.max(member.alignment);
         match (&mut self.scalars, &member.scalars) {
@@ -149,9 +145,10 @@ impl<'i, 'a> Types<'i, 'a> {
         let size = number(entry, gimli::DW_AT_byte_size).or(count.checked_mul(element.size))?;
         let mut layout = Layout::empty_aggregate(size);
         for index in 0..count.min(MAX_RESULT) {
-            layout.add(&element, index * element.size);
+            layout.add(&element, index.saturating_mul(element.size));
         }
         if entry.has_attr(gimli::DW_AT_GNU_vector) {
+            layout.kind = Kind::Vector;
             layout.natural_alignment = size.checked_next_power_of_two()?;
             layout.alignment = layout.natural_alignment;
         }
@@ -162,7 +159,7 @@ impl<'i, 'a> Types<'i, 'a> {
         let mut layout = Layout::empty_aggregate(size);
         let convention = number(entry, gimli::DW_AT_calling_convention);
         if convention == Some(gimli::DW_CC_pass_by_reference.0.into()) {
-            layout.scalars = None;
+            (layout.kind, layout.scalars) = (Kind::Pinned, None);
         }
         for member in self.children(key)? {
             let is_part = matches!(member.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance);

@@ -69,6 +69,11 @@ impl Tracker {
         if let Op::Memory(Segment::Shared, transfer) = instruction.op {
             self.access(instruction, transfer);
         }
+        if let Op::Memory(Segment::Flat, _) = instruction.op
+            && self.value(instruction.address(), 1) == Some(Value::Aperture)
+        {
+            self.note(self.value(instruction.address(), 0).unwrap_or(Value::Sum(0)), 0);
+        }
         let lane = match instruction.src[1] {
             Operand::Constant(lane) if instruction.op == Op::WriteLane => Some(lane as u8),
             _ => None,

@@ -1,0 +1,81 @@
+//! Makes LLVM's formulas for optimized-away values give what the program would have computed.
+//!
+//! They copy the program's operations but not their widths, so DWARF would do them all in 64 bits.
+
+use gimli::{DW_OP_div, DW_OP_eq, DW_OP_ge, DW_OP_gt, DW_OP_le, DW_OP_lt, DW_OP_minus, DW_OP_mod};
+use gimli::{DW_OP_mul, DW_OP_ne, DW_OP_or, DW_OP_plus, DW_OP_shl, DW_OP_shr, DW_OP_shra, DwOp};
+
+use super::dialect;
+use crate::isa::expression::Op;
+
+const EQUALITIES: [DwOp; 2] = [DW_OP_eq, DW_OP_ne];
+const ORDERINGS: [DwOp; 4] = [DW_OP_lt, DW_OP_le, DW_OP_gt, DW_OP_ge];
+
+/// `bits` is the size of the result. With `has_pairs`, a register's number may stand for it and
+/// the next.
+pub fn with_widths(ops: &[Op], bits: u8, has_pairs: bool) -> Vec<Op> {
+    let mut exact = Vec::new();
+    for (index, op) in ops.iter().enumerate() {
+        let bits = width(&ops[index + 1..], bits);
+        let (unsigned, signed) = ([extend(bits, false)], [extend(bits, true)]);
+        match *op {
+            Op::RegisterValue(low, offset) if has_pairs && bits > 32 => {
+                exact.extend(pair(low, dialect::nth_register(low, 1)));
+                exact.extend([Op::Constant(offset as u64), Op::Binary(DW_OP_plus)]);
+                continue;
+            }
+            Op::Binary(op) if op == DW_OP_shr => exact.extend(on_both(&unsigned)),
+            Op::Binary(op) if op == DW_OP_shra || op == DW_OP_div => exact.extend(on_both(&signed)),
+            // LLVM means the signed remainder.
+            Op::Binary(op) if op == DW_OP_mod => {
+                exact.extend(on_both(&signed));
+                exact.extend([Op::Pick(1), Op::Pick(1)]);
+                exact.extend([DW_OP_div, DW_OP_mul, DW_OP_minus].map(Op::Binary));
+                continue;
+            }
+            Op::Binary(op) if EQUALITIES.contains(&op) => {
+                exact.extend(on_both(&[extend(32, false)]));
+            }
+            Op::Binary(op) if ORDERINGS.contains(&op) => exact.extend(on_both(&refuse_top_bit())),
+            _ => {}
+        }
+        exact.push(op.clone());
+    }
+    exact
+}
+
+/// Pushes the 64 bits in two registers.
+pub fn pair(low: u64, high: u64) -> [Op; 5] {
+    let [low, high] = [low, high].map(|number| Op::RegisterValue(number, 0));
+    [high, Op::Constant(32), Op::Binary(DW_OP_shl), low, Op::Binary(DW_OP_or)]
+}
+
+/// The width of the number on top of the stack, judged by what `rest` does with it.
+fn width(rest: &[Op], result: u8) -> u8 {
+    let mut above = 0usize;
+    for op in rest {
+        match op {
+            Op::Convert { bits, .. } if above == 0 => return *bits,
+            Op::Binary(op) if above <= 1 && (EQUALITIES.contains(op) || ORDERINGS.contains(op)) => {
+                return 32;
+            }
+            Op::Binary(_) => above = above.saturating_sub(1),
+            Op::Constant(_) | Op::RegisterValue(..) | Op::Pick(_) => above += 1,
+            _ => {}
+        }
+    }
+    result
+}
+
+fn extend(bits: u8, signed: bool) -> Op {
+    Op::Convert { bits, signed }
+}
+
+fn on_both(ops: &[Op]) -> Vec<Op> {
+    [ops, &[Op::Swap], ops, &[Op::Swap]].concat()
+}
+
+/// Signed and unsigned comparisons look the same. Where that matters, this divides by zero.
+fn refuse_top_bit() -> [Op; 4] {
+    [Op::Pick(0), Op::Constant(1 << 31), Op::Binary(DW_OP_lt), Op::Binary(DW_OP_div)]
+}

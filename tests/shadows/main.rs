@@ -1,0 +1,105 @@
+//! Checks shadow libraries against oracles that need no expected values. See `docs/shadows.md`.
+
+mod damage;
+mod debug_info;
+mod frames;
+mod layouts;
+mod loading;
+mod probe;
+#[path = "../support/mod.rs"]
+mod support;
+mod values;
+
+use std::fs;
+use std::sync::Arc;
+
+use libtest_mimic::Trial;
+use wavestub::isa::Isa;
+use wavestub::isa::amdgpu::Amdgpu;
+
+use support::client::Client;
+use support::program::Program;
+use support::settings;
+use support::toolchain::Compiler;
+use support::trial::{self, Skip, trial};
+
+const COMPILERS: [(&str, Compiler); 3] = [
+    ("clang-15", Compiler::Clang15),
+    ("clang-19", Compiler::Clang19),
+    ("clang-22", Compiler::Clang22),
+];
+
+/// These run the same code on the host and on the GPU.
+const TWINS: [&str; 4] =
+    ["twins/classes.hip", "twins/flow.hip", "twins/numbers.hip", "twins/objects.hip"];
+const USUAL: [&str; 3] = ["halves.hip", "optimized.hip", "returns.hip"];
+const MORE: [&str; 10] = [
+    "bits.hip",
+    "calls.hip",
+    "hello.hip",
+    "histogram.hip",
+    "joins.hip",
+    "mandel.hip",
+    "matmul.hip",
+    "nbody.hip",
+    "reduce.hip",
+    "spaces.hip",
+];
+
+/// A source file with a compiler and a target.
+#[derive(Clone)]
+pub struct Build {
+    name: String,
+    program: Program,
+}
+
+impl Build {
+    pub fn with(&self, flags: &[&str]) -> Program {
+        self.program.clone().flags(flags.iter().copied())
+    }
+}
+
+fn main() {
+    let more = if is_thorough() { &MORE[..] } else { &[] };
+    let mut trials = vec![];
+    for build in [&TWINS[..], &USUAL, more].concat().into_iter().flat_map(builds) {
+        add(&mut trials, "loading", &build, |build| loading::check(build, &Client::all()));
+        add(&mut trials, "values", &build, values::check);
+    }
+    for build in builds("optimized.hip") {
+        add(&mut trials, "compressed", &build, loading::compressed);
+    }
+    trials.extend(layouts::trials());
+    trials.extend(damage::trials());
+    trial::run(trials)
+}
+
+fn add(trials: &mut Vec<Trial>, name: &str, build: &Build, test: fn(&Build) -> trial::Outcome) {
+    let build = build.clone();
+    trials.push(trial(format!("{name}/{}", build.name), move || test(&build)));
+}
+
+fn is_thorough() -> bool {
+    std::env::var_os("WAVESTUB_TEST_THOROUGH").is_some()
+}
+
+/// Every compiler with every target if the tests are thorough, and otherwise with one each.
+fn builds(source: &str) -> Vec<Build> {
+    let archs = settings::archs();
+    let stem = source.rsplit('/').next().unwrap().trim_end_matches(".hip");
+    let mut builds = vec![];
+    for (index, (name, compiler)) in COMPILERS.into_iter().enumerate() {
+        let usual = (index + 1) % archs.len();
+        for arch in if is_thorough() { &archs[..] } else { &archs[usual..=usual] } {
+            let program = Program::new(source).compiler(compiler).arch(arch);
+            builds.push(Build { name: format!("{stem}/{name}/{arch}"), program });
+        }
+    }
+    builds
+}
+
+/// The one code object in a program.
+fn image(program: &Program) -> Result<Arc<[u8]>, Skip> {
+    let bundles = Amdgpu.bundles(&fs::read(program.build_or_skip()?).unwrap()).unwrap();
+    Ok(bundles[0].images[0].bytes.clone())
+}

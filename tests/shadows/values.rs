@@ -1,0 +1,252 @@
+//! Holds an optimized program to the same program without optimization, at every instruction.
+//!
+//! - The backtrace lists the calls that the wave was seen to make.
+//! - A caller's variable is what it was at the call, or is refused.
+//! - A variable has a value wherever the compiler gives it a location.
+//! - Each value is one that the same work-item's variable takes without optimization.
+
+use std::collections::{BTreeMap, HashMap, HashSet};
+
+use wavestub::isa::amdgpu::Amdgpu;
+use wavestub::isa::{Lane, LaneMask};
+use wavestub::shadow::{Shadow, active_lanes, window};
+
+use crate::Build;
+use crate::debug_info::{self, Scalar, Variable};
+use crate::frames::{Bytes, Frame, Inspector};
+use crate::probe::{self, Moment};
+use crate::support::program::Program;
+use crate::support::trial::{Outcome, Skip};
+
+const LANES: [Lane; 5] = [Lane(0), Lane(1), Lane(6), Lane(11), Lane(60)];
+/// Deeper callers are compared only by their return addresses.
+const CALLERS: usize = 3;
+
+/// The optimizer gives these values that are true of its own code, but not of the source: parts of
+/// an object that is being built, or the counters of a loop that the lane has left.
+const HALF_DONE: [&str; 5] =
+    ["work: flags", "work: tuple", "consume: large", "search: row", "search: column"];
+
+pub fn check(build: &Build) -> Outcome {
+    let (plain, mut optimized) = (record(&build.with(&[]))?, record(&build.with(&["-O2"]))?);
+    let mut faults = plain.faults;
+    faults.append(&mut optimized.faults);
+    for (name, tally) in plain.tallies.iter().chain(&optimized.tallies) {
+        if let Some(address) = tally.missing.first() {
+            let how = format!("at {address:#x}; {} of {}", tally.missing.len(), tally.shown);
+            faults.insert(format!("{name} is not shown"), how);
+        }
+    }
+    for ((name, lane, index), seen) in &optimized.values {
+        let Some(truth) = plain.values.get(&(name.clone(), *lane, *index)) else { continue };
+        let is_true = |value: &u128| truth.has(*value);
+        // Memory holds something before the program first writes to it.
+        if seen.is_in_memory && seen.at.keys().any(is_true) || is_excused(name) {
+            continue;
+        }
+        for (value, address) in seen.at.iter().filter(|(value, _)| !is_true(value)) {
+            let truth = Vec::from_iter(truth.at.keys().take(8));
+            faults.entry(format!("{name} is wrong")).or_insert(format!(
+                "scalar {index} of lane {lane} is {value:#x} at {address:#x}, not in {truth:x?}"
+            ));
+        }
+    }
+    assert!(!plain.values.is_empty(), "no variable has a value");
+    let faults = Vec::from_iter(faults.iter().map(|(what, how)| format!("{what}: {how}")));
+    let paths = [build.with(&[]).build(), build.with(&["-O2"]).build()];
+    assert!(faults.is_empty(), "in {paths:?}:\n{}", faults.join("\n"));
+    Ok(())
+}
+
+fn is_excused(name: &str) -> bool {
+    HALF_DONE.iter().any(|excused| name.starts_with(&format!("{excused} on")))
+}
+
+/// The values of one scalar.
+struct Seen {
+    scalar: Scalar,
+    /// Where each was first seen.
+    at: BTreeMap<u128, u64>,
+    is_in_memory: bool,
+}
+
+impl Seen {
+    /// An optimizer may fuse floating-point operations.
+    fn has(&self, value: u128) -> bool {
+        let real = |bits: u128| match self.scalar.bits.end - self.scalar.bits.start {
+            _ if self.scalar.encoding != gimli::DW_ATE_float => f64::NAN,
+            32 => f32::from_bits(bits as u32).into(),
+            64 => f64::from_bits(bits as u64),
+            _ => f64::NAN,
+        };
+        let is_near = |known: &u128| (real(*known) / real(value) - 1.0).abs() < 1e-4;
+        self.at.contains_key(&value) || self.at.keys().any(is_near)
+    }
+}
+
+#[derive(Default)]
+struct Record {
+    /// By a variable's name, a lane and the index of a scalar.
+    values: HashMap<(String, Lane, usize), Seen>,
+    /// By a variable's name.
+    tallies: BTreeMap<String, Tally>,
+    /// The first instance of each kind of fault.
+    faults: BTreeMap<String, String>,
+}
+
+/// What became of the moments at which the compiler gives a variable a location.
+#[derive(Default)]
+struct Tally {
+    shown: usize,
+    missing: Vec<u64>,
+}
+
+/// A call that has not returned.
+struct Call {
+    return_address: u64,
+    lanes: LaneMask,
+    /// For each lane, the frame's base, and its variables that are not in memory, by index.
+    before: HashMap<Lane, (Option<u64>, HashMap<usize, Bytes>)>,
+}
+
+struct Recorder {
+    variables: Vec<Variable>,
+    /// The compiler's own account of them.
+    originals: Vec<Variable>,
+    calls: Vec<Call>,
+    has_jumped: bool,
+    record: Record,
+}
+
+fn record(program: &Program) -> Result<Record, Skip> {
+    let image = crate::image(program)?;
+    let mut recorder = Recorder {
+        variables: debug_info::variables(&Shadow::new(&Amdgpu, image.clone()).unwrap().elf()),
+        originals: debug_info::variables(&image),
+        calls: vec![],
+        has_jumped: false,
+        record: Record::default(),
+    };
+    probe::follow(program, |moment| recorder.visit(moment))?;
+    Ok(recorder.record)
+}
+
+impl Recorder {
+    fn visit(&mut self, mut moment: Moment<'_>) {
+        let pc = moment.address + moment.placed.bias;
+        if moment.step == 0 {
+            self.calls.clear();
+        }
+        self.calls.pop_if(|call| self.has_jumped && call.return_address == pc);
+        let (length, text) = moment.placed.shadow.disassemble(moment.address, 0).unwrap();
+        self.has_jumped = text.starts_with("s_setpc");
+        let lanes = active_lanes(moment.code, moment.wave).unwrap();
+        if self.calls.last().is_some_and(|call| lanes.0 & !call.lanes.0 != 0) {
+            self.fault("lanes are in a function that they did not call", moment.address);
+        }
+        let mut before = HashMap::new();
+        for lane in LANES.into_iter().filter(|lane| lanes.contains(*lane)) {
+            before.insert(lane, self.innermost(&mut moment, lane));
+            self.callers(&mut moment, lane);
+        }
+        if text.starts_with("s_swappc") {
+            self.calls.push(Call { return_address: pc + length as u64, lanes, before });
+        }
+    }
+
+    fn innermost(
+        &mut self,
+        moment: &mut Moment<'_>,
+        lane: Lane,
+    ) -> (Option<u64>, HashMap<usize, Bytes>) {
+        let (address, apertures) = (moment.address, moment.wave.apertures().unwrap());
+        let extent = moment.placed.extent();
+        let mut inspector = Inspector::new(moment, lane);
+        let frame = inspector.innermost();
+        let (mut shown, mut in_registers) = (HashSet::new(), HashMap::new());
+        for (index, variable) in self.variables.iter().enumerate() {
+            let Some((bytes, place)) = value(&mut inspector, frame, variable, address) else {
+                continue;
+            };
+            shown.insert(&variable.name);
+            // Other waves write to shared memory, each time in another order.
+            if apertures.shared.contains(&place) {
+                continue;
+            }
+            for (index, scalar) in variable.scalars.iter().enumerate() {
+                let Some(mut value) = extract(&bytes, scalar) else { continue };
+                // Of an address that differs between builds, only the kind can be compared.
+                let varies = [&apertures.private, &apertures.shared, &extent];
+                if scalar.encoding == gimli::DW_ATE_address {
+                    let kind = varies.iter().position(|range| range.contains(&(value as u64)));
+                    value = kind.map_or(value, |kind| u128::MAX - kind as u128);
+                }
+                let new =
+                    || Seen { scalar: scalar.clone(), at: BTreeMap::new(), is_in_memory: false };
+                let key = (variable.name.clone(), lane, index);
+                let seen = self.record.values.entry(key).or_insert_with(new);
+                seen.at.entry(value).or_insert(address);
+                seen.is_in_memory |= !window::contains(place);
+            }
+            if window::contains(place) {
+                in_registers.insert(index, bytes);
+            }
+        }
+        for original in self.originals.iter().filter(|one| one.is_whole_at(address)) {
+            let tally = self.record.tallies.entry(original.name.clone()).or_default();
+            match shown.contains(&original.name) {
+                true => tally.shown += 1,
+                false if original.is_fixed && tally.shown > 0 => {}
+                false => tally.missing.push(address),
+            }
+            // One location for a whole function need not hold before the variable's declaration.
+            if original.is_fixed && tally.shown == 1 {
+                tally.missing.clear();
+            }
+        }
+        (frame.rbp, in_registers)
+    }
+
+    fn callers(&mut self, moment: &mut Moment<'_>, lane: Lane) {
+        let (address, bias) = (moment.address, moment.placed.bias);
+        let mut inspector = Inspector::new(moment, lane);
+        let mut faults = vec![];
+        for (depth, call) in self.calls.iter().rev().enumerate() {
+            let frame = inspector.caller(depth).filter(|frame| frame.pc == call.return_address);
+            let (Some(frame), Some((base, before))) = (frame, call.before.get(&lane)) else {
+                faults.push("a caller is lost".into());
+                break;
+            };
+            if base.is_some() && frame.rbp != *base {
+                faults.push("a caller's frame base is lost".into());
+            }
+            for (index, old) in before.iter().filter(|_| depth < CALLERS) {
+                let variable = &self.variables[*index];
+                let now = value(&mut inspector, frame, variable, frame.pc - bias - 1);
+                if now.is_some_and(|(bytes, _)| bytes != *old) {
+                    faults.push(format!("{} changes during a call", variable.name));
+                }
+            }
+        }
+        faults.iter().for_each(|fault: &String| self.fault(fault, address));
+    }
+
+    fn fault(&mut self, what: &str, address: u64) {
+        self.record.faults.entry(what.into()).or_insert_with(|| format!("at {address:#x}"));
+    }
+}
+
+fn value(
+    inspector: &mut Inspector<'_>,
+    frame: Frame,
+    variable: &Variable,
+    address: u64,
+) -> Option<(Bytes, u64)> {
+    inspector.value(frame, variable.location(address)?, variable.size)
+}
+
+fn extract(bytes: &Bytes, scalar: &Scalar) -> Option<u128> {
+    scalar.bits.clone().rev().try_fold(0, |value, bit| {
+        Some(value << 1 | u128::from((*bytes.get(bit as usize / 8)?)? >> (bit % 8) & 1))
+    })
+}
