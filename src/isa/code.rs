@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::expression::{Location, Op, Subject};
+use super::expression::{List, Location, Op, Subject, Variable};
 use super::{Error, Frame, Lane, LaneMask, Register, Result, WaveState};
 
 /// How much a code object's debug information tells.
@@ -47,6 +47,20 @@ pub enum Flow {
     Call,
     /// Out of the function: a return, a tail call or the wave's end.
     Leave,
+}
+
+impl Flow {
+    pub fn target(self) -> Option<u64> {
+        match self {
+            Self::Jump(target) | Self::Branch(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    /// Whether the next instruction may follow.
+    pub fn goes_on(self) -> bool {
+        !matches!(self, Self::Jump(_) | Self::Leave)
+    }
 }
 
 /// What an instruction is for, which decides whether a source line may begin at it.
@@ -150,9 +164,9 @@ pub trait Code {
     /// Rewrites an expression from what this ISA's compilers say into what they mean.
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>>;
 
-    /// What to say instead of an interpreted entry of a location list, if the code belies it.
-    fn correct(&self, _range: &Range<u64>, _ops: &[Op]) -> Option<Vec<(Range<u64>, Vec<Op>)>> {
-        None
+    /// Makes a variable's interpreted location list agree with the code.
+    fn correct(&self, list: List, _variable: &Variable) -> List {
+        list
     }
 
     /// Where a frame has the register with this DWARF number.

@@ -1,5 +1,7 @@
 //! DWARF location expressions, in a form that every vendor's dialect can be put into.
 
+use std::ops::Range;
+
 use gimli::DwOp;
 
 use super::{Register, Space};
@@ -51,6 +53,9 @@ pub enum Op {
     SomewhereShared,
 }
 
+/// Expressions, each with the addresses at which it holds.
+pub type List = Vec<(Range<u64>, Vec<Op>)>;
+
 impl Op {
     /// The DWARF number of the register that it names.
     pub fn register(&self) -> Option<u64> {
@@ -92,9 +97,9 @@ pub enum Subject {
 pub struct Variable {
     pub size: Option<u64>,
     pub kind: Kind,
-    /// Whether it is a parameter, or has the type of its function's result. Such a variable may
-    /// be in the caller's frame.
-    pub crosses_call: bool,
+    pub is_parameter: bool,
+    /// Whether it has the type of its function's result, and so may be built in the caller's frame.
+    pub may_be_result: bool,
     /// Its `DW_AT_address_class`.
     pub address_class: Option<u64>,
 }

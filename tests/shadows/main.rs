@@ -62,7 +62,12 @@ impl Build {
 fn main() {
     let more = if is_thorough() { &MORE[..] } else { &[] };
     let mut trials = vec![];
-    for build in [&TWINS[..], &USUAL, more].concat().into_iter().flat_map(builds) {
+    // clang 22 cannot link the one with Debian's device library, and clang 19 miscompiles the other.
+    let can_build = |build: &Build| {
+        !["nbody/clang-22", "calls/clang-19"].iter().any(|bad| build.name.starts_with(bad))
+    };
+    for build in [&TWINS[..], &USUAL, more].concat().into_iter().flat_map(builds).filter(can_build)
+    {
         add(&mut trials, "loading", &build, |build| loading::check(build, &Client::all()));
         add(&mut trials, "values", &build, values::check);
     }

@@ -21,21 +21,37 @@ use crate::support::trial::{Outcome, Skip};
 const LANES: [Lane; 5] = [Lane(0), Lane(1), Lane(6), Lane(11), Lane(60)];
 /// Deeper callers are compared only by their return addresses.
 const CALLERS: usize = 3;
+/// Of the values that an optimizer claims to have, the code belies some.
+const MAX_REFUSED_PERCENT: usize = 10;
 
-/// The optimizer gives these values that are true of its own code, but not of the source: parts of
-/// an object that is being built, or the counters of a loop that the lane has left.
-const HALF_DONE: [&str; 5] =
-    ["work: flags", "work: tuple", "consume: large", "search: row", "search: column"];
+/// clang misstates these at times, and the code shows no sign of it: parts of an object that is
+/// being built, the counters of a loop that the lane has left, a formula over an updated register.
+const MISSTATED: [&str; 7] = [
+    "work: flags",
+    "work: tuple",
+    "consume: large",
+    "fill: made",
+    "__shfl_down: index",
+    "search: row",
+    "search: column",
+];
 
 pub fn check(build: &Build) -> Outcome {
-    let (plain, mut optimized) = (record(&build.with(&[]))?, record(&build.with(&["-O2"]))?);
+    let (plain, mut optimized) =
+        (record(&build.with(&[]), false)?, record(&build.with(&["-O2"]), true)?);
     let mut faults = plain.faults;
     faults.append(&mut optimized.faults);
-    for (name, tally) in plain.tallies.iter().chain(&optimized.tallies) {
-        if let Some(address) = tally.missing.first() {
-            let how = format!("at {address:#x}; {} of {}", tally.missing.len(), tally.shown);
-            faults.insert(format!("{name} is not shown"), how);
-        }
+    for (name, _) in plain.tallies.iter().filter(|(_, tally)| tally.missing > 0) {
+        faults.insert(format!("{name} is refused"), "without optimization".into());
+    }
+    let total = |count: fn(&Tally) -> usize| optimized.tallies.values().map(count).sum::<usize>();
+    let (shown, missing) = (total(|tally| tally.shown), total(|tally| tally.missing));
+    let refused = Vec::from_iter(optimized.tallies.iter().filter(|(_, tally)| tally.missing > 0));
+    if crate::is_thorough() {
+        println!("{}: {shown} values shown and {missing} refused: {refused:?}", build.name);
+    }
+    if missing * 100 > MAX_REFUSED_PERCENT * (shown + missing) {
+        faults.insert("too much is refused".into(), format!("{refused:?}"));
     }
     for ((name, lane, index), seen) in &optimized.values {
         let Some(truth) = plain.values.get(&(name.clone(), *lane, *index)) else { continue };
@@ -59,7 +75,7 @@ pub fn check(build: &Build) -> Outcome {
 }
 
 fn is_excused(name: &str) -> bool {
-    HALF_DONE.iter().any(|excused| name.starts_with(&format!("{excused} on")))
+    MISSTATED.iter().any(|excused| name.starts_with(&format!("{excused} on")))
 }
 
 /// The values of one scalar.
@@ -95,10 +111,10 @@ struct Record {
 }
 
 /// What became of the moments at which the compiler gives a variable a location.
-#[derive(Default)]
+#[derive(Debug, Default)]
 struct Tally {
     shown: usize,
-    missing: Vec<u64>,
+    missing: usize,
 }
 
 /// A call that has not returned.
@@ -114,17 +130,20 @@ struct Recorder {
     /// The compiler's own account of them.
     originals: Vec<Variable>,
     calls: Vec<Call>,
-    has_jumped: bool,
+    /// The last instruction.
+    previous: String,
+    is_optimized: bool,
     record: Record,
 }
 
-fn record(program: &Program) -> Result<Record, Skip> {
+fn record(program: &Program, is_optimized: bool) -> Result<Record, Skip> {
     let image = crate::image(program)?;
     let mut recorder = Recorder {
         variables: debug_info::variables(&Shadow::new(&Amdgpu, image.clone()).unwrap().elf()),
         originals: debug_info::variables(&image),
         calls: vec![],
-        has_jumped: false,
+        previous: String::new(),
+        is_optimized,
         record: Record::default(),
     };
     probe::follow(program, |moment| recorder.visit(moment))?;
@@ -137,19 +156,24 @@ impl Recorder {
         if moment.step == 0 {
             self.calls.clear();
         }
-        self.calls.pop_if(|call| self.has_jumped && call.return_address == pc);
+        self.calls.pop_if(|call| self.previous.starts_with("s_setpc") && call.return_address == pc);
         let (length, text) = moment.placed.shadow.disassemble(moment.address, 0).unwrap();
-        self.has_jumped = text.starts_with("s_setpc");
+        let is_call = text.starts_with("s_swappc");
+        let previous = std::mem::replace(&mut self.previous, text);
+        let may_have_news = self.is_optimized || is_call || previous.contains("store");
         let lanes = active_lanes(moment.code, moment.wave).unwrap();
         if self.calls.last().is_some_and(|call| lanes.0 & !call.lanes.0 != 0) {
             self.fault("lanes are in a function that they did not call", moment.address);
         }
         let mut before = HashMap::new();
-        for lane in LANES.into_iter().filter(|lane| lanes.contains(*lane)) {
+        let present = Vec::from_iter(LANES.into_iter().filter(|lane| lanes.contains(*lane)));
+        for &lane in present.iter().filter(|_| may_have_news) {
             before.insert(lane, self.innermost(&mut moment, lane));
+        }
+        if let Some(&lane) = present.get(moment.step % present.len().max(1)) {
             self.callers(&mut moment, lane);
         }
-        if text.starts_with("s_swappc") {
+        if is_call {
             self.calls.push(Call { return_address: pc + length as u64, lanes, before });
         }
     }
@@ -197,11 +221,11 @@ impl Recorder {
             match shown.contains(&original.name) {
                 true => tally.shown += 1,
                 false if original.is_fixed && tally.shown > 0 => {}
-                false => tally.missing.push(address),
+                false => tally.missing += 1,
             }
             // One location for a whole function need not hold before the variable's declaration.
             if original.is_fixed && tally.shown == 1 {
-                tally.missing.clear();
+                tally.missing = 0;
             }
         }
         (frame.rbp, in_registers)

@@ -3,27 +3,21 @@
 //! They copy the program's operations but not their widths, so DWARF would do them all in 64 bits.
 
 use gimli::{DW_OP_div, DW_OP_eq, DW_OP_ge, DW_OP_gt, DW_OP_le, DW_OP_lt, DW_OP_minus, DW_OP_mod};
-use gimli::{DW_OP_mul, DW_OP_ne, DW_OP_or, DW_OP_plus, DW_OP_shl, DW_OP_shr, DW_OP_shra, DwOp};
+use gimli::{DW_OP_mul, DW_OP_ne, DW_OP_shr, DW_OP_shra, DwOp};
 
-use super::dialect;
 use crate::isa::expression::Op;
 
 const EQUALITIES: [DwOp; 2] = [DW_OP_eq, DW_OP_ne];
 const ORDERINGS: [DwOp; 4] = [DW_OP_lt, DW_OP_le, DW_OP_gt, DW_OP_ge];
 
-/// `bits` is the size of the result. With `has_pairs`, a register's number may stand for it and
-/// the next.
-pub fn with_widths(ops: &[Op], bits: u8, has_pairs: bool) -> Vec<Op> {
+/// `bits` is the size of the result. `None` if the formula needs more than a register holds.
+pub fn with_widths(ops: &[Op], bits: u8) -> Option<Vec<Op>> {
     let mut exact = Vec::new();
     for (index, op) in ops.iter().enumerate() {
         let bits = width(&ops[index + 1..], bits);
         let (unsigned, signed) = ([extend(bits, false)], [extend(bits, true)]);
         match *op {
-            Op::RegisterValue(low, offset) if has_pairs && bits > 32 => {
-                exact.extend(pair(low, dialect::nth_register(low, 1)));
-                exact.extend([Op::Constant(offset as u64), Op::Binary(DW_OP_plus)]);
-                continue;
-            }
+            Op::RegisterValue(..) if bits > 32 => return None,
             Op::Binary(op) if op == DW_OP_shr => exact.extend(on_both(&unsigned)),
             Op::Binary(op) if op == DW_OP_shra || op == DW_OP_div => exact.extend(on_both(&signed)),
             // LLVM means the signed remainder.
@@ -41,13 +35,7 @@ pub fn with_widths(ops: &[Op], bits: u8, has_pairs: bool) -> Vec<Op> {
         }
         exact.push(op.clone());
     }
-    exact
-}
-
-/// Pushes the 64 bits in two registers.
-pub fn pair(low: u64, high: u64) -> [Op; 5] {
-    let [low, high] = [low, high].map(|number| Op::RegisterValue(number, 0));
-    [high, Op::Constant(32), Op::Binary(DW_OP_shl), low, Op::Binary(DW_OP_or)]
+    Some(exact)
 }
 
 /// The width of the number on top of the stack, judged by what `rest` does with it.

@@ -8,15 +8,15 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSection};
 
+use super::audit::Audit;
 use super::convention::{self, Convention, FRAME_POINTER};
 use super::dataflow::{Analysis, Context, Registers, State};
 use super::decode::{self, ControlFlow};
 use super::listing::{self, Item};
 use super::masks::Masks;
-use super::opening::Opening;
 use super::target::Target;
 use super::{dialect, lds, metadata, unwind};
-use crate::isa::expression::{Location, Op, Subject};
+use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::{
     Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, SharedLayout,
@@ -40,13 +40,14 @@ pub struct CodeObject {
     analysing: RefCell<Vec<usize>>,
     /// By a frame's address, and whether it is a caller's.
     states: RefCell<HashMap<(u64, bool), Rc<State>>>,
+    /// That of the function whose variables were translated last.
+    audit: RefCell<Option<(usize, Audit)>>,
 }
 
 #[derive(Default)]
 struct Findings {
     scan: OnceCell<Scan>,
     analysis: OnceCell<Analysis>,
-    opening: OnceCell<Opening>,
 }
 
 /// What one pass over a function tells, which is all that its innermost frame needs.
@@ -79,6 +80,7 @@ impl CodeObject {
             functions,
             analysing: RefCell::default(),
             states: RefCell::default(),
+            audit: RefCell::default(),
         })
     }
 
@@ -241,10 +243,14 @@ impl Code for CodeObject {
         dialect::interpret(ops, subject, self.convention)
     }
 
-    fn correct(&self, range: &Range<u64>, ops: &[Op]) -> Option<Vec<(Range<u64>, Vec<Op>)>> {
-        let index = image::function_at(&self.functions, range.start)?;
-        let opening = || Opening::new(&self.list(&self.functions[index]), self.convention);
-        self.findings[index].opening.get_or_init(opening).correct(range, ops)
+    fn correct(&self, list: List, variable: &Variable) -> List {
+        let function =
+            |(range, _): &(Range<u64>, _)| image::function_at(&self.functions, range.start);
+        let Some(index) = list.first().and_then(function) else { return list };
+        let mut latest = self.audit.borrow_mut();
+        latest.take_if(|(function, _)| *function != index);
+        let begin = || (index, Audit::new(self.list(&self.functions[index]), self.convention));
+        latest.get_or_insert_with(begin).1.correct(list, variable)
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {

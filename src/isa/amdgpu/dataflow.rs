@@ -172,10 +172,7 @@ pub struct Analysis {
 impl Analysis {
     pub fn new(items: Vec<Item>, context: &Context<'_>) -> Self {
         let index_of = |address| items.binary_search_by_key(&address, |item| item.address).ok();
-        let target = |item: &Item| match item.flow {
-            Flow::Jump(to) | Flow::Branch(to) => index_of(to),
-            _ => None,
-        };
+        let target = |item: &Item| item.flow.target().and_then(index_of);
         let targets: BTreeSet<_> = items.iter().filter_map(target).collect();
         let mut entry = State { intact: Registers::ALL, facts: BTreeMap::new() };
         if !context.is_kernel {
@@ -191,7 +188,7 @@ impl Analysis {
                 if item.flow == Flow::Leave {
                     spared = spared.and(state.intact);
                 }
-                let goes_on = !matches!(item.flow, Flow::Jump(_) | Flow::Leave);
+                let goes_on = item.flow.goes_on();
                 let ends_block =
                     !goes_on || target(item).is_some() || targets.contains(&(index + 1));
                 for next in
@@ -217,7 +214,7 @@ impl Analysis {
         let index = self.items.partition_point(|item| item.end() <= address);
         let (&first, state) = self.blocks.range(..=index).next_back()?;
         let before = self.items.get(first..index)?;
-        if before.iter().any(|item| matches!(item.flow, Flow::Jump(_) | Flow::Leave)) {
+        if before.iter().any(|item| !item.flow.goes_on()) {
             return None;
         }
         let mut state = state.clone();

@@ -3,6 +3,8 @@
 //! They were made for CPUs: they name no lane and no address space, and take the frame pointer
 //! for an address.
 
+use gimli::{DW_OP_and, DW_OP_div, DW_OP_or, DW_OP_plus, DW_OP_shl, DW_OP_shr};
+
 use super::arithmetic;
 use super::convention::{Convention, FRAME_POINTER, STACK_POINTER};
 use crate::isa::expression::{Kind, Op, Subject, Variable};
@@ -11,8 +13,6 @@ use crate::isa::{Error, Register, Result, Space};
 /// The numbers by which clang tags an expression with an address space.
 const TAG_GENERIC: u64 = 1;
 const TAG_SHARED: u64 = 2;
-/// No run of registers holds more bytes.
-const MAX_RUN: u64 = 128;
 
 pub fn register(number: u64) -> Result<Register> {
     let from = |first: u64| (number - first) as u16;
@@ -32,14 +32,6 @@ pub fn vector_number(register: Register) -> Option<u64> {
     Some(2560 + u64::from(index))
 }
 
-/// The number of a later register in the same file.
-pub fn nth_register(first: u64, index: u64) -> u64 {
-    match first.saturating_add(index) {
-        number @ 96.. if first < 96 => number - 96 + 1088,
-        number => number,
-    }
-}
-
 pub fn interpret(ops: Vec<Op>, subject: &Subject, convention: Convention) -> Result<Vec<Op>> {
     if ops.iter().any(|op| matches!(op, Op::Branch(_) | Op::Skip(_))) {
         return Err(Error::Unsupported("a DWARF expression with branches".into()));
@@ -53,7 +45,7 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject, convention: Convention) -> Res
     // It is the pointer to the variable that is in two pieces.
     if let [Op::RegisterValue(low, 0), Op::Piece { .. }, Op::RegisterValue(_, 0), Op::Piece { .. }] =
         ops[..]
-        && variable.crosses_call
+        && (variable.is_parameter || variable.may_be_result)
         && matches!(register(low)?, Register::Vector(_))
     {
         return Ok(vec![Op::RegisterValue(low, 0), Op::InSpace(Space::Private)]);
@@ -64,10 +56,8 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject, convention: Convention) -> Res
             [location @ .., Op::Piece { bits, .. }] => (location, Some(*bits)),
             location => (location, None),
         };
-        let location = interpret_piece(location, bits, variable, convention)?;
-        let needs_end = bits.is_some() && !matches!(location.last(), Some(Op::Piece { .. }));
-        meant.extend(location);
-        meant.extend(piece.last().filter(|_| needs_end).cloned());
+        meant.extend(interpret_piece(location, bits, variable, convention)?);
+        meant.extend(piece.last().filter(|_| bits.is_some()).cloned());
     }
     Ok(match meant[..] {
         [Op::Register(low), Op::Piece { .. }, Op::Register(high), Op::Piece { .. }]
@@ -96,13 +86,16 @@ fn interpret_piece(
     let bits = piece.or(variable.size.map(|size| size.saturating_mul(8))).unwrap_or(32);
     let is_memory = ops.last() != Some(&Op::StackValue);
     let is_object = matches!(variable.kind, Kind::Aggregate | Kind::Pinned);
+    let is_passed = variable.is_parameter || variable.may_be_result;
     let may_be_behind_pointer =
         piece.is_none() && (variable.kind == Kind::Pinned || is_object && bits > 64);
     let is_stack =
         |number| matches!(register(number), Ok(Register::Scalar(STACK_POINTER | FRAME_POINTER)));
+    // LLVM may narrow a pair of registers to the half that is used, without saying which.
+    let in_register = |number| Vec::from_iter((bits <= 32).then_some(Op::Register(number)));
     Ok(match ops[..] {
         // A hidden pointer leads to private memory, and may have only 32 bits.
-        [ref slot @ .., Op::Deref(8)] if variable.crosses_call && is_object && !slot.is_empty() => {
+        [ref slot @ .., Op::Deref(8)] if is_passed && is_object && !slot.is_empty() => {
             let slot = match *slot {
                 [Op::RegisterValue(number, at)] if is_stack(number) => {
                     stack_address(number, at, convention)
@@ -119,13 +112,14 @@ fn interpret_piece(
         }
         [Op::RegisterValue(number, 0)] if tag.is_some() && !may_be_behind_pointer => {
             // The tag has turned "is in this register" into "is at the address in this register".
-            run_of_registers(number, bits)
+            in_register(number)
         }
         // Of the addresses that fit one register, only a private one can be a local variable's.
         [Op::RegisterValue(..)] if !variable.kind.is_scalar() && piece.is_none() => {
             [ops, vec![Op::InSpace(Space::Private)]].concat()
         }
-        [Op::Register(_) | Op::Implicit(_)] | [Op::Address(_) | Op::FrameBase(_), ..] => ops,
+        [Op::Register(number)] => in_register(number),
+        [Op::Implicit(_)] | [Op::Address(_) | Op::FrameBase(_), ..] => ops,
         // LLVM leaves the beginning of a formula that it could not finish.
         _ if is_memory => Vec::new(),
         // It cannot read 64-bit pointers from registers, and treats a vector as one number.
@@ -133,21 +127,8 @@ fn interpret_piece(
         _ if variable.kind == Kind::Vector && ops.iter().any(|op| matches!(op, Op::Binary(_))) => {
             Vec::new()
         }
-        _ => arithmetic::with_widths(&ops, bits.min(64) as u8, tag.is_some()),
+        _ => arithmetic::with_widths(&ops, bits.min(64) as u8).unwrap_or_default(),
     })
-}
-
-/// With a tag, LLVM names only the first of a value's registers.
-fn run_of_registers(first: u64, bits: u64) -> Vec<Op> {
-    if bits <= 32 {
-        return vec![Op::Register(first)];
-    }
-    let piece = |index: u64| {
-        let bits = (bits - 32 * index).min(32);
-        [Op::Register(nth_register(first, index)), Op::Piece { bits, offset: 0 }]
-    };
-    let count = if bits <= 8 * MAX_RUN { bits.div_ceil(32) } else { 0 };
-    (0..count).flat_map(piece).collect()
 }
 
 /// Removes `N; swap; xderef`, which reads nothing, and returns `N`.
@@ -166,21 +147,18 @@ fn stack_address(register: u64, offset: i64, convention: Convention) -> Vec<Op> 
     vec![
         Op::RegisterValue(register, 0),
         Op::Constant(convention.stack_scale.into()),
-        Op::Binary(gimli::DW_OP_div),
+        Op::Binary(DW_OP_div),
         Op::Constant(offset as u64),
-        Op::Binary(gimli::DW_OP_plus),
+        Op::Binary(DW_OP_plus),
         Op::InSpace(Space::Private),
     ]
 }
 
 /// A `bool` in a pair of scalar registers has a bit for each lane.
 fn lane_of_mask(low: u64, high: u64) -> Vec<Op> {
-    let bit = [
-        Op::Lane,
-        Op::Binary(gimli::DW_OP_shr),
-        Op::Constant(1),
-        Op::Binary(gimli::DW_OP_and),
-        Op::StackValue,
-    ];
-    [arithmetic::pair(low, high), bit].concat()
+    let half = |number| Op::RegisterValue(number, 0);
+    let mask =
+        [half(high), Op::Constant(32), Op::Binary(DW_OP_shl), half(low), Op::Binary(DW_OP_or)];
+    let bit = [Op::Lane, Op::Binary(DW_OP_shr), Op::Constant(1), Op::Binary(DW_OP_and)];
+    [&mask[..], &bit, &[Op::StackValue]].concat()
 }

@@ -1,6 +1,7 @@
 //! AMD's GCN and CDNA GPUs.
 
 mod arithmetic;
+mod audit;
 pub mod bundle;
 mod code;
 mod convention;

@@ -12,7 +12,7 @@ use super::convention::{Convention, FRAME_POINTER, STACK_POINTER};
 use super::decode::{Instruction, Op as Operation, Operand, Segment, Transfer};
 use super::listing::Item;
 use super::{dataflow, dialect};
-use crate::isa::expression::Op;
+use crate::isa::expression::{List, Op};
 use crate::isa::{Flow, Register};
 
 /// No prologue is spread over more instructions.
@@ -37,10 +37,8 @@ type Value = (Register, Option<usize>);
 
 impl Opening {
     pub fn new(items: &[Item], convention: Convention) -> Self {
-        let loops = items.iter().filter_map(|item| match item.flow {
-            Flow::Jump(to) | Flow::Branch(to) if to <= item.address => Some(to),
-            _ => None,
-        });
+        let loops =
+            items.iter().filter_map(|item| item.flow.target().filter(|to| *to <= item.address));
         let first_loop = loops.min().unwrap_or(u64::MAX);
         let (mut steps, mut is_straight) = (Vec::<Step>::new(), true);
         for item in items.iter().take_while(|item| item.address < first_loop) {
@@ -67,14 +65,14 @@ impl Opening {
     }
 
     /// What to say instead of one entry of a location list, unless it is right.
-    pub fn correct(&self, range: &Range<u64>, ops: &[Op]) -> Option<Vec<(Range<u64>, Vec<Op>)>> {
+    pub fn correct(&self, range: &Range<u64>, ops: &[Op]) -> Option<List> {
         let first = self.steps.iter().position(|step| step.range.start == range.start)?;
         let meant = |op: &Op| self.meant(dialect::register(op.register()?).ok()?, first);
         let values: Vec<_> = ops.iter().map(meant).collect();
         values.iter().flatten().next()?;
 
         let mut contents = HashMap::new();
-        let mut corrected = Vec::<(Range<u64>, Vec<Op>)>::new();
+        let mut corrected = List::new();
         for (index, step) in self.steps.iter().enumerate() {
             if range.contains(&step.range.start) {
                 let ops = relocate(ops, &values, &contents);
@@ -91,6 +89,12 @@ impl Opening {
         Some(corrected)
     }
 
+    /// Whether the function has done nothing but save registers, up to this instruction.
+    pub fn is_in_prologue(&self, index: usize) -> bool {
+        let is_idle = |step: &Step| step.is_prologue || !step.has_vector();
+        self.steps.get(..=index).is_some_and(|steps| steps.iter().all(is_idle))
+    }
+
     /// The value that a note on `register` before this step is about, if it is not there.
     fn meant(&self, register: Register, at: usize) -> Option<Value> {
         let anchor = &self.steps[at.checked_sub(1)?];
@@ -98,7 +102,9 @@ impl Opening {
         let is_argument = self.steps[..=write].iter().any(|step| step.reads.contains(&register));
         match register {
             Register::Vector(_) if anchor.is_prologue => {
-                (is_argument && write < at).then_some((register, None))
+                let last = self.steps[..at].iter().rposition(|s| s.source(register).is_some())?;
+                Some((register, None))
+                    .filter(|entry| is_argument && *entry != self.made(register, last))
             }
             Register::Vector(_) if !is_argument && write >= at => Some(self.made(register, write)),
             _ => None,

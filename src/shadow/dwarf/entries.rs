@@ -256,10 +256,9 @@ impl<'a> Copier<'_, 'a> {
         }
         let value = entry.attr_value(gimli::DW_AT_location)?;
         let layout = self.types.of(unit, entry);
-        let crosses_call = entry.tag() == gimli::DW_TAG_formal_parameter
-            || input.type_of(unit, entry) == this.result;
+        let may_be_result = input.type_of(unit, entry) == this.result;
         let output = self.output.units.get_mut(self.ids[unit].0);
-        translator.variable(value, layout.as_deref(), crosses_call, output)
+        translator.variable(value, layout.as_deref(), may_be_result, output)
     }
 
     fn attributes(&mut self, unit: usize, entry: &Entry<'a>, id: UnitEntryId) {

@@ -39,26 +39,28 @@ impl<'a> Translator<'_, 'a> {
         &mut self,
         value: Value<'a>,
         layout: Option<&Layout>,
-        crosses_call: bool,
+        may_be_result: bool,
         output: &mut write::Unit,
     ) -> Option<AttributeValue> {
-        let subject = Subject::Variable(Variable {
+        let variable = Variable {
             size: layout.map(|layout| layout.size),
             kind: layout.map(|layout| layout.kind).unwrap_or_default(),
-            crosses_call,
+            is_parameter: self.entry.tag() == gimli::DW_TAG_formal_parameter,
+            may_be_result,
             address_class: number(self.entry, gimli::DW_AT_address_class),
-        });
-        let mut list = Vec::new();
-        for (range, ops) in self.expressions(value, &subject) {
+        };
+        let mut stated = Vec::new();
+        for (range, ops) in self.expressions(value, &Subject::Variable(variable)) {
             let Some(range) = range else {
                 return self.expression(self.body(), ops, layout).map(AttributeValue::Exprloc);
             };
-            let corrected = self.input.code.correct(&range, &ops);
-            for (range, ops) in corrected.unwrap_or_else(|| vec![(range, ops)]) {
-                let (begin, end) = (Address::Constant(range.start), Address::Constant(range.end));
-                let data = self.expression(range, ops, layout);
-                list.extend(data.map(|data| write::Location::StartEnd { begin, end, data }));
-            }
+            stated.push((range, ops));
+        }
+        let mut list = Vec::new();
+        for (range, ops) in self.input.code.correct(stated, &variable) {
+            let (begin, end) = (Address::Constant(range.start), Address::Constant(range.end));
+            let data = self.expression(range, ops, layout);
+            list.extend(data.map(|data| write::Location::StartEnd { begin, end, data }));
         }
         (!list.is_empty())
             .then(|| AttributeValue::LocationListRef(output.locations.add(LocationList(list))))

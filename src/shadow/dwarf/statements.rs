@@ -64,7 +64,7 @@ pub fn tidy(rows: &[Row], end: u64, outline: &[Outline], is_optimized: bool) -> 
 }
 
 fn cut(rows: &[Row], outline: &[Outline], is_optimized: bool) -> Vec<Run> {
-    let targets: HashSet<_> = outline.iter().filter_map(|one| target(one.flow)).collect();
+    let targets: HashSet<_> = outline.iter().filter_map(|one| one.flow.target()).collect();
     let mut runs = Vec::<Run>::new();
     let mut rows = rows.iter().peekable();
     let mut line = Line::NONE;
@@ -102,13 +102,6 @@ fn cut(rows: &[Row], outline: &[Outline], is_optimized: bool) -> Vec<Run> {
         }
     }
     runs
-}
-
-fn target(flow: Flow) -> Option<u64> {
-    match flow {
-        Flow::Jump(target) | Flow::Branch(target) => Some(target),
-        _ => None,
-    }
 }
 
 /// An optimizer's choice of statements is kept, except where lanes are still away.
@@ -175,8 +168,8 @@ fn mark_statements(runs: &mut [Run]) {
     while let Some(index) = pending.pop() {
         let run = &runs[index];
         let after = if run.is_filler { before[index] } else { Before::Always(run.row.line) };
-        let next = (!matches!(run.flow, Flow::Jump(_) | Flow::Leave)).then_some(index + 1);
-        let branch = target(run.flow).map(|to| runs.partition_point(|run| run.row.address < to));
+        let next = run.flow.goes_on().then_some(index + 1);
+        let branch = run.flow.target().map(|to| runs.partition_point(|run| run.row.address < to));
         for successor in next.into_iter().chain(branch) {
             let Some(known) = before.get_mut(successor) else { continue };
             let merged =

@@ -1,0 +1,183 @@
+//! Holds location lists against the code, and drops the parts that it belies.
+//!
+//! LLVM's passes for GPUs rearrange registers and instructions without always telling its notes of
+//! where variables are. Each check here knows one such fault by its trace.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::convention::Convention;
+use super::decode::{Logic, Op as Operation, Operand, Program, Scalar};
+use super::dialect;
+use super::listing::Item;
+use super::opening::Opening;
+use crate::isa::expression::{List, Op, Variable};
+use crate::isa::{Flow, Register, Role};
+
+/// A register that has not been overwritten after this many instructions counts as needed.
+const MAX_SEARCH: usize = 400;
+/// Calls and returns may pass values in this many vector registers.
+const ARGUMENT_REGISTERS: u16 = 32;
+
+/// Checks the locations in one function.
+pub struct Audit {
+    items: Vec<Item>,
+    /// The addresses that branches lead to.
+    targets: HashSet<u64>,
+    opening: Opening,
+}
+
+impl Audit {
+    pub fn new(items: Vec<Item>, convention: Convention) -> Self {
+        let targets = items.iter().filter_map(|item| item.flow.target()).collect();
+        Self { opening: Opening::new(&items, convention), items, targets }
+    }
+
+    pub fn correct(&self, list: List, variable: &Variable) -> List {
+        // A pair that is wrong at one place is wrong at all.
+        let is_split = |(range, ops): &&(Range<u64>, Vec<Op>)| {
+            let is_relocated = || self.opening.correct(range, ops).is_some();
+            variable.kind.is_scalar()
+                && !is_relocated()
+                && self.is_split(self.index(range.start), ops)
+        };
+        let split: Vec<_> = list.iter().filter(is_split).map(|(_, ops)| ops.clone()).collect();
+        let entries = list.into_iter().flat_map(|(range, ops)| {
+            self.opening.correct(&range, &ops).unwrap_or_else(|| match split.contains(&ops) {
+                true => Vec::new(),
+                false => self.trim(range, ops, variable),
+            })
+        });
+        entries.collect()
+    }
+
+    fn index(&self, address: u64) -> usize {
+        self.items.partition_point(|item| item.address < address)
+    }
+
+    fn trim(&self, range: Range<u64>, ops: Vec<Op>, variable: &Variable) -> List {
+        let (first, end) = (self.index(range.start), self.index(range.end));
+        let numbers = ops.iter().filter_map(Op::register);
+        let registers: Vec<_> = numbers.filter_map(|n| dialect::register(n).ok()).collect();
+        if first == 0 || first >= end {
+            return vec![(range, ops)];
+        }
+        if self.is_early(first..end, &registers, variable) {
+            return Vec::new();
+        }
+        let Some(doubt) = self.doubt_after_branch(first..end, &registers) else {
+            return vec![(range, ops)];
+        };
+        let parts = [range.start..doubt.start, doubt.end..range.end];
+        parts.into_iter().filter(|part| !part.is_empty()).map(|part| (part, ops.clone())).collect()
+    }
+
+    /// A note that comes before the instruction which it is about ends with that instruction.
+    fn is_early(&self, span: Range<usize>, registers: &[Register], variable: &Variable) -> bool {
+        let (anchor, items) = (&self.items[span.start - 1], &self.items[span.clone()]);
+        let is_fresh = registers.iter().any(|register| anchor.writes(*register));
+        let is_awaited = |register: &Register| {
+            let is_unread = !items.iter().any(|item| item.reads(*register));
+            let is_too_brief = items.len() == 1 && !is_fresh && !variable.is_parameter;
+            items.last().is_some_and(|last| last.writes(*register))
+                && !anchor.writes(*register)
+                && (is_unread || is_too_brief)
+        };
+        // Nothing is moved past a call or a change of the mask.
+        let is_barrier = |item: &Item| item.flow != Flow::Next || item.changes_mask();
+        anchor.flow == Flow::Next
+            && !items.iter().any(is_barrier)
+            && !self.opening.is_in_prologue(span.start - 1)
+            && self.is_straight(span.start - 1..span.end)
+            && (variable.kind.is_scalar() || registers.len() == 1)
+            && registers.iter().any(is_awaited)
+    }
+
+    /// When the halves of a value are given registers apart, the note goes on naming a pair.
+    fn is_split(&self, at: usize, ops: &[Op]) -> bool {
+        let [Op::Register(low), Op::Piece { .. }, Op::Register(high), Op::Piece { .. }] = *ops
+        else {
+            return false;
+        };
+        match [low, high].map(dialect::register) {
+            // The halves of an argument are where the calling convention has them.
+            _ if at == 0 || self.opening.is_in_prologue(at - 1) => false,
+            [Ok(low @ Register::Vector(n)), Ok(high)] if high == Register::Vector(n + 1) => {
+                self.is_needed(low, at) != self.is_needed(high, at)
+            }
+            _ => false,
+        }
+    }
+
+    /// LLVM drops the jump over a short branch, and then thinks that all lanes take the branch. A
+    /// location from within it holds for the others only if it is a register that they go on to
+    /// use. Returns the addresses at which it may not hold.
+    fn doubt_after_branch(&self, span: Range<usize>, registers: &[Register]) -> Option<Range<u64>> {
+        let changes_mask = |index: &usize| self.items[*index].changes_mask();
+        let before = (span.start.saturating_sub(MAX_SEARCH)..span.start).rfind(changes_mask)?;
+        let rejoin = span.clone().find(changes_mask)?;
+        if !self.items[before].narrows_mask()
+            || self.items[rejoin].outline().role != Role::Rejoin
+            || !self.is_straight(before..rejoin + 1)
+        {
+            return None;
+        }
+        let is_merged = |register: &Register| {
+            matches!(register, Register::Vector(_)) && self.is_needed(*register, rejoin + 1)
+        };
+        if !registers.is_empty() && registers.iter().all(is_merged) {
+            return None;
+        }
+        let rest = &self.items[rejoin..span.end];
+        let renewal = rest.iter().find(|item| registers.iter().any(|one| item.writes(*one)));
+        Some(rest[0].end()..renewal.or(rest.last())?.end())
+    }
+
+    /// Whether these instructions can only run one after the other.
+    fn is_straight(&self, span: Range<usize>) -> bool {
+        self.items[span].windows(2).all(|pair| {
+            matches!(pair[0].flow, Flow::Next | Flow::Call)
+                && !self.targets.contains(&pair[1].address)
+        })
+    }
+
+    /// Whether some path from this instruction reads a register before it writes it.
+    fn is_needed(&self, register: Register, from: usize) -> bool {
+        let (mut seen, mut pending) = (HashSet::new(), vec![from]);
+        while let Some(index) = pending.pop() {
+            let Some(item) = self.items.get(index).filter(|_| seen.insert(index)) else { continue };
+            if item.reads(register) || seen.len() > MAX_SEARCH {
+                return true;
+            }
+            if !item.writes(register) {
+                pending.extend(item.flow.target().map(|to| self.index(to)));
+                pending.extend(item.flow.goes_on().then_some(index + 1));
+            }
+        }
+        false
+    }
+}
+
+impl Item {
+    fn reads(&self, register: Register) -> bool {
+        let Some(instruction) = &self.instruction else { return true };
+        let passes_values = matches!(self.flow, Flow::Call | Flow::Leave)
+            && instruction.op != Operation::Program(Program::End);
+        passes_values && matches!(register, Register::Vector(n) if n < ARGUMENT_REGISTERS)
+            || instruction.src.into_iter().flat_map(Operand::registers).any(|one| one == register)
+    }
+
+    fn writes(&self, register: Register) -> bool {
+        self.instruction.is_some_and(|instruction| instruction.writes().any(|one| one == register))
+    }
+
+    fn changes_mask(&self) -> bool {
+        self.instruction.is_some_and(|instruction| instruction.writes_exec())
+    }
+
+    /// Whether it starts either arm of a branch.
+    fn narrows_mask(&self) -> bool {
+        let Some(Operation::Scalar(op)) = self.instruction.map(|one| one.op) else { return false };
+        matches!(op, Scalar::SaveExec(Logic::And | Logic::AndNot2) | Scalar::Logic(Logic::Xor))
+    }
+}
