@@ -8,6 +8,7 @@ mod loading;
 mod probe;
 #[path = "../support/mod.rs"]
 mod support;
+mod twins;
 mod values;
 
 use std::fs;
@@ -46,6 +47,9 @@ const MORE: [&str; 10] = [
     "spaces.hip",
 ];
 
+/// Between them, these take every path through `flow.hip`.
+const LANES: [u8; 3] = [6, 11, 8];
+
 /// A source file with a compiler and a target.
 #[derive(Clone)]
 pub struct Build {
@@ -71,6 +75,17 @@ fn main() {
         add(&mut trials, "loading", &build, |build| loading::check(build, &Client::all()));
         add(&mut trials, "values", &build, values::check);
     }
+    for build in TWINS.into_iter().flat_map(builds) {
+        let lanes = if is_thorough() || build.name.starts_with("flow") { &LANES[..] } else { &LANES[..1] };
+        for (&lane, client) in lanes.iter().zip(Client::all().into_iter().cycle()) {
+            let name = |kind| format!("twins/{kind}/lane-{lane}/{}", client.name);
+            for command in ["step", "next"] {
+                let client = client.clone();
+                add(&mut trials, &name(command), &build, move |build| twins::steps(build, &client, command, lane));
+            }
+            add(&mut trials, &name("break"), &build, move |build| twins::breakpoints(build, &client, lane));
+        }
+    }
     for build in builds("optimized.hip") {
         add(&mut trials, "compressed", &build, loading::compressed);
     }
@@ -79,7 +94,7 @@ fn main() {
     trial::run(trials)
 }
 
-fn add(trials: &mut Vec<Trial>, name: &str, build: &Build, test: fn(&Build) -> trial::Outcome) {
+fn add(trials: &mut Vec<Trial>, name: &str, build: &Build, test: impl FnOnce(&Build) -> trial::Outcome + Send + 'static) {
     let build = build.clone();
     trials.push(trial(format!("{name}/{}", build.name), move || test(&build)));
 }
