@@ -31,6 +31,13 @@ struct Symbol<'a> {
     kind: elf::SymbolType,
 }
 
+impl Symbol<'_> {
+    /// gdb would take a library's global data for the host program's of the same name.
+    fn is_local(&self) -> bool {
+        self.kind == elf::STT_OBJECT
+    }
+}
+
 pub fn write(contents: Contents<'_>) -> Result<Vec<u8>> {
     let failed = |error: &dyn std::error::Error| {
         Error::Unsupported(format!("cannot describe the code object to gdb: {error}"))
@@ -64,7 +71,7 @@ pub fn write(contents: Contents<'_>) -> Result<Vec<u8>> {
         kind: elf::STT_OBJECT,
     });
     let ended = Symbol { name: TOMBSTONE_SYMBOL, range: tombstone, kind: elf::STT_FUNC };
-    let symbols: Vec<_> = functions.chain(variables).chain([ended]).collect();
+    let symbols: Vec<_> = variables.chain(functions).chain([ended]).collect();
     assemble(&regions, &symbols, &debug_sections).map_err(|error| failed(&error))
 }
 
@@ -126,10 +133,11 @@ fn assemble(
     }
     writer.write_null_symbol();
     for (symbol, name) in symbols.iter().zip(names) {
+        let binding = if symbol.is_local() { elf::STB_LOCAL } else { elf::STB_GLOBAL };
         writer.write_symbol(&Sym {
             section: Some(section_of(symbol)),
             st_name: writer.string_offset(Some(name)),
-            st_info: elf::SymbolInfo::new(elf::STB_GLOBAL, symbol.kind),
+            st_info: elf::SymbolInfo::new(binding, symbol.kind),
             st_other: Default::default(),
             st_shndx: Default::default(),
             st_value: symbol.range.start,
@@ -144,7 +152,9 @@ fn assemble(
         let sh_name = writer.section_name_offset(Some(name));
         writer.write_section_header(&SectionHeader { sh_name, ..header });
     }
-    writer.write_symtab_section_header(1);
+    writer.write_symtab_section_header(
+        1 + symbols.iter().filter(|one| one.is_local()).count() as u32,
+    );
     writer.write_symtab_shndx_section_header();
     writer.write_strtab_section_header();
     writer.write_shstrtab_section_header();

@@ -76,14 +76,19 @@ fn main() {
         add(&mut trials, "values", &build, values::check);
     }
     for build in TWINS.into_iter().flat_map(builds) {
-        let lanes = if is_thorough() || build.name.starts_with("flow") { &LANES[..] } else { &LANES[..1] };
+        let lanes =
+            if is_thorough() || build.name.starts_with("flow") { &LANES[..] } else { &LANES[..1] };
         for (&lane, client) in lanes.iter().zip(Client::all().into_iter().cycle()) {
             let name = |kind| format!("twins/{kind}/lane-{lane}/{}", client.name);
             for command in ["step", "next"] {
                 let client = client.clone();
-                add(&mut trials, &name(command), &build, move |build| twins::steps(build, &client, command, lane));
+                add(&mut trials, &name(command), &build, move |build| {
+                    twins::steps(build, &client, command, lane)
+                });
             }
-            add(&mut trials, &name("break"), &build, move |build| twins::breakpoints(build, &client, lane));
+            add(&mut trials, &name("break"), &build, move |build| {
+                twins::breakpoints(build, &client, lane)
+            });
         }
     }
     for build in builds("optimized.hip") {
@@ -94,7 +99,12 @@ fn main() {
     trial::run(trials)
 }
 
-fn add(trials: &mut Vec<Trial>, name: &str, build: &Build, test: impl FnOnce(&Build) -> trial::Outcome + Send + 'static) {
+fn add(
+    trials: &mut Vec<Trial>,
+    name: &str,
+    build: &Build,
+    test: impl FnOnce(&Build) -> trial::Outcome + Send + 'static,
+) {
     let build = build.clone();
     trials.push(trial(format!("{name}/{}", build.name), move || test(&build)));
 }
@@ -120,6 +130,7 @@ fn builds(source: &str) -> Vec<Build> {
 
 /// The one code object in a program.
 fn image(program: &Program) -> Result<Arc<[u8]>, Skip> {
-    let bundles = Amdgpu.bundles(&fs::read(program.build_or_skip()?).unwrap()).unwrap();
-    Ok(bundles[0].images[0].bytes.clone())
+    let file = fs::read(program.build_or_skip()?).unwrap();
+    let bundles = Amdgpu.bundles(&file).unwrap();
+    Ok(bundles[0].images[0].bytes().unwrap())
 }

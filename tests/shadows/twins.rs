@@ -12,13 +12,11 @@ use crate::support::server::Debuggee;
 use crate::support::trial::{Outcome, Skip};
 
 const MAX_STOPS: usize = 1000;
-/// Compilers differ in which braces, and which joints of an expression, they give code to.
-const JOINT: &str = r"^(\d+\t)? *(\}|do \{|\} else.*|bool either.*|int chosen.*)$";
 
 /// Compares the lines that `step` or `next` stops at, and the variables at each `return`.
 pub fn steps(build: &Build, client: &Client, command: &str, lane: u8) -> Outcome {
     let (mut gdb, debuggee) = start(build, client, lane)?;
-    let [host, gpu] = [(); 2].map(|()| walk(&mut gdb, command, lane));
+    let [host, gpu] = [(); 2].map(|()| walk(&mut gdb, command, lane, &joints(build)));
     compare(&host, &gpu, &debuggee);
     gdb.quit();
     Ok(())
@@ -31,7 +29,7 @@ pub fn breakpoints(build: &Build, client: &Client, lane: u8) -> Outcome {
     let source = fs::read_to_string(crate::support::settings::root().join(&path)).unwrap();
     let statement = pattern(r"^ +(if|for|switch|while|[^ ].*;$)").unwrap();
     let mut lines = Vec::from_iter((1..).zip(source.lines()));
-    lines.retain(|(_, text)| statement.is_match(text) && !regex(JOINT).is_match(text));
+    lines.retain(|(_, text)| statement.is_match(text) && !joints(build).is_match(text));
     let trace = |gdb: &mut Gdb, condition: &str| {
         for (line, _) in &lines {
             let number = gdb.capture(&format!(r#"dprintf {path}:{line},"@{line}\n""#), r"f (\d+)");
@@ -60,15 +58,15 @@ fn start(build: &Build, client: &Client, lane: u8) -> Result<(Gdb, Debuggee), Sk
 
 fn compare(host: &[String], gpu: &[String], debuggee: &Debuggee) {
     let same = host.iter().zip(gpu).take_while(|(host, gpu)| host == gpu).count();
-    let [on_host, on_gpu] = [host, gpu]
-        .map(|stops| stops[same.saturating_sub(2)..stops.len().min(same + 3)].concat());
+    let [on_host, on_gpu] =
+        [host, gpu].map(|stops| stops[same.saturating_sub(2)..stops.len().min(same + 3)].concat());
     let path = &debuggee.path;
     assert!(host == gpu && host.len() > 5, "in {path}\n--- host\n{on_host}--- GPU\n{on_gpu}");
 }
 
 /// What gdb prints at each stop in the next call of `work`, without addresses.
-fn walk(gdb: &mut Gdb, command: &str, lane: u8) -> Vec<String> {
-    let (address, joint) = (regex("0x[0-9a-f]+"), regex(JOINT));
+fn walk(gdb: &mut Gdb, command: &str, lane: u8, joint: &Regex) -> Vec<String> {
+    let address = regex("0x[0-9a-f]+");
     let outside = regex(&format!(r"twin\.h:\d+$|__wave_ended|^work \(t={},", lane + 1));
     let mut stops = vec![gdb.capture("continue", r"Breakpoint 1\b.* work (?s:.*?)^(\d+\t.*\n)")];
     for _ in 0..MAX_STOPS {
@@ -81,12 +79,25 @@ fn walk(gdb: &mut Gdb, command: &str, lane: u8) -> Vec<String> {
             continue;
         }
         let mut stop = format!("{line}\n");
-        for command in ["info args", "info locals"].iter().filter(|_| line.contains(" return ")) {
-            stop += &gdb.run(command);
+        // Only at a function's last statement are all its locals initialized.
+        for (command, sign) in [("info args", " return "), ("info locals", "\t  return ")] {
+            if line.contains(sign) {
+                stop += &gdb.run(command);
+            }
         }
         stops.push(address.replace_all(&stop, "ADDRESS").replace("(gdb) ", ""));
     }
     stops
+}
+
+/// Compilers differ in which braces, and which joints of an expression, they give code to.
+fn joints(build: &Build) -> Regex {
+    let more = if build.name.contains("clang-15") {
+        "|continue;|break;|goto .*|while .true.*"
+    } else {
+        ""
+    };
+    regex(&format!(r"^(\d+\t)? *(\}}|do \{{|\}} else.*|bool either.*|int chosen.*{more})$"))
 }
 
 fn regex(text: &str) -> Regex {

@@ -24,16 +24,20 @@ const CALLERS: usize = 3;
 /// Of the values that an optimizer claims to have, the code belies some.
 const MAX_REFUSED_PERCENT: usize = 10;
 
-/// clang misstates these at times, and the code shows no sign of it: parts of an object that is
-/// being built, the counters of a loop that the lane has left, a formula over an updated register.
-const MISSTATED: [&str; 7] = [
-    "work: flags",
-    "work: tuple",
-    "consume: large",
-    "fill: made",
-    "__shfl_down: index",
-    "search: row",
-    "search: column",
+/// clang misstates these at times, and the code shows no sign of it.
+const MISSTATED: [&str; 8] = [
+    // Parts of an object that is being built.
+    "work: flags on",
+    "work: tuple on",
+    "consume: large on",
+    "fill: made on",
+    // The counters of an unrolled loop that the lane has left.
+    "search: row on",
+    "search: column on",
+    // A formula over a register that has changed since.
+    "__shfl_down: index on",
+    // A pair of registers whose second holds another live value.
+    "work: sum on line 51",
 ];
 
 pub fn check(build: &Build) -> Outcome {
@@ -75,7 +79,7 @@ pub fn check(build: &Build) -> Outcome {
 }
 
 fn is_excused(name: &str) -> bool {
-    MISSTATED.iter().any(|excused| name.starts_with(&format!("{excused} on")))
+    MISSTATED.iter().any(|excused| name.starts_with(excused))
 }
 
 /// The values of one scalar.
@@ -160,7 +164,7 @@ impl Recorder {
         let (length, text) = moment.placed.shadow.disassemble(moment.address, 0).unwrap();
         let is_call = text.starts_with("s_swappc");
         let previous = std::mem::replace(&mut self.previous, text);
-        let may_have_news = self.is_optimized || is_call || previous.contains("store");
+        let may_have_news = self.is_optimized || is_call || previous.starts_with("flat_");
         let lanes = active_lanes(moment.code, moment.wave).unwrap();
         if self.calls.last().is_some_and(|call| lanes.0 & !call.lanes.0 != 0) {
             self.fault("lanes are in a function that they did not call", moment.address);

@@ -62,21 +62,20 @@ pub fn finish_root(unit: &mut write::Unit, producer: &str, code: &[Range<u64>], 
     let ranges = (!code.is_empty()).then(|| range_list(unit, code));
     let root = unit.get_mut(unit.root());
     root.set(gimli::DW_AT_producer, AttributeValue::String(producer.into()));
-    // The base for all lists. gdb 16 takes it for an entry point too, unless it is given one.
-    root.set(gimli::DW_AT_low_pc, AttributeValue::Address(Address::Constant(0)));
+    // gdb 16 takes this for an entry point, so it must be in the code. Lists set their own base.
+    let start = code.iter().map(|range| range.start).min().unwrap_or(0);
+    root.set(gimli::DW_AT_low_pc, AttributeValue::Address(Address::Constant(start)));
     if let Some(ranges) = ranges {
-        root.set(gimli::DW_AT_entry_pc, AttributeValue::Address(Address::Constant(code[0].start)));
         root.set(gimli::DW_AT_ranges, ranges);
     }
     builtins::add(unit, shared);
 }
 
 fn range_list(unit: &mut write::Unit, ranges: &[Range<u64>]) -> AttributeValue {
-    let ranges = ranges.iter().map(|range| write::Range::StartEnd {
-        begin: Address::Constant(range.start),
-        end: Address::Constant(range.end),
-    });
-    AttributeValue::RangeListRef(unit.ranges.add(write::RangeList(ranges.collect())))
+    let base = write::Range::BaseAddress { address: Address::Constant(0) };
+    let pair = |range: &Range<u64>| write::Range::OffsetPair { begin: range.start, end: range.end };
+    let list = std::iter::once(base).chain(ranges.iter().map(pair)).collect();
+    AttributeValue::RangeListRef(unit.ranges.add(write::RangeList(list)))
 }
 
 struct Copier<'c, 'a> {

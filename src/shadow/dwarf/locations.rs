@@ -56,13 +56,13 @@ impl<'a> Translator<'_, 'a> {
             };
             stated.push((range, ops));
         }
-        let mut list = Vec::new();
+        let mut list = vec![write::Location::BaseAddress { address: Address::Constant(0) }];
         for (range, ops) in self.input.code.correct(stated, &variable) {
-            let (begin, end) = (Address::Constant(range.start), Address::Constant(range.end));
+            let (begin, end) = (range.start, range.end);
             let data = self.expression(range, ops, layout);
-            list.extend(data.map(|data| write::Location::StartEnd { begin, end, data }));
+            list.extend(data.map(|data| write::Location::OffsetPair { begin, end, data }));
         }
-        (!list.is_empty())
+        (list.len() > 1)
             .then(|| AttributeValue::LocationListRef(output.locations.add(LocationList(list))))
     }
 
