@@ -46,7 +46,7 @@ needs xml
 \t2\t3\t5\t7$
 (gdb) info mem
 provided by the target
-(?:^\d+ +\ty +\t0x.*\n){4}
+(?:^\d+ +y +\t0x.*\n){4}
 
 # Memory that no variable occupies is refused, not shown as zeros.
 program spaces.hip

@@ -54,12 +54,13 @@ Value returned .* = 2415$
 (gdb) print id
 = 70$
 
-# `next` over a barrier runs the block's other three waves, and holds back their hits.
+# `next` over a barrier runs the block's other waves, and says which hits that costs.
 program spaces.hip
 (gdb) break spaces.hip:19
 (gdb) continue
 (gdb) set $me = id
 (gdb) next
+[37] waves of this block ran past the breakpoint at .*spaces.hip:19
 ^20\t
 !Breakpoint 1
 (gdb) print id == $me
@@ -67,9 +68,18 @@ program spaces.hip
 (gdb) print tile[1] + tile[65] + tile[129] + tile[193]
 = 3880$
 (gdb) continue
-Breakpoint 1\b
-(gdb) print id / 64 != $me / 64
-= true$
+exited normally
+
+# A breakpoint that the user has not seen yet interrupts the step instead, and no hit is lost.
+program spaces.hip
+(gdb) tbreak spaces.hip:13 if threadIdx.x == 0
+(gdb) break spaces.hip:18 if id == 200
+(gdb) continue
+(gdb) advance 19
+(gdb) next
+Breakpoint 2\b
+(gdb) print id
+= 200$
 
 # Stepping off the end of a kernel leaves the session whole.
 program loop.hip
