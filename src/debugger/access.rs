@@ -59,8 +59,8 @@ impl Debugger {
             if let Some(count) = gpu.read(id, address, buffer)? {
                 return Ok(count);
             }
-            // The host would read zeros where a device had its memory.
-            if gpu.is_lost() && !host.can_access(id.pid, address) {
+            // The host would read zeros where a device has its memory.
+            if gpu.hides_in_host() && !host.can_access(id.pid, address) {
                 return Err(crate::host::unreachable_memory(address).into());
             }
             let length = gpu.host_extent(address, buffer.len());

@@ -4,6 +4,7 @@ use std::io::Write;
 use std::rc::Rc;
 
 use super::agent::{Context, Expression};
+use super::traps::Purpose;
 use super::{Debugger, Result, Syscalls};
 use crate::host::{HardwarePoint, Pid, Trigger};
 
@@ -62,7 +63,7 @@ impl Debugger {
             return Ok(());
         }
         if !hardware {
-            return Ok(process.traps.borrow_mut().remove(host, pid, address)?);
+            return Ok(process.traps.borrow_mut().remove(host, pid, address, Purpose::Client)?);
         }
         process.hardware_breakpoints.remove(&address);
         self.install_hardware_points(pid)

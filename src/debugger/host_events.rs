@@ -4,7 +4,7 @@ use super::agent::Context;
 use super::process::Thread;
 use super::traps::is_trap;
 use super::{Cause, Debugger, Goal, Selector};
-use crate::gpu::Access;
+use crate::gpu::{Access, Arrival};
 use crate::host::{Event, HardwarePoint, Motion, ThreadId, Trigger, arch};
 
 impl Debugger {
@@ -73,11 +73,16 @@ impl Debugger {
 
     fn at_trap(&mut self, id: ThreadId) -> Option<Cause> {
         let pc = self.host.pc(id).ok()?;
-        let breakpoint = self.process(id.pid).ok()?.traps.borrow().get(pc).cloned();
+        let traps = self.process(id.pid).ok()?.traps.borrow();
+        let (breakpoint, is_in_loader) = (traps.get(pc).cloned(), traps.is_in_loader(pc));
+        drop(traps);
+        if is_in_loader {
+            self.meet_driver(id.pid, Arrival::Early);
+        }
         let stops = match breakpoint {
             Some(breakpoint) => breakpoint.hit(&mut HostContext { debugger: self, id }),
             // The program's own trap, or one that was removed just after the thread met it.
-            None => is_trap(self.host.as_ref(), id.pid, pc),
+            None => !is_in_loader && is_trap(self.host.as_ref(), id.pid, pc),
         };
         if !stops {
             self.thread_mut(id)?.passing = Some(pc);
@@ -118,8 +123,11 @@ impl Debugger {
                 self.process(id.pid).is_ok_and(|p| p.hardware_breakpoints.contains_key(&address))
             }
             _ => {
-                self.process(id.pid).is_ok_and(|p| p.traps.borrow().get(address).is_some())
-                    || is_trap(self.host.as_ref(), id.pid, address)
+                let Ok(traps) = self.process(id.pid).map(|p| p.traps.borrow()) else {
+                    return false;
+                };
+                traps.get(address).is_some()
+                    || !traps.contains(address) && is_trap(self.host.as_ref(), id.pid, address)
             }
         };
         is_set && self.host.pc(id) == Ok(address)
@@ -171,7 +179,7 @@ impl Debugger {
             return;
         };
         let Ok(traps) = self.process(id.pid).map(|process| process.traps.clone()) else { return };
-        if traps.borrow().get(address).is_none() || self.host.pc(id) != Ok(address) {
+        if !traps.borrow().contains(address) || self.host.pc(id) != Ok(address) {
             return;
         }
         self.pause(Selector::Process(id.pid));

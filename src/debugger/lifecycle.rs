@@ -7,7 +7,7 @@ use std::rc::Rc;
 use super::gpu::Gpu;
 use super::process::{Process, Thread};
 use super::{Cause, Debugger, Description, Goal, Report, Result, Selector, Settings, refuse};
-use crate::gpu::BackendId;
+use crate::gpu::{Arrival, BackendId};
 use crate::host::{Event, Launch, Pid, Signal, ThreadId};
 
 impl Debugger {
@@ -22,7 +22,7 @@ impl Debugger {
         }
         let pid = self.host.launch(&launch)?;
         self.add_process(pid, false, choice.backend).threads.insert(pid, Thread::default());
-        self.open_gpu(pid);
+        self.open_gpu(pid, Arrival::Early);
         Ok(self.tell(Report { thread: ThreadId::leader(pid), cause: Cause::Signal(Signal::TRAP) }))
     }
 
@@ -40,7 +40,7 @@ impl Debugger {
         }
         // What happened before the client knew the process is not news to it.
         self.adopt_early_history(pid);
-        self.open_gpu(pid);
+        self.open_gpu(pid, Arrival::Late);
         let Some(thread) = self.first_thread(pid) else {
             return refuse(format!("Cannot attach to process {pid}: it ended meanwhile"));
         };
@@ -82,15 +82,16 @@ impl Debugger {
     }
 
     /// A GPU that cannot be debugged costs a message, and host debugging goes on.
-    pub(super) fn open_gpu(&mut self, pid: Pid) {
+    pub(super) fn open_gpu(&mut self, pid: Pid, arrival: Arrival) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         let Some(backend) = process.backend.map(|id| self.backends.get(id)) else { return };
         match backend.open(pid) {
             Ok(device) => {
                 let mut gpu = Gpu::new(pid, backend.isa(), device, Rc::clone(&process.description));
                 gpu.break_on_launch(self.break_on_launch);
-                gpu.poll();
                 process.gpu = Some(gpu);
+                self.meet_driver(pid, arrival);
+                self.gpus().for_each(Gpu::poll);
             }
             Err(error) => self.messages.push(format!("cannot debug the GPU: {error}")),
         }
@@ -124,7 +125,7 @@ impl Debugger {
         let process = self.add_process(pid, attached, backend);
         process.syscalls = syscalls;
         process.threads.insert(pid, Thread::default());
-        self.open_gpu(pid);
+        self.open_gpu(pid, Arrival::Early);
     }
 
     pub(super) fn remove_process(&mut self, pid: Pid) -> Option<Process> {
@@ -149,6 +150,13 @@ impl Debugger {
     pub fn detach(&mut self, pid: Pid) -> Result<()> {
         self.process(pid)?;
         self.pause(Selector::Process(pid));
+        if self.process(pid).is_ok_and(|process| process.gpu.is_some()) {
+            // The program may run for this, and must meet nothing of ours.
+            if self.process(pid).is_ok_and(|process| Rc::strong_count(&process.traps) == 1) {
+                self.clear_breakpoints(pid);
+            }
+            self.leave_driver(pid);
+        }
         let signals = self.signals_owed(pid);
         let Some(process) = self.remove_process(pid) else { return Ok(()) };
         // While two processes share memory, the traps in it belong to the one that stays.
@@ -204,6 +212,7 @@ impl Debugger {
     pub fn forget_client(&mut self) {
         for pid in self.processes() {
             self.clear_breakpoints(pid);
+            self.meet_driver(pid, Arrival::Early);
         }
         self.gpus().for_each(Gpu::forget_client);
         self.decoy = None;

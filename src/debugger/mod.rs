@@ -9,6 +9,7 @@ mod agent;
 mod breakpoints;
 mod description;
 mod gpu;
+mod handshake;
 mod host_events;
 mod libraries;
 mod lifecycle;

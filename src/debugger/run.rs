@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::gpu::{Gpu, is_wave};
 use super::{Action, Cause, Debugger, Goal, Report, Selector, Syscalls};
-use crate::gpu::Wakeups;
+use crate::gpu::{Arrival, Wakeups};
 use crate::host::{Motion, Pid, Signal, ThreadId};
 
 /// How many host events are taken at once, so that a busy program cannot keep the client out.
@@ -190,7 +190,7 @@ impl Debugger {
             && let Ok(process) = self.process_mut(child)
         {
             process.hidden = false;
-            self.open_gpu(child);
+            self.open_gpu(child, Arrival::Early);
         }
         // In all-stop mode gdb takes it that a stop selects its thread.
         if !self.settings.non_stop && self.is_alive(report.thread) {

@@ -10,7 +10,16 @@ use crate::host::{Host, Pid, Result};
 #[derive(Clone, Debug)]
 struct Trap {
     original: [u8; TRAP.len()],
-    breakpoint: Breakpoint,
+    /// The client's, if it has one here.
+    breakpoint: Option<Breakpoint>,
+    /// It tells the debugger itself of new libraries.
+    is_in_loader: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Purpose {
+    Client,
+    Loader,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -18,7 +27,19 @@ pub struct Traps(BTreeMap<u64, Trap>);
 
 impl Traps {
     pub fn get(&self, address: u64) -> Option<&Breakpoint> {
-        self.0.get(&address).map(|trap| &trap.breakpoint)
+        self.0.get(&address)?.breakpoint.as_ref()
+    }
+
+    pub fn contains(&self, address: u64) -> bool {
+        self.0.contains_key(&address)
+    }
+
+    pub fn in_loader(&self) -> Option<u64> {
+        self.0.iter().find(|(_, trap)| trap.is_in_loader).map(|(address, _)| *address)
+    }
+
+    pub fn is_in_loader(&self, address: u64) -> bool {
+        self.0.get(&address).is_some_and(|trap| trap.is_in_loader)
     }
 
     /// Inserting again replaces the conditions.
@@ -29,15 +50,41 @@ impl Traps {
         address: u64,
         breakpoint: Breakpoint,
     ) -> Result<()> {
+        self.plant(host, pid, address).map(|trap| trap.breakpoint = Some(breakpoint))
+    }
+
+    pub fn watch_loader(&mut self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<()> {
+        self.plant(host, pid, address).map(|trap| trap.is_in_loader = true)
+    }
+
+    fn plant(&mut self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<&mut Trap> {
         let mut original = [0; TRAP.len()];
         host.read_exact(pid, address, &mut original)?;
         self.hide(address, &mut original);
         host.write(pid, address, &TRAP)?;
-        self.0.insert(address, Trap { original, breakpoint });
-        Ok(())
+        Ok(self.0.entry(address).or_insert(Trap {
+            original,
+            breakpoint: None,
+            is_in_loader: false,
+        }))
     }
 
-    pub fn remove(&mut self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<()> {
+    /// The trap stays while it has another purpose.
+    pub fn remove(
+        &mut self,
+        host: &mut dyn Host,
+        pid: Pid,
+        address: u64,
+        purpose: Purpose,
+    ) -> Result<()> {
+        let Some(trap) = self.0.get_mut(&address) else { return Ok(()) };
+        match purpose {
+            Purpose::Client => trap.breakpoint = None,
+            Purpose::Loader => trap.is_in_loader = false,
+        }
+        if trap.is_in_loader || trap.breakpoint.is_some() {
+            return Ok(());
+        }
         let result = self.lift(host, pid, address);
         self.0.remove(&address);
         result

@@ -4,6 +4,8 @@
 //! can be examined only while it is suspended. One stop may carry thousands of waves. A step is
 //! slow, so stepping is asked for by goal and not by instruction.
 
+pub mod nvidia;
+mod program;
 mod run;
 mod select;
 pub mod sim;
@@ -17,6 +19,7 @@ use std::time::Duration;
 use nix::unistd::Pid;
 
 use crate::isa::{Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
+pub use program::{Arrival, Program};
 pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
 pub use select::{BackendId, Backends, Choice, Kind};
 
@@ -99,7 +102,7 @@ pub struct Launch {
 #[derive(Clone, Debug)]
 pub enum Event {
     /// None of this code runs, and the call that loads it does not return, until
-    /// [`Device::acknowledge`].
+    /// [`Device::acknowledge`]. An id comes again when more of its functions have been loaded.
     CodeLoaded(LoadedCode),
     /// The breakpoints in this code are gone with it. Its addresses may be used again only after
     /// [`Device::acknowledge`].
@@ -129,6 +132,32 @@ pub trait Device {
     /// written there, and breakpoints set in it.
     fn reserve(&mut self, _image: &Arc<[u8]>) -> Option<u64> {
         None
+    }
+
+    /// Whether [`Device::meet`] should be called each time that the program's libraries change.
+    fn awaits_library(&self) -> bool {
+        false
+    }
+
+    /// Makes contact with the driver in the program, if its library is there.
+    fn meet(&mut self, _program: &mut dyn Program, _arrival: Arrival) -> Result<()> {
+        Ok(())
+    }
+
+    /// Takes leave of that driver, just before [`Device::detach`].
+    fn release(&mut self, _program: &mut dyn Program) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether [`Waves::AllBut`] may name any.
+    fn can_hold_waves(&self) -> bool {
+        true
+    }
+
+    /// Whether its memory lies in host mappings that the host's threads cannot access, where a
+    /// debugger reads zeros.
+    fn hides_in_host(&self) -> bool {
+        false
     }
 
     /// Adds what [`Device::poll`] waits for.

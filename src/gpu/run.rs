@@ -7,7 +7,8 @@ use crate::isa::{Lane, LaneMask, Space, WaveId};
 /// Which waves run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Waves {
-    /// These alone; no new wave starts. Ends in a stop or in [`super::Event::Stalled`], which also
+    /// These alone, of which the first matters most; no new wave starts.
+    /// Ends in a stop or in [`super::Event::Stalled`], which also
     /// comes when all of them have ended and none was stepping.
     Only(Vec<WaveId>),
     /// All others, and new ones as they start.
@@ -20,6 +21,8 @@ pub enum Step {
     Instruction,
     /// At least one instruction, and on until its PC is outside these addresses.
     Leave(Range<u64>),
+    /// At least one instruction, and at most until this lane is active.
+    Rejoin(Lane),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
-use super::{Backend, Error, Result, Wakeups, sim};
+use super::{Backend, Error, Result, Wakeups, nvidia, sim};
 use crate::host::elf::Elf;
 use crate::host::files::Root;
 
@@ -44,6 +44,9 @@ impl Backends {
     /// Fails if a back end was asked for by name and cannot work here.
     pub fn new(wanted: Kind) -> Result<Self> {
         let mut backends = Self { wanted, started: Vec::new() };
+        if wanted == Kind::Nvidia {
+            nvidia::Nvidia::check()?;
+        }
         if !matches!(wanted, Kind::Auto | Kind::None) {
             backends.start(wanted)?;
         }
@@ -62,7 +65,7 @@ impl Backends {
         };
         let backend: Box<dyn Backend> = match kind {
             Kind::Sim | Kind::Auto | Kind::None => Box::new(sim::Sim::new()?),
-            Kind::Nvidia => return missing("NVIDIA"),
+            Kind::Nvidia => Box::new(nvidia::Nvidia::default()),
             Kind::Amd => return missing("AMD"),
             Kind::Intel => return missing("Intel"),
         };
@@ -81,7 +84,14 @@ impl Backends {
         }
         let is_hip = |name: &OsStr| name.to_str().is_some_and(sim::is_runtime_library);
         if !links_to(program, environment, is_hip) {
-            return Choice::default();
+            let is_cuda = |name: &OsStr| name.to_str().is_some_and(nvidia::is_runtime_library);
+            let has_kernels = Elf::open(&Root::default(), program)
+                .is_some_and(|file| file.has_section(".nv_fatbin"));
+            if nvidia::has_gpu() || !has_kernels && !links_to(program, environment, is_cuda) {
+                return self.for_any_program();
+            }
+            let note = "this machine has no NVIDIA GPU, so only host threads are debugged";
+            return Choice { backend: None, note: Some(note.into()) };
         }
         let (kind, note) = if has_amd_gpu() {
             (Kind::Amd, None)
@@ -96,8 +106,16 @@ impl Backends {
 
     /// For a program that is already running.
     pub fn for_running_program(&mut self) -> Choice {
-        let kind = if self.wanted == Kind::Auto { Kind::Sim } else { self.wanted };
-        Choice { backend: self.find(kind), note: None }
+        match self.find(if self.wanted == Kind::Auto { Kind::Sim } else { self.wanted }) {
+            None if self.wanted == Kind::Auto => self.for_any_program(),
+            backend => Choice { backend, note: None },
+        }
+    }
+
+    /// Any program may load NVIDIA's driver at run time, and the back end is idle until it does.
+    fn for_any_program(&mut self) -> Choice {
+        let backend = nvidia::has_gpu().then(|| self.start(Kind::Nvidia).ok()).flatten();
+        Choice { backend, note: None }
     }
 
     pub fn get(&mut self, id: BackendId) -> &mut dyn Backend {

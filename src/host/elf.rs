@@ -63,6 +63,10 @@ impl Elf {
             .collect()
     }
 
+    pub fn has_section(&self, name: &str) -> bool {
+        self.parse().is_some_and(|file| file.section_by_name(name).is_some())
+    }
+
     pub fn has_debug_information(&self) -> bool {
         self.parse().is_some_and(|file| file.has_debug_symbols())
     }

@@ -53,10 +53,7 @@ pub struct LinkMaps {
 
 pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
     let vector = host.auxiliary_vector(pid)?;
-    let auxiliary = |key: u64| {
-        let entry = vector.chunks_exact(16).find(|entry| word(entry, 0) == key);
-        entry.map_or(0, |entry| word(entry, 8))
-    };
+    let auxiliary = |key| auxiliary(&vector, key);
     let mut headers =
         vec![0; size_of::<libc::Elf64_Phdr>() * usize::from(auxiliary(libc::AT_PHNUM) as u16)];
     host.read_exact(pid, auxiliary(libc::AT_PHDR), &mut headers)?;
@@ -99,6 +96,23 @@ pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
             Some(Library { name, link_map: 0, bias: base, dynamic, namespace: maps.namespace });
     }
     Ok(maps)
+}
+
+fn auxiliary(vector: &[u8], key: u64) -> u64 {
+    let entry = vector.chunks_exact(16).find(|entry| word(entry, 0) == key);
+    entry.map_or(0, |entry| word(entry, 8))
+}
+
+/// The program's own first instruction.
+pub fn entry_point(host: &dyn Host, pid: Pid) -> Result<u64> {
+    Ok(auxiliary(&host.auxiliary_vector(pid)?, libc::AT_ENTRY))
+}
+
+/// The function that the loader calls before and after each change of its list.
+pub fn notification_address(host: &dyn Host, pid: Pid) -> Option<u64> {
+    let loader = read(host, pid).ok()?.loader?;
+    let address = Elf::open(&host.root(pid), &loader.name)?.symbol("_dl_debug_state")?;
+    Some(address.wrapping_add(loader.bias))
 }
 
 fn find_debug_pointer(host: &dyn Host, pid: Pid, dynamic: u64) -> Option<u64> {

@@ -41,7 +41,8 @@ pub struct Entry {
     pub state: State,
     pub source: Option<Source>,
     pub twins: Twins,
-    image: Arc<[u8]>,
+    /// The same for a code object in the program's file and on the device.
+    identity: u64,
     is_listed: bool,
 }
 
@@ -134,7 +135,8 @@ impl Gpu {
             }
             let complain = |error| self.messages.push(format!("{}: {error}", source.0.display()));
             let Ok(image) = &bundle.images[index].bytes().map_err(complain) else { continue };
-            let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.image == *image;
+            let identity = self.isa.identity(image);
+            let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.identity == identity;
             if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
                 entry.twins = Twins::find(file, source.1, &entry.placed.shadow);
                 entry.source = Some(source.clone());
@@ -181,8 +183,16 @@ impl Gpu {
         let suffix = if state == State::Placeholder { ".not-yet-loaded" } else { "" };
         let name = format!("/wavestub/{}/{}/{file}{suffix}", self.pid, catalog.serial);
         catalog.map.insert(placed.clone());
-        let image = Arc::clone(image);
-        catalog.entries.push(Entry { name, placed, state, source, twins, image, is_listed: false });
+        let identity = self.isa.identity(image);
+        catalog.entries.push(Entry {
+            name,
+            placed,
+            state,
+            source,
+            twins,
+            identity,
+            is_listed: false,
+        });
     }
 
     pub(super) fn code_was_loaded(&mut self, code: LoadedCode) {
@@ -195,16 +205,17 @@ impl Gpu {
             self.catalog.has_changed |= !entry.is_listed;
             return;
         }
-        let waited = |entry: &&Entry| !entry.is_on_device() && entry.image == code.image;
-        let waited = self.catalog.entries.iter().find(waited).map(|entry| entry.name.clone());
-        let old = self.catalog.remove(|entry| Some(&entry.name) == waited.as_ref()).pop();
-        let (shadow, source, twins) = match old {
-            Some(old) => {
-                self.forget_breakpoints_in(&old.placed);
-                (Some(old.placed.shadow), old.source, old.twins)
-            }
-            None => (self.make_shadow(&code.image), None, Twins::default()),
-        };
+        let identity = self.isa.identity(&code.image);
+        let earlier = self.catalog.entries.iter().find(|e| e.state == State::Loaded(code.id));
+        let waits = |entry: &&Entry| !entry.is_on_device() && entry.identity == identity;
+        let old = earlier.or_else(|| self.catalog.entries.iter().find(waits));
+        let old = old.map(|entry| entry.name.clone());
+        let old = self.catalog.remove(|entry| Some(&entry.name) == old.as_ref()).pop();
+        if let Some(old) = &old {
+            self.forget_breakpoints_in(&old.placed);
+        }
+        let (source, twins) = old.map(|old| (old.source, old.twins)).unwrap_or_default();
+        let shadow = self.make_shadow(&code.image);
         let Some(shadow) = shadow else { return };
         let placed = Placed { shadow, bias: code.bias };
         self.catalog.remove(|e| e.state == State::Unloaded && e.placed.overlaps(&placed));

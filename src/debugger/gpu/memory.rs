@@ -93,8 +93,8 @@ impl Gpu {
         }
     }
 
-    pub fn is_lost(&self) -> bool {
-        self.is_lost
+    pub fn hides_in_host(&self) -> bool {
+        self.device.hides_in_host()
     }
 
     /// The lane through which a thread sees memory. With none, only a global address will do.
@@ -135,12 +135,15 @@ impl Gpu {
             let Some(twin) = entry.twins.from(address).filter(|t| t.host.contains(&address)) else {
                 continue;
             };
-            let Some(device) = twin.device.filter(|_| entry.state != State::Unloaded) else {
+            let mut variables = entry.placed.shadow.variables().iter();
+            let device = variables.find(|variable| Some(&variable.symbol) == twin.symbol.as_ref());
+            let Some(device) = device.filter(|_| entry.state != State::Unloaded) else {
                 return refuse(
                     "the device's copy of this variable is not known here; look at it from a wave",
                 );
             };
-            let moved = device.wrapping_add(entry.placed.bias) + (address - twin.host.start);
+            let moved =
+                device.address.wrapping_add(entry.placed.bias) + (address - twin.host.start);
             return Ok((moved, length.min((twin.host.end - address) as usize)));
         }
         Ok((address, length))

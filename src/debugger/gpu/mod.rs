@@ -25,7 +25,7 @@ pub use roster::{decoy_id, is_wave};
 pub use watchpoints::Reach;
 
 use super::{Description, Result};
-use crate::gpu::{self, Device, Event, Wakeups};
+use crate::gpu::{self, Arrival, Device, Event, Program, Wakeups};
 use crate::host::Pid;
 use crate::isa::{Isa, WaveId};
 use crate::shadow::LaneView;
@@ -116,6 +116,20 @@ impl Gpu {
         self.clear_breakpoints();
         self.clear_watchpoints();
         self.stop_was_shown();
+    }
+
+    pub fn awaits_library(&self) -> bool {
+        self.device.awaits_library()
+    }
+
+    pub fn meet(&mut self, program: &mut dyn Program, arrival: Arrival) {
+        let result = self.device.meet(program, arrival);
+        self.check(result);
+    }
+
+    pub fn release(&mut self, program: &mut dyn Program) {
+        let result = self.device.release(program);
+        self.check(result);
     }
 
     pub fn detach(self) -> Result<()> {

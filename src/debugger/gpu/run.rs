@@ -289,7 +289,8 @@ impl Gpu {
             }
             Company::Alone if at_barrier => {
                 let block = waves.iter().filter(|other| other.shares_block_with(info));
-                Company::Block(block.map(|other| other.id).collect())
+                let mates = block.map(|other| other.id).filter(|other| *other != wave);
+                Company::Block([wave].into_iter().chain(mates).collect())
             }
             Company::Block(block) if at_barrier && self.mark_in_the_way(&block) => {
                 Company::Block(block)
@@ -449,14 +450,18 @@ impl Gpu {
                 let mut held: Vec<_> = stopped.chain(waiting.iter().copied()).collect();
                 held.sort_unstable();
                 held.dedup();
-                Waves::AllBut(held)
+                if held.is_empty() || self.device.can_hold_waves() {
+                    Waves::AllBut(held)
+                } else {
+                    only(alive().filter(may_run).map(|listed| listed.info.id).collect())?
+                }
             }
         };
         let step = |listed: &Listed| match listed.goal.as_ref()? {
-            Goal::Leave(range) if !listed.awaits_lane => {
-                Some((listed.info.id, Step::Leave(range.clone())))
-            }
-            goal => goal.is_step().then_some((listed.info.id, Step::Instruction)),
+            Goal::Continue | Goal::Halt(_) => None,
+            _ if listed.awaits_lane => Some((listed.info.id, Step::Rejoin(listed.lane))),
+            Goal::Leave(range) => Some((listed.info.id, Step::Leave(range.clone()))),
+            Goal::Step => Some((listed.info.id, Step::Instruction)),
         };
         Some(Resume { waves, steps: alive().filter(may_run).filter_map(step).collect() })
     }

@@ -12,8 +12,8 @@ use crate::shadow::Shadow;
 #[derive(Clone, Debug)]
 pub struct Twin {
     pub host: Range<u64>,
-    /// The variable's address in the code object, unless several host variables could be its twin.
-    pub device: Option<u64>,
+    /// The variable's symbol on the device, unless several host variables could be its twin.
+    pub symbol: Option<String>,
 }
 
 /// Those of one code object, in address order.
@@ -36,8 +36,8 @@ impl Twins {
             let candidates = on_host.get(&(name, variable.size)).map_or(&[][..], Vec::as_slice);
             twins.extend(candidates.iter().map(|address| {
                 let start = address.wrapping_add(bias);
-                let device = (candidates.len() == 1).then_some(variable.address);
-                Twin { host: start..start.saturating_add(variable.size), device }
+                let symbol = (candidates.len() == 1).then(|| variable.symbol.clone());
+                Twin { host: start..start.saturating_add(variable.size), symbol }
             }));
         }
         twins.sort_by_key(|twin| twin.host.start);

@@ -240,7 +240,7 @@ impl Resident {
     fn has_stepped(&self) -> bool {
         match &self.step {
             None => false,
-            Some(Step::Instruction) => true,
+            Some(Step::Instruction | Step::Rejoin(_)) => true,
             Some(Step::Leave(range)) => !range.contains(&self.wave.pc()),
         }
     }

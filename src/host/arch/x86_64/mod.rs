@@ -1,8 +1,10 @@
 //! x86-64: traps, registers and debug registers.
 
+mod call;
 mod debug_registers;
 mod registers;
 
+pub use call::begin_call;
 pub use debug_registers::DebugRegisters;
 pub use registers::{RegisterFile, RegisterSet, general};
 

@@ -1,0 +1,440 @@
+//! The CUDA Debugger API's calls and structures, with types. The structures are packed.
+
+use std::time::Instant;
+
+use super::request::{Answer, Argument, Driver, Function, Request, status};
+use crate::gpu::{Error, Result};
+use crate::isa::{Dim3, Lane, Space};
+use Argument::{In, Out, Value};
+use Function as F;
+
+pub const EVENT_SIZE: usize = 92;
+const GRID_INFO_SIZE: usize = 112;
+const MOST_CALL_DEPTH: usize = 1024;
+
+/// Where a warp is resident. Another takes its place when it ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Slot {
+    pub device: u32,
+    pub sm: u32,
+    pub warp: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Image {
+    pub device: u32,
+    pub context: u64,
+    pub module: u64,
+    pub size: u64,
+    pub handle: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Event {
+    ImageLoaded { image: Image, is_system: bool },
+    ImageUnloaded(Image),
+    FunctionsLoaded { context: u64, module: u64 },
+    ContextCreated { device: u32, context: u64 },
+    ContextDestroyed { context: u64 },
+    Suspended,
+    InternalError(u32),
+    AttachComplete,
+    DetachComplete,
+    Other,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Queue {
+    /// The thread that raised such an event waits until it is acknowledged.
+    Synchronous = 0,
+    Asynchronous = 1,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Grid {
+    pub context: u64,
+    pub entry: u64,
+    pub grid_dim: Dim3,
+    pub block_dim: Dim3,
+}
+
+/// Reads fields one after another; beyond the end they are zero.
+#[derive(Clone, Copy, Debug)]
+pub struct Fields<'a>(pub &'a [u8]);
+
+impl<'a> Fields<'a> {
+    pub fn take(&mut self, size: usize) -> Fields<'a> {
+        let (taken, rest) = self.0.split_at(size.min(self.0.len()));
+        self.0 = rest;
+        Fields(taken)
+    }
+
+    fn number(&mut self, size: usize) -> u64 {
+        self.take(size).0.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    }
+
+    pub fn u32(&mut self) -> u32 {
+        self.number(4) as u32
+    }
+
+    pub fn u64(&mut self) -> u64 {
+        self.number(8)
+    }
+
+    pub fn dim3(&mut self) -> Dim3 {
+        Dim3::new(self.u32(), self.u32(), self.u32())
+    }
+}
+
+pub fn words(bytes: &[u8]) -> Vec<u32> {
+    bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
+}
+
+fn values<const N: usize>(values: [u64; N]) -> Vec<Argument> {
+    values.map(Value).into()
+}
+
+impl Slot {
+    fn with(self, more: impl IntoIterator<Item = Argument>) -> Vec<Argument> {
+        [self.device, self.sm, self.warp].map(|n| Value(n.into())).into_iter().chain(more).collect()
+    }
+}
+
+fn lane(lane: Lane) -> Argument {
+    Value(lane.0.into())
+}
+
+pub struct Api {
+    pub driver: Box<dyn Driver>,
+    /// Why no more calls can be made.
+    pub lost: Option<Error>,
+}
+
+impl Api {
+    pub fn new(driver: Box<dyn Driver>) -> Self {
+        Self { driver, lost: None }
+    }
+
+    fn try_call(&mut self, function: Function, arguments: Vec<Argument>) -> Result<Answer> {
+        self.lost.clone().map_or(Ok(()), Err)?;
+        let text =
+            log::log_enabled!(log::Level::Debug).then(|| format!("{function:?}{arguments:x?}"));
+        let start = Instant::now();
+        let answer = self.driver.call(Request { function, arguments }).and_then(|answer| {
+            match answer.status {
+                code if status::is_fatal(code) => Err(Error::Lost(failure(function, code))),
+                _ => Ok(answer),
+            }
+        });
+        if let (Some(text), Ok(answer)) = (text, &answer) {
+            log::debug!("{text} = {:#x} in {:?}", answer.status, start.elapsed());
+        }
+        answer.inspect_err(|error| self.lost = Some(error.clone()))
+    }
+
+    /// Returns the outputs, unless the status is the one that the caller expects at times.
+    fn call_unless(
+        &mut self,
+        expected: u32,
+        function: Function,
+        arguments: Vec<Argument>,
+    ) -> Result<Option<Vec<Vec<u8>>>> {
+        match self.try_call(function, arguments)? {
+            Answer { status: status::OK, outputs } => Ok(Some(outputs)),
+            answer if answer.status == expected => Ok(None),
+            answer => Err(Error::Request(failure(function, answer.status))),
+        }
+    }
+
+    /// Returns the outputs, end to end.
+    fn call(&mut self, function: Function, arguments: Vec<Argument>) -> Result<Vec<u8>> {
+        let mut outputs = self.call_unless(status::OK, function, arguments)?.unwrap_or_default();
+        Ok(if outputs.len() == 1 { outputs.remove(0) } else { outputs.concat() })
+    }
+
+    /// For a call after whose failure nobody knows what state the GPU is in.
+    fn must<T>(&mut self, result: Result<T>) -> Result<T> {
+        result.map_err(|error| self.lost.get_or_insert(Error::Lost(error.to_string())).clone())
+    }
+
+    pub fn initialize(&mut self) -> Result<()> {
+        const DEFERRED: u64 = 1;
+        self.call(F::Initialize, Vec::new())?;
+        self.call(F::SetNotifyCallback, vec![Argument::Callback])?;
+        self.call(F::SetKernelLaunchNotificationMode, values([DEFERRED])).map(drop)
+    }
+
+    pub fn finalize(&mut self) -> Result<()> {
+        self.call(F::Finalize, Vec::new()).map(drop)
+    }
+
+    pub fn request_cleanup(&mut self, flag: u32) -> Result<()> {
+        self.call(F::RequestCleanupOnDetach, values([flag.into()])).map(drop)
+    }
+
+    pub fn clear_attach_state(&mut self) -> Result<()> {
+        self.call(F::ClearAttachState, Vec::new()).map(drop)
+    }
+
+    pub fn suspend(&mut self, device: u32) -> Result<()> {
+        let result =
+            self.call_unless(status::ALREADY_SUSPENDED, F::SuspendDevice, values([device.into()]));
+        self.must(result).map(drop)
+    }
+
+    pub fn resume(&mut self, device: u32) -> Result<()> {
+        let result =
+            self.call_unless(status::ALREADY_RUNNING, F::ResumeDevice, values([device.into()]));
+        self.must(result).map(drop)
+    }
+
+    pub fn next_event(&mut self, queue: Queue) -> Result<Option<Event>> {
+        let result = self.call_unless(
+            status::NO_EVENT,
+            F::GetNextEvent,
+            vec![Value(queue as u64), Out(EVENT_SIZE)],
+        );
+        let event = self.must(result)?.and_then(|outputs| parse_event(Fields(outputs.first()?)));
+        Ok(event.inspect(|event| log::debug!("{event:x?}")))
+    }
+
+    pub fn acknowledge(&mut self) -> Result<()> {
+        let result = self.call(F::AcknowledgeSyncEvents, Vec::new());
+        self.must(result).map(drop)
+    }
+
+    pub fn relocated_image(&mut self, image: Image) -> Result<Vec<u8>> {
+        let Image { device, handle, size, .. } = image;
+        self.call(
+            F::GetElfImageByHandle,
+            vec![Value(device.into()), Value(handle), Value(1), Out(size as usize), Value(size)],
+        )
+    }
+
+    pub fn sm_type(&mut self, device: u32) -> Result<String> {
+        let bytes = self.call(F::GetSmType, vec![Value(device.into()), Out(64), Value(64)])?;
+        Ok(bytes.iter().take_while(|byte| **byte != 0).map(|byte| char::from(*byte)).collect())
+    }
+
+    pub fn set_breakpoint(&mut self, device: u32, address: u64, is_set: bool) -> Result<()> {
+        let function = if is_set { F::SetBreakpoint } else { F::UnsetBreakpoint };
+        self.call(function, values([device.into(), address])).map(drop)
+    }
+
+    pub fn device_info_sizes(&mut self, device: u32) -> Result<Vec<u32>> {
+        Ok(words(&self.call(F::GetDeviceInfoSizes, vec![Value(device.into()), Out(133 * 4)])?))
+    }
+
+    pub fn device_info(&mut self, device: u32, is_delta: bool, size: usize) -> Result<Vec<u8>> {
+        let arguments = vec![
+            Value(device.into()),
+            Value(is_delta.into()),
+            Out(size),
+            Value(size as u64),
+            Out(4),
+        ];
+        let result = self.call_unless(status::OK, F::GetDeviceInfo, arguments);
+        let mut outputs = self.must(result)?.unwrap_or_default().into_iter();
+        let mut bytes = outputs.next().unwrap_or_default();
+        bytes.truncate(Fields(&outputs.next().unwrap_or_default()).u32() as usize);
+        Ok(bytes)
+    }
+
+    pub fn grid(&mut self, device: u32, id: u64) -> Result<Grid> {
+        let bytes =
+            self.call(F::GetGridInfo, vec![Value(device.into()), Value(id), Out(GRID_INFO_SIZE)])?;
+        let mut fields = Fields(&bytes);
+        fields.take(16);
+        let (context, _module, _function) = (fields.u64(), fields.u64(), fields.u64());
+        Ok(Grid { context, entry: fields.u64(), grid_dim: fields.dim3(), block_dim: fields.dim3() })
+    }
+
+    /// The address and size of the bank that holds a launch's arguments.
+    pub fn first_constant_bank(&mut self, device: u32, grid: u64) -> Result<(u64, u32)> {
+        let bytes = self.call(
+            F::GetConstBankAddress,
+            vec![Value(device.into()), Value(grid), Value(0), Out(8), Out(4)],
+        )?;
+        let mut fields = Fields(&bytes);
+        Ok((fields.u64(), fields.u32()))
+    }
+
+    /// At a barrier the driver runs the block's other warps through it too.
+    pub fn step(&mut self, slot: Slot) -> Result<()> {
+        const ANY_LANE: u64 = u32::MAX as u64;
+        const STOP_AT_WARP_BARRIERS: u64 = 1;
+        let arguments =
+            slot.with([Value(ANY_LANE), Value(1), Value(STOP_AT_WARP_BARRIERS), Out(8)]);
+        let result = self.call(F::SingleStepWarp, arguments);
+        self.must(result).map(drop)
+    }
+
+    /// Never returns if a warp loops without meeting `pc` or a breakpoint. Says whether they ran.
+    pub fn run_until(&mut self, device: u32, sm: u32, warps: u64, pc: u64) -> Result<bool> {
+        let arguments = values([device.into(), sm.into(), warps, pc]);
+        let result =
+            self.call_unless(status::WARP_RESUME_NOT_POSSIBLE, F::ResumeWarpsUntilPc, arguments);
+        Ok(self.must(result)?.is_some())
+    }
+
+    pub fn register_count(&mut self, slot: Slot) -> Result<u32> {
+        Ok(Fields(
+            self.call(F::ReadWarpResources, slot.with([Out(8)]))?.get(4..).unwrap_or_default(),
+        )
+        .u32())
+    }
+
+    pub fn registers(&mut self, slot: Slot, of: Lane, count: u32) -> Result<Vec<u32>> {
+        let arguments =
+            slot.with([lane(of), Value(0), Value(count.into()), Out(4 * count as usize)]);
+        Ok(words(&self.call(F::ReadRegisterRange, arguments)?))
+    }
+
+    pub fn uniform_registers(&mut self, slot: Slot, count: u32) -> Result<Vec<u32>> {
+        let arguments = slot.with([Value(0), Value(count.into()), Out(4 * count as usize)]);
+        Ok(words(&self.call(F::ReadUniformRegisterRange, arguments)?))
+    }
+
+    /// With no lane, a uniform one.
+    pub fn set_register(
+        &mut self,
+        slot: Slot,
+        of: Option<Lane>,
+        number: u16,
+        value: u32,
+    ) -> Result<()> {
+        let function = of.map_or(F::WriteUniformRegister, |_| F::WriteRegister);
+        let arguments = of.map(lane).into_iter().chain(values([number.into(), value.into()]));
+        self.call(function, slot.with(arguments)).map(drop)
+    }
+
+    /// One bit for each of the eight. With no lane, the uniform ones.
+    pub fn predicates(&mut self, slot: Slot, of: Option<Lane>) -> Result<u32> {
+        let function = of.map_or(F::ReadUniformPredicates, |_| F::ReadPredicates);
+        let bytes =
+            self.call(function, slot.with(of.map(lane).into_iter().chain([Value(8), Out(32)])))?;
+        Ok(words(&bytes).iter().rev().fold(0, |mask, word| mask << 1 | u32::from(*word != 0)))
+    }
+
+    pub fn set_predicates(&mut self, slot: Slot, of: Option<Lane>, mask: u32) -> Result<()> {
+        let function = of.map_or(F::WriteUniformPredicates, |_| F::WritePredicates);
+        let bytes = (0..8).flat_map(|bit| (mask >> bit & 1).to_le_bytes()).collect();
+        self.call(function, slot.with(of.map(lane).into_iter().chain([Value(8), In(bytes)])))
+            .map(drop)
+    }
+
+    /// Innermost first.
+    pub fn return_addresses(&mut self, slot: Slot, of: Lane) -> Result<Vec<u64>> {
+        let arguments = slot.with([
+            lane(of),
+            Out(8 * MOST_CALL_DEPTH),
+            Value(MOST_CALL_DEPTH as u64),
+            Out(4),
+            Out(4),
+        ]);
+        let bytes = self.call(F::ReadAllVirtualReturnAddresses, arguments)?;
+        let mut fields = Fields(&bytes);
+        let mut addresses = fields.take(8 * MOST_CALL_DEPTH);
+        Ok((0..(fields.u32() as usize).min(MOST_CALL_DEPTH)).map(|_| addresses.u64()).collect())
+    }
+
+    pub fn read_code(&mut self, device: u32, address: u64, size: usize) -> Result<Vec<u8>> {
+        self.call(
+            F::ReadCodeMemory,
+            vec![Value(device.into()), Value(address), Out(size), Value(size as u64)],
+        )
+    }
+
+    pub fn read_global(&mut self, address: u64, size: usize) -> Result<Vec<u8>> {
+        self.call(F::ReadGlobalMemory, vec![Value(address), Out(size), Value(size as u64)])
+    }
+
+    pub fn write_global(&mut self, address: u64, data: &[u8]) -> Result<()> {
+        self.call(
+            F::WriteGlobalMemory,
+            vec![Value(address), In(data.into()), Value(data.len() as u64)],
+        )
+        .map(drop)
+    }
+
+    pub fn read_generic(
+        &mut self,
+        slot: Slot,
+        of: Lane,
+        address: u64,
+        size: usize,
+    ) -> Result<Vec<u8>> {
+        self.call(
+            F::ReadGenericMemory,
+            slot.with([lane(of), Value(address), Out(size), Value(size as u64)]),
+        )
+    }
+
+    pub fn read(
+        &mut self,
+        slot: Slot,
+        space: Space,
+        of: Lane,
+        address: u64,
+        size: usize,
+    ) -> Result<Vec<u8>> {
+        let (function, of) = match space {
+            Space::Global => return self.read_global(address, size),
+            Space::Shared => (F::ReadSharedMemory, None),
+            Space::Constant => (F::ReadParamMemory, None),
+            Space::Private => (F::ReadLocalMemory, Some(lane(of))),
+        };
+        self.call(
+            function,
+            slot.with(of.into_iter().chain([Value(address), Out(size), Value(size as u64)])),
+        )
+    }
+
+    pub fn write(
+        &mut self,
+        slot: Slot,
+        space: Space,
+        of: Lane,
+        address: u64,
+        data: &[u8],
+    ) -> Result<()> {
+        let (function, of) = match space {
+            Space::Global => return self.write_global(address, data),
+            Space::Shared => (F::WriteSharedMemory, None),
+            Space::Constant => (F::WriteParamMemory, None),
+            Space::Private => (F::WriteLocalMemory, Some(lane(of))),
+        };
+        let rest = [Value(address), In(data.into()), Value(data.len() as u64)];
+        self.call(function, slot.with(of.into_iter().chain(rest))).map(drop)
+    }
+}
+
+fn failure(function: Function, code: u32) -> String {
+    format!("the driver's {function:?} failed: {}", status::meaning(code))
+}
+
+fn parse_event(mut fields: Fields<'_>) -> Option<Event> {
+    let (kind, device) = (fields.u32(), fields.u32());
+    let mut rest = fields;
+    let mut image = || Image {
+        device,
+        context: rest.u64(),
+        module: rest.u64(),
+        size: rest.u64(),
+        handle: rest.u64(),
+    };
+    let (_thread_or_count, context) = (fields.u32(), fields.u64());
+    Some(match kind {
+        0 => return None,
+        1 => Event::ImageLoaded { image: image(), is_system: rest.u32() & 1 != 0 },
+        4 => Event::InternalError(device),
+        7 => Event::ContextCreated { device, context },
+        8 => Event::ContextDestroyed { context },
+        10 => Event::AttachComplete,
+        11 => Event::DetachComplete,
+        12 => Event::ImageUnloaded(image()),
+        13 => Event::FunctionsLoaded { context, module: fields.u64() },
+        14 => Event::Suspended,
+        _ => Event::Other,
+    })
+}

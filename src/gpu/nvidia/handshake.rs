@@ -1,0 +1,115 @@
+//! Introduces the server to the driver, in the program and in the server itself, and takes leave.
+//!
+//! Both sides are told through variables that libcuda exports.
+
+use std::path::Path;
+use std::time::Duration;
+
+use super::api::Api;
+use super::library::Library;
+use super::recording::{RECORD, REPLAY, Recorder, Replayer};
+use super::request::{Driver, status};
+use crate::gpu::{Arrival, Error, Program, Result};
+use crate::host::elf::Elf;
+
+const IPC_FLAG: &str = "cudbgIpcFlag";
+const CAPABILITIES: &str = "cudbgDebuggerCapabilities";
+const MUST_RUN: &str = "cudbgResumeForAttachDetach";
+const ERROR_CODE: &str = "cudbgReportedDriverInternalErrorCode";
+
+/// Without it the driver places all of a module's functions when it loads the module, so that gdb
+/// hears of each module once. A program that has already loaded some lazily must go on so.
+const LAZY_FUNCTIONS: u32 = 1;
+/// Stop events, faults of warps that have ended, and no events for changes of context.
+const USUAL_CAPABILITIES: u32 = 0xe;
+const ATTACH_TRIES: usize = 20;
+
+/// The program's own copy of libcuda.
+pub struct Libcuda {
+    file: Elf,
+    bias: u64,
+}
+
+impl Libcuda {
+    pub fn find(program: &mut dyn Program) -> Option<Self> {
+        program.library("libcuda.so").map(|(file, bias)| Self { file, bias })
+    }
+
+    fn address(&self, name: &str) -> Result<u64> {
+        let address = self.file.symbol(name).map(|address| address.wrapping_add(self.bias));
+        address.ok_or_else(|| Error::Lost(format!("the program's libcuda has no {name}; is it the toolkit's stub and not the driver's own?")))
+    }
+
+    fn set(&self, program: &mut dyn Program, name: &str, value: u32) -> Result<()> {
+        program.write(self.address(name)?, &value.to_le_bytes())
+    }
+
+    fn get(&self, program: &mut dyn Program, name: &str) -> Result<u32> {
+        let mut bytes = [0; 4];
+        program.read(self.address(name)?, &mut bytes)?;
+        Ok(u32::from_le_bytes(bytes))
+    }
+
+    /// Returns the API, and whether the program must now run until the driver has told all.
+    pub fn connect(&self, program: &mut dyn Program, arrival: Arrival) -> Result<(Api, bool)> {
+        if let Some(path) = std::env::var_os(REPLAY) {
+            return Ok((Api::new(Box::new(Replayer::new(Path::new(&path))?)), false));
+        }
+        let library = Library::open()?;
+        let introduction = [
+            ("cudbgApiClientPid", std::process::id()),
+            ("cudbgApiClientRevision", library.revision),
+            ("cudbgSessionId", 0),
+        ];
+        for (name, value) in introduction {
+            self.set(program, name, value)?;
+            library.set(name, value)?;
+        }
+        let lazy = if arrival == Arrival::Late { LAZY_FUNCTIONS } else { 0 };
+        self.set(program, CAPABILITIES, USUAL_CAPABILITIES | lazy)?;
+        if arrival == Arrival::Late {
+            self.attach(program)?;
+        }
+        let mut driver: Box<dyn Driver> = Box::new(library.start()?);
+        if let Some(path) = std::env::var_os(RECORD) {
+            driver = Box::new(Recorder::new(driver, Path::new(&path))?);
+        }
+        let mut api = Api::new(driver);
+        api.initialize()?;
+        // With this set and nobody to answer, the program would hang.
+        self.set(program, IPC_FLAG, 1)?;
+        Ok((api, arrival == Arrival::Late && self.get(program, MUST_RUN)? != 0))
+    }
+
+    fn attach(&self, program: &mut dyn Program) -> Result<()> {
+        let mut code = status::ATTACH_NOT_POSSIBLE;
+        for _ in 0..ATTACH_TRIES {
+            self.set(program, ERROR_CODE, 0)?;
+            program.call(self.address("cudbgApiAttach")?)?;
+            code = self.get(program, ERROR_CODE)?;
+            match code {
+                status::OK => return Ok(()),
+                status::ATTACH_NOT_POSSIBLE => {
+                    program.run_until(Duration::from_millis(50), &mut || false)
+                }
+                _ => break,
+            };
+        }
+        Err(Error::Lost(format!("the driver refuses the attach: {}", status::meaning(code))))
+    }
+
+    /// Returns whether the program must now run until the driver has cleaned up.
+    pub fn begin_detach(&self, program: &mut dyn Program, api: &mut Api) -> Result<bool> {
+        // The driver can do without the call, though it may then refuse the next debugger.
+        let called = program.call(self.address("cudbgApiDetach")?);
+        let flag = if called.is_ok() { self.get(program, MUST_RUN)? } else { 1 };
+        api.request_cleanup(flag)?;
+        self.set(program, CAPABILITIES, 0)?;
+        self.set(program, "cudbgDebuggerInitialized", 0)?;
+        Ok(flag != 0)
+    }
+
+    pub fn end_detach(&self, program: &mut dyn Program, api: &mut Api) -> Result<()> {
+        self.set(program, IPC_FLAG, 0).and(api.clear_attach_state())
+    }
+}

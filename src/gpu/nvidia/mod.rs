@@ -1,0 +1,64 @@
+//! NVIDIA GPUs, through the CUDA Debugger API in the driver.
+//!
+//! Every call is a plain `request`, so that `library` can make it on a thread that may hang, and
+//! `recording` can keep it or answer it with no GPU. `api` gives the calls types. `handshake`
+//! introduces the server to the driver, `device` serves its events, `warps` knows what is resident,
+//! `motion` moves a few warps while the rest stand still, and `state` shows one that is stopped.
+
+mod api;
+mod code;
+mod device;
+mod handshake;
+mod library;
+mod motion;
+mod recording;
+mod request;
+mod state;
+mod warps;
+
+use std::cell::Cell;
+use std::ffi::OsString;
+use std::path::Path;
+use std::rc::Rc;
+
+use nix::unistd::Pid;
+
+use super::{Backend, Device, Result};
+use crate::isa::{self, Isa};
+use device::NvidiaDevice;
+
+pub fn has_gpu() -> bool {
+    ["/dev/nvidiactl", "/proc/driver/nvidia/version"].iter().any(|path| Path::new(path).exists())
+}
+
+/// Whether this is the soname of CUDA's runtime or driver.
+pub fn is_runtime_library(soname: &str) -> bool {
+    ["libcudart.so", "libcuda.so"].iter().any(|name| soname.starts_with(name))
+}
+
+#[derive(Default)]
+pub struct Nvidia {
+    /// The process whose GPUs are being debugged. The API serves one at a time.
+    owner: Rc<Cell<Option<Pid>>>,
+}
+
+impl Nvidia {
+    /// Fails if the driver is missing or too old.
+    pub fn check() -> Result<()> {
+        if recording::is_replaying() { Ok(()) } else { library::Library::open().map(drop) }
+    }
+}
+
+impl Backend for Nvidia {
+    fn isa(&self) -> &'static dyn Isa {
+        &isa::nvidia::Nvidia
+    }
+
+    fn environment(&mut self, _: &[(OsString, OsString)]) -> Result<Vec<(OsString, OsString)>> {
+        Ok(Vec::new())
+    }
+
+    fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>> {
+        Ok(Box::new(NvidiaDevice::new(pid, Rc::clone(&self.owner))))
+    }
+}

@@ -1,0 +1,239 @@
+//! Keeps a session's calls of the driver in a file, and answers them from one with no GPU.
+//!
+//! A recording is a row of scenes. An event or a call that changes a warp or memory begins one,
+//! and these must come again in the same order. Within a scene the other calls may come in any
+//! order and number, since they depend on when host threads happen to stop.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::fs::File;
+use std::io::{self, BufReader};
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
+use rmpv::Value;
+
+use super::api::EVENT_SIZE;
+use super::request::{Answer, Argument, Driver, Function, Request, status};
+use crate::gpu::{Error, Result};
+
+pub const RECORD: &str = "WAVESTUB_NVIDIA_RECORD";
+pub const REPLAY: &str = "WAVESTUB_NVIDIA_REPLAY";
+
+pub fn is_replaying() -> bool {
+    std::env::var_os(REPLAY).is_some()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Role {
+    Event,
+    Change,
+    /// The next event cannot come without it.
+    Order,
+    Question,
+}
+
+fn role(function: u64) -> Role {
+    use Function as F;
+    let is = |functions: &[F]| functions.iter().any(|other| *other as u64 == function);
+    let writes =
+        [F::WriteParamMemory, F::WriteSharedMemory, F::WriteLocalMemory, F::WriteGlobalMemory];
+    let sets =
+        [F::WriteRegister, F::WritePredicates, F::WriteUniformRegister, F::WriteUniformPredicates];
+    if is(&[F::GetNextEvent]) {
+        Role::Event
+    } else if is(&[F::SingleStepWarp, F::ResumeWarpsUntilPc]) || is(&writes) || is(&sets) {
+        Role::Change
+    } else if is(&[F::ResumeDevice, F::AcknowledgeSyncEvents, F::SetBreakpoint, F::UnsetBreakpoint])
+    {
+        Role::Order
+    } else {
+        Role::Question
+    }
+}
+
+/// A request as the file has it: the function, then a number or bytes for each argument.
+fn encode(request: &Request) -> Vec<u8> {
+    let arguments = request.arguments.iter().map(|argument| match argument {
+        Argument::Value(value) => Value::from(*value),
+        Argument::In(bytes) => Value::from(&bytes[..]),
+        Argument::Out(size) => Value::from(*size),
+        Argument::Callback => Value::Nil,
+    });
+    let mut bytes = Vec::new();
+    let _ = rmpv::encode::write_value(&mut bytes, &arguments.collect());
+    bytes
+}
+
+/// Writes a gzipped row of MessagePack arrays: function, arguments, status, outputs.
+pub struct Recorder {
+    driver: Box<dyn Driver>,
+    file: GzEncoder<File>,
+}
+
+impl Recorder {
+    pub fn new(driver: Box<dyn Driver>, path: &Path) -> Result<Self> {
+        let file = File::create(path).map_err(|error| cannot("write", path, &error))?;
+        Ok(Self { driver, file: GzEncoder::new(file, Compression::default()) })
+    }
+}
+
+fn cannot(verb: &str, path: &Path, error: &dyn std::fmt::Display) -> Error {
+    Error::Lost(format!("cannot {verb} the recording {}: {error}", path.display()))
+}
+
+impl Driver for Recorder {
+    fn call(&mut self, request: Request) -> Result<Answer> {
+        let (function, arguments) = (request.function as u64, encode(&request));
+        let answer = self.driver.call(request)?;
+        if role(function) != Role::Event || answer.status == status::OK {
+            let trim = |bytes: &Vec<u8>| {
+                Value::from(
+                    &bytes[..bytes.iter().rposition(|b| *b != 0).map_or(0, |last| last + 1)],
+                )
+            };
+            let outputs = answer.outputs.iter().map(trim).collect();
+            let entry = Value::Array(vec![
+                function.into(),
+                arguments.into(),
+                answer.status.into(),
+                outputs,
+            ]);
+            rmpv::encode::write_value(&mut self.file, &entry)
+                .map_err(|error| Error::Lost(format!("cannot write the recording: {error}")))?;
+        }
+        Ok(answer)
+    }
+
+    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+        self.driver.doorbell()
+    }
+
+    fn has_rung(&mut self) -> bool {
+        self.driver.has_rung()
+    }
+}
+
+type Key = (u64, Vec<u8>);
+
+#[derive(Debug, Default)]
+struct Scene {
+    opening: Option<(Key, Answer)>,
+    /// The last answer to each serves again and again.
+    answers: HashMap<Key, VecDeque<Answer>>,
+    /// Those that have yet to be given.
+    orders: HashSet<Key>,
+    ends_running: bool,
+}
+
+pub struct Replayer {
+    scene: Scene,
+    coming: VecDeque<Scene>,
+    is_running: bool,
+}
+
+impl Replayer {
+    pub fn new(path: &Path) -> Result<Self> {
+        let mut coming = read_scenes(path).map_err(|error| cannot("read", path, &error))?;
+        Ok(Self { scene: coming.pop_front().unwrap_or_default(), coming, is_running: false })
+    }
+
+    fn next_opening(&self) -> Option<&Key> {
+        self.coming.front()?.opening.as_ref().map(|(key, _)| key)
+    }
+
+    fn answer(&mut self, key: &Key) -> Option<Answer> {
+        let role = role(key.0);
+        if self.next_opening() == Some(key) && (role == Role::Change || self.is_ready()) {
+            self.scene = self.coming.pop_front()?;
+            return self.scene.opening.take().map(|(_, answer)| answer);
+        }
+        self.scene.orders.remove(key);
+        self.is_running = running_after(key.0).unwrap_or(self.is_running);
+        let recorded = self.scene.answers.get_mut(key);
+        match role {
+            Role::Event => {
+                Some(Answer { status: status::NO_EVENT, outputs: vec![vec![0; EVENT_SIZE]] })
+            }
+            _ if running_after(key.0).is_some() => Some(Answer::default()),
+            _ => recorded
+                .and_then(|all| if all.len() > 1 { all.pop_front() } else { all.front().cloned() }),
+        }
+    }
+}
+
+fn running_after(function: u64) -> Option<bool> {
+    let is = |other: Function| other as u64 == function;
+    (is(Function::ResumeDevice) || is(Function::SuspendDevice)).then(|| is(Function::ResumeDevice))
+}
+
+fn read_scenes(path: &Path) -> io::Result<VecDeque<Scene>> {
+    let mut file = BufReader::new(MultiGzDecoder::new(File::open(path)?));
+    let (mut scenes, mut scene, mut is_running) = (VecDeque::new(), Scene::default(), false);
+    while !io::BufRead::fill_buf(&mut file)?.is_empty() {
+        let entry = rmpv::decode::read_value(&mut file).map_err(io::Error::other)?;
+        let (key, answer) = decode(&entry).ok_or_else(|| io::Error::other("it is damaged"))?;
+        is_running = running_after(key.0).unwrap_or(is_running);
+        match role(key.0) {
+            Role::Event | Role::Change => {
+                let next = Scene { opening: Some((key, answer)), ..Scene::default() };
+                scenes.push_back(Scene {
+                    ends_running: is_running,
+                    ..std::mem::replace(&mut scene, next)
+                });
+            }
+            role => {
+                scene.orders.extend((role == Role::Order).then(|| key.clone()));
+                scene.answers.entry(key).or_default().push_back(answer);
+            }
+        }
+    }
+    scenes.push_back(scene);
+    Ok(scenes)
+}
+
+fn decode(entry: &Value) -> Option<(Key, Answer)> {
+    let [function, arguments, status, outputs] = &entry.as_array()?[..] else { return None };
+    let outputs = outputs.as_array()?.iter().map(|bytes| bytes.as_slice().map(<[u8]>::to_vec));
+    let answer = Answer {
+        status: status.as_u64()?.try_into().ok()?,
+        outputs: outputs.collect::<Option<_>>()?,
+    };
+    Some(((function.as_u64()?, arguments.as_slice()?.to_vec()), answer))
+}
+
+impl Driver for Replayer {
+    fn call(&mut self, request: Request) -> Result<Answer> {
+        let mut answer =
+            self.answer(&(request.function as u64, encode(&request))).ok_or_else(|| {
+                Error::Lost(format!("the recording has no answer here to {request:x?}"))
+            })?;
+        let sizes = request.arguments.iter().filter_map(|argument| match argument {
+            Argument::Out(size) => Some(*size),
+            _ => None,
+        });
+        let mut outputs = std::mem::take(&mut answer.outputs).into_iter();
+        for size in sizes {
+            let mut bytes = outputs.next().unwrap_or_default();
+            bytes.resize(size, 0);
+            answer.outputs.push(bytes);
+        }
+        Ok(answer)
+    }
+
+    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+        None
+    }
+
+    fn has_rung(&mut self) -> bool {
+        self.is_ready()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.next_opening().is_some_and(|key| role(key.0) == Role::Event)
+            && self.scene.orders.is_empty()
+            && (self.is_running || !self.scene.ends_running)
+    }
+}

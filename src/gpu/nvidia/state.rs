@@ -1,0 +1,200 @@
+//! One stopped warp: its registers, memory and fault.
+
+use std::collections::HashMap;
+
+use super::api::{Api, Fields, Slot};
+use super::warps::Warp;
+use crate::gpu::{self, Fault, FaultKind};
+use crate::isa::{
+    Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveId, WaveInfo, WaveState,
+};
+
+const STACK_POINTER: Register = Register::Vector(1);
+const PREDICATES: Register = Register::Special(0);
+const UNIFORM_PREDICATES: Register = Register::Special(1);
+const UNIFORM_REGISTERS: u32 = 63;
+/// The size and alignment of the generic windows on shared and local memory.
+const WINDOW_SIZE: u64 = 1 << 24;
+/// The driver's own words in a launch's first constant bank lie below this.
+const BANK_HEADER_SIZE: u32 = 0x380;
+
+pub fn fault(warp: &Warp) -> Option<Fault> {
+    let code = warp.exception?;
+    let (kind, text) = match code {
+        12 => (FaultKind::Abort, "an assertion failed"),
+        19 => (FaultKind::Abort, "the stack was overwritten"),
+        4 | 25..=28 => (FaultKind::BadInstruction, "illegal instruction"),
+        8 | 23 | 24 => (FaultKind::BadInstruction, "jump to a bad address"),
+        5 | 17 => (FaultKind::BadAccess, "address out of range in shared or local memory"),
+        6 => (FaultKind::BadAccess, "misaligned address"),
+        7 => (FaultKind::BadAccess, "address in the wrong address space"),
+        9 | 35 => (FaultKind::BadAccess, "stack overflow"),
+        10 | 14 | 30 => (FaultKind::BadAccess, "illegal address"),
+        _ => (FaultKind::BadAccess, "the warp faulted"),
+    };
+    // A warp runs on for a while after a bad access, and all its lanes carry the code.
+    let is_known = code == 12 || warp.valid.iter().count() == 1;
+    let lanes = if is_known { warp.active } else { LaneMask(0) };
+    Some(Fault { kind, lanes, text: format!("{text} (CUDA exception {code})") })
+}
+
+/// What has been read, since each call takes some tens of microseconds.
+#[derive(Debug, Default)]
+pub struct Cache {
+    register_counts: HashMap<WaveId, u32>,
+    /// With no lane, the uniform ones.
+    registers: HashMap<(WaveId, Option<Lane>), Vec<u32>>,
+    /// By context.
+    apertures: HashMap<u64, Apertures>,
+}
+
+impl Cache {
+    pub fn forget_warps(&mut self) {
+        self.register_counts.clear();
+        self.registers.clear();
+    }
+
+    pub fn forget_context(&mut self, context: u64) {
+        self.apertures.remove(&context);
+    }
+}
+
+pub struct StoppedWarp<'a> {
+    pub api: &'a mut Api,
+    pub cache: &'a mut Cache,
+    pub slot: Slot,
+    pub context: u64,
+    pub info: WaveInfo,
+    pub warp: &'a Warp,
+}
+
+fn refused(error: gpu::Error) -> Error {
+    Error::Refused(error.to_string())
+}
+
+impl StoppedWarp<'_> {
+    fn living(&self, lane: Lane) -> Result<Lane> {
+        let is_alive = self.warp.valid.contains(lane);
+        is_alive.then_some(lane).ok_or_else(|| Error::Refused(format!("lane {lane} has exited")))
+    }
+
+    fn file(&mut self, lane: Option<Lane>) -> gpu::Result<&mut Vec<u32>> {
+        let id = self.info.id;
+        if !self.cache.registers.contains_key(&(id, lane)) {
+            let words = match lane {
+                None => self.api.uniform_registers(self.slot, UNIFORM_REGISTERS)?,
+                Some(lane) => {
+                    let known = self.cache.register_counts.get(&id).copied();
+                    let count = known.map_or_else(|| self.api.register_count(self.slot), Ok)?;
+                    self.cache.register_counts.insert(id, count);
+                    self.api.registers(self.slot, lane, count.min(255))?
+                }
+            };
+            self.cache.registers.insert((id, lane), words);
+        }
+        Ok(self.cache.registers.entry((id, lane)).or_default())
+    }
+
+    fn word(&mut self, lane: Option<Lane>, number: u16) -> Result<&mut u32> {
+        let word = self.file(lane).map_err(refused)?.get_mut(usize::from(number));
+        word.ok_or_else(|| Error::Refused(format!("this kernel has no register {number}")))
+    }
+
+    /// The windows' bases are among the driver's words in the first constant bank, at places that
+    /// are not documented. So each word that could be one is tried.
+    fn find_apertures(&mut self) -> Result<Apertures> {
+        let lane = self.warp.valid.first().unwrap_or_default();
+        let (bank, size) =
+            self.api.first_constant_bank(self.slot.device, self.warp.grid).map_err(refused)?;
+        let header =
+            self.api.read_global(bank, size.min(BANK_HEADER_SIZE) as usize).map_err(refused)?;
+        let words = header.chunks(8).map(|word| Fields(word).u64());
+        let mut bases: Vec<_> = words
+            .filter(|word| *word >> 40 != 0 && *word >> 48 == 0 && word.is_multiple_of(WINDOW_SIZE))
+            .collect();
+        bases.retain(|base| self.api.read_global(*base, 4).is_err());
+        // Before its first instruction a warp has no stack pointer, but local memory ends at the top.
+        let in_stack =
+            [u64::from(self.register(STACK_POINTER, lane)?), WINDOW_SIZE - 0x400, WINDOW_SIZE - 4];
+        let mut is_local = |base: &u64| {
+            in_stack.iter().any(|offset| {
+                *offset > WINDOW_SIZE / 2
+                    && self.api.read_generic(self.slot, lane, base + offset, 4).is_ok()
+            })
+        };
+        let local = bases.iter().copied().find(|base| is_local(base));
+        let shared = bases.iter().copied().find(|base| Some(*base) != local);
+        let (local, shared) = local.zip(shared).ok_or_else(|| {
+            Error::Unsupported(
+                "the windows on this GPU's shared and local memory could not be found".into(),
+            )
+        })?;
+        Ok(Apertures { shared: shared..shared + WINDOW_SIZE, private: local..local + WINDOW_SIZE })
+    }
+}
+
+impl WaveState for StoppedWarp<'_> {
+    fn info(&self) -> WaveInfo {
+        self.info
+    }
+
+    fn pc(&mut self) -> Result<u64> {
+        Ok(self.warp.exception.and(self.warp.error_pc).unwrap_or(self.warp.pc()))
+    }
+
+    fn exec(&mut self) -> Result<LaneMask> {
+        Ok(self.warp.active)
+    }
+
+    fn lane_pc(&mut self, lane: Lane) -> Result<Option<u64>> {
+        Ok(self.warp.lane_pc(lane))
+    }
+
+    fn return_addresses(&mut self, lane: Lane) -> Result<Option<Vec<u64>>> {
+        self.api.return_addresses(self.slot, self.living(lane)?).map(Some).map_err(refused)
+    }
+
+    fn apertures(&mut self) -> Result<Apertures> {
+        if let Some(apertures) = self.cache.apertures.get(&self.context) {
+            return Ok(apertures.clone());
+        }
+        let apertures = self.find_apertures()?;
+        Ok(self.cache.apertures.entry(self.context).or_insert(apertures).clone())
+    }
+
+    fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
+        match register {
+            Register::Vector(number) => self.word(Some(self.living(lane)?), number).copied(),
+            Register::Scalar(number) => self.word(None, number).copied(),
+            PREDICATES => self.api.predicates(self.slot, Some(self.living(lane)?)).map_err(refused),
+            UNIFORM_PREDICATES => self.api.predicates(self.slot, None).map_err(refused),
+            _ => Err(Error::Refused("a warp has no such register".into())),
+        }
+    }
+
+    fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> Result<()> {
+        self.register(register, lane)?;
+        self.cache.registers.clear();
+        let result = match register {
+            Register::Vector(number) => self.api.set_register(self.slot, Some(lane), number, value),
+            Register::Scalar(number) => self.api.set_register(self.slot, None, number, value),
+            _ => {
+                self.api.set_predicates(self.slot, (register == PREDICATES).then_some(lane), value)
+            }
+        };
+        result.map_err(refused)
+    }
+
+    fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
+        let lane = if space == Space::Private { self.living(lane)? } else { lane };
+        buffer.copy_from_slice(
+            &self.api.read(self.slot, space, lane, address, buffer.len()).map_err(refused)?,
+        );
+        Ok(())
+    }
+
+    fn write(&mut self, space: Space, lane: Lane, address: u64, data: &[u8]) -> Result<()> {
+        let lane = if space == Space::Private { self.living(lane)? } else { lane };
+        self.api.write(self.slot, space, lane, address, data).map_err(refused)
+    }
+}
