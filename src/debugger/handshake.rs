@@ -3,8 +3,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::process::{Process, Thread};
 use super::traps::Purpose;
-use super::{Debugger, Selector};
+use super::{Cause, Debugger, Selector};
 use crate::gpu::{self, Arrival, Program};
 use crate::host::elf::Elf;
 use crate::host::{Event, Motion, Pid, ThreadId, arch, libraries};
@@ -38,6 +39,19 @@ impl Debugger {
             .extend(result.err().map(|e| format!("cannot watch for the GPU's driver: {e}")));
     }
 
+    /// By the time that anything runs, the client has let go of the parent or the child of a fork
+    /// if it means to.
+    pub(super) fn meet_inherited_drivers(&mut self) {
+        let children = self.processes.iter_mut().filter(|(_, process)| process.has_inherited);
+        let take = |(pid, process): (&Pid, &mut Process)| {
+            process.has_inherited = false;
+            *pid
+        };
+        for pid in children.map(take).collect::<Vec<_>>() {
+            self.meet_driver(pid, Arrival::Inherited);
+        }
+    }
+
     /// All threads are stopped, and are again afterwards if the process still exists.
     pub(super) fn leave_driver(&mut self, pid: Pid) {
         self.with_program(pid, |gpu, program| gpu.release(program));
@@ -68,29 +82,47 @@ fn failed(error: impl ToString) -> gpu::Error {
 }
 
 impl Inside<'_> {
-    /// Runs one thread until it stops at `end`. What else it meets is dealt with as usual.
-    fn run_to(&mut self, id: ThreadId, end: u64) -> gpu::Result<()> {
-        let debugger = &mut *self.debugger;
-        let deadline = Instant::now() + CALL_LIMIT;
-        while Instant::now() < deadline {
-            match debugger.thread(id) {
-                None => return Err(failed("the thread has ended")),
-                Some(thread) if thread.has_news => return Err(failed("a signal came in between")),
-                Some(thread) if !thread.running => debugger.move_thread(id, Motion::Run, None),
-                Some(_) => {}
+    /// Runs every thread until `is_done`, or until `caller` stops at its address. What else the
+    /// threads meet is dealt with as usual.
+    fn run(
+        &mut self,
+        limit: Duration,
+        caller: Option<(ThreadId, u64)>,
+        is_done: &mut dyn FnMut() -> bool,
+    ) -> bool {
+        let (debugger, pid) = (&mut *self.debugger, self.pid);
+        let deadline = Instant::now() + limit;
+        let mut done = is_done();
+        while !done && Instant::now() < deadline && debugger.processes.contains_key(&pid) {
+            let idle = debugger
+                .host_threads()
+                .filter(|(id, t)| id.pid == pid && !t.running && !t.has_news);
+            for id in idle.map(|(id, _)| id).collect::<Vec<_>>() {
+                debugger.move_thread(id, Motion::Run, None);
             }
-            match debugger.host.next_event(false) {
-                Some((other, Event::Trap)) if other == id && debugger.host.pc(id) == Ok(end) => {
-                    debugger.absorb(id, Event::Paused);
-                    return Ok(());
-                }
-                Some((other, event)) => debugger.absorb(other, event),
-                None => std::thread::sleep(POLL_INTERVAL),
+            std::thread::sleep(POLL_INTERVAL);
+            while let Some((id, event)) = debugger.host.next_event(false) {
+                let has_returned =
+                    event == Event::Trap && caller == debugger.host.pc(id).ok().map(|pc| (id, pc));
+                debugger.absorb(id, if has_returned { Event::Paused } else { event });
+                done |= has_returned;
             }
+            done = done || is_done();
         }
-        debugger.pause(Selector::Thread(id));
-        Err(failed("the call did not return; the thread may have been stopped holding a lock"))
+        debugger.pause(Selector::Process(pid));
+        done
     }
+}
+
+/// One that is in the middle of a system call would lose its result.
+fn can_call(thread: &Thread) -> bool {
+    let in_kernel = |cause: &Cause| {
+        matches!(
+            cause,
+            Cause::Forked { .. } | Cause::VforkDone | Cause::Syscall { .. } | Cause::Exec(_)
+        )
+    };
+    !thread.has_news && !thread.stopped_by.as_ref().is_some_and(in_kernel)
 }
 
 impl Program for Inside<'_> {
@@ -117,7 +149,7 @@ impl Program for Inside<'_> {
     fn call(&mut self, function: u64) -> gpu::Result<()> {
         let debugger = &mut *self.debugger;
         let pid = self.pid;
-        let mut threads = debugger.host_threads().filter(|(id, t)| id.pid == pid && !t.has_news);
+        let mut threads = debugger.host_threads().filter(|(id, t)| id.pid == pid && can_call(t));
         let id = threads.next().map(|(id, _)| id).ok_or_else(|| failed("no thread is free"))?;
         drop(threads);
         // No thread comes back to the program's first instruction.
@@ -125,29 +157,16 @@ impl Program for Inside<'_> {
         let mut code = arch::TRAP;
         debugger.host.read_exact(pid, end, &mut code).map_err(failed)?;
         let saved = arch::begin_call(debugger.host.as_mut(), id, function, end).map_err(failed)?;
-        let result = self.write(end, &arch::TRAP).and_then(|()| self.run_to(id, end));
+        let result = self.write(end, &arch::TRAP).and_then(|()| {
+            let has_returned = self.run(CALL_LIMIT, Some((id, end)), &mut || false);
+            let reason = "a call into the driver did not return; its thread may hold a lock";
+            has_returned.then_some(()).ok_or_else(|| failed(reason))
+        });
         let restored = saved.restore(self.debugger.host.as_mut(), id).map_err(failed);
         result.and(self.write(end, &code)).and(restored)
     }
 
     fn run_until(&mut self, limit: Duration, is_done: &mut dyn FnMut() -> bool) -> bool {
-        let (debugger, pid) = (&mut *self.debugger, self.pid);
-        let deadline = Instant::now() + limit;
-        let mut done = is_done();
-        while !done && Instant::now() < deadline && debugger.processes.contains_key(&pid) {
-            let idle = debugger
-                .host_threads()
-                .filter(|(id, t)| id.pid == pid && !t.running && !t.has_news);
-            for id in idle.map(|(id, _)| id).collect::<Vec<_>>() {
-                debugger.move_thread(id, Motion::Run, None);
-            }
-            std::thread::sleep(POLL_INTERVAL);
-            while let Some((id, event)) = debugger.host.next_event(false) {
-                debugger.absorb(id, event);
-            }
-            done = is_done();
-        }
-        debugger.pause(Selector::Process(pid));
-        done
+        self.run(limit, None, is_done)
     }
 }

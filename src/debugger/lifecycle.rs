@@ -90,7 +90,10 @@ impl Debugger {
                 let mut gpu = Gpu::new(pid, backend.isa(), device, Rc::clone(&process.description));
                 gpu.break_on_launch(self.break_on_launch);
                 process.gpu = Some(gpu);
-                self.meet_driver(pid, arrival);
+                process.has_inherited = arrival == Arrival::Inherited;
+                if !process.has_inherited {
+                    self.meet_driver(pid, arrival);
+                }
                 self.gpus().for_each(Gpu::poll);
             }
             Err(error) => self.messages.push(format!("cannot debug the GPU: {error}")),

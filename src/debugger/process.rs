@@ -29,6 +29,8 @@ pub struct Process {
     pub description: Rc<Description>,
     pub backend: Option<BackendId>,
     pub gpu: Option<Gpu>,
+    /// It has its parent's libraries, which its device has not been shown yet.
+    pub has_inherited: bool,
     pub overlay: Overlay,
 }
 
@@ -46,6 +48,7 @@ impl Process {
             description,
             backend: None,
             gpu: None,
+            has_inherited: false,
             overlay: Overlay::default(),
         }
     }

@@ -50,6 +50,7 @@ impl Debugger {
             self.turn.actions = actions.to_vec();
         }
         let actions = self.turn.actions.clone();
+        self.meet_inherited_drivers();
         let in_flight = self.turn.in_flight;
         for id in self.host_threads_named(&actions).into_iter().filter(|id| Some(*id) != in_flight)
         {
@@ -186,11 +187,14 @@ impl Debugger {
             thread.stopped_by = Some(report.cause.clone());
             self.idle.remove(&report.thread);
         }
-        if let Cause::Forked { child, .. } = report.cause
+        if let Cause::Forked { child, vfork } = report.cause
             && let Ok(process) = self.process_mut(child)
         {
             process.hidden = false;
-            self.open_gpu(child, Arrival::Early);
+            // After `vfork` the child only borrows its parent's memory, until its `exec`.
+            if !vfork {
+                self.open_gpu(child, Arrival::Inherited);
+            }
         }
         // In all-stop mode gdb takes it that a stop selects its thread.
         if !self.settings.non_stop && self.is_alive(report.thread) {

@@ -14,7 +14,8 @@ pub trait Program {
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<()>;
 
-    /// Has one thread call a function that takes no arguments, and puts its registers back.
+    /// Has one thread call a function that takes no arguments, while the others run, and puts its
+    /// registers back.
     fn call(&mut self, function: u64) -> Result<()>;
 
     /// Lets every thread run until `is_done`, and says whether that came in time.
@@ -26,6 +27,8 @@ pub trait Program {
 pub enum Arrival {
     /// It has watched all that the process has done with its libraries.
     Early,
+    /// It is the child of a fork, and has yet to run.
+    Inherited,
     /// The process may have been using its GPU for some time.
     Late,
 }

@@ -334,6 +334,9 @@ impl Device for NvidiaDevice {
         let Some(libcuda) = Libcuda::find(program) else { return Ok(()) };
         self.awaits_library = false;
         if let Some(owner) = self.owner.get() {
+            if arrival == Arrival::Inherited {
+                return libcuda.disown(program);
+            }
             return Err(Error::Request(format!(
                 "the kernels of process {} are not debugged: the driver lets a server have one \
                  process at a time, and this one has {owner}",
@@ -485,9 +488,10 @@ impl Device for NvidiaDevice {
         if self.has_faulted {
             return Err(Error::Request(self.end_failed_program()));
         }
-        let Some(libcuda) = self.api.as_ref().and_then(|_| Libcuda::find(program)) else {
-            return Ok(());
-        };
+        let Some(libcuda) = Libcuda::find(program) else { return Ok(()) };
+        if self.api.is_none() {
+            return if self.awaits_library { libcuda.disown(program) } else { Ok(()) };
+        }
         let mut leave = || {
             self.suspend()?;
             self.code.wanted.clear();

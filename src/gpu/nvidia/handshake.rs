@@ -109,6 +109,11 @@ impl Libcuda {
         Ok(flag != 0)
     }
 
+    /// The child of a fork must not wait for its parent's debugger.
+    pub fn disown(&self, program: &mut dyn Program) -> Result<()> {
+        self.set(program, IPC_FLAG, 0).and(self.set(program, CAPABILITIES, 0))
+    }
+
     pub fn end_detach(&self, program: &mut dyn Program, api: &mut Api) -> Result<()> {
         self.set(program, IPC_FLAG, 0).and(api.clear_attach_state())
     }
