@@ -1,17 +1,20 @@
 //! One process's GPU, presented as threads, libraries and memory of that process.
 //!
-//! The device's stops become `findings`, which wait until the client may hear of them. `run` turns
-//! the client's goals into orders for the device, `roster` says which waves are threads, and
-//! `catalog` which code objects are libraries.
+//! The client's requests give waves `goals`, from which `lead` and `orders` work out what the device
+//! should run. Its stops become `findings`, which wait until the client may hear of them. `roster`
+//! says which waves are threads, and `catalog` which code objects are libraries.
 
 mod breakpoints;
 mod catalog;
 mod commands;
+mod control;
 mod findings;
+mod goals;
+mod lead;
 mod memory;
+mod orders;
 mod registers;
 mod roster;
-mod run;
 mod twins;
 mod watchpoints;
 
@@ -45,7 +48,7 @@ pub struct Gpu {
     watchpoints: watchpoints::Watchpoints,
     /// Oldest first. A wave with a finding stays where it is.
     findings: VecDeque<findings::Finding>,
-    control: run::Control,
+    control: control::Control,
     /// What has been worked out about the lane that the client last looked at.
     view: Option<(WaveId, LaneView)>,
     messages: Vec<String>,
@@ -71,7 +74,7 @@ impl Gpu {
             breakpoints: breakpoints::Breakpoints::default(),
             watchpoints: watchpoints::Watchpoints::default(),
             findings: VecDeque::new(),
-            control: run::Control::default(),
+            control: control::Control::default(),
             view: None,
             messages: Vec::new(),
         }

@@ -1,0 +1,173 @@
+//! Keeps a command with the wave that it is about.
+//!
+//! gdb resumes everything while it steps one thread, and expects that thread to get there. So the
+//! wave that the user is following runs first and alone. Its block joins in when it waits at a
+//! barrier, and all the others only when it takes long.
+
+use super::Gpu;
+use super::control::{Company, Lead, Others};
+use super::findings::{Finding, Kind};
+use super::roster::{Life, Listed};
+use crate::debugger::Goal;
+use crate::host::ThreadId;
+use crate::isa::WaveId;
+
+impl Gpu {
+    /// All-stop: works out from a request which wave the user is following.
+    pub(super) fn choose_front(&mut self, selected: Option<ThreadId>) {
+        let is_resumed = |listed: &&Listed| listed.life == Life::Alive && listed.goal.is_some();
+        if std::mem::take(&mut self.control.is_between_commands) {
+            let subject = self.roster.iter().find(|listed| Some(listed.thread) == selected);
+            self.control.subject = subject.map(|listed| listed.info.id);
+        }
+        let resumed = || self.roster.iter().filter(is_resumed);
+        let stepper = resumed().find(|listed| listed.goal.as_ref().is_some_and(Goal::is_step));
+        let stepper = stepper.map(|listed| (listed.info.id, listed.passes_breakpoint));
+        let only =
+            resumed().next().filter(|_| self.control.others != Others::Free).map(|l| l.info.id);
+        if !self.control.lead.is_some_and(|lead| lead.is_stepped) {
+            let stepped =
+                stepper.filter(|(_, is_passing)| !is_passing).map(|(wave, _)| (wave, true));
+            if let Some((wave, is_stepped)) = stepped.or_else(|| self.lead_by_breakpoints()) {
+                self.control.lead = Some(Lead { wave, is_stepped, takes_long: false });
+            }
+        }
+        let lead = self
+            .control
+            .lead
+            .filter(|lead| self.roster.get(lead.wave).is_some_and(|l| is_resumed(&l)));
+        let front = stepper.map(|(wave, _)| wave).or(only).or(lead.map(|lead| lead.wave));
+        let takes_long = lead.is_some_and(|lead| lead.takes_long && Some(lead.wave) == front);
+        let is_open = takes_long && self.control.others == Others::Free;
+        self.control.front =
+            front.map(|wave| (wave, if is_open { Company::Everyone } else { Company::Alone }));
+    }
+
+    /// `finish`, `advance` and `next` over a call show only as new breakpoints.
+    fn lead_by_breakpoints(&mut self) -> Option<(WaveId, bool)> {
+        let set = self.breakpoints.set.keys().copied();
+        let new: Vec<_> = set.filter(|a| !self.breakpoints.familiar.contains(a)).collect();
+        let listed = self.roster.get(self.control.subject?).filter(|_| !new.is_empty())?;
+        let (wave, lane) = (listed.info.id, listed.lane);
+        let returns =
+            self.look(wave, lane, |view, code, state| view.return_addresses(code, state)).ok()?;
+        Some((wave, returns.iter().any(|address| new.contains(address))))
+    }
+
+    /// The waves that ran have had their turn.
+    pub(super) fn widen(&mut self, at_barrier: bool) {
+        let waves = self.survey();
+        let Some((wave, company)) = self.control.front.take() else {
+            self.control.is_stuck = at_barrier;
+            return;
+        };
+        let Some(info) = waves.iter().find(|info| info.id == wave) else { return };
+        let is_passing = self.roster.get(wave).is_some_and(|listed| listed.passes_breakpoint);
+        let company = match company {
+            // The others must not be run past this same breakpoint for the sake of one `continue`.
+            Company::Alone
+                if at_barrier && is_passing && self.pc(wave).ok() != self.control.passed =>
+            {
+                self.add_finding(wave, Kind::Stepped);
+                Company::Alone
+            }
+            Company::Alone if at_barrier => {
+                let block = waves.iter().filter(|other| other.shares_block_with(info));
+                let mates = block.map(|other| other.id).filter(|other| *other != wave);
+                Company::Block([wave].into_iter().chain(mates).collect())
+            }
+            Company::Block(block) if at_barrier && self.mark_in_the_way(&block) => {
+                Company::Block(block)
+            }
+            _ if self.control.others == Others::Free => {
+                self.control.lead.iter_mut().for_each(|lead| lead.takes_long = true);
+                Company::Everyone
+            }
+            company => {
+                self.control.is_stuck = at_barrier;
+                company
+            }
+        };
+        self.control.front = Some((wave, company));
+    }
+
+    fn mark_in_the_way(&mut self, block: &[WaveId]) -> bool {
+        let held = self.findings.iter_mut().filter(|f| block.contains(&f.wave) && !f.is_in_the_way);
+        held.map(|finding| finding.is_in_the_way = true).count() > 0
+    }
+
+    /// Whether it is time to look into a finding.
+    pub(super) fn is_ripe(&self, finding: &Finding) -> bool {
+        let is_resumed = self.is_resumed(finding.wave);
+        match &self.control.front {
+            Some((wave, Company::Alone)) => finding.wave == *wave,
+            Some((_, Company::Block(block))) => block.contains(&finding.wave),
+            _ => {
+                is_resumed
+                    || self.control.others == Others::Silent
+                        && self.roster.get(finding.wave).is_none()
+            }
+        }
+    }
+
+    pub(super) fn is_resumed(&self, wave: WaveId) -> bool {
+        self.roster.get(wave).map_or(self.control.others == Others::Free, |l| l.goal.is_some())
+    }
+
+    pub(super) fn may_report(&self, finding: &Finding) -> bool {
+        let is_passing = self.roster.get(finding.wave).is_some_and(|l| l.passes_breakpoint);
+        match finding.kind {
+            Kind::Hit { .. } => return false,
+            Kind::Match { address, .. }
+                if !is_passing && !self.breakpoints.set.contains_key(&address) =>
+            {
+                return false;
+            }
+            // Only one offer can be open, since the client does not say which stop it has shown.
+            Kind::Match { .. } if self.control.non_stop && !is_passing => {
+                let is_offering = self.roster.iter().any(|l| l.offer.is_some_and(|o| o.is_cause));
+                if is_offering || self.roster.is_full() {
+                    return false;
+                }
+            }
+            _ => {}
+        }
+        match &self.control.front {
+            Some((wave, _)) if finding.wave == *wave => true,
+            Some((_, Company::Alone)) => false,
+            Some((_, Company::Block(_))) => finding.is_in_the_way && self.control.passed.is_none(),
+            _ => self.is_resumed(finding.wave),
+        }
+    }
+
+    /// Lets a wave that keeps a barrier shut go past its breakpoint, if reporting that would only
+    /// take the user back to where they began to step, or cannot be done at all.
+    pub(super) fn give_way(&mut self, index: usize) -> bool {
+        let finding = &self.findings[index];
+        let (Kind::Hit { address, .. } | Kind::Match { address, .. }) = finding.kind else {
+            return false;
+        };
+        let lead =
+            self.control.lead.filter(|lead| lead.is_stepped).and_then(|l| self.roster.get(l.wave));
+        let is_old_news = lead.is_some_and(|lead| lead.seen_at.contains(&address));
+        if !finding.is_in_the_way || !is_old_news && self.control.others == Others::Free {
+            return false;
+        }
+        let is_alike = |other: &Finding| {
+            other.is_in_the_way
+                && matches!(other.kind, Kind::Match { address: at, .. } if at == address)
+        };
+        let before = self.findings.len();
+        self.findings.remove(index);
+        self.findings.retain(|other| !is_alike(other));
+        let count = before - self.findings.len();
+        let place = self.catalog.place(address).line;
+        let place = place.map_or(format!("{address:#x}"), |(file, line)| format!("{file}:{line}"));
+        let waves = if count == 1 { "1 wave".into() } else { format!("{count} waves") };
+        self.messages.push(format!(
+            "{waves} of this block ran past the breakpoint at {place}, to open the barrier"
+        ));
+        self.control.reconsider();
+        true
+    }
+}
