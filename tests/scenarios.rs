@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use libtest_mimic::Trial;
 
+use player::recording::{self, Recording};
 use player::transcript::{self, Run};
 use support::client::Client;
 use support::{settings, trial};
@@ -20,6 +21,7 @@ fn main() {
         match transcript::parse(&fs::read_to_string(&path).unwrap()) {
             Ok(runs) => {
                 trials.extend(runs.iter().flat_map(|run| matrix(&file, run, &archs, &clients)));
+                trials.extend(runs.iter().filter_map(|run| recorded(&file, run, &clients[0])));
             }
             Err(problem) => trials.push(Trial::test(file, || Err(problem.into()))),
         }
@@ -50,7 +52,14 @@ fn matrix(file: &str, run: &Run, archs: &[String], clients: &[Client]) -> Vec<Tr
         .map(|(arch, client)| {
             let name = format!("{file}:{}/{}/{arch}/{}", run.line, run.name, client.name);
             let (run, arch, client) = (run.clone(), arch.clone(), client.clone());
-            trial::trial(name, move || player::play(&run, &arch, &client))
+            trial::trial(name, move || player::play(&run, &arch, &client, None))
         })
         .collect()
+}
+
+fn recorded(file: &str, run: &Run, client: &Client) -> Option<Trial> {
+    let recording = Recording::named(run.recorded.as_ref()?)?;
+    let name = format!("{file}:{}/{}/recorded/{}", run.line, run.name, client.name);
+    let (run, client) = (run.clone(), client.clone());
+    Some(trial::trial(name, move || player::play(&run, recording::ARCH, &client, Some(&recording))))
 }

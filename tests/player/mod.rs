@@ -1,5 +1,6 @@
 //! Plays one run of a transcript.
 
+pub mod recording;
 pub mod transcript;
 
 use tempfile::NamedTempFile;
@@ -11,22 +12,28 @@ use crate::support::server::{self, Debuggee};
 use crate::support::settings;
 use crate::support::toolchain::is_nvidia;
 use crate::support::trial::{Outcome, Skip};
+use recording::Recording;
 use transcript::{Run, Step};
 
-pub fn play(run: &Run, arch: &str, client: &Client) -> Outcome {
-    let gpu = settings::gpu();
+pub fn play(run: &Run, arch: &str, client: &Client, recording: Option<&Recording>) -> Outcome {
+    let gpu = recording.map_or_else(settings::gpu, |_| "nvidia".into());
     if !run.only.is_empty() && !run.only.contains(&gpu) {
         return Err(Skip(format!("not meant for --gpu {gpu}")));
     }
     if run.program.uses_gpu() && is_nvidia(arch) != (gpu == "nvidia") {
         return Err(Skip(format!("--gpu {gpu} does not run {arch}")));
     }
-    let debuggee = build(run, arch)?;
+    let mut debuggee = build(run, arch)?;
     if settings::build_only() {
         return Err(Skip("built only".into()));
     }
     run.needs.iter().try_for_each(|&feature| client.require(feature))?;
-    let steps = steps_for(run, client)?;
+    let mut steps = steps_for(run, client)?;
+    let mut command = client.command()?;
+    if let Some(recording) = recording {
+        Recording::shorten(&mut steps);
+        recording.prepare(&mut command, &mut debuggee)?;
+    }
 
     let mut commands = SETTINGS.map(String::from).to_vec();
     let script = NamedTempFile::new().unwrap();
@@ -41,7 +48,6 @@ pub fn play(run: &Run, arch: &str, client: &Client) -> Outcome {
     }
     commands.push(r"echo \n@gdb end\n".into());
 
-    let mut command = client.command()?;
     command.arg("-batch").args(commands.iter().map(|command| format!("--eval-command={command}")));
     command.arg(&debuggee.path);
     let mut gdb = Process::spawn(command);

@@ -19,6 +19,8 @@ pub struct Run {
     pub only: Vec<String>,
     pub needs: Vec<Feature>,
     pub gdbinit: bool,
+    /// The name of its recording on an NVIDIA GPU, if it has one.
+    pub recorded: Option<String>,
     pub prints: Vec<String>,
     pub steps: Vec<Step>,
 }
@@ -78,6 +80,7 @@ impl Run {
             only: vec![],
             needs: vec![],
             gdbinit: false,
+            recorded: None,
             prints: vec![],
             steps: vec![],
         })
@@ -93,6 +96,7 @@ impl Run {
             ("prints", [_, ..]) => self.prints.push(rest.into()),
             ("compiler", [name]) => self.program = self.program.clone().compiler(name.parse()?),
             ("needs", [feature]) => self.needs.push(feature.parse()?),
+            ("recorded", [name]) => self.recorded = Some(name.clone()),
             ("gdbinit", []) => self.gdbinit = true,
             ("build", [name, source, flags @ ..]) => {
                 self.companions.push((name.clone(), Program::new(source).flags(flags)));

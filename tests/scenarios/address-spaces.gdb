@@ -1,5 +1,6 @@
 # Pointers into each space print, dereference and compare.
 program spaces.hip
+recorded pointers
 (gdb) break spaces.hip:21 if id == 70
 (gdb) continue
 (gdb) info locals

@@ -45,6 +45,7 @@ GPU code
 
 # One stop for each launch, before its first instruction.
 program loop.hip
+recorded break-on-launch
 (gdb) monitor break-on-launch on
 (gdb) continue
 triangle

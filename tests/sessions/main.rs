@@ -4,6 +4,7 @@ mod frontends;
 mod interrupt;
 mod lifecycle;
 mod mi;
+mod nvidia;
 mod scale;
 #[path = "../support/mod.rs"]
 mod support;
@@ -31,7 +32,9 @@ fn main() {
     let pairs = with_every_gdb
         .iter()
         .flat_map(|session| clients.iter().map(move |client| (session, client)))
-        .chain(scale::SESSIONS.iter().map(|session| (session, &clients[0])));
+        .chain(
+            scale::SESSIONS.iter().chain(nvidia::SESSIONS).map(|session| (session, &clients[0])),
+        );
     let trials = pairs.map(|(&(name, session), client)| {
         let name = format!("{}/{}", name.trim_start_matches("sessions::"), client.name);
         let client = client.clone();

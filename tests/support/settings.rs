@@ -37,6 +37,11 @@ pub fn build_only() -> bool {
     env::var_os("WAVESTUB_TEST_BUILD_ONLY").is_some()
 }
 
+/// Where to write recordings of the GPU's driver, if new ones are wanted.
+pub fn new_recordings() -> Option<PathBuf> {
+    path_from("WAVESTUB_TEST_RECORD")
+}
+
 /// Where built programs are kept. One found here needs no compiler.
 pub fn program_cache() -> PathBuf {
     path_from("WAVESTUB_TEST_PROGRAMS")

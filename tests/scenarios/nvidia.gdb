@@ -1,0 +1,111 @@
+# Each launch of a graph meets the breakpoint.
+program nvidia/launches.cu
+only nvidia
+args graph
+recorded graph
+(gdb) break launches.cu:6 if threadIdx.x == 7
+(gdb) continue
+(gdb) print product
+= 14$
+(gdb) continue
+(gdb) print product
+= 14$
+(gdb) continue
+(gdb) print product
+= 21$
+(gdb) continue
+exited normally
+
+# A breakpoint outlives its context.
+program nvidia/launches.cu
+only nvidia
+args reset
+recorded reset
+(gdb) break launches.cu:6 if threadIdx.x == 7
+(gdb) continue
+(gdb) print product
+= 14$
+(gdb) continue
+(gdb) print product
+= 21$
+(gdb) continue
+exited normally
+
+# Two contexts each have a copy of the kernel.
+program nvidia/launches.cu
+only nvidia
+args contexts
+recorded contexts
+(gdb) break launches.cu:6 if threadIdx.x == 7
+(gdb) continue
+(gdb) print product
+= 14$
+(gdb) continue
+(gdb) print product
+= 21$
+(gdb) continue
+exited normally
+
+# Code from NVRTC resolves a pending breakpoint before it runs, at each load.
+program nvidia/runtime-compiled.cu
+only nvidia
+recorded nvrtc
+(gdb) break made.cu:3 if threadIdx.x == 7
+pending
+(gdb) continue
+Breakpoint 1\b.* made .*factor=2
+(gdb) print product
+= 14$
+(gdb) continue
+Breakpoint 1\b.* made .*factor=3
+(gdb) print product
+= 21$
+(gdb) continue
+exited normally
+
+# The GPU cannot watch memory, and says so when asked to.
+program spaces.hip
+only nvidia
+recorded watch
+(gdb) tbreak spaces.hip:20 if id == 70
+(gdb) continue
+(gdb) watch tile[3]
+(gdb) continue
+cannot watch memory
+Could not insert hardware watchpoint
+(gdb) delete
+(gdb) continue
+exited normally
+
+# Going on after a fault must not turn it into a success.
+program faults.hip
+only nvidia
+args null
+prints !PASS
+(gdb) continue
+SIGSEGV
+(gdb) continue
+killed
+terminated with signal SIGKILL
+
+# Registers, and instructions if nvdisasm is there.
+program saxpy.hip
+only nvidia
+needs xml
+recorded registers
+(gdb) tbreak saxpy.hip:6 if i == 199
+(gdb) continue
+(gdb) print warpSize
+= 32$
+(gdb) print $lane
+= 7$
+(gdb) print/x $exec
+= 0xff$
+(gdb) print/x $P & 0x80
+= 0x80$
+(gdb) set $start = $pc
+(gdb) stepi
+(gdb) print $pc - $start
+= 16$
+(gdb) monitor disassemble
+<\+16>:\t|nvdisasm

@@ -1,0 +1,96 @@
+//! What needs a real NVIDIA GPU and more than a transcript.
+
+use std::process::Command;
+
+use crate::support::client::Client;
+use crate::support::gdb::Gdb;
+use crate::support::process::Process;
+use crate::support::server::{Debuggee, pipe_command};
+use crate::support::settings;
+use crate::support::trial::{Outcome, Skip};
+use crate::{Session, debuggee, sessions};
+
+pub const SESSIONS: &[Session] =
+    sessions![attach_twenty_times, every_warp_of_a_full_gpu, triton_under_pytorch];
+
+fn need_gpu() -> Outcome {
+    if settings::gpu() == "nvidia" { Ok(()) } else { Err(Skip("needs an NVIDIA GPU".into())) }
+}
+
+/// Returns the program, and how many warps it has.
+fn churn(program: &Debuggee) -> (Process, String) {
+    let mut command = Command::new(&program.path);
+    command.args(&program.args);
+    let mut process = Process::spawn(command);
+    let warps = process.capture(r"spinning with (\d+) warps\n");
+    (process, warps)
+}
+
+fn attach(client: &Client, program: &Debuggee, running: &Process) -> Result<Gdb, Skip> {
+    let mut gdb = Gdb::open(client, program)?;
+    let arguments = ["--attach", "-", &running.pid().to_string()].map(String::from);
+    gdb.check(&pipe_command("remote", &arguments), &["!wavestub:"]);
+    Ok(gdb)
+}
+
+fn expect_right_result(mut running: Process) -> Outcome {
+    running.send_line("");
+    running.expect("^PASS\n");
+    assert!(running.wait().success());
+    Ok(())
+}
+
+fn attach_twenty_times(client: &Client) -> Outcome {
+    need_gpu()?;
+    let program = debuggee("nvidia/churn.cu")?.args(["2"]);
+    let (running, _) = churn(&program);
+    for _ in 0..20 {
+        let mut gdb = attach(client, &program, &running)?;
+        gdb.run("monitor show block 1,0,0");
+        let wave = gdb.capture("info threads", r#"^[ *] +(\d+) .*"churn block \(1,0,0\) wave 3""#);
+        gdb.run(&format!("thread {wave}"));
+        gdb.check("backtrace", &[r"churn \(.*churn.cu:1[2-5]$"]);
+        gdb.check("detach", &["!wavestub:", "detached"]);
+        gdb.quit();
+    }
+    expect_right_result(running)
+}
+
+fn every_warp_of_a_full_gpu(client: &Client) -> Outcome {
+    need_gpu()?;
+    let program = debuggee("nvidia/churn.cu")?;
+    let (running, warps) = churn(&program);
+    let mut gdb = attach(client, &program, &running)?;
+    gdb.run("tbreak churn.cu:14 if blockIdx.x == 5 && threadIdx.x == 70");
+    gdb.check("continue", &["Temporary breakpoint 1, churn"]);
+    gdb.check("print id", &["= 5190$"]);
+    let report = gdb.check("monitor waves", &[&format!("^churn: {warps} waves$")]);
+    let counts = report
+        .lines()
+        .filter_map(|line| line.strip_prefix(' ')?.split_whitespace().next()?.parse::<u32>().ok());
+    assert_eq!(counts.sum::<u32>().to_string(), warps, "{report}");
+    gdb.check("next", &[r"^1[25]\t"]);
+    gdb.check("print id", &["= 5190$"]);
+    gdb.check("detach", &["detached"]);
+    expect_right_result(running)
+}
+
+fn triton_under_pytorch(client: &Client) -> Outcome {
+    need_gpu()?;
+    let has_triton = |python: &_| {
+        let probe =
+            "import importlib.util as u; exit(not all(map(u.find_spec, ['torch', 'triton'])))";
+        Command::new(python).args(["-c", probe]).status().is_ok_and(|status| status.success())
+    };
+    let python = settings::find_executable("python3")
+        .filter(|python| !settings::build_only() && has_triton(python.as_os_str()));
+    let python = python.ok_or_else(|| Skip("needs a python3 with PyTorch and Triton".into()))?;
+    let args = vec!["tests/programs/nvidia/triton_add.py".into()];
+    let program = Debuggee { path: python.display().to_string(), args, server_options: vec![] };
+    let mut gdb = Gdb::over_stdio(client, &program)?;
+    gdb.check("tbreak triton_add.py:11", &["pending"]);
+    gdb.check("continue", &[r"Temporary breakpoint 1, add .*triton_add.py:11$"]);
+    gdb.check("next", &[r"^1[023]\t"]);
+    gdb.check("continue", &["sum 999000", "exited normally"]);
+    Ok(())
+}
