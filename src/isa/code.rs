@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::expression::{List, Location, Op, Subject, Variable};
+use super::image::Layout;
 use super::{Error, Frame, Lane, LaneMask, Register, Result, WaveState};
 
 /// How much a code object's debug information tells.
@@ -84,10 +85,12 @@ pub struct Shape {
     pub scalars: Vec<Range<u64>>,
 }
 
-/// A variable in shared memory whose debug information does not say where it is.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// A variable in shared memory. Its place may differ from kernel to kernel.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SharedVariable {
     pub symbol: String,
+    /// If the debug information tells it.
+    pub offset: Option<u64>,
     pub size: u64,
     /// What its members need.
     pub natural_alignment: u64,
@@ -118,11 +121,31 @@ pub trait Code {
     /// The GPU that it was built for.
     fn target(&self) -> &str;
 
+    /// Where its parts lie, unless the file tells that as a shared library does.
+    fn layout(&self) -> Option<&Layout> {
+        None
+    }
+
     /// In address order, without overlaps.
     fn functions(&self) -> &[Function];
 
     /// Whether a data symbol serves the runtime, and names no variable of the source.
     fn is_internal(&self, symbol: &str) -> bool;
+
+    /// A symbol's qualified name in the source, if demangling gives something else.
+    fn source_name(&self, _symbol: &str) -> Option<String> {
+        None
+    }
+
+    /// Whether it is known to be optimized, whatever its DWARF says.
+    fn is_optimized(&self) -> bool {
+        false
+    }
+
+    /// Where a function's body starts, if the line table does not mark that.
+    fn prologue_end(&self, _function: &Function) -> Option<u64> {
+        None
+    }
 
     /// Every instruction of a function, in order and without gaps.
     fn outline(&self, function: &Function) -> Vec<Outline>;
@@ -177,8 +200,8 @@ pub trait Code {
         false
     }
 
-    /// Works out the places of variables that are [`Op::SomewhereShared`] or hidden, given in
-    /// the order of their declarations.
+    /// Works out which kernel has which shared variable where, given in the order of their
+    /// declarations.
     fn shared_layouts(&self, _producer: &str, _variables: &[SharedVariable]) -> Vec<SharedLayout> {
         Vec::new()
     }

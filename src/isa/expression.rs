@@ -15,10 +15,14 @@ pub enum Op {
     Address(u64),
     /// The location of the register with this DWARF number.
     Register(u64),
+    /// A register of the compiler's own, which [`super::Code::correct`] has to replace.
+    Virtual(u64),
     /// The contents of that register, plus an offset.
     RegisterValue(u64, i64),
     /// The function's frame base, plus an offset.
     FrameBase(i64),
+    /// `DW_OP_call_frame_cfa`, which only an ISA can turn into an address.
+    CallFrame,
     /// The number of the lane in focus.
     Lane,
     /// Turns an offset in this space into a generic address.
@@ -44,6 +48,8 @@ pub enum Op {
     /// Turns a number into a location that holds it.
     StackValue,
     Implicit(Box<[u8]>),
+    /// Joins two locations into a [`Location::Mirrored`], of which the one on top is the copy.
+    Mirror,
     /// Adds `bits` bits, from bit `offset` of the location popped, to the composite result.
     Piece {
         bits: u64,
@@ -76,6 +82,8 @@ pub enum Location {
     /// Nowhere, but with this value.
     Bytes(Vec<u8>),
     Composite(Vec<Piece>),
+    /// In the first. If the second has the same bytes, it has to be written too.
+    Mirrored(Box<[Location; 2]>),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -74,6 +74,10 @@ pub struct Frame {
     /// That of the code which holds the PC.
     pub bias: u64,
     pub is_innermost: bool,
+    /// How many of the device's own return addresses the frames inside it have used.
+    pub depth: usize,
+    /// The loaded address that its registers are of, if the wave has run on since a fault.
+    pub later: Option<u64>,
     pub lane: Lane,
     /// The lanes that are in the innermost frame.
     pub active: LaneMask,
@@ -81,6 +85,8 @@ pub struct Frame {
     pub moved: BTreeMap<Register, Saved>,
     /// Those that callees have overwritten, unless they are in `moved`. Deep stacks share this.
     pub lost: Rc<BTreeSet<Register>>,
+    /// Whether all that are not in `moved` are lost.
+    pub is_blind: bool,
 }
 
 impl Frame {
@@ -89,11 +95,23 @@ impl Frame {
             pc,
             bias,
             is_innermost: true,
+            depth: 0,
+            later: None,
             lane,
             active,
             moved: BTreeMap::new(),
             lost: Rc::default(),
+            is_blind: false,
         }
+    }
+
+    /// The caller as the device tells it: with a place, but no registers.
+    pub fn blind_caller(&self, wave: &mut dyn WaveState) -> Result<Self> {
+        let unknown = || Error::Refused(format!("the caller of {:#x} is not known", self.pc));
+        let returns = wave.return_addresses(self.lane)?.unwrap_or_default();
+        let pc = *returns.get(self.depth).ok_or_else(unknown)?;
+        let frame = Self::innermost(pc, self.bias, self.lane, self.active);
+        Ok(Self { is_innermost: false, depth: self.depth + 1, is_blind: true, ..frame })
     }
 
     /// A loaded address within the instruction that the frame is at, which in a caller is the call.
@@ -107,8 +125,8 @@ impl Frame {
     }
 
     pub fn saved(&self, register: Register) -> Option<Saved> {
-        let live =
-            || (!self.lost.contains(&register)).then(|| Saved::at(Storage::Register(register)));
+        let is_live = !self.is_blind && !self.lost.contains(&register);
+        let live = || is_live.then(|| Saved::at(Storage::Register(register)));
         self.moved.get(&register).copied().or_else(live)
     }
 

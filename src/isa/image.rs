@@ -1,5 +1,6 @@
 //! What all vendors' code objects have in common as ELF files.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use object::read::elf::ElfFile64;
@@ -19,7 +20,51 @@ pub struct Section {
     offset: Option<usize>,
 }
 
+/// A variable in global memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Datum {
+    pub symbol: String,
+    pub address: u64,
+    pub size: u64,
+}
+
+/// Where the parts of a code object lie.
+#[derive(Clone, Debug, Default)]
+pub struct Layout {
+    /// In address order.
+    pub sections: Vec<Section>,
+    pub variables: Vec<Datum>,
+    /// The addresses of the words that the loader fills in.
+    pub relocated: Vec<u64>,
+    /// Whether the addresses between its sections may belong to something else.
+    pub is_scattered: bool,
+    /// By name, those that are to be read in place of the file's.
+    pub debug_sections: HashMap<String, Vec<u8>>,
+}
+
+impl Layout {
+    /// That of an ordinary shared library.
+    pub fn standard(elf: &Elf<'_>) -> Result<Self> {
+        let sections = sections(elf)?;
+        let variables = symbols(elf, SymbolKind::Data)
+            .filter(|(_, address, _)| section_at(&sections, *address).is_some())
+            .map(|(symbol, address, size)| Datum { symbol: symbol.to_owned(), address, size })
+            .collect();
+        let relocations = elf.dynamic_relocations().into_iter().flatten();
+        let relocated = relocations.map(|(address, _)| address).collect();
+        Ok(Self { sections, variables, relocated, ..Self::default() })
+    }
+
+    pub fn debug_section(&self, name: &str) -> &[u8] {
+        self.debug_sections.get(name).map_or(&[], Vec::as_slice)
+    }
+}
+
 impl Section {
+    pub fn new(range: Range<u64>, is_code: bool, offset: Option<usize>) -> Self {
+        Self { name: if is_code { ".text" } else { ".data" }.into(), range, is_code, offset }
+    }
+
     /// The bytes from `address` to the section's end, if the file has them.
     pub fn bytes_from<'a>(&self, image: &'a [u8], address: u64) -> Option<&'a [u8]> {
         let size = (self.range.end - self.range.start) as usize;
@@ -69,12 +114,20 @@ pub fn functions(
     sections: &[Section],
     is_kernel: impl Fn(u64) -> bool,
 ) -> Vec<Function> {
-    let mut functions: Vec<_> = symbols(elf, SymbolKind::Text)
-        .filter_map(|(name, address, size)| {
+    let symbols = symbols(elf, SymbolKind::Text);
+    without_overlaps(symbols.map(|(name, at, size)| (name, at, size, is_kernel(at))), sections)
+}
+
+/// The same, from each one's name, address, size and whether it is a kernel.
+pub fn without_overlaps<'a>(
+    symbols: impl Iterator<Item = (&'a str, u64, u64, bool)>,
+    sections: &[Section],
+) -> Vec<Function> {
+    let mut functions: Vec<_> = symbols
+        .filter_map(|(name, address, size, is_kernel)| {
             let limit = section_at(sections, address).filter(|section| section.is_code)?.range.end;
             let end = if size == 0 { limit } else { address.saturating_add(size).min(limit) };
-            let (symbol, is_kernel) = (name.to_owned(), is_kernel(address));
-            Some(Function { symbol, range: address..end, is_kernel })
+            Some(Function { symbol: name.to_owned(), range: address..end, is_kernel })
         })
         .collect();
     functions.sort_by_key(|function| function.range.start);
@@ -102,4 +155,26 @@ pub fn symbols<'a>(
     table
         .filter(move |symbol| symbol.kind() == kind && symbol.section_index().is_some())
         .filter_map(|symbol| Some((symbol.name().ok()?, symbol.address(), symbol.size())))
+}
+
+/// Without a parameter list.
+pub fn demangle(symbol: &str) -> String {
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
+    let name = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok());
+    name.unwrap_or_else(|| symbol.to_owned())
+}
+
+/// A demangled name without the namespaces and classes around it.
+pub fn unqualified(name: &str) -> &str {
+    let (mut depth, mut start) = (0i32, 0);
+    for (index, character) in name.char_indices() {
+        match character {
+            '<' | '(' | '{' => depth += 1,
+            '>' | ')' | '}' => depth -= 1,
+            ':' if depth == 0 => start = index + 1,
+            _ => {}
+        }
+    }
+    &name[start..]
 }

@@ -59,6 +59,12 @@ pub fn write(contents: Contents<'_>) -> Result<Vec<u8>> {
         .chain([Region { name: ".ended", range: tombstone.clone(), is_code: true }])
         .collect();
     regions.sort_by_key(|region| region.range.start);
+    // There can be one for each of many thousand functions.
+    regions.dedup_by(|next, last| {
+        let continues = (next.name, next.range.start) == (last.name, last.range.end);
+        last.range.end = if continues { next.range.end } else { last.range.end };
+        continues
+    });
 
     let functions = functions.iter().map(|function| Symbol {
         name: &function.symbol,

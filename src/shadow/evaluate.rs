@@ -113,6 +113,10 @@ impl Evaluator<'_> {
             Op::Register(number) => self.code.locate(*number, self.frame, self.wave)?,
             Op::StackValue => Location::Bytes(stack.pop()?.to_le_bytes().into()),
             Op::Implicit(bytes) => Location::Bytes(bytes.to_vec()),
+            Op::Mirror => {
+                let copy = stack.pop_location()?;
+                Location::Mirrored(Box::new([stack.pop_location()?, copy]))
+            }
             Op::Pick(index) => stack.top(usize::from(*index) + 1)?[0].clone(),
             Op::Drop => return stack.pop_location().map(drop),
             Op::Swap => return stack.top(2).map(|top| top.swap(0, 1)),
@@ -149,6 +153,7 @@ impl Evaluator<'_> {
                 buffer
                     .copy_from_slice(&self.frame.read(*register, self.wave)?.to_le_bytes()[range]);
             }
+            Location::Mirrored(both) => self.read(&both[0], offset, buffer)?,
             Location::Bytes(bytes) => buffer.copy_from_slice(&bytes[range]),
             Location::Composite(pieces) => {
                 buffer.fill(0);
@@ -187,11 +192,21 @@ impl Evaluator<'_> {
                 bytes[range].copy_from_slice(data);
                 self.frame.write(*register, u32::from_le_bytes(bytes), self.wave)
             }
+            Location::Mirrored(both) => {
+                let [old, copy] = both.each_ref().map(|location| {
+                    let mut bytes = vec![0; data.len()];
+                    self.read(location, offset, &mut bytes).map(|()| bytes)
+                });
+                self.write(&both[0], offset, data)?;
+                if old.is_ok() && old == copy { self.write(&both[1], offset, data) } else { Ok(()) }
+            }
             Location::Composite(pieces) => {
                 let parts: Vec<_> = parts(pieces, offset, data.len()).collect();
                 let is_writable = |(piece, part): &(&Piece, Part)| {
-                    matches!(piece.location, Location::Memory(_) | Location::Register(_))
-                        && (part.in_piece | part.in_buffer | part.bits) % 8 == 0
+                    !matches!(
+                        piece.location,
+                        Location::Undefined | Location::Bytes(_) | Location::Composite(_)
+                    ) && (part.in_piece | part.in_buffer | part.bits) % 8 == 0
                 };
                 let covered: u64 = parts.iter().map(|(_, part)| part.bits).sum();
                 if covered != 8 * data.len() as u64 || !parts.iter().all(is_writable) {

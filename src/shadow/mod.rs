@@ -14,21 +14,24 @@ mod view;
 pub mod window;
 mod x86;
 
+use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-use object::{Object, ObjectSegment, SymbolKind};
+use object::{Object, ObjectSegment};
 
-use crate::isa::image::{self, Elf, Section};
+use crate::isa::image::{self, Datum, Elf, Layout, Section, demangle};
 use crate::isa::{Code, Detail, Isa, Outline, Result};
 pub use map::{CodeMap, Placed};
 pub use view::{LaneView, active_lanes, ended_register};
 
 const TOMBSTONE_SYMBOL: &str = "__wave_ended";
 const TOMBSTONE_SIZE: u64 = 16;
+/// Where scattered images have their tombstones: addresses that no program or window has.
+const GRAVEYARD: u64 = 0x0fed << 48;
 
 /// One code object, parsed once. All addresses are the image's own.
 pub struct Shadow {
@@ -38,6 +41,7 @@ pub struct Shadow {
     /// The addresses of the words that the loader fills in, in order.
     relocated: Vec<u64>,
     extent: Range<u64>,
+    ranges: Vec<Range<u64>>,
     tombstone: u64,
     /// Tells this code object's windows from those of others.
     stamp: u32,
@@ -71,6 +75,8 @@ pub struct Kernel {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variable {
     pub symbol: String,
+    /// Demangled, as the source has it.
+    pub name: String,
     pub address: u64,
     pub size: u64,
 }
@@ -105,11 +111,25 @@ impl Shadow {
     pub fn new(isa: &'static dyn Isa, image: Arc<[u8]>) -> Result<Self> {
         let code = isa.open(image.clone())?;
         let file = image::parse(&image)?;
-        let sections = image::sections(&file)?;
-        let (extent, tombstone) = extent_and_tombstone(&file, &sections);
-        let stamp = stamp(&image);
-        let variables = variables(&file, &sections, &*code);
-        let (debug_sections, tables) = dwarf::translate(&file, &sections, &*code, stamp);
+        let layout = match code.layout() {
+            Some(layout) => Cow::Borrowed(layout),
+            None => Cow::Owned(Layout::standard(&file)?),
+        };
+        let (sections, stamp) = (layout.sections.clone(), stamp(&image));
+        let (extent, ranges, tombstone) = if layout.is_scattered {
+            let tombstone = GRAVEYARD + TOMBSTONE_SIZE * u64::from(stamp);
+            let ranges = sections.iter().map(|section| section.range.clone());
+            let ranges =
+                union(ranges.chain(std::iter::once(tombstone..tombstone + TOMBSTONE_SIZE)));
+            let code = code.functions().first().zip(code.functions().last());
+            let extent = code.map(|(first, last)| first.range.start..last.range.end);
+            (extent.unwrap_or(ranges[0].clone()), ranges, tombstone)
+        } else {
+            let (extent, tombstone) = extent_and_tombstone(&file, &sections);
+            (extent.clone(), vec![extent], tombstone)
+        };
+        let variables = variables(&layout, &*code);
+        let (debug_sections, tables) = dwarf::translate(&file, &layout, &*code, stamp);
         let contents = elf::Contents {
             sections: &sections,
             functions: code.functions(),
@@ -118,8 +138,7 @@ impl Shadow {
             debug_sections,
         };
         let elf = elf::write(contents)?.into();
-        let mut relocated: Vec<_> =
-            file.dynamic_relocations().into_iter().flatten().map(|(address, _)| address).collect();
+        let mut relocated = layout.relocated.clone();
         relocated.sort_unstable();
         let kernels = code.functions().iter().filter(|function| function.is_kernel);
         let kernels = kernels
@@ -137,6 +156,7 @@ impl Shadow {
             sections,
             relocated,
             extent,
+            ranges,
             tombstone,
             stamp,
             elf,
@@ -159,7 +179,7 @@ impl Shadow {
 
     /// All the addresses that the image takes, in order.
     pub fn ranges(&self) -> &[Range<u64>] {
-        std::slice::from_ref(&self.extent)
+        &self.ranges
     }
 
     pub fn is_code(&self, address: u64) -> bool {
@@ -284,17 +304,24 @@ fn stamp(image: &[u8]) -> u32 {
     hasher.finish() as u32
 }
 
-fn variables(file: &Elf<'_>, sections: &[Section], code: &dyn Code) -> Vec<Variable> {
-    image::symbols(file, SymbolKind::Data)
-        .filter(|(_, address, _)| image::section_at(sections, *address).is_some())
-        .filter(|(symbol, ..)| !code.is_internal(symbol) && !dwarf::is_builtin(&demangle(symbol)))
-        .map(|(symbol, address, size)| Variable { symbol: symbol.to_owned(), address, size })
-        .collect()
+/// Joins those that touch.
+fn union(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
+    let mut ranges: Vec<_> = ranges.collect();
+    ranges.sort_by_key(|range| range.start);
+    ranges.dedup_by(|next, last| {
+        let touches = next.start <= last.end;
+        last.end = if touches { last.end.max(next.end) } else { last.end };
+        touches
+    });
+    ranges
 }
 
-fn demangle(symbol: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    let name = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok());
-    name.unwrap_or_else(|| symbol.to_owned())
+fn variables(layout: &Layout, code: &dyn Code) -> Vec<Variable> {
+    let variables = layout.variables.iter().filter(|datum| !code.is_internal(&datum.symbol));
+    let variables = variables.cloned().map(|Datum { symbol, address, size }| {
+        // A static variable that the host refers to may get a suffix on the device.
+        let plain = || demangle(symbol.split('.').next().unwrap_or_default());
+        Variable { name: code.source_name(&symbol).unwrap_or_else(plain), symbol, address, size }
+    });
+    variables.filter(|variable| !dwarf::is_builtin(&variable.name)).collect()
 }

@@ -72,7 +72,13 @@ impl Call {
     /// gdb may keep the address of a value until the frame is somewhere else.
     fn slot(&self, index: usize) -> Result<&Slot> {
         let slot = self.shadow()?.tables.slots.get(index);
+        let later = self.frame.later.map(|later| later.wrapping_sub(self.frame.bias));
+        let has_lasted = |slot: &&Slot| {
+            later.is_none_or(|later| slot.range.contains(&later))
+                || slot.ops.iter().all(|op| op.register().is_none())
+        };
         slot.filter(|slot| slot.range.contains(&self.frame.address()))
+            .filter(has_lasted)
             .ok_or_else(|| Error::Refused("the variable is not here any more".into()))
     }
 }
@@ -318,14 +324,24 @@ impl LaneView {
             return Err(Error::Unsupported(format!("more than {MAX_FRAMES} frames")));
         }
         if let Some(call) = self.calls.last() {
-            return call.shadow()?.code.caller(&call.frame, wave);
+            return match &call.shadow {
+                Some(shadow) => shadow.code.caller(&call.frame, wave),
+                None => call.frame.blind_caller(wave).map(Some),
+            };
         }
         let pc = wave.pc()?;
-        if let Some(placed) = code.find(pc)
-            && let Some(frame) = placed.shadow.code.innermost(placed.bias, self.lane, wave)?
-        {
+        let own = match wave.lane_pc(self.lane).unwrap_or(None) {
+            Some(own) if !wave.exec()?.contains(self.lane) => Some(own),
+            own => own.and(Some(pc)),
+        };
+        let frame = match (code.find(own.unwrap_or(pc)), own) {
+            (Some(placed), _) => placed.shadow.code.innermost(placed.bias, self.lane, wave)?,
+            (None, Some(own)) => Some(Frame::innermost(own, 0, self.lane, wave.exec()?)),
+            (None, None) => None,
+        };
+        if frame.is_some() {
             self.is_present = true;
-            return Ok(Some(frame));
+            return Ok(frame);
         }
         let active = active_lanes(code, wave)?;
         Ok(Some(Frame::innermost(pc, 0, active.first().unwrap_or(self.lane), active)))

@@ -3,10 +3,11 @@
 //! The host file has a variable, with debug information, for each of the device's, and nothing
 //! ever writes to it. In a host frame gdb finds that one, so its address must lead to the device.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use crate::host::elf::Elf;
+use crate::isa::image::demangle;
 use crate::shadow::Shadow;
 
 #[derive(Clone, Debug)]
@@ -26,14 +27,20 @@ impl Twins {
             return Self::default();
         }
         let mut on_host: HashMap<_, Vec<u64>> = HashMap::new();
-        for symbol in file.bss_symbols() {
+        let mut by_name: HashMap<_, Vec<u64>> = HashMap::new();
+        let sizes: HashSet<_> = shadow.variables().iter().map(|variable| variable.size).collect();
+        for symbol in file.bss_symbols().into_iter().filter(|symbol| sizes.contains(&symbol.size)) {
             on_host.entry((symbol.name, symbol.size)).or_default().push(symbol.address);
+            by_name.entry((demangle(symbol.name), symbol.size)).or_default().push(symbol.address);
         }
         let mut twins = Vec::new();
         for variable in shadow.variables() {
-            // A static variable that the host refers to gets a suffix on the device.
-            let name = variable.symbol.split('.').next().unwrap_or_default();
-            let candidates = on_host.get(&(name, variable.size)).map_or(&[][..], Vec::as_slice);
+            // A static variable that the host refers to gets a suffix on the device, and some
+            // compilers make every twin static.
+            let symbol = variable.symbol.split('.').next().unwrap_or_default();
+            let candidates = on_host.get(&(symbol, variable.size));
+            let candidates = candidates.or(by_name.get(&(variable.name.clone(), variable.size)));
+            let candidates = candidates.map_or(&[][..], Vec::as_slice);
             twins.extend(candidates.iter().map(|address| {
                 let start = address.wrapping_add(bias);
                 let symbol = (candidates.len() == 1).then(|| variable.symbol.clone());

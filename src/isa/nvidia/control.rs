@@ -98,6 +98,9 @@ pub fn control(sm: u32, address: u64, instruction: &[u8; 16]) -> Control {
         0x15c => Control::Trap,
         // BSYNC, BREAK, BSSY, YIELD, WARPSYNC, LEPC, BMOV, NANOSLEEP.
         0x141 | 0x142 | 0x145 | 0x146 | 0x148 | 0x14e | 0x155..=0x157 | 0x15d => Control::Next,
+        // These only share the range: CCTL.LDCU, RPCMOV from the register, MOV64IUR, WARPGROUPSET.
+        0x140 | 0x153 | 0x15e => Control::Next,
+        0x154 if matches!(bits.form(), 2 | 7) => Control::Next,
         0x140..=0x15f => Control::Unknown,
         _ => Control::Next,
     }

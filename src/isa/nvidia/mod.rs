@@ -1,15 +1,35 @@
 //! NVIDIA's GPUs, from Volta on.
 
+mod assignments;
+mod cfi;
+mod code;
 mod control;
+mod dialect;
+mod disassembly;
+pub mod effects;
 pub mod fatbin;
+mod homes;
+mod inlining;
+mod link;
+mod listing;
+mod names;
+mod prologue;
+mod shared;
+mod unwind;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-use object::{Object, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSymbol};
 
-use super::{Bundle, Code, Detail, Error, Isa, Result, image};
+use super::{Bundle, Code, Detail, Isa, Result, image};
 pub use control::{Control, INSTRUCTION_SIZE, control, is_conditional};
+
+/// Whether the driver has given any of an image's functions or variables an address. Until then it
+/// cannot be told from a cubin that was never loaded, and would get made-up ones.
+pub fn is_loaded(image: &[u8]) -> bool {
+    image::parse(image).is_ok_and(|file| link::is_loaded(&file))
+}
 
 /// The NVIDIA GPU family.
 #[derive(Clone, Copy, Debug, Default)]
@@ -31,18 +51,18 @@ impl Isa for Nvidia {
             image.hash(&mut hasher);
             return hasher.finish();
         };
-        let kernels = file.symbols().filter(|symbol| symbol.elf_symbol().st_other.0 & 0x10 != 0);
+        let kernels = file.symbols().filter(link::is_kernel);
         let mut names: Vec<_> = kernels.filter_map(|symbol| symbol.name().ok()).collect();
         if names.is_empty() {
-            names.extend(image::symbols(&file, SymbolKind::Data).map(|(name, ..)| name));
+            names.extend(link::variable_names(&file));
         }
         names.sort_unstable();
         names.hash(&mut hasher);
         hasher.finish()
     }
 
-    fn open(&self, _image: Arc<[u8]>) -> Result<Box<dyn Code>> {
-        Err(Error::Unsupported("cubins cannot be read yet".into()))
+    fn open(&self, image: Arc<[u8]>) -> Result<Box<dyn Code>> {
+        Ok(Box::new(code::Cubin::new(image)?))
     }
 
     fn advice(&self, detail: Detail) -> Option<&'static str> {

@@ -11,7 +11,7 @@ use super::shared::Shared;
 use super::survey::Survey;
 use super::types::Types;
 use super::{ENCODING, Tables, builtins, lines};
-use crate::isa::Result;
+use crate::isa::{Result, image};
 
 /// Attributes that are replaced, or that would mislead gdb.
 const DROPPED: [DwAt; 14] = [
@@ -170,6 +170,7 @@ impl<'a> Copier<'_, 'a> {
             return Parent::outside_code(id);
         }
         self.attributes(unit, entry, id);
+        self.undecorate(unit, entry, id);
         let code = self.code(unit, entry, id).unwrap_or_else(|error| {
             self.tables.report("some scopes are left out", error);
             None
@@ -192,6 +193,19 @@ impl<'a> Copier<'_, 'a> {
             self.copy_of(unit).get_mut(id).set(gimli::DW_AT_location, location);
         }
         this
+    }
+
+    /// gdb would name an entry after its symbol, even where that differs from the source.
+    fn undecorate(&mut self, unit: usize, entry: &Entry<'a>, id: UnitEntryId) {
+        const LINKAGE: [DwAt; 2] = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
+        let has_symbol = LINKAGE.iter().any(|name| entry.has_attr(*name));
+        let symbol = has_symbol.then(|| self.input.symbol(unit, entry)).flatten();
+        let Some(name) = symbol.and_then(|symbol| self.input.code.source_name(symbol)) else {
+            return;
+        };
+        let copy = self.copy_of(unit).get_mut(id);
+        LINKAGE.into_iter().for_each(|name| copy.delete(name));
+        copy.set(gimli::DW_AT_name, AttributeValue::String(image::unqualified(&name).into()));
     }
 
     fn is_builtin(&self, unit: usize, entry: &Entry<'a>) -> bool {

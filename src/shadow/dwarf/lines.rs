@@ -65,7 +65,9 @@ pub fn copy<'a>(
             // A function that is described piecemeal is not decoded again for each piece.
             let outline = seen.insert(index).then(|| input.code.outline(&functions[index]));
             let outline = outline.unwrap_or_default();
-            let rows = statements::tidy(rows, range.end, &outline, is_optimized);
+            let body = input.code.prologue_end(&functions[index]).filter(|at| range.contains(at));
+            let rows = with_prologue_end(rows, body);
+            let rows = statements::tidy(&rows, range.end, &outline, is_optimized);
             if let Some(body) = rows.iter().find(|row| row.ends_prologue) {
                 tables.bodies.insert(range.start, body.address);
             }
@@ -76,6 +78,22 @@ pub fn copy<'a>(
         }
     }
     copy
+}
+
+/// Marks the row at `body`, which is made if there is none. The prologue ends no later than the
+/// first row does.
+fn with_prologue_end(rows: &[Row], body: Option<u64>) -> Vec<Row> {
+    let mut rows = rows.to_vec();
+    let Some(body) = body else { return rows };
+    let body = rows.get(1).map_or(body, |second| body.min(second.address));
+    let index = rows.partition_point(|row| row.address <= body) - 1;
+    let marked = Row { address: body, ends_prologue: true, ..rows[index] };
+    if rows[index].address == body {
+        rows[index] = marked
+    } else {
+        rows.insert(index + 1, marked)
+    }
+    rows
 }
 
 /// Gives a unit to each line table that has none, as when a compiler emits nothing else.

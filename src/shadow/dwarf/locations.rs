@@ -51,7 +51,8 @@ impl<'a> Translator<'_, 'a> {
         };
         let mut stated = Vec::new();
         for (range, ops) in self.expressions(value, &Subject::Variable(variable)) {
-            let Some(range) = range else {
+            let is_virtual = ops.iter().any(|op| matches!(op, Op::Virtual(_)));
+            let Some(range) = range.or(self.function.clone().filter(|_| is_virtual)) else {
                 return self.expression(self.body(), ops, layout).map(AttributeValue::Exprloc);
             };
             stated.push((range, ops));

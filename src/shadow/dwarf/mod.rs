@@ -22,7 +22,7 @@ use gimli::{Encoding, EndianSlice, Format, LittleEndian};
 use object::{Object, ObjectSection};
 
 use crate::isa::expression::Op;
-use crate::isa::image::{Elf, Section};
+use crate::isa::image::{Elf, Layout};
 use crate::isa::{Code, Detail, Error};
 pub use builtins::{is_builtin, values as builtin_values};
 use input::Input;
@@ -83,7 +83,7 @@ impl From<gimli::Error> for Error {
 /// Returns the shadow's debug sections by name, and the tables that go with them.
 pub fn translate(
     file: &Elf<'_>,
-    sections: &[Section],
+    layout: &Layout,
     code: &dyn Code,
     stamp: u32,
 ) -> (Vec<(&'static str, Vec<u8>)>, Tables) {
@@ -97,10 +97,12 @@ pub fn translate(
         bodies: HashMap::new(),
     };
     let Ok(data) = gimli::DwarfSections::load(|id| {
-        Ok::<_, std::convert::Infallible>(section_data(file, id.name(), &mut tables))
+        let replaced = layout.debug_sections.get(id.name()).map(Cow::from);
+        let data = replaced.unwrap_or_else(|| section_data(file, id.name(), &mut tables));
+        Ok::<_, std::convert::Infallible>(data)
     });
     let dwarf = data.borrow(|data| EndianSlice::new(data, LittleEndian));
-    let input = Input::new(dwarf, sections, code, &mut tables);
+    let input = Input::new(dwarf, &layout.sections, code, &mut tables);
     let survey = survey::Survey::new(&input, &mut tables);
     let shared = shared::Shared::new(&input, &survey, file, stamp, &mut tables);
 

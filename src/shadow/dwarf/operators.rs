@@ -69,6 +69,7 @@ impl Parser<'_, '_> {
             DW_OP_regx => Op::Register(rest.read_uleb128()?),
             DW_OP_bregx => Op::RegisterValue(rest.read_uleb128()?, rest.read_sleb128()?),
             DW_OP_fbreg => Op::FrameBase(rest.read_sleb128()?),
+            DW_OP_call_frame_cfa => Op::CallFrame,
             DW_OP_deref => Op::Deref(unit.encoding().address_size),
             DW_OP_deref_size => Op::Deref(rest.read_u8()?),
             DW_OP_xderef => Op::DerefInSpace,

@@ -1,4 +1,4 @@
-//! Finds the shared variables whose place the compiler does not tell, and has the ISA place them.
+//! Finds the shared variables, and has the ISA place them in each kernel.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
@@ -11,8 +11,7 @@ use super::input::{Input, Key};
 use super::survey::{Survey, Unplaced};
 use super::types::{Types, declared_alignment};
 use crate::isa::SharedVariable;
-use crate::isa::image::Elf;
-use crate::shadow::demangle;
+use crate::isa::image::{Elf, demangle};
 use crate::shadow::window::{MAX_SHARED_SLOTS, Window};
 
 /// The slot for the start of dynamic shared memory. Those of variables follow it.
@@ -22,7 +21,7 @@ pub struct Shared {
     stamp: u32,
     /// The slot of each variable that some kernel is known to have.
     slots: HashMap<Key, usize>,
-    /// The function in which to show a variable that the compiler left in a nameless one.
+    /// The function in which to show a variable that the compiler left somewhere else.
     adopted: HashMap<Key, Key>,
 }
 
@@ -101,7 +100,7 @@ impl<'i, 'a> Describer<'i, 'a> {
             types: Types::new(input),
             taken: HashSet::new(),
             inlined_owners: inlined_owners(input, survey, file),
-            adopted: HashMap::new(),
+            adopted: owners_of_strays(input, survey),
         }
     }
 
@@ -109,6 +108,14 @@ impl<'i, 'a> Describer<'i, 'a> {
         let (input, key) = (self.input, unplaced.key);
         let entry = input.entry(key)?;
         let name = input.symbol(key.unit, &entry).filter(|name| !is_builtin(&demangle(name)))?;
+        if unplaced.offset.is_some() {
+            return Some(SharedVariable {
+                symbol: name.to_owned(),
+                offset: unplaced.offset,
+                is_certain: true,
+                ..SharedVariable::default()
+            });
+        }
         let layout = self.types.of(key.unit, &entry).filter(|layout| layout.size > 0)?;
         let mut function = unplaced.function;
         if function.is_some_and(|function| function_symbol(input, function).is_none()) {
@@ -119,6 +126,7 @@ impl<'i, 'a> Describer<'i, 'a> {
         let holders = function.and_then(|function| self.survey.copies.get(&function));
         Some(SharedVariable {
             symbol: owner.map_or_else(|| name.to_owned(), |owner| self.local_symbol(owner, name)),
+            offset: None,
             size: layout.size,
             natural_alignment: layout.natural_alignment,
             alignment: layout.alignment.max(declared_alignment(&entry)),
@@ -153,6 +161,20 @@ fn local_symbol(owner: &str, name: &str) -> String {
 /// How a function appears within the mangled name of something that it declares.
 fn encoding(symbol: &str) -> String {
     symbol.strip_prefix("_Z").map_or_else(|| format!("{}{symbol}", symbol.len()), str::to_owned)
+}
+
+/// A static variable's symbol starts with that of its function.
+fn owners_of_strays(input: &Input<'_>, survey: &Survey<'_>) -> HashMap<Key, Key> {
+    let functions = survey.copies.keys().filter(|_| !survey.strays.is_empty());
+    let functions: HashMap<_, _> = functions
+        .filter_map(|key| Some(((key.unit, encoding(function_symbol(input, *key)?)), *key)))
+        .collect();
+    let owner = |key: &Key| {
+        let symbol = input.symbol(key.unit, &input.entry(*key)?)?.strip_prefix("_ZZ")?;
+        let mut ends = symbol.rmatch_indices('E');
+        ends.find_map(|(end, _)| functions.get(&(key.unit, symbol[..end].to_owned())))
+    };
+    survey.strays.iter().filter_map(|key| Some((*key, *owner(key)?))).collect()
 }
 
 /// When a function is inlined everywhere, clang 15 and 19 put its static variables in a nameless

@@ -4,10 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use gimli::{AttributeValue, UnitOffset};
 
-use super::input::{Entry, Input, Key};
+use super::input::{Entry, Input, Key, number};
 use super::{Tables, operators};
 use crate::isa::expression::{Op, Subject, Variable};
-use crate::isa::{Detail, Result};
+use crate::isa::{Detail, Result, Space};
 
 /// gimli and gdb both recurse on entries, so there has to be a limit.
 const MAX_DEPTH: isize = 500;
@@ -18,6 +18,8 @@ pub struct Survey<'a> {
     pub units: Vec<UnitSurvey<'a>>,
     /// The variables that are, or may be, somewhere in shared memory.
     pub unplaced: Vec<Unplaced>,
+    /// The static variables of functions that the compiler has put at the top of their unit.
+    pub strays: Vec<Key>,
     /// For a function's abstract entry, the first address of each function that has a copy of it.
     pub copies: HashMap<Key, Vec<u64>>,
     /// The variables that have a copy in each copy of their function, and so are not static.
@@ -39,6 +41,8 @@ pub struct Unplaced {
     pub key: Key,
     /// The function that declares it, if one does.
     pub function: Option<Key>,
+    /// If the compiler tells it.
+    pub offset: Option<u64>,
     /// False if it may as well be a variable that is optimized out.
     pub is_certain: bool,
 }
@@ -57,7 +61,8 @@ impl<'a> Survey<'a> {
     pub fn new(input: &Input<'a>, tables: &mut Tables) -> Self {
         let mut survey = Self::default();
         for unit in 0..input.units.len() {
-            survey.units.push(UnitSurvey::default());
+            let is_optimized = input.code.is_optimized();
+            survey.units.push(UnitSurvey { is_optimized, ..UnitSurvey::default() });
             if let Err(error) = survey.walk(input, unit) {
                 tables.report("the end of a compilation unit is left out", error);
             }
@@ -129,6 +134,11 @@ impl<'a> Survey<'a> {
                 self.has_variables = true;
                 let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
                 self.automatic.extend(origin.and_then(|origin| input.follow(unit, origin)));
+                if entry.depth() == 1
+                    && input.symbol(unit, entry).is_some_and(|symbol| symbol.starts_with("_ZZ"))
+                {
+                    self.strays.push(key);
+                }
                 self.note_variable(input, key, entry, *outer);
             }
             _ => {}
@@ -158,13 +168,17 @@ impl<'a> Survey<'a> {
     }
 
     fn note_variable(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, scope: Scope) {
+        let mut offset = None;
         let is_certain = match entry.attr_value(gimli::DW_AT_location) {
             Some(AttributeValue::Exprloc(bytes)) => {
-                let subject = Subject::Variable(Variable::default());
+                let address_class = number(entry, gimli::DW_AT_address_class);
+                let subject = Subject::Variable(Variable { address_class, ..Variable::default() });
                 let ops = operators::parse(input, key.unit, bytes.0);
                 let ops = ops.and_then(|ops| input.code.interpret(ops, &subject));
-                if ops != Ok(vec![Op::SomewhereShared]) {
-                    return;
+                match ops.as_deref() {
+                    Ok([Op::SomewhereShared]) => {}
+                    Ok([Op::Constant(at), Op::InSpace(Space::Shared)]) => offset = Some(*at),
+                    _ => return,
                 }
                 true
             }
@@ -182,7 +196,7 @@ impl<'a> Survey<'a> {
             }
             _ => return,
         };
-        self.unplaced.push(Unplaced { key, function: scope.function, is_certain });
+        self.unplaced.push(Unplaced { key, function: scope.function, offset, is_certain });
     }
 }
 

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::input::{Entry, Input, Key, number};
+use gimli::Reader as _;
+
+use super::input::{Entry, Input, Key, Reader, number};
 use crate::isa::Shape;
 use crate::isa::expression::Kind;
 
@@ -167,7 +169,7 @@ impl<'i, 'a> Types<'i, 'a> {
                 continue;
             }
             let location = member.attr(gimli::DW_AT_data_member_location);
-            let offset = location.map_or(Some(0), |location| location.udata_value());
+            let offset = location.map_or(Some(0), member_offset);
             match (self.of(key.unit, &member), offset) {
                 (Some(part), Some(offset)) => layout.add(&part, offset),
                 _ => layout.scalars = None,
@@ -188,6 +190,15 @@ impl<'i, 'a> Types<'i, 'a> {
         }
         Some(children)
     }
+}
+
+/// DWARF 2 says it with an expression.
+fn member_offset(location: &gimli::Attribute<Reader<'_>>) -> Option<u64> {
+    let Some(gimli::Expression(mut bytes)) = location.exprloc_value() else {
+        return location.udata_value();
+    };
+    let offset = (bytes.read_u8() == Ok(gimli::DW_OP_plus_uconst.0)).then(|| bytes.read_uleb128());
+    offset?.ok().filter(|_| bytes.is_empty())
 }
 
 pub fn declared_alignment(entry: &Entry<'_>) -> u64 {

@@ -44,6 +44,7 @@ mod tests {
     #[test]
     fn small_variables_fill_the_gaps_between_big_ones() {
         let variable = |(size, alignment)| SharedVariable {
+            offset: None,
             symbol: String::new(),
             size,
             natural_alignment: alignment,

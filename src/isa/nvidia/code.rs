@@ -1,0 +1,233 @@
+//! One cubin. Its debug sections are read only when something is asked of them.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::HashMap;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use object::{Object, ObjectSection};
+
+use super::control::INSTRUCTION_SIZE;
+use super::homes::{self, Homes};
+use super::listing::Listing;
+use super::{cfi, dialect, disassembly, inlining, link, names, prologue, shared, unwind};
+use crate::isa::expression::{List, Location, Op, Subject, Variable};
+use crate::isa::image::{self, Elf, Layout};
+use crate::isa::{
+    Code, Error, Frame, Function, Lane, LaneMask, Outline, Register, Result, Shape, SharedLayout,
+    SharedVariable, WaveState,
+};
+
+const OLDEST: u32 = 70;
+/// The first version of the ELF ABI with the present layout of `e_flags`.
+const NEW_FLAGS: u8 = 8;
+const FIRST_RESULT_REGISTER: u16 = 4;
+
+type Text = Result<HashMap<u64, String>>;
+
+pub struct Cubin {
+    image: Arc<[u8]>,
+    sm: u32,
+    target: String,
+    layout: Layout,
+    functions: Vec<Function>,
+    is_optimized: bool,
+    /// By a function's entry.
+    prologue_ends: HashMap<u64, u64>,
+    /// Each function's part of the register map, as bytes of the image.
+    register_maps: HashMap<String, Range<usize>>,
+    /// Those of the function last asked about: variables come function by function.
+    homes: RefCell<Option<Rc<Homes>>>,
+    frames: OnceCell<cfi::Index>,
+    /// By an address of the image.
+    rules: RefCell<HashMap<u64, Result<Rc<cfi::Rules>>>>,
+    /// By a function's loaded address.
+    texts: RefCell<HashMap<u64, Text>>,
+}
+
+impl Cubin {
+    pub fn new(image: Arc<[u8]>) -> Result<Self> {
+        let file = image::parse(&image)?;
+        let (sm, target) = target(&file)?;
+        let (mut layout, functions) = link::link(&file)?;
+        let is_optimized = layout.debug_section(".debug_info").is_empty();
+        let (mut prologue_ends, mut register_maps) = Default::default();
+        if is_optimized {
+            let [lines, names] = [".debug_line", ".debug_str"].map(|s| layout.debug_section(s));
+            let described = inlining::describe(lines, names, &functions);
+            layout.debug_sections.extend(described);
+        } else {
+            let text = |name: &str| file.section_by_name(name)?.data().ok();
+            prologue_ends = prologue::ends(layout.debug_section(".nv_debug_line_sass"), text);
+            register_maps = self::register_maps(&file).unwrap_or_default();
+        }
+        Ok(Self {
+            image: image.clone(),
+            sm,
+            target,
+            layout,
+            functions,
+            is_optimized,
+            prologue_ends,
+            register_maps,
+            homes: RefCell::default(),
+            frames: OnceCell::new(),
+            rules: RefCell::default(),
+            texts: RefCell::default(),
+        })
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<&Function> {
+        image::function_at(&self.functions, address).map(|index| &self.functions[index])
+    }
+
+    /// Those for the place that a frame's registers are of.
+    pub fn rules(&self, frame: &Frame) -> Result<Rc<cfi::Rules>> {
+        let address = frame.later.unwrap_or(frame.site()).wrapping_sub(frame.bias);
+        let section = self.layout.debug_section(".debug_frame");
+        let index = self.frames.get_or_init(|| cfi::Index::new(section));
+        let mut known = self.rules.borrow_mut();
+        known.entry(address).or_insert_with(|| index.rules(section, address).map(Rc::new)).clone()
+    }
+
+    fn bytes(&self, function: &Function) -> &[u8] {
+        let Range { start, end } = function.range;
+        let section = image::section_at(&self.layout.sections, start);
+        let bytes = section.and_then(|section| section.bytes_from(&self.image, start));
+        bytes.and_then(|bytes| bytes.get(..(end - start) as usize)).unwrap_or_default()
+    }
+
+    fn listing(&self, function: &Function) -> Listing {
+        Listing::new(self.sm, function.range.start, self.bytes(function))
+    }
+
+    fn homes(&self, function: &Function) -> Rc<Homes> {
+        let mut last = self.homes.borrow_mut();
+        last.take_if(|homes| homes.listing.start != function.range.start);
+        let homes = last.get_or_insert_with(|| {
+            let entries = self.register_maps.get(&function.symbol).cloned().unwrap_or_default();
+            Rc::new(Homes::new(self.listing(function), &self.image[entries]))
+        });
+        homes.clone()
+    }
+}
+
+fn target(file: &Elf<'_>) -> Result<(u32, String)> {
+    let header = file.elf_header();
+    if header.e_machine.get(file.endian()) != object::elf::EM_CUDA {
+        return Err(Error::Malformed("the code object is no cubin".into()));
+    }
+    let flags = header.e_flags.get(file.endian()).0;
+    let (sm, is_specific) = match header.e_ident.abi_version {
+        NEW_FLAGS.. => (flags >> 8 & 0xff, flags & 0x8 != 0),
+        _ => (flags & 0xff, flags & 0x800 != 0),
+    };
+    if sm < OLDEST {
+        return Err(Error::Unsupported(format!("it is for sm_{sm}; sm_70 or later is needed")));
+    }
+    Ok((sm, format!("sm_{sm}{}", if is_specific { "a" } else { "" })))
+}
+
+fn register_maps(file: &Elf<'_>) -> Option<HashMap<String, Range<usize>>> {
+    let section = file.section_by_name(".nv_debug_info_reg_sass")?;
+    let (mut maps, start) = (homes::index(section.data().ok()?), section.file_range()?.0 as usize);
+    maps.values_mut().for_each(|range| *range = start + range.start..start + range.end);
+    Some(maps)
+}
+
+impl Code for Cubin {
+    fn target(&self) -> &str {
+        &self.target
+    }
+
+    fn layout(&self) -> Option<&Layout> {
+        Some(&self.layout)
+    }
+
+    fn functions(&self) -> &[Function] {
+        &self.functions
+    }
+
+    fn is_internal(&self, symbol: &str) -> bool {
+        names::is_generated(symbol)
+    }
+
+    fn source_name(&self, symbol: &str) -> Option<String> {
+        names::private_name(symbol)
+    }
+
+    fn is_optimized(&self) -> bool {
+        self.is_optimized
+    }
+
+    /// Optimized code has no variables to wait for, and may branch at any point.
+    fn prologue_end(&self, function: &Function) -> Option<u64> {
+        let entry = function.range.start;
+        if self.is_optimized { Some(entry) } else { self.prologue_ends.get(&entry).copied() }
+    }
+
+    fn outline(&self, function: &Function) -> Vec<Outline> {
+        self.listing(function).outline()
+    }
+
+    fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {
+        let loaded = address.wrapping_add(bias);
+        let none = || Error::Refused(format!("no instruction starts at {loaded:#x}"));
+        let function = self.function_at(address).ok_or_else(none)?;
+        let mut texts = self.texts.borrow_mut();
+        let text = texts.entry(function.range.start.wrapping_add(bias)).or_insert_with_key(|at| {
+            disassembly::disassemble(&self.target, *at, self.bytes(function))
+        });
+        let text = text.as_ref().map_err(Error::clone)?.get(&loaded).ok_or_else(none)?;
+        Ok((INSTRUCTION_SIZE as usize, text.clone()))
+    }
+
+    fn active_lanes(&self, _address: u64, wave: &mut dyn WaveState) -> Result<LaneMask> {
+        wave.exec()
+    }
+
+    fn innermost(&self, bias: u64, lane: Lane, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
+        unwind::innermost(self, bias, lane, wave)
+    }
+
+    fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
+        unwind::caller(self, frame, wave)
+    }
+
+    /// A class that cannot be copied as bytes is described as a parameter, not as a result.
+    fn returns_in_registers(&self, _shape: &Shape) -> bool {
+        true
+    }
+
+    fn result_register(&self, index: u16) -> Register {
+        Register::Vector(FIRST_RESULT_REGISTER + index)
+    }
+
+    fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
+        dialect::interpret(ops, subject)
+    }
+
+    fn correct(&self, list: List, variable: &Variable) -> List {
+        let function = list.first().and_then(|(range, _)| self.function_at(range.start));
+        function.map_or_else(List::new, |one| dialect::resolve(&self.homes(one), &list, variable))
+    }
+
+    fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {
+        if number == dialect::FRAME_END {
+            let end = unwind::end(&*self.rules(frame)?, frame, wave)?;
+            return Ok(Location::Bytes(end.to_le_bytes().into()));
+        }
+        match dialect::register(number)? {
+            Register::Scalar(_) | Register::Special(1) if !frame.active.contains(frame.lane) => {
+                Err(Error::Refused("the warp's uniform registers now serve other lanes".into()))
+            }
+            register => Ok(Location::Register(register)),
+        }
+    }
+
+    fn shared_layouts(&self, _producer: &str, variables: &[SharedVariable]) -> Vec<SharedLayout> {
+        let layouts = |file| shared::layouts(&file, &self.functions, variables);
+        image::parse(&self.image).map(layouts).unwrap_or_default()
+    }
+}

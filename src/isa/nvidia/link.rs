@@ -1,0 +1,218 @@
+//! Gives a cubin the addresses that an ordinary ELF file would have.
+//!
+//! As a compiler leaves it, every section is at 0 and the debug sections wait for relocation. As
+//! the driver shows it, loaded functions and variables are wherever it put each one, the rest are
+//! still at 0, and the debug sections are patched although their relocations remain.
+
+use std::collections::HashMap;
+
+use object::elf::{SHF_EXECINSTR, SHT_REL, SHT_RELA};
+use object::read::elf::{ElfSection64, ElfSymbol64, SectionHeader};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SymbolIndex, SymbolKind};
+
+use super::control::INSTRUCTION_SIZE;
+use super::names;
+use crate::isa::image::{self, Datum, Elf, Layout, Section};
+use crate::isa::{Error, Function, Result};
+
+type ElfSection<'a> = ElfSection64<'a, 'a, LE>;
+type Symbol<'a> = ElfSymbol64<'a, 'a, LE>;
+
+/// Above every offset that debug information gives in another address space.
+const FIRST_ADDRESS: u64 = 0x10_0000;
+const ALIGNMENT: u64 = 0x80;
+/// All of a placeholder has to fit here.
+const MAX_UNLOADED: u64 = 1 << 32;
+const MAX_ADDRESS: u64 = 1 << 56;
+
+/// In `st_other`.
+const KERNEL: u8 = 0x10;
+/// `R_CUDA_32` and `R_CUDA_G32`; `R_CUDA_64` and `R_CUDA_G64`.
+const WORD_RELOCATIONS: [u32; 2] = [1, 3];
+const ADDRESS_RELOCATIONS: [u32; 2] = [2, 4];
+
+/// The sections that hold `__device__` and `__constant__` variables.
+const DATA: [&str; 3] = [".nv.global", ".nv.global.init", ".nv.constant3"];
+
+pub fn is_kernel(symbol: &Symbol<'_>) -> bool {
+    symbol.kind() == SymbolKind::Text && symbol.elf_symbol().st_other.0 & KERNEL != 0
+}
+
+/// Whether the driver has given anything in this image an address.
+pub fn is_loaded(file: &Elf<'_>) -> bool {
+    file.sections().any(|section| is_code(&section) && section.address() != 0)
+        || variables(file).any(|(symbol, section)| symbol.address() > section.size())
+}
+
+pub fn link(file: &Elf<'_>) -> Result<(Layout, Vec<Function>)> {
+    let is_loaded = is_loaded(file);
+    let mut linker = Linker { file, is_loaded, starts: HashMap::new() };
+    let mut layout = Layout { is_scattered: is_loaded, ..Layout::default() };
+    let mut next = FIRST_ADDRESS;
+    let (code, data): (Vec<_>, Vec<_>) = file.sections().partition(is_code);
+    let data = data.into_iter().filter(|section| !is_loaded && is_data(section));
+    for section in code.into_iter().chain(data).filter(|section| section.size() > 0) {
+        let start = if is_loaded { section.address() } else { next };
+        if start == 0 {
+            continue;
+        }
+        let limit = if is_loaded { MAX_ADDRESS } else { MAX_UNLOADED };
+        let end = start.checked_add(section.size()).filter(|end| *end < limit);
+        let is_whole = section.data().is_ok_and(|bytes| !is_code(&section) || !bytes.is_empty());
+        let Some(end) = end.filter(|_| is_whole) else {
+            let name = section.name().unwrap_or("a section");
+            return Err(Error::Malformed(format!("bad cubin: {name} is out of bounds")));
+        };
+        let offset = section.file_range().map(|(offset, _)| offset as usize);
+        layout.sections.push(Section::new(start..end, is_code(&section), offset));
+        linker.starts.insert(section.index().0, start);
+        next = end.next_multiple_of(ALIGNMENT);
+    }
+    linker.place_variables(&mut layout);
+    layout.sections.sort_by_key(|section| section.range.start);
+    // Aliases share a place.
+    layout.sections.dedup_by(|later, earlier| later.range.start < earlier.range.end);
+    linker.relocate(&mut layout);
+    let functions = linker.functions(&layout.sections);
+    Ok((layout, functions))
+}
+
+fn is_code(section: &ElfSection<'_>) -> bool {
+    section.elf_section_header().sh_flags(LE).0 & SHF_EXECINSTR.0 != 0
+        && section.name().is_ok_and(|name| name.starts_with(".text"))
+}
+
+fn is_data(section: &ElfSection<'_>) -> bool {
+    section.name().is_ok_and(|name| DATA.contains(&name))
+}
+
+fn variables<'a>(file: &'a Elf<'a>) -> impl Iterator<Item = (Symbol<'a>, ElfSection<'a>)> {
+    // Some toolkits give variables a symbol type of their own.
+    let symbols = file.symbols().filter(|one| one.kind() != SymbolKind::Section && one.size() > 0);
+    symbols.filter_map(|symbol| {
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        is_data(&section).then_some((symbol, section))
+    })
+}
+
+/// The names of the `__device__` and `__constant__` variables.
+pub fn variable_names<'a>(file: &'a Elf<'a>) -> impl Iterator<Item = &'a str> {
+    variables(file).filter_map(|(symbol, _)| symbol.name().ok())
+}
+
+struct Linker<'a> {
+    file: &'a Elf<'a>,
+    is_loaded: bool,
+    /// The address of each section that has one, by its index.
+    starts: HashMap<usize, u64>,
+}
+
+impl Linker<'_> {
+    fn address(&self, symbol: &Symbol<'_>) -> Option<u64> {
+        let start = *self.starts.get(&symbol.section_index()?.0)?;
+        let is_absolute = self.is_loaded && symbol.address() >= start;
+        symbol.address().checked_add(if is_absolute { 0 } else { start })
+    }
+
+    fn place_variables(&self, layout: &mut Layout) {
+        for (symbol, section) in variables(self.file) {
+            let (name, size) = (symbol.name().unwrap_or_default(), symbol.size());
+            let address = match self.is_loaded {
+                true => Some(symbol.address()).filter(|address| *address > section.size()),
+                false => self.address(&symbol).filter(|_| symbol.address() < section.size()),
+            };
+            let address = address.filter(|address| *address < MAX_ADDRESS);
+            let Some(address) = address.filter(|_| size <= section.size().min(MAX_ADDRESS)) else {
+                continue;
+            };
+            if names::is_generated(name) {
+                continue;
+            }
+            if self.is_loaded {
+                layout.sections.push(Section::new(address..address + size, false, None));
+            }
+            layout.variables.push(Datum { symbol: name.to_owned(), address, size });
+        }
+    }
+
+    fn functions(&self, sections: &[Section]) -> Vec<Function> {
+        let symbols = self.file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
+        let symbols = symbols.filter_map(|symbol| {
+            let name = names::without_kernel(symbol.name().ok()?);
+            Some((name, self.address(&symbol)?, symbol.size(), is_kernel(&symbol)))
+        });
+        let symbols = symbols.filter(|(_, address, ..)| address % INSTRUCTION_SIZE == 0);
+        image::without_overlaps(symbols, sections)
+    }
+
+    fn relocate(&self, layout: &mut Layout) {
+        for section in self.file.sections() {
+            let name = section.name().unwrap_or_default();
+            let is_wanted = name.starts_with(".debug_") || name == ".nv_debug_line_sass";
+            if is_wanted && let Ok(bytes) = section.data() {
+                layout.debug_sections.insert(name.to_owned(), bytes.to_vec());
+            }
+        }
+        if self.is_loaded {
+            return;
+        }
+        for table in self.file.sections() {
+            let header = table.elf_section_header();
+            let entry_size = match header.sh_type(LE) {
+                SHT_REL => 16,
+                SHT_RELA => 24,
+                _ => continue,
+            };
+            let target = object::SectionIndex(header.sh_info(LE) as usize);
+            let Ok(target) = self.file.section_by_index(target) else { continue };
+            let entries = table.data().unwrap_or_default().chunks_exact(entry_size);
+            let entries = entries.map(Relocation::new);
+            if let Some(bytes) = layout.debug_sections.get_mut(target.name().unwrap_or_default()) {
+                entries.for_each(|relocation| self.apply(&relocation, bytes));
+            } else if let Some(start) = self.starts.get(&target.index().0)
+                && is_data(&target)
+            {
+                layout.relocated.extend(entries.map(|entry| start.wrapping_add(entry.offset)));
+            }
+        }
+    }
+
+    /// A symbol with no address, such as one in shared memory, stands for its offset.
+    fn apply(&self, relocation: &Relocation, section: &mut [u8]) {
+        let size = match relocation.kind {
+            kind if ADDRESS_RELOCATIONS.contains(&kind) => 8,
+            kind if WORD_RELOCATIONS.contains(&kind) => 4,
+            _ => return,
+        };
+        let field = section.get_mut(relocation.offset as usize..).and_then(|at| at.get_mut(..size));
+        let (Some(field), Ok(symbol)) = (field, self.file.symbol_by_index(relocation.symbol))
+        else {
+            return;
+        };
+        let addend = relocation.addend.unwrap_or_else(|| number(field));
+        let value = self.address(&symbol).unwrap_or(symbol.address()).wrapping_add(addend);
+        field.copy_from_slice(&value.to_le_bytes()[..size]);
+    }
+}
+
+struct Relocation {
+    offset: u64,
+    kind: u32,
+    symbol: SymbolIndex,
+    addend: Option<u64>,
+}
+
+impl Relocation {
+    fn new(entry: &[u8]) -> Self {
+        Self {
+            offset: number(&entry[..8]),
+            kind: number(&entry[8..12]) as u32,
+            symbol: SymbolIndex(number(&entry[12..16]) as usize),
+            addend: entry.get(16..24).map(number),
+        }
+    }
+}
+
+pub fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte))
+}

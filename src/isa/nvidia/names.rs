@@ -1,0 +1,37 @@
+//! What nvcc does to the names of the source.
+
+use crate::isa::image::demangle;
+
+/// A name that a file keeps to itself is put in a namespace that starts like this.
+const PRIVATE: &str = "_INTERNAL_";
+
+/// Optimized kernels have a copy each of the functions that they call, as `$KERNEL$FUNCTION`.
+pub fn without_kernel(symbol: &str) -> &str {
+    symbol.strip_prefix('$').and_then(|rest| rest.split_once('$')).map_or(symbol, |(_, own)| own)
+}
+
+/// Whether a data symbol is a string literal or the like.
+pub fn is_generated(symbol: &str) -> bool {
+    ["$", "__unnamed_", "__nv_", "__cudart_", ".nv."].iter().any(|start| symbol.starts_with(start))
+}
+
+/// The name in the source, if the symbol would show a namespace that the source does not have.
+pub fn private_name(symbol: &str) -> Option<String> {
+    let after_length = symbol.strip_prefix("_ZN")?.trim_start_matches(|c: char| c.is_ascii_digit());
+    let name = after_length.starts_with(PRIVATE).then(|| demangle(symbol))?;
+    Some(name.split_once("::")?.1.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decorations_are_removed() {
+        assert_eq!(without_kernel("$_Z5callsPi$_Z5twicei"), "_Z5twicei");
+        assert_eq!(without_kernel("_Z5callsPi"), "_Z5callsPi");
+        let hidden = "_ZN37_INTERNAL_719a58fe_7_more_cu__Z4makei2ns4statEi";
+        assert_eq!(private_name(hidden).as_deref(), Some("ns::stat"));
+        assert_eq!(private_name("_ZN2ns1S1mEi"), None);
+    }
+}
