@@ -104,3 +104,15 @@ program spaces.hip
 = 1070$
 (gdb) continue
 exited normally
+
+# A wave that waits to report a breakpoint moves on at once when it is stepped by hand.
+program loop.hip
+only sim
+(gdb) break loop.hip:9
+(gdb) continue
+(gdb) thread 4
+(gdb) set $me = id
+(gdb) next
+^10\t
+(gdb) print id == $me
+= true$

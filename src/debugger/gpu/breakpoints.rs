@@ -18,6 +18,8 @@ pub struct Breakpoints {
     pub lifted: HashSet<u64>,
     /// Those that were set when it last resumed anything.
     pub familiar: HashSet<u64>,
+    /// Those at which the user has seen a wave stop.
+    pub seen: HashSet<u64>,
     /// Ours, at the start of every kernel, if the user wants to stop at each launch.
     pub at_launch: HashSet<u64>,
     pub breaks_on_launch: bool,

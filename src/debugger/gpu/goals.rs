@@ -54,6 +54,7 @@ impl Gpu {
             self.watchpoints.forget_deleted();
         }
         self.breakpoints.familiar = self.breakpoints.set.keys().copied().chain(passed).collect();
+        self.breakpoints.seen.retain(|address| self.breakpoints.familiar.contains(address));
     }
 
     fn others_under(&self, actions: &[Action]) -> Others {
@@ -105,12 +106,16 @@ impl Gpu {
         let passed = pc.flatten().filter(|pc| is_displaced || self.breakpoints.lifted.contains(pc));
         let listed = self.roster.get_mut(wave)?;
         (listed.passes_breakpoint, listed.awaits_lane) = (passed.is_some(), false);
-        if passed.is_some() {
-            // The user has selected a wave that has yet to report this breakpoint, and so has seen it.
-            self.findings.retain(|f| {
-                f.wave != wave || !matches!(f.kind, Kind::Hit { .. } | Kind::Match { .. })
-            });
-        }
+        // The user has selected this wave, and seen it at a breakpoint that it has yet to report.
+        let is_seen = |address| {
+            Some(address) == passed || goal.is_step() && self.breakpoints.seen.contains(&address)
+        };
+        self.findings.retain(|finding| match finding.kind {
+            Kind::Hit { address, .. } | Kind::Match { address, .. } => {
+                finding.wave != wave || !is_seen(address)
+            }
+            _ => true,
+        });
         match offer.and_then(|offer| offer.hit).filter(|(address, _)| Some(*address) == passed) {
             Some((address, lanes)) => {
                 self.add_finding(wave, Kind::Hit { address, lanes: Some(lanes) })
@@ -164,7 +169,9 @@ impl Gpu {
         if let Some(listed) = self.control.in_question.and_then(|wave| self.roster.get_mut(wave))
             && let Some(offer) = listed.offer.take()
         {
-            listed.seen_at.extend(offer.hit.filter(|_| offer.is_cause).map(|(address, _)| address));
+            self.breakpoints
+                .seen
+                .extend(offer.hit.filter(|_| offer.is_cause).map(|(address, _)| address));
         }
         self.control.lead = None;
         self.control.is_between_commands = true;

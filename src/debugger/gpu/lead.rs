@@ -147,9 +147,8 @@ impl Gpu {
         let (Kind::Hit { address, .. } | Kind::Match { address, .. }) = finding.kind else {
             return false;
         };
-        let lead =
-            self.control.lead.filter(|lead| lead.is_stepped).and_then(|l| self.roster.get(l.wave));
-        let is_old_news = lead.is_some_and(|lead| lead.seen_at.contains(&address));
+        let is_stepped = self.control.lead.is_some_and(|lead| lead.is_stepped);
+        let is_old_news = is_stepped && self.breakpoints.seen.contains(&address);
         if !finding.is_in_the_way || !is_old_news && self.control.others == Others::Free {
             return false;
         }

@@ -1,6 +1,6 @@
 //! The few waves that the client knows as threads.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 
 use super::Gpu;
 use super::findings::{Kind, Offer};
@@ -48,8 +48,6 @@ pub struct Listed {
     /// Its step has gone far enough, but the lane in focus sits out.
     pub awaits_lane: bool,
     pub offer: Option<Offer>,
-    /// The breakpoints at which the user has seen it stop.
-    pub seen_at: HashSet<u64>,
     pub displaced: Option<Displaced>,
     last_used: u64,
 }
@@ -115,7 +113,6 @@ impl Gpu {
             passes_breakpoint: false,
             awaits_lane: false,
             offer: None,
-            seen_at: HashSet::new(),
             displaced: None,
             last_used: 0,
         });
