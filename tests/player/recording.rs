@@ -49,9 +49,7 @@ impl Recording {
 
 /// The server's options that make the program load a stand-in for the driver.
 fn absent_driver() -> Result<[String; 4], Skip> {
-    let library =
-        Program::new("nvidia/absent-driver.c").flags(["-shared", "-fPIC"]).build_or_skip()?;
-    let _ = std::os::unix::fs::symlink(&library, library.with_file_name("libcuda.so.1"));
-    let path = format!("LD_LIBRARY_PATH={}", library.parent().unwrap().display());
+    let libraries = Program::new("nvidia/absent-driver.c").build_as_library("libcuda.so.1")?;
+    let path = format!("LD_LIBRARY_PATH={}", libraries.display());
     Ok(["--wrapper".into(), "env".into(), path, "--".into()])
 }

@@ -5,6 +5,7 @@ mod interrupt;
 mod lifecycle;
 mod mi;
 mod nvidia;
+mod nvidia_faults;
 mod scale;
 #[path = "../support/mod.rs"]
 mod support;
@@ -33,7 +34,11 @@ fn main() {
         .iter()
         .flat_map(|session| clients.iter().map(move |client| (session, client)))
         .chain(
-            scale::SESSIONS.iter().chain(nvidia::SESSIONS).map(|session| (session, &clients[0])),
+            scale::SESSIONS
+                .iter()
+                .chain(nvidia::SESSIONS)
+                .chain(nvidia_faults::SESSIONS)
+                .map(|session| (session, &clients[0])),
         );
     let trials = pairs.map(|(&(name, session), client)| {
         let name = format!("{}/{}", name.trim_start_matches("sessions::"), client.name);

@@ -62,6 +62,16 @@ impl Program {
         self.chosen().targets_gpu()
     }
 
+    /// Returns a directory in which the library has this name.
+    pub fn build_as_library(self, soname: &str) -> Result<PathBuf, Skip> {
+        let library = self.flags(["-shared", "-fPIC"]).build_or_skip()?;
+        let _ = std::os::unix::fs::symlink(
+            library.file_name().unwrap(),
+            library.with_file_name(soname),
+        );
+        Ok(library.parent().unwrap().into())
+    }
+
     /// Like [`Self::build`], but skips the test if the compiler is needed and not installed.
     pub fn build_or_skip(&self) -> Result<PathBuf, Skip> {
         let tool = self.chosen().executable();

@@ -1,0 +1,59 @@
+//! NVIDIA drivers that are missing, old or hung. Small libraries stand in for them.
+
+use std::path::PathBuf;
+
+use crate::support::client::Client;
+use crate::support::gdb::Gdb;
+use crate::support::program::Program;
+use crate::support::server::{self, Debuggee};
+use crate::support::trial::{Outcome, Skip};
+use crate::{Session, debuggee, sessions};
+
+pub const SESSIONS: &[Session] = sessions![no_driver, old_driver, hung_driver];
+
+/// What the server says when it refuses `--gpu nvidia`.
+fn refusal(libraries: PathBuf) -> Result<String, Skip> {
+    let program = debuggee("host/basics.c")?;
+    let mut command = server::command();
+    command.env("LD_LIBRARY_PATH", libraries).args(["--gpu", "nvidia", "-", &program.path]);
+    let output = command.output().unwrap();
+    let text = String::from_utf8_lossy(&output.stderr).into_owned();
+    assert_eq!(output.status.code(), Some(1), "{text}");
+    assert!(
+        text.contains("driver 575 or later (CUDA 12.9, debugger API revision 156) is needed"),
+        "{text}"
+    );
+    Ok(text)
+}
+
+fn no_driver(_: &Client) -> Outcome {
+    // An empty file is found first, whatever the machine has.
+    let directory = tempfile::tempdir().unwrap();
+    std::fs::write(directory.path().join("libcuda.so.1"), "").unwrap();
+    assert!(refusal(directory.path().into())?.contains("no driver was found"));
+    Ok(())
+}
+
+fn old_driver(_: &Client) -> Outcome {
+    let libraries = Program::new("nvidia/old-driver.c").build_as_library("libcuda.so.1")?;
+    assert!(refusal(libraries)?.contains("has CUDA 12.1 (revision 133)"));
+    Ok(())
+}
+
+fn hung_driver(client: &Client) -> Outcome {
+    let libraries = Program::new("nvidia/hung-driver.c").build_as_library("libcuda.so.1")?;
+    let program = Debuggee {
+        server_options: vec!["--gpu=nvidia".into()],
+        ..debuggee("nvidia/driver-user.c")?
+    };
+    let mut gdb = Gdb::open(client, &program)?;
+    let environment = format!("| LD_LIBRARY_PATH='{}' exec", libraries.display());
+    gdb.run(&program.target_remote().replace("| exec", &environment));
+    gdb.process.send_line("continue");
+    let output = gdb.process.expect("spinning\n") + &gdb.interrupt(&["received signal SIGINT"]);
+    let message = "the GPU is lost, but host debugging goes on: the driver's Initialize has not";
+    assert!(output.contains(message), "{output}");
+    gdb.run("set var released = 1");
+    gdb.check("continue", &["exited normally"]);
+    Ok(())
+}
