@@ -12,7 +12,7 @@ use super::serve::{self, Server, Side};
 use super::{Result, print};
 use crate::gpu::Kind;
 use crate::host::{Console, Launch};
-use crate::job::{Endpoint, Listener};
+use crate::job::{Access, Endpoint, Listener};
 use crate::rsp::{Disabled, Startup};
 
 const USAGE: &str = "\
@@ -152,10 +152,13 @@ fn serve_gdb(
         console: Console::Shared,
         ..Launch::default()
     };
-    let mut session =
-        serve::new_session(gpu, Startup { launch, is_local: true }, Disabled::default())?;
+    let mut session = serve::new_session(
+        gpu,
+        Startup { launch, is_local: true, is_single_use: true },
+        Disabled::default(),
+    )?;
     let _ = nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM);
-    let listener = Listener::bind(&Endpoint::Unix(socket.into()))?;
+    let listener = Listener::bind(&Endpoint::Unix(socket.into()), Access::default())?;
     // gdb learns of the kernels from a process that never gets past its first instruction, and
     // keeps their symbols after killing it. Breakpoints in them can then be set before `run`.
     session.launch().map_err(|error| error.to_string())?;

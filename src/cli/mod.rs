@@ -2,6 +2,7 @@
 
 mod gdb;
 mod options;
+mod selftest;
 mod serve;
 
 use std::ffi::OsString;

@@ -1,17 +1,18 @@
 //! gdbserver's forms and options.
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, Parser, ValueEnum};
+use ipnet::IpNet;
 
 use super::serve::{self, Server};
-use super::{Result, print};
+use super::{Result, print, selftest};
 use crate::gpu::Kind;
 use crate::host::{Argument, Console, Launch, Pid};
-use crate::job::{Endpoint, Listener};
+use crate::job::{Access, Endpoint, Listener, parse_network};
 use crate::logging::{self, Topic, tell};
 use crate::rsp::{Disabled, Startup};
 
@@ -41,6 +42,12 @@ struct Options {
     /// Exit after the first connection
     #[arg(long)]
     once: bool,
+    /// Take connections from other machines only if they are in this network; may be repeated
+    #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_network)]
+    allow: Vec<IpNet>,
+    /// Take TCP connections from other users of this machine
+    #[arg(long)]
+    allow_other_users: bool,
     /// Start programs through a command, which ends at --
     #[arg(long, value_name = "COMMAND", num_args = 1.., allow_hyphen_values = true, value_terminator = "--")]
     wrapper: Vec<OsString>,
@@ -78,6 +85,9 @@ struct Options {
     /// Pretend not to know some packets, to test a client
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     disable_packet: Vec<Packet>,
+    /// Check that programs can be stepped and stopped on this machine
+    #[arg(long, value_name = "FILTER", num_args = 0..=1, require_equals = true, default_missing_value = "")]
+    selftest: Vec<String>,
     #[arg(hide = true, trailing_var_arg = true)]
     rest: Vec<OsString>,
 }
@@ -99,9 +109,24 @@ enum Packet {
     Threads,
 }
 
+/// For tools that read gdbserver's version from the end of the first line.
+const ALIAS_VERSION: &str = concat!(
+    "GNU gdbserver (replaced by wavestub ",
+    env!("CARGO_PKG_VERSION"),
+    ") 18.1\nThis gdbserver was configured as \"x86_64-linux-gnu\"\n"
+);
+
+/// Whether the server was started under gdbserver's name.
+fn is_alias(program: &OsString) -> bool {
+    Path::new(program).file_name().is_some_and(|name| name.to_string_lossy().contains("gdbserver"))
+}
+
 pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let options = match Options::try_parse_from(arguments) {
         Ok(options) => options,
+        Err(error) if error.kind() == ErrorKind::DisplayVersion && is_alias(&arguments[0]) => {
+            return print(ALIAS_VERSION);
+        }
         Err(error) if !error.use_stderr() => return print(&error.to_string()),
         Err(error) => {
             let argument = error
@@ -113,6 +138,9 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
         }
     };
     options.start_logging()?;
+    if !options.selftest.is_empty() {
+        return selftest::run(&options.selftest);
+    }
     let usage = || Options::command().render_help().to_string();
     let (endpoint, rest) = options.rest.split_first().ok_or_else(usage)?;
     let (pid, command) = match rest {
@@ -125,9 +153,12 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let endpoint = Endpoint::parse(endpoint)?;
     let is_stdio = endpoint == Endpoint::Stdio;
     let exiting = |error: String| format!("{error}\nExiting");
-    let listener = Listener::bind(&endpoint).map_err(exiting)?;
+    let access = Access { networks: options.allow.clone(), other_users: options.allow_other_users };
+    let listener = Listener::bind(&endpoint, access).map_err(exiting)?;
+    let is_single_use = options.once || is_stdio;
     let console = if is_stdio { Console::Stderr } else { Console::Foreground };
-    let startup = Startup { launch: options.launch(command, console), is_local: false };
+    let startup =
+        Startup { launch: options.launch(command, console), is_local: false, is_single_use };
     let mut session =
         serve::new_session(options.gpu, startup, options.disabled()).map_err(exiting)?;
     if let Some(pid) = pid {
@@ -138,7 +169,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
         }
         session.launch().map_err(|error| exiting(error.to_string()))?;
     }
-    Server::new(session, listener, options.once || is_stdio)?.run().map_err(exiting)
+    Server::new(session, listener, is_single_use)?.run().map_err(exiting)
 }
 
 fn parse_pid(text: &OsString) -> Result<Pid> {

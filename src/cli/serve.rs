@@ -3,6 +3,7 @@
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::AsFd;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal};
@@ -21,12 +22,19 @@ use crate::rsp::{Disabled, Ending, Session, Startup};
 const ENDING_SIGNALS: [Signal; 4] =
     [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
 
+/// How long to leave a serial line alone after it has hung up.
+const REDIAL: Duration = Duration::from_millis(250);
+
 pub fn new_session(gpu: Kind, startup: Startup, disabled: Disabled) -> Result<Session> {
+    Ok(Session::new(new_debugger(gpu)?, startup, disabled))
+}
+
+pub fn new_debugger(gpu: Kind) -> Result<Debugger> {
     // Threads that a GPU's library starts must inherit the mask.
     SigSet::from_iter(ENDING_SIGNALS).thread_block().map_err(|error| error.to_string())?;
     let host = Ptrace::new().map_err(|error| error.to_string())?;
     let backends = Backends::new(gpu).map_err(|error| error.to_string())?;
-    Ok(Session::new(Debugger::new(Box::new(host), backends), startup, disabled))
+    Ok(Debugger::new(Box::new(host), backends))
 }
 
 pub struct Server {
@@ -34,6 +42,8 @@ pub struct Server {
     listener: Option<Listener>,
     connection: Option<Connection>,
     is_single_use: bool,
+    /// The server has a use with no program.
+    awaits_programs: bool,
     signals: SignalFd,
     buffer: Vec<u8>,
 }
@@ -46,11 +56,12 @@ struct Woken {
 }
 
 impl Server {
-    pub fn new(session: Session, listener: Listener, is_single_use: bool) -> Result<Self> {
+    pub fn new(mut session: Session, listener: Listener, is_single_use: bool) -> Result<Self> {
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         let signals = SignalFd::with_flags(&SigSet::from_iter(ENDING_SIGNALS), flags);
         let signals = signals.map_err(|error| format!("cannot wait for signals: {error}"))?;
         Ok(Self {
+            awaits_programs: session.debugger().processes().is_empty(),
             session,
             listener: Some(listener),
             connection: None,
@@ -62,6 +73,9 @@ impl Server {
 
     pub fn run(mut self) -> Result<ExitCode> {
         let is_stdio = matches!(self.listener, Some(Listener::Stdio));
+        if let Some(warning) = self.listener.as_ref().and_then(Listener::warning) {
+            self.session.announce(&warning);
+        }
         self.announce();
         loop {
             if self.connection.is_none() {
@@ -73,19 +87,22 @@ impl Server {
                 return Ok(ExitCode::FAILURE);
             }
             let is_gone = !self.exchange(woken);
-            if self.session.ending().is_some() {
+            self.awaits_programs |= self.session.is_extended();
+            let has_purpose =
+                self.awaits_programs || !self.session.debugger().processes().is_empty();
+            let is_over =
+                is_gone && self.is_single_use || self.connection.is_none() && !has_purpose;
+            if is_over || self.session.ending().is_some() {
                 break;
             } else if is_gone {
-                let has_purpose =
-                    self.session.is_extended() || !self.session.debugger().processes().is_empty();
-                if self.is_single_use || !has_purpose {
-                    break;
-                }
                 self.session.announce(
                     "Remote side has terminated connection.  GDBserver will reopen the connection.",
                 );
                 self.session.forget_client();
                 self.announce();
+                if matches!(self.listener, Some(Listener::Serial(_))) {
+                    std::thread::sleep(REDIAL);
+                }
             }
         }
         self.release_programs();
@@ -121,9 +138,10 @@ impl Server {
     fn sleep(&mut self) -> Woken {
         let wakeups = self.session.debugger().wakeups();
         let input = self.connection.as_ref().map(|connection| connection.input.as_fd());
-        let client = input.or_else(|| self.listener.as_ref()?.doorbell());
-        let all =
-            [Some(self.signals.as_fd()), client].into_iter().flatten().chain(wakeups.readable);
+        let doorbells =
+            self.listener.iter().filter(|_| input.is_none()).flat_map(Listener::doorbells);
+        let all = [self.signals.as_fd()].into_iter().chain(input).chain(doorbells);
+        let all = all.chain(wakeups.readable);
         let mut all: Vec<_> = all.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let _ = ppoll(&mut all, wakeups.within.map(TimeSpec::from_duration), None);
         let is_ready = |index: usize| all[index].any().unwrap_or(true);
@@ -145,10 +163,12 @@ impl Server {
                 Ok(0) | Err(_) => is_open = false,
             }
             // The client need not wait while the GPU has its turn.
-            is_open &= connection.output.write_all(&self.session.take_output()).is_ok();
+            is_open &= send(connection, &self.session.take_output(), &self.signals);
         }
-        self.session.advance(is_open);
-        is_open &= connection.output.write_all(&self.session.take_output()).is_ok();
+        if is_open {
+            self.session.advance(true);
+            is_open = send(connection, &self.session.take_output(), &self.signals);
+        }
         self.connection.take_if(|_| !is_open);
         is_open
     }
@@ -182,6 +202,28 @@ impl Server {
             self.session.advance(false);
         }
     }
+}
+
+/// Returns false if the client has gone, or a signal has come while it was not reading.
+fn send(connection: &mut Connection, mut bytes: &[u8], signals: &SignalFd) -> bool {
+    while !bytes.is_empty() {
+        match connection.output.write(bytes) {
+            Ok(count @ 1..) => bytes = &bytes[count..],
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                let mut both = [
+                    PollFd::new(signals.as_fd(), PollFlags::POLLIN),
+                    PollFd::new(connection.output.as_fd(), PollFlags::POLLOUT),
+                ];
+                if ppoll(&mut both, None, None).is_ok() && both[0].any() == Some(true) {
+                    return false;
+                }
+            }
+            Ok(0) | Err(_) => return false,
+        }
+    }
+    true
 }
 
 /// Returns in a child, unless there can be none.

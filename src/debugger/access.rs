@@ -85,6 +85,9 @@ impl Debugger {
             }
             (address, data) = (address.wrapping_add(count as u64), &data[count..]);
         }
+        for watch in &mut process.hardware_watchpoints {
+            watch.look(host, id.pid);
+        }
         Ok(())
     }
 

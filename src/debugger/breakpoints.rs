@@ -15,6 +15,8 @@ pub struct Breakpoint {
     pub conditions: Rc<[Expression]>,
     /// With any, a hit runs them in place of stopping.
     pub commands: Rc<[Expression]>,
+    /// The commands are to go on running when the client has gone.
+    pub outlasts_client: bool,
 }
 
 impl Breakpoint {
@@ -76,11 +78,17 @@ impl Debugger {
             address: *address,
             length: 1,
         };
-        let mut points = process.hardware_watchpoints.clone();
+        let watches = process.hardware_watchpoints.iter();
+        let mut points: Vec<_> = watches.map(|watch| watch.watchpoint.on_processor()).collect();
         points.extend(process.hardware_breakpoints.keys().map(execute));
         host.set_hardware_points(pid, &points)?;
         self.refresh_threads(pid);
         Ok(())
+    }
+
+    /// Whether a process has commands that are meant to run with no client.
+    pub fn has_lasting_commands(&self, pid: Pid) -> bool {
+        self.process(pid).is_ok_and(|process| !process.traps.borrow().lasting().is_empty())
     }
 
     /// Removes all that would stop a process's host threads.

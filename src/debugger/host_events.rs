@@ -4,7 +4,7 @@ use super::agent::Context;
 use super::process::Thread;
 use super::traps::is_trap;
 use super::{Cause, Debugger, Goal, Selector};
-use crate::gpu::{Access, Arrival};
+use crate::gpu::Arrival;
 use crate::host::{Event, HardwarePoint, Motion, ThreadId, Trigger, arch};
 
 impl Debugger {
@@ -44,6 +44,9 @@ impl Debugger {
             }
             Event::Forked { child, vfork } => {
                 self.add_child(id.pid, child, vfork);
+                if let Some(thread) = self.thread_mut(id) {
+                    thread.lent_to = vfork.then_some(child);
+                }
                 let wanted =
                     if vfork { self.settings.vfork_events } else { self.settings.fork_events };
                 if !wanted {
@@ -97,18 +100,14 @@ impl Debugger {
     }
 
     fn at_hardware_point(&mut self, id: ThreadId, point: HardwarePoint) -> Option<Cause> {
-        let access = match point.trigger {
-            Trigger::Write => Access::Write,
-            Trigger::ReadOrWrite => Access::Any,
-            Trigger::Execute => {
-                let breakpoints = &self.process(id.pid).ok()?.hardware_breakpoints;
-                let breakpoint = breakpoints.get(&point.address)?.clone();
-                // The kernel sets the flag that takes the thread past it next time.
-                let stops = breakpoint.hit(&mut HostContext { debugger: self, id });
-                return stops.then_some(Cause::Breakpoint { hardware: true });
-            }
-        };
-        Some(Cause::Watch { access, address: point.address })
+        if point.trigger != Trigger::Execute {
+            return self.at_watchpoint(id.pid, point).or_else(|| self.after_step(id));
+        }
+        let breakpoint =
+            self.process(id.pid).ok()?.hardware_breakpoints.get(&point.address)?.clone();
+        // The kernel sets the flag that takes the thread past it next time.
+        let stops = breakpoint.hit(&mut HostContext { debugger: self, id });
+        stops.then_some(Cause::Breakpoint { hardware: true })
     }
 
     /// Whether a hit that has waited in the queue still holds.

@@ -29,6 +29,10 @@ pub struct LibraryList {
 impl Debugger {
     pub fn list_libraries(&mut self, pid: Pid) -> Result<LibraryList> {
         let (maps, added) = self.survey_libraries(pid)?;
+        // gdb then looks for the list in its own ways, as when the loader is run as a program.
+        if maps.debug_pointer.is_none() && added.is_empty() {
+            return super::refuse("the program does not point to a list of libraries");
+        }
         self.process_mut(pid)?.gpu.iter_mut().for_each(super::gpu::Gpu::code_was_listed);
         Ok(LibraryList { main: maps.main, libraries: [maps.libraries, added].concat() })
     }

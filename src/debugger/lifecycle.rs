@@ -1,8 +1,12 @@
 //! How processes come under the debugger and leave it.
 
 use std::cell::RefCell;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::rc::Rc;
+
+use memchr::memmem;
 
 use super::gpu::Gpu;
 use super::process::{Process, Thread};
@@ -16,14 +20,53 @@ impl Debugger {
         let choice = self.backends.for_program(&locate(&launch), &launch.environment);
         self.messages.extend(choice.note);
         if let Some(backend) = choice.backend {
-            let added = self.backends.get(backend).environment(&launch.environment)?;
-            launch.environment.retain(|(name, _)| added.iter().all(|(other, _)| other != name));
-            launch.environment.extend(added);
+            self.equip(backend, &mut launch.environment)?;
         }
         let pid = self.host.launch(&launch)?;
-        self.add_process(pid, false, choice.backend).threads.insert(pid, Thread::default());
+        // A wrapper may have dropped the variables, or started another program.
+        let is_direct = launch.wrapper.is_empty();
+        let backend =
+            if is_direct { choice.backend } else { self.choose_again(pid, choice.backend) };
+        self.add_process(pid, false, backend).threads.insert(pid, Thread::default());
         self.open_gpu(pid, Arrival::Early);
         Ok(self.tell(Report { thread: ThreadId::leader(pid), cause: Cause::Signal(Signal::TRAP) }))
+    }
+
+    /// Adds the variables that a back end needs, and says whether any was missing.
+    fn equip(
+        &mut self,
+        backend: BackendId,
+        environment: &mut Vec<(OsString, OsString)>,
+    ) -> Result<bool> {
+        let backend = self.backends.get(backend);
+        let is_there = |(name, part): &(OsString, OsString)| {
+            let value = environment.iter().rfind(|(other, _)| other == name);
+            value
+                .is_some_and(|(_, value)| memmem::find(value.as_bytes(), part.as_bytes()).is_some())
+        };
+        if backend.environment(&[])?.iter().all(is_there) {
+            return Ok(false);
+        }
+        let added = backend.environment(environment)?;
+        environment.retain(|(name, _)| added.iter().all(|(other, _)| other != name));
+        environment.extend(added);
+        Ok(true)
+    }
+
+    /// The back end for a program that another has just started, as a script or `env` does.
+    fn choose_again(&mut self, pid: Pid, so_far: Option<BackendId>) -> Option<BackendId> {
+        let mut environment = self.host.environment(pid);
+        let program = self.host.executable(pid).unwrap_or_default();
+        let choice = self.backends.for_program(&program, &environment);
+        self.messages.extend(choice.note.filter(|_| so_far.is_none() || choice.backend != so_far));
+        let backend = choice.backend.or(so_far)?;
+        let result =
+            self.equip(backend, &mut environment).and_then(|has_changed| match has_changed {
+                true => Ok(self.host.set_environment(pid, &environment)?),
+                false => Ok(()),
+            });
+        self.messages.extend(result.err().map(|error| format!("cannot debug the GPU: {error}")));
+        Some(backend)
     }
 
     /// Attaches to a running program. In non-stop mode its stop comes later, as any other does.
@@ -125,6 +168,7 @@ impl Debugger {
         let (attached, backend, syscalls) = (old.attached, old.backend, old.syscalls.clone());
         // The back end must see the old device go before it opens the new one.
         drop(old);
+        let backend = if attached { backend } else { self.choose_again(pid, backend) };
         let process = self.add_process(pid, attached, backend);
         process.syscalls = syscalls;
         process.threads.insert(pid, Thread::default());
@@ -137,6 +181,11 @@ impl Debugger {
         }
         self.drop_news(|report| report.thread.pid == pid);
         self.idle.retain(|id| id.pid != pid);
+        let lender = self.host_threads().find(|(_, thread)| thread.lent_to == Some(pid));
+        if let Some(id) = lender.map(|(id, _)| id) {
+            self.thread_mut(id)?.lent_to = None;
+            self.idle.insert(id);
+        }
         self.processes.remove(&pid)
     }
 
@@ -170,6 +219,16 @@ impl Debugger {
             self.messages.push(format!("cannot release the GPU: {error}"));
         }
         Ok(self.host.detach(pid, &signals)?)
+    }
+
+    /// Sets a process going for good, but keeps it, for the sake of its lasting commands.
+    pub fn leave_running(&mut self, pid: Pid) {
+        self.settings.non_stop = true;
+        self.resume(&[super::Action {
+            threads: Selector::Process(pid),
+            goal: Goal::Continue,
+            signal: None,
+        }]);
     }
 
     /// The signals that a process would have had by now with no debugger.
@@ -210,11 +269,15 @@ impl Debugger {
         }
     }
 
-    /// Forgets a client that has gone. Threads stay as they are, but nothing of the client's is
-    /// left in the programs.
+    /// Forgets a client that has gone. Threads stay as they are, and of the client's breakpoints
+    /// only those remain that are meant to.
     pub fn forget_client(&mut self) {
         for pid in self.processes() {
+            let lasting = self.process(pid).map(|process| process.traps.borrow().lasting());
             self.clear_breakpoints(pid);
+            for (address, breakpoint) in lasting.unwrap_or_default() {
+                let _ = self.insert_breakpoint(pid, address, false, breakpoint);
+            }
             self.meet_driver(pid, Arrival::Early);
         }
         self.gpus().for_each(Gpu::forget_client);

@@ -9,9 +9,10 @@ use super::description::Description;
 use super::gpu::Gpu;
 use super::libraries::Overlay;
 use super::traps::Traps;
+use super::watchpoints::HostWatch;
 use super::{Cause, Goal, Syscalls};
 use crate::gpu::BackendId;
-use crate::host::{HardwarePoint, Pid, Signal};
+use crate::host::{Pid, Signal};
 
 pub struct Process {
     pub attached: bool,
@@ -25,7 +26,7 @@ pub struct Process {
     pub traps: Rc<RefCell<Traps>>,
     pub hardware_breakpoints: HashMap<u64, Breakpoint>,
     /// One entry for each request, so that equal ones are counted.
-    pub hardware_watchpoints: Vec<HardwarePoint>,
+    pub hardware_watchpoints: Vec<HostWatch>,
     pub description: Rc<Description>,
     pub backend: Option<BackendId>,
     pub gpu: Option<Gpu>,
@@ -66,6 +67,8 @@ pub struct Thread {
     pub signals: VecDeque<Signal>,
     /// A breakpoint here has been dealt with, and the thread must get past it.
     pub passing: Option<u64>,
+    /// The child of its `vfork`, until that gives back their memory.
+    pub lent_to: Option<Pid>,
     /// Why the client last saw it stop, until it is resumed.
     pub stopped_by: Option<Cause>,
 }

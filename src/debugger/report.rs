@@ -102,6 +102,8 @@ pub struct ThreadEntry {
     pub id: ThreadId,
     pub name: Option<String>,
     pub core: Option<u32>,
+    /// Its `pthread_t`.
+    pub handle: Option<u64>,
     /// More to say, shown after the name.
     pub remark: Option<String>,
 }

@@ -156,6 +156,30 @@ impl Debugger {
         report
     }
 
+    /// Non-stop, with no client: lets the programs have their signals, and returns their exits.
+    /// A thread that meets anything else waits for the next client.
+    pub fn advance_unattended(&mut self) -> Vec<Report> {
+        let mut exits = Vec::new();
+        for _ in 0..EVENTS_AT_ONCE {
+            self.report_arrived();
+            let Some(report) = self.advance(true) else { break };
+            match report.cause {
+                Cause::Exited(_) => exits.push(report),
+                Cause::Signal(signal) => self.set_goal(report.thread, Goal::Continue, Some(signal)),
+                Cause::Halted | Cause::Stepped | Cause::Breakpoint { .. } | Cause::Watch { .. } => {
+                }
+                _ => {
+                    if let Cause::Forked { child, .. } = report.cause {
+                        let _ = self.detach(child);
+                    }
+                    self.set_goal(report.thread, Goal::Continue, None);
+                }
+            }
+        }
+        self.report_arrived();
+        exits
+    }
+
     fn next_report(&mut self, listening: bool) -> Option<Report> {
         if !listening {
             return None;
@@ -269,6 +293,8 @@ impl Debugger {
                 let cause = signal.map_or(Cause::Halted, Cause::Signal);
                 return self.add_news(id, cause, None);
             }
+            // It could not be stopped again while it waits in the kernel for its child.
+            Some(_) if thread.lent_to.is_some() => return,
             Some(Goal::Continue) if process.syscalls == Syscalls::None => Motion::Run,
             Some(Goal::Continue) => Motion::RunToSyscall,
             Some(Goal::Step | Goal::Leave(_)) => Motion::Step,
@@ -406,7 +432,8 @@ impl Debugger {
             reports.extend(waves.map(|thread| Report { thread, cause: Cause::Halted }));
             return reports;
         }
-        let was_running = self.turn.awaited;
+        let is_resumed = |last: &Report| self.thread(last.thread).is_some_and(|t| t.goal.is_some());
+        let was_running = self.turn.awaited || self.turn.last.as_ref().is_some_and(is_resumed);
         self.stop_everything();
         let last = self.turn.last.clone().filter(|last| !was_running && self.is_alive(last.thread));
         let report = match last {

@@ -2,7 +2,7 @@
 
 use super::gpu::is_wave;
 use super::{Debugger, Error, Result, Selector, ThreadEntry};
-use crate::host::{Pid, ThreadId};
+use crate::host::{Pid, ThreadDetails, ThreadId};
 
 impl Debugger {
     /// Host threads, then the waves worth listing, process by process.
@@ -11,8 +11,8 @@ impl Debugger {
         for (pid, process) in self.processes.iter_mut().filter(|(_, process)| !process.hidden) {
             entries.extend(process.threads.keys().map(|tid| {
                 let id = ThreadId { pid: *pid, tid: *tid };
-                let details = self.host.describe(id);
-                ThreadEntry { id, name: details.name, core: details.core, remark: None }
+                let ThreadDetails { name, core, handle } = self.host.describe(id);
+                ThreadEntry { id, name, core, handle, remark: None }
             }));
             if let Some(gpu) = &mut process.gpu {
                 entries.extend(gpu.list_waves());

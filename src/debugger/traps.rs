@@ -34,6 +34,12 @@ impl Traps {
         self.0.contains_key(&address)
     }
 
+    /// The breakpoints that outlast the client.
+    pub fn lasting(&self) -> Vec<(u64, Breakpoint)> {
+        let all = self.0.iter().filter_map(|(at, trap)| Some((*at, trap.breakpoint.clone()?)));
+        all.filter(|(_, breakpoint)| breakpoint.outlasts_client).collect()
+    }
+
     pub fn in_loader(&self) -> Option<u64> {
         self.0.iter().find(|(_, trap)| trap.is_in_loader).map(|(address, _)| *address)
     }

@@ -1,9 +1,9 @@
 //! Watchpoints: on the processor, on the GPU, or on both where both can reach the memory.
 
 use super::gpu::Reach;
-use super::{Debugger, Result};
+use super::{Cause, Debugger, Result};
 use crate::gpu::Access;
-use crate::host::{HardwarePoint, Pid, Trigger};
+use crate::host::{HardwarePoint, Host, Pid, Trigger};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Watchpoint {
@@ -13,15 +13,50 @@ pub struct Watchpoint {
 }
 
 impl Watchpoint {
-    /// The processor cannot watch for reads alone; gdb tells them apart by the value.
-    fn on_processor(&self) -> HardwarePoint {
+    pub(super) fn on_processor(&self) -> HardwarePoint {
         let trigger =
             if self.access == Access::Write { Trigger::Write } else { Trigger::ReadOrWrite };
         HardwarePoint { trigger, address: self.address, length: self.length }
     }
 }
 
+/// A watchpoint in the processor's debug registers.
+#[derive(Clone, Debug)]
+pub struct HostWatch {
+    pub watchpoint: Watchpoint,
+    /// The processor cannot watch for reads alone, so an access that changes this is a write.
+    value: Vec<u8>,
+}
+
+impl HostWatch {
+    /// Says whether a read watchpoint's value has changed since the last look.
+    pub fn look(&mut self, host: &dyn Host, pid: Pid) -> bool {
+        let old = self.value.clone();
+        let _ = host.read(pid, self.watchpoint.address, &mut self.value);
+        old != self.value
+    }
+}
+
+/// More than the debug registers of any processor cover.
+const LONGEST: u64 = 4096;
+
 impl Debugger {
+    /// What the client must hear of a hit in this piece of a watchpoint.
+    pub(super) fn at_watchpoint(&mut self, pid: Pid, piece: HardwarePoint) -> Option<Cause> {
+        let (process, host) = self.process_and_host(pid).ok()?;
+        let (mut is_write, mut wanted) = (piece.trigger == Trigger::Write, Vec::new());
+        for watch in &mut process.hardware_watchpoints {
+            let Watchpoint { access, address, length } = watch.watchpoint;
+            if address < piece.address + piece.length && piece.address < address + length {
+                is_write |= watch.look(host, pid);
+                wanted.push(access);
+            }
+        }
+        let kinds = [if is_write { Access::Write } else { Access::Read }, Access::Any];
+        let access = kinds.into_iter().find(|access| wanted.contains(access))?;
+        Some(Cause::Watch { access, address: piece.address })
+    }
+
     pub fn insert_watchpoint(&mut self, pid: Pid, watchpoint: Watchpoint) -> Result<()> {
         let (process, host) = self.process_and_host(pid)?;
         let reach = match &mut process.gpu {
@@ -31,7 +66,10 @@ impl Debugger {
         if reach == Reach::DeviceOnly {
             return Ok(());
         }
-        process.hardware_watchpoints.push(watchpoint.on_processor());
+        let kept = if watchpoint.access == Access::Read { watchpoint.length } else { 0 };
+        let mut watch = HostWatch { watchpoint, value: vec![0; kept.min(LONGEST) as usize] };
+        watch.look(host, pid);
+        process.hardware_watchpoints.push(watch);
         self.install_hardware_points(pid)
             .inspect_err(|_| drop(self.remove_watchpoint(pid, watchpoint)))
     }
@@ -42,8 +80,7 @@ impl Debugger {
             gpu.remove_watchpoint(watchpoint)?;
         }
         let points = &mut process.hardware_watchpoints;
-        let Some(index) = points.iter().position(|point| *point == watchpoint.on_processor())
-        else {
+        let Some(index) = points.iter().position(|watch| watch.watchpoint == watchpoint) else {
             return Ok(());
         };
         points.remove(index);

@@ -108,6 +108,11 @@ pub fn entry_point(host: &dyn Host, pid: Pid) -> Result<u64> {
     Ok(auxiliary(&host.auxiliary_vector(pid)?, libc::AT_ENTRY))
 }
 
+/// The file name that was passed to `execve`.
+pub fn name_at_exec(host: &dyn Host, pid: Pid) -> Result<PathBuf> {
+    Ok(read_path(host, pid, auxiliary(&host.auxiliary_vector(pid)?, libc::AT_EXECFN)))
+}
+
 /// The function that the loader calls before and after each change of its list.
 pub fn notification_address(host: &dyn Host, pid: Pid) -> Option<u64> {
     let loader = read(host, pid).ok()?.loader?;

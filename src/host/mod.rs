@@ -8,7 +8,8 @@ pub mod elf;
 pub mod files;
 pub mod libraries;
 pub mod linux;
-pub mod processes;
+pub mod sockets;
+pub mod tables;
 pub mod tls;
 
 use std::ffi::OsString;
@@ -156,7 +157,8 @@ pub enum Console {
 pub struct Launch {
     pub program: OsString,
     pub arguments: Vec<Argument>,
-    /// A command that ends by executing the program, which it gets as its last arguments.
+    /// A command that ends by executing the program, which it gets as its last arguments. The
+    /// shell, if there is one, expands it.
     pub wrapper: Vec<OsString>,
     pub environment: Vec<(OsString, OsString)>,
     pub directory: Option<PathBuf>,
@@ -205,6 +207,12 @@ pub trait Host: Memory {
 
     /// Starts a program, and returns with it stopped at its first instruction.
     fn launch(&mut self, launch: &Launch) -> Result<Pid>;
+
+    /// The variables that a process's program was started with.
+    fn environment(&self, pid: Pid) -> Vec<(OsString, OsString)>;
+
+    /// Gives other variables to a program that has yet to run its first instruction.
+    fn set_environment(&mut self, pid: Pid, variables: &[(OsString, OsString)]) -> Result<()>;
 
     /// Returns with all threads stopped, and any events that they met on the way.
     fn attach(&mut self, pid: Pid) -> Result<Vec<(ThreadId, Event)>>;
@@ -257,7 +265,7 @@ pub trait Host: Memory {
     /// The program's file, as the process itself would name it.
     fn executable(&self, pid: Pid) -> Result<PathBuf>;
 
-    fn describe(&self, thread: ThreadId) -> ThreadDetails;
+    fn describe(&mut self, thread: ThreadId) -> ThreadDetails;
 
     /// The file system as a process sees it.
     fn root(&self, pid: Pid) -> files::Root;
@@ -268,4 +276,6 @@ pub struct ThreadDetails {
     pub name: Option<String>,
     /// The processor that it last ran on.
     pub core: Option<u32>,
+    /// Its `pthread_t`.
+    pub handle: Option<u64>,
 }

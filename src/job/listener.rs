@@ -2,17 +2,19 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
+use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
-use std::os::unix::fs::OpenOptionsExt;
-use std::os::unix::net::UnixListener;
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
+use nix::sys::socket::{getsockopt, setsockopt, sockopt};
 use nix::sys::stat::{Mode, umask};
 use nix::sys::termios;
 
-use super::endpoint::{Endpoint, Family};
+use super::{Access, Endpoint, tcp};
+use crate::logging::tell;
 
 pub struct Connection {
     pub input: File,
@@ -30,7 +32,8 @@ impl Connection {
 
 pub enum Listener {
     Stdio,
-    Tcp(TcpListener),
+    /// At least one socket, and all at the same port.
+    Tcp(Vec<TcpListener>, Access),
     Unix(UnixListener, SocketFile),
     Serial(PathBuf),
 }
@@ -51,114 +54,114 @@ fn reason(error: &io::Error) -> String {
 }
 
 impl Listener {
-    pub fn bind(endpoint: &Endpoint) -> Result<Self, String> {
+    /// `access` is for TCP alone.
+    pub fn bind(endpoint: &Endpoint, access: Access) -> Result<Self, String> {
         let cannot_bind = |error: io::Error| format!("Can't bind address: {}.", reason(&error));
         match endpoint {
             Endpoint::Stdio => Ok(Self::Stdio),
             Endpoint::Serial(path) => Ok(Self::Serial(path.clone())),
             Endpoint::Tcp { host, port, family } => {
-                let addresses = resolve(host, *port, *family)?;
-                let mut error = io::Error::from(ErrorKind::AddrNotAvailable);
-                for address in addresses {
-                    match TcpListener::bind(address) {
-                        Ok(listener) => {
-                            return listener
-                                .set_nonblocking(true)
-                                .map(|()| Self::Tcp(listener))
-                                .map_err(cannot_bind);
-                        }
-                        // A client would reach whoever has the port at this address, and not us.
-                        Err(error) if error.kind() == ErrorKind::AddrInUse => {
-                            return Err(cannot_bind(error));
-                        }
-                        Err(other) => error = other,
-                    }
-                }
-                Err(cannot_bind(error))
+                let addresses = tcp::resolve(host, *port, *family)?;
+                Ok(Self::Tcp(tcp::bind(&addresses).map_err(cannot_bind)?, access))
             }
-            Endpoint::Unix(path) => {
-                let mask = umask(Mode::from_bits_truncate(0o177));
-                let listener = UnixListener::bind(path);
-                umask(mask);
-                let (listener, file) = (listener.map_err(cannot_bind)?, SocketFile(path.clone()));
-                listener.set_nonblocking(true).map_err(cannot_bind)?;
-                Ok(Self::Unix(listener, file))
-            }
+            Endpoint::Unix(path) => bind_unix(path).map_err(cannot_bind),
         }
+    }
+
+    /// For a port that is open to everyone.
+    pub fn warning(&self) -> Option<String> {
+        let Self::Tcp(listeners, access) = self else { return None };
+        let address = listeners[0].local_addr().ok()?;
+        (address.ip().is_unspecified() && access.networks.is_empty()).then(|| {
+            format!(
+                "wavestub: warning: anyone who can reach port {0} can run commands as you; safer: \
+                 localhost:{0} with `ssh -L`, unix:PATH, or --allow CIDR",
+                address.port()
+            )
+        })
     }
 
     /// The line that tells users and scripts where to connect.
     pub fn announcement(&self) -> Option<String> {
         match self {
-            Self::Tcp(listener) => {
-                Some(format!("Listening on port {}", listener.local_addr().ok()?.port()))
+            Self::Tcp(listeners, _) => {
+                Some(format!("Listening on port {}", listeners[0].local_addr().ok()?.port()))
             }
             Self::Unix(_, file) => Some(format!("Listening on {}", file.0.display())),
             Self::Stdio | Self::Serial(_) => None,
         }
     }
 
-    /// What becomes readable when a client comes, unless there is always one.
-    pub fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+    /// What becomes readable when a client comes; nothing if there is always one.
+    pub fn doorbells(&self) -> Vec<BorrowedFd<'_>> {
         match self {
-            Self::Tcp(listener) => Some(listener.as_fd()),
-            Self::Unix(listener, _) => Some(listener.as_fd()),
-            Self::Stdio | Self::Serial(_) => None,
+            Self::Tcp(listeners, _) => listeners.iter().map(AsFd::as_fd).collect(),
+            Self::Unix(listener, _) => vec![listener.as_fd()],
+            Self::Stdio | Self::Serial(_) => Vec::new(),
         }
     }
 
-    /// Does not block.
+    /// Does not block. A peer that may not connect is turned away, with a line for the user.
     pub fn accept(&self) -> Result<Option<Connection>, String> {
         let accepted = match self {
-            Self::Stdio => stdio(),
-            Self::Tcp(listener) => listener.accept().and_then(|(stream, peer)| {
-                stream.set_nodelay(true)?;
-                nix::sys::socket::setsockopt(&stream, nix::sys::socket::sockopt::KeepAlive, &true)?;
-                let (host, port) = (peer.ip().to_canonical(), peer.port());
-                Connection::new(stream, format!("Remote debugging from host {host}, port {port}"))
-            }),
-            Self::Unix(listener, file) => listener.accept().and_then(|(stream, _)| {
-                Connection::new(stream, format!("Remote debugging using {}", file.0.display()))
-            }),
-            Self::Serial(path) => {
-                let cannot = |error| format!("Could not open remote device: {}.", reason(&error));
-                return serial(path).map(Some).map_err(cannot);
+            Self::Stdio => stdio().map(Some),
+            Self::Tcp(listeners, access) => {
+                let one = |listener| unless_passing(accept_tcp(listener, access)).transpose();
+                listeners.iter().find_map(one).transpose()
             }
+            Self::Unix(listener, file) => unless_passing(accept_unix(listener, &file.0)),
+            Self::Serial(path) => return serial(path).map(Some).map_err(|e| cannot_open(path, &e)),
         };
-        match accepted {
-            Ok(connection) => Ok(Some(connection)),
-            Err(error)
-                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::ConnectionAborted) =>
-            {
-                Ok(None)
-            }
-            Err(error) => Err(format!("Accept failed: {}.", reason(&error))),
-        }
+        accepted.map_err(|error| format!("Accept failed: {}.", reason(&error)))
     }
 }
 
-/// IPv4 comes first, which is what most clients mean by `localhost`.
-fn resolve(host: &str, port: u16, family: Option<Family>) -> Result<Vec<SocketAddr>, String> {
-    let cannot = |reason: &str| format!("{host}:{port}: cannot resolve name: {reason}");
-    let name = match (host, family) {
-        ("", Some(Family::V6)) => "::",
-        ("", _) => "0.0.0.0",
-        _ => host,
+/// What goes wrong with one peer must not end the server.
+fn unless_passing(accepted: io::Result<Option<Connection>>) -> io::Result<Option<Connection>> {
+    let is_lasting = |error: &io::Error| {
+        matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM))
     };
-    let addresses = (name, port).to_socket_addrs().map_err(|error| {
-        let text = error.to_string();
-        cannot(text.rsplit(": ").next().unwrap_or(&text))
-    })?;
-    let fits = |address: &SocketAddr| {
-        family.is_none_or(|family| address.is_ipv4() == (family == Family::V4))
-    };
-    let mut addresses: Vec<_> = addresses.filter(fits).collect();
-    addresses.sort_by_key(SocketAddr::is_ipv6);
-    if addresses.is_empty() {
-        Err(cannot("it has no address of that family"))
-    } else {
-        Ok(addresses)
+    accepted.or_else(|error| if is_lasting(&error) { Err(error) } else { Ok(None) })
+}
+
+fn accept_tcp(listener: &TcpListener, access: &Access) -> io::Result<Option<Connection>> {
+    let (stream, peer) = listener.accept()?;
+    let from = format!("from host {}, port {}", peer.ip().to_canonical(), peer.port());
+    if let Err(reason) = access.check_tcp(stream.local_addr()?, peer) {
+        tell(&format!("wavestub: refused a connection {from}: {reason}\n"));
+        return Ok(None);
     }
+    stream.set_nodelay(true)?;
+    stream.set_nonblocking(true)?;
+    setsockopt(&stream, sockopt::KeepAlive, &true)?;
+    Connection::new(stream, format!("Remote debugging {from}")).map(Some)
+}
+
+fn bind_unix(path: &Path) -> io::Result<Listener> {
+    // A datagram tells a killed server's socket from a live one's, and uses up no `--once`.
+    let is_socket = fs::symlink_metadata(path).is_ok_and(|file| file.file_type().is_socket());
+    let probe = || UnixDatagram::unbound()?.connect(path);
+    if is_socket && probe().is_err_and(|error| error.kind() == ErrorKind::ConnectionRefused) {
+        fs::remove_file(path)?;
+    }
+    let mask = umask(Mode::from_bits_truncate(0o177));
+    let listener = UnixListener::bind(path);
+    umask(mask);
+    let (listener, file) = (listener?, SocketFile(path.into()));
+    listener.set_nonblocking(true)?;
+    Ok(Listener::Unix(listener, file))
+}
+
+/// The file's mode keeps others out already, unless a default ACL or a `chmod` has widened it.
+fn accept_unix(listener: &UnixListener, path: &Path) -> io::Result<Option<Connection>> {
+    let (stream, _) = listener.accept()?;
+    let user = getsockopt(&stream, sockopt::PeerCredentials)?.uid();
+    if Access::default().check_user(user.into()).is_err() {
+        tell(&format!("wavestub: refused user {user}: a unix socket is its owner's alone\n"));
+        return Ok(None);
+    }
+    stream.set_nonblocking(true)?;
+    Connection::new(stream, format!("Remote debugging using {}", path.display())).map(Some)
 }
 
 fn stdio() -> io::Result<Connection> {
@@ -168,16 +171,23 @@ fn stdio() -> io::Result<Connection> {
 }
 
 fn serial(path: &Path) -> io::Result<Connection> {
-    use std::os::unix::fs::FileTypeExt;
     let kind = fs::metadata(path)?.file_type();
     if !kind.is_char_device() && !kind.is_fifo() {
         return Err(Errno::EINVAL.into());
     }
-    let device = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open(path)?;
+    // Without O_NONBLOCK, opening a modem line waits for its carrier.
+    let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
+    let device = File::options().read(true).write(true).custom_flags(flags).open(path)?;
     if let Ok(mut settings) = termios::tcgetattr(&device) {
         termios::cfmakeraw(&mut settings);
         settings.control_flags |= termios::ControlFlags::CLOCAL;
         termios::tcsetattr(&device, termios::SetArg::TCSANOW, &settings)?;
     }
     Connection::new(device, format!("Remote debugging using {}", path.display()))
+}
+
+fn cannot_open(path: &Path, error: &io::Error) -> String {
+    let port = path.to_str().and_then(|name| name.parse::<u16>().ok());
+    let hint = port.map(|port| format!("\nFor a TCP port, write localhost:{port}."));
+    format!("Could not open remote device: {}.{}", reason(error), hint.unwrap_or_default())
 }

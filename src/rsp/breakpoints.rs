@@ -21,11 +21,11 @@ impl Session {
 
 fn parse_options(options: &str) -> Option<Breakpoint> {
     let (conditions, commands) = options.split_once("cmds:").unwrap_or((options, ","));
-    // The first field says whether the commands should outlast the connection. They never do.
-    let (_, commands) = commands.split_once(',')?;
+    let (lasts, commands) = commands.split_once(',')?;
     Some(Breakpoint {
         conditions: expressions(conditions)?.into(),
         commands: expressions(commands)?.into(),
+        outlasts_client: lasts == "1",
     })
 }
 

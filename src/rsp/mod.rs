@@ -104,6 +104,8 @@ struct Client {
     error_text: bool,
     /// It sends a program's arguments as one string for the shell.
     one_argument_string: bool,
+    /// It has got far enough to hear of stops; one from an earlier client's time must wait.
+    takes_stops: bool,
     /// The threads that the old resume packets apply to.
     resumed: Option<Selector>,
     /// Non-stop: the client is fetching stops, and will ask for the next.
@@ -179,6 +181,13 @@ impl Session {
 
     /// Lets the debugger work, and passes on what it has to say if there is a client.
     pub fn advance(&mut self, is_connected: bool) {
+        if !is_connected && self.debugger().settings.non_stop {
+            for report in self.debugger().advance_unattended() {
+                self.stop_reply(&report);
+            }
+            return self.show_messages(false);
+        }
+        let is_connected = is_connected && self.client.takes_stops;
         let listening = is_connected && !self.client.is_draining;
         // gdb shows console output only while it waits for a stop.
         let has_console = is_connected && self.debugger().is_awaited();
@@ -301,6 +310,7 @@ impl Session {
             "qAttached" => self.was_attached(rest),
             "qExecAndArgs" => self.describe_program(),
             "vRun" => self.run(packet),
+            "QTinit" => Err(refusal("tracepoints are not supported; try dprintf")),
             "vAttach" => self.attach(rest),
             "vKill" => self.kill(rest),
             _ => self.startup.change(name, rest),

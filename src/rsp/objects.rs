@@ -7,7 +7,7 @@ use super::framing::{escape, unescape};
 use super::text::{number, numbers, xml};
 use super::threads::parse_pid;
 use super::{Failure, Reply, Required, Session, refusal, say};
-use crate::host::{Pid, processes};
+use crate::host::{Pid, tables};
 
 /// Those that gdbstub serves.
 const KNOWN_TO_STUB: [&str; 5] = ["features", "auxv", "exec-file", "libraries-svr4", "memory-map"];
@@ -50,7 +50,7 @@ impl Session {
             ("siginfo", "") => self.debugger().host().signal_info(thread?)?,
             ("libraries-svr4", "") => self.library_list_xml(thread?.pid)?.into(),
             ("memory-map", "") => self.memory_map_xml(thread?.pid).into(),
-            ("osdata", _) => os_data_xml(annex)?.into(),
+            ("osdata", _) => os_data_xml(annex).into(),
             ("exec-file", _) => {
                 let pid = if annex.is_empty() { thread?.pid } else { parse_pid(annex)? };
                 self.debugger().host().executable(pid)?.into_os_string().into_vec()
@@ -112,15 +112,16 @@ impl Session {
     }
 }
 
-fn os_data_xml(kind: &str) -> Result<String, Failure> {
-    let table = processes::table(kind)
-        .ok_or_else(|| refusal("`info os` lists the kinds of data that there are"))?;
-    let mut text = format!("<osdata type=\"{}\">\n", if kind.is_empty() { "types" } else { kind });
+fn os_data_xml(kind: &str) -> String {
+    let kind = if kind.is_empty() { "types" } else { kind };
+    // gdb has its own words for a kind that yields nothing.
+    let Some(table) = tables::table(kind) else { return String::new() };
+    let mut text = format!("<osdata type=\"{kind}\">\n");
     for row in table {
-        let column = |(name, value): &(&str, String)| {
-            format!("<column name=\"{name}\">{}</column>", xml(value))
+        let column = |(name, value): &(String, String)| {
+            format!("<column name=\"{}\">{}</column>", xml(name), xml(value))
         };
         let _ = writeln!(text, "<item>{}</item>", row.iter().map(column).collect::<String>());
     }
-    Ok(text + "</osdata>\n")
+    text + "</osdata>\n"
 }

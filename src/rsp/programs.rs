@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::path::{Path, PathBuf};
 
 use super::text::{hex, number, unhex_os};
 use super::threads::parse_pid;
@@ -18,6 +19,8 @@ pub struct Startup {
     /// The server stands in for gdb's own way of running programs: it shares gdb's terminal, so
     /// it keeps quiet, and `run >FILE` redirects.
     pub is_local: bool,
+    /// The server ends with its first connection.
+    pub is_single_use: bool,
 }
 
 impl Startup {
@@ -28,8 +31,8 @@ impl Startup {
             "QStartupWithShell" => launch.through_shell = flag()?,
             "QDisableRandomization" => launch.randomize_addresses = !flag()?,
             "QSetWorkingDir" => {
-                launch.directory =
-                    Some(unhex_os(value).required()?).filter(|d| !d.is_empty()).map(Into::into);
+                let directory = unhex_os(value).required()?;
+                launch.directory = (!directory.is_empty()).then(|| expand_home(directory.as_ref()));
             }
             "QEnvironmentReset" => launch.environment = std::env::vars_os().collect(),
             "QEnvironmentUnset" => {
@@ -47,6 +50,17 @@ impl Startup {
         }
         ok()
     }
+}
+
+/// Replaces a leading `~` or `~USER`, as a shell would.
+fn expand_home(path: &Path) -> PathBuf {
+    let mut parts = path.iter();
+    let home = match parts.next().and_then(|first| first.to_str()?.strip_prefix('~')) {
+        Some("") => std::env::home_dir(),
+        Some(name) => nix::unistd::User::from_name(name).ok().flatten().map(|user| user.dir),
+        None => None,
+    };
+    home.map_or(path.into(), |home| home.iter().chain(parts).collect())
 }
 
 /// gdb before 18 splits `run`'s arguments itself, after which a redirection is one more word.
@@ -73,11 +87,16 @@ impl Session {
 
     /// Starts the program that the command line or the client last named.
     pub fn launch(&mut self) -> debugger::Result<Report> {
-        let launch = self.startup.launch.clone();
+        let mut launch = self.startup.launch.clone();
         if launch.program.is_empty() {
             return Err(debugger::Error::Refused(
                 "No program to debug; name one with `set remote exec-file`".into(),
             ));
+        }
+        // A bare name means the file in the server's directory, before any in `PATH`.
+        if !launch.program.as_bytes().contains(&b'/') && Path::new(&launch.program).is_file() {
+            launch.program =
+                std::path::absolute(&launch.program).map_or(launch.program, Into::into);
         }
         let name = launch.program.to_string_lossy().into_owned();
         let report = self.debugger().launch(launch)?;
@@ -138,6 +157,7 @@ impl Session {
 
     pub(super) fn attach(&mut self, pid: &str) -> Reply {
         self.need_room()?;
+        self.client.takes_stops = true;
         let result = self.attach_to(parse_pid(pid)?);
         self.announce_failure(result)?.map_or_else(ok, |report| say(self.stop_reply(&report)))
     }
@@ -159,6 +179,15 @@ impl Session {
     pub(super) fn detach(&mut self, arguments: &str) -> Reply {
         let pid = self.process_named(arguments.trim_start_matches(';'))?;
         let was_attached = self.debugger().was_attached(pid)?;
+        let is_last = !self.client.extended && self.debugger().processes() == [pid];
+        if is_last && !self.startup.is_single_use && self.debugger().has_lasting_commands(pid) {
+            self.announce(
+                "Persistent commands are present, leaving gdbserver attached to the process",
+            );
+            self.client.takes_stops = false;
+            self.debugger().leave_running(pid);
+            return ok();
+        }
         self.announce(&format!("Detaching from process {pid}"));
         self.debugger().detach(pid)?;
         self.client.old_stops.retain(|report| report.thread.pid != pid);

@@ -33,12 +33,14 @@ impl Session {
     }
 
     fn carry_out(&mut self, actions: &[Action]) -> Reply {
+        self.client.takes_stops = true;
         let debugger = self.debugger();
         let non_stop = debugger.settings.non_stop;
         if !non_stop && actions.iter().any(|action| matches!(action.goal, Goal::Halt(_))) {
             return Err(refusal("threads can be stopped one by one only in non-stop mode"));
         }
-        if debugger.processes().is_empty() && !debugger.has_news() {
+        // In non-stop mode gdb may not have looked yet at an exit that it has been sent.
+        if !non_stop && debugger.processes().is_empty() && !debugger.has_news() {
             return Err(refusal("no program is being debugged"));
         }
         debugger.resume(actions);

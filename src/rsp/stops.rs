@@ -22,6 +22,7 @@ impl Session {
     }
 
     pub(super) fn report_status(&mut self) -> Reply {
+        self.client.takes_stops = true;
         self.client.old_stops = self.debugger().current_stops().into();
         let non_stop = self.debugger().settings.non_stop;
         let first = self.client.old_stops.pop_front();

@@ -115,6 +115,7 @@ impl Session {
         for entry in &self.client.threads {
             let _ = write!(text, "<thread id=\"{}\"", self.thread_name(entry.id));
             text.extend(entry.core.map(|core| format!(" core=\"{core}\"")));
+            text.extend(entry.handle.map(|h| format!(" handle=\"{}\"", hex(&h.to_le_bytes()))));
             text.extend(entry.name.as_ref().map(|name| format!(" name=\"{}\"", xml(name))));
             let _ = match &entry.remark {
                 Some(remark) => writeln!(text, ">{}</thread>", xml(remark)),

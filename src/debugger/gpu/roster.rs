@@ -177,7 +177,13 @@ impl Gpu {
             }
             Life::Buried | Life::Gone => Some("ended".into()),
         };
-        Some(ThreadEntry { id: thread, name: Some(self.wave_name(&info)), core: None, remark })
+        Some(ThreadEntry {
+            id: thread,
+            name: Some(self.wave_name(&info)),
+            core: None,
+            handle: None,
+            remark,
+        })
     }
 
     pub(super) fn wave_name(&self, info: &WaveInfo) -> String {

@@ -66,11 +66,13 @@ impl Ptrace {
     /// A thread is let go at its exit event, because a leader that ends before its siblings
     /// gives no other sign.
     fn exiting(&mut self, id: ThreadId) -> Event {
-        let status = (ptrace::getevent(id.tid).unwrap_or(0) >> 8) as u8;
+        let raw = ptrace::getevent(id.tid).unwrap_or(0) as i32;
         let call = self.word(id, general::SYSCALL_NUMBER);
         self.threads.remove(&id.tid);
         let _ = sys::resume(id.tid, Motion::Run, None);
-        Event::ThreadExited { status, alone: call == Ok(libc::SYS_exit as u64) }
+        // A seccomp filter can kill one thread.
+        let alone = call == Ok(libc::SYS_exit as u64) || libc::WTERMSIG(raw) == libc::SIGSYS;
+        Event::ThreadExited { status: libc::WEXITSTATUS(raw) as u8, alone }
     }
 
     fn spawned(&mut self, parent: ThreadId, kind: i32) -> Option<Event> {
@@ -84,7 +86,7 @@ impl Ptrace {
             || procfs::status_field(tid, "Tgid") == Some(parent.pid.to_string());
         if is_thread {
             let id = ThreadId { pid: parent.pid, tid };
-            self.threads.insert(tid, Thread::new(id));
+            self.threads.entry(tid).insert_entry(Thread::new(id)).get_mut().handle(&self.registers);
             return Some(Event::Cloned(id));
         }
         self.adopt(ThreadId::leader(tid));

@@ -6,12 +6,14 @@
 mod events;
 mod procfs;
 mod refusal;
+mod restart;
 mod spawn;
 mod sys;
 mod terminal;
 mod thread;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -33,7 +35,7 @@ use super::{
 use crate::tdesc::Feature;
 pub use spawn::quote;
 use sys::Status;
-use thread::Thread;
+use thread::{IS_32_BIT, Thread};
 
 const OPTIONS: Options = Options::PTRACE_O_TRACECLONE
     .union(Options::PTRACE_O_TRACEFORK)
@@ -55,6 +57,8 @@ pub struct Ptrace {
     threads: BTreeMap<Pid, Thread>,
     /// First stops of threads whose making has not been reported yet.
     unclaimed: HashMap<Pid, Status>,
+    /// A status that was collected in the course of other work, and is still to be reported.
+    put_back: Option<(Pid, Status)>,
     child_signals: SignalFd,
 }
 
@@ -75,6 +79,7 @@ impl Ptrace {
             processes: HashMap::new(),
             threads: BTreeMap::new(),
             unclaimed: HashMap::new(),
+            put_back: None,
             child_signals,
         })
     }
@@ -115,6 +120,7 @@ impl Ptrace {
         let thread = self.threads.get_mut(&id.tid).ok_or(Errno::ESRCH);
         thread.and_then(|thread| action(thread, &self.registers)).map_err(|errno| match errno {
             Errno::ESRCH => Error(format!("thread {id} is running, or has ended")),
+            IS_32_BIT => unsupported_program(),
             _ => Error(format!("thread {id} refuses: {}", errno.desc())),
         })
     }
@@ -168,6 +174,10 @@ impl Ptrace {
     }
 }
 
+fn unsupported_program() -> Error {
+    Error("32-bit programs are not supported; use gdbserver for them.".into())
+}
+
 fn cannot_attach(pid: Pid, tid: Pid, errno: Errno) -> Error {
     Error(format!("Cannot attach to process {pid}: {}", refusal::explain(tid, errno)))
 }
@@ -196,15 +206,20 @@ impl Host for Ptrace {
         let pid = spawn::spawn(launch, OPTIONS)?;
         let leader = ThreadId::leader(pid);
         self.adopt(leader);
-        let size = self.with_thread(leader, |thread, file| {
-            thread.takes_signal = true;
-            Ok(thread.registers(file, super::arch::RegisterSet::General)?.len())
-        });
-        if size.is_ok_and(|size| size != general::SIZE) {
+        self.threads.entry(pid).and_modify(|thread| thread.takes_signal = true);
+        if self.pc(leader) == Err(unsupported_program()) {
             self.kill(pid)?;
-            return Err(Error("32-bit programs are not supported; use gdbserver for them.".into()));
+            return Err(unsupported_program());
         }
         Ok(pid)
+    }
+
+    fn environment(&self, pid: Pid) -> Vec<(OsString, OsString)> {
+        self.read_environment(pid)
+    }
+
+    fn set_environment(&mut self, pid: Pid, variables: &[(OsString, OsString)]) -> Result<()> {
+        self.exec_again(pid, variables)
     }
 
     fn attach(&mut self, pid: Pid) -> Result<Vec<(ThreadId, Event)>> {
@@ -222,12 +237,9 @@ impl Host for Ptrace {
             let errno = if procfs::threads(pid).is_empty() { Errno::ESRCH } else { Errno::EPERM };
             return Err(cannot_attach(pid, pid, errno));
         };
-        let size = self.with_thread(first, |thread, file| {
-            Ok(thread.registers(file, super::arch::RegisterSet::General)?.len())
-        });
-        if size.is_ok_and(|size| size != general::SIZE) {
+        if self.pc(first) == Err(unsupported_program()) {
             self.detach(pid, &[])?;
-            return Err(Error("32-bit programs are not supported; use gdbserver for them.".into()));
+            return Err(unsupported_program());
         }
         Ok(events)
     }
@@ -293,7 +305,7 @@ impl Host for Ptrace {
 
     fn next_event(&mut self, wait: bool) -> Option<(ThreadId, Event)> {
         loop {
-            let (tid, status) = match sys::wait(None, wait) {
+            let (tid, status) = match self.put_back.take().or_else(|| sys::wait(None, wait)) {
                 Some(news) => news,
                 // Clear the notifier, then look again, so that no wake-up is lost in between.
                 None if matches!(self.child_signals.read_signal(), Ok(Some(_))) => continue,
@@ -367,8 +379,9 @@ impl Host for Ptrace {
         fs::read_link(&path).map_err(|e| Error(format!("cannot read {}: {e}", path.display())))
     }
 
-    fn describe(&self, id: ThreadId) -> ThreadDetails {
-        procfs::details(id).unwrap_or_default()
+    fn describe(&mut self, id: ThreadId) -> ThreadDetails {
+        let handle = self.threads.get_mut(&id.tid).and_then(|t| t.handle(&self.registers));
+        ThreadDetails { handle, ..procfs::details(id).unwrap_or_default() }
     }
 
     fn root(&self, pid: Pid) -> Root {

@@ -38,5 +38,5 @@ pub fn details(thread: ThreadId) -> Option<ThreadDetails> {
     let stat = String::from_utf8_lossy(&stat);
     let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
     let core = fields.split_whitespace().nth(PROCESSOR).and_then(|core| core.parse().ok());
-    Some(ThreadDetails { name: Some(name.to_owned()), core })
+    Some(ThreadDetails { name: Some(name.to_owned()), core, handle: None })
 }

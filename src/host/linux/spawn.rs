@@ -178,7 +178,7 @@ fn command_line(launch: &Launch) -> Vec<OsString> {
         Argument::Shell(text) => text.clone(),
     });
     let script: Vec<OsString> = std::iter::once("exec".into())
-        .chain(wrapper.map(|word| quote(&word)))
+        .chain(wrapper)
         .chain([quote(&launch.program)])
         .chain(arguments)
         .collect();

@@ -4,8 +4,11 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 
 use super::sys;
-use crate::host::arch::{DebugRegisters, RegisterFile, RegisterSet};
+use crate::host::arch::{DebugRegisters, RegisterFile, RegisterSet, general};
 use crate::host::{HardwarePoint, Motion, Signal, ThreadId};
+
+/// What asking for the registers of a 32-bit program gives.
+pub const IS_32_BIT: Errno = Errno::ENOEXEC;
 
 #[derive(Debug)]
 pub struct Thread {
@@ -20,6 +23,7 @@ pub struct Thread {
     pub delivered: Option<Signal>,
     /// We asked it to stop, and it has raised no event since.
     pub pausing: bool,
+    handle: Option<u64>,
     debug_registers: DebugRegisters,
     /// Copies of the register sets, valid until it runs.
     sets: [Option<Vec<u8>>; 2],
@@ -34,6 +38,7 @@ impl Thread {
             sent: Vec::new(),
             delivered: None,
             pausing: false,
+            handle: None,
             debug_registers: DebugRegisters::default(),
             sets: [None, None],
         }
@@ -41,10 +46,22 @@ impl Thread {
 
     pub fn registers(&mut self, file: &RegisterFile, set: RegisterSet) -> nix::Result<&[u8]> {
         let cached = &mut self.sets[set as usize];
-        match cached {
-            Some(bytes) => Ok(bytes),
-            None => Ok(cached.insert(sys::register_set(self.id.tid, file.note(set))?)),
+        if let Some(bytes) = cached {
+            return Ok(bytes);
         }
+        let bytes = sys::register_set(self.id.tid, file.note(set))?;
+        if set == RegisterSet::General && bytes.len() != general::SIZE {
+            return Err(IS_32_BIT);
+        }
+        Ok(cached.insert(bytes))
+    }
+
+    /// In glibc and musl a `pthread_t` is the thread pointer. It is kept for when the thread runs.
+    pub fn handle(&mut self, file: &RegisterFile) -> Option<u64> {
+        if self.handle.is_none() {
+            self.handle = self.word(file, general::THREAD_POINTER).ok().filter(|word| *word != 0);
+        }
+        self.handle
     }
 
     /// Edits a register set, and hands it to the kernel at once so that a refusal is seen.

@@ -20,6 +20,9 @@ pub const TRAP: [u8; 1] = [0xcc];
 /// `int $3`, which programs use and debuggers do not.
 pub const LONG_TRAP: [u8; 2] = [0xcd, 0x03];
 
+/// `syscall`.
+pub const SYSCALL: [u8; 2] = [0x0f, 0x05];
+
 /// Whether this code starts with an instruction that enters the kernel, and so may block.
 pub fn is_syscall(code: &[u8]) -> bool {
     matches!(code, [0x0f, 0x05, ..] | [0xcd, 0x80, ..])

@@ -11,6 +11,14 @@ pub mod general {
     use libc::user_regs_struct as Regs;
 
     pub const PC: usize = offset_of!(Regs, rip);
+    pub const STACK_POINTER: usize = offset_of!(Regs, rsp);
+    /// Where a call's number and first three arguments go.
+    pub const SYSCALL_INPUTS: [usize; 4] = [
+        offset_of!(Regs, rax),
+        offset_of!(Regs, rdi),
+        offset_of!(Regs, rsi),
+        offset_of!(Regs, rdx),
+    ];
     pub const SYSCALL_NUMBER: usize = offset_of!(Regs, orig_rax);
     pub const SYSCALL_RESULT: usize = offset_of!(Regs, rax);
     pub const THREAD_POINTER: usize = offset_of!(Regs, fs_base);

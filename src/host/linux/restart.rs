@@ -1,0 +1,109 @@
+//! Makes a program that has not begun yet start over, with another environment.
+//!
+//! The loader reads its variables once, so those that a GPU needs must be there from the `exec`.
+
+use std::ffi::OsString;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use super::Ptrace;
+use super::sys::{self, Status};
+use crate::host::arch::{SYSCALL, general};
+use crate::host::{Error, Host, Memory, Motion, Pid, Result, ThreadId, libraries};
+
+impl Ptrace {
+    pub(super) fn read_environment(&self, pid: Pid) -> Vec<(OsString, OsString)> {
+        let bytes = std::fs::read(self.proc_path(pid, "environ")).unwrap_or_default();
+        let variable = |entry: &[u8]| {
+            let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
+            Some((OsString::from_vec(name.into()), OsString::from_vec(value[1..].into())))
+        };
+        bytes.split(|byte| *byte == 0).filter_map(variable).collect()
+    }
+
+    pub(super) fn exec_again(
+        &mut self,
+        pid: Pid,
+        variables: &[(OsString, OsString)],
+    ) -> Result<()> {
+        let id = ThreadId::leader(pid);
+        // At the exec event the call has yet to return, which would overwrite a register.
+        if self.threads.get(&pid).is_some_and(|thread| !thread.takes_signal) {
+            self.step_quietly(id)?;
+        }
+        let (pc, stack) = (self.word(id, general::PC)?, self.word(id, general::STACK_POINTER)?);
+        let (start, block) = exec_block(stack, &self.name_for_exec(pid)?, variables);
+        self.write(pid, start, &block)?;
+        let mut code = SYSCALL;
+        self.read_exact(pid, pc, &mut code)?;
+        self.write(pid, pc, &SYSCALL)?;
+        let file = start + 8 * (variables.len() as u64 + 1);
+        // The arguments' pointers are still where the kernel put them, after their count.
+        self.set_call(id, [libc::SYS_execve as u64, file, stack + 8, start])?;
+        if self.step_quietly(id)? {
+            return Ok(());
+        }
+        let errno = nix::errno::Errno::from_raw(-(self.word(id, general::SYSCALL_RESULT)? as i32));
+        self.write(pid, pc, &code)?;
+        self.set_call(id, [0; 4])?;
+        self.with_thread(id, |thread, _| thread.set_word(general::PC, pc))?;
+        Err(Error(format!("cannot start process {pid} over: {}", errno.desc())))
+    }
+
+    /// The name that it was started by, unless that is a script's.
+    fn name_for_exec(&self, pid: Pid) -> Result<OsString> {
+        let identity = |path: &Path| std::fs::metadata(path).map(|f| (f.dev(), f.ino())).ok();
+        let given = libraries::name_at_exec(self, pid)?;
+        let is_itself = identity(&self.proc_path(pid, "cwd").join(&given))
+            == identity(&self.proc_path(pid, "exe"));
+        Ok(if is_itself { given } else { self.executable(pid)? }.into())
+    }
+
+    fn set_call(&mut self, id: ThreadId, values: [u64; 4]) -> Result<()> {
+        let mut words = general::SYSCALL_INPUTS.into_iter().zip(values);
+        self.with_thread(id, |thread, _| words.try_for_each(|(at, word)| thread.set_word(at, word)))
+    }
+
+    /// Takes one step, and says whether that was an `exec`. Signals are sent again afterwards.
+    fn step_quietly(&mut self, id: ThreadId) -> Result<bool> {
+        let (mut has_execed, mut postponed) = (false, Vec::new());
+        loop {
+            self.with_thread(id, |thread, _| thread.resume(Motion::Step, None))?;
+            match sys::wait(Some(id.tid), true).map(|(_, status)| status) {
+                Some(Status::Signal(crate::host::Signal::TRAP)) => break,
+                Some(Status::Signal(signal)) if !postponed.contains(&signal) => {
+                    postponed.push(signal)
+                }
+                Some(Status::Event(libc::PTRACE_EVENT_EXEC, _)) => {
+                    has_execed = true;
+                    self.adopt(id);
+                }
+                Some(Status::Event(libc::PTRACE_EVENT_STOP, _)) => {}
+                other => {
+                    self.put_back = other.map(|status| (id.tid, status));
+                    return Err(Error(format!("process {} did not get to its start", id.pid)));
+                }
+            }
+        }
+        self.with_thread(id, |thread, _| {
+            thread.takes_signal = true;
+            postponed.into_iter().try_for_each(|signal| sys::send_signal(id.tid, signal))
+        })?;
+        Ok(has_execed)
+    }
+}
+
+/// What goes below the stack pointer, and where: the variables' pointers, the file's name, and
+/// the variables.
+fn exec_block(stack: u64, file: &OsString, variables: &[(OsString, OsString)]) -> (u64, Vec<u8>) {
+    let mut strings = [file.as_bytes(), b"\0"].concat();
+    let mut offsets = Vec::new();
+    for (name, value) in variables {
+        offsets.push((8 * (variables.len() + 1) + strings.len()) as u64);
+        strings.extend([name.as_bytes(), b"=", value.as_bytes(), b"\0"].concat());
+    }
+    let start = stack.wrapping_sub((8 * (variables.len() + 1) + strings.len()) as u64) & !15;
+    let pointers = offsets.into_iter().map(|offset| start.wrapping_add(offset)).chain([0]);
+    (start, pointers.flat_map(u64::to_le_bytes).chain(strings).collect())
+}
