@@ -82,7 +82,10 @@ impl Debugger {
         if is_in_loader {
             self.meet_driver(id.pid, Arrival::Early);
         }
+        let gpu = self.process(id.pid).ok()?.gpu.as_ref();
+        let is_stepping = self.thread(id)?.goal.as_ref().is_some_and(Goal::is_step);
         let stops = match breakpoint {
+            Some(_) if !is_stepping && gpu.is_some_and(|gpu| gpu.is_meant_for_kernel(pc)) => false,
             Some(breakpoint) => breakpoint.hit(&mut HostContext { debugger: self, id }),
             // The program's own trap, or one that was removed just after the thread met it.
             None => !is_in_loader && is_trap(self.host.as_ref(), id.pid, pc),

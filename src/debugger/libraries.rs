@@ -14,7 +14,7 @@ use crate::host::libraries::{self, Library, LinkMaps, layout};
 use crate::host::{Pid, ThreadId};
 
 /// Where made-up `link_map`s live: addresses that no program or window has.
-const MADE_UP: u64 = 0x0fed_0000_0000_0000;
+const MADE_UP: u64 = 0x0fec_0000_0000_0000;
 /// Each has its fields, then its name.
 const ENTRY_SIZE: usize = 0x1100;
 const NAME_OFFSET: u64 = 0x40;
@@ -51,7 +51,9 @@ impl Debugger {
         let files = maps.libraries.iter().map(|library| (library.name.clone(), library.bias));
         gpu.scan_files(&host.root(pid), &files.chain([program]).collect::<Vec<_>>());
 
-        let namespace = maps.namespace;
+        // Until the loader has a list, gdb puts the program in namespace 0, and looks for a
+        // symbol only within one namespace.
+        let namespace = if maps.main.is_some() { maps.namespace } else { 0 };
         let shadow = |(name, bias): (&str, u64)| {
             // The prefix makes gdb fetch the file from us, whatever its sysroot is.
             let name = format!("target:{name}").into();
@@ -60,7 +62,7 @@ impl Debugger {
         let mut added: Vec<_> = gpu.shadows().map(shadow).collect();
         // gdb assumes the loader only while the list is empty, which ours now never is.
         if maps.libraries.is_empty() && !added.is_empty() {
-            added.splice(..0, maps.loader.clone());
+            added.splice(..0, maps.loader.clone().map(|loader| Library { namespace, ..loader }));
         }
         for (index, library) in added.iter_mut().enumerate() {
             library.link_map = entry_address(index + 1);

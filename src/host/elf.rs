@@ -63,6 +63,15 @@ impl Elf {
             .collect()
     }
 
+    pub fn functions(&self) -> Vec<(&str, std::ops::Range<u64>)> {
+        let Some(file) = self.parse() else { return Vec::new() };
+        let functions =
+            file.symbols().filter(|s| s.kind() == SymbolKind::Text && s.is_definition());
+        functions
+            .filter_map(|s| Some((s.name().ok()?, s.address()..s.address().checked_add(s.size())?)))
+            .collect()
+    }
+
     pub fn has_section(&self, name: &str) -> bool {
         self.parse().is_some_and(|file| file.section_by_name(name).is_some())
     }

@@ -64,6 +64,7 @@ pub struct Place {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Kernel {
+    pub symbol: String,
     /// As [`Place::function`].
     pub name: String,
     pub entry: u64,
@@ -143,6 +144,7 @@ impl Shadow {
         let kernels = code.functions().iter().filter(|function| function.is_kernel);
         let kernels = kernels
             .map(|function| Kernel {
+                symbol: function.symbol.clone(),
                 name: demangle(&function.symbol),
                 entry: function.range.start,
                 body: tables.body(function.range.start),

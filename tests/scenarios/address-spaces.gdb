@@ -5,8 +5,9 @@ recorded pointers
 (gdb) continue
 (gdb) info locals
 ^id = 70$
-^local = 1070$
 ^seen = 1340$
+(gdb) print local
+= 1070$
 (gdb) print *own
 = 1070$
 (gdb) print own == &local
@@ -30,6 +31,7 @@ recorded pointers
 
 # Each space has a base and a region.
 program spaces.hip
+only sim amd
 needs xml
 (gdb) break spaces.hip:21 if id == 70
 (gdb) continue
@@ -60,6 +62,7 @@ Cannot access memory
 
 # An address that gdb stores is one that the program can use.
 program spaces.hip
+only sim amd
 prints ^out\[70\] is 1100$
 (gdb) tbreak spaces.hip:20 if id == 70
 (gdb) continue

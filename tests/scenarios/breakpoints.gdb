@@ -1,5 +1,6 @@
 # A breakpoint stops once in each of the four waves.
 program saxpy.hip
+only sim amd
 (gdb) break saxpy.hip:5
 (gdb) set $waves = 0
 (gdb) continue

@@ -20,7 +20,7 @@ loop
 (gdb) monitor lanes
 \b2\b
 (gdb) monitor doctor
-(?i)sim|software GPU
+software GPU|NVIDIA GPU
 (gdb) monitor show block 1,0,0
 (gdb:xml) info threads
 triangle block \(1,0,0\) wave 1

@@ -109,3 +109,47 @@ recorded registers
 = 16$
 (gdb) monitor disassemble
 <\+16>:\t|nvdisasm
+
+# A breakpoint stops once in each of the eight warps, and only there.
+program saxpy.hip
+only nvidia
+recorded every-warp
+(gdb) break saxpy
+(gdb) set $warps = 0
+(gdb) continue
+(gdb) set $warps |= 1 << blockIdx.x * 4 + threadIdx.x / 32
+(gdb) continue
+(gdb) set $warps |= 1 << blockIdx.x * 4 + threadIdx.x / 32
+(gdb) continue
+(gdb) set $warps |= 1 << blockIdx.x * 4 + threadIdx.x / 32
+(gdb) continue
+(gdb) set $warps |= 1 << blockIdx.x * 4 + threadIdx.x / 32
+(gdb) continue
+(gdb) set $warps |= 1 << blockIdx.x * 4 + threadIdx.x / 32
+(gdb) continue
+(gdb) set $warps |= 1 << blockIdx.x * 4 + threadIdx.x / 32
+(gdb) continue
+(gdb) set $warps |= 1 << blockIdx.x * 4 + threadIdx.x / 32
+(gdb) continue
+(gdb) set $warps |= 1 << blockIdx.x * 4 + threadIdx.x / 32
+(gdb) print $warps
+= 255$
+(gdb) continue
+exited normally
+
+# Variables in shared memory begin after the driver's kilobyte. One in a register has no address.
+program spaces.hip
+only nvidia
+needs xml
+recorded spaces
+(gdb) break spaces.hip:20 if id == 70
+(gdb) continue
+"spaces block \(0,0,0\) wave 2" hit Breakpoint 1
+(gdb) x/4dw $shared + 0x400 + 64
+\t160\t170\t180\t190$
+(gdb) print (char *) &local - (char *) $private < 1 << 24
+= true$
+(gdb) set var own = &spare
+exists only in the debugger
+(gdb) print *own
+= 1070$

@@ -45,6 +45,7 @@ only sim amd
 
 # $exec follows divergence: odd lanes call `middle`.
 program calls.hip
+only sim amd
 needs xml
 (gdb) break calls.hip:21
 (gdb) break middle

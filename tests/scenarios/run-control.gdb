@@ -12,6 +12,7 @@ program loop.hip
 = 2000$
 
 program loop.hip
+only sim amd
 (gdb) tbreak loop.hip:7 if id == 65 && k == 2
 (gdb) continue
 (gdb) print sum
@@ -83,7 +84,7 @@ Breakpoint 2\b
 
 # Stepping off the end of a kernel leaves the session whole.
 program loop.hip
-(gdb) tbreak loop.hip:10 if id == 0
+(gdb) tbreak loop.hip:10 if blockIdx.x == 0 && threadIdx.x == 0
 (gdb) continue
 (gdb) next
 !Remote connection closed

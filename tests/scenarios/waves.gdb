@@ -1,5 +1,6 @@
 # Waves are named threads, all listed when there are few; each has a place and variables of its own.
 program spaces.hip
+only sim amd
 needs xml
 (gdb) break spaces.hip:20 if id == 130
 (gdb) continue

@@ -143,7 +143,8 @@ impl Gpu {
                 continue;
             }
             let Some(shadow) = self.make_shadow(image) else { continue };
-            if !is_program && shadow.debug_level().detail == Detail::None {
+            let is_empty = shadow.kernels().is_empty() && shadow.variables().is_empty();
+            if (is_empty || !is_program) && shadow.debug_level().detail == Detail::None {
                 continue;
             }
             let made_up = PLACEHOLDERS + self.catalog.serial * PLACEHOLDER_SIZE;

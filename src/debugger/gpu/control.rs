@@ -1,6 +1,6 @@
 //! Where run control stands for one GPU.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
 use super::roster::Listed;
 use crate::debugger::{Breakpoint, Goal};
@@ -43,6 +43,10 @@ pub struct Control {
     pub others: Others,
     pub front: Option<(WaveId, Company)>,
     pub lead: Option<Lead>,
+    /// The breakpoints that the present command has set where the lead returns to.
+    pub returns: HashSet<u64>,
+    /// How many waves have been let past each breakpoint, to open a barrier.
+    pub let_past: BTreeMap<u64, usize>,
     /// The wave that was selected when the user gave the present command.
     pub subject: Option<WaveId>,
     /// The user has seen a stop, so the next request begins a new command.

@@ -173,10 +173,14 @@ impl Gpu {
             }
             _ => return Ok(None),
         };
+        let awaited = focus.filter(|_| lanes.is_none() && self.awaits_own_lane(wave, address));
         self.hold();
         let mut state = self.device.wave(wave)?;
         let code = &self.catalog.map;
         let mut rest = lanes.map_or_else(|| active_lanes(code, state.as_mut()), Ok)?;
+        if awaited.is_some_and(|lane| !rest.contains(lane)) {
+            return Ok(None);
+        }
         while let Some(lane) = focus.filter(|lane| rest.contains(*lane)).or(rest.first()) {
             rest = rest.without(lane);
             let (view, wave) = (LaneView::new(lane), state.as_mut());

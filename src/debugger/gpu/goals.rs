@@ -142,6 +142,7 @@ impl Gpu {
     /// All-stop: the client is about to hear of a stop, after which nothing runs.
     pub fn stop(&mut self) {
         self.hold();
+        self.tell_of_waves_let_past();
         let control = &mut self.control;
         (control.is_released, control.others, control.front) = (false, Others::Held, None);
         let ended: HashMap<_, _> =
@@ -174,6 +175,7 @@ impl Gpu {
                 .extend(offer.hit.filter(|_| offer.is_cause).map(|(address, _)| address));
         }
         self.control.lead = None;
+        self.control.returns.clear();
         self.control.is_between_commands = true;
         self.control.reconsider();
     }

@@ -25,10 +25,11 @@ impl Gpu {
         let stepper = stepper.map(|listed| (listed.info.id, listed.passes_breakpoint));
         let only =
             resumed().next().filter(|_| self.control.others != Others::Free).map(|l| l.info.id);
+        let by_breakpoints = self.lead_by_breakpoints();
         if !self.control.lead.is_some_and(|lead| lead.is_stepped) {
             let stepped =
                 stepper.filter(|(_, is_passing)| !is_passing).map(|(wave, _)| (wave, true));
-            if let Some((wave, is_stepped)) = stepped.or_else(|| self.lead_by_breakpoints()) {
+            if let Some((wave, is_stepped)) = stepped.or(by_breakpoints) {
                 self.control.lead = Some(Lead { wave, is_stepped, takes_long: false });
             }
         }
@@ -51,7 +52,13 @@ impl Gpu {
         let (wave, lane) = (listed.info.id, listed.lane);
         let returns =
             self.look(wave, lane, |view, code, state| view.return_addresses(code, state)).ok()?;
-        Some((wave, returns.iter().any(|address| new.contains(address))))
+        self.control.returns.extend(returns.into_iter().filter(|address| new.contains(address)));
+        Some((wave, !self.control.returns.is_empty()))
+    }
+
+    /// Whether this is where the user's lane will return to, which others may reach before it.
+    pub(super) fn awaits_own_lane(&self, wave: WaveId, address: u64) -> bool {
+        self.control.subject == Some(wave) && self.control.returns.contains(&address)
     }
 
     /// The waves that ran have had their turn.
@@ -140,6 +147,18 @@ impl Gpu {
         }
     }
 
+    pub(super) fn tell_of_waves_let_past(&mut self) {
+        for (address, count) in std::mem::take(&mut self.control.let_past) {
+            let place = self.catalog.place(address).line;
+            let place =
+                place.map_or(format!("{address:#x}"), |(file, line)| format!("{file}:{line}"));
+            let waves = super::commands::plural(count, "wave");
+            self.messages.push(format!(
+                "{waves} of this block ran past the breakpoint at {place}, to open the barrier"
+            ));
+        }
+    }
+
     /// Lets a wave that keeps a barrier shut go past its breakpoint, if reporting that would only
     /// take the user back to where they began to step, or cannot be done at all.
     pub(super) fn give_way(&mut self, index: usize) -> bool {
@@ -152,20 +171,8 @@ impl Gpu {
         if !finding.is_in_the_way || !is_old_news && self.control.others == Others::Free {
             return false;
         }
-        let is_alike = |other: &Finding| {
-            other.is_in_the_way
-                && matches!(other.kind, Kind::Match { address: at, .. } if at == address)
-        };
-        let before = self.findings.len();
         self.findings.remove(index);
-        self.findings.retain(|other| !is_alike(other));
-        let count = before - self.findings.len();
-        let place = self.catalog.place(address).line;
-        let place = place.map_or(format!("{address:#x}"), |(file, line)| format!("{file}:{line}"));
-        let waves = if count == 1 { "1 wave".into() } else { format!("{count} waves") };
-        self.messages.push(format!(
-            "{waves} of this block ran past the breakpoint at {place}, to open the barrier"
-        ));
+        *self.control.let_past.entry(address).or_default() += 1;
         self.control.reconsider();
         true
     }

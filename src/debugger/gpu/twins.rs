@@ -1,7 +1,8 @@
-//! The host's dead copies of `__device__` variables.
+//! What the host file has under the names of the device's variables and kernels.
 //!
 //! The host file has a variable, with debug information, for each of the device's, and nothing
 //! ever writes to it. In a host frame gdb finds that one, so its address must lead to the device.
+//! It may also have a stub with each kernel's name and lines, which only launches it.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -17,14 +18,34 @@ pub struct Twin {
     pub symbol: Option<String>,
 }
 
-/// Those of one code object, in address order.
+/// Those of one code object.
 #[derive(Clone, Debug, Default)]
-pub struct Twins(Vec<Twin>);
+pub struct Twins {
+    /// In address order.
+    variables: Vec<Twin>,
+    /// With the name of each one's kernel.
+    stubs: Vec<(Range<u64>, String)>,
+}
 
 impl Twins {
     pub fn find(file: &Elf, bias: u64, shadow: &Shadow) -> Self {
+        let kernels: HashMap<_, _> =
+            shadow.kernels().iter().map(|k| (k.symbol.as_str(), &k.name)).collect();
+        let stubs = file.functions().into_iter().filter_map(|(symbol, range)| {
+            let name = kernels.get(symbol)?;
+            Some((range.start.wrapping_add(bias)..range.end.wrapping_add(bias), name.to_string()))
+        });
+        Self { stubs: stubs.collect(), variables: Self::variables(file, bias, shadow) }
+    }
+
+    /// The kernel that the host's code at this address launches.
+    pub fn kernel_of_stub(&self, address: u64) -> Option<&str> {
+        self.stubs.iter().find(|(range, _)| range.contains(&address)).map(|(_, name)| name.as_str())
+    }
+
+    fn variables(file: &Elf, bias: u64, shadow: &Shadow) -> Vec<Twin> {
         if shadow.variables().is_empty() {
-            return Self::default();
+            return Vec::new();
         }
         let mut on_host: HashMap<_, Vec<u64>> = HashMap::new();
         let mut by_name: HashMap<_, Vec<u64>> = HashMap::new();
@@ -48,11 +69,11 @@ impl Twins {
             }));
         }
         twins.sort_by_key(|twin| twin.host.start);
-        Self(twins)
+        twins
     }
 
     /// The first that ends after this address.
     pub fn from(&self, address: u64) -> Option<&Twin> {
-        self.0.get(self.0.partition_point(|twin| twin.host.end <= address))
+        self.variables.get(self.variables.partition_point(|twin| twin.host.end <= address))
     }
 }
