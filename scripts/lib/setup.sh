@@ -10,8 +10,8 @@ device_libs=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode
 # What it takes to build wavestub, and to compile and debug a HIP program.
 base_packages=(build-essential gdb clang-19 clang-tools-19 lld-19 llvm-19
     libamdhip64-dev rocm-device-libs)
-# The other compilers that the tests use.
-test_packages=(hipcc clang-22 clang-tools-22 lld-22)
+# The other compilers and tools that the tests use.
+test_packages=(hipcc clang-22 clang-tools-22 lld-22 iproute2)
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }

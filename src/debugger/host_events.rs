@@ -5,7 +5,7 @@ use super::process::Thread;
 use super::traps::is_trap;
 use super::{Cause, Debugger, Goal, Selector};
 use crate::gpu::Arrival;
-use crate::host::{Event, HardwarePoint, Motion, ThreadId, Trigger, arch};
+use crate::host::{Event, HardwarePoint, Motion, Signal, ThreadId, Trigger, arch};
 
 impl Debugger {
     pub(super) fn absorb(&mut self, id: ThreadId, event: Event) {
@@ -18,7 +18,8 @@ impl Debugger {
             Event::Stepped => self.after_step(id),
             Event::Hardware(point) => self.at_hardware_point(id, point),
             Event::Signal(signal) => {
-                let passed = self.settings.passed_signals.contains(&signal);
+                let passed = self.settings.passed_signals.contains(&signal)
+                    && !self.may_be_breakpoint(id, signal);
                 // A step must not run off into a handler without gdb knowing.
                 match self
                     .thread_mut(id)
@@ -94,6 +95,14 @@ impl Debugger {
             self.thread_mut(id)?.passing = Some(pc);
         }
         stops.then_some(Cause::Breakpoint { hardware: false })
+    }
+
+    /// A breakpoint in memory that cannot be executed gives a fault. gdb has the functions that it
+    /// calls return to one on the stack.
+    fn may_be_breakpoint(&mut self, id: ThreadId, signal: Signal) -> bool {
+        let pc = matches!(signal, Signal::SEGV | Signal::ILL).then(|| self.host.pc(id).ok());
+        let process = self.process(id.pid).ok();
+        pc.flatten().zip(process).is_some_and(|(pc, process)| process.traps.borrow().contains(pc))
     }
 
     fn after_step(&mut self, id: ThreadId) -> Option<Cause> {
@@ -183,6 +192,10 @@ impl Debugger {
         let Ok(traps) = self.process(id.pid).map(|process| process.traps.clone()) else { return };
         if !traps.borrow().contains(address) || self.host.pc(id) != Ok(address) {
             return;
+        }
+        if traps.borrow().is_permanent(address) {
+            let _ = self.host.set_pc(id, address + arch::TRAP.len() as u64);
+            return self.absorb(id, Event::Stepped);
         }
         self.pause(Selector::Process(id.pid));
         if self.thread(id).is_none()

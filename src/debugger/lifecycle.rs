@@ -69,7 +69,8 @@ impl Debugger {
         Some(backend)
     }
 
-    /// Attaches to a running program. In non-stop mode its stop comes later, as any other does.
+    /// Attaches to a running program. In non-stop mode it runs on until the client halts it, which
+    /// gdb does once it knows the registers.
     pub fn attach(&mut self, pid: Pid) -> Result<Option<Report>> {
         let events = self.host.attach(pid)?;
         let choice = self.backends.for_running_program();
@@ -88,14 +89,12 @@ impl Debugger {
             return refuse(format!("Cannot attach to process {pid}: it ended meanwhile"));
         };
         if !self.settings.non_stop {
-            return Ok(Some(self.tell(Report { thread, cause: Cause::Halted })));
+            let signal = self.news.iter().find(|news| news.report.thread == thread);
+            let cause = signal.map_or(Cause::Halted, |news| news.report.cause.clone());
+            self.drop_news(|report| report.thread == thread);
+            return Ok(Some(self.tell(Report { thread, cause })));
         }
-        self.resume(&[super::Action {
-            threads: Selector::Process(pid),
-            goal: Goal::Continue,
-            signal: None,
-        }]);
-        self.set_goal(thread, Goal::Halt(None), None);
+        self.set_running(pid);
         Ok(None)
     }
 
@@ -198,10 +197,26 @@ impl Debugger {
         reports.filter_map(child).collect()
     }
 
+    /// The processes that have ended while the client believes them to be stopped.
+    pub fn unreported_exits(&self) -> impl Iterator<Item = Pid> {
+        let reports = self.news.iter().map(|news| &news.report);
+        reports.filter(|r| matches!(r.cause, Cause::Exited(_))).map(|report| report.thread.pid)
+    }
+
+    /// A client that gives a process up need not hear that it has ended. Says whether it had.
+    fn forget_exit(&mut self, pid: Pid) -> bool {
+        let has_ended = self.unreported_exits().any(|other| other == pid);
+        self.drop_news(|report| has_ended && report.thread.pid == pid);
+        has_ended
+    }
+
     /// Leaves a process running, with nothing of ours in it.
     pub fn detach(&mut self, pid: Pid) -> Result<()> {
-        self.process(pid)?;
         self.pause(Selector::Process(pid));
+        if self.forget_exit(pid) {
+            return Ok(());
+        }
+        self.process(pid)?;
         if self.process(pid).is_ok_and(|process| process.gpu.is_some()) {
             // The program may run for this, and must meet nothing of ours.
             if self.process(pid).is_ok_and(|process| Rc::strong_count(&process.traps) == 1) {
@@ -224,11 +239,12 @@ impl Debugger {
     /// Sets a process going for good, but keeps it, for the sake of its lasting commands.
     pub fn leave_running(&mut self, pid: Pid) {
         self.settings.non_stop = true;
-        self.resume(&[super::Action {
-            threads: Selector::Process(pid),
-            goal: Goal::Continue,
-            signal: None,
-        }]);
+        self.set_running(pid);
+    }
+
+    fn set_running(&mut self, pid: Pid) {
+        let threads = Selector::Process(pid);
+        self.resume(&[super::Action { threads, goal: Goal::Continue, signal: None }]);
     }
 
     /// The signals that a process would have had by now with no debugger.
@@ -250,9 +266,12 @@ impl Debugger {
     }
 
     pub fn kill(&mut self, pid: Pid) -> Result<()> {
-        self.process(pid)?;
         // Stopping it first brings to light any child that it has just made.
         self.pause(Selector::Process(pid));
+        if self.forget_exit(pid) {
+            return Ok(());
+        }
+        self.process(pid)?;
         for child in self.unreported_children(pid) {
             self.kill(child)?;
         }

@@ -34,6 +34,11 @@ impl Traps {
         self.0.contains_key(&address)
     }
 
+    /// Whether the program has a trap of its own under ours.
+    pub fn is_permanent(&self, address: u64) -> bool {
+        self.0.get(&address).is_some_and(|trap| trap.original == TRAP)
+    }
+
     /// The breakpoints that outlast the client.
     pub fn lasting(&self) -> Vec<(u64, Breakpoint)> {
         let all = self.0.iter().filter_map(|(at, trap)| Some((*at, trap.breakpoint.clone()?)));

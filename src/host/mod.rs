@@ -237,6 +237,8 @@ pub trait Host: Memory {
 
     fn pc(&mut self, thread: ThreadId) -> Result<u64>;
 
+    fn set_pc(&mut self, thread: ThreadId, pc: u64) -> Result<()>;
+
     /// The base of the thread's own storage.
     fn thread_pointer(&mut self, thread: ThreadId) -> Result<u64>;
 

@@ -13,6 +13,7 @@ impl Session {
             let breakpoint = parse_options(options).required()?;
             self.debugger().insert_breakpoint(pid, address, hardware, breakpoint)?;
         } else {
+            self.client.attention.breakpoint_removed();
             self.debugger().remove_breakpoint(pid, address, hardware)?;
         }
         ok()

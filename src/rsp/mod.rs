@@ -3,6 +3,7 @@
 //! This layer owns the wire, run control and identity. Plain requests for registers, memory, files
 //! and descriptions go on to gdbstub (`stub`), which answers them from a `target`.
 
+mod attention;
 mod breakpoints;
 mod files;
 mod framing;
@@ -112,6 +113,7 @@ struct Client {
     is_draining: bool,
     /// Non-stop: those that it has yet to fetch of the stops from before it came.
     old_stops: VecDeque<Report>,
+    attention: attention::Attention,
     threads: Vec<ThreadEntry>,
     /// How many of them have been sent.
     threads_sent: usize,

@@ -49,7 +49,7 @@ impl Session {
             ("auxv", "") => self.debugger().host().auxiliary_vector(thread?.pid)?,
             ("siginfo", "") => self.debugger().host().signal_info(thread?)?,
             ("libraries-svr4", "") => self.library_list_xml(thread?.pid)?.into(),
-            ("memory-map", "") => self.memory_map_xml(thread?.pid).into(),
+            ("memory-map", "") => self.memory_map_xml(thread?.pid)?.into(),
             ("osdata", _) => os_data_xml(annex).into(),
             ("exec-file", _) => {
                 let pid = if annex.is_empty() { thread?.pid } else { parse_pid(annex)? };
@@ -80,11 +80,15 @@ impl Session {
     }
 
     /// gdb refuses addresses that no region has, so the host's fill the gaps between the GPU's.
-    fn memory_map_xml(&mut self, pid: Pid) -> String {
+    fn memory_map_xml(&mut self, pid: Pid) -> Result<String, Failure> {
         let regions = self.debugger().regions(pid);
+        // gdb warns of an empty map, and takes a refusal quietly.
+        if regions.is_empty() {
+            return Err(refusal("the program has no GPU"));
+        }
         let mut starts: Vec<_> =
             regions.iter().flat_map(|region| [region.start, region.end]).collect();
-        starts.extend(regions.first().map(|_| 0));
+        starts.push(0);
         starts.sort_unstable();
         starts.dedup();
         let mut text = String::from("<memory-map>\n");
@@ -95,7 +99,7 @@ impl Session {
                 "<memory type=\"ram\" start=\"{start:#x}\" length=\"{length:#x}\"/>"
             );
         }
-        text + "</memory-map>\n"
+        Ok(text + "</memory-map>\n")
     }
 
     pub(super) fn write_signal_info(&mut self, arguments: &[u8]) -> Reply {

@@ -167,7 +167,8 @@ impl Session {
         if self.client.multiprocess && !pid.is_empty() {
             parse_pid(pid)
         } else {
-            Ok(self.debugger().selected()?.pid)
+            let ended = self.debugger().unreported_exits().next();
+            Ok(self.debugger().selected().map(|id| id.pid).or_else(|error| ended.ok_or(error))?)
         }
     }
 
@@ -178,7 +179,7 @@ impl Session {
 
     pub(super) fn detach(&mut self, arguments: &str) -> Reply {
         let pid = self.process_named(arguments.trim_start_matches(';'))?;
-        let was_attached = self.debugger().was_attached(pid)?;
+        let was_launched = self.debugger().was_attached(pid) == Ok(false);
         let is_last = !self.client.extended && self.debugger().processes() == [pid];
         if is_last && !self.startup.is_single_use && self.debugger().has_lasting_commands(pid) {
             self.announce(
@@ -192,7 +193,7 @@ impl Session {
         self.debugger().detach(pid)?;
         self.client.old_stops.retain(|report| report.thread.pid != pid);
         if !self.client.extended && self.debugger().processes().is_empty() {
-            self.ending = Some(Ending::Detached { was_launched: (!was_attached).then_some(pid) });
+            self.ending = Some(Ending::Detached { was_launched: was_launched.then_some(pid) });
         }
         ok()
     }
@@ -200,6 +201,7 @@ impl Session {
     pub(super) fn kill(&mut self, pid: &str) -> Reply {
         let pid = self.process_named(pid)?;
         self.debugger().kill(pid)?;
+        self.client.old_stops.retain(|report| report.thread.pid != pid);
         ok()
     }
 

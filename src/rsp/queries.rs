@@ -40,9 +40,12 @@ impl Session {
 
     pub(super) fn set_mode(&mut self, name: &str, value: &str) -> Reply {
         let enabled = number(value).filter(|value| *value <= 1).required()? == 1;
-        let settings = &mut self.debugger().settings;
-        *if name == "QNonStop" { &mut settings.non_stop } else { &mut settings.thread_events } =
-            enabled;
+        if name == "QNonStop" {
+            self.debugger().settings.non_stop = enabled;
+        } else {
+            self.debugger().settings.thread_events = enabled;
+            self.client.attention.thread_events_set(enabled);
+        }
         ok()
     }
 

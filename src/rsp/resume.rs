@@ -34,6 +34,7 @@ impl Session {
 
     fn carry_out(&mut self, actions: &[Action]) -> Reply {
         self.client.takes_stops = true;
+        self.client.attention.resumed(actions);
         let debugger = self.debugger();
         let non_stop = debugger.settings.non_stop;
         if !non_stop && actions.iter().any(|action| matches!(action.goal, Goal::Halt(_))) {

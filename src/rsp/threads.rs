@@ -77,9 +77,10 @@ impl Session {
         say(format!("QC{}", self.thread_name(thread)))
     }
 
-    /// gdb reads the list when it shows the user a stop, and not when it passes over one.
     fn refresh_threads(&mut self) {
-        self.debugger().stop_was_shown();
+        if self.client.attention.list_read(self.target.debugger.settings.non_stop) {
+            self.debugger().stop_was_shown();
+        }
         self.client.threads = self.debugger().list_threads();
         self.client.threads_sent = 0;
     }

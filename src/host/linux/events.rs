@@ -19,8 +19,14 @@ impl Ptrace {
             return self.exec(tid);
         }
         let Some(thread) = self.threads.get_mut(&tid) else {
-            // A new thread or process can stop before its maker does.
-            self.unclaimed.insert(tid, status);
+            if matches!(status, Status::Event(libc::PTRACE_EVENT_EXIT, _)) {
+                // It was dying when its process was let go, and so could not be.
+                self.unclaimed.remove(&tid);
+                let _ = sys::detach(tid, None);
+            } else {
+                // A new thread or process can stop before its maker does.
+                self.unclaimed.insert(tid, status);
+            }
             return None;
         };
         let id = thread.id;

@@ -167,6 +167,12 @@ impl Ptrace {
             if id.pid == pid && event == Event::Exec {
                 waiting.clear();
             }
+            // A pause overtakes a signal that was on its way, which the user will want to see.
+            if event == Event::Paused && waiting.contains(&id.tid) && procfs::has_signal_due(id.tid)
+            {
+                self.resume(id, Motion::Run, None)?;
+                continue;
+            }
             waiting.remove(&id.tid);
             events.push((id, event));
         }
@@ -322,6 +328,10 @@ impl Host for Ptrace {
         self.word(id, general::PC)
     }
 
+    fn set_pc(&mut self, id: ThreadId, pc: u64) -> Result<()> {
+        self.with_thread(id, |thread, _| thread.set_word(general::PC, pc))
+    }
+
     fn thread_pointer(&mut self, id: ThreadId) -> Result<u64> {
         self.word(id, general::THREAD_POINTER)
     }
@@ -359,7 +369,7 @@ impl Host for Ptrace {
     }
 
     fn signal_info(&mut self, id: ThreadId) -> Result<Vec<u8>> {
-        self.with_thread(id, |_, _| Ok(sys::signal_info(id.tid)?.0.to_vec()))
+        self.with_thread(id, |_, _| Ok(sys::signal_info(id.tid)?.for_user().0.to_vec()))
     }
 
     fn set_signal_info(&mut self, id: ThreadId, info: &[u8]) -> Result<()> {

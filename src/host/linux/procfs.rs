@@ -24,6 +24,12 @@ pub fn is_dead(tid: Pid) -> bool {
     status_field(tid, "State").is_none_or(|state| state.starts_with(['Z', 'X']))
 }
 
+/// Whether a stopped thread has a signal of its own that it will take as soon as it runs.
+pub fn has_signal_due(tid: Pid) -> bool {
+    let mask = |name| u64::from_str_radix(&status_field(tid, name)?, 16).ok();
+    mask("SigPnd").zip(mask("SigBlk")).is_some_and(|(pending, blocked)| pending & !blocked != 0)
+}
+
 pub fn threads(pid: Pid) -> Vec<Pid> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries

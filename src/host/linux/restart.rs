@@ -10,7 +10,7 @@ use std::path::Path;
 use super::Ptrace;
 use super::sys::{self, Status};
 use crate::host::arch::{SYSCALL, general};
-use crate::host::{Error, Host, Memory, Motion, Pid, Result, ThreadId, libraries};
+use crate::host::{Error, Host, Memory, Motion, Pid, Result, Signal, ThreadId, libraries};
 
 impl Ptrace {
     pub(super) fn read_environment(&self, pid: Pid) -> Vec<(OsString, OsString)> {
@@ -47,7 +47,7 @@ impl Ptrace {
         let errno = nix::errno::Errno::from_raw(-(self.word(id, general::SYSCALL_RESULT)? as i32));
         self.write(pid, pc, &code)?;
         self.set_call(id, [0; 4])?;
-        self.with_thread(id, |thread, _| thread.set_word(general::PC, pc))?;
+        self.set_pc(id, pc)?;
         Err(Error(format!("cannot start process {pid} over: {}", errno.desc())))
     }
 
@@ -71,7 +71,7 @@ impl Ptrace {
         loop {
             self.with_thread(id, |thread, _| thread.resume(Motion::Step, None))?;
             match sys::wait(Some(id.tid), true).map(|(_, status)| status) {
-                Some(Status::Signal(crate::host::Signal::TRAP)) => break,
+                Some(Status::Signal(Signal::TRAP)) => break,
                 Some(Status::Signal(signal)) if !postponed.contains(&signal) => {
                     postponed.push(signal)
                 }

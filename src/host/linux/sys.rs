@@ -22,6 +22,18 @@ impl SignalInfo {
         self.field(std::mem::offset_of!(libc::siginfo_t, si_code))
     }
 
+    /// A pause shows as the SIGSTOP that other debuggers use for one, and not as a trap.
+    pub fn for_user(mut self) -> Self {
+        use std::mem::offset_of;
+        if self.code() == libc::PTRACE_EVENT_STOP << 8 | libc::SIGTRAP {
+            let signal = (offset_of!(libc::siginfo_t, si_signo), libc::SIGSTOP);
+            for (at, value) in [signal, (offset_of!(libc::siginfo_t, si_code), libc::SI_TKILL)] {
+                self.0[at..at + 4].copy_from_slice(&value.to_ne_bytes());
+            }
+        }
+        self
+    }
+
     fn field(&self, offset: usize) -> i32 {
         i32::from_ne_bytes(std::array::from_fn(|i| self.0[offset + i]))
     }
