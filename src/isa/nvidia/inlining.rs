@@ -1,14 +1,15 @@
 //! Describes the functions of code that has only a line table, and the calls inlined into them.
 //!
 //! `-lineinfo` records inlining with a line operator of NVIDIA's own, which gdb does not know. It
-//! becomes ordinary entries of `.debug_info`.
+//! becomes ordinary entries of `.debug_info`, with a line table of their own.
 
 use std::collections::HashMap;
 use std::ops::Range;
 
-use gimli::write::{self, Address, AttributeValue, EndianVec, Unit, UnitEntryId};
+use gimli::write::{self, Address, AttributeValue, EndianVec, FileId, LineString, Unit, UnitEntryId};
 use gimli::{DebugLine, DebugLineOffset, EndianSlice, LineInstruction, LittleEndian, Reader as _};
 
+use super::control::INSTRUCTION_SIZE;
 use super::names;
 use crate::isa::{Function, image};
 
@@ -18,9 +19,8 @@ type Reader<'a> = EndianSlice<'a, LittleEndian>;
 const INLINED_CALL: gimli::DwLne = gimli::DwLne(0x90);
 const SET_FUNCTION_NAME: gimli::DwLne = gimli::DwLne(0x91);
 const MAX_DEPTH: usize = 200;
-/// In version 3 a plain number can refer to a line table.
 const ENCODING: gimli::Encoding =
-    gimli::Encoding { format: gimli::Format::Dwarf32, version: 3, address_size: 8 };
+    gimli::Encoding { format: gimli::Format::Dwarf32, version: 4, address_size: 8 };
 
 /// Returns the new sections by name.
 pub fn describe(lines: &[u8], names: &[u8], functions: &[Function]) -> Vec<(String, Vec<u8>)> {
@@ -28,16 +28,15 @@ pub fn describe(lines: &[u8], names: &[u8], functions: &[Function]) -> Vec<(Stri
     let (section, mut offset) = (DebugLine::new(lines, LittleEndian), 0);
     while let Ok(program) = section.program(DebugLineOffset(offset), 8, None, None) {
         let header = program.header().clone();
-        let start = offset;
         offset += header.unit_length() + usize::from(header.format().initial_length_size());
         // The header ends with the offset from which the table's names are counted.
         let program_start = offset - header.raw_program_buf().len();
         let base = lines[..program_start].last_chunk().map_or(0, |end| u32::from_le_bytes(*end));
         let names = names.get(base as usize..).unwrap_or_default();
 
-        let mut builder = Builder::new(start, names);
+        let mut builder = Builder::new(&header, names);
         read_sequences(program, |rows, end| builder.add_sequence(rows, end, functions));
-        if let Some(unit) = builder.finish(&header) {
+        if let Some(unit) = builder.finish() {
             dwarf.units.add(unit);
         }
     }
@@ -60,6 +59,8 @@ struct Row {
     line: u64,
     /// The index of the calling row, and the offset of this function's name.
     inlined: Option<(usize, usize)>,
+    /// It has no instruction left, and serves only as the place of a call.
+    is_crowded_out: bool,
 }
 
 fn read_sequences(
@@ -82,19 +83,36 @@ fn read_sequences(
             continue;
         }
         if state.end_sequence() {
+            make_room_for_calls(&mut rows, state.address());
             visit(&rows, state.address());
             (rows, call) = (Vec::new(), 0);
-        } else {
+        } else if rows.last().is_none_or(|last: &Row| last.address <= state.address()) {
             rows.push(Row {
                 address: state.address(),
                 file: state.file_index(),
-                line: state.line().map_or(0, |line| line.get()),
+                line: state.line().map_or(0, |line| line.get().min(u32::MAX.into())),
                 inlined: call.checked_sub(1).map(|row| (row, name)),
+                is_crowded_out: false,
             });
         }
         state.reset(&header);
     }
     Some(())
+}
+
+/// A call's row has the address of its callee's first. gdb forgets such a row if the callee is in
+/// another file, and a breakpoint on the line would slide away. So the call gets an instruction.
+fn make_room_for_calls(rows: &mut [Row], end: u64) {
+    let addresses: Vec<_> = rows.iter().map(|row| row.address).collect();
+    for index in 1..rows.len() {
+        let (before, row) = (rows[index - 1], &mut rows[index]);
+        if addresses[index] == addresses[index - 1] {
+            let next = addresses.get(addresses.partition_point(|other| *other <= row.address));
+            let room = if row.file == before.file { 0 } else { INSTRUCTION_SIZE };
+            row.address = before.address.saturating_add(room).min(next.copied().unwrap_or(end));
+            row.is_crowded_out = row.address == next.copied().unwrap_or(end);
+        }
+    }
 }
 
 /// A function, or a call inlined into one.
@@ -115,22 +133,60 @@ struct Builder<'a> {
     calls: HashMap<(usize, u64, u64, usize), usize>,
     /// What the inlined calls are instances of, by name.
     origins: HashMap<usize, UnitEntryId>,
-    first_file: Option<u64>,
+    /// Each file's copy and path, by its number in the input.
+    files: Vec<Option<(FileId, Vec<u8>)>>,
 }
 
 impl<'a> Builder<'a> {
-    fn new(line_table: usize, names: &'a [u8]) -> Self {
-        let mut unit = Unit::new(ENCODING, write::LineProgram::none());
+    fn new(header: &gimli::LineProgramHeader<Reader<'_>>, names: &'a [u8]) -> Self {
+        let empty = || LineString::String(Vec::new());
+        let mut lines =
+            write::LineProgram::new(ENCODING, Default::default(), empty(), None, empty(), None);
+        let copy = |index| {
+            let (path, directory) = (path(header, index)?, lines.default_directory());
+            Some((lines.add_file(LineString::String(path.clone()), directory, None), path))
+        };
+        let files = (0..=header.file_names().len() as u64).map(copy).collect();
+        let mut unit = Unit::new(ENCODING, lines);
         let root = unit.get_mut(unit.root());
         root.set(gimli::DW_AT_producer, AttributeValue::String("a line table".into()));
         root.set(gimli::DW_AT_language, AttributeValue::Language(gimli::DW_LANG_C_plus_plus));
         root.set(gimli::DW_AT_low_pc, AttributeValue::Address(Address::Constant(0)));
-        root.set(gimli::DW_AT_stmt_list, AttributeValue::Data4(line_table as u32));
         let (scopes, functions, calls, origins) = Default::default();
-        Self { unit, names, scopes, functions, calls, origins, first_file: None }
+        Self { unit, names, scopes, functions, calls, origins, files }
+    }
+
+    fn file(&self, row: &Row) -> Option<&(FileId, Vec<u8>)> {
+        self.files.get(row.file as usize)?.as_ref()
+    }
+
+    fn add_lines(&mut self, rows: &[Row], end: u64) {
+        let start = rows[0].address;
+        if let Some((_, path)) = self.file(&rows[0]).cloned() {
+            let root = self.unit.get_mut(self.unit.root());
+            if root.get(gimli::DW_AT_name).is_none() {
+                root.set(gimli::DW_AT_name, AttributeValue::String(path));
+            }
+        }
+        self.unit.line_program.begin_sequence(Some(Address::Constant(start)));
+        for row in rows.iter().filter(|row| !row.is_crowded_out) {
+            let Some(&(file, _)) = self.file(row) else { continue };
+            let next = self.unit.line_program.row();
+            (next.address_offset, next.file, next.line) = (row.address - start, file, row.line);
+            self.unit.line_program.generate_row();
+        }
+        self.unit.line_program.end_sequence(end - start);
     }
 
     fn add_sequence(&mut self, rows: &[Row], end: u64, functions: &[Function]) {
+        let is_code = |address| image::function_at(functions, address).is_some();
+        let is_sound = rows.is_sorted_by_key(|row| row.address)
+            && rows.first().is_some_and(|row| is_code(row.address))
+            && rows.last().is_some_and(|row| row.address <= end && end - rows[0].address < 1 << 32);
+        if !is_sound {
+            return;
+        }
+        self.add_lines(rows, end);
         let mut scopes = Vec::<Option<usize>>::new();
         for (index, row) in rows.iter().enumerate() {
             let Some(function) = image::function_at(functions, row.address) else {
@@ -138,7 +194,6 @@ impl<'a> Builder<'a> {
                 continue;
             };
             let function = &functions[function];
-            self.first_file.get_or_insert(row.file);
             let caller = row.inlined.and_then(|(call, name)| {
                 let is_here = function.range.contains(&rows.get(call)?.address);
                 Some(((*scopes.get(call)?).filter(|_| is_here)?, rows[call], name))
@@ -169,11 +224,11 @@ impl<'a> Builder<'a> {
         if let Some(scope) = self.calls.get(&key).or((depth > MAX_DEPTH).then_some(&caller)) {
             return *scope;
         }
-        let origin = self.origin(name);
+        let (origin, file) = (self.origin(name), self.file(&call).map(|(file, _)| *file));
         let id = self.unit.add(self.scopes[caller].id, gimli::DW_TAG_inlined_subroutine);
         let entry = self.unit.get_mut(id);
         entry.set(gimli::DW_AT_abstract_origin, AttributeValue::UnitRef(origin));
-        entry.set(gimli::DW_AT_call_file, AttributeValue::Udata(call.file));
+        entry.set(gimli::DW_AT_call_file, AttributeValue::FileIndex(file));
         entry.set(gimli::DW_AT_call_line, AttributeValue::Udata(call.line));
         self.scopes.push(Scope { id, parent: Some(caller), depth, code: Vec::new() });
         self.calls.insert(key, self.scopes.len() - 1);
@@ -214,11 +269,8 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn finish(mut self, header: &gimli::LineProgramHeader<Reader<'_>>) -> Option<Unit> {
-        let file = header.file(self.first_file?);
-        let name = file.and_then(|file| file.path_name().string_value(&Default::default()));
-        let name = AttributeValue::String(name.map(|name| name.to_vec()).unwrap_or_default());
-        self.unit.get_mut(self.unit.root()).set(gimli::DW_AT_name, name);
+    fn finish(mut self) -> Option<Unit> {
+        self.scopes.first()?;
         for scope in self.scopes.iter().filter(|scope| !scope.code.is_empty()) {
             let ranges = scope.code.iter().map(|range| write::Range::StartEnd {
                 begin: Address::Constant(range.start),
@@ -230,4 +282,15 @@ impl<'a> Builder<'a> {
         }
         Some(self.unit)
     }
+}
+
+fn path(header: &gimli::LineProgramHeader<Reader<'_>>, index: u64) -> Option<Vec<u8>> {
+    let text = |value: gimli::AttributeValue<Reader<'_>>| {
+        let text = value.string_value(&Default::default())?.to_vec();
+        Some(text).filter(|text| !text.is_empty())
+    };
+    let file = header.file(index)?;
+    let name = text(file.path_name())?;
+    let directory = file.directory(header).and_then(text).filter(|_| !name.starts_with(b"/"));
+    Some(directory.map_or(name.clone(), |directory| [directory, name].join(&b'/')))
 }
