@@ -11,12 +11,12 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use wavestub::isa::amdgpu::Amdgpu;
-use wavestub::isa::{self, Apertures, Dim3, Lane, LaneMask, Register, Space};
+use wavestub::isa::{self, Apertures, Dim3, Isa, Lane, LaneMask, Register, Space};
 use wavestub::isa::{WaveId, WaveInfo, WaveState};
 use wavestub::shadow::{CodeMap, LaneView, Placed, Shadow};
 
-use crate::support::trial::{Outcome, trial};
-use crate::support::{program::Program, settings};
+use crate::support::settings;
+use crate::support::trial::trial;
 
 const BIAS: u64 = 1 << 40;
 /// What gdb would ask for: rax, rbx, rbp, rsp and rip.
@@ -28,14 +28,16 @@ type Wound = (Index, Index, Vec<u8>);
 pub fn trials() -> Vec<Trial> {
     let builds = ["optimized.hip", "shared-layout.hip"].into_iter().flat_map(crate::builds);
     let test = |build: crate::Build| {
-        trial(format!("damage/{}", build.name), move || check(&build.with(&["-O2"])))
+        trial(format!("damage/{}", build.name), move || {
+            check(&Amdgpu, &crate::image(&build.with(&["-O2"]))?, true);
+            Ok(())
+        })
     };
     builds.map(test).collect()
 }
 
-fn check(program: &Program) -> Outcome {
-    let image = crate::image(program)?;
-    let parts = parts(&image);
+pub fn check(isa: &'static dyn Isa, image: &[u8], disassembles: bool) {
+    let parts = parts(image);
     let bytes = prop_oneof![
         3 => any::<u8>().prop_map(|byte| vec![byte]),
         1 => (0u8..8).prop_map(|byte| vec![byte]),
@@ -46,16 +48,15 @@ fn check(program: &Program) -> Outcome {
     let rng_seed = RngSeed::Fixed(1);
     let config = Config { cases, rng_seed, failure_persistence: None, ..Config::default() };
     let result = TestRunner::new(config).run(&wounds, |wounds| {
-        let damaged = damage(&image, &parts, &wounds);
+        let damaged = damage(image, &parts, &wounds);
         let (done, wait) = mpsc::channel();
-        let worker = thread::spawn(move || done.send(exercise(damaged)));
+        let worker = thread::spawn(move || done.send(exercise(isa, damaged, disassembles)));
         let waited = wait.recv_timeout(settings::timeout());
         prop_assert!(waited != Err(mpsc::RecvTimeoutError::Timeout), "it hangs");
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).unwrap();
         Ok(())
     });
     result.unwrap_or_else(|error| panic!("{error}"));
-    Ok(())
 }
 
 /// Small sections and tables get as many wounds as big ones.
@@ -79,20 +80,22 @@ fn damage(image: &[u8], parts: &[Range<usize>], wounds: &[Wound]) -> Arc<[u8]> {
     image.into()
 }
 
-fn exercise(image: Arc<[u8]>) {
-    let Ok(shadow) = Shadow::new(&Amdgpu, image).map(Rc::new) else { return };
+fn exercise(isa: &'static dyn Isa, image: Arc<[u8]>, disassembles: bool) {
+    let Ok(shadow) = Shadow::new(isa, image).map(Rc::new) else { return };
     let mut code = CodeMap::default();
     code.insert(Placed { shadow: shadow.clone(), bias: BIAS });
     let entry = shadow.kernels().first().map_or(0, |kernel| kernel.entry.wrapping_add(BIAS));
-    let extent = shadow.extent();
-    for address in extent.clone().take(1 << 16).step_by(76).chain([extent.end.wrapping_sub(1)]) {
+    let ranges = shadow.ranges().iter().take(20);
+    for address in ranges.flat_map(|range| range.clone().rev().take(1 << 15).step_by(76)) {
         let mut buffer = [0; 32];
         shadow.read_data(address, &mut buffer);
         if shadow.read_code(address, &mut buffer) == 0 {
             continue;
         }
         shadow.place(address);
-        let _ = shadow.disassemble(address, BIAS);
+        if disassembles {
+            let _ = shadow.disassemble(address, BIAS);
+        }
         let (mut view, wave) =
             (LaneView::new(Lane(3)), &mut Noise(address.wrapping_add(BIAS), entry));
         let [_, slots, _, stack, _] = REGISTERS.map(|number| view.register(&code, wave, number));
@@ -128,6 +131,14 @@ impl WaveState for Noise {
 
     fn exec(&mut self) -> isa::Result<LaneMask> {
         Ok(LaneMask(0xff))
+    }
+
+    fn lane_pc(&mut self, _: Lane) -> isa::Result<Option<u64>> {
+        Ok(Some(self.0.wrapping_add(self.0 & 0x40)))
+    }
+
+    fn return_addresses(&mut self, _: Lane) -> isa::Result<Option<Vec<u64>>> {
+        Ok(Some(vec![self.0, self.1.wrapping_add(0x100)]))
     }
 
     fn apertures(&mut self) -> isa::Result<Apertures> {

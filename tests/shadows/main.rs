@@ -1,5 +1,6 @@
 //! Checks shadow libraries against oracles that need no expected values. See `docs/shadows.md`.
 
+mod cubins;
 mod damage;
 mod debug_info;
 mod frames;
@@ -96,6 +97,7 @@ fn main() {
     }
     trials.extend(layouts::trials());
     trials.extend(damage::trials());
+    trials.extend(cubins::trials());
     trial::run(trials)
 }
 

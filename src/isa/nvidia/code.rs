@@ -32,6 +32,7 @@ pub struct Cubin {
     target: String,
     layout: Layout,
     functions: Vec<Function>,
+    starts: link::Starts,
     is_optimized: bool,
     /// By a function's entry.
     prologue_ends: HashMap<u64, u64>,
@@ -50,7 +51,7 @@ impl Cubin {
     pub fn new(image: Arc<[u8]>) -> Result<Self> {
         let file = image::parse(&image)?;
         let (sm, target) = target(&file)?;
-        let (mut layout, functions) = link::link(&file)?;
+        let (mut layout, functions, starts) = link::link(&file)?;
         let is_optimized = layout.debug_section(".debug_info").is_empty();
         let (mut prologue_ends, mut register_maps) = Default::default();
         if is_optimized {
@@ -68,6 +69,7 @@ impl Cubin {
             target,
             layout,
             functions,
+            starts,
             is_optimized,
             prologue_ends,
             register_maps,
@@ -96,6 +98,17 @@ impl Cubin {
         let section = image::section_at(&self.layout.sections, start);
         let bytes = section.and_then(|section| section.bytes_from(&self.image, start));
         bytes.and_then(|bytes| bytes.get(..(end - start) as usize)).unwrap_or_default()
+    }
+
+    fn text(&self, function: &Function, bias: u64) -> Text {
+        let start = function.range.start.wrapping_add(bias);
+        let mut text = disassembly::disassemble(&self.target, start, self.bytes(function))?;
+        let file = image::parse(&self.image)?;
+        for (address, kind, target) in link::references(&file, &self.starts, &function.range) {
+            let instruction = text.get_mut(&address.wrapping_add(bias));
+            instruction.into_iter().for_each(|one| disassembly::name_reference(one, kind, &target));
+        }
+        Ok(text)
     }
 
     fn listing(&self, function: &Function) -> Listing {
@@ -176,9 +189,8 @@ impl Code for Cubin {
         let none = || Error::Refused(format!("no instruction starts at {loaded:#x}"));
         let function = self.function_at(address).ok_or_else(none)?;
         let mut texts = self.texts.borrow_mut();
-        let text = texts.entry(function.range.start.wrapping_add(bias)).or_insert_with_key(|at| {
-            disassembly::disassemble(&self.target, *at, self.bytes(function))
-        });
+        let text = texts.entry(function.range.start.wrapping_add(bias));
+        let text = text.or_insert_with(|| self.text(function, bias));
         let text = text.as_ref().map_err(Error::clone)?.get(&loaded).ok_or_else(none)?;
         Ok((INSTRUCTION_SIZE as usize, text.clone()))
     }

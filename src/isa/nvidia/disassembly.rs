@@ -10,6 +10,9 @@ use std::process::{Command, Stdio};
 use crate::isa::{Error, Result};
 
 const PROGRAM: &str = "nvdisasm";
+/// The relocations `R_CUDA_ABS32_LO_32` and `R_CUDA_ABS32_HI_32`.
+const LOW_HALF: u32 = 0x38;
+const HIGH_HALF: u32 = 0x39;
 
 /// The text of each instruction by its address. A run takes half a second however short the code.
 pub fn disassemble(target: &str, start: u64, code: &[u8]) -> Result<HashMap<u64, String>> {
@@ -36,6 +39,18 @@ pub fn disassemble(target: &str, start: u64, code: &[u8]) -> Result<HashMap<u64,
         return Err(failed(&complaint.lines().next().unwrap_or("it gave no reason")));
     }
     Ok(String::from_utf8_lossy(&output.stdout).lines().filter_map(instruction).collect())
+}
+
+/// Shows what a relocation stands for. Even the driver's image lacks the value that the GPU has.
+pub fn name_reference(text: &mut String, kind: u32, target: &str) {
+    let operand = match kind {
+        LOW_HALF if text.contains("MOV") => format!("32@lo({target})"),
+        HIGH_HALF if text.contains("MOV") => format!("32@hi({target})"),
+        _ if text.contains("CALL") => target.to_owned(),
+        _ => return text.push_str(&format!("  ; the loader fills in {target}")),
+    };
+    text.truncate(text.rfind(' ').map_or(0, |space| space + 1));
+    text.push_str(&operand);
 }
 
 fn find() -> Option<PathBuf> {

@@ -6,7 +6,9 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use gimli::write::{self, Address, AttributeValue, EndianVec, FileId, LineString, Unit, UnitEntryId};
+use gimli::write::{
+    self, Address, AttributeValue, EndianVec, FileId, LineString, Unit, UnitEntryId,
+};
 use gimli::{DebugLine, DebugLineOffset, EndianSlice, LineInstruction, LittleEndian, Reader as _};
 
 use super::control::INSTRUCTION_SIZE;

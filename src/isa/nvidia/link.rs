@@ -5,6 +5,7 @@
 //! still at 0, and the debug sections are patched although their relocations remain.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use object::elf::{SHF_EXECINSTR, SHT_REL, SHT_RELA};
 use object::read::elf::{ElfSection64, ElfSymbol64, SectionHeader};
@@ -44,7 +45,10 @@ pub fn is_loaded(file: &Elf<'_>) -> bool {
         || variables(file).any(|(symbol, section)| symbol.address() > section.size())
 }
 
-pub fn link(file: &Elf<'_>) -> Result<(Layout, Vec<Function>)> {
+/// The address of each section that has one, by its index.
+pub type Starts = HashMap<usize, u64>;
+
+pub fn link(file: &Elf<'_>) -> Result<(Layout, Vec<Function>, Starts)> {
     let is_loaded = is_loaded(file);
     let mut linker = Linker { file, is_loaded, starts: HashMap::new() };
     let mut layout = Layout { is_scattered: is_loaded, ..Layout::default() };
@@ -74,7 +78,40 @@ pub fn link(file: &Elf<'_>) -> Result<(Layout, Vec<Function>)> {
     layout.sections.dedup_by(|later, earlier| later.range.start < earlier.range.end);
     linker.relocate(&mut layout);
     let functions = linker.functions(&layout.sections);
-    Ok((layout, functions))
+    Ok((layout, functions, linker.starts))
+}
+
+/// The relocations of the instructions in a range: each one's address, type and target.
+pub fn references(file: &Elf<'_>, starts: &Starts, code: &Range<u64>) -> Vec<(u64, u32, String)> {
+    let mut references = Vec::new();
+    for (target, entries) in relocations(file) {
+        let Some(start) = starts.get(&target.index().0) else { continue };
+        for entry in entries {
+            let address = start.wrapping_add(entry.offset);
+            let symbol = code.contains(&address).then(|| file.symbol_by_index(entry.symbol));
+            let Some(Ok(name)) = symbol.map(|symbol| symbol?.name()) else { continue };
+            let addend = entry.addend.filter(|addend| *addend != 0);
+            let addend = addend.map(|addend| format!("+{addend:#x}")).unwrap_or_default();
+            references.push((address, entry.kind, format!("{name}{addend}")));
+        }
+    }
+    references
+}
+
+/// Each section that has relocations, with them.
+fn relocations<'a>(
+    file: &'a Elf<'a>,
+) -> impl Iterator<Item = (ElfSection<'a>, impl Iterator<Item = Relocation>)> {
+    file.sections().filter_map(|table| {
+        let header = table.elf_section_header();
+        let entry_size = match header.sh_type(LE) {
+            SHT_REL => 16,
+            SHT_RELA => 24,
+            _ => return None,
+        };
+        let target = file.section_by_index(object::SectionIndex(header.sh_info(LE) as usize));
+        Some((target.ok()?, table.data().ok()?.chunks_exact(entry_size).map(Relocation::new)))
+    })
 }
 
 fn is_code(section: &ElfSection<'_>) -> bool {
@@ -103,8 +140,7 @@ pub fn variable_names<'a>(file: &'a Elf<'a>) -> impl Iterator<Item = &'a str> {
 struct Linker<'a> {
     file: &'a Elf<'a>,
     is_loaded: bool,
-    /// The address of each section that has one, by its index.
-    starts: HashMap<usize, u64>,
+    starts: Starts,
 }
 
 impl Linker<'_> {
@@ -156,17 +192,7 @@ impl Linker<'_> {
         if self.is_loaded {
             return;
         }
-        for table in self.file.sections() {
-            let header = table.elf_section_header();
-            let entry_size = match header.sh_type(LE) {
-                SHT_REL => 16,
-                SHT_RELA => 24,
-                _ => continue,
-            };
-            let target = object::SectionIndex(header.sh_info(LE) as usize);
-            let Ok(target) = self.file.section_by_index(target) else { continue };
-            let entries = table.data().unwrap_or_default().chunks_exact(entry_size);
-            let entries = entries.map(Relocation::new);
+        for (target, entries) in relocations(self.file) {
             if let Some(bytes) = layout.debug_sections.get_mut(target.name().unwrap_or_default()) {
                 entries.for_each(|relocation| self.apply(&relocation, bytes));
             } else if let Some(start) = self.starts.get(&target.index().0)
