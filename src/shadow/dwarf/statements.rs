@@ -36,6 +36,8 @@ struct Run {
     row: Row,
     /// Whether a lane can get here other than from the instruction before.
     is_entrance: bool,
+    /// False if it has its line only from the code before it.
+    has_row: bool,
     has_effect: bool,
     has_work: bool,
     /// Whether its last instruction is a [`Role::Rejoin`].
@@ -58,6 +60,7 @@ pub fn tidy(rows: &[Row], end: u64, outline: &[Outline], is_optimized: bool) -> 
         defer_past_rejoins(&mut runs);
     } else {
         mark_filler(&mut runs);
+        disown_joins(&mut runs);
         mark_statements(&mut runs);
     }
     join(&runs, is_optimized)
@@ -77,6 +80,7 @@ fn cut(rows: &[Row], outline: &[Outline], is_optimized: bool) -> Vec<Run> {
         let start = |row: Row| Run {
             row: Row { address, ..row },
             is_entrance,
+            has_row: true,
             has_effect: false,
             has_work: false,
             rejoins: false,
@@ -92,7 +96,8 @@ fn cut(rows: &[Row], outline: &[Outline], is_optimized: bool) -> Vec<Run> {
             line = row.line;
         }
         if is_entrance && runs.len() == count {
-            runs.push(start(Row { address, line, is_statement: false, ends_prologue: false }));
+            let row = Row { address, line, is_statement: false, ends_prologue: false };
+            runs.push(Run { has_row: false, ..start(row) });
         }
         if let Some(run) = runs.last_mut() {
             run.has_effect |= instruction.role == Role::Effect;
@@ -152,6 +157,27 @@ fn mark_filler(runs: &mut [Run]) {
     }
 }
 
+/// nvcc writes no row for code that has no line, such as a function's common way out, which then
+/// seems to be part of the branch that lies before it. The other branches must not stop there.
+fn disown_joins(runs: &mut [Run]) {
+    let (mut is_joined, mut is_loop) = (vec![false; runs.len() + 1], vec![false; runs.len() + 1]);
+    let target = |run: &Run, runs: &[Run]| {
+        run.flow.target().map(|to| runs.partition_point(|run| run.row.address < to))
+    };
+    for (index, run) in runs.iter().enumerate() {
+        target(run, runs).filter(|to| *to <= index).into_iter().for_each(|to| is_loop[to] = true);
+    }
+    for index in 0..runs.len() {
+        let run = runs[index];
+        let is_disowned = is_joined[index] && !is_loop[index] && !run.has_row;
+        runs[index].is_filler |= is_disowned;
+        for next in run.flow.goes_on().then_some(index + 1).into_iter().chain(target(&run, runs)) {
+            let differs = runs.get(next).is_some_and(|next| next.row.line != run.row.line);
+            is_joined[next] |= is_disowned || differs;
+        }
+    }
+}
+
 /// What came last before a run, filler apart, on all the paths to it.
 #[derive(Clone, Copy, PartialEq)]
 enum Before {
@@ -201,7 +227,8 @@ fn join(runs: &[Run], is_optimized: bool) -> Vec<Row> {
             let ahead = runs[index + 1..].iter().take_while(|run| !run.is_entrance);
             let ahead = ahead.filter(|run| !run.is_filler).map(|run| run.row.line).next();
             let own = Some(row.line).filter(|line| *line != Line::NONE);
-            let choices = if is_foreign { [own, None, None] } else { [ahead, own, last] };
+            let keeps_own = is_foreign || run.has_effect && !run.has_row && own.is_some();
+            let choices = if keeps_own { [own, None, None] } else { [ahead, own, last] };
             let Some(line) = choices.into_iter().flatten().next() else { continue };
             row = Row { line, is_statement: row.ends_prologue || rows.is_empty(), ..row };
         }

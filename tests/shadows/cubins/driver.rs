@@ -24,7 +24,7 @@ pub fn load(cubin: &[u8], module: u64, wanted: impl Fn(&str) -> bool) -> Arc<[u8
     for section in file.sections() {
         if section.name().unwrap().strip_prefix(".text.").is_some_and(&wanted) {
             let index = section.index();
-            starts.insert(index, place(CODE, index.0));
+            starts.insert(index, place(CODE, starts.len()));
             put(file.elf_header().e_shoff.get(LE) + 64 * index.0 as u64 + 16, starts[&index]);
         }
     }
