@@ -17,7 +17,7 @@ use crate::shadow::{CodeMap, Place, Placed, Shadow};
 /// Where code waits until it is loaded: addresses that no program or window has.
 const PLACEHOLDERS: u64 = 0x0fee_0000_0000_0000;
 const PLACEHOLDER_SIZE: u64 = 1 << 32;
-/// A library above this size is searched for kernels only if it has debug information.
+/// In a file above this size, only kernels with debug information are listed before they load.
 const LARGE_FILE: usize = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -120,7 +120,8 @@ impl Gpu {
     }
 
     fn scan_file(&mut self, file: &Elf, source: &Source, is_program: bool) {
-        if !is_program && file.bytes().len() > LARGE_FILE && !file.has_debug_information() {
+        let is_large = file.bytes().len() > LARGE_FILE;
+        if !is_program && is_large && !file.has_debug_information() {
             return;
         }
         let bundles = self.isa.bundles(file.bytes()).unwrap_or_else(|error| {
@@ -130,7 +131,7 @@ impl Gpu {
         });
         for bundle in bundles {
             let Some(index) = self.device.choose(&bundle) else { continue };
-            if !is_program && !bundle.images[index].may_have_debug_information {
+            if (!is_program || is_large) && !bundle.images[index].may_have_debug_information {
                 continue;
             }
             let complain = |error| self.messages.push(format!("{}: {error}", source.0.display()));

@@ -230,7 +230,7 @@ impl Code for CodeObject {
 
     /// Up to 8 bytes are packed. Beyond that each scalar gets registers of its own.
     fn returns_in_registers(&self, shape: &Shape) -> bool {
-        let is_words = |bytes: &Range<u64>| (bytes.start | bytes.end) % 4 == 0;
+        let is_words = |bytes: &Range<u64>| (bytes.start | bytes.end).is_multiple_of(4);
         let is_covered = |byte| shape.scalars.iter().any(|bytes| bytes.contains(&byte));
         shape.size <= 8 || shape.scalars.iter().all(is_words) && (0..shape.size).all(is_covered)
     }

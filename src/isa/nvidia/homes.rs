@@ -48,7 +48,7 @@ impl Home {
     /// Call frame information numbers registers in the same way.
     pub fn decode(code: u64) -> Option<Self> {
         let number = u16::try_from(code & 0xff_ffff).ok().filter(|number| *number < 512);
-        let half = Some(if code % 2 == 0 { Half::Low } else { Half::High });
+        let half = Some(if code.is_multiple_of(2) { Half::Low } else { Half::High });
         Some(match code >> 24 {
             2 | 9 => {
                 let number = number.filter(|number| *number < 8)? as u8;

@@ -48,3 +48,13 @@ extern "C" __global__ void __maxnreg__(24) spills(long long *io, int limit) {
   io[20] = 1;  // a=0x6500000064 g=0x7100000070 h=0x7300000072 i=0x7500000074 j=0x7700000076 k=0x7900000078
   io[21] = a + b + c + d + e + f + g + h + i + j + k + l + m + n;  // l=0x7b0000007a m=0x7d0000007c n=0x7f0000007e
 }
+
+int main() {
+  int io[64], *on_device;
+  for (int i = 0; i < 64; i++) io[i] = 100 + i;
+  cudaMalloc(&on_device, sizeof io);
+  cudaMemcpy(on_device, io, sizeof io, cudaMemcpyHostToDevice);
+  spills<<<1, 1>>>((long long *)on_device, 3);
+  flow<<<1, 8>>>(on_device, 3);
+  return cudaDeviceSynchronize() != cudaSuccess;
+}
