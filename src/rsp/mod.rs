@@ -168,11 +168,18 @@ impl Session {
     }
 
     pub fn receive(&mut self, mut bytes: &[u8]) {
+        let mut previous = Vec::new();
         while self.ending.is_none()
             && let Some(input) = self.client.decoder.next(&mut bytes)
         {
             match input {
-                Input::Packet(packet) => self.answer(&packet),
+                // gdb sends its first packet again every two seconds while the server starts up.
+                Input::Packet(packet)
+                    if packet == previous && packet.starts_with(b"qSupported") => {}
+                Input::Packet(packet) => {
+                    self.answer(&packet);
+                    previous = packet;
+                }
                 Input::Corrupt if self.client.no_acks => self.send(b"E01"),
                 Input::Corrupt => self.output.push(b'-'),
                 Input::Nak => self.output.extend(&self.client.last_sent),

@@ -1,5 +1,6 @@
 # Private memory. The write comes from a callee, through a pointer.
 program spaces.hip
+only sim amd
 (gdb) tbreak spaces.hip:20 if id == 70
 (gdb) continue
 (gdb) watch local
@@ -15,6 +16,7 @@ exited normally
 
 # Shared memory, written by another wave. The lane that wrote takes the focus.
 program spaces.hip
+only sim amd
 (gdb) tbreak spaces.hip:13
 (gdb) continue
 (gdb) watch tile[134]
@@ -29,6 +31,7 @@ exited normally
 
 # Global memory: a read, then a write.
 program saxpy.hip
+only sim amd
 (gdb) tbreak saxpy.hip:4
 (gdb) continue
 (gdb) rwatch -location x[150]
@@ -46,6 +49,7 @@ Old value = 1\nNew value = 301$
 
 # Watchpoints set from a host thread, before the launch, see the kernel's writes.
 program spaces.hip
+only sim amd
 (gdb) tbreak spaces.hip:30
 (gdb) continue
 (gdb) watch -location out[201]
@@ -64,6 +68,7 @@ exited normally
 
 # A watchpoint with a condition.
 program loop.hip
+only sim amd
 (gdb) tbreak loop.hip:6 if id == 130
 (gdb) continue
 (gdb) watch sum if sum > 500

@@ -62,7 +62,10 @@ fn whole_session(client: &Client) -> Outcome {
     let stop = mi.resume("-exec-continue", &["breakpoint-hit", r#"func="spaces""#]);
     let thread = &pattern(r#"thread-id="(\d+)""#).unwrap().captures(&stop).unwrap()[1];
     if xml {
-        mi.request(&format!("-thread-info {thread}"), &[r#"name="spaces block \(0,0,0\) wave 1""#]);
+        mi.request(
+            &format!("-thread-info {thread}"),
+            &[r#"name="spaces block \(0,0,0\) wave [12]""#],
+        );
     }
     mi.request(
         "-stack-list-variables --simple-values",

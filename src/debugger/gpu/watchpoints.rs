@@ -7,7 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::Gpu;
-use crate::debugger::{Result, Watchpoint, refuse};
+use crate::debugger::{Error, Result, Watchpoint, refuse};
 use crate::gpu::{Watch, WatchId};
 use crate::host::Host;
 use crate::isa::{Lane, Space, WaveId};
@@ -76,18 +76,20 @@ impl Gpu {
                 results.collect::<std::result::Result<_, _>>()?
             }
             None if watches.is_empty() => Vec::new(),
-            None => {
-                return refuse(format!(
-                    "{} cannot watch memory; a breakpoint with a condition can take its place",
-                    self.device.name()
-                ));
-            }
+            None => return Err(self.cannot_watch()),
         };
         if let Some(owner) = watches.first().and_then(|watch| watch.owner) {
             self.watchpoints.owners.entry(watchpoint).or_insert(owner);
         }
         self.watchpoints.set.push((watchpoint, ids));
         Ok(reach)
+    }
+
+    fn cannot_watch(&self) -> Error {
+        let name = self.device.name();
+        Error::Refused(format!(
+            "the {name} cannot watch memory; a breakpoint with a condition can take its place"
+        ))
     }
 
     /// What to watch for an address in private or shared memory.
@@ -115,7 +117,11 @@ impl Gpu {
         let (start, _) = self.past_twin(watchpoint.address, 0)?;
         // gdb sets it again at the true address when the code is loaded.
         if self.catalog.at(start).is_some_and(|entry| !entry.is_on_device()) {
-            return Ok((Vec::new(), Reach::DeviceOnly));
+            return self
+                .device
+                .watchpoints()
+                .map(|_| (Vec::new(), Reach::DeviceOnly))
+                .ok_or_else(|| self.cannot_watch());
         }
         let is_owned = self.device.read(start, &mut [0]) != Ok(0);
         let range = start..start.saturating_add(watchpoint.length);

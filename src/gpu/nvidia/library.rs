@@ -10,7 +10,9 @@ use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::time::{Duration, Instant};
 
+use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::unistd::Pid;
 
 use super::request::{Answer, Argument, Driver, Function, Request, status};
 use crate::gpu::{Error, Result};
@@ -119,12 +121,22 @@ impl Library {
         let doorbell = DOORBELL.get_or_init(|| doorbell.into());
         let ((requests, inbox), (outbox, answers)) = (mpsc::channel(), mpsc::channel());
         let serve = move || {
+            stay_on_this_core();
             while let Ok(request) = receive(&inbox, Duration::MAX) {
                 let _ = outbox.send(perform(table, request));
             }
         };
         std::thread::Builder::new().name("nvidia".into()).spawn(serve).map_err(system)?;
         Ok(Live { requests, answers, doorbell, hung: None })
+    }
+}
+
+/// A call goes through threads that the library starts from this one. With all of them on one core
+/// it takes a fifth of the time.
+fn stay_on_this_core() {
+    let mut cores = CpuSet::new();
+    if sched_getcpu().and_then(|core| cores.set(core)).is_ok() {
+        let _ = sched_setaffinity(Pid::from_raw(0), &cores);
     }
 }
 

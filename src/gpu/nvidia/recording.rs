@@ -46,8 +46,7 @@ fn role(function: u64) -> Role {
         Role::Event
     } else if is(&[F::SingleStepWarp, F::ResumeWarpsUntilPc]) || is(&writes) || is(&sets) {
         Role::Change
-    } else if is(&[F::ResumeDevice, F::AcknowledgeSyncEvents, F::SetBreakpoint, F::UnsetBreakpoint])
-    {
+    } else if is(&[F::AcknowledgeSyncEvents, F::SetBreakpoint, F::UnsetBreakpoint]) {
         Role::Order
     } else {
         Role::Question
@@ -131,13 +130,24 @@ struct Scene {
 pub struct Replayer {
     scene: Scene,
     coming: VecDeque<Scene>,
+    /// The answers that hold in every scene.
+    lasting: HashMap<Key, Answer>,
     is_running: bool,
 }
 
 impl Replayer {
     pub fn new(path: &Path) -> Result<Self> {
         let mut coming = read_scenes(path).map_err(|error| cannot("read", path, &error))?;
-        Ok(Self { scene: coming.pop_front().unwrap_or_default(), coming, is_running: false })
+        let answers = coming.iter().flat_map(|scene| &scene.answers);
+        let sizes = answers.filter(|(key, _)| key.0 == Function::GetDeviceInfoSizes as u64);
+        let lasting =
+            sizes.filter_map(|(key, all)| Some((key.clone(), all.front()?.clone()))).collect();
+        Ok(Self {
+            scene: coming.pop_front().unwrap_or_default(),
+            coming,
+            lasting,
+            is_running: true,
+        })
     }
 
     fn next_opening(&self) -> Option<&Key> {
@@ -154,9 +164,18 @@ impl Replayer {
         self.is_running = running_after(key.0).unwrap_or(self.is_running);
         let recorded = self.scene.answers.get_mut(key);
         match role {
+            // The driver is asked first about the host's addresses too, and those differ by machine.
+            _ if recorded.is_none() && key.0 == Function::ReadGlobalMemory as u64 => {
+                Some(Answer { status: status::BAD_ACCESS, outputs: Vec::new() })
+            }
             Role::Event => {
                 Some(Answer { status: status::NO_EVENT, outputs: vec![vec![0; EVENT_SIZE]] })
             }
+            // A host thread has stopped between two events, when no warp was resident.
+            _ if recorded.is_none() && key.0 == Function::GetDeviceInfo as u64 => {
+                Some(Answer::default())
+            }
+            _ if self.lasting.contains_key(key) => self.lasting.get(key).cloned(),
             _ if running_after(key.0).is_some() => Some(Answer::default()),
             _ => recorded
                 .and_then(|all| if all.len() > 1 { all.pop_front() } else { all.front().cloned() }),
@@ -171,7 +190,7 @@ fn running_after(function: u64) -> Option<bool> {
 
 fn read_scenes(path: &Path) -> io::Result<VecDeque<Scene>> {
     let mut file = BufReader::new(MultiGzDecoder::new(File::open(path)?));
-    let (mut scenes, mut scene, mut is_running) = (VecDeque::new(), Scene::default(), false);
+    let (mut scenes, mut scene, mut is_running) = (VecDeque::new(), Scene::default(), true);
     while !io::BufRead::fill_buf(&mut file)?.is_empty() {
         let entry = rmpv::decode::read_value(&mut file).map_err(io::Error::other)?;
         let (key, answer) = decode(&entry).ok_or_else(|| io::Error::other("it is damaged"))?;

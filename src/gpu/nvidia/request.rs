@@ -76,6 +76,7 @@ pub struct Answer {
 
 pub mod status {
     pub const OK: u32 = 0;
+    pub const BAD_ACCESS: u32 = 8;
     pub const ALREADY_SUSPENDED: u32 = 0xf;
     pub const ALREADY_RUNNING: u32 = 0x10;
     pub const NO_EVENT: u32 = 0x16;

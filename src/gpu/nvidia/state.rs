@@ -123,7 +123,8 @@ impl StoppedWarp<'_> {
             })
         };
         let local = bases.iter().copied().find(|base| is_local(base));
-        let shared = bases.iter().copied().find(|base| Some(*base) != local);
+        let others = bases.iter().copied().filter(|base| Some(*base) != local);
+        let shared = others.min_by_key(|base| base.abs_diff(local.unwrap_or(0)));
         let (local, shared) = local.zip(shared).ok_or_else(|| {
             Error::Unsupported(
                 "the windows on this GPU's shared and local memory could not be found".into(),
