@@ -163,7 +163,9 @@ impl Debugger {
 
     /// Starts afresh with a process that has become another program.
     pub(super) fn replace_program(&mut self, pid: Pid) {
+        let is_interrupted = self.turn.interrupted;
         let Some(old) = self.remove_process(pid) else { return };
+        self.turn.interrupted = is_interrupted;
         let (attached, backend, syscalls) = (old.attached, old.backend, old.syscalls.clone());
         // The back end must see the old device go before it opens the new one.
         drop(old);
@@ -185,7 +187,10 @@ impl Debugger {
             self.thread_mut(id)?.lent_to = None;
             self.idle.insert(id);
         }
-        self.processes.remove(&pid)
+        let process = self.processes.remove(&pid);
+        // A Ctrl-C that came too late is not meant for the next program.
+        self.turn.interrupted &= !self.processes.is_empty();
+        process
     }
 
     fn unreported_children(&self, pid: Pid) -> Vec<Pid> {

@@ -23,7 +23,7 @@ pub(super) struct News {
 pub(super) struct Turn {
     /// All-stop: the client has resumed threads, and waits for one report.
     awaited: bool,
-    interrupted: bool,
+    pub interrupted: bool,
     /// The client's last request.
     actions: Vec<Action>,
     /// The last report was about libraries, after which gdb forgets the steps of all threads
@@ -52,8 +52,13 @@ impl Debugger {
         let actions = self.turn.actions.clone();
         self.meet_inherited_drivers();
         let in_flight = self.turn.in_flight;
-        for id in self.host_threads_named(&actions).into_iter().filter(|id| Some(*id) != in_flight)
-        {
+        // Nor can the client mean the child of a fork that it has yet to hear of.
+        let unknown = match self.turn.last.as_ref().filter(|_| in_flight.is_some()) {
+            Some(Report { cause: Cause::Forked { child, .. }, .. }) => Some(*child),
+            _ => None,
+        };
+        let is_meant = |id: &ThreadId| Some(*id) != in_flight && Some(id.pid) != unknown;
+        for id in self.host_threads_named(&actions).into_iter().filter(is_meant) {
             if let Some(action) = Action::for_thread(&actions, id) {
                 self.set_goal(id, action.goal.clone(), action.signal);
             }
@@ -95,7 +100,7 @@ impl Debugger {
     /// Ctrl-C. In all-stop mode it stays pending until the user has seen a stop.
     pub fn interrupt(&mut self) {
         if !self.settings.non_stop {
-            self.turn.interrupted = true;
+            self.turn.interrupted = !self.processes.is_empty();
             return;
         }
         let halt = Goal::Halt(Some(Signal::INT));

@@ -50,7 +50,7 @@ impl Session {
 }
 
 fn parse_action(kind: &str, argument: &str, threads: Selector) -> Result<Action, Failure> {
-    let signal = || number(argument).map(signals::from_gdb).required();
+    let signal = || number(argument).map(signals::to_send).required();
     let (goal, signal) = match (kind, argument) {
         ("c", "") => (Goal::Continue, None),
         ("s", "") => (Goal::Step, None),

@@ -20,9 +20,14 @@ pub fn to_gdb(signal: Signal) -> u8 {
     }
 }
 
+/// The signal that is reported under this number.
 pub fn from_gdb(number: u64) -> Option<Signal> {
+    (1..=64).map(Signal).find(|signal| u64::from(to_gdb(*signal)) == number)
+}
+
+/// The signal to send for this number.
+pub fn to_send(number: u64) -> Option<Signal> {
     /// Another name for SIGIO.
     const POLL: u64 = 33;
-    let number = if number == POLL { 23 } else { number };
-    (1..=64).map(Signal).find(|signal| u64::from(to_gdb(*signal)) == number)
+    if number == POLL { Some(Signal(libc::SIGIO)) } else { from_gdb(number) }
 }

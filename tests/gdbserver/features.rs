@@ -3,6 +3,7 @@
 use std::fs;
 use std::process::Command;
 
+use crate::packets::frame;
 use crate::support::client::{Client, Feature};
 use crate::support::gdb::Gdb;
 use crate::support::process::Process;
@@ -23,6 +24,7 @@ pub const TESTS: &[Test] = tests![
     signals_pass_while_no_client_is_there,
     a_vfork_child_stops_while_its_parent_waits,
     tracing_is_refused,
+    a_fork_in_flight_is_not_resumed,
     run_warns_of_nothing,
 ];
 
@@ -240,6 +242,22 @@ fn run_warns_of_nothing(client: &Client) -> Outcome {
     gdb.run(&pipe_command("extended-remote", &["--multi".into(), "-".into()]));
     gdb.run(&format!("set remote exec-file {}", program.path));
     gdb.check("run", &["!warning", "exited normally"]);
+    Ok(())
+}
+
+/// In non-stop mode gdb may resume everything just before it reads of a fork.
+fn a_fork_in_flight_is_not_resumed(_: &Client) -> Outcome {
+    let mut command = crate::support::server::command();
+    command.args(debuggee("host/borrower.c")?.launch("-"));
+    let mut server = Process::spawn(command);
+    let opening = ["qSupported:multiprocess+;vfork-events+", "QNonStop:1", "vCont;c"];
+    server.send_line(&opening.map(frame).concat());
+    let child = server.capture(r"%Stop:T05vfork:(p\w+\.\w+);");
+    // A thread that runs would be halted by this, and report that.
+    for packet in ["vCont;c", &format!("vCont;t:{child}"), "vStopped", &format!("T{child}")] {
+        server.send_line(&frame(packet));
+        assert_eq!(server.capture(r"\$([^#]*)#"), "OK", "{packet}");
+    }
     Ok(())
 }
 

@@ -36,7 +36,7 @@ const NUMBERS: &str = "0 1 2 3 8 10 3f 101 ffff 20001 7fffffff ffffffff 10000000
 const THREADS: &str = "p^.^ p^.40000000 p^.40000001 p^.7fffffff p^.-1 p^ ^ -1 0 p-1.-1 p0.0 p. ";
 const BYTES: &str = "00 0 ff 3d 413d42 0500000000000000 05000000 } zz 2200 ";
 
-fn frame(body: &str) -> String {
+pub fn frame(body: &str) -> String {
     format!("${body}#{:02x}", body.bytes().fold(0u8, u8::wrapping_add))
 }
 
