@@ -26,8 +26,11 @@ pub fn check(build: &Build, clients: &[Client]) -> Outcome {
                 gdb.arg(format!("-ex=info line *{body}")).arg(file.path()).output().unwrap();
             let text =
                 String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-            let is_right = text.starts_with(&format!("Line {line} of \"{source}\""));
-            assert!(is_right && text.lines().count() <= 2, "{} {flags:?}:\n{text}", client.name);
+            // gdb says this of any inlined function within another.
+            let lines =
+                Vec::from_iter(text.lines().filter(|line| !line.ends_with("different parents")));
+            let is_right = lines[0].starts_with(&format!("Line {line} of \"{source}\""));
+            assert!(is_right && lines.len() <= 2, "{} {flags:?}:\n{text}", client.name);
         }
     }
     Ok(())

@@ -14,7 +14,7 @@ use super::opening::Opening;
 use crate::isa::expression::{List, Op, Variable};
 use crate::isa::{Flow, Register, Role};
 
-/// A register that has not been overwritten after this many instructions counts as needed.
+/// No check looks at more instructions. A register that outlives them counts as needed.
 const MAX_SEARCH: usize = 400;
 /// Calls and returns may pass values in this many vector registers.
 const ARGUMENT_REGISTERS: u16 = 32;
@@ -86,6 +86,7 @@ impl Audit {
         // Nothing is moved past a call or a change of the mask.
         let is_barrier = |item: &Item| item.flow != Flow::Next || item.changes_mask();
         anchor.flow == Flow::Next
+            && items.len() <= MAX_SEARCH
             && !items.iter().any(is_barrier)
             && !self.opening.is_in_prologue(span.start - 1)
             && self.is_straight(span.start - 1..span.end)
@@ -115,7 +116,7 @@ impl Audit {
     fn doubt_after_branch(&self, span: Range<usize>, registers: &[Register]) -> Option<Range<u64>> {
         let changes_mask = |index: &usize| self.items[*index].changes_mask();
         let before = (span.start.saturating_sub(MAX_SEARCH)..span.start).rfind(changes_mask)?;
-        let rejoin = span.clone().find(changes_mask)?;
+        let rejoin = span.clone().take(MAX_SEARCH).find(changes_mask)?;
         if !self.items[before].narrows_mask()
             || self.items[rejoin].outline().role != Role::Rejoin
             || !self.is_straight(before..rejoin + 1)

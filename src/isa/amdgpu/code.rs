@@ -34,6 +34,8 @@ pub struct CodeObject {
     functions: Vec<Function>,
     /// Each kernel's entry, and how many bytes of shared memory its variables take.
     pub shared_sizes: Vec<(u64, u64)>,
+    /// Whether its data holds addresses, as tables of virtual functions do.
+    pub has_pointers: bool,
     /// For each function.
     findings: Vec<Findings>,
     /// The functions whose data flow is being followed, outermost first.
@@ -75,6 +77,7 @@ impl CodeObject {
             target,
             convention: Convention::new(target, &compiler),
             shared_sizes: kernels.iter().map(|one| (one.entry, one.shared_size.into())).collect(),
+            has_pointers: file.dynamic_relocations().is_some_and(|mut all| all.next().is_some()),
             findings: functions.iter().map(|_| Findings::default()).collect(),
             sections,
             functions,

@@ -151,6 +151,13 @@ impl<'a> Copier<'_, 'a> {
         Some((*unit, entries[index]))
     }
 
+    fn reference(&self, from_unit: usize, key: Key) -> Option<AttributeValue> {
+        Some(match self.id(key)? {
+            (_, id) if key.unit == from_unit => AttributeValue::UnitRef(id),
+            (other, id) => AttributeValue::DebugInfoRef(DebugInfoRef::Entry(other, id)),
+        })
+    }
+
     fn copy_of(&mut self, unit: usize) -> &mut write::Unit {
         self.output.units.get_mut(self.ids[unit].0)
     }
@@ -171,6 +178,10 @@ impl<'a> Copier<'_, 'a> {
         }
         self.attributes(unit, entry, id);
         self.undecorate(unit, entry, id);
+        let origin = self.survey.block_origin(Key { unit, offset: entry.offset() });
+        if let Some(origin) = origin.and_then(|origin| self.reference(unit, origin)) {
+            self.copy_of(unit).get_mut(id).set(gimli::DW_AT_abstract_origin, origin);
+        }
         let code = self.code(unit, entry, id).unwrap_or_else(|error| {
             self.tables.report("some scopes are left out", error);
             None
@@ -314,11 +325,7 @@ impl<'a> Copier<'_, 'a> {
             In::Flag(true) => AttributeValue::FlagPresent,
             In::Block(bytes) => AttributeValue::Block(bytes.to_vec()),
             value @ (In::UnitRef(_) | In::DebugInfoRef(_)) => {
-                let key = self.input.follow(unit, value)?;
-                match self.id(key)? {
-                    (_, id) if key.unit == unit => AttributeValue::UnitRef(id),
-                    (other, id) => AttributeValue::DebugInfoRef(DebugInfoRef::Entry(other, id)),
-                }
+                self.reference(unit, self.input.follow(unit, value)?)?
             }
             value => {
                 let text = self.input.unit(unit).attr_string(value).ok()?;

@@ -24,6 +24,10 @@ pub struct Survey<'a> {
     pub copies: HashMap<Key, Vec<u64>>,
     /// The variables that have a copy in each copy of their function, and so are not static.
     automatic: HashSet<Key>,
+    /// The block that each variable is directly in, for those in functions without code.
+    abstract_blocks: HashMap<Key, Key>,
+    /// For a copy of a block, the original of one of its variables.
+    block_samples: HashMap<Key, Key>,
     has_variables: bool,
 }
 
@@ -53,6 +57,8 @@ struct Scope {
     function: Option<Key>,
     /// The first address of the function with code that this is in.
     code: Option<u64>,
+    /// The entry itself, if it is a lexical block.
+    block: Option<Key>,
     /// Whether a static variable can still come: compilers list them before all others.
     may_have_statics: bool,
 }
@@ -78,6 +84,11 @@ impl<'a> Survey<'a> {
             _ if self.units.iter().any(|unit| unit.is_optimized) => Detail::Optimized,
             _ => Detail::Full,
         }
+    }
+
+    /// What a block is a copy of. clang does not say, and gdb then lists its variables twice.
+    pub fn block_origin(&self, block: Key) -> Option<Key> {
+        self.abstract_blocks.get(self.block_samples.get(&block)?).copied()
     }
 
     fn walk(&mut self, input: &Input<'a>, unit: usize) -> Result<()> {
@@ -110,7 +121,7 @@ impl<'a> Survey<'a> {
         outer: &mut Scope,
     ) -> Scope {
         let key = Key { unit, offset: entry.offset() };
-        let mut inner = Scope { may_have_statics: false, ..*outer };
+        let mut inner = Scope { may_have_statics: false, block: None, ..*outer };
         match entry.tag() {
             gimli::DW_TAG_compile_unit => {
                 self.units[unit].producer =
@@ -118,11 +129,12 @@ impl<'a> Survey<'a> {
                 inner.may_have_statics = true;
             }
             gimli::DW_TAG_namespace | gimli::DW_TAG_lexical_block => {
+                inner.block = Some(key).filter(|_| outer.function.is_some());
                 inner.may_have_statics = outer.function.is_none() || !self.units[unit].is_optimized;
             }
             gimli::DW_TAG_subprogram if !entry.has_attr(gimli::DW_AT_declaration) => {
                 let code = input.ranges(unit, entry).ok().and_then(|all| Some(all.first()?.start));
-                inner = Scope { function: Some(key), code, may_have_statics: true };
+                inner = Scope { function: Some(key), code, block: None, may_have_statics: true };
                 self.note_function(input, key, entry, code);
             }
             gimli::DW_TAG_inlined_subroutine => self.note_copy(input, key, entry, outer.code),
@@ -133,12 +145,16 @@ impl<'a> Survey<'a> {
             gimli::DW_TAG_variable => {
                 self.has_variables = true;
                 let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-                self.automatic.extend(origin.and_then(|origin| input.follow(unit, origin)));
                 if entry.depth() == 1
                     && input.symbol(unit, entry).is_some_and(|symbol| symbol.starts_with("_ZZ"))
                 {
                     self.strays.push(key);
                 }
+                let origin = origin.and_then(|origin| input.follow(unit, origin));
+                self.automatic.extend(origin);
+                self.block_samples.extend(outer.block.zip(origin));
+                let abstract_block = outer.block.filter(|_| outer.code.is_none());
+                self.abstract_blocks.extend(abstract_block.map(|block| (key, block)));
                 self.note_variable(input, key, entry, *outer);
             }
             _ => {}

@@ -19,16 +19,21 @@ const MAX_OFFSET: u32 = 1 << 18;
 pub struct Evidence {
     /// The constant parts of the shared addresses that it forms.
     pub offsets: BTreeSet<u64>,
-    /// Whether it takes a shared address from memory, as it would from a table of kernels.
-    pub looks_up: bool,
+    /// The same for those whose other part is from memory: an index, or an entry in a table that
+    /// has a variable's address for each kernel.
+    pub after_loads: BTreeSet<u64>,
     /// The addresses that it calls or takes.
     pub references: Vec<u64>,
-    pub makes_calls: bool,
+    pub calls: usize,
 }
 
 impl Evidence {
     pub fn touches_shared_memory(&self) -> bool {
-        self.looks_up || !self.offsets.is_empty()
+        self.looks_up() || !self.offsets.is_empty()
+    }
+
+    pub fn looks_up(&self) -> bool {
+        !self.after_loads.is_empty()
     }
 }
 
@@ -57,7 +62,7 @@ pub fn gather(items: &[Item]) -> Evidence {
         evidence.references.extend(listing::relative_address(&items[index..]).map(|(_, to)| to));
         if let ControlFlow::Call(callee) = instruction.control_flow(item.address) {
             evidence.references.extend(callee);
-            evidence.makes_calls = true;
+            evidence.calls += 1;
         }
         tracker.step(instruction);
     }
@@ -123,10 +128,7 @@ impl Tracker {
 
     fn note(&mut self, base: Value, offset: u32) {
         match base {
-            Value::Loaded => {
-                self.evidence.looks_up = true;
-                self.evidence.offsets.insert(offset.into());
-            }
+            Value::Loaded => _ = self.evidence.after_loads.insert(offset.into()),
             // The constant may as well be part of an index.
             Value::Constant(base) | Value::Sum(base) => {
                 let sums = [base.wrapping_add(offset), if offset == 0 { base } else { offset }];

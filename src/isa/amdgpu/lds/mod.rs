@@ -3,7 +3,8 @@
 //! LLVM puts each variable that a kernel can reach into one of two groups: the module's, for some
 //! of those that other functions use, or the kernel's own. Debug information does not say which,
 //! nor whether a variable is used at all. So every possibility is laid out and held against the
-//! kernel's size and the offsets in the code. A variable gets a place only if all that pass agree.
+//! kernel's size and the offsets in the code. A variable gets a place only if all that pass agree,
+//! or all that match the code exactly.
 
 mod evidence;
 mod packing;
@@ -80,6 +81,14 @@ impl Program<'_> {
         Users { holders: holders.collect(), others: variable.owner.as_ref().map(nested) }
     }
 
+    /// Whether a function may call one that it finds in the image's data.
+    fn has_unknown_callee(&self, function: usize) -> bool {
+        let evidence = self.evidence(function);
+        let is_code = |at: &&u64| image::function_at(self.code.functions(), **at).is_some();
+        self.code.has_pointers
+            && evidence.calls > evidence.references.iter().filter(is_code).count()
+    }
+
     /// The functions that a kernel may run, itself included.
     fn reach(&self, kernel: usize) -> BTreeSet<usize> {
         let (mut reached, mut pending) = (BTreeSet::from([kernel]), vec![kernel]);
@@ -115,13 +124,24 @@ struct Candidate {
 struct Search<'a> {
     program: &'a Program<'a>,
     size: u64,
+    /// The functions that the kernel is seen to run.
+    reach: BTreeSet<usize>,
+    /// Whether it may have the module's group without being seen to use any of it.
+    may_have_module: bool,
     /// In the order that breaks ties between variables of one size.
     candidates: Vec<Candidate>,
     budget: usize,
     /// The groups chosen so far, one for each of the first candidates.
     chosen: Vec<Option<Group>>,
-    /// The offsets by variable in each layout that has passed.
-    passed: Vec<BTreeMap<usize, u64>>,
+    passed: Vec<Passed>,
+}
+
+/// A layout that nothing rules out.
+struct Passed {
+    /// By variable.
+    offsets: BTreeMap<usize, u64>,
+    /// Whether the code names the start of each variable, and nothing between variables.
+    is_exact: bool,
 }
 
 impl<'a> Search<'a> {
@@ -136,7 +156,23 @@ impl<'a> Search<'a> {
         if program.clang >= 16 {
             candidates.sort_by_key(|candidate| &program.variables[candidate.index].symbol);
         }
-        Self { program, size, candidates, budget: BUDGET, chosen: Vec::new(), passed: Vec::new() }
+        let may_have_module =
+            program.clang < 17 || reach.iter().any(|one| program.has_unknown_callee(*one));
+        let is_used = |one: &Candidate| one.in_module.iter().any(|user| reach.contains(user));
+        if !may_have_module && !candidates.iter().any(is_used) {
+            candidates.iter_mut().for_each(|candidate| candidate.in_module.clear());
+            candidates.retain(|candidate| !candidate.in_kernel.is_empty());
+        }
+        Self {
+            program,
+            size,
+            reach,
+            may_have_module,
+            candidates,
+            budget: BUDGET,
+            chosen: Vec::new(),
+            passed: Vec::new(),
+        }
     }
 
     fn candidate(
@@ -152,10 +188,7 @@ impl<'a> Search<'a> {
         };
         let reached: Vec<_> = possible.iter().copied().filter(|f| reach.contains(f)).collect();
         let is_called = |function: &usize| !program.is_kernel(*function);
-        // A kernel that has the module's group has all of it, whatever it uses.
-        let makes_calls = reach.iter().any(|function| program.evidence(*function).makes_calls);
-        let in_module =
-            possible.into_iter().filter(is_called).filter(|_| makes_calls || program.clang < 17);
+        let in_module = possible.into_iter().filter(is_called);
         let variable = &program.variables[index];
         Candidate {
             index,
@@ -181,9 +214,12 @@ impl<'a> Search<'a> {
         if self.budget == 0 {
             self.passed.clear();
         }
+        if self.passed.iter().any(|passed| passed.is_exact) {
+            self.passed.retain(|passed| passed.is_exact);
+        }
         let mut doubtful = false;
         for candidate in self.candidates.iter().filter(|candidate| candidate.is_reached) {
-            let mut offsets = self.passed.iter().map(|passed| passed.get(&candidate.index));
+            let mut offsets = self.passed.iter().map(|passed| passed.offsets.get(&candidate.index));
             match offsets.next().filter(|first| offsets.all(|other| other == *first)) {
                 Some(offset) => layout.offsets.extend(offset.map(|at| (candidate.index, *at))),
                 None => {
@@ -221,7 +257,7 @@ impl<'a> Search<'a> {
     }
 
     /// The offsets for the groups chosen, if the size and the code bear them out.
-    fn check(&self) -> Option<BTreeMap<usize, u64>> {
+    fn check(&self) -> Option<Passed> {
         let variables = self.program.variables;
         let members = |group| {
             let chosen = self.candidates.iter().zip(&self.chosen);
@@ -239,19 +275,47 @@ impl<'a> Search<'a> {
             return None;
         }
         let own = kernel.members.into_iter().map(|(index, offset)| (index, start + offset));
-        let offsets: BTreeMap<_, _> = module.members.into_iter().chain(own).collect();
-        let is_borne_out = |candidate: &Candidate, witnesses: &[usize], may_look_up: bool| {
-            let offset = offsets[&candidate.index];
-            witnesses.iter().any(|&function| {
-                let evidence = self.program.evidence(function);
-                let mut within =
-                    evidence.offsets.range(offset..offset + variables[candidate.index].size);
-                within.next().is_some()
-                    || may_look_up && evidence.looks_up && !self.program.is_kernel(function)
-            })
+        let offsets: BTreeMap<_, _> = module.members.iter().copied().chain(own).collect();
+        // A kernel that uses any of the module's group has all of it.
+        let is_used = |one: &Candidate| one.in_module.iter().any(|user| self.reach.contains(user));
+        if module.size > 0 && !self.may_have_module && !members(Group::Module).any(is_used) {
+            return None;
+        }
+        let mut is_exact = self.explains_code(&offsets);
+        for group in [Group::Module, Group::Kernel] {
+            for one in members(group) {
+                is_exact &= self.support(one, group, offsets[&one.index])?;
+            }
+        }
+        Some(Passed { offsets, is_exact })
+    }
+
+    /// Whether some function names the very start of a variable at this offset, or `None` if none
+    /// names any of it.
+    fn support(&self, candidate: &Candidate, group: Group, offset: u64) -> Option<bool> {
+        let bytes = offset..offset + self.program.variables[candidate.index].size;
+        let witnesses =
+            if group == Group::Module { &candidate.in_module } else { &candidate.in_kernel };
+        let support = |&function: &usize| {
+            let (evidence, is_kernel) =
+                (self.program.evidence(function), self.program.is_kernel(function));
+            let is_exact = evidence.offsets.contains(&offset)
+                || is_kernel && evidence.after_loads.contains(&offset)
+                || !is_kernel && group == Group::Kernel && evidence.looks_up();
+            let mut sets = [&evidence.offsets, &evidence.after_loads].into_iter();
+            (is_exact || sets.any(|set| set.range(bytes.clone()).next().is_some()))
+                .then_some(is_exact)
         };
-        let passes = members(Group::Module).all(|one| is_borne_out(one, &one.in_module, false))
-            && members(Group::Kernel).all(|one| is_borne_out(one, &one.in_kernel, true));
-        passes.then_some(offsets)
+        witnesses.iter().filter_map(support).max()
+    }
+
+    /// Whether each offset in the kernel's code lies in a variable.
+    fn explains_code(&self, offsets: &BTreeMap<usize, u64>) -> bool {
+        let is_explained = |at: &u64| {
+            let size = |index: &usize| self.program.variables[*index].size;
+            offsets.iter().any(|(index, start)| (*start..start + size(index)).contains(at))
+        };
+        let named = |function: &usize| self.program.evidence(*function).offsets.range(..self.size);
+        self.reach.iter().flat_map(named).all(is_explained)
     }
 }

@@ -1,0 +1,44 @@
+# At -O2: inlined frames, values in registers and in pieces, and callers' registers.
+program optimized.hip
+flags -O2
+(gdb) break record if at == 7
+(gdb) continue
+(gdb) backtrace
+^#0 +record \(log=0x.*, at=7, .*optimized.hip:5
+^#1 .* weigh .*optimized.hip:11
+^#2 +outer \(log=0x.*optimized.hip:17
+^#3 .* optimized .*optimized.hip:24
+!^#4
+(gdb) print log[64]
+= 9$
+(gdb) frame 2
+(gdb) print t
+= 7$
+(gdb) print span.low
+= 21$
+(gdb) set $lane = 9
+(gdb) print span.low
+= 27$
+(gdb) frame 0
+(gdb) set var at = 60
+(gdb) finish
+Value returned .* = 69$
+
+# clang 19 says that `t` and `in` are in registers that hold something else here.
+program twins/flow.hip
+flags -O2
+(gdb) break flow.hip:30 if threadIdx.x == 6
+^Breakpoint 1 
+(gdb) continue
+ work \(t=6, 
+(gdb) stepi 2
+(gdb) print t * 100 + in[2]
+= 603$
+
+# __shared__ variables are found in optimized code too.
+program shared-layout.hip
+flags -O2
+(gdb) break shared-layout.hip:44
+(gdb) continue
+(gdb) print a
+= \{1, 2, 3\}
