@@ -173,6 +173,11 @@ pub trait Code {
         true
     }
 
+    /// The frame base of the function with this entry, if its debug information gives none.
+    fn default_frame_base(&self, _entry: u64) -> Option<Vec<Op>> {
+        None
+    }
+
     /// Whether a returned value of this shape fills [`Code::result_register`]s as it would memory.
     fn returns_in_registers(&self, shape: &Shape) -> bool;
 

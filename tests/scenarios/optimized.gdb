@@ -27,8 +27,8 @@ Value returned .* = 69$
 # clang 19 says that `t` and `in` are in registers that hold something else here.
 program twins/flow.hip
 flags -O2
-(gdb) break flow.hip:30 if threadIdx.x == 6
-^Breakpoint 1 
+(gdb) break flow.hip:30 if t == 6
+(gdb) disable 1.1
 (gdb) continue
  work \(t=6, 
 (gdb) stepi 2
@@ -42,3 +42,28 @@ flags -O2
 (gdb) continue
 (gdb) print a
 = \{1, 2, 3\}
+
+# Types in units of their own.
+program twins/classes.hip
+flags -O2 -fdebug-types-section
+(gdb) break classes.hip:32
+(gdb) disable 1.1
+(gdb) continue
+(gdb) up
+(gdb) print box.id
+= 0$
+
+# A kernel's array in a frame with no base register; an inlined function's locals, each listed once.
+program inlined.hip
+flags -O2
+(gdb) break inlined.hip:9 if threadIdx.x == 5
+(gdb) continue
+(gdb) info locals
+^k = 0$
+!^k = <
+(gdb) print turns
+= 4$
+(gdb) up
+inlined .*inlined.hip:17
+(gdb) print table[0]@4
+= \{5, 8, 11, 14\}

@@ -34,7 +34,7 @@ const COMPILERS: [(&str, Compiler); 3] = [
 /// These run the same code on the host and on the GPU.
 const TWINS: [&str; 4] =
     ["twins/classes.hip", "twins/flow.hip", "twins/numbers.hip", "twins/objects.hip"];
-const USUAL: [&str; 3] = ["halves.hip", "optimized.hip", "returns.hip"];
+const USUAL: [&str; 4] = ["halves.hip", "inlined.hip", "optimized.hip", "returns.hip"];
 const MORE: [&str; 10] = [
     "bits.hip",
     "calls.hip",

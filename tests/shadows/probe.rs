@@ -15,7 +15,7 @@ use crate::support::sim::{Running, sleep};
 use crate::support::trial::Outcome;
 
 /// A wave that takes more steps is left to finish by itself.
-const MAX_STEPS: usize = 60_000;
+pub const MAX_STEPS: usize = 60_000;
 
 /// A wave before one of its instructions.
 pub struct Moment<'a> {

@@ -41,8 +41,8 @@ const MISSTATED: [&str; 8] = [
 ];
 
 pub fn check(build: &Build) -> Outcome {
-    let (plain, mut optimized) =
-        (record(&build.with(&[]), false)?, record(&build.with(&["-O2"]), true)?);
+    let plain = record(&build.with(&[]), None)?;
+    let mut optimized = record(&build.with(&["-O2"]), Some(&plain))?;
     let mut faults = plain.faults;
     faults.append(&mut optimized.faults);
     for (name, _) in plain.tallies.iter().filter(|(_, tally)| tally.missing > 0) {
@@ -108,6 +108,8 @@ impl Seen {
 struct Record {
     /// By a variable's name, a lane and the index of a scalar.
     values: HashMap<(String, Lane, usize), Seen>,
+    /// The kernels that were not followed to their end.
+    unfinished: HashSet<Option<String>>,
     /// By a variable's name.
     tallies: BTreeMap<String, Tally>,
     /// The first instance of each kind of fault.
@@ -140,17 +142,27 @@ struct Recorder {
     record: Record,
 }
 
-fn record(program: &Program, is_optimized: bool) -> Result<Record, Skip> {
+fn record(program: &Program, plain: Option<&Record>) -> Result<Record, Skip> {
     let image = crate::image(program)?;
     let mut recorder = Recorder {
         variables: debug_info::variables(&Shadow::new(&Amdgpu, image.clone()).unwrap().elf()),
         originals: debug_info::variables(&image),
         calls: vec![],
         previous: String::new(),
-        is_optimized,
+        is_optimized: plain.is_some(),
         record: Record::default(),
     };
-    probe::follow(program, |moment| recorder.visit(moment))?;
+    let mut kernel = None;
+    probe::follow(program, |moment| {
+        if moment.step == 0 {
+            kernel = moment.placed.shadow.place(moment.address).function;
+        } else if moment.step == probe::MAX_STEPS {
+            recorder.record.unfinished.insert(kernel.clone());
+        }
+        if !plain.is_some_and(|plain| plain.unfinished.contains(&kernel)) {
+            recorder.visit(moment);
+        }
+    })?;
     Ok(recorder.record)
 }
 

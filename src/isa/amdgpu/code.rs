@@ -20,7 +20,7 @@ use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::{
     Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, SharedLayout,
-    SharedVariable, WaveState,
+    SharedVariable, Space, WaveState,
 };
 
 /// Calls nested more deeply than this are taken to overwrite all that they may.
@@ -229,6 +229,12 @@ impl Code for CodeObject {
         image::function_at(&self.functions, address).is_some_and(|index| {
             !self.scan(index).epilogues.iter().any(|epilogue| epilogue.contains(&address))
         })
+    }
+
+    /// An optimized kernel needs no frame pointer, since its frame is the first.
+    fn default_frame_base(&self, entry: u64) -> Option<Vec<Op>> {
+        let function = &self.functions[image::function_at(&self.functions, entry)?];
+        function.is_kernel.then(|| vec![Op::Constant(0), Op::InSpace(Space::Private)])
     }
 
     /// Up to 8 bytes are packed. Beyond that each scalar gets registers of its own.

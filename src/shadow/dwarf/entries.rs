@@ -112,8 +112,11 @@ impl<'a> Copier<'_, 'a> {
         let (survey, unit_id) = (&self.survey.units[unit], self.ids[unit].0);
         let mut code = Vec::new();
         self.files.clear();
-        if let Some(program) = self.input.units[unit].line_program.clone() {
-            let directory = self.input.units[unit].comp_dir;
+        // A type's unit borrows the line table of the code.
+        let input = &self.input.units[unit];
+        let is_type = matches!(input.header.type_(), gimli::UnitType::Type { .. });
+        if let Some(program) = input.line_program.clone().filter(|_| !is_type) {
+            let directory = input.comp_dir;
             let copy =
                 lines::copy(self.input, program, directory, survey.is_optimized, self.tables);
             self.output.units.get_mut(unit_id).line_program = copy.program;
@@ -275,8 +278,8 @@ impl<'a> Copier<'_, 'a> {
         let (input, tables) = (self.input, &mut *self.tables);
         let mut translator =
             Translator { input, unit, entry, function: this.function.clone(), tables };
-        if let Some(value) = entry.attr_value(gimli::DW_AT_frame_base) {
-            translator.record_frame_base(value);
+        if entry.tag() == gimli::DW_TAG_subprogram {
+            translator.record_frame_base();
         }
         let value = entry.attr_value(gimli::DW_AT_location)?;
         let layout = self.types.of(unit, entry);
@@ -324,7 +327,7 @@ impl<'a> Copier<'_, 'a> {
             In::Udata(value) => AttributeValue::Udata(value),
             In::Flag(true) => AttributeValue::FlagPresent,
             In::Block(bytes) => AttributeValue::Block(bytes.to_vec()),
-            value @ (In::UnitRef(_) | In::DebugInfoRef(_)) => {
+            value @ (In::UnitRef(_) | In::DebugInfoRef(_) | In::DebugTypesRef(_)) => {
                 self.reference(unit, self.input.follow(unit, value)?)?
             }
             value => {

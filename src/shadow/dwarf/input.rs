@@ -1,8 +1,9 @@
 //! The DWARF that is being read, with ways to follow references in it.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
-use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitOffset};
+use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitOffset, UnitType};
 
 use super::Tables;
 use crate::isa::image::{self, Section};
@@ -28,6 +29,8 @@ pub struct Input<'a> {
     pub units: Vec<gimli::Unit<Reader<'a>>>,
     pub code: &'a dyn Code,
     sections: &'a [Section],
+    /// The types that have a unit of their own.
+    signed: HashMap<gimli::DebugTypeSignature, Key>,
 }
 
 impl<'a> Input<'a> {
@@ -48,7 +51,13 @@ impl<'a> Input<'a> {
                 Err(error) => tables.report("a compilation unit is left out", error),
             }
         }
-        Self { dwarf, units, code, sections }
+        let signed = units.iter().enumerate().filter_map(|(unit, one)| match one.header.type_() {
+            UnitType::Type { type_signature, type_offset } => {
+                Some((type_signature, Key { unit, offset: type_offset }))
+            }
+            _ => None,
+        });
+        Self { signed: signed.collect(), dwarf, units, code, sections }
     }
 
     pub fn unit(&self, index: usize) -> gimli::UnitRef<'_, Reader<'a>> {
@@ -68,6 +77,7 @@ impl<'a> Input<'a> {
                 let unit = after.checked_sub(1)?;
                 Some(Key { unit, offset: offset.to_unit_offset(&self.units[unit].header)? })
             }
+            AttributeValue::DebugTypesRef(signature) => self.signed.get(&signature).copied(),
             _ => None,
         }
     }
@@ -100,7 +110,9 @@ impl<'a> Input<'a> {
 
     pub fn type_of(&self, unit: usize, entry: &Entry<'a>) -> Option<Key> {
         let (unit, value) = self.inherited(unit, entry, gimli::DW_AT_type)?;
-        self.follow(unit, value)
+        let key = self.follow(unit, value)?;
+        let signature = self.entry(key)?.attr_value(gimli::DW_AT_signature);
+        signature.map_or(Some(key), |signature| self.follow(key.unit, signature))
     }
 
     pub fn text(&self, unit: usize, entry: &Entry<'a>, name: DwAt) -> Option<&'a str> {

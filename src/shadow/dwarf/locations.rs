@@ -27,8 +27,12 @@ pub struct Translator<'t, 'a> {
 }
 
 impl<'a> Translator<'_, 'a> {
-    pub fn record_frame_base(&mut self, value: Value<'a>) {
+    pub fn record_frame_base(&mut self) {
         let Some(function) = self.function.clone() else { return };
+        let Some(value) = self.entry.attr_value(gimli::DW_AT_frame_base) else {
+            let ops = self.input.code.default_frame_base(function.start);
+            return self.tables.frame_bases.extend(ops.map(|ops| (function, ops)));
+        };
         for (range, ops) in self.expressions(value, &Subject::FrameBase) {
             self.tables.frame_bases.push((range.unwrap_or(function.clone()), ops));
         }
@@ -211,6 +215,10 @@ fn without_frame(ops: &[Op], is_aggregate: bool) -> Option<Expression> {
             }
             _ => return None,
         }
+    }
+    // Given a bare address, gdb would use that of the host's global of the same name.
+    if let [Op::Address(_)] = ops {
+        expression.op_plus_uconst(0);
     }
     Some(expression)
 }

@@ -90,11 +90,12 @@ impl Tracker {
         for (register, value) in instruction.dst.registers().zip(results) {
             self.values.extend(value.map(|value| ((register, lane), value)));
         }
-        let is_copy = matches!(
+        let may_pair = matches!(
             instruction.op,
-            Op::Scalar(Scalar::Move | Scalar::Select) | Op::Vector(Vector::Move | Vector::Select)
+            Op::Scalar(Scalar::Move | Scalar::Select)
+                | Op::Vector(Vector::Move | Vector::Select | Vector::Add | Vector::Or)
         );
-        if is_copy && instruction.dst.count() == 1 && results[0] == Some(Value::Aperture) {
+        if may_pair && instruction.dst.count() == 1 && results[0] == Some(Value::Aperture) {
             self.pair(instruction.dst);
         }
     }
@@ -164,6 +165,12 @@ impl Tracker {
             Op::Scalar(Scalar::ShiftLeft) => source(0).filter(|value| *value == Value::Aperture),
             Op::Scalar(Scalar::ShiftRight) => {
                 self.value(instruction.src[0], 1).filter(|value| *value == Value::Aperture)
+            }
+            // The high half of a 64-bit sum.
+            Op::Vector(Vector::Add | Vector::Or)
+                if [0, 1].map(source).contains(&Some(Value::Aperture)) =>
+            {
+                Some(Value::Aperture)
             }
             Op::Scalar(Scalar::Add) | Op::Vector(Vector::Add | Vector::Or) => {
                 sum([source(0), source(1)])

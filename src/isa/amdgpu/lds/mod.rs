@@ -217,7 +217,7 @@ impl<'a> Search<'a> {
         if self.passed.iter().any(|passed| passed.is_exact) {
             self.passed.retain(|passed| passed.is_exact);
         }
-        let mut doubtful = false;
+        let mut doubtful = self.passed.is_empty();
         for candidate in self.candidates.iter().filter(|candidate| candidate.is_reached) {
             let mut offsets = self.passed.iter().map(|passed| passed.offsets.get(&candidate.index));
             match offsets.next().filter(|first| offsets.all(|other| other == *first)) {
