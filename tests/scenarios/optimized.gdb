@@ -59,8 +59,8 @@ flags -O2
 (gdb) break inlined.hip:9 if threadIdx.x == 5
 (gdb) continue
 (gdb) info locals
-^k = 0$
-!^k = <
+^total = 14$
+!(?s)^k = .*^k = 
 (gdb) print turns
 = 4$
 (gdb) up

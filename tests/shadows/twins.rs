@@ -85,6 +85,8 @@ fn walk(gdb: &mut Gdb, command: &str, lane: u8, joint: &Regex) -> Vec<String> {
                 stop += &gdb.run(command);
             }
         }
+        // clang does not describe a big result that is built in the caller's frame.
+        let stop = regex(r"^made = (\{items|<optimized).*").replace(&stop, "");
         stops.push(address.replace_all(&stop, "ADDRESS").replace("(gdb) ", ""));
     }
     stops

@@ -55,7 +55,11 @@ pub fn tidy(rows: &[Row], end: u64, outline: &[Outline], is_optimized: bool) -> 
     if outline.is_empty() {
         return rows.iter().copied().filter(|row| row.line != Line::NONE).collect();
     }
-    let mut runs = cut(rows, outline, is_optimized);
+    let mut rows = rows.to_vec();
+    if !is_optimized {
+        advance_exits(&mut rows, outline);
+    }
+    let mut runs = cut(&rows, outline, is_optimized);
     if is_optimized {
         defer_past_rejoins(&mut runs);
     } else {
@@ -64,6 +68,24 @@ pub fn tidy(rows: &[Row], end: u64, outline: &[Outline], is_optimized: bool) -> 
         mark_statements(&mut runs);
     }
     join(&runs, is_optimized)
+}
+
+/// A function's last line must begin while it still has its frame. clang 15 begins it at the jump.
+fn advance_exits(rows: &mut [Row], outline: &[Outline]) {
+    let targets: HashSet<_> = outline.iter().filter_map(|one| one.flow.target()).collect();
+    for (exit, jump) in outline.iter().enumerate().filter(|(_, one)| one.flow == Flow::Leave) {
+        let count = rows.partition_point(|row| row.address <= jump.address);
+        let [.., before, last] = &mut rows[..count] else { continue };
+        for instruction in outline[..exit].iter().rev() {
+            if (instruction.role, instruction.flow) != (Role::Bookkeeping, Flow::Next)
+                || instruction.address <= before.address
+                || targets.contains(&instruction.end())
+            {
+                break;
+            }
+            last.address = last.address.min(instruction.address);
+        }
+    }
 }
 
 fn cut(rows: &[Row], outline: &[Outline], is_optimized: bool) -> Vec<Run> {
