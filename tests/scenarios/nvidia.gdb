@@ -153,3 +153,55 @@ recorded spaces
 exists only in the debugger
 (gdb) print *own
 = 1070$
+
+# `step` does not get lost in the driver's `printf`, and `next` gets over a long call.
+program nvidia/mixed.cu
+only nvidia
+prints ^item 70$
+(gdb) tbreak mixed.cu:11 if id == 70
+(gdb) continue
+(gdb) print staged[6]
+= 210$
+(gdb) step
+^12\t
+(gdb) next
+^13\t
+(gdb) print id
+= 70$
+(gdb) continue
+exited normally
+
+# A line that begins where a branch joins is met by the lane that comes late.
+program reduce.hip
+only nvidia
+recorded join
+(gdb) break reduce.hip:17 if blockIdx.x == 0 && threadIdx.x == 0
+(gdb) continue
+Breakpoint 1\b
+(gdb) print threadIdx.x
+= 0$
+
+# Optimized code has lines and inlined frames.
+program nvidia-bench.cu
+only nvidia
+flags -O2
+args basic
+recorded lineinfo
+(gdb) tbreak nvidia-bench.cu:13 if blockIdx.x == 1 && threadIdx.x == 5
+(gdb) continue
+(gdb) backtrace
+^#0 .*twice .*nvidia-bench.cu:13
+^#1 .*leaf .*nvidia-bench.cu:18
+^#2 .*mid .*nvidia-bench.cu:23
+^#3 .*basic .*nvidia-bench.cu:41
+(gdb) continue
+exited normally
+
+# The line of a bad store, not the one that the warp has reached since.
+program nvidia-bench.cu
+only nvidia
+args oob
+(gdb) continue
+illegal address
+SIGSEGV
+^63\t

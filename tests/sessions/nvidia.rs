@@ -10,8 +10,14 @@ use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
 use crate::{Session, debuggee, sessions};
 
-pub const SESSIONS: &[Session] =
-    sessions![attach_twenty_times, every_warp_of_a_full_gpu, triton_under_pytorch];
+pub const SESSIONS: &[Session] = sessions![
+    attach_twenty_times,
+    kernel_loaded_after_attach,
+    lost_gdb_leaves_the_gpu_running,
+    non_stop,
+    every_warp_of_a_full_gpu,
+    triton_under_pytorch
+];
 
 fn need_gpu() -> Outcome {
     if settings::gpu() == "nvidia" { Ok(()) } else { Err(Skip("needs an NVIDIA GPU".into())) }
@@ -54,6 +60,51 @@ fn attach_twenty_times(client: &Client) -> Outcome {
         gdb.quit();
     }
     expect_right_result(running)
+}
+
+/// The driver loads a kernel at its first launch.
+fn kernel_loaded_after_attach(client: &Client) -> Outcome {
+    need_gpu()?;
+    let program = debuggee("nvidia/churn.cu")?.args(["2"]);
+    let (mut running, _) = churn(&program);
+    let mut gdb = attach(client, &program, &running)?;
+    gdb.run("break finale");
+    running.send_line("");
+    gdb.check("continue", &[r#""finale block \(0,0,0\) wave 0" hit Breakpoint 1"#]);
+    gdb.check("continue", &["exited normally"]);
+    running.expect("^PASS\n");
+    Ok(())
+}
+
+fn lost_gdb_leaves_the_gpu_running(client: &Client) -> Outcome {
+    need_gpu()?;
+    let program = debuggee("nvidia/churn.cu")?.args(["2"]);
+    let (running, _) = churn(&program);
+    let mut gdb = attach(client, &program, &running)?;
+    gdb.run("set breakpoint always-inserted on");
+    gdb.run("break stir");
+    gdb.check("continue", &["Breakpoint 1.*stir"]);
+    let family = gdb.process.descendants();
+    gdb.process.kill();
+    crate::lifecycle::expect_gone(&family);
+    expect_right_result(running)
+}
+
+fn non_stop(client: &Client) -> Outcome {
+    need_gpu()?;
+    let program = debuggee("loop.hip")?;
+    let mut gdb = Gdb::open(client, &program)?;
+    gdb.run("set non-stop on");
+    gdb.run(&program.target_remote());
+    gdb.run("break loop.hip:7 if id == 70 && k == 2 && turns == 4");
+    gdb.process.send_line("continue &");
+    let wave = gdb.process.capture(r"Thread (\d+) .* hit Breakpoint 1.*\n");
+    gdb.run(&format!("thread {wave}"));
+    gdb.check("next", &[r"^6\t"]);
+    gdb.check("print sum", &["= 210$"]);
+    gdb.process.send_line("continue -a");
+    gdb.process.expect("exited normally");
+    Ok(())
 }
 
 fn every_warp_of_a_full_gpu(client: &Client) -> Outcome {

@@ -73,6 +73,15 @@ impl Catalog {
         self.entries.iter().find(|entry| entry.placed.is(placed))
     }
 
+    /// Whether the device has this placeholder's variables, with whatever values they have now.
+    pub fn is_partly_loaded(&self, placeholder: &Entry) -> bool {
+        self.entries.iter().any(|entry| {
+            entry.is_on_device()
+                && entry.identity == placeholder.identity
+                && entry.source == placeholder.source
+        })
+    }
+
     pub fn place(&self, address: u64) -> Place {
         let place = |placed: &Placed| placed.shadow.place(address.wrapping_sub(placed.bias));
         self.map.find(address).map(place).unwrap_or_default()
@@ -138,12 +147,14 @@ impl Gpu {
             let Ok(image) = &bundle.images[index].bytes().map_err(complain) else { continue };
             let identity = self.isa.identity(image);
             let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.identity == identity;
-            if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
-                entry.twins = Twins::find(file, source.1, &entry.placed.shadow);
-                entry.source = Some(source.clone());
-                continue;
-            }
             let Some(shadow) = self.make_shadow(image) else { continue };
+            if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
+                entry.twins = Twins::find(file, source.1, &shadow);
+                entry.source = Some(source.clone());
+                if !lacks_kernels(&entry.placed.shadow, &shadow) {
+                    continue;
+                }
+            }
             let is_empty = shadow.kernels().is_empty() && shadow.variables().is_empty();
             if (is_empty || !is_program) && shadow.debug_level().detail == Detail::None {
                 continue;
@@ -208,17 +219,23 @@ impl Gpu {
             return;
         }
         let identity = self.isa.identity(&code.image);
-        let earlier = self.catalog.entries.iter().find(|e| e.state == State::Loaded(code.id));
+        let Some(shadow) = self.make_shadow(&code.image) else { return };
+        let is_earlier = |entry: &&Entry| entry.state == State::Loaded(code.id);
         let waits = |entry: &&Entry| !entry.is_on_device() && entry.identity == identity;
-        let old = earlier.or_else(|| self.catalog.entries.iter().find(waits));
-        let old = old.map(|entry| entry.name.clone());
-        let old = self.catalog.remove(|entry| Some(&entry.name) == old.as_ref()).pop();
-        if let Some(old) = &old {
+        let entries = || self.catalog.entries.iter();
+        let old: Vec<_> =
+            entries().find(is_earlier).into_iter().chain(entries().find(waits)).collect();
+        let (source, twins) =
+            old.first().map(|old| (old.source.clone(), old.twins.clone())).unwrap_or_default();
+        // A placeholder stays for as long as some of its kernels have not been loaded.
+        let is_needed = |old: &Entry| {
+            old.state == State::Placeholder && lacks_kernels(&shadow, &old.placed.shadow)
+        };
+        let spent: Vec<_> =
+            old.into_iter().filter(|old| !is_needed(old)).map(|old| old.name.clone()).collect();
+        for old in self.catalog.remove(|entry| spent.contains(&entry.name)) {
             self.forget_breakpoints_in(&old.placed);
         }
-        let (source, twins) = old.map(|old| (old.source, old.twins)).unwrap_or_default();
-        let shadow = self.make_shadow(&code.image);
-        let Some(shadow) = shadow else { return };
         let placed = Placed { shadow, bias: code.bias };
         self.catalog.remove(|e| e.state == State::Unloaded && e.placed.overlaps(&placed));
         self.add_entry(&code.image, placed, State::Loaded(code.id), source, twins);
@@ -273,4 +290,8 @@ impl Gpu {
         self.catalog.has_changed = false;
         self.catalog.announcer = Some(thread);
     }
+}
+
+fn lacks_kernels(loaded: &Shadow, whole: &Shadow) -> bool {
+    loaded.kernels().len() < whole.kernels().len()
 }

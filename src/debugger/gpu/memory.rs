@@ -43,6 +43,7 @@ impl Gpu {
         let count = match entry.state {
             _ if shadow.is_code(offset) => shadow.read_code(offset, buffer),
             State::Reserved | State::Loaded(_) | State::Unloaded => return Ok(None),
+            State::Placeholder if self.catalog.is_partly_loaded(entry) => 0,
             State::Placeholder => shadow.read_data(offset, buffer),
         };
         if count == 0 {
@@ -131,7 +132,9 @@ impl Gpu {
     /// Turns an address in the host's copy of a device variable into the device's own, and cuts
     /// the length off at the variable's end.
     pub(super) fn past_twin(&self, address: u64, length: usize) -> Result<(u64, usize)> {
-        for entry in &self.catalog.entries {
+        let (loaded, others): (Vec<_>, Vec<_>) =
+            self.catalog.entries.iter().partition(|entry| entry.is_on_device());
+        for entry in loaded.into_iter().chain(others) {
             let Some(twin) = entry.twins.from(address).filter(|t| t.host.contains(&address)) else {
                 continue;
             };

@@ -15,6 +15,7 @@ __global__ void __launch_bounds__(1024, 2) churn(volatile Flags *flags, Result *
   }
   results[id] = {turns, value};
 }
+__global__ void finale(Result *results) { results->turns += threadIdx.x; }
 int main(int argc, char **argv) {
   cudaDeviceProp gpu;
   OK(cudaGetDeviceProperties(&gpu, 0));
@@ -31,6 +32,7 @@ int main(int argc, char **argv) {
   std::fflush(stdout);
   std::getchar();
   flags->released = 1;
+  finale<<<1, 1>>>(results);
   OK(cudaMemcpy(got.data(), results, got.size() * sizeof *results, cudaMemcpyDeviceToHost));
   bool right = true;
   for (unsigned id = 0; id < got.size(); id++) right &= got[id].value == got[id].turns * (2 * id + 1);
