@@ -57,7 +57,7 @@ impl Debugger {
         })
     }
 
-    /// Removing what is not there is no error: its code may have been unloaded.
+    /// Removing what is not there is no error: a GPU's code may have been unloaded.
     pub fn remove_breakpoint(&mut self, pid: Pid, address: u64, hardware: bool) -> Result<()> {
         let (process, host) = self.process_and_host(pid)?;
         if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.owns_code(address)) {

@@ -96,7 +96,11 @@ impl Traps {
         if trap.is_in_loader || trap.breakpoint.is_some() {
             return Ok(());
         }
-        let result = self.lift(host, pid, address);
+        // The user must hear of code that has vanished, but not of a process that has.
+        let result = match host.read_exact(pid, address, &mut [0; TRAP.len()]) {
+            Err(error) if !host.can_access(pid, address) => Err(error),
+            _ => self.lift(host, pid, address),
+        };
         self.0.remove(&address);
         result
     }

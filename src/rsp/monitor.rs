@@ -6,6 +6,7 @@ use crate::debugger::{self, GpuCommand};
 use crate::isa::Dim3;
 use crate::logging::{self, Topic};
 
+/// Scripts know a gdbserver by the last line.
 const HELP: &str = "\
 The following monitor commands are supported:
   waves
@@ -33,7 +34,7 @@ The following monitor commands are supported:
   set debug-file [FILE]
     Log to a file, or to standard error
   exit
-    Quit the server
+    Quit GDBserver
 ";
 
 const INSTRUCTIONS_SHOWN: usize = 8;
