@@ -459,11 +459,16 @@ impl Debugger {
         let pid = *self.processes.iter().find(|(_, process)| changed(process))?.0;
         // gdb must not be disturbed while it has a breakpoint out to step over it.
         let single_step = |action: &Action| action.goal == Goal::Step;
-        if !self.settings.non_stop && self.turn.actions.iter().any(single_step) {
+        if !self.settings.non_stop && self.turn.actions.iter().all(single_step) {
             return None;
         }
         let is_free = |thread: &super::Thread| {
-            !thread.has_news && matches!(thread.goal, Some(Goal::Continue | Goal::Leave(_)))
+            !thread.has_news
+                && match thread.goal {
+                    Some(Goal::Continue | Goal::Leave(_)) => true,
+                    Some(Goal::Step) => !self.settings.non_stop,
+                    Some(Goal::Halt(_)) | None => false,
+                }
         };
         let mut threads = self.host_threads().filter(|(id, _)| id.pid == pid && !is_wave(*id));
         threads.find(|(_, thread)| is_free(thread)).map(|(id, _)| id)

@@ -27,3 +27,17 @@ pending
 Temporary breakpoint 1\b.* late .*factor=2.*late-kernel.hip:4
 (gdb) continue
 exited normally
+
+# A load is not held up while gdb steps the host instruction by instruction.
+program late-loader.hip
+only sim amd
+build kernel late-kernel.hip --cuda-device-only
+args {kernel}
+(gdb) break late
+pending
+(gdb) tbreak hipModuleLoadData
+pending
+(gdb) continue
+Temporary breakpoint 2\b.*hipModuleLoadData
+(gdb) stepi 100000
+Breakpoint 1\b.* late

@@ -117,3 +117,22 @@ only sim
 ^10\t
 (gdb) print id == $me
 = true$
+
+# A wave that is being followed cannot keep the one that it waits for from running.
+program handoff.hip
+only sim
+(gdb) tbreak handoff.hip:5
+(gdb) continue
+(gdb) advance 9
+^9\t
+(gdb) print flag
+= 1$
+
+# ... not even by stopping all the time, for a condition that never holds.
+program handoff.hip
+only sim
+(gdb) tbreak handoff.hip:5
+(gdb) continue
+(gdb) break handoff.hip:8 if turns < 0
+(gdb) continue
+exited normally

@@ -43,6 +43,8 @@ pub struct Control {
     pub others: Others,
     pub front: Option<(WaveId, Company)>,
     pub lead: Option<Lead>,
+    /// How often the wave in front has met a breakpoint in the present command.
+    pub front_hits: usize,
     /// The breakpoints that the present command has set where the lead returns to.
     pub returns: HashSet<u64>,
     /// How many waves have been let past each breakpoint, to open a barrier.

@@ -86,6 +86,7 @@ impl Gpu {
     }
 
     fn at_breakpoint(&mut self, wave: WaveId) -> Option<Kind> {
+        self.count_hit(wave);
         let mut state = self.device.wave(wave).ok()?;
         let address = state.pc().ok()?;
         let is_launch = self.breakpoints.at_launch.contains(&address)

@@ -176,6 +176,7 @@ impl Gpu {
         }
         self.control.lead = None;
         self.control.returns.clear();
+        self.control.front_hits = 0;
         self.control.is_between_commands = true;
         self.control.reconsider();
     }

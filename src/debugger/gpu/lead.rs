@@ -12,6 +12,9 @@ use crate::debugger::Goal;
 use crate::host::ThreadId;
 use crate::isa::WaveId;
 
+/// A wave that keeps stopping never uses up its turn on the device, so its hits are counted.
+const MOST_HITS_ALONE: usize = 500;
+
 impl Gpu {
     /// All-stop: works out from a request which wave the user is following.
     pub(super) fn choose_front(&mut self, selected: Option<ThreadId>) {
@@ -59,6 +62,16 @@ impl Gpu {
     /// Whether this is where the user's lane will return to, which others may reach before it.
     pub(super) fn awaits_own_lane(&self, wave: WaveId, address: u64) -> bool {
         self.control.subject == Some(wave) && self.control.returns.contains(&address)
+    }
+
+    pub(super) fn count_hit(&mut self, wave: WaveId) {
+        let control = &mut self.control;
+        if let Some((_, company)) = control.front.as_mut().filter(|(front, _)| *front == wave) {
+            control.front_hits += 1;
+            if control.front_hits >= MOST_HITS_ALONE && control.others == Others::Free {
+                *company = Company::Everyone;
+            }
+        }
     }
 
     /// The waves that ran have had their turn.
