@@ -36,7 +36,6 @@ args {kernel}
 (gdb) break late
 pending
 (gdb) tbreak hipModuleLoadData
-pending
 (gdb) continue
 Temporary breakpoint 2\b.*hipModuleLoadData
 (gdb) stepi 100000
