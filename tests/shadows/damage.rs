@@ -50,7 +50,10 @@ pub fn check(isa: &'static dyn Isa, image: &[u8], disassembles: bool) {
     let result = TestRunner::new(config).run(&wounds, |wounds| {
         let damaged = damage(image, &parts, &wounds);
         let (done, wait) = mpsc::channel();
-        let worker = thread::spawn(move || done.send(exercise(isa, damaged, disassembles)));
+        let worker = thread::spawn(move || {
+            exercise(isa, damaged, disassembles);
+            done.send(())
+        });
         let waited = wait.recv_timeout(settings::timeout());
         prop_assert!(waited != Err(mpsc::RecvTimeoutError::Timeout), "it hangs");
         worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).unwrap();

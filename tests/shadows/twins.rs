@@ -16,7 +16,7 @@ const MAX_STOPS: usize = 1000;
 /// Compares the lines that `step` or `next` stops at, and the variables at each `return`.
 pub fn steps(build: &Build, client: &Client, command: &str, lane: u8) -> Outcome {
     let (mut gdb, debuggee) = start(build, client, lane)?;
-    let [host, gpu] = [(); 2].map(|()| walk(&mut gdb, command, lane, &joints(build)));
+    let [host, gpu] = [(); 2].map(|()| walk(&mut gdb, command, lane, build));
     compare(&host, &gpu, &debuggee);
     gdb.quit();
     Ok(())
@@ -65,8 +65,8 @@ fn compare(host: &[String], gpu: &[String], debuggee: &Debuggee) {
 }
 
 /// What gdb prints at each stop in the next call of `work`, without addresses.
-fn walk(gdb: &mut Gdb, command: &str, lane: u8, joint: &Regex) -> Vec<String> {
-    let address = regex("0x[0-9a-f]+");
+fn walk(gdb: &mut Gdb, command: &str, lane: u8, build: &Build) -> Vec<String> {
+    let (address, joint, undescribed) = (regex("0x[0-9a-f]+"), joints(build), undescribed(build));
     let outside = regex(&format!(r"twin\.h:\d+$|__wave_ended|^work \(t={},", lane + 1));
     let mut stops = vec![gdb.capture("continue", r"Breakpoint 1\b.* work (?s:.*?)^(\d+\t.*\n)")];
     for _ in 0..MAX_STOPS {
@@ -85,9 +85,8 @@ fn walk(gdb: &mut Gdb, command: &str, lane: u8, joint: &Regex) -> Vec<String> {
                 stop += &gdb.run(command);
             }
         }
-        // clang does not describe a big result that is built in the caller's frame.
-        let stop = regex(r"^made = (\{items|<optimized).*").replace(&stop, "");
-        stops.push(address.replace_all(&stop, "ADDRESS").replace("(gdb) ", ""));
+        let stop = address.replace_all(&stop, "ADDRESS").replace("(gdb) ", "");
+        stops.push(undescribed.replace_all(&stop, "").into());
     }
     stops
 }
@@ -100,6 +99,12 @@ fn joints(build: &Build) -> Regex {
         ""
     };
     regex(&format!(r"^(\d+\t)? *(\}}|do \{{|\}} else.*|bool either.*|int chosen.*{more})$"))
+}
+
+/// Objects in the caller's frame that the compiler loses track of.
+fn undescribed(build: &Build) -> Regex {
+    let more = if build.name.contains("clang-15") { "|^tracked = .*" } else { "" };
+    regex(&format!(r"^made = (\{{items|<optimized).*{more}"))
 }
 
 fn regex(text: &str) -> Regex {

@@ -191,11 +191,11 @@ impl<'a> Copier<'_, 'a> {
         });
         if entry.tag() == gimli::DW_TAG_subprogram {
             function = code;
-            // clang keeps an inlined function's static variables in one that gdb finds nameless.
+            // clang keeps an inlined function's static variables in one that gdb complains of.
             if entry.attrs().is_empty() {
-                self.copy_of(unit)
-                    .get_mut(id)
-                    .set(gimli::DW_AT_name, AttributeValue::String("?".into()));
+                let copy = self.copy_of(unit).get_mut(id);
+                copy.set(gimli::DW_AT_name, AttributeValue::String("?".into()));
+                copy.set(gimli::DW_AT_external, AttributeValue::FlagPresent);
             }
             if function.is_some() && !self.has_visible_result(unit, entry) {
                 let unknown = AttributeValue::CallingConvention(gimli::DW_CC_nocall);
