@@ -10,6 +10,7 @@ use super::homes::{Half, Home, Homes, Stay};
 use crate::isa::expression::{List, Op, Subject, Variable};
 use crate::isa::{Error, Register, Result, Space};
 
+const CLASS_REGISTER: u64 = 2;
 const CLASS_CONSTANT: u64 = 4;
 const CLASS_GLOBAL: u64 = 5;
 const CLASS_PARAMETER: u64 = 7;
@@ -53,6 +54,10 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
         }
         (&[Op::FrameBase(base)], _) => vec![Op::FrameBase(at(base as u64) as i64)],
         (&[Op::Register(name)], _) if offset == 0 => vec![Op::Virtual(name)],
+        // From sm_100, a variable that is narrower than its register.
+        (&[Op::RegisterValue(name, 0)], Some(CLASS_REGISTER)) if offset == 0 => {
+            vec![Op::Virtual(name)]
+        }
         (&[Op::Constant(value), Op::StackValue], _) => vec![Op::Constant(value), Op::StackValue],
         (&[Op::Address(address)], Some(CLASS_CONSTANT | CLASS_GLOBAL)) => {
             vec![Op::Address(at(address))]
@@ -63,7 +68,7 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
         (&[Op::Address(address)], Some(CLASS_SHARED)) => {
             vec![Op::Constant(at(address)), Op::InSpace(Space::Shared)]
         }
-        _ => return Err(Error::Unsupported("a location in a form that nvcc 13 never uses".into())),
+        _ => return Err(Error::Unsupported("a location of an unknown form".into())),
     })
 }
 
@@ -151,5 +156,21 @@ fn location(home: Home) -> Vec<Op> {
             Op::Binary(gimli::DW_OP_and),
             Op::StackValue,
         ],
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// With class 12 nvcc says "generic" of what is an offset among the kernel's parameters.
+    #[test]
+    fn an_offset_from_a_register_is_believed_only_of_the_register_class() {
+        let meaning = |class| {
+            let variable = Variable { address_class: Some(class), ..Variable::default() };
+            interpret(vec![Op::RegisterValue(0x25_7233, 0)], &Subject::Variable(variable))
+        };
+        assert_eq!(meaning(CLASS_REGISTER), Ok(vec![Op::Virtual(0x25_7233)]));
+        assert!(meaning(12).is_err());
     }
 }

@@ -29,14 +29,18 @@ const PRINTED: [(&str, u32, &str); 11] = [
 ];
 
 pub fn transcripts() -> Outcome {
-    for (source, line, names) in PRINTED {
-        let elf = shadow(&cubin(source, "sm_90", "-O0")?).elf();
+    let archs = ["sm_90", "sm_120"].into_iter();
+    for (arch, (source, line, names)) in archs.flat_map(|arch| PRINTED.map(|place| (arch, place))) {
+        let elf = shadow(&cubin(source, arch, "-O0")?).elf();
         let starts = statements(&elf).into_iter().filter(|(_, found)| *found == line);
         let [(address, _)] = Vec::from_iter(starts)[..] else { panic!("{source}:{line}") };
         let variables = debug_info::variables(&elf);
         for name in names.split(' ') {
             let mut named = variables.iter().filter(|one| one.name.contains(&format!(": {name} ")));
-            assert!(named.any(|one| one.location(address).is_some()), "{name}, {source}:{line}");
+            assert!(
+                named.any(|one| one.location(address).is_some()),
+                "{name}, {source}:{line}, {arch}"
+            );
         }
     }
     Ok(())
@@ -81,7 +85,7 @@ pub fn inlining(client: &Client) -> Outcome {
     for image in [driver::load(&image, 0, |_| true), image] {
         let places = ["reduce", "wave_sum", "__shfl_down_sync", "atomicAdd", "reduce.hip:15"];
         let mut commands = places.map(|place| format!("break {place}")).to_vec();
-        commands.push("info breakpoints".into());
+        commands.extend(["info breakpoints", "info line *((char *) reduce + 4)"].map(String::from));
         let output = ask(client, &[&shadow(&image)], &commands)?;
         for pattern in [
             r"^1 .* in reduce\(.*reduce.hip:7$",
@@ -89,6 +93,7 @@ pub fn inlining(client: &Client) -> Outcome {
             r"^3 .* in __shfl_down_sync.*intrinsics.hpp",
             r"^4\.1 .* in atomicAdd.*\n4\.2 .* in atomicAdd.*\n5 ",
             r"^5 .* in reduce\(.*reduce.hip:15$",
+            r#"^Line 7 of ".*reduce.hip""#,
         ] {
             let is_found = Regex::new(&format!("(?m){pattern}")).unwrap().is_match(&output);
             assert!(is_found, "{pattern}\n{output}");
