@@ -85,8 +85,10 @@ pub fn inlining(client: &Client) -> Outcome {
     for image in [driver::load(&image, 0, |_| true), image] {
         let places = ["reduce", "wave_sum", "__shfl_down_sync", "atomicAdd", "reduce.hip:15"];
         let mut commands = places.map(|place| format!("break {place}")).to_vec();
-        commands.extend(["info breakpoints", "info line *((char *) reduce + 4)"].map(String::from));
-        let output = ask(client, &[&shadow(&image)], &commands)?;
+        let shadow = shadow(&image);
+        let inside = shadow.kernels()[0].entry + 4;
+        commands.extend(["info breakpoints".into(), format!("info line *{inside}")]);
+        let output = ask(client, &[&shadow], &commands)?;
         for pattern in [
             r"^1 .* in reduce\(.*reduce.hip:7$",
             r"^2 .* in wave_sum\(int\) ",
