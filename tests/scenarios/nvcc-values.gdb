@@ -10,7 +10,7 @@ only nvidia
 ^29\t
 (gdb) next
 ^31\t
-(gdb) print io[42]
+(gdb) print io[51]
 = 1$
 
 # A caller's registers, and an early return that must not stop on the other branch's line.

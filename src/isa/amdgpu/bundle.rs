@@ -187,9 +187,13 @@ mod tests {
     fn every_form_gives_its_images_and_its_own_size() {
         for bytes in every_form() {
             let (bundle, size) = parse(&[&bytes[..], b"what follows"].concat()).unwrap();
-            let bytes: Vec<_> = bundle.images.iter().map(|i| i.bytes().unwrap()).collect();
-            let images: Vec<_> =
-                bundle.images.iter().zip(&bytes).map(|(i, bytes)| (&*i.target, &**bytes)).collect();
+            let contents: Vec<_> = bundle.images.iter().map(|i| i.bytes().unwrap()).collect();
+            let images: Vec<_> = bundle
+                .images
+                .iter()
+                .zip(&contents)
+                .map(|(i, bytes)| (&*i.target, &**bytes))
+                .collect();
             assert_eq!(images, [("gfx90a", &b"first"[..]), ("gfx906", b"second")]);
             assert_eq!(size, bytes.len());
         }

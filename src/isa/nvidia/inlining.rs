@@ -54,7 +54,7 @@ pub fn describe(lines: &[u8], names: &[u8], functions: &[Function]) -> Vec<(Stri
     named
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 struct Row {
     address: u64,
     file: u64,
@@ -89,13 +89,17 @@ fn read_sequences(
             visit(&rows, state.address());
             (rows, call) = (Vec::new(), 0);
         } else if rows.last().is_none_or(|last: &Row| last.address <= state.address()) {
-            rows.push(Row {
+            let row = Row {
                 address: state.address(),
                 file: state.file_index(),
                 line: state.line().map_or(0, |line| line.get().min(u32::MAX.into())),
                 inlined: call.checked_sub(1).map(|row| (row, name)),
                 is_crowded_out: false,
-            });
+            };
+            // ptxas 13 repeats the first row of some functions, and does not count the repeat.
+            if rows.last() != Some(&row) {
+                rows.push(row);
+            }
         }
         state.reset(&header);
     }

@@ -26,7 +26,7 @@ extern "C" __global__ void flow(int *io, int limit) {
     io[40] = x;
   } else {
     io[41] = 7;                                 // x=207
-    io[42] = x;                                 // x=207
+    io[48 + own] = x;                           // x=207
   }
   io[43] = x;                                   // x=207
   if (own < 5)

@@ -214,6 +214,7 @@ pub fn written() -> Outcome {
     let spilled = Vec::from_iter("a b c d e f g h i j k l m n".split(' '));
     for (kernel, line, names, result, expected) in [
         ("flow", 28, &["x"][..], 43, 1),
+        ("flow", 28, &["x"], 51, 1),
         ("flow", 39, &["kept", "wide", "half", "own", "x"], 46, 5),
         ("flow", 7, &["^kept", "^wide", "^half"], 46, 3 + 3 + 104),
         ("spills", 48, &spilled, 42, 14),
