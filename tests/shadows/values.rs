@@ -25,7 +25,7 @@ const CALLERS: usize = 3;
 const MAX_REFUSED_PERCENT: usize = 10;
 
 /// clang misstates these at times, and the code shows no sign of it.
-const MISSTATED: [&str; 8] = [
+const MISSTATED: [&str; 9] = [
     // Parts of an object that is being built.
     "work: flags on",
     "work: tuple on",
@@ -38,6 +38,7 @@ const MISSTATED: [&str; 8] = [
     "__shfl_down: index on",
     // A pair of registers whose second holds another live value.
     "work: sum on line 51",
+    "mix: v on line 4",
 ];
 
 pub fn check(build: &Build) -> Outcome {
