@@ -33,6 +33,7 @@ pub fn trials() -> Vec<Trial> {
     add("values/written", Box::new(values::written));
     add("values/spaces", Box::new(values::spaces));
     add("values/transcripts", Box::new(places::transcripts));
+    add("inlining/call-lines", Box::new(places::call_lines));
     for client in Client::all() {
         let (name, other) = (client.name.clone(), client.clone());
         add(&format!("scattered/{name}"), Box::new(move || places::scattered(&client)));

@@ -3,6 +3,7 @@
 use std::fs;
 use std::rc::Rc;
 
+use object::{Object, ObjectSection};
 use regex::Regex;
 use tempfile::NamedTempFile;
 use wavestub::shadow::{CodeMap, Placed, Shadow};
@@ -101,6 +102,24 @@ pub fn inlining(client: &Client) -> Outcome {
             assert!(is_found, "{pattern}\n{output}");
         }
     }
+    Ok(())
+}
+
+/// `leaf` starts with a repeated row, which throws nvdisasm off by one.
+pub fn call_lines() -> Outcome {
+    let elf = shadow(&cubin("nvidia-bench.cu", "sm_90", "-O2")?).elf();
+    let file = object::File::parse(&*elf).unwrap();
+    let dwarf = gimli::Dwarf::load(|id| {
+        let data = file.section_by_name(id.name()).map(|section| section.data().unwrap());
+        Ok::<_, ()>(gimli::EndianSlice::new(data.unwrap_or_default(), gimli::LittleEndian))
+    });
+    let dwarf = dwarf.unwrap();
+    let unit = dwarf.unit(dwarf.units().next().unwrap().unwrap()).unwrap();
+    let (mut entries, mut lines) = (unit.entries(), vec![]);
+    while let Some(entry) = entries.next_dfs().unwrap() {
+        lines.extend(entry.attr(gimli::DW_AT_call_line).and_then(|line| line.udata_value()));
+    }
+    assert_eq!(lines, [18]);
     Ok(())
 }
 
