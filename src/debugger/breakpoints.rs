@@ -21,10 +21,14 @@ pub struct Breakpoint {
 
 impl Breakpoint {
     /// Whether the thread or lane must stop. A condition that cannot be evaluated counts as true,
-    /// so that the client tries it too and tells the user what is wrong.
+    /// so that the client tries it too and tells the user what is wrong. But one on
+    /// `threadIdx`, in a function that both sides have, does not hold for a host thread.
     pub(super) fn hit(&self, context: &mut dyn Context) -> bool {
         let mut output = Vec::new();
-        let holds = |condition: &Expression| condition.evaluate(context, &mut output) != Some(0);
+        let holds = |condition: &Expression| match condition.evaluate(context, &mut output) {
+            Some(value) => value != 0,
+            None => !context.was_misaddressed(),
+        };
         if !self.conditions.is_empty() && !self.conditions.iter().any(holds) {
             return false;
         }

@@ -6,6 +6,7 @@ use super::traps::is_trap;
 use super::{Cause, Debugger, Goal, Selector};
 use crate::gpu::Arrival;
 use crate::host::{Event, HardwarePoint, Motion, Signal, ThreadId, Trigger, arch};
+use crate::shadow::window;
 
 impl Debugger {
     pub(super) fn absorb(&mut self, id: ThreadId, event: Event) {
@@ -87,7 +88,7 @@ impl Debugger {
         let is_stepping = self.thread(id)?.goal.as_ref().is_some_and(Goal::is_step);
         let stops = match breakpoint {
             Some(_) if !is_stepping && gpu.is_some_and(|gpu| gpu.is_meant_for_kernel(pc)) => false,
-            Some(breakpoint) => breakpoint.hit(&mut HostContext { debugger: self, id }),
+            Some(breakpoint) => breakpoint.hit(&mut HostContext::new(self, id)),
             // The program's own trap, or one that was removed just after the thread met it.
             None => !is_in_loader && is_trap(self.host.as_ref(), id.pid, pc),
         };
@@ -118,7 +119,7 @@ impl Debugger {
         let breakpoint =
             self.process(id.pid).ok()?.hardware_breakpoints.get(&point.address)?.clone();
         // The kernel sets the flag that takes the thread past it next time.
-        let stops = breakpoint.hit(&mut HostContext { debugger: self, id });
+        let stops = breakpoint.hit(&mut HostContext::new(self, id));
         stops.then_some(Cause::Breakpoint { hardware: true })
     }
 
@@ -219,6 +220,13 @@ impl Debugger {
 struct HostContext<'a> {
     debugger: &'a mut Debugger,
     id: ThreadId,
+    has_read_window: bool,
+}
+
+impl<'a> HostContext<'a> {
+    fn new(debugger: &'a mut Debugger, id: ThreadId) -> Self {
+        Self { debugger, id, has_read_window: false }
+    }
 }
 
 impl Context for HostContext<'_> {
@@ -229,6 +237,11 @@ impl Context for HostContext<'_> {
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.has_read_window |= window::contains(address);
         (self.debugger.read_memory(self.id, address, buffer).ok()? == buffer.len()).then_some(())
+    }
+
+    fn was_misaddressed(&mut self) -> bool {
+        std::mem::take(&mut self.has_read_window)
     }
 }

@@ -84,3 +84,11 @@ program saxpy.hip
 ^7\t
 (gdb) print i
 = 70$
+
+# In a function that both sides have, a condition on coordinates holds only on the GPU.
+program both-sides.hip
+(gdb) break both-sides.hip:4 if threadIdx.x == 6
+(gdb) continue
+Breakpoint 1\b.* cube \(value=6\)
+(gdb) continue
+exited normally

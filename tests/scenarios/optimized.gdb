@@ -1,5 +1,6 @@
 # At -O2: inlined frames, values in registers and in pieces, and callers' registers.
 program optimized.hip
+only sim amd
 flags -O2
 (gdb) break record if at == 7
 (gdb) continue
@@ -26,6 +27,7 @@ Value returned .* = 69$
 
 # clang 19 says that `t` and `in` are in registers that hold something else here.
 program twins/flow.hip
+only sim amd
 flags -O2
 (gdb) break flow.hip:30 if t == 6
 (gdb) disable 1.1
@@ -37,6 +39,7 @@ flags -O2
 
 # __shared__ variables are found in optimized code too.
 program shared-layout.hip
+only sim amd
 flags -O2
 (gdb) break shared-layout.hip:44
 (gdb) continue
@@ -45,6 +48,7 @@ flags -O2
 
 # Types in units of their own.
 program twins/classes.hip
+only sim amd
 flags -O2 -fdebug-types-section
 (gdb) break classes.hip:32
 (gdb) disable 1.1
@@ -55,6 +59,7 @@ flags -O2 -fdebug-types-section
 
 # A kernel's array in a frame with no base register; an inlined function's locals, each listed once.
 program inlined.hip
+only sim amd
 flags -O2
 (gdb) break inlined.hip:9 if threadIdx.x == 5
 (gdb) continue

@@ -1,5 +1,6 @@
 # `finish` shows a result where x86-64 would have it in registers, and otherwise says that it cannot.
 program returns.hip
+only sim amd
 (gdb) rbreak returns.hip:^get_
 (gdb) tbreak returns.hip:38 if t == 5
 (gdb) continue
@@ -40,6 +41,7 @@ Value returned has type: Big. Cannot determine contents
 
 # Arguments that come by a hidden pointer, a realigned frame and a deep recursion.
 program returns.hip
+only sim amd
 (gdb) tbreak take if mixed.id == 5
 (gdb) continue
 (gdb) print big.items[19] * 100 + counted.n

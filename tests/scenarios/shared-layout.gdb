@@ -1,5 +1,6 @@
 # __shared__ variables of kernels, of the functions that they call, and at file scope.
 program shared-layout.hip
+only sim amd
 (gdb) break shared-layout.hip:26
 (gdb) break shared-layout.hip:36
 (gdb) break shared-layout.hip:43

@@ -113,7 +113,7 @@ fn every_warp_of_a_full_gpu(client: &Client) -> Outcome {
     let (running, warps) = churn(&program);
     let mut gdb = attach(client, &program, &running)?;
     gdb.run("tbreak churn.cu:14 if blockIdx.x == 5 && threadIdx.x == 70");
-    gdb.check("continue", &["Temporary breakpoint 1, churn"]);
+    gdb.check("continue", &[r"Temporary breakpoint 1\b.* churn"]);
     gdb.check("print id", &["= 5190$"]);
     let report = gdb.check("monitor waves", &[&format!("^churn: {warps} waves$")]);
     let counts = report

@@ -12,6 +12,11 @@ pub trait Context {
     fn register(&mut self, number: usize) -> Option<u64>;
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()>;
+
+    /// Whether a read since the last call was of something that only another kind of thread has.
+    fn was_misaddressed(&mut self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -112,5 +112,8 @@ impl Backend for Sim {
 }
 
 fn cannot_start(error: std::io::Error) -> Error {
-    Error::Lost(format!("cannot start the software GPU: {error}"))
+    let is_limited = error.kind() == std::io::ErrorKind::FileTooLarge;
+    let remedy =
+        if is_limited { "; its memory is a large sparse file, so raise `ulimit -f`" } else { "" };
+    Error::Lost(format!("cannot start the software GPU: {error}{remedy}"))
 }
