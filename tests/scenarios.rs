@@ -37,7 +37,7 @@ fn transcript_files() -> Vec<PathBuf> {
     files
 }
 
-/// Every target with the first gdb and, if the run debugs anything, the first with every gdb.
+/// Every target with the first gdb and, if the run debugs anything, the first with other gdbs.
 fn matrix(file: &str, run: &Run, archs: &[String], clients: &[Client]) -> Vec<Trial> {
     let archs = match run.program.uses_gpu() {
         true if run.archs.is_empty() => archs.to_vec(),
@@ -46,7 +46,13 @@ fn matrix(file: &str, run: &Run, archs: &[String], clients: &[Client]) -> Vec<Tr
     };
     let other_clients = if run.only_continues() { &[] } else { &clients[1..] };
     let by_arch = archs.iter().map(|arch| (arch, &clients[0]));
-    let by_client = other_clients.iter().map(|client| (&archs[0], client));
+    // Of the usual four, a run takes either the outer two or the inner two: one gdb 16 and one 18,
+    // one of them with XML and one without.
+    let is_sampled =
+        other_clients.len() == 4 && std::env::var_os("WAVESTUB_TEST_THOROUGH").is_none();
+    let takes = |index: &usize| !is_sampled || matches!(index, 0 | 3) == run.line.is_multiple_of(2);
+    let by_client =
+        (0..other_clients.len()).filter(takes).map(|index| (&archs[0], &other_clients[index]));
     by_arch
         .chain(by_client)
         .map(|(arch, client)| {

@@ -143,6 +143,10 @@ impl Session {
     }
 
     pub(super) fn describe_program(&mut self) -> Reply {
+        // gdb 18 would take the answer in place of the arguments that it was started with.
+        if self.startup.is_local {
+            return Err(Failure::Unknown);
+        }
         let launch = &self.startup.launch;
         if launch.program.is_empty() {
             return say("U");

@@ -7,7 +7,7 @@ use super::{Reply, Required, Session, ok, say, signals};
 const ALWAYS: &str = "QPassSignals+;QProgramSignals+;QStartupWithShell+;QEnvironmentHexEncoded+;\
     QEnvironmentReset+;QEnvironmentUnset+;QSetWorkingDir+;QCatchSyscalls+;QStartNoAckMode+;\
     QNonStop+;QDisableRandomization+;QThreadEvents+;qXfer:features:read+;qXfer:auxv:read+;\
-    qXfer:exec-file:read+;qXfer:libraries-svr4:read+;qXfer:threads:read+;qXfer:siginfo:read+;\
+    qXfer:exec-file:read+;qXfer:libraries-svr4:read+;qXfer:siginfo:read+;\
     qXfer:siginfo:write+;qXfer:osdata:read+;ConditionalBreakpoints+;BreakpointCommands+;\
     multiprocess+;swbreak+;hwbreak+;vContSupported+;no-resumed+;binary-upload+";
 
@@ -32,6 +32,10 @@ impl Session {
         settings.nothing_runs_events = has("no-resumed+");
         let mut reply = format!("PacketSize={PACKET_SIZE:x};{ALWAYS}");
         reply.extend(MUTUAL.into_iter().filter(|feature| has(feature)).flat_map(|f| [";", f]));
+        // A gdb that is offered this list but cannot read it asks for no thread's name either.
+        if self.debugger().settings.reads_xml {
+            reply += ";qXfer:threads:read+";
+        }
         if self.debugger().may_have_gpu() {
             reply += ";qXfer:memory-map:read+";
         }
