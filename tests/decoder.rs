@@ -38,7 +38,7 @@ const NONSENSE: &[&str] = &["/*", "null", "invalid", ":103]"];
 
 fn main() {
     let is_missing = Command::new(ORACLE).arg("--version").output().is_err();
-    let trials = Target::ALL.map(|target| {
+    let trials = [Target::GFX90A, Target::GFX906].map(|target| {
         Trial::test(format!("{target} decodes as {ORACLE} does"), move || compare(target))
             .with_ignored_flag(is_missing)
     });

@@ -49,7 +49,9 @@ impl Memory for Everywhere {
 }
 
 pub fn trials() -> Vec<Trial> {
-    Target::ALL.map(|target| trial(format!("instructions/{target}"), move || sweep(target))).into()
+    [Target::GFX90A, Target::GFX906]
+        .map(|target| trial(format!("instructions/{target}"), move || sweep(target)))
+        .into()
 }
 
 fn sweep(target: Target) -> Outcome {
@@ -65,7 +67,7 @@ fn sweep(target: Target) -> Outcome {
         private_limit: 1 << 13,
     };
     let fresh = Wave::start(&launch, Dim3::default(), 0).unwrap();
-    let waves = [scrambled(&fresh), fresh];
+    let waves = [scrambled(&fresh, target), fresh];
     let mut lds = vec![0; 1 << 17];
     let mut never_ran: BTreeSet<_> = mnemonics(target).collect();
     let words = samples(96).chain(MODE_ACCESSES);
@@ -86,9 +88,12 @@ fn sweep(target: Target) -> Outcome {
     Ok(())
 }
 
-fn scrambled(wave: &Wave) -> Wave {
+fn scrambled(wave: &Wave, target: Target) -> Wave {
     let (mut wave, mut random) = (wave.clone(), Random(1));
-    let registers = (0..128).map(Register::Scalar).chain((0..256).map(Register::Vector));
+    let registers = (0..target.scalar_registers())
+        .chain(106..128)
+        .map(Register::Scalar)
+        .chain((0..256).map(Register::Vector));
     for (register, lane) in registers.flat_map(|register| (0..64).map(move |n| (register, Lane(n))))
     {
         wave.set_register(register, lane, random.bits() as u32).unwrap();

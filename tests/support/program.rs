@@ -9,7 +9,7 @@ use std::process::Command;
 use nix::fcntl::{Flock, FlockArg};
 
 use super::settings::{archs, program_cache, root};
-use super::toolchain::{Compiler, is_nvidia};
+use super::toolchain::{self, Compiler};
 use super::trial::{Skip, missing};
 
 const PROGRAMS: &str = "tests/programs";
@@ -75,7 +75,7 @@ impl Program {
     /// Like [`Self::build`], but skips the test if the compiler is needed and not installed.
     pub fn build_or_skip(&self) -> Result<PathBuf, Skip> {
         let tool = self.chosen().executable();
-        if self.uses_gpu() && is_nvidia(&self.arch) != (self.chosen() == Compiler::Nvcc) {
+        if self.uses_gpu() && !self.chosen().builds_for(&self.arch) {
             return Err(Skip(format!("{tool} does not build for {}", self.arch)));
         }
         if self.chosen().find().is_none() && !self.output().exists() {
@@ -103,6 +103,7 @@ impl Program {
 
     fn compile(&self, output: &Path) {
         let compiler = self.chosen();
+        toolchain::prepare(&self.arch);
         let mut command = Command::new(compiler.find().unwrap_or(compiler.executable().into()));
         command.current_dir(root()).args(self.arguments()).arg("-o").arg(output);
         let result = command.output().unwrap_or_else(|error| {

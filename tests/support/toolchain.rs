@@ -1,11 +1,17 @@
 //! The compilers, and the command line that each one needs.
 
+use std::fs;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::str::FromStr;
 
-use super::settings::find_tool;
+use super::settings::{find_tool, program_cache};
 
-const DEVICE_LIBS: &str = "--rocm-device-lib-path=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
+const DEBIAN_DEVICE_LIBS: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
+/// The GPUs that Debian 12's `hipcc` and device libraries do not know, with their ISA versions.
+const NEWER_GPUS: [(&str, u32); 2] = [("gfx942", 9402), ("gfx1100", 11000)];
+/// After a GPU's name, asks for waves of 64 lanes where 32 is the default.
+const WAVE_64: &str = "+wave64";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compiler {
@@ -33,6 +39,10 @@ impl Compiler {
 
     pub fn targets_gpu(self) -> bool {
         !matches!(self, Self::Gcc | Self::Gxx)
+    }
+
+    pub fn builds_for(self, arch: &str) -> bool {
+        is_nvidia(arch) == (self == Self::Nvcc) && (self != Self::Clang15 || !is_newer(arch))
     }
 
     pub fn executable(self) -> &'static str {
@@ -72,23 +82,22 @@ impl Compiler {
 
     /// The options that go before the sources.
     pub fn options(self, arch: &str) -> Vec<String> {
+        let libs = format!("--rocm-device-lib-path={}", device_libs(arch).display());
+        let lanes = format!("-D__AMDGCN_WAVEFRONT_SIZE={}", wave_size(arch));
         let fixed: &[&str] = match self {
-            Self::Gcc | Self::Gxx => &["-pthread"],
+            Self::Gcc | Self::Gxx => return vec!["-pthread".into()],
             Self::Clang15 => &[],
-            Self::Clang19 => &[DEVICE_LIBS],
+            Self::Clang19 => &[&libs],
             // Debian's HIP headers and device libraries are much older than this compiler.
-            Self::Clang22 => &[
-                DEVICE_LIBS,
-                "-mcode-object-version=5",
-                "-D__AMDGCN_WAVEFRONT_SIZE=64",
-                "-include",
-                "fence_compat.h",
-            ],
+            Self::Clang22 => {
+                &[&libs, "-mcode-object-version=5", &lanes, "-include", "fence_compat.h"]
+            }
             Self::Nvcc => &["-x", "cu", "-Itests/programs/cuda"],
         };
         let option = if self == Self::Nvcc { "-arch" } else { "--offload-arch" };
-        let target = self.targets_gpu().then(|| format!("{option}={arch}"));
-        fixed.iter().map(|option| option.to_string()).chain(target).collect()
+        let target = format!("{option}={}", processor(arch));
+        let width = arch.ends_with(WAVE_64).then_some("-mwavefrontsize64");
+        fixed.iter().copied().chain([&*target]).chain(width).map(String::from).collect()
     }
 
     /// The options that go after the sources.
@@ -98,6 +107,47 @@ impl Compiler {
             Self::Clang19 | Self::Clang22 => &["-lamdhip64"],
         }
     }
+}
+
+pub fn wave_size(arch: &str) -> u8 {
+    if arch.starts_with("gfx9") || arch.ends_with(WAVE_64) { 64 } else { 32 }
+}
+
+/// The GPU's own name.
+pub fn processor(arch: &str) -> &str {
+    arch.trim_end_matches(WAVE_64)
+}
+
+fn is_newer(arch: &str) -> bool {
+    NEWER_GPUS.iter().any(|(name, _)| *name == processor(arch))
+}
+
+fn device_libs(arch: &str) -> PathBuf {
+    if is_newer(arch) { program_cache().join("device-libs") } else { DEBIAN_DEVICE_LIBS.into() }
+}
+
+/// Makes the device libraries for a newer GPU: Debian's, and a file that holds its ISA version.
+pub fn prepare(arch: &str) {
+    let libs = device_libs(arch);
+    if !is_newer(arch) || libs.exists() {
+        return;
+    }
+    fs::create_dir_all(program_cache()).unwrap();
+    let partial = tempfile::tempdir_in(program_cache()).unwrap();
+    for file in fs::read_dir(DEBIAN_DEVICE_LIBS).unwrap().map(Result::unwrap) {
+        std::os::unix::fs::symlink(file.path(), partial.path().join(file.file_name())).unwrap();
+    }
+    for (name, version) in NEWER_GPUS {
+        let source = partial.path().join(format!("oclc_isa_version_{}.ll", &name[3..]));
+        let text =
+            format!("@__oclc_ISA_version = linkonce_odr addrspace(4) constant i32 {version}");
+        fs::write(&source, text).unwrap();
+        let mut clang = Command::new(Compiler::Clang19.executable());
+        clang.args(["--target=amdgcn-amd-amdhsa", "-nogpulib", "-w", "-c", "-emit-llvm"]);
+        assert!(clang.arg(&source).current_dir(&partial).status().unwrap().success(), "{clang:?}");
+    }
+    // Another test may have been faster.
+    let _ = fs::rename(&partial, libs);
 }
 
 pub fn is_nvidia(arch: &str) -> bool {

@@ -17,14 +17,9 @@ use crate::gpu::{
     CodeId, Device, Error, Event, FaultKind, Launch, Reason, Result, Resume, Stop, Wakeups, Watch,
     WatchId, Watchpoints,
 };
-use crate::isa::amdgpu::decode::scalar;
 use crate::isa::{
     self, Apertures, Bundle, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
 };
-
-/// The special registers, as `xml-targets/gpu/amdgpu.xml` numbers them.
-const SCC: Register = Register::Special(0);
-const MODE: Register = Register::Special(1);
 
 pub struct SimDevice {
     process: Rc<Process>,
@@ -320,22 +315,11 @@ impl WaveState for StoppedWave<'_> {
     }
 
     fn register(&mut self, register: Register, lane: Lane) -> isa::Result<u32> {
-        let wave = self.wave()?;
-        match register {
-            SCC => wave.register(Register::Scalar(scalar::SCC), lane),
-            MODE => Ok(wave.mode()),
-            _ => wave.register(register, lane),
-        }
+        self.wave()?.register(register, lane)
     }
 
     fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> isa::Result<()> {
-        let wave = self.wave()?;
-        match register {
-            SCC => wave.set_register(Register::Scalar(scalar::SCC), lane, value)?,
-            MODE => wave.set_mode(value),
-            _ => wave.set_register(register, lane, value)?,
-        }
-        Ok(())
+        self.wave()?.set_register(register, lane, value)
     }
 
     fn read(&mut self, space: Space, lane: Lane, at: u64, buffer: &mut [u8]) -> isa::Result<()> {

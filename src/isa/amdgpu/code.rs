@@ -62,10 +62,7 @@ struct Scan {
 impl CodeObject {
     pub fn new(image: Arc<[u8]>) -> Result<Self> {
         let file = image::parse(&image)?;
-        let object::FileFlags::Elf { e_flags, .. } = file.flags() else {
-            return Err(Error::Malformed("the code object is no ELF file".into()));
-        };
-        let target = Target::from_elf_flags(e_flags.0)?;
+        let target = Target::of(&image)?;
         let comment = file.section_by_name(".comment").and_then(|section| section.data().ok());
         let compiler = String::from_utf8_lossy(comment.unwrap_or_default());
         let kernels = metadata::kernels(&image)?;

@@ -12,8 +12,7 @@ pub const BASE_POINTER: u16 = 34;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Convention {
-    /// Stack and frame pointers count the bytes of all lanes, so they are this many times a
-    /// private address.
+    /// See [`Target::stack_scale`].
     pub stack_scale: u32,
     /// From LLVM 21, only every other run of eight scalar registers is callee-saved.
     has_striped_scalars: bool,
@@ -23,7 +22,7 @@ impl Convention {
     /// `compiler` is any text that says which clang made the code.
     pub fn new(target: Target, compiler: &str) -> Self {
         let has_striped_scalars = clang_version(compiler).is_some_and(|major| major >= 21);
-        Self { stack_scale: target.wave_size().into(), has_striped_scalars }
+        Self { stack_scale: target.stack_scale(), has_striped_scalars }
     }
 
     pub fn is_callee_saved(self, register: Register) -> bool {

@@ -19,7 +19,7 @@ pub use text::Text;
 /// depend on what else the program has loaded.
 pub fn choose(bundle: &Bundle) -> Option<usize> {
     let built_for = |name| bundle.images.iter().position(|image| image.target == name);
-    Target::ALL.into_iter().find_map(|target| built_for(target.name()))
+    Target::SIMULATED.into_iter().take(2).find_map(|target| built_for(target.name()))
 }
 
 pub struct Code {

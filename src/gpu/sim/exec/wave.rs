@@ -3,12 +3,8 @@
 use super::rows::Row;
 use super::{APERTURES, LANES};
 use crate::isa::amdgpu::decode::scalar;
-use crate::isa::amdgpu::target::Target;
+use crate::isa::amdgpu::target::{Target, special};
 use crate::isa::{Error, Lane, LaneMask, Register, Result};
-
-/// The special registers, as the target description numbers them.
-const SCC: Register = Register::Special(0);
-const MODE: Register = Register::Special(1);
 
 /// Vector operands are eight bits wide.
 const FILE_SIZE: u16 = 256;
@@ -101,15 +97,6 @@ impl Wave {
         self.executed
     }
 
-    /// The hardware's `MODE` register.
-    pub fn mode(&self) -> u32 {
-        self.mode
-    }
-
-    pub fn set_mode(&mut self, mode: u32) {
-        self.mode = mode;
-    }
-
     /// The hardware's `STATUS` register: `SCC`, `EXECZ`, `VCCZ` and `VALID`.
     pub fn status(&self) -> u32 {
         let flag = |number| self.computed(number).unwrap_or(0) as u32;
@@ -118,8 +105,11 @@ impl Wave {
 
     pub fn register(&self, register: Register, lane: Lane) -> Result<u32> {
         let value = match register {
-            SCC => Some(self.scc.into()),
-            MODE => Some(self.mode),
+            special::SCC => Some(self.scc.into()),
+            special::MODE => Some(self.mode),
+            special::FLAT_SCRATCH_LO => Some(self.scalar(scalar::FLAT_SCRATCH)),
+            special::FLAT_SCRATCH_HI => Some(self.scalar(scalar::FLAT_SCRATCH + 1)),
+            Register::Scalar(number) if self.lacks_scalar(number) => None,
             Register::Scalar(number) if number < scalar::COUNT => Some(self.scalar(number)),
             Register::Scalar(number) => self.computed(number).map(|value| value as u32),
             Register::Vector(number) if number < FILE_SIZE => {
@@ -135,8 +125,13 @@ impl Wave {
 
     pub fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> Result<()> {
         match register {
-            SCC | Register::Scalar(scalar::SCC) => self.scc = value & 1 != 0,
-            MODE => self.mode = value,
+            special::SCC | Register::Scalar(scalar::SCC) => self.scc = value & 1 != 0,
+            special::MODE => self.mode = value,
+            special::FLAT_SCRATCH_LO => self.set_scalar(scalar::FLAT_SCRATCH, value),
+            special::FLAT_SCRATCH_HI => self.set_scalar(scalar::FLAT_SCRATCH + 1, value),
+            Register::Scalar(number) if self.lacks_scalar(number) => {
+                return Err(self.no_such(register));
+            }
             Register::Scalar(number) if number < scalar::COUNT => self.set_scalar(number, value),
             Register::Vector(number) if number < FILE_SIZE => {
                 self.vectors.row_mut(number.into())[column(lane)?] = value;
@@ -169,6 +164,10 @@ impl Wave {
             )));
         }
         Ok(address as usize)
+    }
+
+    fn lacks_scalar(&self, number: u16) -> bool {
+        (self.target.scalar_registers()..scalar::VCC).contains(&number)
     }
 
     fn has_accumulator(&self, number: u16) -> bool {

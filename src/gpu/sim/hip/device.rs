@@ -115,7 +115,7 @@ impl Call<'_> {
 
     fn properties(&mut self, out: u64, device: u64, layout: Layout) -> Result {
         check_device(device)?;
-        let target = self.machine.code.target().unwrap_or(Target::ALL[0]);
+        let target = self.machine.code.target().unwrap_or(Target::SIMULATED[0]);
         self.store(out, &properties::structure(layout, target))
     }
 

@@ -95,8 +95,8 @@ pub fn structure(layout: Layout, target: Target) -> Vec<u8> {
     put([0, 0], NAME.as_bytes());
     put(ARCH_NAME, target.name().as_bytes());
     let number: u32 = match target {
-        Target::Gfx906 => 906,
-        Target::Gfx90a => 910,
+        Target::GFX906 => 906,
+        _ => 910,
     };
     put(ARCH_NUMBER, &number.to_le_bytes());
     for &(_, offsets, value) in PROPERTIES {

@@ -76,11 +76,11 @@ pub struct Table(HashMap<(Encoding, u16), Row<String>>);
 
 impl Table {
     pub fn of(target: Target) -> &'static Self {
-        static GFX906: LazyLock<Table> = LazyLock::new(|| gfx9::table(Target::Gfx906));
-        static GFX90A: LazyLock<Table> = LazyLock::new(|| gfx9::table(Target::Gfx90a));
+        static GFX906: LazyLock<Table> = LazyLock::new(|| gfx9::table(Target::GFX906));
+        static GFX90A: LazyLock<Table> = LazyLock::new(|| gfx9::table(Target::GFX90A));
         match target {
-            Target::Gfx906 => &GFX906,
-            Target::Gfx90a => &GFX90A,
+            Target::GFX906 => &GFX906,
+            _ => &GFX90A,
         }
     }
 

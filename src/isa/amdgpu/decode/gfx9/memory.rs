@@ -137,7 +137,7 @@ const GFX90A_BUFFER: &[Row] =
     &[row(40, "buffer_wbl2", NOP, &[]), row(41, "buffer_invl2", NOP, &[])];
 
 pub fn add_to(table: &mut Table, target: Target) {
-    let is_gfx90a = target == Target::Gfx90a;
+    let is_gfx90a = target == Target::GFX90A;
     for (encoding, segment, prefix) in [
         (Encoding::Flat, Segment::Flat, "flat"),
         (Encoding::Global, Segment::Global, "global"),

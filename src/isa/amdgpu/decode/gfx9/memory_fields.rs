@@ -35,7 +35,7 @@ impl Fields {
         let mut it = self.begin(Encoding::Ds, self.get(17, 8))?;
         it.immediate = self.get(0, 16) as i32;
         // gfx90a has no global data share, only its barriers.
-        let has_gds = self.target != Target::Gfx90a || it.op == Op::Program(Program::GridBarrier);
+        let has_gds = self.target != Target::GFX90A || it.op == Op::Program(Program::GridBarrier);
         it.modifiers.memory.gds = has_gds && self.flag(16);
         it.dst = self.data(56, it.dst_type, 25)?;
         it.src[0] = match it.op {

@@ -27,8 +27,8 @@ pub fn table(target: Target) -> Table {
     table.add(Encoding::Vop3p, vector::VOP3P);
     table.add(Encoding::Vopc, &comparisons());
     match target {
-        Target::Gfx906 => table.add(Encoding::Vop2, vector::GFX906_VOP2),
-        Target::Gfx90a => {
+        Target::GFX906 => table.add(Encoding::Vop2, vector::GFX906_VOP2),
+        _ => {
             table.add(Encoding::Vop1, vector::GFX90A_VOP1);
             table.add(Encoding::Vop2, vector::GFX90A_VOP2);
             table.add(Encoding::Vop3, vector::GFX90A_VOP3);

@@ -97,7 +97,7 @@ impl Fields {
             0x141 => DppControl::RowHalfMirror,
             0x142 => DppControl::Broadcast15,
             0x143 => DppControl::Broadcast31,
-            0x150..=0x15f if self.target == Target::Gfx90a => DppControl::RowBroadcast(count),
+            0x150..=0x15f if self.target == Target::GFX90A => DppControl::RowBroadcast(count),
             _ => return None,
         };
         it.encoding = Encoding::Dpp;
