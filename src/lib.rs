@@ -3,6 +3,7 @@
 //! This library exists for the binary and its tests; it is no public API. Each module uses only
 //! those that `docs/architecture.md` lists below it.
 
+pub mod bytes;
 pub mod cli;
 pub mod debugger;
 pub mod gpu;

@@ -3,7 +3,7 @@
 # Set-up shared by the scripts, for Debian 12. Source it; each step does nothing the second time.
 
 checkout=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
-# Tools that do not belong on the system. The tests look here too (tests/support/tools.rs).
+# Tools that do not belong on the system. The tests look here too (tests/support/settings.rs).
 cache=${WAVESTUB_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/wavestub}
 device_libs=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode
 

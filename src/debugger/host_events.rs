@@ -4,6 +4,7 @@ use super::agent::Context;
 use super::process::Thread;
 use super::traps::is_trap;
 use super::{Cause, Debugger, Goal, Selector};
+use crate::bytes::little_endian;
 use crate::gpu::Arrival;
 use crate::host::{Event, HardwarePoint, Motion, Signal, ThreadId, Trigger, arch};
 use crate::shadow::window;
@@ -231,9 +232,7 @@ impl<'a> HostContext<'a> {
 
 impl Context for HostContext<'_> {
     fn register(&mut self, number: usize) -> Option<u64> {
-        let mut bytes = self.debugger.read_register(self.id, number).ok()??;
-        bytes.resize(8, 0);
-        bytes.first_chunk().copied().map(u64::from_le_bytes)
+        Some(little_endian(&self.debugger.read_register(self.id, number).ok()??))
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {

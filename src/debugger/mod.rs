@@ -128,13 +128,13 @@ impl Debugger {
         std::mem::take(&mut self.messages)
     }
 
+    pub fn break_on_launch(&mut self, enabled: bool) {
+        self.break_on_launch = enabled;
+        self.gpus().for_each(|gpu| gpu.break_on_launch(enabled));
+    }
+
     /// Carries out one of the user's commands about the selected process's GPU.
     pub fn gpu_command(&mut self, command: &GpuCommand) -> Result<String> {
-        if let GpuCommand::BreakOnLaunch(enabled) = *command {
-            self.break_on_launch = enabled;
-            self.gpus().for_each(|gpu| gpu.break_on_launch(enabled));
-            return Ok(format!("Break on launch is {}.\n", if enabled { "on" } else { "off" }));
-        }
         let thread = self.selected()?;
         self.list_libraries_quietly(thread.pid);
         match &mut self.process_mut(thread.pid)?.gpu {

@@ -74,12 +74,17 @@ impl Session {
             ["show", "block", ref coordinates @ ..] => {
                 GpuCommand::ShowBlock(block(&coordinates.join(" "))?)
             }
-            ["break-on-launch"] => GpuCommand::BreakOnLaunch(true),
-            ["break-on-launch", value] => GpuCommand::BreakOnLaunch(switch(value)?),
+            ["break-on-launch"] => return Ok(self.break_on_launch(true)),
+            ["break-on-launch", value] => return Ok(self.break_on_launch(switch(value)?)),
             ["disassemble", ref arguments @ ..] => disassembly(arguments)?,
             _ => return Err(Failure::Unknown),
         };
         Ok(self.debugger().gpu_command(&command)?)
+    }
+
+    fn break_on_launch(&mut self, enabled: bool) -> String {
+        self.debugger().break_on_launch(enabled);
+        format!("Break on launch is {}.\n", if enabled { "on" } else { "off" })
     }
 
     fn doctor(&mut self) -> String {

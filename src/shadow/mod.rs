@@ -168,6 +168,10 @@ impl Shadow {
         })
     }
 
+    pub fn is_of(&self, image: &[u8]) -> bool {
+        *self.image == *image
+    }
+
     /// An x86-64 shared library, for gdb to load with the code object's bias.
     pub fn elf(&self) -> Arc<[u8]> {
         self.elf.clone()

@@ -1,5 +1,6 @@
 //! The code objects of a process, loaded or not, and what the client has heard of them.
 
+use std::cell::LazyCell;
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
@@ -148,8 +149,9 @@ impl Gpu {
             let identity = self.isa.identity(image);
             let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.identity == identity;
             let Some(shadow) = self.make_shadow(image) else { continue };
+            let twins = LazyCell::new(|| Twins::find(file, source.1, &shadow));
             if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
-                entry.twins = Twins::find(file, source.1, &shadow);
+                entry.twins = twins.clone();
                 entry.source = Some(source.clone());
                 if !lacks_kernels(&entry.placed.shadow, &shadow) {
                     continue;
@@ -162,9 +164,8 @@ impl Gpu {
             let made_up = PLACEHOLDERS + self.catalog.serial * PLACEHOLDER_SIZE;
             let reserved = self.device.reserve(image);
             let state = reserved.map_or(State::Placeholder, |_| State::Reserved);
-            let twins = Twins::find(file, source.1, &shadow);
-            let placed = Placed { shadow, bias: reserved.unwrap_or(made_up) };
-            self.add_entry(image, placed, state, Some(source.clone()), twins);
+            let placed = Placed { shadow: Rc::clone(&shadow), bias: reserved.unwrap_or(made_up) };
+            self.add_entry(identity, placed, state, Some(source.clone()), twins.clone());
         }
     }
 
@@ -177,7 +178,7 @@ impl Gpu {
 
     fn add_entry(
         &mut self,
-        image: &Arc<[u8]>,
+        identity: u64,
         placed: Placed,
         state: State,
         source: Option<Source>,
@@ -196,7 +197,6 @@ impl Gpu {
         let suffix = if state == State::Placeholder { ".not-yet-loaded" } else { "" };
         let name = format!("/wavestub/{}/{}/{file}{suffix}", self.pid, catalog.serial);
         catalog.map.insert(placed.clone());
-        let identity = self.isa.identity(image);
         catalog.entries.push(Entry {
             name,
             placed,
@@ -219,7 +219,9 @@ impl Gpu {
             return;
         }
         let identity = self.isa.identity(&code.image);
-        let Some(shadow) = self.make_shadow(&code.image) else { return };
+        let mut shadows = self.catalog.entries.iter().map(|entry| &entry.placed.shadow);
+        let known = shadows.find(|shadow| shadow.is_of(&code.image)).cloned();
+        let Some(shadow) = known.or_else(|| self.make_shadow(&code.image)) else { return };
         let is_earlier = |entry: &&Entry| entry.state == State::Loaded(code.id);
         let waits = |entry: &&Entry| !entry.is_on_device() && entry.identity == identity;
         let entries = || self.catalog.entries.iter();
@@ -238,7 +240,7 @@ impl Gpu {
         }
         let placed = Placed { shadow, bias: code.bias };
         self.catalog.remove(|e| e.state == State::Unloaded && e.placed.overlaps(&placed));
-        self.add_entry(&code.image, placed, State::Loaded(code.id), source, twins);
+        self.add_entry(identity, placed, State::Loaded(code.id), source, twins);
         self.catalog.has_changed = true;
     }
 

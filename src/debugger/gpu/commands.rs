@@ -26,7 +26,6 @@ pub enum Command {
         address: Option<u64>,
         count: usize,
     },
-    BreakOnLaunch(bool),
     Device,
 }
 
@@ -39,10 +38,6 @@ impl Gpu {
             Command::Kernels => self.describe_kernels(),
             Command::CodeObjects => Ok(self.describe_code()),
             Command::Disassemble { address, count } => self.disassemble(address, count, thread),
-            Command::BreakOnLaunch(enabled) => {
-                self.break_on_launch(enabled);
-                Ok(String::new())
-            }
             Command::Device if self.is_lost => Ok(format!("{} (lost)", self.device.name())),
             Command::Device => Ok(self.device.name()),
         }

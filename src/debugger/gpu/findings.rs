@@ -5,6 +5,7 @@
 
 use super::roster::Life;
 use super::{Gpu, registers};
+use crate::bytes::little_endian;
 use crate::debugger::agent::Context;
 use crate::debugger::{Cause, Description, Report, Result, Watchpoint};
 use crate::gpu::{Fault, FaultKind, Reason, Stop};
@@ -248,8 +249,9 @@ impl Gpu {
                 self.messages.push(format!("launch of {kernel}: grid {grid}, block {block}"));
                 (Cause::Signal(Signal::TRAP), active)
             }
-            Kind::Hit { .. } | Kind::Moved | Kind::Stepped => (Cause::Stepped, LaneMask(0)),
-            Kind::Ended => (Cause::Stepped, LaneMask(0)),
+            Kind::Hit { .. } | Kind::Moved | Kind::Stepped | Kind::Ended => {
+                (Cause::Stepped, LaneMask(0))
+            }
             Kind::Watch { watchpoint, lanes } => {
                 (Cause::Watch { access: watchpoint.access, address: watchpoint.address }, *lanes)
             }
@@ -332,9 +334,7 @@ struct LaneContext<'a> {
 impl Context for LaneContext<'_> {
     fn register(&mut self, number: usize) -> Option<u64> {
         let register = self.description.registers.get(number)?;
-        let mut bytes = registers::read(register, &mut self.view, self.code, self.wave)?;
-        bytes.resize(8, 0);
-        bytes.first_chunk().copied().map(u64::from_le_bytes)
+        Some(little_endian(&registers::read(register, &mut self.view, self.code, self.wave)?))
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {

@@ -2,6 +2,7 @@
 
 use super::Gpu;
 use super::roster::{Life, Listed};
+use crate::bytes::little_endian;
 use crate::debugger::description::{InWave, RegisterInfo};
 use crate::debugger::{Result, refuse};
 use crate::host::ThreadId;
@@ -104,8 +105,7 @@ impl Gpu {
         let non_stop = self.control.non_stop;
         let listed = self.stopped(thread)?;
         let (info, lane) = (listed.info, listed.lane);
-        let number =
-            value.iter().take(8).rev().fold(0, |number, byte| number << 8 | u64::from(*byte));
+        let number = little_endian(value);
         match register.in_wave {
             InWave::Lane | InWave::Disguise(LANE) => {
                 let lane = u8::try_from(number).ok().map(Lane).filter(|l| info.lanes.contains(*l));

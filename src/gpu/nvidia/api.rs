@@ -70,7 +70,7 @@ impl<'a> Fields<'a> {
     }
 
     fn number(&mut self, size: usize) -> u64 {
-        self.take(size).0.iter().rev().fold(0, |number, byte| number << 8 | u64::from(*byte))
+        crate::bytes::little_endian(self.take(size).0)
     }
 
     pub fn u32(&mut self) -> u32 {

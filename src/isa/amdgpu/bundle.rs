@@ -117,7 +117,7 @@ impl<'a> Fields<'a> {
     }
 
     fn number(&mut self, size: u64) -> Result<u64> {
-        Ok(self.take(size)?.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte)))
+        self.take(size).map(crate::bytes::little_endian)
     }
 }
 

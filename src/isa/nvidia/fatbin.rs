@@ -92,7 +92,7 @@ fn split(bytes: &[u8], size: u64) -> Result<(&[u8], &[u8])> {
 
 fn number(bytes: &[u8], offset: u64, size: u64) -> Result<u64> {
     let (field, _) = split(split(bytes, offset)?.1, size)?;
-    Ok(super::link::number(field))
+    Ok(crate::bytes::little_endian(field))
 }
 
 fn damaged(why: impl std::fmt::Display) -> Error {

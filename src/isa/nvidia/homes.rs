@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use super::control::Control;
 use super::effects::{self, STACK_POINTER};
-use super::link::number;
 use super::listing::Listing;
+use crate::bytes::little_endian;
 use crate::isa::Role;
 
 /// A range that is still shrinking after this many passes is cut back to the compiler's.
@@ -104,7 +104,7 @@ impl<'a> Entry<'a> {
 }
 
 fn word(rest: &mut &[u8]) -> Option<u64> {
-    rest.split_off(..4).map(number)
+    rest.split_off(..4).map(little_endian)
 }
 
 fn text<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {

@@ -13,6 +13,7 @@ use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SymbolInde
 
 use super::control::INSTRUCTION_SIZE;
 use super::names;
+use crate::bytes::little_endian;
 use crate::isa::image::{self, Datum, Elf, Layout, Section};
 use crate::isa::{Error, Function, Result};
 
@@ -215,7 +216,7 @@ impl Linker<'_> {
         else {
             return;
         };
-        let addend = relocation.addend.unwrap_or_else(|| number(field));
+        let addend = relocation.addend.unwrap_or_else(|| little_endian(field));
         let value = self.address(&symbol).unwrap_or(symbol.address()).wrapping_add(addend);
         field.copy_from_slice(&value.to_le_bytes()[..size]);
     }
@@ -231,14 +232,10 @@ struct Relocation {
 impl Relocation {
     fn new(entry: &[u8]) -> Self {
         Self {
-            offset: number(&entry[..8]),
-            kind: number(&entry[8..12]) as u32,
-            symbol: SymbolIndex(number(&entry[12..16]) as usize),
-            addend: entry.get(16..24).map(number),
+            offset: little_endian(&entry[..8]),
+            kind: little_endian(&entry[8..12]) as u32,
+            symbol: SymbolIndex(little_endian(&entry[12..16]) as usize),
+            addend: entry.get(16..24).map(little_endian),
         }
     }
-}
-
-pub fn number(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |number, byte| number << 8 | u64::from(*byte))
 }

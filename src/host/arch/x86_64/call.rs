@@ -41,6 +41,6 @@ impl Saved {
     }
 
     fn word(&self, name: &str) -> Result<u64> {
-        Ok(self.find(name)?.1.iter().rev().fold(0, |word, byte| word << 8 | u64::from(*byte)))
+        Ok(crate::bytes::little_endian(&self.find(name)?.1))
     }
 }
