@@ -93,6 +93,33 @@ need_nvdisasm() {
         --override-channels --channel conda-forge cuda-nvdisasm=13.0 >/dev/null
 }
 
+# need_amd_backend NAME: the LLVM of rocm-6.4, rocm-7.2 or rocm-10.0, from AMD's wheel on PyPI, as
+# $cache/NAME/libLLVM.so. scripts/amd-clang compiles with it.
+need_amd_backend() {
+    local dir=$cache/$1 wheel name
+    [[ -d $dir ]] && return
+    case $1 in
+    rocm-6.4) wheel=rocm-llvm-python==6.4.4.555.43 ;;
+    rocm-7.2) wheel=rocm-llvm-python==7.2.2.562.46 ;;
+    rocm-10.0) wheel=rocm-bindings-compiler==10.0.0.0.1.2 ;;
+    *) die "no wheel is known for $1" ;;
+    esac
+    need_packages python3-pip
+    say "installing AMD's LLVM, $wheel, into $dir"
+    rm -rf "$dir.partial"
+    /usr/bin/python3 -m pip install --quiet --no-deps --no-compile --root-user-action=ignore \
+        --target "$dir.partial/wheel" "$wheel"
+    find "$dir.partial/wheel" \( -name librocmllvm.so -o -name libLLVM.so \) \
+        -exec mv {} "$dir.partial/libLLVM.so" \;
+    rm -r "$dir.partial/wheel"
+    # 10.0 links to private copies of two compression libraries, which it never calls here.
+    for name in librocm_sysdeps_{z,zstd}.so.1; do
+        gcc -shared -x c /dev/null -o "$dir.partial/$name" -Wl,-soname,"$name" \
+            -Wl,--version-script=<(echo 'AMDROCM_SYSDEPS_1.0 {};')
+    done
+    mv "$dir.partial" "$dir"
+}
+
 # compile_hip SOURCE OUTPUT
 compile_hip() {
     clang++-19 --offload-arch=gfx90a --rocm-device-lib-path="$device_libs" \

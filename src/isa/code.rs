@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::expression::{List, Location, Op, Subject, Variable};
 use super::image::Layout;
-use super::{Error, Frame, Lane, LaneMask, Register, Result, WaveState};
+use super::{Error, Frame, Lane, LaneMask, Register, Result, Space, WaveState};
 
 /// How much a code object's debug information tells.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -91,6 +91,8 @@ pub struct SharedVariable {
     pub symbol: String,
     /// If the debug information tells it.
     pub offset: Option<u64>,
+    /// Or else any offsets that it tells, each from the start of a group that has the variable.
+    pub hints: Vec<u64>,
     pub size: u64,
     /// What its members need.
     pub natural_alignment: u64,
@@ -147,7 +149,7 @@ pub trait Code {
         None
     }
 
-    /// Every instruction of a function, in order and without gaps.
+    /// Every instruction of a function, in order and without gaps, or none if they cannot be decoded.
     fn outline(&self, function: &Function) -> Vec<Outline>;
 
     /// The length and text of an instruction. Addresses in the text have `bias` added.
@@ -199,6 +201,20 @@ pub trait Code {
 
     /// Where a frame has the register with this DWARF number.
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location>;
+
+    /// The location of an address in the space with this DWARF number.
+    fn in_space(&self, number: u64, _address: u64, _wave: &mut dyn WaveState) -> Result<Location> {
+        Err(Error::Unsupported(format!("DWARF address space {number} is not known")))
+    }
+
+    /// The space that a pointer type with these attributes holds 32-bit offsets in, if it does.
+    fn narrow_pointer<'a>(
+        &self,
+        _attribute: &dyn Fn(gimli::DwAt) -> Option<u64>,
+        _producer: &dyn Fn() -> &'a str,
+    ) -> Option<Space> {
+        None
+    }
 
     /// Whether this compiler describes shared variables as though they were optimized out.
     fn hides_shared_variables(&self, _producer: &str) -> bool {

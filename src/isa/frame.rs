@@ -53,17 +53,35 @@ pub struct Saved {
     pub home: Home,
     /// A callee may save only the lanes that called it. Those of the others are then here.
     pub idle: Option<Home>,
+    /// The lanes that called it, if that is known.
+    pub callers: Option<LaneMask>,
 }
 
 impl Saved {
     pub fn at(storage: Storage) -> Self {
-        Self { home: Home { storage, lane: None }, idle: None }
+        Self::only(Home { storage, lane: None })
+    }
+
+    fn only(home: Home) -> Self {
+        Self { home, idle: None, callers: None }
     }
 
     /// One lane's part. An `active` lane has taken part in every call on the stack.
     pub fn of_lane(self, lane: Lane, active: LaneMask) -> Self {
         let pin = |home: Home| Home { lane: Some(lane), ..home };
-        Self { home: pin(self.home), idle: self.idle.filter(|_| !active.contains(lane)).map(pin) }
+        let (home, idle) = (pin(self.home), self.idle.filter(|_| !active.contains(lane)).map(pin));
+        match (self.callers, idle) {
+            (Some(callers), Some(idle)) if !callers.contains(lane) => Self::only(idle),
+            (Some(_), _) => Self::only(home),
+            (None, _) => Self { home, idle, callers: None },
+        }
+    }
+
+    /// This as a copy of only the lanes that made a call, given where the `original` is.
+    pub fn partly(self, original: Self, callers: Option<LaneMask>) -> Self {
+        // A lane that sat out this call has sat out all the deeper ones too.
+        let idle = Some(original.idle.unwrap_or(original.home));
+        Self { idle, callers: callers.filter(|_| self.idle.is_none()), ..self }
     }
 }
 
@@ -130,6 +148,13 @@ impl Frame {
         self.moved.get(&register).copied().or_else(live)
     }
 
+    /// Where something is now, that was at this home when the frame was the innermost.
+    pub fn follow(&self, home: Home) -> Option<Saved> {
+        let Storage::Register(register) = home.storage else { return Some(Saved::only(home)) };
+        let saved = self.saved(register)?;
+        Some(home.lane.map_or(saved, |lane| saved.of_lane(lane, self.active)))
+    }
+
     /// Says where a register is, or with `None` that it is lost.
     pub fn set_saved(&mut self, register: Register, saved: Option<Saved>) {
         if let Some(saved) = saved {
@@ -143,7 +168,10 @@ impl Frame {
     }
 
     pub fn read(&self, register: Register, wave: &mut dyn WaveState) -> Result<u32> {
-        let saved = self.saved(register).ok_or_else(lost)?;
+        self.read_saved(self.saved(register).ok_or_else(lost)?, wave)
+    }
+
+    pub fn read_saved(&self, saved: Saved, wave: &mut dyn WaveState) -> Result<u32> {
         let value = saved.home.read(self.lane, wave)?;
         match self.rival(saved) {
             Some(rival) if rival.read(self.lane, wave)? != value => Err(lost()),

@@ -3,10 +3,12 @@
 
 pub mod amdgpu;
 mod bundle;
+mod cfi;
 mod code;
 pub mod expression;
 mod frame;
 pub mod image;
+pub mod memory;
 pub mod nvidia;
 mod wave;
 
@@ -30,6 +32,12 @@ pub enum Error {
     /// The value cannot be known for certain, or the place cannot be reached.
     #[error("{0}")]
     Refused(String),
+}
+
+impl From<gimli::Error> for Error {
+    fn from(error: gimli::Error) -> Self {
+        Self::Malformed(format!("bad DWARF ({error})"))
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;

@@ -106,6 +106,12 @@ pub enum Register {
     Special(u16),
 }
 
+impl Register {
+    pub fn is_per_lane(self) -> bool {
+        matches!(self, Self::Vector(_) | Self::Accumulator(_))
+    }
+}
+
 /// An address space of a wave.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Space {

@@ -6,10 +6,8 @@
 
 mod dwarf;
 mod elf;
-mod evaluate;
 mod filler;
 mod map;
-mod memory;
 mod view;
 pub mod window;
 mod x86;

@@ -5,11 +5,10 @@ use std::rc::Rc;
 use gimli::X86_64;
 
 use super::dwarf::{self, Slot};
-use super::evaluate::Evaluator;
 use super::window::{self, MAX_FRAMES, MAX_VALUE, RECORD_SIZE, Window};
-use super::{CodeMap, Shadow, memory, x86};
-use crate::isa::expression::Location;
-use crate::isa::{Error, Frame, Lane, LaneMask, Result, Space, WaveState};
+use super::{CodeMap, Shadow, x86};
+use crate::isa::expression::{Evaluator, Location};
+use crate::isa::{Error, Frame, Lane, LaneMask, Result, Space, WaveState, memory};
 
 /// The work-items that are really at this wave's place in the source.
 pub fn active_lanes(code: &CodeMap, wave: &mut dyn WaveState) -> Result<LaneMask> {
@@ -66,7 +65,7 @@ impl Call {
             !self.frame.is_innermost
                 || shadow.code.has_frame(address) && !shadow.is_in_prologue(address)
         });
-        Ok(Evaluator { code: &*shadow.code, frame: &self.frame, frame_base, wave })
+        Ok(Evaluator { code: &*shadow.code, frame: &self.frame, frame_base, caller: None, wave })
     }
 
     /// gdb may keep the address of a value until the frame is somewhere else.
@@ -183,7 +182,7 @@ impl LaneView {
                 let call = self.own_call(code, wave, frame)?;
                 let (slot, mut evaluator) = (call.slot(slot)?, call.evaluator(wave)?);
                 let location = evaluator.locate(&slot.ops)?;
-                evaluator.value(&location, slot.size.min(MAX_VALUE))?
+                value(&mut evaluator, &location, slot)?
             }
         };
         let rest = contents.get(offset as usize..).filter(|rest| !rest.is_empty());
@@ -283,9 +282,8 @@ impl LaneView {
         let (slot, mut evaluator) = (call.slot(index)?, call.evaluator(wave)?);
         match evaluator.locate(&slot.ops)? {
             Location::Memory(address) => Ok(address),
-            _ if slot.size > MAX_VALUE => Err(Error::Unsupported("the value is too big".into())),
             location => {
-                evaluator.value(&location, slot.size)?;
+                value(&mut evaluator, &location, slot)?;
                 Ok(Window::Value { frame, slot: index }.address())
             }
         }
@@ -346,6 +344,18 @@ impl LaneView {
         let active = active_lanes(code, wave)?;
         Ok(Some(Frame::innermost(pc, 0, active.first().unwrap_or(self.lane), active)))
     }
+}
+
+/// A variable that is not in memory, with zeros for the bytes that have no place.
+fn value(evaluator: &mut Evaluator<'_>, location: &Location, slot: &Slot) -> Result<Vec<u8>> {
+    if slot.size > MAX_VALUE {
+        return Err(Error::Unsupported("the value is too big".into()));
+    }
+    let mut bytes = vec![0; slot.size as usize];
+    for run in &slot.known {
+        evaluator.read(location, run.start, &mut bytes[run.start as usize..run.end as usize])?;
+    }
+    Ok(bytes)
 }
 
 fn shared_address(

@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use crate::isa::memory;
+
 const BASE: u64 = 0x7ff5 << 48;
 const SIZE: u64 = 1 << 45;
 
@@ -17,7 +19,8 @@ const FRAME_SLOTS: u64 = BASE + 4 * SIZE;
 const VALUES: u64 = BASE + 5 * SIZE;
 const END: u64 = BASE + 6 * SIZE;
 
-const CONSTANT_SIZE: u64 = 1 << 32;
+const _: () = assert!(CONSTANT == memory::CONSTANT.start);
+const CONSTANT_SIZE: u64 = memory::CONSTANT.end - CONSTANT;
 const BUILTINS_SIZE: u64 = 1 << 12;
 const FRAME_SHIFT: u32 = 32;
 const SHARED_SLOT_BITS: u32 = 17;

@@ -11,6 +11,9 @@ use object::{Object, ObjectSection};
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 
+/// How AMD's compiler ends an expression to say that there is no location.
+const UNDEFINED: [u8; 2] = [0xe9, 8];
+
 pub struct Variable {
     /// The same in every build of a program: `FUNCTION: NAME on line N`.
     pub name: String,
@@ -32,6 +35,9 @@ impl Variable {
     /// Whether there is a location here that gdb could print: for a scalar, one without holes.
     pub fn is_whole_at(&self, address: u64) -> bool {
         let Some(location) = self.location(address) else { return false };
+        if location.ends_with(&UNDEFINED) {
+            return false;
+        }
         // The other bytes of AMD's expressions for pieces of a scalar never look like this.
         let pieces = location.windows(2).filter(|two| two == &[DW_OP_piece.0, 4]).count();
         let starts_with_hole = location.first() == Some(&DW_OP_piece.0);

@@ -22,14 +22,10 @@ use wavestub::isa::amdgpu::Amdgpu;
 use support::client::Client;
 use support::program::Program;
 use support::settings;
-use support::toolchain::Compiler;
+use support::toolchain::AMD_RELEASES;
 use support::trial::{self, Skip, trial};
 
-const COMPILERS: [(&str, Compiler); 3] = [
-    ("clang-15", Compiler::Clang15),
-    ("clang-19", Compiler::Clang19),
-    ("clang-22", Compiler::Clang22),
-];
+const UPSTREAM: [&str; 3] = ["clang-15", "clang-19", "clang-22"];
 
 /// These run the same code on the host and on the GPU.
 const TWINS: [&str; 4] =
@@ -120,10 +116,11 @@ fn builds(source: &str) -> Vec<Build> {
     let archs = settings::archs();
     let stem = source.rsplit('/').next().unwrap().trim_end_matches(".hip");
     let mut builds = vec![];
-    for (index, (name, compiler)) in COMPILERS.into_iter().enumerate() {
+    let releases = if is_thorough() { &AMD_RELEASES[..] } else { &AMD_RELEASES[..1] };
+    for (index, name) in UPSTREAM.iter().chain(releases).enumerate() {
         let usual = (index + 1) % archs.len();
         for arch in if is_thorough() { &archs[..] } else { &archs[usual..=usual] } {
-            let program = Program::new(source).compiler(compiler).arch(arch);
+            let program = Program::new(source).compiler(name.parse().unwrap()).arch(arch);
             builds.push(Build { name: format!("{stem}/{name}/{arch}"), program });
         }
     }

@@ -135,6 +135,9 @@ impl Program {
         if self.chosen() == Compiler::Nvcc {
             read_with_headers(&Path::new(PROGRAMS).join("cuda/hip/hip_runtime.h"), &mut texts);
         }
+        if let Compiler::Amd(_) = self.chosen() {
+            read_with_headers(Path::new(toolchain::AMD_DRIVER), &mut texts);
+        }
         let mut hasher = DefaultHasher::new();
         (self.chosen().executable(), arguments).hash(&mut hasher);
         texts.values().for_each(|text| text.hash(&mut hasher));

@@ -26,6 +26,11 @@ pub fn archs() -> Vec<String> {
     chosen.unwrap_or_else(|| usual.iter().map(|arch| arch.to_string()).collect())
 }
 
+/// The compiler for HIP sources, if not the usual one.
+pub fn hip_compiler() -> Option<String> {
+    env::var("WAVESTUB_TEST_COMPILER").ok()
+}
+
 /// How long to wait before calling something a hang. No passing test waits this long.
 pub fn timeout() -> Duration {
     let chosen = env::var("WAVESTUB_TEST_TIMEOUT").ok();

@@ -5,13 +5,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
 
-use super::settings::{find_tool, program_cache};
+use super::settings::{find_tool, hip_compiler, program_cache, root, tool_cache};
 
 const DEBIAN_DEVICE_LIBS: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
 /// The GPUs that Debian 12's `hipcc` and device libraries do not know, with their ISA versions.
 const NEWER_GPUS: [(&str, u32); 2] = [("gfx942", 9402), ("gfx1100", 11000)];
 /// After a GPU's name, asks for waves of 64 lanes where 32 is the default.
 const WAVE_64: &str = "+wave64";
+pub const AMD_DRIVER: &str = "scripts/amd-clang";
+/// `scripts/test` installs the first, and the others only for thorough tests.
+pub const AMD_RELEASES: [&str; 3] = ["rocm-7.2", "rocm-6.4", "rocm-10.0"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compiler {
@@ -21,6 +24,8 @@ pub enum Compiler {
     Clang15,
     Clang19,
     Clang22,
+    /// The back end of the ROCm release with this name, behind clang 19.
+    Amd(&'static str),
     /// Builds HIP sources too, through the header in `tests/programs/cuda`.
     Nvcc,
 }
@@ -33,7 +38,7 @@ impl Compiler {
             Some("cpp" | "cc") => Self::Gxx,
             Some("cu") => Self::Nvcc,
             _ if is_nvidia(arch) => Self::Nvcc,
-            _ => Self::Clang19,
+            _ => hip_compiler().map_or(Self::Clang19, |name| name.parse().unwrap()),
         }
     }
 
@@ -52,12 +57,18 @@ impl Compiler {
             Self::Clang15 => "hipcc",
             Self::Clang19 => "clang++-19",
             Self::Clang22 => "clang++-22",
+            Self::Amd(release) => release,
             Self::Nvcc => "nvcc",
         }
     }
 
     pub fn find(self) -> Option<PathBuf> {
-        find_tool(self.executable())
+        match self {
+            Self::Amd(release) => {
+                tool_cache().join(release).exists().then(|| root().join(AMD_DRIVER))
+            }
+            _ => find_tool(self.executable()),
+        }
     }
 
     /// The flags that do for this compiler what `flags` do for clang, with `-g -O0` as the default.
@@ -84,10 +95,12 @@ impl Compiler {
     pub fn options(self, arch: &str) -> Vec<String> {
         let libs = format!("--rocm-device-lib-path={}", device_libs(arch).display());
         let lanes = format!("-D__AMDGCN_WAVEFRONT_SIZE={}", wave_size(arch));
+        let backend = format!("--backend={}", tool_cache().join(self.executable()).display());
         let fixed: &[&str] = match self {
             Self::Gcc | Self::Gxx => return vec!["-pthread".into()],
             Self::Clang15 => &[],
             Self::Clang19 => &[&libs],
+            Self::Amd(_) => &[&backend, &libs],
             // Debian's HIP headers and device libraries are much older than this compiler.
             Self::Clang22 => {
                 &[&libs, "-mcode-object-version=5", &lanes, "-include", "fence_compat.h"]
@@ -104,7 +117,7 @@ impl Compiler {
     pub fn libraries(self) -> &'static [&'static str] {
         match self {
             Self::Gcc | Self::Gxx | Self::Clang15 | Self::Nvcc => &[],
-            Self::Clang19 | Self::Clang22 => &["-lamdhip64"],
+            Self::Clang19 | Self::Clang22 | Self::Amd(_) => &["-lamdhip64"],
         }
     }
 }
@@ -165,7 +178,8 @@ impl FromStr for Compiler {
             "clang-19" => Ok(Self::Clang19),
             "clang-22" => Ok(Self::Clang22),
             "nvcc" => Ok(Self::Nvcc),
-            _ => Err(format!("unknown compiler `{name}`")),
+            _ => (AMD_RELEASES.into_iter().find(|release| *release == name).map(Self::Amd))
+                .ok_or_else(|| format!("unknown compiler `{name}`")),
         }
     }
 }

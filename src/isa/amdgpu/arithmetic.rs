@@ -3,7 +3,7 @@
 //! They copy the program's operations but not their widths, so DWARF would do them all in 64 bits.
 
 use gimli::{DW_OP_div, DW_OP_eq, DW_OP_ge, DW_OP_gt, DW_OP_le, DW_OP_lt, DW_OP_minus, DW_OP_mod};
-use gimli::{DW_OP_mul, DW_OP_ne, DW_OP_shr, DW_OP_shra, DwOp};
+use gimli::{DW_OP_mul, DW_OP_ne, DW_OP_or, DW_OP_shl, DW_OP_shr, DW_OP_shra, DwOp};
 
 use crate::isa::expression::Op;
 
@@ -15,27 +15,43 @@ pub fn with_widths(ops: &[Op], bits: u8) -> Option<Vec<Op>> {
     let mut exact = Vec::new();
     for (index, op) in ops.iter().enumerate() {
         let bits = width(&ops[index + 1..], bits);
-        let (unsigned, signed) = ([extend(bits, false)], [extend(bits, true)]);
         match *op {
             Op::RegisterValue(..) if bits > 32 => return None,
-            Op::Binary(op) if op == DW_OP_shr => exact.extend(on_both(&unsigned)),
-            Op::Binary(op) if op == DW_OP_shra || op == DW_OP_div => exact.extend(on_both(&signed)),
-            // LLVM means the signed remainder.
-            Op::Binary(op) if op == DW_OP_mod => {
-                exact.extend(on_both(&signed));
-                exact.extend([Op::Pick(1), Op::Pick(1)]);
-                exact.extend([DW_OP_div, DW_OP_mul, DW_OP_minus].map(Op::Binary));
-                continue;
-            }
-            Op::Binary(op) if EQUALITIES.contains(&op) => {
-                exact.extend(on_both(&[extend(32, false)]));
-            }
-            Op::Binary(op) if ORDERINGS.contains(&op) => exact.extend(on_both(&refuse_top_bit())),
-            _ => {}
+            Op::Binary(op) => exact.extend(in_width(op, bits)),
+            _ => exact.push(op.clone()),
         }
-        exact.push(op.clone());
     }
     Some(exact)
+}
+
+/// Whether the low bits of an operator's result depend on the high bits of its operands.
+pub fn needs_width(op: DwOp) -> bool {
+    in_width(op, 32).len() > 1
+}
+
+/// Applies an operator to two numbers of this many bits.
+pub fn in_width(op: DwOp, bits: u8) -> Vec<Op> {
+    let prepare: &[Op] = match op {
+        _ if op == DW_OP_shr => &[extend(bits, false)],
+        _ if [DW_OP_shra, DW_OP_div, DW_OP_mod].contains(&op) => &[extend(bits, true)],
+        _ if EQUALITIES.contains(&op) => &[extend(32, false)],
+        _ if ORDERINGS.contains(&op) => &refuse_top_bit(),
+        _ => return vec![Op::Binary(op)],
+    };
+    let mut ops = on_both(prepare);
+    if op == DW_OP_mod {
+        // LLVM means the signed remainder.
+        ops.extend([Op::Pick(1), Op::Pick(1)]);
+        ops.extend([DW_OP_div, DW_OP_mul, DW_OP_minus].map(Op::Binary));
+    } else {
+        ops.push(Op::Binary(op));
+    }
+    ops
+}
+
+/// Pushes the 64 bits whose halves these push.
+pub fn joined(low: Vec<Op>, high: Vec<Op>) -> Vec<Op> {
+    [low, high, vec![Op::Constant(32), Op::Binary(DW_OP_shl), Op::Binary(DW_OP_or)]].concat()
 }
 
 /// The width of the number on top of the stack, judged by what `rest` does with it.

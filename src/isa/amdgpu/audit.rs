@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use super::convention::Convention;
 use super::decode::{Logic, Op as Operation, Operand, Program, Scalar};
-use super::dialect;
 use super::listing::Item;
+use super::numbering;
 use super::opening::Opening;
 use crate::isa::expression::{List, Op, Variable};
 use crate::isa::{Flow, Register, Role};
@@ -58,7 +58,7 @@ impl Audit {
     fn trim(&self, range: Range<u64>, ops: Vec<Op>, variable: &Variable) -> List {
         let (first, end) = (self.index(range.start), self.index(range.end));
         let numbers = ops.iter().filter_map(Op::register);
-        let registers: Vec<_> = numbers.filter_map(|n| dialect::register(n).ok()).collect();
+        let registers: Vec<_> = numbers.filter_map(|n| numbering::register(n).ok()).collect();
         if first == 0 || first >= end {
             return vec![(range, ops)];
         }
@@ -100,7 +100,7 @@ impl Audit {
         else {
             return false;
         };
-        match [low, high].map(dialect::register) {
+        match [low, high].map(numbering::register) {
             // The halves of an argument are where the calling convention has them.
             _ if at == 0 || self.opening.is_in_prologue(at - 1) => false,
             [Ok(low @ Register::Vector(n)), Ok(high)] if high == Register::Vector(n + 1) => {

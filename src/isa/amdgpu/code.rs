@@ -15,8 +15,9 @@ use super::decode::{self, ControlFlow};
 use super::listing::{self, Item};
 use super::masks::Masks;
 use super::target::Target;
-use super::{dialect, lds, metadata, unwind};
-use crate::isa::expression::{List, Location, Op, Subject, Variable};
+use super::{cfi, dialect, heterogeneous, lds, metadata, numbering, unwind};
+use crate::isa::cfi::Index;
+use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::{
     Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, SharedLayout,
@@ -25,6 +26,10 @@ use crate::isa::{
 
 /// Calls nested more deeply than this are taken to overwrite all that they may.
 const MAX_NESTED_ANALYSES: usize = 64;
+/// How `s_setpc_b64` is encoded since gfx11, but for its operand in the low byte.
+const SET_PC: u32 = 0xbe80_4800;
+/// A function has given up its frame for no more bytes of code than this before it jumps away.
+const FRAMELESS_BYTES: usize = 24;
 
 pub struct CodeObject {
     image: Arc<[u8]>,
@@ -42,6 +47,10 @@ pub struct CodeObject {
     analysing: RefCell<Vec<usize>>,
     /// By a frame's address, and whether it is a caller's.
     states: RefCell<HashMap<(u64, bool), Rc<State>>>,
+    /// The contents of `.debug_frame`.
+    call_frames: OnceCell<(Vec<u8>, Index)>,
+    /// By a frame's address.
+    rules: RefCell<HashMap<u64, Option<Rc<cfi::Rules>>>>,
     /// That of the function whose variables were translated last.
     audit: RefCell<Option<(usize, Audit)>>,
 }
@@ -80,6 +89,8 @@ impl CodeObject {
             functions,
             analysing: RefCell::default(),
             states: RefCell::default(),
+            call_frames: OnceCell::new(),
+            rules: RefCell::default(),
             audit: RefCell::default(),
         })
     }
@@ -103,6 +114,28 @@ impl CodeObject {
         let state = Rc::new(state.ok_or_else(unknown)?);
         self.states.borrow_mut().insert((address, is_caller), state.clone());
         Ok(state)
+    }
+
+    /// What the compiler says of the way from this address to the caller, if it can be read.
+    fn rules(&self, address: u64) -> Option<Rc<cfi::Rules>> {
+        let (section, index) = self.call_frames.get_or_init(|| {
+            let read = |file: image::Elf<'_>| {
+                Some(file.section_by_name(".debug_frame")?.uncompressed_data().ok()?.into_owned())
+            };
+            let section = image::parse(&self.image).ok().and_then(read).unwrap_or_default();
+            let index = Index::new(&section);
+            (section, index)
+        });
+        let read = || cfi::Rules::new(self, index.row(section, address).ok()?).ok()?.map(Rc::new);
+        self.rules.borrow_mut().entry(address).or_insert_with(read).clone()
+    }
+
+    /// Errs on the safe side, for code that cannot be decoded.
+    fn may_be_leaving(&self, address: u64) -> bool {
+        let bytes = self.bytes_from(address);
+        let (words, _) = bytes[..bytes.len().min(FRAMELESS_BYTES)].as_chunks();
+        words.iter().any(|word| u32::from_le_bytes(*word) & !0xff == SET_PC)
+            || self.rules(address).is_some_and(|rules| rules.may_be_leaving)
     }
 
     pub fn follows_call(&self, address: u64) -> bool {
@@ -188,6 +221,9 @@ impl Code for CodeObject {
     }
 
     fn outline(&self, function: &Function) -> Vec<Outline> {
+        if !self.target.can_decode() {
+            return Vec::new();
+        }
         self.list(function).iter().map(Item::outline).collect()
     }
 
@@ -216,14 +252,29 @@ impl Code for CodeObject {
     }
 
     fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
-        match image::function_at(&self.functions, frame.address()) {
-            Some(index) if self.functions[index].is_kernel => Ok(None),
-            _ => unwind::caller(self, frame, wave).map(Some),
+        let function = image::function_at(&self.functions, frame.address());
+        if function.is_some_and(|index| self.functions[index].is_kernel) {
+            return Ok(None);
+        }
+        let rules = self.rules(frame.address());
+        let stated = rules.map(|rules| cfi::caller(self, self.convention, &rules, frame, wave));
+        match stated {
+            Some(Ok(caller)) => Ok(Some(caller)),
+            _ if self.target.can_decode() => unwind::caller(self, frame, wave).map(Some),
+            Some(Err(error)) => Err(error),
+            None => Err(Error::Unsupported(format!(
+                "callers in code for {} are found only by call frame information; \
+                 compile with AMD's clang and -g",
+                self.target
+            ))),
         }
     }
 
     fn has_frame(&self, address: u64) -> bool {
         image::function_at(&self.functions, address).is_some_and(|index| {
+            if !self.target.can_decode() {
+                return self.functions[index].is_kernel || !self.may_be_leaving(address);
+            }
             !self.scan(index).epilogues.iter().any(|epilogue| epilogue.contains(&address))
         })
     }
@@ -245,14 +296,26 @@ impl Code for CodeObject {
         Register::Vector(index)
     }
 
+    fn vendor_operator(&self, opcode: u8, operands: &mut &[u8]) -> Result<Vec<Op>> {
+        heterogeneous::operator(opcode, operands)
+    }
+
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
-        dialect::interpret(ops, subject, self.convention)
+        if !heterogeneous::is_used_by(&ops) {
+            return dialect::interpret(ops, subject, self.convention);
+        }
+        let variable =
+            if let Subject::Variable(one) = subject { *one } else { Variable::default() };
+        Ok(heterogeneous::interpret(ops, &variable, self.convention))
     }
 
     fn correct(&self, list: List, variable: &Variable) -> List {
         let function =
             |(range, _): &(Range<u64>, _)| image::function_at(&self.functions, range.start);
         let Some(index) = list.first().and_then(function) else { return list };
+        if list.iter().any(|(_, ops)| ops.contains(&Op::PieceEnd)) {
+            return list;
+        }
         let mut latest = self.audit.borrow_mut();
         latest.take_if(|(function, _)| *function != index);
         let begin = || (index, Audit::new(self.list(&self.functions[index]), self.convention));
@@ -260,7 +323,12 @@ impl Code for CodeObject {
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {
-        let register = dialect::register(number)?;
+        if let Some(halves) = numbering::pair(number) {
+            let location = |half| Location::Register(Register::Scalar(half));
+            let piece = |half| Piece { location: location(half), bits: 32, offset: 0 };
+            return Ok(Location::Composite(halves.map(piece).collect()));
+        }
+        let register = numbering::register(number)?;
         if !frame.is_innermost
             && register == Register::Scalar(FRAME_POINTER)
             && frame.read(register, wave).is_err()
@@ -269,6 +337,18 @@ impl Code for CodeObject {
             return Ok(Location::Bytes(value.to_le_bytes().into()));
         }
         Ok(Location::Register(register))
+    }
+
+    fn in_space(&self, number: u64, address: u64, wave: &mut dyn WaveState) -> Result<Location> {
+        heterogeneous::in_space(number, address, wave)
+    }
+
+    fn narrow_pointer<'a>(
+        &self,
+        attribute: &dyn Fn(gimli::DwAt) -> Option<u64>,
+        producer: &dyn Fn() -> &'a str,
+    ) -> Option<Space> {
+        numbering::narrow_pointer(attribute, producer)
     }
 
     fn hides_shared_variables(&self, producer: &str) -> bool {

@@ -36,6 +36,11 @@ impl Convention {
     }
 }
 
+/// Whether the text names AMD's own build of clang.
+pub fn is_amd_clang(text: &str) -> bool {
+    text.contains("AMD clang") || text.contains(" roc-")
+}
+
 /// The newest major version that the text names.
 pub fn clang_version(text: &str) -> Option<u32> {
     text.split("clang version ")

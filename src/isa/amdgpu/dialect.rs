@@ -3,10 +3,11 @@
 //! They were made for CPUs: they name no lane and no address space, and take the frame pointer
 //! for an address.
 
-use gimli::{DW_OP_and, DW_OP_div, DW_OP_or, DW_OP_plus, DW_OP_shl, DW_OP_shr};
+use gimli::{DW_OP_and, DW_OP_div, DW_OP_plus, DW_OP_shr};
 
 use super::arithmetic;
 use super::convention::{Convention, FRAME_POINTER, STACK_POINTER};
+use super::numbering::{self, register};
 use crate::isa::expression::{Kind, Op, Subject, Variable};
 use crate::isa::{Error, Register, Result, Space};
 
@@ -14,26 +15,8 @@ use crate::isa::{Error, Register, Result, Space};
 const TAG_GENERIC: u64 = 1;
 const TAG_SHARED: u64 = 2;
 
-pub fn register(number: u64) -> Result<Register> {
-    let from = |first: u64| (number - first) as u16;
-    Ok(match number {
-        32..=95 => Register::Scalar(from(32)),
-        1088..=1129 => Register::Scalar(from(1088) + 64),
-        1536..=1791 => Register::Vector(from(1536)),
-        2048..=2303 => Register::Accumulator(from(2048)),
-        2560..=2815 => Register::Vector(from(2560)),
-        3072..=3327 => Register::Accumulator(from(3072)),
-        _ => return Err(Error::Unsupported(format!("DWARF register {number} is not known"))),
-    })
-}
-
-pub fn vector_number(register: Register) -> Option<u64> {
-    let Register::Vector(index) = register else { return None };
-    Some(2560 + u64::from(index))
-}
-
 pub fn interpret(ops: Vec<Op>, subject: &Subject, convention: Convention) -> Result<Vec<Op>> {
-    if ops.iter().any(|op| matches!(op, Op::Branch(_) | Op::Skip(_))) {
+    if ops.iter().any(Op::jumps) {
         return Err(Error::Unsupported("a DWARF expression with branches".into()));
     }
     let Subject::Variable(variable) = subject else {
@@ -91,6 +74,7 @@ fn interpret_piece(
         piece.is_none() && (variable.kind == Kind::Pinned || is_object && bits > 64);
     let is_stack =
         |number| matches!(register(number), Ok(Register::Scalar(STACK_POINTER | FRAME_POINTER)));
+    let is_mask = |number| matches!(register(number), Ok(Register::Scalar(numbering::VCC_LO)));
     // LLVM may narrow a pair of registers to the half that is used, without saying which.
     let in_register = |number| Vec::from_iter((bits <= 32).then_some(Op::Register(number)));
     Ok(match ops[..] {
@@ -117,6 +101,16 @@ fn interpret_piece(
         // Of the addresses that fit one register, only a private one can be a local variable's.
         [Op::RegisterValue(..)] if !variable.kind.is_scalar() && piece.is_none() => {
             [ops, vec![Op::InSpace(Space::Private)]].concat()
+        }
+        [Op::Register(number)] if variable.kind == Kind::Boolean && is_mask(number) => {
+            [own_bit(vec![Op::RegisterValue(number, 0)]), vec![Op::StackValue]].concat()
+        }
+        [Op::RegisterValue(number, 0), ref rest @ ..]
+            if matches!(rest, [Op::Convert { bits: 1, .. }, .., Op::StackValue])
+                && !numbering::is_per_lane(number) =>
+        {
+            let formula = arithmetic::with_widths(rest, bits.min(64) as u8);
+            formula.map_or_else(Vec::new, |rest| [own_bit(ops[..1].to_vec()), rest].concat())
         }
         [Op::Register(number)] => in_register(number),
         [Op::Implicit(_)] | [Op::Address(_) | Op::FrameBase(_), ..] => ops,
@@ -156,9 +150,11 @@ fn stack_address(register: u64, offset: i64, convention: Convention) -> Vec<Op> 
 
 /// A `bool` in a pair of scalar registers has a bit for each lane.
 fn lane_of_mask(low: u64, high: u64) -> Vec<Op> {
-    let half = |number| Op::RegisterValue(number, 0);
-    let mask =
-        [half(high), Op::Constant(32), Op::Binary(DW_OP_shl), half(low), Op::Binary(DW_OP_or)];
-    let bit = [Op::Lane, Op::Binary(DW_OP_shr), Op::Constant(1), Op::Binary(DW_OP_and)];
-    [&mask[..], &bit, &[Op::StackValue]].concat()
+    let half = |number| vec![Op::RegisterValue(number, 0)];
+    [own_bit(arithmetic::joined(half(low), half(high))), vec![Op::StackValue]].concat()
+}
+
+fn own_bit(mut mask: Vec<Op>) -> Vec<Op> {
+    mask.extend([Op::Lane, Op::Binary(DW_OP_shr), Op::Constant(1), Op::Binary(DW_OP_and)]);
+    mask
 }

@@ -3,15 +3,18 @@
 mod arithmetic;
 mod audit;
 pub mod bundle;
+mod cfi;
 mod code;
 mod convention;
 mod dataflow;
 pub mod decode;
 mod dialect;
+mod heterogeneous;
 mod lds;
 mod listing;
 mod masks;
 pub mod metadata;
+mod numbering;
 mod opening;
 pub mod target;
 mod unwind;
@@ -19,6 +22,7 @@ mod unwind;
 use std::sync::Arc;
 
 use super::{Bundle, Code, Detail, Isa, Result};
+pub use numbering::register as dwarf_register;
 
 /// The AMD GPU family.
 #[derive(Clone, Copy, Debug, Default)]

@@ -11,7 +11,7 @@ use std::ops::Range;
 use super::convention::{Convention, FRAME_POINTER, STACK_POINTER};
 use super::decode::{Instruction, Op as Operation, Operand, Segment, Transfer};
 use super::listing::Item;
-use super::{dataflow, dialect};
+use super::{dataflow, numbering};
 use crate::isa::expression::{List, Op};
 use crate::isa::{Flow, Register};
 
@@ -67,7 +67,7 @@ impl Opening {
     /// What to say instead of one entry of a location list, unless it is right.
     pub fn correct(&self, range: &Range<u64>, ops: &[Op]) -> Option<List> {
         let first = self.steps.iter().position(|step| step.range.start == range.start)?;
-        let meant = |op: &Op| self.meant(dialect::register(op.register()?).ok()?, first);
+        let meant = |op: &Op| self.meant(numbering::register(op.register()?).ok()?, first);
         let values: Vec<_> = ops.iter().map(meant).collect();
         values.iter().flatten().next()?;
 
@@ -163,7 +163,7 @@ fn relocate(ops: &[Op], values: &[Option<Value>], contents: &HashMap<Register, V
     let holder = |value: Value| {
         let registers = contents.keys().copied().chain([value.0]);
         let holders = registers.filter(|register| held(contents, *register) == value);
-        holders.filter_map(dialect::vector_number).max()
+        holders.filter_map(numbering::vector_number).max()
     };
     let moved: Vec<_> = (ops.iter().zip(values))
         .map(|(op, value)| match (op, value) {

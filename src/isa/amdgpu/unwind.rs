@@ -90,9 +90,7 @@ impl Unwinder<'_> {
             }
         };
         if let Value::ActiveEntry(register) = value {
-            // A lane that sat out this call has sat out all the deeper ones too.
-            let untouched = self.frame.saved(register)?;
-            saved.idle = Some(untouched.idle.unwrap_or(untouched.home));
+            saved = saved.partly(self.frame.saved(register)?, None);
         }
         Some(lane.map_or(saved, |lane| saved.of_lane(Lane(lane), self.frame.active)))
     }

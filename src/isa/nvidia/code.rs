@@ -12,6 +12,7 @@ use super::control::INSTRUCTION_SIZE;
 use super::homes::{self, Homes};
 use super::listing::Listing;
 use super::{cfi, dialect, disassembly, inlining, link, names, prologue, shared, unwind};
+use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
 use crate::isa::{
@@ -40,7 +41,7 @@ pub struct Cubin {
     register_maps: HashMap<String, Range<usize>>,
     /// Those of the function last asked about: variables come function by function.
     homes: RefCell<Option<Rc<Homes>>>,
-    frames: OnceCell<cfi::Index>,
+    frames: OnceCell<Index>,
     /// By an address of the image.
     rules: RefCell<HashMap<u64, Result<Rc<cfi::Rules>>>>,
     /// By a function's loaded address.
@@ -88,9 +89,10 @@ impl Cubin {
     pub fn rules(&self, frame: &Frame) -> Result<Rc<cfi::Rules>> {
         let address = frame.later.unwrap_or(frame.site()).wrapping_sub(frame.bias);
         let section = self.layout.debug_section(".debug_frame");
-        let index = self.frames.get_or_init(|| cfi::Index::new(section));
+        let index = self.frames.get_or_init(|| Index::new(section));
         let mut known = self.rules.borrow_mut();
-        known.entry(address).or_insert_with(|| index.rules(section, address).map(Rc::new)).clone()
+        let read = || index.row(section, address).map(cfi::Rules::new).map(Rc::new);
+        known.entry(address).or_insert_with(read).clone()
     }
 
     fn bytes(&self, function: &Function) -> &[u8] {

@@ -10,7 +10,7 @@ use super::locations::Translator;
 use super::shared::Shared;
 use super::survey::Survey;
 use super::types::Types;
-use super::{ENCODING, Tables, builtins, lines};
+use super::{ENCODING, Tables, builtins, lines, pointers};
 use crate::isa::{Result, image};
 
 /// Attributes that are replaced, or that would mislead gdb.
@@ -30,6 +30,9 @@ const DROPPED: [DwAt; 14] = [
     gimli::DW_AT_GNU_pubnames,
     gimli::DW_AT_dwo_name,
 ];
+
+/// DWARF's number for the language, and AMD's earlier one. gdb would not take them for C++.
+const HIP: [u16; 2] = [0x30, 0x8100];
 
 pub fn copy<'a>(
     input: &Input<'a>,
@@ -99,11 +102,13 @@ struct Parent {
     function: Option<Range<u64>>,
     /// The type that the innermost function around it returns, be that inlined or not.
     result: Option<Key>,
+    /// The entry of the function that it is or is in.
+    owner: Option<Key>,
 }
 
 impl Parent {
     fn outside_code(id: UnitEntryId) -> Self {
-        Self { id, function: None, result: None }
+        Self { id, function: None, result: None, owner: None }
     }
 }
 
@@ -172,6 +177,10 @@ impl<'a> Copier<'_, 'a> {
         id: UnitEntryId,
         parent: &Parent,
     ) -> Parent {
+        if let Some(space) = pointers::space(self.input, unit, entry) {
+            pointers::add_offset_type(self.copy_of(unit), id, space);
+            return Parent::outside_code(id);
+        }
         self.copy_of(unit).add_reserved(id, parent.id, entry.tag());
         let mut function = parent.function.clone();
         let is_top_level = parent.id == self.copy_of(unit).root();
@@ -202,13 +211,13 @@ impl<'a> Copier<'_, 'a> {
                 self.copy_of(unit).get_mut(id).set(gimli::DW_AT_calling_convention, unknown);
             }
         }
-        let result = match entry.tag() {
+        let (result, owner) = match entry.tag() {
             gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine => {
-                self.input.type_of(unit, entry)
+                (self.input.type_of(unit, entry), Some(Key { unit, offset: entry.offset() }))
             }
-            _ => parent.result,
+            _ => (parent.result, parent.owner),
         };
-        let this = Parent { id, function, result };
+        let this = Parent { id, function, result, owner };
         if let Some(location) = self.location(unit, entry, &this) {
             self.copy_of(unit).get_mut(id).set(gimli::DW_AT_location, location);
         }
@@ -282,8 +291,8 @@ impl<'a> Copier<'_, 'a> {
             return Some(AttributeValue::Exprloc(location));
         }
         let (input, tables) = (self.input, &mut *self.tables);
-        let mut translator =
-            Translator { input, unit, entry, function: this.function.clone(), tables };
+        let (function, owner) = (this.function.clone(), this.owner);
+        let mut translator = Translator { input, unit, entry, function, owner, tables };
         if entry.tag() == gimli::DW_TAG_subprogram {
             translator.record_frame_base();
         }
@@ -291,7 +300,18 @@ impl<'a> Copier<'_, 'a> {
         let layout = self.types.of(unit, entry);
         let may_be_result = input.type_of(unit, entry) == this.result;
         let output = self.output.units.get_mut(self.ids[unit].0);
-        translator.variable(value, layout.as_deref(), may_be_result, output)
+        let location = translator.variable(value, layout.as_deref(), may_be_result, output)?;
+        if let Some((pointer, _)) = layout.and_then(|layout| layout.narrow)
+            && this.function.is_some()
+        {
+            let narrow = input.entry(pointer)?;
+            let target = input.type_of(pointer.unit, &narrow);
+            let target = target.and_then(|target| self.reference(unit, target));
+            let generic = pointers::add_generic_type(self.copy_of(unit), narrow.tag(), target);
+            let copy = self.copy_of(unit).get_mut(this.id);
+            copy.set(gimli::DW_AT_type, AttributeValue::UnitRef(generic));
+        }
+        Some(location)
     }
 
     fn attributes(&mut self, unit: usize, entry: &Entry<'a>, id: UnitEntryId) {
@@ -316,6 +336,9 @@ impl<'a> Copier<'_, 'a> {
         match attribute.value() {
             In::FileIndex(index) => {
                 return Some(AttributeValue::FileIndex(Some((*self.files.get(index as usize)?)?)));
+            }
+            In::Language(language) if HIP.contains(&language.0) => {
+                return Some(AttributeValue::Language(gimli::DW_LANG_C_plus_plus_14));
             }
             In::Exprloc(bytes) => {
                 let expression = || AttributeValue::Exprloc(Expression::raw(bytes.0.to_vec()));

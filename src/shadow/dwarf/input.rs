@@ -6,8 +6,9 @@ use std::ops::Range;
 use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitOffset, UnitType};
 
 use super::Tables;
-use crate::isa::image::{self, Section};
-use crate::isa::{Code, Result};
+use crate::isa::expression::{self, Op, Subject};
+use crate::isa::image::{self, Layout};
+use crate::isa::{Code, Error, Result};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
@@ -28,7 +29,7 @@ pub struct Input<'a> {
     /// In file order.
     pub units: Vec<gimli::Unit<Reader<'a>>>,
     pub code: &'a dyn Code,
-    sections: &'a [Section],
+    pub layout: &'a Layout,
     /// The types that have a unit of their own.
     signed: HashMap<gimli::DebugTypeSignature, Key>,
 }
@@ -36,7 +37,7 @@ pub struct Input<'a> {
 impl<'a> Input<'a> {
     pub fn new(
         dwarf: gimli::Dwarf<Reader<'a>>,
-        sections: &'a [Section],
+        layout: &'a Layout,
         code: &'a dyn Code,
         tables: &mut Tables,
     ) -> Self {
@@ -57,7 +58,7 @@ impl<'a> Input<'a> {
             }
             _ => None,
         });
-        Self { signed: signed.collect(), dwarf, units, code, sections }
+        Self { signed: signed.collect(), dwarf, units, code, layout }
     }
 
     pub fn unit(&self, index: usize) -> gimli::UnitRef<'_, Reader<'a>> {
@@ -127,6 +128,17 @@ impl<'a> Input<'a> {
             .find_map(|name| self.text(unit, entry, name))
     }
 
+    pub fn producer(&self, unit: usize) -> &'a str {
+        let root = self.entry(Key { unit, offset: self.units[unit].header.root_offset() });
+        root.and_then(|root| self.text(unit, &root, gimli::DW_AT_producer)).unwrap_or_default()
+    }
+
+    /// What an expression means.
+    pub fn meaning(&self, unit: usize, bytes: Reader<'a>, subject: &Subject) -> Result<Vec<Op>> {
+        let ops = expression::parse(self.code, Some(&UnitOf { input: self, unit }), bytes.slice())?;
+        self.code.interpret(ops, subject)
+    }
+
     /// An entry's code, without any that the linker has discarded.
     pub fn ranges(&self, unit: usize, entry: &Entry<'a>) -> Result<Vec<Range<u64>>> {
         let (mut ranges, mut listed) = (Vec::new(), self.unit(unit).die_ranges(entry)?);
@@ -139,11 +151,45 @@ impl<'a> Input<'a> {
     }
 
     pub fn is_code(&self, address: u64) -> bool {
-        image::section_at(self.sections, address).is_some_and(|section| section.is_code)
+        image::section_at(&self.layout.sections, address).is_some_and(|section| section.is_code)
     }
 
     pub fn is_loaded(&self, address: u64) -> bool {
-        image::section_at(self.sections, address).is_some()
+        image::section_at(&self.layout.sections, address).is_some()
+    }
+}
+
+struct UnitOf<'i, 'a> {
+    input: &'i Input<'a>,
+    unit: usize,
+}
+
+impl expression::Unit for UnitOf<'_, '_> {
+    fn address_size(&self) -> u8 {
+        self.input.units[self.unit].encoding().address_size
+    }
+
+    fn address(&self, index: usize) -> Result<u64> {
+        Ok(self.input.unit(self.unit).address(gimli::DebugAddrIndex(index))?)
+    }
+
+    fn conversion(&self, offset: usize) -> Result<Op> {
+        let offset = UnitOffset(offset);
+        let unsupported = || Error::Unsupported("a conversion to a type that is no integer".into());
+        let entry = self.input.entry(Key { unit: self.unit, offset }).ok_or_else(unsupported)?;
+        let signed = match number(&entry, gimli::DW_AT_encoding).map(|e| gimli::DwAte(e as u8)) {
+            Some(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char) => true,
+            Some(gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char) => false,
+            _ => return Err(unsupported()),
+        };
+        // LLVM rounds the size of a narrow integer up to bytes, and tells the bits in its name.
+        let name = self.input.text(self.unit, &entry, gimli::DW_AT_name);
+        let named =
+            name.and_then(|name| name.strip_prefix("DW_ATE_")?.rsplit('_').next()?.parse().ok());
+        let bits =
+            named.or(number(&entry, gimli::DW_AT_byte_size).map(|size| size.saturating_mul(8)));
+        let bits = bits.filter(|bits| (1..=64).contains(bits)).ok_or_else(unsupported)?;
+        Ok(Op::Convert { bits: bits as u8, signed })
     }
 }
 

@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use gimli::write::{self, Address, AttributeValue, Expression, LocationList};
 
-use super::input::{Entry, Input, Value, number};
+use super::input::{Entry, Input, Key, Value, number};
 use super::types::Layout;
-use super::{Slot, Tables, operators};
+use super::{Slot, Tables, pointers, symbols};
 use crate::isa::expression::{Op, Subject, Variable};
 use crate::isa::{Error, Result};
 use crate::shadow::window::MAX_SLOTS;
@@ -23,6 +23,8 @@ pub struct Translator<'t, 'a> {
     pub entry: &'t Entry<'a>,
     /// The code of the function that the entry is or is in.
     pub function: Option<Range<u64>>,
+    /// That function's entry.
+    pub owner: Option<Key>,
     pub tables: &'t mut Tables,
 }
 
@@ -52,6 +54,7 @@ impl<'a> Translator<'_, 'a> {
             is_parameter: self.entry.tag() == gimli::DW_TAG_formal_parameter,
             may_be_result,
             address_class: number(self.entry, gimli::DW_AT_address_class),
+            frame_register: self.frame_register(),
         };
         let mut stated = Vec::new();
         for (range, ops) in self.expressions(value, &Subject::Variable(variable)) {
@@ -71,6 +74,11 @@ impl<'a> Translator<'_, 'a> {
             .then(|| AttributeValue::LocationListRef(output.locations.add(LocationList(list))))
     }
 
+    fn frame_register(&self) -> Option<u64> {
+        let (code, ops) = self.tables.frame_bases.last()?;
+        ops.first()?.register().filter(|_| Some(code) == self.function.as_ref())
+    }
+
     /// Where a location that comes without a range is valid: prologues move values into place.
     fn body(&self) -> Range<u64> {
         self.function.as_ref().map_or(EVERYWHERE, |code| self.tables.body(code.start)..code.end)
@@ -88,8 +96,7 @@ impl<'a> Translator<'_, 'a> {
         });
         let mut understood = Vec::new();
         for (range, bytes) in raw {
-            let ops = operators::parse(self.input, self.unit, bytes.0);
-            match ops.and_then(|ops| self.input.code.interpret(ops, subject)) {
+            match self.input.meaning(self.unit, bytes.0, subject) {
                 Ok(ops) => understood.push((range, ops)),
                 Err(error) => self.tables.report("some locations are left out", error),
             }
@@ -117,9 +124,14 @@ impl<'a> Translator<'_, 'a> {
     fn expression(
         &mut self,
         range: Range<u64>,
-        ops: Vec<Op>,
+        mut ops: Vec<Op>,
         layout: Option<&Layout>,
     ) -> Option<Expression> {
+        if ops == [Op::AtSymbol] {
+            let size = layout?.size;
+            ops[0] =
+                Op::Address(symbols::address(self.input, self.unit, self.entry, self.owner, size)?);
+        }
         let is_lost = |op: &Op| match op {
             Op::Address(address) => !self.input.is_loaded(*address),
             op => *op == Op::SomewhereShared,
@@ -127,16 +139,22 @@ impl<'a> Translator<'_, 'a> {
         if ops.is_empty() || ops.iter().any(is_lost) {
             return None;
         }
+        let mut size = layout.map(|layout| layout.size);
+        let narrow = layout.and_then(|layout| layout.narrow).filter(|_| self.function.is_some());
+        if let Some((_, space)) = narrow {
+            pointers::widen(&mut ops, space);
+            size = Some(pointers::GENERIC_SIZE.into());
+        }
         let mut expression = Expression::new();
         if let [Op::FrameBase(offset)] = ops[..] {
             expression.op_breg(x86::FRAME_BASE, offset);
             return Some(expression);
         }
         let is_aggregate = layout.is_some_and(|layout| !layout.kind.is_scalar());
-        if self.function.is_none() || matches!(ops[0], Op::Address(_)) {
+        if self.function.is_none() || matches!(ops[0], Op::Address(_)) && narrow.is_none() {
             return without_frame(&ops, is_aggregate);
         }
-        let size = layout?.size;
+        let size = size?;
         let known = known_bytes(&ops, size);
         if known.is_empty() || self.tables.slots.len() == MAX_SLOTS {
             return None;
@@ -150,7 +168,7 @@ impl<'a> Translator<'_, 'a> {
             // gdb 13 crashes when it computes with a scalar that is made of pieces.
             return None;
         }
-        self.tables.slots.push(Slot { range, ops, size });
+        self.tables.slots.push(Slot { range, ops, size, known });
         Some(expression)
     }
 }
@@ -178,9 +196,10 @@ fn with_holes(expression: &mut Expression, slot: usize, known: &[Range<u64>], si
     }
 }
 
-/// The runs of whole bytes of a variable that an expression gives a place.
+/// The runs of whole bytes of a variable that an expression gives a place. One whose pieces nest
+/// is read whole or not at all.
 fn known_bytes(ops: &[Op], size: u64) -> Vec<Range<u64>> {
-    if !ops.iter().any(|op| matches!(op, Op::Piece { .. })) {
+    if !ops.iter().any(|op| matches!(op, Op::Piece { .. })) || ops.contains(&Op::PieceEnd) {
         return std::iter::once(0..size).collect();
     }
     let mut runs = Vec::<Range<u64>>::new();

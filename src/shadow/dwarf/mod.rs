@@ -7,10 +7,11 @@ mod entries;
 mod input;
 mod lines;
 mod locations;
-mod operators;
+mod pointers;
 mod shared;
 mod statements;
 mod survey;
+mod symbols;
 mod types;
 
 use std::borrow::Cow;
@@ -23,7 +24,7 @@ use object::{Object, ObjectSection};
 
 use crate::isa::expression::Op;
 use crate::isa::image::{Elf, Layout};
-use crate::isa::{Code, Detail, Error};
+use crate::isa::{Code, Detail};
 pub use builtins::{is_builtin, values as builtin_values};
 use input::Input;
 
@@ -52,6 +53,8 @@ pub struct Slot {
     pub ops: Vec<Op>,
     /// The variable's size.
     pub size: u64,
+    /// The runs of its bytes that have a place. The shadow tells gdb that the rest have none.
+    pub known: Vec<Range<u64>>,
 }
 
 impl Tables {
@@ -71,12 +74,6 @@ impl Tables {
         if self.problems.len() < MAX_PROBLEMS && !self.problems.contains(&problem) {
             self.problems.push(problem);
         }
-    }
-}
-
-impl From<gimli::Error> for Error {
-    fn from(error: gimli::Error) -> Self {
-        Self::Malformed(format!("bad DWARF ({error})"))
     }
 }
 
@@ -102,7 +99,7 @@ pub fn translate(
         Ok::<_, std::convert::Infallible>(data)
     });
     let dwarf = data.borrow(|data| EndianSlice::new(data, LittleEndian));
-    let input = Input::new(dwarf, &layout.sections, code, &mut tables);
+    let input = Input::new(dwarf, layout, code, &mut tables);
     let survey = survey::Survey::new(&input, &mut tables);
     let shared = shared::Shared::new(&input, &survey, file, stamp, &mut tables);
 

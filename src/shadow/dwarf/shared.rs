@@ -9,6 +9,7 @@ use super::Tables;
 use super::builtins::is_builtin;
 use super::input::{Input, Key};
 use super::survey::{Survey, Unplaced};
+use super::symbols::{encoding, function_symbol, local_symbol};
 use super::types::{Types, declared_alignment};
 use crate::isa::SharedVariable;
 use crate::isa::image::{Elf, demangle};
@@ -127,6 +128,7 @@ impl<'i, 'a> Describer<'i, 'a> {
         Some(SharedVariable {
             symbol: owner.map_or_else(|| name.to_owned(), |owner| self.local_symbol(owner, name)),
             offset: None,
+            hints: unplaced.hints.clone(),
             size: layout.size,
             natural_alignment: layout.natural_alignment,
             alignment: layout.alignment.max(declared_alignment(&entry)),
@@ -148,19 +150,6 @@ impl<'i, 'a> Describer<'i, 'a> {
         }
         symbol
     }
-}
-
-fn function_symbol<'a>(input: &Input<'a>, function: Key) -> Option<&'a str> {
-    input.symbol(function.unit, &input.entry(function)?)
-}
-
-fn local_symbol(owner: &str, name: &str) -> String {
-    format!("_ZZ{}E{}{name}", encoding(owner), name.len())
-}
-
-/// How a function appears within the mangled name of something that it declares.
-fn encoding(symbol: &str) -> String {
-    symbol.strip_prefix("_Z").map_or_else(|| format!("{}{symbol}", symbol.len()), str::to_owned)
 }
 
 /// A static variable's symbol starts with that of its function.

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use gimli::{AttributeValue, UnitOffset};
 
+use super::Tables;
 use super::input::{Entry, Input, Key, number};
-use super::{Tables, operators};
 use crate::isa::expression::{Op, Subject, Variable};
 use crate::isa::{Detail, Result, Space};
 
@@ -47,6 +47,7 @@ pub struct Unplaced {
     pub function: Option<Key>,
     /// If the compiler tells it.
     pub offset: Option<u64>,
+    pub hints: Vec<u64>,
     /// False if it may as well be a variable that is optimized out.
     pub is_certain: bool,
 }
@@ -124,8 +125,7 @@ impl<'a> Survey<'a> {
         let mut inner = Scope { may_have_statics: false, block: None, ..*outer };
         match entry.tag() {
             gimli::DW_TAG_compile_unit => {
-                self.units[unit].producer =
-                    input.text(unit, entry, gimli::DW_AT_producer).unwrap_or_default();
+                self.units[unit].producer = input.producer(unit);
                 inner.may_have_statics = true;
             }
             gimli::DW_TAG_namespace | gimli::DW_TAG_lexical_block => {
@@ -184,15 +184,17 @@ impl<'a> Survey<'a> {
     }
 
     fn note_variable(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, scope: Scope) {
-        let mut offset = None;
+        let (mut offset, mut hints) = (None, Vec::new());
         let is_certain = match entry.attr_value(gimli::DW_AT_location) {
             Some(AttributeValue::Exprloc(bytes)) => {
                 let address_class = number(entry, gimli::DW_AT_address_class);
                 let subject = Subject::Variable(Variable { address_class, ..Variable::default() });
-                let ops = operators::parse(input, key.unit, bytes.0);
-                let ops = ops.and_then(|ops| input.code.interpret(ops, &subject));
-                match ops.as_deref() {
-                    Ok([Op::SomewhereShared]) => {}
+                match input.meaning(key.unit, bytes.0, &subject).as_deref() {
+                    Ok([stated @ .., Op::SomewhereShared]) => {
+                        let hint =
+                            |op: &Op| if let Op::Constant(at) = op { Some(*at) } else { None };
+                        hints.extend(stated.iter().filter_map(hint));
+                    }
                     Ok([Op::Constant(at), Op::InSpace(Space::Shared)]) => offset = Some(*at),
                     _ => return,
                 }
@@ -212,17 +214,19 @@ impl<'a> Survey<'a> {
             }
             _ => return,
         };
-        self.unplaced.push(Unplaced { key, function: scope.function, offset, is_certain });
+        self.unplaced.push(Unplaced { key, function: scope.function, offset, hints, is_certain });
     }
 }
 
 /// Call sites serve only to find values that GPU registers had on entry, which gdb could not do.
-/// It complains of the packs that list a template's arguments.
+/// It complains of the packs that list a template's arguments. Procedures serve only the
+/// expressions for the places of inactive lanes.
 fn is_useless(entry: &Entry<'_>) -> bool {
     matches!(
         entry.tag(),
         gimli::DW_TAG_call_site
             | gimli::DW_TAG_GNU_call_site
+            | gimli::DW_TAG_dwarf_procedure
             | gimli::DW_TAG_GNU_template_parameter_pack
             | gimli::DW_TAG_GNU_template_template_param
     )

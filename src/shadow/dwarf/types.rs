@@ -7,8 +7,9 @@ use std::rc::Rc;
 use gimli::Reader as _;
 
 use super::input::{Entry, Input, Key, Reader, number};
-use crate::isa::Shape;
+use super::pointers;
 use crate::isa::expression::Kind;
+use crate::isa::{Shape, Space};
 
 /// No sound type is nested more deeply.
 const MAX_DEPTH: usize = 100;
@@ -22,6 +23,8 @@ pub struct Layout {
     /// What its scalars need.
     pub natural_alignment: u64,
     pub alignment: u64,
+    /// If it is a pointer of 32 bits, the entry that says so and the space that it points into.
+    pub narrow: Option<(Key, Space)>,
     /// The bytes of each scalar and whether it is a float, if the type is small and can be copied
     /// as bytes.
     scalars: Option<Vec<(Range<u64>, bool)>>,
@@ -48,12 +51,19 @@ impl Layout {
     fn scalar(kind: Kind, size: u64) -> Self {
         let alignment = 1 << size.clamp(1, 16).ilog2();
         let scalars = (size <= MAX_RESULT).then(|| vec![(0..size, kind == Kind::Float)]);
-        Self { kind, size, natural_alignment: alignment, alignment, scalars }
+        Self { kind, size, natural_alignment: alignment, alignment, narrow: None, scalars }
     }
 
     fn empty_aggregate(size: u64) -> Self {
         let scalars = (size <= MAX_RESULT).then(Vec::new);
-        Self { kind: Kind::Aggregate, size, natural_alignment: 1, alignment: 1, scalars }
+        Self {
+            kind: Kind::Aggregate,
+            size,
+            natural_alignment: 1,
+            alignment: 1,
+            narrow: None,
+            scalars,
+        }
     }
 
     fn add(&mut self, member: &Self, offset: u64) {
@@ -107,6 +117,10 @@ impl<'i, 'a> Types<'i, 'a> {
     fn measure(&mut self, key: Key) -> Option<Layout> {
         let entry = self.input.entry(key)?;
         let size = number(&entry, gimli::DW_AT_byte_size);
+        if let Some(space) = pointers::space(self.input, key.unit, &entry) {
+            let number = Layout::scalar(Kind::Integer, pointers::NARROW_SIZE.into());
+            return Some(Layout { narrow: Some((key, space)), ..number });
+        }
         let mut layout = match entry.tag() {
             gimli::DW_TAG_base_type => {
                 let kind = match gimli::DwAte(number(&entry, gimli::DW_AT_encoding)? as u8) {
@@ -119,7 +133,7 @@ impl<'i, 'a> Types<'i, 'a> {
             gimli::DW_TAG_pointer_type
             | gimli::DW_TAG_reference_type
             | gimli::DW_TAG_rvalue_reference_type
-            | gimli::DW_TAG_unspecified_type => Layout::scalar(Kind::Integer, size.unwrap_or(8)),
+            | gimli::DW_TAG_unspecified_type => Layout::scalar(Kind::Pointer, size.unwrap_or(8)),
             gimli::DW_TAG_enumeration_type => Layout::scalar(Kind::Integer, size?),
             gimli::DW_TAG_ptr_to_member_type => {
                 let member = self.input.entry(self.input.type_of(key.unit, &entry)?)?;

@@ -5,6 +5,8 @@
 //! nor whether a variable is used at all. So every possibility is laid out and held against the
 //! kernel's size and the offsets in the code. A variable gets a place only if all that pass agree,
 //! or all that match the code exactly.
+//!
+//! AMD's compiler tells each variable's offset, but in its group, and not which group that is.
 
 mod evidence;
 mod packing;
@@ -38,10 +40,30 @@ pub fn layouts(
         let index = image::function_at(code.functions(), kernel);
         if let Some(index) = index.filter(|_| size > 0 && !variables.is_empty()) {
             Search::new(&program, &users, index, size).solve(&mut layout);
+            add_evident(variables, size, &mut layout);
         }
         layout
     };
     code.shared_sizes.iter().map(layout).collect()
+}
+
+/// If one of a kernel's own variables ends where its shared memory does, its group is the only
+/// one. That needs no look at the code.
+fn add_evident(variables: &[SharedVariable], size: u64, layout: &mut SharedLayout) {
+    let offset = |variable: &SharedVariable| match variable.hints[..] {
+        _ if variable.holders != [layout.kernel] => None,
+        [offset] => Some(offset),
+        [] => (variable.is_certain && variable.size == size).then_some(0),
+        _ => None,
+    };
+    let own: Vec<_> = (variables.iter().enumerate())
+        .filter_map(|(index, variable)| Some((index, offset(variable)?)))
+        .collect();
+    let mut last =
+        own.iter().filter(|(one, at)| at.checked_add(variables[*one].size) == Some(size));
+    if layout.offsets.is_empty() && last.next().is_some() && last.next().is_none() {
+        layout.offsets = own;
+    }
 }
 
 struct Program<'a> {
@@ -268,6 +290,12 @@ impl<'a> Search<'a> {
         let pack =
             |group| packing::pack(variables, &members(group).map(|c| c.index).collect::<Vec<_>>());
         let (module, kernel) = (pack(Group::Module), pack(Group::Kernel));
+        let belies_hints = |(index, offset): &(usize, u64)| {
+            !variables[*index].hints.is_empty() && !variables[*index].hints.contains(offset)
+        };
+        if module.members.iter().chain(&kernel.members).any(belies_hints) {
+            return None;
+        }
         let start = module.size.next_multiple_of(kernel.alignment);
         // Dynamic shared memory follows, and the size is rounded up to its alignment.
         let end = start + kernel.size;

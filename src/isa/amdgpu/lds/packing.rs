@@ -45,6 +45,7 @@ mod tests {
     fn small_variables_fill_the_gaps_between_big_ones() {
         let variable = |(size, alignment)| SharedVariable {
             offset: None,
+            hints: Vec::new(),
             symbol: String::new(),
             size,
             natural_alignment: alignment,

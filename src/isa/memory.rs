@@ -1,14 +1,18 @@
 //! Generic addresses, as one lane sees them.
 
-use super::window::{self, Window};
-use crate::isa::{Result, Space, WaveState};
+use std::ops::Range;
+
+use super::{Result, Space, WaveState};
+
+/// Devices have no generic addresses for [`Space::Constant`]. It gets these, which no process has.
+pub const CONSTANT: Range<u64> = 0x7ff5_4000 << 32..0x7ff5_4001 << 32;
 
 /// The space that a generic address falls in, and its address there.
 pub fn resolve(wave: &mut dyn WaveState, address: u64) -> Result<(Space, u64)> {
-    match Window::find(address) {
-        Some((Window::Constant, offset)) => Ok((Space::Constant, offset)),
-        _ => Ok(wave.apertures()?.resolve(address)),
+    if CONSTANT.contains(&address) {
+        return Ok((Space::Constant, address - CONSTANT.start));
     }
+    Ok(wave.apertures()?.resolve(address))
 }
 
 /// The generic address of an offset in a space.
@@ -17,7 +21,7 @@ pub fn generic(wave: &mut dyn WaveState, space: Space, offset: u64) -> Result<u6
         Space::Global => 0,
         Space::Shared => wave.apertures()?.shared.start,
         Space::Private => wave.apertures()?.private.start,
-        Space::Constant => window::CONSTANT,
+        Space::Constant => CONSTANT.start,
     };
     Ok(base.wrapping_add(offset))
 }

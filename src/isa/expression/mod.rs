@@ -1,10 +1,16 @@
 //! DWARF location expressions, in a form that every vendor's dialect can be put into.
 
+mod access;
+mod evaluate;
+mod parse;
+
 use std::ops::Range;
 
 use gimli::DwOp;
 
 use super::{Register, Space};
+pub use evaluate::Evaluator;
+pub use parse::{Unit, parse};
 
 /// One step of a machine whose stack holds numbers and [`Location`]s. A number serves as a
 /// location in generic memory, and the reverse.
@@ -13,8 +19,12 @@ pub enum Op {
     Constant(u64),
     /// An address of the image, to which the bias is added.
     Address(u64),
-    /// The location of the register with this DWARF number.
+    /// The location of the register with this DWARF number, as the lane in focus sees it.
     Register(u64),
+    /// The location of a register that each lane has, with the parts of all lanes in a row.
+    Lanes(u64),
+    /// The value that a register had when the function was called.
+    EntryRegister(u64),
     /// A register of the compiler's own, which [`super::Code::correct`] has to replace.
     Virtual(u64),
     /// The contents of that register, plus an offset.
@@ -27,6 +37,12 @@ pub enum Op {
     Lane,
     /// Turns an offset in this space into a generic address.
     InSpace(Space),
+    /// Pops the ISA's DWARF number for a space and then an address in it, and gives the location.
+    InNumberedSpace,
+    /// Pops a number, and moves the location below it by that many bytes.
+    Offset,
+    BitOffset,
+    Undefined,
     /// Reads this many bytes from a location.
     Deref(u8),
     /// `DW_OP_xderef`, which means something else in each dialect and cannot be evaluated.
@@ -50,19 +66,39 @@ pub enum Op {
     Implicit(Box<[u8]>),
     /// Joins two locations into a [`Location::Mirrored`], of which the one on top is the copy.
     Mirror,
-    /// Adds `bits` bits, from bit `offset` of the location popped, to the composite result.
+    /// Adds `bits` bits, from bit `offset` of the location popped, to the open composite below
+    /// it, or else to a new one.
     Piece {
         bits: u64,
         offset: u64,
     },
-    /// The variable is in shared memory, at an offset that the compiler does not tell.
+    /// Closes the composite on top of the stack, if there is one, which is then like any location.
+    PieceEnd,
+    /// Repeats the first `bits` bits of a location.
+    Extend {
+        bits: u64,
+        count: u64,
+    },
+    /// Pops a mask and two locations. Each element is from the upper one if its bit is set.
+    Select {
+        bits: u64,
+        count: u64,
+    },
+    /// The variable is in shared memory, at an offset that the compiler does not tell. Any
+    /// constants before this are its [`super::SharedVariable::hints`].
     SomewhereShared,
+    /// The variable is in global memory, and only its symbol tells where.
+    AtSymbol,
 }
 
 /// Expressions, each with the addresses at which it holds.
 pub type List = Vec<(Range<u64>, Vec<Op>)>;
 
 impl Op {
+    pub fn jumps(&self) -> bool {
+        matches!(self, Self::Branch(_) | Self::Skip(_))
+    }
+
     /// The DWARF number of the register that it names.
     pub fn register(&self) -> Option<u64> {
         match self {
@@ -79,6 +115,10 @@ pub enum Location {
     Memory(u64),
     /// In the register as the frame in question has it.
     Register(Register),
+    /// In all lanes of such a register, four bytes each.
+    Lanes(Register),
+    /// At an offset in the private memory of all lanes, which take turns every four bytes.
+    Interleaved(u64),
     /// Nowhere, but with this value.
     Bytes(Vec<u8>),
     Composite(Vec<Piece>),
@@ -110,6 +150,8 @@ pub struct Variable {
     pub may_be_result: bool,
     /// Its `DW_AT_address_class`.
     pub address_class: Option<u64>,
+    /// The DWARF number of the register that its function's frame base is made from.
+    pub frame_register: Option<u64>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -118,6 +160,8 @@ pub enum Kind {
     #[default]
     Integer,
     Float,
+    /// A generic pointer or reference.
+    Pointer,
     /// Or a structure around one.
     Vector,
     Aggregate,
@@ -127,6 +171,6 @@ pub enum Kind {
 
 impl Kind {
     pub fn is_scalar(self) -> bool {
-        matches!(self, Self::Boolean | Self::Integer | Self::Float)
+        matches!(self, Self::Boolean | Self::Integer | Self::Float | Self::Pointer)
     }
 }

@@ -3,14 +3,28 @@
 //! gimli's parser does not serve here: GPU register numbers exceed its 16 bits, and it stops at
 //! vendors' operators.
 
-use gimli::{DwOp, LittleEndian, Reader as _, UnitOffset};
+use gimli::{DwOp, EndianSlice, LittleEndian, Reader as _};
 
-use super::input::{Input, Key, Reader, number};
-use crate::isa::expression::Op;
-use crate::isa::{Error, Result};
+use super::Op;
+use crate::isa::{Code, Error, Result};
 
-pub fn parse<'a>(input: &Input<'a>, unit: usize, bytes: Reader<'a>) -> Result<Vec<Op>> {
-    let mut parser = Parser { input, unit, rest: bytes, length: bytes.len(), ops: Vec::new() };
+type Reader<'a> = EndianSlice<'a, LittleEndian>;
+
+/// What an expression can refer to in the compilation unit that it is in.
+pub trait Unit {
+    fn address_size(&self) -> u8;
+
+    /// An entry of its table of addresses.
+    fn address(&self, index: usize) -> Result<u64>;
+
+    /// The conversion to the type whose entry has this offset.
+    fn conversion(&self, offset: usize) -> Result<Op>;
+}
+
+/// Expressions in call frame information are in no `unit`.
+pub fn parse(code: &dyn Code, unit: Option<&dyn Unit>, bytes: &[u8]) -> Result<Vec<Op>> {
+    let rest = Reader::new(bytes, LittleEndian);
+    let mut parser = Parser { code, unit, rest, length: bytes.len(), ops: Vec::new() };
     // The byte offset of each operator, and the index of the first operation that it became.
     let mut starts = Vec::new();
     loop {
@@ -30,22 +44,23 @@ pub fn parse<'a>(input: &Input<'a>, unit: usize, bytes: Reader<'a>) -> Result<Ve
     Ok(parser.ops)
 }
 
-struct Parser<'i, 'a> {
-    input: &'i Input<'a>,
-    unit: usize,
+struct Parser<'a> {
+    code: &'a dyn Code,
+    unit: Option<&'a dyn Unit>,
     rest: Reader<'a>,
     length: usize,
     ops: Vec<Op>,
 }
 
-impl Parser<'_, '_> {
+impl Parser<'_> {
     fn position(&self) -> usize {
         self.length - self.rest.len()
     }
 
     fn operator(&mut self) -> Result<()> {
         use gimli::constants::*;
-        let unit = self.input.unit(self.unit);
+        let unit = || self.unit.ok_or(Error::from(gimli::Error::MissingUnitDie));
+        let address_size = self.unit.map_or(8, Unit::address_size);
         let rest = &mut self.rest;
         let opcode = DwOp(rest.read_u8()?);
         let numbered =
@@ -53,9 +68,9 @@ impl Parser<'_, '_> {
         #[expect(non_upper_case_globals, reason = "the names are DWARF's")]
         let op = match opcode {
             DW_OP_nop => return Ok(()),
-            DW_OP_addr => Op::Address(rest.read_address(unit.encoding().address_size)?),
+            DW_OP_addr => Op::Address(rest.read_address(address_size)?),
             DW_OP_addrx | DW_OP_GNU_addr_index => {
-                Op::Address(unit.address(gimli::DebugAddrIndex(rest.read_uleb128()? as usize))?)
+                Op::Address(unit()?.address(rest.read_uleb128()? as usize)?)
             }
             DW_OP_const1u => Op::Constant(rest.read_u8()?.into()),
             DW_OP_const2u => Op::Constant(rest.read_u16()?.into()),
@@ -70,7 +85,7 @@ impl Parser<'_, '_> {
             DW_OP_bregx => Op::RegisterValue(rest.read_uleb128()?, rest.read_sleb128()?),
             DW_OP_fbreg => Op::FrameBase(rest.read_sleb128()?),
             DW_OP_call_frame_cfa => Op::CallFrame,
-            DW_OP_deref => Op::Deref(unit.encoding().address_size),
+            DW_OP_deref => Op::Deref(address_size),
             DW_OP_deref_size => Op::Deref(rest.read_u8()?),
             DW_OP_xderef => Op::DerefInSpace,
             DW_OP_dup => Op::Pick(0),
@@ -98,7 +113,10 @@ impl Parser<'_, '_> {
             DW_OP_bit_piece => {
                 Op::Piece { bits: rest.read_uleb128()?, offset: rest.read_uleb128()? }
             }
-            DW_OP_convert | DW_OP_GNU_convert => self.conversion()?,
+            DW_OP_convert | DW_OP_GNU_convert => match rest.read_uleb128()? {
+                0 => Op::Convert { bits: 64, signed: false },
+                offset => unit()?.conversion(offset as usize)?,
+            },
             _ => {
                 let literal = numbered(DW_OP_lit0).map(Op::Constant);
                 match (literal.or(numbered(DW_OP_reg0).map(Op::Register)), numbered(DW_OP_breg0)) {
@@ -118,34 +136,12 @@ impl Parser<'_, '_> {
         Ok(self.position().wrapping_add_signed(distance.into()))
     }
 
-    fn conversion(&mut self) -> Result<Op> {
-        let offset = UnitOffset(self.rest.read_uleb128()? as usize);
-        if offset.0 == 0 {
-            return Ok(Op::Convert { bits: 64, signed: false });
-        }
-        let unsupported = || Error::Unsupported("a conversion to a type that is no integer".into());
-        let entry = self.input.entry(Key { unit: self.unit, offset }).ok_or_else(unsupported)?;
-        let signed = match number(&entry, gimli::DW_AT_encoding).map(|e| gimli::DwAte(e as u8)) {
-            Some(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char) => true,
-            Some(gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char) => false,
-            _ => return Err(unsupported()),
-        };
-        // LLVM rounds the size of a narrow integer up to bytes, and tells the bits in its name.
-        let name = self.input.text(self.unit, &entry, gimli::DW_AT_name);
-        let named =
-            name.and_then(|name| name.strip_prefix("DW_ATE_")?.rsplit('_').next()?.parse().ok());
-        let bits =
-            named.or(number(&entry, gimli::DW_AT_byte_size).map(|size| size.saturating_mul(8)));
-        let bits = bits.filter(|bits| (1..=64).contains(bits)).ok_or_else(unsupported)?;
-        Ok(Op::Convert { bits: bits as u8, signed })
-    }
-
     fn vendor_operator(&mut self, opcode: DwOp) -> Result<()> {
         if opcode.0 < 0xe0 {
             return Err(Error::Unsupported(format!("{opcode} is not supported")));
         }
         let mut operands = self.rest.slice();
-        self.ops.extend(self.input.code.vendor_operator(opcode.0, &mut operands)?);
+        self.ops.extend(self.code.vendor_operator(opcode.0, &mut operands)?);
         self.rest = Reader::new(operands, LittleEndian);
         Ok(())
     }
