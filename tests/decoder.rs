@@ -34,11 +34,11 @@ const LEFT_OUT: &[&str] = &[
 ];
 
 /// LLVM's text for operands that the hardware does not have.
-const NONSENSE: &[&str] = &["/*", "null", "invalid", ":103]"];
+const NONSENSE: &[&str] = &["/*", "invalid", ":103]"];
 
 fn main() {
     let is_missing = Command::new(ORACLE).arg("--version").output().is_err();
-    let trials = [Target::GFX90A, Target::GFX906].map(|target| {
+    let trials = Target::SIMULATED.map(|target| {
         Trial::test(format!("{target} decodes as {ORACLE} does"), move || compare(target))
             .with_ignored_flag(is_missing)
     });
@@ -46,9 +46,10 @@ fn main() {
 }
 
 fn compare(target: Target) -> Result<(), Failed> {
-    let samples: Vec<Vec<u8>> = encodings::samples(48)
+    let samples: Vec<Vec<u8>> = encodings::samples(target, 48)
         .filter(|&bits| !crashes_llvm(bits))
-        .map(|bits| bits.to_le_bytes()[..length(target, bits as u32)].to_vec())
+        .map(u128::to_le_bytes)
+        .map(|bytes| bytes[..length(target, &bytes)].to_vec())
         .collect();
     let mut unconfirmed: BTreeSet<_> = mnemonics(target).collect();
     let mut differences = BTreeMap::new();
@@ -100,27 +101,28 @@ fn needs_a_register_for_a_constant(theirs: &str) -> bool {
 }
 
 /// LLVM 19 dies on an SDWA word with a selector that does not exist.
-fn crashes_llvm(bits: u64) -> bool {
+fn crashes_llvm(bits: u128) -> bool {
     let has_bad_selector = [40, 48, 56].iter().any(|low| bits >> low & 7 == 7);
     bits & 0x8000_01ff == 0xf9 && (has_bad_selector || bits >> 43 & 3 == 3)
 }
 
 /// LLVM's text for each sample, if it takes the sample for exactly one sound instruction.
 fn disassemble(target: Target, samples: &[Vec<u8>]) -> Result<Vec<Option<String>>, Failed> {
-    // `s_trap 0x4321` parts the samples. Brackets keep LLVM from reading beyond one.
-    const DIVIDER: &str = "[0x21,0x43,0x92,0xbf]";
+    // `s_nop 0x4321` parts the samples. Brackets keep LLVM from reading beyond one.
+    const DIVIDER: &str = "[0x21,0x43,0x80,0xbf]";
     let lines: Vec<_> = samples.iter().map(|bytes| format!("{bytes:?}\n{DIVIDER}\n")).collect();
     let mut input = tempfile::tempfile()?;
     input.write_all(lines.concat().as_bytes())?;
     input.rewind()?;
     let output = Command::new(ORACLE)
         .args(["-triple=amdgcn-amd-amdhsa", "-disassemble", &format!("-mcpu={target}")])
+        .arg(format!("-mattr=+wavefrontsize{}", target.wave_size()))
         .stdin(input)
         .stderr(Stdio::null())
         .output()?;
     let text = String::from_utf8(output.stdout)?.replacen("\t.text\n", "", 1);
     let texts: Vec<_> = text
-        .split_terminator("\ts_trap 0x4321\n")
+        .split_terminator("\ts_nop 0x4321\n")
         .map(|text| {
             let is_sound = text.lines().count() == 1 && !text.contains("Warning");
             is_sound.then(|| text.split_whitespace().collect::<Vec<_>>().join(" "))

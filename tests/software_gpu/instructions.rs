@@ -30,7 +30,7 @@ const REFUSED: &[&str] = &[
 ];
 
 /// Reads and writes of the `MODE` register, which random operands seldom name.
-const MODE_ACCESSES: [u64; 3] = [0xb880_f801, 0xb900_f801, 0xba00_f801];
+const MODE_ACCESSES: [u128; 3] = [0xb880_f801, 0xb900_f801, 0xba00_f801];
 
 /// Memory at every address.
 struct Everywhere;
@@ -49,7 +49,7 @@ impl Memory for Everywhere {
 }
 
 pub fn trials() -> Vec<Trial> {
-    [Target::GFX90A, Target::GFX906]
+    Target::SIMULATED
         .map(|target| trial(format!("instructions/{target}"), move || sweep(target)))
         .into()
 }
@@ -70,7 +70,7 @@ fn sweep(target: Target) -> Outcome {
     let waves = [scrambled(&fresh, target), fresh];
     let mut lds = vec![0; 1 << 17];
     let mut never_ran: BTreeSet<_> = mnemonics(target).collect();
-    let words = samples(96).chain(MODE_ACCESSES);
+    let words = samples(target, 96).chain(MODE_ACCESSES);
     for it in words.filter_map(|bits| decode(target, &bits.to_le_bytes()).ok()) {
         for before in &waves {
             let mut wave = before.clone();
@@ -94,7 +94,8 @@ fn scrambled(wave: &Wave, target: Target) -> Wave {
         .chain(106..128)
         .map(Register::Scalar)
         .chain((0..256).map(Register::Vector));
-    for (register, lane) in registers.flat_map(|register| (0..64).map(move |n| (register, Lane(n))))
+    for (register, lane) in
+        registers.flat_map(|register| (0..target.wave_size()).map(move |n| (register, Lane(n))))
     {
         wave.set_register(register, lane, random.bits() as u32).unwrap();
     }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::convention::Convention;
-use super::decode::{Logic, Op as Operation, Operand, Program, Scalar};
+use super::decode::{Logic, Op as Operation, Program, Scalar};
 use super::listing::Item;
 use super::numbering;
 use super::opening::Opening;
@@ -165,7 +165,7 @@ impl Item {
         let passes_values = matches!(self.flow, Flow::Call | Flow::Leave)
             && instruction.op != Operation::Program(Program::End);
         passes_values && matches!(register, Register::Vector(n) if n < ARGUMENT_REGISTERS)
-            || instruction.src.into_iter().flat_map(Operand::registers).any(|one| one == register)
+            || instruction.reads().any(|one| one == register)
     }
 
     fn writes(&self, register: Register) -> bool {
@@ -178,7 +178,13 @@ impl Item {
 
     /// Whether it starts either arm of a branch.
     fn narrows_mask(&self) -> bool {
-        let Some(Operation::Scalar(op)) = self.instruction.map(|one| one.op) else { return false };
-        matches!(op, Scalar::SaveExec(Logic::And | Logic::AndNot2) | Scalar::Logic(Logic::Xor))
+        use Logic::{And, AndNot2, Xor};
+        matches!(
+            self.instruction.map(|one| one.op),
+            Some(
+                Operation::Scalar(Scalar::SaveExec(And | AndNot2) | Scalar::Logic(Xor))
+                    | Operation::CompareExec(_)
+            )
+        )
     }
 }

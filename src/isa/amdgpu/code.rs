@@ -233,7 +233,7 @@ impl Code for CodeObject {
             return Err(Error::Refused(format!("no code at {:#x}", address.wrapping_add(bias))));
         };
         let Ok(instruction) = decode::decode(self.target, bytes) else {
-            return Ok((decode::length(self.target, word), format!(".long {word:#010x}")));
+            return Ok((decode::length(self.target, bytes), format!(".long {word:#010x}")));
         };
         let text = match instruction.control_flow(address.wrapping_add(bias)) {
             ControlFlow::Jump(to) | ControlFlow::Branch(to) | ControlFlow::Call(Some(to)) => {

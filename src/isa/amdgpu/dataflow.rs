@@ -236,16 +236,19 @@ impl Context<'_> {
         }
         if matches!(
             instruction.op,
-            Op::Program(Program::IndexOn) | Op::Scalar(Scalar::MoveToIndexed)
+            Op::Program(Program::IndexOn)
+                | Op::Scalar(Scalar::MoveToIndexed)
+                | Op::MoveIndexed { destination: true, .. }
         ) {
             self.write_anywhere(state);
         }
         if instruction.op == Op::WriteLane {
             return self.write_lane(instruction, state);
         }
-        let learned = self.results(instruction, item, state);
+        let results = instruction.operations().flat_map(|one| self.results(&one, item, state));
+        let learned: Vec<_> = results.collect();
         instruction.writes().for_each(|register| state.forget(Cell::Register(register)));
-        if let Op::Memory(Segment::Buffer, Transfer::Store(_)) = instruction.op {
+        if let Op::Memory(Segment::Buffer | Segment::Scratch, Transfer::Store(_)) = instruction.op {
             for word in 0..instruction.data().count() {
                 self.slot(instruction, word, state).into_iter().for_each(|slot| state.forget(slot));
             }
@@ -311,12 +314,13 @@ impl Context<'_> {
             _ if is_vector_copy(instruction) => {
                 copy(dst.count(), &|word| (cell(src[0], word), cell(dst, word)))
             }
-            Op::Memory(Segment::Buffer, Transfer::Store(Width::Words(count))) => {
-                copy(count, &|word| {
-                    (cell(instruction.data(), word), self.slot(instruction, word, state))
-                })
-            }
-            Op::Memory(Segment::Buffer, Transfer::Load(Width::Words(count))) => {
+            Op::Memory(
+                Segment::Buffer | Segment::Scratch,
+                Transfer::Store(Width::Words(count)),
+            ) => copy(count, &|word| {
+                (cell(instruction.data(), word), self.slot(instruction, word, state))
+            }),
+            Op::Memory(Segment::Buffer | Segment::Scratch, Transfer::Load(Width::Words(count))) => {
                 copy(count, &|word| (self.slot(instruction, word, state), cell(dst, word)))
             }
             _ => (0..dst.count())
@@ -397,11 +401,13 @@ impl Context<'_> {
 
     /// The stack slot of one word of a spill or a reload.
     fn slot(&self, instruction: &Instruction, word: u8, state: &State) -> Option<Cell> {
-        let Value::Stack(base) = self.operand(instruction.scalar_offset(), 0, state)? else {
-            return None;
+        let (pointer, scale) = match instruction.op {
+            Op::Memory(Segment::Scratch, _) => (instruction.base(), 1),
+            _ => (instruction.scalar_offset(), instruction.target.wave_size().into()),
         };
+        let Value::Stack(base) = self.operand(pointer, 0, state)? else { return None };
         let bytes = (instruction.immediate as u32).wrapping_add(4 * u32::from(word));
-        let slot = base.plus(bytes.wrapping_mul(self.convention.stack_scale));
+        let slot = base.plus(bytes.wrapping_mul(scale));
         (!instruction.address().is_some()).then_some(Cell::Slot(slot))
     }
 

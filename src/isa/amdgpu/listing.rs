@@ -17,11 +17,10 @@ pub fn list(target: Target, start: u64, bytes: &[u8]) -> Vec<Item> {
     let range = start..start + bytes.len() as u64;
     let mut items = Vec::new();
     let mut rest = bytes;
-    while let Some(word) = rest.first_chunk() {
+    while rest.len() >= 4 {
         let address = range.end - rest.len() as u64;
         let instruction = decode::decode(target, rest).ok();
-        let unknown =
-            || decode::length(target, u32::from_le_bytes(*word)).clamp(4, rest.len()) as u8;
+        let unknown = || decode::length(target, rest).min(rest.len()) as u8;
         let length = instruction.map_or_else(unknown, |instruction| instruction.length);
         let flow = match instruction.map(|known| (known.control_flow(address), known.src[0])) {
             None | Some((ControlFlow::Next | ControlFlow::Trap(_), _)) => Flow::Next,
@@ -41,21 +40,22 @@ pub fn list(target: Target, start: u64, bytes: &[u8]) -> Vec<Item> {
 
 /// The target of a jump that is too far for a branch, given the instructions before it.
 fn long_branch(before: &[Item], registers: Operand) -> Option<u64> {
-    let start = before.len().checked_sub(3)?;
+    let start = (0..before.len()).rev().filter(|&index| !before[index].is_hint()).nth(2)?;
     let (dst, address) = relative_address(&before[start..])?;
     (dst == registers).then_some(address)
 }
 
 /// The registers and the address, if these instructions start by taking one relative to the PC.
 pub fn relative_address(items: &[Item]) -> Option<(Operand, u64)> {
-    let [get, add, ..] = items else { return None };
+    let (get, rest) = items.split_first()?;
     let pc = get.instruction.as_ref().filter(|get| get.op == Op::Program(Program::GetPc))?.dst;
+    let add = rest.iter().find(|item| !item.is_hint())?;
     let sum = add.instruction.as_ref().filter(|sum| sum.src[0].register(0) == pc.register(0))?;
     let Operand::Constant(distance) = sum.src[1] else { return None };
     let distance = i64::from(distance as i32);
     match sum.op {
-        Op::Scalar(Scalar::Add) => Some((pc, add.address.wrapping_add_signed(distance))),
-        Op::Scalar(Scalar::Sub) => Some((pc, add.address.wrapping_add_signed(-distance))),
+        Op::Scalar(Scalar::Add) => Some((pc, get.end().wrapping_add_signed(distance))),
+        Op::Scalar(Scalar::Sub) => Some((pc, get.end().wrapping_add_signed(-distance))),
         _ => None,
     }
 }
@@ -63,6 +63,11 @@ pub fn relative_address(items: &[Item]) -> Option<(Operand, u64)> {
 impl Item {
     pub fn end(&self) -> u64 {
         self.address + u64::from(self.length)
+    }
+
+    /// Compilers put these between any two instructions, to avoid the hardware's hazards.
+    pub fn is_hint(&self) -> bool {
+        self.instruction.as_ref().is_some_and(|one| one.op == Op::Program(Program::Nop))
     }
 
     pub fn outline(&self) -> Outline {
@@ -90,7 +95,7 @@ fn role(instruction: &Instruction) -> Role {
 /// Recognizes the end of a branch or loop, and both halves of the flip to an `else`.
 fn rejoins(instruction: &Instruction) -> bool {
     match instruction.op {
-        Op::Scalar(Scalar::Logic(Logic::Or | Logic::Xor)) => instruction.dst == Operand::EXEC,
+        Op::Scalar(Scalar::Logic(Logic::Or | Logic::Xor)) => instruction.dst == instruction.exec(),
         Op::Scalar(Scalar::SaveExec(Logic::Or | Logic::AndNot2)) => {
             !matches!(instruction.src[0], Operand::Constant(_))
         }

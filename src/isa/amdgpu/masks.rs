@@ -4,9 +4,9 @@
 
 use std::ops::Range;
 
-use super::decode::{Instruction, Logic, Op, Operand, Scalar, scalar};
+use super::decode::{Instruction, Logic, Op, Operand, Scalar};
 use super::listing::Item;
-use crate::isa::{Flow, Lane, LaneMask, Register, Result, WaveState};
+use crate::isa::{Flow, Lane, LaneMask, Result, WaveState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Loan {
@@ -18,8 +18,8 @@ pub struct Loan {
 /// Where the true mask is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kept {
-    /// In this scalar register and the next.
-    In(u16),
+    /// In one scalar register, or two.
+    In(Operand),
     /// In `exec` itself, inverted.
     Inverted,
 }
@@ -46,10 +46,10 @@ impl Masks {
             let Some(instruction) = &item.instruction else { continue };
             if instruction.writes_exec() {
                 current = after_write(instruction, current, copy.take());
-            } else if let Some(first) = copy_of_exec(instruction).filter(|_| current.is_none()) {
-                copy = Some(first);
-            } else if let Some(first) = copy {
-                let is_copy = |written| [first, first + 1].map(Register::Scalar).contains(&written);
+            } else if is_copy_of_exec(instruction) && current.is_none() {
+                copy = Some(instruction.dst);
+            } else if let Some(kept) = copy {
+                let is_copy = |written| kept.registers().any(|register| register == written);
                 copy = copy.filter(|_| !instruction.writes().any(is_copy));
             }
             if matches!(item.flow, Flow::Jump(_) | Flow::Leave) {
@@ -70,38 +70,38 @@ impl Masks {
         let mask = match self.loan(address).map(|loan| loan.kept) {
             None => wave.exec()?.0,
             Some(Kept::Inverted) => !wave.exec()?.0,
-            Some(Kept::In(first)) => {
-                let mut half = |number| wave.register(Register::Scalar(number), Lane(0));
-                u64::from(half(first)?) | u64::from(half(first + 1)?) << 32
+            Some(Kept::In(kept)) => {
+                let mut half = |n| kept.register(n).map_or(Ok(0), |it| wave.register(it, Lane(0)));
+                u64::from(half(0)?) | u64::from(half(1)?) << 32
             }
         };
         Ok(LaneMask(mask & wave.info().lanes.0))
     }
 }
 
-fn copy_of_exec(instruction: &Instruction) -> Option<u16> {
-    let Operand::Scalar { first, count: 2 } = instruction.dst else { return None };
-    (instruction.op == Op::Scalar(Scalar::Move) && instruction.src[0] == Operand::EXEC)
-        .then_some(first)
+fn is_copy_of_exec(instruction: &Instruction) -> bool {
+    instruction.op == Op::Scalar(Scalar::Move) && instruction.src[0] == instruction.exec()
 }
 
 /// The loan in force after an instruction that changes `exec`.
 fn after_write(
     instruction: &Instruction,
     current: Option<Loan>,
-    copy: Option<u16>,
+    copy: Option<Operand>,
 ) -> Option<Loan> {
     let Op::Scalar(op) = instruction.op else { return None };
     let kept = current.map(|loan| loan.kept);
     let loan = |kept, is_whole_wave| Some(Loan { kept, is_whole_wave });
-    match (op, instruction.dst, instruction.src[0]) {
-        (Scalar::SaveExec(logic), Operand::Scalar { first, .. }, Operand::Constant(u64::MAX)) => {
-            loan(kept.unwrap_or(Kept::In(first)), logic == Logic::Or)
+    let (exec, source) = (instruction.exec(), instruction.src[0]);
+    let is_all = source == Operand::Constant(u64::MAX >> (64 - instruction.target.wave_size()));
+    match op {
+        Scalar::SaveExec(logic) if is_all => {
+            loan(kept.unwrap_or(Kept::In(instruction.dst)), logic == Logic::Or)
         }
-        (Scalar::Move, Operand::Scalar { first, .. }, Operand::Constant(mask)) => {
-            loan(kept.or(copy.map(Kept::In))?, mask == u64::MAX && first == scalar::EXEC)
+        Scalar::Move if matches!(source, Operand::Constant(_)) => {
+            loan(kept.or(copy.map(Kept::In))?, is_all && instruction.dst == exec)
         }
-        (Scalar::Not, _, Operand::EXEC) => match kept {
+        Scalar::Not if source == exec => match kept {
             Some(Kept::Inverted) => None,
             kept => loan(kept.unwrap_or(Kept::Inverted), false),
         },

@@ -43,15 +43,19 @@ impl Opening {
         let (mut steps, mut is_straight) = (Vec::<Step>::new(), true);
         for item in items.iter().take_while(|item| item.address < first_loop) {
             let Some(instruction) = &item.instruction else { break };
-            let is_copy = is_straight && dataflow::is_vector_copy(instruction);
-            let mut sources = instruction.src[0].registers().filter(|_| is_copy);
+            let copies = || instruction.operations().filter(dataflow::is_vector_copy);
+            let source = |register| {
+                let mut pairs =
+                    copies().flat_map(|it| it.dst.registers().zip(it.src[0].registers()));
+                pairs.find(|(to, _)| is_straight && *to == register).map(|(_, from)| from)
+            };
             let is_unwritten = |register| !steps.iter().any(|step| step.source(register).is_some());
-            let is_prologue = is_straight && is_prologue(instruction, convention, is_unwritten);
-            let reads = instruction.src.into_iter().flat_map(Operand::registers);
+            let is_prologue = is_straight
+                && instruction.operations().all(|one| is_prologue(&one, convention, is_unwritten));
             steps.push(Step {
                 range: item.address..item.end(),
-                writes: instruction.writes().map(|register| (register, sources.next())).collect(),
-                reads: reads.filter(|_| !is_prologue).collect(),
+                writes: instruction.writes().map(|register| (register, source(register))).collect(),
+                reads: instruction.reads().filter(|_| !is_prologue).collect(),
                 is_prologue,
             });
             if item.flow == Flow::Call || steps.len() == MAX_STEPS {
@@ -141,7 +145,7 @@ fn is_prologue(
     let is_callers = |operand: Operand| operand.register(0).is_some_and(&is_unwritten);
     match instruction.op {
         Operation::WriteLane => true,
-        Operation::Memory(Segment::Buffer, Transfer::Store(_)) => {
+        Operation::Memory(Segment::Buffer | Segment::Scratch, Transfer::Store(_)) => {
             !instruction.address().is_some() && is_callers(instruction.data())
         }
         _ if dataflow::is_vector_copy(instruction) => {

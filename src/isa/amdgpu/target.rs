@@ -208,6 +208,16 @@ impl Target {
         matches!(self.family, Family::Gfx908 | Family::Gfx90a | Family::Gfx940)
     }
 
+    /// Whether memory and matrix instructions can name vector registers and accumulators alike.
+    pub fn has_unified_registers(self) -> bool {
+        matches!(self.family, Family::Gfx90a | Family::Gfx940)
+    }
+
+    /// Whether the scalar unit computes with floats.
+    pub fn has_scalar_floats(self) -> bool {
+        self.name().starts_with("gfx115") || self.generation() >= Generation::Gfx12
+    }
+
     /// Whether a wave starts with all three work-item ids in `v0`, ten bits each.
     pub fn packs_work_item_ids(self) -> bool {
         self.family == Family::Gfx90a || self.has_architected_scratch()

@@ -73,7 +73,10 @@ fn target(elf: &Elf<'_>) -> Result<Target> {
             u32::from(version) + 2
         )));
     }
-    Target::from_elf_flags(header.e_flags(LittleEndian).0)
+    match Target::from_elf_flags(header.e_flags(LittleEndian).0) {
+        Ok(target) if !target.is_simulated() => Err(Error::Unsupported(super::refusal(target))),
+        _ => Target::of(elf.data()),
+    }
 }
 
 fn segments<'a>(elf: &Elf<'a>) -> Result<Vec<Segment<'a>>> {

@@ -4,6 +4,7 @@ mod loader;
 mod text;
 
 use std::collections::HashMap;
+use std::fmt::Display;
 use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -19,7 +20,17 @@ pub use text::Text;
 /// depend on what else the program has loaded.
 pub fn choose(bundle: &Bundle) -> Option<usize> {
     let built_for = |name| bundle.images.iter().position(|image| image.target == name);
-    Target::SIMULATED.into_iter().take(2).find_map(|target| built_for(target.name()))
+    Target::SIMULATED.into_iter().find_map(|target| built_for(target.name()))
+}
+
+/// Why code that was built for these GPUs cannot run.
+pub fn refusal(targets: impl Display) -> String {
+    format!(
+        "the program's GPU code is for {targets}, but the software GPU runs {}; build with \
+         --offload-arch={}",
+        Target::SIMULATED.map(Target::name).join(", "),
+        Target::SIMULATED[0]
+    )
 }
 
 pub struct Code {

@@ -22,7 +22,7 @@ use crate::gpu::{Fault, FaultKind};
 use crate::isa::amdgpu::decode::{Instruction, Op};
 use crate::isa::{Apertures, LaneMask};
 
-/// The lanes of a wave.
+/// The most lanes that a wave has. In a wave of 32 the upper ones are never active.
 pub const LANES: usize = 64;
 
 /// Where shared memory appears among generic addresses.

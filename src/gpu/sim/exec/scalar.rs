@@ -40,9 +40,11 @@ pub fn execute(it: &Instruction, op: Scalar, wave: &mut Wave) {
         Not => !a,
         Logic(logic) => combine(logic, a, b),
         SaveExec(logic) | WriteExec(logic) => {
-            let (old, new) = (wave.exec().0, combine(logic, a, wave.exec().0));
+            let exec = Operand::Scalar { first: scalar::EXEC, count: it.dst_type.registers() };
+            let old = wave.uniform(exec);
+            let new = combine(logic, a, old);
             wave.set_uniform(dst, if op == SaveExec(logic) { old } else { new });
-            dst = Operand::EXEC;
+            dst = exec;
             new
         }
         ShiftLeft => a << shift,

@@ -95,13 +95,17 @@ impl Wave {
         scalars.extend(system_scalars(launch, block, index));
         wave.scalars[..scalars.len()].copy_from_slice(&scalars);
 
+        if launch.target.has_architected_scratch() {
+            wave.set_flat_scratch(1, (SCRATCH_BASE >> 32) as u32);
+        }
         wave.set_work_items(launch, index);
         Ok(wave)
     }
 
     fn set_work_items(&mut self, launch: &Launch, index: u32) {
-        let first = u64::from(index) * 64;
-        let count = launch.block_dim.count().saturating_sub(first).min(64);
+        let width = self.width() as u64;
+        let first = u64::from(index) * width;
+        let count = launch.block_dim.count().saturating_sub(first).min(width);
         self.set_pair(scalar::EXEC, u64::MAX.checked_shr(64 - count as u32).unwrap_or(0));
 
         let mut ids: [Row; 3] = [[0; 64]; 3];
@@ -150,7 +154,8 @@ fn user_scalars(launch: &Launch) -> Vec<u32> {
 /// zero, since each wave has a private memory of its own.
 fn system_scalars(launch: &Launch, block: Dim3, index: u32) -> impl Iterator<Item = u32> {
     let rsrc2 = launch.descriptor.rsrc2();
-    let group_info = u32::from(index == 0) << 31 | launch.block_dim.count().div_ceil(64) as u32;
+    let waves = launch.block_dim.count().div_ceil(launch.target.wave_size().into());
+    let group_info = u32::from(index == 0) << 31 | waves as u32;
     [(7, block.x), (8, block.y), (9, block.z), (10, group_info), (0, 0)]
         .into_iter()
         .filter(move |(bit, _)| rsrc2 >> bit & 1 != 0)

@@ -1,9 +1,9 @@
 //! A wave's registers and private memory.
 
-use super::rows::Row;
+use super::rows::{Row, ones};
 use super::{APERTURES, LANES};
 use crate::isa::amdgpu::decode::scalar;
-use crate::isa::amdgpu::target::{Target, special};
+use crate::isa::amdgpu::target::{Generation, Target, special};
 use crate::isa::{Error, Lane, LaneMask, Register, Result};
 
 /// Vector operands are eight bits wide.
@@ -50,10 +50,14 @@ impl Rows {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Wave {
     pub(super) target: Target,
+    /// A bit for each lane that it has.
+    all_lanes: u64,
     pub(super) pc: u64,
     pub(super) scalars: [u32; scalar::COUNT as usize],
     pub(super) scc: bool,
     pub(super) mode: u32,
+    /// From gfx10. Before that it is among the scalars.
+    flat_scratch: [u32; 2],
     pub(super) vectors: Rows,
     pub(super) accumulators: Rows,
     /// Word N of every lane's private memory is row N, so that a spill is a copy of a row.
@@ -67,10 +71,12 @@ impl Wave {
     pub(super) fn new(target: Target, pc: u64, private_limit: u32) -> Self {
         Self {
             target,
+            all_lanes: ones(target.wave_size().into()),
             pc,
             scalars: [0; scalar::COUNT as usize],
             scc: false,
             mode: 0,
+            flat_scratch: [0; 2],
             vectors: Rows::default(),
             accumulators: Rows::default(),
             private: Rows::default(),
@@ -89,7 +95,32 @@ impl Wave {
 
     #[inline]
     pub fn exec(&self) -> LaneMask {
-        LaneMask(self.pair(scalar::EXEC))
+        LaneMask(self.pair(scalar::EXEC) & self.all_lanes)
+    }
+
+    #[inline]
+    pub(super) fn vcc(&self) -> u64 {
+        self.pair(scalar::VCC) & self.all_lanes
+    }
+
+    #[inline]
+    pub(super) fn width(&self) -> usize {
+        self.target.wave_size().into()
+    }
+
+    fn flat_scratch(&self, half: u16) -> u32 {
+        match self.target.generation() {
+            Generation::Gfx9 => self.scalar(scalar::FLAT_SCRATCH + half),
+            _ => self.flat_scratch[usize::from(half)],
+        }
+    }
+
+    /// It is only kept: each wave has a private memory of its own.
+    pub(super) fn set_flat_scratch(&mut self, half: u16, value: u32) {
+        match self.target.generation() {
+            Generation::Gfx9 => self.set_scalar(scalar::FLAT_SCRATCH + half, value),
+            _ => self.flat_scratch[usize::from(half)] = value,
+        }
     }
 
     /// How many instructions it has executed, which is also what its clocks read.
@@ -107,16 +138,16 @@ impl Wave {
         let value = match register {
             special::SCC => Some(self.scc.into()),
             special::MODE => Some(self.mode),
-            special::FLAT_SCRATCH_LO => Some(self.scalar(scalar::FLAT_SCRATCH)),
-            special::FLAT_SCRATCH_HI => Some(self.scalar(scalar::FLAT_SCRATCH + 1)),
+            special::FLAT_SCRATCH_LO => Some(self.flat_scratch(0)),
+            special::FLAT_SCRATCH_HI => Some(self.flat_scratch(1)),
             Register::Scalar(number) if self.lacks_scalar(number) => None,
             Register::Scalar(number) if number < scalar::COUNT => Some(self.scalar(number)),
             Register::Scalar(number) => self.computed(number).map(|value| value as u32),
             Register::Vector(number) if number < FILE_SIZE => {
-                Some(self.vectors.row(number.into())[column(lane)?])
+                Some(self.vectors.row(number.into())[self.column(lane)?])
             }
             Register::Accumulator(number) if self.has_accumulator(number) => {
-                Some(self.accumulators.row(number.into())[column(lane)?])
+                Some(self.accumulators.row(number.into())[self.column(lane)?])
             }
             _ => None,
         };
@@ -127,17 +158,19 @@ impl Wave {
         match register {
             special::SCC | Register::Scalar(scalar::SCC) => self.scc = value & 1 != 0,
             special::MODE => self.mode = value,
-            special::FLAT_SCRATCH_LO => self.set_scalar(scalar::FLAT_SCRATCH, value),
-            special::FLAT_SCRATCH_HI => self.set_scalar(scalar::FLAT_SCRATCH + 1, value),
+            special::FLAT_SCRATCH_LO => self.set_flat_scratch(0, value),
+            special::FLAT_SCRATCH_HI => self.set_flat_scratch(1, value),
             Register::Scalar(number) if self.lacks_scalar(number) => {
                 return Err(self.no_such(register));
             }
             Register::Scalar(number) if number < scalar::COUNT => self.set_scalar(number, value),
             Register::Vector(number) if number < FILE_SIZE => {
-                self.vectors.row_mut(number.into())[column(lane)?] = value;
+                let column = self.column(lane)?;
+                self.vectors.row_mut(number.into())[column] = value;
             }
             Register::Accumulator(number) if self.has_accumulator(number) => {
-                self.accumulators.row_mut(number.into())[column(lane)?] = value;
+                let column = self.column(lane)?;
+                self.accumulators.row_mut(number.into())[column] = value;
             }
             _ => return Err(self.no_such(register)),
         }
@@ -146,13 +179,13 @@ impl Wave {
 
     /// Private memory that the lane has not yet written holds zeros, for the program too.
     pub fn read_private(&self, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
-        self.private.read(column(lane)?, self.private_offset(address, buffer.len())?, buffer);
+        self.private.read(self.column(lane)?, self.private_offset(address, buffer.len())?, buffer);
         Ok(())
     }
 
     pub fn write_private(&mut self, lane: Lane, address: u64, data: &[u8]) -> Result<()> {
         let offset = self.private_offset(address, data.len())?;
-        self.private.write(column(lane)?, offset, data);
+        self.private.write(self.column(lane)?, offset, data);
         Ok(())
     }
 
@@ -164,6 +197,14 @@ impl Wave {
             )));
         }
         Ok(address as usize)
+    }
+
+    fn column(&self, lane: Lane) -> Result<usize> {
+        let (column, last) = (usize::from(lane.0), self.width() - 1);
+        if column > last {
+            return Err(Error::Refused(format!("the wave has no lane {lane}, only 0 to {last}")));
+        }
+        Ok(column)
     }
 
     fn lacks_scalar(&self, number: u16) -> bool {
@@ -209,18 +250,10 @@ impl Wave {
             scalar::SHARED_LIMIT => APERTURES.shared.end - 1,
             scalar::PRIVATE_BASE => APERTURES.private.start,
             scalar::PRIVATE_LIMIT => APERTURES.private.end - 1,
-            scalar::VCC_ZERO => (self.pair(scalar::VCC) == 0).into(),
+            scalar::VCC_ZERO => (self.vcc() == 0).into(),
             scalar::EXEC_ZERO => self.exec().is_empty().into(),
             scalar::SCC => self.scc.into(),
             _ => return None,
         })
     }
-}
-
-fn column(lane: Lane) -> Result<usize> {
-    let column = usize::from(lane.0);
-    if column >= LANES {
-        return Err(Error::Refused(format!("a wave has no lane {lane}, only 0 to {}", LANES - 1)));
-    }
-    Ok(column)
 }

@@ -113,15 +113,20 @@ impl Call<'_> {
         })
     }
 
+    /// The GPU that the device says it is.
+    pub(super) fn target(&self) -> Target {
+        self.machine.code.target().unwrap_or(Target::SIMULATED[0])
+    }
+
     fn properties(&mut self, out: u64, device: u64, layout: Layout) -> Result {
         check_device(device)?;
-        let target = self.machine.code.target().unwrap_or(Target::SIMULATED[0]);
-        self.store(out, &properties::structure(layout, target))
+        self.store(out, &properties::structure(layout, self.target()))
     }
 
     fn attribute(&mut self, out: u64, number: u32, device: u64) -> Result {
         check_device(device)?;
-        self.store32(out, properties::attribute(number).ok_or(Status::InvalidValue)?)
+        let value = properties::attribute(number, self.target());
+        self.store32(out, value.ok_or(Status::InvalidValue)?)
     }
 
     fn device_text(&mut self, out: u64, room: i32, device: u64, text: &str) -> Result {

@@ -4,7 +4,6 @@ use std::rc::Rc;
 
 use super::properties::{MAX_BLOCK, MAX_SHARED, PROCESSOR_SEATS, PROCESSORS};
 use super::{Call, Result, Status, require};
-use crate::gpu::sim::exec::LANES;
 use crate::gpu::sim::scheduler::{Job, SEATS, demangle, seats};
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::Words;
@@ -227,9 +226,22 @@ impl Call<'_> {
     /// registers; two versions; cache mode; dynamic shared bytes; carve-out.
     fn attributes(&mut self, function: u64) -> Result<[u32; 10]> {
         let (_, kernel) = self.kernel(function)?;
+        let [major, minor, _] = super::properties::version(self.target());
         let Kernel { max_block_size, shared_size, private_size, vector_registers, .. } = *kernel;
+        let version = 10 * major + minor;
         let dynamic = (MAX_SHARED as u32).saturating_sub(shared_size);
-        Ok([max_block_size, shared_size, 0, private_size, vector_registers, 0, 90, 0, dynamic, 0])
+        Ok([
+            max_block_size,
+            shared_size,
+            0,
+            private_size,
+            vector_registers,
+            0,
+            version,
+            0,
+            dynamic,
+            0,
+        ])
     }
 
     fn function_attribute(&mut self, out: u64, attribute: u32, function: u64) -> Result {
@@ -268,8 +280,9 @@ impl Call<'_> {
         if limit > 0 {
             threads = threads.min(limit as u64);
         }
-        if threads > LANES as u64 {
-            threads -= threads % LANES as u64;
+        let width = u64::from(kernel.wave_width);
+        if threads > width {
+            threads -= threads % width;
         }
         self.store32(grid_out, (occupancy(&kernel, threads, shared) * PROCESSORS) as u32)?;
         self.store32(out, threads as u32)

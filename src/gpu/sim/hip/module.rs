@@ -240,13 +240,7 @@ fn unwrap(bytes: Vec<u8>) -> Loaded<Arc<[u8]>> {
     }
     let targets: Vec<_> = bundle.images.iter().map(|image| image.target.as_str()).collect();
     let targets = if targets.is_empty() { "no AMD GPU".into() } else { targets.join(", ") };
-    Err(Refusal(
-        Status::NoBinaryForGpu,
-        format!(
-            "the program's GPU code is for {targets}, but the software GPU runs gfx90a and gfx906; \
-             build with --offload-arch=gfx90a"
-        ),
-    ))
+    Err(Refusal(Status::NoBinaryForGpu, code::refusal(targets)))
 }
 
 /// A linker puts the section headers last.

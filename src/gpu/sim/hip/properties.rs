@@ -1,6 +1,5 @@
 //! What the device says about itself, as `hipDeviceProp_t` and as attributes.
 
-use crate::gpu::sim::exec::LANES;
 use crate::gpu::sim::memory::CAPACITY;
 use crate::gpu::sim::scheduler::SEATS;
 use crate::isa::amdgpu::target::Target;
@@ -34,8 +33,11 @@ enum Value {
     Size(u64),
 }
 
-/// Each property's attribute number, its offset in each layout, and its value. The rest are zero.
-const PROPERTIES: &[(u32, [u32; 2], Value)] = &[
+/// An attribute number, an offset in each layout, and a value.
+type Property = (u32, [u32; 2], Value);
+
+/// Those that all targets share. What [`properties`] does not list is zero.
+const PROPERTIES: &[Property] = &[
     (84, [256, 288], Size(CAPACITY)),           // totalGlobalMem
     (74, [264, 296], Size(MAX_SHARED)),         // sharedMemPerBlock
     (75, [ABSENT, 696], Size(MAX_SHARED)),      // sharedMemPerBlockOptin
@@ -47,7 +49,6 @@ const PROPERTIES: &[(u32, [u32; 2], Value)] = &[
     (82, [728, 376], Size(PITCH_ALIGNMENT)),    // texturePitchAlignment
     (71, [272, 304], Int(65536)),               // regsPerBlock
     (72, [ABSENT, 648], Int(65536)),            // regsPerMultiprocessor
-    (87, [276, 308], Int(LANES as u64)),        // warpSize
     (56, [280, 320], Int(MAX_BLOCK)),           // maxThreadsPerBlock
     (26, [284, 324], Int(MAX_BLOCK)),           // maxThreadsDim[0]
     (27, [288, 328], Int(MAX_BLOCK)),           // maxThreadsDim[1]
@@ -57,7 +58,6 @@ const PROPERTIES: &[(u32, [u32; 2], Value)] = &[
     (31, [304, 344], Int(INT_MAX)),             // maxGridSize[2]
     (63, [336, 388], Int(PROCESSORS)),          // multiProcessorCount
     (10015, [ABSENT, ABSENT], Int(PROCESSORS)), // physicalMultiProcessorCount
-    (57, [344, 624], Int(PROCESSOR_SEATS * LANES as u64)), // maxThreadsPerMultiProcessor
     (25, [ABSENT, 712], Int(PROCESSOR_SEATS)),  // maxBlocksPerMultiProcessor
     (5, [308, 348], Int(CLOCK_KHZ)),            // clockRate
     (10000, [352, 1424], Int(CLOCK_KHZ)),       // clockInstructionRate
@@ -65,7 +65,6 @@ const PROPERTIES: &[(u32, [u32; 2], Value)] = &[
     (60, [312, 608], Int(1_000_000)),           // memoryClockRate
     (59, [316, 612], Int(64)),                  // memoryBusWidth
     (19, [340, 616], Int(1 << 20)),             // l2CacheSize
-    (23, [328, 360], Int(9)),                   // major
     (ABSENT, [356, 1428], Int(ARCH_FEATURES)),  // arch
     (8, [360, 576], Int(1)),                    // concurrentKernels
     (10, [656, 688], Int(1)),                   // cooperativeLaunch
@@ -82,10 +81,29 @@ const PROPERTIES: &[(u32, [u32; 2], Value)] = &[
     (88, [ABSENT, 744], Int(1)),                // memoryPoolsSupported
 ];
 
+/// Major, minor and stepping, which are the digits of the name.
+pub fn version(target: Target) -> [u32; 3] {
+    let digits = target.name().trim_start_matches("gfx");
+    let (major, rest) = digits.split_at(digits.len() - 2);
+    let rest = u32::from_str_radix(rest, 16).unwrap_or(0);
+    [major.parse().unwrap_or(0), rest >> 4, rest & 15]
+}
+
+fn properties(target: Target) -> impl Iterator<Item = Property> {
+    let ([major, minor, step], lanes) = (version(target).map(u64::from), target.wave_size().into());
+    let own = [
+        (87, [276, 308], Int(lanes)),                   // warpSize
+        (57, [344, 624], Int(PROCESSOR_SEATS * lanes)), // maxThreadsPerMultiProcessor
+        (23, [328, 360], Int(major)),                   // major
+        (61, [332, 364], Int(minor)),                   // minor
+        (ABSENT, [392, ABSENT], Int(100 * major + 10 * minor + step)), // gcnArch
+    ];
+    PROPERTIES.iter().copied().chain(own)
+}
+
 pub fn structure(layout: Layout, target: Target) -> Vec<u8> {
     const SIZE: [usize; 2] = [792, 1472];
     const ARCH_NAME: [u32; 2] = [396, 1160];
-    const ARCH_NUMBER: [u32; 2] = [392, ABSENT];
     let mut bytes = vec![0; SIZE[layout as usize]];
     let mut put = |offsets: [u32; 2], value: &[u8]| {
         if offsets[layout as usize] != ABSENT {
@@ -94,12 +112,7 @@ pub fn structure(layout: Layout, target: Target) -> Vec<u8> {
     };
     put([0, 0], NAME.as_bytes());
     put(ARCH_NAME, target.name().as_bytes());
-    let number: u32 = match target {
-        Target::GFX906 => 906,
-        _ => 910,
-    };
-    put(ARCH_NUMBER, &number.to_le_bytes());
-    for &(_, offsets, value) in PROPERTIES {
+    for (_, offsets, value) in properties(target) {
         match value {
             Int(value) => put(offsets, &(value as u32).to_le_bytes()),
             Size(value) => put(offsets, &value.to_le_bytes()),
@@ -109,8 +122,8 @@ pub fn structure(layout: Layout, target: Target) -> Vec<u8> {
 }
 
 /// `None` if there is no such `hipDeviceAttribute_t`.
-pub fn attribute(number: u32) -> Option<u32> {
-    let listed = PROPERTIES.iter().find(|(attribute, ..)| *attribute == number);
-    let value = listed.map_or(0, |&(_, _, Int(value) | Size(value))| value.min(INT_MAX) as u32);
+pub fn attribute(number: u32, target: Target) -> Option<u32> {
+    let listed = properties(target).find(|(attribute, ..)| *attribute == number);
+    let value = listed.map_or(0, |(_, _, Int(value) | Size(value))| value.min(INT_MAX) as u32);
     matches!(number, 0..=91 | 10_000..=10_018).then_some(value)
 }

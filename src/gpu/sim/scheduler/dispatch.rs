@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use crate::gpu::Launch;
-use crate::gpu::sim::exec::{self, APERTURES, Descriptor, LANES};
+use crate::gpu::sim::exec::{self, APERTURES, Descriptor};
 use crate::gpu::sim::memory::{Kind, Memory};
 use crate::gpu::sim::streams::Ticket;
 use crate::isa::Dim3;
@@ -42,7 +42,7 @@ pub struct Job {
 
 impl Job {
     pub fn waves_per_block(&self) -> usize {
-        self.block_dim.count().div_ceil(LANES as u64) as usize
+        self.block_dim.count().div_ceil(self.target.wave_size().into()) as usize
     }
 
     /// How much of the residency limit a block takes.
@@ -108,7 +108,7 @@ impl Job {
 /// How much of the residency limit a block of so many work-items takes.
 pub fn seats(kernel: &Kernel, work_items: u64) -> usize {
     let per_wave = 1 + (kernel.private_size / PRIVATE_PER_SEAT) as usize;
-    work_items.div_ceil(LANES as u64) as usize * per_wave
+    work_items.div_ceil(kernel.wave_width.into()) as usize * per_wave
 }
 
 /// The addresses of what all launches share.

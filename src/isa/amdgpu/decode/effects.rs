@@ -45,23 +45,33 @@ impl Instruction {
     /// `Scalar(scalar::SCC)`. The mode register is left out.
     ///
     /// Indexing moves a destination upwards by an amount that only the running wave knows: see
-    /// [`Scalar::MoveToIndexed`] and [`Program::IndexOn`].
+    /// [`Scalar::MoveToIndexed`], [`Op::MoveIndexed`] and [`Program::IndexOn`].
     pub fn writes(&self) -> impl Iterator<Item = Register> + use<> {
         let implicit = match self.op {
-            Op::Scalar(Scalar::SaveExec(_) | Scalar::WriteExec(_))
-            | Op::CompareExec(_)
-            | Op::Program(Program::ExoticJump) => Operand::EXEC,
+            Op::Scalar(Scalar::SaveExec(_) | Scalar::WriteExec(_)) => {
+                Operand::Scalar { first: scalar::EXEC, count: self.dst_type.registers() }
+            }
+            Op::CompareExec(_) | Op::Program(Program::ExoticJump) => self.exec(),
             Op::Program(Program::IndexOn | Program::IndexMode | Program::IndexValue) => {
                 Operand::Scalar { first: scalar::M0, count: 1 }
             }
             Op::Swap => self.src[0],
-            _ => Operand::None,
+            _ => self.partner.map_or(Operand::None, |partner| Operand::Vector {
+                first: partner.dst.into(),
+                count: 1,
+            }),
         };
         let scc = matches!(self.op, Op::Scalar(op) if op.writes_scc());
         [self.dst, self.mask_dst, implicit]
             .into_iter()
             .flat_map(Operand::registers)
             .chain(scc.then_some(Register::Scalar(scalar::SCC)))
+    }
+
+    /// The registers that its sources name.
+    pub fn reads(&self) -> impl Iterator<Item = Register> + use<> {
+        let second = self.halves().map(|[_, second]| second.src).unwrap_or_default();
+        self.src.into_iter().chain(second).flat_map(Operand::registers)
     }
 
     /// Whether it may change either half of `exec`.

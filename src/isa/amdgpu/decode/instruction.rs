@@ -1,15 +1,20 @@
 //! A decoded instruction and its operands.
 
-use super::op::{Op, Select, Type};
-use super::table::Form;
+use super::op::{Op, Select, Type, Vector};
+use super::operand::mask_type;
+use super::table::{Form, Row};
 use crate::isa::Register;
+use crate::isa::amdgpu::target::{Generation, Target};
 
 /// Scalar operand numbers, as [`Register::Scalar`] has them.
 pub mod scalar {
+    /// Only on gfx9.
     pub const FLAT_SCRATCH: u16 = 102;
     pub const VCC: u16 = 106;
     pub const TRAP_TEMPORARIES: u16 = 108;
     pub const M0: u16 = 124;
+    /// Reads as zero and ignores writes, from gfx10. It is [`super::Operand::Computed`].
+    pub const NULL: u16 = 125;
     pub const EXEC: u16 = 126;
     /// The numbers below this one are storage; the rest are computed.
     pub const COUNT: u16 = 128;
@@ -46,9 +51,6 @@ pub enum Operand {
 }
 
 impl Operand {
-    pub const VCC: Self = Self::Scalar { first: scalar::VCC, count: 2 };
-    pub const EXEC: Self = Self::Scalar { first: scalar::EXEC, count: 2 };
-
     pub fn is_some(self) -> bool {
         self != Self::None
     }
@@ -93,6 +95,7 @@ pub enum Encoding {
     Vopc,
     Vop3,
     Vop3p,
+    Vopd,
     Sdwa,
     Dpp,
     Ds,
@@ -145,6 +148,8 @@ pub struct Dpp {
     pub bank_mask: u8,
     /// A lane with no source takes zero, where it would otherwise sit out.
     pub zero_fill: bool,
+    /// An inactive lane counts as a source.
+    pub reads_inactive: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -162,12 +167,23 @@ pub enum DppControl {
     Broadcast15,
     Broadcast31,
     RowBroadcast(u8),
+    RowXor(u8),
+    /// Three bits for each lane of eight.
+    Eight([u8; 3]),
+    /// `src[1]` and `src[2]` have four bits for each lane of a row.
+    WithinRows,
+    /// The same, from the other row of each two.
+    AcrossRows,
+    /// From the other 32 lanes.
+    AcrossHalves,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct MemoryFlags {
+    /// gfx940 calls these three `sc0`, `nt` and `sc1`.
     pub glc: bool,
     pub slc: bool,
+    pub dlc: bool,
     /// The vector address holds an index.
     pub indexed: bool,
     /// The vector address holds an offset, after the index if there is one. For a scalar access,
@@ -197,6 +213,15 @@ pub struct Modifiers {
     pub broadcast: Broadcast,
 }
 
+/// The fields of a dual instruction's second operation.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Partner {
+    pub row: &'static Row<String>,
+    pub dst: u8,
+    pub sources: [u16; 2],
+    pub literal: u32,
+}
+
 /// One instruction, with its implicit operands made explicit. It displays in LLVM's syntax.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instruction {
@@ -216,12 +241,69 @@ pub struct Instruction {
     pub encoding: Encoding,
     /// Without the suffix that tells the encoding.
     pub mnemonic: &'static str,
+    pub target: Target,
+    pub(super) partner: Option<Partner>,
     pub(super) form: Form,
     /// It has a short encoding and a long one, so its text must tell which this is.
     pub(super) has_both_lengths: bool,
 }
 
 impl Instruction {
+    /// As yet without operands.
+    pub(super) fn bare(
+        target: Target,
+        encoding: Encoding,
+        row: &'static Row<String>,
+        length: u8,
+    ) -> Self {
+        let [dst_type, mut src_types @ ..] = row.types;
+        if matches!(row.form, Form::MaskIn | Form::MaskInOut) {
+            src_types[2] = mask_type(target);
+        }
+        Self {
+            op: row.op,
+            dst: Operand::None,
+            mask_dst: Operand::None,
+            src: [Operand::None; 4],
+            dst_type,
+            src_types,
+            immediate: 0,
+            modifiers: Modifiers::default(),
+            length,
+            encoding,
+            mnemonic: &row.name,
+            target,
+            partner: None,
+            form: row.form,
+            has_both_lengths: false,
+        }
+    }
+
+    /// As much of `exec` as the wave has lanes for.
+    #[inline]
+    pub fn exec(&self) -> Operand {
+        Operand::Scalar { first: scalar::EXEC, count: self.target.wave_size() / 32 }
+    }
+
+    pub(super) fn is_comparison(&self) -> bool {
+        matches!(self.op, Op::Compare(_) | Op::CompareExec(_))
+    }
+
+    /// Whether each source is f16 or f32, as a bit of the instruction says.
+    pub(super) fn is_mixed(&self) -> bool {
+        self.encoding == Encoding::Vop3p
+            && matches!(self.op, Op::Vector(Vector::FmaMixed | Vector::Mad))
+    }
+
+    /// Whether it has a `mask_dst`.
+    pub(super) fn writes_mask(&self) -> bool {
+        match self.op {
+            Op::Compare(_) => true,
+            Op::CompareExec(_) => self.target.generation() == Generation::Gfx9,
+            _ => matches!(self.form, Form::MaskOut | Form::MaskInOut),
+        }
+    }
+
     /// How many sources a vector instruction has in its text.
     pub(super) fn written_sources(&self) -> usize {
         let count = self.src_types.iter().filter(|&&of| of != Type::Void).count();

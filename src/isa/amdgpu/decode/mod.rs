@@ -1,12 +1,14 @@
 //! Decodes and disassembles AMD GPU machine code.
 
 mod effects;
-mod gfx9;
+mod fields;
 mod instruction;
 mod op;
+mod opcodes;
 mod operand;
 mod table;
 mod text;
+mod types;
 
 pub use effects::ControlFlow;
 pub use instruction::{
@@ -20,36 +22,36 @@ pub use op::{
 
 use super::target::Target;
 use crate::isa::{Error, Result};
+use fields::Fields;
 
 /// No instruction has more bytes than this.
-pub const MAX_LENGTH: usize = 8;
+pub const MAX_LENGTH: usize = 20;
 
 /// Decodes the instruction at the start of `bytes`.
 pub fn decode(target: Target, bytes: &[u8]) -> Result<Instruction> {
-    let size = bytes.first_chunk().map_or(4, |word| length(target, u32::from_le_bytes(*word)));
-    let Some(bytes) = bytes.get(..size) else {
+    let Some(bytes) = bytes.get(..length(target, bytes)) else {
         return Err(Error::Malformed("the code ends in the middle of an instruction".into()));
     };
-    let mut padded = [0; MAX_LENGTH];
-    padded[..size].copy_from_slice(bytes);
-    let bits = u64::from_le_bytes(padded);
-    gfx9::decode(target, bits).ok_or_else(|| {
-        let words = [bits as u32, (bits >> 32) as u32].map(|word| format!("{word:#010x}"));
-        let kind = match bits as u32 >> 26 {
-            0x31 => "an export instruction, which is not supported",
-            0x3c => "an image or texture instruction, which is not supported",
-            _ => "no known compute instruction",
+    let fields = Fields::new(target, bytes);
+    fields.decode().ok_or_else(|| {
+        let words = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+        let words: Vec<_> = words.map(|word| format!("{word:#010x}")).collect();
+        let kind = match fields.graphics_kind() {
+            _ if !target.can_decode() => "of a generation that wavestub cannot decode".into(),
+            Some(kind) => format!("{kind}, which is not supported"),
+            None => "no known compute instruction".into(),
         };
-        Error::Unsupported(format!("on {target}, {} is {kind}", words[..size / 4].join(" ")))
+        Error::Unsupported(format!("on {target}, {} is {kind}", words.join(" ")))
     })
 }
 
-/// The size of the instruction that starts with this word, even if [`decode`] refuses it.
-pub fn length(target: Target, word: u32) -> usize {
-    gfx9::length(target, word)
+/// The size of the instruction that `bytes` start with, even if [`decode`] refuses it. Its first
+/// eight bytes tell.
+pub fn length(target: Target, bytes: &[u8]) -> usize {
+    Fields::new(target, bytes).length()
 }
 
 /// The name of every instruction that [`decode`] knows.
 pub fn mnemonics(target: Target) -> impl Iterator<Item = &'static str> {
-    table::Table::of(target).names()
+    opcodes::of(target).names()
 }

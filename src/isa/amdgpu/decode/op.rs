@@ -3,69 +3,7 @@
 //! An operation is named once for all its types: `s_and_b32` and `s_and_b64` are both
 //! `Scalar::Logic(Logic::And)`, and the instruction's `types` tell them apart.
 
-/// How an operand's bits are read.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Type {
-    /// There is no such operand.
-    #[default]
-    Void,
-    U16,
-    I16,
-    F16,
-    /// Also untyped bits, as are the other unsigned types.
-    U32,
-    I32,
-    F32,
-    U64,
-    I64,
-    F64,
-    /// Two values side by side.
-    U16x2,
-    I16x2,
-    F16x2,
-    F32x2,
-    /// This many registers of untyped bits.
-    Words(u8),
-}
-
-impl Type {
-    /// How many 32-bit registers hold a value.
-    pub const fn registers(self) -> u8 {
-        match self {
-            Self::Void => 0,
-            Self::U64 | Self::I64 | Self::F64 | Self::F32x2 => 2,
-            Self::Words(count) => count,
-            _ => 1,
-        }
-    }
-
-    /// The type of each half of a pair; any other type is its own element.
-    pub const fn element(self) -> Self {
-        match self {
-            Self::U16x2 => Self::U16,
-            Self::I16x2 => Self::I16,
-            Self::F16x2 => Self::F16,
-            Self::F32x2 => Self::F32,
-            other => other,
-        }
-    }
-
-    pub const fn is_float(self) -> bool {
-        matches!(self.element(), Self::F16 | Self::F32 | Self::F64)
-    }
-
-    pub const fn is_signed(self) -> bool {
-        matches!(self.element(), Self::I16 | Self::I32 | Self::I64)
-    }
-
-    pub const fn is_16_bit(self) -> bool {
-        matches!(self, Self::U16 | Self::I16 | Self::F16)
-    }
-
-    pub const fn bits(self) -> u32 {
-        if self.is_16_bit() { 16 } else { 32 * self.registers() as u32 }
-    }
-}
+pub use super::types::{Element, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
@@ -75,9 +13,16 @@ pub enum Op {
     Vector(Vector),
     /// The same, on both halves of each operand.
     Packed(Vector),
+    /// `v_dual_*`, with the first of its two operations: see [`super::Instruction::halves`].
+    Dual(Vector),
+    /// `v_movrel*`: a move in which `m0` offsets these registers.
+    MoveIndexed {
+        source: bool,
+        destination: bool,
+    },
     /// `v_cmp_*`: `mask_dst` takes a bit from each active lane, and zero from the others.
     Compare(Predicate),
-    /// `v_cmpx_*`: the same, and `exec` takes the result too.
+    /// `v_cmpx_*`: the same, and `exec` takes the result. From gfx10 only `exec` does.
     CompareExec(Predicate),
     /// `v_readlane_b32`: scalar `dst` takes lane `src[1]` of `src[0]`, whatever `exec` is.
     ReadLane,
@@ -91,6 +36,8 @@ pub enum Op {
     /// See [`super::Instruction::address`] for the operands.
     Memory(Segment, Transfer),
     Matrix(Matrix),
+    /// `v_wmma_*`: a product of 16 × 16 matrices, with the types of its sums and of its factors.
+    WaveMatrix(Type, Element),
     /// Serves graphics, the trap handler or hand-written code; only its operands are decoded.
     Exotic,
 }
@@ -133,9 +80,9 @@ pub enum Scalar {
     AbsDiff,
     Not,
     Logic(Logic),
-    /// `s_*_saveexec_b64`: `dst = exec`, then `exec = src[0] OP exec`.
+    /// `s_*_saveexec_*`: `dst = exec`, then `exec = src[0] OP exec`.
     SaveExec(Logic),
-    /// `s_*_wrexec_b64`: `dst = exec = src[0] OP exec`.
+    /// `s_*_wrexec_*`: `dst = exec = src[0] OP exec`.
     WriteExec(Logic),
     ShiftLeft,
     /// Arithmetic if the type is signed.
@@ -191,8 +138,13 @@ pub enum Program {
     Halt,
     Trap,
     SendMessage,
+    /// `s_sendmsg_rtn_*`: `dst` takes the answer to a message.
+    Ask,
     GetRegister,
     SetRegister,
+    /// Each sets its four bits of the mode register.
+    RoundMode,
+    DenormalMode,
     Clock,
     /// `s_set_gpr_idx_*`, which make `m0` an offset to vector operands.
     IndexOn,
@@ -252,6 +204,9 @@ pub enum Vector {
     Min3,
     Max3,
     Median,
+    /// `min(max(a, b), c)`
+    MaxMin,
+    MinMax,
 
     MulHigh,
     Mul24,
@@ -266,6 +221,7 @@ pub enum Vector {
     ShiftOr,
     AndOr,
     Or3,
+    Xor3,
     Not,
     And,
     Or,
@@ -295,6 +251,8 @@ pub enum Vector {
     QuadSadMasked,
     /// Sums the products of fields of this many bits.
     Dot(u8),
+    /// The same, where `neg` says that a source's fields are signed.
+    DotMixed(u8),
 
     Fma,
     /// `v_fma_mix*`: each source is f16 or f32.
@@ -302,6 +260,7 @@ pub enum Vector {
     /// Zero times anything is zero.
     MulLegacy,
     MadLegacy,
+    FmaLegacy,
     Trunc,
     Ceil,
     Floor,
@@ -337,6 +296,11 @@ pub enum Vector {
     PackHalves,
     PackTowardZero,
     PackSaturated,
+    PackTruncated,
+    /// From one 8-bit float, or two.
+    FromByte(Element),
+    /// To two 8-bit floats.
+    ToBytes(Element),
     SaturateBytes,
     InsertByte,
 }
@@ -417,6 +381,8 @@ pub enum Atomic {
     Add,
     Sub,
     SubReversed,
+    /// Stops at zero.
+    SubSaturated,
     Min,
     Max,
     And,
@@ -455,14 +421,6 @@ pub struct Matrix {
     pub depth: u8,
     pub blocks: u8,
     pub element: Element,
-}
-
-/// The type of the matrices that are multiplied.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Element {
-    I8,
-    Bf16,
-    F16,
-    F32,
-    F64,
+    /// That of the second matrix, which differs only among 8-bit floats.
+    pub right: Element,
 }

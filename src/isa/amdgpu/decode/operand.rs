@@ -2,21 +2,22 @@
 
 use super::instruction::{Operand, scalar};
 use super::op::Type;
+use crate::isa::amdgpu::target::{Generation, Target};
 
 /// The number that says that a literal follows the instruction.
 pub const LITERAL: u32 = 255;
 
-/// The inline constants from number 240 on, each with its bits as f16, f32 and f64.
-pub const FLOATS: [(&str, [u64; 3]); 9] = [
-    ("0.5", [0x3800, 0x3f00_0000, 0x3fe0 << 48]),
-    ("-0.5", [0xb800, 0xbf00_0000, 0xbfe0 << 48]),
-    ("1.0", [0x3c00, 0x3f80_0000, 0x3ff0 << 48]),
-    ("-1.0", [0xbc00, 0xbf80_0000, 0xbff0 << 48]),
-    ("2.0", [0x4000, 0x4000_0000, 0x4000 << 48]),
-    ("-2.0", [0xc000, 0xc000_0000, 0xc000 << 48]),
-    ("4.0", [0x4400, 0x4080_0000, 0x4010 << 48]),
-    ("-4.0", [0xc400, 0xc080_0000, 0xc010 << 48]),
-    ("0.15915494", [0x3118, 0x3e22_f983, 0x3fc4_5f30_6dc9_c882]),
+/// The inline constants from number 240 on, each with its bits as f16, f32, f64 and bf16.
+pub const FLOATS: [(&str, [u64; 4]); 9] = [
+    ("0.5", [0x3800, 0x3f00_0000, 0x3fe0 << 48, 0x3f00]),
+    ("-0.5", [0xb800, 0xbf00_0000, 0xbfe0 << 48, 0xbf00]),
+    ("1.0", [0x3c00, 0x3f80_0000, 0x3ff0 << 48, 0x3f80]),
+    ("-1.0", [0xbc00, 0xbf80_0000, 0xbff0 << 48, 0xbf80]),
+    ("2.0", [0x4000, 0x4000_0000, 0x4000 << 48, 0x4000]),
+    ("-2.0", [0xc000, 0xc000_0000, 0xc000 << 48, 0xc000]),
+    ("4.0", [0x4400, 0x4080_0000, 0x4010 << 48, 0x4080]),
+    ("-4.0", [0xc400, 0xc080_0000, 0xc010 << 48, 0xc080]),
+    ("0.15915494", [0x3118, 0x3e22_f983, 0x3fc4_5f30_6dc9_c882, 0x3e22]),
 ];
 
 /// Which column of [`FLOATS`] an operand of this type gets.
@@ -24,23 +25,37 @@ pub fn precision(of: Type) -> usize {
     match of {
         Type::F16 | Type::F16x2 => 0,
         Type::U64 | Type::I64 | Type::F64 => 2,
+        Type::Bf16 | Type::Bf16x2 => 3,
         _ => 1,
     }
 }
 
+/// The type of a value that has a bit for each lane.
+pub fn mask_type(target: Target) -> Type {
+    if target.wave_size() == 32 { Type::U32 } else { Type::U64 }
+}
+
 /// Runs of scalar registers are aligned: the hardware ignores the number's low bits.
-pub fn scalar_registers(number: u32, of: Type) -> Option<Operand> {
+pub fn scalar_registers(target: Target, number: u32, of: Type) -> Option<Operand> {
     let count = of.registers();
     if count == 0 {
         return Some(Operand::None);
     }
-    let first = number as u16 & !(u16::from(count.min(4)) - 1);
+    let number = match (number as u16, target.generation()) {
+        (scalar::NULL, Generation::Gfx10) | (scalar::M0, Generation::Gfx11) => {
+            return Some(Operand::Computed(scalar::NULL));
+        }
+        // gfx11 has swapped the two.
+        (scalar::NULL, Generation::Gfx11) => scalar::M0,
+        (number, _) => number,
+    };
+    let first = number & !(u16::from(count.min(4)) - 1);
     let last = first + u16::from(count) - 1;
     let fits = match first {
-        0..scalar::FLAT_SCRATCH => last < scalar::FLAT_SCRATCH,
+        _ if first < target.scalar_registers() => last < target.scalar_registers(),
         scalar::TRAP_TEMPORARIES..scalar::M0 => last < scalar::M0,
         scalar::M0 => count == 1,
-        125 | scalar::COUNT.. => false,
+        scalar::NULL | scalar::COUNT.. => false,
         _ => count <= 2,
     };
     fits.then_some(Operand::Scalar { first, count })
@@ -58,14 +73,14 @@ pub fn vector_registers(number: u32, of: Type, accumulator: bool) -> Option<Oper
 
 /// A source field of up to nine bits. `literal` is the word after the instruction, if it may
 /// have one.
-pub fn source(number: u32, of: Type, literal: Option<u32>) -> Option<Operand> {
+pub fn source(target: Target, number: u32, of: Type, literal: Option<u32>) -> Option<Operand> {
     let integer = |value: i64| match precision(of) {
         2 => Operand::Constant(value as u64),
         _ => Operand::Constant((value as u32).into()),
     };
     match number {
         _ if of == Type::Void => Some(Operand::None),
-        0..128 => scalar_registers(number, of),
+        0..128 => scalar_registers(target, number, of),
         128..=192 => Some(integer(i64::from(number) - 128)),
         193..=208 => Some(integer(192 - i64::from(number))),
         235..=238 | 251..=253 => Some(Operand::Computed(number as u16)),

@@ -1,12 +1,9 @@
 //! Opcode tables: from an encoding and an opcode to an operation and the types of its operands.
 
 use std::collections::HashMap;
-use std::sync::LazyLock;
 
-use super::gfx9;
 use super::instruction::Encoding;
 use super::op::{Element, Matrix, Op, Type};
-use crate::isa::amdgpu::target::Target;
 
 /// How an instruction's operands depart from the usual ones of its encoding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,9 +27,15 @@ pub enum Form {
     FromAccumulator,
     ToAccumulator,
     AmongAccumulators,
+    /// `v_permlane16`, `v_permlanex16` and `v_permlane64`.
+    WithinRows,
+    AcrossRows,
+    AcrossHalves,
+    /// Its immediate is a set of bits.
+    Hexadecimal,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Row<Name = &'static str> {
     pub opcode: u16,
     pub name: Name,
@@ -48,19 +51,23 @@ pub const fn row<Name>(opcode: u16, name: Name, op: Op, listed: &[Type]) -> Row<
     Row { opcode, name, op, types, form: Form::Plain }
 }
 
+/// An instruction for a [`Catalog`], where it has no opcode yet.
+pub const fn new<Name>(name: Name, op: Op, listed: &[Type]) -> Row<Name> {
+    row(0, name, op, listed)
+}
+
 /// A matrix product, whose operands are spread evenly over the lanes.
 pub const fn matrix(opcode: u16, name: &'static str, shape: [u8; 3], element: Element) -> Row {
     let [size, depth, blocks] = shape;
     let lines = size as usize * blocks as usize;
     let (sums, factors) = (lines * size as usize / 64, lines * depth as usize / 64);
+    let factor = Type::Words(factors as u8 * element.bits() / 32);
     let (sums, factor) = match element {
         Element::F64 => (2 * sums, Type::F64),
-        Element::F32 => (sums, Type::F32),
-        Element::I8 => (sums, Type::I32),
-        Element::F16 | Element::Bf16 => (sums, Type::Words(factors as u8 / 2)),
+        _ => (sums, factor),
     };
     let sums = Type::Words(sums as u8);
-    let op = Op::Matrix(Matrix { size, depth, blocks, element });
+    let op = Op::Matrix(Matrix { size, depth, blocks, element, right: element });
     row(opcode, name, op, &[sums, factor, factor, sums])
 }
 
@@ -70,32 +77,76 @@ impl Row {
     }
 }
 
+impl<Name> Row<Name> {
+    pub fn named(&self, name: String) -> Row<String> {
+        let &Self { opcode, op, types, form, .. } = self;
+        Row { opcode, name, op, types, form }
+    }
+}
+
+/// Instructions by name, from which a later generation picks.
+#[derive(Default)]
+pub struct Catalog(HashMap<String, Row<String>>);
+
+impl Catalog {
+    pub fn add<'a, Name: ToString + 'a>(&mut self, rows: impl IntoIterator<Item = &'a Row<Name>>) {
+        for row in rows {
+            self.0.insert(row.name.to_string(), row.named(row.name.to_string()));
+        }
+    }
+}
+
 /// A target's opcodes.
 #[derive(Default)]
 pub struct Table(HashMap<(Encoding, u16), Row<String>>);
 
 impl Table {
-    pub fn of(target: Target) -> &'static Self {
-        static GFX906: LazyLock<Table> = LazyLock::new(|| gfx9::table(Target::GFX906));
-        static GFX90A: LazyLock<Table> = LazyLock::new(|| gfx9::table(Target::GFX90A));
-        match target {
-            Target::GFX906 => &GFX906,
-            _ => &GFX90A,
-        }
-    }
-
     pub fn get(&self, encoding: Encoding, opcode: u32) -> Option<&Row<String>> {
         self.0.get(&(encoding, opcode as u16))
     }
 
     pub fn add<Name: ToString>(&mut self, encoding: Encoding, rows: &[Row<Name>]) {
-        for &Row { opcode, ref name, op, types, form } in rows {
-            let row = Row { opcode, name: name.to_string(), op, types, form };
-            self.0.insert((encoding, opcode), row);
+        for row in rows {
+            self.0.insert((encoding, row.opcode), row.named(row.name.to_string()));
         }
     }
 
+    /// Adds instructions of the catalog. `list` has their names without the prefix, in opcode
+    /// order from zero. A number sets the next opcode, and `new=old` renames an instruction.
+    pub fn renumber(&mut self, catalog: &Catalog, encoding: Encoding, prefix: &str, list: &str) {
+        let mut opcode = 0;
+        for word in list.split_whitespace() {
+            if let Ok(number) = word.parse() {
+                opcode = number;
+                continue;
+            }
+            let (new, old) = word.split_once('=').unwrap_or((word, word));
+            let row = catalog.0[&format!("{prefix}_{old}")].named(format!("{prefix}_{new}"));
+            self.0.insert((encoding, opcode), Row { opcode, ..row });
+            opcode += 1;
+        }
+    }
+
+    /// [`Self::renumber`] for all encodings of the scalar and the vector unit but comparisons.
+    pub fn renumber_units(&mut self, catalog: &Catalog, scalar: [&str; 6], vector: [&str; 4]) {
+        use Encoding::*;
+        for (encoding, list) in [Sop1, Sop2, Sopk, Sopc, Sopp, Smem].into_iter().zip(scalar) {
+            self.renumber(catalog, encoding, "s", list);
+        }
+        for (encoding, list) in [Vop1, Vop2, Vop3, Vop3p].into_iter().zip(vector) {
+            self.renumber(catalog, encoding, "v", list);
+        }
+    }
+
+    pub fn retain(&mut self, keep: impl Fn(&Row<String>) -> bool) {
+        self.0.retain(|_, row| keep(row));
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = &Row<String>> {
+        self.0.values()
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
-        self.0.values().map(|row| row.name.as_str())
+        self.rows().map(|row| row.name.as_str())
     }
 }

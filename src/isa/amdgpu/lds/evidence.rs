@@ -83,20 +83,31 @@ impl Tracker {
             Operand::Constant(lane) if instruction.op == Op::WriteLane => Some(lane as u8),
             _ => None,
         };
-        let results = [0, 1].map(|word| self.result(instruction, word));
+        let results = |one: Instruction| (one, [0, 1].map(|word| self.result(&one, word)));
+        let operations: Vec<_> = instruction.operations().map(results).collect();
         for register in instruction.writes() {
             self.values.remove(&(register, lane));
         }
-        for (register, value) in instruction.dst.registers().zip(results) {
-            self.values.extend(value.map(|value| ((register, lane), value)));
+        for (one, results) in &operations {
+            for (register, value) in one.dst.registers().zip(results) {
+                self.values.extend(value.map(|value| ((register, lane), value)));
+            }
         }
-        let may_pair = matches!(
-            instruction.op,
-            Op::Scalar(Scalar::Move | Scalar::Select)
-                | Op::Vector(Vector::Move | Vector::Select | Vector::Add | Vector::Or)
-        );
-        if may_pair && instruction.dst.count() == 1 && results[0] == Some(Value::Aperture) {
-            self.pair(instruction.dst);
+        for (one, results) in operations {
+            let may_pair = matches!(
+                one.op,
+                Op::Scalar(Scalar::Move | Scalar::Select)
+                    | Op::Vector(Vector::Move | Vector::Select | Vector::Add | Vector::Or)
+            );
+            match results {
+                [Some(Value::Aperture), _] if may_pair && one.dst.count() == 1 => {
+                    self.pair(one.dst)
+                }
+                [Some(low), Some(Value::Aperture)] if one.op == Op::Vector(Vector::ShiftAdd) => {
+                    self.note(low, 0);
+                }
+                _ => {}
+            }
         }
     }
 
@@ -149,6 +160,12 @@ impl Tracker {
             | Op::WriteLane
             | Op::ReadFirstLane => source(0),
             Op::Memory(Segment::Scalar | Segment::Global, Transfer::Load(_)) => Some(Value::Loaded),
+            // `v_lshl_add_u64`, which adds to a pointer in either of its terms.
+            Op::Vector(Vector::ShiftAdd) if instruction.dst.count() == 2 => match word {
+                0 if instruction.src[1] == Operand::Constant(0) => sum([source(0), source(2)]),
+                0 => sum([source(2)]),
+                _ => [0, 2].map(source).into_iter().flatten().find(|it| *it == Value::Aperture),
+            },
             _ if word > 0 => None,
             Op::ReadLane => match instruction.src[1] {
                 Operand::Constant(lane) => {

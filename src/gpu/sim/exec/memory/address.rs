@@ -80,7 +80,8 @@ impl Places {
                     return Err(unimplemented(it));
                 }
                 // The scalar offset counts the bytes of all lanes together.
-                Self { private: exec, ..narrow((start - SCRATCH_BASE) as u32 / LANES as u32) }
+                let base = (start - SCRATCH_BASE) as u32 >> wave.width().ilog2();
+                Self { private: exec, ..narrow(base) }
             }
         })
     }

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use half::f16;
+use half::{bf16, f16};
 
 use super::super::rows::ones;
 use crate::isa::amdgpu::decode::{Atomic, Type};
@@ -14,11 +14,12 @@ pub fn apply(op: Atomic, of: Type, old: u64, [data, second]: [u64; 2]) -> u64 {
     let old_is_nan = || compare(of, old, old).is_none();
     let new = match op {
         Atomic::Swap => data,
-        Atomic::CompareSwap => pick(old == second, data),
+        Atomic::CompareSwap => pick(compare(of, second, old) == Some(Ordering::Equal), data),
         Atomic::CompareStore => pick(order() == Some(Ordering::Equal), second),
         Atomic::Add => add(of, old, data),
         Atomic::Sub => old.wrapping_sub(data),
         Atomic::SubReversed => data.wrapping_sub(old),
+        Atomic::SubSaturated => old.saturating_sub(data),
         Atomic::Min => pick(order() == Some(Ordering::Less) || old_is_nan(), data),
         Atomic::Max => pick(order() == Some(Ordering::Greater) || old_is_nan(), data),
         Atomic::And => old & data,
@@ -39,8 +40,13 @@ fn add(of: Type, a: u64, b: u64) -> u64 {
         let sum = f16::from_bits((a >> low) as u16) + f16::from_bits((b >> low) as u16);
         u64::from(sum.to_bits()) << low
     };
+    let brain = |low: u32| {
+        let sum = bf16::from_bits((a >> low) as u16) + bf16::from_bits((b >> low) as u16);
+        u64::from(sum.to_bits()) << low
+    };
     match of {
         Type::F16x2 => half(0) | half(16),
+        Type::Bf16x2 => brain(0) | brain(16),
         Type::F32 => (f32::from_bits(a as u32) + f32::from_bits(b as u32)).to_bits().into(),
         Type::F64 => (f64::from_bits(a) + f64::from_bits(b)).to_bits(),
         _ => a.wrapping_add(b),

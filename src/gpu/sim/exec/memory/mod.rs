@@ -97,7 +97,7 @@ fn update(
 ) -> Result<(), Fault> {
     port.check(places, AccessKind::Update)?;
     let (data, count) = (words(port.wave, it.data()), usize::from(of.registers()));
-    let second = if op == Atomic::CompareSwap {
+    let second = if it.data().count() > of.registers() {
         [data[count], data[count + 1], data[0], data[0]]
     } else {
         words(port.wave, it.second_data())

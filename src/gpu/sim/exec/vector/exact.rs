@@ -14,12 +14,14 @@ pub struct Format {
 
 impl Format {
     pub const F16: Self = Self { precision: 11, bias: 15 };
+    pub const BF16: Self = Self { precision: 8, bias: 127 };
     pub const F32: Self = Self { precision: 24, bias: 127 };
     pub const F64: Self = Self { precision: 53, bias: 1023 };
 
     pub fn of(of: Type) -> Self {
         match of.element() {
             Type::F16 => Self::F16,
+            Type::Bf16 => Self::BF16,
             Type::F32 => Self::F32,
             _ => Self::F64,
         }

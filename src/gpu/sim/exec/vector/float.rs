@@ -11,11 +11,11 @@ use std::f64::consts::TAU;
 use half::f16;
 
 use super::super::mode::Rounding;
-use super::super::rows::{Lanes, Row, each, has, map, mask};
+use super::super::rows::{Lanes, Row, each, has, join, map, mask};
 use super::exact::{Format, power_of_two};
 use super::sources::{Sources, from_half};
-use super::{Value, steps};
-use crate::isa::amdgpu::decode::{Type, Vector, scalar};
+use super::{Value, narrow, steps};
+use crate::isa::amdgpu::decode::{Type, Vector};
 
 pub fn compute(op: Vector, s: &Sources) -> Option<Value> {
     if let Some(row) = single(op, s) {
@@ -23,6 +23,10 @@ pub fn compute(op: Vector, s: &Sources) -> Option<Value> {
     }
     if let Some(row) = packing(op, s) {
         return Some(Value::Word(row));
+    }
+    if let (Vector::FromByte(element), Type::F32x2) = (op, s.it.dst_type) {
+        let single = |bits| (narrow::from_byte(element, bits) as f32).to_bits();
+        return Some(Value::Wide(map(&s.word(0), |bits| join(single(bits), single(bits >> 8)))));
     }
     let values = directed(op, s).or_else(|| real(op, s))?;
     Some(finish(values, s))
@@ -56,7 +60,7 @@ fn single(op: Vector, s: &Sources) -> Option<Row> {
 }
 
 fn scaled_quotients(s: &Sources) -> u64 {
-    s.wave.pair(scalar::VCC) & s.lanes
+    s.wave.vcc() & s.lanes
 }
 
 #[inline(always)]
@@ -115,6 +119,10 @@ fn real(op: Vector, s: &Sources) -> Option<Lanes<f64>> {
         Fma | DivFmas | FmaMixed => {
             ternary(s, |[a, b, c]| (a as f32).mul_add(b as f32, c as f32).into())
         }
+        FmaLegacy => ternary(s, |[a, b, c]| match a == 0.0 || b == 0.0 {
+            true => c,
+            false => format.fma([a, b, c], 0, rounding),
+        }),
         // These know no denormals, whatever the mode.
         Mad | MadLegacy => ternary(s, |terms| {
             let [a, b, c] = terms.map(|value| format.flush(value));
@@ -122,8 +130,10 @@ fn real(op: Vector, s: &Sources) -> Option<Lanes<f64>> {
             format.flush(round(format.flush(round(product)) + c))
         }),
         Dot(_) => {
+            let is_brain = s.it.src_types[0] == Type::Bf16x2;
+            let value = |bits| if is_brain { narrow::from_brain(bits) } else { from_half(bits) };
             let [a, b, c, d] = [(0, false), (1, false), (0, true), (1, true)]
-                .map(|(index, is_high)| map(&s.part(index, is_high), from_half));
+                .map(|(index, is_high)| map(&s.part(index, is_high), value));
             let start = s.real(2);
             each(|lane| a[lane] * b[lane] + c[lane] * d[lane] + start[lane])
         }
@@ -131,6 +141,8 @@ fn real(op: Vector, s: &Sources) -> Option<Lanes<f64>> {
         Max => binary(s, max),
         Min3 => ternary(s, |[a, b, c]| min(min(a, b), c)),
         Max3 => ternary(s, |[a, b, c]| max(max(a, b), c)),
+        MaxMin => ternary(s, |[a, b, c]| min(max(a, b), c)),
+        MinMax => ternary(s, |[a, b, c]| max(min(a, b), c)),
         Median => ternary(s, |[a, b, c]| match a.is_nan() || b.is_nan() || c.is_nan() {
             true => min(min(a, b), c),
             false => max(min(a, b), min(max(a, b), c)),
@@ -170,6 +182,7 @@ fn real(op: Vector, s: &Sources) -> Option<Lanes<f64>> {
         Convert => s.real(0),
         ConvertHalfUp => unary(s, |a| (a + 0.5).floor()),
         ConvertByte(index) => map(&s.word(0), |a| (a >> (8 * index) & 0xff).into()),
+        FromByte(element) => map(&s.word(0), |bits| narrow::from_byte(element, bits)),
         ConvertNibble => map(&s.word(0), |a| f64::from((a << 28) as i32 >> 28) / 16.0),
         _ => return None,
     })
@@ -198,6 +211,14 @@ fn packing(op: Vector, s: &Sources) -> Option<Row> {
         Vector::PackHalves => pack(&|index| s.word(index)),
         Vector::PackTowardZero => pack(&|index| map(&s.real(index), toward_zero)),
         Vector::Normalize => pack(&|index| map(&s.real(index), normalize)),
+        Vector::PackTruncated if s.it.dst_type.is_signed() => {
+            pack(&|index| map(&s.real(index), |value| value as i16 as u32))
+        }
+        Vector::PackTruncated => pack(&|index| map(&s.real(index), |value| (value as u16).into())),
+        Vector::ToBytes(element) => {
+            let (low, high) = (s.real(0), s.real(1));
+            each(|n| narrow::to_byte(element, low[n]) | narrow::to_byte(element, high[n]) << 8)
+        }
         Vector::InsertByte => ternary(s, |[value, place, old]| {
             let mut bytes = (old as u32).to_le_bytes();
             bytes[place as usize % 4] = value.round_ties_even() as u8;
@@ -234,6 +255,7 @@ fn finish(mut values: Lanes<f64>, s: &Sources) -> Value {
         Type::F64 => return Value::Wide(map(&values, f64::to_bits)),
         Type::F32 => map(&values, |value| (value as f32).to_bits()),
         Type::F16 => map(&values, to_half),
+        Type::Bf16 => map(&values, narrow::to_brain),
         Type::I16 => map(&values, |value| value as i16 as u32),
         Type::U16 => map(&values, |value| (value as u16).into()),
         Type::I32 => map(&values, |value| value as i32 as u32),
@@ -243,7 +265,7 @@ fn finish(mut values: Lanes<f64>, s: &Sources) -> Value {
 
 /// Goes through an f32 that is rounded to odd, so that rounding twice does no harm.
 #[inline(always)]
-fn to_half(value: f64) -> u32 {
+pub fn to_half(value: f64) -> u32 {
     const DROPPED: u64 = (1 << 29) - 1;
     let bits = value.to_bits();
     let odd = f64::from_bits(bits & !DROPPED | u64::from(bits & DROPPED != 0) << 29);

@@ -42,8 +42,8 @@ pub fn compute(op: Vector, s: &Sources) -> Option<Value> {
     Some(Value::Word(match op {
         Add | Sub | SubReversed if s.it.mask_dst.is_some() => with_carry(op, s),
         Add | Sub | SubReversed | Mul24 | Mad | Mad24 if clamps => unbounded(op, s),
-        Sad(_) | SadHigh | SadMasked | Dot(_) => unbounded(op, s),
-        Move => s.word(0),
+        Sad(_) | SadHigh | SadMasked | Dot(_) | DotMixed(_) => unbounded(op, s),
+        Move | Convert => s.word(0),
         Select => {
             let (a, b, picks) = (s.word(0), s.word(1), s.mask(2));
             each(|lane| if has(picks, lane) { b[lane] } else { a[lane] })
@@ -61,6 +61,8 @@ pub fn compute(op: Vector, s: &Sources) -> Option<Value> {
         Max => binary(s, max),
         Min3 => ternary(s, |a, b, c| min(min(a, b), c)),
         Max3 => ternary(s, |a, b, c| max(max(a, b), c)),
+        MaxMin => ternary(s, |a, b, c| min(max(a, b), c)),
+        MinMax => ternary(s, |a, b, c| max(min(a, b), c)),
         Median => ternary(s, |a, b, c| max(min(a, b), min(max(a, b), c))),
         Add3 => ternary(s, |a, b, c| a.wrapping_add(b).wrapping_add(c)),
         XorAdd => ternary(s, |a, b, c| (a ^ b).wrapping_add(c)),
@@ -69,6 +71,7 @@ pub fn compute(op: Vector, s: &Sources) -> Option<Value> {
         ShiftOr => ternary(s, |a, b, c| a.wrapping_shl(b) | c),
         AndOr => ternary(s, |a, b, c| a & b | c),
         Or3 => ternary(s, |a, b, c| a | b | c),
+        Xor3 => ternary(s, |a, b, c| a ^ b ^ c),
         Not => unary(s, |a| !a),
         And => binary(s, |a, b| a & b),
         Or => binary(s, |a, b| a | b),
@@ -127,6 +130,14 @@ fn with_carry(op: Vector, s: &Sources) -> Row {
 }
 
 fn wide(op: Vector, s: &Sources) -> Option<Lanes<u64>> {
+    match op {
+        Vector::Move => return Some(s.wide(0)),
+        Vector::ShiftAdd => {
+            let (a, b, c) = (s.wide(0), s.word(1), s.wide(2));
+            return Some(each(|lane| (a[lane] << (b[lane] & 7)).wrapping_add(c[lane])));
+        }
+        _ => {}
+    }
     let (a, signed) = (s.word(0), s.it.dst_type.is_signed());
     if op == Vector::MadWide {
         return Some(mad_wide(s, &a, signed));
@@ -179,6 +190,12 @@ fn unbounded(op: Vector, s: &Sources) -> Row {
             Mad => whole(a) * whole(b),
             Mul24 | Mad24 => part(a, 0, 24) * part(b, 0, 24),
             Dot(width) => fields(width).map(|(low, n)| part(a, low, n) * part(b, low, n)).sum(),
+            DotMixed(width) => {
+                let factor = |index: usize, word: u32, (low, n)| {
+                    field(word.into(), low, n, s.it.modifiers.src[index].neg) as i64
+                };
+                fields(width).map(|place| factor(0, a, place) * factor(1, b, place)).sum()
+            }
             Sad(width) => {
                 fields(width).map(|(low, n)| (part(a, low, n) - part(b, low, n)).abs()).sum()
             }

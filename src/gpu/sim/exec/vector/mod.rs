@@ -7,6 +7,7 @@ mod exact;
 mod float;
 mod integer;
 mod matrix;
+mod narrow;
 mod sources;
 mod steps;
 
@@ -37,7 +38,11 @@ pub fn execute(it: &Instruction, wave: &mut Wave) -> Result<(), Fault> {
     };
     match it.op {
         // A third of all unoptimized code.
-        Op::Vector(Vector::Move) if !matches!(it.encoding, Encoding::Sdwa | Encoding::Dpp) => {
+        Op::Vector(Vector::Move)
+            if it.dst_type == Type::U32
+                && it.encoding != Encoding::Sdwa
+                && it.modifiers.dpp.is_none() =>
+        {
             wave.set_row(it.dst, 0, &wave.row(it.src[0], 0), wave.exec().0);
             Some(())
         }
@@ -47,12 +52,22 @@ pub fn execute(it: &Instruction, wave: &mut Wave) -> Result<(), Fault> {
         }
         Op::Vector(op) => arithmetic(it, op, wave),
         Op::Packed(op) => packed(it, op, wave),
+        Op::Dual(_) => return dual(it, wave),
+        Op::MoveIndexed { source, destination } => {
+            let operands = u32::from(source) | u32::from(destination) << 3;
+            let moved = indexed(it, operands << 12 | wave.scalar(scalar::M0).min(0xff));
+            arithmetic(&moved, Vector::Move, wave)
+        }
+        Op::WaveMatrix(sum, element) => {
+            matrix::multiply_in_wave(it, sum, element, wave);
+            Some(())
+        }
         Op::Compare(predicate) | Op::CompareExec(predicate) => {
             let sources = Sources::new(it, wave);
             let result = compare::test(predicate, &sources) & sources.lanes;
             wave.set_uniform(it.mask_dst, result);
             if let Op::CompareExec(_) = it.op {
-                wave.set_pair(scalar::EXEC, result);
+                wave.set_uniform(it.exec(), result);
             }
             Some(())
         }
@@ -63,6 +78,18 @@ pub fn execute(it: &Instruction, wave: &mut Wave) -> Result<(), Fault> {
         _ => across::execute(it, wave),
     }
     .ok_or_else(|| unimplemented(it))
+}
+
+/// The second operation must see the first one's destination as it was.
+fn dual(it: &Instruction, wave: &mut Wave) -> Result<(), Fault> {
+    let [first, second] = it.halves().ok_or_else(|| unimplemented(it))?;
+    let old = wave.row(first.dst, 0);
+    execute(&first, wave)?;
+    let new = wave.row(first.dst, 0);
+    wave.set_row(first.dst, 0, &old, u64::MAX);
+    execute(&second, wave)?;
+    wave.set_row(first.dst, 0, &new, u64::MAX);
+    Ok(())
 }
 
 /// Bits 12 to 15 of `m0` say which operands its low byte offsets.

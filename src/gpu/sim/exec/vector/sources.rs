@@ -9,6 +9,7 @@ use super::super::rows::{Lanes, Row, each, join, map};
 use super::super::wave::Wave;
 use super::across;
 use super::exact::Format;
+use super::narrow::from_brain;
 use crate::isa::amdgpu::decode::{Encoding, Instruction, Select, SourceModifiers, Type};
 
 pub struct Sources<'a> {
@@ -26,7 +27,7 @@ impl<'a> Sources<'a> {
     #[inline]
     pub fn new(it: &'a Instruction, wave: &'a Wave) -> Self {
         let exec = wave.exec().0;
-        let lanes = it.modifiers.dpp.map_or(exec, |dpp| across::dpp_lanes(dpp, exec));
+        let lanes = it.modifiers.dpp.map_or(exec, |dpp| across::dpp_lanes(dpp, it, wave));
         Self { it, wave, lanes, is_high: false, carries: Cell::new(0) }
     }
 
@@ -77,7 +78,7 @@ impl<'a> Sources<'a> {
     fn register(&self, index: usize, word: usize) -> Row {
         let row = self.wave.row(self.it.src[index], word);
         match self.it.modifiers.dpp {
-            Some(dpp) if index == 0 => across::dpp_source(dpp, &row, self.wave.exec().0),
+            Some(dpp) if index == 0 => across::dpp_source(dpp, self.it, self.wave, &row),
             _ => row,
         }
     }
@@ -105,6 +106,7 @@ impl<'a> Sources<'a> {
             Type::F64 => map(&self.wide(index), f64::from_bits),
             Type::F32 => map(&self.word(index), |bits| f32::from_bits(bits).into()),
             Type::F16 => map(&self.word(index), from_half),
+            Type::Bf16 => map(&self.word(index), from_brain),
             Type::I16 | Type::I32 => map(&self.word(index), |bits| (bits as i32).into()),
             _ => map(&self.word(index), f64::from),
         }

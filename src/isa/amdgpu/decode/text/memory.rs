@@ -3,12 +3,17 @@
 use super::super::instruction::{Encoding, Instruction};
 use super::super::op::{Op, Program, Shuffle, Transfer};
 use super::Line;
+use crate::isa::amdgpu::target::Family;
 
 pub fn write(it: &Instruction, line: &mut Line) {
+    let flags = it.modifiers.memory;
     if matches!(it.op, Op::Program(op) if op != Program::GridBarrier) {
+        let has_scope = it.target.family() == Family::Gfx940
+            && matches!(it.mnemonic, "buffer_inv" | "buffer_wbl2");
+        line.flag("sc0", has_scope && flags.glc);
+        line.flag("sc1", has_scope && flags.dlc);
         return line.registers(it.dst);
     }
-    let flags = it.modifiers.memory;
     // Where one field serves as both, the data is the wider.
     let data_or_result = if it.data().is_some() { it.data() } else { it.dst };
     match it.encoding {
@@ -27,7 +32,7 @@ pub fn write(it: &Instruction, line: &mut Line) {
         Encoding::Ds => shared(it, line),
         Encoding::Mubuf | Encoding::Mtbuf => {
             line.registers(data_or_result);
-            line.text(it.address());
+            line.optional(it.address());
             line.registers(it.base());
             line.registers(it.scalar_offset());
             if it.encoding == Encoding::Mtbuf {
@@ -39,16 +44,19 @@ pub fn write(it: &Instruction, line: &mut Line) {
         }
         _ => {
             line.registers(it.dst);
-            line.text(it.address());
+            line.optional(it.address());
             line.registers(it.data());
             if it.encoding != Encoding::Flat {
-                line.text(it.base());
+                line.optional(it.base());
             }
             line.number("offset", it.immediate);
         }
     }
-    line.flag("glc", flags.glc);
-    line.flag("slc", flags.slc);
+    let has_scopes = it.target.family() == Family::Gfx940 && it.encoding != Encoding::Smem;
+    let names = if has_scopes { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "dlc"] };
+    for (name, is_set) in names.into_iter().zip([flags.glc, flags.slc, flags.dlc]) {
+        line.flag(name, is_set);
+    }
     line.flag("lds", flags.lds);
     line.flag("gds", flags.gds);
 }

@@ -8,9 +8,9 @@ use super::super::op::Atomic::{self, *};
 use super::super::op::Type::{self, *};
 use super::super::op::{Op, Program, Segment, Select, Shuffle, Transfer, Width};
 use super::super::table::{Row, Table, row};
+use super::NOP;
 use crate::isa::amdgpu::target::Target;
 
-const NOP: Op = Op::Program(Program::Nop);
 const WHOLE: Select = Select::Whole;
 const LOW: Select = Select::Half(0);
 const HIGH: Select = Select::Half(1);
@@ -136,14 +136,17 @@ const BUFFER_OTHERS: &[Row] =
 const GFX90A_BUFFER: &[Row] =
     &[row(40, "buffer_wbl2", NOP, &[]), row(41, "buffer_invl2", NOP, &[])];
 
+/// Those that each lane addresses with the same opcodes, with the prefixes of their names.
+pub const SEGMENTS: [(Encoding, Segment, &str); 4] = [
+    (Encoding::Flat, Segment::Flat, "flat"),
+    (Encoding::Global, Segment::Global, "global"),
+    (Encoding::Scratch, Segment::Scratch, "scratch"),
+    (Encoding::Mubuf, Segment::Buffer, "buffer"),
+];
+
 pub fn add_to(table: &mut Table, target: Target) {
-    let is_gfx90a = target == Target::GFX90A;
-    for (encoding, segment, prefix) in [
-        (Encoding::Flat, Segment::Flat, "flat"),
-        (Encoding::Global, Segment::Global, "global"),
-        (Encoding::Scratch, Segment::Scratch, "scratch"),
-        (Encoding::Mubuf, Segment::Buffer, "buffer"),
-    ] {
+    let is_cdna = target.has_accumulators();
+    for (encoding, segment, prefix) in SEGMENTS {
         for &(transfer, opcode, name, ..) in TRANSFERS {
             table.add(encoding, &[plain(opcode, format!("{prefix}_{name}"), segment, transfer)]);
         }
@@ -152,7 +155,7 @@ pub fn add_to(table: &mut Table, target: Target) {
         }
         table.add(encoding, &atomics(64, prefix, segment));
         for &(opcode, name, atomic, of) in GFX90A_ATOMICS {
-            if is_gfx90a && (segment != Segment::Flat || of == F64) {
+            if is_cdna && (segment != Segment::Flat || of == F64) {
                 let name = format!("{prefix}_atomic_{name}");
                 table.add(encoding, &[plain(opcode, name, segment, Transfer::Atomic(atomic, of))]);
             }
@@ -168,14 +171,14 @@ pub fn add_to(table: &mut Table, target: Target) {
     table.add(Encoding::Ds, SHARED_OTHERS);
     table.add(Encoding::Ds, &shared_transfers());
     table.add(Encoding::Ds, &shared_atomics());
-    if is_gfx90a {
+    if is_cdna {
         table.add(Encoding::Ds, GFX90A_SHARED);
         table.add(Encoding::Mubuf, GFX90A_BUFFER);
     }
 }
 
 /// A load, a store, or an atomic with all its data in one operand.
-fn plain(opcode: u16, name: String, segment: Segment, transfer: Transfer) -> Row<String> {
+pub fn plain(opcode: u16, name: String, segment: Segment, transfer: Transfer) -> Row<String> {
     let (result, data) = match transfer {
         Transfer::Load(width) => (Words(width.registers()), Void),
         Transfer::Store(width) => (Void, Words(width.registers())),

@@ -1,13 +1,12 @@
 //! The vector unit's opcodes, other than comparisons.
 
+use super::super::op::Element;
 use super::super::op::Op::{self, Packed, Vector as V};
 use super::super::op::Type::*;
 use super::super::op::Vector::*;
-use super::super::op::{Element, Program};
 use super::super::table::Form::*;
 use super::super::table::{Row, matrix, row};
-
-const NOP: Op = Op::Program(Program::Nop);
+use super::NOP;
 
 pub const VOP1: &[Row] = &[
     row(0, "v_nop", NOP, &[]),
@@ -285,6 +284,17 @@ pub const VOP3P: &[Row] = &[
     row(41, "v_dot4_u32_u8", V(Dot(8)), &[U32, U32, U32, U32]),
     row(42, "v_dot8_i32_i4", V(Dot(4)), &[I32, I32, I32, I32]),
     row(43, "v_dot8_u32_u4", V(Dot(4)), &[U32, U32, U32, U32]),
+];
+
+pub const GFX900_VOP3P: &[Row] = &[
+    row(32, "v_mad_mix_f32", V(Mad), &[F32, F16, F16, F16]),
+    row(33, "v_mad_mixlo_f16", V(Mad), &[F16, F16, F16, F16]),
+    row(34, "v_mad_mixhi_f16", V(Mad), &[F16, F16, F16, F16]).form(ToHighHalf),
+];
+
+pub const GFX940_VOP2: &[Row] = &[
+    row(23, "v_fmamk_f32", V(Fma), &[F32, F32, F32, F32]).form(LiteralFactor),
+    row(24, "v_fmaak_f32", V(Fma), &[F32, F32, F32, F32]).form(Literal),
 ];
 
 pub const GFX906_VOP2: &[Row] = &[row(4, "v_mul_legacy_f32", V(MulLegacy), &[F32, F32, F32])];

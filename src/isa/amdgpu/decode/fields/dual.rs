@@ -1,0 +1,43 @@
+//! `v_dual_*`: two operations in one instruction, which both read before either writes.
+
+use super::super::instruction::{Encoding, Instruction, Partner};
+use super::super::op::Op;
+use super::super::opcodes;
+use super::Fields;
+use super::vector::{VECTOR, set_operands, short_sources};
+
+impl Fields {
+    pub fn dual(self) -> Option<Instruction> {
+        let mut it = self.begin(Encoding::Vopd, self.get(22, 4))?;
+        let (dst, literal) = (self.get(56, 8), self.get(64, 32));
+        let sources = short_sources(it.form, [self.get(0, 9), VECTOR + self.get(9, 8)]);
+        set_operands(&mut it, dst, sources, Some(literal))?;
+        let Op::Vector(op) = it.op else { return None };
+        it.op = Op::Dual(op);
+        it.partner = Some(Partner {
+            row: opcodes::of(self.target).get(Encoding::Vopd, self.get(17, 5))?,
+            // One destination is odd, and the other even.
+            dst: (self.get(49, 7) << 1 | !dst & 1) as u8,
+            sources: [self.get(32, 9), VECTOR + self.get(41, 8)].map(|number| number as u16),
+            literal,
+        });
+        it.halves().filter(|_| self.target.wave_size() == 32).map(|_| it)
+    }
+}
+
+impl Instruction {
+    /// The two operations of an [`Op::Dual`], each as an instruction of its own.
+    pub fn halves(&self) -> Option<[Self; 2]> {
+        let (Op::Dual(op), Some(partner)) = (self.op, self.partner) else { return None };
+        let mut second = Self::bare(self.target, Encoding::Vopd, partner.row, self.length);
+        let sources = short_sources(second.form, partner.sources.map(u32::from));
+        set_operands(&mut second, partner.dst.into(), sources, Some(partner.literal))?;
+        Some([Self { op: Op::Vector(op), partner: None, ..*self }, second])
+    }
+
+    /// Its halves, or else itself.
+    pub fn operations(&self) -> impl Iterator<Item = Self> + use<> {
+        let halves = self.halves();
+        halves.into_iter().flatten().chain(halves.is_none().then_some(*self))
+    }
+}

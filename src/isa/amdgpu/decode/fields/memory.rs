@@ -1,0 +1,156 @@
+//! The encodings of memory instructions.
+
+use super::super::instruction::{Encoding, Instruction, MemoryFlags, Operand, scalar};
+use super::super::op::{Op, Program, Segment, Transfer, Type};
+use super::super::operand::{source, vector_registers};
+use super::Fields;
+use crate::isa::amdgpu::target::Family;
+use crate::isa::amdgpu::target::Generation::{Gfx9, Gfx10, Gfx11};
+
+/// In place of a scalar base, says that there is none. From gfx10 `null` does so.
+const NO_BASE: u32 = 0x7f;
+
+/// The places of the `glc`, `slc` and `dlc` bits.
+type CacheBits = [Option<usize>; 3];
+
+impl Fields {
+    pub fn smem(self) -> Option<Instruction> {
+        let cache = match self.generation() {
+            Gfx9 => [Some(16), None, None],
+            Gfx10 => [Some(16), None, Some(14)],
+            _ => [Some(14), None, Some(13)],
+        };
+        let mut it = self.begin_memory(Encoding::Smem, self.get(18, 8), cache)?;
+        it.dst = self.scalars(self.get(6, 7), it.dst_type)?;
+        let Op::Memory(segment, _) = it.op else { return Some(it) };
+        let (is_buffer, is_gfx9) = (segment == Segment::ScalarBuffer, self.generation() == Gfx9);
+        it.src[1] = self.scalars(self.get(6, 7), it.src_types[1])?;
+        it.src[2] = self.scalars(2 * self.get(0, 6), Type::Words(if is_buffer { 4 } else { 2 }))?;
+        let has_immediate = if is_gfx9 { self.flag(17) } else { self.get(32, 21) != 0 };
+        if has_immediate {
+            it.immediate = if is_buffer { self.get(32, 20) as i32 } else { self.signed(32, 21) };
+            it.modifiers.memory.offset = true;
+        }
+        if !is_gfx9 || self.flag(14) {
+            it.src[3] = self.scalars(self.get(57, 7), Type::U32)?;
+        } else if !has_immediate {
+            it.src[3] = self.scalars(self.get(32, 7), Type::U32)?;
+        }
+        if has_immediate && it.src[3] == Operand::Computed(scalar::NULL) {
+            it.src[3] = Operand::None;
+        }
+        Some(it)
+    }
+
+    pub fn ds(self) -> Option<Instruction> {
+        let gds_bit = if self.generation() == Gfx9 { 16 } else { 17 };
+        let mut it = self.begin(Encoding::Ds, self.get(gds_bit + 1, 8))?;
+        it.immediate = self.get(0, 16) as i32;
+        // From gfx90a, CDNA has no global data share, only its barriers.
+        let has_gds =
+            !self.target.has_unified_registers() || it.op == Op::Program(Program::GridBarrier);
+        it.modifiers.memory.gds = has_gds && self.flag(gds_bit);
+        it.dst = self.data(56, it.dst_type, 25)?;
+        it.src[0] = match it.op {
+            Op::Program(_) => self.data(32, it.src_types[0], 25)?,
+            _ => vector_registers(self.get(32, 8), it.src_types[0], false)?,
+        };
+        it.src[1] = self.data(40, it.src_types[1], 25)?;
+        it.src[2] = self.data(48, it.src_types[2], 25)?;
+        Some(it)
+    }
+
+    pub fn flat(self, encoding: Encoding) -> Option<Instruction> {
+        let (generation, is_gfx940) = (self.generation(), self.target.family() == Family::Gfx940);
+        let cache = match generation {
+            Gfx9 => [Some(16), Some(17), is_gfx940.then_some(25)],
+            Gfx10 => [Some(16), Some(17), Some(12)],
+            _ => [Some(14), Some(15), Some(13)],
+        };
+        let mut it = self.begin_memory(encoding, self.get(18, 7), cache)?;
+        it.modifiers.memory.lds = !self.target.has_architected_scratch() && self.flag(13);
+        let number = self.get(48, 7);
+        let is_null = self.scalars(number, Type::U32) == Some(Operand::Computed(scalar::NULL));
+        let has_base = encoding != Encoding::Flat && number != NO_BASE && !is_null;
+        let used = |is_used| if is_used { Type::U32 } else { Type::Void };
+        let (address, base) = match (encoding, generation) {
+            (Encoding::Scratch, Gfx9) if is_gfx940 => (used(self.flag(13)), used(has_base)),
+            (Encoding::Scratch, Gfx9) => (used(!has_base), used(has_base)),
+            (Encoding::Scratch, Gfx10) => (used(is_null), used(has_base)),
+            (Encoding::Scratch, _) => (used(self.flag(55)), used(has_base)),
+            _ if has_base => (Type::U32, Type::U64),
+            _ => (Type::U64, Type::Void),
+        };
+        let width = if generation == Gfx10 { 12 } else { 13 };
+        it.immediate = match encoding {
+            Encoding::Flat => self.get(0, width - 1) as i32,
+            _ => self.signed(0, width),
+        };
+        if !it.modifiers.memory.lds {
+            it.dst = self.data(56, it.dst_type, 55)?;
+        }
+        it.src[0] = vector_registers(self.get(32, 8), address, false)?;
+        it.src[1] = self.data(40, it.src_types[1], 55)?;
+        it.src[2] = self.scalars(number, base)?;
+        Some(it)
+    }
+
+    pub fn buffer(self, encoding: Encoding) -> Option<Instruction> {
+        let (generation, is_typed) = (self.generation(), encoding == Encoding::Mtbuf);
+        let opcode = match generation {
+            _ if is_typed => self.get(15, 4),
+            Gfx9 => self.get(18, 7),
+            _ => self.get(18, 8),
+        };
+        let scope = (self.target.family() == Family::Gfx940).then_some(15);
+        let cache = match generation {
+            Gfx9 if is_typed => [Some(14), Some(54), scope.and(Some(53))],
+            Gfx9 => [Some(14), Some(17), scope],
+            Gfx10 => [Some(14), Some(54), Some(15)],
+            _ => [Some(14), Some(12), Some(13)],
+        };
+        let mut it = self.begin_memory(encoding, opcode, cache)?;
+        if let Op::Program(_) = it.op {
+            return Some(it);
+        }
+        let (offset_bit, status_bit) = if generation == Gfx11 { (54, 53) } else { (12, 55) };
+        let flags = MemoryFlags {
+            offset: self.flag(offset_bit),
+            indexed: self.flag(offset_bit + 1),
+            lds: !is_typed && generation != Gfx11 && self.flag(16),
+            format: if is_typed { self.get(19, 7) as u8 } else { 0 },
+            ..it.modifiers.memory
+        };
+        // Unless it picks accumulators, this bit asks for the status of a partly resident texture.
+        if self.flag(status_bit) && !self.target.has_unified_registers() {
+            return None;
+        }
+        it.modifiers.memory = flags;
+        it.immediate = self.get(0, 12) as i32;
+        if !flags.lds {
+            it.dst = self.data(40, it.dst_type, 55)?;
+        }
+        let address = Type::Words(u8::from(flags.offset) + u8::from(flags.indexed));
+        it.src[0] = vector_registers(self.get(32, 8), address, false)?;
+        it.src[1] = self.data(40, it.src_types[1], 55)?;
+        it.src[2] = self.scalars(4 * self.get(48, 5), Type::Words(4))?;
+        it.src[3] = source(self.target, self.get(56, 8), Type::U32, None)?;
+        Some(it)
+    }
+
+    /// An atomic has a result only if its `glc` bit is set.
+    fn begin_memory(self, encoding: Encoding, opcode: u32, bits: CacheBits) -> Option<Instruction> {
+        let mut it = self.begin(encoding, opcode)?;
+        let flags = &mut it.modifiers.memory;
+        [flags.glc, flags.slc, flags.dlc] = bits.map(|bit| bit.is_some_and(|bit| self.flag(bit)));
+        if matches!(it.op, Op::Memory(_, Transfer::Atomic(..))) && !flags.glc {
+            it.dst_type = Type::Void;
+        }
+        Some(it)
+    }
+
+    fn data(self, low: usize, of: Type, accumulator_bit: usize) -> Option<Operand> {
+        let accumulator = self.target.has_unified_registers() && self.flag(accumulator_bit);
+        vector_registers(self.get(low, 8), of, accumulator)
+    }
+}

@@ -1,0 +1,129 @@
+//! Where the fields lie in each generation's encodings. The scalar unit's are decoded here.
+
+mod dual;
+mod lanes;
+mod layout;
+mod memory;
+mod vector;
+
+use super::instruction::{Encoding, Instruction, Operand};
+use super::op::{Op, Program, Type};
+use super::opcodes;
+use super::operand::{LITERAL, mask_type, scalar_registers, source};
+use super::table::Form;
+use crate::isa::amdgpu::target::{Generation, Target};
+
+/// An instruction's bits. Each decoding method answers `None` to an unknown opcode or operand.
+#[derive(Clone, Copy)]
+pub struct Fields {
+    target: Target,
+    bits: u128,
+}
+
+impl Fields {
+    /// Bytes that are missing count as zeros.
+    pub fn new(target: Target, bytes: &[u8]) -> Self {
+        let bits = bytes.iter().take(16).rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
+        Self { target, bits }
+    }
+
+    pub fn decode(self) -> Option<Instruction> {
+        match self.encoding()? {
+            encoding @ Encoding::Sop1 => self.scalar(encoding, self.get(8, 8)),
+            encoding @ Encoding::Sop2 => self.scalar(encoding, self.get(23, 7)),
+            encoding @ Encoding::Sopc => self.scalar(encoding, self.get(16, 7)),
+            Encoding::Sopk => self.sopk(),
+            Encoding::Sopp => self.sopp(),
+            encoding @ Encoding::Vop1 => self.short_vector(encoding, self.get(9, 8)),
+            encoding @ Encoding::Vop2 => self.short_vector(encoding, self.get(25, 6)),
+            encoding @ Encoding::Vopc => self.short_vector(encoding, self.get(17, 8)),
+            Encoding::Vop3 => self.vop3(),
+            Encoding::Vop3p => self.vop3p(),
+            Encoding::Vopd => self.dual(),
+            Encoding::Smem => self.smem(),
+            Encoding::Ds => self.ds(),
+            encoding @ (Encoding::Mubuf | Encoding::Mtbuf) => self.buffer(encoding),
+            encoding @ (Encoding::Flat | Encoding::Global | Encoding::Scratch) => {
+                self.flat(encoding)
+            }
+            Encoding::Sdwa | Encoding::Dpp => None,
+        }
+    }
+
+    fn generation(self) -> Generation {
+        self.target.generation()
+    }
+
+    fn get(self, low: usize, width: u32) -> u32 {
+        (self.bits >> low & ((1 << width) - 1)) as u32
+    }
+
+    fn signed(self, low: usize, width: u32) -> i32 {
+        (self.get(low, width) << (32 - width)) as i32 >> (32 - width)
+    }
+
+    fn flag(self, bit: usize) -> bool {
+        self.get(bit, 1) != 0
+    }
+
+    fn scalars(self, number: u32, of: Type) -> Option<Operand> {
+        scalar_registers(self.target, number, of)
+    }
+
+    /// The registers that hold a bit for each lane.
+    fn mask(self, number: u32) -> Option<Operand> {
+        self.scalars(number, mask_type(self.target))
+    }
+
+    /// The instruction with this opcode, as yet without operands.
+    fn begin(self, encoding: Encoding, opcode: u32) -> Option<Instruction> {
+        let row = opcodes::of(self.target).get(encoding, opcode)?;
+        Some(Instruction::bare(self.target, encoding, row, self.length() as u8))
+    }
+
+    fn scalar_source(self, number: u32, of: Type) -> Option<Operand> {
+        source(self.target, number, of, Some(self.get(32, 32)))
+    }
+
+    fn scalar(self, encoding: Encoding, opcode: u32) -> Option<Instruction> {
+        let mut it = self.begin(encoding, opcode)?;
+        it.dst = self.scalars(self.get(16, 7), it.dst_type)?;
+        it.src[0] = self.scalar_source(self.get(0, 8), it.src_types[0])?;
+        it.src[1] = self.scalar_source(self.get(8, 8), it.src_types[1])?;
+        match (it.op, it.form) {
+            (Op::Program(Program::IndexOn), _) => it.immediate = self.get(8, 8) as i32,
+            (Op::Program(Program::Ask), _) => it.immediate = self.get(0, 8) as i32,
+            (_, Form::Literal | Form::LiteralFactor) => {
+                it.src[2] = self.scalar_source(LITERAL, Type::U32)?;
+            }
+            _ => {}
+        }
+        Some(it)
+    }
+
+    fn sopk(self) -> Option<Instruction> {
+        let mut it = self.begin(Encoding::Sopk, self.get(23, 5))?;
+        let register = |of| self.scalars(self.get(16, 7), of);
+        let [first, second, _] = it.src_types;
+        it.immediate =
+            if second == Type::U32 { self.get(0, 16) as i32 } else { self.signed(0, 16) };
+        let constant = Operand::Constant((it.immediate as u32).into());
+        it.dst = register(it.dst_type)?;
+        match it.op {
+            Op::Scalar(_) if second == Type::Void => it.src[0] = constant,
+            Op::Scalar(_) => [it.src[0], it.src[1]] = [register(first)?, constant],
+            _ if it.form == Form::Literal => it.src[0] = self.scalar_source(LITERAL, first)?,
+            _ => it.src[0] = register(first)?,
+        }
+        Some(it)
+    }
+
+    fn sopp(self) -> Option<Instruction> {
+        let mut it = self.begin(Encoding::Sopp, self.get(16, 7))?;
+        it.immediate = match it.op {
+            Op::Program(Program::Branch(_)) => self.signed(0, 16),
+            _ => self.get(0, 16) as i32,
+        };
+        Some(it)
+    }
+}
