@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use wavestub::isa::amdgpu::decode::{decode, length, mnemonics};
-use wavestub::isa::amdgpu::target::Target;
+use wavestub::isa::amdgpu::target::{Generation, Target};
 
 const ORACLE: &str = "llvm-mc-19";
 
@@ -31,7 +31,30 @@ const LEFT_OUT: &[&str] = &[
     "lds_direct",
     "src_pops_exiting_wave_id",
     "sendmsg(",
+    "_load_lds_",
+    "_smfmac_",
+    "v_cvt_sr_",
+    "PERF_SNAPSHOT",
 ];
+
+/// The same for gfx10 and gfx11 alone.
+const LEFT_OUT_OF_RDNA: &[&str] = &[
+    "_format_",
+    "_gs_reg_",
+    "_movrelsd_2_",
+    "ds_bvh_",
+    "global_load_addtid",
+    "global_store_addtid",
+    "_dword_addtid",
+    "s_subvector_loop",
+    "s_version",
+    "v_illegal",
+    "v_swaprel",
+    "POPS_PACKER",
+];
+
+/// What the decoder knows and LLVM 19 does not.
+const TOO_NEW: &[&str] = &["v_dual_dot2acc_f32_bf16"];
 
 /// LLVM's text for operands that the hardware does not have.
 const NONSENSE: &[&str] = &["/*", "invalid", ":103]"];
@@ -52,19 +75,22 @@ fn compare(target: Target) -> Result<(), Failed> {
         .map(|bytes| bytes[..length(target, &bytes)].to_vec())
         .collect();
     let mut unconfirmed: BTreeSet<_> = mnemonics(target).collect();
+    unconfirmed.retain(|name| !TOO_NEW.contains(name));
     let mut differences = BTreeMap::new();
     let mut agreed = 0;
+    let own = if target.generation() == Generation::Gfx9 { &["null"] } else { LEFT_OUT_OF_RDNA };
+    let ignored = [LEFT_OUT, NONSENSE, own].concat();
     for (bytes, theirs) in samples.iter().zip(disassemble(target, &samples)?) {
-        let ours = decode(target, bytes).map(|it| (it.mnemonic, it.to_string()));
+        let ours = decode(target, bytes).map(|it| (it, it.to_string()));
         let Some(theirs) = theirs else { continue };
         match ours {
-            Ok((mnemonic, ours)) if ours == theirs => {
-                unconfirmed.remove(mnemonic);
+            Ok((it, ours)) if ours == theirs => {
+                it.operations().for_each(|one| _ = unconfirmed.remove(one.mnemonic));
                 agreed += 1;
             }
-            _ if LEFT_OUT.iter().chain(NONSENSE).any(|part| theirs.contains(part)) => {}
+            _ if ignored.iter().any(|part| theirs.contains(part)) => {}
             // LLVM takes these with any word of modifiers, and shows none.
-            _ if theirs == "v_nop" || theirs == "v_clrexcp" => {}
+            _ if ["v_nop", "v_clrexcp", "v_pipeflush"].contains(&&*theirs) => {}
             Ok((_, ours)) if is_only_worded_otherwise(&ours, &theirs) => {}
             Err(_) if needs_a_register_for_a_constant(&theirs) => {}
             ours => {
@@ -86,18 +112,41 @@ fn compare(target: Target) -> Result<(), Failed> {
 fn is_only_worded_otherwise(ours: &str, theirs: &str) -> bool {
     let name = theirs.split(' ').next().unwrap_or_default();
     // These operands get the f32 form of an inline constant, and LLVM shows the f16 form.
-    let is_float_as_integer = (name.contains("i16") || name.contains("u16")) && ours.contains('.');
-    let is_needless_literal = name.ends_with("_i64") && theirs.contains("0xfffffff");
+    let is_float_as_integer =
+        ["i16", "u16", "b16"].iter().any(|it| name.contains(it)) && ours.contains('.');
+    let is_needless_literal = name.ends_with("_i64") && theirs.contains("0xfffffff")
+        || name.starts_with("v_dot2_bf16") && theirs.contains("0x");
     let selects_half_of_a_word = theirs.contains(",1]")
-        && ["v_mad_u32", "v_mad_i32", "v_cvt_pknorm"].iter().any(|it| name.starts_with(it));
-    is_float_as_integer || is_needless_literal || selects_half_of_a_word
+        && ["v_mad_u32", "v_mad_i32", "v_cvt_pknorm", "v_cvt_pk_norm", "v_pack"]
+            .iter()
+            .any(|it| name.starts_with(it));
+    // Later compilers do emit gfx11's high halves, but LLVM 19 cannot show most of them.
+    let names_high_half = ours.contains(".h") && !name.starts_with("v_mov_b16");
+    let differs_in_halves = names_high_half && without_halves(ours) == without_halves(theirs);
+    let has_signs_on_integer = name.starts_with("v_ldexp_f16") && theirs.contains(['|', '-'])
+        || name.ends_with("_e64_dpp") && theirs.contains("sext(");
+    is_float_as_integer
+        || is_needless_literal
+        || selects_half_of_a_word
+        || differs_in_halves
+        || has_signs_on_integer
+}
+
+fn without_halves(text: &str) -> Vec<String> {
+    let words = text.split(' ').filter(|word| !word.starts_with("op_sel:"));
+    words.map(|word| word.replace(".h", "")).collect()
 }
 
 /// LLVM lets `src_scc` and its like be destinations, and stand where only vector registers can.
 fn needs_a_register_for_a_constant(theirs: &str) -> bool {
     let (name, operands) = theirs.split_once(' ').unwrap_or_default();
-    let takes_vectors = ["v_mfma", "v_accvgpr", "v_swap"].iter().any(|it| name.starts_with(it));
-    operands.starts_with("src_") || takes_vectors && operands.contains("src_")
+    let takes_vectors = ["v_mfma", "v_accvgpr", "v_swap", "v_movrels", "v_wmma"]
+        .iter()
+        .any(|it| name.starts_with(it));
+    operands.starts_with("src_")
+        || takes_vectors && (operands.contains("src_") || operands.contains("null"))
+        || name == "v_movrelsd_b32_sdwa"
+        || name == "v_movrels_b32_sdwa"
 }
 
 /// LLVM 19 dies on an SDWA word with a selector that does not exist.

@@ -2,9 +2,9 @@
 #include "check.h"
 __global__ void registers(int *out) {
   int id = threadIdx.x, sum;
-  asm volatile("s_mov_b32 s40, 0x1234\n v_add_u32 v30, 7, %0" ::"v"(id) : "s40", "v30");
+  asm volatile("s_mov_b32 s40, 0x1234\n v_add3_u32 v30, 7, %0, 0" ::"v"(id) : "s40", "v30");
   asm volatile("s_mov_b32 s41, 0x5678\n s_mov_b32 s41, 1" ::: "s41");
-  asm volatile("v_add_u32 %0, s40, v30" : "=v"(sum));
+  asm volatile("v_add3_u32 %0, s40, v30, 0" : "=v"(sum));
   out[id] = sum;
 }
 __global__ void illegal() {

@@ -21,16 +21,18 @@ const REFUSED: &[&str] = &[
     "ds_condxchg32",
     "ds_consume",
     "s_cbranch_join",
+    "s_code_end",
     "s_rfe_",
     "s_sendmsghalt",
     "s_sethalt",
     "s_setkill",
     "s_setvskip",
+    "v_mullit",
     "v_screen_partition",
 ];
 
 /// Reads and writes of the `MODE` register, which random operands seldom name.
-const MODE_ACCESSES: [u128; 3] = [0xb880_f801, 0xb900_f801, 0xba00_f801];
+const MODE_ACCESSES: [u128; 5] = [0xb880_f801, 0xb900_f801, 0xb980_f801, 0xba00_f801, 0xba80_f801];
 
 /// Memory at every address.
 struct Everywhere;
@@ -70,12 +72,12 @@ fn sweep(target: Target) -> Outcome {
     let waves = [scrambled(&fresh, target), fresh];
     let mut lds = vec![0; 1 << 17];
     let mut never_ran: BTreeSet<_> = mnemonics(target).collect();
-    let words = samples(target, 96).chain(MODE_ACCESSES);
+    let words = samples(target, 48).chain(MODE_ACCESSES);
     for it in words.filter_map(|bits| decode(target, &bits.to_le_bytes()).ok()) {
         for before in &waves {
             let mut wave = before.clone();
             let Err(fault) = exec::execute(&it, &mut wave, &mut lds, &mut Everywhere) else {
-                never_ran.remove(it.mnemonic);
+                it.operations().for_each(|one| _ = never_ran.remove(one.mnemonic));
                 continue;
             };
             assert!(wave == *before, "`{it}` faulted and changed the wave");

@@ -46,6 +46,14 @@ using bytes = vec<u8, 4>;
 using shorts = vec<i16, 2>;
 using ushorts = vec<u16, 4>;
 
+#if __gfx1100__
+__device__ i32 signed_dot4(i32 a, i32 b, i32 c) { return __builtin_amdgcn_sudot4(true, a, true, b, c, false); }
+__device__ i32 clamped_dot2(i32 a, i32 b, i32 c) { return most<i64>(least<i64>(c + i64(i16(a) * i16(b)) + (a >> 16) * (b >> 16), INT32_MAX), INT32_MIN); }
+#else
+__device__ i32 signed_dot4(i32 a, i32 b, i32 c) { return __builtin_amdgcn_sdot4(a, b, c, false); }
+__device__ i32 clamped_dot2(i32 a, i32 b, i32 c) { return __builtin_amdgcn_sdot2(as<vec<i16, 2>>(a), as<vec<i16, 2>>(b), c, true); }
+#endif
+
 int main() {
   family<i8>(), family<u8>(), family<i16>(), family<u16>();
   family<i32>(), family<u32>(), family<i64>(), family<u64>();
@@ -75,8 +83,8 @@ int main() {
   LIKE(u32, __builtin_amdgcn_perm(a, b, c & 0x07070707), permute(a, b, c));
   LIKE(u32, __builtin_amdgcn_sad_u8(a, b, c), byte_differences(a, b) + c);
   LIKE(u32, __builtin_amdgcn_udot4(a, b, c, false), u32(dot<u8>(a, b) + c));
-  LIKE(i32, __builtin_amdgcn_sdot4(a, b, c, false), i32(dot<i8>(a, b) + c));
-  LIKE(i32, __builtin_amdgcn_sdot2(as<shorts>(a), as<shorts>(b), c, true),
+  LIKE(i32, signed_dot4(a, b, c), i32(dot<i8>(a, b) + c));
+  LIKE(i32, clamped_dot2(a, b, c),
        i32(most<i64>(least<i64>(dot<i16>(a, b) + c, INT32_MAX), INT32_MIN)));
   return verdict(!failures);
 }

@@ -19,6 +19,13 @@ int fetch(const int *address) {
   return value;
 }
 
+struct Identity { char name[16]; int lanes; };
+__global__ void identify(Identity *own) {
+#ifdef __HIP_DEVICE_COMPILE__
+  *own = {__amdgcn_processor__, warpSize};
+#endif
+}
+
 void devices() {
   int count, lanes, version, grid, block, blocks;
   hipDeviceProp_t device;
@@ -26,8 +33,13 @@ void devices() {
   OK(hipGetDeviceCount(&count)); OK(hipSetDevice(0)); OK(hipRuntimeGetVersion(&version));
   OK(hipGetDeviceProperties(&device, 0));
   OK(hipDeviceGetAttribute(&lanes, hipDeviceAttributeWarpSize, 0));
-  EXPECT(count == 1 && lanes == 64 && device.warpSize == 64 && device.maxThreadsPerBlock == 1024);
-  EXPECT(!std::strncmp(device.gcnArchName, "gfx90", 5) && device.sharedMemPerBlock == 65536);
+  EXPECT(count == 1 && lanes == device.warpSize && device.maxThreadsPerBlock == 1024);
+  Identity *own = managed<Identity>(1);
+  identify<<<1, 1>>>(own);
+  OK(hipDeviceSynchronize());
+  EXPECT(!std::strcmp(device.gcnArchName, own->name) && lanes == own->lanes);
+  EXPECT(device.major == std::atoi(own->name + 3) / (own->name[5] == 'a' ? 10 : 100));
+  EXPECT(device.sharedMemPerBlock == 65536);
   EXPECT(device.multiProcessorCount > 0 && device.cooperativeLaunch && device.managedMemory);
   OK(hipFuncGetAttributes(&kernel, (void *)symbols));
   OK(hipOccupancyMaxPotentialBlockSize(&grid, &block, symbols));

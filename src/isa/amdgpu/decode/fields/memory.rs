@@ -63,7 +63,7 @@ impl Fields {
     pub fn flat(self, encoding: Encoding) -> Option<Instruction> {
         let (generation, is_gfx940) = (self.generation(), self.target.family() == Family::Gfx940);
         let cache = match generation {
-            Gfx9 => [Some(16), Some(17), is_gfx940.then_some(25)],
+            Gfx9 => [Some(16), Some(17), self.target.has_unified_registers().then_some(25)],
             Gfx10 => [Some(16), Some(17), Some(12)],
             _ => [Some(14), Some(15), Some(13)],
         };
@@ -83,7 +83,7 @@ impl Fields {
         };
         let width = if generation == Gfx10 { 12 } else { 13 };
         it.immediate = match encoding {
-            Encoding::Flat => self.get(0, width - 1) as i32,
+            Encoding::Flat => self.get(0, 12) as i32,
             _ => self.signed(0, width),
         };
         if !it.modifiers.memory.lds {
@@ -102,9 +102,9 @@ impl Fields {
             Gfx9 => self.get(18, 7),
             _ => self.get(18, 8),
         };
-        let scope = (self.target.family() == Family::Gfx940).then_some(15);
+        let scope = self.target.has_unified_registers().then_some(15);
         let cache = match generation {
-            Gfx9 if is_typed => [Some(14), Some(54), scope.and(Some(53))],
+            Gfx9 if is_typed => [Some(14), Some(54), None],
             Gfx9 => [Some(14), Some(17), scope],
             Gfx10 => [Some(14), Some(54), Some(15)],
             _ => [Some(14), Some(12), Some(13)],

@@ -105,7 +105,9 @@ impl Fields {
         for index in 0..it.written_sources() {
             let abs = !has_carry && self.flag(8 + index);
             set_sign_modifiers(&mut it, index, self.flag(61 + index), abs);
-            if has_halves && it.src_types[index].is_16_bit() && self.flag(11 + index) {
+            let is_half = it.form == Form::Halves || has_halves && it.src_types[index].is_16_bit();
+            let is_pair = it.src_types[index] != it.src_types[index].element();
+            if is_half && !is_pair && self.flag(11 + index) {
                 it.modifiers.src[index].select = Select::Half(1);
             }
         }
@@ -241,7 +243,11 @@ pub fn set_sign_modifiers(it: &mut Instruction, index: usize, neg: bool, abs: bo
         (modifiers.neg, modifiers.abs) = (neg, abs);
     } else {
         let is_dot = matches!(it.op, Op::Vector(Vector::Dot(_)));
-        modifiers.sign_extend = neg && it.form != Form::Halves && !is_dot;
+        modifiers.sign_extend =
+            neg && matches!(
+                it.form,
+                Form::Plain | Form::MaskIn | Form::MaskOut | Form::MaskInOut | Form::Accumulate
+            ) && !is_dot;
     }
 }
 

@@ -136,7 +136,7 @@ const ATOMICS: &str = "
 const VOPD: &str = "
     fmac_f32 fmaak_f32 fmamk_f32 mul_f32 add_f32 sub_f32 subrev_f32 mul_dx9_zero_f32=mul_legacy_f32
     mov_b32 cndmask_b32 max_f32 min_f32 dot2acc_f32_f16=dot2c_f32_f16 dot2acc_f32_bf16
-    16 add_nc_u32=add_u32 lshlrev_b32 and_b32";
+    16 add_nc_u32 lshlrev_b32 and_b32";
 
 /// The parts of `ds` names that have changed.
 const DS_WORDS: [(&str, &str); 7] = [
@@ -200,6 +200,7 @@ const BUFFER: &[Row] = &[row(43, "buffer_gl0_inv", NOP, &[]), row(44, "buffer_gl
 
 pub fn table(target: Target) -> Table {
     let (mut table, mut catalog) = (Table::default(), gfx10::catalog());
+    catalog.add(gfx10::table(Target::GFX1030).rows());
     catalog.add(NEW);
     for (name, sum, element) in WAVE_MATRICES {
         // Every lane has a whole line of factors, and its share of 256 sums.

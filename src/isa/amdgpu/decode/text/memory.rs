@@ -52,8 +52,11 @@ pub fn write(it: &Instruction, line: &mut Line) {
             line.number("offset", it.immediate);
         }
     }
-    let has_scopes = it.target.family() == Family::Gfx940 && it.encoding != Encoding::Smem;
-    let names = if has_scopes { ["sc0", "nt", "sc1"] } else { ["glc", "slc", "dlc"] };
+    let names = match it.target.family() {
+        Family::Gfx940 if it.encoding != Encoding::Smem => ["sc0", "nt", "sc1"],
+        Family::Gfx90a => ["glc", "slc", "scc"],
+        _ => ["glc", "slc", "dlc"],
+    };
     for (name, is_set) in names.into_iter().zip([flags.glc, flags.slc, flags.dlc]) {
         line.flag(name, is_set);
     }

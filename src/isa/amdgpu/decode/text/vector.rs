@@ -129,7 +129,10 @@ fn packed_modifiers(it: &Instruction, line: &mut Line) {
     if it.is_mixed() {
         return list(line, "op_sel_hi", &it.src_types.map(|of| of == Type::F16), false);
     }
-    list(line, "op_sel_hi", &per_source(it, |source| source.select_high != Select::Half(0)), true);
+    if !matches!(it.op, Op::WaveMatrix(..)) {
+        let highs = per_source(it, |source| source.select_high != Select::Half(0));
+        list(line, "op_sel_hi", &highs, true);
+    }
     list(line, "neg_lo", &per_source(it, |source| source.neg), false);
     list(line, "neg_hi", &per_source(it, |source| source.neg_high), false);
 }
