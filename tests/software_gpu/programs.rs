@@ -3,6 +3,7 @@
 use std::process::Command;
 
 use libtest_mimic::Trial;
+use wavestub::isa::amdgpu::target::Target;
 
 use crate::support::program::Program;
 use crate::support::sim;
@@ -11,20 +12,31 @@ use crate::support::trial::{Outcome, trial};
 
 type Build = (Compiler, &'static str, &'static str);
 
-/// Self-checking programs. Each is built once for each target and once at each level.
-const PROGRAMS: &[(&str, [Build; 2])] = &[
-    ("integers", [(Clang19, "gfx90a", "-O2"), (Clang22, "gfx906", "-O0")]),
-    ("floats", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
-    ("maths", [(Clang19, "gfx906", "-O2"), (Clang15, "gfx90a", "-O0")]),
-    ("lanes", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
-    ("storage", [(Clang22, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
-    ("runtime", [(Clang15, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
-    ("templates", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
-    ("lambdas", [(Clang19, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
-    ("grids", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
-    ("halves", [(Clang19, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0")]),
-    ("streams", [(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0")]),
+/// Self-checking programs, with the builds of them that are tried unless tests are thorough.
+#[rustfmt::skip]
+const PROGRAMS: &[(&str, &[Build])] = &[
+    ("integers", &[(Clang19, "gfx90a", "-O2"), (Clang22, "gfx906", "-O0"), (Clang22, "gfx1100", "-O2")]),
+    ("floats", &[(Clang19, "gfx90a", "-O2"), (Clang19, "gfx1030", "-O0"), (Clang22, "gfx1100", "-O2")]),
+    ("maths", &[(Clang19, "gfx1031", "-O2"), (Clang15, "gfx90a", "-O0")]),
+    ("lanes", &[(Clang19, "gfx90a", "-O2"), (Clang19, "gfx906", "-O0"), (Clang19, "gfx1100", "-O2")]),
+    ("storage", &[(Clang22, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0"), (Clang19, "gfx942", "-O2")]),
+    ("runtime", &[(Clang15, "gfx1030", "-O2"), (Clang19, "gfx90a", "-O0")]),
+    ("templates", &[(Clang19, "gfx90a", "-O2"), (Clang19, "gfx1030+wave64", "-O0")]),
+    ("lambdas", &[(Clang19, "gfx906", "-O2"), (Clang19, "gfx1100", "-O0")]),
+    ("grids", &[(Clang19, "gfx90a", "-O2"), (Clang19, "gfx1031", "-O0")]),
+    ("halves", &[(Clang19, "gfx906", "-O2"), (Clang19, "gfx90a", "-O0"), (Clang19, "gfx1100", "-O2")]),
+    ("streams", &[(Clang19, "gfx90a", "-O2"), (Clang19, "gfx942", "-O0")]),
+    ("special", &[(Clang19, "gfx942", "-O2"), (Clang19, "gfx1100", "-O2"), (Clang19, "gfx1100+wave64", "-O2")]),
 ];
+
+/// Every target with clang 19 at both levels, and with each other compiler at one.
+fn every_build() -> Vec<Build> {
+    let archs = Target::SIMULATED.map(Target::name).into_iter();
+    let archs = archs.chain(["gfx1030+wave64", "gfx1100+wave64"]);
+    let kinds = [(Clang19, "-O0"), (Clang19, "-O2"), (Clang15, "-O0"), (Clang22, "-O2")];
+    let builds = archs.flat_map(|arch| kinds.map(|(compiler, level)| (compiler, arch, level)));
+    builds.filter(|(compiler, arch, _)| compiler.builds_for(arch)).collect()
+}
 
 pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
@@ -35,8 +47,10 @@ pub fn trials() -> Vec<Trial> {
         trial("programs/bundle".into(), a_compressed_bundle_of_several_targets_runs),
         trial("programs/soname 6".into(), hip_6_needs_no_library),
     ];
-    for (name, builds) in PROGRAMS {
-        trials.extend(builds.map(|(compiler, arch, level)| {
+    let is_thorough = std::env::var_os("WAVESTUB_TEST_THOROUGH").is_some();
+    for (name, usual) in PROGRAMS {
+        let builds = if is_thorough { every_build() } else { usual.to_vec() };
+        trials.extend(builds.into_iter().map(|(compiler, arch, level)| {
             let program = Program::new(format!("sim/{name}.hip")).compiler(compiler).arch(arch);
             trial(format!("programs/{name}/{}/{arch}/{level}", compiler.executable()), move || {
                 let path = program.flags([level, "-g0"]).build_or_skip()?;
@@ -69,10 +83,10 @@ fn a_refused_call_is_named() -> Outcome {
 }
 
 fn another_target_is_named() -> Outcome {
-    let program = Program::new("saxpy.hip").arch("gfx1030").flags(["-O2"]).build_or_skip()?;
+    let program = Program::new("saxpy.hip").arch("gfx1010").flags(["-O2"]).build_or_skip()?;
     let sim::Outcome { status, stderr, .. } = sim::run(&mut Command::new(program));
     assert!(!status.success());
-    assert!(stderr.contains("gfx1030") && stderr.contains("--offload-arch=gfx90a"), "{stderr}");
+    assert!(stderr.contains("gfx1010") && stderr.contains("--offload-arch=gfx90a"), "{stderr}");
     Ok(())
 }
 
@@ -85,7 +99,7 @@ fn buffered_printf_is_refused() -> Outcome {
 
 fn a_compressed_bundle_of_several_targets_runs() -> Outcome {
     let flags = ["--offload-arch=gfx906:xnack-", "--offload-compress", "-O2"];
-    let program = Program::new("saxpy.hip").arch("gfx1030").flags(flags);
+    let program = Program::new("saxpy.hip").arch("gfx1010").flags(flags);
     sim::run(&mut Command::new(program.build_or_skip()?)).assert_passed();
     Ok(())
 }

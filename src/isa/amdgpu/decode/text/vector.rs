@@ -129,7 +129,7 @@ fn packed_modifiers(it: &Instruction, line: &mut Line) {
     if it.is_mixed() {
         return list(line, "op_sel_hi", &it.src_types.map(|of| of == Type::F16), false);
     }
-    if !matches!(it.op, Op::WaveMatrix(..)) {
+    if !matches!(it.op, Op::WaveMatrix(sum, _) if !sum.is_16_bit()) {
         let highs = per_source(it, |source| source.select_high != Select::Half(0));
         list(line, "op_sel_hi", &highs, true);
     }
