@@ -10,7 +10,7 @@ use crate::support::gdb::{CRASH, SETTINGS, check_reply};
 use crate::support::process::{Process, pattern};
 use crate::support::server::{self, Debuggee};
 use crate::support::settings;
-use crate::support::toolchain::is_nvidia;
+use crate::support::toolchain::{is_nvidia, wave_size};
 use crate::support::trial::{Outcome, Skip};
 use recording::Recording;
 use transcript::{Run, Step};
@@ -29,6 +29,7 @@ pub fn play(run: &Run, arch: &str, client: &Client, recording: Option<&Recording
     }
     run.needs.iter().try_for_each(|&feature| client.require(feature))?;
     let mut steps = steps_for(run, client)?;
+    steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == wave_size(arch)));
     let mut command = client.command()?;
     if let Some(recording) = recording {
         Recording::shorten(&mut steps);

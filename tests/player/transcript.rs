@@ -30,6 +30,8 @@ pub struct Step {
     pub line: usize,
     pub command: String,
     pub needs: Option<Feature>,
+    /// The only size of wave that it is for.
+    pub wave_size: Option<u8>,
     pub expected: Vec<String>,
 }
 
@@ -55,8 +57,16 @@ fn parse_line(runs: &mut Vec<Run>, number: usize, line: &str) -> Result<(), Stri
     }
     let run = runs.last_mut().ok_or("expected `program`")?;
     if let Some(mark) = word.strip_prefix("(gdb").and_then(|tail| tail.strip_suffix(')')) {
-        let needs = (!mark.is_empty()).then(|| mark.trim_start_matches(':').parse()).transpose()?;
-        run.steps.push(Step { line: number, command: rest.into(), needs, expected: vec![] });
+        let (mut needs, mut wave_size) = (None, None);
+        for mark in mark.split(':').skip(1) {
+            match mark {
+                "wave32" => wave_size = Some(32),
+                "wave64" => wave_size = Some(64),
+                feature => needs = Some(feature.parse()?),
+            }
+        }
+        let command = rest.into();
+        run.steps.push(Step { line: number, command, needs, wave_size, expected: vec![] });
     } else if let Some(step) = run.steps.last_mut() {
         step.expected.push(line.into());
     } else {

@@ -49,7 +49,7 @@ __global__ void returns(int *out, Mixed given) {
 int main() {
   int *out;
   OK(hipMallocManaged(&out, 64 * sizeof(int)));
-  returns<<<1, 64>>>(out, Mixed{100, 2.5});
+  returns<<<1, 32>>>(out, Mixed{100, 2.5});
   OK(hipDeviceSynchronize());
   return verdict(out[0] == 152);
 }

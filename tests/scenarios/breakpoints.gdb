@@ -1,17 +1,26 @@
-# A breakpoint stops once in each of the four waves.
+# A breakpoint stops once in each wave of the 256 work-items.
 program saxpy.hip
 only sim amd
 (gdb) break saxpy.hip:5
 (gdb) set $waves = 0
 (gdb) continue
-(gdb) set $waves |= 1 << i / 64
+(gdb) set $waves |= 1 << i / warpSize
 (gdb) continue
-(gdb) set $waves |= 1 << i / 64
+(gdb) set $waves |= 1 << i / warpSize
 (gdb) continue
-(gdb) set $waves |= 1 << i / 64
+(gdb) set $waves |= 1 << i / warpSize
 (gdb) continue
-(gdb) print $waves | 1 << i / 64
-= 15$
+(gdb) set $waves |= 1 << i / warpSize
+(gdb:wave32) continue
+(gdb:wave32) set $waves |= 1 << i / 32
+(gdb:wave32) continue
+(gdb:wave32) set $waves |= 1 << i / 32
+(gdb:wave32) continue
+(gdb:wave32) set $waves |= 1 << i / 32
+(gdb:wave32) continue
+(gdb:wave32) set $waves |= 1 << i / 32
+(gdb) print $waves + 1 == 1 << 256 / warpSize
+= true$
 (gdb) continue
 !Breakpoint 1
 exited normally

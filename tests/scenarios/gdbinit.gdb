@@ -9,7 +9,7 @@ not a GPU wave
 (gdb) lane
 ^\[Lane 5\]
 (gdb) lanes id < 4
-\Alanes 1,3: true\nlanes 5,7,9,.*,63: false\n\z
+\Alanes 1,3: true\nlanes 5,7,9,.*,(31|63): false\n\z
 (gdb) lanes below
 ^lane 1: 26$
 ^lane 3: 48$
@@ -28,14 +28,16 @@ needs xml
 (gdb) break add_to if threadIdx.x == 70
 (gdb) continue
 (gdb) up
-(gdb) lanes id / 16
+(gdb:wave64) lanes id / 16
 \Alanes 0-15: 4\nlanes 16-31: 5\nlanes 32-47: 6\nlanes 48-63: 7\n\z
+(gdb:wave32) lanes id / 16
+\Alanes 0-15: 4\nlanes 16-31: 5\n\z
 (gdb) lanes nothing
-\Alanes 0-63: <error: No symbol "nothing"
+\Alanes 0-(31|63): <error: No symbol "nothing"
 (gdb) print local
 = 1070$
 (gdb) focus 0,0,0 200,0,0
-wave 3|Current thread
+wave [36]|Current thread
 ^\[Lane 8\]
 (gdb) print threadIdx.x
 = 200$

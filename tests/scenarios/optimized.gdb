@@ -1,6 +1,7 @@
 # At -O2: inlined frames, values in registers and in pieces, and callers' registers.
 program optimized.hip
 only sim amd
+arch gfx90a gfx906
 flags -O2
 (gdb) break record if at == 7
 (gdb) continue
@@ -28,6 +29,7 @@ Value returned .* = 69$
 # clang 19 says that `t` and `in` are in registers that hold something else here.
 program twins/flow.hip
 only sim amd
+arch gfx90a gfx906
 flags -O2
 (gdb) break flow.hip:30 if t == 6
 (gdb) disable 1.1

@@ -14,7 +14,7 @@ prints ^lanes 2 and 3 gave 109 and 1100$
 = 10$
 (gdb) set $v[30] = 1000
 (gdb) set $s[40] = 100
-(gdb) set $lane = 64
+(gdb) set $lane = warpSize
 .
 (gdb) print $lane
 = 3$
@@ -50,11 +50,16 @@ needs xml
 (gdb) break calls.hip:21
 (gdb) break middle
 (gdb) continue
-(gdb) print/x $exec
+(gdb:wave64) print/x $exec
 = 0xffffffffffffffff$
+(gdb:wave32) print/x $exec
+= 0xffffffff$
+(gdb) delete 1
 (gdb) continue
-(gdb) print/x $exec
+(gdb:wave64) print/x $exec
 = 0xaaaaaaaaaaaaaaaa$
+(gdb:wave32) print/x $exec
+= 0xaaaaaaaa$
 (gdb) print $lane
 = 1$
 
@@ -68,3 +73,31 @@ SIGILL
 ^#0 .*illegal .*assembly.hip:11
 (gdb) print threadIdx.x
 = 70$
+
+# What a target lacks is unavailable. gfx9 has `flat_scratch` where gfx10 has s102 and s103.
+program assembly.hip
+only sim
+arch gfx90a
+needs xml
+(gdb) tbreak assembly.hip:6
+(gdb) continue
+(gdb) print $s102
+<unavailable>
+(gdb) print $a[0]
+= \d+$
+(gdb) print/x $flat_scratch
+= 0xffff00000000$
+
+program assembly.hip
+only sim
+arch gfx1030 gfx1100
+needs xml
+(gdb) tbreak assembly.hip:6
+(gdb) continue
+(gdb) print $a[0]
+<unavailable>
+(gdb) set $s102 = 7
+(gdb) print $s102
+= 7$
+(gdb) print/x $flat_scratch
+= 0xffff00000000$

@@ -1,9 +1,9 @@
 # __shared__ variables of kernels, of the functions that they call, and at file scope.
 program shared-layout.hip
 only sim amd
-(gdb) break shared-layout.hip:26
-(gdb) break shared-layout.hip:36
-(gdb) break shared-layout.hip:43
+(gdb) break shared-layout.hip:26 if t == 0
+(gdb) break shared-layout.hip:36 if t == 0
+(gdb) break shared-layout.hip:43 if t == 0
 (gdb) continue
 (gdb) print letters
 = "abc\\000efgh

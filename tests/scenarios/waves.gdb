@@ -4,10 +4,10 @@ only sim amd
 needs xml
 (gdb) break spaces.hip:20 if id == 130
 (gdb) continue
-"spaces block \(0,0,0\) wave 2" hit Breakpoint 1
+"spaces block \(0,0,0\) wave [24]" hit Breakpoint 1
 (gdb) info threads
-^\* .*"spaces block \(0,0,0\) wave 2"
-(gdb) thread apply all -s -q print threadIdx.x / 64 * 111
+^\* .*"spaces block \(0,0,0\) wave [24]"
+(gdb) thread apply all -s -q print threadIdx.x / warpSize * 111
 (?s)(?:= (?:0|111|222|333)\n.*){4}
 (gdb) thread find wave 3
 spaces block \(0,0,0\) wave 3
@@ -29,8 +29,10 @@ program saxpy.hip
 only sim
 (gdb) break saxpy.hip:6 if i == 199
 (gdb) continue
-(gdb) print warpSize
+(gdb:wave64) print warpSize
 = 64$
+(gdb:wave32) print warpSize
+= 32$
 (gdb) print $lane
 = 7$
 (gdb:xml) print/x $exec
