@@ -1,9 +1,8 @@
 //! One lane's view of one function call: its place, and where its registers are now.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::collections::BTreeMap;
 
-use super::{Error, Lane, LaneMask, Register, Result, Space, WaveState};
+use super::{Error, Lane, LaneMask, Register, Registers, Result, Space, WaveState};
 
 /// Something that holds 32 bits for each lane.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -101,8 +100,8 @@ pub struct Frame {
     pub active: LaneMask,
     /// The registers that callees have saved somewhere.
     pub moved: BTreeMap<Register, Saved>,
-    /// Those that callees have overwritten, unless they are in `moved`. Deep stacks share this.
-    pub lost: Rc<BTreeSet<Register>>,
+    /// Those that callees have overwritten, unless they are in `moved`.
+    pub lost: Registers,
     /// Whether all that are not in `moved` are lost.
     pub is_blind: bool,
 }
@@ -118,7 +117,7 @@ impl Frame {
             lane,
             active,
             moved: BTreeMap::new(),
-            lost: Rc::default(),
+            lost: Registers::NONE,
             is_blind: false,
         }
     }
@@ -143,7 +142,7 @@ impl Frame {
     }
 
     pub fn saved(&self, register: Register) -> Option<Saved> {
-        let is_live = !self.is_blind && !self.lost.contains(&register);
+        let is_live = !self.is_blind && !self.lost.contains(register);
         let live = || is_live.then(|| Saved::at(Storage::Register(register)));
         self.moved.get(&register).copied().or_else(live)
     }
@@ -162,9 +161,12 @@ impl Frame {
             return;
         }
         self.moved.remove(&register);
-        if !self.lost.contains(&register) {
-            Rc::make_mut(&mut self.lost).insert(register);
-        }
+        self.lost.set(register, true);
+    }
+
+    pub fn lose(&mut self, registers: Registers) {
+        self.moved.retain(|register, _| !registers.contains(*register));
+        self.lost = self.lost.or(registers);
     }
 
     pub fn read(&self, register: Register, wave: &mut dyn WaveState) -> Result<u32> {

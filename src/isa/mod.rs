@@ -10,6 +10,7 @@ mod frame;
 pub mod image;
 pub mod memory;
 pub mod nvidia;
+mod registers;
 mod wave;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -18,6 +19,7 @@ use std::sync::Arc;
 pub use bundle::{Bundle, Image};
 pub use code::{Code, Detail, Flow, Function, Outline, Role, Shape, SharedLayout, SharedVariable};
 pub use frame::{Frame, Home, Saved, Storage};
+pub use registers::Registers;
 pub use wave::{Apertures, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState};
 
 /// Why a question about code or a wave has no answer. The text is shown to the user.

@@ -110,7 +110,7 @@ fn exercise(isa: &'static dyn Isa, image: Arc<[u8]>, disassembles: bool) {
 }
 
 /// A wave with this PC and kernel, whose registers and memory hold nonsense.
-struct Noise(u64, u64);
+pub struct Noise(pub u64, pub u64);
 
 impl WaveState for Noise {
     fn info(&self) -> WaveInfo {

@@ -6,10 +6,12 @@ mod debug_info;
 mod frames;
 mod layouts;
 mod loading;
+mod operators;
 mod probe;
 #[path = "../support/mod.rs"]
 mod support;
 mod twins;
+mod undecoded;
 mod values;
 
 use std::fs;
@@ -43,6 +45,8 @@ const MORE: [&str; 10] = [
     "reduce.hip",
     "spaces.hip",
 ];
+/// All that AMD's compiler builds unless the tests are thorough.
+const USUAL_FOR_AMD: [&str; 4] = ["classes", "numbers", "optimized", "layouts-0"];
 
 /// Between them, these take every path through `flow.hip`.
 const LANES: [u8; 3] = [6, 11, 8];
@@ -92,6 +96,8 @@ fn main() {
         add(&mut trials, "compressed", &build, loading::compressed);
     }
     trials.extend(layouts::trials());
+    trials.extend(operators::trials());
+    trials.extend(undecoded::trials());
     trials.extend(damage::trials());
     trials.extend(cubins::trials());
     trial::run(trials)
@@ -116,7 +122,10 @@ fn builds(source: &str) -> Vec<Build> {
     let archs = settings::archs();
     let stem = source.rsplit('/').next().unwrap().trim_end_matches(".hip");
     let mut builds = vec![];
-    let releases = if is_thorough() { &AMD_RELEASES[..] } else { &AMD_RELEASES[..1] };
+    let releases = match is_thorough() {
+        true => &AMD_RELEASES[..],
+        false => &AMD_RELEASES[..usize::from(USUAL_FOR_AMD.contains(&stem))],
+    };
     for (index, name) in UPSTREAM.iter().chain(releases).enumerate() {
         let usual = (index + 1) % archs.len();
         for arch in if is_thorough() { &archs[..] } else { &archs[usual..=usual] } {

@@ -4,19 +4,21 @@
 //! the rules say so. Of an epilogue they tell only that the CFA goes back to the stack pointer, and
 //! they let that stand for whatever code follows. So those places are recognized and refused.
 
+use std::ops::Range;
+
 use super::convention::{Convention, RETURN_ADDRESS, STACK_POINTER};
-use super::dataflow::Registers;
 use super::{heterogeneous, numbering};
 use crate::isa::cfi::{Cfa, Row, Rule};
 use crate::isa::expression::{self, Evaluator, Location, Op};
 use crate::isa::{
-    Code, Error, Frame, Home, Lane, LaneMask, Register, Result, Saved, Storage, WaveState,
+    Code, Error, Frame, Home, Lane, LaneMask, Register, Registers, Result, Saved, Storage,
+    WaveState,
 };
 
 /// An epilogue has no more bytes of code than this after it has moved the CFA back.
 const EPILOGUE_TAIL: u64 = 32;
-/// Scalar registers from here on, such as `vcc`, have no rules and do not survive a call.
-const FIRST_SPECIAL: u16 = 106;
+/// These scalar registers, `vcc` and `exec` among them, do not survive a call.
+const SPECIAL: Range<u16> = numbering::VCC_LO..128;
 
 /// A row, ready to be evaluated.
 pub struct Rules {
@@ -26,7 +28,7 @@ pub struct Rules {
     /// Whether the frame may have been given up, unless a call is under way.
     pub may_be_leaving: bool,
     is_in_prologue: bool,
-    lost: Vec<Register>,
+    lost: Registers,
     /// By DWARF number, each with the CFA as its operand. That for `exec` is first.
     saved: Vec<(u64, Vec<Op>)>,
 }
@@ -55,11 +57,13 @@ impl Rules {
         if let Some((former, distance)) = row.former_cfa.filter(|_| uses_stack_pointer(&cfa)) {
             (cfa, may_be_leaving) = (ops(former)?, distance < EPILOGUE_TAIL);
         }
-        let (mut lost, mut saved) = (Vec::new(), Vec::new());
+        let (mut lost, mut saved) = (Registers::NONE, Vec::new());
         for (number, rule) in row.registers {
             match rule {
                 Rule::Unchanged => {}
-                Rule::Lost => lost.extend(numbering::register(number)),
+                Rule::Lost => {
+                    numbering::register(number).into_iter().for_each(|one| lost.set(one, true))
+                }
                 Rule::In(other) => saved.push((number, vec![Op::Lanes(other)])),
                 Rule::Saved(at) => saved.push((number, vec![Op::Constant(at as u64), Op::Offset])),
                 Rule::Expression(bytes) => saved.push((number, parse(bytes)?)),
@@ -123,7 +127,7 @@ struct Unwinder<'a> {
 
 impl Unwinder<'_> {
     fn run(&mut self, rules: &Rules) -> Result<()> {
-        rules.lost.iter().for_each(|register| self.caller.set_saved(*register, None));
+        self.caller.lose(rules.lost);
         self.set_mask(self.frame.active);
         let mut pc = None;
         for (number, ops) in &rules.saved {
@@ -131,7 +135,7 @@ impl Unwinder<'_> {
             let location = self.evaluator().locate_from(cfa, ops).unwrap_or(Location::Undefined);
             match numbering::register(*number) {
                 _ if *number == numbering::PC => pc = self.read(&location, 2),
-                _ if is_exec(*number) => self.entry_mask(&location),
+                _ if is_exec(*number) => self.entry_mask(&location)?,
                 Ok(register) if register.is_per_lane() => {
                     let saved = self.vector(register, &location);
                     self.caller.set_saved(register, saved);
@@ -148,13 +152,8 @@ impl Unwinder<'_> {
         }
         let unknown = || Error::Refused(format!("the caller of {:#x} is not known", self.frame.pc));
         self.caller.pc = pc.ok_or_else(unknown)?;
-        let is_special = |one: &Register| matches!(one, Register::Scalar(FIRST_SPECIAL..));
-        let links = [RETURN_ADDRESS, RETURN_ADDRESS + 1].map(Register::Scalar);
-        for register in Registers::each().take_while(|one| !one.is_per_lane()) {
-            if is_special(&register) || links.contains(&register) {
-                self.caller.set_saved(register, None);
-            }
-        }
+        let links = [RETURN_ADDRESS, RETURN_ADDRESS + 1];
+        self.caller.lose(SPECIAL.chain(links).map(Register::Scalar).collect());
         let pointer = Register::Scalar(STACK_POINTER);
         self.caller
             .set_saved(pointer, self.frame.saved(pointer).filter(|_| rules.is_by_stack_pointer));
@@ -174,11 +173,14 @@ impl Unwinder<'_> {
         }
     }
 
-    fn entry_mask(&mut self, location: &Location) {
+    fn entry_mask(&mut self, location: &Location) -> Result<()> {
         let words = u64::from(self.wave.info().width) / 32;
-        let has_active_lanes = |mask: &u64| self.frame.active.0 & !mask == 0;
-        self.callers = self.read(location, words).filter(has_active_lanes).map(LaneMask);
-        self.set_mask(self.callers.unwrap_or(self.frame.active));
+        self.callers = self.read(location, words).map(LaneMask);
+        let callers = self.callers.unwrap_or(self.frame.active);
+        self.set_mask(callers);
+        // Only by decoding could one tell where the function keeps the true mask meanwhile.
+        let borrowed = || Error::Refused("the function has switched on idle lanes; step on".into());
+        (self.frame.active.0 & !callers.0 == 0).then_some(()).ok_or_else(borrowed)
     }
 
     fn read(&mut self, location: &Location, words: u64) -> Option<u64> {

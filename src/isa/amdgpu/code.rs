@@ -10,7 +10,7 @@ use object::{Object, ObjectSection};
 
 use super::audit::Audit;
 use super::convention::{self, Convention, FRAME_POINTER};
-use super::dataflow::{Analysis, Context, Registers, State};
+use super::dataflow::{Analysis, Context, State};
 use super::decode::{self, ControlFlow};
 use super::listing::{self, Item};
 use super::masks::Masks;
@@ -20,8 +20,8 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::{
-    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, SharedLayout,
-    SharedVariable, Space, WaveState,
+    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Registers, Result, Shape,
+    SharedLayout, SharedVariable, Space, WaveState,
 };
 
 /// Calls nested more deeply than this are taken to overwrite all that they may.
@@ -187,7 +187,7 @@ impl CodeObject {
         };
         match index.filter(can_analyse) {
             Some(index) => self.analysis(index).spared,
-            None => Registers::callee_saved(self.convention),
+            None => self.convention.callee_saved(),
         }
     }
 }

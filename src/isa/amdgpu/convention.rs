@@ -1,7 +1,7 @@
 //! How LLVM's functions call each other.
 
 use super::target::Target;
-use crate::isa::Register;
+use crate::isa::{Register, Registers};
 
 /// Holds the low half, and the next register the high half.
 pub const RETURN_ADDRESS: u16 = 30;
@@ -25,6 +25,10 @@ impl Convention {
         Self { stack_scale: target.stack_scale(), has_striped_scalars }
     }
 
+    pub fn callee_saved(self) -> Registers {
+        Registers::each().filter(|register| self.is_callee_saved(*register)).collect()
+    }
+
     pub fn is_callee_saved(self, register: Register) -> bool {
         match register {
             Register::Scalar(n @ 40..=105) => !self.has_striped_scalars || n % 16 < 8 || n >= 96,
@@ -34,11 +38,6 @@ impl Convention {
             Register::Special(_) => false,
         }
     }
-}
-
-/// Whether the text names AMD's own build of clang.
-pub fn is_amd_clang(text: &str) -> bool {
-    text.contains("AMD clang") || text.contains(" roc-")
 }
 
 /// The newest major version that the text names.

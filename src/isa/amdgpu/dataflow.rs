@@ -11,59 +11,7 @@ use super::decode::{
 };
 use super::listing::Item;
 use super::masks::{Loan, Masks};
-use crate::isa::{Flow, Register};
-
-const SCALARS: u16 = 128;
-const VECTORS: u16 = 256;
-
-/// A set of registers.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Registers([u128; 5]);
-
-impl Registers {
-    const NONE: Self = Self([0; 5]);
-    pub const ALL: Self = Self([u128::MAX; 5]);
-
-    pub fn each() -> impl Iterator<Item = Register> {
-        let vectors = |file: fn(u16) -> Register| (0..VECTORS).map(file);
-        let scalars = (0..SCALARS).map(Register::Scalar);
-        scalars.chain(vectors(Register::Vector)).chain(vectors(Register::Accumulator))
-    }
-
-    pub fn callee_saved(convention: Convention) -> Self {
-        let mut set = Self::NONE;
-        Self::each().for_each(|register| set.set(register, convention.is_callee_saved(register)));
-        set
-    }
-
-    pub fn contains(&self, register: Register) -> bool {
-        Self::bit(register).is_some_and(|(word, bit)| self.0[word] & bit != 0)
-    }
-
-    fn set(&mut self, register: Register, is_member: bool) {
-        if let Some((word, bit)) = Self::bit(register) {
-            self.0[word] = if is_member { self.0[word] | bit } else { self.0[word] & !bit };
-        }
-    }
-
-    fn and(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
-    }
-
-    fn or(self, other: Self) -> Self {
-        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
-    }
-
-    fn bit(register: Register) -> Option<(usize, u128)> {
-        let index = match register {
-            Register::Scalar(n) if n < SCALARS => n,
-            Register::Vector(n) if n < VECTORS => SCALARS + n,
-            Register::Accumulator(n) if n < VECTORS => SCALARS + VECTORS + n,
-            _ => return None,
-        };
-        Some((usize::from(index / 128), 1 << (index % 128)))
-    }
-}
+use crate::isa::{Flow, Register, Registers};
 
 /// A stack address in the stack pointer's units, in terms of that pointer's value on entry.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -205,7 +153,7 @@ impl Analysis {
                 }
             }
         }
-        Self { items, blocks, spared: spared.or(Registers::callee_saved(context.convention)) }
+        Self { items, blocks, spared: spared.or(context.convention.callee_saved()) }
     }
 
     /// The state before the instruction that holds `address`, or after it. `None` if no path
@@ -276,7 +224,7 @@ impl Context<'_> {
 
     /// An indexed write may hit any register that the function is free to change.
     fn write_anywhere(&self, state: &mut State) {
-        state.intact = state.intact.and(Registers::callee_saved(self.convention));
+        state.intact = state.intact.and(self.convention.callee_saved());
         for value in state.facts.values() {
             if let Value::ActiveEntry(register) = value {
                 state.intact.set(*register, false);

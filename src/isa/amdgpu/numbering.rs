@@ -85,18 +85,13 @@ pub fn narrow_pointer<'a>(
         return narrow_space(number);
     }
     let class = attribute(gimli::DW_AT_address_class);
-    // Before version 20, upstream clang had address classes of its own.
-    let has_own_classes = || {
-        let producer = producer();
-        !convention::is_amd_clang(producer)
-            && convention::clang_version(producer).is_some_and(|major| major < 20)
-    };
+    // Before version 20 clang had address classes of its own, and so had that of ROCm 5.4.
+    let has_own_classes = || convention::clang_version(producer()).is_some_and(|major| major < 20);
     match (MEMORY_SPACE.into_iter().find_map(attribute), class) {
         (None, Some(1)) if has_own_classes() => Some(Space::Private),
         (None, Some(2)) if has_own_classes() => Some(Space::Shared),
-        // ROCm 5 gives the memory space as the class, and later compilers the address space.
         (Some(MEMORY_GROUP), _) | (None, Some(SHARED)) => Some(Space::Shared),
-        (Some(MEMORY_PRIVATE), _) | (None, Some(MEMORY_PRIVATE | PRIVATE)) => Some(Space::Private),
+        (Some(MEMORY_PRIVATE), _) | (None, Some(PRIVATE)) => Some(Space::Private),
         _ => None,
     }
 }
@@ -114,8 +109,8 @@ mod tests {
             ("AMD clang version 22.0.0", &[(0x3e0f, 4)], private),
             ("AMD clang version 19.0.0git", &[(0x3e0e, 5)], private),
             ("AMD clang version 19.0.0git", &[(0x3e0d, 2)], None),
-            ("AMD clang version 15.0.0", &[(class, 4)], private),
-            ("AMD clang version 15.0.0", &[(class, 1)], None),
+            ("AMD clang version 15.0.0", &[(class, 2)], shared),
+            ("Debian clang version 22.1.0", &[(class, 5)], private),
             ("Debian clang version 19.1.7", &[(class, 1)], private),
             ("Debian clang version 19.1.7", &[(class, 2)], shared),
             ("Debian clang version 22.1.0", &[(class, 1)], None),

@@ -132,12 +132,16 @@ impl Target {
         }
     }
 
-    /// That of a linked code object, with the wave size of its first kernel.
+    /// That of a linked code object, with the wave size of its first kernel. A GPU that is newer
+    /// than all known ones is taken to be like the last, whose code is not decoded.
     pub fn of(code_object: &[u8]) -> Result<Self> {
         let object::FileFlags::Elf { e_flags, .. } = image::parse(code_object)?.flags() else {
             return Err(Error::Malformed("the code object is no ELF file".into()));
         };
-        let target = Self::from_elf_flags(e_flags.0)?;
+        let target = match e_flags.0 as u8 {
+            machine if name_of(machine).is_none() => Self::new(machine, Family::Gfx1200),
+            _ => Self::from_elf_flags(e_flags.0)?,
+        };
         let kernels = metadata::kernels(code_object)?;
         kernels.first().map_or(Ok(target), |kernel| target.with_wave_size(kernel.wave_width))
     }
@@ -150,7 +154,7 @@ impl Target {
     }
 
     pub fn name(self) -> &'static str {
-        name_of(self.machine).unwrap_or_default()
+        name_of(self.machine).unwrap_or("an unknown AMD GPU")
     }
 
     /// The low byte of `e_flags`.

@@ -2,7 +2,7 @@
 
 use super::code::CodeObject;
 use super::convention::{BASE_POINTER, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
-use super::dataflow::{Cell, Place, Registers, Stack, State, Value};
+use super::dataflow::{Cell, Place, Stack, State, Value};
 use crate::isa::{Error, Frame, Lane, Register, Result, Saved, Storage, WaveState};
 
 pub fn caller(code: &CodeObject, frame: &Frame, wave: &mut dyn WaveState) -> Result<Frame> {
@@ -10,9 +10,7 @@ pub fn caller(code: &CodeObject, frame: &Frame, wave: &mut dyn WaveState) -> Res
     let on_entry = entry_stack_pointer(&state, frame, wave)?;
     let unwinder = Unwinder { frame, on_entry, stack_scale: code.convention.stack_scale };
     let mut caller = Frame { is_innermost: false, ..frame.clone() };
-    for register in Registers::each().filter(|register| !state.intact.contains(*register)) {
-        caller.set_saved(register, None);
-    }
+    caller.lose(state.intact.others());
     // Stack slots come last and so prevail: a copy in a register may be left over from saving.
     for (&place, &value) in &state.facts {
         if let Value::Entry(register) | Value::ActiveEntry(register) = value

@@ -1,0 +1,61 @@
+//! Sets of registers.
+
+use super::Register;
+
+const SCALARS: u16 = 128;
+const VECTORS: u16 = 256;
+
+/// It has no room for special registers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Registers([u128; 5]);
+
+impl Registers {
+    pub const NONE: Self = Self([0; 5]);
+    pub const ALL: Self = Self([u128::MAX; 5]);
+
+    pub fn each() -> impl Iterator<Item = Register> {
+        let vectors = |file: fn(u16) -> Register| (0..VECTORS).map(file);
+        let scalars = (0..SCALARS).map(Register::Scalar);
+        scalars.chain(vectors(Register::Vector)).chain(vectors(Register::Accumulator))
+    }
+
+    pub fn contains(&self, register: Register) -> bool {
+        Self::bit(register).is_some_and(|(word, bit)| self.0[word] & bit != 0)
+    }
+
+    pub fn set(&mut self, register: Register, is_member: bool) {
+        if let Some((word, bit)) = Self::bit(register) {
+            self.0[word] = if is_member { self.0[word] | bit } else { self.0[word] & !bit };
+        }
+    }
+
+    pub fn and(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] & other.0[word]))
+    }
+
+    pub fn or(self, other: Self) -> Self {
+        Self(std::array::from_fn(|word| self.0[word] | other.0[word]))
+    }
+
+    pub fn others(self) -> Self {
+        Self(self.0.map(|word| !word))
+    }
+
+    fn bit(register: Register) -> Option<(usize, u128)> {
+        let index = match register {
+            Register::Scalar(n) if n < SCALARS => n,
+            Register::Vector(n) if n < VECTORS => SCALARS + n,
+            Register::Accumulator(n) if n < VECTORS => SCALARS + VECTORS + n,
+            _ => return None,
+        };
+        Some((usize::from(index / 128), 1 << (index % 128)))
+    }
+}
+
+impl FromIterator<Register> for Registers {
+    fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
+        let mut set = Self::NONE;
+        registers.into_iter().for_each(|register| set.set(register, true));
+        set
+    }
+}
