@@ -7,10 +7,11 @@
 #define SHARED
 #define PRIVATE
 #endif
+#define CALLED __device__ __attribute__((noinline))
 struct Cursor { SHARED int *at; int step; };
 namespace limits { __constant__ int most[2] = {500, 600}; }
 __constant__ int most[2] = {70, 80};
-__device__ __noinline__ int gather(SHARED int *from, PRIVATE int *const into, int *log) {
+CALLED int gather(SHARED int *from, PRIVATE int *const into, int *log) {
   static const short weights[4] = {3, 1, 4, 1};
   *into += *from * weights[*from % 4];
   *log = *into;
@@ -21,10 +22,10 @@ __global__ void narrow(int *out) {
   int id = threadIdx.x, sums[2] = {id, 1000 + id};
   row[id] = 10 * id;
   __syncthreads();
-  SHARED int *none = nullptr;
+  SHARED int *none = (SHARED int *)(id < 0 ? row : nullptr);
   Cursor cursor = {(SHARED int *)&row[63 - id], 7};
   int total = gather(cursor.at, (PRIVATE int *)&sums[id & 1], out + id);
-  out[id] = total + limits::most[id & 1] + most[id & 1] + (none != nullptr);
+  out[id] = total + limits::most[id & 1] + most[id & 1];
 }
 int main() {
   int *out;

@@ -3,14 +3,14 @@ program narrow.hip
 compiler rocm-7.2
 arch gfx90a
 only sim amd
-(gdb) break narrow.hip:26 if id == 5
+(gdb) break narrow.hip:27 if id == 5
 (gdb) continue
 (gdb) info locals
 ^id = 5$
 ^sums = \{5, 1005\}$
 !optimized out|unavailable
 (gdb) info address id
-base reg \$rbp
+DW_OP_breg6 \d+ \[\$rbp\]\s+\.$
 (gdb) print row[58]
 = 580$
 (gdb) print most
@@ -53,7 +53,7 @@ flags -O2
 (gdb) print from[-1]
 = 570$
 (gdb) backtrace
-^#1 .* narrow \(out=.*narrow.hip:26
+^#1 .* narrow \(out=.*narrow.hip:27
 !^#2
 (gdb) up
 (gdb) print sums
@@ -67,7 +67,7 @@ exited normally
 program narrow.hip
 arch gfx90a
 only sim amd
-(gdb) break narrow.hip:16 if threadIdx.x == 5
+(gdb) break narrow.hip:17 if threadIdx.x == 5
 (gdb) continue
 (gdb) print *from
 = 580$
