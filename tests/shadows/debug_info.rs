@@ -21,6 +21,8 @@ pub struct Variable {
     pub locations: Vec<(Range<u64>, Vec<u8>)>,
     /// Whether it has one location for its whole scope, initialized or not.
     pub is_fixed: bool,
+    /// Whether the program declares it, and not a system header.
+    pub is_own: bool,
     pub size: u64,
     pub scalars: Vec<Scalar>,
 }
@@ -100,7 +102,15 @@ impl<'a> Unit<'_, 'a> {
         let name = format!("{owner}: {} on line {line}", self.text(entry));
         let mut scalars = vec![];
         let size = self.flatten(&self.type_of(entry)?, 0, &mut scalars)?;
-        Some(Variable { name, scope: scope.into(), locations, is_fixed, size, scalars })
+        let is_own = self.directory(entry).is_some_and(|path| !path.starts_with("/usr"));
+        Some(Variable { name, scope: scope.into(), locations, is_fixed, is_own, size, scalars })
+    }
+
+    /// That of the file which declares an entry.
+    fn directory(&self, entry: &Entry<'a>) -> Option<String> {
+        let header = self.0.line_program.as_ref()?.header();
+        let directory = header.file(self.number(entry, DW_AT_decl_file)?)?.directory(header)?;
+        Some(self.0.attr_string(directory).ok()?.to_string_lossy().into())
     }
 
     /// Adds the scalars of a type that starts at bit `at`, and returns its size in bytes.

@@ -53,7 +53,9 @@ pub fn check(build: &Build) -> Outcome {
     let (shown, missing) = (total(|tally| tally.shown), total(|tally| tally.missing));
     let refused = Vec::from_iter(optimized.tallies.iter().filter(|(_, tally)| tally.missing > 0));
     if crate::is_thorough() {
-        println!("{}: {shown} values shown and {missing} refused: {refused:?}", build.name);
+        let (all, kept) = (plain.known.len(), plain.known.intersection(&optimized.known).count());
+        println!("{}: {kept} of {all} variables have a value when optimized", build.name);
+        println!("{shown} values shown and {missing} refused: {refused:?}");
     }
     if missing * 100 > MAX_REFUSED_PERCENT * (shown + missing) {
         faults.insert("too much is refused".into(), format!("{refused:?}"));
@@ -109,6 +111,8 @@ impl Seen {
 struct Record {
     /// By a variable's name, a lane and the index of a scalar.
     values: HashMap<(String, Lane, usize), Seen>,
+    /// The program's own variables that had a value at some time.
+    known: HashSet<String>,
     /// The kernels that were not followed to their end.
     unfinished: HashSet<Option<String>>,
     /// By a variable's name.
@@ -210,6 +214,9 @@ impl Recorder {
                 continue;
             };
             shown.insert(&variable.name);
+            if variable.is_own && !self.record.known.contains(&variable.name) {
+                self.record.known.insert(variable.name.clone());
+            }
             // Other waves write to shared memory, each time in another order.
             if apertures.shared.contains(&place) {
                 continue;
