@@ -70,7 +70,9 @@ fn main() {
     // clang 22 cannot link the one with Debian's device library, and clang 19's IR for the other is
     // miscompiled.
     let can_build = |build: &Build| {
-        !["nbody/clang-22", "calls/clang-19", "calls/rocm"].iter().any(|bad| build.name.starts_with(bad))
+        !["nbody/clang-22", "calls/clang-19", "calls/rocm"]
+            .iter()
+            .any(|bad| build.name.starts_with(bad))
     };
     for build in [&TWINS[..], &USUAL, more].concat().into_iter().flat_map(builds).filter(can_build)
     {

@@ -25,11 +25,30 @@ const MIN_SHOWN_PERCENT: usize = 70;
 
 pub fn trials() -> Vec<Trial> {
     let test = |((name, machine), level): ((&str, u8), &'static str)| {
-        let program = Program::new("twins/classes.hip").compiler(Compiler::Amd(AMD_RELEASES[0]));
-        let program = program.arch("gfx1100").flags((level != "-O0").then_some(level));
+        let program = build("gfx1100").flags((level != "-O0").then_some(level));
         trial(format!("undecoded/{name}/{level}"), move || check(&program, machine))
     };
-    MACHINES.into_iter().zip(["-O0", "-O2"]).map(test).collect()
+    let opens = trial("undecoded/variables".into(), has_variables);
+    MACHINES.into_iter().zip(["-O0", "-O2"]).map(test).chain([opens]).collect()
+}
+
+fn build(arch: &str) -> Program {
+    Program::new("twins/classes.hip").compiler(Compiler::Amd(AMD_RELEASES[0])).arch(arch)
+}
+
+/// True code for gfx12 cannot be run, but it has lines, and the same variables in stack slots.
+fn has_variables() -> Outcome {
+    let slots = |arch| {
+        let shadow = Shadow::new(&Amdgpu, crate::image(&build(arch))?).unwrap();
+        let start = shadow.place(shadow.kernels()[0].body);
+        let variables = debug_info::variables(&shadow.elf()).into_iter();
+        let own = variables.filter(|one| one.is_own && !one.scope.is_empty());
+        Ok((start, Vec::from_iter(own.map(|one| (one.name, one.locations[0].1[0])))))
+    };
+    let (new, known) = (slots("gfx1201")?, slots("gfx1100")?);
+    assert!(known.1.iter().filter(|one| one.1 == gimli::DW_OP_breg6.0).count() > 30);
+    assert_eq!(new, known);
+    Ok(())
 }
 
 fn check(program: &Program, machine: u8) -> Outcome {

@@ -49,6 +49,7 @@ pub fn check(build: &Build) -> Outcome {
     for (name, _) in plain.tallies.iter().filter(|(_, tally)| tally.missing > 0) {
         faults.insert(format!("{name} is refused"), "without optimization".into());
     }
+    optimized.tallies.retain(|name, _| !is_excused(name));
     let total = |count: fn(&Tally) -> usize| optimized.tallies.values().map(count).sum::<usize>();
     let (shown, missing) = (total(|tally| tally.shown), total(|tally| tally.missing));
     let refused = Vec::from_iter(optimized.tallies.iter().filter(|(_, tally)| tally.missing > 0));

@@ -9,7 +9,7 @@ use super::settings::{find_tool, hip_compiler, program_cache, root, tool_cache};
 
 const DEBIAN_DEVICE_LIBS: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
 /// The GPUs that Debian 12's `hipcc` and device libraries do not know, with their ISA versions.
-const NEWER_GPUS: [(&str, u32); 2] = [("gfx942", 9402), ("gfx1100", 11000)];
+const NEWER_GPUS: [(&str, u32); 3] = [("gfx942", 9402), ("gfx1100", 11000), ("gfx1201", 12001)];
 /// After a GPU's name, asks for waves of 64 lanes where 32 is the default.
 const WAVE_64: &str = "+wave64";
 pub const AMD_DRIVER: &str = "scripts/amd-clang";

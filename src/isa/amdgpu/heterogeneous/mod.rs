@@ -80,7 +80,13 @@ pub fn is_used_by(ops: &[Op]) -> bool {
     let computes_with_location = |pair: &[Op]| {
         matches!(pair[0], Op::Register(_) | Op::StackValue) && !matches!(pair[1], Op::Piece { .. })
     };
-    ops.iter().any(is_new) || ops.windows(2).any(computes_with_location)
+    // In ROCm 10, an address in a kernel's frame needs nothing new.
+    let is_in_first_frame = matches!(
+        ops,
+        [Op::Constant(0), Op::Constant(_), Op::Binary(_), Op::StackValue]
+            | [Op::Constant(0), Op::Constant(_), _, Op::Constant(_), Op::Binary(_), Op::StackValue]
+    );
+    is_in_first_frame || ops.iter().any(is_new) || ops.windows(2).any(computes_with_location)
 }
 
 /// An empty result means nowhere.

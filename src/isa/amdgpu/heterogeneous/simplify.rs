@@ -63,7 +63,8 @@ pub fn simplify(ops: &[Op], variable: &Variable, convention: Convention) -> Opti
         };
     }
     // A variable that several kernels use has an expression for each, one after the other.
-    if let Some(hints) = stack.iter().map(shared_hint).collect::<Option<Vec<_>>>() {
+    let hints = stack.iter().map(shared_hint).collect::<Option<Vec<_>>>();
+    if let Some(hints) = hints.filter(|hints| !hints.is_empty()) {
         return Some([hints.concat(), vec![Op::SomewhereShared]].concat());
     }
     let writer = Writer { variable, convention };
@@ -315,9 +316,11 @@ impl Writer<'_> {
     /// variable's type, but not in an inlined function.
     fn pointer(&self, number: Number) -> Option<Vec<Op>> {
         let is_offset = number.is_offset() && number.constant().is_none();
-        // An offset from a plain zero may be in any space.
+        // A kernel's frame starts at zero, which is scaled as a frame pointer would be.
         let is_stack = |op: &Op| op.register().is_some() || *op == Op::Binary(DW_OP_shr);
-        if is_offset && number.bits != Some(64) && number.ops.iter().any(is_stack) {
+        let is_stack = number.ops.iter().any(is_stack)
+            || self.convention.stack_scale == 1 && self.variable.frame_register.is_none();
+        if is_offset && number.bits != Some(64) && is_stack {
             let address = Term::Memory(number.without_cuts(), Some(Space::Private));
             return Some([self.location(address, 64)?, vec![Op::StackValue]].concat());
         }
