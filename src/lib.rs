@@ -6,6 +6,7 @@
 pub mod bytes;
 pub mod cli;
 pub mod debugger;
+pub mod diagnosis;
 pub mod gpu;
 pub mod host;
 pub mod isa;

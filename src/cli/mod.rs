@@ -1,5 +1,6 @@
 //! The command line.
 
+mod doctor;
 mod gdb;
 mod options;
 mod selftest;
@@ -9,11 +10,19 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
 
+use clap::{Parser, Subcommand as _};
+
 use crate::logging;
 use crate::rsp::printable;
 
 /// A failure that ends the server. The text is shown to the user.
 type Result<T> = std::result::Result<T, String>;
+
+#[derive(Debug, Parser)]
+#[command(name = "wavestub")]
+enum Subcommand {
+    Doctor(doctor::Options),
+}
 
 pub fn main() -> ExitCode {
     logging::start();
@@ -22,12 +31,21 @@ pub fn main() -> ExitCode {
         Some("gdb") => gdb::run(&arguments[2..]),
         Some("gdbinit") if arguments.len() > 2 => Err("usage: wavestub gdbinit".into()),
         Some("gdbinit") => print(&gdb::script()),
+        Some(name) if Subcommand::has_subcommand(name) => subcommand(&arguments),
         _ => options::run(&arguments),
     };
     result.unwrap_or_else(|error| {
         logging::tell(&format!("{}\n", printable(error.trim_end())));
         ExitCode::FAILURE
     })
+}
+
+fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
+    match Subcommand::try_parse_from(arguments) {
+        Ok(Subcommand::Doctor(options)) => doctor::run(&options),
+        Err(error) if error.use_stderr() => Err(error.to_string()),
+        Err(help) => print(&help.to_string()),
+    }
 }
 
 fn print(text: &str) -> Result<ExitCode> {

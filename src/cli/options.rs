@@ -26,7 +26,8 @@ use crate::rsp::{Disabled, Startup};
        wavestub [OPTIONS] --attach COMM PID
        wavestub [OPTIONS] --multi COMM
        wavestub gdb [OPTIONS] PROG [ARGS...]    debug a program here, with gdb
-       wavestub gdbinit                         print the optional gdb commands",
+       wavestub gdbinit                         print the optional gdb commands
+       wavestub doctor [OPTIONS] [PROG]         say what can be debugged here, or why not",
     after_help = "COMM is HOST:PORT, unix:PATH, a serial device, or - for standard input and output."
 )]
 struct Options {

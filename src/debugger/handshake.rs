@@ -28,10 +28,10 @@ impl Debugger {
         let is_waiting = is_waiting(self);
         let Ok((process, host)) = self.process_and_host(pid) else { return };
         let mut traps = process.traps.borrow_mut();
-        let result = match (traps.in_loader(), is_waiting) {
+        let result = match (traps.serving(Purpose::Loader).pop(), is_waiting) {
             (Some(address), false) => traps.remove(host, pid, address, Purpose::Loader),
             (None, true) => libraries::notification_address(host, pid)
-                .map_or(Ok(()), |address| traps.watch_loader(host, pid, address)),
+                .map_or(Ok(()), |address| traps.add(host, pid, address, Purpose::Loader)),
             _ => Ok(()),
         };
         drop(traps);

@@ -2,7 +2,7 @@
 
 use super::agent::Context;
 use super::process::Thread;
-use super::traps::is_trap;
+use super::traps::{Purpose, is_trap};
 use super::{Cause, Debugger, Goal, Selector};
 use crate::bytes::little_endian;
 use crate::gpu::Arrival;
@@ -80,10 +80,13 @@ impl Debugger {
     fn at_trap(&mut self, id: ThreadId) -> Option<Cause> {
         let pc = self.host.pc(id).ok()?;
         let traps = self.process(id.pid).ok()?.traps.borrow();
-        let (breakpoint, is_in_loader) = (traps.get(pc).cloned(), traps.is_in_loader(pc));
+        let (breakpoint, purposes) = (traps.get(pc).cloned(), traps.purposes(pc).to_vec());
         drop(traps);
-        if is_in_loader {
+        if purposes.contains(&Purpose::Loader) {
             self.meet_driver(id.pid, Arrival::Early);
+        }
+        if purposes.contains(&Purpose::Hook) {
+            self.at_hook(id, pc);
         }
         let gpu = self.process(id.pid).ok()?.gpu.as_ref();
         let is_stepping = self.thread(id)?.goal.as_ref().is_some_and(Goal::is_step);
@@ -91,7 +94,7 @@ impl Debugger {
             Some(_) if !is_stepping && gpu.is_some_and(|gpu| gpu.is_meant_for_kernel(pc)) => false,
             Some(breakpoint) => breakpoint.hit(&mut HostContext::new(self, id)),
             // The program's own trap, or one that was removed just after the thread met it.
-            None => !is_in_loader && is_trap(self.host.as_ref(), id.pid, pc),
+            None => purposes.is_empty() && is_trap(self.host.as_ref(), id.pid, pc),
         };
         if !stops {
             self.thread_mut(id)?.passing = Some(pc);

@@ -3,7 +3,6 @@
 use std::cell::RefCell;
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use memchr::memmem;
@@ -12,13 +11,15 @@ use super::gpu::Gpu;
 use super::process::{Process, Thread};
 use super::{Cause, Debugger, Description, Goal, Report, Result, Selector, Settings, refuse};
 use crate::gpu::{Arrival, BackendId};
-use crate::host::{Event, Launch, Pid, Signal, ThreadId};
+use crate::host::{Event, Launch, Pid, Signal, ThreadId, find_program};
 
 impl Debugger {
     /// Starts a program, and returns its stop at the first instruction.
     pub fn launch(&mut self, mut launch: Launch) -> Result<Report> {
-        let choice = self.backends.for_program(&locate(&launch), &launch.environment);
-        self.messages.extend(choice.note);
+        let directory = launch.directory.clone().unwrap_or_default();
+        let program = find_program(&launch.program, &directory, &launch.environment);
+        let choice = self.backends.for_program(&program.unwrap_or_default(), &launch.environment);
+        self.messages.extend(choice.notes);
         if let Some(backend) = choice.backend {
             self.equip(backend, &mut launch.environment)?;
         }
@@ -58,7 +59,9 @@ impl Debugger {
         let mut environment = self.host.environment(pid);
         let program = self.host.executable(pid).unwrap_or_default();
         let choice = self.backends.for_program(&program, &environment);
-        self.messages.extend(choice.note.filter(|_| so_far.is_none() || choice.backend != so_far));
+        if so_far.is_none() || choice.backend != so_far {
+            self.messages.extend(choice.notes);
+        }
         let backend = choice.backend.or(so_far)?;
         let result =
             self.equip(backend, &mut environment).and_then(|has_changed| match has_changed {
@@ -73,8 +76,8 @@ impl Debugger {
     /// gdb does once it knows the registers.
     pub fn attach(&mut self, pid: Pid) -> Result<Option<Report>> {
         let events = self.host.attach(pid)?;
-        let choice = self.backends.for_running_program();
-        self.messages.extend(choice.note);
+        let choice = self.backends.for_running_program(pid);
+        self.messages.extend(choice.notes);
         self.add_process(pid, true, choice.backend);
         for (id, event) in events {
             if id.pid == pid && !matches!(event, Event::Exited(_)) {
@@ -136,7 +139,7 @@ impl Debugger {
                 if !process.has_inherited {
                     self.meet_driver(pid, arrival);
                 }
-                self.gpus().for_each(Gpu::poll);
+                self.poll_gpus();
             }
             Err(error) => self.messages.push(format!("cannot debug the GPU: {error}")),
         }
@@ -303,6 +306,7 @@ impl Debugger {
                 let _ = self.insert_breakpoint(pid, address, false, breakpoint);
             }
             self.meet_driver(pid, Arrival::Early);
+            self.plant_hooks(pid);
         }
         self.gpus().for_each(Gpu::forget_client);
         self.decoy = None;
@@ -318,18 +322,6 @@ impl Debugger {
     pub fn serves_others(&self) -> bool {
         self.backends.are_needed()
     }
-}
-
-/// The file that starting `launch` will execute, as far as can be told beforehand.
-fn locate(launch: &Launch) -> PathBuf {
-    let directory = launch.directory.clone().unwrap_or_default();
-    if launch.program.as_encoded_bytes().contains(&b'/') {
-        return directory.join(&launch.program);
-    }
-    let path = launch.environment.iter().filter(|(name, _)| name == "PATH");
-    let candidates = path.flat_map(|(_, path)| std::env::split_paths(path));
-    let mut candidates = candidates.map(|entry| directory.join(entry).join(&launch.program));
-    candidates.find(|file| file.is_file()).unwrap_or_default()
 }
 
 impl Drop for Debugger {

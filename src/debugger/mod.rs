@@ -10,6 +10,7 @@ mod breakpoints;
 mod description;
 mod gpu;
 mod handshake;
+mod hooks;
 mod host_events;
 mod libraries;
 mod lifecycle;
@@ -71,6 +72,8 @@ pub struct Debugger {
     news: VecDeque<run::News>,
     /// Host threads that are stopped although the client believes that they run.
     idle: BTreeSet<ThreadId>,
+    /// Host threads that wait until their GPU has been given the client's breakpoints.
+    held: BTreeSet<ThreadId>,
     turn: run::Turn,
     /// The thread that the client last looked at.
     selected: Option<ThreadId>,
@@ -90,6 +93,7 @@ impl Debugger {
             processes: BTreeMap::new(),
             news: VecDeque::new(),
             idle: BTreeSet::new(),
+            held: BTreeSet::new(),
             turn: run::Turn::default(),
             selected: None,
             decoy: None,
@@ -126,6 +130,11 @@ impl Debugger {
         let gpus = self.processes.values_mut().filter_map(|process| process.gpu.as_mut());
         self.messages.extend(gpus.flat_map(gpu::Gpu::take_messages));
         std::mem::take(&mut self.messages)
+    }
+
+    /// What the checks of the GPUs in use have found.
+    pub fn findings(&mut self) -> Vec<crate::diagnosis::Finding> {
+        self.backends.findings()
     }
 
     pub fn break_on_launch(&mut self, enabled: bool) {

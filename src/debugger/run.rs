@@ -152,7 +152,7 @@ impl Debugger {
             let Some((id, event)) = self.host.next_event(false) else { break };
             self.absorb(id, event);
         }
-        self.gpus().for_each(Gpu::poll);
+        self.poll_gpus();
         let mut report = self.next_report(listening);
         if report.is_none() || self.settings.non_stop {
             self.set_going(listening);
@@ -300,6 +300,7 @@ impl Debugger {
             }
             // It could not be stopped again while it waits in the kernel for its child.
             Some(_) if thread.lent_to.is_some() => return,
+            Some(Goal::Continue | Goal::Leave(_)) if self.held.contains(&id) => return,
             Some(Goal::Continue) if process.syscalls == Syscalls::None => Motion::Run,
             Some(Goal::Continue) => Motion::RunToSyscall,
             Some(Goal::Step | Goal::Leave(_)) => Motion::Step,

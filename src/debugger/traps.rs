@@ -12,14 +12,17 @@ struct Trap {
     original: [u8; TRAP.len()],
     /// The client's, if it has one here.
     breakpoint: Option<Breakpoint>,
-    /// It tells the debugger itself of new libraries.
-    is_in_loader: bool,
+    /// What the debugger itself has it for.
+    purposes: Vec<Purpose>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Client,
+    /// To hear of new libraries.
     Loader,
+    /// To hear of new GPU code.
+    Hook,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -45,12 +48,18 @@ impl Traps {
         all.filter(|(_, breakpoint)| breakpoint.outlasts_client).collect()
     }
 
-    pub fn in_loader(&self) -> Option<u64> {
-        self.0.iter().find(|(_, trap)| trap.is_in_loader).map(|(address, _)| *address)
+    /// Where the debugger has traps for this purpose.
+    pub fn serving(&self, purpose: Purpose) -> Vec<u64> {
+        self.0
+            .keys()
+            .copied()
+            .filter(|address| self.purposes(*address).contains(&purpose))
+            .collect()
     }
 
-    pub fn is_in_loader(&self, address: u64) -> bool {
-        self.0.get(&address).is_some_and(|trap| trap.is_in_loader)
+    /// What the debugger has a trap here for, besides any breakpoint of the client's.
+    pub fn purposes(&self, address: u64) -> &[Purpose] {
+        self.0.get(&address).map_or(&[], |trap| &trap.purposes)
     }
 
     /// Inserting again replaces the conditions.
@@ -64,8 +73,16 @@ impl Traps {
         self.plant(host, pid, address).map(|trap| trap.breakpoint = Some(breakpoint))
     }
 
-    pub fn watch_loader(&mut self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<()> {
-        self.plant(host, pid, address).map(|trap| trap.is_in_loader = true)
+    pub fn add(
+        &mut self,
+        host: &mut dyn Host,
+        pid: Pid,
+        address: u64,
+        purpose: Purpose,
+    ) -> Result<()> {
+        let purposes = &mut self.plant(host, pid, address)?.purposes;
+        purposes.extend((!purposes.contains(&purpose)).then_some(purpose));
+        Ok(())
     }
 
     fn plant(&mut self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<&mut Trap> {
@@ -76,7 +93,7 @@ impl Traps {
         Ok(self.0.entry(address).or_insert(Trap {
             original,
             breakpoint: None,
-            is_in_loader: false,
+            purposes: Vec::new(),
         }))
     }
 
@@ -91,9 +108,9 @@ impl Traps {
         let Some(trap) = self.0.get_mut(&address) else { return Ok(()) };
         match purpose {
             Purpose::Client => trap.breakpoint = None,
-            Purpose::Loader => trap.is_in_loader = false,
+            own => trap.purposes.retain(|other| *other != own),
         }
-        if trap.is_in_loader || trap.breakpoint.is_some() {
+        if !trap.purposes.is_empty() || trap.breakpoint.is_some() {
             return Ok(());
         }
         // The user must hear of code that has vanished, but not of a process that has.

@@ -4,6 +4,9 @@
 //! can be examined only while it is suspended. One stop may carry thousands of waves. A step is
 //! slow, so stepping is asked for by goal and not by instruction.
 
+pub mod amd;
+mod fitness;
+mod intel;
 pub mod nvidia;
 mod program;
 mod run;
@@ -18,10 +21,11 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
+use crate::diagnosis::{Finding, Status};
 use crate::isa::{Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
 pub use program::{Arrival, Program};
 pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
-pub use select::{BackendId, Backends, Choice, Kind};
+pub use select::{BackendId, Backends, Choice, Kind, examine};
 
 /// A failure, by how much it costs. The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -35,6 +39,23 @@ pub enum Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// What to tell the user of the findings that are not good, if any are not.
+fn complaints(kind: Kind, is_usable: bool, findings: &[Finding]) -> Option<String> {
+    let bad = findings.iter().filter(|finding| finding.status != Status::Ok);
+    let lines: String = bad.map(|finding| format!("\n{finding}")).collect();
+    let outcome = match is_usable {
+        true => "may not be debugged in full",
+        false => "cannot be debugged, but host debugging goes on",
+    };
+    let lines = lines.replace('\n', "\n  ");
+    (!lines.is_empty()).then(|| format!("kernels on the {} {outcome}:{lines}", kind.title()))
+}
+
+/// Why a vendor's library could not be opened, in the loader's words.
+fn loader_complaint(error: &libloading::Error) -> String {
+    std::error::Error::source(error).map_or(error.to_string(), ToString::to_string)
+}
 
 /// What the server's one thread should sleep on for a back end's sake.
 #[derive(Debug, Default)]
@@ -53,6 +74,22 @@ impl Wakeups<'_> {
 /// One kind of GPU support, alive for the whole server. It gives each process a [`Device`].
 pub trait Backend {
     fn isa(&self) -> &'static dyn Isa;
+
+    /// Whether this machine has what it takes. Nothing is changed.
+    fn check(&mut self) -> Vec<Finding>;
+
+    /// Whether it is worth trying although a check has found a problem.
+    fn may_work_despite_problems(&self) -> bool {
+        false
+    }
+
+    /// Makes the checks that leave this process unfit to debug a GPU.
+    fn probe(&mut self) -> Vec<Finding> {
+        Vec::new()
+    }
+
+    /// What its GPUs are, as compilers name them, as far as that is known.
+    fn targets(&self) -> Vec<String>;
 
     /// Variables to set in a program that is about to start, given the environment it would have.
     fn environment(
@@ -107,6 +144,9 @@ pub enum Event {
     /// The breakpoints in this code are gone with it. Its addresses may be used again only after
     /// [`Device::acknowledge`].
     CodeUnloaded(CodeId),
+    /// From now on [`Device::hit_hook`] must hear of each host thread that reaches one of these
+    /// addresses. None does until [`Device::acknowledge`].
+    Hooks(Vec<u64>),
     /// The device has suspended itself because of these waves.
     Stopped(Vec<Stop>),
     /// The device has suspended itself because the [`Waves::Only`] that were resumed have had
@@ -147,6 +187,16 @@ pub trait Device {
     /// Takes leave of that driver, just before [`Device::detach`].
     fn release(&mut self, _program: &mut dyn Program) -> Result<()> {
         Ok(())
+    }
+
+    /// A host thread has reached one of the [`Event::Hooks`].
+    fn hit_hook(&mut self, _address: u64) -> Result<()> {
+        Ok(())
+    }
+
+    /// Whether the threads that have reached a hook must still wait there.
+    fn holds_host(&self) -> bool {
+        false
     }
 
     /// Whether [`Waves::AllBut`] may name any.
@@ -193,6 +243,11 @@ pub trait Device {
 
     /// As [`Device::read`].
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize>;
+
+    /// The length and text of an instruction, where the driver can tell more than the ISA.
+    fn disassemble(&mut self, _address: u64) -> Option<(usize, String)> {
+        None
+    }
 
     /// Inserting twice, or removing what is not there, is no error. Reads never show a breakpoint.
     fn insert_breakpoint(&mut self, address: u64) -> Result<()>;

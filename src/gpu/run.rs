@@ -70,6 +70,8 @@ pub enum FaultKind {
     /// A failed assertion, or a trap that the program asked for.
     Abort,
     BadInstruction,
+    /// An exception that the kernel has switched on, such as for a division by zero.
+    Arithmetic,
     /// A breakpoint instruction in the program's own code. The wave goes on when resumed.
     DebugTrap,
 }

@@ -1,12 +1,13 @@
 //! Picks the back end for a program, by what it links to and what the machine has.
 
-use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use super::{Backend, Error, Result, Wakeups, nvidia, sim};
+use super::{Backend, Error, Result, Wakeups, amd, complaints, fitness, intel, nvidia, sim};
+use crate::diagnosis::{Finding, Machine, has_problem};
 use crate::host::elf::Elf;
 use crate::host::files::Root;
+use crate::host::{Pid, linkage, maps};
 
 /// What the user asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -23,6 +24,46 @@ pub enum Kind {
     None,
 }
 
+impl Kind {
+    pub const VENDORS: [Self; 3] = [Self::Nvidia, Self::Amd, Self::Intel];
+
+    /// For the user.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Auto | Self::None => "host",
+            Self::Sim => "software GPU",
+            Self::Nvidia => "NVIDIA GPU",
+            Self::Amd => "AMD GPU",
+            Self::Intel => "Intel GPU",
+        }
+    }
+
+    /// Whether the machine has such a GPU, usable or not.
+    pub fn is_present(self) -> bool {
+        match self {
+            Self::Auto | Self::None | Self::Sim => true,
+            Self::Nvidia => nvidia::has_gpu(&Machine::here()),
+            Self::Amd => amd::has_gpu(&Machine::here()),
+            Self::Intel => intel::has_gpu(&Machine::here()),
+        }
+    }
+
+    /// Where a program's kernels would run, if its files tell that it has any.
+    pub fn needed_by(program: &Path, environment: &[(OsString, OsString)]) -> Option<Self> {
+        let libraries = linkage::needed(program, environment);
+        let uses = |is_it: fn(&str) -> bool| libraries.iter().filter_map(|n| n.to_str()).any(is_it);
+        let has_cubins =
+            || Elf::open(&Root::default(), program).is_some_and(|f| f.has_section(".nv_fatbin"));
+        if uses(sim::is_runtime_library) {
+            Some(if Self::Amd.is_present() { Self::Amd } else { Self::Sim })
+        } else if uses(nvidia::is_runtime_library) || has_cubins() {
+            Some(Self::Nvidia)
+        } else {
+            (uses(amd::is_runtime_library) && Self::Amd.is_present()).then_some(Self::Amd)
+        }
+    }
+}
+
 /// Names a back end that has been started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BackendId(usize);
@@ -37,15 +78,15 @@ pub struct Backends {
 #[derive(Debug, Default)]
 pub struct Choice {
     pub backend: Option<BackendId>,
-    pub note: Option<String>,
+    pub notes: Vec<String>,
 }
 
 impl Backends {
-    /// Fails if a back end was asked for by name and cannot work here.
+    /// Fails if a back end was asked for by name and cannot be started.
     pub fn new(wanted: Kind) -> Result<Self> {
         let mut backends = Self { wanted, started: Vec::new() };
         if wanted == Kind::Nvidia {
-            nvidia::Nvidia::check()?;
+            nvidia::require_library()?;
         }
         if !matches!(wanted, Kind::Auto | Kind::None) {
             backends.start(wanted)?;
@@ -57,19 +98,7 @@ impl Backends {
         if let Some(id) = self.find(kind) {
             return Ok(id);
         }
-        let missing = |vendor: &str| {
-            Err(Error::Lost(format!(
-                "this version cannot debug {vendor} hardware; `--gpu sim` runs HIP kernels on \
-                 the software GPU, and `--gpu none` debugs host threads only"
-            )))
-        };
-        let backend: Box<dyn Backend> = match kind {
-            Kind::Sim | Kind::Auto | Kind::None => Box::new(sim::Sim::new()?),
-            Kind::Nvidia => Box::new(nvidia::Nvidia::default()),
-            Kind::Amd => return missing("AMD"),
-            Kind::Intel => return missing("Intel"),
-        };
-        self.started.push((kind, backend));
+        self.started.push((kind, make(kind, self.wanted == Kind::Auto)?));
         Ok(BackendId(self.started.len() - 1))
     }
 
@@ -79,43 +108,67 @@ impl Backends {
 
     /// For a program that is about to start with this environment.
     pub fn for_program(&mut self, program: &Path, environment: &[(OsString, OsString)]) -> Choice {
-        if self.wanted != Kind::Auto {
-            return Choice { backend: self.find(self.wanted), note: None };
-        }
-        let is_hip = |name: &OsStr| name.to_str().is_some_and(sim::is_runtime_library);
-        if !links_to(program, environment, is_hip) {
-            let is_cuda = |name: &OsStr| name.to_str().is_some_and(nvidia::is_runtime_library);
-            let has_kernels = Elf::open(&Root::default(), program)
-                .is_some_and(|file| file.has_section(".nv_fatbin"));
-            if nvidia::has_gpu() || !has_kernels && !links_to(program, environment, is_cuda) {
-                return self.for_any_program();
-            }
-            let note = "this machine has no NVIDIA GPU, so only host threads are debugged";
-            return Choice { backend: None, note: Some(note.into()) };
-        }
-        let (kind, note) = if has_amd_gpu() {
-            (Kind::Amd, None)
-        } else {
-            (Kind::Sim, Some("this machine has no AMD GPU, so kernels run on the software GPU"))
+        let kind = match self.wanted {
+            Kind::Auto => Kind::needed_by(program, environment),
+            Kind::None => return Choice::default(),
+            wanted => return self.checked(wanted, Some(program)),
         };
-        match self.start(kind) {
-            Ok(id) => Choice { backend: Some(id), note: note.map(str::to_owned) },
-            Err(error) => Choice { backend: None, note: Some(error.to_string()) },
+        match kind {
+            None => self.for_any_program(),
+            Some(Kind::Nvidia) if !Kind::Nvidia.is_present() => {
+                let note = "this machine has no NVIDIA GPU, so only host threads are debugged";
+                Choice { backend: None, notes: vec![note.into()] }
+            }
+            Some(kind) => {
+                let mut choice = self.checked(kind, Some(program));
+                if kind == Kind::Sim && choice.backend.is_some() {
+                    let note = "this machine has no AMD GPU, so kernels run on the software GPU";
+                    choice.notes.insert(0, note.into());
+                }
+                choice
+            }
         }
     }
 
-    /// For a program that is already running.
-    pub fn for_running_program(&mut self) -> Choice {
-        match self.find(if self.wanted == Kind::Auto { Kind::Sim } else { self.wanted }) {
-            None if self.wanted == Kind::Auto => self.for_any_program(),
-            backend => Choice { backend, note: None },
+    pub fn for_running_program(&mut self, pid: Pid) -> Choice {
+        let is_amds = |name: &OsStr| name.to_str().is_some_and(amd::is_runtime_library);
+        let uses_amd = || maps::read(pid).iter().filter_map(|m| m.name.file_name()).any(is_amds);
+        match (self.wanted, self.find(Kind::Sim)) {
+            (Kind::None, _) => Choice::default(),
+            (Kind::Auto, backend @ Some(_)) => Choice { backend, notes: Vec::new() },
+            (Kind::Auto, None) if Kind::Amd.is_present() && uses_amd() => {
+                self.checked(Kind::Amd, None)
+            }
+            (Kind::Auto, None) => self.for_any_program(),
+            (wanted, _) => self.checked(wanted, None),
         }
     }
 
-    /// Any program may load NVIDIA's driver at run time, and the back end is idle until it does.
+    /// Any program may load a GPU's runtime later, and these back ends are idle until it does.
     fn for_any_program(&mut self) -> Choice {
-        let backend = nvidia::has_gpu().then(|| self.start(Kind::Nvidia).ok()).flatten();
-        Choice { backend, note: None }
+        let kind = [Kind::Nvidia, Kind::Amd].into_iter().find(|kind| kind.is_present());
+        Choice { backend: kind.and_then(|kind| self.start(kind).ok()), notes: Vec::new() }
+    }
+
+    /// The back end, unless its checks find that it cannot work.
+    fn checked(&mut self, kind: Kind, program: Option<&Path>) -> Choice {
+        let id = match self.start(kind) {
+            Ok(id) => id,
+            Err(error) => return Choice { backend: None, notes: vec![error.to_string()] },
+        };
+        let backend = self.get(id);
+        let mut findings = backend.check();
+        let is_usable = !has_problem(&findings) || backend.may_work_despite_problems();
+        if is_usable {
+            findings.extend(program.into_iter().flat_map(|path| fitness::check(path, backend)));
+        }
+        let notes = complaints(kind, is_usable, &findings).into_iter().collect();
+        Choice { backend: is_usable.then_some(id), notes }
+    }
+
+    /// What the checks of the back ends in use have found.
+    pub fn findings(&mut self) -> Vec<Finding> {
+        self.started.iter_mut().flat_map(|(_, backend)| backend.check()).collect()
     }
 
     pub fn get(&mut self, id: BackendId) -> &mut dyn Backend {
@@ -139,39 +192,27 @@ impl Backends {
     }
 }
 
-/// Whether the compute driver knows of a GPU, be it usable or not.
-fn has_amd_gpu() -> bool {
-    let nodes = std::fs::read_dir("/sys/devices/virtual/kfd/kfd/topology/nodes");
-    nodes.into_iter().flatten().flatten().any(|node| {
-        let properties =
-            std::fs::read_to_string(node.path().join("properties")).unwrap_or_default();
-        properties.lines().any(|line| line.strip_prefix("simd_count ").is_some_and(|n| n != "0"))
+fn make(kind: Kind, is_a_guess: bool) -> Result<Box<dyn Backend>> {
+    Ok(match kind {
+        Kind::Sim | Kind::Auto | Kind::None => Box::new(sim::Sim::new()?),
+        Kind::Nvidia => Box::new(nvidia::Nvidia::default()),
+        Kind::Amd => Box::new(amd::Amd::new(is_a_guess)),
+        Kind::Intel => {
+            let text =
+                "this version cannot debug Intel GPUs; `--gpu none` debugs host threads only";
+            return Err(Error::Lost(text.into()));
+        }
     })
 }
 
-/// Whether a program needs a library with such a name, directly or through other libraries.
-fn links_to(
-    program: &Path,
-    environment: &[(OsString, OsString)],
-    wanted: impl Fn(&OsStr) -> bool,
-) -> bool {
-    const SYSTEM: [&str; 5] =
-        ["/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/opt/rocm/lib"];
-    let variable = environment.iter().filter(|(name, _)| name == "LD_LIBRARY_PATH");
-    let mut directories: Vec<_> = variable.flat_map(|(_, v)| std::env::split_paths(v)).collect();
-    directories.extend(SYSTEM.map(PathBuf::from));
-    let mut seen = HashSet::new();
-    let mut files = vec![program.canonicalize().unwrap_or_else(|_| program.to_owned())];
-    while let Some(path) = files.pop() {
-        let Some(file) = Elf::open(&Root::default(), &path) else { continue };
-        directories.splice(..0, file.search_path(path.parent().unwrap_or(&path)));
-        for name in file.needed().into_iter().filter(|name| seen.insert(name.to_os_string())) {
-            if wanted(name) {
-                return true;
-            }
-            let candidates = directories.iter().map(|directory| directory.join(name));
-            files.extend(candidates.chain([name.into()]).find(|path| path.exists()));
-        }
-    }
-    false
+/// Every check of one kind of GPU, and of a program for it. The process can debug no GPU after.
+pub fn examine(kind: Kind, program: Option<&Path>) -> Vec<Finding> {
+    let mut backend = match make(kind, true) {
+        Ok(backend) => backend,
+        Err(_) if kind == Kind::Intel => return intel::check(&Machine::here()),
+        Err(error) => return vec![sim::CHECK.problem(error.to_string(), "raise the limit named")],
+    };
+    let probed = backend.probe();
+    let fit = program.map(|path| fitness::check(path, backend.as_ref())).unwrap_or_default();
+    [backend.check(), probed, fit].concat()
 }

@@ -7,15 +7,17 @@ pub mod arch;
 pub mod elf;
 pub mod files;
 pub mod libraries;
+pub mod linkage;
 pub mod linux;
+pub mod maps;
 pub mod sockets;
 pub mod tables;
 pub mod tls;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::os::fd::BorrowedFd;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 pub use nix::unistd::Pid;
 
@@ -56,6 +58,7 @@ impl Signal {
     pub const ILL: Self = Self(libc::SIGILL);
     pub const TRAP: Self = Self(libc::SIGTRAP);
     pub const ABRT: Self = Self(libc::SIGABRT);
+    pub const FPE: Self = Self(libc::SIGFPE);
     pub const KILL: Self = Self(libc::SIGKILL);
     pub const SEGV: Self = Self(libc::SIGSEGV);
     pub const STOP: Self = Self(libc::SIGSTOP);
@@ -165,6 +168,20 @@ pub struct Launch {
     pub through_shell: bool,
     pub randomize_addresses: bool,
     pub console: Console,
+}
+
+/// The file that a shell in this directory would execute for a name.
+pub fn find_program(
+    name: &OsStr,
+    directory: &Path,
+    environment: &[(OsString, OsString)],
+) -> Option<PathBuf> {
+    if name.as_encoded_bytes().contains(&b'/') {
+        return Some(directory.join(name));
+    }
+    let path = environment.iter().filter(|(name, _)| name == "PATH");
+    let candidates = path.flat_map(|(_, path)| std::env::split_paths(path));
+    candidates.map(|entry| directory.join(entry).join(name)).find(|file| file.is_file())
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -9,6 +9,8 @@ use super::Result;
 #[derive(Debug, Default)]
 pub struct Bundle<'a> {
     pub images: Vec<Image<'a>>,
+    /// The targets of the code in it that a driver compiles as it loads it.
+    pub portable: Vec<String>,
 }
 
 /// One code object, as a compiler made it for one GPU.

@@ -62,6 +62,12 @@ pub trait Isa: Sync {
     /// Reads one code object.
     fn open(&self, image: Arc<[u8]>) -> Result<Box<dyn Code>>;
 
+    /// Whether a GPU runs the code that was built for a target.
+    fn runs_on(&self, code: &str, gpu: &str) -> bool;
+
+    /// The compiler's option that builds for a GPU.
+    fn target_option(&self, gpu: &str) -> String;
+
     /// How to get more debug information than this, if there is more to be had.
     fn advice(&self, detail: Detail) -> Option<&'static str>;
 }

@@ -167,6 +167,18 @@ pub struct WaveInfo {
 }
 
 impl WaveInfo {
+    /// For a wave whose place in its grid the device does not know. It counts as a launch of its
+    /// own, and any address in its code serves as the entry.
+    pub fn unplaced(id: WaveId, width: u8) -> Self {
+        let (nothing, lanes) = (Dim3::default(), (0..width).map(Lane).collect());
+        let (grid_dim, block_dim, block) = (nothing, nothing, nothing);
+        Self { id, launch: !id.0, entry: 0, grid_dim, block_dim, block, index: 0, width, lanes }
+    }
+
+    pub fn is_placed(&self) -> bool {
+        self.grid_dim != Dim3::default()
+    }
+
     /// The `threadIdx` of a lane.
     pub fn thread(&self, lane: Lane) -> Dim3 {
         let flat = u64::from(self.index) * u64::from(self.width) + u64::from(lane.0);

@@ -119,6 +119,9 @@ struct Client {
     threads_sent: usize,
 }
 
+/// How many bytes of messages wait for gdb's console.
+const MOST_UNHEARD: usize = 1 << 16;
+
 /// Serves one client after another.
 pub struct Session {
     target: Target,
@@ -127,6 +130,8 @@ pub struct Session {
     startup: Startup,
     disabled: Disabled,
     output: Vec<u8>,
+    /// What has gone to the server's standard error, which the user may be far from.
+    unheard: String,
     ending: Option<Ending>,
 }
 
@@ -139,6 +144,7 @@ impl Session {
             startup,
             disabled,
             output: Vec::new(),
+            unheard: String::new(),
             ending: None,
         }
     }
@@ -208,9 +214,20 @@ impl Session {
     }
 
     fn show_messages(&mut self, has_console: bool) {
+        if has_console && !self.unheard.is_empty() {
+            let earlier = std::mem::take(&mut self.unheard);
+            self.send_console(&earlier);
+        }
         for message in self.debugger().take_messages() {
             let line = format!("wavestub: {}\n", printable(&message));
-            if has_console { self.send_console(&line) } else { crate::logging::tell(&line) }
+            if has_console {
+                self.send_console(&line);
+                continue;
+            }
+            crate::logging::tell(&line);
+            if !self.startup.shows_errors() && self.unheard.len() < MOST_UNHEARD {
+                self.unheard += &line;
+            }
         }
     }
 

@@ -24,7 +24,7 @@ The following monitor commands are supported:
   break-on-launch [on|off]
     Stop at the start of every launch
   doctor
-    Say which GPU is being debugged
+    Say which GPU is being debugged, or why none can be
   set debug [all|threads|remote|event-loop] <on|off>
     Log what the server does
   set remote-debug <0|1>
@@ -92,8 +92,10 @@ impl Session {
             [GpuCommand::Device, GpuCommand::CodeObjects].map(|c| self.debugger().gpu_command(&c));
         let report =
             parts.into_iter().collect::<debugger::Result<Vec<_>>>().map(|parts| parts.join("\n"));
+        let findings: String =
+            self.debugger().findings().iter().map(|f| format!("{f}\n")).collect();
         format!(
-            "wavestub {}\nGPU: {}\n",
+            "wavestub {}\nGPU: {}\n{findings}",
             env!("CARGO_PKG_VERSION"),
             report.unwrap_or_else(|e| e.to_string()).trim_end()
         )

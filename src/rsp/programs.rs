@@ -24,6 +24,11 @@ pub struct Startup {
 }
 
 impl Startup {
+    /// Whether the server's standard error reaches the user of gdb.
+    pub(super) fn shows_errors(&self) -> bool {
+        self.is_local || self.launch.console == crate::host::Console::Stderr
+    }
+
     pub(super) fn change(&mut self, setting: &str, value: &str) -> Reply {
         let launch = &mut self.launch;
         let flag = || number(value).filter(|value| *value <= 1).map(|value| value == 1).required();

@@ -169,6 +169,11 @@ impl LaneView {
         let word = |word: u64| word.to_le_bytes().to_vec();
         let contents = match window {
             Window::Stack { depth } => self.record(code, wave, depth, offset)?,
+            Window::Builtins if !wave.info().is_placed() => {
+                return Err(Error::Refused(
+                    "the device has not kept this wave's place in the grid".into(),
+                ));
+            }
             Window::Builtins => dwarf::builtin_values(&wave.info(), self.lane),
             Window::Constant => return Err(nothing()),
             Window::SharedSlot { slot, .. } => word(shared_address(code, wave, window, slot)?),

@@ -209,8 +209,7 @@ impl Gpu {
     }
 
     pub(super) fn code_was_loaded(&mut self, code: LoadedCode) {
-        self.catalog.owed += 1;
-        self.control.reconsider();
+        self.owe_acknowledgement();
         let is_promised =
             |entry: &&mut Entry| entry.state == State::Reserved && entry.placed.bias == code.bias;
         if let Some(entry) = self.catalog.entries.iter_mut().find(is_promised) {
@@ -245,8 +244,7 @@ impl Gpu {
     }
 
     pub(super) fn code_was_unloaded(&mut self, id: CodeId) {
-        self.catalog.owed += 1;
-        self.control.reconsider();
+        self.owe_acknowledgement();
         let mut entries = self.catalog.entries.iter_mut();
         let Some(entry) = entries.find(|entry| entry.state == State::Loaded(id)) else { return };
         entry.state = State::Unloaded;
@@ -256,6 +254,11 @@ impl Gpu {
             self.catalog.has_changed = true;
         }
         self.forget_breakpoints_in(&placed);
+    }
+
+    pub(super) fn owe_acknowledgement(&mut self) {
+        self.catalog.owed += 1;
+        self.control.reconsider();
     }
 
     /// Lets loads go on, unless the client has yet to set its breakpoints in them.

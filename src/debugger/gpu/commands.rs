@@ -69,7 +69,7 @@ impl Gpu {
     /// A block of the selected wave's launch goes before those of other launches.
     fn show_block(&mut self, block: Dim3, thread: ThreadId) -> Result<String> {
         let mut waves = self.survey();
-        waves.retain(|info| info.block == block);
+        waves.retain(|info| info.is_placed() && info.block == block);
         let own = self.roster.find(thread).ok().map(|listed| listed.info.launch);
         if waves.iter().any(|info| Some(info.launch) == own) {
             waves.retain(|info| Some(info.launch) == own);
@@ -110,7 +110,7 @@ impl Gpu {
             let line = format!(
                 "{mark} {:<5} {:<13} {state:<9} {place}",
                 lane.0,
-                info.thread(lane).to_string()
+                if info.is_placed() { info.thread(lane).to_string() } else { "unknown".into() }
             );
             let _ = writeln!(text, "{}", line.trim_end());
         }
@@ -186,7 +186,8 @@ impl Gpu {
             let instruction = match placed.filter(|(placed, offset)| placed.shadow.is_code(*offset))
             {
                 Some((placed, offset)) => {
-                    placed.shadow.disassemble(offset, placed.bias).map_err(Into::into)
+                    let ours = || Ok(placed.shadow.disassemble(offset, placed.bias)?);
+                    self.device.disassemble(address).map_or_else(ours, Ok)
                 }
                 None => refuse(format!("there is no GPU code at {address:#x}")),
             };
@@ -216,11 +217,13 @@ fn describe(place: &Place) -> String {
 }
 
 fn blocks(waves: &[WaveInfo]) -> String {
-    let mut blocks: Vec<_> = waves.iter().map(|info| info.block).collect();
+    let mut blocks: Vec<_> =
+        waves.iter().filter(|info| info.is_placed()).map(|info| info.block).collect();
     blocks.sort_by_key(|block| (block.z, block.y, block.x));
     blocks.dedup();
     let named: Vec<_> = blocks.iter().take(EXAMPLES).map(Dim3::to_string).collect();
     match blocks.len() {
+        0 => "in unknown blocks".into(),
         1 => format!("in block {}", named[0]),
         ..=EXAMPLES => format!("in blocks {}", named.join(" ")),
         count => format!("in blocks {} and {} more", named.join(" "), count - EXAMPLES),

@@ -317,6 +317,7 @@ fn signal(fault: FaultKind) -> Signal {
         FaultKind::BadAccess => Signal::SEGV,
         FaultKind::Abort => Signal::ABRT,
         FaultKind::BadInstruction => Signal::ILL,
+        FaultKind::Arithmetic => Signal::FPE,
         FaultKind::DebugTrap => Signal::TRAP,
     }
 }

@@ -51,6 +51,8 @@ pub struct Gpu {
     control: control::Control,
     /// What has been worked out about the lane that the client last looked at.
     view: Option<(WaveId, LaneView)>,
+    /// Where the device wants to hear of host threads.
+    hooks: Vec<u64>,
     messages: Vec<String>,
 }
 
@@ -76,6 +78,7 @@ impl Gpu {
             findings: VecDeque::new(),
             control: control::Control::default(),
             view: None,
+            hooks: Vec::new(),
             messages: Vec::new(),
         }
     }
@@ -97,6 +100,10 @@ impl Gpu {
                 None => break,
                 Some(Event::CodeLoaded(code)) => self.code_was_loaded(code),
                 Some(Event::CodeUnloaded(id)) => self.code_was_unloaded(id),
+                Some(Event::Hooks(hooks)) => {
+                    self.hooks = hooks;
+                    self.owe_acknowledgement();
+                }
                 Some(Event::Message(text)) => self.messages.push(text),
                 Some(Event::Stopped(stops)) => {
                     self.device_stopped();
@@ -128,6 +135,19 @@ impl Gpu {
     pub fn meet(&mut self, program: &mut dyn Program, arrival: Arrival) {
         let result = self.device.meet(program, arrival);
         self.check(result);
+    }
+
+    pub fn hooks(&self) -> &[u64] {
+        &self.hooks
+    }
+
+    pub fn hit_hook(&mut self, address: u64) {
+        let result = self.device.hit_hook(address);
+        self.check(result);
+    }
+
+    pub fn holds_host(&self) -> bool {
+        !self.is_lost && self.device.holds_host()
     }
 
     pub fn release(&mut self, program: &mut dyn Program) {

@@ -173,7 +173,8 @@ impl Gpu {
             Life::Alive => {
                 let is_active = self.active_lanes(wave).is_ok_and(|lanes| lanes.contains(lane));
                 let state = if is_active { "" } else { ", inactive" };
-                Some(format!("lane {lane}, thread {}{state}", info.thread(lane)))
+                let thread = info.is_placed().then(|| format!(", thread {}", info.thread(lane)));
+                Some(format!("lane {lane}{}{state}", thread.unwrap_or_default()))
             }
             Life::Buried | Life::Gone => Some("ended".into()),
         };
@@ -187,6 +188,9 @@ impl Gpu {
     }
 
     pub(super) fn wave_name(&self, info: &WaveInfo) -> String {
+        if !info.is_placed() {
+            return format!("{} block unknown", self.kernel_name(info.entry));
+        }
         format!("{} block {} wave {}", self.kernel_name(info.entry), info.block, info.index)
     }
 

@@ -6,6 +6,7 @@
 //! `motion` moves a few warps while the rest stand still, and `state` shows one that is stopped.
 
 mod api;
+mod checks;
 mod code;
 mod device;
 mod handshake;
@@ -18,18 +19,15 @@ mod warps;
 
 use std::cell::Cell;
 use std::ffi::OsString;
-use std::path::Path;
 use std::rc::Rc;
 
 use nix::unistd::Pid;
 
 use super::{Backend, Device, Result};
+use crate::diagnosis::{Finding, Machine};
 use crate::isa::{self, Isa};
+pub use checks::has_gpu;
 use device::NvidiaDevice;
-
-pub fn has_gpu() -> bool {
-    ["/dev/nvidiactl", "/proc/driver/nvidia/version"].iter().any(|path| Path::new(path).exists())
-}
 
 /// Whether this is the soname of CUDA's runtime or driver.
 pub fn is_runtime_library(soname: &str) -> bool {
@@ -40,18 +38,37 @@ pub fn is_runtime_library(soname: &str) -> bool {
 pub struct Nvidia {
     /// The process whose GPUs are being debugged. The API serves one at a time.
     owner: Rc<Cell<Option<Pid>>>,
+    /// Known only after a probe.
+    targets: Vec<String>,
 }
 
-impl Nvidia {
-    /// Fails if the driver is missing or too old.
-    pub fn check() -> Result<()> {
-        if recording::is_replaying() { Ok(()) } else { library::Library::open().map(drop) }
-    }
+/// Fails if the driver is missing or too old.
+pub fn require_library() -> Result<()> {
+    if recording::is_replaying() { Ok(()) } else { library::Library::open().map(drop) }
 }
 
 impl Backend for Nvidia {
     fn isa(&self) -> &'static dyn Isa {
         &isa::nvidia::Nvidia
+    }
+
+    fn check(&mut self) -> Vec<Finding> {
+        if recording::is_replaying() { Vec::new() } else { checks::run(&Machine::here()) }
+    }
+
+    /// The program's first call of CUDA may load the driver and make its device nodes.
+    fn may_work_despite_problems(&self) -> bool {
+        true
+    }
+
+    fn probe(&mut self) -> Vec<Finding> {
+        let findings;
+        (findings, self.targets) = checks::probe();
+        findings
+    }
+
+    fn targets(&self) -> Vec<String> {
+        self.targets.clone()
     }
 
     fn environment(&mut self, _: &[(OsString, OsString)]) -> Result<Vec<(OsString, OsString)>> {

@@ -24,6 +24,8 @@ const RUN_ALL: Resume = Resume { waves: Waves::AllBut(Vec::new()), steps: Vec::n
 #[derive(Default)]
 pub struct Debugged {
     pub events: VecDeque<Event>,
+    /// See [`super::Sim::call_after_loads`].
+    pub hook: Option<u64>,
     /// For each event that waits to be acknowledged, the memory to free then.
     unacknowledged: VecDeque<Option<u64>>,
 }

@@ -29,12 +29,17 @@ use std::rc::Rc;
 use nix::unistd::Pid;
 
 use super::{Backend, Device, Error, Result, Wakeups};
+use crate::diagnosis::{Check, Finding};
 use crate::isa::Isa;
 use crate::isa::amdgpu::Amdgpu;
+use crate::isa::amdgpu::target::Target;
 use device::SimDevice;
 use preload::Preload;
 use process::Process;
 use socket::Listener;
+
+pub(super) const CHECK: Check<'_> =
+    Check { name: "sim.start", needed: "a socket and a sparse file in memory" };
 
 /// Whether this is the soname, or file name, of HIP's runtime library.
 pub fn is_runtime_library(soname: &str) -> bool {
@@ -64,6 +69,13 @@ impl Sim {
         })
     }
 
+    /// Makes a debugged process behave as under ROCm's runtime, whose thread calls a function when
+    /// it has loaded or unloaded code, and then goes on without waiting for an acknowledgement.
+    pub fn call_after_loads(&mut self, pid: Pid, function: u64) -> Result<()> {
+        self.process(pid)?.machine().debugged.iter_mut().for_each(|d| d.hook = Some(function));
+        Ok(())
+    }
+
     fn undebugged(&self) -> impl Iterator<Item = &Rc<Process>> {
         self.processes.values().filter(|process| !process.is_debugged())
     }
@@ -72,6 +84,14 @@ impl Sim {
 impl Backend for Sim {
     fn isa(&self) -> &'static dyn Isa {
         &Amdgpu
+    }
+
+    fn check(&mut self) -> Vec<Finding> {
+        vec![CHECK.ok(format!("it runs HIP programs built for {}", self.targets().join(", ")))]
+    }
+
+    fn targets(&self) -> Vec<String> {
+        Target::SIMULATED.map(|target| target.name().into()).into()
     }
 
     fn environment(

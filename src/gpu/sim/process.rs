@@ -72,6 +72,7 @@ enum Call {
 enum Errand {
     Print,
     Callback(Ticket),
+    Hook,
 }
 
 impl Process {
@@ -182,6 +183,7 @@ impl State {
             (wire::CONTINUE, _) => match client.errand.take() {
                 Some(Errand::Print) => self.print_deadline = None,
                 Some(Errand::Callback(ticket)) => self.machine.streams.finish(ticket),
+                Some(Errand::Hook) => while self.machine.acknowledge() {},
                 None => return false,
             },
             (wire::AWAIT_CALLBACKS, _) => client.call = Some(Call::AwaitCallbacks),
@@ -283,6 +285,12 @@ impl Client {
             let (ticket, Callback { function, arguments }) = machine.callbacks.pop_front()?;
             self.errand = Some(Errand::Callback(ticket));
             return Some(vec![Action::Call { function, arguments }]);
+        }
+        if let Some(function) = machine.debugged.as_ref().and_then(|debugged| debugged.hook)
+            && matches!(&self.call, Some(Call::Hip(answer)) if answer.is_held(machine))
+        {
+            self.errand = Some(Errand::Hook);
+            return Some(vec![Action::Call { function, arguments: [0; 3] }]);
         }
         let is_due = |call: &mut Call| matches!(call, Call::Hip(answer) if answer.is_due(machine));
         match self.call.take_if(is_due)? {

@@ -33,6 +33,7 @@ use super::{
     ThreadId, unreachable_memory,
 };
 use crate::tdesc::Feature;
+pub use refusal::check as check_tracing;
 pub use spawn::quote;
 use sys::Status;
 use thread::{IS_32_BIT, Thread};

@@ -64,7 +64,7 @@ fn parse_plain(bytes: &[u8]) -> Result<(Bundle<'static>, usize)> {
         end = end.max(bytes.len() - payload.0.len());
         images.push(Image::new(target.to_owned(), code.into()));
     }
-    Ok((Bundle { images }, end.max(bytes.len() - header.0.len())))
+    Ok((Bundle { images, portable: Vec::new() }, end.max(bytes.len() - header.0.len())))
 }
 
 /// The GPU that an entry's id names, without feature flags.

@@ -21,8 +21,15 @@ mod unwind;
 
 use std::sync::Arc;
 
-use super::{Bundle, Code, Detail, Isa, Result};
+use super::{Apertures, Bundle, Code, Detail, Isa, Result};
 pub use numbering::register as dwarf_register;
+
+pub const APERTURE_SIZE: u64 = 1 << 32;
+/// Where Linux's driver puts them on every GPU from gfx900 on.
+pub const APERTURES: Apertures = Apertures {
+    shared: 1 << 48..(1 << 48) + APERTURE_SIZE,
+    private: 2 << 48..(2 << 48) + APERTURE_SIZE,
+};
 
 /// The AMD GPU family.
 #[derive(Clone, Copy, Debug, Default)]
@@ -39,6 +46,20 @@ impl Isa for Amdgpu {
 
     fn open(&self, image: Arc<[u8]>) -> Result<Box<dyn Code>> {
         Ok(Box::new(code::CodeObject::new(image)?))
+    }
+
+    /// A generic target, such as `gfx10-3-generic`, covers the GPUs whose names begin like it.
+    fn runs_on(&self, code: &str, gpu: &str) -> bool {
+        match code.strip_suffix("-generic") {
+            Some("gfx9") => gpu.starts_with("gfx90") && !["gfx908", "gfx90a"].contains(&gpu),
+            Some("gfx9-4") => ["gfx942", "gfx950"].contains(&gpu),
+            Some(family) => gpu.starts_with(&family.replace('-', "")),
+            None => code == gpu,
+        }
+    }
+
+    fn target_option(&self, gpu: &str) -> String {
+        format!("--offload-arch={gpu}")
     }
 
     fn advice(&self, detail: Detail) -> Option<&'static str> {

@@ -70,7 +70,7 @@ fn words(access: Bits) -> u16 {
 pub fn stack_store(instruction: &[u8; 16]) -> Option<Range<u64>> {
     let bits = Bits::new(instruction);
     let offset = bits.field(40, 24);
-    (bits.operation() == STL && bits.field(24, 8) == STACK_POINTER.into())
+    (bits.operation() == STL && bits.field(24, 8) == u64::from(STACK_POINTER))
         .then(|| offset..offset + 4 * u64::from(words(bits)))
 }
 
@@ -91,7 +91,7 @@ pub fn is_partial_write(instruction: &[u8; 16]) -> bool {
 pub fn is_copy(instruction: &[u8; 16]) -> bool {
     let bits = Bits::new(instruction);
     let is_move = (bits.operation(), bits.form()) == (MOV, REGISTERS);
-    is_move && bits.field(32, 8) != ZERO.into() || [PRMT, LDL, STL].contains(&bits.operation())
+    is_move && bits.field(32, 8) != u64::from(ZERO) || [PRMT, LDL, STL].contains(&bits.operation())
 }
 
 /// Whether a function gives this register back as it found it.

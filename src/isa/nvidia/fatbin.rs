@@ -8,6 +8,7 @@ use object::{Object, ObjectSection};
 use crate::isa::{Bundle, Error, Image, Result};
 
 const MAGIC: u64 = 0xba55_ed50;
+const KIND_PTX: u64 = 1;
 const KIND_CUBIN: u64 = 2;
 const HAS_DEBUG_INFORMATION: u64 = 0x2;
 const LZ4: u64 = 0x2000;
@@ -41,16 +42,18 @@ pub fn parse(bytes: &[u8]) -> Result<(Bundle<'_>, &[u8])> {
     }
     let (_, rest) = split(bytes, number(bytes, 6, 2)?.max(16))?;
     let (mut entries, after) = split(rest, number(bytes, 8, 8)?)?;
-    let mut images = Vec::new();
+    let mut bundle = Bundle::default();
     while !entries.is_empty() {
         let (header, rest) = split(entries, number(entries, 4, 4)?)?;
         let (payload, rest) = split(rest, number(header, 8, 8)?)?;
-        if number(header, 0, 2)? == KIND_CUBIN {
-            images.push(cubin(header, payload)?);
+        match number(header, 0, 2)? {
+            KIND_CUBIN => bundle.images.push(cubin(header, payload)?),
+            KIND_PTX => bundle.portable.push(format!("compute_{}", number(header, 28, 4)?)),
+            _ => {}
         }
         entries = rest;
     }
-    Ok((Bundle { images }, after))
+    Ok((bundle, after))
 }
 
 fn cubin<'a>(header: &'a [u8], payload: &'a [u8]) -> Result<Image<'a>> {

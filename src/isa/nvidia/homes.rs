@@ -56,7 +56,7 @@ impl Home {
             }
             4 => Self::General { number: number? / 2, half },
             5 => Self::General { number: number?, half: None },
-            7 if code >> 16 & 0xff == STACK_POINTER.into() => Self::Stack(code as u16),
+            7 if code >> 16 & 0xff == u64::from(STACK_POINTER) => Self::Stack(code as u16),
             10 => Self::Uniform { number: number? / 2, half },
             11 => Self::Uniform { number: number?, half: None },
             _ => return None,

@@ -65,6 +65,20 @@ impl Isa for Nvidia {
         Ok(Box::new(code::Cubin::new(image)?))
     }
 
+    fn runs_on(&self, code: &str, gpu: &str) -> bool {
+        let level =
+            |name: &str| name.trim_matches(|c: char| !c.is_ascii_digit()).parse::<u32>().ok();
+        level(code).zip(level(gpu)).is_some_and(|(needs, has)| match code {
+            _ if code.starts_with("compute_") => needs <= has,
+            _ if code.ends_with('a') => needs == has,
+            _ => needs <= has && needs / 10 == has / 10,
+        })
+    }
+
+    fn target_option(&self, gpu: &str) -> String {
+        format!("-arch={gpu}")
+    }
+
     fn advice(&self, detail: Detail) -> Option<&'static str> {
         match detail {
             Detail::None => Some("compile with -G for lines and variables, or -lineinfo for lines"),

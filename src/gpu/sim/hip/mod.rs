@@ -64,7 +64,12 @@ pub struct Answer {
 impl Answer {
     pub fn is_due(&self, machine: &Machine) -> bool {
         self.after.iter().all(|&ticket| machine.streams.is_finished(ticket))
-            && !(self.awaits_debugger && machine.awaits_debugger())
+            && !self.is_held(machine)
+    }
+
+    /// Whether the debugger has yet to acknowledge what the call has loaded or unloaded.
+    pub fn is_held(&self, machine: &Machine) -> bool {
+        self.awaits_debugger && machine.awaits_debugger()
     }
 }
 

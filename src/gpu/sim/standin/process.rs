@@ -116,10 +116,11 @@ fn say_hello() -> io::Result<Socket> {
     let hello = Request::simple(wire::HELLO, sys::linked_hip_version());
     socket.send(&hello.encode(), Some(memory.as_fd()))?;
     let arena: OwnedFd = socket.receive()?.1.ok_or(io::ErrorKind::InvalidData)?;
-    // SAFETY: `set_up` reserved both ranges for this.
+    // SAFETY: `set_up` reserved these ranges for this.
     unsafe {
-        sys::map(HOST_VISIBLE, arena.as_fd(), HOST_VISIBLE.start - ARENA.start)?;
-        sys::map(MIRROR, arena.as_fd(), DEVICE_ONLY.start - ARENA.start)?;
+        sys::map(HOST_VISIBLE, arena.as_fd(), HOST_VISIBLE.start - ARENA.start, true)?;
+        sys::map(MIRROR, arena.as_fd(), DEVICE_ONLY.start - ARENA.start, true)?;
+        sys::map(DEVICE_ONLY, arena.as_fd(), DEVICE_ONLY.start - ARENA.start, false)?;
     }
     Ok(socket)
 }

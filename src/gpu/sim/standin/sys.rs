@@ -67,15 +67,20 @@ pub fn reserve(range: Range<u64>) -> io::Result<()> {
     }
 }
 
-/// Maps a file over these addresses.
+/// Maps a file over these addresses. Unless it `is_open`, only a debugger can reach it there.
 ///
 /// # Safety
 /// They must have come from [`reserve`].
-pub unsafe fn map(range: Range<u64>, file: BorrowedFd<'_>, offset: u64) -> io::Result<()> {
+pub unsafe fn map(
+    range: Range<u64>,
+    file: BorrowedFd<'_>,
+    offset: u64,
+    is_open: bool,
+) -> io::Result<()> {
+    let protection = if is_open { PROT_READ_WRITE } else { PROT_NONE };
     let (size, flags) = (range.end - range.start, MAP_SHARED | MAP_FIXED | MAP_NORESERVE);
     // SAFETY: the caller owns what is replaced.
-    let start =
-        unsafe { mmap(range.start, size, PROT_READ_WRITE, flags, file.as_raw_fd(), offset) };
+    let start = unsafe { mmap(range.start, size, protection, flags, file.as_raw_fd(), offset) };
     if start != range.start {
         return Err(io::Error::last_os_error());
     }

@@ -1,0 +1,113 @@
+//! `wavestub doctor`: what can be debugged here, and if not, why not and what to do.
+
+use std::ffi::OsString;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use clap::Args;
+use serde_json::{Value, json};
+
+use super::{Result, print};
+use crate::diagnosis::{Check, Finding, Status, describe, has_problem};
+use crate::gpu::{self, Kind};
+use crate::host::{self, Pid, linux};
+use crate::rsp::printable;
+
+/// Say what can be debugged here, and if not, why not and what to do
+///
+/// Exits with 1 if what was asked for cannot be debugged.
+#[derive(Debug, Args)]
+pub struct Options {
+    /// Which GPU to check; `auto` takes the one that PROG uses, or else all that are here
+    #[arg(long, value_name = "KIND", default_value = "auto")]
+    gpu: Kind,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+    /// Check attaching to this process, without stopping it
+    #[arg(long, value_parser = clap::value_parser!(i32).range(1..))]
+    pid: Option<i32>,
+    /// Check that this program suits the GPU, and has debug information for it
+    #[arg(value_name = "PROG")]
+    program: Option<OsString>,
+}
+
+type Section = (&'static str, Vec<Finding>);
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let sections = examine(options);
+    let can_debug = sections.iter().all(|(_, findings)| !has_problem(findings));
+    let text = if options.json { as_json(&sections, can_debug) } else { as_text(&sections) };
+    print(&text).map(|success| if can_debug { success } else { ExitCode::FAILURE })
+}
+
+fn examine(options: &Options) -> Vec<Section> {
+    let pid = options.pid.map(Pid::from_raw);
+    let mut sections = vec![("ptrace", linux::check_tracing(pid))];
+    let environment: Vec<_> = std::env::vars_os().collect();
+    let named = options.program.as_ref().map(|name| {
+        host::find_program(name, Path::new(""), &environment).unwrap_or_else(|| name.into())
+    });
+    let missing = named.as_deref().and_then(unreadable);
+    let program = named.filter(|_| missing.is_none());
+    let program = program.or_else(|| std::fs::read_link(format!("/proc/{}/exe", pid?)).ok());
+    sections.extend(missing.map(|finding| ("program", vec![finding])));
+    let needed = || Kind::needed_by(program.as_deref()?, &environment);
+    match Some(options.gpu).filter(|kind| *kind != Kind::Auto).or_else(needed) {
+        Some(Kind::None) => {}
+        Some(kind) => sections.push((kind.title(), gpu::examine(kind, program.as_deref()))),
+        None => sections.extend(whatever_is_here(program)),
+    }
+    sections
+}
+
+fn unreadable(program: &Path) -> Option<Finding> {
+    let check = Check { name: "program.file", needed: "a program's file" };
+    let error =
+        std::fs::File::open(program).and_then(|mut file| std::io::Read::read(&mut file, &mut [0]));
+    let found = format!("{} cannot be read: {}", program.display(), describe(&error.err()?));
+    Some(check.problem(found, "give the path of the program to debug"))
+}
+
+/// No GPU was asked for, so it is enough that one of those here works. A program that shows no
+/// sign of using any can be debugged without.
+fn whatever_is_here(program: Option<PathBuf>) -> Vec<Section> {
+    let here = Kind::VENDORS.into_iter().filter(|kind| kind.is_present());
+    let mut gpus: Vec<_> = here.map(|kind| (kind, gpu::examine(kind, None))).collect();
+    let is_enough = program.is_some() || gpus.iter().any(|(_, findings)| !has_problem(findings));
+    // Most Intel GPUs are there only to drive a screen.
+    for (_, findings) in gpus.iter_mut().filter(|(kind, _)| is_enough || *kind == Kind::Intel) {
+        findings.iter_mut().for_each(Finding::soften);
+    }
+    let absent = Kind::VENDORS.into_iter().filter(|kind| !kind.is_present());
+    let sim = (Kind::Sim, gpu::examine(Kind::Sim, None));
+    let all = gpus.into_iter().chain(absent.map(|kind| (kind, Vec::new()))).chain([sim]);
+    all.map(|(kind, findings)| (kind.title(), findings)).collect()
+}
+
+fn as_text(sections: &[Section]) -> String {
+    let mut text = String::new();
+    for (title, findings) in sections {
+        let _ = writeln!(text, "{title}{}", if findings.is_empty() { ": none here" } else { ":" });
+        for finding in findings {
+            let _ = writeln!(text, "  {}", finding.to_string().replace('\n', "\n  "));
+        }
+    }
+    let all = sections.iter().flat_map(|(_, findings)| findings);
+    text += &match all.filter(|finding| finding.status == Status::Problem).count() {
+        0 => "\nReady to debug.\n".into(),
+        1 => "\nNot ready: 1 problem.\n".into(),
+        count => format!("\nNot ready: {count} problems.\n"),
+    };
+    printable(&text)
+}
+
+fn as_json(sections: &[Section], can_debug: bool) -> String {
+    let object = |Finding { check, status, found, needed, remedy }: &Finding| json!({ "check": check, "status": status.name(), "found": found, "needed": needed, "remedy": remedy });
+    let findings: Value = sections.iter().flat_map(|(_, findings)| findings).map(object).collect();
+    format!(
+        "{:#}\n",
+        json!({ "version": env!("CARGO_PKG_VERSION"), "ok": can_debug, "findings": findings })
+    )
+}

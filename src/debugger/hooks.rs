@@ -1,0 +1,51 @@
+//! Breakpoints in the host's code through which a GPU's runtime tells of the code that it loads.
+
+use super::Debugger;
+use super::traps::Purpose;
+use crate::host::{Pid, ThreadId};
+
+impl Debugger {
+    /// Takes in what the devices have done.
+    pub(super) fn poll_gpus(&mut self) {
+        let mut changed = Vec::new();
+        for (pid, process) in &mut self.processes {
+            let Some(gpu) = &mut process.gpu else { continue };
+            let hooks = gpu.hooks().to_vec();
+            gpu.poll();
+            changed.extend((gpu.hooks() != hooks).then_some(*pid));
+        }
+        changed.into_iter().for_each(|pid| self.plant_hooks(pid));
+        for id in std::mem::take(&mut self.held) {
+            let gpu = self.process(id.pid).ok().and_then(|process| process.gpu.as_ref());
+            let is_held = gpu.is_some_and(|gpu| gpu.holds_host());
+            match self.thread(id).map(|thread| thread.goal.is_some()) {
+                Some(_) if is_held => drop(self.held.insert(id)),
+                Some(true) => drop(self.idle.insert(id)),
+                Some(false) | None => {}
+            }
+        }
+    }
+
+    pub(super) fn plant_hooks(&mut self, pid: Pid) {
+        let Ok((process, host)) = self.process_and_host(pid) else { return };
+        let Some(gpu) = &process.gpu else { return };
+        let mut traps = process.traps.borrow_mut();
+        for address in traps.serving(Purpose::Hook).into_iter().filter(|a| !gpu.hooks().contains(a))
+        {
+            // The runtime may have been unloaded.
+            let _ = traps.remove(host, pid, address, Purpose::Hook);
+        }
+        let result = gpu.hooks().iter().try_for_each(|at| traps.add(host, pid, *at, Purpose::Hook));
+        drop(traps);
+        self.messages.extend(result.err().map(|e| format!("cannot watch for the GPU's code: {e}")));
+    }
+
+    /// The thread then waits until the client has set its breakpoints in the new code.
+    pub(super) fn at_hook(&mut self, id: ThreadId, address: u64) {
+        if let Some(gpu) = self.processes.get_mut(&id.pid).and_then(|process| process.gpu.as_mut())
+        {
+            gpu.hit_hook(address);
+            self.held.extend(gpu.holds_host().then_some(id));
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! What the library says about one kind of GPU.
+
+use super::abi::{self, AddressSpaceId, ArchitectureId, RegisterId};
+use super::library::Library;
+use crate::gpu::{Error, Result};
+use crate::isa::amdgpu::target::Target;
+
+/// Instructions are made of these, and the breakpoint instruction is one.
+pub type Word = [u8; 4];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Architecture {
+    pub id: ArchitectureId,
+    pub target: Target,
+    pub trap: Word,
+    /// How far past a breakpoint instruction a wave stops.
+    pub pc_adjust: u64,
+    pub longest_instruction: usize,
+    pub pc: RegisterId,
+    pub generic: AddressSpaceId,
+    pub shared: AddressSpaceId,
+    pub private: AddressSpaceId,
+}
+
+impl Architecture {
+    pub fn new(library: &Library, id: ArchitectureId) -> Result<Self> {
+        let machine = library.info(id, abi::ARCHITECTURE_INFO_ELF_AMDGPU_MACHINE)?;
+        let target = Target::from_elf_flags(machine).map_err(|e| Error::Request(e.to_string()))?;
+        let odd = |_| Error::Request(format!("the breakpoint of {target} is not one word long"));
+        Ok(Self {
+            id,
+            target,
+            trap: library.breakpoint_instruction(id)?.try_into().map_err(odd)?,
+            pc_adjust: library.info(id, abi::ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION_PC_ADJUST)?,
+            longest_instruction: library
+                .info(id, abi::ARCHITECTURE_INFO_LARGEST_INSTRUCTION_SIZE)?
+                as usize,
+            pc: library.info(id, abi::ARCHITECTURE_INFO_PC_REGISTER)?,
+            // By their DWARF numbers.
+            generic: library.address_space(id, 1)?,
+            shared: library.address_space(id, 3)?,
+            private: library.address_space(id, 5)?,
+        })
+    }
+}

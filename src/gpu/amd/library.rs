@@ -1,0 +1,436 @@
+//! amd-dbgapi, opened at run time, with its calls made safe.
+//!
+//! The driver answers only the thread that traces the program, so this type stays on its thread.
+#![allow(unsafe_code)]
+
+use std::cell::OnceCell;
+use std::ffi::{CStr, c_char};
+use std::fmt;
+use std::ops::Range;
+use std::os::fd::BorrowedFd;
+use std::path::{Path, PathBuf};
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use super::abi::{self, Functions, Given, Query, Status, Subject};
+use super::client::{self, Client};
+use crate::{gpu, isa};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version(pub u32, pub u32, pub u32);
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}.{}", self.0, self.1, self.2)
+    }
+}
+
+/// From ROCm 5.7, the first for Linux's own debug interface, until signatures that we use change.
+pub const VERSIONS: Range<Version> = Version(0, 70, 1)..Version(0, 81, 0);
+const FIRST_WITH_NEW_CALLBACKS: Version = Version(0, 72, 0);
+
+/// Why a file will not serve.
+#[derive(Debug)]
+pub enum Unfit {
+    /// In the loader's words.
+    Unloadable(String),
+    Version(Version),
+    Broken(String),
+}
+
+/// A call that did not succeed.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub status: Status,
+    pub text: String,
+}
+
+pub type Outcome<T> = Result<T, Failure>;
+
+impl From<Failure> for gpu::Error {
+    fn from(Failure { status, text }: Failure) -> Self {
+        if status == abi::STATUS_FATAL { Self::Lost(text) } else { Self::Request(text) }
+    }
+}
+
+impl From<Failure> for isa::Error {
+    fn from(failure: Failure) -> Self {
+        Self::Refused(failure.text)
+    }
+}
+
+/// Turns one kind of failure into `None`.
+pub fn unless<T>(status: Status, outcome: Outcome<T>) -> Outcome<Option<T>> {
+    match outcome {
+        Err(failure) if failure.status == status => Ok(None),
+        outcome => outcome.map(Some),
+    }
+}
+
+/// An address, and whose it is.
+#[derive(Clone, Copy, Debug)]
+pub struct Spot {
+    pub wave: abi::WaveId,
+    pub lane: u32,
+    pub space: abi::AddressSpaceId,
+    pub address: u64,
+}
+
+impl Spot {
+    pub fn global(address: u64) -> Self {
+        let (wave, lane) = (abi::WaveId::default(), abi::LANE_NONE);
+        Self { wave, lane, space: abi::ADDRESS_SPACE_GLOBAL, address }
+    }
+}
+
+pub struct Library {
+    pub path: PathBuf,
+    pub version: Version,
+    functions: Functions,
+    /// After this no call may be made but the last.
+    fatal: OnceCell<Failure>,
+}
+
+/// Calls a function whose pointer arguments, if any, lead to values or buffers of the caller's.
+macro_rules! call {
+    ($library:expr, $name:ident($($argument:expr),*)) => {{
+        let library: &Library = $library;
+        library.guard(stringify!($name), || {
+            // SAFETY: the signature is the header's, and each pointer is good for the call's
+            // length and for the size passed with it. Handles are checked by the library.
+            unsafe { (library.functions.$name)($($argument),*) }
+        })
+    }};
+}
+
+/// The same, for a function whose last argument takes its result.
+macro_rules! ask {
+    ($library:expr, $name:ident($($argument:expr),*)) => {{
+        let mut result = Default::default();
+        call!($library, $name($($argument,)* &mut result)).map(|()| result)
+    }};
+}
+
+/// The same, for a function that makes a list.
+macro_rules! list {
+    ($library:expr, $name:ident($of:expr $(, $last:expr)?)) => {{
+        let (mut count, mut items) = (0, Given(null_mut()));
+        let outcome = call!($library, $name($of, &mut count, &mut items.0 $(, $last)?));
+        outcome.map(|()| take(items, count))
+    }};
+}
+
+/// `items` must come from the library, with this count.
+fn take<T: Copy>(items: Given<T>, count: usize) -> Vec<T> {
+    // SAFETY: the library has filled that many, in memory from `malloc` that it has handed over.
+    unsafe {
+        let copy = (0..count).map(|index| items.0.add(index).read()).collect();
+        libc::free(items.0.cast());
+        copy
+    }
+}
+
+/// `text` must come from the library.
+fn take_text(text: Given<c_char>) -> Vec<u8> {
+    // SAFETY: the library has put a C string there.
+    let length = unsafe { libc::strlen(text.0) };
+    take(Given(text.0.cast()), length)
+}
+
+impl Library {
+    /// Only one can be open at a time.
+    pub fn open(path: &Path) -> Result<Self, Unfit> {
+        // SAFETY: the library's constructors are AMD's business. It is never unloaded.
+        let file = unsafe { libloading::Library::new(path.as_os_str()) }
+            .map_err(|error| Unfit::Unloadable(gpu::loader_complaint(&error)))?;
+        let file = &*Box::leak(Box::new(file));
+        let lacks = |name: &str| Unfit::Broken(format!("it has no function {name}"));
+        let (name, mut version) = ("amd_dbgapi_get_version", Version::default());
+        // SAFETY: the function fills three integers, in every version.
+        unsafe {
+            let get = file.get::<abi::GetVersion>(name).map_err(|_| lacks(name))?;
+            get(&mut version.0, &mut version.1, &mut version.2);
+        }
+        if !VERSIONS.contains(&version) {
+            return Err(Unfit::Version(version));
+        }
+        // SAFETY: the version is one that `abi` describes.
+        let functions = unsafe { Functions::find(file) }.map_err(lacks)?;
+        let (mut new, mut old) = (client::CALLBACKS, client::OLD_CALLBACKS);
+        let callbacks =
+            if version < FIRST_WITH_NEW_CALLBACKS { (&raw mut old).cast() } else { &raw mut new };
+        // SAFETY: the table is the one for this version, and the library copies it.
+        match unsafe { (functions.initialize)(callbacks) } {
+            abi::STATUS_SUCCESS => {}
+            status => return Err(Unfit::Broken(format!("it does not start (status {status})"))),
+        }
+        let level = abi::LOG_LEVEL_WARNING + u32::from(log::log_enabled!(log::Level::Debug));
+        // SAFETY: it takes a plain number.
+        unsafe { (functions.set_log_level)(level) };
+        Ok(Self { path: path.into(), version, functions, fatal: OnceCell::new() })
+    }
+
+    /// Fails once any call has failed fatally.
+    pub fn check(&self) -> Outcome<()> {
+        self.fatal.get().map_or(Ok(()), |failure| Err(failure.clone()))
+    }
+
+    fn guard(&self, name: &str, call: impl FnOnce() -> Status) -> Outcome<()> {
+        self.check()?;
+        let status = call();
+        if status == abi::STATUS_SUCCESS {
+            return Ok(());
+        }
+        let mut text = c"an unknown error".as_ptr();
+        // SAFETY: the call leaves the pointer alone, or sets it to a constant string.
+        let text = unsafe {
+            (self.functions.get_status_string)(status, &mut text);
+            CStr::from_ptr(text).to_string_lossy()
+        };
+        if status != abi::STATUS_FATAL {
+            return Err(Failure { status, text: format!("amd-dbgapi's {name} failed: {text}") });
+        }
+        let text = format!(
+            "amd-dbgapi {} gave up in {name} ({}). That mostly means that the kernel's amdgpu \
+             driver or libamd_comgr does not match it; see `wavestub doctor --gpu amd`",
+            self.version,
+            client::take_complaints().pop().unwrap_or(text.into())
+        );
+        Err(self.fatal.get_or_init(|| Failure { status, text }).clone())
+    }
+
+    pub fn info<Of: Subject, T: Default>(&self, of: Of, query: Query<Of, T>) -> Outcome<T> {
+        let (getter, mut answer) = (Of::getter(&self.functions), T::default());
+        // SAFETY: the library writes no more than the size, and any bytes make a `T`.
+        let call =
+            || unsafe { getter(of, query.number(), size_of::<T>(), (&raw mut answer).cast()) };
+        self.guard("get_info", call).map(|()| answer)
+    }
+
+    pub fn text<Of: Subject>(&self, of: Of, query: Query<Of, Given<c_char>>) -> Outcome<Vec<u8>> {
+        self.info(of, query).map(take_text)
+    }
+
+    /// Fails for a GPU that this version does not know.
+    pub fn architecture(&self, machine: u8) -> Outcome<abi::ArchitectureId> {
+        ask!(self, get_architecture(machine.into()))
+    }
+
+    pub fn breakpoint_instruction(&self, of: abi::ArchitectureId) -> Outcome<Vec<u8>> {
+        let size = self.info(of, abi::ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION_SIZE)?;
+        Ok(take(self.info(of, abi::ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION)?, size as usize))
+    }
+
+    pub fn address_space(
+        &self,
+        of: abi::ArchitectureId,
+        dwarf: u64,
+    ) -> Outcome<abi::AddressSpaceId> {
+        ask!(self, dwarf_address_space_to_address_space(of, dwarf))
+    }
+
+    /// The length and text of the instruction that `bytes` begin with.
+    pub fn disassemble(
+        &self,
+        of: abi::ArchitectureId,
+        address: u64,
+        bytes: &[u8],
+    ) -> Outcome<(usize, String)> {
+        let (mut size, mut text, code) =
+            (bytes.len() as u64, Given(null_mut()), bytes.as_ptr().cast());
+        call!(
+            self,
+            disassemble_instruction(of, address, &mut size, code, &mut text.0, null_mut(), None)
+        )?;
+        Ok((size as usize, String::from_utf8_lossy(&take_text(text)).trim().into()))
+    }
+
+    pub fn classify(&self, of: abi::ArchitectureId, address: u64, bytes: &[u8]) -> Outcome<u32> {
+        let (mut size, mut kind, code) = (bytes.len() as u64, 0, bytes.as_ptr().cast());
+        call!(
+            self,
+            classify_instruction(of, address, &mut size, code, &mut kind, null_mut(), null_mut())
+        )?;
+        Ok(kind)
+    }
+
+    pub fn stop(&self, wave: abi::WaveId) -> Outcome<()> {
+        call!(self, wave_stop(wave))
+    }
+
+    pub fn resume(&self, wave: abi::WaveId, mode: u32, exceptions: i32) -> Outcome<()> {
+        call!(self, wave_resume(wave, mode, exceptions))
+    }
+
+    /// `original` is what the breakpoint instruction has replaced.
+    pub fn displace(
+        &self,
+        wave: abi::WaveId,
+        original: &[u8; 4],
+    ) -> Outcome<abi::DisplacedSteppingId> {
+        ask!(self, displaced_stepping_start(wave, original.as_ptr().cast()))
+    }
+
+    pub fn put_back(&self, wave: abi::WaveId, step: abi::DisplacedSteppingId) -> Outcome<()> {
+        call!(self, displaced_stepping_complete(wave, step))
+    }
+
+    pub fn registers(&self, wave: abi::WaveId) -> Outcome<Vec<abi::RegisterId>> {
+        list!(self, wave_register_list(wave))
+    }
+
+    pub fn read_register(
+        &self,
+        wave: abi::WaveId,
+        id: abi::RegisterId,
+        offset: u64,
+    ) -> Outcome<u32> {
+        let mut word = 0u32;
+        call!(self, read_register(wave, id, offset, 4, (&raw mut word).cast())).map(|()| word)
+    }
+
+    pub fn write_register(
+        &self,
+        wave: abi::WaveId,
+        id: abi::RegisterId,
+        offset: u64,
+        value: &[u8],
+    ) -> Outcome<()> {
+        call!(self, write_register(wave, id, offset, value.len() as u64, value.as_ptr().cast()))
+    }
+
+    pub fn convert(&self, from: Spot, to: abi::AddressSpaceId) -> Outcome<u64> {
+        let (Spot { wave, lane, space, address }, mut result, mut room) = (from, 0, 0);
+        call!(self, convert_address_space(wave, lane, space, address, to, &mut result, &mut room))?;
+        Ok(result)
+    }
+
+    pub fn triggered_watchpoints(&self, wave: abi::WaveId) -> Outcome<Vec<abi::WatchpointId>> {
+        self.info(wave, abi::WAVE_INFO_WATCHPOINTS)
+            .map(|list| take(list.watchpoint_ids, list.count))
+    }
+
+    pub fn unwatch(&self, watchpoint: abi::WatchpointId) -> Outcome<()> {
+        call!(self, remove_watchpoint(watchpoint))
+    }
+
+    pub fn finish_event(&self, event: abi::EventId) -> Outcome<()> {
+        call!(self, event_processed(event))
+    }
+
+    /// Returns whether the thread must wait for an event that lets it go on.
+    pub fn report_hook(&self, hook: abi::BreakpointId) -> Outcome<bool> {
+        // All threads that wait are let go together, so they need no names.
+        let thread = std::ptr::dangling_mut();
+        ask!(self, report_breakpoint_hit(hook, thread)).map(|a| a == abi::BREAKPOINT_ACTION_HALT)
+    }
+
+    fn finalize(&self) {
+        // SAFETY: it takes no arguments, and may be called in any state, even twice.
+        unsafe { (self.functions.finalize)() };
+    }
+}
+
+impl Drop for Library {
+    fn drop(&mut self) {
+        self.finalize();
+    }
+}
+
+/// A process that the library is attached to, until this is dropped.
+pub struct Attachment {
+    pub library: Rc<Library>,
+    pub id: abi::ProcessId,
+    pub client: Rc<Client>,
+    notifier: i32,
+}
+
+impl Attachment {
+    pub fn new(library: Rc<Library>, client: Client) -> Outcome<Self> {
+        let client = Rc::new(client);
+        let id = ask!(&library, process_attach(Rc::as_ptr(&client).cast_mut().cast()));
+        let id = id.inspect_err(|_| {
+            if library.check().is_err() {
+                library.finalize();
+            }
+        })?;
+        let mut this = Self { library, id, client, notifier: -1 };
+        this.notifier = this.library.info(id, abi::PROCESS_INFO_NOTIFIER)?;
+        Ok(this)
+    }
+
+    /// Readable when there may be events. It never blocks.
+    pub fn notifier(&self) -> Option<BorrowedFd<'_>> {
+        // SAFETY: the library keeps it open until the process is detached, which after a fatal
+        // error another attachment may have brought about.
+        self.library.check().is_ok().then(|| unsafe { BorrowedFd::borrow_raw(self.notifier) })
+    }
+
+    pub fn set_progress(&self, progress: u32) -> Outcome<()> {
+        call!(&self.library, process_set_progress(self.id, progress))
+    }
+
+    pub fn set_wave_creation(&self, creation: u32) -> Outcome<()> {
+        call!(&self.library, process_set_wave_creation(self.id, creation))
+    }
+
+    pub fn make_memory_precise(&self) -> Outcome<()> {
+        call!(&self.library, set_memory_precision(self.id, abi::MEMORY_PRECISION_PRECISE))
+    }
+
+    /// An event and its kind.
+    pub fn next_event(&self) -> Outcome<Option<(abi::EventId, u32)>> {
+        let mut event = abi::EventId::default();
+        let kind = ask!(&self.library, process_next_pending_event(self.id, &mut event))?;
+        Ok((kind != abi::EVENT_KIND_NONE).then_some((event, kind)))
+    }
+
+    pub fn agents(&self) -> Outcome<Vec<abi::AgentId>> {
+        list!(&self.library, process_agent_list(self.id, null_mut()))
+    }
+
+    pub fn code_objects(&self) -> Outcome<Vec<abi::CodeObjectId>> {
+        list!(&self.library, process_code_object_list(self.id, null_mut()))
+    }
+
+    /// This preempts every queue, which empties the GPU's caches and brings to light the waves
+    /// that have stopped unannounced.
+    pub fn waves(&self) -> Outcome<Vec<abi::WaveId>> {
+        list!(&self.library, process_wave_list(self.id, null_mut()))
+    }
+
+    /// Returns how many leading bytes were read.
+    pub fn read(&self, from: Spot, buffer: &mut [u8]) -> Outcome<usize> {
+        let (Spot { wave, lane, space, address }, mut size) = (from, buffer.len() as u64);
+        let buffer = buffer.as_mut_ptr().cast();
+        let outcome = call!(
+            &self.library,
+            read_memory(self.id, wave, lane, space, address, &mut size, buffer)
+        );
+        Ok(unless(abi::STATUS_ERROR_MEMORY_ACCESS, outcome)?.map_or(0, |()| size as usize))
+    }
+
+    /// Returns how many leading bytes were written.
+    pub fn write(&self, to: Spot, data: &[u8]) -> Outcome<usize> {
+        let (Spot { wave, lane, space, address }, mut size) = (to, data.len() as u64);
+        let data = data.as_ptr().cast();
+        let outcome = call!(
+            &self.library,
+            write_memory(self.id, wave, lane, space, address, &mut size, data)
+        );
+        Ok(unless(abi::STATUS_ERROR_MEMORY_ACCESS, outcome)?.map_or(0, |()| size as usize))
+    }
+
+    pub fn watch(&self, range: &Range<u64>, kind: u32) -> Outcome<abi::WatchpointId> {
+        ask!(&self.library, set_watchpoint(self.id, range.start, range.end - range.start, kind))
+    }
+}
+
+impl Drop for Attachment {
+    fn drop(&mut self) {
+        // Either way the library lets the queues go, and forgets the client before that is freed.
+        if call!(&self.library, process_detach(self.id)).is_err() && self.library.check().is_err() {
+            self.library.finalize();
+        }
+    }
+}

@@ -1,0 +1,150 @@
+//! Watchpoints. The hardware's cover 64 bytes or more, so their hits have to be sifted.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::abi::{self, WatchpointId};
+use super::access::MemoryAccess;
+use super::library::{Attachment, Library, Spot};
+use super::session::Session;
+use crate::gpu::{Access, Error, Event, Reason, Result, Watch, WatchId, Watchpoints};
+use crate::isa::{LaneMask, Space, WaveId};
+
+struct Entry {
+    watch: Watch,
+    /// The watched bytes, as the library reaches them.
+    spot: Spot,
+    /// How many bytes the hardware watches.
+    breadth: u64,
+    /// What they held at the last look.
+    value: Vec<u8>,
+}
+
+impl Entry {
+    /// Returns whether the value has changed.
+    fn look(&mut self, process: &Attachment) -> bool {
+        let mut now = vec![0; (self.watch.range.end - self.watch.range.start) as usize];
+        let is_read = process.read(self.spot, &mut now).is_ok_and(|count| count == now.len());
+        is_read && std::mem::replace(&mut self.value, now) != self.value
+    }
+
+    /// The lanes that touched the watched bytes, if that can be known.
+    fn lanes(&self, access: &MemoryAccess) -> Option<LaneMask> {
+        let Watch { space, range, owner, .. } = &self.watch;
+        let touches = |&&(lane, other, at): &&_| {
+            other == *space
+                && (*space != Space::Private || owner.is_some_and(|(_, own)| own == lane))
+                && at < range.end
+                && range.start < u64::saturating_add(at, access.size)
+        };
+        Some(access.addresses.as_ref()?.iter().filter(touches).map(|(lane, ..)| *lane).collect())
+    }
+}
+
+#[derive(Default)]
+pub struct Watches(BTreeMap<WatchpointId, Entry>);
+
+impl Watches {
+    /// Takes in what the host or the user has written. All waves are stopped.
+    pub fn look(&mut self, process: &Attachment) {
+        for entry in self.0.values_mut() {
+            entry.look(process);
+        }
+    }
+
+    pub fn clear(&mut self, library: &Library) {
+        for id in std::mem::take(&mut self.0).into_keys() {
+            let _ = library.unwatch(id);
+        }
+    }
+}
+
+impl Session {
+    pub fn can_watch(&self) -> bool {
+        let count = self.library().info(self.process.id, abi::PROCESS_INFO_WATCHPOINT_COUNT);
+        count.is_ok_and(|count| count > 0)
+    }
+
+    /// Those of a stopped wave's hits that concern the watched bytes, or may.
+    pub fn watch_hits(&mut self, wave: WaveId) -> Result<Vec<Reason>> {
+        let access = if self.is_precise { MemoryAccess::last(self, wave)? } else { None };
+        let mut reasons = Vec::new();
+        for id in self.library().triggered_watchpoints(abi::WaveId(wave.0))? {
+            let Some(entry) = self.watches.0.get_mut(&id) else { continue };
+            let owner = entry.watch.owner.filter(|_| entry.watch.space == Space::Private);
+            let known = access.as_ref().and_then(|access| entry.lanes(access));
+            if owner.is_some_and(|(own, _)| own != wave) || known.is_some_and(LaneMask::is_empty) {
+                continue;
+            }
+            let has_changed = entry.look(&self.process);
+            if known.is_none() && entry.watch.access == Access::Write && !has_changed {
+                continue;
+            }
+            let own = owner.filter(|_| has_changed).map(|(_, lane)| LaneMask::only(lane));
+            let lanes = known.or(own).unwrap_or_else(|| {
+                self.events.push_back(Event::Message(format!(
+                    "this wave made an access within the {} bytes around the watched value; the \
+                     GPU does not say exactly where, or in which lane",
+                    entry.breadth
+                )));
+                LaneMask::default()
+            });
+            reasons.push(Reason::Watch { id: WatchId(id.0), lanes });
+        }
+        Ok(reasons)
+    }
+
+    /// Where the watched bytes are, and global addresses that cover them.
+    fn locate(&self, watch: &Watch) -> Result<(Spot, Range<u64>)> {
+        let (start, last) = (watch.range.start, watch.range.end.max(watch.range.start + 1) - 1);
+        match (watch.space, watch.owner) {
+            (Space::Global, _) => Ok((Spot::global(start), start..last + 1)),
+            (Space::Private, Some((wave, lane))) => {
+                let wave = self.waves.get(wave)?;
+                let (lane, space) = (lane.0.into(), wave.architecture.private);
+                let spot = |address| Spot { wave: wave.handle(), lane, space, address };
+                let global =
+                    |address| self.library().convert(spot(address), abi::ADDRESS_SPACE_GLOBAL);
+                Ok((spot(start), global(start)?..global(last)? + 1))
+            }
+            _ => Err(Error::Request(
+                "an AMD GPU watches only global memory and one lane's locals; \
+                 `set can-use-hw-watchpoints 0` makes gdb watch this by stepping"
+                    .into(),
+            )),
+        }
+    }
+}
+
+impl Watchpoints for Session {
+    fn insert(&mut self, watch: Watch) -> Result<WatchId> {
+        let (spot, range) = self.locate(&watch)?;
+        let kind = match watch.access {
+            Access::Write => abi::WATCHPOINT_KIND_STORE_AND_RMW,
+            Access::Read => abi::WATCHPOINT_KIND_LOAD,
+            Access::Any => abi::WATCHPOINT_KIND_ALL,
+        };
+        let id = self.process.watch(&range, kind).map_err(|failure| match failure.status {
+            abi::STATUS_ERROR_NO_WATCHPOINT_AVAILABLE => {
+                Error::Request("all of the GPU's watchpoints are in use; delete one".into())
+            }
+            _ => failure.into(),
+        })?;
+        let library = self.library();
+        let start = library.info(id, abi::WATCHPOINT_INFO_ADDRESS)?;
+        let breadth = library.info(id, abi::WATCHPOINT_INFO_SIZE)?;
+        if range.start < start || range.end > start.saturating_add(breadth) {
+            library.unwatch(id)?;
+            return Err(Error::Request("the GPU cannot watch all of this; watch a part".into()));
+        }
+        let mut entry = Entry { watch, spot, breadth, value: Vec::new() };
+        entry.look(&self.process);
+        self.watches.0.insert(id, entry);
+        Ok(WatchId(id.0))
+    }
+
+    fn remove(&mut self, id: WatchId) -> Result<()> {
+        let id = WatchpointId(id.0);
+        self.watches.0.remove(&id).map_or(Ok(()), |_| Ok(self.library().unwatch(id)?))
+    }
+}

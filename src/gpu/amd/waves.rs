@@ -1,0 +1,183 @@
+//! The waves that the library has told of.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
+use std::rc::{Rc, Weak};
+
+use super::abi::{self, DispatchId, DisplacedSteppingId};
+use super::architecture::Architecture;
+use super::library::{Attachment, Spot, unless};
+use super::registers::Table;
+use crate::gpu::{Error, Result, Step};
+use crate::isa::{Dim3, Lane, WaveId, WaveInfo};
+
+/// Where a kernel's descriptor has the size of its arguments.
+const ARGUMENT_SIZE_OFFSET: u64 = 8;
+
+/// What the waves of one launch have in common.
+#[derive(Default)]
+pub struct Dispatch {
+    entry: u64,
+    /// In work-items, which need not fill the last blocks.
+    grid: [u32; 3],
+    block: [u32; 3],
+    pub arguments: Range<u64>,
+    pub registers: OnceCell<Table>,
+}
+
+impl Dispatch {
+    fn new(process: &Attachment, id: DispatchId) -> Result<Self> {
+        let library = &process.library;
+        let start = library.info(id, abi::DISPATCH_INFO_KERNEL_ARGUMENT_SEGMENT_ADDRESS)?;
+        let descriptor = library.info(id, abi::DISPATCH_INFO_KERNEL_DESCRIPTOR_ADDRESS)?;
+        let mut size = [0; 4];
+        process.read(Spot::global(descriptor.wrapping_add(ARGUMENT_SIZE_OFFSET)), &mut size)?;
+        Ok(Self {
+            entry: library.info(id, abi::DISPATCH_INFO_KERNEL_CODE_ENTRY_ADDRESS)?,
+            grid: library.info(id, abi::DISPATCH_INFO_GRID_SIZES)?.map(|size| size.max(1)),
+            block: library.info(id, abi::DISPATCH_INFO_WORKGROUP_SIZES)?.map(|s| s.max(1).into()),
+            arguments: start..start.saturating_add(u32::from_le_bytes(size).into()),
+            registers: OnceCell::new(),
+        })
+    }
+
+    fn blocks(&self) -> Dim3 {
+        dim3(std::array::from_fn(|axis| self.grid[axis].div_ceil(self.block[axis])))
+    }
+
+    fn size_of_block(&self, at: [u32; 3]) -> Dim3 {
+        dim3(std::array::from_fn(|axis| {
+            let before = at[axis].saturating_mul(self.block[axis]);
+            self.block[axis].min(self.grid[axis].saturating_sub(before))
+        }))
+    }
+}
+
+fn dim3([x, y, z]: [u32; 3]) -> Dim3 {
+    Dim3::new(x, y, z)
+}
+
+/// What the debugger wants of a wave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Goal {
+    Stay,
+    Run,
+    Step(Step),
+}
+
+pub struct Wave {
+    pub info: WaveInfo,
+    pub architecture: Architecture,
+    pub dispatch: Rc<Dispatch>,
+    pub goal: Goal,
+    /// The library has reported it stopped, and we have not resumed it since.
+    pub is_stopped: bool,
+    /// Where it last stopped.
+    pub pc: u64,
+    /// The access that has faulted, which it has stopped just after.
+    pub guilty_pc: Option<u64>,
+    /// A breakpoint at its PC has been reported.
+    pub passes_breakpoint: bool,
+    pub displaced: Option<DisplacedSteppingId>,
+    /// What the runtime must hear of when it goes on.
+    pub exceptions: i32,
+}
+
+impl Wave {
+    pub fn handle(&self) -> abi::WaveId {
+        abi::WaveId(self.info.id.0)
+    }
+}
+
+#[derive(Default)]
+pub struct Waves {
+    pub all: BTreeMap<WaveId, Wave>,
+    dispatches: HashMap<DispatchId, Weak<Dispatch>>,
+}
+
+impl Waves {
+    pub fn get(&self, id: WaveId) -> Result<&Wave> {
+        self.all.get(&id).ok_or_else(ended)
+    }
+
+    pub fn get_mut(&mut self, id: WaveId) -> Result<&mut Wave> {
+        self.all.get_mut(&id).ok_or_else(ended)
+    }
+
+    /// Takes note of a wave, which runs if it is new. Returns whether it still exists.
+    pub fn meet(
+        &mut self,
+        process: &Attachment,
+        agents: &[Architecture],
+        handle: abi::WaveId,
+    ) -> Result<bool> {
+        let (library, id) = (&process.library, WaveId(handle.0));
+        let kind = library.info(handle, abi::WAVE_INFO_ARCHITECTURE);
+        let Some(kind) = unless(abi::STATUS_ERROR_INVALID_WAVE_ID, kind)? else { return Ok(false) };
+        if self.all.contains_key(&id) {
+            return Ok(true);
+        }
+        let architecture = match agents.iter().find(|agent| agent.id == kind) {
+            Some(agent) => *agent,
+            None => Architecture::new(library, kind)?,
+        };
+        let (info, dispatch) = self.describe(process, handle)?;
+        let wave = Wave {
+            info,
+            architecture,
+            dispatch,
+            goal: Goal::Run,
+            is_stopped: false,
+            pc: 0,
+            guilty_pc: None,
+            passes_breakpoint: false,
+            displaced: None,
+            exceptions: 0,
+        };
+        self.all.insert(id, wave);
+        Ok(true)
+    }
+
+    fn describe(
+        &mut self,
+        process: &Attachment,
+        handle: abi::WaveId,
+    ) -> Result<(WaveInfo, Rc<Dispatch>)> {
+        let library = &process.library;
+        let width = library.info(handle, abi::WAVE_INFO_LANE_COUNT)?.min(64) as u8;
+        let mut info = WaveInfo::unplaced(WaveId(handle.0), width);
+        // A wave that began before any debugger came may have no record of where it belongs.
+        let place = library.info(handle, abi::WAVE_INFO_DISPATCH).and_then(|id| {
+            let block = library.info(handle, abi::WAVE_INFO_WORKGROUP_COORD)?;
+            Ok((id, block, library.info(handle, abi::WAVE_INFO_WAVE_NUMBER_IN_WORKGROUP)?))
+        });
+        let Some((id, block, index)) = unless(abi::STATUS_ERROR_NOT_AVAILABLE, place)? else {
+            return Ok((info, Rc::default()));
+        };
+        let dispatch = match self.dispatches.get(&id).and_then(Weak::upgrade) {
+            Some(known) => known,
+            None => {
+                let new = Rc::new(Dispatch::new(process, id)?);
+                self.dispatches.retain(|_, dispatch| dispatch.strong_count() > 0);
+                self.dispatches.insert(id, Rc::downgrade(&new));
+                new
+            }
+        };
+        (info.launch, info.entry, info.grid_dim) = (id.0, dispatch.entry, dispatch.blocks());
+        (info.block, info.block_dim, info.index) =
+            (dim3(block), dispatch.size_of_block(block), index);
+        let work_items = info.block_dim.count().saturating_sub(u64::from(index) * u64::from(width));
+        info.lanes = (0..work_items.min(width.into()) as u8).map(Lane).collect();
+        Ok((info, dispatch))
+    }
+}
+
+fn ended() -> Error {
+    Error::Request("the wave has ended".into())
+}
+
+/// The order of the grid, where the library's ids go by where the GPU has put each wave.
+pub fn rank(info: &WaveInfo) -> impl Ord + use<> {
+    (info.launch, info.block.z, info.block.y, info.block.x, info.index)
+}
