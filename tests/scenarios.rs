@@ -8,20 +8,23 @@ use std::path::PathBuf;
 
 use libtest_mimic::Trial;
 
+use player::Rig;
 use player::recording::{self, Recording};
 use player::transcript::{self, Run};
 use support::client::Client;
 use support::{settings, trial};
 
 fn main() {
-    let (archs, clients) = (settings::archs(), Client::all());
+    let clients = Client::all();
     let mut trials = vec![];
     for path in transcript_files() {
         let file = path.file_stem().unwrap().to_string_lossy();
         match transcript::parse(&fs::read_to_string(&path).unwrap()) {
             Ok(runs) => {
-                trials.extend(runs.iter().flat_map(|run| matrix(&file, run, &archs, &clients)));
-                trials.extend(runs.iter().filter_map(|run| recorded(&file, run, &clients[0])));
+                for (turn, run) in runs.iter().enumerate() {
+                    let plays = matrix(run, turn + file.len(), &clients).into_iter();
+                    trials.extend(plays.map(|play| trial(&file, run, play)));
+                }
             }
             Err(problem) => trials.push(Trial::test(file, || Err(problem.into()))),
         }
@@ -37,35 +40,58 @@ fn transcript_files() -> Vec<PathBuf> {
     files
 }
 
-/// Every target with the first gdb and, if the run debugs anything, the first with other gdbs.
-fn matrix(file: &str, run: &Run, archs: &[String], clients: &[Client]) -> Vec<Trial> {
-    let archs = match run.program.uses_gpu() {
-        true if run.archs.is_empty() => archs.to_vec(),
-        true => run.archs.clone(),
-        false => vec!["host".into()],
-    };
-    let other_clients = if run.only_continues() { &[] } else { &clients[1..] };
-    let by_arch = archs.iter().map(|arch| (arch, &clients[0]));
-    // Of the usual four, a run takes either the outer two or the inner two: one gdb 16 and one 18,
-    // one of them with XML and one without.
-    let is_sampled =
-        other_clients.len() == 4 && std::env::var_os("WAVESTUB_TEST_THOROUGH").is_none();
-    let takes = |index: &usize| !is_sampled || matches!(index, 0 | 3) == run.line.is_multiple_of(2);
-    let by_client =
-        (0..other_clients.len()).filter(takes).map(|index| (&archs[0], &other_clients[index]));
-    by_arch
-        .chain(by_client)
-        .map(|(arch, client)| {
-            let name = format!("{file}:{}/{}/{arch}/{}", run.line, run.name, client.name);
-            let (run, arch, client) = (run.clone(), arch.clone(), client.clone());
-            trial::trial(name, move || player::play(&run, &arch, &client, None))
-        })
-        .collect()
+type Play = (String, Rig, Client);
+
+fn trial(file: &str, run: &Run, (arch, rig, client): Play) -> Trial {
+    let name = format!("{file}:{}/{}/{}/{}", run.line, run.name, rig.name(&arch), client.name);
+    let run = run.clone();
+    trial::trial(name, move || player::play(&run, &arch, &client, &rig))
 }
 
-fn recorded(file: &str, run: &Run, client: &Client) -> Option<Trial> {
-    let recording = Recording::named(run.recorded.as_ref()?)?;
-    let name = format!("{file}:{}/{}/recorded/{}", run.line, run.name, client.name);
-    let (run, client) = (run.clone(), client.clone());
-    Some(trial::trial(name, move || player::play(&run, recording::ARCH, &client, Some(&recording))))
+/// All of `choices` in a thorough test, and otherwise the one whose turn it is.
+fn sample<T: Clone>(choices: &[T], turn: usize) -> Vec<T> {
+    match choices {
+        [_, ..] if !settings::is_thorough() => vec![choices[turn % choices.len()].clone()],
+        all => all.to_vec(),
+    }
+}
+
+fn targets(run: &Run) -> Vec<String> {
+    if !run.program.uses_gpu() {
+        return vec!["host".into()];
+    }
+    let all = if run.archs.is_empty() { settings::archs() } else { run.archs.clone() };
+    if settings::chosen_archs().is_some() || !run.archs.is_empty() {
+        return all;
+    }
+    // The turn goes by what is built, so that no program is built for a third target.
+    let turn = [&run.name]
+        .into_iter()
+        .chain(&run.flags)
+        .flat_map(|word| word.bytes())
+        .map(usize::from)
+        .sum();
+    [&all[..1], &sample(&all[1..], turn)].concat()
+}
+
+fn matrix(run: &Run, turn: usize, clients: &[Client]) -> Vec<Play> {
+    let (archs, first) = (targets(run), &clients[0]);
+    let mut plays: Vec<_> =
+        archs.iter().map(|arch| (arch.clone(), Rig::Usual, first.clone())).collect();
+    if settings::gpu() == "sim" && run.only == ["amd"] {
+        plays.clear();
+    } else if !run.only_continues() {
+        let others = sample(&clients[1..], turn).into_iter();
+        plays.extend(others.map(|client| (archs[0].clone(), Rig::Usual, client)));
+    }
+    if run.program.uses_gpu() && settings::gpu() == "sim" && run.is_for("amd") {
+        for arch in sample(&archs, turn / 2) {
+            let rigs =
+                sample(&[false, true], turn).into_iter().map(|is_deaf| Rig::Dbgapi { is_deaf });
+            plays.extend(rigs.map(|rig| (arch.clone(), rig, first.clone())));
+        }
+    }
+    let recording = run.recorded.as_deref().and_then(Recording::named);
+    plays.extend(recording.map(|it| (recording::ARCH.into(), Rig::Recorded(it), first.clone())));
+    plays
 }

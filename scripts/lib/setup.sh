@@ -55,6 +55,14 @@ need_debian_gdb() {
     "$checkout/scripts/debian-unpack" "$2" "$dir" gdb
 }
 
+# AMD's debug library and its header, from Debian sid, under $cache/amd-dbgapi/root.
+need_amd_dbgapi() {
+    local dir=$cache/amd-dbgapi
+    [[ -e $dir/bin/amd-dbgapi-dev ]] && return
+    say "unpacking the amd-dbgapi of Debian sid into $dir"
+    "$checkout/scripts/debian-unpack" sid "$dir" amd-dbgapi-dev
+}
+
 # The first conda client on PATH, if there is one.
 conda_client() {
     command -v micromamba || command -v mamba || command -v conda

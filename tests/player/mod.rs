@@ -9,19 +9,58 @@ use crate::support::client::{Client, Feature};
 use crate::support::gdb::{CRASH, SETTINGS, check_reply};
 use crate::support::process::{Process, pattern};
 use crate::support::server::{self, Debuggee};
-use crate::support::settings;
 use crate::support::toolchain::{is_nvidia, wave_size};
 use crate::support::trial::{Outcome, Skip};
+use crate::support::{dbgapi, settings};
 use recording::Recording;
 use transcript::{Run, Step};
 
-pub fn play(run: &Run, arch: &str, client: &Client, recording: Option<&Recording>) -> Outcome {
-    let gpu = recording.map_or_else(settings::gpu, |_| "nvidia".into());
-    if !run.only.is_empty() && !run.only.contains(&gpu) {
+/// What the server has for a GPU.
+#[derive(Clone, Debug)]
+pub enum Rig {
+    /// What `WAVESTUB_TEST_GPU` names.
+    Usual,
+    Recorded(Recording),
+    /// The AMD back end over the test library, which may drop every notification.
+    Dbgapi {
+        is_deaf: bool,
+    },
+}
+
+impl Rig {
+    pub fn name(&self, arch: &str) -> String {
+        match self {
+            Self::Usual => arch.into(),
+            Self::Recorded(_) => "recorded".into(),
+            Self::Dbgapi { is_deaf } => {
+                format!("dbgapi{}-{arch}", if *is_deaf { "-deaf" } else { "" })
+            }
+        }
+    }
+
+    fn gpu(&self) -> String {
+        match self {
+            Self::Usual => settings::gpu(),
+            Self::Recorded(_) => "nvidia".into(),
+            Self::Dbgapi { .. } => "amd".into(),
+        }
+    }
+}
+
+pub fn play(run: &Run, arch: &str, client: &Client, rig: &Rig) -> Outcome {
+    let gpu = rig.gpu();
+    if !run.is_for(&gpu) {
         return Err(Skip(format!("not meant for --gpu {gpu}")));
     }
     if run.program.uses_gpu() && is_nvidia(arch) != (gpu == "nvidia") {
         return Err(Skip(format!("--gpu {gpu} does not run {arch}")));
+    }
+    if matches!(rig, Rig::Usual)
+        && gpu == "amd"
+        && run.program.uses_gpu()
+        && settings::archs().iter().all(|own| own != arch)
+    {
+        return Err(Skip(format!("this GPU is not a {arch}")));
     }
     let mut debuggee = build(run, arch)?;
     if settings::build_only() {
@@ -31,10 +70,16 @@ pub fn play(run: &Run, arch: &str, client: &Client, recording: Option<&Recording
     let mut steps = steps_for(run, client)?;
     steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == wave_size(arch)));
     let mut command = client.command()?;
-    if let Some(recording) = recording {
-        Recording::shorten(&mut steps);
-        recording.prepare(&mut command, &mut debuggee)?;
-    }
+    let _machine = match rig {
+        Rig::Usual => None,
+        Rig::Recorded(recording) => {
+            Recording::shorten(&mut steps);
+            recording.prepare(&mut command, &mut debuggee).map(|()| None)?
+        }
+        Rig::Dbgapi { is_deaf } => {
+            Some(dbgapi::prepare(&mut debuggee, arch, if *is_deaf { "deaf" } else { "" }))
+        }
+    };
 
     let mut commands = SETTINGS.map(String::from).to_vec();
     let script = NamedTempFile::new().unwrap();

@@ -76,6 +76,10 @@ fn parse_line(runs: &mut Vec<Run>, number: usize, line: &str) -> Result<(), Stri
 }
 
 impl Run {
+    pub fn is_for(&self, gpu: &str) -> bool {
+        self.only.is_empty() || self.only.iter().any(|other| other == gpu)
+    }
+
     fn new(line: usize, sources: &str) -> Result<Self, String> {
         let mut sources = sources.split_whitespace();
         let first = sources.next().ok_or("`program` needs a source file")?;

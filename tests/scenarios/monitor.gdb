@@ -20,7 +20,7 @@ loop
 (gdb) monitor lanes
 \b2\b
 (gdb) monitor doctor
-software GPU|NVIDIA GPU
+software GPU|NVIDIA GPU|AMD GPU
 (gdb) monitor show block 1,0,0
 (gdb:xml) info threads
 triangle block \(1,0,0\) wave 1

@@ -108,7 +108,7 @@ exited normally
 
 # A wave that waits to report a breakpoint moves on at once when it is stepped by hand.
 program loop.hip
-only sim
+only sim amd
 (gdb) break loop.hip:9
 (gdb) continue
 (gdb) thread 4
@@ -120,7 +120,7 @@ only sim
 
 # A wave that is being followed cannot keep the one that it waits for from running.
 program handoff.hip
-only sim
+only sim amd
 (gdb) tbreak handoff.hip:5
 (gdb) continue
 (gdb) advance 9
@@ -130,7 +130,7 @@ only sim
 
 # ... not even by stopping all the time, for a condition that never holds.
 program handoff.hip
-only sim
+only sim amd
 (gdb) tbreak handoff.hip:5
 (gdb) continue
 (gdb) break handoff.hip:8 if turns < 0

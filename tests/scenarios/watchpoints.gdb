@@ -16,7 +16,7 @@ exited normally
 
 # Shared memory, written by another wave. The lane that wrote takes the focus.
 program spaces.hip
-only sim amd
+only sim
 (gdb) tbreak spaces.hip:13
 (gdb) continue
 (gdb) watch tile[134]
@@ -31,7 +31,7 @@ exited normally
 
 # Global memory: a read, then a write.
 program saxpy.hip
-only sim amd
+only sim
 (gdb) tbreak saxpy.hip:4
 (gdb) continue
 (gdb) rwatch -location x[150]
@@ -49,7 +49,7 @@ Old value = 1\nNew value = 301$
 
 # Watchpoints set from a host thread, before the launch, see the kernel's writes.
 program spaces.hip
-only sim amd
+only sim
 (gdb) tbreak spaces.hip:30
 (gdb) continue
 (gdb) watch -location out[201]

@@ -1,5 +1,7 @@
 //! Interactive sessions with real gdb, for what a transcript cannot say.
 
+mod amd;
+mod doctor;
 mod frontends;
 mod interrupt;
 mod lifecycle;
@@ -36,6 +38,8 @@ fn main() {
         .chain(
             scale::SESSIONS
                 .iter()
+                .chain(amd::SESSIONS)
+                .chain(doctor::SESSIONS)
                 .chain(nvidia::SESSIONS)
                 .chain(nvidia_faults::SESSIONS)
                 .map(|session| (session, &clients[0])),

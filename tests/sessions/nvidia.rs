@@ -137,7 +137,7 @@ fn triton_under_pytorch(client: &Client) -> Outcome {
         .filter(|python| !settings::build_only() && has_triton(python.as_os_str()));
     let python = python.ok_or_else(|| Skip("needs a python3 with PyTorch and Triton".into()))?;
     let args = vec!["tests/programs/nvidia/triton_add.py".into()];
-    let program = Debuggee { path: python.display().to_string(), args, server_options: vec![] };
+    let program = Debuggee { path: python.display().to_string(), args, ..Debuggee::default() };
     let mut gdb = Gdb::over_stdio(client, &program)?;
     gdb.check("tbreak triton_add.py:11", &["pending"]);
     gdb.check("continue", &[r"Temporary breakpoint 1, add .*triton_add.py:11$"]);

@@ -44,11 +44,10 @@ fn hung_driver(client: &Client) -> Outcome {
     let libraries = Program::new("nvidia/hung-driver.c").build_as_library("libcuda.so.1")?;
     let program = Debuggee {
         server_options: vec!["--gpu=nvidia".into()],
+        server_variables: vec![format!("LD_LIBRARY_PATH={}", libraries.display())],
         ..debuggee("nvidia/driver-user.c")?
     };
-    let mut gdb = Gdb::open(client, &program)?;
-    let environment = format!("| LD_LIBRARY_PATH='{}' exec", libraries.display());
-    gdb.run(&program.target_remote().replace("| exec", &environment));
+    let mut gdb = Gdb::over_stdio(client, &program)?;
     gdb.process.send_line("continue");
     let output = gdb.process.expect("spinning\n") + &gdb.interrupt(&["received signal SIGINT"]);
     let message = "the GPU is lost, but host debugging goes on: the driver's Initialize has not";

@@ -23,7 +23,7 @@ use wavestub::isa::amdgpu::Amdgpu;
 
 use support::client::Client;
 use support::program::Program;
-use support::settings;
+use support::settings::{self, is_thorough};
 use support::toolchain::AMD_RELEASES;
 use support::trial::{self, Skip, trial};
 
@@ -114,10 +114,6 @@ fn add(
 ) {
     let build = build.clone();
     trials.push(trial(format!("{name}/{}", build.name), move || test(&build)));
-}
-
-fn is_thorough() -> bool {
-    std::env::var_os("WAVESTUB_TEST_THOROUGH").is_some()
 }
 
 /// Every compiler with every target if the tests are thorough, and otherwise with one each.

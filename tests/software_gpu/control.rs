@@ -59,7 +59,7 @@ fn runs_repeat_exactly() -> Outcome {
         Ok((stops, outcome.stdout))
     };
     let first = run()?;
-    assert_eq!(first.0.len(), (0..300).map(|block| block * 7 % 40).sum());
+    assert_eq!(first.0.len(), (0..300).map(|block| block * 7 % 40).sum::<usize>());
     assert!(first == run()?);
     Ok(())
 }

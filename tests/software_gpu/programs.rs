@@ -47,7 +47,7 @@ pub fn trials() -> Vec<Trial> {
         trial("programs/bundle".into(), a_compressed_bundle_of_several_targets_runs),
         trial("programs/soname 6".into(), hip_6_needs_no_library),
     ];
-    let is_thorough = std::env::var_os("WAVESTUB_TEST_THOROUGH").is_some();
+    let is_thorough = crate::support::settings::is_thorough();
     for (name, usual) in PROGRAMS {
         let builds = if is_thorough { every_build() } else { usual.to_vec() };
         trials.extend(builds.into_iter().map(|(compiler, arch, level)| {

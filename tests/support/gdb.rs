@@ -12,7 +12,8 @@ const NO_ERROR: &str = "!No symbol|No stack|not being run|has no registers|Canno
     Remote connection closed|Undefined .*command|Invalid |not available|Remote failure";
 
 /// What no command may print.
-pub const CRASH: &str = "internal-error|internal-warning|Fatal signal|panicked at|Python Exception";
+pub const CRASH: &str =
+    "internal-error|internal-warning|Fatal signal|panicked at|Python Exception|broke a rule";
 
 pub const SETTINGS: [&str; 4] =
     ["set breakpoint pending on", "set sysroot /", "set width 0", "set height 0"];
@@ -69,7 +70,8 @@ impl Gdb {
     /// A gdb, and a server that has launched `debuggee`, connected over loopback.
     pub fn over_tcp(client: &Client, debuggee: &Debuggee) -> Result<(Self, TcpServer), Skip> {
         let mut gdb = Self::open(client, debuggee)?;
-        let server = TcpServer::start(&debuggee.launch(TcpServer::COMM));
+        let server =
+            TcpServer::start_with(&debuggee.server_variables, &debuggee.launch(TcpServer::COMM));
         gdb.run(&format!("target remote {}", server.address));
         Ok((gdb, server))
     }

@@ -3,7 +3,9 @@
 #![allow(dead_code, reason = "each test binary uses a different part")]
 
 pub mod client;
+pub mod dbgapi;
 pub mod gdb;
+pub mod machine;
 pub mod process;
 pub mod program;
 pub mod server;

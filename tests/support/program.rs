@@ -103,7 +103,9 @@ impl Program {
 
     fn compile(&self, output: &Path) {
         let compiler = self.chosen();
-        toolchain::prepare(&self.arch);
+        if compiler != Compiler::Hipcc {
+            toolchain::prepare(&self.arch);
+        }
         let mut command = Command::new(compiler.find().unwrap_or(compiler.executable().into()));
         command.current_dir(root()).args(self.arguments()).arg("-o").arg(output);
         let result = command.output().unwrap_or_else(|error| {

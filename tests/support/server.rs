@@ -9,11 +9,13 @@ use super::settings::{self, root};
 use super::trial::Skip;
 
 /// A built program with its arguments, and the server options that it needs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Debuggee {
     pub path: String,
     pub args: Vec<String>,
     pub server_options: Vec<String>,
+    /// Each is `NAME=VALUE`.
+    pub server_variables: Vec<String>,
 }
 
 impl Debuggee {
@@ -24,7 +26,7 @@ impl Debuggee {
             true => vec!["--gpu".into(), settings::gpu()],
             false => vec![],
         };
-        Ok(Self { path, args: vec![], server_options })
+        Ok(Self { path, server_options, ..Self::default() })
     }
 
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
@@ -39,16 +41,19 @@ impl Debuggee {
 
     /// The gdb command that launches this program under a server on gdb's own pipe.
     pub fn target_remote(&self) -> String {
-        pipe_command("remote", &self.launch("-"))
+        pipe_command_with("remote", &self.server_variables, &self.launch("-"))
     }
 }
 
 /// The gdb command that starts a server with `arguments` and connects to its stdio.
 pub fn pipe_command(target: &str, arguments: &[String]) -> String {
-    let quote = |word: &str| format!("'{}'", word.replace('\'', r"'\''"));
-    let server = quote(&settings::server().display().to_string());
-    let arguments: Vec<_> = arguments.iter().map(|argument| quote(argument)).collect();
-    format!("target {target} | exec {server} {}", arguments.join(" "))
+    pipe_command_with(target, &[], arguments)
+}
+
+fn pipe_command_with(target: &str, variables: &[String], arguments: &[String]) -> String {
+    let quote = |word: &String| format!("'{}'", word.replace('\'', r"'\''"));
+    let words = [variables, &[settings::server().display().to_string()], arguments].concat();
+    format!("target {target} | exec env {}", words.iter().map(quote).collect::<Vec<_>>().join(" "))
 }
 
 pub fn command() -> Command {
@@ -75,7 +80,12 @@ impl TcpServer {
     pub const COMM: &str = "127.0.0.1:0";
 
     pub fn start(arguments: &[impl AsRef<str>]) -> Self {
+        Self::start_with(&[], arguments)
+    }
+
+    pub fn start_with(variables: &[String], arguments: &[impl AsRef<str>]) -> Self {
         let mut command = command();
+        command.envs(variables.iter().filter_map(|variable| variable.split_once('=')));
         command.args(arguments.iter().map(AsRef::as_ref));
         let mut process = Process::spawn(command);
         let port = process.capture(r"Listening on port (\d+)\n");

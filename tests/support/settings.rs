@@ -4,6 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+const SIMULATED: [&str; 6] = ["gfx90a", "gfx906", "gfx942", "gfx1030", "gfx1031", "gfx1100"];
+
 /// The checkout. Compilers and gdb run here, so that source paths can stay relative.
 pub fn root() -> PathBuf {
     path_from("CARGO_MANIFEST_DIR").unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into())
@@ -21,9 +23,17 @@ pub fn gpu() -> String {
 
 /// The targets to compile for. The first is the one for tests that use only one.
 pub fn archs() -> Vec<String> {
-    let chosen = list("WAVESTUB_TEST_ARCHS").filter(|archs| !archs.is_empty());
-    let usual: &[&str] = if gpu() == "nvidia" { &["sm_90"] } else { &["gfx90a", "gfx906"] };
-    chosen.unwrap_or_else(|| usual.iter().map(|arch| arch.to_string()).collect())
+    let usual: &[&str] = if gpu() == "nvidia" { &["sm_90"] } else { &SIMULATED };
+    chosen_archs().unwrap_or_else(|| usual.iter().map(|arch| arch.to_string()).collect())
+}
+
+pub fn chosen_archs() -> Option<Vec<String>> {
+    list("WAVESTUB_TEST_ARCHS").filter(|archs| !archs.is_empty())
+}
+
+/// Whether to run every combination, where tests otherwise take a sample.
+pub fn is_thorough() -> bool {
+    env::var_os("WAVESTUB_TEST_THOROUGH").is_some()
 }
 
 /// The compiler for HIP sources, if not the usual one.

@@ -22,6 +22,8 @@ pub enum Compiler {
     Gxx,
     /// Debian's `hipcc`.
     Clang15,
+    /// The `hipcc` on `PATH`, for a machine with ROCm.
+    Hipcc,
     Clang19,
     Clang22,
     /// The back end of the ROCm release with this name, behind clang 19.
@@ -54,7 +56,7 @@ impl Compiler {
         match self {
             Self::Gcc => "gcc",
             Self::Gxx => "g++",
-            Self::Clang15 => "hipcc",
+            Self::Clang15 | Self::Hipcc => "hipcc",
             Self::Clang19 => "clang++-19",
             Self::Clang22 => "clang++-22",
             Self::Amd(release) => release,
@@ -98,7 +100,7 @@ impl Compiler {
         let backend = format!("--backend={}", tool_cache().join(self.executable()).display());
         let fixed: &[&str] = match self {
             Self::Gcc | Self::Gxx => return vec!["-pthread".into()],
-            Self::Clang15 => &[],
+            Self::Clang15 | Self::Hipcc => &[],
             Self::Clang19 => &[&libs],
             Self::Amd(_) => &[&backend, &libs],
             // Debian's HIP headers and device libraries are much older than this compiler.
@@ -116,7 +118,7 @@ impl Compiler {
     /// The options that go after the sources.
     pub fn libraries(self) -> &'static [&'static str] {
         match self {
-            Self::Gcc | Self::Gxx | Self::Clang15 | Self::Nvcc => &[],
+            Self::Gcc | Self::Gxx | Self::Clang15 | Self::Hipcc | Self::Nvcc => &[],
             Self::Clang19 | Self::Clang22 | Self::Amd(_) => &["-lamdhip64"],
         }
     }
@@ -175,6 +177,7 @@ impl FromStr for Compiler {
             "gcc" => Ok(Self::Gcc),
             "g++" => Ok(Self::Gxx),
             "clang-15" => Ok(Self::Clang15),
+            "hipcc" => Ok(Self::Hipcc),
             "clang-19" => Ok(Self::Clang19),
             "clang-22" => Ok(Self::Clang22),
             "nvcc" => Ok(Self::Nvcc),

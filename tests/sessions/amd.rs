@@ -1,0 +1,151 @@
+//! The AMD back end over the test library, in what no transcript covers.
+
+use crate::support::client::Client;
+use crate::support::dbgapi;
+use crate::support::gdb::Gdb;
+use crate::support::machine::Machine;
+use crate::support::program::Program;
+use crate::support::server::Debuggee;
+use crate::support::settings;
+use crate::support::trial::{Outcome, Skip};
+use crate::{Session, debuggee, sessions};
+
+pub const SESSIONS: &[Session] = sessions![
+    picked_by_itself,
+    oldest_abi,
+    lost_notifications_are_told_once,
+    interrupt_with_no_notifications,
+    detach_and_attach_again,
+    detach_from_a_fault,
+    waves_without_a_dispatch,
+    old_driver_reaches_a_remote_console,
+    gpu_taken_by_another_debugger,
+    fatal_error_costs_only_the_gpu,
+];
+
+fn rigged(source: &str, options: &str) -> Result<(Debuggee, Machine), Skip> {
+    if settings::gpu() != "sim" {
+        return Err(Skip("runs on the test library only".into()));
+    }
+    let mut program = debuggee(source)?;
+    let machine = dbgapi::prepare(&mut program, &settings::archs()[0], options);
+    Ok((program, machine))
+}
+
+fn debug_saxpy(gdb: &mut Gdb) -> String {
+    gdb.run("break saxpy.hip:6 if i == 70");
+    let output = gdb.check("continue", &["Breakpoint 1, saxpy"]) + &gdb.check("next", &[r"^7\t"]);
+    gdb.check("print scaled", &["= 140$"]);
+    gdb.check("monitor doctor", &[r"^GPU: AMD GPU \(gfx", "^ok .*KFD interface 1.17"]);
+    output + &gdb.check("continue", &["exited normally"])
+}
+
+fn picked_by_itself(client: &Client) -> Outcome {
+    let (mut program, _machine) = rigged("saxpy.hip", "")?;
+    program.server_options.clear();
+    // The back end goes by the name of the runtime's file, which the stand-in for HIP lacks.
+    let name = "libhsa-runtime64.so.1";
+    let runtime = Program::new("nvidia/idle-driver.c").build_as_library(name)?.join(name);
+    program.server_variables[0] += &format!(":{}", runtime.display());
+    debug_saxpy(&mut Gdb::over_stdio(client, &program)?);
+    Ok(())
+}
+
+/// ROCm 5.7 to 6.1 have other callbacks.
+fn oldest_abi(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("saxpy.hip", "0.70.1")?;
+    debug_saxpy(&mut Gdb::over_stdio(client, &program)?);
+    Ok(())
+}
+
+fn lost_notifications_are_told_once(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("saxpy.hip", "deaf")?;
+    let output = debug_saxpy(&mut Gdb::over_tcp(client, &program)?.0);
+    assert_eq!(output.matches("did not announce an event").count(), 1, "{output}");
+    Ok(())
+}
+
+fn interrupt_with_no_notifications(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("endless.hip", "deaf")?;
+    let mut gdb = Gdb::over_stdio(client, &program)?;
+    gdb.process.send_line("continue");
+    gdb.process.expect("spinning\n");
+    gdb.interrupt(&["wave 0\" received signal SIGINT"]);
+    gdb.run("set var flags->released = 1");
+    gdb.check("continue", &["exited normally"]);
+    Ok(())
+}
+
+/// The library aborts if a breakpoint, an event or a wave is left behind.
+fn detach_and_attach_again(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("endless.hip", "")?;
+    let mut gdb = Gdb::open(client, &program)?;
+    gdb.run(&program.target_remote().replacen("remote", "extended-remote", 1));
+    gdb.run("break endless.hip:7");
+    gdb.check("continue", &["Breakpoint 1, endless"]);
+    let pid = gdb.capture("detach", r"process (\d+)\) detached");
+    gdb.run("delete");
+    gdb.run(&format!("attach {pid}"));
+    let wave = gdb.capture("info threads", r"^[ *] (\d+) .*endless block \(0,0,0\) wave 0");
+    gdb.run(&format!("thread {wave}"));
+    gdb.run("set var flags->released = 1");
+    gdb.check("continue", &["exited normally"]);
+    Ok(())
+}
+
+fn detach_from_a_fault(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("faults.hip", "")?;
+    let (mut gdb, mut server) = Gdb::over_tcp(client, &program.args(["null"]))?;
+    gdb.check("continue", &["SIGSEGV"]);
+    gdb.check("detach", &["detached"]);
+    server.process.expect("GPU memory access fault");
+    server.expect_clean_exit();
+    Ok(())
+}
+
+fn waves_without_a_dispatch(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("saxpy.hip", "unplaced")?;
+    let mut gdb = Gdb::over_stdio(client, &program)?;
+    gdb.run("break saxpy.hip:7 if i == 70");
+    gdb.check("continue", &[r#""saxpy block unknown" hit Breakpoint 1"#]);
+    gdb.check("print scaled", &["= 140$"]);
+    gdb.check("print blockIdx", &["Cannot access memory"]);
+    gdb.check("monitor waves", &["in unknown blocks"]);
+    Ok(())
+}
+
+fn old_driver_reaches_a_remote_console(client: &Client) -> Outcome {
+    let (program, machine) = rigged("saxpy.hip", "")?;
+    let _machine = machine.with("dev/kfd", "1.11");
+    let (mut gdb, _server) = Gdb::over_tcp(client, &program)?;
+    gdb.run("break main");
+    let told = [
+        "host debugging goes on",
+        "KFD interface 1.11",
+        "needed: KFD interface 1.13",
+        "remedy: boot Linux 6.5",
+    ];
+    gdb.check("continue", &[&told[..], &["Breakpoint 1, main"]].concat());
+    gdb.check("monitor doctor", &told[1..]);
+    Ok(())
+}
+
+fn gpu_taken_by_another_debugger(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("saxpy.hip", "busy")?;
+    let (mut gdb, _server) = Gdb::over_tcp(client, &program)?;
+    gdb.run("break main");
+    gdb.check("continue", &["another debugger has its GPU"]);
+    Ok(())
+}
+
+fn fatal_error_costs_only_the_gpu(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("saxpy.hip", "fatal")?;
+    let mut gdb = Gdb::over_stdio(client, &program)?;
+    gdb.run("break saxpy.hip:7");
+    gdb.run("break exit");
+    let told =
+        ["host debugging goes on.*queue_snapshot failed.*driver .*does not match", "!Backtrace"];
+    gdb.check("continue", &[&told[..], &["Breakpoint 2, .*exit"]].concat());
+    gdb.check("continue", &["exited normally"]);
+    Ok(())
+}
