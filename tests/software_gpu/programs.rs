@@ -49,7 +49,9 @@ pub fn trials() -> Vec<Trial> {
     ];
     let is_thorough = crate::support::settings::is_thorough();
     for (name, usual) in PROGRAMS {
-        let builds = if is_thorough { every_build() } else { usual.to_vec() };
+        let mut builds = if is_thorough { every_build() } else { usual.to_vec() };
+        // clang 22 cannot read Debian's `hip_fp16.h`, or link all of its maths library.
+        builds.retain(|build| build.0 != Clang22 || !["halves", "maths"].contains(name));
         trials.extend(builds.into_iter().map(|(compiler, arch, level)| {
             let program = Program::new(format!("sim/{name}.hip")).compiler(compiler).arch(arch);
             trial(format!("programs/{name}/{}/{arch}/{level}", compiler.executable()), move || {

@@ -111,7 +111,9 @@ impl Compiler {
         };
         let option = if self == Self::Nvcc { "-arch" } else { "--offload-arch" };
         let target = format!("{option}={}", processor(arch));
-        let width = arch.ends_with(WAVE_64).then_some("-mwavefrontsize64");
+        // HIP's headers refuse waves of 64 on a gfx10 that they recognize.
+        let wide = ["-mwavefrontsize64", "-U__gfx1030__", "-U__gfx1031__"];
+        let width = wide.into_iter().filter(|_| arch.ends_with(WAVE_64));
         fixed.iter().copied().chain([&*target]).chain(width).map(String::from).collect()
     }
 

@@ -1,7 +1,10 @@
 // The operations on f16, f32 and f64 that have one right answer, and conversions among them.
 #include "twins.h"
-#include <hip/hip_fp16.h>
 #pragma clang fp contract(off)
+#if __clang_major__ >= 22
+// Debian's maths library reads this, which later compilers no longer supply.
+extern "C" __constant__ __attribute__((used)) const bool __oclc_daz_opt = false;
+#endif
 #define BOTH __host__ __device__
 template <class T> BOTH u32 order(T a, T b) {
   return (a < b) | (a <= b) << 1 | (a == b) << 2 | (a != b) << 3 | !(a >= b) << 4 | (a > b) << 5 |
@@ -41,6 +44,7 @@ using pair = vec<float, 2>;
 using halves = vec<f16, 2>;
 __device__ halves narrow(pair a) { return __builtin_convertvector(a, halves); }
 __device__ pair widen(halves a) { return __builtin_convertvector(a, pair); }
+extern "C" __device__ halves __ocml_fma_2f16(halves, halves, halves);
 #define H(a) double(to_half(a))
 #define HALF(DEVICE, ...) \
   LIKE(float, ([](f16 a, f16 b, f16 c) { return float(f16(DEVICE)); }(a, b, c)), \
@@ -71,7 +75,7 @@ int main() {
   LIKE(float, fmaf(f16(a), f16(b), c), fmaf(H(a), H(b), c));
   LIKE(pair, widen(narrow(a) * -narrow(b).yx + f16(2)),
        pair{to_half(H(H(a.x) * -H(b.y)) + 2), to_half(H(H(a.y) * -H(b.x)) + 2)});
-  LIKE(pair, widen(as<halves>(__hfma2(__floats2half2_rn(a.x, a.y), __float2half2_rn(b.x), __floats2half2_rn(c.x, c.y)))),
+  LIKE(pair, widen(__ocml_fma_2f16(narrow(a), narrow(b).xx, narrow(c))),
        pair{to_half(fma(H(a.x), H(b.x), H(c.x))), to_half(fma(H(a.y), H(b.x), H(c.y)))});
   return verdict(!failures);
 }

@@ -26,7 +26,11 @@ __global__ void layer(const __half2 *x, const __half2 *w, hip_bfloat16 *out) {
   for (int n = 1; n < OUT; n++) most = most < activations[n] ? activations[n] : most;
   __half power = hexp(__hsub(activations[column], most));
   float total = __half2float(power);
-  for (int gap = 32; gap; gap /= 2) total += __shfl_xor(total, gap);
+  for (int gap = 16; gap; gap /= 2) total += __shfl_xor(total, gap);
+  __shared__ float totals[2];
+  totals[column / 32] = total;
+  __syncthreads();
+  total = totals[0] + totals[1];
   __half2 both = __hmul2(__half2half2(power), __floats2half2_rn(1 / total, 0));
   out[row * OUT + column] = hip_bfloat16(__high2float(__lowhigh2highlow(both)));
 }

@@ -42,13 +42,13 @@ template <bool IS_BF8> __device__ long bytes(vec<float, 8> f) {
 }
 
 void gfx942() {
-  GIVES(GFX942(__builtin_amdgcn_mfma_f32_16x16x16f16(ROW(_Float16, 4, l / 16 * 4), COLUMN(_Float16, 4, l / 16 * 4), 2, 0, 0, 0)[3]),
+  GIVES(GFX942(__builtin_amdgcn_mfma_f32_16x16x16f16(ROW(_Float16, 4, l / 16 * 4), COLUMN(_Float16, 4, l / 16 * 4), vec<float, 4>(2), 0, 0, 0)[3]),
         2 + product(l / 16 * 4 + 3, l % 16, 16));
-  GIVES(GFX942(__builtin_amdgcn_mfma_f32_16x16x8_xf32(ROW(float, 2, l / 16 * 2), COLUMN(float, 2, l / 16 * 2), 0, 0, 0, 0)[1]),
+  GIVES(GFX942(__builtin_amdgcn_mfma_f32_16x16x8_xf32(ROW(float, 2, l / 16 * 2), COLUMN(float, 2, l / 16 * 2), vec<float, 4>(0), 0, 0, 0)[1]),
         product(l / 16 * 4 + 1, l % 16, 8));
-  GIVES(GFX942(__builtin_amdgcn_mfma_i32_16x16x32_i8(as<long>(ROW(i8, 8, l / 16 * 8)), as<long>(COLUMN(i8, 8, l / 16 * 8)), 0, 0, 0, 0)[2]),
+  GIVES(GFX942(__builtin_amdgcn_mfma_i32_16x16x32_i8(as<long>(ROW(i8, 8, l / 16 * 8)), as<long>(COLUMN(i8, 8, l / 16 * 8)), vec<int, 4>(0), 0, 0, 0)[2]),
         product(l / 16 * 4 + 2, l % 16, 32));
-  GIVES(GFX942(__builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8(bytes<false>(ROW(float, 8, l / 16 * 8)), bytes<true>(COLUMN(float, 8, l / 16 * 8)), 0, 0, 0, 0)[0]),
+  GIVES(GFX942(__builtin_amdgcn_mfma_f32_16x16x32_fp8_bf8(bytes<false>(ROW(float, 8, l / 16 * 8)), bytes<true>(COLUMN(float, 8, l / 16 * 8)), vec<float, 4>(0), 0, 0, 0)[0]),
         product(l / 16 * 4, l % 16, 32));
   GIVES(GFX942(4 * __builtin_amdgcn_cvt_f32_fp8((0xc0 + l % 8) << 16, 2) * 2), -8 - l % 8);
   GIVES(GFX942(4 * __builtin_amdgcn_cvt_pk_f32_bf8((0x40 + l % 4) << 24, true)[1]), 4 + l % 4);
@@ -68,15 +68,15 @@ void rdna() {
 void gfx11() {
   GIVES(GFX11(__builtin_amdgcn_permlane64(v)), value(lanes == 64 ? t ^ 32 : t));
   GIVES(GFX11(__builtin_amdgcn_sudot4(true, -v, false, 0x81020304, 9, false)), 9 + 4 * i8(-value(t)) - 3 - 2 - 129);
-  GIVES(GFX11(__builtin_amdgcn_fdot2_f32_bf16(brains<2>({3, -2}), brains<2>({float(l), 8}), 1, false)), 3 * l - 15);
-  GIVES(GFX11(__builtin_amdgcn_fdot2_f16_f16({3, -2}, {_Float16(l), 8}, 1)), 3 * l - 15);
-  GIVES(GFX11(WMMA(f32_16x16x16_f16)(ROW(_Float16, 16, 0), COLUMN(_Float16, 16, 0), 2)[3]),
+  GIVES(GFX11(__builtin_amdgcn_fdot2_f32_bf16(brains<2>(vec<float, 2>{3, -2}), brains<2>(vec<float, 2>{float(l), 8}), 1, false)), 3 * l - 15);
+  GIVES(GFX11(__builtin_amdgcn_fdot2_f16_f16(vec<_Float16, 2>{3, -2}, vec<_Float16, 2>{_Float16(l), 8}, 1)), 3 * l - 15);
+  GIVES(GFX11(WMMA(f32_16x16x16_f16)(ROW(_Float16, 16, 0), COLUMN(_Float16, 16, 0), vec<float, SUMS>(2))[3]),
         2 + product((3 * lanes + l) / 16, l % 16, 16));
-  GIVES(GFX11(WMMA(f32_16x16x16_bf16)(brains<16>(ROW(float, 16, 0)), brains<16>(COLUMN(float, 16, 0)), 0)[0]),
+  GIVES(GFX11(WMMA(f32_16x16x16_bf16)(brains<16>(ROW(float, 16, 0)), brains<16>(COLUMN(float, 16, 0)), vec<float, SUMS>(0))[0]),
         product(l / 16, l % 16, 16));
   GIVES(GFX11(WMMA(f16_16x16x16_f16)(ROW(_Float16, 16, 0), COLUMN(_Float16, 16, 0), filled<_Float16, 2 * SUMS>([](int n) { return n; }), true)[3]),
         3 + product((lanes + l) / 16, l % 16, 16));
-  GIVES(GFX11(WMMA(i32_16x16x16_iu8)(true, as<vec<int, 4>>(ROW(i8, 16, 0)), false, as<vec<int, 4>>(COLUMN(i8, 16, 0)), 0, false)[2]),
+  GIVES(GFX11(WMMA(i32_16x16x16_iu8)(true, as<vec<int, 4>>(ROW(i8, 16, 0)), false, as<vec<int, 4>>(COLUMN(i8, 16, 0)), vec<int, SUMS>(0), false)[2]),
         product((2 * lanes + l) / 16, l % 16, 16));
 #if __gfx1100__ && __AMDGCN_WAVEFRONT_SIZE == 32
 #define SWAPPED [=] { int a, b; asm volatile("v_mov_b32 v40, %2\n v_mov_b32 v41, 1\n" \

@@ -2,7 +2,7 @@
 #pragma once
 #include "expect.h"
 
-#if __gfx1030__ || __gfx1031__ || __gfx1100__
+#if __gfx1030__ || __gfx1031__ || __GFX10__ || __GFX11__
 #define RDNA(...) __VA_ARGS__
 #define GFX9(...) 0
 #else
