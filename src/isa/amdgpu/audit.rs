@@ -7,7 +7,7 @@ use std::collections::HashSet;
 use std::ops::Range;
 
 use super::convention::Convention;
-use super::decode::{Logic, Op as Operation, Program, Scalar};
+use super::decode::{Logic, Op as Operation, Program, Scalar, Vector};
 use super::listing::Item;
 use super::numbering;
 use super::opening::Opening;
@@ -43,6 +43,7 @@ impl Audit {
         };
         let split: Vec<_> = list.iter().filter(is_split).map(|(_, ops)| ops.clone()).collect();
         let entries = list.into_iter().flat_map(|(range, ops)| {
+            let range = range.start..self.hidden_write(&range, &ops).unwrap_or(range.end);
             self.opening.correct(&range, &ops).unwrap_or_else(|| match split.contains(&ops) {
                 true => Vec::new(),
                 false => self.trim(range, ops, variable),
@@ -55,10 +56,26 @@ impl Audit {
         self.items.partition_point(|item| item.address < address)
     }
 
+    /// The end of the first instruction that overwrites a location without ending its range. LLVM
+    /// takes all of a clause for one instruction, and can renew a note after a conversion in place.
+    fn hidden_write(&self, range: &Range<u64>, ops: &[Op]) -> Option<u64> {
+        let (registers, mut clause_left) = (registers(ops), 0);
+        let items = self.items.get(self.index(range.start)..self.index(range.end))?;
+        let is_hidden = |item: &&Item| {
+            let Some(one) = &item.instruction else { return false };
+            let converts = one.op == Operation::Vector(Vector::Convert)
+                && one.src[0] == one.dst
+                && one.dst_type.is_float() != one.src_types[0].is_float();
+            let is_suspect = clause_left > 0 || converts;
+            clause_left = one.clause_length().unwrap_or(clause_left.max(1) - 1);
+            is_suspect && registers.iter().any(|register| item.writes(*register))
+        };
+        items.iter().find(is_hidden).map(Item::end)
+    }
+
     fn trim(&self, range: Range<u64>, ops: Vec<Op>, variable: &Variable) -> List {
         let (first, end) = (self.index(range.start), self.index(range.end));
-        let numbers = ops.iter().filter_map(Op::register);
-        let registers: Vec<_> = numbers.filter_map(|n| numbering::register(n).ok()).collect();
+        let registers = registers(&ops);
         if first == 0 || first >= end {
             return vec![(range, ops)];
         }
@@ -157,6 +174,10 @@ impl Audit {
         }
         false
     }
+}
+
+fn registers(ops: &[Op]) -> Vec<Register> {
+    ops.iter().filter_map(|op| numbering::register(op.register()?).ok()).collect()
 }
 
 impl Item {

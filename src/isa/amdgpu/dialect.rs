@@ -98,6 +98,12 @@ fn interpret_piece(
             // The tag has turned "is in this register" into "is at the address in this register".
             in_register(number)
         }
+        // The same for the low half of a register, which gfx11 allocates by itself.
+        [Op::RegisterValue(number, 0), Op::Constant(0xffff), Op::Binary(DW_OP_and)]
+            if tag.is_some() && bits <= 16 =>
+        {
+            in_register(number)
+        }
         // Of the addresses that fit one register, only a private one can be a local variable's.
         [Op::RegisterValue(..)] if !variable.kind.is_scalar() && piece.is_none() => {
             [ops, vec![Op::InSpace(Space::Private)]].concat()

@@ -11,6 +11,7 @@ use std::ops::Range;
 use super::convention::{Convention, FRAME_POINTER, STACK_POINTER};
 use super::decode::{Instruction, Op as Operation, Operand, Segment, Transfer};
 use super::listing::Item;
+use super::target::Generation;
 use super::{dataflow, numbering};
 use crate::isa::expression::{List, Op};
 use crate::isa::{Flow, Register};
@@ -30,6 +31,8 @@ struct Step {
     reads: Vec<Register>,
     /// Whether it saves a register for the caller, or makes room on the stack.
     is_prologue: bool,
+    /// Whether it writes one half of a register whose halves may hold two values.
+    writes_half: bool,
 }
 
 /// What was put in a register by the step with this index, or else by the caller.
@@ -57,6 +60,8 @@ impl Opening {
                 writes: instruction.writes().map(|register| (register, source(register))).collect(),
                 reads: instruction.reads().filter(|_| !is_prologue).collect(),
                 is_prologue,
+                writes_half: instruction.dst_type.is_16_bit()
+                    && instruction.target.generation() >= Generation::Gfx11,
             });
             if item.flow == Flow::Call || steps.len() == MAX_STEPS {
                 break;
@@ -110,7 +115,11 @@ impl Opening {
                 Some((register, None))
                     .filter(|entry| is_argument && *entry != self.made(register, last))
             }
-            Register::Vector(_) if !is_argument && write >= at => Some(self.made(register, write)),
+            Register::Vector(_)
+                if !is_argument && write >= at && !self.steps[write].writes_half =>
+            {
+                Some(self.made(register, write))
+            }
             _ => None,
         }
     }

@@ -74,6 +74,12 @@ impl Instruction {
         self.src.into_iter().chain(second).flat_map(Operand::registers)
     }
 
+    /// How many of the next instructions `s_clause` groups.
+    pub fn clause_length(&self) -> Option<usize> {
+        let is_clause = self.op == Op::Program(Program::Nop) && self.mnemonic == "s_clause";
+        is_clause.then(|| (self.immediate & 63) as usize + 1)
+    }
+
     /// Whether it may change either half of `exec`.
     pub fn writes_exec(&self) -> bool {
         let is_exec = |number| number & !1 == scalar::EXEC;
