@@ -51,6 +51,13 @@ const LEFT_OUT_OF_RDNA: &[&str] = &[
     "v_illegal",
     "v_swaprel",
     "POPS_PACKER",
+    "XNACK_MASK",
+    "s_buffer_store",
+    "s_dcache_wb",
+    "s_get_waveid",
+    "s_singleuse",
+    "s_store",
+    "v_mul_lo_i32",
 ];
 
 /// What the decoder knows and LLVM 19 does not.
@@ -61,11 +68,41 @@ const NONSENSE: &[&str] = &["/*", "invalid", ":103]"];
 
 fn main() {
     let is_missing = Command::new(ORACLE).arg("--version").output().is_err();
-    let trials = Target::SIMULATED.map(|target| {
-        Trial::test(format!("{target} decodes as {ORACLE} does"), move || compare(target))
-            .with_ignored_flag(is_missing)
+    // gfx1031 has the same instructions as gfx1030.
+    let mut names = vec!["gfx906", "gfx90a", "gfx942", "gfx1030", "gfx1100"];
+    let mut targets = Vec::new();
+    if std::env::var_os("WAVESTUB_TEST_THOROUGH").is_some() {
+        names.extend(["gfx900", "gfx908", "gfx1012", "gfx1031", "gfx1150"]);
+        targets.extend([Target::GFX1030, Target::GFX1100].map(|it| it.with_wave_size(64).unwrap()));
+    }
+    targets.extend(names.into_iter().map(|name| Target::from_name(name).unwrap()));
+    let trials = targets.into_iter().map(|target| {
+        let name = format!("{target} with {} lanes decodes as {ORACLE} does", target.wave_size());
+        Trial::test(name, move || compare(target))
     });
-    libtest_mimic::run(&Arguments::from_args(), trials.into()).exit();
+    let trials = trials.chain([Trial::test("gfx12 has its lengths", lengths_of_gfx12)]);
+    let trials = trials.map(|trial| trial.with_ignored_flag(is_missing));
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit();
+}
+
+/// One instruction of each encoding and length.
+fn lengths_of_gfx12() -> Result<(), Failed> {
+    const SOURCE: &str = "s_mov_b32 s0, 999\n s_fmaak_f32 s0, s1, s2, 0x99\n s_barrier_wait -1
+        s_setreg_imm32_b32 hwreg(1), 9\n s_load_b32 s0, s[0:1], 0\n v_fmamk_f32 v0, v1, 0x99, v2
+        v_mov_b32 v0, v1 dpp8:[0,0,0,0,0,0,0,0]\n v_add3_u32 v0, v1, v2, v3\n ds_load_b32 v0, v1
+        v_add3_u32 v0, v1, 999, v3\n v_add3_u32_e64_dpp v0, v1, v2, v3 row_shl:1
+        v_pk_add_f16 v0, 0x1234, v1\n v_dual_mov_b32 v0, 999 :: v_dual_mov_b32 v1, v2
+        global_load_b32 v0, v[0:1], off\n flat_load_b32 v0, v[0:1]\n scratch_load_b32 v0, v1, off
+        buffer_load_b32 v0, off, s[0:3], null\n image_load v0, v0, s[0:7] dmask:1 dim:1D";
+    let text = llvm(Target::from_name("gfx1200")?, "-show-encoding", SOURCE)?;
+    let encodings: Vec<_> = text.lines().filter_map(|line| line.split_once("encoding: ")).collect();
+    assert_eq!(encodings.len(), SOURCE.lines().count());
+    for (instruction, list) in encodings {
+        let bytes = list.split("0x").skip(1).map(|byte| u8::from_str_radix(&byte[..2], 16));
+        let bytes: Vec<_> = bytes.collect::<Result<_, _>>()?;
+        assert_eq!(length(Target::from_name("gfx1200")?, &bytes), bytes.len(), "{instruction}");
+    }
+    Ok(())
 }
 
 fn compare(target: Target) -> Result<(), Failed> {
@@ -76,6 +113,10 @@ fn compare(target: Target) -> Result<(), Failed> {
         .collect();
     let mut unconfirmed: BTreeSet<_> = mnemonics(target).collect();
     unconfirmed.retain(|name| !TOO_NEW.contains(name));
+    // A GPU's table may have more of its family's instructions than it does.
+    unconfirmed.retain(|name| {
+        target.is_simulated() && (target.wave_size() == 32 || !name.starts_with("v_dual"))
+    });
     let mut differences = BTreeMap::new();
     let mut agreed = 0;
     let own = if target.generation() == Generation::Gfx9 { &["null"] } else { LEFT_OUT_OF_RDNA };
@@ -116,6 +157,7 @@ fn is_only_worded_otherwise(ours: &str, theirs: &str) -> bool {
         ["i16", "u16", "b16"].iter().any(|it| name.contains(it)) && ours.contains('.');
     let is_needless_literal = name.ends_with("_i64") && theirs.contains("0xfffffff")
         || name.starts_with("v_dot2_bf16") && theirs.contains("0x");
+    let is_scalar_half = name.starts_with("s_") && name.contains("f16") && theirs.contains("0x");
     let selects_half_of_a_word = theirs.contains(",1]")
         && ["v_mad_u32", "v_mad_i32", "v_cvt_pknorm", "v_cvt_pk_norm", "v_pack"]
             .iter()
@@ -126,6 +168,7 @@ fn is_only_worded_otherwise(ours: &str, theirs: &str) -> bool {
     let has_signs_on_integer = name.starts_with("v_ldexp_f16") && theirs.contains(['|', '-'])
         || name.ends_with("_e64_dpp") && theirs.contains("sext(");
     is_float_as_integer
+        || is_scalar_half
         || is_needless_literal
         || selects_half_of_a_word
         || differs_in_halves
@@ -160,16 +203,7 @@ fn disassemble(target: Target, samples: &[Vec<u8>]) -> Result<Vec<Option<String>
     // `s_nop 0x4321` parts the samples. Brackets keep LLVM from reading beyond one.
     const DIVIDER: &str = "[0x21,0x43,0x80,0xbf]";
     let lines: Vec<_> = samples.iter().map(|bytes| format!("{bytes:?}\n{DIVIDER}\n")).collect();
-    let mut input = tempfile::tempfile()?;
-    input.write_all(lines.concat().as_bytes())?;
-    input.rewind()?;
-    let output = Command::new(ORACLE)
-        .args(["-triple=amdgcn-amd-amdhsa", "-disassemble", &format!("-mcpu={target}")])
-        .arg(format!("-mattr=+wavefrontsize{}", target.wave_size()))
-        .stdin(input)
-        .stderr(Stdio::null())
-        .output()?;
-    let text = String::from_utf8(output.stdout)?.replacen("\t.text\n", "", 1);
+    let text = llvm(target, "-disassemble", &lines.concat())?.replacen("\t.text\n", "", 1);
     let texts: Vec<_> = text
         .split_terminator("\ts_nop 0x4321\n")
         .map(|text| {
@@ -178,9 +212,20 @@ fn disassemble(target: Target, samples: &[Vec<u8>]) -> Result<Vec<Option<String>
         })
         .collect();
     if texts.len() != samples.len() {
-        return Err(
-            format!("{ORACLE} ended after {} samples: {}", texts.len(), output.status).into()
-        );
+        return Err(format!("{ORACLE} ended after {} samples", texts.len()).into());
     }
     Ok(texts)
+}
+
+fn llvm(target: Target, action: &str, text: &str) -> Result<String, Failed> {
+    let mut input = tempfile::tempfile()?;
+    input.write_all(text.as_bytes())?;
+    input.rewind()?;
+    let output = Command::new(ORACLE)
+        .args(["-triple=amdgcn-amd-amdhsa", action, &format!("-mcpu={target}")])
+        .arg(format!("-mattr=+wavefrontsize{}", target.wave_size()))
+        .stdin(input)
+        .stderr(Stdio::null())
+        .output()?;
+    Ok(String::from_utf8(output.stdout)?)
 }

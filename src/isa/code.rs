@@ -194,6 +194,12 @@ pub trait Code {
     /// Rewrites an expression from what this ISA's compilers say into what they mean.
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>>;
 
+    /// Where a location begins to hold that the compiler gives for all of a scope. `start` is the
+    /// first address of its function's body.
+    fn holds_from(&self, start: u64, _ops: &[Op]) -> u64 {
+        start
+    }
+
     /// Makes a variable's interpreted location list agree with the code.
     fn correct(&self, list: List, _variable: &Variable) -> List {
         list

@@ -48,6 +48,14 @@ const MORE: [&str; 10] = [
 /// All that AMD's compiler builds unless the tests are thorough.
 const USUAL_FOR_AMD: [&str; 4] = ["classes", "numbers", "optimized", "layouts-0"];
 
+/// Programs, each with a compiler and a target that it is built for besides the usual ones.
+const ALSO: [(&str, &str, &str); 4] = [
+    ("classes", "clang-22", "gfx1100"),
+    ("halves", "clang-22", "gfx1100"),
+    ("optimized", "clang-19", "gfx1030"),
+    ("returns", "clang-19", "gfx942"),
+];
+
 /// Between them, these take every path through `flow.hip`.
 const LANES: [u8; 3] = [6, 11, 8];
 
@@ -130,6 +138,16 @@ fn builds(source: &str) -> Vec<Build> {
         for arch in if is_thorough() { &archs[..] } else { &archs[usual..=usual] } {
             let program = Program::new(source).compiler(name.parse().unwrap()).arch(arch);
             builds.push(Build { name: format!("{stem}/{name}/{arch}"), program });
+        }
+    }
+    // Unless targets were chosen, a few programs are also built for one with another kind of stack
+    // or wave.
+    let is_chosen = settings::list("WAVESTUB_TEST_ARCHS").is_some();
+    for (_, name, arch) in ALSO.iter().filter(|(program, ..)| *program == stem && !is_chosen) {
+        let program = Program::new(source).compiler(name.parse().unwrap()).arch(arch);
+        let name = format!("{stem}/{name}/{arch}");
+        if builds.iter().all(|build| build.name != name) {
+            builds.push(Build { name, program });
         }
     }
     builds

@@ -51,9 +51,9 @@ impl Memory for Everywhere {
 }
 
 pub fn trials() -> Vec<Trial> {
-    Target::SIMULATED
-        .map(|target| trial(format!("instructions/{target}"), move || sweep(target)))
-        .into()
+    // gfx1031 has the same instructions as gfx1030.
+    let targets = Target::SIMULATED.into_iter().filter(|target| *target != Target::GFX1031);
+    targets.map(|target| trial(format!("instructions/{target}"), move || sweep(target))).collect()
 }
 
 fn sweep(target: Target) -> Outcome {

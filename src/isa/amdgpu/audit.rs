@@ -33,7 +33,14 @@ impl Audit {
         Self { opening: Opening::new(&items, convention), items, targets }
     }
 
-    pub fn correct(&self, list: List, variable: &Variable) -> List {
+    pub fn correct(&self, mut list: List, variable: &Variable) -> List {
+        for (range, ops) in &mut list {
+            range.end = self.hidden_write(range, ops).unwrap_or(range.end);
+        }
+        // The other checks do not know pieces that nest.
+        if list.iter().any(|(_, ops)| ops.contains(&Op::PieceEnd)) {
+            return list;
+        }
         // A pair that is wrong at one place is wrong at all.
         let is_split = |(range, ops): &&(Range<u64>, Vec<Op>)| {
             let is_relocated = || self.opening.correct(range, ops).is_some();
@@ -43,13 +50,22 @@ impl Audit {
         };
         let split: Vec<_> = list.iter().filter(is_split).map(|(_, ops)| ops.clone()).collect();
         let entries = list.into_iter().flat_map(|(range, ops)| {
-            let range = range.start..self.hidden_write(&range, &ops).unwrap_or(range.end);
             self.opening.correct(&range, &ops).unwrap_or_else(|| match split.contains(&ops) {
                 true => Vec::new(),
                 false => self.trim(range, ops, variable),
             })
         });
         entries.collect()
+    }
+
+    /// Where these registers have all been filled, unless the caller has filled them. A location
+    /// for a whole inlined call is given even if the call's first instruction is moved before that.
+    pub fn filled_from(&self, registers: &[Register]) -> Option<u64> {
+        let filled = |register: &Register| {
+            let is_used = |item: &&Item| item.reads(*register) || item.writes(*register);
+            self.items.iter().find(is_used).filter(|item| !item.reads(*register)).map(Item::end)
+        };
+        registers.iter().filter_map(filled).max()
     }
 
     fn index(&self, address: u64) -> usize {
@@ -176,7 +192,7 @@ impl Audit {
     }
 }
 
-fn registers(ops: &[Op]) -> Vec<Register> {
+pub fn registers(ops: &[Op]) -> Vec<Register> {
     ops.iter().filter_map(|op| numbering::register(op.register()?).ok()).collect()
 }
 

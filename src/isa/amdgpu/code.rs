@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSection};
 
-use super::audit::Audit;
+use super::audit::{self, Audit};
 use super::convention::{self, Convention, FRAME_POINTER};
 use super::dataflow::{Analysis, Context, State};
 use super::decode::{self, ControlFlow};
@@ -169,6 +169,13 @@ impl CodeObject {
         self.findings[index].analysis.get_or_init(|| analysis)
     }
 
+    fn audit<T>(&self, index: usize, work: impl FnOnce(&Audit) -> T) -> T {
+        let mut latest = self.audit.borrow_mut();
+        latest.take_if(|(function, _)| *function != index);
+        let begin = || (index, Audit::new(self.list(&self.functions[index]), self.convention));
+        work(&latest.get_or_insert_with(begin).1)
+    }
+
     fn in_context<T>(&self, index: usize, work: impl FnOnce(&Context<'_>) -> T) -> T {
         work(&Context {
             convention: self.convention,
@@ -313,13 +320,15 @@ impl Code for CodeObject {
         let function =
             |(range, _): &(Range<u64>, _)| image::function_at(&self.functions, range.start);
         let Some(index) = list.first().and_then(function) else { return list };
-        if list.iter().any(|(_, ops)| ops.contains(&Op::PieceEnd)) {
-            return list;
-        }
-        let mut latest = self.audit.borrow_mut();
-        latest.take_if(|(function, _)| *function != index);
-        let begin = || (index, Audit::new(self.list(&self.functions[index]), self.convention));
-        latest.get_or_insert_with(begin).1.correct(list, variable)
+        self.audit(index, |audit| audit.correct(list, variable))
+    }
+
+    fn holds_from(&self, start: u64, ops: &[Op]) -> u64 {
+        let mut registers = audit::registers(ops);
+        registers.retain(|register| register.is_per_lane());
+        let index = image::function_at(&self.functions, start).filter(|_| !registers.is_empty());
+        let filled = index.and_then(|index| self.audit(index, |it| it.filled_from(&registers)));
+        filled.map_or(start, |filled| filled.max(start))
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {

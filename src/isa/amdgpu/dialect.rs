@@ -99,7 +99,7 @@ fn interpret_piece(
             in_register(number)
         }
         // The same for the low half of a register, which gfx11 allocates by itself.
-        [Op::RegisterValue(number, 0), Op::Constant(0xffff), Op::Binary(DW_OP_and)]
+        [Op::RegisterValue(number, 0), Op::Constant(0xffff), Op::Binary(gimli::DW_OP_and)]
             if tag.is_some() && bits <= 16 =>
         {
             in_register(number)

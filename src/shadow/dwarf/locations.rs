@@ -60,7 +60,9 @@ impl<'a> Translator<'_, 'a> {
         for (range, ops) in self.expressions(value, &Subject::Variable(variable)) {
             let is_virtual = ops.iter().any(|op| matches!(op, Op::Virtual(_)));
             let Some(range) = range.or(self.function.clone().filter(|_| is_virtual)) else {
-                return self.expression(self.body(), ops, layout).map(AttributeValue::Exprloc);
+                let body = self.body();
+                let range = self.input.code.holds_from(body.start, &ops)..body.end;
+                return self.expression(range, ops, layout).map(AttributeValue::Exprloc);
             };
             stated.push((range, ops));
         }
