@@ -104,7 +104,7 @@ fn joints(build: &Build) -> Regex {
 /// Objects in the caller's frame that the compiler loses track of.
 fn undescribed(build: &Build) -> Regex {
     let more = if build.name.contains("clang-15") { "|^tracked = .*" } else { "" };
-    regex(&format!(r"^made = (\{{items|<optimized).*{more}"))
+    regex(&format!(r"^made = (\{{items|<optimized).*|^No locals\.{more}"))
 }
 
 fn regex(text: &str) -> Regex {
