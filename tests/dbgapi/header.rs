@@ -107,8 +107,7 @@ fn answer_check(query: &str, answer: &str, header: &str) -> String {
         &header[..header.find(&format!("  {query} =")).unwrap_or_else(|| panic!("no {query}"))];
     let comment =
         pattern(r"\s+\*?\s*").unwrap().replace_all(&before[before.rfind("/**").unwrap()..], " ");
-    let form =
-        r"type of (?:this|the) attributes? is (?:an? )?(?:(pointer|NUL)|(?:\\p |::)?(\w+(?:\[3\])?))";
+    let form = r"type of (?:this|the) attributes? is (?:an? )?(?:(pointer|NUL)|(?:\\p |::)?(\w+(?:\[3\])?))";
     match items(&comment, form).pop().unwrap_or_else(|| panic!("{query} has no type in: {comment}"))
     {
         [pointer, _] if !pointer.is_empty() => {

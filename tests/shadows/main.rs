@@ -48,10 +48,11 @@ const MORE: [&str; 10] = [
 /// All that AMD's compiler builds unless the tests are thorough.
 const USUAL_FOR_AMD: [&str; 4] = ["classes", "numbers", "optimized", "layouts-0"];
 
-/// Programs, each with a compiler and a target that it is built for besides the usual ones.
-const ALSO: [(&str, &str, &str); 4] = [
-    ("classes", "clang-22", "gfx1100"),
-    ("halves", "clang-22", "gfx1100"),
+/// The usual target of each upstream compiler, and then of AMD's.
+const SAMPLED: [&str; 4] = ["gfx906", "gfx90a", "gfx1100", "gfx90a"];
+/// Programs that a compiler also builds for another target.
+const ALSO: [(&str, &str, &str); 3] = [
+    ("classes", "clang-19", "gfx1030"),
     ("optimized", "clang-19", "gfx1030"),
     ("returns", "clang-19", "gfx942"),
 ];
@@ -133,21 +134,17 @@ fn builds(source: &str) -> Vec<Build> {
         true => &AMD_RELEASES[..],
         false => &AMD_RELEASES[..usize::from(USUAL_FOR_AMD.contains(&stem))],
     };
+    let is_sampled = !is_thorough() && settings::chosen_archs().is_none();
     for (index, name) in UPSTREAM.iter().chain(releases).enumerate() {
-        let usual = (index + 1) % archs.len();
-        for arch in if is_thorough() { &archs[..] } else { &archs[usual..=usual] } {
+        let also = ALSO.iter().filter(|build| (build.0, build.1) == (stem, *name));
+        let archs: Vec<&str> = match is_thorough() {
+            true => archs.iter().map(String::as_str).collect(),
+            false if is_sampled => also.map(|build| build.2).chain([SAMPLED[index]]).collect(),
+            false => vec![&archs[(index + 1) % archs.len()]],
+        };
+        for arch in archs {
             let program = Program::new(source).compiler(name.parse().unwrap()).arch(arch);
             builds.push(Build { name: format!("{stem}/{name}/{arch}"), program });
-        }
-    }
-    // Unless targets were chosen, a few programs are also built for one with another kind of stack
-    // or wave.
-    let is_chosen = settings::list("WAVESTUB_TEST_ARCHS").is_some();
-    for (_, name, arch) in ALSO.iter().filter(|(program, ..)| *program == stem && !is_chosen) {
-        let program = Program::new(source).compiler(name.parse().unwrap()).arch(arch);
-        let name = format!("{stem}/{name}/{arch}");
-        if builds.iter().all(|build| build.name != name) {
-            builds.push(Build { name, program });
         }
     }
     builds

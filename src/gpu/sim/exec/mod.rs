@@ -14,26 +14,22 @@ mod start;
 mod vector;
 mod wave;
 
+pub use crate::isa::amdgpu::{APERTURE_SIZE, APERTURES};
 pub use bus::{AccessKind, DataAccess, Memory};
 pub use start::{Descriptor, Launch};
 pub use wave::Wave;
 
 use crate::gpu::{Fault, FaultKind};
+use crate::isa::LaneMask;
 use crate::isa::amdgpu::decode::{Instruction, Op};
-use crate::isa::{Apertures, LaneMask};
 
 /// The most lanes that a wave has. In a wave of 32 the upper ones are never active.
 pub const LANES: usize = 64;
 
 /// Where shared memory appears among generic addresses.
-pub const SHARED_BASE: u64 = 0x0001_0000_0000_0000;
+pub const SHARED_BASE: u64 = APERTURES.shared.start;
 /// Where each lane's own private memory appears among generic addresses.
-pub const PRIVATE_BASE: u64 = 0x0002_0000_0000_0000;
-pub const APERTURE_SIZE: u64 = 1 << 32;
-pub const APERTURES: Apertures = Apertures {
-    shared: SHARED_BASE..SHARED_BASE + APERTURE_SIZE,
-    private: PRIVATE_BASE..PRIVATE_BASE + APERTURE_SIZE,
-};
+pub const PRIVATE_BASE: u64 = APERTURES.private.start;
 
 /// What an instruction asks of the scheduler.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
