@@ -1,4 +1,4 @@
-//! AMD's DWARF operators, written by hand in both encodings, do what their definition says.
+//! AMD's DWARF operators, made up in both encodings, do what their definition says.
 
 use libtest_mimic::Trial;
 use wavestub::isa::amdgpu::Amdgpu;
