@@ -52,6 +52,12 @@ pub fn trials() -> Vec<Trial> {
         let mut builds = if is_thorough { every_build() } else { usual.to_vec() };
         // clang 22 cannot read Debian's `hip_fp16.h`, or link all of its maths library.
         builds.retain(|build| build.0 != Clang22 || !["halves", "maths"].contains(name));
+        // Debian's device library has DPP that RDNA lacks, and a `malloc` that needs gfx10's clock.
+        builds.retain(|&(_, arch, level)| match *name {
+            "lanes" => arch.starts_with("gfx9") || level != "-O0",
+            "storage" => !arch.starts_with("gfx11"),
+            _ => true,
+        });
         trials.extend(builds.into_iter().map(|(compiler, arch, level)| {
             let program = Program::new(format!("sim/{name}.hip")).compiler(compiler).arch(arch);
             trial(format!("programs/{name}/{}/{arch}/{level}", compiler.executable()), move || {
