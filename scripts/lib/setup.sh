@@ -11,7 +11,8 @@ device_libs=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode
 base_packages=(build-essential gdb clang-19 clang-tools-19 lld-19 llvm-19
     libamdhip64-dev rocm-device-libs)
 # The other compilers and tools that the tests use.
-test_packages=(hipcc clang-22 clang-tools-22 lld-22 iproute2)
+test_packages=(hipcc clang-22 clang-tools-22 lld-22 iproute2 bubblewrap
+    openssh-client openmpi-bin libopenmpi-dev)
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
@@ -45,6 +46,19 @@ need_packages() {
     as_root apt-get update -qq || say "apt-get update reported errors; going on"
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+# The tests start these in namespaces of their own. Debian would also run them as services.
+need_daemons() {
+    local services=()
+    [[ -x /usr/sbin/sshd ]] || services+=(ssh)
+    [[ -x /usr/sbin/slurmd ]] || services+=(slurmd)
+    [[ -x /usr/sbin/slurmctld ]] || services+=(slurmctld)
+    [[ -x /usr/sbin/munged ]] || services+=(munge)
+    need_packages openssh-server slurmd slurmctld slurm-client munge
+    if ((${#services[@]})) && [[ -d /run/systemd/system ]]; then
+        as_root systemctl disable --now --quiet "${services[@]}"
+    fi
 }
 
 # need_debian_gdb NAME SUITE: that suite's gdb, as $cache/NAME/bin/gdb.

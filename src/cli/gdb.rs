@@ -154,7 +154,7 @@ fn serve_gdb(
     };
     let mut session = serve::new_session(
         gpu,
-        Startup { launch, is_local: true, is_single_use: true },
+        Startup { launch, is_local: true, is_silent: true, is_single_use: true },
         Disabled::default(),
     )?;
     let _ = nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM);

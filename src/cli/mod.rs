@@ -1,14 +1,21 @@
 //! The command line.
 
+mod connect;
+mod daemon;
 mod doctor;
 mod gdb;
+mod keeper;
+mod link;
 mod options;
+mod ranks;
+mod run;
 mod selftest;
 mod serve;
 
 use std::ffi::OsString;
 use std::io::Write;
 use std::process::ExitCode;
+use std::time::Duration;
 
 use clap::{Parser, Subcommand as _};
 
@@ -18,10 +25,17 @@ use crate::rsp::printable;
 /// A failure that ends the server. The text is shown to the user.
 type Result<T> = std::result::Result<T, String>;
 
+/// How long a stopped program waits for a gdb.
+const DEFAULT_WAIT: &str = "10m";
+
 #[derive(Debug, Parser)]
 #[command(name = "wavestub")]
 enum Subcommand {
     Doctor(doctor::Options),
+    Run(run::Options),
+    Ps(ranks::Ps),
+    Connect(connect::Options),
+    Stacks(ranks::Stacks),
 }
 
 pub fn main() -> ExitCode {
@@ -43,9 +57,20 @@ pub fn main() -> ExitCode {
 fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
     match Subcommand::try_parse_from(arguments) {
         Ok(Subcommand::Doctor(options)) => doctor::run(&options),
+        Ok(Subcommand::Run(options)) => run::run(&options),
+        Ok(Subcommand::Ps(options)) => ranks::ps(&options),
+        Ok(Subcommand::Connect(options)) => connect::run(&options),
+        Ok(Subcommand::Stacks(options)) => ranks::stacks(&options),
         Err(error) if error.use_stderr() => Err(error.to_string()),
         Err(help) => print(&help.to_string()),
     }
+}
+
+/// A bare number is seconds.
+fn parse_time(text: &str) -> Result<Duration> {
+    const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
+    let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    time.map(|time| time.min(LONGEST)).map_err(|_| "expected a time, such as 90s, 10m or 2h".into())
 }
 
 fn print(text: &str) -> Result<ExitCode> {

@@ -11,7 +11,7 @@ use ipnet::IpNet;
 use super::serve::{self, Server};
 use super::{Result, print, selftest};
 use crate::gpu::Kind;
-use crate::host::{Argument, Console, Launch, Pid};
+use crate::host::{Argument, Console, Launch, Pid, namespace};
 use crate::job::{Access, Endpoint, Listener, parse_network};
 use crate::logging::{self, Topic, tell};
 use crate::rsp::{Disabled, Startup};
@@ -27,7 +27,11 @@ use crate::rsp::{Disabled, Startup};
        wavestub [OPTIONS] --multi COMM
        wavestub gdb [OPTIONS] PROG [ARGS...]    debug a program here, with gdb
        wavestub gdbinit                         print the optional gdb commands
-       wavestub doctor [OPTIONS] [PROG]         say what can be debugged here, or why not",
+       wavestub doctor [OPTIONS] [PROG]         say what can be debugged here, or why not
+       wavestub run [OPTIONS] PROG [ARGS...]    run at once, open to a later gdb
+       wavestub ps [OPTIONS]                    list your programs under `run`
+       wavestub connect [OPTIONS]               reach one, for `target remote | ...`
+       wavestub stacks [OPTIONS]                show where all ranks of a job are",
     after_help = "COMM is HOST:PORT, unix:PATH, a serial device, or - for standard input and output."
 )]
 struct Options {
@@ -43,6 +47,9 @@ struct Options {
     /// Exit after the first connection
     #[arg(long)]
     once: bool,
+    /// When a gdb has gone, wait only this long for another
+    #[arg(long, value_name = "TIME", value_parser = super::parse_time)]
+    wait: Option<std::time::Duration>,
     /// Take connections from other machines only if they are in this network; may be repeated
     #[arg(long, value_name = "CIDR", value_delimiter = ',', value_parser = parse_network)]
     allow: Vec<IpNet>,
@@ -159,10 +166,12 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let is_single_use = options.once || is_stdio;
     let console = if is_stdio { Console::Stderr } else { Console::Foreground };
     let startup =
-        Startup { launch: options.launch(command, console), is_local: false, is_single_use };
+        Startup { launch: options.launch(command, console), is_single_use, ..Startup::default() };
     let mut session =
         serve::new_session(options.gpu, startup, options.disabled()).map_err(exiting)?;
     if let Some(pid) = pid {
+        let pid = namespace::resolve(pid, |id| id == pid && namespace::owner(id).is_some());
+        let pid = pid.map_err(|error| exiting(error.to_string()))?;
         session.attach_to(pid).map_err(|error| exiting(error.to_string()))?;
     } else if !command.is_empty() {
         if is_stdio {
@@ -170,7 +179,9 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
         }
         session.launch().map_err(|error| exiting(error.to_string()))?;
     }
-    Server::new(session, listener, is_single_use)?.run().map_err(exiting)
+    let mut server = Server::new(session, listener, is_single_use)?;
+    server.wait = options.wait;
+    server.run().map_err(exiting)
 }
 
 fn parse_pid(text: &OsString) -> Result<Pid> {

@@ -6,7 +6,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Result, print, serve};
 use crate::debugger::{Action, Breakpoint, Cause, Debugger, Goal, Selector};
-use crate::gpu::Kind;
+use crate::gpu::{Backends, Kind};
 use crate::host::{Argument, Exit, Launch, ThreadId, libraries};
 
 const PATIENCE_IN_MILLISECONDS: u16 = 10_000;
@@ -23,7 +23,7 @@ const TESTS: [Test; 4] = [
 
 /// Runs the tests whose names contain one of the filters.
 pub fn run(filters: &[String]) -> Result<ExitCode> {
-    let mut debugger = serve::new_debugger(Kind::None)?;
+    let mut debugger = serve::new_debugger(|| Backends::new(Kind::None))?;
     let launch = Launch {
         program: "/bin/sh".into(),
         arguments: ["-c", ":"].map(|word| Argument::Literal(word.into())).into(),

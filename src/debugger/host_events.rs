@@ -11,6 +11,9 @@ use crate::shadow::window;
 
 impl Debugger {
     pub(super) fn absorb(&mut self, id: ThreadId, event: Event) {
+        if self.tended.contains_key(&id.pid) {
+            return self.absorb_tended(id, event);
+        }
         if let Some(thread) = self.thread_mut(id) {
             thread.running = false;
         }

@@ -10,7 +10,7 @@ use memchr::memmem;
 use super::gpu::Gpu;
 use super::process::{Process, Thread};
 use super::{Cause, Debugger, Description, Goal, Report, Result, Selector, Settings, refuse};
-use crate::gpu::{Arrival, BackendId};
+use crate::gpu::{Arrival, BackendId, Choice};
 use crate::host::{Event, Launch, Pid, Signal, ThreadId, find_program};
 
 impl Debugger {
@@ -55,21 +55,36 @@ impl Debugger {
     }
 
     /// The back end for a program that another has just started, as a script or `env` does.
-    fn choose_again(&mut self, pid: Pid, so_far: Option<BackendId>) -> Option<BackendId> {
+    pub(super) fn choose_again(
+        &mut self,
+        pid: Pid,
+        so_far: Option<BackendId>,
+    ) -> Option<BackendId> {
         let mut environment = self.host.environment(pid);
         let program = self.host.executable(pid).unwrap_or_default();
-        let choice = self.backends.for_program(&program, &environment);
-        if so_far.is_none() || choice.backend != so_far {
-            self.messages.extend(choice.notes);
+        let mut choice = self.backends.for_program(&program, &environment);
+        if so_far.is_some() && choice.backend == so_far {
+            choice.notes.clear();
         }
-        let backend = choice.backend.or(so_far)?;
+        choice.backend = choice.backend.or(so_far);
+        self.equip_again(pid, choice, &mut environment)
+    }
+
+    /// Starts a program over, at its first instruction, if it lacks what the back end needs.
+    pub(super) fn equip_again(
+        &mut self,
+        pid: Pid,
+        choice: Choice,
+        environment: &mut Vec<(OsString, OsString)>,
+    ) -> Option<BackendId> {
+        self.messages.extend(choice.notes);
         let result =
-            self.equip(backend, &mut environment).and_then(|has_changed| match has_changed {
-                true => Ok(self.host.set_environment(pid, &environment)?),
+            self.equip(choice.backend?, environment).and_then(|has_changed| match has_changed {
+                true => Ok(self.host.set_environment(pid, environment)?),
                 false => Ok(()),
             });
         self.messages.extend(result.err().map(|error| format!("cannot debug the GPU: {error}")));
-        Some(backend)
+        choice.backend
     }
 
     /// Attaches to a running program. In non-stop mode it runs on until the client halts it, which
@@ -110,7 +125,7 @@ impl Debugger {
         });
     }
 
-    fn add_process(
+    pub(super) fn add_process(
         &mut self,
         pid: Pid,
         attached: bool,
@@ -170,11 +185,13 @@ impl Debugger {
         let Some(old) = self.remove_process(pid) else { return };
         self.turn.interrupted = is_interrupted;
         let (attached, backend, syscalls) = (old.attached, old.backend, old.syscalls.clone());
+        let was_tended = old.was_tended;
         // The back end must see the old device go before it opens the new one.
         drop(old);
-        let backend = if attached { backend } else { self.choose_again(pid, backend) };
+        let backend =
+            if attached && !was_tended { backend } else { self.choose_again(pid, backend) };
         let process = self.add_process(pid, attached, backend);
-        process.syscalls = syscalls;
+        (process.syscalls, process.was_tended) = (syscalls, was_tended);
         process.threads.insert(pid, Thread::default());
         self.open_gpu(pid, Arrival::Early);
     }
@@ -240,6 +257,11 @@ impl Debugger {
         }
         if let Some(Err(error)) = process.gpu.map(Gpu::detach) {
             self.messages.push(format!("cannot release the GPU: {error}"));
+        }
+        if process.was_tended {
+            let threads = process.threads.into_keys().map(|tid| ThreadId { pid, tid });
+            self.tend_again(pid, &Vec::from_iter(threads), &signals);
+            return Ok(());
         }
         Ok(self.host.detach(pid, &signals)?)
     }
@@ -328,5 +350,6 @@ impl Drop for Debugger {
     /// No way out of the server, a panic included, may leave a trap in a program.
     fn drop(&mut self) {
         self.release_all();
+        self.leave_tended();
     }
 }

@@ -18,6 +18,8 @@ mod process;
 mod report;
 mod run;
 mod settings;
+mod stacks;
+mod tending;
 mod threads;
 mod traps;
 mod watchpoints;
@@ -28,10 +30,12 @@ use std::rc::Rc;
 pub use agent::Expression;
 pub use breakpoints::Breakpoint;
 pub use description::Description;
-pub use gpu::Command as GpuCommand;
+pub use gpu::{Command as GpuCommand, KernelStack};
 pub use libraries::LibraryList;
 pub use report::{Action, Cause, Goal, Report, Selector, ThreadEntry};
 pub use settings::{Settings, Syscalls};
+pub use stacks::Stacks;
+pub use tending::{Halt, Tending};
 pub use watchpoints::Watchpoint;
 
 use crate::gpu::Backends;
@@ -63,6 +67,8 @@ fn no_process(pid: Pid) -> Error {
 
 pub struct Debugger {
     pub settings: Settings,
+    pub tending: Tending,
+    tended: BTreeMap<Pid, tending::Tended>,
     host: Box<dyn Host>,
     backends: Backends,
     processes: BTreeMap<Pid, Process>,
@@ -87,6 +93,8 @@ impl Debugger {
     pub fn new(host: Box<dyn Host>, backends: Backends) -> Self {
         Self {
             settings: Settings::default(),
+            tending: Tending::default(),
+            tended: BTreeMap::new(),
             plain: Rc::new(Description::new(host.features(), None)),
             host,
             backends,

@@ -16,6 +16,8 @@ use crate::host::{Pid, Signal};
 
 pub struct Process {
     pub attached: bool,
+    /// It is tended again, and not let go, when the client detaches.
+    pub was_tended: bool,
     pub threads: BTreeMap<Pid, Thread>,
     /// The client has not yet heard of the fork that made it.
     pub hidden: bool,
@@ -39,6 +41,7 @@ impl Process {
     pub fn new(attached: bool, description: Rc<Description>) -> Self {
         Self {
             attached,
+            was_tended: false,
             threads: BTreeMap::new(),
             hidden: false,
             ending: false,

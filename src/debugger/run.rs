@@ -129,6 +129,16 @@ impl Debugger {
         !self.news.is_empty()
     }
 
+    /// Whether the client has left no thread stopped.
+    pub fn is_all_running(&self) -> bool {
+        let has_stopped_waves = |process: &super::Process| {
+            process.gpu.as_ref().is_some_and(|gpu| !gpu.stopped_waves().is_empty())
+        };
+        self.turn.awaited
+            || self.host_threads().all(|(_, thread)| thread.goal.is_some())
+                && !self.processes.values().any(has_stopped_waves)
+    }
+
     pub fn is_awaited(&self) -> bool {
         self.turn.awaited
     }

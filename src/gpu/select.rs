@@ -1,13 +1,15 @@
 //! Picks the back end for a program, by what it links to and what the machine has.
 
-use std::ffi::{OsStr, OsString};
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::{Backend, Error, Result, Wakeups, amd, complaints, fitness, intel, nvidia, sim};
-use crate::diagnosis::{Finding, Machine, has_problem};
+use crate::diagnosis::{Check, Finding, Machine, has_problem};
 use crate::host::elf::Elf;
 use crate::host::files::Root;
 use crate::host::{Pid, linkage, maps};
+
+const NO_AMD_GPU: &str = "this machine has no AMD GPU, so kernels run on the software GPU";
 
 /// What the user asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -84,14 +86,19 @@ pub struct Choice {
 impl Backends {
     /// Fails if a back end was asked for by name and cannot be started.
     pub fn new(wanted: Kind) -> Result<Self> {
-        let mut backends = Self { wanted, started: Vec::new() };
-        if wanted == Kind::Nvidia {
+        let mut backends = Self::idle(wanted);
+        if wanted == Kind::Nvidia && !is_static() {
             nvidia::require_library()?;
         }
         if !matches!(wanted, Kind::Auto | Kind::None) {
             backends.start(wanted)?;
         }
         Ok(backends)
+    }
+
+    /// Starts none until a program needs it.
+    pub fn idle(wanted: Kind) -> Self {
+        Self { wanted, started: Vec::new() }
     }
 
     fn start(&mut self, kind: Kind) -> Result<BackendId> {
@@ -122,17 +129,40 @@ impl Backends {
             Some(kind) => {
                 let mut choice = self.checked(kind, Some(program));
                 if kind == Kind::Sim && choice.backend.is_some() {
-                    let note = "this machine has no AMD GPU, so kernels run on the software GPU";
-                    choice.notes.insert(0, note.into());
+                    choice.notes.insert(0, NO_AMD_GPU.into());
                 }
                 choice
             }
         }
     }
 
+    /// For one that is to run with its GPU left alone. Only the software GPU has to be there.
+    pub fn for_undebugged_program(
+        &mut self,
+        program: &Path,
+        environment: &[(OsString, OsString)],
+    ) -> Choice {
+        let is_guessed =
+            self.wanted == Kind::Auto && Kind::needed_by(program, environment) == Some(Kind::Sim);
+        if !is_guessed && self.wanted != Kind::Sim {
+            return Choice::default();
+        }
+        let note = (is_guessed && self.find(Kind::Sim).is_none()).then(|| NO_AMD_GPU.into());
+        match self.start(Kind::Sim) {
+            Ok(id) => Choice { backend: Some(id), notes: note.into_iter().collect() },
+            Err(error) => Choice { backend: None, notes: vec![error.to_string()] },
+        }
+    }
+
+    /// Whether a running process may have work on a GPU that can be debugged.
+    pub fn may_serve(&self, pid: Pid) -> bool {
+        let is_runtime =
+            |name: &str| amd::is_runtime_library(name) || nvidia::is_runtime_library(name);
+        self.find(Kind::Sim).is_some() || self.may_be_used() && has_loaded(pid, is_runtime)
+    }
+
     pub fn for_running_program(&mut self, pid: Pid) -> Choice {
-        let is_amds = |name: &OsStr| name.to_str().is_some_and(amd::is_runtime_library);
-        let uses_amd = || maps::read(pid).iter().filter_map(|m| m.name.file_name()).any(is_amds);
+        let uses_amd = || has_loaded(pid, amd::is_runtime_library);
         match (self.wanted, self.find(Kind::Sim)) {
             (Kind::None, _) => Choice::default(),
             (Kind::Auto, backend @ Some(_)) => Choice { backend, notes: Vec::new() },
@@ -192,7 +222,22 @@ impl Backends {
     }
 }
 
+fn has_loaded(pid: Pid, is_it: impl Fn(&str) -> bool) -> bool {
+    maps::read(pid).iter().filter_map(|mapping| mapping.name.file_name()?.to_str()).any(is_it)
+}
+
+/// A statically linked server cannot load a vendor's library.
+fn is_static() -> bool {
+    !has_loaded(Pid::this(), |name| name.contains(".so"))
+}
+
 fn make(kind: Kind, is_a_guess: bool) -> Result<Box<dyn Backend>> {
+    if Kind::VENDORS.contains(&kind) && is_static() {
+        return Err(Error::Lost(format!(
+            "this static build of wavestub cannot debug an {}",
+            kind.title()
+        )));
+    }
     Ok(match kind {
         Kind::Sim | Kind::Auto | Kind::None => Box::new(sim::Sim::new()?),
         Kind::Nvidia => Box::new(nvidia::Nvidia::default()),
@@ -210,6 +255,13 @@ pub fn examine(kind: Kind, program: Option<&Path>) -> Vec<Finding> {
     let mut backend = match make(kind, true) {
         Ok(backend) => backend,
         Err(_) if kind == Kind::Intel => return intel::check(&Machine::here()),
+        Err(error) if kind != Kind::Sim => {
+            let check =
+                Check { name: "server.build", needed: "a build that can load the GPU's library" };
+            return vec![
+                check.problem(error.to_string(), "use the usual build, from a sidecar or the node"),
+            ];
+        }
         Err(error) => return vec![sim::CHECK.problem(error.to_string(), "raise the limit named")],
     };
     let probed = backend.probe();

@@ -29,7 +29,7 @@ impl Elf {
     }
 
     #[allow(unsafe_code)]
-    fn map(file: &File) -> Option<Self> {
+    pub fn map(file: &File) -> Option<Self> {
         // SAFETY: linkers replace a file and do not rewrite it in place; the program has the same
         // file mapped, and depends on that as much as we do.
         let bytes = unsafe { Mmap::map(file) }.ok()?;

@@ -1,11 +1,14 @@
 //! A process's mappings.
 
 use std::ffi::OsStr;
+use std::fs::File;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
 
 use super::Pid;
+use super::files::Root;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
@@ -35,4 +38,28 @@ fn parse(line: &[u8]) -> Option<Mapping> {
         offset: hex(offset)?,
         name: OsStr::from_bytes(fields.nth(2).unwrap_or_default().trim_ascii_start()).into(),
     })
+}
+
+/// The file that a mapping names. One that has been deleted or rebuilt since, or never had a name,
+/// is found among those that the process or its tracer holds.
+pub fn open(pid: Pid, root: &Root, name: &Path) -> Option<File> {
+    if !name.as_os_str().as_bytes().ends_with(b" (deleted)") {
+        return root.open_to_read(name).ok();
+    }
+    let entries = |pid: Pid, directory: &str| {
+        let entries = std::fs::read_dir(format!("/proc/{pid}/{directory}"));
+        entries.into_iter().flatten().flatten().map(|entry| entry.path())
+    };
+    let text = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
+    let line =
+        text.split(|byte| *byte == b'\n').find(|it| it.ends_with(name.as_os_str().as_bytes()))?;
+    let inode: u64 = str::from_utf8(line.split(|byte| *byte == b' ').nth(4)?).ok()?.parse().ok()?;
+    let tracer = super::namespace::relative(pid, "TracerPid");
+    [PathBuf::from(format!("/proc/{pid}/exe"))]
+        .into_iter()
+        .chain(entries(pid, "map_files"))
+        .chain([pid].into_iter().chain(tracer).flat_map(|holder| entries(holder, "fd")))
+        .filter(|link| std::fs::read_link(link).is_ok_and(|target| target == name))
+        .filter(|link| link.metadata().is_ok_and(|file| file.is_file() && file.ino() == inode))
+        .find_map(|link| File::open(link).ok())
 }

@@ -4,15 +4,19 @@
 //! are worth a stop, is for the debugger to decide.
 
 pub mod arch;
+pub mod descriptor;
 pub mod elf;
 pub mod files;
 pub mod libraries;
 pub mod linkage;
 pub mod linux;
 pub mod maps;
+pub mod namespace;
+pub mod role;
 pub mod sockets;
 pub mod tables;
 pub mod tls;
+pub mod unwind;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
@@ -58,6 +62,8 @@ impl Signal {
     pub const ILL: Self = Self(libc::SIGILL);
     pub const TRAP: Self = Self(libc::SIGTRAP);
     pub const ABRT: Self = Self(libc::SIGABRT);
+    pub const BUS: Self = Self(libc::SIGBUS);
+    pub const SYS: Self = Self(libc::SIGSYS);
     pub const FPE: Self = Self(libc::SIGFPE);
     pub const KILL: Self = Self(libc::SIGKILL);
     pub const SEGV: Self = Self(libc::SIGSEGV);
@@ -242,6 +248,13 @@ pub trait Host: Memory {
 
     /// A thread that has just been killed is resumed without error; its exit follows.
     fn resume(&mut self, thread: ThreadId, motion: Motion, signal: Option<Signal>) -> Result<()>;
+
+    /// If a stopped thread's whole job has been stopped by a signal, leaves it to wait for SIGCONT
+    /// as if it ran, and returns true.
+    fn park(&mut self, thread: ThreadId) -> bool;
+
+    /// Has a signal delivered to a thread, with no event.
+    fn send(&mut self, thread: ThreadId, signal: Signal);
 
     /// Makes a running thread raise some event soon.
     fn pause(&mut self, thread: ThreadId);

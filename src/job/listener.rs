@@ -14,6 +14,7 @@ use nix::sys::stat::{Mode, umask};
 use nix::sys::termios;
 
 use super::{Access, Endpoint, tcp};
+use crate::diagnosis::describe as reason;
 use crate::logging::tell;
 
 pub struct Connection {
@@ -24,7 +25,7 @@ pub struct Connection {
 }
 
 impl Connection {
-    fn new(both_ways: impl Into<OwnedFd>, greeting: String) -> io::Result<Self> {
+    pub(super) fn new(both_ways: impl Into<OwnedFd>, greeting: String) -> io::Result<Self> {
         let input = File::from(both_ways.into());
         Ok(Self { output: input.try_clone()?, input, greeting })
     }
@@ -45,12 +46,6 @@ impl Drop for SocketFile {
     fn drop(&mut self) {
         let _ = fs::remove_file(&self.0);
     }
-}
-
-fn reason(error: &io::Error) -> String {
-    error
-        .raw_os_error()
-        .map_or_else(|| error.to_string(), |errno| Errno::from_raw(errno).desc().into())
 }
 
 impl Listener {

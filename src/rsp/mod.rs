@@ -169,6 +169,7 @@ impl Session {
     pub fn forget_client(&mut self) {
         self.client = Client::default();
         self.output.clear();
+        self.ending = None;
         self.target.files = files::Files::default();
         self.debugger().forget_client();
     }

@@ -16,9 +16,11 @@ use crate::logging::tell;
 #[derive(Clone, Debug, Default)]
 pub struct Startup {
     pub launch: Launch,
-    /// The server stands in for gdb's own way of running programs: it shares gdb's terminal, so
-    /// it keeps quiet, and `run >FILE` redirects.
+    /// The server stands in for gdb's own way of running programs: it shares gdb's terminal, and
+    /// `run >FILE` redirects.
     pub is_local: bool,
+    /// It prints none of gdbserver's lines.
+    pub is_silent: bool,
     /// The server ends with its first connection.
     pub is_single_use: bool,
 }
@@ -85,7 +87,7 @@ fn is_redirection(word: &OsString) -> bool {
 impl Session {
     /// Writes one of the lines that gdbserver keeps its user informed with.
     pub fn announce(&self, line: &str) {
-        if !self.startup.is_local {
+        if !self.startup.is_silent {
             tell(&format!("{}\n", printable(line)));
         }
     }

@@ -99,6 +99,7 @@ impl Gpu {
     pub(super) fn clear_breakpoints(&mut self) {
         self.breakpoints.set.clear();
         self.breakpoints.lifted.clear();
+        self.sync_breakpoints();
         self.control.reconsider();
     }
 }

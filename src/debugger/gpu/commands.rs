@@ -225,7 +225,7 @@ fn blocks(waves: &[WaveInfo]) -> String {
     match blocks.len() {
         0 => "in unknown blocks".into(),
         1 => format!("in block {}", named[0]),
-        ..=EXAMPLES => format!("in blocks {}", named.join(" ")),
+        2..=EXAMPLES => format!("in blocks {}", named.join(" ")),
         count => format!("in blocks {} and {} more", named.join(" "), count - EXAMPLES),
     }
 }

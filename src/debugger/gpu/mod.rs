@@ -15,6 +15,7 @@ mod memory;
 mod orders;
 mod registers;
 mod roster;
+mod stacks;
 mod twins;
 mod watchpoints;
 
@@ -25,6 +26,7 @@ use std::time::Duration;
 pub use commands::Command;
 pub use registers::PC;
 pub use roster::{decoy_id, is_wave};
+pub use stacks::KernelStack;
 pub use watchpoints::Reach;
 
 use super::{Description, Result};

@@ -1,17 +1,14 @@
 //! The server's end of the sockets that the stand-in connects to. Nothing here blocks.
 
-#![allow(unsafe_code)]
-
 use std::hash::{BuildHasher, RandomState};
-use std::io::{self, IoSlice, IoSliceMut};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use nix::errno::Errno;
-use nix::sys::socket::{
-    self, AddressFamily, Backlog, ControlMessage, ControlMessageOwned, MsgFlags, SockFlag,
-    SockType, UnixAddr, sockopt,
-};
+use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr, sockopt};
 use nix::unistd::{Pid, geteuid};
+
+use crate::host::descriptor;
 
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 
@@ -66,21 +63,8 @@ pub enum Received {
 
 impl Connection {
     pub fn receive(&self, buffer: &mut [u8]) -> Received {
-        let mut parts = [IoSliceMut::new(buffer)];
-        let mut space = nix::cmsg_space!(RawFd);
-        let flags = MsgFlags::MSG_CMSG_CLOEXEC;
-        match socket::recvmsg::<()>(self.0.as_raw_fd(), &mut parts, Some(&mut space), flags) {
-            Ok(message) if message.bytes > 0 => {
-                let mut file = None;
-                for control in message.cmsgs().into_iter().flatten() {
-                    let ControlMessageOwned::ScmRights(descriptors) = control else { continue };
-                    for descriptor in descriptors {
-                        // SAFETY: the kernel has just made this descriptor for us.
-                        file = Some(unsafe { OwnedFd::from_raw_fd(descriptor) });
-                    }
-                }
-                Received::Packet { size: message.bytes, file }
-            }
+        match descriptor::receive(&self.0, buffer) {
+            Ok((size @ 1.., file)) => Received::Packet { size, file },
             Err(Errno::EAGAIN | Errno::EINTR) => Received::Nothing,
             _ => Received::Closed,
         }
@@ -89,12 +73,7 @@ impl Connection {
     /// There is always room, since each request gets one small reply. If the peer has gone, the
     /// next [`Connection::receive`] says so.
     pub fn send(&self, packet: &[u8], file: Option<BorrowedFd<'_>>) {
-        let descriptor = file.map(|file| [file.as_raw_fd()]);
-        let rights = descriptor.as_ref().map(|descriptor| ControlMessage::ScmRights(descriptor));
-        let (parts, flags) = ([IoSlice::new(packet)], MsgFlags::MSG_NOSIGNAL);
-        if let Err(error) =
-            socket::sendmsg::<()>(self.0.as_raw_fd(), &parts, rights.as_slice(), flags, None)
-        {
+        if let Err(error) = descriptor::send(&self.0, packet, file) {
             log::debug!("cannot answer a HIP call: {error}");
             let _ = socket::shutdown(self.0.as_raw_fd(), socket::Shutdown::Both);
         }

@@ -31,6 +31,7 @@ impl Ptrace {
         };
         let id = thread.id;
         thread.takes_signal = matches!(status, Status::Signal(_));
+        thread.is_job_stopped = matches!(status, Status::Event(libc::PTRACE_EVENT_STOP, signal) if signal != Signal::TRAP);
         let event = match status {
             Status::Signal(signal) => self.signalled(id, signal),
             Status::Event(libc::PTRACE_EVENT_STOP, signal) => paused(thread, signal),

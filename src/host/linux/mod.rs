@@ -33,6 +33,7 @@ use super::{
     ThreadId, unreachable_memory,
 };
 use crate::tdesc::Feature;
+pub use procfs::{command_line, environment, has_handler, is_told_to_end, status_field};
 pub use refusal::check as check_tracing;
 pub use spawn::quote;
 use sys::Status;
@@ -222,7 +223,7 @@ impl Host for Ptrace {
     }
 
     fn environment(&self, pid: Pid) -> Vec<(OsString, OsString)> {
-        self.read_environment(pid)
+        procfs::environment(self.threads_of(pid).next().map_or(pid, |id| id.tid))
     }
 
     fn set_environment(&mut self, pid: Pid, variables: &[(OsString, OsString)]) -> Result<()> {
@@ -296,6 +297,14 @@ impl Host for Ptrace {
             Ok(()) | Err(Errno::ESRCH) => Ok(()),
             Err(errno) => Err(Error(format!("cannot resume thread {id}: {}", errno.desc()))),
         }
+    }
+
+    fn park(&mut self, id: ThreadId) -> bool {
+        self.threads.get_mut(&id.tid).is_some_and(|thread| thread.park())
+    }
+
+    fn send(&mut self, id: ThreadId, signal: Signal) {
+        let _ = self.with_thread(id, |thread, _| thread.send(signal));
     }
 
     fn pause(&mut self, id: ThreadId) {

@@ -1,11 +1,13 @@
 //! What `/proc` says about a process.
 
+use std::ffi::OsString;
 use std::fs;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use nix::unistd::Pid;
 
-use crate::host::{ThreadDetails, ThreadId};
+use crate::host::{Signal, ThreadDetails, ThreadId};
 
 pub fn task_path(thread: ThreadId, file: &str) -> PathBuf {
     format!("/proc/{}/task/{}/{file}", thread.pid, thread.tid).into()
@@ -26,8 +28,23 @@ pub fn is_dead(tid: Pid) -> bool {
 
 /// Whether a stopped thread has a signal of its own that it will take as soon as it runs.
 pub fn has_signal_due(tid: Pid) -> bool {
-    let mask = |name| u64::from_str_radix(&status_field(tid, name)?, 16).ok();
-    mask("SigPnd").zip(mask("SigBlk")).is_some_and(|(pending, blocked)| pending & !blocked != 0)
+    signals(tid, "SigPnd") & !signals(tid, "SigBlk") != 0
+}
+
+fn signals(tid: Pid, set: &str) -> u64 {
+    status_field(tid, set).and_then(|bits| u64::from_str_radix(&bits, 16).ok()).unwrap_or(0)
+}
+
+/// Whether a signal would do anything but what it does by default.
+pub fn has_handler(tid: Pid, signal: Signal) -> bool {
+    (signals(tid, "SigCgt") | signals(tid, "SigIgn")) >> (signal.0 - 1) & 1 != 0
+}
+
+/// Whether a stopped process has been sent one of the signals that ask a program to end.
+pub fn is_told_to_end(pid: Pid) -> bool {
+    let ending =
+        [libc::SIGHUP, libc::SIGINT, libc::SIGQUIT, libc::SIGTERM].map(|signal| 1 << (signal - 1));
+    signals(pid, "ShdPnd") & !signals(pid, "SigIgn") & ending.iter().sum::<u64>() != 0
 }
 
 pub fn threads(pid: Pid) -> Vec<Pid> {
@@ -45,4 +62,22 @@ pub fn details(thread: ThreadId) -> Option<ThreadDetails> {
     let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
     let core = fields.split_whitespace().nth(PROCESSOR).and_then(|core| core.parse().ok());
     Some(ThreadDetails { name: Some(name.to_owned()), core, handle: None })
+}
+
+fn strings(pid: Pid, file: &str) -> Vec<Vec<u8>> {
+    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    bytes.split(|byte| *byte == 0).map(Into::into).collect()
+}
+
+/// The variables that a process's program was started with.
+pub fn environment(pid: Pid) -> Vec<(OsString, OsString)> {
+    let variable = |mut name: Vec<u8>| {
+        let value = name.split_off(name.iter().position(|byte| *byte == b'=')?);
+        Some((OsString::from_vec(name), OsString::from_vec(value[1..].into())))
+    };
+    strings(pid, "environ").into_iter().filter_map(variable).collect()
+}
+
+pub fn command_line(pid: Pid) -> Vec<String> {
+    strings(pid, "cmdline").iter().map(|word| String::from_utf8_lossy(word).into()).collect()
 }

@@ -3,7 +3,7 @@
 //! The loader reads its variables once, so those that a GPU needs must be there from the `exec`.
 
 use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
@@ -13,15 +13,6 @@ use crate::host::arch::{SYSCALL, general};
 use crate::host::{Error, Host, Memory, Motion, Pid, Result, Signal, ThreadId, libraries};
 
 impl Ptrace {
-    pub(super) fn read_environment(&self, pid: Pid) -> Vec<(OsString, OsString)> {
-        let bytes = std::fs::read(self.proc_path(pid, "environ")).unwrap_or_default();
-        let variable = |entry: &[u8]| {
-            let (name, value) = entry.split_at(entry.iter().position(|byte| *byte == b'=')?);
-            Some((OsString::from_vec(name.into()), OsString::from_vec(value[1..].into())))
-        };
-        bytes.split(|byte| *byte == 0).filter_map(variable).collect()
-    }
-
     pub(super) fn exec_again(
         &mut self,
         pid: Pid,

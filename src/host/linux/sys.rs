@@ -99,6 +99,11 @@ pub fn resume(tid: Pid, motion: Motion, signal: Option<Signal>) -> nix::Result<(
     restart(request.into(), tid, signal)
 }
 
+/// Leaves a thread in its group stop, and has it report when that ends.
+pub fn listen(tid: Pid) -> nix::Result<()> {
+    restart(libc::PTRACE_LISTEN.into(), tid, None)
+}
+
 pub fn detach(tid: Pid, signal: Option<Signal>) -> nix::Result<()> {
     restart(libc::PTRACE_DETACH.into(), tid, signal)
 }

@@ -23,6 +23,8 @@ pub struct Thread {
     pub delivered: Option<Signal>,
     /// We asked it to stop, and it has raised no event since.
     pub pausing: bool,
+    /// It is stopped because its whole job is.
+    pub is_job_stopped: bool,
     handle: Option<u64>,
     debug_registers: DebugRegisters,
     /// Copies of the register sets, valid until it runs.
@@ -38,6 +40,7 @@ impl Thread {
             sent: Vec::new(),
             delivered: None,
             pausing: false,
+            is_job_stopped: false,
             handle: None,
             debug_registers: DebugRegisters::default(),
             sets: [None, None],
@@ -114,13 +117,21 @@ impl Thread {
         fired.filter(|_| self.poke(DebugRegisters::STATUS, 0).is_ok())
     }
 
+    pub fn send(&mut self, signal: Signal) -> nix::Result<()> {
+        sys::send_signal(self.id.tid, signal).map(|()| self.sent.push(signal))
+    }
+
+    pub fn park(&mut self) -> bool {
+        self.sets = [None, None];
+        self.is_job_stopped && sys::listen(self.id.tid).is_ok()
+    }
+
     pub fn resume(&mut self, motion: Motion, signal: Option<Signal>) -> nix::Result<()> {
         self.motion = motion;
         self.sets = [None, None];
         self.delivered = signal.filter(|_| self.takes_signal);
         if let Some(signal) = signal.filter(|_| !self.takes_signal) {
-            sys::send_signal(self.id.tid, signal)?;
-            self.sent.push(signal);
+            self.send(signal)?;
         }
         // Any stop uses up a request to pause, even one that we pass over.
         if self.pausing {

@@ -41,6 +41,6 @@ impl Saved {
     }
 
     fn word(&self, name: &str) -> Result<u64> {
-        Ok(crate::bytes::little_endian(&self.find(name)?.1))
+        Ok(crate::bytes::little_endian(self.find(name)?.1))
     }
 }

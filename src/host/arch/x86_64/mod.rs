@@ -27,3 +27,10 @@ pub const SYSCALL: [u8; 2] = [0x0f, 0x05];
 pub fn is_syscall(code: &[u8]) -> bool {
     matches!(code, [0x0f, 0x05, ..] | [0xcd, 0x80, ..])
 }
+
+/// Registers by their numbers in call frame information.
+pub mod dwarf {
+    pub const FRAME_POINTER: usize = 6;
+    pub const STACK_POINTER: usize = 7;
+    pub const RETURN_ADDRESS: usize = 16;
+}

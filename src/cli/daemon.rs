@@ -1,0 +1,118 @@
+//! Starts a server as a process that its starter, and the starter's launcher, never notice.
+#![allow(unsafe_code)]
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsRawFd, RawFd};
+use std::os::unix::net::UnixStream;
+
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::wait::waitpid;
+use nix::unistd::{self, ForkResult, Pid};
+
+use super::Result;
+use super::keeper::Keeper;
+
+/// Schedulers send these to every process of a job, to warn it.
+const IGNORED: [Signal; 5] =
+    [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM, Signal::SIGXCPU, Signal::SIGTSTP];
+
+/// Returns the server's process id once `make` has succeeded there. The server may trace this
+/// process. Of our descriptors it keeps standard error, if `keeps_errors`, and no other.
+pub fn start(keeps_errors: bool, make: impl FnOnce() -> Result<Keeper>) -> Result<Pid> {
+    let failed = |error: io::Error| format!("cannot start the server: {error}");
+    let (mut ours, theirs) = UnixStream::pair().map_err(failed)?;
+    if is_in_orphan().map_err(|errno| failed(errno.into()))? {
+        serve(theirs, keeps_errors, make);
+    }
+    drop(theirs);
+    let (mut pid, mut verdict) = ([0; 4], String::new());
+    ours.read_exact(&mut pid).map_err(failed)?;
+    let pid = Pid::from_raw(i32::from_ne_bytes(pid));
+    // Yama lets only ancestors trace a process, unless it names another. Without Yama this fails.
+    // SAFETY: it takes plain numbers.
+    unsafe { libc::prctl(libc::PR_SET_PTRACER, pid.as_raw() as libc::c_ulong, 0, 0, 0) };
+    ours.write_all(b"!").and_then(|()| ours.read_to_string(&mut verdict)).map_err(failed)?;
+    match verdict.strip_prefix('!') {
+        Some(_) => Ok(pid),
+        None if verdict.is_empty() => Err("the server died as it started".into()),
+        None => Err(verdict),
+    }
+}
+
+/// Forks twice, and returns true in the grandchild. A program that waits for all its children
+/// must not find the server among them.
+fn is_in_orphan() -> nix::Result<bool> {
+    // Orphans go to process 1, which in a container is the program. There the child in between
+    // stays, and is of the kind that `wait` passes over: one that sends no signal when it ends.
+    let stays = Pid::this().as_raw() == 1;
+    // SAFETY: there is one thread, so the copy has no lock held. glibc's record of the thread's id
+    // is stale after a bare `clone`, but that copy only forks, which renews it, and waits.
+    let child = unsafe {
+        nix::errno::Errno::result(if stays {
+            libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) as i32
+        } else {
+            libc::fork()
+        })?
+    };
+    if child != 0 {
+        let _ = (!stays).then(|| waitpid(Pid::from_raw(child), None));
+        return Ok(false);
+    }
+    // SAFETY: as above.
+    match unsafe { unistd::fork() } {
+        Ok(ForkResult::Child) => return Ok(true),
+        Ok(ForkResult::Parent { child }) if stays => {
+            close_all_but(&[]);
+            let _ = waitpid(child, None);
+        }
+        _ => {}
+    }
+    // SAFETY: `_exit` runs nothing of the parent's.
+    unsafe { libc::_exit(0) }
+}
+
+fn serve(mut starter: UnixStream, keeps_errors: bool, make: impl FnOnce() -> Result<Keeper>) -> ! {
+    let _ = unistd::setsid();
+    let _ = SigSet::from_iter(IGNORED).thread_block();
+    // The launcher's pipes and sockets must close when the program closes them.
+    close_all_but(&[starter.as_raw_fd(), if keeps_errors { libc::STDERR_FILENO } else { -1 }]);
+    let greeted = starter
+        .write_all(&Pid::this().as_raw().to_ne_bytes())
+        .and_then(|()| starter.read_exact(&mut [0]));
+    match greeted.map_err(|error| error.to_string()).and_then(|()| make()) {
+        Ok(keeper) => {
+            let _ = starter.write_all(b"!");
+            drop(starter);
+            keeper.run();
+        }
+        Err(error) => drop(starter.write_all(error.as_bytes())),
+    }
+    std::process::exit(0)
+}
+
+/// The standard three stay open on nothing, so that no file takes their place.
+fn close_all_but(kept: &[RawFd]) {
+    let names = std::fs::read_dir("/proc/self/fd")
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.file_name());
+    let open: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    // An image may have no `/dev`.
+    let nothing =
+        File::options().read(true).write(true).open("/dev/null").or_else(|_| File::open("/"));
+    let nothing = nothing.as_ref().map_or(-1, AsRawFd::as_raw_fd);
+    for descriptor in
+        open.into_iter().filter(|descriptor| !kept.contains(descriptor) && *descriptor != nothing)
+    {
+        // SAFETY: what owns these in this copy of the process is never used or dropped again.
+        unsafe {
+            if descriptor <= libc::STDERR_FILENO {
+                libc::dup2(nothing, descriptor)
+            } else {
+                libc::close(descriptor)
+            }
+        };
+    }
+}

@@ -1,0 +1,216 @@
+//! The server of one rank. It lives beside its program, and gdbs come and go.
+
+use std::time::{Duration, Instant};
+
+use super::link::Link;
+use super::{Result, serve};
+use crate::debugger::{Debugger, Halt};
+use crate::gpu::Kind;
+use crate::host::linux::{is_told_to_end, quote};
+use crate::host::{Pid, namespace};
+use crate::job::door::{Caller, Door, Refusal, Request};
+use crate::job::records::Record;
+use crate::job::stacks::Sample;
+use crate::job::{Rank, State};
+use crate::logging::tell;
+use crate::rsp::{Disabled, Session, Startup, printable};
+
+/// How often a program that waits is checked for a signal that should end it.
+const SIGNAL_CHECK: Duration = Duration::from_millis(250);
+
+pub struct Settings {
+    pub gpu: Kind,
+    /// How long a stopped program waits for a gdb.
+    pub wait: Duration,
+    /// The program was not started for this server, which leaves it when a gdb does.
+    pub is_guest: bool,
+}
+
+pub struct Keeper {
+    link: Link,
+    door: Door,
+    pub rank: Rank,
+    record: Option<Record>,
+    settings: Settings,
+    /// When the program that waits for a gdb is let go.
+    deadline: Option<Instant>,
+}
+
+impl Keeper {
+    /// `identify` is given the server's name.
+    pub fn new(pid: Pid, settings: Settings, identify: impl FnOnce(&str) -> Rank) -> Result<Self> {
+        let door = Door::open().map_err(|error| format!("cannot make a socket: {error}"))?;
+        let mut debugger = serve::new_debugger(|| Ok(crate::gpu::Backends::idle(settings.gpu)))?;
+        debugger.tending.holds_crashes = !settings.is_guest && !settings.wait.is_zero();
+        debugger.tend(pid).map_err(|error| error.to_string())?;
+        let startup = Startup { is_silent: true, is_single_use: true, ..Startup::default() };
+        let link = Link::new(Session::new(debugger, startup, Disabled::default()))?;
+        let rank = Rank { pid: pid.as_raw(), ..identify(&door.name) };
+        Ok(Self { link, door, rank, record: None, settings, deadline: None })
+    }
+
+    pub fn debugger(&mut self) -> &mut Debugger {
+        self.link.session.debugger()
+    }
+
+    pub fn run(mut self) {
+        // Without a record the rank is still found from its node, and through Slurm.
+        self.record =
+            Record::write(&self.rank).inspect_err(|error| log::info!("no record: {error}")).ok();
+        let mut first_call =
+            self.settings.is_guest.then(|| Instant::now() + super::connect::PATIENCE);
+        loop {
+            let check = self.deadline.map(|deadline| deadline.min(Instant::now() + SIGNAL_CHECK));
+            let woken = self.link.sleep(&[self.door.doorbell()], check.or(first_call));
+            if woken.by_signal {
+                break;
+            }
+            let is_open = self.link.exchange(woken);
+            if !is_open || self.link.session.ending().is_some() {
+                self.part_with_client();
+            }
+            if let Some((request, caller)) = woken.by_doorbell.then(|| self.door.answer()).flatten()
+            {
+                first_call.take_if(|_| matches!(request, Request::Gdb { .. }));
+                self.serve(request, caller);
+            }
+            self.mind_deadline();
+            first_call.take_if(|deadline| *deadline <= Instant::now());
+            let is_idle = self.settings.is_guest && first_call.is_none() && self.deadline.is_none();
+            if self.link.connection.is_none() && (is_idle || !self.debugger().has_root()) {
+                break;
+            }
+        }
+        if self.debugger().tending.holds_start {
+            self.say("ended before it started a program to hold; put `wavestub run` just before the program's name");
+        }
+        self.record.take().inspect(Record::remove);
+        let Self { mut link, door, .. } = self;
+        door.close();
+        link.connection = None;
+        link.session.debugger().let_go();
+        link.session.debugger().leave_tended();
+        link.linger(|| false);
+    }
+
+    /// A program that runs is tended again, and one that is stopped stays so.
+    fn part_with_client(&mut self) {
+        self.link.connection = None;
+        let runs = self.debugger().is_all_running() || self.debugger().processes().is_empty();
+        self.link.session.forget_client();
+        if runs {
+            self.debugger().release_processes();
+        }
+    }
+
+    fn serve(&mut self, request: Request, caller: Caller) {
+        let focus = self.debugger().focus().ok_or(Refusal::Failed("the program has ended".into()));
+        match request {
+            Request::Status => drop(caller.reply(focus.map(|pid| self.status(pid)))),
+            Request::Stacks => {
+                drop(caller.reply(focus.map(|pid| Sample::from(self.debugger().stacks(pid)))))
+            }
+            Request::Gdb { force: false } if self.link.connection.is_some() => {
+                drop(caller.reply::<()>(Err(Refusal::Busy)))
+            }
+            Request::Gdb { .. } => {
+                if self.link.connection.is_some() {
+                    self.part_with_client();
+                }
+                let was_waiting = self.deadline.is_some();
+                let take = |pid| {
+                    self.debugger()
+                        .take_over(pid)
+                        .map_err(|error| Refusal::Failed(error.to_string()))
+                };
+                let result = focus.and_then(take);
+                self.link.connection = caller.reply(result);
+                match self.link.connection {
+                    Some(_) => self.deadline = None,
+                    None if was_waiting => {}
+                    None => self.debugger().release_processes(),
+                }
+            }
+        }
+    }
+
+    fn state(&mut self) -> State {
+        match self.debugger().halted() {
+            _ if self.link.connection.is_some() => State::Debugged,
+            _ if !self.debugger().processes().is_empty() => State::Stopped,
+            Some((_, Halt::AtStart)) => State::Held,
+            Some((_, Halt::Crash(..))) => State::Crashed,
+            None => State::Running,
+        }
+    }
+
+    fn status(&mut self, pid: Pid) -> Rank {
+        let program = self.debugger().host().executable(pid).unwrap_or_default();
+        Rank {
+            pid: pid.as_raw(),
+            state: self.state(),
+            program: program.to_string_lossy().into(),
+            ..self.rank.clone()
+        }
+    }
+
+    /// Tells the user when the program begins to wait, and lets it go when nobody has come.
+    fn mind_deadline(&mut self) {
+        let focus = self.debugger().focus();
+        let (State::Held | State::Crashed | State::Stopped, Some(pid)) = (self.state(), focus)
+        else {
+            self.deadline = None;
+            return;
+        };
+        if self.deadline.is_none() {
+            self.announce_wait(pid);
+        }
+        let deadline = *self.deadline.get_or_insert(Instant::now() + self.settings.wait);
+        // A scheduler's or a terminal's signal goes to the user's command, which may be a script.
+        let root = Pid::from_raw(self.rank.pid);
+        let is_overdue = deadline <= Instant::now();
+        if is_overdue
+            || is_told_to_end(pid)
+            || is_told_to_end(root) && namespace::relative(root, "TracerPid").is_some()
+        {
+            self.say(if is_overdue {
+                "goes on, since no gdb has come"
+            } else {
+                "goes on, to take a signal"
+            });
+            self.debugger().let_go();
+            self.deadline = None;
+        }
+    }
+
+    fn announce_wait(&mut self, pid: Pid) {
+        let what = match self.debugger().halted().filter(|(halted, _)| *halted == pid) {
+            Some((_, Halt::AtStart)) => "is held at its start".into(),
+            Some((_, Halt::Crash(_, signal))) => format!("has crashed with {signal}"),
+            None => "has lost its gdb".into(),
+        };
+        let ours = std::env::current_exe().unwrap_or("wavestub".into());
+        let is_safe = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+        let is_plain = ours.to_str().is_some_and(|path| path.chars().all(is_safe));
+        let ours = if is_plain { ours.into_os_string() } else { quote(ours.as_os_str()) };
+        let Rank { rank, node, .. } = &self.rank;
+        let target = format!(
+            "target remote | {} connect --job {} --rank {rank}",
+            ours.display(),
+            self.rank.launch()
+        );
+        self.say(&format!(
+            "(pid {pid} on {node}) {what}, and waits {} for:\n  gdb -ex {}",
+            humantime::format_duration(self.settings.wait),
+            quote(target.as_ref()).display()
+        ));
+    }
+
+    fn say(&self, text: &str) {
+        tell(&printable(&format!(
+            "wavestub: rank {} of job {} {text}\n",
+            self.rank.rank,
+            self.rank.launch()
+        )));
+    }
+}

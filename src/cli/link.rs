@@ -1,0 +1,117 @@
+//! What every server's loop does: sleep on the client, the programs, their GPUs and its own
+//! signals, and then let the session work.
+
+use std::io::{ErrorKind, Read, Write};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::time::Instant;
+
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::{SigSet, Signal};
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::time::TimeSpec;
+
+use super::Result;
+use crate::job::Connection;
+use crate::rsp::Session;
+
+pub const ENDING_SIGNALS: [Signal; 4] =
+    [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
+
+pub struct Link {
+    pub session: Session,
+    pub connection: Option<Connection>,
+    signals: SignalFd,
+    buffer: Vec<u8>,
+}
+
+/// What a sleep ended for.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Woken {
+    by_client: bool,
+    pub by_signal: bool,
+    pub by_doorbell: bool,
+}
+
+impl Link {
+    pub fn new(session: Session) -> Result<Self> {
+        let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
+        let signals = SignalFd::with_flags(&SigSet::from_iter(ENDING_SIGNALS), flags);
+        let signals = signals.map_err(|error| format!("cannot wait for signals: {error}"))?;
+        Ok(Self { session, connection: None, signals, buffer: vec![0; 1 << 16] })
+    }
+
+    pub fn sleep(&mut self, doorbells: &[BorrowedFd<'_>], until: Option<Instant>) -> Woken {
+        let mut wakeups = self.session.debugger().wakeups();
+        until.inspect(|until| {
+            wakeups.no_later_than(until.saturating_duration_since(Instant::now()))
+        });
+        let input = self.connection.as_ref().map(|connection| connection.input.as_fd());
+        let all = [self.signals.as_fd()].into_iter().chain(doorbells.iter().copied()).chain(input);
+        let all = all.chain(wakeups.readable);
+        let mut all: Vec<_> = all.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
+        let _ = ppoll(&mut all, wakeups.within.map(TimeSpec::from_duration), None);
+        let is_ready = |index: usize| all[index].any().unwrap_or(true);
+        Woken {
+            by_signal: is_ready(0) && self.signals.read_signal().is_ok(),
+            by_doorbell: (1..=doorbells.len()).any(is_ready),
+            by_client: input.is_some() && is_ready(doorbells.len() + 1),
+        }
+    }
+
+    /// Does the work that is due. Returns false if the client has just gone.
+    pub fn exchange(&mut self, woken: Woken) -> bool {
+        let Some(connection) = &mut self.connection else {
+            self.session.advance(false);
+            return true;
+        };
+        let mut is_open = true;
+        if woken.by_client {
+            match connection.input.read(&mut self.buffer) {
+                Ok(count @ 1..) => self.session.receive(&self.buffer[..count]),
+                Err(error)
+                    if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
+                Ok(0) | Err(_) => is_open = false,
+            }
+            // The client need not wait while the GPU has its turn.
+            is_open &= send(connection, &self.session.take_output(), &self.signals);
+        }
+        if is_open {
+            self.session.advance(true);
+            is_open = send(connection, &self.session.take_output(), &self.signals);
+        }
+        self.connection.take_if(|_| !is_open);
+        is_open
+    }
+
+    /// Stays while a program that was left running needs its GPU, or while `is_wanted`.
+    pub fn linger(&mut self, is_wanted: impl Fn() -> bool) {
+        while self.session.debugger().serves_others() || is_wanted() {
+            if self.sleep(&[], None).by_signal {
+                break;
+            }
+            self.session.advance(false);
+        }
+    }
+}
+
+/// Returns false if the client has gone, or a signal has come while it was not reading.
+fn send(connection: &mut Connection, mut bytes: &[u8], signals: &SignalFd) -> bool {
+    while !bytes.is_empty() {
+        match connection.output.write(bytes) {
+            Ok(count @ 1..) => bytes = &bytes[count..],
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>
+            {
+                let mut both = [
+                    PollFd::new(signals.as_fd(), PollFlags::POLLIN),
+                    PollFd::new(connection.output.as_fd(), PollFlags::POLLOUT),
+                ];
+                if ppoll(&mut both, None, None).is_ok() && both[0].any() == Some(true) {
+                    return false;
+                }
+            }
+            Ok(0) | Err(_) => return false,
+        }
+    }
+    true
+}

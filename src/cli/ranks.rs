@@ -1,0 +1,215 @@
+//! `wavestub ps` and `wavestub stacks`, which ask every rank.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Write;
+use std::io::IsTerminal;
+use std::process::ExitCode;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+use clap::Args;
+
+use super::{Result, print};
+use crate::job::remote::Via;
+use crate::job::survey::{Answer, Findings, Survey};
+use crate::job::{Choice, Ranks, stacks};
+use crate::logging::tell;
+use crate::rsp::printable;
+
+/// How ranks are looked for.
+#[derive(Debug, Args)]
+pub struct Search {
+    /// The job, as `wavestub ps` shows it; Slurm's may be JOB or JOB.STEP
+    #[arg(long, value_name = "ID")]
+    pub job: Option<String>,
+    /// Ask no other node
+    #[arg(long)]
+    pub this_node: bool,
+    /// How to reach other nodes
+    #[arg(long, value_name = "HOW", default_value = "auto")]
+    pub via: Via,
+    /// How long to wait for a node
+    #[arg(long, value_name = "TIME", default_value = "40s", value_parser = super::parse_time)]
+    pub timeout: Duration,
+}
+
+impl Search {
+    pub fn survey(&self) -> Survey<'static> {
+        let choice = Choice { job: self.job.clone(), rank: None };
+        Survey {
+            choice,
+            wants_stacks: false,
+            is_local: self.this_node,
+            via: self.via,
+            patience: self.timeout,
+            progress: &|_| {},
+        }
+    }
+}
+
+/// List your programs under `wavestub run`
+#[derive(Debug, Args)]
+pub struct Ps {
+    #[command(flatten)]
+    search: Search,
+    /// Print a JSON list
+    #[arg(long)]
+    json: bool,
+}
+
+/// Show where every rank of a job is, on the host and on the GPU, and leave the job running
+///
+/// Exits with 1 if a rank has not answered.
+#[derive(Debug, Args)]
+pub struct Stacks {
+    #[command(flatten)]
+    search: Search,
+    /// Also show start-up code and the inside of MPI's calls
+    #[arg(long)]
+    full: bool,
+    /// Print a JSON list with each rank's stacks
+    #[arg(long)]
+    json: bool,
+}
+
+fn as_json(answers: &[Answer]) -> Result<ExitCode> {
+    print(&(serde_json::to_string(answers).map_err(|error| error.to_string())? + "\n"))
+}
+
+pub fn warn_of_silent_nodes(findings: &Findings) {
+    for (node, why) in &findings.silent_nodes {
+        tell(&printable(&format!("wavestub: node {node} has not answered: {why}\n")));
+    }
+}
+
+pub fn ps(options: &Ps) -> Result<ExitCode> {
+    let findings = options.search.survey().run();
+    warn_of_silent_nodes(&findings);
+    if options.json {
+        return as_json(&findings.answers);
+    }
+    let row = |Answer { rank, .. }: &Answer| {
+        let pid = rank
+            .container_pid
+            .map_or(rank.pid.to_string(), |inner| format!("{}/{inner}", rank.pid));
+        [
+            rank.launch(),
+            rank.rank.to_string(),
+            rank.node.clone(),
+            pid,
+            rank.state.to_string(),
+            rank.program.replace('\n', " "),
+        ]
+    };
+    let heading = ["JOB", "RANK", "NODE", "PID", "STATE", "PROGRAM"].map(String::from);
+    let rows: Vec<_> = [heading].into_iter().chain(findings.answers.iter().map(row)).collect();
+    let widths: Vec<_> =
+        (0..6).map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0)).collect();
+    let mut text = String::new();
+    for row in &rows {
+        let line: String =
+            row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        let _ = writeln!(text, "{}", line.trim_end());
+    }
+    tell(&printable(&silences(&Vec::from_iter(&findings.answers))));
+    print(&printable(&text))
+}
+
+/// A line for each node and reason.
+fn silences(answers: &[&Answer]) -> String {
+    let mut groups: BTreeMap<_, Ranks> = BTreeMap::new();
+    for Answer { rank, error, .. } in answers {
+        error.iter().for_each(|why| {
+            _ = groups.entry((rank.launch(), &rank.node, why)).or_default().0.insert(rank.rank)
+        });
+    }
+    let line = |((job, node, why), ranks): ((String, &String, &String), Ranks)| {
+        format!("No answer from {} of job {job}, on {node}: {why}\n", stacks::describe(&ranks))
+    };
+    groups.into_iter().map(line).collect()
+}
+
+/// The one launch that the user can mean.
+pub fn only_launch(answers: &[Answer]) -> Result<String> {
+    let all: BTreeSet<_> = answers.iter().map(|answer| answer.rank.launch()).collect();
+    let own = std::env::var("SLURM_JOB_ID").ok();
+    let near: BTreeSet<_> = answers
+        .iter()
+        .filter(|a| Some(&a.rank.job) == own.as_ref())
+        .map(|a| a.rank.launch())
+        .collect();
+    match Vec::from_iter(if near.is_empty() { all } else { near }).as_slice() {
+        [] => Err("wavestub: no such program is running under `wavestub run`; `wavestub ps` lists those that are".into()),
+        [one] => Ok(one.clone()),
+        several => Err(format!("wavestub: there are several jobs; name one with --job: {}", several.join(", "))),
+    }
+}
+
+pub fn stacks(options: &Stacks) -> Result<ExitCode> {
+    let mut survey = options.search.survey();
+    // No job may be stopped that the user does not mean. Another node has been told which.
+    let is_asked_by_node = options.json && options.search.this_node && survey.choice.job.is_some();
+    if survey.choice.job.is_none() {
+        survey.choice.job = Some(only_launch(&survey.run().answers)?);
+    }
+    let (is_terminal, last) = (std::io::stderr().is_terminal(), Mutex::new(Instant::now()));
+    let progress = |count: usize| {
+        let interval = Duration::from_millis(if is_terminal { 100 } else { 2000 });
+        if let Some(mut last) = last.lock().ok().filter(|last| last.elapsed() > interval) {
+            *last = Instant::now();
+            tell(&format!("{count} ranks have answered{}", if is_terminal { "\r" } else { "\n" }));
+        }
+    };
+    if !is_asked_by_node {
+        tell(&printable(&format!(
+            "Asking the ranks of job {}...\n",
+            survey.choice.job.as_deref().unwrap_or_default()
+        )));
+    }
+    let findings = Survey {
+        wants_stacks: true,
+        progress: if is_asked_by_node { &|_| {} } else { &progress },
+        ..survey
+    }
+    .run();
+    tell(if is_terminal && !is_asked_by_node { "\x1b[K" } else { "" });
+    warn_of_silent_nodes(&findings);
+    if options.json {
+        return as_json(&findings.answers);
+    } else if findings.answers.is_empty() {
+        only_launch(&[])?;
+    }
+    let (mut text, mut is_whole) = (String::new(), findings.silent_nodes.is_empty());
+    for launch in findings.answers.chunk_by(|one, next| one.rank.launch() == next.rank.launch()) {
+        is_whole &= describe_launch(&mut text, launch, options.full);
+    }
+    print(&printable(&text)).map(|success| if is_whole { success } else { ExitCode::FAILURE })
+}
+
+/// Returns whether every rank has answered.
+fn describe_launch(text: &mut String, answers: &[Answer], is_full: bool) -> bool {
+    let heard: Vec<_> =
+        answers.iter().filter_map(|a| Some((a.rank.rank, a.stacks.as_ref()?))).collect();
+    let known: BTreeSet<_> = answers.iter().map(|answer| answer.rank.rank).collect();
+    let size = answers.iter().filter_map(|answer| answer.rank.size).max().unwrap_or(0);
+    let absent = Ranks((0..size.min(1 << 24)).filter(|rank| !known.contains(rank)).collect());
+    let nodes = BTreeSet::from_iter(answers.iter().map(|answer| &answer.rank.node)).len();
+    let (job, all) = (answers[0].rank.launch(), answers.len() + absent.0.len());
+    let _ = writeln!(
+        text,
+        "Job {job}: {} of {all} ranks, on {nodes} node{}",
+        heard.len(),
+        if nodes == 1 { "" } else { "s" }
+    );
+    *text += &stacks::render(&heard, is_full);
+    let mut missing = silences(&Vec::from_iter(answers));
+    if !absent.0.is_empty() {
+        let _ = writeln!(
+            missing,
+            "No answer from {}: ended, or not under `wavestub run`",
+            stacks::describe(&absent)
+        );
+    }
+    *text += &format!("{}{missing}", if missing.is_empty() { "" } else { "\n" });
+    missing.is_empty()
+}

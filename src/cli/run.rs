@@ -1,0 +1,114 @@
+//! `wavestub run`: becomes the program, with a server beside it.
+
+use std::ffi::{CString, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use clap::Args;
+use nix::errno::Errno;
+use nix::sys::signal::{SigHandler, Signal, signal};
+
+use super::keeper::{Keeper, Settings};
+use super::{Result, daemon};
+use crate::gpu::Kind;
+use crate::host::{Pid, linux};
+use crate::job::{Rank, Ranks};
+use crate::logging::tell;
+use crate::rsp::printable;
+
+/// Run a program at once, open to a later gdb; goes under srun, mpirun or an entry point
+///
+/// The program keeps this process's id, descriptors and exit status. If it crashes, it waits for a
+/// gdb, and the command that connects is printed.
+#[derive(Debug, Args)]
+pub struct Options {
+    /// Wait for a gdb at the first instruction: in every rank, or in those listed, as in --hold=0,4-7
+    #[arg(long, value_name = "RANKS", num_args = 0..=1, require_equals = true)]
+    hold: Option<Option<Ranks>>,
+    /// How long a program that is held, has crashed or has lost its gdb waits for one
+    #[arg(long, value_name = "TIME", default_value = super::DEFAULT_WAIT, value_parser = super::parse_time)]
+    wait: Duration,
+    /// Which GPU to debug, once a gdb comes
+    #[arg(long, value_name = "KIND", default_value = "auto")]
+    gpu: Kind,
+    /// The job's name, in place of the launcher's
+    #[arg(long, value_name = "ID")]
+    job: Option<String>,
+    /// The rank, in place of the launcher's
+    #[arg(long, value_name = "N")]
+    rank: Option<u32>,
+    #[arg(value_name = "PROG", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
+
+/// Rust's start-up ignores SIGPIPE, and the program must get it as the launcher left it.
+#[allow(unsafe_code)]
+#[used]
+#[unsafe(link_section = ".init_array")]
+static BEFORE_MAIN: extern "C" fn() = {
+    extern "C" fn note_sigpipe() {
+        // SAFETY: zeros make a valid `sigaction`, and the call only fills it.
+        let handler = unsafe {
+            let mut action: libc::sigaction = std::mem::zeroed();
+            libc::sigaction(libc::SIGPIPE, std::ptr::null(), &mut action);
+            action.sa_sigaction
+        };
+        IGNORED_SIGPIPE.store(handler == libc::SIG_IGN, Relaxed);
+    }
+    note_sigpipe
+};
+
+pub fn run(options: &Options) -> Result<ExitCode> {
+    let (pid, launcher) = (Pid::this(), linux::command_line(Pid::parent()));
+    let make = || {
+        let identify = |server: &str| {
+            let mut rank = Rank::identify(server, |name| std::env::var(name).ok(), &launcher);
+            if let Some(job) = &options.job {
+                (rank.job, rank.step, rank.slurm) = (Rank::plain(job), None, false);
+            }
+            Rank {
+                rank: options.rank.unwrap_or(rank.rank),
+                program: options.command[0].to_string_lossy().into(),
+                ..rank
+            }
+        };
+        let settings = Settings { gpu: options.gpu, wait: options.wait, is_guest: false };
+        let mut keeper = Keeper::new(pid, settings, identify)?;
+        let is_listed = |ranks: &Option<Ranks>| {
+            ranks.as_ref().is_none_or(|it| it.0.contains(&keeper.rank.rank))
+        };
+        keeper.debugger().tending.holds_start = options.hold.as_ref().is_some_and(is_listed);
+        Ok(keeper)
+    };
+    match daemon::start(true, make) {
+        Ok(_) => {}
+        Err(error) if options.hold.is_some() => return Err(format!("wavestub: {error}")),
+        Err(error) => tell(&printable(&format!(
+            "wavestub: the program runs, but cannot be debugged: {error}\n"
+        ))),
+    }
+    let errno = become_program(&options.command);
+    tell(&printable(&format!(
+        "wavestub: cannot run {}: {}\n",
+        options.command[0].display(),
+        errno.desc()
+    )));
+    // As a shell would.
+    Ok(ExitCode::from(if errno == Errno::ENOENT { 127 } else { 126 }))
+}
+
+#[allow(unsafe_code)]
+fn become_program(command: &[OsString]) -> Errno {
+    if !IGNORED_SIGPIPE.load(Relaxed) {
+        // SAFETY: this installs no handler.
+        let _ = unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) };
+    }
+    let words: Vec<_> =
+        command.iter().filter_map(|word| CString::new(word.as_bytes()).ok()).collect();
+    let Err(errno) = nix::unistd::execvp(&words[0], &words);
+    errno
+}

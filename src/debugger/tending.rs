@@ -1,0 +1,285 @@
+//! Processes that are traced for a client who may come, and meanwhile run as if they were not.
+//!
+//! A tended process has no breakpoints and no open GPU, and only a crash stops it. It becomes an
+//! ordinary process of the debugger's when it is taken over, and is tended again after a detach.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+
+use super::{Cause, Debugger, Report, Result, refuse};
+use crate::gpu::Arrival;
+use crate::host::linux::has_handler;
+use crate::host::{Event, Motion, Pid, Signal, ThreadId, arch, role};
+
+const CRASHES: [Signal; 7] =
+    [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE, Signal::ABRT, Signal::SYS, Signal::TRAP];
+/// A thread that takes longer to stop is asleep in the kernel, as on a file server that is down.
+const STOP_LIMIT: Duration = Duration::from_secs(3);
+
+/// Why a tended process waits for a client.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Halt {
+    AtStart,
+    Crash(ThreadId, Signal),
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Tended {
+    /// A wrapper's children are tended too, and a program's are not.
+    pub is_program: bool,
+    /// Later ones have higher numbers.
+    pub serial: u64,
+    pub running: BTreeSet<Pid>,
+    /// While it is held, its stopped threads, each with the signal that it is about to get.
+    pub stopped: Option<Vec<(ThreadId, Option<Signal>)>>,
+    pub halt: Option<Halt>,
+}
+
+#[derive(Debug, Default)]
+pub struct Tending {
+    /// The process that the user's command is.
+    pub(super) root: Option<Pid>,
+    /// The next program is held at its first instruction.
+    pub holds_start: bool,
+    pub holds_crashes: bool,
+    pub(super) serial: u64,
+}
+
+impl Debugger {
+    /// Begins to trace a running process, and leaves it running.
+    pub fn tend(&mut self, pid: Pid) -> Result<()> {
+        let events = self.host.attach(pid)?;
+        self.tending.root = Some(pid);
+        self.begin_tending(pid, true);
+        events.into_iter().for_each(|(id, event)| self.absorb(id, event));
+        Ok(())
+    }
+
+    fn begin_tending(&mut self, pid: Pid, is_program: bool) {
+        self.tending.serial += 1;
+        self.tended
+            .insert(pid, Tended { is_program, serial: self.tending.serial, ..Tended::default() });
+    }
+
+    /// Takes back a process whose threads are all stopped, and that has nothing of ours in it.
+    pub(super) fn tend_again(
+        &mut self,
+        pid: Pid,
+        threads: &[ThreadId],
+        signals: &[(ThreadId, Signal)],
+    ) {
+        self.begin_tending(pid, true);
+        for &id in threads {
+            let mut own = signals.iter().filter(|(to, _)| *to == id).map(|(_, signal)| *signal);
+            let first = own.next();
+            own.for_each(|signal| self.host.send(id, signal));
+            self.pass_on(id, first);
+        }
+    }
+
+    /// Whether the process that the user's command is has not ended.
+    pub fn has_root(&self) -> bool {
+        self.tending
+            .root
+            .is_some_and(|pid| self.tended.contains_key(&pid) || self.processes.contains_key(&pid))
+    }
+
+    /// The process that a client would want: one that waits for it, or else the first program.
+    /// While there is none, the newest of the wrappers and their tools.
+    pub fn focus(&self) -> Option<Pid> {
+        let tended = || self.tended.iter().map(|(pid, tended)| (*pid, tended));
+        let programs = tended().filter(|(_, tended)| tended.is_program);
+        let first = programs.min_by_key(|(_, tended)| tended.serial);
+        let newest = || tended().max_by_key(|(_, tended)| tended.serial);
+        let waiting = self.processes().first().copied().or(self.halted().map(|(pid, _)| pid));
+        waiting.or_else(|| first.or_else(newest).map(|(pid, _)| pid))
+    }
+
+    /// A tended process that waits for a client.
+    pub fn halted(&self) -> Option<(Pid, Halt)> {
+        self.tended.iter().find_map(|(pid, tended)| Some((*pid, tended.halt?)))
+    }
+
+    pub(super) fn absorb_tended(&mut self, id: ThreadId, event: Event) {
+        let Some(tended) = self.tended.get_mut(&id.pid) else { return };
+        tended.running.remove(&id.tid);
+        match event {
+            Event::Exited(_) => drop(self.tended.remove(&id.pid)),
+            Event::ThreadExited { .. } => tended
+                .stopped
+                .iter_mut()
+                .for_each(|stopped| stopped.retain(|(other, _)| *other != id)),
+            Event::Exec => self.at_exec(id),
+            Event::Signal(signal) => self.at_signal(id, signal),
+            Event::Trap => {
+                let _ = self
+                    .host
+                    .pc(id)
+                    .and_then(|pc| self.host.set_pc(id, pc + arch::TRAP.len() as u64));
+                self.at_signal(id, Signal::TRAP);
+            }
+            Event::Cloned(new) => [new, id].into_iter().for_each(|id| self.pass_on(id, None)),
+            Event::Forked { child, .. } => {
+                if tended.is_program {
+                    let _ = self.host.detach(child, &[]);
+                } else {
+                    self.begin_tending(child, false);
+                    self.pass_on(ThreadId::leader(child), None);
+                }
+                self.pass_on(id, None);
+            }
+            _ => self.pass_on(id, None),
+        }
+    }
+
+    /// Lets a stopped thread go on, unless its process is held or its job is stopped.
+    fn pass_on(&mut self, id: ThreadId, signal: Option<Signal>) {
+        let Some(tended) = self.tended.get_mut(&id.pid) else { return };
+        if let Some(stopped) = &mut tended.stopped {
+            return stopped.push((id, signal));
+        }
+        let is_parked = signal.is_none() && self.host.park(id);
+        if is_parked || self.host.resume(id, Motion::Run, signal).is_ok() {
+            tended.running.insert(id.tid);
+        }
+    }
+
+    fn at_exec(&mut self, id: ThreadId) {
+        let (pid, path) = (id.pid, std::path::PathBuf::from(format!("/proc/{}/exe", id.pid)));
+        let file = self.host.executable(pid).unwrap_or_default();
+        let is_program = role::is_program(&file, &path, self.tending.root == Some(pid));
+        let mut environment = self.host.environment(pid);
+        let choice = self.backends.for_undebugged_program(&path, &environment);
+        self.equip_again(pid, choice, &mut environment);
+        let Some(tended) = self.tended.get_mut(&pid) else { return };
+        tended.is_program = is_program;
+        tended.running.clear();
+        tended.stopped.iter_mut().for_each(Vec::clear);
+        if is_program && std::mem::take(&mut self.tending.holds_start) {
+            (tended.halt, tended.stopped) = (Some(Halt::AtStart), Some(Vec::new()));
+        }
+        self.pass_on(id, None);
+    }
+
+    /// A signal that the program handles is no crash: some runtimes live on SIGSEGV, and a handler
+    /// that only prints a backtrace raises its signal again.
+    fn at_signal(&mut self, id: ThreadId, signal: Signal) {
+        if self.tending.holds_crashes && CRASHES.contains(&signal) && !has_handler(id.tid, signal) {
+            self.begin_hold(id.pid);
+            self.tended
+                .entry(id.pid)
+                .and_modify(|tended| _ = tended.halt.get_or_insert(Halt::Crash(id, signal)));
+        }
+        self.pass_on(id, Some(signal));
+    }
+
+    fn begin_hold(&mut self, pid: Pid) {
+        if let Some(tended) = self.tended.get_mut(&pid).filter(|tended| tended.stopped.is_none()) {
+            tended.stopped = Some(Vec::new());
+            tended.running.iter().for_each(|&tid| self.host.pause(ThreadId { pid, tid }));
+        }
+    }
+
+    /// Stops a tended process. Returns the threads that have not stopped in time.
+    pub(super) fn hold(&mut self, pid: Pid) -> Vec<Pid> {
+        self.begin_hold(pid);
+        let deadline = Instant::now() + STOP_LIMIT;
+        loop {
+            while let Some((id, event)) = self.host.next_event(false) {
+                self.absorb(id, event);
+            }
+            let running =
+                self.tended.get(&pid).map(|tended| tended.running.clone()).unwrap_or_default();
+            let left = deadline.saturating_duration_since(Instant::now());
+            if running.is_empty() || left.is_zero() {
+                return running.into_iter().collect();
+            }
+            let mut notifier = [PollFd::new(self.host.notifier(), PollFlags::POLLIN)];
+            let _ = poll(&mut notifier, PollTimeout::try_from(left).unwrap_or(PollTimeout::ZERO));
+        }
+    }
+
+    /// Ends a hold that was only for a look.
+    pub(super) fn end_hold(&mut self, pid: Pid) {
+        let tended = self.tended.get_mut(&pid).filter(|tended| tended.halt.is_none());
+        for (id, signal) in tended.and_then(|tended| tended.stopped.take()).unwrap_or_default() {
+            self.pass_on(id, signal);
+        }
+    }
+
+    /// Makes a tended process one that a client can debug, stopped and with its GPU open.
+    pub fn take_over(&mut self, pid: Pid) -> Result<()> {
+        if self.processes.contains_key(&pid) {
+            return Ok(());
+        }
+        if let Some(tid) = self.hold(pid).first() {
+            self.end_hold(pid);
+            return refuse(format!(
+                "thread {tid} is asleep in the kernel and cannot be stopped; try again later"
+            ));
+        }
+        let Some(Tended { stopped: Some(stopped), halt, .. }) = self.tended.remove(&pid) else {
+            return refuse("the program has ended");
+        };
+        let is_early = halt == Some(Halt::AtStart);
+        let backend = if is_early {
+            self.choose_again(pid, None)
+        } else {
+            let choice = self.backends.for_running_program(pid);
+            self.messages.extend(choice.notes);
+            choice.backend
+        };
+        let process = self.add_process(pid, true, backend);
+        process.was_tended = true;
+        let crash =
+            if let Some(Halt::Crash(id, signal)) = halt { Some((id, signal)) } else { None };
+        for &(id, signal) in &stopped {
+            let thread = process.threads.entry(id.tid).or_default();
+            thread.signals.extend(signal.filter(|signal| crash != Some((id, *signal))));
+            // The GPU's driver may need threads to run, and this one must not.
+            thread.has_news = crash.is_some_and(|(crashed, _)| crashed == id);
+        }
+        self.open_gpu(pid, if is_early { Arrival::Early } else { Arrival::Late });
+        let report = match crash {
+            Some((thread, signal)) => Some(Report { thread, cause: Cause::Signal(signal) }),
+            None => self.first_thread(pid).map(|thread| Report { thread, cause: Cause::Halted }),
+        };
+        let Some(report) = report else { return refuse("the program has ended") };
+        self.thread_mut(report.thread)
+            .into_iter()
+            .for_each(|thread| thread.has_news &= crash.is_none());
+        self.tell(report);
+        Ok(())
+    }
+
+    /// Takes the processes from a client that has gone, and forgets what it had yet to hear.
+    pub fn release_processes(&mut self) {
+        self.settings = Default::default();
+        self.release_all();
+        self.drop_news(|_| true);
+        self.turn = Default::default();
+    }
+
+    /// Lets all that waits for a client go on as if there had never been one.
+    pub fn let_go(&mut self) {
+        self.release_processes();
+        while let Some((pid, _)) = self.halted() {
+            self.tended.entry(pid).and_modify(|tended| tended.halt = None);
+            self.end_hold(pid);
+        }
+    }
+
+    /// Stops tracing them. Whatever does not stop is let go by the kernel when the server exits.
+    pub fn leave_tended(&mut self) {
+        while let Some(&pid) = self.tended.keys().next() {
+            self.hold(pid);
+            let stopped =
+                self.tended.remove(&pid).and_then(|tended| tended.stopped).unwrap_or_default();
+            let signals: Vec<_> =
+                stopped.into_iter().filter_map(|(id, signal)| Some((id, signal?))).collect();
+            let _ = self.host.detach(pid, &signals);
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Names the host frames of a node's ranks.
+
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::ops::Range;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+
+use gimli::{EndianSlice, LittleEndian};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+
+use super::{Frame, Sample, Stacks, Thread};
+use crate::host::elf::Elf;
+use crate::host::files::Root;
+use crate::host::{Pid, maps};
+use crate::isa::image::demangle;
+use crate::job::Rank;
+
+/// What a file says of its code. The process is about to end, so the file stays mapped.
+struct Table {
+    /// In address order, with the best name for an address last.
+    functions: Vec<(Range<u64>, &'static str)>,
+    lines: Option<addr2line::Context<EndianSlice<'static, LittleEndian>>>,
+}
+
+impl Table {
+    fn new(file: Elf) -> Option<Self> {
+        let file = object::File::parse(Box::leak(Box::new(file)).bytes()).ok()?;
+        let symbols = file.symbols().chain(file.dynamic_symbols());
+        let symbols =
+            symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
+        let mut functions: Vec<_> = symbols
+            .filter_map(|s| Some((s.address()..s.address().checked_add(s.size())?, s.name().ok()?)))
+            .collect();
+        // Of aliases, such as `PMPI_Wait` and `MPI_Wait`, the shortest is the one that users call.
+        functions.sort_by_key(|(range, name)| (range.start, std::cmp::Reverse(name.len())));
+        let section = |id: gimli::SectionId| {
+            let data = file
+                .section_by_name(id.name())
+                .and_then(|section| section.uncompressed_data().ok());
+            let bytes: &'static [u8] = match data.unwrap_or_default() {
+                std::borrow::Cow::Borrowed(bytes) => bytes,
+                std::borrow::Cow::Owned(bytes) => bytes.leak(),
+            };
+            Ok::<_, gimli::Error>(EndianSlice::new(bytes, LittleEndian))
+        };
+        Some(Self {
+            functions,
+            lines: gimli::Dwarf::load(section).and_then(addr2line::Context::from_dwarf).ok(),
+        })
+    }
+
+    /// Innermost first; more than one where functions are inlined.
+    fn frames(&self, address: u64) -> Vec<Frame> {
+        let before =
+            &self.functions[..self.functions.partition_point(|(range, _)| range.start <= address)];
+        let symbol = before
+            .last()
+            .filter(|(range, _)| range.contains(&address))
+            .map(|(_, name)| demangle(name));
+        let mut frames = Vec::new();
+        let mut found =
+            self.lines.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
+        while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
+            let name =
+                frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?)));
+            let (file, line) = frame
+                .location
+                .map_or((None, None), |place| (place.file.map(Into::into), place.line));
+            frames.extend(name.or(symbol.clone()).map(|function| Frame { function, file, line }));
+        }
+        if frames.is_empty() { symbol.into_iter().map(Frame::named).collect() } else { frames }
+    }
+}
+
+/// By each file's device and inode, which are the same in every container.
+#[derive(Default)]
+pub struct Symbols(HashMap<(u64, u64), Option<Table>>);
+
+impl Symbols {
+    pub fn name(&mut self, sample: Sample, rank: &Rank) -> Stacks {
+        let root = Root::of(Path::new(&format!("/proc/{}", rank.pid)));
+        let mut name = |(file, address): (Vec<u8>, u64)| {
+            let file = Path::new(OsStr::from_bytes(&file));
+            let frames = self
+                .table(Pid::from_raw(rank.pid), &root, file)
+                .map(|table| table.frames(address))
+                .unwrap_or_default();
+            // An address would keep ranks apart that are in one function.
+            let unknown = || {
+                Frame::named(format!(
+                    "?? in {}",
+                    file.file_name().map_or("no file".into(), OsStr::to_string_lossy)
+                ))
+            };
+            if frames.is_empty() { vec![unknown()] } else { frames }
+        };
+        let thread = |Thread { is_main, frames, remark }: Thread<_>| Thread {
+            is_main,
+            frames: frames.into_iter().flat_map(&mut name).collect(),
+            remark,
+        };
+        Stacks {
+            threads: sample.threads.into_iter().map(thread).collect(),
+            kernels: sample.kernels,
+        }
+    }
+
+    fn table(&mut self, pid: Pid, root: &Root, name: &Path) -> Option<&Table> {
+        let file = maps::open(pid, root, name)?;
+        let identity = file.metadata().ok().map(|file| (file.dev(), file.ino()))?;
+        self.0.entry(identity).or_insert_with(|| Table::new(Elf::map(&file)?)).as_ref()
+    }
+}
