@@ -91,7 +91,7 @@ impl<'a> Unwinder<'a> {
         let mut registers = Registers::default();
         for (index, number) in numbers.into_iter().enumerate() {
             let mut bytes = [0; 8];
-            if let Some(slot) = number.and_then(|number| registers.get_mut(number as usize)) {
+            if let Some(slot) = number.and_then(|number| registers.get_mut(number)) {
                 *slot = self
                     .host
                     .read_register(thread, index, &mut bytes)

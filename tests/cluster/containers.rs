@@ -2,10 +2,12 @@
 
 use crate::site::*;
 use crate::support::process::Process;
+use crate::support::program::Program;
 use crate::support::trial::{Outcome, Skip};
 use crate::{Test, tests};
 
-pub const TESTS: &[Test] = tests![from_the_node, from_a_sidecar, as_the_entry_point];
+pub const TESTS: &[Test] =
+    tests![from_the_node, from_a_sidecar, as_the_entry_point, with_no_library_at_all];
 
 /// The image has its libraries where this machine has none, behind an absolute link.
 fn container(command: &str) -> Result<Process, Skip> {
@@ -78,5 +80,25 @@ fn as_the_entry_point() -> Outcome {
     let inside = format!("nsenter -t {} --pid --net --mount --root /wavestub", outer_pid());
     assert_says(&succeed(&format!("{inside} stacks")), &["await_line at job.c"]);
     assert_backtrace(&format!("{inside} connect --rank 0"))?;
+    finish(container)
+}
+
+fn with_no_library_at_all() -> Outcome {
+    need(&["bwrap"])?;
+    let Ok(server) = std::env::var("WAVESTUB_TEST_STATIC") else {
+        return Err(Skip("WAVESTUB_TEST_STATIC names no static build".into()));
+    };
+    let program = Program::new("host/job.c").flags(["-static"]).build_or_skip()?;
+    succeed(&format!(
+        "mkdir -p image/app image/proc && cp '{server}' image/wavestub && cp '{}' image/app/program",
+        program.display()
+    ));
+    let mut container =
+        start("bwrap --unshare-pid --ro-bind image / --proc /proc /wavestub run /app/program wait");
+    container.expect("waiting");
+    assert_backtrace(&format!(
+        "nsenter -t {} --pid --mount --root /wavestub connect --rank 0",
+        outer_pid()
+    ))?;
     finish(container)
 }
