@@ -64,7 +64,7 @@ pub struct Ps {
 pub struct Stacks {
     #[command(flatten)]
     search: Search,
-    /// Also show start-up code and the inside of MPI's calls
+    /// Also show start-up code and the inside of MPI's and the GPU's calls
     #[arg(long)]
     full: bool,
     /// Print a JSON list with each rank's stacks

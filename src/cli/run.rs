@@ -34,13 +34,20 @@ pub struct Options {
     #[arg(long, value_name = "KIND", default_value = "auto")]
     gpu: Kind,
     /// The job's name, in place of the launcher's
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = parse_job)]
     job: Option<String>,
     /// The rank, in place of the launcher's
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
     #[arg(value_name = "PROG", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
+}
+
+fn parse_job(name: &str) -> Result<String> {
+    let is_plain = !name.is_empty() && Rank::plain(name) == name;
+    is_plain
+        .then(|| name.into())
+        .ok_or("expected up to 100 letters, digits and ._-@:, as in train-3".into())
 }
 
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
@@ -68,7 +75,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         let identify = |server: &str| {
             let mut rank = Rank::identify(server, |name| std::env::var(name).ok(), &launcher);
             if let Some(job) = &options.job {
-                (rank.job, rank.step, rank.slurm) = (Rank::plain(job), None, false);
+                (rank.job, rank.step, rank.slurm) = (job.clone(), None, false);
             }
             Rank {
                 rank: options.rank.unwrap_or(rank.rank),

@@ -1,8 +1,10 @@
 //! A gdb dies, and another comes or does not.
 
 use crate::site::*;
+use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::process::Process;
+use crate::support::server::TcpServer;
 use crate::support::trial::{Outcome, Skip};
 use crate::{Test, tests};
 
@@ -11,6 +13,7 @@ pub const TESTS: &[Test] = tests![
     the_program_goes_on_if_nobody_returns,
     a_running_program_loses_its_breakpoints,
     a_second_gdb_must_use_force,
+    a_server_on_a_port_gives_up_if_told_to,
 ];
 
 const CONNECT: &str = "wavestub connect --rank 0";
@@ -79,6 +82,22 @@ fn a_second_gdb_must_use_force() -> Outcome {
     let mut second = connect(&format!("{CONNECT} --force"), &[])?;
     second.check("print i", &["= 70"]);
     second.quit();
+    assert_ends_with(&mut job, 0);
+    Ok(())
+}
+
+fn a_server_on_a_port_gives_up_if_told_to() -> Outcome {
+    install("host/job.c")?;
+    let mut job = start("program wait");
+    job.expect("waiting");
+    let mut server =
+        TcpServer::start(&["--wait=50ms", "--attach", TcpServer::COMM, &job.pid().to_string()]);
+    let mut gdb = Gdb::spawn(Client::all()[0].command()?);
+    gdb.check(&format!("target remote {}", server.address), &["Remote debugging"]);
+    gdb.process.kill();
+    server.process.expect("No gdb has come back");
+    server.expect_clean_exit();
+    job.send_line("");
     assert_ends_with(&mut job, 0);
     Ok(())
 }

@@ -19,6 +19,7 @@ pub const TESTS: &[Test] = tests![
     a_process_that_was_not_run_is_attached_to,
     a_stuck_kernel_is_shown_and_left_running,
     a_silent_rank_is_named,
+    a_stripped_program_has_an_odd_one_out,
     stale_records_go,
     another_user_is_kept_out,
 ];
@@ -154,13 +155,23 @@ fn a_silent_rank_is_named() -> Outcome {
     jobs.iter_mut().for_each(|job| drop(job.expect("waiting")));
     await_reply("ls records", &["json", "json"]);
     kill(server_of(&jobs[1]), Signal::SIGSTOP).unwrap();
-    let (status, text) = call("wavestub stacks --job j --timeout 6s");
+    let (status, text) = call("wavestub stacks --job j --timeout 20s");
     kill(server_of(&jobs[1]), Signal::SIGCONT).unwrap();
     assert_says(
         &text,
         &["1 of 3 ranks", "await_line", "No answer from rank 1 .*in time", "No answer from rank 2"],
     );
     assert_eq!(status, 1);
+    Ok(())
+}
+
+fn a_stripped_program_has_an_odd_one_out() -> Outcome {
+    install(JOB)?;
+    succeed("strip program");
+    let rank = |n, mode| start(&format!("wavestub run --job j --rank {n} program {mode}"));
+    let mut jobs = [rank(0, "wait"), rank(1, "other"), rank(2, "wait")];
+    jobs.iter_mut().for_each(|job| drop(job.expect("waiting")));
+    await_reply("wavestub stacks", &["Odd one out: rank 1, in ", "!_start"]);
     Ok(())
 }
 

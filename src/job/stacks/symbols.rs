@@ -81,24 +81,25 @@ pub struct Symbols(HashMap<(u64, u64), Option<Table>>);
 impl Symbols {
     pub fn name(&mut self, sample: Sample, rank: &Rank) -> Stacks {
         let root = Root::of(Path::new(&format!("/proc/{}", rank.pid)));
-        let mut name = |(file, address): (Vec<u8>, u64)| {
+        let mut name = |(depth, (file, address)): (usize, (Vec<u8>, u64))| {
             let file = Path::new(OsStr::from_bytes(&file));
             let frames = self
                 .table(Pid::from_raw(rank.pid), &root, file)
                 .map(|table| table.frames(address))
                 .unwrap_or_default();
-            // An address would keep ranks apart that are in one function.
+            // A call's address is the same in ranks that are in one place, and the PC is not.
             let unknown = || {
-                Frame::named(format!(
-                    "?? in {}",
-                    file.file_name().map_or("no file".into(), OsStr::to_string_lossy)
-                ))
+                Frame::named(match file.file_name().map(OsStr::to_string_lossy) {
+                    Some(name) if depth > 0 => format!("?? in {name}+{address:#x}"),
+                    Some(name) => format!("?? in {name}"),
+                    None => "?? in no file".into(),
+                })
             };
             if frames.is_empty() { vec![unknown()] } else { frames }
         };
         let thread = |Thread { is_main, frames, remark }: Thread<_>| Thread {
             is_main,
-            frames: frames.into_iter().flat_map(&mut name).collect(),
+            frames: frames.into_iter().enumerate().flat_map(&mut name).collect(),
             remark,
         };
         Stacks {

@@ -8,8 +8,22 @@ use crate::job::Ranks;
 
 /// Where a thread's own frames begin.
 const FIRST_FUNCTIONS: [&str; 2] = ["main", "MAIN__"];
-/// Ranks that wait in one of these libraries' calls spin, each at another place inside.
-const OPAQUE: [&str; 5] = ["MPI_", "PMPI_", "mpi_", "pmpi_", "shmem_"];
+/// What runs before a thread's own frames.
+const START_UP: [&str; 9] = [
+    "_start",
+    "__libc_start_main",
+    "__libc_start_call_main",
+    "__libc_start_main_impl",
+    "start_thread",
+    "clone",
+    "clone3",
+    "__clone",
+    "__clone3",
+];
+/// How the calls of MPI and its like begin.
+const MESSAGE_CALLS: [&str; 5] = ["MPI_", "PMPI_", "mpi_", "pmpi_", "shmem_"];
+/// How those of the GPUs' libraries begin, before a capital.
+const GPU_CALLS: [&str; 4] = ["cuda", "cu", "hip", "nccl"];
 const NO_KERNEL: &str = "(no kernel is running)";
 
 #[derive(Default)]
@@ -120,28 +134,33 @@ pub fn describe(ranks: &Ranks) -> String {
     }
 }
 
+/// Ranks that wait in such a call spin, each at another place inside.
+fn is_library_call(frame: &Frame) -> bool {
+    let is_gpu_call = |start: &&str| {
+        frame.function.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    };
+    MESSAGE_CALLS.iter().any(|start| frame.function.starts_with(start))
+        || frame.line.is_none() && GPU_CALLS.iter().any(is_gpu_call)
+}
+
 /// Outermost first.
 fn path(thread: &Thread<Frame>, is_full: bool) -> Vec<Frame> {
     let mut frames: Vec<_> = thread.frames.iter().rev().cloned().collect();
     let first = frames.iter().position(|frame| FIRST_FUNCTIONS.contains(&&*frame.function));
     if !is_full {
         let is_start_up = |frame: &&Frame| {
-            frame.function.starts_with("?? in libc")
-                || ["start_thread", "clone", "clone3", "__clone", "__clone3"]
-                    .contains(&&*frame.function)
+            frame.function.starts_with("?? in libc.") || START_UP.contains(&&*frame.function)
         };
         let own = frames.iter().take_while(is_start_up).count();
         frames.drain(..first.unwrap_or(if own < frames.len() { own } else { 0 }));
-        let call = frames
-            .iter()
-            .position(|frame| OPAQUE.iter().any(|start| frame.function.starts_with(start)));
+        let call = frames.iter().position(is_library_call);
         frames.truncate(call.map_or(frames.len(), |call| call + 1));
     }
     let remark = thread.remark.iter().filter(|_| is_full || first.is_none());
     remark.map(|remark| Frame::named(format!("({remark})"))).chain(frames).collect()
 }
 
-/// Without `is_full`, start-up code and the inside of MPI's calls are left out.
+/// Without `is_full`, start-up code and the inside of MPI's and the GPU's calls are left out.
 pub fn render(ranks: &[(u32, &Stacks)], is_full: bool) -> String {
     let (mut main, mut kernels, mut others) = (Node::default(), Node::default(), Node::default());
     let has_kernels = ranks.iter().any(|(_, stacks)| !stacks.kernels.is_empty());
@@ -225,6 +244,13 @@ mod tests {
         let expected = "\nMain threads:\n  3 ranks: 0-1,3\n    main at a.c:9\n    MPI_Barrier\n  rank 2    <-- the odd one out\n    \
                         main at a.c:7\n    work at a.c:3\n    read\n\nOdd one out: rank 2, in work at a.c:3\n";
         assert_eq!(text, expected);
+    }
+
+    #[test]
+    fn a_gpu_library_is_not_entered_and_a_users_function_is() {
+        let text =
+            merge(&["main:9 cudaSolve:4 cudaMemcpy spin", "main:9 cudaSolve:4 cudaMemcpy poll"]);
+        assert!(text.ends_with("    cudaSolve at a.c:4\n    cudaMemcpy\n"), "{text}");
     }
 
     #[test]

@@ -1,4 +1,4 @@
-// Does what its argument names, as a job might: describe, crash, recover or wait.
+// Does what its argument names, as a job might: describe, crash, recover, wait, or wait in some other place.
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
@@ -48,6 +48,7 @@ int main(int count, char **words) {
   pthread_t thread;
   switch (words[count - 1][0]) {
   case 'd': return describe();
+  case 'o': return await_line();
   case 'c': return pthread_create(&thread, NULL, crash, NULL) || pthread_join(thread, NULL);
   case 'r':
     signal(SIGSEGV, recover);
