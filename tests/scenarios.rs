@@ -64,6 +64,10 @@ fn targets(run: &Run) -> Vec<String> {
     if settings::chosen_archs().is_some() || !run.archs.is_empty() {
         return all;
     }
+    // tests/software_gpu checks plain results on every target.
+    if run.only_continues() && !settings::is_thorough() {
+        return all[..1].to_vec();
+    }
     // The turn goes by what is built, so that no program is built for a third target.
     let turn = [&run.name]
         .into_iter()

@@ -125,7 +125,8 @@ fn add(
     trials.push(trial(format!("{name}/{}", build.name), move || test(&build)));
 }
 
-/// Every compiler with every target if the tests are thorough, and otherwise with one each.
+/// Every compiler with every target if the tests are thorough, and otherwise with one each;
+/// the oldest and the newest clang then take turns.
 fn builds(source: &str) -> Vec<Build> {
     let archs = settings::archs();
     let stem = source.rsplit('/').next().unwrap().trim_end_matches(".hip");
@@ -136,6 +137,9 @@ fn builds(source: &str) -> Vec<Build> {
     };
     let is_sampled = !is_thorough() && settings::chosen_archs().is_none();
     for (index, name) in UPSTREAM.iter().chain(releases).enumerate() {
+        if is_sampled && *name == ["clang-15", "clang-22"][stem.len() % 2] {
+            continue;
+        }
         let also = ALSO.iter().filter(|build| (build.0, build.1) == (stem, *name));
         let archs: Vec<&str> = match is_thorough() {
             true => archs.iter().map(String::as_str).collect(),

@@ -33,5 +33,9 @@ pub fn trial(name: String, test: impl FnOnce() -> Outcome + Send + 'static) -> T
 pub fn run(trials: Vec<Trial>) -> ! {
     // The runner lists each panic's message under its test's name; once is enough.
     panic::set_hook(Box::new(|_| {}));
-    libtest_mimic::run(&Arguments::from_args(), trials).exit()
+    let mut arguments = Arguments::from_args();
+    // Tests spend much of their time waiting, as for a program that another is building.
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    arguments.test_threads.get_or_insert(cores + 2);
+    libtest_mimic::run(&arguments, trials).exit()
 }
