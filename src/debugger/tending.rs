@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::{Cause, Debugger, Report, Result, refuse};
-use crate::gpu::Arrival;
+use crate::gpu::{Arrival, Kind};
 use crate::host::linux::has_handler;
 use crate::host::{Event, Motion, Pid, Signal, ThreadId, arch, role};
 
@@ -225,7 +225,7 @@ impl Debugger {
         };
         let is_early = halt == Some(Halt::AtStart);
         let backend = if is_early {
-            self.choose_again(pid, None)
+            self.choose_again(pid, self.backends.find(Kind::Sim))
         } else {
             let choice = self.backends.for_running_program(pid);
             self.messages.extend(choice.notes);

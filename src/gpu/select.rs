@@ -109,7 +109,7 @@ impl Backends {
         Ok(BackendId(self.started.len() - 1))
     }
 
-    fn find(&self, kind: Kind) -> Option<BackendId> {
+    pub fn find(&self, kind: Kind) -> Option<BackendId> {
         self.started.iter().position(|(started, _)| *started == kind).map(BackendId)
     }
 

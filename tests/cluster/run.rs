@@ -16,6 +16,7 @@ pub const TESTS: &[Test] = tests![
     a_crash_waits_for_the_printed_command,
     nothing_waits_for_ever,
     wrappers_are_followed,
+    a_scripts_child_gets_the_software_gpu,
     a_process_that_was_not_run_is_attached_to,
     a_stuck_kernel_is_shown_and_left_running,
     a_silent_rank_is_named,
@@ -111,6 +112,20 @@ fn wrappers_are_followed() -> Outcome {
         assert_ends_with(&mut job, 7);
         await_reply("wavestub ps", &["!running"]);
     }
+    Ok(())
+}
+
+fn a_scripts_child_gets_the_software_gpu() -> Outcome {
+    install("saxpy.hip")?;
+    succeed("mkdir machine");
+    let mut job = start("env WAVESTUB_MACHINE=machine wavestub run --hold sh -c 'program | cat'");
+    job.expect("is held");
+    let mut gdb = connect("wavestub connect --rank 0", &[])?;
+    gdb.run("tbreak saxpy.hip:7");
+    gdb.check("continue", &["saxpy.hip:7", "!(?s)no AMD GPU.*no AMD GPU"]);
+    gdb.check("continue", &["exited normally"]);
+    job.expect("PASS");
+    assert_ends_with(&mut job, 0);
     Ok(())
 }
 

@@ -151,7 +151,9 @@ fn path(thread: &Thread<Frame>, is_full: bool) -> Vec<Frame> {
         let is_start_up = |frame: &&Frame| {
             frame.function.starts_with("?? in libc.") || START_UP.contains(&&*frame.function)
         };
-        let own = frames.iter().take_while(is_start_up).count();
+        // In a stripped program `_start` has no name.
+        let entry = usize::from(frames.get(1).is_some_and(|it| it.function == "__libc_start_main"));
+        let own = entry + frames[entry..].iter().take_while(is_start_up).count();
         frames.drain(..first.unwrap_or(if own < frames.len() { own } else { 0 }));
         let call = frames.iter().position(is_library_call);
         frames.truncate(call.map_or(frames.len(), |call| call + 1));
