@@ -69,13 +69,14 @@ fn targets(run: &Run) -> Vec<String> {
         return all[..1].to_vec();
     }
     // The turn goes by what is built, so that no program is built for a third target.
-    let turn = [&run.name]
+    let turn: usize = [&run.name]
         .into_iter()
         .chain(&run.flags)
         .flat_map(|word| word.bytes())
         .map(usize::from)
         .sum();
-    [&all[..1], &sample(&all[1..], turn)].concat()
+    let has_second = settings::is_thorough() || (turn / all[1..].len()).is_multiple_of(2);
+    [all[..1].to_vec(), if has_second { sample(&all[1..], turn) } else { vec![] }].concat()
 }
 
 fn matrix(run: &Run, turn: usize, clients: &[Client]) -> Vec<Play> {
