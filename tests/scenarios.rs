@@ -12,7 +12,8 @@ use player::Rig;
 use player::recording::{self, Recording};
 use player::transcript::{self, Run};
 use support::client::Client;
-use support::{settings, trial};
+use support::settings::{self, sample};
+use support::trial;
 
 fn main() {
     let clients = Client::all();
@@ -46,14 +47,6 @@ fn trial(file: &str, run: &Run, (arch, rig, client): Play) -> Trial {
     let name = format!("{file}:{}/{}/{}/{}", run.line, run.name, rig.name(&arch), client.name);
     let run = run.clone();
     trial::trial(name, move || player::play(&run, &arch, &client, &rig))
-}
-
-/// All of `choices` in a thorough test, and otherwise the one whose turn it is.
-fn sample<T: Clone>(choices: &[T], turn: usize) -> Vec<T> {
-    match choices {
-        [_, ..] if !settings::is_thorough() => vec![choices[turn % choices.len()].clone()],
-        all => all.to_vec(),
-    }
 }
 
 fn targets(run: &Run) -> Vec<String> {

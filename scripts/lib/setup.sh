@@ -12,7 +12,7 @@ base_packages=(build-essential gdb clang-19 clang-tools-19 lld-19 llvm-19
     libamdhip64-dev rocm-device-libs)
 # The other compilers and tools that the tests use.
 test_packages=(hipcc clang-22 clang-tools-22 lld-22 iproute2 bubblewrap
-    openssh-client openmpi-bin libopenmpi-dev)
+    openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev)
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
@@ -75,6 +75,20 @@ need_amd_dbgapi() {
     [[ -e $dir/bin/amd-dbgapi-dev ]] && return
     say "unpacking the amd-dbgapi of Debian sid into $dir"
     "$checkout/scripts/debian-unpack" sid "$dir" amd-dbgapi-dev
+}
+
+# Intel's compiler, disassembler and loader from Debian sid, under $cache/ocloc. Debian 12's are
+# from 2022, and the tests use both.
+need_ocloc() {
+    local dir=$cache/ocloc
+    [[ -e $dir/lib/libiga64.so.2 ]] && return
+    say "unpacking the ocloc of Debian sid into $dir"
+    "$checkout/scripts/debian-unpack" sid "$dir" ocloc \
+        intel-ocloc libigc2 libigdfcl2 libigc2-tools libze1
+    ln -sf "$dir"/root/usr/bin/ocloc-* "$dir/root/usr/bin/ocloc"
+    cp "$dir/bin/ocloc" "$dir/bin/iga64"
+    mkdir -p "$dir/lib"
+    ln -s ../root/usr/lib/x86_64-linux-gnu/libiga64.so.2 "$dir/lib"
 }
 
 # The first conda client on PATH, if there is one.

@@ -141,11 +141,13 @@ class FocusCommand(gdb.Command):
         origin, frame = gdb.selected_thread(), gdb.selected_frame()
         try:
             next(iter(waves.values())).switch()
-            wave, lane = cls.locate(thread)
-            if wave not in waves:
-                raise gdb.GdbError("That thread's wave has ended.")
-            waves[wave].switch()
-            select_lane(lane)
+            for wave, lane in cls.places(thread):
+                if wave in waves:
+                    waves[wave].switch()
+                    select_lane(lane)
+                    if cls.vector("threadIdx") == thread:
+                        return
+            raise gdb.GdbError("That thread's wave has ended.")
         except (gdb.error, gdb.GdbError):
             if origin is not None:
                 origin.switch()
@@ -169,13 +171,20 @@ class FocusCommand(gdb.Command):
         return kernels.get(kernel) or next(iter(kernels.values()))
 
     @staticmethod
-    def locate(thread: list[int]) -> tuple[int, int]:
-        """The wave number and the lane of a thread of the selected wave's block."""
-        size = [int(gdb.parse_and_eval(f"blockDim.{axis}")) for axis in "xyz"]
+    def vector(name: str) -> list[int]:
+        return [int(gdb.parse_and_eval(f"{name}.{axis}")) for axis in "xyz"]
+
+    @classmethod
+    def places(cls, thread: list[int]) -> list[tuple[int, int]]:
+        """Each wave number and lane that a thread of the selected wave's block may have.
+        An Intel GPU deals threads out along any axis first."""
+        size, width = cls.vector("blockDim"), int(gdb.parse_and_eval("warpSize"))
         if any(index >= limit for index, limit in zip(thread, size)):
             raise gdb.GdbError("No such thread: blockDim is ({},{},{}).".format(*size))
-        flat = thread[0] + size[0] * (thread[1] + size[1] * thread[2])
-        return divmod(flat, int(gdb.parse_and_eval("warpSize")))
+        return [
+            divmod(thread[a] + size[a] * (thread[b] + size[b] * thread[c]), width)
+            for a, b, c in itertools.permutations(range(3))
+        ]
 
 
 def register_gpu_disassembler() -> None:
@@ -194,7 +203,9 @@ def register_gpu_disassembler() -> None:
             self.other_servers: set[int] = set()
 
         def __call__(self, info: DisassembleInfo) -> DisassemblerResult | None:
-            match = re.match(r"0x[0-9a-f]+ <\+(\d+)>:\t(.+)", self.ask_server(info.address))
+            # gdb 13 gives a high address as a negative number.
+            reply = self.ask_server(info.address % (1 << 64))
+            match = re.match(r"0x[0-9a-f]+ <\+(\d+)>:\t(.+)", reply)
             if match:
                 return DisassemblerResult(int(match[1]), match[2])
             return self.previous(info) if self.previous else None

@@ -6,13 +6,14 @@
 
 pub mod amd;
 mod fitness;
-mod intel;
+pub mod intel;
 pub mod nvidia;
 mod program;
 mod run;
 mod select;
 pub mod sim;
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
@@ -136,6 +137,18 @@ pub struct Launch {
     pub block_dim: Dim3,
 }
 
+impl Launch {
+    /// Those that these waves belong to.
+    fn of(waves: &[WaveInfo]) -> Vec<Self> {
+        let mut launches = BTreeMap::new();
+        for wave in waves.iter().filter(|wave| wave.is_placed()) {
+            let WaveInfo { launch: id, entry, grid_dim, block_dim, .. } = *wave;
+            launches.entry(id).or_insert(Self { id, entry, grid_dim, block_dim });
+        }
+        launches.into_values().collect()
+    }
+}
+
 #[derive(Clone, Debug)]
 pub enum Event {
     /// None of this code runs, and the call that loads it does not return, until
@@ -171,6 +184,12 @@ pub trait Device {
     /// promise serves one load of these bytes. From now on the image's data can be read and
     /// written there, and breakpoints set in it.
     fn reserve(&mut self, _image: &Arc<[u8]>) -> Option<u64> {
+        None
+    }
+
+    /// For an address that only the device can have code at, and that it takes in two forms, the
+    /// other one. A wave shows its PC in the form of the last breakpoint that it has reported.
+    fn other_form(&self, _address: u64) -> Option<u64> {
         None
     }
 

@@ -60,9 +60,20 @@ impl Kind {
             Some(if Self::Amd.is_present() { Self::Amd } else { Self::Sim })
         } else if uses(nvidia::is_runtime_library) || has_cubins() {
             Some(Self::Nvidia)
+        } else if uses(amd::is_runtime_library) && Self::Amd.is_present() {
+            Some(Self::Amd)
         } else {
-            (uses(amd::is_runtime_library) && Self::Amd.is_present()).then_some(Self::Amd)
+            // Libraries for MPI link to Level Zero too, whatever GPU the program uses.
+            let is_likely =
+                || intel::has_kernel_support(&Machine::here()) || Self::for_any_program().is_none();
+            (uses(intel::is_runtime_library) && is_likely()).then_some(Self::Intel)
         }
+    }
+
+    /// Most Intel GPUs only drive a screen, so one counts only if it is set up for debugging.
+    fn for_any_program() -> Option<Self> {
+        let other = [Self::Nvidia, Self::Amd].into_iter().find(|kind| kind.is_present());
+        other.or_else(|| intel::has_kernel_support(&Machine::here()).then_some(Self::Intel))
     }
 }
 
@@ -122,9 +133,10 @@ impl Backends {
         };
         match kind {
             None => self.for_any_program(),
-            Some(Kind::Nvidia) if !Kind::Nvidia.is_present() => {
-                let note = "this machine has no NVIDIA GPU, so only host threads are debugged";
-                Choice { backend: None, notes: vec![note.into()] }
+            Some(kind) if !kind.is_present() => {
+                let gpu = kind.title();
+                let note = format!("this machine has no {gpu}, so only host threads are debugged");
+                Choice { backend: None, notes: vec![note] }
             }
             Some(kind) => {
                 let mut choice = self.checked(kind, Some(program));
@@ -156,19 +168,27 @@ impl Backends {
 
     /// Whether a running process may have work on a GPU that can be debugged.
     pub fn may_serve(&self, pid: Pid) -> bool {
-        let is_runtime =
-            |name: &str| amd::is_runtime_library(name) || nvidia::is_runtime_library(name);
+        let is_runtime = |name: &str| {
+            amd::is_runtime_library(name)
+                || nvidia::is_runtime_library(name)
+                || intel::is_runtime_library(name)
+        };
         self.find(Kind::Sim).is_some() || self.may_be_used() && has_loaded(pid, is_runtime)
     }
 
     pub fn for_running_program(&mut self, pid: Pid) -> Choice {
         let uses_amd = || has_loaded(pid, amd::is_runtime_library);
+        let uses_intel = || {
+            intel::has_kernel_support(&Machine::here())
+                && has_loaded(pid, intel::is_runtime_library)
+        };
         match (self.wanted, self.find(Kind::Sim)) {
             (Kind::None, _) => Choice::default(),
             (Kind::Auto, backend @ Some(_)) => Choice { backend, notes: Vec::new() },
             (Kind::Auto, None) if Kind::Amd.is_present() && uses_amd() => {
                 self.checked(Kind::Amd, None)
             }
+            (Kind::Auto, None) if uses_intel() => self.checked(Kind::Intel, None),
             (Kind::Auto, None) => self.for_any_program(),
             (wanted, _) => self.checked(wanted, None),
         }
@@ -176,7 +196,7 @@ impl Backends {
 
     /// Any program may load a GPU's runtime later, and these back ends are idle until it does.
     fn for_any_program(&mut self) -> Choice {
-        let kind = [Kind::Nvidia, Kind::Amd].into_iter().find(|kind| kind.is_present());
+        let kind = Kind::for_any_program();
         Choice { backend: kind.and_then(|kind| self.start(kind).ok()), notes: Vec::new() }
     }
 
@@ -242,11 +262,7 @@ fn make(kind: Kind, is_a_guess: bool) -> Result<Box<dyn Backend>> {
         Kind::Sim | Kind::Auto | Kind::None => Box::new(sim::Sim::new()?),
         Kind::Nvidia => Box::new(nvidia::Nvidia::default()),
         Kind::Amd => Box::new(amd::Amd::new(is_a_guess)),
-        Kind::Intel => {
-            let text =
-                "this version cannot debug Intel GPUs; `--gpu none` debugs host threads only";
-            return Err(Error::Lost(text.into()));
-        }
+        Kind::Intel => Box::new(intel::Intel::default()),
     })
 }
 
@@ -254,7 +270,6 @@ fn make(kind: Kind, is_a_guess: bool) -> Result<Box<dyn Backend>> {
 pub fn examine(kind: Kind, program: Option<&Path>) -> Vec<Finding> {
     let mut backend = match make(kind, true) {
         Ok(backend) => backend,
-        Err(_) if kind == Kind::Intel => return intel::check(&Machine::here()),
         Err(error) if kind != Kind::Sim => {
             let check =
                 Check { name: "server.build", needed: "a build that can load the GPU's library" };

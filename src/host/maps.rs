@@ -2,10 +2,14 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::io::IoSliceMut;
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
 use super::Pid;
 use super::files::Root;
@@ -16,6 +20,7 @@ pub struct Mapping {
     pub is_executable: bool,
     pub is_shared: bool,
     pub offset: u64,
+    pub inode: u64,
     /// The file's path, a name in brackets, or nothing.
     pub name: PathBuf,
 }
@@ -26,17 +31,25 @@ pub fn read(pid: Pid) -> Vec<Mapping> {
     text.split(|byte| *byte == b'\n').filter_map(parse).collect()
 }
 
+/// Whether a process's own threads could read an address. A debugger can read more.
+pub fn is_readable(pid: Pid, address: u64) -> bool {
+    let remote = [RemoteIoVec { base: address as usize, len: 1 }];
+    process_vm_readv(pid, &mut [IoSliceMut::new(&mut [0])], &remote) != Err(Errno::EFAULT)
+}
+
 fn parse(line: &[u8]) -> Option<Mapping> {
     let hex = |digits: &str| u64::from_str_radix(digits, 16).ok();
     let mut fields = line.splitn(6, |byte| *byte == b' ');
     let mut next = || str::from_utf8(fields.next()?).ok();
     let ((start, end), rights, offset) = (next()?.split_once('-')?, next()?, next()?);
+    let (_device, inode) = (next()?, next()?);
     Some(Mapping {
         range: hex(start)?..hex(end)?,
         is_executable: rights.contains('x'),
         is_shared: rights.contains('s'),
         offset: hex(offset)?,
-        name: OsStr::from_bytes(fields.nth(2).unwrap_or_default().trim_ascii_start()).into(),
+        inode: inode.parse().ok()?,
+        name: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
     })
 }
 
@@ -50,10 +63,7 @@ pub fn open(pid: Pid, root: &Root, name: &Path) -> Option<File> {
         let entries = std::fs::read_dir(format!("/proc/{pid}/{directory}"));
         entries.into_iter().flatten().flatten().map(|entry| entry.path())
     };
-    let text = std::fs::read(format!("/proc/{pid}/maps")).ok()?;
-    let line =
-        text.split(|byte| *byte == b'\n').find(|it| it.ends_with(name.as_os_str().as_bytes()))?;
-    let inode: u64 = str::from_utf8(line.split(|byte| *byte == b' ').nth(4)?).ok()?.parse().ok()?;
+    let inode = read(pid).into_iter().find(|mapping| mapping.name == name)?.inode;
     let tracer = super::namespace::relative(pid, "TracerPid");
     [PathBuf::from(format!("/proc/{pid}/exe"))]
         .into_iter()

@@ -1,5 +1,5 @@
 //! Reads `.debug_frame`. gimli does not serve here: it knows neither NVIDIA's big register numbers,
-//! nor AMD's augmentation and address spaces.
+//! nor AMD's augmentation and address spaces, nor Intel's operators.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -27,6 +27,8 @@ pub enum Rule<'a> {
     In(u64),
     /// At the location that this gives, starting from the CFA.
     Expression(&'a [u8]),
+    /// Nowhere, but with the value that this gives.
+    Value(&'a [u8]),
 }
 
 /// The canonical frame address, from which saved registers are found.
@@ -214,6 +216,7 @@ impl<'a> Machine<'a> {
             DW_CFA_offset_extended_sf => saved(program.read_sleb128()?),
             DW_CFA_register => Some(Rule::In(program.read_uleb128()?)),
             DW_CFA_expression => Some(Rule::Expression(block(program)?)),
+            DW_CFA_val_expression => Some(Rule::Value(block(program)?)),
             DwCfa(0xc0..) | DW_CFA_restore_extended => self.initial.get(&register).copied(),
             _ => return Err(Error::Unsupported(format!("{opcode} is not supported"))),
         };

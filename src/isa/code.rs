@@ -128,6 +128,11 @@ pub trait Code {
         None
     }
 
+    /// What of it had to be left out, and why.
+    fn problems(&self) -> &[String] {
+        &[]
+    }
+
     /// In address order, without overlaps.
     fn functions(&self) -> &[Function];
 
@@ -142,6 +147,11 @@ pub trait Code {
     /// Whether it is known to be optimized, whatever its DWARF says.
     fn is_optimized(&self) -> bool {
         false
+    }
+
+    /// The first of a function's instructions that no wave skips.
+    fn sure_start(&self, function: &Function) -> u64 {
+        function.range.start
     }
 
     /// Where a function's body starts, if the line table does not mark that.
@@ -200,6 +210,11 @@ pub trait Code {
         start
     }
 
+    /// Whether such a location has to go through [`Code::correct`] instead.
+    fn must_correct(&self, ops: &[Op]) -> bool {
+        ops.iter().any(|op| matches!(op, Op::Virtual(_)))
+    }
+
     /// Makes a variable's interpreted location list agree with the code.
     fn correct(&self, list: List, _variable: &Variable) -> List {
         list
@@ -220,6 +235,11 @@ pub trait Code {
         _producer: &dyn Fn() -> &'a str,
     ) -> Option<Space> {
         None
+    }
+
+    /// Turns the value of such a pointer into that of the generic one.
+    fn widen_pointer(&self, space: Space) -> Vec<Op> {
+        vec![Op::InSpace(space)]
     }
 
     /// Whether this compiler describes shared variables as though they were optimized out.

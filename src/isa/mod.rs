@@ -8,6 +8,7 @@ mod code;
 pub mod expression;
 mod frame;
 pub mod image;
+pub mod intel;
 pub mod memory;
 pub mod nvidia;
 mod registers;
@@ -20,7 +21,9 @@ pub use bundle::{Bundle, Image};
 pub use code::{Code, Detail, Flow, Function, Outline, Role, Shape, SharedLayout, SharedVariable};
 pub use frame::{Frame, Home, Saved, Storage};
 pub use registers::Registers;
-pub use wave::{Apertures, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState};
+pub use wave::{
+    Apertures, Axes, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
+};
 
 /// Why a question about code or a wave has no answer. The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -86,6 +86,31 @@ impl Dim3 {
     }
 }
 
+/// An order of x, y and z, which are 0, 1 and 2. The first changes fastest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Axes([u8; 3]);
+
+impl Axes {
+    pub const USUAL: Self = Self([0, 1, 2]);
+    pub const ALL: [Self; 6] = [
+        Self::USUAL,
+        Self([0, 2, 1]),
+        Self([1, 0, 2]),
+        Self([1, 2, 0]),
+        Self([2, 0, 1]),
+        Self([2, 1, 0]),
+    ];
+
+    /// The `index`th position in a grid of this size.
+    fn position(self, size: Dim3, index: u64) -> Dim3 {
+        let [first, second, third] = self.0.map(|axis| [size.x, size.y, size.z][usize::from(axis)]);
+        let Dim3 { x, y, z } = Dim3::new(first, second, third).position(index);
+        let mut position = [0; 3];
+        self.0.into_iter().zip([x, y, z]).for_each(|(axis, at)| position[usize::from(axis)] = at);
+        Dim3::new(position[0], position[1], position[2])
+    }
+}
+
 impl fmt::Display for Dim3 {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "({},{},{})", self.x, self.y, self.z)
@@ -158,6 +183,8 @@ pub struct WaveInfo {
     pub grid_dim: Dim3,
     pub block_dim: Dim3,
     pub block: Dim3,
+    /// How a block's work-items are dealt out to lanes.
+    pub axes: Axes,
     /// The wave's number within its block.
     pub index: u32,
     /// `warpSize`.
@@ -172,7 +199,8 @@ impl WaveInfo {
     pub fn unplaced(id: WaveId, width: u8) -> Self {
         let (nothing, lanes) = (Dim3::default(), (0..width).map(Lane).collect());
         let (grid_dim, block_dim, block) = (nothing, nothing, nothing);
-        Self { id, launch: !id.0, entry: 0, grid_dim, block_dim, block, index: 0, width, lanes }
+        let (launch, axes) = (!id.0, Axes::USUAL);
+        Self { id, launch, entry: 0, grid_dim, block_dim, block, axes, index: 0, width, lanes }
     }
 
     pub fn is_placed(&self) -> bool {
@@ -182,7 +210,7 @@ impl WaveInfo {
     /// The `threadIdx` of a lane.
     pub fn thread(&self, lane: Lane) -> Dim3 {
         let flat = u64::from(self.index) * u64::from(self.width) + u64::from(lane.0);
-        self.block_dim.position(flat)
+        self.axes.position(self.block_dim, flat)
     }
 
     pub fn shares_block_with(&self, other: &Self) -> bool {

@@ -4,10 +4,10 @@ use crate::site::*;
 use crate::support::process::Process;
 use crate::support::program::Program;
 use crate::support::trial::{Outcome, Skip};
-use crate::{Test, tests};
+use crate::{Test, named};
 
 pub const TESTS: &[Test] =
-    tests![from_the_node, from_a_sidecar, as_the_entry_point, with_no_library_at_all];
+    named![from_the_node, from_a_sidecar, as_the_entry_point, with_no_library_at_all];
 
 /// The image has its libraries where this machine has none, behind an absolute link.
 fn container(command: &str) -> Result<Process, Skip> {

@@ -4,9 +4,9 @@ use crate::site::*;
 use crate::support::process::Process;
 use crate::support::settings;
 use crate::support::trial::Outcome;
-use crate::{Test, tests};
+use crate::{Test, named};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = named![
     slurm_reaches_a_kernel_on_the_other_node,
     mpi_jobs_share_a_node_and_one_rank_is_stuck,
     ssh_reaches_a_rank,

@@ -21,13 +21,6 @@ type Test = (&'static str, fn() -> Outcome);
 const INSIDE: &str = "WAVESTUB_TEST_INSIDE";
 const SKIPPED: i32 = 77;
 
-macro_rules! tests {
-    ($($function:ident),* $(,)?) => {
-        &[$((concat!(module_path!(), "::", stringify!($function)), $function)),*]
-    };
-}
-use tests;
-
 fn main() {
     let all = [launchers::TESTS, containers::TESTS, reconnection::TESTS, run::TESTS].concat();
     if let Ok(chosen) = std::env::var(INSIDE) {

@@ -6,9 +6,9 @@ use crate::support::gdb::Gdb;
 use crate::support::process::Process;
 use crate::support::server::TcpServer;
 use crate::support::trial::{Outcome, Skip};
-use crate::{Test, tests};
+use crate::{Test, named};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = named![
     a_new_gdb_finds_the_same_gpu_stop,
     the_program_goes_on_if_nobody_returns,
     a_running_program_loses_its_breakpoints,

@@ -8,9 +8,9 @@ use nix::unistd::Pid;
 use crate::site::*;
 use crate::support::process::Process;
 use crate::support::trial::Outcome;
-use crate::{Test, tests};
+use crate::{Test, named};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = named![
     the_program_notices_nothing,
     signals_stop_continue_and_end_it,
     a_crash_waits_for_the_printed_command,

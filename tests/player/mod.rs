@@ -3,6 +3,8 @@
 pub mod recording;
 pub mod transcript;
 
+use std::process::Command;
+
 use tempfile::NamedTempFile;
 
 use crate::support::client::{Client, Feature};
@@ -66,7 +68,6 @@ pub fn play(run: &Run, arch: &str, client: &Client, rig: &Rig) -> Outcome {
     if settings::build_only() {
         return Err(Skip("built only".into()));
     }
-    run.needs.iter().try_for_each(|&feature| client.require(feature))?;
     let mut steps = steps_for(run, client)?;
     steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == wave_size(arch)));
     let mut command = client.command()?;
@@ -80,7 +81,17 @@ pub fn play(run: &Run, arch: &str, client: &Client, rig: &Rig) -> Outcome {
             Some(dbgapi::prepare(&mut debuggee, arch, if *is_deaf { "deaf" } else { "" }))
         }
     };
+    converse(run, &steps, client, command, &debuggee)
+}
 
+/// Gives the steps to the gdb that `command` starts, and judges its replies.
+pub fn converse(
+    run: &Run,
+    steps: &[Step],
+    client: &Client,
+    mut command: Command,
+    debuggee: &Debuggee,
+) -> Outcome {
     let mut commands = SETTINGS.map(String::from).to_vec();
     let script = NamedTempFile::new().unwrap();
     if run.gdbinit {
@@ -89,7 +100,7 @@ pub fn play(run: &Run, arch: &str, client: &Client, rig: &Rig) -> Outcome {
         commands.push(format!("source {}", script.path().display()));
     }
     commands.push(debuggee.target_remote());
-    for step in &steps {
+    for step in steps {
         commands.extend([format!(r"echo \n@gdb {}\n", step.line), step.command.clone()]);
     }
     commands.push(r"echo \n@gdb end\n".into());
@@ -99,8 +110,8 @@ pub fn play(run: &Run, arch: &str, client: &Client, rig: &Rig) -> Outcome {
     let mut gdb = Process::spawn(command);
     gdb.close_input();
     let output = gdb.expect(r"^@gdb end\n");
-    if let Err(problem) = judge(run, &steps, &output) {
-        panic!("{problem}\n--- output ---\n{}", with_commands(&output, &steps));
+    if let Err(problem) = judge(run, steps, &output) {
+        panic!("{problem}\n--- output ---\n{}", with_commands(&output, steps));
     }
     if gdb.wait().code().is_none() {
         gdb.fail("gdb crashed on its way out");
@@ -120,7 +131,8 @@ fn build(run: &Run, arch: &str) -> Result<Debuggee, Skip> {
 }
 
 /// The steps that `client` can take, in the words that it needs.
-fn steps_for(run: &Run, client: &Client) -> Result<Vec<Step>, Skip> {
+pub fn steps_for(run: &Run, client: &Client) -> Result<Vec<Step>, Skip> {
+    run.needs.iter().try_for_each(|&feature| client.require(feature))?;
     let lane = if client.has(Feature::Xml)? { "$lane" } else { "$r15" };
     let mut steps = vec![];
     for step in &run.steps {

@@ -8,9 +8,9 @@ use crate::support::program::Program;
 use crate::support::server::Debuggee;
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![
+pub const SESSIONS: &[Session] = named![
     picked_by_itself,
     oldest_abi,
     lost_notifications_are_told_once,

@@ -14,9 +14,9 @@ use crate::support::program::Program;
 use crate::support::server::Debuggee;
 use crate::support::trial::{Outcome, Skip};
 use crate::support::{dbgapi, settings};
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![
+pub const SESSIONS: &[Session] = named![
     no_gpu_at_all,
     sound_amd_machine,
     amd_driver_and_devices,

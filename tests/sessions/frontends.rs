@@ -7,9 +7,9 @@ use crate::support::client::{Client, Feature};
 use crate::support::gdb::Gdb;
 use crate::support::server::{self, Debuggee};
 use crate::support::trial::{Outcome, Skip};
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![
+pub const SESSIONS: &[Session] = named![
     break_and_run_twice,
     program_arguments,
     ctrl_c_reaches_only_gdb,

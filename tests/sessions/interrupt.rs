@@ -4,9 +4,9 @@ use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::server::Debuggee;
 use crate::support::trial::{Outcome, Skip};
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![
+pub const SESSIONS: &[Session] = named![
     host_loop,
     host_loop_over_tcp,
     loop_that_blocks_sigint,

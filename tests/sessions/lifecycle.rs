@@ -8,9 +8,9 @@ use crate::support::gdb::Gdb;
 use crate::support::process::{Identity, Process, eventually};
 use crate::support::server::TcpServer;
 use crate::support::trial::Outcome;
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![
+pub const SESSIONS: &[Session] = named![
     host_program_over_tcp,
     kernel_over_tcp,
     host_multi_runs_twice,

@@ -20,14 +20,6 @@ use support::trial::{self, Outcome, Skip};
 
 type Session = (&'static str, fn(&Client) -> Outcome);
 
-/// Lists functions under their own names.
-macro_rules! sessions {
-    ($($function:ident),* $(,)?) => {
-        &[$((concat!(module_path!(), "::", stringify!($function)), $function)),*]
-    };
-}
-use sessions;
-
 fn main() {
     let clients = Client::all();
     let with_every_gdb =

@@ -5,9 +5,9 @@ use crate::support::gdb::check_reply;
 use crate::support::process::{Process, pattern};
 use crate::support::server::{Debuggee, TcpServer};
 use crate::support::trial::{Outcome, Skip};
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![whole_session, float_condition, interrupt];
+pub const SESSIONS: &[Session] = named![whole_session, float_condition, interrupt];
 
 struct Mi {
     gdb: Process,

@@ -8,9 +8,9 @@ use crate::support::process::Process;
 use crate::support::server::{Debuggee, pipe_command};
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![
+pub const SESSIONS: &[Session] = named![
     attach_twenty_times,
     kernel_loaded_after_attach,
     lost_gdb_leaves_the_gpu_running,

@@ -7,9 +7,9 @@ use crate::support::gdb::Gdb;
 use crate::support::program::Program;
 use crate::support::server::{self, Debuggee};
 use crate::support::trial::{Outcome, Skip};
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![no_driver, old_driver, hung_driver];
+pub const SESSIONS: &[Session] = named![no_driver, old_driver, hung_driver];
 
 /// What the server says when it refuses `--gpu nvidia`.
 fn refusal(libraries: PathBuf) -> Result<String, Skip> {

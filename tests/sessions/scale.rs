@@ -3,9 +3,9 @@
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::trial::Outcome;
-use crate::{Session, debuggee, sessions};
+use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = sessions![one_work_item_in_a_million];
+pub const SESSIONS: &[Session] = named![one_work_item_in_a_million];
 
 fn one_work_item_in_a_million(client: &Client) -> Outcome {
     let mut gdb = Gdb::over_stdio(client, &debuggee("million.hip")?)?;

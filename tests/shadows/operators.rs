@@ -6,7 +6,7 @@ use wavestub::isa::expression::{self, Evaluator, Op, Subject, Variable};
 use wavestub::isa::{self, Apertures, Code, Frame, Isa, Lane, LaneMask, Register, Space};
 use wavestub::isa::{WaveInfo, WaveState};
 
-use crate::damage::Noise;
+use crate::support::damage::Noise;
 use crate::support::program::Program;
 use crate::support::trial::{Outcome, Skip, trial};
 

@@ -39,6 +39,16 @@ impl Machine {
             .with(&format!("dev/dri/renderD{minor}"), "")
     }
 
+    /// One GPU, whose driver has EU debugging switched on or off.
+    pub fn with_intel(is_on: bool) -> Self {
+        let device = "sys/class/drm/card0/device";
+        Self::empty()
+            .with(&format!("{device}/vendor"), "0x8086\n")
+            .with(&format!("{device}/enable_eudebug"), if is_on { "1\n" } else { "0\n" })
+            .with(&format!("{device}/drm/renderD128"), "")
+            .with("dev/dri/renderD128", "")
+    }
+
     pub fn with_gpu_on_bus(self, vendor: &str) -> Self {
         let device = "sys/bus/pci/devices/0000:03:00.0";
         self.with(&format!("{device}/vendor"), vendor)

@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each test binary uses a different part")]
 
 pub mod client;
+pub mod damage;
 pub mod dbgapi;
 pub mod gdb;
 pub mod machine;

@@ -87,18 +87,7 @@ impl Program {
     /// Returns the built file, from the cache if possible. Any number of threads and processes
     /// may ask at once. Panics with the compiler's messages if it fails.
     pub fn build(&self) -> PathBuf {
-        let output = self.output();
-        if !output.exists() {
-            fs::create_dir_all(output.parent().unwrap()).unwrap();
-            let lock = File::create(output.with_extension("lock")).unwrap();
-            let _lock = Flock::lock(lock, FlockArg::LockExclusive).unwrap();
-            if !output.exists() {
-                let partial = output.with_extension("partial");
-                self.compile(&partial);
-                fs::rename(partial, &output).unwrap();
-            }
-        }
-        output
+        build_once(self.output(), |partial| self.compile(partial))
     }
 
     fn compile(&self, output: &Path) {
@@ -146,6 +135,21 @@ impl Program {
         let name = self.sources[0].file_stem().unwrap();
         program_cache().join(format!("{:016x}", hasher.finish())).join(name)
     }
+}
+
+/// Makes a file unless it is there, however many threads and processes ask at once.
+pub fn build_once(output: PathBuf, make: impl FnOnce(&Path)) -> PathBuf {
+    if !output.exists() {
+        fs::create_dir_all(output.parent().unwrap()).unwrap();
+        let lock = File::create(output.with_extension("lock")).unwrap();
+        let _lock = Flock::lock(lock, FlockArg::LockExclusive).unwrap();
+        if !output.exists() {
+            let partial = output.with_extension("partial");
+            make(&partial);
+            fs::rename(partial, &output).unwrap();
+        }
+    }
+    output
 }
 
 /// Adds `file` to `texts`, with every header of ours that it includes, directly or not.

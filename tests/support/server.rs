@@ -16,6 +16,8 @@ pub struct Debuggee {
     pub server_options: Vec<String>,
     /// Each is `NAME=VALUE`.
     pub server_variables: Vec<String>,
+    /// A command that runs the server, where that is on gdb's pipe.
+    pub server_wrapper: Vec<String>,
 }
 
 impl Debuggee {
@@ -41,7 +43,8 @@ impl Debuggee {
 
     /// The gdb command that launches this program under a server on gdb's own pipe.
     pub fn target_remote(&self) -> String {
-        pipe_command_with("remote", &self.server_variables, &self.launch("-"))
+        let before = [&self.server_variables[..], &self.server_wrapper].concat();
+        pipe_command_with("remote", &before, &self.launch("-"))
     }
 }
 
@@ -50,9 +53,10 @@ pub fn pipe_command(target: &str, arguments: &[String]) -> String {
     pipe_command_with(target, &[], arguments)
 }
 
-fn pipe_command_with(target: &str, variables: &[String], arguments: &[String]) -> String {
+/// `before` are variables, and then perhaps a command that runs the server.
+pub fn pipe_command_with(target: &str, before: &[String], arguments: &[String]) -> String {
     let quote = |word: &String| format!("'{}'", word.replace('\'', r"'\''"));
-    let words = [variables, &[settings::server().display().to_string()], arguments].concat();
+    let words = [before, &[settings::server().display().to_string()], arguments].concat();
     format!("target {target} | exec env {}", words.iter().map(quote).collect::<Vec<_>>().join(" "))
 }
 

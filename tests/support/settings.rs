@@ -36,6 +36,14 @@ pub fn is_thorough() -> bool {
     env::var_os("WAVESTUB_TEST_THOROUGH").is_some()
 }
 
+/// All of `choices` in a thorough test, and otherwise the one whose turn it is.
+pub fn sample<T: Clone>(choices: &[T], turn: usize) -> Vec<T> {
+    match choices {
+        [_, ..] if !is_thorough() => vec![choices[turn % choices.len()].clone()],
+        all => all.to_vec(),
+    }
+}
+
 /// The compiler for HIP sources, if not the usual one.
 pub fn hip_compiler() -> Option<String> {
     env::var("WAVESTUB_TEST_COMPILER").ok()

@@ -39,3 +39,11 @@ pub fn run(trials: Vec<Trial>) -> ! {
     arguments.test_threads.get_or_insert(cores + 2);
     libtest_mimic::run(&arguments, trials).exit()
 }
+
+/// Lists functions under their own names.
+#[macro_export]
+macro_rules! named {
+    ($($function:ident),* $(,)?) => {
+        &[$((concat!(module_path!(), "::", stringify!($function)), $function)),*]
+    };
+}

@@ -28,11 +28,17 @@ pub struct Breakpoints {
 
 impl Gpu {
     pub fn owns_code(&self, address: u64) -> bool {
-        self.catalog.map.find(address).is_some()
+        self.catalog.map.find(address).is_some() || self.device.other_form(address).is_some()
     }
 
     pub fn insert_breakpoint(&mut self, address: u64, breakpoint: Breakpoint) -> Result<()> {
         self.plant(address)?;
+        let is_new = !self.is_breakpoint(address);
+        if is_new && self.catalog.at(address).is_none() {
+            self.messages.push(format!(
+                "no GPU code is at {address:#x} yet; the breakpoint waits for a module there"
+            ));
+        }
         self.breakpoints.lifted.remove(&address);
         self.breakpoints.set.insert(address, breakpoint);
         Ok(())
@@ -59,7 +65,22 @@ impl Gpu {
         self.control.reconsider();
     }
 
+    pub(super) fn is_breakpoint(&self, address: u64) -> bool {
+        self.breakpoints.set.contains_key(&address) || self.breakpoints.lifted.contains(&address)
+    }
+
+    /// Sets those that were given by address before their code was loaded.
+    pub(super) fn plant_early_breakpoints(&mut self) {
+        let early = self.breakpoints.set.keys().copied();
+        for address in early.filter(|at| self.device.other_form(*at).is_some()).collect::<Vec<_>>()
+        {
+            let refusal = self.plant(address).err();
+            self.messages.extend(refusal.map(|why| format!("cannot set a breakpoint: {why}")));
+        }
+    }
+
     fn plant(&mut self, address: u64) -> Result<()> {
+        self.list_other_form(address);
         let is_real = !self.is_lost && self.catalog.at(address).is_some_and(Entry::is_on_device);
         if is_real && !self.breakpoints.on_device.contains(&address) {
             self.device.insert_breakpoint(address)?;

@@ -241,19 +241,32 @@ impl Gpu {
         self.catalog.remove(|e| e.state == State::Unloaded && e.placed.overlaps(&placed));
         self.add_entry(identity, placed, State::Loaded(code.id), source, twins);
         self.catalog.has_changed = true;
+        self.plant_early_breakpoints();
+    }
+
+    /// gdb knows only the addresses that a library has. So code that the user has named in the
+    /// other form of its address is listed a second time, there.
+    pub(super) fn list_other_form(&mut self, address: u64) {
+        let own = self.device.other_form(address).filter(|_| self.catalog.at(address).is_none());
+        let Some((own, entry)) = own.and_then(|own| Some((own, self.catalog.at(own)?))) else {
+            return;
+        };
+        let bias = entry.placed.bias.wrapping_add(address.wrapping_sub(own));
+        let placed = Placed { shadow: entry.placed.shadow.clone(), bias };
+        self.add_entry(entry.identity, placed, entry.state, None, Twins::default());
+        self.catalog.has_changed = true;
     }
 
     pub(super) fn code_was_unloaded(&mut self, id: CodeId) {
         self.owe_acknowledgement();
-        let mut entries = self.catalog.entries.iter_mut();
-        let Some(entry) = entries.find(|entry| entry.state == State::Loaded(id)) else { return };
-        entry.state = State::Unloaded;
-        let placed = entry.placed.clone();
-        if entry.source.is_none() {
-            self.catalog.remove(|entry| entry.state == State::Unloaded && entry.source.is_none());
-            self.catalog.has_changed = true;
+        let mut gone = Vec::new();
+        for entry in self.catalog.entries.iter_mut().filter(|it| it.state == State::Loaded(id)) {
+            entry.state = State::Unloaded;
+            gone.push(entry.placed.clone());
         }
-        self.forget_breakpoints_in(&placed);
+        let is_spent = |entry: &Entry| entry.state == State::Unloaded && entry.source.is_none();
+        self.catalog.has_changed |= !self.catalog.remove(is_spent).is_empty();
+        gone.iter().for_each(|placed| self.forget_breakpoints_in(placed));
     }
 
     pub(super) fn owe_acknowledgement(&mut self) {

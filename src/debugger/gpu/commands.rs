@@ -189,7 +189,14 @@ impl Gpu {
                     let ours = || Ok(placed.shadow.disassemble(offset, placed.bias)?);
                     self.device.disassemble(address).map_or_else(ours, Ok)
                 }
-                None => refuse(format!("there is no GPU code at {address:#x}")),
+                None => {
+                    let elsewhere = self
+                        .device
+                        .other_form(address)
+                        .and_then(|_| self.device.disassemble(address));
+                    elsewhere
+                        .map_or_else(|| refuse(format!("there is no GPU code at {address:#x}")), Ok)
+                }
             };
             match instruction {
                 Ok((length, instruction)) => {

@@ -147,10 +147,6 @@ impl Gpu {
         })
     }
 
-    fn is_breakpoint(&self, address: u64) -> bool {
-        self.breakpoints.set.contains_key(&address) || self.breakpoints.lifted.contains(&address)
-    }
-
     /// Finds a lane that a breakpoint stops, beginning with the one in focus.
     fn test_lanes(
         &mut self,

@@ -93,6 +93,12 @@ impl Gpu {
             self.halt(wave, signal);
             return None;
         }
+        // gdb steps a wave past its breakpoint before it resumes anything else.
+        if self.is_lost && goal == Goal::Step {
+            listed.life = Life::Buried;
+            self.add_finding(wave, Kind::Ended);
+            return None;
+        }
         if listed.life != Life::Alive {
             listed.life = Life::Gone;
         }

@@ -1,6 +1,6 @@
 //! All the AMD GPUs of one process, which run and stop together.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -165,12 +165,7 @@ impl Device for AmdDevice {
 
     /// The library knows only those that have waves.
     fn launches(&mut self) -> Result<Vec<Launch>> {
-        let mut launches = BTreeMap::new();
-        for wave in self.waves()?.into_iter().filter(WaveInfo::is_placed) {
-            let WaveInfo { launch: id, entry, grid_dim, block_dim, .. } = wave;
-            launches.entry(id).or_insert(Launch { id, entry, grid_dim, block_dim });
-        }
-        Ok(launches.into_values().collect())
+        self.waves().map(|waves| Launch::of(&waves))
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {

@@ -2,11 +2,8 @@
 //!
 //! The library reads all three through `/proc/PID/mem`, where the last kind gives zeros.
 
-use std::io::IoSliceMut;
 use std::ops::Range;
 
-use nix::errno::Errno;
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 use nix::unistd::Pid;
 
 use crate::host::maps;
@@ -37,10 +34,7 @@ impl Owners {
     }
 
     pub fn of(&mut self, address: u64) -> Owner {
-        let remote = [RemoteIoVec { base: address as usize, len: 1 }];
-        if process_vm_readv(self.pid, &mut [IoSliceMut::new(&mut [0])], &remote)
-            != Err(Errno::EFAULT)
-        {
+        if maps::is_readable(self.pid, address) {
             return Owner::Host;
         }
         if !self.recent.contains(&address) {

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::api::{Api, Fields, Grid, Slot};
 use crate::gpu::{Error, Launch, Result};
-use crate::isa::{Dim3, Lane, LaneMask, WaveId, WaveInfo};
+use crate::isa::{Axes, Dim3, Lane, LaneMask, WaveId, WaveInfo};
 
 pub const WIDTH: u8 = 32;
 
@@ -225,6 +225,7 @@ fn describe(device: u32, warp: &Warp, grid: &Grid) -> WaveInfo {
         grid_dim: grid.grid_dim,
         block_dim: size,
         block: warp.block,
+        axes: Axes::USUAL,
         index: index as u32,
         width: WIDTH,
         lanes: LaneMask((1 << count) - 1),

@@ -15,7 +15,6 @@ mod thread;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::io::IoSliceMut;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -24,7 +23,6 @@ use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{self, SigSet};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
-use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
 use super::arch::{DebugRegisters, RegisterFile, general};
 use super::files::Root;
@@ -365,9 +363,7 @@ impl Host for Ptrace {
     }
 
     fn can_access(&self, pid: Pid, address: u64) -> bool {
-        let remote = [RemoteIoVec { base: address as usize, len: 1 }];
-        let thread = self.threads_of(pid).next().map_or(pid, |id| id.tid);
-        process_vm_readv(thread, &mut [IoSliceMut::new(&mut [0])], &remote) != Err(Errno::EFAULT)
+        super::maps::is_readable(self.threads_of(pid).next().map_or(pid, |id| id.tid), address)
     }
 
     fn set_hardware_points(&mut self, pid: Pid, points: &[HardwarePoint]) -> Result<()> {

@@ -61,7 +61,7 @@ impl Rules {
         for (number, rule) in row.registers {
             match rule {
                 Rule::Unchanged => {}
-                Rule::Lost => {
+                Rule::Lost | Rule::Value(_) => {
                     numbering::register(number).into_iter().for_each(|one| lost.set(one, true))
                 }
                 Rule::In(other) => saved.push((number, vec![Op::Lanes(other)])),

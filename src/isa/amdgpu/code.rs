@@ -360,6 +360,12 @@ impl Code for CodeObject {
         numbering::narrow_pointer(attribute, producer)
     }
 
+    fn widen_pointer(&self, space: Space) -> Vec<Op> {
+        const NULL: u64 = 0xffff_ffff;
+        let is_set = [Op::Pick(0), Op::Constant(NULL), Op::Binary(gimli::DW_OP_ne)];
+        [is_set, [Op::Swap, Op::InSpace(space), Op::Binary(gimli::DW_OP_mul)]].concat()
+    }
+
     fn hides_shared_variables(&self, producer: &str) -> bool {
         convention::clang_version(producer).is_some_and(|major| major >= 20)
     }

@@ -86,10 +86,8 @@ impl Evaluator<'_> {
             Location::Composite(pieces) => {
                 let parts: Vec<_> = parts(pieces, offset, data.len()).collect();
                 let is_writable = |(piece, part): &(&Piece, Part)| {
-                    !matches!(
-                        piece.location,
-                        Location::Undefined | Location::Bytes(_) | Location::Composite(_)
-                    ) && (part.in_piece | part.in_buffer | part.bits) % 8 == 0
+                    has_place(&piece.location)
+                        && (part.in_piece | part.in_buffer | part.bits) % 8 == 0
                 };
                 if !parts.iter().all(is_writable) {
                     return Err(unwritable());
@@ -140,6 +138,15 @@ impl Evaluator<'_> {
     fn bounds(&self, location: &Location, offset: u64, length: usize) -> Result<Range<usize>> {
         let end = offset.checked_add(length as u64).filter(|end| *end <= self.capacity(location));
         Ok(offset as usize..end.ok_or_else(optimized_out)? as usize)
+    }
+}
+
+/// Whether all of a location can be written.
+fn has_place(location: &Location) -> bool {
+    match location {
+        Location::Undefined | Location::Bytes(_) => false,
+        Location::Composite(pieces) => pieces.iter().all(|piece| has_place(&piece.location)),
+        _ => true,
     }
 }
 

@@ -122,6 +122,7 @@ impl Evaluator<'_> {
                 Op::Branch(target) => next = if stack.pop()? == 0 { next } else { target },
                 Op::Piece { bits, offset } => stack.add_piece(bits, offset)?,
                 Op::PieceEnd => stack.close(),
+                Op::Nothing => {}
                 _ => self.step(op, &mut stack)?,
             }
         }
@@ -153,6 +154,10 @@ impl Evaluator<'_> {
             }
             Op::InSpace(space) => memory::generic(self.wave, space, stack.pop()?)?,
             Op::Deref(size) => self.number(&stack.pop_location()?, size.min(8).into())?,
+            Op::Contents => {
+                let location = stack.pop_location()?;
+                self.number(&location, self.capacity(&location).min(8))?
+            }
             Op::Unary(op) => unary(op, stack.pop()?)?,
             Op::Binary(op) => {
                 let right = stack.pop()?;
@@ -174,6 +179,10 @@ impl Evaluator<'_> {
         let pushed = match op {
             Op::Register(number) => self.code.locate(*number, self.frame, self.wave)?,
             Op::Lanes(number) => self.whole_register(*number)?,
+            Op::RegisterPart => {
+                let (bits, offset) = (stack.pop()?, stack.pop()?);
+                self.register_part(stack.pop()?, offset, bits)?
+            }
             Op::EntryRegister(number) => self.entry_register(*number)?,
             Op::InNumberedSpace => {
                 let space = stack.pop()?;
@@ -221,6 +230,15 @@ impl Evaluator<'_> {
             Location::Register(register) if register.is_per_lane() => Location::Lanes(register),
             location => location,
         })
+    }
+
+    fn register_part(&mut self, number: u64, offset: u64, bits: u64) -> Result<Location> {
+        let location = self.code.locate(number, self.frame, self.wave)?;
+        let fits = offset.saturating_add(bits) <= 8 * self.capacity(&location);
+        if !fits || !(8..=64).contains(&bits) || !bits.is_multiple_of(8) {
+            return Err(Error::Malformed(format!("a register has no {bits} bits at {offset}")));
+        }
+        Ok(Location::Composite(vec![Piece { location, bits, offset }]))
     }
 
     fn entry_register(&mut self, number: u64) -> Result<Location> {

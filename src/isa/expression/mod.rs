@@ -23,6 +23,11 @@ pub enum Op {
     Register(u64),
     /// The location of a register that each lane has, with the parts of all lanes in a row.
     Lanes(u64),
+    /// Pops a count of bits, the offset of the first and a register's DWARF number, and gives the
+    /// location of that part of it.
+    RegisterPart,
+    /// Reads all of a location, which has at most 8 bytes.
+    Contents,
     /// The value that a register had when the function was called.
     EntryRegister(u64),
     /// A register of the compiler's own, which [`super::Code::correct`] has to replace.
@@ -43,6 +48,8 @@ pub enum Op {
     Offset,
     BitOffset,
     Undefined,
+    /// Keeps the indices of other operations as they are.
+    Nothing,
     /// Reads this many bytes from a location.
     Deref(u8),
     /// `DW_OP_xderef`, which means something else in each dialect and cannot be evaluated.
@@ -152,6 +159,10 @@ pub struct Variable {
     pub address_class: Option<u64>,
     /// The DWARF number of the register that its function's frame base is made from.
     pub frame_register: Option<u64>,
+    /// Where its function's prologue ends, if it is in one.
+    pub body: Option<u64>,
+    /// Whether it is a pointer that holds a 32-bit offset.
+    pub is_narrow: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -68,6 +68,8 @@ impl Parser<'_> {
         #[expect(non_upper_case_globals, reason = "the names are DWARF's")]
         let op = match opcode {
             DW_OP_nop => return Ok(()),
+            // With `IGC_EnableGTLocationDebugging`, Intel's compiler of 2022 writes only 4 bytes.
+            DW_OP_addr if rest.len() == 4 => Op::Address(rest.read_u32()?.into()),
             DW_OP_addr => Op::Address(rest.read_address(address_size)?),
             DW_OP_addrx | DW_OP_GNU_addr_index => {
                 Op::Address(unit()?.address(rest.read_uleb128()? as usize)?)

@@ -31,7 +31,7 @@ impl Rules {
         };
         let rule = |(number, rule)| {
             register(number).zip(match rule {
-                cfi::Rule::Lost | cfi::Rule::Expression(_) => None,
+                cfi::Rule::Lost | cfi::Rule::Expression(_) | cfi::Rule::Value(_) => None,
                 cfi::Rule::Unchanged => Some(Rule::Unchanged),
                 cfi::Rule::Saved(offset) => Some(Rule::Saved(offset)),
                 cfi::Rule::In(other) => register(other).map(Rule::In),

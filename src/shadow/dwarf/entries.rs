@@ -198,6 +198,7 @@ impl<'a> Copier<'_, 'a> {
             self.tables.report("some scopes are left out", error);
             None
         });
+        let code_is_missing = code.is_none();
         if entry.tag() == gimli::DW_TAG_subprogram {
             function = code;
             // clang keeps an inlined function's static variables in one that gdb complains of.
@@ -211,6 +212,9 @@ impl<'a> Copier<'_, 'a> {
                 self.copy_of(unit).get_mut(id).set(gimli::DW_AT_calling_convention, unknown);
             }
         }
+        if code_is_missing && self.is_copy_of_owner(unit, entry, parent) {
+            return parent.clone();
+        }
         let (result, owner) = match entry.tag() {
             gimli::DW_TAG_subprogram | gimli::DW_TAG_inlined_subroutine => {
                 (self.input.type_of(unit, entry), Some(Key { unit, offset: entry.offset() }))
@@ -222,6 +226,18 @@ impl<'a> Copier<'_, 'a> {
             self.copy_of(unit).get_mut(id).set(gimli::DW_AT_location, location);
         }
         this
+    }
+
+    /// Intel's compiler of 2022 puts a kernel's `__local` variables in a call of itself, where gdb
+    /// would not look.
+    fn is_copy_of_owner(&self, unit: usize, entry: &Entry<'a>, parent: &Parent) -> bool {
+        let origin = |unit, entry: &Entry<'a>| {
+            self.input.follow(unit, entry.attr_value(gimli::DW_AT_abstract_origin)?)
+        };
+        let owners = || origin(parent.owner?.unit, &self.input.entry(parent.owner?)?);
+        entry.tag() == gimli::DW_TAG_inlined_subroutine
+            && parent.function.is_some()
+            && origin(unit, entry).is_some_and(|own| Some(own) == owners())
     }
 
     /// gdb would name an entry after its symbol, even where that differs from the source.
@@ -296,7 +312,13 @@ impl<'a> Copier<'_, 'a> {
         if entry.tag() == gimli::DW_TAG_subprogram {
             translator.record_frame_base();
         }
-        let value = entry.attr_value(gimli::DW_AT_location)?;
+        // Intel's compiler leaves a global variable's place to its symbol.
+        let is_bare = entry.tag() == gimli::DW_TAG_variable
+            && entry.depth() == 1
+            && !entry.has_attr(gimli::DW_AT_const_value)
+            && !entry.has_attr(gimli::DW_AT_declaration);
+        let nothing = is_bare.then(|| In::Exprloc(gimli::Expression(Reader::default())));
+        let value = entry.attr_value(gimli::DW_AT_location).or(nothing)?;
         let layout = self.types.of(unit, entry);
         let may_be_result = input.type_of(unit, entry) == this.result;
         let output = self.output.units.get_mut(self.ids[unit].0);
@@ -339,6 +361,10 @@ impl<'a> Copier<'_, 'a> {
             }
             In::Language(language) if HIP.contains(&language.0) => {
                 return Some(AttributeValue::Language(gimli::DW_LANG_C_plus_plus_14));
+            }
+            // gdb's OpenCL gets `&&` wrong, and cannot hand a condition to the server.
+            In::Language(gimli::DW_LANG_OpenCL) => {
+                return Some(AttributeValue::Language(gimli::DW_LANG_C99));
             }
             In::Exprloc(bytes) => {
                 let expression = || AttributeValue::Exprloc(Expression::raw(bytes.0.to_vec()));

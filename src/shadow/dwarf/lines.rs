@@ -66,7 +66,11 @@ pub fn copy<'a>(
             let outline = seen.insert(index).then(|| input.code.outline(&functions[index]));
             let outline = outline.unwrap_or_default();
             let body = input.code.prologue_end(&functions[index]).filter(|at| range.contains(at));
-            let rows = with_prologue_end(rows, body);
+            let mut rows = with_prologue_end(rows, body);
+            begin_no_sooner(
+                &mut rows,
+                input.code.sure_start(&functions[index]).min(range.end.saturating_sub(1)),
+            );
             let rows = statements::tidy(&rows, range.end, &outline, is_optimized);
             if let Some(body) = rows.iter().find(|row| row.ends_prologue) {
                 tables.bodies.insert(range.start, body.address);
@@ -94,6 +98,20 @@ fn with_prologue_end(rows: &[Row], body: Option<u64>) -> Vec<Row> {
         rows.insert(index + 1, marked)
     }
     rows
+}
+
+/// Keeps breakpoints out of the code before `start`, which waves may skip.
+fn begin_no_sooner(rows: &mut Vec<Row>, start: u64) {
+    let skipped = rows.partition_point(|row| row.address < start);
+    if skipped == 0 {
+        return;
+    }
+    rows.drain(1..skipped);
+    rows[0].ends_prologue = false;
+    if rows.len() == 1 {
+        rows.push(Row { address: start, ..rows[0] });
+    }
+    rows[1].ends_prologue |= rows.iter().all(|row| !row.ends_prologue);
 }
 
 /// Gives a unit to each line table that has none, as when a compiler emits nothing else.

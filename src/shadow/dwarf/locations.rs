@@ -55,11 +55,13 @@ impl<'a> Translator<'_, 'a> {
             may_be_result,
             address_class: number(self.entry, gimli::DW_AT_address_class),
             frame_register: self.frame_register(),
+            body: self.function.as_ref().map(|_| self.body().start),
+            is_narrow: layout.is_some_and(|layout| layout.narrow.is_some()),
         };
         let mut stated = Vec::new();
         for (range, ops) in self.expressions(value, &Subject::Variable(variable)) {
-            let is_virtual = ops.iter().any(|op| matches!(op, Op::Virtual(_)));
-            let Some(range) = range.or(self.function.clone().filter(|_| is_virtual)) else {
+            let whole = self.function.clone().filter(|_| self.input.code.must_correct(&ops));
+            let Some(range) = range.or(whole) else {
                 let body = self.body();
                 let range = self.input.code.holds_from(body.start, &ops)..body.end;
                 return self.expression(range, ops, layout).map(AttributeValue::Exprloc);
@@ -144,7 +146,7 @@ impl<'a> Translator<'_, 'a> {
         let mut size = layout.map(|layout| layout.size);
         let narrow = layout.and_then(|layout| layout.narrow).filter(|_| self.function.is_some());
         if let Some((_, space)) = narrow {
-            pointers::widen(&mut ops, space);
+            pointers::widen(&mut ops, space, self.input.code);
             size = Some(pointers::GENERIC_SIZE.into());
         }
         let mut expression = Expression::new();

@@ -89,7 +89,7 @@ pub fn translate(
         lines: lines::Index::default(),
         slots: Vec::new(),
         shared: HashMap::new(),
-        problems: Vec::new(),
+        problems: code.problems().to_vec(),
         frame_bases: Vec::new(),
         bodies: HashMap::new(),
     };

@@ -3,16 +3,15 @@
 //! gdb has only one kind of pointer. So a variable of such a type is shown as the generic pointer
 //! to the same place. In memory, as a member or an element, it stays the number that it is.
 
+use gimli::DwTag;
 use gimli::write::{self, AttributeValue, UnitEntryId};
-use gimli::{DW_OP_mul, DW_OP_ne, DwTag};
 
 use super::input::{Entry, Input, number};
-use crate::isa::Space;
 use crate::isa::expression::Op;
+use crate::isa::{Code, Space};
 
 pub const NARROW_SIZE: u8 = 4;
 pub const GENERIC_SIZE: u8 = 8;
-const NARROW_NULL: u64 = 0xffff_ffff;
 
 /// The space that a type points into, if it is such a pointer or reference.
 pub fn space<'a>(input: &Input<'a>, unit: usize, entry: &Entry<'a>) -> Option<Space> {
@@ -49,8 +48,8 @@ pub fn add_generic_type(
 }
 
 /// Turns the location of a narrow pointer into the value of the generic one.
-pub fn widen(ops: &mut Vec<Op>, space: Space) {
+pub fn widen(ops: &mut Vec<Op>, space: Space, code: &dyn Code) {
     ops.extend([Op::PieceEnd, Op::Deref(NARROW_SIZE)]);
-    ops.extend([Op::Pick(0), Op::Constant(NARROW_NULL), Op::Binary(DW_OP_ne)]);
-    ops.extend([Op::Swap, Op::InSpace(space), Op::Binary(DW_OP_mul), Op::StackValue]);
+    ops.extend(code.widen_pointer(space));
+    ops.push(Op::StackValue);
 }

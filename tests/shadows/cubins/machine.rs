@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use object::{Object, ObjectSymbol};
-use wavestub::isa::{self, Apertures, Dim3, Lane, LaneMask, Register, Space};
+use wavestub::isa::{self, Apertures, Axes, Dim3, Lane, LaneMask, Register, Space};
 use wavestub::isa::{WaveId, WaveInfo, WaveState};
 use wavestub::shadow::Placed;
 
@@ -210,6 +210,7 @@ impl WaveState for Machine {
             grid_dim: Dim3::new(1, 1, 1),
             block_dim: Dim3::new(32, 1, 1),
             block: Dim3::default(),
+            axes: Axes::USUAL,
             index: 0,
             width: 32,
             lanes: LaneMask(0xffff_ffff),

@@ -14,8 +14,8 @@ use libtest_mimic::Trial;
 use wavestub::isa::nvidia::Nvidia;
 use wavestub::shadow::Shadow;
 
-use crate::damage;
 use crate::support::client::Client;
+use crate::support::damage;
 use crate::support::program::Program;
 use crate::support::settings::find_executable;
 use crate::support::trial::{Outcome, Skip, missing, trial};

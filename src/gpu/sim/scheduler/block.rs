@@ -6,7 +6,7 @@ use crate::gpu::sim::code::CodeObjects;
 use crate::gpu::sim::exec::{self, Flow, Wave};
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::{Fault, FaultKind, Reason, Step, Stop};
-use crate::isa::{self, LaneMask, WaveId, WaveInfo};
+use crate::isa::{self, Axes, LaneMask, WaveId, WaveInfo};
 
 const DEBUG_TRAP: u8 = 3;
 /// The size of `s_trap`.
@@ -80,6 +80,7 @@ impl Block {
                 id: WaveId(first_id + u64::from(index)),
                 launch: launch.id,
                 entry: launch.entry,
+                axes: Axes::USUAL,
                 grid_dim: launch.grid_dim,
                 block_dim: launch.block_dim,
                 block,

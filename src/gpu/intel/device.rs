@@ -1,0 +1,314 @@
+//! All the Intel GPUs of one process, which run and stop together.
+//!
+//! The driver lets a debugger attach only once the program has opened its GPU, and tells nobody when
+//! that is. So it is tried whenever the program loads a library or calls the loader in earnest, and
+//! from time to time for a program that goes around the loader's symbols.
+
+use std::collections::VecDeque;
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+
+use super::loader::{self, Failure, Gpu, Link, Outcome, Spot};
+use super::motion::Activity;
+use super::session::Session;
+use super::state::Stopped;
+use super::{Shared, VARIABLE, abi, stops, threads};
+use crate::gpu::{
+    Arrival, Device, Error, Event, Kind, Launch, Program, Result, Resume, Stop, Wakeups, complaints,
+};
+use crate::host::maps;
+use crate::isa::intel::{APERTURES, other_form, untagged};
+use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
+
+const HOOKS: [&str; 2] = ["zeContextCreate", "zeModuleCreate"];
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// An access that leaves an allocation fails whole.
+const PAGE: u64 = 1 << 12;
+
+enum Stage {
+    AwaitsLoader,
+    /// With the time of the next try.
+    AwaitsGpu(Instant),
+    Attached(Box<Session>),
+    Over,
+}
+
+pub struct IntelDevice {
+    pid: Pid,
+    readiness: Shared,
+    stage: Stage,
+    /// What the device would be running if it had a session.
+    orders: Option<Resume>,
+    events: VecDeque<Result<Event>>,
+    /// How many events of ours are to be acknowledged before any of the session's.
+    unanswered: usize,
+}
+
+impl IntelDevice {
+    pub fn new(pid: Pid, readiness: Shared) -> Self {
+        let (stage, events) = (Stage::AwaitsLoader, VecDeque::new());
+        Self { pid, readiness, stage, orders: None, events, unanswered: 0 }
+    }
+
+    fn tell(&mut self, text: String) {
+        self.events.push_back(Ok(Event::Message(text)));
+    }
+
+    fn set_hooks(&mut self, hooks: Vec<u64>) {
+        self.events.push_back(Ok(Event::Hooks(hooks)));
+        self.unanswered += 1;
+    }
+
+    /// `is_due` if the program has surely opened its GPU by now.
+    fn attach(&mut self, is_due: bool) -> Result<()> {
+        let Stage::AwaitsGpu(_) = self.stage else { return Ok(()) };
+        let tries: Vec<_> =
+            self.readiness.gpus.iter().flat_map(|gpu| attach(gpu, self.pid)).collect();
+        let failure = tries.iter().find_map(|outcome| outcome.as_ref().err()).copied();
+        let links: Vec<_> = tries.into_iter().flatten().collect();
+        match failure.filter(|_| links.is_empty()) {
+            Some(failure) if !is_due && is_early(failure) => {
+                self.stage = Stage::AwaitsGpu(Instant::now() + RETRY_INTERVAL);
+                return Ok(());
+            }
+            Some(failure) => {
+                self.stage = Stage::Over;
+                self.tell(refusal(failure));
+            }
+            None => self.stage = Stage::Attached(Box::new(Session::new(links))),
+        }
+        self.set_hooks(Vec::new());
+        match self.orders.clone() {
+            Some(orders) => self.resume(&orders),
+            None => self.with(|session| session.halt().map_err(lost)),
+        }
+    }
+
+    fn session(&self) -> Option<&Session> {
+        if let Stage::Attached(session) = &self.stage { Some(session) } else { None }
+    }
+
+    /// A session that fails badly is ended at once, so that the program does not wait for it.
+    fn with<T: Default>(&mut self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        let Stage::Attached(session) = &mut self.stage else { return Ok(T::default()) };
+        let result = work(session);
+        if let Err(error @ Error::Lost(_)) = &result {
+            let _ = self.leave();
+            self.events.push_back(Err(error.clone()));
+        }
+        result
+    }
+
+    fn leave(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.stage, Stage::Over) {
+            Stage::Attached(session) => session.leave(),
+            _ => Ok(()),
+        }
+    }
+
+    /// Makes an access to as many leading bytes as a GPU has and the host does not.
+    fn on_own_memory(
+        &self,
+        address: u64,
+        size: usize,
+        mut access: impl FnMut(&Link, Spot, usize) -> Outcome<()>,
+    ) -> usize {
+        let Some(session) = self.session().filter(|_| !maps::is_readable(self.pid, address)) else {
+            return 0;
+        };
+        let (spot, size) =
+            (Spot::global(untagged(address)), size.min((PAGE - address % PAGE) as usize));
+        if session.links.iter().any(|link| access(link, spot, size).is_ok()) { size } else { 0 }
+    }
+}
+
+/// Tiles go first, so that other processes can be debugged on the others.
+fn attach(gpu: &Gpu, pid: Pid) -> Vec<Outcome<Link>> {
+    let tiles = gpu.tiles().unwrap_or_default();
+    let tiles: Vec<_> = tiles.iter().map(|tile| tile.attach(pid)).collect();
+    if tiles.iter().any(Outcome::is_ok) { tiles } else { vec![gpu.attach(pid)] }
+}
+
+fn is_early(failure: Failure) -> bool {
+    matches!(failure.status, abi::RESULT_NOT_READY | abi::RESULT_ERROR_NOT_AVAILABLE)
+}
+
+fn refusal(failure: Failure) -> String {
+    let remedy = match failure.status {
+        abi::RESULT_ERROR_NOT_AVAILABLE => "another debugger may have the GPU; end that one",
+        abi::RESULT_ERROR_INSUFFICIENT_PERMISSIONS => "run wavestub as the program's user",
+        _ => "a server debugs one process on each GPU; see also `wavestub doctor --gpu intel`",
+    };
+    format!("kernels cannot be debugged, but host debugging goes on: {failure}; {remedy}")
+}
+
+fn has_variable(pid: Pid) -> bool {
+    let all = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
+    all.split(|byte| *byte == 0).any(|entry| entry == format!("{VARIABLE}=1").as_bytes())
+}
+
+/// Run control cannot be left half done, so there every failure costs the device.
+fn lost(error: Error) -> Error {
+    Error::Lost(error.to_string())
+}
+
+impl Device for IntelDevice {
+    fn name(&self) -> String {
+        let mut names: Vec<_> = self.readiness.gpus.iter().map(|gpu| gpu.name.as_str()).collect();
+        names.dedup();
+        format!("Intel GPU ({})", names.join(", "))
+    }
+
+    fn apertures(&self) -> Option<Apertures> {
+        Some(APERTURES)
+    }
+
+    fn choose(&self, _: &Bundle) -> Option<usize> {
+        None
+    }
+
+    fn other_form(&self, address: u64) -> Option<u64> {
+        other_form(address)
+    }
+
+    fn awaits_library(&self) -> bool {
+        matches!(self.stage, Stage::AwaitsLoader | Stage::AwaitsGpu(_))
+    }
+
+    fn meet(&mut self, program: &mut dyn Program, arrival: Arrival) -> Result<()> {
+        if let Stage::AwaitsLoader = self.stage {
+            let Some((library, bias)) = program.library(loader::NAME) else { return Ok(()) };
+            if self.readiness.gpus.is_empty() {
+                self.stage = Stage::Over;
+                let text = complaints(Kind::Intel, false, &self.readiness.findings);
+                text.into_iter().for_each(|text| self.tell(text));
+                return Ok(());
+            }
+            if arrival == Arrival::Late && !has_variable(self.pid) {
+                self.tell(format!(
+                    "the program was started without {VARIABLE}=1, so the driver will show none \
+                     of its kernels; start it again with that, or under wavestub"
+                ));
+            }
+            let hooks = HOOKS.iter().filter_map(|name| library.symbol(name));
+            self.set_hooks(hooks.map(|address| address.wrapping_add(bias)).collect());
+            self.stage = Stage::AwaitsGpu(Instant::now());
+        }
+        self.attach(false)
+    }
+
+    fn hit_hook(&mut self, _: u64) -> Result<()> {
+        self.attach(true)
+    }
+
+    /// Shared allocations that have moved to the GPU leave stale pages behind.
+    fn hides_in_host(&self) -> bool {
+        self.session().is_some()
+    }
+
+    fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
+        match &self.stage {
+            _ if !self.events.is_empty() => wakeups.no_later_than(Duration::ZERO),
+            Stage::AwaitsGpu(due) if self.orders.is_some() => {
+                wakeups.no_later_than(due.saturating_duration_since(Instant::now()));
+            }
+            Stage::Attached(session) => wakeups.no_later_than(session.poll_interval()),
+            _ => {}
+        }
+    }
+
+    fn poll(&mut self) -> Result<Option<Event>> {
+        if matches!(self.stage, Stage::AwaitsGpu(due) if due <= Instant::now()) {
+            self.attach(false)?;
+        }
+        match self.events.pop_front() {
+            Some(event) => event.map(Some),
+            None => self.with(|session| session.poll().map_err(lost)),
+        }
+    }
+
+    fn acknowledge(&mut self) -> Result<()> {
+        if let Some(rest) = self.unanswered.checked_sub(1) {
+            self.unanswered = rest;
+            return Ok(());
+        }
+        self.with(|session| session.acknowledge().map_err(lost))
+    }
+
+    fn suspend(&mut self) -> Result<Vec<Stop>> {
+        self.orders = None;
+        self.with(|session| session.suspend().map_err(lost))
+    }
+
+    fn resume(&mut self, resume: &Resume) -> Result<()> {
+        self.orders = Some(resume.clone());
+        self.with(|session| {
+            session.expect_news();
+            session.resume(resume).map_err(lost)
+        })
+    }
+
+    fn waves(&mut self) -> Result<Vec<WaveInfo>> {
+        let threads = self.session().into_iter().flat_map(|session| session.threads.all.values());
+        let mut all: Vec<_> = threads.filter(|it| it.is_stopped()).map(|it| it.info).collect();
+        all.sort_by_key(threads::rank);
+        Ok(all)
+    }
+
+    fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
+        let Stage::Attached(session) = &mut self.stage else { return Err(stops::ended()) };
+        let thread = session.threads.all.get_mut(&id).ok_or_else(stops::ended)?;
+        if !thread.is_stopped() || !matches!(session.activity, Activity::Suspended) {
+            return Err(Error::Request("the wave is running".into()));
+        }
+        Ok(Box::new(Stopped { link: &session.links[thread.seat.0], thread }))
+    }
+
+    fn launches(&mut self) -> Result<Vec<Launch>> {
+        self.waves().map(|waves| Launch::of(&waves))
+    }
+
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        let size = buffer.len();
+        let count =
+            self.on_own_memory(address, size, |link, at, n| link.read(at, &mut buffer[..n]));
+        self.session().inspect(|session| session.modules.hide(address, &mut buffer[..count]));
+        Ok(count)
+    }
+
+    fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
+        if self.session().is_some_and(|session| session.modules.find(address).is_some()) {
+            return Err(Error::Request("GPU code cannot be changed".into()));
+        }
+        Ok(self.on_own_memory(address, data.len(), |link, at, n| link.write(at, &data[..n])))
+    }
+
+    fn disassemble(&mut self, address: u64) -> Option<(usize, String)> {
+        self.session().and_then(|session| session.modules.disassemble(&session.links, address))
+    }
+
+    fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
+        self.with(|session| {
+            session.modules.insert_breakpoint(&session.links, address)?;
+            let found = session.modules.find(address);
+            let kernel =
+                found.and_then(|(it, own)| it.zebin.kernel_at(own).filter(|k| own < k.start));
+            session.events.extend(kernel.map(|kernel| {
+                let name = &kernel.name;
+                Event::Message(format!(
+                    "a GPU may start {name} past {address:#x}; `break {name}` is never skipped"
+                ))
+            }));
+            Ok(())
+        })
+    }
+
+    fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
+        self.with(|session| session.modules.remove_breakpoint(&session.links, address))
+    }
+
+    fn detach(mut self: Box<Self>) -> Result<()> {
+        self.leave()
+    }
+}

@@ -1,0 +1,77 @@
+//! Intel GPUs, through Level Zero's debug interface.
+//!
+//! `abi` and `loader` are the binding, and `checks` says whether it can work here. A `device` waits
+//! until the program has opened its GPUs, and then has a `session` with them: their `modules`, and
+//! the `threads` that have stopped, which `motion` moves. `grid` says which work-items a thread has.
+
+pub mod abi;
+mod checks;
+mod device;
+mod grid;
+mod interrupt;
+pub mod loader;
+mod modules;
+mod motion;
+mod session;
+mod state;
+mod stops;
+mod threads;
+
+use std::cell::LazyCell;
+use std::ffi::OsString;
+use std::rc::Rc;
+
+use nix::unistd::Pid;
+
+use super::{Backend, Device, Result};
+use crate::diagnosis::{Finding, Machine, has_problem};
+use crate::isa::{self, Isa};
+use checks::Readiness;
+pub use checks::{has_gpu, has_kernel_support};
+
+/// With this the driver prepares a program's GPUs for debugging, and drops any that it cannot.
+const VARIABLE: &str = "ZET_ENABLE_PROGRAM_DEBUGGING";
+
+pub fn is_runtime_library(name: &str) -> bool {
+    name.starts_with(loader::NAME)
+}
+
+/// Starting the driver takes long, so nothing is checked until a program may need it.
+type Shared = Rc<LazyCell<Readiness>>;
+
+pub struct Intel(Shared);
+
+impl Default for Intel {
+    fn default() -> Self {
+        Self(Rc::new(LazyCell::new(|| checks::run(&Machine::here()))))
+    }
+}
+
+impl Backend for Intel {
+    fn isa(&self) -> &'static dyn Isa {
+        &isa::intel::Intel
+    }
+
+    fn check(&mut self) -> Vec<Finding> {
+        self.0.findings.clone()
+    }
+
+    /// The user has set the variable, and the driver offers more than `/sys` tells.
+    fn may_work_despite_problems(&self) -> bool {
+        !self.0.gpus.is_empty()
+    }
+
+    /// The driver compiles a program's code for whatever GPU it has.
+    fn targets(&self) -> Vec<String> {
+        Vec::new()
+    }
+
+    fn environment(&mut self, _: &[(OsString, OsString)]) -> Result<Vec<(OsString, OsString)>> {
+        let is_safe = !has_problem(&self.0.findings);
+        Ok(Vec::from_iter(is_safe.then(|| (VARIABLE.into(), "1".into()))))
+    }
+
+    fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>> {
+        Ok(Box::new(device::IntelDevice::new(pid, Rc::clone(&self.0))))
+    }
+}

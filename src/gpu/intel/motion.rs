@@ -1,0 +1,180 @@
+//! Runs a session's threads as the debugger's orders say.
+//!
+//! The driver moves threads one by one, and nothing keeps a new one from starting in a free slot.
+
+use std::time::{Duration, Instant};
+
+use super::abi::{self, Slot};
+use super::interrupt::Request;
+use super::session::Session;
+use super::threads::{self, Goal, Thread};
+use crate::gpu::{Event, Reason, Result, Resume, Stop, Waves};
+use crate::isa::WaveId;
+use crate::isa::intel::instruction::LONGEST;
+
+/// After this long, threads that run alone have had their turn.
+const TURN: Duration = Duration::from_secs(2);
+/// Threads that run alone, and say nothing for so long, are interrupted to see where they are.
+const SILENCE: Duration = Duration::from_millis(50);
+
+pub enum Activity {
+    Suspended,
+    Running,
+    Only(Turn),
+}
+
+pub struct Turn {
+    start: Instant,
+    last_news: Instant,
+    is_looking: bool,
+    /// Where the last look found them, if all were at a barrier.
+    waiting: Vec<(WaveId, u64)>,
+}
+
+impl Session {
+    pub fn goal_of_others(&self) -> Goal {
+        if matches!(self.activity, Activity::Running) { Goal::Run } else { Goal::Stay }
+    }
+
+    pub fn resume(&mut self, resume: &Resume) -> Result<()> {
+        let now = Instant::now();
+        let (named, of_named) = match &resume.waves {
+            Waves::Only(named) => {
+                let turn = Turn { start: now, last_news: now, is_looking: false, waiting: vec![] };
+                self.activity = Activity::Only(turn);
+                (named, Goal::Run)
+            }
+            Waves::AllBut(named) => {
+                (self.activity, self.may_have_strays) = (Activity::Running, true);
+                (named, Goal::Stay)
+            }
+        };
+        let of_others = self.goal_of_others();
+        self.threads.all.values_mut().for_each(|thread| thread.goal = of_others.clone());
+        for id in named {
+            self.threads.all.entry(*id).and_modify(|thread| thread.goal = of_named.clone());
+        }
+        for (id, step) in &resume.steps {
+            match self.threads.all.get_mut(id) {
+                Some(thread) if thread.goal == Goal::Stay => {}
+                Some(thread) => thread.goal = Goal::Step(step.clone()),
+                None => self.stops.push(Stop { wave: *id, reason: Reason::Ended }),
+            }
+        }
+        self.outdate_requests();
+        self.advance(true)
+    }
+
+    fn outdate_requests(&mut self) {
+        let pending = self.requests.iter_mut().filter(|request| **request != Request::None);
+        pending.for_each(|request| *request = Request::Outdated);
+    }
+
+    /// Keeps threads going, until there is something to report.
+    pub fn advance(&mut self, has_news: bool) -> Result<()> {
+        if matches!(self.activity, Activity::Suspended) {
+            return Ok(());
+        }
+        let stall = self.stall(has_news)?;
+        let is_looking = matches!(self.activity, Activity::Only(Turn { is_looking: true, .. }));
+        if stall.is_none() && self.stops.is_empty() && !is_looking {
+            self.let_go()?;
+        }
+        if stall.is_some() || !self.stops.is_empty() {
+            self.halt()?;
+            let stops = self.take_stops();
+            self.events.extend(if stops.is_empty() { stall } else { Some(Event::Stopped(stops)) });
+        }
+        Ok(())
+    }
+
+    /// The event that ends a run of a few threads, if it is over.
+    fn stall(&mut self, has_news: bool) -> Result<Option<Event>> {
+        let Activity::Only(_) = self.activity else { return Ok(None) };
+        let movers = self.threads.all.values().filter(|thread| thread.goal != Goal::Stay);
+        let place = |it: &Thread| self.is_at_barrier(it).then_some((it.info.id, it.pc));
+        let places: Option<Vec<_>> = movers.map(place).collect();
+        let awaits_answer = self.awaits_answer();
+        let Activity::Only(turn) = &mut self.activity else { return Ok(None) };
+        if places.as_ref().is_some_and(Vec::is_empty) || turn.start.elapsed() > TURN {
+            return Ok(Some(Event::Stalled { at_barrier: false }));
+        } else if turn.is_looking && !awaits_answer {
+            // Nothing tells that a thread waits, but its being at the same barrier at two looks.
+            if places.as_ref() == Some(&turn.waiting) {
+                return Ok(Some(Event::Stalled { at_barrier: true }));
+            }
+            (turn.waiting, turn.is_looking) = (places.unwrap_or_default(), false);
+            turn.last_news = Instant::now();
+        } else if has_news {
+            turn.last_news = Instant::now();
+        } else if !turn.is_looking && turn.last_news.elapsed() > SILENCE {
+            turn.is_looking = true;
+            self.interrupt()?;
+        }
+        Ok(None)
+    }
+
+    /// The documents do not say on which side of the instruction a thread that waits is shown.
+    fn is_at_barrier(&self, thread: &Thread) -> bool {
+        let is_barrier = |at| self.modules.built(at).next().is_some_and(|it| it.waits_at_barrier());
+        thread.is_stopped()
+            && [0, LONGEST as u64]
+                .map(|back| thread.pc.wrapping_sub(back))
+                .into_iter()
+                .any(is_barrier)
+    }
+
+    /// Sets going each stopped thread that has somewhere to go.
+    pub fn let_go(&mut self) -> Result<()> {
+        let mut ready = Vec::new();
+        for id in self.threads.which(|thread| thread.is_stopped() && thread.goal != Goal::Stay) {
+            let seat = self.threads.all[&id].seat;
+            ready.extend(self.prepare(id)?.then_some(seat));
+        }
+        if !ready.is_empty() {
+            self.outdate_requests();
+        }
+        for (index, link) in self.links.iter().enumerate() {
+            let mut slots: Vec<_> =
+                ready.iter().filter(|it| it.0 == index).map(|it| it.1).collect();
+            let holds_any =
+                self.threads.all.values().any(|it| it.seat.0 == index && it.is_stopped());
+            // Threads that a pending interrupt has stopped are not ready.
+            if slots.len() > 1 && !holds_any && self.requests[index] == Request::None {
+                slots = vec![Slot::ALL];
+            }
+            for slot in slots {
+                match link.resume(slot) {
+                    Err(failure) if failure.status != abi::RESULT_ERROR_NOT_AVAILABLE => {
+                        return Err(failure.into());
+                    }
+                    _ => {}
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn suspend(&mut self) -> Result<Vec<Stop>> {
+        if !matches!(self.activity, Activity::Suspended) {
+            self.halt()?;
+        }
+        let is_of_run =
+            |event: &mut Event| matches!(event, Event::Stopped(_) | Event::Stalled { .. });
+        let mut events = Vec::from(std::mem::take(&mut self.events));
+        for event in events.extract_if(.., is_of_run) {
+            if let Event::Stopped(unreported) = event {
+                self.stops.extend(unreported);
+            }
+        }
+        self.events = events.into();
+        Ok(self.take_stops())
+    }
+
+    fn take_stops(&mut self) -> Vec<Stop> {
+        let mut stops = std::mem::take(&mut self.stops);
+        stops
+            .sort_by_key(|stop| self.threads.all.get(&stop.wave).map(|it| threads::rank(&it.info)));
+        stops
+    }
+}

@@ -1,0 +1,148 @@
+//! The threads that have been seen stopped. The driver lists no others, and tells of no end.
+
+use std::collections::{BTreeMap, HashMap};
+
+use super::abi::Slot;
+use super::grid::{Grid, Identity};
+use super::loader::{Link, Spot};
+use super::modules::Modules;
+use super::state::Registers;
+use crate::gpu::Step;
+use crate::isa::intel::registers::{Base, DEBUG, STATE, special};
+use crate::isa::{LaneMask, Result, WaveId, WaveInfo};
+
+/// A link's index, and a slot of its GPU.
+pub type Seat = (usize, Slot);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Goal {
+    Stay,
+    Run,
+    Step(Step),
+}
+
+/// What a thread was last told.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Motion {
+    Stopped,
+    Running,
+    /// One instruction.
+    Stepping,
+    /// Through a chain of instructions, to a trap of ours at this address.
+    Crossing(u64),
+}
+
+pub struct Thread {
+    pub info: WaveInfo,
+    pub seat: Seat,
+    identity: Identity,
+    pub goal: Goal,
+    pub motion: Motion,
+    /// In the form that its module has.
+    pub pc: u64,
+    /// What makes that the form in which the client knows the thread's place.
+    pub form: u64,
+    pub passes_breakpoint: bool,
+    pub registers: Registers,
+}
+
+impl Thread {
+    pub fn shown_pc(&self) -> u64 {
+        self.pc.wrapping_add(self.form)
+    }
+
+    pub fn is_stopped(&self) -> bool {
+        self.motion == Motion::Stopped
+    }
+}
+
+#[derive(Default)]
+pub struct Threads {
+    pub all: BTreeMap<WaveId, Thread>,
+    seats: HashMap<Seat, WaveId>,
+    /// The number and the grid of each launch that has a thread here, by its link and payload.
+    launches: HashMap<(usize, u64), (u64, Option<Grid>)>,
+    count: u64,
+}
+
+impl Threads {
+    pub fn at(&self, seat: Seat) -> Option<&Thread> {
+        self.all.get(self.seats.get(&seat)?)
+    }
+
+    /// Whether the thread that has stopped in a seat is the one that was last seen there.
+    pub fn is_same(&self, link: &Link, seat: Seat, registers: &mut Registers) -> Result<bool> {
+        Ok(match self.at(seat) {
+            Some(thread) if thread.motion == Motion::Running => {
+                thread.identity == Identity::read(link, registers)?
+            }
+            known => known.is_some(),
+        })
+    }
+
+    /// Takes in a thread that has stopped in a free seat.
+    pub fn add(
+        &mut self,
+        link: &Link,
+        seat: Seat,
+        mut registers: Registers,
+        pc: u64,
+        modules: &Modules,
+    ) -> Result<&mut Thread> {
+        let identity = Identity::read(link, &mut registers)?;
+        let dispatched = registers.word(link, special(STATE, 2))?;
+        // In a function that all kernels share, only the thread's first address tells its kernel.
+        let kernel =
+            modules.kernel_at(seat.0, pc).filter(|kernel| !kernel.is_library()).or_else(|| {
+                let first = registers.word(link, special(DEBUG, 0)).ok()?;
+                let base = registers.base(link, Base::Instruction).ok()?;
+                modules.kernel_at(seat.0, base.wrapping_add(first.into()))
+            });
+        let width = kernel.and_then(|kernel| kernel.width);
+        self.count += 1;
+        let mut info = WaveInfo::unplaced(WaveId(self.count), width.unwrap_or(32));
+        info.lanes = LaneMask(info.lanes.0 & u64::from(dispatched));
+        info.entry = kernel.map_or(pc, |kernel| kernel.start);
+        let payload = Spot { slot: seat.1, ..Spot::global(identity.payload) };
+        let launch = self.launches.entry((seat.0, identity.payload));
+        let (launch, grid) = *launch.or_insert_with(|| (self.count, Grid::read(link, payload)));
+        info.launch = launch;
+        let placed =
+            grid.filter(|_| width.is_some()).and_then(|it| it.place(link, &identity, info));
+        self.seats.insert(seat, info.id);
+        let thread = Thread {
+            info: placed.unwrap_or(info),
+            seat,
+            identity,
+            goal: Goal::Stay,
+            motion: Motion::Stopped,
+            pc,
+            form: 0,
+            passes_breakpoint: false,
+            registers,
+        };
+        Ok(self.all.entry(info.id).or_insert(thread))
+    }
+
+    pub fn remove(&mut self, id: WaveId) -> Option<Thread> {
+        let thread = self.all.remove(&id)?;
+        self.seats.remove(&thread.seat);
+        Some(thread)
+    }
+
+    /// Another launch may take the memory of one that has no thread left.
+    pub fn forget_ended_launches(&mut self) {
+        let alive: std::collections::HashSet<_> =
+            self.all.values().map(|t| t.info.launch).collect();
+        self.launches.retain(|_, (launch, _)| alive.contains(launch));
+    }
+
+    pub fn which(&self, wanted: impl Fn(&Thread) -> bool) -> Vec<WaveId> {
+        self.all.values().filter(|thread| wanted(thread)).map(|thread| thread.info.id).collect()
+    }
+}
+
+/// The order in which waves are listed and reported.
+pub fn rank(info: &WaveInfo) -> impl Ord + use<> {
+    (info.launch, info.block.z, info.block.y, info.block.x, info.index, info.id)
+}

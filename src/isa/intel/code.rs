@@ -1,0 +1,191 @@
+//! One module, as the shadow asks about it.
+
+use std::cell::{OnceCell, RefCell};
+use std::sync::Arc;
+
+use object::{Object, ObjectSection};
+
+use super::audit::Audit;
+use super::functions::{self, Functions};
+use super::registers::{self, Base};
+use super::zebin::Zebin;
+use super::{dialect, units, unwind};
+use crate::isa::cfi::Index;
+use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
+use crate::isa::image::{self, Layout};
+use crate::isa::{
+    Code, Error, Frame, Function, LaneMask, Outline, Register, Result, Shape, Space, WaveState,
+};
+
+/// Where a function with a stack leaves its result.
+const FIRST_RESULT_REGISTER: u16 = 26;
+
+pub struct Module {
+    zebin: Zebin,
+    functions: Functions,
+    is_optimized: bool,
+    problems: Vec<String>,
+    frames: OnceCell<Index>,
+    /// That of the function last asked about: variables come function by function.
+    audit: RefCell<Option<Audit>>,
+}
+
+impl Module {
+    pub fn new(image: Arc<[u8]>) -> Result<Self> {
+        let mut zebin = Zebin::new(image.clone())?;
+        let file = image::parse(&image)?;
+        let units = units::read(&zebin, &file);
+        let functions = functions::find(&zebin, &file, &units);
+        zebin.layout.debug_sections = units::mend(&units, &file);
+        let is_optimized = (zebin.kernels.iter().filter(|kernel| !kernel.is_library()))
+            .any(|kernel| zebin.instructions(kernel.text.start).any(|one| one.is_compact()));
+        let mut problems = Vec::new();
+        if !functions.are_described {
+            let hidden = [".debug_info", ".debug_line"].map(|name| (name.into(), Vec::new()));
+            zebin.layout.debug_sections.extend(hidden);
+            problems.push(
+                "all debug information is left out: this compiler misplaces the functions that \
+                 optimized code calls; use a newer one, or -cl-opt-disable"
+                    .into(),
+            );
+        } else if let (Some(_), Err(why)) =
+            (file.section_by_name(".debug_info"), zebin.disassembler())
+        {
+            problems.push(format!("locations are not checked against the code: {why}"));
+        }
+        let stated = file.section_by_name(".debug_frame").and_then(|it| it.data().ok());
+        let frames = zebin.layout.debug_sections.entry(".debug_frame".into());
+        frames.or_insert_with(|| stated.unwrap_or_default().into());
+        Ok(Self {
+            zebin,
+            functions,
+            is_optimized,
+            problems,
+            frames: OnceCell::new(),
+            audit: RefCell::default(),
+        })
+    }
+
+    pub fn register_size(&self) -> u64 {
+        self.zebin.product.register_size()
+    }
+
+    fn function_at(&self, address: u64) -> Option<&Function> {
+        image::function_at(self.functions(), address).map(|index| &self.functions()[index])
+    }
+}
+
+impl Code for Module {
+    fn target(&self) -> &str {
+        self.zebin.product.name
+    }
+
+    fn layout(&self) -> Option<&Layout> {
+        Some(&self.zebin.layout)
+    }
+
+    fn problems(&self) -> &[String] {
+        &self.problems
+    }
+
+    fn functions(&self) -> &[Function] {
+        &self.functions.all
+    }
+
+    fn is_internal(&self, _symbol: &str) -> bool {
+        false
+    }
+
+    fn is_optimized(&self) -> bool {
+        self.is_optimized
+    }
+
+    fn sure_start(&self, function: &Function) -> u64 {
+        let kernel = self.zebin.kernel_at(function.range.start).filter(|_| function.is_kernel);
+        kernel.map_or(function.range.start, |kernel| kernel.start)
+    }
+
+    fn outline(&self, function: &Function) -> Vec<Outline> {
+        let instructions = self.zebin.instructions(function.range.start);
+        let own = instructions.take_while(|one| one.address < function.range.end);
+        own.map(|instruction| instruction.outline()).collect()
+    }
+
+    fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {
+        self.zebin.disassemble(&self.zebin.find(address)?.1, bias)
+    }
+
+    fn active_lanes(&self, _address: u64, wave: &mut dyn WaveState) -> Result<LaneMask> {
+        wave.exec()
+    }
+
+    fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
+        if self.function_at(frame.address()).is_none_or(|function| function.is_kernel) {
+            return Ok(None);
+        }
+        let section = self.zebin.layout.debug_section(".debug_frame");
+        let row = self.frames.get_or_init(|| Index::new(section)).row(section, frame.address())?;
+        unwind::caller(self, &row, frame, wave).map(Some)
+    }
+
+    /// Each lane's word is then next to its neighbour's. Other functions return where they like.
+    fn returns_in_registers(&self, shape: &Shape) -> bool {
+        shape.size == 4 && shape.scalars.len() == 1 && !self.functions.has_subroutines
+    }
+
+    fn result_register(&self, index: u16) -> Register {
+        Register::Vector(FIRST_RESULT_REGISTER + index)
+    }
+
+    fn vendor_operator(&self, opcode: u8, operands: &mut &[u8]) -> Result<Vec<Op>> {
+        dialect::operator(opcode, operands)
+    }
+
+    fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
+        dialect::interpret(ops, subject)
+    }
+
+    fn must_correct(&self, ops: &[Op]) -> bool {
+        ops.iter().any(|op| matches!(op, Op::RegisterPart | Op::Register(_)))
+    }
+
+    fn correct(&self, list: List, variable: &Variable) -> List {
+        let mut last = self.audit.borrow_mut();
+        let correct = |(range, ops): (std::ops::Range<u64>, _)| {
+            let function = self.function_at(range.start)?;
+            last.take_if(|audit| audit.function != function.range.start);
+            last.get_or_insert_with(|| Audit::new(&self.zebin, function))
+                .correct(range, ops, variable)
+        };
+        list.into_iter().filter_map(correct).collect()
+    }
+
+    fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {
+        if let Some(general) = registers::general(number) {
+            let piece = |word| Piece { location: Location::Register(word), bits: 32, offset: 0 };
+            let words = registers::words(general, self.register_size());
+            return Ok(Location::Composite(words.map(piece).collect()));
+        }
+        let value = match Base::from_dwarf(number) {
+            Some(base) => unwind::base(base, frame, wave)?,
+            None if number == registers::DWARF_CHANNELS && frame.is_innermost => frame.active.0,
+            None => {
+                return Err(Error::Unsupported(format!("DWARF register {number} is not known")));
+            }
+        };
+        Ok(Location::Bytes(value.to_le_bytes().into()))
+    }
+
+    fn narrow_pointer<'a>(
+        &self,
+        attribute: &dyn Fn(gimli::DwAt) -> Option<u64>,
+        _producer: &dyn Fn() -> &'a str,
+    ) -> Option<Space> {
+        let class = attribute(gimli::DW_AT_address_class);
+        (class == Some(dialect::CLASS_SHARED)).then_some(Space::Shared)
+    }
+
+    fn widen_pointer(&self, _space: Space) -> Vec<Op> {
+        dialect::widen(self.is_optimized)
+    }
+}

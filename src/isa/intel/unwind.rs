@@ -1,0 +1,89 @@
+//! Finds a frame's caller by `.debug_frame`.
+//!
+//! A function with a stack saves the last general register, which holds its return address and
+//! both of its caller's frame pointers, in the thread's scratch memory. One without keeps its
+//! return address in some register, and overwrites nothing that its caller needs.
+
+use super::code::Module;
+use super::dialect;
+use super::registers::{self, Base, INSTRUCTION_POINTER};
+use crate::bytes::little_endian;
+use crate::isa::cfi::{Cfa, Row, Rule};
+use crate::isa::expression::{self, Evaluator, Location};
+use crate::isa::{Error, Frame, Result, Saved, Space, Storage, WaveState, memory};
+
+const RETURN_COLUMN: u64 = 0;
+/// That of compilers up to 2022, which misplace every saved register but the last.
+const OLD_RETURN_COLUMN: u64 = 144;
+
+pub fn caller(
+    code: &Module,
+    row: &Row<'_>,
+    frame: &Frame,
+    wave: &mut dyn WaveState,
+) -> Result<Frame> {
+    let unknown = || Error::Refused(format!("the caller of {:#x} is not known", frame.pc));
+    let instructions =
+        wave.pc()?.wrapping_sub(wave.register(INSTRUCTION_POINTER, frame.lane)?.into());
+    let mut evaluator = Evaluator { code, frame, frame_base: None, caller: None, wave };
+    let locate = |evaluator: &mut Evaluator<'_>, first, bytes| {
+        let mut ops = expression::parse(code, None, bytes)?;
+        dialect::normalize(&mut ops);
+        evaluator.locate_from(first, &ops)
+    };
+    let is_old = !row.registers.contains_key(&RETURN_COLUMN);
+    let cfa = match row.cfa {
+        Some(Cfa::Expression(bytes)) if !is_old => Some(locate(&mut evaluator, None, bytes)?),
+        _ => None,
+    };
+    let column = if is_old { OLD_RETURN_COLUMN } else { RETURN_COLUMN };
+    let returns = *row.registers.get(&column).ok_or_else(unknown)?;
+    let location = match returns {
+        Rule::In(number) => evaluator.locate(&[expression::Op::Register(number)])?,
+        Rule::Expression(bytes) => locate(&mut evaluator, cfa.clone(), bytes)?,
+        Rule::Value(bytes) => match locate(&mut evaluator, cfa.clone(), bytes)? {
+            Location::Memory(value) => Location::Bytes(value.to_le_bytes().into()),
+            _ => return Err(unknown()),
+        },
+        _ => return Err(unknown()),
+    };
+    let mut offset = [0; 4];
+    evaluator.read(&location, 0, &mut offset)?;
+    let pc = instructions.wrapping_add(little_endian(&offset));
+
+    let caller = Frame::innermost(pc, frame.bias, frame.lane, frame.active);
+    let mut caller = Frame { is_innermost: false, is_blind: true, ..caller };
+    for (&number, &rule) in &row.registers {
+        let Some(general) = registers::general(number) else { continue };
+        let words = registers::words(general, code.register_size());
+        match rule {
+            Rule::Unchanged => {
+                caller.moved.extend(words.filter_map(|word| Some((word, frame.saved(word)?))));
+            }
+            Rule::Expression(bytes) if !is_old || rule == returns => {
+                let Location::Memory(address) = locate(&mut evaluator, cfa.clone(), bytes)? else {
+                    continue;
+                };
+                let offsets = (in_scratch(address, frame, evaluator.wave)?..).step_by(4);
+                caller.moved.extend(words.zip(offsets.map(|at| Saved::at(Storage::Private(at)))));
+            }
+            _ => {}
+        }
+    }
+    Ok(caller)
+}
+
+fn in_scratch(address: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<u64> {
+    let offset = match memory::resolve(wave, address)? {
+        (Space::Private, offset) => offset,
+        _ => address.wrapping_sub(base(Base::Scratch, frame, wave)?),
+    };
+    let outside = |_| Error::Malformed("a register is said to be saved outside the stack".into());
+    u32::try_from(offset).map(u64::from).map_err(outside)
+}
+
+/// These are the same in every frame.
+pub fn base(base: Base, frame: &Frame, wave: &mut dyn WaveState) -> Result<u64> {
+    let [low, high] = base.halves().map(|half| wave.register(half, frame.lane).map(u64::from));
+    Ok(low? | high? << 32)
+}
