@@ -167,3 +167,30 @@ target_dir() {
     cargo metadata --no-deps --format-version 1 --manifest-path "$checkout/Cargo.toml" |
         sed 's/.*"target_directory":"\([^"]*\)".*/\1/'
 }
+
+# section COMMAND...: runs it under a heading.
+section() {
+    printf '\n==== %s\n' "$*"
+    "$@" 2>&1
+}
+
+# report_on_gpu REPORT COMMAND...: builds $server, runs tests, and keeps their output.
+report_on_gpu() {
+    local report status=0
+    report=$(realpath -m "$1")
+    shift
+    cd "$checkout" || return
+    need_rust
+    have gdb || die "gdb is not on PATH; install your distribution's"
+    cargo build --locked
+    server=$(target_dir)/debug/wavestub
+    export WAVESTUB_TEST_GDBS=gdb WAVESTUB_TEST_TIMEOUT=60
+    {
+        section git describe --always --dirty || true
+        section uname -rm
+        section gdb --version
+        "$@"
+    } | tee "$report" || status=$?
+    say "the report is in $report; it holds paths of this machine, so read it before you send it"
+    return "$status"
+}

@@ -44,8 +44,18 @@ fn targets(turn: usize) -> Vec<String> {
 }
 
 fn plays(run: &Run, turn: usize, clients: &[Client]) -> Vec<Trial> {
-    let mut targets = if run.archs.is_empty() { targets(turn) } else { run.archs.clone() };
-    targets.retain(|it| !rig::is_on_hardware() || settings::archs().contains(it));
+    let targets = match &run.archs[..] {
+        // The driver of a real GPU cannot stand in for that of 2022.
+        archs
+            if rig::is_on_hardware()
+                && !archs.is_empty()
+                && archs.iter().all(|it| it.ends_with(rig::OLD)) =>
+        {
+            vec![]
+        }
+        [_, ..] if !rig::is_on_hardware() => run.archs.clone(),
+        _ => targets(turn),
+    };
     let first = targets.iter().map(|target| (target.clone(), clients[0].clone()));
     let others = settings::sample(&clients[1..], turn).into_iter();
     let others = others.filter_map(|client| Some((targets.first()?.clone(), client)));

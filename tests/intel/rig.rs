@@ -14,7 +14,7 @@ use crate::support::settings::{self, find_executable, program_cache, root, tool_
 use crate::support::trial::{Skip, missing};
 
 /// After a GPU's name, asks for Debian 12's compiler, and for its driver to relocate the module.
-const OLD: &str = "-2022";
+pub const OLD: &str = "-2022";
 const HEADERS: &str = "/usr/include/level_zero";
 const SID_LIBRARIES: &str = "ocloc/root/usr/lib/x86_64-linux-gnu";
 

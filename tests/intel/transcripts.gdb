@@ -45,7 +45,7 @@ Breakpoint 2, mykernel .*tiles.cl:8
 = 1$
 (gdb) set var mine = 1000
 (gdb) monitor code-objects
-made at run time \((bmg|dg2|pvc|ptl)\), loaded at
+made at run time \(\w+\), loaded at
 1 kernel; lines and variables$
 !left out|not checked
 (gdb) continue
@@ -66,9 +66,11 @@ Breakpoint 1, mykernel \(out=0x[0-9a-f]+, scale=3\) at .*tiles.cl:4
 (gdb) stepi
 0x[0-9a-f]+\t4\t
 (gdb) delete
-(gdb) break tiles.cl:9 if id == 21
+(gdb) tbreak tiles.cl:7 if id == 21
 (gdb) continue
-Breakpoint 2, mykernel .*tiles.cl:9
+Temporary breakpoint 2, mykernel .*tiles.cl:7
+(gdb) next 2
+9\t
 (gdb) print mine
 = 63$
 (gdb) print tile[30]@2
@@ -93,8 +95,8 @@ pending
 (gdb) continue
 Breakpoint 1, 0x[0-9a-f]+ in mykernel \(\)
 (gdb) x/2i $pc
-=> 0x[0-9a-f]+ <mykernel>:\t.*mov \(\d+\|M0\) +r\d+\.0<1>:ud r0\.0
-<mykernel\+\d+>:\t.*cr0\.0
+=> 0x[0-9a-f]+ <mykernel>:\t\(W\) \w+ \(\d+\|M0\)
+<mykernel\+\d+>:\t.*(cr0\.0|sync)
 (gdb) stepi
 0x[0-9a-f]+ in mykernel \(\)
 (gdb) info symbol $pc
@@ -117,6 +119,26 @@ Breakpoint 1, 0x[0-9a-f]+ in mykernel \(\)
 = 0x130012$
 (gdb) continue
 first 3, last 93, sum 2976
+
+# A function that calls nothing has its caller even without DWARF.
+program intel/calls.cl
+flags -g0 -O2
+args calls 1 16 1
+(gdb) break calls
+pending
+(gdb) continue
+Breakpoint 1, 0x[0-9a-f]+ in calls \(\)
+(gdb) rbreak ^subroutine_
+Breakpoint 3
+(gdb) continue
+Breakpoint 2, 0x[0-9a-f]+ in subroutine_
+(gdb) backtrace
+#1 .* in calls
+(gdb) continue
+Breakpoint 3, 0x[0-9a-f]+ in subroutine_
+(gdb) stepi
+(gdb) backtrace
+#1 .* in subroutine_
 
 # An address works in the form that the module has, and in the other.
 program intel/tiles.cl

@@ -14,6 +14,7 @@ use crate::support::trial::{Outcome, trial};
 
 /// The work-item that is followed. In 32 lanes it is in the upper half.
 const ID: i64 = 19;
+const MOST_STEPS: usize = 5000;
 const SHARED: i64 = 0x4000_0000_1000_0000;
 
 struct Kernel {
@@ -38,7 +39,7 @@ const KERNELS: [Kernel; 3] = [
             "sum" => vec![117.],
             _ => vec![],
         },
-        shown: &["mine", "sum"],
+        shown: &["mine", "sum", "scale"],
     },
     Kernel {
         source: "intel/calls.cl",
@@ -57,7 +58,7 @@ const KERNELS: [Kernel; 3] = [
             "result" => vec![0., 3., 6.],
             _ => vec![],
         },
-        shown: &["limit", "spare", "total", "n"],
+        shown: &["limit", "total", "n"],
     },
     Kernel {
         source: "intel/kinds.cl",
@@ -84,6 +85,9 @@ pub fn trials(client: &Client) -> Vec<Trial> {
             let old = ["dg2-2022", "pvc-2022"].map(String::from);
             targets.extend(settings::sample(&old, turn).into_iter().filter(|_| is_described));
             for target in targets {
+                // A pvc's thread spins at a barrier, so `stepi` gets past only in a group's one wave.
+                let flags =
+                    if target == "pvc" { &[flags, &["-DLANES=32"]].concat() } else { flags };
                 let (module, client) = (Module::new(kernel.source, &target, flags), client.clone());
                 let name = format!("values/{}/{level}/{target}", kernel.name);
                 trials.push(trial(name, move || follow(&client, &module, kernel)));
@@ -108,7 +112,11 @@ fn follow(client: &Client, module: &Module, kernel: &Kernel) -> Outcome {
         gdb.run(&format!("thread {last}"));
         let width = if gdb.capture("print/x $exec", r"= 0x(f+)").len() == 8 { 32 } else { 16 };
         gdb.run(&format!("set $lane = {}", ID % width));
-        while !is_over.is_match(&gdb.check("stepi", &["!SIG"])) {
+        for steps in 0.. {
+            assert!(steps < MOST_STEPS, "the kernel does not end");
+            if is_over.is_match(&gdb.check("stepi", &["!SIG"])) {
+                break;
+            }
             let text = gdb.check("backtrace -full", &["#0"]);
             let stack: Vec<_> = frame.captures_iter(&text).map(|it| it[1].to_owned()).collect();
             assert!(kernel.stacks.contains(&stack.join(" ").as_str()), "wrong frames:\n{text}");

@@ -10,7 +10,6 @@ use super::session::Session;
 use super::threads::{self, Goal, Thread};
 use crate::gpu::{Event, Reason, Result, Resume, Stop, Waves};
 use crate::isa::WaveId;
-use crate::isa::intel::instruction::LONGEST;
 
 /// After this long, threads that run alone have had their turn.
 const TURN: Duration = Duration::from_secs(2);
@@ -92,8 +91,10 @@ impl Session {
     fn stall(&mut self, has_news: bool) -> Result<Option<Event>> {
         let Activity::Only(_) = self.activity else { return Ok(None) };
         let movers = self.threads.all.values().filter(|thread| thread.goal != Goal::Stay);
-        let place = |it: &Thread| self.is_at_barrier(it).then_some((it.info.id, it.pc));
-        let places: Option<Vec<_>> = movers.map(place).collect();
+        let places: Vec<_> = movers.map(|thread| self.barrier_of(thread)).collect();
+        // A thread that steps around a barrier's loop gets nowhere.
+        let has_news = has_news && places.iter().all(Option::is_none);
+        let places: Option<Vec<_>> = places.into_iter().collect();
         let awaits_answer = self.awaits_answer();
         let Activity::Only(turn) = &mut self.activity else { return Ok(None) };
         if places.as_ref().is_some_and(Vec::is_empty) || turn.start.elapsed() > TURN {
@@ -114,14 +115,9 @@ impl Session {
         Ok(None)
     }
 
-    /// The documents do not say on which side of the instruction a thread that waits is shown.
-    fn is_at_barrier(&self, thread: &Thread) -> bool {
-        let is_barrier = |at| self.modules.built(at).next().is_some_and(|it| it.waits_at_barrier());
-        thread.is_stopped()
-            && [0, LONGEST as u64]
-                .map(|back| thread.pc.wrapping_sub(back))
-                .into_iter()
-                .any(is_barrier)
+    fn barrier_of(&self, thread: &Thread) -> Option<(WaveId, u64)> {
+        let (module, pc) = self.modules.find(thread.pc).filter(|_| thread.is_stopped())?;
+        Some((thread.info.id, module.zebin.barrier_near(pc)?))
     }
 
     /// Sets going each stopped thread that has somewhere to go.

@@ -1,7 +1,8 @@
 //! Checks the compiler's locations against a function's instructions.
 //!
 //! It begins a location before the instruction that fills the register, keeps one for a stack
-//! slot through the prologue and epilogue, and takes every lane's value to be 32 or 64 bits apart.
+//! slot through the prologue and epilogue and one for an argument after its register is reused, and
+//! takes every lane's value to be 32 or 64 bits apart.
 
 use std::ops::Range;
 
@@ -27,6 +28,8 @@ impl Line {
 
 pub struct Audit {
     pub function: u64,
+    /// From here on, a register that has not been written holds an argument.
+    start: u64,
     register_size: u64,
     width: u64,
     /// None without a disassembler.
@@ -46,8 +49,10 @@ impl Audit {
                 touches: operands::touches(&text, register_size),
             })
         });
-        let width = zebin.kernel_at(start).and_then(|kernel| kernel.width).unwrap_or(32).into();
-        Self { function: start, register_size, width, lines: lines.collect() }
+        let kernel = zebin.kernel_at(start);
+        let width = kernel.and_then(|kernel| kernel.width).unwrap_or(32).into();
+        let (function, start) = (start, kernel.map_or(start, |kernel| kernel.start.max(start)));
+        Self { function, start, register_size, width, lines: lines.collect() }
     }
 
     /// The part of its range in which a location holds, and what it should have been.
@@ -67,9 +72,7 @@ impl Audit {
         let stated = range.clone();
         for mut field in fields::all(&ops, size, self.register_size) {
             if is_in_memory {
-                let bytes = field.bytes(lanes);
-                let moved = self.within(&range).find(|line| line.touching(&bytes, true).is_some());
-                range.end = moved.map_or(range.end, |line| line.addresses.end);
+                range.end = self.overwritten(&field.bytes(lanes), &range, |_| true);
                 continue;
             }
             if field.stride.is_some() && (variable.is_narrow || field.size < 4) {
@@ -77,15 +80,33 @@ impl Audit {
                 field.restride(&mut ops, stride, self.register_size).then_some(())?;
                 field = Field { stride: Some(stride), size: field.size.min(stride), ..field };
             }
-            range.start = range.start.max(self.filled(&field.bytes(lanes), &stated));
+            let bytes = field.bytes(lanes);
+            range.start = range.start.max(self.filled(&bytes, &stated));
+            // A variable of a loop is written again, in the same shape. An argument is not.
+            let mut earlier = self.within(&(self.start..range.start));
+            let is_argument = earlier.all(|line| line.touching(&bytes, true).is_none());
+            let is_foreign =
+                |it: &Touch| is_argument || field.stride.is_none() && it.bytes != bytes;
+            range.end = self.overwritten(&bytes, &range, is_foreign);
         }
         make_writable(&mut ops, size);
         (!range.is_empty()).then_some((range, ops))
     }
 
-    fn within(&self, range: &Range<u64>) -> impl DoubleEndedIterator<Item = &Line> {
+    fn within(&self, range: &Range<u64>) -> std::slice::Iter<'_, Line> {
         let index = |at| self.lines.partition_point(|line| line.addresses.start < at);
         self.lines[index(range.start)..index(range.end.max(range.start))].iter()
+    }
+
+    /// The end of the first instruction to make a write that counts, or else of the range.
+    fn overwritten(
+        &self,
+        bytes: &Range<u64>,
+        range: &Range<u64>,
+        counts: impl Fn(&Touch) -> bool,
+    ) -> u64 {
+        let found = self.within(range).find(|line| line.touching(bytes, true).is_some_and(&counts));
+        found.map_or(range.end, |line| line.addresses.end)
     }
 
     /// Bytes that are written before anything reads them do not have the value until then.

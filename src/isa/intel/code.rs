@@ -7,6 +7,7 @@ use object::{Object, ObjectSection};
 
 use super::audit::Audit;
 use super::functions::{self, Functions};
+use super::instruction::Instruction;
 use super::registers::{self, Base};
 use super::zebin::Zebin;
 use super::{dialect, units, unwind};
@@ -14,7 +15,8 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Layout};
 use crate::isa::{
-    Code, Error, Frame, Function, LaneMask, Outline, Register, Result, Shape, Space, WaveState,
+    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, Space,
+    WaveState,
 };
 
 /// Where a function with a stack leaves its result.
@@ -70,6 +72,12 @@ impl Module {
         self.zebin.product.register_size()
     }
 
+    fn instructions(&self, function: &Function) -> impl Iterator<Item = Instruction> {
+        self.zebin
+            .instructions(function.range.start)
+            .take_while(|it| it.address < function.range.end)
+    }
+
     fn function_at(&self, address: u64) -> Option<&Function> {
         image::function_at(self.functions(), address).map(|index| &self.functions()[index])
     }
@@ -106,9 +114,7 @@ impl Code for Module {
     }
 
     fn outline(&self, function: &Function) -> Vec<Outline> {
-        let instructions = self.zebin.instructions(function.range.start);
-        let own = instructions.take_while(|one| one.address < function.range.end);
-        own.map(|instruction| instruction.outline()).collect()
+        self.instructions(function).map(|instruction| instruction.outline()).collect()
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {
@@ -120,12 +126,34 @@ impl Code for Module {
     }
 
     fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
-        if self.function_at(frame.address()).is_none_or(|function| function.is_kernel) {
+        let Some(function) = self.function_at(frame.address()).filter(|it| !it.is_kernel) else {
             return Ok(None);
+        };
+        let (address, size) = (frame.address(), self.register_size());
+        let mut ahead = self.zebin.instructions(address).take_while(|_| frame.is_innermost);
+        if let Some(word) = ahead.find(|it| !it.only_waits()).and_then(|it| it.return_word(size)) {
+            return unwind::caller_by_register(word, true, frame, wave).map(Some);
         }
         let section = self.zebin.layout.debug_section(".debug_frame");
-        let row = self.frames.get_or_init(|| Index::new(section)).row(section, frame.address())?;
-        unwind::caller(self, &row, frame, wave).map(Some)
+        let row = |address| self.frames.get_or_init(|| Index::new(section)).row(section, address);
+        // Older compilers end an epilogue's rules one instruction too soon.
+        let earlier = |own| row(address.max(function.range.start + 1) - 1).or(Ok(own));
+        let missing = match row(address)
+            .and_then(|own| if unwind::has_saved_return(&own) { Ok(own) } else { earlier(own) })
+        {
+            Ok(row) => return unwind::caller(self, &row, frame, wave).map(Some),
+            Err(error) => error,
+        };
+        let is_at_entry = address == function.range.start;
+        let is_kept = is_at_entry || self.instructions(function).all(|it| it.flow() != Flow::Call);
+        let word = self.instructions(function).find_map(|it| it.return_word(size));
+        unwind::caller_by_register(
+            word.filter(|_| is_kept).ok_or(missing)?,
+            is_at_entry,
+            frame,
+            wave,
+        )
+        .map(Some)
     }
 
     /// Each lane's word is then next to its neighbour's. Other functions return where they like.

@@ -83,7 +83,11 @@ impl Instruction {
         self.is_send() && self.has(END_OF_THREAD)
     }
 
-    pub fn waits_at_barrier(&self) -> bool {
+    pub(super) fn only_waits(&self) -> bool {
+        matches!(self.opcode(), SYNC | NOP)
+    }
+
+    pub(super) fn waits_at_barrier(&self) -> bool {
         self.opcode() == SYNC && self.function() == SYNC_BARRIER
     }
 
@@ -120,6 +124,13 @@ impl Instruction {
             _ if self.ends_thread() => Flow::Leave,
             _ => Flow::Next,
         }
+    }
+
+    /// For a return, the general register and the word in it that hold the address.
+    pub(super) fn return_word(&self, register_size: u64) -> Option<(u16, u16)> {
+        let byte = (self.bits >> 67) as u16 % 32 * (register_size / 32) as u16;
+        (self.opcode() == RET && !self.is_compact())
+            .then_some(((self.bits >> 72) as u16 % 256, byte / 4))
     }
 
     pub(super) fn outline(&self) -> Outline {

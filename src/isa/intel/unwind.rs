@@ -6,15 +6,19 @@
 
 use super::code::Module;
 use super::dialect;
-use super::registers::{self, Base, INSTRUCTION_POINTER};
-use crate::bytes::little_endian;
+use super::registers::{self, Base, INSTRUCTION_POINTER, WORDS};
 use crate::isa::cfi::{Cfa, Row, Rule};
 use crate::isa::expression::{self, Evaluator, Location};
-use crate::isa::{Error, Frame, Result, Saved, Space, Storage, WaveState, memory};
+use crate::isa::{Error, Frame, Register, Result, Saved, Space, Storage, WaveState, memory};
 
 const RETURN_COLUMN: u64 = 0;
 /// That of compilers up to 2022, which misplace every saved register but the last.
 const OLD_RETURN_COLUMN: u64 = 144;
+
+pub fn has_saved_return(row: &Row<'_>) -> bool {
+    let rule = row.registers.get(&RETURN_COLUMN).or(row.registers.get(&OLD_RETURN_COLUMN));
+    !matches!(rule, Some(Rule::In(_)))
+}
 
 pub fn caller(
     code: &Module,
@@ -23,8 +27,6 @@ pub fn caller(
     wave: &mut dyn WaveState,
 ) -> Result<Frame> {
     let unknown = || Error::Refused(format!("the caller of {:#x} is not known", frame.pc));
-    let instructions =
-        wave.pc()?.wrapping_sub(wave.register(INSTRUCTION_POINTER, frame.lane)?.into());
     let mut evaluator = Evaluator { code, frame, frame_base: None, caller: None, wave };
     let locate = |evaluator: &mut Evaluator<'_>, first, bytes| {
         let mut ops = expression::parse(code, None, bytes)?;
@@ -49,10 +51,7 @@ pub fn caller(
     };
     let mut offset = [0; 4];
     evaluator.read(&location, 0, &mut offset)?;
-    let pc = instructions.wrapping_add(little_endian(&offset));
-
-    let caller = Frame::innermost(pc, frame.bias, frame.lane, frame.active);
-    let mut caller = Frame { is_innermost: false, is_blind: true, ..caller };
+    let mut caller = returning_to(u32::from_le_bytes(offset), frame, evaluator.wave)?;
     for (&number, &rule) in &row.registers {
         let Some(general) = registers::general(number) else { continue };
         let words = registers::words(general, code.register_size());
@@ -71,6 +70,26 @@ pub fn caller(
         }
     }
     Ok(caller)
+}
+
+/// For a function whose return address is in this word of this general register. At its first and
+/// last instruction the other registers are its caller's too.
+pub fn caller_by_register(
+    (general, word): (u16, u16),
+    is_at_edge: bool,
+    frame: &Frame,
+    wave: &mut dyn WaveState,
+) -> Result<Frame> {
+    let offset = frame.read(Register::Scalar(general * WORDS + word), wave)?;
+    Ok(Frame { is_blind: !is_at_edge, ..returning_to(offset, frame, wave)? })
+}
+
+/// A caller with no registers. Return addresses are offsets from the base of instructions.
+fn returning_to(offset: u32, frame: &Frame, wave: &mut dyn WaveState) -> Result<Frame> {
+    let base = wave.pc()?.wrapping_sub(wave.register(INSTRUCTION_POINTER, frame.lane)?.into());
+    let caller =
+        Frame::innermost(base.wrapping_add(offset.into()), frame.bias, frame.lane, frame.active);
+    Ok(Frame { is_innermost: false, is_blind: true, ..caller })
 }
 
 fn in_scratch(address: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<u64> {

@@ -10,12 +10,14 @@ use std::sync::Arc;
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::iga::Disassembler;
-use super::instruction::Instruction;
+use super::instruction::{Instruction, LONGEST};
 use super::product::Product;
 use crate::isa::image::{self, Datum, Elf, Layout, Section};
 use crate::isa::{Error, Result};
 
 const MACHINE: u16 = 205;
+/// The instructions from the top of the loop in which a PVC waits, to the barrier.
+const SPIN_LENGTH: usize = 4;
 /// The symbol at the end of the code that loads a kernel's arguments.
 pub(super) const ENTRY: &str = "_entry";
 /// Stands for a kernel, in the section that holds the functions which all kernels share.
@@ -107,6 +109,14 @@ impl Zebin {
             previous = Some(instruction);
         }
         Err(none())
+    }
+
+    /// The barrier that a thread at this address may be waiting at. The documents do not say on
+    /// which side of the instruction such a thread is shown, and on a PVC it spins just before.
+    pub fn barrier_near(&self, address: u64) -> Option<u64> {
+        let behind = self.instructions(address.wrapping_sub(LONGEST as u64)).take(1);
+        let mut near = behind.chain(self.instructions(address).take(SPIN_LENGTH));
+        near.find(Instruction::waits_at_barrier).map(|barrier| barrier.address)
     }
 
     pub(super) fn disassembler(&self) -> Result<&Disassembler> {

@@ -143,9 +143,10 @@ impl Machine {
         }
         let signals = self.signals.entry(resident.surfaces.shared).or_default();
         let threads = self.launch.as_ref().unwrap().places.len();
+        thread.is_notified = *signals >= resident.barriers * threads;
         let mut has_jumped = false;
         match it.mnemonic.as_str() {
-            "sync.bar" if *signals < resident.barriers * threads => return Outcome::Blocked,
+            "sync.bar" if !thread.is_notified => return Outcome::Blocked,
             name if name.starts_with("sync") || name == "nop" || it.remark.contains("fence") => {}
             _ if it.remark.contains("end of thread") => return Outcome::Ended,
             _ if it.remark.contains("signal barrier") => {

@@ -66,8 +66,7 @@ pub fn transfer(
     surfaces: &Surfaces,
 ) -> Result<(), u64> {
     static LOAD_STORE: LazyLock<Regex> = LazyLock::new(|| {
-        let pattern =
-            r"\.d(\d+)(?:x(\d+))?(t?)\.a(\d+)[^\[]*(?:\[[^A][^\]]*\])?(?:\[A([-+])0x(\w+)\])?";
+        let pattern = r"\.d(\d+)(?:u32)?(?:x(\d+))?(t?)\.a(\d+)[^\[]*(?:\[[^A][^\]]*\])?(?:\[A([-+])0x(\w+)\])?";
         Regex::new(pattern).unwrap()
     });
     let what = it.remark.rsplit("; ").next().unwrap();
@@ -115,12 +114,18 @@ pub fn transfer(
             little_endian(thread.bytes(GENERAL, addresses + lane * address_size, address_size));
         (*lane, base.wrapping_add(address.wrapping_add_signed(offset) & mask))
     };
-    let row = if is_block { size } else { (it.lanes * size).next_multiple_of(register_size) };
+    let each = if what.contains("u32") { 4 } else { size };
+    let row = if is_block { size } else { (it.lanes * each).next_multiple_of(register_size) };
     for (lane, address) in lanes.iter().map(address).collect::<Vec<_>>() {
         let bytes = memory.at(address, count * size).ok_or(address)?;
         for (index, element) in bytes.chunks_mut(size).enumerate() {
-            let own = thread.bytes(GENERAL, data + index * row + lane * size, size);
-            if is_load { own.copy_from_slice(element) } else { element.copy_from_slice(own) }
+            let own = thread.bytes(GENERAL, data + index * row + lane * each, each);
+            if is_load {
+                own.fill(0);
+                own[..size].copy_from_slice(element);
+            } else {
+                element.copy_from_slice(&own[..size]);
+            }
         }
     }
     Ok(())

@@ -33,6 +33,8 @@ impl Value {
 pub struct Thread {
     pub sets: HashMap<u32, Vec<u8>>,
     pub register_size: usize,
+    /// Whether its barrier has opened, as `n0` tells.
+    pub is_notified: bool,
     /// By their number and element. They have more bits than they show.
     accumulators: HashMap<(usize, usize), Value>,
     /// Where each lane that sits out comes back.
@@ -41,7 +43,13 @@ pub struct Thread {
 
 impl Thread {
     pub fn new(sets: HashMap<u32, Vec<u8>>, register_size: usize) -> Self {
-        Self { sets, register_size, accumulators: HashMap::new(), waiting: HashMap::new() }
+        Self {
+            sets,
+            register_size,
+            is_notified: false,
+            accumulators: HashMap::new(),
+            waiting: HashMap::new(),
+        }
     }
 
     pub fn bytes(&mut self, set: u32, at: usize, count: usize) -> &mut [u8] {
@@ -114,6 +122,7 @@ impl Thread {
     fn bits(&mut self, operand: &Operand, lane: usize) -> u64 {
         match operand.place {
             Place::Immediate(bits) => bits,
+            Place::Register(ref file, ..) if file == "n" => self.is_notified.into(),
             _ => self.element(operand, lane).map_or(0, |bytes| little_endian(bytes)),
         }
     }
@@ -229,7 +238,9 @@ impl Thread {
             self.waiting.extend((0..32).filter(|n| lanes >> n & 1 == 1).map(|n| (n, at)))
         };
         let (ip, enabled) = match it.mnemonic.as_str() {
-            "jmpi" => (if taken != 0 { targets[0] } else { next }, enabled),
+            "jmpi" | "while" if it.ignores_mask => {
+                (if taken != 0 { targets[0] } else { next }, enabled)
+            }
             "goto" | "goto.b" | "while" if taken == 0 => (next, enabled),
             "goto" | "goto.b" | "while" if targets[targets.len() - 1] < ip => {
                 park(enabled & !taken, next);

@@ -13,7 +13,7 @@ inline float blend(float a, float b) {
   return mean;
 }
 
-__kernel void narrow(__global int *out, int scale) {
+__attribute__((intel_reqd_sub_group_size(LANES))) __kernel void narrow(__global int *out, int scale) {
   int id = get_local_id(0);
   short small = id * scale + 1000;
   uchar tiny = id + scale;
