@@ -91,7 +91,7 @@ pub struct Frame {
     /// That of the code which holds the PC.
     pub bias: u64,
     pub is_innermost: bool,
-    /// How many of the device's own return addresses the frames inside it have used.
+    /// How many return addresses the frames inside it have used, where an ISA counts them.
     pub depth: usize,
     /// The loaded address that its registers are of, if the wave has run on since a fault.
     pub later: Option<u64>,

@@ -136,10 +136,9 @@ impl Code for Module {
         }
         let section = self.zebin.layout.debug_section(".debug_frame");
         let row = |address| self.frames.get_or_init(|| Index::new(section)).row(section, address);
-        // Older compilers end an epilogue's rules one instruction too soon.
-        let earlier = |own| row(address.max(function.range.start + 1) - 1).or(Ok(own));
+        let before = address.max(function.range.start + 1) - 1;
         let missing = match row(address)
-            .and_then(|own| if unwind::has_saved_return(&own) { Ok(own) } else { earlier(own) })
+            .and_then(|it| if unwind::may_be_early(&it) { row(before) } else { Ok(it) })
         {
             Ok(row) => return unwind::caller(self, &row, frame, wave).map(Some),
             Err(error) => error,

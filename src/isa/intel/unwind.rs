@@ -11,13 +11,15 @@ use crate::isa::cfi::{Cfa, Row, Rule};
 use crate::isa::expression::{self, Evaluator, Location};
 use crate::isa::{Error, Frame, Register, Result, Saved, Space, Storage, WaveState, memory};
 
+/// A thread's stack has room for fewer.
+const MAX_DEPTH: usize = 256;
 const RETURN_COLUMN: u64 = 0;
 /// That of compilers up to 2022, which misplace every saved register but the last.
 const OLD_RETURN_COLUMN: u64 = 144;
 
-pub fn has_saved_return(row: &Row<'_>) -> bool {
-    let rule = row.registers.get(&RETURN_COLUMN).or(row.registers.get(&OLD_RETURN_COLUMN));
-    !matches!(rule, Some(Rule::In(_)))
+/// Compilers up to 2022 end a function's rules one instruction before it has its registers back.
+pub fn may_be_early(row: &Row<'_>) -> bool {
+    matches!(row.registers.get(&OLD_RETURN_COLUMN), Some(Rule::In(_)))
 }
 
 pub fn caller(
@@ -52,6 +54,9 @@ pub fn caller(
     let mut offset = [0; 4];
     evaluator.read(&location, 0, &mut offset)?;
     let mut caller = returning_to(u32::from_le_bytes(offset), frame, evaluator.wave)?;
+    if let Rule::Value(_) = returns {
+        return Ok(Frame { moved: frame.moved.clone(), is_blind: frame.is_blind, ..caller });
+    }
     for (&number, &rule) in &row.registers {
         let Some(general) = registers::general(number) else { continue };
         let words = registers::words(general, code.register_size());
@@ -86,10 +91,13 @@ pub fn caller_by_register(
 
 /// A caller with no registers. Return addresses are offsets from the base of instructions.
 fn returning_to(offset: u32, frame: &Frame, wave: &mut dyn WaveState) -> Result<Frame> {
+    if frame.depth == MAX_DEPTH {
+        return Err(Error::Unsupported(format!("more than {MAX_DEPTH} frames")));
+    }
     let base = wave.pc()?.wrapping_sub(wave.register(INSTRUCTION_POINTER, frame.lane)?.into());
     let caller =
         Frame::innermost(base.wrapping_add(offset.into()), frame.bias, frame.lane, frame.active);
-    Ok(Frame { is_innermost: false, is_blind: true, ..caller })
+    Ok(Frame { is_innermost: false, depth: frame.depth + 1, is_blind: true, ..caller })
 }
 
 fn in_scratch(address: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<u64> {
