@@ -159,7 +159,7 @@ need_amd_backend() {
 # compile_hip SOURCE OUTPUT
 compile_hip() {
     clang++-19 --offload-arch=gfx90a --rocm-device-lib-path="$device_libs" \
-        -O0 -g "$1" -o "$2" -lamdhip64
+        -O0 -g "${@:3}" "$1" -o "$2" -lamdhip64
 }
 
 # Cargo's output directory, wherever the user's configuration puts it.

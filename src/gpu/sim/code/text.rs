@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 
+use crate::gpu::sim::exec::Prepared;
 use crate::gpu::sim::memory::Memory;
 use crate::isa::Result;
-use crate::isa::amdgpu::decode::{self, Instruction};
+use crate::isa::amdgpu::decode;
 use crate::isa::amdgpu::target::Target;
 
 const WORD: u64 = 4;
@@ -15,7 +16,7 @@ pub struct Text {
     start: u64,
     /// For each word of code: [`BREAKPOINT`], and one more than its place in `decoded`, or zero.
     slots: Vec<u32>,
-    decoded: Vec<Instruction>,
+    decoded: Vec<Prepared>,
 }
 
 /// An address at which an instruction of some [`Text`] can start.
@@ -50,7 +51,7 @@ impl Text {
     }
 
     #[inline]
-    pub fn instruction(&mut self, slot: Slot, memory: &mut Memory) -> Result<&Instruction> {
+    pub fn instruction(&mut self, slot: Slot, memory: &mut Memory) -> Result<&Prepared> {
         let number = match self.slots[slot.0] & !BREAKPOINT {
             0 => self.decode(slot, memory)?,
             number => number,
@@ -63,7 +64,7 @@ impl Text {
         let mut bytes = [0; decode::MAX_LENGTH];
         let size = bytes.len().min((self.slots.len() - slot.0) * WORD as usize);
         memory.read(self.start + slot.0 as u64 * WORD, &mut bytes[..size]);
-        self.decoded.push(decode::decode(self.target, &bytes[..size])?);
+        self.decoded.push(Prepared::new(decode::decode(self.target, &bytes[..size])?));
         let number = self.decoded.len() as u32;
         self.slots[slot.0] |= number;
         Ok(number)

@@ -30,6 +30,11 @@ pub trait Memory {
     /// Hears of every access to any space, once its instruction is sure not to fault. One
     /// instruction may make several.
     fn observe(&mut self, _access: &DataAccess<'_>) {}
+
+    /// Unless this is true, [`Memory::observe`] may be left out.
+    fn is_observed(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

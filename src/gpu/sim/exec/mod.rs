@@ -7,6 +7,7 @@ mod bus;
 mod memory;
 mod mode;
 mod operands;
+mod prepared;
 mod program;
 mod rows;
 mod scalar;
@@ -16,6 +17,7 @@ mod wave;
 
 pub use crate::isa::amdgpu::{APERTURE_SIZE, APERTURES};
 pub use bus::{AccessKind, DataAccess, Memory};
+pub use prepared::Prepared;
 pub use start::{Descriptor, Launch};
 pub use wave::Wave;
 
@@ -53,6 +55,7 @@ pub enum Flow {
 /// shared memory of the wave's block.
 ///
 /// After a fault the wave and all memory are as they were.
+#[inline(never)]
 pub fn execute(
     instruction: &Instruction,
     wave: &mut Wave,

@@ -17,6 +17,18 @@ impl Mode {
     /// `m0` offsets vector operands.
     pub const INDEXING: u32 = 1 << 27;
 
+    /// Rounds to nearest and keeps denormals, as compilers ask unless they are told otherwise.
+    pub const USUAL: u32 = 0xf0;
+
+    /// The bits that say how values of a type are rounded and flushed.
+    pub fn bits_of(of: Type) -> u32 {
+        match of.element() {
+            Type::F32 => 0x33,
+            of if of.is_float() => 0xcc,
+            _ => 0,
+        }
+    }
+
     fn pair(self, low: u32, of: Type) -> u32 {
         self.0 >> if of == Type::F32 { low } else { low + 2 } & 3
     }

@@ -7,7 +7,7 @@ use crate::isa::amdgpu::decode::Operand;
 
 impl Wave {
     /// The value of an operand that is the same for all lanes. An absent one is zero.
-    #[inline]
+    #[inline(always)]
     pub(super) fn uniform(&self, operand: Operand) -> u64 {
         match operand {
             Operand::Scalar { first, count: 1 } => self.scalar(first).into(),
@@ -19,7 +19,7 @@ impl Wave {
     }
 
     /// Writes one or two scalar registers, or nothing if the operand is absent.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_uniform(&mut self, operand: Operand, value: u64) {
         match operand {
             Operand::Scalar { first, count: 1 } => self.set_scalar(first, value as u32),

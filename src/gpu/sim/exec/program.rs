@@ -80,7 +80,8 @@ pub fn execute(
     Ok(Flow::Next)
 }
 
-fn holds(condition: Condition, wave: &Wave) -> bool {
+#[inline]
+pub fn holds(condition: Condition, wave: &Wave) -> bool {
     match condition {
         Condition::Always => true,
         Condition::SccClear => !wave.scc,

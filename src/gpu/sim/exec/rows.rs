@@ -5,11 +5,13 @@ use super::LANES;
 /// One value for each lane.
 pub type Lanes<T> = [T; LANES];
 pub type Row = Lanes<u32>;
+/// The low or high lanes of a row.
+pub type Half = [u32; 32];
 
 /// Runs `work` with AVX2 and FMA if the host has them. Only code that is inlined gains.
 #[inline(always)]
 #[allow(unsafe_code)]
-fn accelerated<T>(work: impl FnOnce() -> T) -> T {
+pub fn accelerated<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(target_arch = "x86_64")]
     {
         #[target_feature(enable = "avx2,fma")]
@@ -73,15 +75,31 @@ pub fn members(mask: u64) -> impl Iterator<Item = usize> {
 pub fn blend(to: &mut Row, from: &Row, lanes: u64) {
     accelerated(
         #[inline(always)]
-        || match lanes {
-            u64::MAX => *to = *from,
-            _ => {
-                for (lane, (to, from)) in to.iter_mut().zip(from).enumerate() {
-                    *to = if has(lanes, lane) { *from } else { *to };
-                }
-            }
+        || {
+            let (to, from, lanes) = (to.as_chunks_mut().0, from.as_chunks().0, halves(lanes));
+            blend_half(&mut to[0], &from[0], lanes[0]);
+            blend_half(&mut to[1], &from[1], lanes[1]);
         },
     );
+}
+
+#[inline(always)]
+pub fn blend_half(to: &mut Half, from: &Half, lanes: u32) {
+    match lanes {
+        0 => {}
+        u32::MAX => *to = *from,
+        _ => {
+            for lane in 0..32 {
+                let taken = u32::from(lanes & 1 << lane != 0).wrapping_neg();
+                to[lane] ^= (to[lane] ^ from[lane]) & taken;
+            }
+        }
+    }
+}
+
+#[inline(always)]
+pub fn halves(value: u64) -> [u32; 2] {
+    [value as u32, (value >> 32) as u32]
 }
 
 #[inline(always)]

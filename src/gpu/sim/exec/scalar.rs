@@ -2,14 +2,55 @@
 
 use super::rows::{field, ones};
 use super::wave::Wave;
-use crate::isa::amdgpu::decode::{Instruction, Logic, Operand, Predicate, Scalar, Type, scalar};
+use crate::isa::amdgpu::decode::{
+    Instruction, Logic, Op, Operand, Predicate, Scalar, Type, scalar,
+};
+
+pub type Shortcut = fn(&Instruction, &mut Wave);
+
+/// A copy of [`execute`] that is compiled for this operation and type, if it is a common one.
+pub fn shortcut(it: &Instruction, op: Scalar) -> Shortcut {
+    use self::Logic::{And, AndNot2, Or, Xor};
+    use Scalar::*;
+    let of = it.src_types[0];
+    let is_uniform = [it.dst_type, it.src_types[1]].iter().all(|&t| t == of || t == Type::Void);
+    macro_rules! copies {
+        ($($($name:ident)::+ $(($argument:ident))?: $($type:ident)*;)*) => {$({
+            const OP: Scalar = $($name)::+ $(($argument))?;
+            $(if is_uniform && (op, of) == (OP, Type::$type) {
+                return |it, wave| compute(it, OP, [Type::$type; 3], wave);
+            })*
+        })*};
+    }
+    copies! {
+        Move: U32 U64;
+        Select: U32 U64;
+        Add: U32 I32;
+        AddCarry: U32;
+        Scalar::Logic(And): U32 U64;
+        Scalar::Logic(Or): U32 U64;
+        Scalar::Logic(Xor): U32 U64;
+        Scalar::Logic(AndNot2): U32 U64;
+        SaveExec(And): U32 U64;
+        SaveExec(Or): U32 U64;
+    }
+    |it, wave| {
+        if let Op::Scalar(op) = it.op {
+            execute(it, op, wave);
+        }
+    }
+}
 
 pub fn execute(it: &Instruction, op: Scalar, wave: &mut Wave) {
+    compute(it, op, [it.dst_type, it.src_types[0], it.src_types[1]], wave);
+}
+
+#[inline(always)]
+fn compute(it: &Instruction, op: Scalar, [result, of, second]: [Type; 3], wave: &mut Wave) {
     use Scalar::*;
-    let [of, second, _] = it.src_types;
     let (bits, signed) = (of.bits(), of.is_signed());
     let (a, b) = (extended(wave.uniform(it.src[0]), of), extended(wave.uniform(it.src[1]), second));
-    let dst_bits = it.dst_type.bits();
+    let dst_bits = result.bits();
     let shift = b as u32 & (bits - 1);
     let mut dst = it.dst;
     // Unless an operation says otherwise, `scc` tells whether its result is other than zero.
@@ -40,7 +81,7 @@ pub fn execute(it: &Instruction, op: Scalar, wave: &mut Wave) {
         Not => !a,
         Logic(logic) => combine(logic, a, b),
         SaveExec(logic) | WriteExec(logic) => {
-            let exec = Operand::Scalar { first: scalar::EXEC, count: it.dst_type.registers() };
+            let exec = Operand::Scalar { first: scalar::EXEC, count: result.registers() };
             let old = wave.uniform(exec);
             let new = combine(logic, a, old);
             wave.set_uniform(dst, if op == SaveExec(logic) { old } else { new });
@@ -96,6 +137,7 @@ fn extended(value: u64, of: Type) -> u64 {
     }
 }
 
+#[inline(always)]
 fn combine(logic: Logic, a: u64, b: u64) -> u64 {
     match logic {
         Logic::And => a & b,

@@ -1,6 +1,6 @@
 //! A wave's registers and private memory.
 
-use super::rows::{Row, ones};
+use super::rows::{Row, halves, join, ones};
 use super::{APERTURES, LANES};
 use crate::isa::amdgpu::decode::scalar;
 use crate::isa::amdgpu::target::{Generation, Target, special};
@@ -11,12 +11,19 @@ const FILE_SIZE: u16 = 256;
 
 /// Rows that read as zero, and take no memory, until they are written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Rows(Vec<Row>);
+pub(super) struct Rows(Vec<Aligned>);
+
+/// No load of the host's vectors then straddles two cache lines.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(align(32))]
+struct Aligned(Row);
+
+const ZEROS: Aligned = Aligned([0; LANES]);
 
 impl Rows {
     #[inline]
     pub fn row(&self, index: usize) -> &Row {
-        self.0.get(index).unwrap_or(&[0; LANES])
+        &self.0.get(index).unwrap_or(&ZEROS).0
     }
 
     #[inline]
@@ -24,12 +31,12 @@ impl Rows {
         if index >= self.0.len() {
             self.grow(index + 1);
         }
-        &mut self.0[index]
+        &mut self.0[index].0
     }
 
     #[cold]
     fn grow(&mut self, count: usize) {
-        self.0.resize(count.next_multiple_of(8), [0; LANES]);
+        self.0.resize(count.next_multiple_of(8), ZEROS);
     }
 
     /// Reads one lane's column as bytes.
@@ -234,13 +241,18 @@ impl Wave {
 
     #[inline]
     pub(super) fn pair(&self, first: u16) -> u64 {
-        u64::from(self.scalar(first)) | u64::from(self.scalar(first + 1)) << 32
+        match self.scalars.get(usize::from(first)..usize::from(first) + 2) {
+            Some(&[low, high]) => join(low, high),
+            _ => self.scalar(first).into(),
+        }
     }
 
     #[inline]
     pub(super) fn set_pair(&mut self, first: u16, value: u64) {
-        self.set_scalar(first, value as u32);
-        self.set_scalar(first + 1, (value >> 32) as u32);
+        match self.scalars.get_mut(usize::from(first)..usize::from(first) + 2) {
+            Some(pair) => pair.copy_from_slice(&halves(value)),
+            None => self.set_scalar(first, value as u32),
+        }
     }
 
     /// The value of a scalar operand that is no storage.

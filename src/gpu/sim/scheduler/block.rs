@@ -3,7 +3,7 @@
 use super::dispatch::Dispatch;
 use super::watch::{Bus, Watchpoint};
 use crate::gpu::sim::code::CodeObjects;
-use crate::gpu::sim::exec::{self, Flow, Wave};
+use crate::gpu::sim::exec::{Flow, Wave};
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::{Fault, FaultKind, Reason, Step, Stop};
 use crate::isa::{self, Axes, LaneMask, WaveId, WaveInfo};
@@ -212,7 +212,7 @@ impl Resident {
                 Err(error) => return Pause::Fault(bad_instruction(&error)),
             };
             *fuel -= 1;
-            match exec::execute(instruction, &mut self.wave, shared, &mut bus) {
+            match instruction.execute(&mut self.wave, shared, &mut bus) {
                 Ok(Flow::Next) => {}
                 Ok(flow) => return Pause::Flow { flow, at },
                 Err(fault) => return Pause::Fault(fault),

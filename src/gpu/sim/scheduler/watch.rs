@@ -83,8 +83,13 @@ impl exec::Memory for Bus<'_> {
 
     #[inline]
     fn observe(&mut self, access: &DataAccess<'_>) {
-        if !self.watchpoints.is_empty() {
+        if self.is_observed() {
             self.check(access);
         }
+    }
+
+    #[inline]
+    fn is_observed(&self) -> bool {
+        !self.watchpoints.is_empty()
     }
 }

@@ -88,6 +88,7 @@ impl Instruction {
 }
 
 impl Scalar {
+    #[inline]
     pub fn writes_scc(self) -> bool {
         use Scalar::*;
         match self {

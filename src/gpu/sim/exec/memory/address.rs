@@ -39,6 +39,25 @@ impl Resource {
             is_swizzled: head >> 63 != 0 || wave.scalar(first + 3) >> 23 & 1 != 0,
         }
     }
+
+    fn start(&self, it: &Instruction, wave: &Wave) -> u64 {
+        self.base + u64::from(wave.uniform(it.scalar_offset()) as u32)
+    }
+}
+
+/// What scalars add to each lane's address, if they show the access to be to private memory.
+#[inline]
+pub fn stack_base(it: &Instruction, segment: Segment, wave: &Wave) -> Option<u32> {
+    match segment {
+        Segment::Scratch => Some(wave.uniform(it.base()) as u32),
+        Segment::Buffer if !it.modifiers.memory.indexed => {
+            let resource = Resource::at(it.base(), wave);
+            // The scalar offset counts the bytes of all lanes together.
+            (resource.is_swizzled && resource.base >= SCRATCH_BASE)
+                .then(|| (resource.start(it, wave) - SCRATCH_BASE) as u32 >> wave.width().ilog2())
+        }
+        _ => None,
+    }
 }
 
 impl Places {
@@ -62,7 +81,6 @@ impl Places {
                 let first = u64::from(wave.scalar(scalar::M0) & 0xffff) + offset as u64;
                 Self { shared: exec, ..nowhere(each(|lane| first + 4 * lane as u64)) }
             }
-            Segment::Scratch => Self { private: exec, ..narrow(base as u32) },
             Segment::Global => {
                 let base = base.wrapping_add_signed(offset.into());
                 let used = ones(32 * u32::from(address.count()));
@@ -70,19 +88,11 @@ impl Places {
                 Self { global: exec, ..nowhere(addresses) }
             }
             Segment::Flat => Self::generic(&wave.wide_row(address), offset, size, exec),
-            _ => {
-                let resource = Resource::at(it.base(), wave);
-                let start = resource.base + u64::from(wave.uniform(it.scalar_offset()) as u32);
-                if !resource.is_swizzled {
-                    return Self::in_buffer(it, &resource, start, size, wave);
-                }
-                if resource.base < SCRATCH_BASE || it.modifiers.memory.indexed {
-                    return Err(unimplemented(it));
-                }
-                // The scalar offset counts the bytes of all lanes together.
-                let base = (start - SCRATCH_BASE) as u32 >> wave.width().ilog2();
-                Self { private: exec, ..narrow(base) }
-            }
+            _ => match (stack_base(it, segment, wave), Resource::at(it.base(), wave)) {
+                (Some(base), _) => Self { private: exec, ..narrow(base) },
+                (None, resource) if resource.is_swizzled => return Err(unimplemented(it)),
+                (None, resource) => return Self::in_buffer(it, &resource, size, wave),
+            },
         })
     }
 
@@ -102,11 +112,11 @@ impl Places {
     fn in_buffer(
         it: &Instruction,
         resource: &Resource,
-        start: u64,
         size: usize,
         wave: &Wave,
     ) -> Result<Self, Fault> {
         let (flags, exec) = (it.modifiers.memory, wave.exec().0);
+        let start = resource.start(it, wave);
         let row = |is_used, word| if is_used { wave.row(it.address(), word) } else { [0; LANES] };
         let indexes = map(&row(flags.indexed, 0), u64::from);
         let offsets = map(&row(flags.offset, flags.indexed.into()), |offset| {

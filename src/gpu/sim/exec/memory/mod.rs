@@ -2,6 +2,7 @@
 
 mod address;
 mod atomic;
+mod common;
 mod port;
 mod uniform;
 
@@ -15,6 +16,7 @@ use crate::isa::amdgpu::decode::{
     Atomic, Instruction, Operand, Segment, Select, Transfer, Type, Width,
 };
 use address::Places;
+pub use common::Shortcut;
 use port::{Port, Words};
 
 pub fn execute(

@@ -6,7 +6,7 @@ use super::super::wave::Wave;
 use crate::isa::amdgpu::decode::{Dpp, DppControl, Instruction, Op, Operand, Shuffle};
 use crate::isa::amdgpu::target::Generation;
 
-pub fn execute(it: &Instruction, wave: &mut Wave) -> Option<()> {
+pub fn one_lane(it: &Instruction, wave: &mut Wave) -> Option<()> {
     let exec = wave.exec().0;
     let named_lane = wave.uniform(it.src[1]) as usize & (wave.width() - 1);
     match it.op {
@@ -21,6 +21,14 @@ pub fn execute(it: &Instruction, wave: &mut Wave) -> Option<()> {
             let Operand::Vector { first, .. } = it.dst else { return None };
             wave.vectors.row_mut(first.into())[named_lane] = wave.uniform(it.src[0]) as u32;
         }
+        _ => return None,
+    }
+    Some(())
+}
+
+pub fn execute(it: &Instruction, wave: &mut Wave) -> Option<()> {
+    let exec = wave.exec().0;
+    match it.op {
         Op::Swap => {
             let ends =
                 [(it.dst, it.modifiers.result.select), (it.src[0], it.modifiers.src[0].select)];
@@ -37,7 +45,7 @@ pub fn execute(it: &Instruction, wave: &mut Wave) -> Option<()> {
             let shuffled = shuffle(it, kind, &source, &data, exec)?;
             wave.set_row(it.dst, 0, &shuffled, exec);
         }
-        _ => return None,
+        _ => return one_lane(it, wave),
     }
     Some(())
 }

@@ -274,12 +274,12 @@ pub fn to_half(value: f64) -> u32 {
 
 /// A NaN loses to any number, and -0 is below +0.
 #[inline(always)]
-fn min(a: f64, b: f64) -> f64 {
+pub fn min(a: f64, b: f64) -> f64 {
     if a < b || b.is_nan() || (a == b && a.is_sign_negative()) { a } else { b }
 }
 
 #[inline(always)]
-fn max(a: f64, b: f64) -> f64 {
+pub fn max(a: f64, b: f64) -> f64 {
     if a > b || b.is_nan() || (a == b && a.is_sign_positive()) { a } else { b }
 }
 

@@ -2,10 +2,12 @@
 //! that are active.
 
 mod across;
+mod common;
 mod compare;
 mod exact;
 mod float;
 mod integer;
+mod lanewise;
 mod matrix;
 mod narrow;
 mod sources;
@@ -19,6 +21,7 @@ use crate::gpu::Fault;
 use crate::isa::amdgpu::decode::{
     Encoding, Instruction, Op, Operand, Select, Type, Unused, Vector, scalar,
 };
+pub use common::Shortcut;
 use sources::Sources;
 
 /// What an operation computes for each lane. A 16-bit value may have any high bits.
@@ -37,7 +40,7 @@ pub fn execute(it: &Instruction, wave: &mut Wave) -> Result<(), Fault> {
         it
     };
     match it.op {
-        // A third of all unoptimized code.
+        // Moves to and from accumulators have no shortcut.
         Op::Vector(Vector::Move)
             if it.dst_type == Type::U32
                 && it.encoding != Encoding::Sdwa
@@ -78,6 +81,12 @@ pub fn execute(it: &Instruction, wave: &mut Wave) -> Result<(), Fault> {
         _ => across::execute(it, wave),
     }
     .ok_or_else(|| unimplemented(it))
+}
+
+/// Returns false, having changed nothing, if the operands may be indexed.
+#[inline]
+pub fn move_one_lane(it: &Instruction, wave: &mut Wave) -> bool {
+    wave.mode & Mode::INDEXING == 0 && across::one_lane(it, wave).is_some()
 }
 
 /// The second operation must see the first one's destination as it was.

@@ -47,18 +47,8 @@ impl<'a> Sources<'a> {
     /// Like [`Self::word`], for a given half of a packed source.
     pub fn part(&self, index: usize, is_high: bool) -> Row {
         let (of, modifiers) = (self.it.src_types[index], self.it.modifiers.src[index]);
-        let (select, neg) = match modifiers.select_high {
-            _ if !is_high || of == of.element() => (modifiers.select, modifiers.neg),
-            Select::Whole => (Select::Half(1), modifiers.neg),
-            select => (select, modifiers.neg_high),
-        };
+        let (word, select, neg) = selection(self.it, index, is_high);
         let is_packed = self.it.encoding == Encoding::Vop3p;
-        let (word, select) = match (of, select) {
-            (Type::F32x2, Select::Half(word)) => (word.into(), Select::Whole),
-            // Mixed precision and dot products name a half even where they take the whole.
-            (Type::F32 | Type::U32 | Type::I32, _) if is_packed => (0, Select::Whole),
-            _ => (0, select),
-        };
         let mut row = self.register(index, word);
         if select != Select::Whole {
             row = extract(&row, select.field(), modifiers.sign_extend);
@@ -116,6 +106,24 @@ impl<'a> Sources<'a> {
     pub fn mask(&self, index: usize) -> u64 {
         self.wave.uniform(self.it.src[index])
     }
+}
+
+/// For one half of a source: its register, the part of that, and whether it is negated.
+pub fn selection(it: &Instruction, index: usize, is_high: bool) -> (usize, Select, bool) {
+    let (of, modifiers) = (it.src_types[index], it.modifiers.src[index]);
+    let (select, neg) = match modifiers.select_high {
+        _ if !is_high || of == of.element() => (modifiers.select, modifiers.neg),
+        Select::Whole => (Select::Half(1), modifiers.neg),
+        select => (select, modifiers.neg_high),
+    };
+    let is_packed = it.encoding == Encoding::Vop3p;
+    let (word, select) = match (of, select) {
+        (Type::F32x2, Select::Half(word)) => (word.into(), Select::Whole),
+        // Mixed precision and dot products name a half even where they take the whole.
+        (Type::F32 | Type::U32 | Type::I32, _) if is_packed => (0, Select::Whole),
+        _ => (0, select),
+    };
+    (word, select, neg)
 }
 
 #[inline(always)]

@@ -8,14 +8,22 @@ fn division_scale(format: Format) -> i32 {
     if format == Format::F64 { 128 } else { 64 }
 }
 
+/// Whether a value is so far from overflow and underflow that no division by another such needs
+/// scaling: its exponent is less than a third of the largest.
+#[inline(always)]
+pub fn is_moderate(format: Format, value: f64) -> bool {
+    let reach = format.bias / 3;
+    (power_of_two(1 - reach) <= value.abs()) & (value.abs() < power_of_two(reach))
+}
+
 /// `v_div_scale`: `value` is one of the other two, and is scaled so that Newton's method meets
 /// no denormal and no overflow. The flag says that the quotient will need scaling back.
 #[inline(always)]
 pub fn div_scale(format: Format, [value, denominator, numerator]: [f64; 3]) -> (f64, bool) {
-    let (above, below) = (format.exponent_field(numerator), format.exponent_field(denominator));
-    if above.abs_diff(format.bias).max(below.abs_diff(format.bias)) < format.bias as u32 / 3 {
+    if is_moderate(format, numerator) && is_moderate(format, denominator) {
         return (value, false);
     }
+    let (above, below) = (format.exponent_field(numerator), format.exponent_field(denominator));
     let scale = power_of_two(division_scale(format));
     let scale_if = |operand: f64, factor| if value == operand { value * factor } else { value };
     let is_tiny = |value: f64| value.abs() < format.least_normal();
