@@ -35,11 +35,13 @@ const REFUSED: &[&str] = &[
 const MODE_ACCESSES: [u128; 5] = [0xb880_f801, 0xb900_f801, 0xb980_f801, 0xba00_f801, 0xba80_f801];
 
 /// Memory at every address.
-struct Everywhere;
+pub struct Everywhere;
 
 impl Memory for Everywhere {
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
-        buffer.fill(address as u8);
+        for (byte, offset) in buffer.iter_mut().zip(0..) {
+            *byte = (address.wrapping_add(offset) % 251) as u8;
+        }
         true
     }
 
@@ -57,18 +59,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn sweep(target: Target) -> Outcome {
-    let launch = Launch {
-        target,
-        descriptor: Descriptor([0; 64]),
-        entry: 0,
-        dispatch_packet: 0,
-        queue: 0,
-        kernarg: 0,
-        dispatch_id: 0,
-        block_dim: Dim3::new(64, 1, 1),
-        private_limit: 1 << 13,
-    };
-    let fresh = Wave::start(&launch, Dim3::default(), 0).unwrap();
+    let fresh = fresh_wave(target);
     let waves = [scrambled(&fresh, target), fresh];
     let mut lds = vec![0; 1 << 17];
     let mut never_ran: BTreeSet<_> = mnemonics(target).collect();
@@ -88,6 +79,21 @@ fn sweep(target: Target) -> Outcome {
     never_ran.retain(|name| !REFUSED.iter().any(|part| name.contains(part)));
     assert!(never_ran.is_empty(), "{never_ran:?}");
     Ok(())
+}
+
+pub fn fresh_wave(target: Target) -> Wave {
+    let launch = Launch {
+        target,
+        descriptor: Descriptor([0; 64]),
+        entry: 0,
+        dispatch_packet: 0,
+        queue: 0,
+        kernarg: 0,
+        dispatch_id: 0,
+        block_dim: Dim3::new(64, 1, 1),
+        private_limit: 1 << 13,
+    };
+    Wave::start(&launch, Dim3::default(), 0).unwrap()
 }
 
 fn scrambled(wave: &Wave, target: Target) -> Wave {

@@ -6,10 +6,12 @@ mod debuggee;
 mod encodings;
 mod instructions;
 mod programs;
+mod shortcuts;
 #[path = "../support/mod.rs"]
 mod support;
 
 fn main() {
-    let trials = [programs::trials(), control::trials(), instructions::trials()];
+    let trials =
+        [programs::trials(), control::trials(), instructions::trials(), shortcuts::trials()];
     support::trial::run(trials.into_iter().flatten().collect())
 }

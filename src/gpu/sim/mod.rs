@@ -3,7 +3,7 @@
 //! A stand-in for `libamdhip64` (`standin`, `preload`) forwards the program's calls (`wire`,
 //! `socket`) to a `process`, where `hip` answers them. They act on a `machine`, which has `memory`,
 //! `code`, `streams` of work and a `scheduler` of waves; [`exec`] interprets the instructions.
-//! `device` is the debugger's view. All of it runs on the caller's thread, in short slices.
+//! `device` is the debugger's view. All of it runs in short slices, within the caller's calls.
 
 mod code;
 mod device;

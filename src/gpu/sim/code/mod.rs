@@ -14,7 +14,7 @@ use crate::gpu::{CodeId, LoadedCode};
 use crate::isa::amdgpu::metadata::{self, Kernel};
 use crate::isa::amdgpu::target::Target;
 use crate::isa::{Bundle, Result};
-pub use text::Text;
+pub use text::{Guess, Text};
 
 /// Which image of a bundle runs. Each wave follows its own code's target, so the answer does not
 /// depend on what else the program has loaded.

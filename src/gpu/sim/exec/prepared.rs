@@ -7,6 +7,7 @@ use crate::isa::amdgpu::decode::{Condition, Instruction, Op, Program, Segment, T
 
 /// A faster way to do what [`super::execute`] does, in the usual cases.
 #[derive(Clone, Debug)]
+#[repr(u8)] // A plain tag is the quickest to test.
 enum Shortcut {
     None,
     Skip,

@@ -8,6 +8,12 @@ pub type Row = Lanes<u32>;
 /// The low or high lanes of a row.
 pub type Half = [u32; 32];
 
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+pub fn has_avx2() -> bool {
+    is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma")
+}
+
 /// Runs `work` with AVX2 and FMA if the host has them. Only code that is inlined gains.
 #[inline(always)]
 #[allow(unsafe_code)]
@@ -18,7 +24,7 @@ pub fn accelerated<T>(work: impl FnOnce() -> T) -> T {
         fn with_avx2<T>(work: impl FnOnce() -> T) -> T {
             work()
         }
-        if is_x86_feature_detected!("avx2") && is_x86_feature_detected!("fma") {
+        if has_avx2() {
             // SAFETY: the processor has the two features that the function is compiled for.
             return unsafe { with_avx2(work) };
         }
@@ -71,7 +77,7 @@ pub fn members(mask: u64) -> impl Iterator<Item = usize> {
 }
 
 /// Copies the values of some lanes.
-#[inline]
+#[inline(always)]
 pub fn blend(to: &mut Row, from: &Row, lanes: u64) {
     accelerated(
         #[inline(always)]

@@ -34,6 +34,13 @@ impl Rows {
         &mut self.0[index].0
     }
 
+    #[inline]
+    pub fn two_rows_mut(&mut self, first: usize) -> [&mut Row; 2] {
+        self.row_mut(first + 1);
+        let (below, above) = self.0.split_at_mut(first + 1);
+        [&mut below[first].0, &mut above[0].0]
+    }
+
     #[cold]
     fn grow(&mut self, count: usize) {
         self.0.resize(count.next_multiple_of(8), ZEROS);

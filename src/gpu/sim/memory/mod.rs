@@ -1,6 +1,7 @@
 //! Global memory: what is allocated where, and who may touch it.
 
 mod arena;
+mod draft;
 mod program;
 mod transfer;
 
@@ -11,6 +12,7 @@ use std::os::fd::{AsFd, BorrowedFd};
 
 use super::wire::{ARENA, DEVICE_ONLY, HOST_VISIBLE};
 use arena::Arena;
+pub use draft::{Draft, Stores};
 pub use program::ProgramMemory;
 pub use transfer::{Source, Transfer};
 
@@ -90,6 +92,35 @@ struct Span {
     end: u64,
 }
 
+impl Span {
+    #[inline]
+    fn can_store(self, address: u64, size: usize) -> bool {
+        self.writable_from <= address && size as u64 <= self.end - address
+    }
+}
+
+/// The spans that were last looked up, newest first.
+#[derive(Clone, Copy, Default)]
+struct Recent([Span; 6]);
+
+impl Recent {
+    #[inline]
+    fn find(&mut self, allocations: &BTreeMap<u64, Allocation>, address: u64) -> Option<Span> {
+        let known = self.0.iter().find(|span| span.start <= address && address < span.end);
+        known.copied().or_else(|| self.look_up(allocations, address))
+    }
+
+    #[cold]
+    fn look_up(&mut self, allocations: &BTreeMap<u64, Allocation>, address: u64) -> Option<Span> {
+        let (_, allocation) = allocations.range(..=address | (PAGE - 1)).next_back()?;
+        let Range { start, end } = Some(allocation.pages()).filter(|p| p.contains(&address))?;
+        let read_only = if let Kind::Code { read_only } = allocation.kind { read_only } else { 0 };
+        self.0.rotate_right(1);
+        self.0[0] = Span { start, writable_from: start + read_only, end };
+        Some(self.0[0])
+    }
+}
+
 pub struct Memory {
     arena: Arena,
     pub program: ProgramMemory,
@@ -98,8 +129,7 @@ pub struct Memory {
     /// that a stale pointer faults.
     cursors: [u64; ZONES.len()],
     device_bytes: u64,
-    /// The spans that were last looked up, newest first.
-    recent: [Span; 6],
+    recent: Recent,
 }
 
 impl Memory {
@@ -190,18 +220,7 @@ impl Memory {
 
     #[inline]
     fn span(&mut self, address: u64) -> Option<Span> {
-        let known = self.recent.iter().find(|span| span.start <= address && address < span.end);
-        known.copied().or_else(|| self.look_up(address))
-    }
-
-    #[cold]
-    fn look_up(&mut self, address: u64) -> Option<Span> {
-        let (_, allocation) = self.allocations.range(..=address | (PAGE - 1)).next_back()?;
-        let Range { start, end } = Some(allocation.pages()).filter(|p| p.contains(&address))?;
-        let read_only = if let Kind::Code { read_only } = allocation.kind { read_only } else { 0 };
-        self.recent.rotate_right(1);
-        self.recent[0] = Span { start, writable_from: start + read_only, end };
-        Some(self.recent[0])
+        self.recent.find(&self.allocations, address)
     }
 
     /// How many bytes from this address on lie in one allocation's pages.
@@ -213,8 +232,7 @@ impl Memory {
     /// Whether waves may store to the whole range.
     #[inline]
     pub fn is_writable(&mut self, address: u64, size: usize) -> bool {
-        let fits = |span: Span| span.writable_from <= address && size as u64 <= span.end - address;
-        self.span(address).is_some_and(fits)
+        self.span(address).is_some_and(|span| span.can_store(address, size))
             && (ARENA.contains(&address) || self.program.read(address, &mut vec![0; size]))
     }
 

@@ -1,8 +1,9 @@
 //! A resident block, and what becomes of each of its waves when it gets a turn.
 
 use super::dispatch::Dispatch;
+use super::lead::Lead;
 use super::watch::{Bus, Watchpoint};
-use crate::gpu::sim::code::CodeObjects;
+use crate::gpu::sim::code::{CodeObjects, Guess};
 use crate::gpu::sim::exec::{Flow, Wave};
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::{Fault, FaultKind, Reason, Step, Stop};
@@ -38,7 +39,7 @@ pub struct Resident {
     pub is_held: bool,
     pub step: Option<Step>,
     /// A breakpoint at its PC has been reported.
-    passes_breakpoint: bool,
+    pub passes_breakpoint: bool,
 }
 
 pub struct Block {
@@ -47,6 +48,7 @@ pub struct Block {
     pub shared: Vec<u8>,
     /// Where the launch's arguments are, and their size.
     pub arguments: (u64, usize),
+    pub lead: Lead,
 }
 
 /// What waves act on.
@@ -97,6 +99,7 @@ impl Block {
                 .collect::<crate::isa::Result<_>>()?,
             shared: vec![0; dispatch.job.shared_size()],
             arguments: (dispatch.start.kernarg, dispatch.job.arguments.len()),
+            lead: Lead::default(),
         })
     }
 
@@ -120,12 +123,11 @@ impl Block {
                 Pause::Flow { flow: Flow::Trap(id), .. } => resident.trap(id, world.stops),
                 Pause::Flow { flow: Flow::End, .. } => {
                     resident.end(world.stops);
-                    self.try_barrier(world);
+                    self.try_barrier(|released| released.check_step(world));
                 }
                 Pause::Flow { flow: Flow::Barrier, at } => {
-                    resident.state = State::AtBarrier { next: resident.wave.pc() };
-                    resident.wave.set_pc(at);
-                    self.try_barrier(world);
+                    resident.wait_at_barrier(at);
+                    self.try_barrier(|released| released.check_step(world));
                 }
                 Pause::Flow { flow: Flow::GridBarrier(count), at } => {
                     resident.state = State::AtGridBarrier { next: resident.wave.pc(), count };
@@ -141,13 +143,14 @@ impl Block {
     }
 
     /// Opens the barrier if every wave has arrived or ended.
-    fn try_barrier(&mut self, world: &mut World<'_>) {
+    pub fn try_barrier(&mut self, mut on_release: impl FnMut(&mut Resident)) {
         let is_done =
             |wave: &Resident| matches!(wave.state, State::AtBarrier { .. } | State::Ended);
         if self.waves.iter().all(is_done) {
             for resident in &mut self.waves {
                 if let State::AtBarrier { next } = resident.state {
-                    resident.go_on_at(next, world);
+                    resident.complete(next);
+                    on_release(resident);
                 }
             }
         }
@@ -177,6 +180,12 @@ impl Resident {
         matches!(self.state, State::AtBarrier { .. } | State::AtGridBarrier { .. })
     }
 
+    /// It has just executed the barrier at this address.
+    pub fn wait_at_barrier(&mut self, address: u64) {
+        self.state = State::AtBarrier { next: self.wave.pc() };
+        self.wave.set_pc(address);
+    }
+
     pub fn end(&mut self, stops: &mut Vec<Stop>) {
         self.state = State::Ended;
         if self.step.is_some() {
@@ -200,17 +209,21 @@ impl Resident {
         };
         let (memory, watchpoints) = (&mut *world.memory, world.watchpoints);
         let mut bus = Bus { memory, watchpoints, wave: &self.info, hits: Vec::new() };
+        let (mut guess, is_stepping) = (Guess::default(), self.step.is_some());
         while *fuel > 0 {
             let at = self.wave.pc();
             let Some(slot) = text.slot(at) else { break };
-            if !std::mem::take(&mut self.passes_breakpoint) && text.has_breakpoint(slot) {
+            if !self.passes_breakpoint && text.has_breakpoint(slot) {
                 self.passes_breakpoint = true;
                 return Pause::Stop(vec![Reason::Breakpoint]);
             }
-            let instruction = match text.instruction(slot, bus.memory) {
-                Ok(instruction) => instruction,
-                Err(error) => return Pause::Fault(bad_instruction(&error)),
+            let Some(instruction) = text.decoded(slot, &mut guess) else {
+                match text.decode(slot, bus.memory) {
+                    Ok(()) => continue,
+                    Err(error) => return Pause::Fault(bad_instruction(&error)),
+                }
             };
+            self.passes_breakpoint = false;
             *fuel -= 1;
             match instruction.execute(&mut self.wave, shared, &mut bus) {
                 Ok(Flow::Next) => {}
@@ -221,7 +234,7 @@ impl Resident {
                 let hits = bus.hits.into_iter().map(|(id, lanes)| Reason::Watch { id, lanes });
                 return Pause::Stop(hits.collect());
             }
-            if self.has_stepped() {
+            if is_stepping && self.has_stepped() {
                 self.check_step(world);
                 break;
             }
@@ -230,9 +243,13 @@ impl Resident {
     }
 
     /// Completes an instruction that the wave was held in.
-    fn go_on_at(&mut self, next: u64, world: &mut World<'_>) {
+    fn complete(&mut self, next: u64) {
         self.state = State::Ready;
         self.wave.set_pc(next);
+    }
+
+    fn go_on_at(&mut self, next: u64, world: &mut World<'_>) {
+        self.complete(next);
         self.check_step(world);
     }
 

@@ -1,10 +1,12 @@
 //! Decides which wave runs next, and when the device stops.
 //!
 //! Resident waves take turns in a fixed order, in rounds. Blocks start and leave only between
-//! rounds, and turns are counted in instructions, so a launch runs the same way every time.
+//! rounds, and turns are counted in instructions, so a launch runs the same way every time. With
+//! nothing to stop for, blocks take turns early and on several cores: see [`lead`].
 
 mod block;
 mod dispatch;
+mod lead;
 mod watch;
 
 use std::rc::Rc;
@@ -19,13 +21,14 @@ pub use block::Block;
 use block::{Resident, State, World};
 use dispatch::Dispatch;
 pub use dispatch::{Job, seats};
+use lead::{Crew, Lead};
 pub use watch::Watchpoint;
 
 /// How many waves are resident at once.
 pub const SEATS: usize = 256;
 /// The instructions in one wave's turn.
 const TURN: u32 = 1024;
-/// The instructions in one call of [`Scheduler::run`], which then takes about a millisecond.
+/// The instructions in one call of [`Scheduler::run`], not counting those of leading blocks.
 const SLICE: u32 = 16 * TURN;
 /// What starting a wave, or passing over one that cannot run, counts as.
 const TURN_OVERHEAD: u32 = 8;
@@ -33,6 +36,8 @@ const TURN_OVERHEAD: u32 = 8;
 const STALL_AFTER: u64 = 2_000_000;
 /// How many steps in a row may go ahead of the other waves before those get a round.
 const STEPS_AHEAD: u32 = 64;
+/// The instructions that a process executes before any block may lead.
+const WARM_UP: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Mode {
@@ -71,6 +76,10 @@ pub struct Scheduler {
     waves_started: u64,
     mode: Mode,
     cursor: Cursor,
+    /// No wave has had its turn in this round.
+    is_round_new: bool,
+    executed: u64,
+    crew: Crew,
     /// Stepping waves that get a turn before anyone else. Most steps end within it, and then
     /// cost no round and move no other wave.
     ahead: Vec<WaveId>,
@@ -96,14 +105,35 @@ impl Scheduler {
 
     /// Runs one slice. Returns whether another would get anywhere.
     pub fn run(&mut self, parts: &mut Parts<'_>) -> bool {
-        let mut spent = 0;
+        let (mut spent, mut spent_leading) = (0, 0);
         while self.mode != Mode::Suspended && spent < SLICE {
             if let Some(id) = self.ahead.pop() {
                 if let Some((block, wave)) = self.locate(id) {
                     spent += self.turn(block, wave, TURN, parts).0;
                 }
-            } else if self.cursor.block < self.blocks.len() {
-                spent += TURN_OVERHEAD + self.next_turn(parts);
+            } else if self.is_round_new {
+                if self.may_lead(parts.code) {
+                    // Ending here, with blocks just started, leaves waves for an interrupt to show.
+                    if spent_leading >= SLICE as usize {
+                        break;
+                    }
+                    spent_leading += self.crew.run(&mut self.blocks, parts.memory, parts.code);
+                }
+                self.is_round_new = false;
+            } else if let Some(block) = self.blocks.get_mut(self.cursor.block) {
+                match &mut block.lead {
+                    Lead { rounds: 0, wave: 0, used: 0 } => {
+                        spent += TURN_OVERHEAD + self.next_turn(parts);
+                    }
+                    lead @ Lead { rounds: 0, .. } => {
+                        Lead { wave: self.cursor.wave, used: self.cursor.used, .. } = *lead;
+                        *lead = Lead::default();
+                    }
+                    Lead { rounds, .. } => {
+                        *rounds -= 1;
+                        self.cursor.block += 1;
+                    }
+                }
             } else if !self.end_round(parts.memory) {
                 return false;
             }
@@ -113,6 +143,17 @@ impl Scheduler {
             }
         }
         self.mode != Mode::Suspended
+    }
+
+    /// Whether a block needs its turns, and nobody could tell if it took them early.
+    fn may_lead(&self, code: &mut CodeObjects) -> bool {
+        self.executed >= WARM_UP
+            && self.mode == Mode::Running
+            && self.blocks.len() > 1
+            && self.blocks.iter().any(Block::is_level)
+            && self.watchpoints.is_empty()
+            && !code.texts().any(|text| text.has_breakpoints())
+            && self.residents().all(|wave| !wave.is_held && wave.step.is_none())
     }
 
     fn next_turn(&mut self, parts: &mut Parts<'_>) -> u32 {
@@ -157,6 +198,7 @@ impl Scheduler {
         }
         // An urgent stop goes last, where `run` looks for it.
         self.stops[earlier_stops..].sort_by_key(|stop| stop.reason != Reason::Breakpoint);
+        self.executed += u64::from(limit - fuel);
         if let Mode::Only { executed } = &mut self.mode {
             *executed += u64::from(limit - fuel);
         }
@@ -166,6 +208,7 @@ impl Scheduler {
     /// Returns whether another round can begin.
     fn end_round(&mut self, memory: &mut Memory) -> bool {
         self.cursor = Cursor::default();
+        self.is_round_new = true;
         self.steps_ahead = 0;
         self.retire(memory);
         if !self.stops.is_empty() {
@@ -174,7 +217,8 @@ impl Scheduler {
         }
         let Mode::Only { executed } = self.mode else {
             self.admit();
-            return self.residents().any(Resident::can_run);
+            let has_lead = self.blocks.iter().any(|block| !block.is_level());
+            return has_lead || self.residents().any(Resident::can_run);
         };
         let can_run = self.residents().any(Resident::can_run);
         if !can_run || executed >= STALL_AFTER {
@@ -186,7 +230,7 @@ impl Scheduler {
     }
 
     fn retire(&mut self, memory: &mut Memory) {
-        for block in self.blocks.extract_if(.., |block| block.has_ended()) {
+        for block in self.blocks.extract_if(.., |block| block.is_level() && block.has_ended()) {
             let launch = block.info().launch;
             for dispatch in self.dispatches.iter_mut().filter(|d| d.start.dispatch_id == launch) {
                 dispatch.resident -= 1;

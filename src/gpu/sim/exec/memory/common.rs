@@ -2,9 +2,9 @@
 //! watched to [`super::execute`].
 
 use super::super::bus::Memory;
-use super::super::rows::{Row, accelerated, blend, each, has, join, mask, members};
+use super::super::rows::{Row, accelerated, blend, join, mask, members};
 use super::super::wave::Wave;
-use super::super::{APERTURE_SIZE, LANES, PRIVATE_BASE};
+use super::super::{LANES, PRIVATE_BASE, SHARED_BASE};
 use super::address::stack_base;
 use crate::isa::amdgpu::decode::{Instruction, Operand, Segment, Transfer, Width};
 
@@ -57,10 +57,13 @@ impl Shortcut {
         let done = match (self.segment, self.words) {
             _ if memory.is_observed() => None,
             (Segment::Scalar, _) => self.load_scalars(it, wave, memory),
-            (Segment::Shared, 1) => self.shared::<1>(it, wave, lds),
-            (Segment::Shared, 2) => self.shared::<2>(it, wave, lds),
-            (Segment::Shared, 4) => self.shared::<4>(it, wave, lds),
-            (Segment::Buffer | Segment::Scratch | Segment::Flat, _) => self.private(it, wave),
+            (Segment::Buffer | Segment::Scratch, _) => {
+                stack_base(it, self.segment, wave).and_then(|base| self.private(it, base, wave))
+            }
+            (_, 1) => self.scattered::<1>(it, wave, lds, memory),
+            (_, 2) => self.scattered::<2>(it, wave, lds, memory),
+            (_, 3) => self.scattered::<3>(it, wave, lds, memory),
+            (_, 4) => self.scattered::<4>(it, wave, lds, memory),
             _ => None,
         };
         done.is_some()
@@ -83,25 +86,9 @@ impl Shortcut {
     }
 
     /// All lanes use the same place in their stacks, so rows are copied.
-    fn private(&self, it: &Instruction, wave: &mut Wave) -> Option<()> {
-        let exec = wave.exec().0;
-        let common = |word| match it.address() {
-            Operand::Vector { first, .. } => {
-                let row = wave.vectors.row(usize::from(first) + word);
-                let value = row[members(exec).next()?];
-                (mask(|lane| row[lane] != value) & exec == 0).then_some(value)
-            }
-            _ => Some(0),
-        };
-        let base = match self.segment {
-            Segment::Flat
-                if join(0, common(1)?) / APERTURE_SIZE == PRIVATE_BASE / APERTURE_SIZE =>
-            {
-                0
-            }
-            segment => stack_base(it, segment, wave)?,
-        };
-        let address = base.wrapping_add(common(0)?).wrapping_add_signed(self.offset) as usize;
+    fn private(&self, it: &Instruction, base: u32, wave: &mut Wave) -> Option<()> {
+        let (exec, own) = (wave.exec().0, common_address(it, 0, wave)?);
+        let address = base.wrapping_add(own).wrapping_add_signed(self.offset) as usize;
         if exec == 0 || address & 3 != 0 || address + 4 * self.words > wave.private_limit as usize {
             return None;
         }
@@ -115,53 +102,135 @@ impl Shortcut {
         Some(())
     }
 
-    fn shared<const N: usize>(
+    /// Each lane has an address of its own, for `N` words.
+    #[inline(never)]
+    fn scattered<const N: usize>(
         &self,
         it: &Instruction,
         wave: &mut Wave,
         lds: &mut [u8],
+        memory: &mut impl Memory,
     ) -> Option<()> {
-        let Operand::Vector { first: address, .. } = it.address() else { return None };
-        let (exec, addresses) = (wave.exec().0, wave.vectors.row(address.into()));
-        let places = word_places(addresses, self.offset, exec, N, lds.len())?;
-        let second = match self.second_offset {
-            Some(offset) => Some(word_places(addresses, offset, exec, N, lds.len())?),
-            None => None,
+        let is_shared = match self.segment {
+            Segment::Flat => match join(0, common_address(it, 1, wave)?) {
+                PRIVATE_BASE => return self.private(it, 0, wave),
+                window => window == SHARED_BASE,
+            },
+            segment => segment == Segment::Shared,
         };
-        let words = lds.as_chunks_mut().0;
-        if self.is_store {
-            let rows: [&Row; N] = std::array::from_fn(|word| wave.vectors.row(self.first + word));
-            for lane in members(exec) {
-                let values = rows.map(|row| row[lane].to_le_bytes());
-                words[places[lane] as usize..][..N].copy_from_slice(&values);
-            }
-            return Some(());
-        }
+        let Operand::Vector { first, count } = it.address() else { return None };
+        let (exec, low) = (wave.exec().0, wave.vectors.row(first.into()));
         let mut rows = [[0; LANES]; N];
-        for (places, first) in [Some(&places), second.as_ref()].into_iter().flatten().zip([0, N]) {
-            for (lane, &place) in places.iter().enumerate().take(wave.width()) {
-                for (row, word) in rows.iter_mut().zip(&words[place as usize..][..N]) {
-                    row[lane] = u32::from_le_bytes(*word);
+        match (is_shared, self.is_store) {
+            (true, true) => return self.store_shared::<N>(low, wave, lds),
+            (false, true) => return None,
+            (true, false) => {
+                let load = |offset: i32, rows: &mut [Row; N]| {
+                    gather(
+                        low,
+                        exec,
+                        rows,
+                        #[inline(always)]
+                        |own, bytes| {
+                            let address = own.wrapping_add_signed(offset) as usize;
+                            bytes.copy_from_slice(lds.get(address..address + bytes.len())?);
+                            Some(())
+                        },
+                    )
+                };
+                load(self.offset, &mut rows)?;
+                if let Some(offset) = self.second_offset {
+                    let mut second = [[0; LANES]; N];
+                    load(offset, &mut second)?;
+                    set_rows(wave, self.first + N, &second);
                 }
             }
-            for (row, register) in rows.iter().zip(self.first + first..) {
-                blend(wave.vectors.row_mut(register), row, exec);
+            (false, false) => {
+                let high = if count == 2 { common_address(it, 1, wave)? } else { 0 };
+                let base = if self.segment == Segment::Flat { 0 } else { wave.uniform(it.base()) };
+                let base = base.wrapping_add(join(0, high)).wrapping_add_signed(self.offset.into());
+                gather(
+                    low,
+                    exec,
+                    &mut rows,
+                    #[inline(always)]
+                    |own, bytes| memory.read(base.wrapping_add(own.into()), bytes).then_some(()),
+                )?;
             }
+        }
+        set_rows(wave, self.first, &rows);
+        Some(())
+    }
+
+    fn store_shared<const N: usize>(&self, own: &Row, wave: &Wave, lds: &mut [u8]) -> Option<()> {
+        let (exec, last) = (wave.exec().0, u32::try_from(lds.len().checked_sub(4 * N)?).ok()?);
+        let address = |lane: usize| own[lane].wrapping_add_signed(self.offset);
+        if mask(|lane| address(lane) > last) & exec != 0 {
+            return None;
+        }
+        let rows: [&Row; N] = std::array::from_fn(|word| wave.vectors.row(self.first + word));
+        for lane in members(exec) {
+            let words = rows.map(|row| row[lane].to_le_bytes());
+            lds[address(lane) as usize..][..4 * N].copy_from_slice(words.as_flattened());
         }
         Some(())
     }
 }
 
-/// Each lane's place in shared memory of `size` bytes, counted in words, if all are aligned and
-/// have room for `words`. That of an inactive lane is 0.
+/// One word of the lanes' own addresses, if it is the same in all active lanes.
+#[inline]
+fn common_address(it: &Instruction, word: usize, wave: &Wave) -> Option<u32> {
+    let Operand::Vector { first, .. } = it.address() else { return Some(0) };
+    let (exec, row) = (wave.exec().0, wave.vectors.row(usize::from(first) + word));
+    let value = row[members(exec).next()?];
+    (mask(|lane| row[lane] != value) & exec == 0).then_some(value)
+}
+
+/// Loads at least the active lanes. Eight that have the same address, or adjoin, take one `read`.
 #[inline(always)]
-fn word_places(addresses: &Row, offset: i32, exec: u64, words: usize, size: usize) -> Option<Row> {
-    // Rotation makes an address that is not aligned too large.
-    let place = |lane: usize| addresses[lane].wrapping_add_signed(offset).rotate_right(2);
-    let places = each(|lane| place(lane) & u32::from(has(exec, lane)).wrapping_neg());
-    let last = accelerated(
+fn gather<const N: usize>(
+    addresses: &Row,
+    exec: u64,
+    rows: &mut [Row; N],
+    mut read: impl FnMut(u32, &mut [u8]) -> Option<()>,
+) -> Option<()> {
+    accelerated(
         #[inline(always)]
-        || places.iter().fold(0, |last, &place| last.max(place)),
-    );
-    (last as usize + words <= size / 4).then_some(places)
+        || {
+            for (group, addresses) in addresses.as_chunks::<8>().0.iter().enumerate() {
+                let (active, first) = ((exec >> (8 * group)) as u8, addresses[0]);
+                let adjoining =
+                    std::array::from_fn(|lane| first.wrapping_add((4 * N * lane) as u32));
+                let mut lanes = [[[0; 4]; N]; 8];
+                let mut keep = |lanes: &[[[u8; 4]; N]; 8]| {
+                    for (word, row) in rows.iter_mut().enumerate() {
+                        row.as_chunks_mut::<8>().0[group] =
+                            std::array::from_fn(|lane| u32::from_le_bytes(lanes[lane][word]));
+                    }
+                };
+                if active == u8::MAX && *addresses == [first; 8] {
+                    let mut all = [[0; 4]; N];
+                    read(first, all.as_flattened_mut())?;
+                    keep(&[all; 8]);
+                } else if active == u8::MAX && *addresses == adjoining && first < addresses[7] {
+                    read(first, lanes.as_flattened_mut().as_flattened_mut())?;
+                    keep(&lanes);
+                } else if active != 0 {
+                    for lane in members(active.into()) {
+                        read(addresses[lane % 8], lanes[lane % 8].as_flattened_mut())?;
+                    }
+                    keep(&lanes);
+                }
+            }
+            Some(())
+        },
+    )
+}
+
+#[inline(always)]
+fn set_rows(wave: &mut Wave, first: usize, rows: &[Row]) {
+    let exec = wave.exec().0;
+    for (row, register) in rows.iter().zip(first..) {
+        blend(wave.vectors.row_mut(register), row, exec);
+    }
 }

@@ -7,14 +7,12 @@ use super::super::mode::Mode;
 use super::super::wave::Wave;
 use super::exact::Format;
 use super::float::{max, min};
-use super::lanewise::{Input, Plan, Word};
+use super::lanewise::{Input, Plan, Run, Word};
 use super::sources::selection;
 use super::steps::is_moderate;
 use crate::isa::amdgpu::decode::{
     Encoding, Instruction, Op, Operand, Predicate, ResultModifiers, Select, Type, Vector,
 };
-
-type Run = fn(&Plan, &mut Wave) -> bool;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Shortcut {
@@ -49,6 +47,8 @@ impl Shortcut {
             }
             _ => return None,
         };
+        #[cfg(target_arch = "x86_64")]
+        let run = super::doubles::shortcut(it).unwrap_or(run);
         let dst = match it.dst {
             Operand::Vector { first, .. } => first.into(),
             Operand::None => 0,
@@ -200,7 +200,9 @@ fn integer(op: Vector, is_signed: bool) -> Option<Run> {
     use Vector::*;
     Some(match op {
         Move => lanes!(|a: u32| a),
-        Select => lanes!(|a: u32, b: u32, picks: bool| if picks { b } else { a }),
+        Select => {
+            lanes!(|a: f32, b: f32, picks: bool| if picks { b.to_bits() } else { a.to_bits() })
+        }
         Add => lanes!(|a: u32, b: u32| a.wrapping_add(b)),
         Sub => lanes!(|a: u32, b: u32| a.wrapping_sub(b)),
         SubReversed => lanes!(|a: u32, b: u32| b.wrapping_sub(a)),

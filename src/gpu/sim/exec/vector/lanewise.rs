@@ -43,17 +43,21 @@ impl Word {
 /// A [`Word`] of one wave.
 #[derive(Clone, Copy)]
 pub struct Column<'a> {
-    row: &'a Row,
-    kept: u32,
-    flipped: u32,
+    pub row: &'a Row,
+    pub kept: u32,
+    pub flipped: u32,
 }
 
 impl Column<'_> {
+    /// Only the word that has a float's sign can have bits that are not kept.
     #[inline(always)]
-    fn at(self, half: usize, lane: usize) -> u32 {
-        self.row[32 * half + lane] & self.kept ^ self.flipped
+    fn at(self, lane: usize, has_sign: bool) -> u32 {
+        self.row[lane] & if has_sign { self.kept } else { u32::MAX } ^ self.flipped
     }
 }
+
+/// Carries out a plan. Returns false, having changed nothing, if the case is not an ordinary one.
+pub type Run = fn(&Plan, &mut Wave) -> bool;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Plan {
@@ -72,26 +76,27 @@ pub trait Input {
 }
 
 macro_rules! inputs {
-    ($($type:ty = |$low:pat_param, $high:pat_param| $value:expr;)*) => {$(
+    ($($type:ty, $signs:literal = |$low:pat_param, $high:pat_param| $value:expr;)*) => {$(
         impl Input for $type {
             #[inline(always)]
             fn read([low, high]: [Column<'_>; 2], half: usize, lane: usize) -> Self {
-                let ($low, $high) = (low.at(half, lane), high.at(half, lane));
+                let ($low, $high) = (low.at(32 * half + lane, $signs & 1 != 0), high.at(32 * half + lane, $signs & 2 != 0));
                 $value
             }
         }
     )*};
 }
 
+// Each has a bit for each of its words that has a float's sign.
 inputs! {
-    u32 = |low, _| low;
-    i32 = |low, _| low as i32;
-    f32 = |low, _| f32::from_bits(low);
-    u64 = |low, high| join(low, high);
-    i64 = |low, high| join(low, high) as i64;
-    f64 = |low, high| f64::from_bits(join(low, high));
-    [u32; 2] = |low, high| [low, high];
-    [f32; 2] = |low, high| [f32::from_bits(low), f32::from_bits(high)];
+    u32, 0b00 = |low, _| low;
+    i32, 0b00 = |low, _| low as i32;
+    f32, 0b01 = |low, _| f32::from_bits(low);
+    u64, 0b00 = |low, high| join(low, high);
+    i64, 0b00 = |low, high| join(low, high) as i64;
+    f64, 0b10 = |low, high| f64::from_bits(join(low, high));
+    [u32; 2], 0b11 = |low, high| [low, high];
+    [f32; 2], 0b11 = |low, high| [f32::from_bits(low), f32::from_bits(high)];
 }
 
 impl Input for () {
@@ -107,10 +112,8 @@ impl Input for bool {
 }
 
 /// What a lane gives: a value, a flag, or both.
-pub trait Output: Copy {
-    const WORDS: usize;
-
-    fn words(self) -> [u32; 2];
+pub trait Output<const WORDS: usize>: Copy {
+    fn words(self) -> [u32; WORDS];
 
     #[inline(always)]
     fn flag(self) -> bool {
@@ -124,17 +127,15 @@ pub trait Output: Copy {
 
 macro_rules! outputs {
     ($($type:ty, $count:literal = |$value:ident| $words:expr, $is_doubtful:expr;)*) => {$(
-        impl Output for $type {
-            const WORDS: usize = $count;
-
+        #[allow(unused_variables)]
+        impl Output<$count> for $type {
             #[inline(always)]
-            fn words(self) -> [u32; 2] {
+            fn words(self) -> [u32; $count] {
                 let $value = self;
                 $words
             }
 
             #[inline(always)]
-            #[allow(unused_variables)]
             fn is_doubtful(self) -> bool {
                 let $value = self;
                 $is_doubtful
@@ -144,35 +145,20 @@ macro_rules! outputs {
 }
 
 outputs! {
-    u32, 1 = |value| [value, 0], false;
-    i32, 1 = |value| [value as u32, 0], false;
-    f32, 1 = |value| [value.to_bits(), 0], value.is_nan();
-    u64, 2 = |value| [value as u32, (value >> 32) as u32], false;
-    f64, 2 = |value| value.to_bits().words(), value.is_nan();
+    (), 0 = |value| [], false;
+    u32, 1 = |value| [value], false;
+    i32, 1 = |value| [value as u32], false;
+    f32, 1 = |value| [value.to_bits()], value.is_nan();
+    u64, 2 = |value| halves(value), false;
+    f64, 2 = |value| halves(value.to_bits()), value.is_nan();
     [u32; 2], 2 = |value| value, false;
     [f32; 2], 2 = |value| [value[0].to_bits(), value[1].to_bits()],
         value[0].is_nan() | value[1].is_nan();
 }
 
-impl Output for () {
-    const WORDS: usize = 0;
-
+impl<T: Output<WORDS>, const WORDS: usize> Output<WORDS> for (T, bool) {
     #[inline(always)]
-    fn words(self) -> [u32; 2] {
-        [0; 2]
-    }
-
-    #[inline(always)]
-    fn is_doubtful(self) -> bool {
-        false
-    }
-}
-
-impl<T: Output> Output for (T, bool) {
-    const WORDS: usize = T::WORDS;
-
-    #[inline(always)]
-    fn words(self) -> [u32; 2] {
+    fn words(self) -> [u32; WORDS] {
         self.0.words()
     }
 
@@ -190,7 +176,7 @@ impl<T: Output> Output for (T, bool) {
 impl Plan {
     /// Returns false, having changed nothing, if an active lane's result is doubtful.
     #[inline(always)]
-    pub fn apply<A: Input, B: Input, C: Input, R: Output>(
+    pub fn apply<A: Input, B: Input, C: Input, R: Output<WORDS>, const WORDS: usize>(
         &self,
         wave: &mut Wave,
         function: impl Fn(A, B, C) -> R,
@@ -198,49 +184,72 @@ impl Plan {
         accelerated(
             #[inline(always)]
             || {
-                let exec = halves(wave.exec().0);
-                let [[a0, a1], [b0, b1], [c0, c1]] = &self.sources;
-                let a = [a0.open(wave), a1.open(wave)];
-                let b = [b0.open(wave), b1.open(wave)];
-                let c = [c0.open(wave), c1.open(wave)];
-                let (mut values, mut flags): ([[Half; 2]; 2], _) = ([[[0; 32]; 2]; 2], [0; 2]);
-                for half in 0..2 {
-                    if exec[half] == 0 {
-                        continue;
-                    }
-                    let (mut set, mut doubts) = (0, 0);
-                    for lane in 0..32 {
-                        let result = function(
-                            A::read(a, half, lane),
-                            B::read(b, half, lane),
-                            C::read(c, half, lane),
-                        );
-                        let [low, high] = result.words();
-                        if R::WORDS > 0 {
-                            values[0][half][lane] = low;
-                        }
-                        if R::WORDS > 1 {
-                            values[1][half][lane] = high;
-                        }
-                        set |= u32::from(result.flag()) << lane as u32;
-                        doubts |= u32::from(result.is_doubtful()) << lane as u32;
-                    }
-                    if doubts & exec[half] != 0 {
-                        return false;
-                    }
-                    flags[half] = set & exec[half];
+                let (exec, sources) = (halves(wave.exec().0), self.open(wave));
+                let (mut low, mut high) = (Results::<WORDS>::EMPTY, Results::<WORDS>::EMPTY);
+                low.compute(sources, 0, &function);
+                if exec[1] != 0 {
+                    high.compute(sources, 1, &function);
                 }
-                for (word, [low, high]) in values.iter().enumerate().take(R::WORDS) {
+                if low.doubts & exec[0] | high.doubts & exec[1] != 0 {
+                    return false;
+                }
+                for word in 0..WORDS {
                     let row = wave.vectors.row_mut(self.dst + word).as_chunks_mut().0;
-                    blend_half(&mut row[0], low, exec[0]);
-                    blend_half(&mut row[1], high, exec[1]);
+                    blend_half(&mut row[0], &low.words[word], exec[0]);
+                    blend_half(&mut row[1], &high.words[word], exec[1]);
                 }
-                if self.mask_dsts[0].is_some() {
-                    wave.set_uniform(self.mask_dsts[0], join(flags[0], flags[1]));
-                    wave.set_uniform(self.mask_dsts[1], join(flags[0], flags[1]));
-                }
+                self.set_flags(wave, join(low.flags & exec[0], high.flags & exec[1]));
                 true
             },
         )
+    }
+
+    #[inline(always)]
+    pub fn open<'a>(&self, wave: &'a Wave) -> [[Column<'a>; 2]; 3] {
+        let [[a0, a1], [b0, b1], [c0, c1]] = &self.sources;
+        [
+            [a0.open(wave), a1.open(wave)],
+            [b0.open(wave), b1.open(wave)],
+            [c0.open(wave), c1.open(wave)],
+        ]
+    }
+
+    #[inline(always)]
+    pub fn set_flags(&self, wave: &mut Wave, flags: u64) {
+        if self.mask_dsts[0].is_some() {
+            wave.set_uniform(self.mask_dsts[0], flags);
+            wave.set_uniform(self.mask_dsts[1], flags);
+        }
+    }
+}
+
+/// What half of a wave's lanes give.
+struct Results<const WORDS: usize> {
+    words: [Half; WORDS],
+    flags: u32,
+    doubts: u32,
+}
+
+impl<const WORDS: usize> Results<WORDS> {
+    const EMPTY: Self = Self { words: [[0; 32]; WORDS], flags: 0, doubts: 0 };
+
+    #[inline(always)]
+    fn compute<A: Input, B: Input, C: Input, R: Output<WORDS>>(
+        &mut self,
+        [a, b, c]: [[Column<'_>; 2]; 3],
+        half: usize,
+        function: &impl Fn(A, B, C) -> R,
+    ) {
+        let (mut flags, mut doubts) = (0, 0);
+        for lane in 0..32 {
+            let result =
+                function(A::read(a, half, lane), B::read(b, half, lane), C::read(c, half, lane));
+            for word in 0..WORDS {
+                self.words[word][lane] = result.words()[word];
+            }
+            flags |= u32::from(result.flag()) << lane as u32;
+            doubts |= u32::from(result.is_doubtful()) << lane as u32;
+        }
+        (self.flags, self.doubts) = (flags, doubts);
     }
 }

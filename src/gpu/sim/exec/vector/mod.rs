@@ -4,6 +4,8 @@
 mod across;
 mod common;
 mod compare;
+#[cfg(target_arch = "x86_64")]
+mod doubles;
 mod exact;
 mod float;
 mod integer;

@@ -1,0 +1,175 @@
+//! The commonest f64 operations in AVX2.
+//!
+//! A value's halves lie in two rows. Compilers keep the lanes in order while they join those, which
+//! costs more than the arithmetic. Here they are joined in the order that is cheapest.
+
+#![allow(unsafe_code)]
+
+use std::arch::x86_64::*;
+use std::mem::transmute;
+
+use super::super::rows::has_avx2;
+use super::super::wave::Wave;
+use super::lanewise::{Column, Plan, Run};
+use crate::isa::amdgpu::decode::{Instruction, Op, Predicate, Type, Vector};
+
+/// Lanes 0, 1, 4 and 5 of eight, and then the others.
+type Eight = [__m256d; 2];
+
+pub fn shortcut(it: &Instruction) -> Option<Run> {
+    macro_rules! sized {
+        ($function:ident) => {
+            match it.target.wave_size() {
+                // SAFETY: the processor has the features that the function is compiled for.
+                32 => |plan, wave| unsafe { $function::<4>(plan, wave) },
+                // SAFETY: the same.
+                _ => |plan, wave| unsafe { $function::<8>(plan, wave) },
+            }
+        };
+    }
+    Some(match it.op {
+        _ if it.src_types[0] != Type::F64 || !has_avx2() => return None,
+        Op::Vector(Vector::Add) => sized!(add),
+        Op::Vector(Vector::Mul) => sized!(multiply),
+        Op::Vector(Vector::Fma) => sized!(multiply_add),
+        Op::Compare(Predicate::Order { .. }) | Op::CompareExec(Predicate::Order { .. }) => {
+            sized!(compare)
+        }
+        _ => return None,
+    })
+}
+
+#[target_feature(enable = "avx2,fma")]
+fn add<const N: usize>(plan: &Plan, wave: &mut Wave) -> bool {
+    store::<N>(plan, &compute(plan, wave, |a, b, _| _mm256_add_pd(a, b)), wave)
+}
+
+#[target_feature(enable = "avx2,fma")]
+fn multiply<const N: usize>(plan: &Plan, wave: &mut Wave) -> bool {
+    store::<N>(plan, &compute(plan, wave, |a, b, _| _mm256_mul_pd(a, b)), wave)
+}
+
+#[target_feature(enable = "avx2,fma")]
+fn multiply_add<const N: usize>(plan: &Plan, wave: &mut Wave) -> bool {
+    store::<N>(plan, &compute(plan, wave, |a, b, c| _mm256_fmadd_pd(a, b, c)), wave)
+}
+
+/// A predicate that holds for unordered values is the negation of one that does not.
+#[target_feature(enable = "avx2,fma")]
+fn compare<const N: usize>(plan: &Plan, wave: &mut Wave) -> bool {
+    let [less, equal, greater, negated] = plan.outcomes;
+    let mut flags = 0;
+    if less != negated {
+        flags |= passing::<N>(&compute(plan, wave, |a, b, _| _mm256_cmp_pd::<_CMP_LT_OQ>(a, b)));
+    }
+    if equal != negated {
+        flags |= passing::<N>(&compute(plan, wave, |a, b, _| _mm256_cmp_pd::<_CMP_EQ_OQ>(a, b)));
+    }
+    if greater != negated {
+        flags |= passing::<N>(&compute(plan, wave, |a, b, _| _mm256_cmp_pd::<_CMP_GT_OQ>(a, b)));
+    }
+    plan.set_flags(wave, if negated { !flags } else { flags } & wave.exec().0);
+    true
+}
+
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn compute<const N: usize>(
+    plan: &Plan,
+    wave: &Wave,
+    function: impl Fn(__m256d, __m256d, __m256d) -> __m256d,
+) -> [Eight; N] {
+    let [a, b, c] = plan.open(wave);
+    let mut results = [[_mm256_setzero_pd(); 2]; N];
+    for (group, result) in results.iter_mut().enumerate() {
+        let (a, b, c) = (load(a, group), load(b, group), load(c, group));
+        *result = [function(a[0], b[0], c[0]), function(a[1], b[1], c[1])];
+    }
+    results
+}
+
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn load([low, high]: [Column<'_>; 2], group: usize) -> Eight {
+    let all = |word: u32| _mm256_set1_epi32(word as i32);
+    let magnitudes = _mm256_and_si256(vector(high.row.as_chunks().0[group]), all(high.kept));
+    let high = _mm256_xor_si256(magnitudes, all(high.flipped));
+    let low = _mm256_xor_si256(vector(low.row.as_chunks().0[group]), all(low.flipped));
+    [
+        _mm256_castsi256_pd(_mm256_unpacklo_epi32(low, high)),
+        _mm256_castsi256_pd(_mm256_unpackhi_epi32(low, high)),
+    ]
+}
+
+/// Returns false, having changed nothing, if an active lane has a NaN.
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn store<const N: usize>(plan: &Plan, results: &[Eight; N], wave: &mut Wave) -> bool {
+    let (exec, mut any_nan) = (wave.exec().0, _mm256_setzero_pd());
+    for &[first, second] in results {
+        any_nan = _mm256_or_pd(any_nan, _mm256_cmp_pd::<_CMP_UNORD_Q>(first, second));
+    }
+    if _mm256_movemask_pd(any_nan) != 0 {
+        let mut nans = *results;
+        for values in nans.as_flattened_mut() {
+            *values = _mm256_cmp_pd::<_CMP_UNORD_Q>(*values, *values);
+        }
+        if passing(&nans) & exec != 0 {
+            return false;
+        }
+    }
+    let [low, high] = wave.vectors.two_rows_mut(plan.dst);
+    let (low, high) = (low.as_chunks_mut().0, high.as_chunks_mut().0);
+    if exec == u64::MAX >> (64 - 8 * N) {
+        for group in 0..N {
+            let [lows, highs] = split(results[group]);
+            (low[group], high[group]) = (words(lows), words(highs));
+        }
+        return true;
+    }
+    let to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
+    for group in 0..N {
+        let active = _mm256_sllv_epi32(_mm256_set1_epi32((exec >> (8 * group)) as i32), to_sign);
+        let blend = |old, new| {
+            words(_mm256_blendv_ps(
+                _mm256_castsi256_ps(vector(old)),
+                new,
+                _mm256_castsi256_ps(active),
+            ))
+        };
+        let [lows, highs] = split(results[group]);
+        (low[group], high[group]) = (blend(low[group], lows), blend(high[group], highs));
+    }
+    true
+}
+
+/// The mask of the lanes in which a comparison has held.
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn passing<const N: usize>(results: &[Eight; N]) -> u64 {
+    let mut mask = 0;
+    for (group, &result) in results.iter().enumerate() {
+        mask |= (_mm256_movemask_ps(split(result)[1]) as u64) << (8 * group);
+    }
+    mask
+}
+
+/// The low and the high words, each in the order of the lanes.
+#[inline]
+#[target_feature(enable = "avx2,fma")]
+fn split([first, second]: Eight) -> [__m256; 2] {
+    let (first, second) = (_mm256_castpd_ps(first), _mm256_castpd_ps(second));
+    [_mm256_shuffle_ps::<0x88>(first, second), _mm256_shuffle_ps::<0xdd>(first, second)]
+}
+
+#[inline(always)]
+fn vector(words: [u32; 8]) -> __m256i {
+    // SAFETY: any 32 bytes are a value of either type.
+    unsafe { transmute(words) }
+}
+
+#[inline(always)]
+fn words(vector: __m256) -> [u32; 8] {
+    // SAFETY: any 32 bytes are a value of either type.
+    unsafe { transmute(vector) }
+}

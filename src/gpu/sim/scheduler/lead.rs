@@ -1,0 +1,173 @@
+//! Lets blocks take their turns early, on several cores, while nothing could tell.
+//!
+//! A block runs ahead until it reaches an instruction whose time matters, such as an atomic, or
+//! one that faults. The scheduler then passes over the turns that it has had, so that this
+//! instruction still comes at its place in the fixed order. Meanwhile blocks do not see each
+//! other's stores, so even a race does not depend on the number or the speed of the cores.
+
+use std::num::NonZero;
+use std::sync::{LazyLock, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::TURN;
+use super::block::{Block, Resident, State};
+use crate::gpu::sim::code::{CodeObjects, Guess, Text};
+use crate::gpu::sim::exec::Flow;
+use crate::gpu::sim::memory::{Draft, Memory, Stores};
+
+/// What a block may spend for each of its waves before it begins no more rounds, in units of
+/// `Prepared::cost`. At twice this it stops within a round.
+const BUDGET: usize = 32 << 10;
+/// A block that is so many rounds ahead waits for the others.
+const FAR_AHEAD: u32 = 16;
+/// The work that makes one more thread worth starting.
+const SHARE: Duration = Duration::from_micros(200);
+
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
+
+/// The turns that a block has had early: whole rounds, then some waves, then some instructions.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct Lead {
+    pub rounds: u32,
+    pub wave: usize,
+    pub used: u32,
+}
+
+#[derive(Default)]
+pub struct Crew {
+    /// How long a block has lately taken.
+    pace: Duration,
+}
+
+impl Crew {
+    /// No wave may be held or stepping, and there must be no breakpoint or watchpoint. Returns the
+    /// cost of what was executed. No thread outlives the call, so the server remains free to fork.
+    pub fn run(
+        &mut self,
+        blocks: &mut [Block],
+        memory: &mut Memory,
+        code: &mut CodeObjects,
+    ) -> usize {
+        let texts: Vec<&Text> = code.texts().map(|text| &*text).collect();
+        let mut tasks: Vec<_> = (blocks.iter_mut().filter(|block| block.can_lead()))
+            .map(|block| Task { block, stores: Stores::default(), spent: 0 })
+            .collect();
+        self.share(&mut tasks, memory, &texts);
+        tasks.iter().for_each(|task| task.stores.commit(memory));
+        tasks.iter().map(|task| task.spent).sum()
+    }
+
+    fn share(&mut self, tasks: &mut [Task<'_>], memory: &Memory, texts: &[&Text]) {
+        let queue = Mutex::new(tasks.iter_mut());
+        let take = || {
+            let mut queue = queue.lock().ok()?;
+            Some((queue.next()?, queue.len()))
+        };
+        let help = || {
+            let mut draft = Draft::new(memory);
+            while let Some((task, _)) = take() {
+                task.run(&mut draft, texts);
+            }
+        };
+        thread::scope(|scope| {
+            let (mut draft, mut helpers) = (Draft::new(memory), Vec::new());
+            let (mut busy, mut done) = (Duration::ZERO, 0);
+            while let Some((task, left)) = take() {
+                let shares = (self.pace * left as u32).div_duration_f32(SHARE) as usize;
+                for _ in helpers.len()..shares.min(left).min(*CORES - 1) {
+                    helpers.extend(thread::Builder::new().spawn_scoped(scope, help));
+                }
+                let start = Instant::now();
+                task.run(&mut draft, texts);
+                (busy, done) = (busy + start.elapsed(), done + 1);
+                self.pace = busy / done;
+            }
+            for helper in helpers {
+                helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            }
+        });
+    }
+}
+
+impl Block {
+    /// Whether it would otherwise take its next turn in order.
+    pub fn is_level(&self) -> bool {
+        self.lead == Lead::default()
+    }
+
+    fn can_lead(&self) -> bool {
+        let Lead { rounds, wave, used } = self.lead;
+        // A grid barrier is opened by another block, at a time that only the fixed order knows.
+        let is_free = |wave: &Resident| {
+            matches!(wave.state, State::Ready | State::AtBarrier { .. } | State::Ended)
+        };
+        rounds < FAR_AHEAD && (wave, used) == (0, 0) && self.waves.iter().all(is_free)
+    }
+}
+
+struct Task<'a> {
+    block: &'a mut Block,
+    stores: Stores,
+    spent: usize,
+}
+
+impl Task<'_> {
+    fn run(&mut self, draft: &mut Draft<'_>, texts: &[&Text]) {
+        let budget = BUDGET * self.block.waves.len();
+        let (mut lead, mut left) = (self.block.lead, 2 * budget);
+        'rounds: while left > budget
+            && !draft.stores.is_crowded()
+            && self.block.waves.iter().any(Resident::can_run)
+        {
+            for wave in 0..self.block.waves.len() {
+                if let Some(used) = turn(self.block, wave, &mut left, draft, texts) {
+                    (lead.wave, lead.used) = (wave, used);
+                    break 'rounds;
+                }
+            }
+            lead.rounds += 1;
+        }
+        (self.block.lead, self.spent) = (lead, 2 * budget - left);
+        self.stores = std::mem::take(&mut draft.stores);
+    }
+}
+
+/// Does what [`Block::run`] would. If the rest of the turn must be taken in order, returns how
+/// many of its instructions have been executed.
+fn turn(
+    block: &mut Block,
+    index: usize,
+    budget: &mut usize,
+    draft: &mut Draft<'_>,
+    texts: &[&Text],
+) -> Option<u32> {
+    let (mut used, mut guess) = (0, Guess::default());
+    while used < TURN && block.waves[index].can_run() {
+        let resident = &mut block.waves[index];
+        let holds_pc = |text: &&&Text| text.slot(resident.wave.pc()).is_some();
+        let Some(text) = texts.iter().find(holds_pc) else { return Some(used) };
+        let (mut at, mut flow, mut left) = (0, Flow::Next, *budget);
+        while used < TURN && flow == Flow::Next {
+            at = resident.wave.pc();
+            let next = text.slot(at).and_then(|slot| text.decoded(slot, &mut guess));
+            let Some(it) = next.filter(|it| !it.is_ordered && left >= it.cost.into()) else {
+                break;
+            };
+            let Ok(asked) = it.execute(&mut resident.wave, &mut block.shared, draft) else { break };
+            (flow, used, left) = (asked, used + 1, left - usize::from(it.cost));
+        }
+        if left == std::mem::replace(budget, left) {
+            return Some(used);
+        }
+        resident.passes_breakpoint = false;
+        match flow {
+            Flow::Barrier => resident.wait_at_barrier(at),
+            Flow::End => resident.state = State::Ended,
+            _ => continue,
+        }
+        block.try_barrier(|_| {});
+    }
+    None
+}
