@@ -1,7 +1,7 @@
 //! `sim/controlled.hip` under the `Device` trait.
 
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use nix::unistd::Pid;
@@ -32,10 +32,15 @@ pub struct Debuggee {
 impl Debuggee {
     /// Before any of its calls has been answered.
     pub fn spawn(kernel: &str) -> Result<Self, Skip> {
+        Ok(Self::spawn_from(&program()?, kernel))
+    }
+
+    /// The same for another program that takes a kernel's name.
+    pub fn spawn_from(program: &Path, kernel: &str) -> Self {
         let mut sim = Sim::new().unwrap();
-        let running = Running::start(&mut sim, Command::new(program()?).arg(kernel));
+        let running = Running::start(&mut sim, Command::new(program).arg(kernel));
         let device = sim.open(Pid::from_raw(running.child.id() as i32)).unwrap();
-        Ok(Self { device, code: None, running, sim })
+        Self { device, code: None, running, sim }
     }
 
     /// Suspended, with its code loaded.

@@ -5,13 +5,19 @@ mod debuggee;
 #[path = "../support/encodings.rs"]
 mod encodings;
 mod instructions;
+mod leading;
 mod programs;
 mod shortcuts;
 #[path = "../support/mod.rs"]
 mod support;
 
 fn main() {
-    let trials =
-        [programs::trials(), control::trials(), instructions::trials(), shortcuts::trials()];
+    let trials = [
+        programs::trials(),
+        control::trials(),
+        leading::trials(),
+        instructions::trials(),
+        shortcuts::trials(),
+    ];
     support::trial::run(trials.into_iter().flatten().collect())
 }

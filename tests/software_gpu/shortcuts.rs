@@ -62,8 +62,13 @@ fn compare(target: Target) -> Outcome {
     let mut shared: [Vec<u8>; 2] =
         [(); 2].map(|()| (0..1 << 15).map(|n| (n % 253) as u8).collect());
     let (count, tries) = if is_thorough() { (256, waves.len()) } else { (48, 2) };
+    let mut compared = 0;
     for it in samples(target, count).filter_map(|bits| decode(target, &bits.to_le_bytes()).ok()) {
         let prepared = Prepared::new(it);
+        if !prepared.has_shortcut() {
+            continue;
+        }
+        compared += 1;
         let first = random.bits() as usize % waves.len();
         for index in (first..first + tries).map(|index| index % waves.len()) {
             let (mut general, mut quick) = (waves[index].clone(), waves[index].clone());
@@ -72,6 +77,7 @@ fn compare(target: Target) -> Outcome {
             assert!(quick == general && shared[0] == shared[1], "`{it}` differs in wave {index}");
         }
     }
+    assert!(compared > 3000, "only {compared} instructions have a shortcut");
     Ok(())
 }
 

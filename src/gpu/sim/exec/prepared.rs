@@ -3,7 +3,7 @@
 use super::wave::Wave;
 use super::{Flow, Memory, memory, program, scalar, vector};
 use crate::gpu::Fault;
-use crate::isa::amdgpu::decode::{Condition, Instruction, Op, Program, Segment, Transfer};
+use crate::isa::amdgpu::decode::{Condition, Instruction, Op, Program, Scalar, Segment, Transfer};
 
 /// A faster way to do what [`super::execute`] does, in the usual cases.
 #[derive(Clone, Debug)]
@@ -11,8 +11,10 @@ use crate::isa::amdgpu::decode::{Condition, Instruction, Op, Program, Segment, T
 enum Shortcut {
     None,
     Skip,
-    Branch(Condition),
+    /// With its distance in bytes.
+    Branch(Condition, u64),
     Scalar(scalar::Shortcut),
+    OtherScalar(Scalar),
     Vector(vector::Shortcut),
     OneLane,
     /// Two operations that may be done one after the other, and the second by itself.
@@ -20,22 +22,29 @@ enum Shortcut {
     Memory(memory::Shortcut),
 }
 
+/// What is always needed comes first, and the rest is elsewhere, to spare the host's caches.
 #[derive(Clone, Debug)]
+#[repr(C)]
 pub struct Prepared {
-    shortcut: Shortcut,
-    instruction: Instruction,
     /// Roughly how long it takes, where the simplest instructions take 1.
     pub cost: u16,
     /// It is a way to communicate with other blocks or the host, so it matters when it is executed.
     pub is_ordered: bool,
+    length: u8,
+    instruction: Box<Instruction>,
+    shortcut: Shortcut,
 }
 
 impl Prepared {
     pub fn new(it: Instruction) -> Self {
         let shortcut = match it.op {
             Op::Program(Program::Nop | Program::Wait) => Some(Shortcut::Skip),
-            Op::Program(Program::Branch(condition)) => Some(Shortcut::Branch(condition)),
-            Op::Scalar(op) => Some(Shortcut::Scalar(scalar::shortcut(&it, op))),
+            Op::Program(Program::Branch(condition)) => {
+                Some(Shortcut::Branch(condition, it.branch_target(0)))
+            }
+            Op::Scalar(op) => Some(
+                scalar::Shortcut::of(&it, op).map_or(Shortcut::OtherScalar(op), Shortcut::Scalar),
+            ),
             Op::ReadLane | Op::WriteLane | Op::ReadFirstLane => Some(Shortcut::OneLane),
             Op::Dual(_) => dual(&it),
             Op::Memory(segment, transfer) => {
@@ -50,7 +59,11 @@ impl Prepared {
             _ => 4,
         };
         let (shortcut, is_ordered) = (shortcut.unwrap_or(Shortcut::None), is_ordered(&it));
-        Self { shortcut, instruction: it, cost, is_ordered }
+        Self { cost, is_ordered, length: it.length, instruction: Box::new(it), shortcut }
+    }
+
+    pub fn has_shortcut(&self) -> bool {
+        !matches!(self.shortcut, Shortcut::None)
     }
 
     /// Has the very effect of [`super::execute`].
@@ -61,19 +74,23 @@ impl Prepared {
         lds: &mut [u8],
         memory: &mut impl Memory,
     ) -> Result<Flow, Fault> {
-        let it = &self.instruction;
-        let mut next = wave.pc.wrapping_add(it.length.into());
+        let it = &*self.instruction;
+        let mut next = wave.pc.wrapping_add(self.length.into());
         let is_done = match &self.shortcut {
             Shortcut::None => false,
             Shortcut::Skip => true,
-            Shortcut::Branch(condition) => {
+            Shortcut::Branch(condition, distance) => {
                 if program::holds(*condition, wave) {
-                    next = it.branch_target(wave.pc);
+                    next = wave.pc.wrapping_add(*distance);
                 }
                 true
             }
-            Shortcut::Scalar(run) => {
-                run(it, wave);
+            Shortcut::Scalar(shortcut) => {
+                shortcut.take(wave);
+                true
+            }
+            Shortcut::OtherScalar(op) => {
+                scalar::execute(it, *op, wave);
                 true
             }
             Shortcut::Vector(shortcut) => shortcut.take(wave),

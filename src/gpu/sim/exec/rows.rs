@@ -8,6 +8,11 @@ pub type Row = Lanes<u32>;
 /// The low or high lanes of a row.
 pub type Half = [u32; 32];
 
+/// Keeps the host's vectors from straddling cache lines, or pages, which is far slower.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[repr(align(32))]
+pub struct Aligned<T>(pub T);
+
 #[cfg(target_arch = "x86_64")]
 #[inline(always)]
 pub fn has_avx2() -> bool {

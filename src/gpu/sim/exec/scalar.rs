@@ -2,14 +2,30 @@
 
 use super::rows::{field, ones};
 use super::wave::Wave;
-use crate::isa::amdgpu::decode::{
-    Instruction, Logic, Op, Operand, Predicate, Scalar, Type, scalar,
-};
+use crate::isa::amdgpu::decode::{Instruction, Logic, Operand, Predicate, Scalar, Type, scalar};
 
-pub type Shortcut = fn(&Instruction, &mut Wave);
+/// A copy of [`execute`] that is compiled for one common operation and type.
+#[derive(Clone, Copy, Debug)]
+pub struct Shortcut {
+    run: fn(&Operands, &mut Wave),
+    operands: Operands,
+}
 
-/// A copy of [`execute`] that is compiled for this operation and type, if it is a common one.
-pub fn shortcut(it: &Instruction, op: Scalar) -> Shortcut {
+/// The destination, and the two sources.
+type Operands = [Operand; 3];
+
+impl Shortcut {
+    pub fn of(it: &Instruction, op: Scalar) -> Option<Self> {
+        Some(Self { run: copy_for(it, op)?, operands: [it.dst, it.src[0], it.src[1]] })
+    }
+
+    #[inline]
+    pub fn take(&self, wave: &mut Wave) {
+        (self.run)(&self.operands, wave);
+    }
+}
+
+fn copy_for(it: &Instruction, op: Scalar) -> Option<fn(&Operands, &mut Wave)> {
     use self::Logic::{And, AndNot2, Or, Xor};
     use Scalar::*;
     let of = it.src_types[0];
@@ -18,7 +34,7 @@ pub fn shortcut(it: &Instruction, op: Scalar) -> Shortcut {
         ($($($name:ident)::+ $(($argument:ident))?: $($type:ident)*;)*) => {$({
             const OP: Scalar = $($name)::+ $(($argument))?;
             $(if is_uniform && (op, of) == (OP, Type::$type) {
-                return |it, wave| compute(it, OP, [Type::$type; 3], wave);
+                return Some(|operands, wave| compute(OP, operands, [Type::$type; 3], wave));
             })*
         })*};
     }
@@ -34,25 +50,23 @@ pub fn shortcut(it: &Instruction, op: Scalar) -> Shortcut {
         SaveExec(And): U32 U64;
         SaveExec(Or): U32 U64;
     }
-    |it, wave| {
-        if let Op::Scalar(op) = it.op {
-            execute(it, op, wave);
-        }
-    }
+    None
 }
 
 pub fn execute(it: &Instruction, op: Scalar, wave: &mut Wave) {
-    compute(it, op, [it.dst_type, it.src_types[0], it.src_types[1]], wave);
+    let types = [it.dst_type, it.src_types[0], it.src_types[1]];
+    compute(op, &[it.dst, it.src[0], it.src[1]], types, wave);
 }
 
 #[inline(always)]
-fn compute(it: &Instruction, op: Scalar, [result, of, second]: [Type; 3], wave: &mut Wave) {
+fn compute(op: Scalar, operands: &Operands, [result, of, second]: [Type; 3], wave: &mut Wave) {
     use Scalar::*;
     let (bits, signed) = (of.bits(), of.is_signed());
-    let (a, b) = (extended(wave.uniform(it.src[0]), of), extended(wave.uniform(it.src[1]), second));
+    let (a, b) =
+        (extended(wave.uniform(operands[1]), of), extended(wave.uniform(operands[2]), second));
     let dst_bits = result.bits();
     let shift = b as u32 & (bits - 1);
-    let mut dst = it.dst;
+    let mut dst = operands[0];
     // Unless an operation says otherwise, `scc` tells whether its result is other than zero.
     let mut scc = None;
     let mut flag = |value: u64, is_set: bool| {
@@ -116,7 +130,7 @@ fn compute(it: &Instruction, op: Scalar, [result, of, second]: [Type; 3], wave: 
         }
         TestBit(value) => flag(0, a >> shift & 1 == u64::from(value)),
         Compare(predicate) => flag(0, holds(predicate, a as i64, b as i64)),
-        MoveFromIndexed => wave.uniform(indexed(it.src[0], wave)),
+        MoveFromIndexed => wave.uniform(indexed(operands[1], wave)),
         MoveToIndexed => {
             dst = indexed(dst, wave);
             a

@@ -1,6 +1,6 @@
 //! A wave's registers and private memory.
 
-use super::rows::{Row, halves, join, ones};
+use super::rows::{Aligned, Row, halves, join, ones};
 use super::{APERTURES, LANES};
 use crate::isa::amdgpu::decode::scalar;
 use crate::isa::amdgpu::target::{Generation, Target, special};
@@ -11,14 +11,9 @@ const FILE_SIZE: u16 = 256;
 
 /// Rows that read as zero, and take no memory, until they are written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub(super) struct Rows(Vec<Aligned>);
+pub(super) struct Rows(Vec<Aligned<Row>>);
 
-/// No load of the host's vectors then straddles two cache lines.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[repr(align(32))]
-struct Aligned(Row);
-
-const ZEROS: Aligned = Aligned([0; LANES]);
+const ZEROS: Aligned<Row> = Aligned([0; LANES]);
 
 impl Rows {
     #[inline]

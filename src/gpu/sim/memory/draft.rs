@@ -81,7 +81,7 @@ impl<'a> Draft<'a> {
 }
 
 impl exec::Memory for Draft<'_> {
-    #[inline]
+    #[inline(always)]
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
         let span = self.recent.find(&self.memory.allocations, address);
         if !ARENA.contains(&address) || span.is_none_or(|s| s.end - address < buffer.len() as u64) {

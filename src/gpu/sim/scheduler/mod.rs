@@ -36,7 +36,7 @@ const TURN_OVERHEAD: u32 = 8;
 const STALL_AFTER: u64 = 2_000_000;
 /// How many steps in a row may go ahead of the other waves before those get a round.
 const STEPS_AHEAD: u32 = 64;
-/// The instructions that a process executes before any block may lead.
+/// The instructions that a process executes, with all waves running, before any block may lead.
 const WARM_UP: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -198,9 +198,9 @@ impl Scheduler {
         }
         // An urgent stop goes last, where `run` looks for it.
         self.stops[earlier_stops..].sort_by_key(|stop| stop.reason != Reason::Breakpoint);
-        self.executed += u64::from(limit - fuel);
-        if let Mode::Only { executed } = &mut self.mode {
-            *executed += u64::from(limit - fuel);
+        match &mut self.mode {
+            Mode::Only { executed } => *executed += u64::from(limit - fuel),
+            _ => self.executed += u64::from(limit - fuel),
         }
         (limit - fuel, has_yielded)
     }

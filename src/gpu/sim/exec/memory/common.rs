@@ -2,7 +2,7 @@
 //! watched to [`super::execute`].
 
 use super::super::bus::Memory;
-use super::super::rows::{Row, accelerated, blend, join, mask, members};
+use super::super::rows::{Aligned, Row, accelerated, blend, join, mask, members};
 use super::super::wave::Wave;
 use super::super::{LANES, PRIVATE_BASE, SHARED_BASE};
 use super::address::stack_base;
@@ -120,7 +120,7 @@ impl Shortcut {
         };
         let Operand::Vector { first, count } = it.address() else { return None };
         let (exec, low) = (wave.exec().0, wave.vectors.row(first.into()));
-        let mut rows = [[0; LANES]; N];
+        let Aligned(rows) = &mut Aligned([[0; LANES]; N]);
         match (is_shared, self.is_store) {
             (true, true) => return self.store_shared::<N>(low, wave, lds),
             (false, true) => return None,
@@ -138,11 +138,11 @@ impl Shortcut {
                         },
                     )
                 };
-                load(self.offset, &mut rows)?;
+                load(self.offset, rows)?;
                 if let Some(offset) = self.second_offset {
-                    let mut second = [[0; LANES]; N];
-                    load(offset, &mut second)?;
-                    set_rows(wave, self.first + N, &second);
+                    let Aligned(second) = &mut Aligned([[0; LANES]; N]);
+                    load(offset, second)?;
+                    set_rows(wave, self.first + N, second);
                 }
             }
             (false, false) => {
@@ -152,13 +152,13 @@ impl Shortcut {
                 gather(
                     low,
                     exec,
-                    &mut rows,
+                    rows,
                     #[inline(always)]
                     |own, bytes| memory.read(base.wrapping_add(own.into()), bytes).then_some(()),
                 )?;
             }
         }
-        set_rows(wave, self.first, &rows);
+        set_rows(wave, self.first, rows);
         Some(())
     }
 
@@ -199,27 +199,31 @@ fn gather<const N: usize>(
         || {
             for (group, addresses) in addresses.as_chunks::<8>().0.iter().enumerate() {
                 let (active, first) = ((exec >> (8 * group)) as u8, addresses[0]);
-                let adjoining =
-                    std::array::from_fn(|lane| first.wrapping_add((4 * N * lane) as u32));
-                let mut lanes = [[[0; 4]; N]; 8];
+                let has_stride = |stride: usize| {
+                    let miss =
+                        |lane: usize| addresses[lane].wrapping_sub((stride * lane) as u32) ^ first;
+                    active == u8::MAX && (0..8).fold(0, |misses, lane| misses | miss(lane)) == 0
+                };
                 let mut keep = |lanes: &[[[u8; 4]; N]; 8]| {
                     for (word, row) in rows.iter_mut().enumerate() {
                         row.as_chunks_mut::<8>().0[group] =
                             std::array::from_fn(|lane| u32::from_le_bytes(lanes[lane][word]));
                     }
                 };
-                if active == u8::MAX && *addresses == [first; 8] {
+                if has_stride(0) {
                     let mut all = [[0; 4]; N];
                     read(first, all.as_flattened_mut())?;
                     keep(&[all; 8]);
-                } else if active == u8::MAX && *addresses == adjoining && first < addresses[7] {
+                } else if has_stride(4 * N) && first < addresses[7] {
+                    let Aligned(lanes) = &mut Aligned([[[0; 4]; N]; 8]);
                     read(first, lanes.as_flattened_mut().as_flattened_mut())?;
-                    keep(&lanes);
+                    keep(lanes);
                 } else if active != 0 {
+                    let Aligned(lanes) = &mut Aligned([[[0; 4]; N]; 8]);
                     for lane in members(active.into()) {
                         read(addresses[lane % 8], lanes[lane % 8].as_flattened_mut())?;
                     }
-                    keep(&lanes);
+                    keep(lanes);
                 }
             }
             Some(())

@@ -41,17 +41,17 @@ pub fn shortcut(it: &Instruction) -> Option<Run> {
 
 #[target_feature(enable = "avx2,fma")]
 fn add<const N: usize>(plan: &Plan, wave: &mut Wave) -> bool {
-    store::<N>(plan, &compute(plan, wave, |a, b, _| _mm256_add_pd(a, b)), wave)
+    apply::<N>(plan, wave, |a, b, _| _mm256_add_pd(a, b))
 }
 
 #[target_feature(enable = "avx2,fma")]
 fn multiply<const N: usize>(plan: &Plan, wave: &mut Wave) -> bool {
-    store::<N>(plan, &compute(plan, wave, |a, b, _| _mm256_mul_pd(a, b)), wave)
+    apply::<N>(plan, wave, |a, b, _| _mm256_mul_pd(a, b))
 }
 
 #[target_feature(enable = "avx2,fma")]
 fn multiply_add<const N: usize>(plan: &Plan, wave: &mut Wave) -> bool {
-    store::<N>(plan, &compute(plan, wave, |a, b, c| _mm256_fmadd_pd(a, b, c)), wave)
+    apply::<N>(plan, wave, |a, b, c| _mm256_fmadd_pd(a, b, c))
 }
 
 /// A predicate that holds for unordered values is the negation of one that does not.
@@ -60,32 +60,34 @@ fn compare<const N: usize>(plan: &Plan, wave: &mut Wave) -> bool {
     let [less, equal, greater, negated] = plan.outcomes;
     let mut flags = 0;
     if less != negated {
-        flags |= passing::<N>(&compute(plan, wave, |a, b, _| _mm256_cmp_pd::<_CMP_LT_OQ>(a, b)));
+        flags |= holding::<N, _CMP_LT_OQ>(plan, wave);
     }
     if equal != negated {
-        flags |= passing::<N>(&compute(plan, wave, |a, b, _| _mm256_cmp_pd::<_CMP_EQ_OQ>(a, b)));
+        flags |= holding::<N, _CMP_EQ_OQ>(plan, wave);
     }
     if greater != negated {
-        flags |= passing::<N>(&compute(plan, wave, |a, b, _| _mm256_cmp_pd::<_CMP_GT_OQ>(a, b)));
+        flags |= holding::<N, _CMP_GT_OQ>(plan, wave);
     }
     plan.set_flags(wave, if negated { !flags } else { flags } & wave.exec().0);
     true
 }
 
+#[inline(never)]
+#[target_feature(enable = "avx2,fma")]
+fn holding<const N: usize, const RELATION: i32>(plan: &Plan, wave: &Wave) -> u64 {
+    let sources = plan.open(wave);
+    passing::<N>(|group| compute(sources, group, |a, b, _| _mm256_cmp_pd::<RELATION>(a, b)))
+}
+
 #[inline]
 #[target_feature(enable = "avx2,fma")]
-fn compute<const N: usize>(
-    plan: &Plan,
-    wave: &Wave,
+fn compute(
+    [a, b, c]: [[Column<'_>; 2]; 3],
+    group: usize,
     function: impl Fn(__m256d, __m256d, __m256d) -> __m256d,
-) -> [Eight; N] {
-    let [a, b, c] = plan.open(wave);
-    let mut results = [[_mm256_setzero_pd(); 2]; N];
-    for (group, result) in results.iter_mut().enumerate() {
-        let (a, b, c) = (load(a, group), load(b, group), load(c, group));
-        *result = [function(a[0], b[0], c[0]), function(a[1], b[1], c[1])];
-    }
-    results
+) -> Eight {
+    let (a, b, c) = (load(a, group), load(b, group), load(c, group));
+    [function(a[0], b[0], c[0]), function(a[1], b[1], c[1])]
 }
 
 #[inline]
@@ -104,20 +106,36 @@ fn load([low, high]: [Column<'_>; 2], group: usize) -> Eight {
 /// Returns false, having changed nothing, if an active lane has a NaN.
 #[inline]
 #[target_feature(enable = "avx2,fma")]
-fn store<const N: usize>(plan: &Plan, results: &[Eight; N], wave: &mut Wave) -> bool {
-    let (exec, mut any_nan) = (wave.exec().0, _mm256_setzero_pd());
-    for &[first, second] in results {
-        any_nan = _mm256_or_pd(any_nan, _mm256_cmp_pd::<_CMP_UNORD_Q>(first, second));
+fn apply<const N: usize>(
+    plan: &Plan,
+    wave: &mut Wave,
+    function: impl Fn(__m256d, __m256d, __m256d) -> __m256d,
+) -> bool {
+    let [a, b, c] = plan.open(wave);
+    let (mut results, mut any_nan) = ([[_mm256_setzero_pd(); 2]; N], _mm256_setzero_pd());
+    for (group, result) in results.iter_mut().enumerate() {
+        *result = compute([a, b, c], group, &function);
+        any_nan = _mm256_or_pd(any_nan, _mm256_cmp_pd::<_CMP_UNORD_Q>(result[0], result[1]));
     }
-    if _mm256_movemask_pd(any_nan) != 0 {
-        let mut nans = *results;
-        for values in nans.as_flattened_mut() {
-            *values = _mm256_cmp_pd::<_CMP_UNORD_Q>(*values, *values);
-        }
-        if passing(&nans) & exec != 0 {
-            return false;
-        }
+    let is_ordinary = _mm256_movemask_pd(any_nan) == 0 || nans(&results) & wave.exec().0 == 0;
+    if is_ordinary {
+        store(plan, &results, wave);
     }
+    is_ordinary
+}
+
+#[inline(never)]
+#[target_feature(enable = "avx2,fma")]
+fn nans<const N: usize>(results: &[Eight; N]) -> u64 {
+    let is_nan = |values| _mm256_cmp_pd::<_CMP_UNORD_Q>(values, values);
+    passing::<N>(|group| [is_nan(results[group][0]), is_nan(results[group][1])])
+}
+
+/// Apart from its caller, the results wait in aligned memory, where spilled registers would not.
+#[inline(never)]
+#[target_feature(enable = "avx2,fma")]
+fn store<const N: usize>(plan: &Plan, results: &[Eight; N], wave: &mut Wave) {
+    let exec = wave.exec().0;
     let [low, high] = wave.vectors.two_rows_mut(plan.dst);
     let (low, high) = (low.as_chunks_mut().0, high.as_chunks_mut().0);
     if exec == u64::MAX >> (64 - 8 * N) {
@@ -125,7 +143,7 @@ fn store<const N: usize>(plan: &Plan, results: &[Eight; N], wave: &mut Wave) -> 
             let [lows, highs] = split(results[group]);
             (low[group], high[group]) = (words(lows), words(highs));
         }
-        return true;
+        return;
     }
     let to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
     for group in 0..N {
@@ -140,16 +158,15 @@ fn store<const N: usize>(plan: &Plan, results: &[Eight; N], wave: &mut Wave) -> 
         let [lows, highs] = split(results[group]);
         (low[group], high[group]) = (blend(low[group], lows), blend(high[group], highs));
     }
-    true
 }
 
 /// The mask of the lanes in which a comparison has held.
 #[inline]
 #[target_feature(enable = "avx2,fma")]
-fn passing<const N: usize>(results: &[Eight; N]) -> u64 {
+fn passing<const N: usize>(test: impl Fn(usize) -> Eight) -> u64 {
     let mut mask = 0;
-    for (group, &result) in results.iter().enumerate() {
-        mask |= (_mm256_movemask_ps(split(result)[1]) as u64) << (8 * group);
+    for group in 0..N {
+        mask |= (_mm256_movemask_ps(split(test(group))[1]) as u64) << (8 * group);
     }
     mask
 }

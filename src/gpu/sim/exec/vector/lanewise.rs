@@ -224,6 +224,7 @@ impl Plan {
 }
 
 /// What half of a wave's lanes give.
+#[repr(C, align(32))]
 struct Results<const WORDS: usize> {
     words: [Half; WORDS],
     flags: u32,
