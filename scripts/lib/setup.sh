@@ -156,7 +156,7 @@ need_amd_backend() {
     mv "$dir.partial" "$dir"
 }
 
-# compile_hip SOURCE OUTPUT
+# compile_hip SOURCE OUTPUT [FLAG...]
 compile_hip() {
     clang++-19 --offload-arch=gfx90a --rocm-device-lib-path="$device_libs" \
         -O0 -g "${@:3}" "$1" -o "$2" -lamdhip64

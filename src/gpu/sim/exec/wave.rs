@@ -38,6 +38,8 @@ impl Rows {
 
     #[cold]
     fn grow(&mut self, count: usize) {
+        // Aligned memory cannot grow in place, so start with room for most kernels.
+        self.0.reserve(count.max(32) - self.0.len());
         self.0.resize(count.next_multiple_of(8), ZEROS);
     }
 

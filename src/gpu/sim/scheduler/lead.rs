@@ -85,6 +85,11 @@ impl Crew {
                 self.pace = busy / done;
             }
             for helper in helpers {
+                // A core that goes to sleep takes longer to wake than most helpers take to end.
+                let deadline = Instant::now() + 2 * SHARE;
+                while !helper.is_finished() && Instant::now() < deadline {
+                    thread::yield_now();
+                }
                 helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             }
         });
