@@ -22,9 +22,12 @@ pub const SESSIONS: &[Session] = named![
     kernel_without_debugging,
     driver_without_debugging,
     another_debugger,
+    another_debugger_on_one_tile,
+    second_launch_in_the_same_memory,
     breakpoint_before_its_module,
     tiles_and_false_alarms,
     slow_answers,
+    module_goes_as_a_step_ends,
     interrupt_and_detach,
     attach,
     page_fault,
@@ -92,8 +95,28 @@ fn driver_without_debugging(client: &Client) -> Outcome {
 }
 
 fn another_debugger(client: &Client) -> Outcome {
-    debug(client, &tiles(Script { is_taken: true, ..Script::default() })?, |gdb| {
+    debug(client, &tiles(Script { taken: Some(0), ..Script::default() })?, |gdb| {
         gdb.check("continue", &["another debugger may have the GPU", RESULT]);
+    })
+}
+
+fn another_debugger_on_one_tile(client: &Client) -> Outcome {
+    debug(client, &tiles(Script { tiles: 2, taken: Some(1), ..Script::default() })?, |gdb| {
+        gdb.check("break tiles.cl:9", &["pending"]);
+        gdb.check("continue", &["only 1 of 2 GPUs or tiles", "Breakpoint 1, mykernel"]);
+    })
+}
+
+fn second_launch_in_the_same_memory(client: &Client) -> Outcome {
+    let module = Module::new("intel/tiles.cl", "dg2", &[""; 0]);
+    let rig = Rig::scripted(&module, &["mykernel", "1", "16", "1", "1", "8"], Script::default())?;
+    debug(client, &rig, |gdb| {
+        gdb.check("break tiles.cl:9", &["pending"]);
+        for (size, lanes) in [("= 16$", "= 0xffff$"), ("= 8$", "= 0xff$")] {
+            gdb.check("continue", &["Breakpoint 1, mykernel"]);
+            gdb.check("print blockDim.x", &[size]);
+            gdb.check("print/x $exec", &[lanes]);
+        }
     })
 }
 
@@ -131,6 +154,21 @@ fn tiles_and_false_alarms(client: &Client) -> Outcome {
 /// Longer than the server waits, when it knows of no thread that runs.
 fn slow_answers(client: &Client) -> Outcome {
     two_hits(client, Script { idle_answer: Duration::from_millis(700), ..Script::default() })
+}
+
+/// While the server waits for its answer, the program gets to unload the module.
+fn module_goes_as_a_step_ends(client: &Client) -> Outcome {
+    let module = Module::new("intel/tiles.cl", "dg2", &[""; 0]);
+    let script = Script { idle_answer: Duration::from_millis(300), ..Script::default() };
+    let rig = Rig::scripted(&module, &["mykernel", "1", "8", "1"], script)?;
+    debug(client, &rig, |gdb| {
+        gdb.check("break tiles.cl:10", &["pending"]);
+        gdb.check("continue", &["Breakpoint 1, mykernel"]);
+        gdb.check("break exit", &["Breakpoint 2"]);
+        let mut places = (0..100).map(|_| gdb.check("stepi", &[r"!\?\?", "!Breakpoint"]));
+        assert!(places.any(|place| place.contains("in __wave_ended")));
+        gdb.check("continue", &["Breakpoint 2"]);
+    })
 }
 
 fn interrupt_and_detach(client: &Client) -> Outcome {

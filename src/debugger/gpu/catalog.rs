@@ -7,7 +7,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Gpu;
+use super::roster::Life;
 use super::twins::Twins;
+use crate::debugger::Goal;
 use crate::gpu::{CodeId, LoadedCode};
 use crate::host::ThreadId;
 use crate::host::elf::Elf;
@@ -28,7 +30,8 @@ pub enum State {
     /// The device has promised to load it here.
     Reserved,
     Loaded(CodeId),
-    /// It is listed where it was, since its file is still part of the program.
+    /// It is listed where it was, since its file is still part of the program, or a wave is
+    /// shown on its tombstone.
     Unloaded,
 }
 
@@ -264,7 +267,15 @@ impl Gpu {
             entry.state = State::Unloaded;
             gone.push(entry.placed.clone());
         }
-        let is_spent = |entry: &Entry| entry.state == State::Unloaded && entry.source.is_none();
+        // A wave whose step has ended it is shown on a tombstone, for which one shadow must stay.
+        let awaited = self.roster.iter().find(|wave| {
+            wave.life == Life::Buried || wave.goal.as_ref().is_some_and(Goal::is_step)
+        });
+        let kept = awaited.and_then(|wave| self.catalog.map.find(wave.info.entry)).cloned();
+        let is_spent = |entry: &Entry| {
+            let is_kept = kept.as_ref().is_some_and(|kept| entry.placed.is(kept));
+            entry.state == State::Unloaded && entry.source.is_none() && !is_kept
+        };
         self.catalog.has_changed |= !self.catalog.remove(is_spent).is_empty();
         gone.iter().for_each(|placed| self.forget_breakpoints_in(placed));
     }

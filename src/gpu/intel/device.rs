@@ -1,19 +1,16 @@
 //! All the Intel GPUs of one process, which run and stop together.
-//!
-//! The driver lets a debugger attach only once the program has opened its GPU, and tells nobody when
-//! that is. So it is tried whenever the program loads a library or calls the loader in earnest, and
-//! from time to time for a program that goes around the loader's symbols.
 
 use std::collections::VecDeque;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::loader::{self, Failure, Gpu, Link, Outcome, Spot};
+use super::attach::{Attempts, Occasion, has_variable};
+use super::loader::{self, Link, Outcome, Spot};
 use super::motion::Activity;
 use super::session::Session;
 use super::state::Stopped;
-use super::{Shared, VARIABLE, abi, stops, threads};
+use super::{Shared, VARIABLE, stops, threads};
 use crate::gpu::{
     Arrival, Device, Error, Event, Kind, Launch, Program, Result, Resume, Stop, Wakeups, complaints,
 };
@@ -22,14 +19,12 @@ use crate::isa::intel::{APERTURES, other_form, untagged};
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 
 const HOOKS: [&str; 2] = ["zeContextCreate", "zeModuleCreate"];
-const RETRY_INTERVAL: Duration = Duration::from_millis(250);
 /// An access that leaves an allocation fails whole.
 const PAGE: u64 = 1 << 12;
 
 enum Stage {
     AwaitsLoader,
-    /// With the time of the next try.
-    AwaitsGpu(Instant),
+    AwaitsGpu(Attempts),
     Attached(Box<Session>),
     Over,
 }
@@ -60,24 +55,17 @@ impl IntelDevice {
         self.unanswered += 1;
     }
 
-    /// `is_due` if the program has surely opened its GPU by now.
-    fn attach(&mut self, is_due: bool) -> Result<()> {
-        let Stage::AwaitsGpu(_) = self.stage else { return Ok(()) };
-        let tries: Vec<_> =
-            self.readiness.gpus.iter().flat_map(|gpu| attach(gpu, self.pid)).collect();
-        let failure = tries.iter().find_map(|outcome| outcome.as_ref().err()).copied();
-        let links: Vec<_> = tries.into_iter().flatten().collect();
-        match failure.filter(|_| links.is_empty()) {
-            Some(failure) if !is_due && is_early(failure) => {
-                self.stage = Stage::AwaitsGpu(Instant::now() + RETRY_INTERVAL);
-                return Ok(());
-            }
-            Some(failure) => {
-                self.stage = Stage::Over;
-                self.tell(refusal(failure));
-            }
-            None => self.stage = Stage::Attached(Box::new(Session::new(links))),
-        }
+    fn attach(&mut self, occasion: Occasion) -> Result<()> {
+        let Stage::AwaitsGpu(attempts) = &mut self.stage else { return Ok(()) };
+        let Some((links, complaint)) = attempts.make(&self.readiness.gpus, self.pid, occasion)
+        else {
+            return Ok(());
+        };
+        self.stage = match links.is_empty() {
+            true => Stage::Over,
+            false => Stage::Attached(Box::new(Session::new(links))),
+        };
+        complaint.into_iter().for_each(|text| self.tell(text));
         self.set_hooks(Vec::new());
         match self.orders.clone() {
             Some(orders) => self.resume(&orders),
@@ -119,33 +107,14 @@ impl IntelDevice {
         };
         let (spot, size) =
             (Spot::global(untagged(address)), size.min((PAGE - address % PAGE) as usize));
-        if session.links.iter().any(|link| access(link, spot, size).is_ok()) { size } else { 0 }
+        // Two GPUs may each have something there. The client means that of the wave in hand.
+        let (before, from) = session.links.split_at(session.examined);
+        if from.iter().chain(before).any(|link| access(link, spot, size).is_ok()) {
+            size
+        } else {
+            0
+        }
     }
-}
-
-/// Tiles go first, so that other processes can be debugged on the others.
-fn attach(gpu: &Gpu, pid: Pid) -> Vec<Outcome<Link>> {
-    let tiles = gpu.tiles().unwrap_or_default();
-    let tiles: Vec<_> = tiles.iter().map(|tile| tile.attach(pid)).collect();
-    if tiles.iter().any(Outcome::is_ok) { tiles } else { vec![gpu.attach(pid)] }
-}
-
-fn is_early(failure: Failure) -> bool {
-    matches!(failure.status, abi::RESULT_NOT_READY | abi::RESULT_ERROR_NOT_AVAILABLE)
-}
-
-fn refusal(failure: Failure) -> String {
-    let remedy = match failure.status {
-        abi::RESULT_ERROR_NOT_AVAILABLE => "another debugger may have the GPU; end that one",
-        abi::RESULT_ERROR_INSUFFICIENT_PERMISSIONS => "run wavestub as the program's user",
-        _ => "a server debugs one process on each GPU; see also `wavestub doctor --gpu intel`",
-    };
-    format!("kernels cannot be debugged, but host debugging goes on: {failure}; {remedy}")
-}
-
-fn has_variable(pid: Pid) -> bool {
-    let all = std::fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-    all.split(|byte| *byte == 0).any(|entry| entry == format!("{VARIABLE}=1").as_bytes())
 }
 
 /// Run control cannot be left half done, so there every failure costs the device.
@@ -193,13 +162,13 @@ impl Device for IntelDevice {
             }
             let hooks = HOOKS.iter().filter_map(|name| library.symbol(name));
             self.set_hooks(hooks.map(|address| address.wrapping_add(bias)).collect());
-            self.stage = Stage::AwaitsGpu(Instant::now());
+            self.stage = Stage::AwaitsGpu(Attempts::new());
         }
-        self.attach(false)
+        self.attach(if arrival == Arrival::Late { Occasion::Arrival } else { Occasion::Library })
     }
 
     fn hit_hook(&mut self, _: u64) -> Result<()> {
-        self.attach(true)
+        self.attach(Occasion::Hook)
     }
 
     /// Shared allocations that have moved to the GPU leave stale pages behind.
@@ -210,8 +179,8 @@ impl Device for IntelDevice {
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
         match &self.stage {
             _ if !self.events.is_empty() => wakeups.no_later_than(Duration::ZERO),
-            Stage::AwaitsGpu(due) if self.orders.is_some() => {
-                wakeups.no_later_than(due.saturating_duration_since(Instant::now()));
+            Stage::AwaitsGpu(attempts) if self.orders.is_some() => {
+                wakeups.no_later_than(attempts.time_to_next());
             }
             Stage::Attached(session) => wakeups.no_later_than(session.poll_interval()),
             _ => {}
@@ -219,9 +188,7 @@ impl Device for IntelDevice {
     }
 
     fn poll(&mut self) -> Result<Option<Event>> {
-        if matches!(self.stage, Stage::AwaitsGpu(due) if due <= Instant::now()) {
-            self.attach(false)?;
-        }
+        self.attach(Occasion::Poll)?;
         match self.events.pop_front() {
             Some(event) => event.map(Some),
             None => self.with(|session| session.poll().map_err(lost)),
@@ -262,6 +229,7 @@ impl Device for IntelDevice {
         if !thread.is_stopped() || !matches!(session.activity, Activity::Suspended) {
             return Err(Error::Request("the wave is running".into()));
         }
+        session.examined = thread.seat.0;
         Ok(Box::new(Stopped { link: &session.links[thread.seat.0], thread }))
     }
 

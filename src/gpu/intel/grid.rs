@@ -3,38 +3,46 @@
 //! Its `r0` has the group and its own number in it. The sizes are in a block that the driver puts
 //! before a kernel's arguments whenever the program is being debugged.
 
+use super::abi::Slot;
 use super::loader::{Link, Spot};
 use super::state::Registers;
 use crate::bytes::little_endian;
-use crate::isa::intel::registers::Base;
+use crate::isa::intel::registers::{Base, DEBUG, STATE, special};
 use crate::isa::{Axes, Dim3, Register, Result, WaveInfo};
 
 /// The part of the block that all its versions share.
 const BLOCK_SIZE: usize = 92;
 const NEWEST_VERSION: u8 = 2;
 
-/// Tells a thread from the others that take its slot, but for those of a launch that reuses memory.
+/// Tells a thread from the others that take its slot. Its like in a second launch of the same shape,
+/// which reuses the first one's memory, is taken for it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
     /// The address of the launch's arguments.
     pub payload: u64,
+    pub grid: Option<Grid>,
+    /// Its first instruction's offset, if the GPU tells.
+    pub first: Option<u32>,
+    /// The lanes that it began with.
+    pub dispatched: u32,
     group: Dim3,
     index: u32,
 }
 
 impl Identity {
-    pub fn read(link: &Link, registers: &mut Registers) -> Result<Self> {
+    pub fn read(link: &Link, slot: Slot, registers: &mut Registers) -> Result<Self> {
         let base = registers.base(link, Base::General)?;
+        let first = registers.word(link, special(DEBUG, 0)).ok();
+        let dispatched = registers.word(link, special(STATE, 2))?;
         let mut r0 = |word| registers.word(link, Register::Scalar(word));
-        Ok(Self {
-            payload: base.wrapping_add((r0(0)? & !63).into()),
-            group: Dim3::new(r0(1)?, r0(6)?, r0(7)?),
-            index: r0(2)? & 0xff,
-        })
+        let payload = base.wrapping_add((r0(0)? & !63).into());
+        let grid = Grid::read(link, Spot { slot, ..Spot::global(payload) });
+        let (group, index) = (Dim3::new(r0(1)?, r0(6)?, r0(7)?), r0(2)? & 0xff);
+        Ok(Self { payload, grid, first, dispatched, group, index })
     }
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Grid {
     group_size: Dim3,
     groups: Dim3,
@@ -44,7 +52,7 @@ pub struct Grid {
 
 impl Grid {
     /// `None` unless what is there makes sense as the block.
-    pub fn read(link: &Link, payload: Spot) -> Option<Self> {
+    fn read(link: &Link, payload: Spot) -> Option<Self> {
         let mut block = [0; BLOCK_SIZE];
         link.read(payload, &mut block).ok()?;
         let words = |at: usize| [0, 4, 8].map(|word| little_endian(&block[at + word..]) as u32);

@@ -5,6 +5,7 @@
 //! the `threads` that have stopped, which `motion` moves. `grid` says which work-items a thread has.
 
 pub mod abi;
+mod attach;
 mod checks;
 mod device;
 mod grid;

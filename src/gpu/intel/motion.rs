@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::abi::{self, Slot};
 use super::interrupt::Request;
+use super::loader::Link;
 use super::session::Session;
 use super::threads::{self, Goal, Thread};
 use crate::gpu::{Event, Reason, Result, Resume, Stop, Waves};
@@ -121,7 +122,7 @@ impl Session {
     }
 
     /// Sets going each stopped thread that has somewhere to go.
-    pub fn let_go(&mut self) -> Result<()> {
+    fn let_go(&mut self) -> Result<()> {
         let mut ready = Vec::new();
         for id in self.threads.which(|thread| thread.is_stopped() && thread.goal != Goal::Stay) {
             let seat = self.threads.all[&id].seat;
@@ -139,14 +140,7 @@ impl Session {
             if slots.len() > 1 && !holds_any && self.requests[index] == Request::None {
                 slots = vec![Slot::ALL];
             }
-            for slot in slots {
-                match link.resume(slot) {
-                    Err(failure) if failure.status != abi::RESULT_ERROR_NOT_AVAILABLE => {
-                        return Err(failure.into());
-                    }
-                    _ => {}
-                }
-            }
+            slots.into_iter().try_for_each(|slot| resume(link, slot))?;
         }
         Ok(())
     }
@@ -172,5 +166,13 @@ impl Session {
         stops
             .sort_by_key(|stop| self.threads.all.get(&stop.wave).map(|it| threads::rank(&it.info)));
         stops
+    }
+}
+
+/// It is no failure if no thread is stopped there.
+pub fn resume(link: &Link, slot: Slot) -> Result<()> {
+    match link.resume(slot) {
+        Err(failure) if failure.status != abi::RESULT_ERROR_NOT_AVAILABLE => Err(failure.into()),
+        _ => Ok(()),
     }
 }

@@ -7,8 +7,8 @@ use super::abi::{self, Slot};
 use super::interrupt::Request;
 use super::loader::Link;
 use super::modules::{Loaded, Modules};
-use super::motion::Activity;
-use super::threads::{Goal, Motion, Threads};
+use super::motion::{Activity, resume};
+use super::threads::{Goal, Motion, Thread, Threads};
 use crate::gpu::{Error, Event, LoadedCode, Result, Stop};
 
 /// There is no descriptor to wait on. The driver is asked after a part of the time that it has
@@ -21,6 +21,8 @@ pub struct Session {
     pub links: Vec<Link>,
     /// For each link.
     pub requests: Vec<Request>,
+    /// The link of the wave that was last looked at.
+    pub examined: usize,
     pub modules: Modules,
     pub threads: Threads,
     pub activity: Activity,
@@ -40,6 +42,7 @@ impl Session {
         Self {
             requests: vec![Request::None; links.len()],
             links,
+            examined: 0,
             modules: Modules::default(),
             threads: Threads::default(),
             activity: Activity::Suspended,
@@ -159,8 +162,11 @@ impl Session {
         for thread in self.threads.all.values_mut() {
             (thread.goal, thread.passes_breakpoint) = (Goal::Run, true);
         }
-        let resumed = self.let_go();
-        cleared.and(halted).and(answered).and(resumed)
+        let stopped = self.threads.which(Thread::is_stopped).into_iter();
+        let prepared = stopped.map(|id| self.prepare(id).map(drop)).fold(Ok(()), Result::and);
+        let resumed =
+            self.links.iter().map(|link| resume(link, Slot::ALL)).fold(Ok(()), Result::and);
+        cleared.and(halted).and(answered).and(prepared).and(resumed)
     }
 }
 

@@ -13,6 +13,8 @@ use crate::isa::{Apertures, Error, Lane, LaneMask, Register, Result, Space, Wave
 
 /// So many general registers are read at once, since each call goes to the kernel.
 const AT_ONCE: u32 = 16;
+/// Every thread has this many general registers. How many more is up to its kernel.
+const FEWEST: u32 = 32;
 
 /// What has been read of a thread's registers since it stopped.
 pub struct Registers {
@@ -51,14 +53,12 @@ impl Registers {
         let set = *self.sets.iter().find(is_it).ok_or_else(none)?;
         let is_padding = matches!(register, Register::Scalar(_)) && byte >= set.bytes;
         let index = u32::from(first) + if is_padding { 0 } else { byte / set.bytes };
-        if index < set.count {
-            let byte = (byte % set.bytes) as usize;
-            return Ok((!is_padding).then_some(Place { set, register: index, byte }));
-        } else if kind != GENERAL || std::mem::replace(&mut self.are_own, true) {
-            return Err(none());
+        let may_differ = kind == GENERAL && index >= FEWEST;
+        if !may_differ || std::mem::replace(&mut self.are_own, true) {
+            let place = Place { set, register: index, byte: (byte % set.bytes) as usize };
+            return (index < set.count).then_some((!is_padding).then_some(place)).ok_or_else(none);
         }
         self.sets = link.register_sets(self.slot);
-        self.known.retain(|(kind, _), _| *kind != GENERAL);
         self.place(link, register, lane)
     }
 

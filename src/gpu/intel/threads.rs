@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::abi::Slot;
 use super::grid::{Grid, Identity};
-use super::loader::{Link, Spot};
+use super::loader::Link;
 use super::modules::Modules;
 use super::state::Registers;
 use crate::gpu::Step;
-use crate::isa::intel::registers::{Base, DEBUG, STATE, special};
+use crate::isa::intel::registers::Base;
 use crate::isa::{LaneMask, Result, WaveId, WaveInfo};
 
 /// A link's index, and a slot of its GPU.
@@ -60,8 +60,8 @@ impl Thread {
 pub struct Threads {
     pub all: BTreeMap<WaveId, Thread>,
     seats: HashMap<Seat, WaveId>,
-    /// The number and the grid of each launch that has a thread here, by its link and payload.
-    launches: HashMap<(usize, u64), (u64, Option<Grid>)>,
+    /// The number of each launch that has a thread here, by its link, payload and grid.
+    launches: HashMap<(usize, u64, Option<Grid>), u64>,
     count: u64,
 }
 
@@ -74,7 +74,7 @@ impl Threads {
     pub fn is_same(&self, link: &Link, seat: Seat, registers: &mut Registers) -> Result<bool> {
         Ok(match self.at(seat) {
             Some(thread) if thread.motion == Motion::Running => {
-                thread.identity == Identity::read(link, registers)?
+                thread.identity == Identity::read(link, seat.1, registers)?
             }
             known => known.is_some(),
         })
@@ -89,24 +89,20 @@ impl Threads {
         pc: u64,
         modules: &Modules,
     ) -> Result<&mut Thread> {
-        let identity = Identity::read(link, &mut registers)?;
-        let dispatched = registers.word(link, special(STATE, 2))?;
+        let identity = Identity::read(link, seat.1, &mut registers)?;
+        let Identity { payload, grid, first, dispatched, .. } = identity;
         // In a function that all kernels share, only the thread's first address tells its kernel.
         let kernel =
             modules.kernel_at(seat.0, pc).filter(|kernel| !kernel.is_library()).or_else(|| {
-                let first = registers.word(link, special(DEBUG, 0)).ok()?;
                 let base = registers.base(link, Base::Instruction).ok()?;
-                modules.kernel_at(seat.0, base.wrapping_add(first.into()))
+                modules.kernel_at(seat.0, base.wrapping_add(first?.into()))
             });
         let width = kernel.and_then(|kernel| kernel.width);
         self.count += 1;
         let mut info = WaveInfo::unplaced(WaveId(self.count), width.unwrap_or(32));
         info.lanes = LaneMask(info.lanes.0 & u64::from(dispatched));
         info.entry = kernel.map_or(pc, |kernel| kernel.start);
-        let payload = Spot { slot: seat.1, ..Spot::global(identity.payload) };
-        let launch = self.launches.entry((seat.0, identity.payload));
-        let (launch, grid) = *launch.or_insert_with(|| (self.count, Grid::read(link, payload)));
-        info.launch = launch;
+        info.launch = *self.launches.entry((seat.0, payload, grid)).or_insert(self.count);
         let placed =
             grid.filter(|_| width.is_some()).and_then(|it| it.place(link, &identity, info));
         self.seats.insert(seat, info.id);
@@ -134,7 +130,7 @@ impl Threads {
     pub fn forget_ended_launches(&mut self) {
         let alive: std::collections::HashSet<_> =
             self.all.values().map(|t| t.info.launch).collect();
-        self.launches.retain(|_, (launch, _)| alive.contains(launch));
+        self.launches.retain(|_, launch| alive.contains(launch));
     }
 
     pub fn which(&self, wanted: impl Fn(&Thread) -> bool) -> Vec<WaveId> {

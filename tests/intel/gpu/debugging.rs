@@ -104,7 +104,7 @@ impl State {
         if !self.script.offers_debugging {
             return fail(RESULT_ERROR_UNSUPPORTED_FEATURE);
         } else if !self.programs.contains(&pid)
-            || self.script.is_taken
+            || self.script.taken.iter().any(is_taken)
             || self.sessions.keys().any(is_taken)
         {
             return fail(RESULT_ERROR_NOT_AVAILABLE);

@@ -47,7 +47,14 @@ fn rows(places: &[[u16; 3]], length: usize) -> Vec<u8> {
 }
 
 impl Launch {
-    pub fn new(request: &Request, groups: usize, kernel: &Kernel, memory: &mut Memory) -> Self {
+    /// Its arguments go where those of the last one were, as after a command list's reset.
+    pub fn new(
+        request: &Request,
+        groups: usize,
+        kernel: &Kernel,
+        memory: &mut Memory,
+        last: Option<Self>,
+    ) -> Self {
         let (size, width) = (request.group_size, kernel.number("simd_size"));
         let order =
             kernel.numbers(r"walk_order: \[ (\d), (\d), (\d) \]").pop().unwrap_or(vec![0, 1, 2]);
@@ -85,7 +92,8 @@ impl Launch {
         }
 
         let table: Vec<_> = places.iter().flat_map(|lanes| rows(lanes, width.max(16))).collect();
-        let (table_address, payload) = (memory.allocate(table.len()), memory.allocate(0x1000));
+        let table_address = memory.allocate(table.len());
+        let payload = last.map_or_else(|| memory.allocate(0x1000), |last| last.payload);
         memory.store(table_address, &table);
         let mut block = [&[112, 0, 2, width as u8][..], &words(size, 4)].concat();
         block.extend(words([size[0] * groups, size[1], size[2]], 8));

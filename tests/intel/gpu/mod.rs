@@ -45,8 +45,8 @@ impl Model {
 #[derive(Clone, Copy)]
 pub struct Script {
     pub offers_debugging: bool,
-    /// Another debugger has the GPU.
-    pub is_taken: bool,
+    /// Another debugger has the GPU, if this is 0, or this tile.
+    pub taken: Option<u64>,
     pub tiles: u64,
     /// See [`Machine::false_alarm`].
     pub false_alarm: usize,
@@ -57,7 +57,7 @@ pub struct Script {
 impl Default for Script {
     fn default() -> Self {
         let idle_answer = Duration::from_millis(5);
-        Self { offers_debugging: true, is_taken: false, tiles: 0, false_alarm: 0, idle_answer }
+        Self { offers_debugging: true, taken: None, tiles: 0, false_alarm: 0, idle_answer }
     }
 }
 
@@ -285,8 +285,9 @@ impl Shared {
             "launch" => {
                 let machine = &mut state.machine;
                 let kernel = &machine.module.as_ref().unwrap().kernels[&state.request.kernel];
+                let last = machine.launch.take();
                 machine.launch =
-                    Some(Launch::new(&state.request, first, kernel, &mut machine.memory));
+                    Some(Launch::new(&state.request, first, kernel, &mut machine.memory, last));
                 let state = self.wait(guard, Duration::MAX, |state| !state.machine.is_idle());
                 if state.is_over || state.machine.launch.as_ref().unwrap().has_failed {
                     return fail(RESULT_ERROR_DEVICE_LOST);

@@ -1,10 +1,11 @@
-// launch MODULE KERNEL GROUPS WIDTH HEIGHT [TIMES]
+// launch MODULE KERNEL GROUPS WIDTH HEIGHT [TIMES [SECOND-WIDTH]]
 //
 // Loads a module from memory and runs one of its kernels on a buffer and the number 3. Prints the
-// buffer's first and last elements and its sum.
+// buffer's first and last elements and its sum. With a second width, each launch is followed by one
+// of that width, from the same module.
 #include "module.h"
 
-static void run(struct gpu gpu, char **argv) {
+static void run(struct gpu gpu, char **argv, int second_width) {
   ze_module_handle_t module = load(gpu, argv[1]);
   ze_kernel_desc_t named = {ZE_STRUCTURE_TYPE_KERNEL_DESC, .pKernelName = argv[2]};
   ze_kernel_handle_t kernel;
@@ -25,6 +26,10 @@ static void run(struct gpu gpu, char **argv) {
   ze_command_list_handle_t list;
   CHECK(zeCommandListCreateImmediate(gpu.context, gpu.device, &queue, &list));
   CHECK(zeCommandListAppendLaunchKernel(list, kernel, &groups, NULL, 0, NULL));
+  if (second_width) {
+    CHECK(zeKernelSetGroupSize(kernel, second_width, height, 1));
+    CHECK(zeCommandListAppendLaunchKernel(list, kernel, &groups, NULL, 0, NULL));
+  }
   CHECK(zeCommandListAppendMemoryCopy(list, copy, out, count * sizeof(int), NULL, 0, NULL));
   long sum = 0;
   for (int i = 0; i < count; i++) sum += copy[i];
@@ -36,5 +41,6 @@ static void run(struct gpu gpu, char **argv) {
 
 int main(int argc, char **argv) {
   struct gpu gpu = open_gpu();
-  for (int times = argc > 6 ? atoi(argv[6]) : 1; times > 0; times--) run(gpu, argv);
+  int second_width = argc > 7 ? atoi(argv[7]) : 0;
+  for (int times = argc > 6 ? atoi(argv[6]) : 1; times > 0; times--) run(gpu, argv, second_width);
 }

@@ -1,0 +1,122 @@
+//! Gets the links to a process's GPUs.
+//!
+//! The driver lets a debugger attach only once the program has opened its GPU, and tells nobody when
+//! that is. So it is tried whenever the program loads a library or calls the loader in earnest, and
+//! from time to time for a program that goes around the loader's symbols. A try that comes too early
+//! may take a second for each GPU.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use nix::unistd::Pid;
+
+use super::loader::{Failure, Gpu, Link, Outcome};
+use super::{VARIABLE, abi};
+
+const RETRY_INTERVAL: Duration = Duration::from_millis(250);
+/// After a vain try, none is made on the off chance for this many times as long as it took.
+const REST: u32 = 20;
+const DEVICES: &str = "/dev/dri";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Occasion {
+    /// The program has surely opened its GPU by now.
+    Hook,
+    /// The debugger has come to a program that was running.
+    Arrival,
+    Library,
+    Poll,
+}
+
+pub struct Attempts {
+    next_poll: Instant,
+    rests_until: Instant,
+    /// The last one found some GPUs ready and others not, as in the middle of `zeInit`.
+    was_partial: bool,
+}
+
+impl Attempts {
+    pub fn new() -> Self {
+        Self { next_poll: Instant::now(), rests_until: Instant::now(), was_partial: false }
+    }
+
+    pub fn time_to_next(&self) -> Duration {
+        self.next_poll.saturating_duration_since(Instant::now())
+    }
+
+    /// The links that there will ever be, and what to say of those that are missing. `None` if it is
+    /// too early.
+    pub fn make(
+        &mut self,
+        gpus: &[Gpu],
+        pid: Pid,
+        occasion: Occasion,
+    ) -> Option<(Vec<Link>, Option<String>)> {
+        let start = Instant::now();
+        match occasion {
+            Occasion::Poll if start < self.next_poll => return None,
+            Occasion::Library if start < self.rests_until => return None,
+            _ => self.next_poll = start + RETRY_INTERVAL,
+        }
+        if matches!(occasion, Occasion::Library | Occasion::Poll) && !may_have_gpu_open(pid) {
+            return None;
+        }
+        let tries: Vec<_> = gpus.iter().flat_map(|gpu| attach(gpu, pid)).collect();
+        let failure = tries.iter().find_map(|outcome| outcome.as_ref().err()).copied();
+        let (wanted, links) = (tries.len(), Vec::from_iter(tries.into_iter().flatten()));
+        let Some(failure) = failure else { return Some((links, None)) };
+        let is_final = match occasion {
+            Occasion::Hook => true,
+            Occasion::Arrival => !links.is_empty(),
+            Occasion::Poll => !links.is_empty() && self.was_partial,
+            Occasion::Library => false,
+        };
+        if is_final || !is_early(failure) {
+            let complaint = complaint(failure, links.len(), wanted);
+            return Some((links, Some(complaint)));
+        }
+        self.was_partial = !links.is_empty();
+        self.rests_until = Instant::now() + REST * start.elapsed();
+        self.next_poll = self.next_poll.max(self.rests_until);
+        None
+    }
+}
+
+/// Tiles go first, so that other processes can be debugged on the others.
+fn attach(gpu: &Gpu, pid: Pid) -> Vec<Outcome<Link>> {
+    let tiles = gpu.tiles().unwrap_or_default();
+    let tiles: Vec<_> = tiles.iter().map(|tile| tile.attach(pid)).collect();
+    if tiles.iter().any(Outcome::is_ok) { tiles } else { vec![gpu.attach(pid)] }
+}
+
+/// Where GPUs are reached in some other way, nothing can be told.
+fn may_have_gpu_open(pid: Pid) -> bool {
+    let is_gpu = |file: std::fs::DirEntry| {
+        std::fs::read_link(file.path()).is_ok_and(|target| target.starts_with(DEVICES))
+    };
+    let files = std::fs::read_dir(format!("/proc/{pid}/fd"));
+    let has_nodes = Path::new(DEVICES).exists();
+    !has_nodes || files.map_or(true, |files| files.flatten().any(is_gpu))
+}
+
+fn is_early(failure: Failure) -> bool {
+    matches!(failure.status, abi::RESULT_NOT_READY | abi::RESULT_ERROR_NOT_AVAILABLE)
+}
+
+fn complaint(failure: Failure, linked: usize, wanted: usize) -> String {
+    let remedy = match failure.status {
+        abi::RESULT_ERROR_NOT_AVAILABLE => "another debugger may have the GPU; end that one",
+        abi::RESULT_ERROR_INSUFFICIENT_PERMISSIONS => "run wavestub as the program's user",
+        _ => "a server debugs one process on each GPU; see also `wavestub doctor --gpu intel`",
+    };
+    let loss = match linked {
+        0 => "kernels cannot be debugged, but host debugging goes on".into(),
+        _ => format!("kernels will stop on only {linked} of {wanted} GPUs or tiles"),
+    };
+    format!("{loss}: {failure}; {remedy}")
+}
+
+pub fn has_variable(pid: Pid) -> bool {
+    let variables = crate::host::linux::environment(pid);
+    variables.iter().any(|(name, value)| name == VARIABLE && value == "1")
+}
