@@ -88,6 +88,9 @@ impl Debugger {
         for watch in &mut process.hardware_watchpoints {
             watch.look(host, id.pid);
         }
+        for watch in &mut process.wide_watches {
+            watch.look(host, id.pid);
+        }
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::agent::{Context, Expression};
 use super::traps::Purpose;
 use super::{Debugger, Result, Syscalls};
-use crate::host::{HardwarePoint, Pid, Trigger};
+use crate::host::{HardwarePoint, Pid};
 
 /// All that the client has set at one address.
 #[derive(Clone, Debug, Default)]
@@ -77,14 +77,9 @@ impl Debugger {
 
     pub(super) fn install_hardware_points(&mut self, pid: Pid) -> Result<()> {
         let (process, host) = self.process_and_host(pid)?;
-        let execute = |address: &u64| HardwarePoint {
-            trigger: Trigger::Execute,
-            address: *address,
-            length: 1,
-        };
         let watches = process.hardware_watchpoints.iter();
         let mut points: Vec<_> = watches.map(|watch| watch.watchpoint.on_processor()).collect();
-        points.extend(process.hardware_breakpoints.keys().map(execute));
+        points.extend(process.hardware_breakpoints.keys().copied().map(HardwarePoint::breakpoint));
         host.set_hardware_points(pid, &points)?;
         self.refresh_threads(pid);
         Ok(())
@@ -97,6 +92,7 @@ impl Debugger {
 
     /// Removes all that would stop a process's host threads.
     pub(super) fn clear_breakpoints(&mut self, pid: Pid) {
+        let _ = self.change_wide_watches(pid, Vec::clear);
         let Ok((process, host)) = self.process_and_host(pid) else { return };
         process.traps.borrow_mut().remove_all(host, pid);
         process.hardware_breakpoints.clear();

@@ -17,8 +17,8 @@ impl Debugger {
         if let Some(thread) = self.thread_mut(id) {
             thread.running = false;
         }
-        let cause = match event {
-            Event::Paused => None,
+        let cause = match self.sift(id, event) {
+            Event::Paused | Event::Fenced => None,
             Event::Trap => self.at_trap(id),
             Event::Stepped => self.after_step(id),
             Event::Hardware(point) => self.at_hardware_point(id, point),
@@ -67,6 +67,10 @@ impl Debugger {
                 self.remove_process(id.pid).filter(|p| !p.hidden).map(|_| Cause::Exited(exit))
             }
         };
+        // It goes first, since a client that removes its watchpoints at a stop would make us forget it.
+        let hit = self.wide_hit(id);
+        let cause = cause.filter(|cause| hit.is_none() || *cause != Cause::Stepped);
+        hit.into_iter().for_each(|hit| self.add_news(id, hit, None));
         match cause {
             Some(cause) => {
                 let at_breakpoint = matches!(cause, Cause::Breakpoint { .. });
@@ -178,6 +182,7 @@ impl Debugger {
 
     fn after_exec(&mut self, id: ThreadId) -> Option<Cause> {
         self.replace_program(id.pid);
+        self.sift(id, Event::Exec);
         if self.settings.non_stop || self.is_awaited() {
             self.set_goal(id, Goal::Continue, None);
         }
@@ -205,7 +210,11 @@ impl Debugger {
             let _ = self.host.set_pc(id, address + arch::TRAP.len() as u64);
             return self.absorb(id, Event::Stepped);
         }
+        if !self.has_wide_watches(id.pid) && self.imitate(id, address) {
+            return self.absorb(id, Event::Stepped);
+        }
         self.pause(Selector::Process(id.pid));
+        self.lower_fence(id.pid);
         if self.thread(id).is_none()
             || traps.borrow().lift(self.host.as_mut(), id.pid, address).is_err()
         {

@@ -172,6 +172,7 @@ impl Debugger {
             // The kernel gives a child no debug registers, but gdb removes or keeps them itself.
             hardware_breakpoints: parent.hardware_breakpoints.clone(),
             hardware_watchpoints: parent.hardware_watchpoints.clone(),
+            wide_watches: parent.wide_watches.clone(),
             backend: parent.backend,
             ..Process::new(parent.attached, Rc::clone(&parent.description))
         };
@@ -241,7 +242,7 @@ impl Debugger {
         if self.forget_exit(pid) {
             return Ok(());
         }
-        self.process(pid)?;
+        self.change_wide_watches(pid, Vec::clear)?;
         if self.process(pid).is_ok_and(|process| process.gpu.is_some()) {
             // The program may run for this, and must meet nothing of ours.
             if self.process(pid).is_ok_and(|process| Rc::strong_count(&process.traps) == 1) {

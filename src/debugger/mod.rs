@@ -18,11 +18,13 @@ mod process;
 mod report;
 mod run;
 mod settings;
+mod shortcuts;
 mod stacks;
 mod tending;
 mod threads;
 mod traps;
 mod watchpoints;
+mod wide_watches;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;

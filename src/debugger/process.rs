@@ -10,6 +10,7 @@ use super::gpu::Gpu;
 use super::libraries::Overlay;
 use super::traps::Traps;
 use super::watchpoints::HostWatch;
+use super::wide_watches::{Conduct, WideWatch};
 use super::{Cause, Goal, Syscalls};
 use crate::gpu::BackendId;
 use crate::host::{Pid, Signal};
@@ -29,6 +30,9 @@ pub struct Process {
     pub hardware_breakpoints: HashMap<u64, Breakpoint>,
     /// One entry for each request, so that equal ones are counted.
     pub hardware_watchpoints: Vec<HostWatch>,
+    pub wide_watches: Vec<WideWatch>,
+    /// The pages of those are read-only.
+    pub is_fenced: bool,
     pub description: Rc<Description>,
     pub backend: Option<BackendId>,
     pub gpu: Option<Gpu>,
@@ -49,6 +53,8 @@ impl Process {
             traps: Rc::default(),
             hardware_breakpoints: HashMap::new(),
             hardware_watchpoints: Vec::new(),
+            wide_watches: Vec::new(),
+            is_fenced: false,
             description,
             backend: None,
             gpu: None,
@@ -70,6 +76,9 @@ pub struct Thread {
     pub signals: VecDeque<Signal>,
     /// A breakpoint here has been dealt with, and the thread must get past it.
     pub passing: Option<u64>,
+    /// How many single steps it has made within the range that it is to leave.
+    pub steps: u32,
+    pub conduct: Conduct,
     /// The child of its `vfork`, until that gives back their memory.
     pub lent_to: Option<Pid>,
     /// Why the client last saw it stop, until it is resumed.

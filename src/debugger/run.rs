@@ -89,6 +89,7 @@ impl Debugger {
         }
         thread.goal = Some(goal);
         thread.stopped_by = None;
+        thread.steps = 0;
         thread.signals.extend(signal);
         if thread.running {
             self.host.pause(id);
@@ -158,9 +159,12 @@ impl Debugger {
     /// Does the work that is due. With `listening`, returns the next report if there is one.
     pub fn advance(&mut self, listening: bool) -> Option<Report> {
         self.backends.serve();
+        let mut hurried = None;
         for _ in 0..EVENTS_AT_ONCE {
-            let Some((id, event)) = self.host.next_event(false) else { break };
+            let event = hurried.and_then(|id| self.early_event(id));
+            let Some((id, event)) = event.or_else(|| self.host.next_event(false)) else { break };
             self.absorb(id, event);
+            hurried = self.hurry(id).then_some(id);
         }
         self.poll_gpus();
         let mut report = self.next_report(listening);
@@ -246,6 +250,9 @@ impl Debugger {
     /// Stops all that runs, and makes that the client's view too.
     pub fn stop_everything(&mut self) {
         self.pause(Selector::All);
+        Vec::from_iter(self.processes.keys().copied())
+            .into_iter()
+            .for_each(|pid| self.lower_fence(pid));
         for process in self.processes.values_mut() {
             process.threads.values_mut().for_each(|thread| thread.goal = None);
             process.gpu.iter_mut().for_each(Gpu::stop);
@@ -258,11 +265,8 @@ impl Debugger {
 
     /// Returns once these host threads have really stopped. Their goals stay.
     pub(super) fn pause(&mut self, threads: Selector) {
-        let running =
-            self.host_threads().filter(|(id, thread)| thread.running && threads.covers(*id));
-        let running: Vec<_> = running.map(|(id, _)| id).collect();
-        running.iter().for_each(|id| self.host.pause(*id));
-        running.into_iter().for_each(|id| self.wait_for(id));
+        self.pause_where(|id, _| threads.covers(id));
+        self.leave_entries(threads);
         // A process that is half way through its exit or exec is no state to show to anyone.
         let is_ending =
             |(pid, process): (&Pid, &super::Process)| process.ending && threads.covers_all_of(*pid);
@@ -272,9 +276,17 @@ impl Debugger {
         }
     }
 
+    pub(super) fn pause_where(&mut self, is_meant: impl Fn(ThreadId, &super::Thread) -> bool) {
+        let running = self.host_threads().filter(|(id, it)| it.running && is_meant(*id, it));
+        let running: Vec<_> = running.map(|(id, _)| id).collect();
+        running.iter().for_each(|id| self.host.pause(*id));
+        running.into_iter().for_each(|id| self.wait_for(id));
+    }
+
     pub(super) fn wait_for(&mut self, id: ThreadId) {
         while self.thread(id).is_some_and(|thread| thread.running) {
-            let Some((id, event)) = self.host.next_event(true) else { break };
+            let event = self.host.event_of(id).or_else(|| self.host.next_event(true));
+            let Some((id, event)) = event else { break };
             self.absorb(id, event);
         }
     }
@@ -285,12 +297,18 @@ impl Debugger {
     }
 
     fn set_going(&mut self, listening: bool) {
-        // Passing a breakpoint needs the other threads stopped, so it goes before they start.
-        while let Some(id) = self.idle.iter().copied().find(|id| self.must_pass_breakpoint(*id)) {
-            self.pass_breakpoint(id);
-        }
-        if listening && self.turn.awaited && self.has_report() {
-            return;
+        // Passing a breakpoint and moving a fence need other threads stopped, so they go first.
+        loop {
+            while let Some(id) = self.idle.iter().copied().find(|id| self.must_pass_breakpoint(*id))
+            {
+                self.pass_breakpoint(id);
+            }
+            if listening && self.turn.awaited && self.has_report() {
+                return;
+            }
+            if !self.adjust_a_fence() {
+                break;
+            }
         }
         for id in std::mem::take(&mut self.idle) {
             self.start_thread(id);
@@ -298,7 +316,7 @@ impl Debugger {
         self.gpus().for_each(Gpu::set_going);
     }
 
-    fn start_thread(&mut self, id: ThreadId) {
+    pub(super) fn start_thread(&mut self, id: ThreadId) {
         let Some(process) = self.processes.get_mut(&id.pid) else { return };
         let Some(thread) = process.threads.get_mut(&id.tid) else { return };
         let motion = match &thread.goal {
@@ -306,6 +324,7 @@ impl Debugger {
             None => return,
             Some(Goal::Halt(signal)) => {
                 let cause = signal.map_or(Cause::Halted, Cause::Signal);
+                self.leave_entries(Selector::Thread(id));
                 return self.add_news(id, cause, None);
             }
             // It could not be stopped again while it waits in the kernel for its child.
@@ -316,10 +335,13 @@ impl Debugger {
             Some(Goal::Step | Goal::Leave(_)) => Motion::Step,
         };
         let signal = thread.signals.pop_front();
-        self.move_thread(id, motion, signal);
+        if signal.is_some() || !self.stride(id) {
+            self.move_thread(id, motion, signal);
+        }
     }
 
     pub(super) fn move_thread(&mut self, id: ThreadId, motion: Motion, signal: Option<Signal>) {
+        let motion = self.watchful(id, motion, signal.is_some());
         match self.host.resume(id, motion, signal) {
             Ok(()) => self.thread_mut(id).into_iter().for_each(|thread| thread.running = true),
             Err(error) => {
@@ -338,8 +360,9 @@ impl Debugger {
 
     fn take_news(&mut self, index: usize) -> Option<News> {
         let news = self.news.remove(index)?;
+        let has_more = self.news.iter().any(|other| other.report.thread == news.report.thread);
         if let Some(thread) = self.thread_mut(news.report.thread) {
-            thread.has_news = false;
+            thread.has_news = has_more;
             if thread.goal.is_some() {
                 self.idle.insert(news.report.thread);
             }

@@ -1,6 +1,7 @@
 //! Watchpoints: on the processor, on the GPU, or on both where both can reach the memory.
 
 use super::gpu::Reach;
+use super::wide_watches::WideWatch;
 use super::{Cause, Debugger, Result};
 use crate::gpu::Access;
 use crate::host::{HardwarePoint, Host, Pid, Trigger};
@@ -70,8 +71,13 @@ impl Debugger {
         let mut watch = HostWatch { watchpoint, value: vec![0; kept.min(LONGEST) as usize] };
         watch.look(host, pid);
         process.hardware_watchpoints.push(watch);
-        self.install_hardware_points(pid)
-            .inspect_err(|_| drop(self.remove_watchpoint(pid, watchpoint)))
+        let Err(error) = self.install_hardware_points(pid) else { return Ok(()) };
+        let _ = self.remove_watchpoint(pid, watchpoint);
+        // A GPU's driver would meet the fence too, where no thread stops for it.
+        let (process, host) = self.process_and_host(pid)?;
+        let watch = process.gpu.is_none().then(|| WideWatch::new(host, pid, watchpoint));
+        let watch = watch.flatten().ok_or(error)?;
+        self.change_wide_watches(pid, |all| all.push(watch))
     }
 
     pub fn remove_watchpoint(&mut self, pid: Pid, watchpoint: Watchpoint) -> Result<()> {
@@ -81,7 +87,9 @@ impl Debugger {
         }
         let points = &mut process.hardware_watchpoints;
         let Some(index) = points.iter().position(|watch| watch.watchpoint == watchpoint) else {
-            return Ok(());
+            let index = process.wide_watches.iter().position(|it| it.watchpoint == watchpoint);
+            let remove = |index| self.change_wide_watches(pid, |all| drop(all.remove(index)));
+            return index.map_or(Ok(()), remove);
         };
         points.remove(index);
         self.install_hardware_points(pid)

@@ -17,6 +17,7 @@ use super::files::Root;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
     pub range: Range<u64>,
+    pub is_writable: bool,
     pub is_executable: bool,
     pub is_shared: bool,
     pub offset: u64,
@@ -45,6 +46,7 @@ fn parse(line: &[u8]) -> Option<Mapping> {
     let (_device, inode) = (next()?, next()?);
     Some(Mapping {
         range: hex(start)?..hex(end)?,
+        is_writable: rights.contains('w'),
         is_executable: rights.contains('x'),
         is_shared: rights.contains('s'),
         offset: hex(offset)?,

@@ -20,6 +20,7 @@ pub mod unwind;
 
 use std::ffi::{OsStr, OsString};
 use std::fmt;
+use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 
@@ -105,6 +106,8 @@ pub enum Event {
     Stepped,
     /// This hardware breakpoint or watchpoint fired. A step may have ended with it.
     Hardware(HardwarePoint),
+    /// It is about to touch a page as [`Host::fence`] forbids, and has been spared the signal.
+    Fenced,
     /// It is about to receive a signal, unless it is resumed without.
     Signal(Signal),
     /// The stop signal that it was given has taken effect.
@@ -133,12 +136,27 @@ pub enum Event {
     Exited(Exit),
 }
 
+/// What a step would do to memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Whatever its system call does.
+    Call,
+    /// It writes nothing outside these.
+    Writes(Vec<Range<u64>>),
+}
+
 /// What the processor's debug registers can watch for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct HardwarePoint {
     pub trigger: Trigger,
     pub address: u64,
     pub length: u64,
+}
+
+impl HardwarePoint {
+    pub fn breakpoint(address: u64) -> Self {
+        Self { trigger: Trigger::Execute, address, length: 1 }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -249,6 +267,14 @@ pub trait Host: Memory {
     /// A thread that has just been killed is resumed without error; its exit follows.
     fn resume(&mut self, thread: ThreadId, motion: Motion, signal: Option<Signal>) -> Result<()>;
 
+    /// Resumes a thread for a step of many instructions, all of them in `code`, which is the
+    /// program's from `start` on. Returns false, with the thread still stopped, if it cannot.
+    fn stride(&mut self, thread: ThreadId, start: u64, code: &[u8]) -> bool;
+
+    /// Leaves a stopped thread as if it had executed the instruction that `code` starts with, and
+    /// raises no event. Returns false, with nothing done, if it cannot.
+    fn imitate(&mut self, thread: ThreadId, code: &[u8]) -> bool;
+
     /// If a stopped thread's whole job has been stopped by a signal, leaves it to wait for SIGCONT
     /// as if it ran, and returns true.
     fn park(&mut self, thread: ThreadId) -> bool;
@@ -264,6 +290,9 @@ pub trait Host: Memory {
 
     /// With `wait`, returns nothing only if no process is left.
     fn next_event(&mut self, wait: bool) -> Option<(ThreadId, Event)>;
+
+    /// What one thread has done, if anything. Among thousands this is quicker than asking for all.
+    fn event_of(&mut self, thread: ThreadId) -> Option<(ThreadId, Event)>;
 
     fn pc(&mut self, thread: ThreadId) -> Result<u64>;
 
@@ -286,6 +315,23 @@ pub trait Host: Memory {
     /// Replaces a process's hardware breakpoints and watchpoints, or fails and changes nothing.
     /// Each thread gets them when it is next resumed.
     fn set_hardware_points(&mut self, pid: Pid, points: &[HardwarePoint]) -> Result<()>;
+
+    /// Makes pages read-only, with the help of a thread that is stopped outside a system call. Even
+    /// after a failure, some may be.
+    fn fence(&mut self, thread: ThreadId, pages: &[Range<u64>]) -> Result<()>;
+
+    /// Undoes [`Host::fence`], with the help of such a thread.
+    fn unfence(&mut self, thread: ThreadId) -> Result<()>;
+
+    /// `code` is the program's own at the stopped thread's PC.
+    fn effect_of(&mut self, thread: ThreadId, code: &[u8]) -> Effect;
+
+    /// All the memory that may matter to the system call at whose start a thread is stopped, beyond
+    /// its being readable.
+    fn writes_of_call(&mut self, thread: ThreadId) -> Vec<Range<u64>>;
+
+    /// Takes a thread from the start of a system call back to the instruction that makes it.
+    fn undo_call(&mut self, thread: ThreadId) -> Result<()>;
 
     /// The `siginfo_t` of a thread's last stop.
     fn signal_info(&mut self, thread: ThreadId) -> Result<Vec<u8>>;

@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::packets::frame;
 use crate::support::client::{Client, Feature};
 use crate::support::gdb::Gdb;
-use crate::support::process::Process;
+use crate::support::process::{Process, eventually};
 use crate::support::server::{Debuggee, TcpServer, pipe_command};
 use crate::support::trial::{Outcome, Skip};
 use crate::{Test, debuggee, need_root, tests};
@@ -15,6 +15,8 @@ pub const TESTS: &[Test] = tests![
     avx,
     avx_512,
     core_file,
+    false_conditions_change_no_result,
+    detach_frees_watched_pages,
     files_in_another_mount_namespace,
     newer_packets,
     thread_handles,
@@ -268,5 +270,37 @@ fn tracing_is_refused(client: &Client) -> Outcome {
     gdb.check("record btrace", &["does not support branch tracing"]);
     gdb.run("delete");
     gdb.check("continue", &["exited normally"]);
+    Ok(())
+}
+
+fn false_conditions_change_no_result(client: &Client) -> Outcome {
+    let (mut gdb, _server) = at(client, &debuggee("host/instructions.c")?, "main")?;
+    let count = gdb.capture("print sizeof sites / sizeof *sites", r"= (\d+)").parse().unwrap();
+    for index in 0..count {
+        gdb.check(&format!("break *sites[{index}] if never"), &["Breakpoint"]);
+    }
+    gdb.check("continue", &["exited normally"]);
+    Ok(())
+}
+
+/// In non-stop mode the pages are read-only as gdb leaves.
+fn detach_frees_watched_pages(client: &Client) -> Outcome {
+    let program = debuggee("host/wide.c")?;
+    let mut command = Command::new(&program.path);
+    command.arg("waits");
+    let mut process = Process::spawn(command);
+    process.expect("^waiting");
+    let mut gdb = Gdb::open(client, &program)?;
+    gdb.run("set non-stop on");
+    gdb.run(&pipe_command("remote", &["--attach".into(), "-".into(), process.pid().to_string()]));
+    gdb.check("watch page.table", &["Hardware watchpoint"]);
+    gdb.run("continue &");
+    let maps = || fs::read_to_string(format!("/proc/{}/maps", process.pid())).unwrap();
+    let page = gdb.capture("print/x &page", r"= 0x(\w+)");
+    let is_fenced = |line: &str| line.starts_with(&page) && line.contains(" r--p ");
+    assert!(eventually(|| maps().lines().any(is_fenced)));
+    gdb.check("detach", &["detached"]);
+    process.send_line("");
+    process.expect("^written");
     Ok(())
 }

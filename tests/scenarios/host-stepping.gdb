@@ -43,3 +43,49 @@ program host/basics.c
 (gdb) return 1
 (gdb) continue
 exited with code 03
+
+# A line with a long loop runs freely, whatever it meets on the way.
+program host/loops.c
+(gdb) break loops.c:25
+(gdb) continue
+(gdb) next
+^26\t
+(gdb) print sum
+= 40000000$
+(gdb) print $eflags
+!RF
+(gdb) step
+^rare \(i=10000000\)
+(gdb) finish
+(gdb) next
+^27\t
+(gdb) next
+^28\t
+(gdb) next
+^29\t
+(gdb) next
+^30\t
+(gdb) step
+^count
+(gdb) watch sum if sum == -9999990
+(gdb) next
+New value = -9999990$
+(gdb) delete
+(gdb) next
+^15\t
+(gdb) continue
+exited normally
+
+# Another thread that runs the same line does not notice.
+program host/loops.c
+args thread
+(gdb) break loops.c:30
+(gdb) continue
+(gdb) step
+^count
+(gdb) next
+^15\t
+(gdb) print *to
+= 10000000$
+(gdb) continue
+exited normally

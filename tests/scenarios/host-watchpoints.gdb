@@ -39,3 +39,94 @@ program host/threads.c
 New value = 102$
 (gdb) print id
 = 2$
+
+# What the debug registers cannot hold is watched at full speed too.
+program host/wide.c
+args plain
+(gdb) tbreak plain
+(gdb) continue
+(gdb) watch page.table
+^Hardware watchpoint 2
+(gdb) break wide.c:23 if page.neighbour == 0
+(gdb) continue
+New value = \{0 <repeats 40 times>, 7, 0
+^24\t
+(gdb) next
+^25\t
+(gdb) print spin()
+(gdb) continue
+New value = \{0, (1|257|65793|16843009), 0
+(gdb) delete
+(gdb) continue
+exited normally
+
+# System calls write to the watched page as ever, and children are left alone.
+program host/wide.c
+args calls
+(gdb) tbreak calls
+(gdb) continue
+(gdb) watch page.table
+(gdb) continue
+New value = \{0, 0, 5, 0
+(gdb) backtrace
+read
+(gdb) continue
+New value = \{0, 0, 5, 4, 0
+(gdb) continue
+exited normally
+
+program host/wide.c
+args calls
+(gdb) tbreak calls
+(gdb) continue
+(gdb) watch page.table
+(gdb) catch syscall write read
+(gdb) continue
+call to syscall write
+(gdb) continue
+returned from syscall write
+(gdb) continue
+call to syscall read
+(gdb) continue
+New value = \{0, 0, 5, 0
+(gdb) continue
+returned from syscall read
+(gdb) delete
+(gdb) continue
+exited normally
+
+# The thread that wrote is named, while others run, sleep, and wait to write.
+program host/wide.c
+args threads
+(gdb) tbreak threads
+(gdb) continue
+(gdb) watch page.table
+(gdb) continue
+New value = \{0, 0, 0, 0, 0, 55, 0
+^writer
+(gdb) continue
+New value = \{0, 0, 0, 0, 0, 55, 6, 0
+(gdb) backtrace
+in reader
+(gdb) continue
+exited normally
+
+# Signals reach a watched stack, and the program's own faults stay its own.
+program host/wide.c
+args signals
+(gdb) break wide.c:64
+(gdb) continue
+(gdb) handle SIGUSR1 nostop noprint
+(gdb) watch local
+(gdb) watch page.table
+(gdb) continue
+New value = \{0, 0, 0, 0, 0, 0, 0, 0, 0, 99, 0
+^handler
+(gdb) continue
+SIGSEGV
+^(0x\w+ in )?signals
+(gdb) continue
+New value = \{2, 0
+(gdb) delete
+(gdb) continue
+exited normally

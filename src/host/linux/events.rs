@@ -12,6 +12,10 @@ use crate::host::{Event, Exit, Memory, Motion, Signal, ThreadId};
 impl Ptrace {
     /// `None` means that the status needed nobody's attention, and has been dealt with.
     pub(super) fn interpret(&mut self, tid: Pid, status: Status) -> Option<(ThreadId, Event)> {
+        self.event(tid, status).inspect(|(id, event)| log::debug!("thread {id}: {event:?}"))
+    }
+
+    fn event(&mut self, tid: Pid, status: Status) -> Option<(ThreadId, Event)> {
         if let Status::Gone(exit) = status {
             return self.gone(tid, exit);
         }
@@ -118,6 +122,9 @@ impl Ptrace {
         {
             return Some(event);
         }
+        if signal == Signal::SEGV && self.has_met_fence(id) {
+            return Some(Event::Fenced);
+        }
         let thread = self.threads.get_mut(&id.tid)?;
         let Some(index) = thread.sent.iter().position(|sent| *sent == signal) else {
             return Some(Event::Signal(signal));
@@ -127,24 +134,35 @@ impl Ptrace {
         None
     }
 
+    fn follows_long_trap(&self, id: ThreadId, pc: u64) -> bool {
+        let mut before = [0; LONG_TRAP.len()];
+        let read = self.read_exact(id.pid, pc.wrapping_sub(before.len() as u64), &mut before);
+        read.is_ok() && before == LONG_TRAP
+    }
+
     /// What a SIGTRAP means, unless it is a signal like any other.
     fn trapped(&mut self, id: ThreadId) -> Option<Event> {
         let code = sys::signal_info(id.tid).ok()?.code();
         let thread = self.threads.get(&id.tid)?;
         if code == libc::SI_KERNEL {
             let pc = self.word(id, general::PC).ok()?;
-            let mut before = [0; LONG_TRAP.len()];
-            let read = self.read_exact(id.pid, pc.wrapping_sub(before.len() as u64), &mut before);
-            if read.is_ok() && before == LONG_TRAP {
+            if self.threads.get(&id.tid)?.last_trap != Some(pc) && self.follows_long_trap(id, pc) {
                 return None;
             }
             let thread = self.threads.get_mut(&id.tid)?;
+            thread.last_trap = Some(pc);
             thread.set_word(general::PC, pc.wrapping_sub(TRAP.len() as u64)).ok()?;
             Some(Event::Trap)
         } else if code <= 0 {
             None
         } else if let Some(point) = thread.fired() {
-            Some(Event::Hardware(point))
+            if !thread.is_bound(point) {
+                return Some(Event::Hardware(point));
+            }
+            // A step would not have left the flag that the kernel sets at a breakpoint.
+            let flags = self.word(id, general::FLAGS).ok()? & !general::RESUME_FLAG;
+            self.threads.get_mut(&id.tid)?.set_word(general::FLAGS, flags).ok()?;
+            Some(Event::Stepped)
         } else if thread.motion == Motion::Step {
             // A step into a signal handler ends in a notice from ptrace, which takes no signal.
             self.threads.get_mut(&id.tid)?.takes_signal = code != libc::SIGTRAP;
@@ -159,7 +177,10 @@ impl Ptrace {
 fn paused(thread: &mut Thread, signal: Signal) -> Option<Event> {
     // A pause overtakes the SIGTRAP of a trap or step that has already happened, and would show a
     // PC in the middle of an instruction. Resuming collects that signal before anything runs.
-    let is_trap = |info: &sys::SignalInfo| info.signal() == Signal::TRAP && info.code() > 0;
+    // Nor may the SIGSEGV from a fence wait until that has gone.
+    let is_trap = |info: &sys::SignalInfo| {
+        matches!(info.signal(), Signal::TRAP | Signal::SEGV) && info.code() > 0
+    };
     if sys::queued_signals(thread.id.tid).iter().any(is_trap) {
         let _ = sys::resume(thread.id.tid, thread.motion, None);
         return None;

@@ -4,9 +4,11 @@
 //! pending in a program, and one that blocks every signal can still be stopped.
 
 mod events;
+mod fence;
 mod procfs;
 mod refusal;
 mod restart;
+mod shortcuts;
 mod spawn;
 mod sys;
 mod terminal;
@@ -15,6 +17,7 @@ mod thread;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
+use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -24,11 +27,11 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::signal::{self, SigSet};
 use nix::sys::signalfd::{SfdFlags, SignalFd};
 
-use super::arch::{DebugRegisters, RegisterFile, general};
+use super::arch::{self, DebugRegisters, RegisterFile, RegisterSet, general};
 use super::files::Root;
 use super::{
-    Error, Event, HardwarePoint, Host, Launch, Memory, Motion, Pid, Result, Signal, ThreadDetails,
-    ThreadId, unreachable_memory,
+    Effect, Error, Event, HardwarePoint, Host, Launch, Memory, Motion, Pid, Result, Signal,
+    ThreadDetails, ThreadId, unreachable_memory,
 };
 use crate::tdesc::Feature;
 pub use procfs::{command_line, environment, has_handler, is_told_to_end, status_field};
@@ -45,10 +48,14 @@ const OPTIONS: Options = Options::PTRACE_O_TRACECLONE
     .union(Options::PTRACE_O_TRACEEXIT)
     .union(Options::PTRACE_O_TRACESYSGOOD);
 
+#[derive(Default)]
 struct Process {
     /// `/proc/PID/mem`, which stays with the address space that it was opened in.
     memory: Option<File>,
     debug_registers: DebugRegisters,
+    fenced: Vec<fence::Fenced>,
+    /// While pages are fenced, the address of an instruction that makes a system call.
+    call_instruction: u64,
 }
 
 pub struct Ptrace {
@@ -87,7 +94,7 @@ impl Ptrace {
     /// Records a process, or the new program in one, with `first` as its only thread.
     fn adopt(&mut self, first: ThreadId) {
         let memory = File::options().read(true).write(true).open(procfs::task_path(first, "mem"));
-        let process = Process { memory: memory.ok(), debug_registers: DebugRegisters::default() };
+        let process = Process { memory: memory.ok(), ..Process::default() };
         self.processes.insert(first.pid, process);
         self.threads.insert(first.tid, Thread::new(first));
     }
@@ -127,6 +134,15 @@ impl Ptrace {
 
     fn word(&mut self, id: ThreadId, offset: usize) -> Result<u64> {
         self.with_thread(id, |thread, file| thread.word(file, offset))
+    }
+
+    /// `None` for a thread that has ended.
+    fn with_registers<T>(
+        &mut self,
+        id: ThreadId,
+        work: impl FnOnce(&[u8]) -> Option<T>,
+    ) -> Option<T> {
+        work(self.threads.get_mut(&id.tid)?.registers(&self.registers, RegisterSet::General).ok()?)
     }
 
     fn memory(&self, pid: Pid) -> Result<&File> {
@@ -297,6 +313,14 @@ impl Host for Ptrace {
         }
     }
 
+    fn stride(&mut self, id: ThreadId, start: u64, code: &[u8]) -> bool {
+        self.run_to_bounds(id, start, code).is_some()
+    }
+
+    fn imitate(&mut self, id: ThreadId, code: &[u8]) -> bool {
+        self.imitate_instruction(id, code).is_some()
+    }
+
     fn park(&mut self, id: ThreadId) -> bool {
         self.threads.get_mut(&id.tid).is_some_and(|thread| thread.park())
     }
@@ -325,11 +349,15 @@ impl Host for Ptrace {
                 None if matches!(self.child_signals.read_signal(), Ok(Some(_))) => continue,
                 None => return None,
             };
-            if let Some((id, event)) = self.interpret(tid, status) {
-                log::debug!("thread {id}: {event:?}");
-                return Some((id, event));
+            if let Some(event) = self.interpret(tid, status) {
+                return Some(event);
             }
         }
+    }
+
+    fn event_of(&mut self, id: ThreadId) -> Option<(ThreadId, Event)> {
+        let (tid, status) = sys::wait(Some(id.tid), false)?;
+        self.interpret(tid, status)
     }
 
     fn pc(&mut self, id: ThreadId) -> Result<u64> {
@@ -372,6 +400,27 @@ impl Host for Ptrace {
             process.debug_registers = registers;
         }
         Ok(())
+    }
+
+    fn fence(&mut self, id: ThreadId, pages: &[Range<u64>]) -> Result<()> {
+        self.raise_fence(id, pages)
+    }
+
+    fn unfence(&mut self, id: ThreadId) -> Result<()> {
+        self.lower_fence(id)
+    }
+
+    fn effect_of(&mut self, id: ThreadId, code: &[u8]) -> Effect {
+        let effect = self.with_registers(id, |all| arch::effect_of_instruction(code, all));
+        effect.unwrap_or(Effect::Writes(Vec::new()))
+    }
+
+    fn writes_of_call(&mut self, id: ThreadId) -> Vec<Range<u64>> {
+        self.with_registers(id, arch::writes_of_call).unwrap_or_default()
+    }
+
+    fn undo_call(&mut self, id: ThreadId) -> Result<()> {
+        self.back_out(id)
     }
 
     fn signal_info(&mut self, id: ThreadId) -> Result<Vec<u8>> {

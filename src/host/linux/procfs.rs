@@ -2,6 +2,7 @@
 
 use std::ffi::OsString;
 use std::fs;
+use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
@@ -57,8 +58,10 @@ pub fn threads(pid: Pid) -> Vec<Pid> {
 pub fn details(thread: ThreadId) -> Option<ThreadDetails> {
     /// The place of `processor` among the fields that follow the name.
     const PROCESSOR: usize = 36;
-    let stat = fs::read(task_path(thread, "stat")).ok()?;
-    let stat = String::from_utf8_lossy(&stat);
+    // One read gives it all. This is done for every thread at every stop.
+    let mut stat = [0; 2048];
+    let count = fs::File::open(task_path(thread, "stat")).ok()?.read(&mut stat).ok()?;
+    let stat = String::from_utf8_lossy(&stat[..count]);
     let (name, fields) = stat.split_once('(')?.1.rsplit_once(')')?;
     let core = fields.split_whitespace().nth(PROCESSOR).and_then(|core| core.parse().ok());
     Some(ThreadDetails { name: Some(name.to_owned()), core, handle: None })

@@ -51,13 +51,14 @@ impl Ptrace {
         Ok(if is_itself { given } else { self.executable(pid)? }.into())
     }
 
-    fn set_call(&mut self, id: ThreadId, values: [u64; 4]) -> Result<()> {
-        let mut words = general::SYSCALL_INPUTS.into_iter().zip(values);
+    pub(super) fn set_call(&mut self, id: ThreadId, values: [u64; 4]) -> Result<()> {
+        let mut words =
+            [general::SYSCALL_RESULT].into_iter().chain(general::SYSCALL_ARGUMENTS).zip(values);
         self.with_thread(id, |thread, _| words.try_for_each(|(at, word)| thread.set_word(at, word)))
     }
 
     /// Takes one step, and says whether that was an `exec`. Signals are sent again afterwards.
-    fn step_quietly(&mut self, id: ThreadId) -> Result<bool> {
+    pub(super) fn step_quietly(&mut self, id: ThreadId) -> Result<bool> {
         let (mut has_execed, mut postponed) = (false, Vec::new());
         loop {
             self.with_thread(id, |thread, _| thread.resume(Motion::Step, None))?;
@@ -73,7 +74,7 @@ impl Ptrace {
                 Some(Status::Event(libc::PTRACE_EVENT_STOP, _)) => {}
                 other => {
                     self.put_back = other.map(|status| (id.tid, status));
-                    return Err(Error(format!("process {} did not get to its start", id.pid)));
+                    return Err(Error(format!("process {} has ended", id.pid)));
                 }
             }
         }

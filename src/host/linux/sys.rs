@@ -22,6 +22,12 @@ impl SignalInfo {
         self.field(std::mem::offset_of!(libc::siginfo_t, si_code))
     }
 
+    /// That of a fault.
+    pub fn address(&self) -> u64 {
+        const UNION: usize = 16;
+        crate::bytes::little_endian(&self.0[UNION..UNION + 8])
+    }
+
     /// A pause shows as the SIGSTOP that other debuggers use for one, and not as a trap.
     pub fn for_user(mut self) -> Self {
         use std::mem::offset_of;
@@ -140,6 +146,19 @@ pub fn signal_info(tid: Pid) -> nix::Result<SignalInfo> {
 pub fn set_signal_info(tid: Pid, mut info: SignalInfo) -> nix::Result<()> {
     // SAFETY: the kernel reads one `siginfo_t`.
     unsafe { ptrace(libc::PTRACE_SETSIGINFO.into(), tid, 0, info.0.as_mut_ptr().cast()) }.map(drop)
+}
+
+/// The signals that a thread blocks, one bit for each.
+pub fn signal_mask(tid: Pid) -> nix::Result<u64> {
+    let mut mask = 0_u64;
+    // SAFETY: the kernel writes one set of signals, whose size it is told.
+    unsafe { ptrace(libc::PTRACE_GETSIGMASK.into(), tid, 8, (&raw mut mask).cast()) }?;
+    Ok(mask)
+}
+
+pub fn set_signal_mask(tid: Pid, mut mask: u64) -> nix::Result<()> {
+    // SAFETY: the kernel reads one set of signals, whose size it is told.
+    unsafe { ptrace(libc::PTRACE_SETSIGMASK.into(), tid, 8, (&raw mut mask).cast()) }.map(drop)
 }
 
 /// The first few signals that wait in a thread's own queue.

@@ -25,6 +25,8 @@ pub struct Thread {
     pub pausing: bool,
     /// It is stopped because its whole job is.
     pub is_job_stopped: bool,
+    /// The end of the last trap instruction that it met, which need not be looked at again.
+    pub last_trap: Option<u64>,
     handle: Option<u64>,
     debug_registers: DebugRegisters,
     /// Copies of the register sets, valid until it runs.
@@ -41,6 +43,7 @@ impl Thread {
             delivered: None,
             pausing: false,
             is_job_stopped: false,
+            last_trap: None,
             handle: None,
             debug_registers: DebugRegisters::default(),
             sets: [None, None],
@@ -95,16 +98,33 @@ impl Thread {
         Ok(())
     }
 
+    fn peek(&self, offset: usize) -> nix::Result<u64> {
+        let word = ptrace::read_user(self.id.tid, std::ptr::without_provenance_mut(offset));
+        word.map(|word| word as u64)
+    }
+
     fn poke(&self, offset: usize, value: u64) -> nix::Result<()> {
         ptrace::write_user(self.id.tid, std::ptr::without_provenance_mut(offset), value as i64)
     }
 
     pub fn install(&mut self, wanted: &DebugRegisters) -> nix::Result<()> {
         if self.debug_registers != *wanted {
+            // The first write turns all off, and only the last turns any on.
+            self.debug_registers = DebugRegisters::default();
             wanted.writes().into_iter().try_for_each(|(offset, value)| self.poke(offset, value))?;
             self.debug_registers = wanted.clone();
         }
         Ok(())
+    }
+
+    /// Some sandboxes accept writes to the debug registers, and ignore them.
+    pub fn has_debug_registers(&self) -> bool {
+        self.debug_registers.is_empty()
+            || self.peek(DebugRegisters::CONTROL).is_ok_and(|on| on != 0)
+    }
+
+    pub fn is_bound(&self, point: HardwarePoint) -> bool {
+        self.debug_registers.is_bound(point)
     }
 
     /// The hardware breakpoint or watchpoint behind the SIGTRAP at which it is stopped.
@@ -112,8 +132,7 @@ impl Thread {
         if self.debug_registers.is_empty() {
             return None;
         }
-        let status = std::ptr::without_provenance_mut(DebugRegisters::STATUS);
-        let fired = self.debug_registers.fired(ptrace::read_user(self.id.tid, status).ok()? as u64);
+        let fired = self.debug_registers.fired(self.peek(DebugRegisters::STATUS).ok()?);
         fired.filter(|_| self.poke(DebugRegisters::STATUS, 0).is_ok())
     }
 

@@ -12,11 +12,15 @@ const USER_LIMIT: u64 = 0x7fff_ffff_f000;
 pub struct DebugRegisters {
     /// Each is aligned, and 1, 2, 4 or 8 bytes long.
     slots: Vec<HardwarePoint>,
+    /// How many of them, from the last, end a run that stands for a step.
+    bounds: usize,
 }
 
 impl DebugRegisters {
     /// The offset in `struct user` of DR6, which says what fired.
     pub const STATUS: usize = user_offset(6);
+    /// That of DR7, which turns the others on.
+    pub const CONTROL: usize = user_offset(7);
 
     pub fn new(points: &[HardwarePoint]) -> Result<Self> {
         let mut slots = Vec::new();
@@ -41,7 +45,19 @@ impl DebugRegisters {
                 address += length;
             }
         }
-        Ok(Self { slots })
+        Ok(Self { slots, bounds: 0 })
+    }
+
+    /// These registers, and breakpoints at the given addresses if there is room for them.
+    pub fn with_bounds(&self, addresses: &[u64]) -> Option<Self> {
+        let mut points = self.slots.clone();
+        points.extend(addresses.iter().copied().map(HardwarePoint::breakpoint));
+        let slots = Self::new(&points).ok().filter(|all| all.slots.len() == points.len())?.slots;
+        Some(Self { slots, bounds: addresses.len() })
+    }
+
+    pub fn is_bound(&self, point: HardwarePoint) -> bool {
+        self.slots.iter().rev().take(self.bounds).any(|slot| *slot == point)
     }
 
     pub fn is_empty(&self) -> bool {
@@ -51,7 +67,7 @@ impl DebugRegisters {
     /// The writes to `struct user` that install these registers, in order. The kernel checks each
     /// address against the control register, so that is cleared first.
     pub fn writes(&self) -> Vec<(usize, u64)> {
-        let mut writes = vec![(user_offset(7), 0)];
+        let mut writes = vec![(Self::CONTROL, 0)];
         let mut control = 0;
         for (index, slot) in self.slots.iter().enumerate() {
             let trigger = match slot.trigger {
@@ -68,7 +84,7 @@ impl DebugRegisters {
             control |= 1 << (2 * index) | (length << 2 | trigger) << (16 + 4 * index);
             writes.push((user_offset(index), slot.address));
         }
-        writes.extend((control != 0).then_some((user_offset(7), control)));
+        writes.extend((control != 0).then_some((Self::CONTROL, control)));
         writes
     }
 

@@ -1,18 +1,28 @@
-//! x86-64: traps, registers and debug registers.
+//! x86-64: traps, registers, debug registers and instructions.
 
 mod call;
 mod debug_registers;
+mod flow;
+mod imitate;
+mod operands;
 mod registers;
+mod writes;
 
 pub use call::begin_call;
 pub use debug_registers::DebugRegisters;
+pub use flow::bounds;
+pub use imitate::{Data, LONGEST_INSTRUCTION, imitate};
 pub use registers::{RegisterFile, RegisterSet, general};
+pub use writes::{effect_of_instruction, writes_of_call};
 
 /// The architecture's name in a target description.
 pub const NAME: &str = "i386:x86-64";
 
 /// How many of the features, from the first, a gdb that cannot read descriptions assumes.
 pub const ASSUMED_FEATURES: usize = 4;
+
+/// The least memory that has rights of its own.
+pub const PAGE: u64 = 1 << 12;
 
 /// `int3`. The kernel leaves the PC after it.
 pub const TRAP: [u8; 1] = [0xcc];

@@ -12,14 +12,19 @@ pub mod general {
 
     pub const PC: usize = offset_of!(Regs, rip);
     pub const STACK_POINTER: usize = offset_of!(Regs, rsp);
-    /// Where a call's number and first three arguments go.
-    pub const SYSCALL_INPUTS: [usize; 4] = [
-        offset_of!(Regs, rax),
+    pub const FLAGS: usize = offset_of!(Regs, eflags);
+    /// Among the flags: the next instruction sets off no hardware breakpoint.
+    pub const RESUME_FLAG: u64 = 1 << 16;
+    pub const SYSCALL_ARGUMENTS: [usize; 6] = [
         offset_of!(Regs, rdi),
         offset_of!(Regs, rsi),
         offset_of!(Regs, rdx),
+        offset_of!(Regs, r10),
+        offset_of!(Regs, r8),
+        offset_of!(Regs, r9),
     ];
     pub const SYSCALL_NUMBER: usize = offset_of!(Regs, orig_rax);
+    /// A call is also asked for by its number here.
     pub const SYSCALL_RESULT: usize = offset_of!(Regs, rax);
     pub const THREAD_POINTER: usize = offset_of!(Regs, fs_base);
     pub const SIZE: usize = size_of::<Regs>();

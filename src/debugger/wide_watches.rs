@@ -1,0 +1,261 @@
+//! Watchpoints on writes that are too wide for the processor's debug registers.
+//!
+//! Threads run freely while the watched pages are fenced, which is to say read-only. For whatever
+//! must write to those pages, be it an instruction, a system call or the frame of a signal, the
+//! fence comes down. Until it is up again every thread goes one instruction at a time, and after one
+//! that may have written to the watched bytes these are compared.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use super::process::Thread;
+use super::{Cause, Debugger, Goal, Result, Selector, Watchpoint};
+use crate::gpu::Access;
+use crate::host::arch::{LONGEST_INSTRUCTION, PAGE};
+use crate::host::{Effect, Event, Host, Motion, Pid, ThreadId};
+
+/// Moving the fence costs about as much as so many steps, and one write is seldom alone.
+const CAREFUL_STEPS: u32 = 16;
+/// If the pages cannot be fenced, that is tried again after so many.
+const STEPS_AFTER_FAILURE: u32 = 4096;
+/// The server keeps a copy of the bytes.
+const LONGEST: u64 = 1 << 28;
+
+#[derive(Clone, Debug)]
+pub struct WideWatch {
+    pub watchpoint: Watchpoint,
+    value: Vec<u8>,
+}
+
+impl WideWatch {
+    /// `None` for one that is not worth a page's faults, or cannot be watched in this way.
+    pub fn new(host: &dyn Host, pid: Pid, watchpoint: Watchpoint) -> Option<Self> {
+        let Watchpoint { access, address, length } = watchpoint;
+        (access == Access::Write && (9..=LONGEST).contains(&length)).then_some(())?;
+        let mut value = vec![0; length as usize];
+        host.read_exact(pid, address, &mut value).ok()?;
+        Some(Self { watchpoint, value })
+    }
+
+    /// The first address whose byte has changed since the last look.
+    pub fn look(&mut self, host: &dyn Host, pid: Pid) -> Option<u64> {
+        let old = self.value.clone();
+        let _ = host.read(pid, self.watchpoint.address, &mut self.value);
+        let offset = old.iter().zip(&self.value).position(|(old, new)| old != new)?;
+        Some(self.watchpoint.address + offset as u64)
+    }
+
+    fn bytes(&self) -> Range<u64> {
+        self.watchpoint.address..self.watchpoint.address + self.watchpoint.length
+    }
+
+    fn pages(&self) -> Range<u64> {
+        self.bytes().start & !(PAGE - 1)..self.bytes().end.next_multiple_of(PAGE)
+    }
+}
+
+/// What a thread means to the fence.
+#[derive(Debug, Default)]
+pub struct Conduct {
+    call: Option<Call>,
+    /// It is stopped at the start of a call, where the client does not expect it.
+    is_at_entry: bool,
+    /// How many more steps it makes with the fence down.
+    careful_steps: u32,
+    may_have_written: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Call {
+    /// It leaves the watched pages alone.
+    Harmless,
+    Other,
+}
+
+impl Thread {
+    fn needs_fence_down(&self) -> bool {
+        let Conduct { call, careful_steps, .. } = self.conduct;
+        let is_careful = careful_steps > 0 || !self.signals.is_empty();
+        call == Some(Call::Other)
+            || self.goal.as_ref().is_some_and(|goal| goal.is_step() || is_careful)
+    }
+}
+
+fn overlaps(one: &Range<u64>, other: &Range<u64>) -> bool {
+    one.start < other.end && other.start < one.end
+}
+
+impl Debugger {
+    pub(super) fn has_wide_watches(&self, pid: Pid) -> bool {
+        self.process(pid).is_ok_and(|process| !process.wide_watches.is_empty())
+    }
+
+    /// The fence stays down until threads are next set going.
+    pub(super) fn change_wide_watches(
+        &mut self,
+        pid: Pid,
+        change: impl FnOnce(&mut Vec<WideWatch>),
+    ) -> Result<()> {
+        self.pause(Selector::Process(pid));
+        self.lower_fence(pid);
+        self.process_mut(pid).map(|process| change(&mut process.wide_watches))
+    }
+
+    /// Keeps track of a thread's calls. An event that is only the fence's business becomes a pause.
+    pub(super) fn sift(&mut self, id: ThreadId, event: Event) -> Event {
+        let Ok((process, host)) = self.process_and_host(id.pid) else { return event };
+        let Some(Thread { conduct, .. }) = process.threads.get_mut(&id.tid) else { return event };
+        conduct.call = match event {
+            Event::Cloned(_) | Event::Forked { .. } | Event::VforkDone | Event::Exec => {
+                Some(Call::Other)
+            }
+            Event::Syscall { entry, .. } => entry.then_some(Call::Other),
+            _ => None,
+        };
+        match event {
+            Event::Fenced => conduct.careful_steps = CAREFUL_STEPS,
+            Event::Stepped => conduct.careful_steps = conduct.careful_steps.saturating_sub(1),
+            Event::Syscall { number, entry: true } if !process.wide_watches.is_empty() => {
+                let writes = host.writes_of_call(id);
+                let is_touched = |watch: &WideWatch| {
+                    writes.iter().any(|written| overlaps(written, &watch.pages()))
+                };
+                conduct.is_at_entry = !process.syscalls.contains(number);
+                if conduct.is_at_entry && !process.wide_watches.iter().any(is_touched) {
+                    (conduct.call, conduct.careful_steps) = (Some(Call::Harmless), 0);
+                } else if process.is_fenced {
+                    conduct.careful_steps = CAREFUL_STEPS;
+                    self.leave_entry(id);
+                    return Event::Paused;
+                } else {
+                    (conduct.careful_steps, conduct.may_have_written) = (CAREFUL_STEPS, true);
+                }
+            }
+            _ => {}
+        }
+        event
+    }
+
+    /// The hit that a thread has just made, if any.
+    pub(super) fn wide_hit(&mut self, id: ThreadId) -> Option<Cause> {
+        let (process, host) = self.process_and_host(id.pid).ok()?;
+        let conduct = &mut process.threads.get_mut(&id.tid)?.conduct;
+        (conduct.call.is_none() && std::mem::take(&mut conduct.may_have_written)).then_some(())?;
+        let changes = process.wide_watches.iter_mut().filter_map(|watch| watch.look(host, id.pid));
+        Some(Cause::Watch { access: Access::Write, address: changes.min()? })
+    }
+
+    /// How a thread that is about to be resumed must go, for the watches to miss nothing.
+    pub(super) fn watchful(&mut self, id: ThreadId, motion: Motion, has_signal: bool) -> Motion {
+        if !self.has_wide_watches(id.pid) {
+            return motion;
+        }
+        let effect = self.next_effect(id);
+        let Ok(process) = self.process_mut(id.pid) else { return motion };
+        let Some(Thread { conduct, .. }) = process.threads.get_mut(&id.tid) else { return motion };
+        conduct.is_at_entry = false;
+        match effect {
+            _ if has_signal => (conduct.call, conduct.may_have_written) = (Some(Call::Other), true),
+            Effect::Call if motion != Motion::Step => return Motion::RunToSyscall,
+            Effect::Call => (conduct.call, conduct.may_have_written) = (Some(Call::Other), true),
+            Effect::Writes(writes) => {
+                let touches = |part: fn(&WideWatch) -> Range<u64>| {
+                    let mut parts = process.wide_watches.iter().map(part);
+                    parts.any(|part| writes.iter().any(|written| overlaps(written, &part)))
+                };
+                conduct.may_have_written |= touches(WideWatch::bytes);
+                if touches(WideWatch::pages) {
+                    conduct.careful_steps = conduct.careful_steps.max(CAREFUL_STEPS);
+                }
+            }
+        }
+        Motion::Step
+    }
+
+    /// Behind the fence, or within a call, a thread can do nothing of note before a call's next stop.
+    fn next_effect(&mut self, id: ThreadId) -> Effect {
+        let is_fenced = self.process(id.pid).is_ok_and(|process| process.is_fenced);
+        if is_fenced || self.thread(id).is_some_and(|thread| thread.conduct.call.is_some()) {
+            return Effect::Call;
+        }
+        let mut code = [0; LONGEST_INSTRUCTION];
+        let code = self.host.pc(id).ok().and_then(|pc| self.code(id.pid, pc, &mut code));
+        self.host.effect_of(id, code.unwrap_or_default())
+    }
+
+    /// Moves one fence that is not as its threads need it. Says whether there was one.
+    pub(super) fn adjust_a_fence(&mut self) -> bool {
+        let is_amiss = |pid: &Pid| {
+            let has_idle = || self.idle.iter().any(|id| id.pid == *pid);
+            self.wants_fence(*pid) != self.processes[pid].is_fenced && has_idle()
+        };
+        let Some(pid) = self.processes.keys().copied().find(is_amiss) else { return false };
+        // A thread in a call stops at its end in any case.
+        self.pause_where(|id, thread| id.pid == pid && thread.conduct.call.is_none());
+        match self.wants_fence(pid) {
+            true => self.raise_fence(pid),
+            false => self.lower_fence(pid),
+        }
+        true
+    }
+
+    fn wants_fence(&self, pid: Pid) -> bool {
+        self.process(pid).is_ok_and(|process| {
+            // After `vfork` the memory is another process's too.
+            !process.wide_watches.is_empty()
+                && !process.ending
+                && Rc::strong_count(&process.traps) == 1
+                && process.threads.values().any(|thread| thread.goal == Some(Goal::Continue))
+                && !process.threads.values().any(Thread::needs_fence_down)
+        })
+    }
+
+    fn raise_fence(&mut self, pid: Pid) {
+        let thread = self.spare_thread(pid);
+        let Ok((process, host)) = self.process_and_host(pid) else { return };
+        let pages: Vec<_> = process.wide_watches.iter().map(WideWatch::pages).collect();
+        let was_fenced = std::mem::replace(&mut process.is_fenced, true);
+        if !was_fenced && thread.is_none_or(|thread| host.fence(thread, &pages).is_err()) {
+            let threads = process.threads.values_mut();
+            threads.for_each(|thread| thread.conduct.careful_steps = STEPS_AFTER_FAILURE);
+            self.lower_fence(pid);
+        }
+    }
+
+    /// No thread of the process may be running, unless it is in a call.
+    pub(super) fn lower_fence(&mut self, pid: Pid) {
+        if !self.process_mut(pid).is_ok_and(|process| std::mem::take(&mut process.is_fenced)) {
+            return;
+        }
+        if let Some(Err(error)) = self.spare_thread(pid).map(|thread| self.host.unfence(thread)) {
+            self.messages.push(format!("cannot make the watched pages writable again: {error}"));
+        }
+    }
+
+    /// A stopped thread that can make a call for us.
+    fn spare_thread(&mut self, pid: Pid) -> Option<ThreadId> {
+        let threads = self.process(pid).ok()?.threads.iter().filter(|(_, thread)| !thread.running);
+        let free = threads.filter(|(_, it)| it.conduct.call.is_none() || it.conduct.is_at_entry);
+        let (tid, thread) = free.min_by_key(|(_, thread)| thread.conduct.is_at_entry)?;
+        let id = ThreadId { pid, tid: *tid };
+        if thread.conduct.is_at_entry {
+            self.leave_entry(id);
+        }
+        Some(id)
+    }
+
+    /// The client could not call a function in a thread that is at the start of a system call.
+    pub(super) fn leave_entries(&mut self, threads: Selector) {
+        let at_entry = self.host_threads().filter(|(_, thread)| thread.conduct.is_at_entry);
+        let at_entry: Vec<_> =
+            at_entry.map(|(id, _)| id).filter(|id| threads.covers(*id)).collect();
+        at_entry.into_iter().for_each(|id| self.leave_entry(id));
+    }
+
+    fn leave_entry(&mut self, id: ThreadId) {
+        let pc = self.host.undo_call(id).and_then(|()| self.host.pc(id)).ok();
+        let Some(thread) = self.thread_mut(id) else { return };
+        (thread.conduct.call, thread.conduct.is_at_entry) = (None, false);
+        thread.passing = pc;
+    }
+}

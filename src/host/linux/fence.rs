@@ -1,0 +1,125 @@
+//! Takes a process's right to write some of its pages, and gives it back.
+//!
+//! Only a process can change its own mappings, so one of its threads is made to call `mprotect`.
+
+use std::ops::Range;
+
+use memchr::memmem;
+
+use super::Ptrace;
+use super::sys::{self, Status};
+use crate::host::arch::{PAGE, RegisterSet, SYSCALL, general};
+use crate::host::{Error, Host, Memory, Motion, Result, Signal, ThreadId, maps};
+
+/// Pages of one mapping, and the rights that they had.
+pub type Fenced = (Range<u64>, i32);
+
+/// The kind of SIGSEGV that an access without the right gives.
+const FORBIDDEN_ACCESS: i32 = 2;
+
+impl Ptrace {
+    pub(super) fn raise_fence(&mut self, id: ThreadId, pages: &[Range<u64>]) -> Result<()> {
+        // The kernel writes near each thread's pointer unasked, and kills a thread if it cannot.
+        let threads = self.threads.values_mut().filter(|thread| thread.id.pid == id.pid);
+        let mut pointers = threads.filter_map(|thread| thread.handle(&self.registers));
+        let is_near = |pointer: u64| {
+            pages.iter().any(|it| it.start < pointer + PAGE && pointer < it.end + PAGE)
+        };
+        if pointers.any(is_near) {
+            return Err(Error("the pages hold a thread's own storage".into()));
+        }
+        let mappings = maps::read(id.tid);
+        let instruction = self.find_call_instruction(id, &mappings)?;
+        for mapping in mappings.iter().filter(|mapping| mapping.is_writable) {
+            let rights = libc::PROT_READ | if mapping.is_executable { libc::PROT_EXEC } else { 0 };
+            let Range { start, end } = mapping.range;
+            let parts = pages.iter().map(|pages| pages.start.max(start)..pages.end.min(end));
+            for part in parts.filter(|part| !part.is_empty()) {
+                self.protect(id, instruction, &part, rights)?;
+                let Some(process) = self.processes.get_mut(&id.pid) else { break };
+                process.fenced.push((part, rights | libc::PROT_WRITE));
+                process.call_instruction = instruction;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn lower_fence(&mut self, id: ThreadId) -> Result<()> {
+        let Some(process) = self.processes.get_mut(&id.pid) else { return Ok(()) };
+        let (fenced, instruction) = (std::mem::take(&mut process.fenced), process.call_instruction);
+        let results = fenced.iter().map(|(at, rights)| self.protect(id, instruction, at, *rights));
+        results.fold(Ok(()), Result::and)
+    }
+
+    /// Whether the SIGSEGV at which a thread is stopped is for an access to a fenced page.
+    pub(super) fn has_met_fence(&self, id: ThreadId) -> bool {
+        let fenced = self.processes.get(&id.pid).map_or(&[][..], |process| &process.fenced);
+        !fenced.is_empty()
+            && sys::signal_info(id.tid).is_ok_and(|info| {
+                info.code() == FORBIDDEN_ACCESS
+                    && fenced.iter().any(|(pages, _)| pages.contains(&info.address()))
+            })
+    }
+
+    /// A call cannot be skipped, since a seccomp filter would take that for a forbidden one. So the
+    /// thread makes a harmless one in its place.
+    pub(super) fn back_out(&mut self, id: ThreadId) -> Result<()> {
+        let (number, pc) = (self.word(id, general::SYSCALL_NUMBER)?, self.pc(id)?);
+        self.with_thread(id, |thread, _| {
+            thread.set_word(general::SYSCALL_NUMBER, libc::SYS_getpid as u64)?;
+            thread.resume(Motion::RunToSyscall, None)
+        })?;
+        let status = sys::wait(Some(id.tid), true);
+        if status != Some((id.tid, Status::Syscall)) {
+            self.put_back = status;
+            return Err(Error(format!("thread {id} has ended")));
+        }
+        self.with_thread(id, |thread, _| {
+            thread.set_word(general::SYSCALL_NUMBER, u64::MAX)?;
+            thread.set_word(general::SYSCALL_RESULT, number)?;
+            thread.set_word(general::PC, pc.wrapping_sub(SYSCALL.len() as u64))
+        })
+    }
+
+    /// One that is there already can be used while other threads run. The vDSO has one.
+    fn find_call_instruction(&self, id: ThreadId, mappings: &[maps::Mapping]) -> Result<u64> {
+        let search = |mapping: &maps::Mapping| {
+            let mut code = vec![0; (mapping.range.end - mapping.range.start).min(1 << 20) as usize];
+            self.read_exact(id.pid, mapping.range.start, &mut code).ok()?;
+            Some(mapping.range.start + memmem::find(&code, &SYSCALL)? as u64)
+        };
+        let code = mappings.iter().filter(|it| it.is_executable && !it.is_writable);
+        let vdso = code.clone().filter(|mapping| mapping.name.as_os_str() == "[vdso]");
+        vdso.chain(code).find_map(search).ok_or_else(|| Error("it makes no system calls".into()))
+    }
+
+    /// The thread keeps its registers, and the signal that it was about to get.
+    fn protect(&mut self, id: ThreadId, at: u64, pages: &Range<u64>, rights: i32) -> Result<()> {
+        let (registers, info, mask) = self.with_thread(id, |thread, file| {
+            let registers = thread.registers(file, RegisterSet::General)?.to_vec();
+            let (info, mask) = (sys::signal_info(id.tid).ok(), sys::signal_mask(id.tid)?);
+            sys::set_signal_mask(id.tid, !(1 << (Signal::TRAP.0 - 1)))?;
+            thread.set_word(general::SYSCALL_NUMBER, u64::MAX)?;
+            thread.set_word(general::PC, at)?;
+            Ok((registers, info, mask))
+        })?;
+        let length = pages.end - pages.start;
+        self.set_call(id, [libc::SYS_mprotect as u64, pages.start, length, rights as u64])?;
+        // A SIGTRAP that was sent to the thread would come before the instruction.
+        let mut traps = 0;
+        while self.pc(id)? == at {
+            self.step_quietly(id)?;
+            traps += 1;
+        }
+        let result = self.word(id, general::SYSCALL_RESULT)?;
+        self.with_thread(id, |thread, file| {
+            let restore = |bytes: &mut [u8]| Some(bytes.copy_from_slice(&registers));
+            thread.edit_registers(file, RegisterSet::General, restore)?;
+            sys::set_signal_mask(id.tid, mask)?;
+            (1..traps).try_for_each(|_| sys::send_signal(id.tid, Signal::TRAP))?;
+            info.map_or(Ok(()), |info| sys::set_signal_info(id.tid, info))
+        })?;
+        let errno = nix::errno::Errno::from_raw(-(result as i32));
+        (result == 0).then_some(()).ok_or_else(|| Error(format!("mprotect: {}", errno.desc())))
+    }
+}
