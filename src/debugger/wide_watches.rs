@@ -11,7 +11,7 @@ use std::rc::Rc;
 use super::process::Thread;
 use super::{Cause, Debugger, Goal, Result, Selector, Watchpoint};
 use crate::gpu::Access;
-use crate::host::arch::{LONGEST_INSTRUCTION, PAGE};
+use crate::host::arch::{DebugRegisters, LONGEST_INSTRUCTION, PAGE};
 use crate::host::{Effect, Event, Host, Motion, Pid, ThreadId};
 
 /// Moving the fence costs about as much as so many steps, and one write is seldom alone.
@@ -28,10 +28,11 @@ pub struct WideWatch {
 }
 
 impl WideWatch {
-    /// `None` for one that is not worth a page's faults, or cannot be watched in this way.
+    /// `None` for one that cannot be watched in this way, or that free debug registers would hold.
     pub fn new(host: &dyn Host, pid: Pid, watchpoint: Watchpoint) -> Option<Self> {
         let Watchpoint { access, address, length } = watchpoint;
-        (access == Access::Write && (9..=LONGEST).contains(&length)).then_some(())?;
+        let is_wide = DebugRegisters::new(&[watchpoint.on_processor()]).is_err();
+        (is_wide && access == Access::Write && length <= LONGEST).then_some(())?;
         let mut value = vec![0; length as usize];
         host.read_exact(pid, address, &mut value).ok()?;
         Some(Self { watchpoint, value })
