@@ -34,7 +34,9 @@ const DROPPED: [DwAt; 14] = [
 /// DWARF's number for the language, and AMD's earlier one. gdb would not take them for C++.
 const HIP: [u16; 2] = [0x30, 0x8100];
 
+/// `units` is one of [`Survey::batches`].
 pub fn copy<'a>(
+    units: Range<usize>,
     input: &Input<'a>,
     survey: &Survey<'a>,
     shared: &Shared,
@@ -49,13 +51,20 @@ pub fn copy<'a>(
         let ids = ids.collect();
         (output.units.add(unit), ids)
     };
-    let ids = survey.units.iter().map(reserve).collect();
+    let ids = survey.units[units.clone()].iter().map(reserve).collect();
     let types = Types::new(input);
-    let mut copier =
-        Copier { input, survey, shared, types, ids, output, tables, files: Vec::new() };
-    for unit in 0..input.units.len() {
-        copier.unit(unit);
-    }
+    let mut copier = Copier {
+        input,
+        survey,
+        shared,
+        types,
+        first: units.start,
+        ids,
+        output,
+        tables,
+        files: Vec::new(),
+    };
+    units.for_each(|unit| copier.unit(unit));
 }
 
 /// Makes a unit's root say what gdb needs to hear, whatever the compiler said.
@@ -86,7 +95,8 @@ struct Copier<'c, 'a> {
     survey: &'c Survey<'a>,
     shared: &'c Shared,
     types: Types<'c, 'a>,
-    /// For each unit, its copy and those of its surveyed entries.
+    first: usize,
+    /// For each unit from that one on, its copy and those of its surveyed entries.
     ids: Vec<(UnitId, Vec<UnitEntryId>)>,
     output: &'c mut write::Dwarf,
     tables: &'c mut Tables,
@@ -114,7 +124,7 @@ impl Parent {
 
 impl<'a> Copier<'_, 'a> {
     fn unit(&mut self, unit: usize) {
-        let (survey, unit_id) = (&self.survey.units[unit], self.ids[unit].0);
+        let (survey, unit_id) = (&self.survey.units[unit], self.ids[unit - self.first].0);
         let mut code = Vec::new();
         self.files.clear();
         // A type's unit borrows the line table of the code.
@@ -155,7 +165,7 @@ impl<'a> Copier<'_, 'a> {
 
     fn id(&self, key: Key) -> Option<(UnitId, UnitEntryId)> {
         let index = self.survey.units[key.unit].entries.binary_search(&key.offset).ok()?;
-        let (unit, entries) = &self.ids[key.unit];
+        let (unit, entries) = self.ids.get(key.unit.checked_sub(self.first)?)?;
         Some((*unit, entries[index]))
     }
 
@@ -167,7 +177,7 @@ impl<'a> Copier<'_, 'a> {
     }
 
     fn copy_of(&mut self, unit: usize) -> &mut write::Unit {
-        self.output.units.get_mut(self.ids[unit].0)
+        self.output.units.get_mut(self.ids[unit - self.first].0)
     }
 
     fn entry(
@@ -321,7 +331,7 @@ impl<'a> Copier<'_, 'a> {
         let value = entry.attr_value(gimli::DW_AT_location).or(nothing)?;
         let layout = self.types.of(unit, entry);
         let may_be_result = input.type_of(unit, entry) == this.result;
-        let output = self.output.units.get_mut(self.ids[unit].0);
+        let output = self.output.units.get_mut(self.ids[unit - self.first].0);
         let location = translator.variable(value, layout.as_deref(), may_be_result, output)?;
         if let Some((pointer, _)) = layout.and_then(|layout| layout.narrow)
             && this.function.is_some()

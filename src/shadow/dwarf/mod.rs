@@ -104,14 +104,21 @@ pub fn translate(
     let shared = shared::Shared::new(&input, &survey, file, stamp, &mut tables);
 
     let mut output = write::Dwarf::new();
-    entries::copy(&input, &survey, &shared, &mut output, &mut tables);
+    let (mut sections, mut written) = (write::Sections::new(EndianVec::new(LittleEndian)), Ok(()));
+    // An entry takes some fifty times as much memory until it is written.
+    for units in survey.batches() {
+        entries::copy(units, &input, &survey, &shared, &mut output, &mut tables);
+        let (mut units, strings) = (std::mem::take(&mut output.units), &mut output.strings);
+        written =
+            written.and_then(|()| units.write(&mut sections, &mut output.line_strings, strings));
+    }
     lines::copy_unclaimed(&input, &shared, &mut output, &mut tables);
     builtins::add_fallback(&shared, &mut output);
 
     tables.lines.sort();
     tables.frame_bases.sort_by_key(|(range, _)| range.start);
     tables.detail = survey.detail(!tables.lines.is_empty());
-    let sections = serialize(output).unwrap_or_else(|error| {
+    let sections = written.and_then(|()| serialize(output, sections)).unwrap_or_else(|error| {
         tables.report("all debug information is left out", error);
         tables.detail = Detail::None;
         Vec::new()
@@ -127,8 +134,10 @@ fn section_data<'a>(file: &Elf<'a>, name: &str, tables: &mut Tables) -> Cow<'a, 
     })
 }
 
-fn serialize(mut output: write::Dwarf) -> write::Result<Vec<(&'static str, Vec<u8>)>> {
-    let mut sections = write::Sections::new(EndianVec::new(LittleEndian));
+fn serialize(
+    mut output: write::Dwarf,
+    mut sections: write::Sections<EndianVec<LittleEndian>>,
+) -> write::Result<Vec<(&'static str, Vec<u8>)>> {
     output.write(&mut sections)?;
     let mut named = Vec::new();
     sections.for_each_mut(|id, data| {

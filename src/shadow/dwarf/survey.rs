@@ -1,6 +1,7 @@
 //! The first pass over the input: what must be known before any of it is copied.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Range;
 
 use gimli::{AttributeValue, UnitOffset};
 
@@ -39,6 +40,8 @@ pub struct UnitSurvey<'a> {
     pub is_optimized: bool,
     /// The entries of functions that are inlined somewhere.
     pub abstract_functions: Vec<UnitOffset>,
+    /// The last unit that refers to it, or that it refers to.
+    last_partner: usize,
 }
 
 pub struct Unplaced {
@@ -67,9 +70,10 @@ struct Scope {
 impl<'a> Survey<'a> {
     pub fn new(input: &Input<'a>, tables: &mut Tables) -> Self {
         let mut survey = Self::default();
+        let is_optimized = input.code.is_optimized();
+        let unsurveyed = || UnitSurvey { is_optimized, ..UnitSurvey::default() };
+        survey.units.resize_with(input.units.len(), unsurveyed);
         for unit in 0..input.units.len() {
-            let is_optimized = input.code.is_optimized();
-            survey.units.push(UnitSurvey { is_optimized, ..UnitSurvey::default() });
             if let Err(error) = survey.walk(input, unit) {
                 tables.report("the end of a compilation unit is left out", error);
             }
@@ -85,6 +89,19 @@ impl<'a> Survey<'a> {
             _ if self.units.iter().any(|unit| unit.is_optimized) => Detail::Optimized,
             _ => Detail::Full,
         }
+    }
+
+    /// All the units, in the shortest runs that no reference leaves.
+    pub fn batches(&self) -> Vec<Range<usize>> {
+        let mut batches = Vec::<Range<usize>>::new();
+        for (index, unit) in self.units.iter().enumerate() {
+            let end = unit.last_partner.max(index) + 1;
+            match batches.last_mut().filter(|batch| batch.contains(&index)) {
+                Some(batch) => batch.end = batch.end.max(end),
+                None => batches.push(index..end),
+            }
+        }
+        batches
     }
 
     /// What a block is a copy of. clang does not say, and gdb then lists its variables twice.
@@ -106,11 +123,22 @@ impl<'a> Survey<'a> {
                 continue;
             }
             self.units[unit].entries.push(entry.offset());
+            self.note_partners(input, unit, entry);
             let mut root = Scope::default();
             let scope = self.visit(input, unit, entry, scopes.last_mut().unwrap_or(&mut root));
             scopes.push(scope);
         }
         Ok(())
+    }
+
+    fn note_partners(&mut self, input: &Input<'a>, unit: usize, entry: &Entry<'a>) {
+        use AttributeValue::{DebugInfoRef, DebugTypesRef};
+        let values = entry.attrs().iter().map(gimli::Attribute::raw_value);
+        let far = values.filter(|value| matches!(value, DebugInfoRef(_) | DebugTypesRef(_)));
+        for other in far.filter_map(|value| input.follow(unit, value)) {
+            let first = &mut self.units[unit.min(other.unit)];
+            first.last_partner = first.last_partner.max(unit.max(other.unit));
+        }
     }
 
     /// Returns the scope of the entry's children.
