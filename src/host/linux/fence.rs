@@ -113,7 +113,10 @@ impl Ptrace {
         }
         let result = self.word(id, general::SYSCALL_RESULT)?;
         self.with_thread(id, |thread, file| {
-            let restore = |bytes: &mut [u8]| Some(bytes.copy_from_slice(&registers));
+            let restore = |bytes: &mut [u8]| {
+                bytes.copy_from_slice(&registers);
+                Some(())
+            };
             thread.edit_registers(file, RegisterSet::General, restore)?;
             sys::set_signal_mask(id.tid, mask)?;
             (1..traps).try_for_each(|_| sys::send_signal(id.tid, Signal::TRAP))?;
