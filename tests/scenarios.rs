@@ -68,7 +68,7 @@ fn targets(run: &Run) -> Vec<String> {
         .flat_map(|word| word.bytes())
         .map(usize::from)
         .sum();
-    let has_second = settings::is_thorough() || (turn / all[1..].len()).is_multiple_of(2);
+    let has_second = settings::is_thorough() || (turn / all[1..].len().max(1)).is_multiple_of(2);
     [all[..1].to_vec(), if has_second { sample(&all[1..], turn) } else { vec![] }].concat()
 }
 
