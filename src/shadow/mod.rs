@@ -4,6 +4,7 @@
 //! [`LaneView`] is the live half: the registers and memory to which that file refers.
 //! `docs/shadows.md` tells how the two fit together.
 
+mod coordinates;
 mod dwarf;
 mod elf;
 mod filler;
@@ -23,6 +24,7 @@ use object::{Object, ObjectSegment};
 
 use crate::isa::image::{self, Datum, Elf, Layout, Section, demangle};
 use crate::isa::{Code, Detail, Isa, Outline, Result};
+pub use coordinates::{Scope, read_builtin};
 pub use map::{CodeMap, Placed};
 pub use view::{LaneView, active_lanes, ended_register};
 
@@ -229,6 +231,12 @@ impl Shadow {
             function: function.map(|function| demangle(&function.symbol)),
             line: self.tables.lines.find(address).map(|(file, line)| (file.to_owned(), line)),
         }
+    }
+
+    /// Where a step that is to end at this address may as well go on to, since gdb would not stop
+    /// in between.
+    pub fn end_of_step(&self, address: u64) -> u64 {
+        if self.code.is_optimized() { address } else { self.tables.lines.past_sequels(address) }
     }
 
     pub fn kernels(&self) -> &[Kernel] {

@@ -11,7 +11,8 @@ const BASE: u64 = 0x7ff5 << 48;
 const SIZE: u64 = 1 << 45;
 
 const STACK: u64 = BASE;
-const BUILTINS: u64 = BASE + SIZE;
+/// Where `threadIdx` and its kin begin.
+pub const BUILTINS: u64 = BASE + SIZE;
 /// The base of [`crate::isa::Space::Constant`].
 pub const CONSTANT: u64 = BASE + 2 * SIZE;
 const SHARED_SLOTS: u64 = BASE + 3 * SIZE;

@@ -3,15 +3,15 @@
 //! One stop of a device can bring thousands of hits. Each keeps its wave in place, and its
 //! condition is tested only when its turn comes.
 
+use super::Gpu;
+use super::conditions::{LaneContext, candidates};
+use super::queue::Ticket;
 use super::roster::Life;
-use super::{Gpu, registers};
-use crate::bytes::little_endian;
-use crate::debugger::agent::Context;
-use crate::debugger::{Cause, Description, Report, Result, Watchpoint};
+use crate::debugger::{Cause, Report, Result, Watchpoint};
 use crate::gpu::{Fault, FaultKind, Reason, Stop};
-use crate::host::{Host, Pid, Signal};
-use crate::isa::{Lane, LaneMask, Space, WaveId, WaveState};
-use crate::shadow::{CodeMap, LaneView, active_lanes};
+use crate::host::{Host, Signal};
+use crate::isa::{Lane, LaneMask, WaveId, WaveState};
+use crate::shadow::{LaneView, active_lanes};
 
 #[derive(Clone, Debug)]
 pub struct Finding {
@@ -101,33 +101,25 @@ impl Gpu {
 
     /// The place in the queue of the finding to report next. Those that come to nothing are
     /// dropped on the way, which frees their waves.
-    fn due(&mut self, host: &dyn Host) -> Option<usize> {
-        let front = self.control.front();
-        if let Some(index) = self.findings.iter().position(|finding| Some(finding.wave) == front)
-            && let Some(finding) = self.findings.remove(index)
-        {
-            self.findings.push_front(finding);
+    fn due(&mut self, host: &dyn Host) -> Option<Ticket> {
+        if let Some(front) = self.control.front() {
+            self.findings.bring_forward(front);
         }
-        let mut index = 0;
-        while let Some(finding) = self.findings.get(index) {
-            if !self.is_ripe(finding) {
-                index += 1;
-                continue;
-            }
+        let mut first = Ticket::MIN;
+        while let Some((ticket, finding)) = self.next_ripe(first) {
+            first = ticket + 1;
             let Finding { wave, kind, .. } = finding.clone();
             let Some(kind) = self.examine(wave, kind, host) else {
-                self.findings.remove(index);
+                self.findings.remove(ticket);
                 self.control.reconsider();
                 continue;
             };
-            self.findings[index].kind = kind;
-            if self.give_way(index) {
-                continue;
+            self.findings.set_kind(ticket, kind);
+            if !self.give_way(ticket)
+                && self.findings.get(ticket).is_some_and(|finding| self.may_report(finding))
+            {
+                return Some(ticket);
             }
-            if self.may_report(&self.findings[index]) {
-                return Some(index);
-            }
-            index += 1;
         }
         None
     }
@@ -179,8 +171,12 @@ impl Gpu {
         if awaited.is_some_and(|lane| !rest.contains(lane)) {
             return Ok(None);
         }
+        let open = candidates(&breakpoint, &state.info(), rest);
         while let Some(lane) = focus.filter(|lane| rest.contains(*lane)).or(rest.first()) {
             rest = rest.without(lane);
+            if !open.contains(lane) {
+                continue;
+            }
             let (view, wave) = (LaneView::new(lane), state.as_mut());
             let description = &self.description;
             if breakpoint.hit(&mut LaneContext {
@@ -225,8 +221,8 @@ impl Gpu {
     }
 
     pub fn take_report(&mut self, host: &dyn Host) -> Option<Report> {
-        let index = self.due(host)?;
-        let Finding { wave, kind, .. } = self.findings.remove(index)?;
+        let ticket = self.due(host)?;
+        let Finding { wave, kind, .. } = self.findings.remove(ticket)?;
         self.hold();
         let info = match self.roster.get(wave) {
             Some(listed) => listed.info,
@@ -285,23 +281,25 @@ impl Gpu {
 
     /// Tells the user of a fault. The same one in other waves of the launch needs no stop.
     fn explain(&mut self, fault: &Fault, info: &crate::isa::WaveInfo) {
-        let before = self.findings.len();
         let (device, pc) = (&mut self.device, |state: &mut dyn WaveState| state.pc().ok());
         let place = device.wave(info.id).ok().and_then(|mut state| pc(state.as_mut()));
-        self.findings.retain(|other| {
+        let is_same = |(_, other): &(Ticket, &Finding)| {
             let is_alike = matches!(&other.kind, Kind::Fault(other) if other.kind == fault.kind);
             let is_here = |mut state: Box<dyn WaveState + '_>| {
                 state.info().launch == info.launch && pc(state.as_mut()) == place
             };
-            !(is_alike
+            is_alike
                 && fault.kind != FaultKind::DebugTrap
-                && device.wave(other.wave).is_ok_and(is_here))
-        });
+                && device.wave(other.wave).is_ok_and(is_here)
+        };
+        let same = self.findings.from(Ticket::MIN).filter(is_same);
+        let same: Vec<_> = same.map(|(ticket, _)| ticket).collect();
+        same.iter().for_each(|ticket| drop(self.findings.remove(*ticket)));
         let mut text = format!("{}: {}", self.wave_name(info), fault.text);
         if fault.lanes.is_empty() {
             text += " (the device does not say in which lane)";
         }
-        if let others @ 1.. = before - self.findings.len() {
+        if let others @ 1.. = same.len() {
             text += &format!("; {others} more of this launch's waves did the same here");
         }
         self.messages.push(text);
@@ -315,32 +313,5 @@ fn signal(fault: FaultKind) -> Signal {
         FaultKind::BadInstruction => Signal::ILL,
         FaultKind::Arithmetic => Signal::FPE,
         FaultKind::DebugTrap => Signal::TRAP,
-    }
-}
-
-/// One lane, as a condition sees it.
-struct LaneContext<'a> {
-    view: LaneView,
-    code: &'a CodeMap,
-    wave: &'a mut dyn WaveState,
-    description: &'a Description,
-    host: &'a dyn Host,
-    pid: Pid,
-}
-
-impl Context for LaneContext<'_> {
-    fn register(&mut self, number: usize) -> Option<u64> {
-        let register = self.description.registers.get(number)?;
-        Some(little_endian(&registers::read(register, &mut self.view, self.code, self.wave)?))
-    }
-
-    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        if let Some(count) = self.view.read(self.code, self.wave, address, buffer) {
-            return (count.ok()? == buffer.len()).then_some(());
-        }
-        self.wave.read(Space::Global, self.view.lane(), address, buffer).ok().or_else(|| {
-            let is_host = self.host.can_access(self.pid, address);
-            is_host.then(|| self.host.read_exact(self.pid, address, buffer).ok())?
-        })
     }
 }

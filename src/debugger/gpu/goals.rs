@@ -1,7 +1,5 @@
 //! What the client's requests to resume and stop mean for waves.
 
-use std::collections::HashMap;
-
 use super::Gpu;
 use super::control::Others;
 use super::findings::{Finding, Kind};
@@ -44,7 +42,7 @@ impl Gpu {
             self.roster.iter().map(|listed| (listed.info.id, listed.thread)).collect();
         for (wave, thread) in waves.into_iter().filter(|(_, thread)| Some(*thread) != in_flight) {
             if let Some(action) = Action::for_thread(&actions, thread) {
-                passed = self.set_goal(wave, action.goal.clone()).or(passed);
+                passed = self.set_goal(wave, self.furthest(&action.goal)).or(passed);
             }
         }
         self.control.passed = passed.or(self.control.passed.filter(|_| non_stop));
@@ -55,6 +53,15 @@ impl Gpu {
         }
         self.breakpoints.familiar = self.breakpoints.set.keys().copied().chain(passed).collect();
         self.breakpoints.seen.retain(|address| self.breakpoints.familiar.contains(address));
+    }
+
+    /// gdb steps a line row by row, and each takes a slow device as long as all of them would.
+    fn furthest(&self, goal: &Goal) -> Goal {
+        let Goal::Leave(range) = goal else { return goal.clone() };
+        let end = self.catalog.map.find(range.start).map_or(range.end, |code| {
+            code.shadow.end_of_step(range.end.wrapping_sub(code.bias)).wrapping_add(code.bias)
+        });
+        Goal::Leave(range.start..end)
     }
 
     fn others_under(&self, actions: &[Action]) -> Others {
@@ -116,11 +123,9 @@ impl Gpu {
         let is_seen = |address| {
             Some(address) == passed || goal.is_step() && self.breakpoints.seen.contains(&address)
         };
-        self.findings.retain(|finding| match finding.kind {
-            Kind::Hit { address, .. } | Kind::Match { address, .. } => {
-                finding.wave != wave || !is_seen(address)
-            }
-            _ => true,
+        self.findings.remove_of(wave, |kind| match kind {
+            Kind::Hit { address, .. } | Kind::Match { address, .. } => is_seen(*address),
+            _ => false,
         });
         match offer.and_then(|offer| offer.hit).filter(|(address, _)| Some(*address) == passed) {
             Some((address, lanes)) => {
@@ -151,25 +156,21 @@ impl Gpu {
         self.tell_of_waves_let_past();
         let control = &mut self.control;
         (control.is_released, control.others, control.front) = (false, Others::Held, None);
-        let ended: HashMap<_, _> =
-            self.findings.iter().map(|f| (f.wave, matches!(f.kind, Kind::Ended))).collect();
         for listed in self.roster.iter_mut() {
             (listed.goal, listed.passes_breakpoint) = (None, false);
-            if ended.get(&listed.info.id) == Some(&true) {
+            let last = self.findings.of(listed.info.id).last();
+            if last.is_some_and(|(_, finding)| matches!(finding.kind, Kind::Ended)) {
                 listed.life = Life::Gone;
             }
         }
-        self.findings.retain(|f| {
-            !matches!(f.kind, Kind::Moved | Kind::Stepped | Kind::Ended | Kind::Halted(_))
-        });
-        for finding in &mut self.findings {
-            finding.is_in_the_way = false;
+        self.findings.revise_recent(|kind| match kind {
+            Kind::Moved | Kind::Stepped | Kind::Ended | Kind::Halted(_) => None,
             // The user may change the condition, or what it reads.
-            if let Kind::Match { address, lane, rest } = finding.kind {
-                let lanes = Some(LaneMask(rest.0 | LaneMask::only(lane).0));
-                finding.kind = Kind::Hit { address, lanes };
+            Kind::Match { address, lane, rest } => {
+                Some(Kind::Hit { address, lanes: Some(LaneMask(rest.0 | LaneMask::only(lane).0)) })
             }
-        }
+            kind => Some(kind),
+        });
     }
 
     pub fn stop_was_shown(&mut self) {

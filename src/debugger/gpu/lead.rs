@@ -4,11 +4,15 @@
 //! wave that the user is following runs first and alone. Its block joins in when it waits at a
 //! barrier, and all the others only when it takes long.
 
+use std::collections::HashSet;
+
 use super::Gpu;
+use super::conditions::candidates;
 use super::control::{Company, Lead, Others};
 use super::findings::{Finding, Kind};
+use super::queue::Ticket;
 use super::roster::{Life, Listed};
-use crate::debugger::Goal;
+use crate::debugger::{Breakpoint, Goal};
 use crate::host::ThreadId;
 use crate::isa::WaveId;
 
@@ -49,9 +53,16 @@ impl Gpu {
 
     /// `finish`, `advance` and `next` over a call show only as new breakpoints.
     fn lead_by_breakpoints(&mut self) -> Option<(WaveId, bool)> {
-        let set = self.breakpoints.set.keys().copied();
-        let new: Vec<_> = set.filter(|a| !self.breakpoints.familiar.contains(a)).collect();
-        let listed = self.roster.get(self.control.subject?).filter(|_| !new.is_empty())?;
+        let listed = self.roster.get(self.control.subject?)?;
+        let is_ahead = |(address, breakpoint): &(&u64, &Breakpoint)| {
+            !self.breakpoints.familiar.contains(address)
+                && !candidates(breakpoint, &listed.info, listed.info.lanes).is_empty()
+        };
+        let new = self.breakpoints.set.iter().filter(is_ahead);
+        let new: HashSet<_> = new.map(|(address, _)| *address).collect();
+        if new.is_empty() {
+            return None;
+        }
         let (wave, lane) = (listed.info.id, listed.lane);
         let returns =
             self.look(wave, lane, |view, code, state| view.return_addresses(code, state)).ok()?;
@@ -112,21 +123,25 @@ impl Gpu {
     }
 
     fn mark_in_the_way(&mut self, block: &[WaveId]) -> bool {
-        let held = self.findings.iter_mut().filter(|f| block.contains(&f.wave) && !f.is_in_the_way);
-        held.map(|finding| finding.is_in_the_way = true).count() > 0
+        block.iter().filter(|wave| self.findings.mark_in_the_way(**wave)).count() > 0
     }
 
-    /// Whether it is time to look into a finding.
-    pub(super) fn is_ripe(&self, finding: &Finding) -> bool {
-        let is_resumed = self.is_resumed(finding.wave);
+    /// The first finding from this place on that it is time to look into.
+    pub(super) fn next_ripe(&self, first: Ticket) -> Option<(Ticket, &Finding)> {
+        let among = |waves: &mut dyn Iterator<Item = WaveId>| {
+            let all = waves.flat_map(|wave| self.findings.of(wave));
+            all.filter(|(ticket, _)| *ticket >= first).min_by_key(|(ticket, _)| *ticket)
+        };
         match &self.control.front {
-            Some((wave, Company::Alone)) => finding.wave == *wave,
-            Some((_, Company::Block(block))) => block.contains(&finding.wave),
-            _ => {
-                is_resumed
-                    || self.control.others == Others::Silent
-                        && self.roster.get(finding.wave).is_none()
+            Some((wave, Company::Alone)) => among(&mut [*wave].into_iter()),
+            Some((_, Company::Block(block))) => among(&mut block.iter().copied()),
+            _ if self.control.others == Others::Held => {
+                let resumed = self.roster.iter().filter(|listed| listed.goal.is_some());
+                among(&mut resumed.map(|listed| listed.info.id))
             }
+            _ => self.findings.from(first).find(|(_, finding)| {
+                self.roster.get(finding.wave).is_none_or(|listed| listed.goal.is_some())
+            }),
         }
     }
 
@@ -174,8 +189,8 @@ impl Gpu {
 
     /// Lets a wave that keeps a barrier shut go past its breakpoint, if reporting that would only
     /// take the user back to where they began to step, or cannot be done at all.
-    pub(super) fn give_way(&mut self, index: usize) -> bool {
-        let finding = &self.findings[index];
+    pub(super) fn give_way(&mut self, ticket: Ticket) -> bool {
+        let Some(finding) = self.findings.get(ticket) else { return false };
         let (Kind::Hit { address, .. } | Kind::Match { address, .. }) = finding.kind else {
             return false;
         };
@@ -184,7 +199,7 @@ impl Gpu {
         if !finding.is_in_the_way || !is_old_news && self.control.others == Others::Free {
             return false;
         }
-        self.findings.remove(index);
+        self.findings.remove(ticket);
         *self.control.let_past.entry(address).or_default() += 1;
         self.control.reconsider();
         true

@@ -7,19 +7,20 @@
 mod breakpoints;
 mod catalog;
 mod commands;
+mod conditions;
 mod control;
 mod findings;
 mod goals;
 mod lead;
 mod memory;
 mod orders;
+mod queue;
 mod registers;
 mod roster;
 mod stacks;
 mod twins;
 mod watchpoints;
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -49,7 +50,7 @@ pub struct Gpu {
     breakpoints: breakpoints::Breakpoints,
     watchpoints: watchpoints::Watchpoints,
     /// Oldest first. A wave with a finding stays where it is.
-    findings: VecDeque<findings::Finding>,
+    findings: queue::Queue,
     control: control::Control,
     /// What has been worked out about the lane that the client last looked at.
     view: Option<(WaveId, LaneView)>,
@@ -77,7 +78,7 @@ impl Gpu {
             roster: roster::Roster::default(),
             breakpoints: breakpoints::Breakpoints::default(),
             watchpoints: watchpoints::Watchpoints::default(),
-            findings: VecDeque::new(),
+            findings: queue::Queue::default(),
             control: control::Control::default(),
             view: None,
             hooks: Vec::new(),
@@ -186,7 +187,7 @@ impl Gpu {
                 self.messages.push(format!("the GPU is lost, but host debugging goes on: {text}"));
                 self.is_lost = true;
                 self.is_running = false;
-                self.findings.clear();
+                self.findings = queue::Queue::default();
                 self.note_ended_waves(&[]);
             }
         }

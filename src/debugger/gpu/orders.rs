@@ -1,7 +1,5 @@
 //! Turns the goals of a few waves into orders for a whole device.
 
-use std::collections::HashSet;
-
 use super::Gpu;
 use super::control::{Company, Others};
 use super::roster::{Life, Listed};
@@ -53,27 +51,26 @@ impl Gpu {
         if self.is_lost || self.control.is_stuck {
             return None;
         }
-        let waiting: HashSet<_> = self.findings.iter().map(|finding| finding.wave).collect();
+        let waits = |wave: WaveId| self.findings.holds(wave);
         let alive = || self.roster.iter().filter(|listed| listed.life == Life::Alive);
-        let may_run =
-            |listed: &&Listed| listed.goal.is_some() && !waiting.contains(&listed.info.id);
+        let may_run = |listed: &&Listed| listed.goal.is_some() && !waits(listed.info.id);
         let only = |waves: Vec<WaveId>| (!waves.is_empty()).then_some(Waves::Only(waves));
         let waves = match &self.control.front {
-            Some((wave, _)) if waiting.contains(wave) => return None,
+            Some((wave, _)) if waits(*wave) => return None,
             Some((wave, Company::Alone)) => Waves::Only(vec![*wave]),
             Some((_, Company::Block(block))) => {
-                only(block.iter().copied().filter(|w| !waiting.contains(w)).collect())?
+                only(block.iter().copied().filter(|w| !waits(*w)).collect())?
             }
             _ if self.control.others == Others::Held => {
                 only(alive().filter(may_run).map(|l| l.info.id).collect())?
             }
             _ => {
-                let stopped =
-                    alive().filter(|listed| listed.goal.is_none()).map(|listed| listed.info.id);
-                let mut held: Vec<_> = stopped.chain(waiting.iter().copied()).collect();
-                held.sort_unstable();
-                held.dedup();
-                if held.is_empty() || self.device.can_hold_waves() {
+                let stopped = alive().filter(|listed| listed.goal.is_none());
+                let mut held: Vec<_> = stopped.map(|listed| listed.info.id).collect();
+                if held.is_empty() && self.findings.is_empty() || self.device.can_hold_waves() {
+                    held.extend(self.findings.waves());
+                    held.sort_unstable();
+                    held.dedup();
                     Waves::AllBut(held)
                 } else {
                     only(alive().filter(may_run).map(|listed| listed.info.id).collect())?

@@ -149,7 +149,7 @@ impl Gpu {
             awaited.extend(must_stop.then_some(listed.info.id));
         }
         for wave in awaited {
-            self.findings.retain(|finding| finding.wave != wave);
+            self.findings.remove_of(wave, |_| true);
             self.add_finding(wave, Kind::Ended);
         }
     }

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::request::{Answer, Argument, Driver, Function, Request, status};
 use crate::gpu::{Error, Result};
-use crate::isa::{Dim3, Lane, Space};
+use crate::isa::{Dim3, Lane, LaneMask, Space};
 use Argument::{In, Out, Value};
 use Function as F;
 
@@ -284,10 +284,24 @@ impl Api {
         .u32())
     }
 
-    pub fn registers(&mut self, slot: Slot, of: Lane, count: u32) -> Result<Vec<u32>> {
-        let arguments =
-            slot.with([lane(of), Value(0), Value(count.into()), Out(4 * count as usize)]);
-        Ok(words(&self.call(F::ReadRegisterRange, arguments)?))
+    /// One register of each lane in turn. The call for a range of registers takes twice as long.
+    pub fn register(&mut self, slot: Slot, lanes: LaneMask, number: u16) -> Result<Vec<u32>> {
+        self.lost.clone().map_or(Ok(()), Err)?;
+        let function = F::ReadRegister;
+        let arguments = |of| slot.with([lane(of), Value(number.into()), Out(4)]);
+        let requests = lanes.iter().map(|of| Request { function, arguments: arguments(of) });
+        let start = Instant::now();
+        let answers = self.driver.call_all(requests.collect());
+        log::debug!("{function:?}[{slot:x?}, {lanes:x?}, {number:x}] in {:?}", start.elapsed());
+        let unpack = |answer: Answer| match answer.status {
+            status::OK => Ok(answer.outputs.first().map_or(0, |bytes| Fields(bytes).u32())),
+            code if status::is_fatal(code) => self.must(Err(Error::Lost(failure(function, code)))),
+            code => Err(Error::Request(failure(function, code))),
+        };
+        match answers {
+            Ok(answers) => answers.into_iter().map(unpack).collect(),
+            Err(error) => self.must(Err(error)),
+        }
     }
 
     pub fn uniform_registers(&mut self, slot: Slot, count: u32) -> Result<Vec<u32>> {

@@ -5,6 +5,8 @@
 use std::path::Path;
 use std::time::Duration;
 
+use nix::unistd::Pid;
+
 use super::api::Api;
 use super::library::Library;
 use super::recording::{RECORD, REPLAY, Recorder, Replayer};
@@ -23,6 +25,13 @@ const LAZY_FUNCTIONS: u32 = 1;
 /// Stop events, faults of warps that have ended, and no events for changes of context.
 const USUAL_CAPABILITIES: u32 = 0xe;
 const ATTACH_TRIES: usize = 20;
+
+/// Python's frameworks have so many kernels that the driver starts seconds later unless it may load
+/// them lazily. They import them only after the driver, so there is no better sign in time.
+fn is_python(pid: Pid) -> bool {
+    let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
+    program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
+}
 
 /// The program's own copy of libcuda.
 pub struct Libcuda {
@@ -51,7 +60,12 @@ impl Libcuda {
     }
 
     /// Returns the API, and whether the program must now run until the driver has told all.
-    pub fn connect(&self, program: &mut dyn Program, arrival: Arrival) -> Result<(Api, bool)> {
+    pub fn connect(
+        &self,
+        program: &mut dyn Program,
+        pid: Pid,
+        arrival: Arrival,
+    ) -> Result<(Api, bool)> {
         if let Some(path) = std::env::var_os(REPLAY) {
             return Ok((Api::new(Box::new(Replayer::new(Path::new(&path))?)), false));
         }
@@ -65,7 +79,7 @@ impl Libcuda {
             self.set(program, name, value)?;
             library.set(name, value)?;
         }
-        let lazy = if arrival == Arrival::Late { LAZY_FUNCTIONS } else { 0 };
+        let lazy = if arrival == Arrival::Late || is_python(pid) { LAZY_FUNCTIONS } else { 0 };
         self.set(program, CAPABILITIES, USUAL_CAPABILITIES | lazy)?;
         if arrival == Arrival::Late {
             self.attach(program)?;

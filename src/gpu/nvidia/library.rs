@@ -27,8 +27,10 @@ const NEWEST_REVISION: u32 = 163;
 const TABLE_SIZE: usize = 146;
 const MOST_ARGUMENTS: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(15);
-/// Most calls take some microseconds, which is less than it takes to wake a thread.
-const SPIN: Duration = Duration::from_micros(200);
+/// Most calls take less time than it takes to wake a thread, so the server spins for an answer, and
+/// the driver's thread for the next request. The latter has the library's threads on its core.
+const ANSWER_SPIN: Duration = Duration::from_micros(500);
+const REQUEST_SPIN: Duration = Duration::from_micros(50);
 
 /// Every function takes integers and pointers alone, and ignores arguments beyond its own.
 type Entry = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
@@ -145,14 +147,18 @@ impl Library {
         let doorbell = std::os::fd::OwnedFd::from(doorbell.map_err(|errno| system(errno.into()))?);
         let doorbell = DOORBELL.get_or_init(|| doorbell.into());
         let ((requests, inbox), (outbox, answers)) = (mpsc::channel(), mpsc::channel());
+        let may_spin = std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 1);
+        let [request_spin, spin] =
+            [REQUEST_SPIN, ANSWER_SPIN].map(|spin| spin * u32::from(may_spin));
         let serve = move || {
             stay_on_this_core();
-            while let Ok(request) = receive(&inbox, Duration::MAX) {
-                let _ = outbox.send(perform(table, request));
+            while let Ok(batch) = receive::<Vec<_>>(&inbox, request_spin, Duration::MAX) {
+                let answers = batch.into_iter().map(|request| perform(table, request));
+                let _ = outbox.send(answers.collect());
             }
         };
         std::thread::Builder::new().name("nvidia".into()).spawn(serve).map_err(system)?;
-        Ok(Live { requests, answers, doorbell, hung: None })
+        Ok(Live { requests, answers, doorbell, spin, hung: None })
     }
 }
 
@@ -165,13 +171,18 @@ fn stay_on_this_core() {
     }
 }
 
-fn receive<T>(channel: &Receiver<T>, limit: Duration) -> std::result::Result<T, RecvTimeoutError> {
+fn receive<T>(
+    channel: &Receiver<T>,
+    spin: Duration,
+    limit: Duration,
+) -> std::result::Result<T, RecvTimeoutError> {
     let start = Instant::now();
-    while start.elapsed() < SPIN {
+    while start.elapsed() < spin {
         if let Ok(message) = channel.try_recv() {
             return Ok(message);
         }
-        std::thread::yield_now();
+        // A yield would hand a whole time slice to any busy thread on this core.
+        std::hint::spin_loop();
     }
     channel.recv_timeout(limit)
 }
@@ -200,23 +211,31 @@ fn perform(table: &[Entry; TABLE_SIZE], request: Request) -> Answer {
 }
 
 pub struct Live {
-    requests: Sender<Request>,
-    answers: Receiver<Answer>,
+    requests: Sender<Vec<Request>>,
+    answers: Receiver<Vec<Answer>>,
     doorbell: &'static File,
+    spin: Duration,
     hung: Option<Function>,
 }
 
 impl Driver for Live {
     fn call(&mut self, request: Request) -> Result<Answer> {
-        let function = self.hung.unwrap_or(request.function);
-        let is_sent = self.hung.is_none() && self.requests.send(request).is_ok();
-        is_sent.then(|| receive(&self.answers, PATIENCE).ok()).flatten().ok_or_else(|| {
-            self.hung = Some(function);
-            Error::Lost(format!(
-                "the driver's {function:?} has not returned in {} s",
-                PATIENCE.as_secs()
-            ))
-        })
+        Ok(self.call_all(vec![request])?.remove(0))
+    }
+
+    fn call_all(&mut self, requests: Vec<Request>) -> Result<Vec<Answer>> {
+        let Some(first) = requests.first() else { return Ok(Vec::new()) };
+        let function = self.hung.unwrap_or(first.function);
+        let is_sent = self.hung.is_none() && self.requests.send(requests).is_ok();
+        is_sent.then(|| receive(&self.answers, self.spin, PATIENCE).ok()).flatten().ok_or_else(
+            || {
+                self.hung = Some(function);
+                Error::Lost(format!(
+                    "the driver's {function:?} has not returned in {} s",
+                    PATIENCE.as_secs()
+                ))
+            },
+        )
     }
 
     fn doorbell(&self) -> Option<BorrowedFd<'_>> {

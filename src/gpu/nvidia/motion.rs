@@ -48,9 +48,15 @@ impl Motion {
         let Some(&first) = self.waves.first().filter(|_| self.moves <= MOST_MOVES) else {
             return Ok(Some(Event::Stalled { at_barrier: false }));
         };
-        let (slot, info, _) = parts.warps.get(first)?;
-        let block = parts.warps.iter().filter(|(_, other, _)| other.shares_block_with(&info));
-        let before: Vec<_> = block.map(|(_, info, warp)| (info.id, warp.clone())).collect();
+        let (slot, info, warp) = parts.warps.get(first)?;
+        // A step through the exit takes a quarter of a second, and letting all run may do it too.
+        let is_ending = warp.active == warp.valid
+            && parts.code.control(parts.api, warp.pc())? == Control::Exit { is_conditional: false };
+        if is_ending && self.moves > 1 && self.steps.is_empty() && self.waves.len() == 1 {
+            return Ok(Some(Event::Stalled { at_barrier: false }));
+        }
+        let block = parts.warps.block_of(&info);
+        let before: Vec<_> = block.map(|(wave, warp)| (wave, warp.clone())).collect();
         let (mut free, mut at_barrier) = (Vec::new(), None);
         for (wave, warp) in before.iter().filter(|(wave, _)| self.waves.contains(wave)) {
             if parts.code.control(parts.api, warp.pc())? == Control::Barrier {
@@ -85,8 +91,8 @@ impl Motion {
         wave: WaveId,
     ) -> Result<Option<Event>> {
         let (_, info, _) = parts.warps.get(wave)?;
-        let mates = parts.warps.iter().filter(|(_, other, _)| other.shares_block_with(&info));
-        self.waves = [wave].into_iter().chain(mates.map(|(_, other, _)| other.id)).collect();
+        let mates = parts.warps.block_of(&info).map(|(mate, _)| mate);
+        self.waves = [wave].into_iter().chain(mates).collect();
         self.advance(parts)
     }
 

@@ -16,6 +16,7 @@ pub enum Function {
     ReadParamMemory = 17,
     ReadSharedMemory = 18,
     ReadLocalMemory = 19,
+    ReadRegister = 20,
     WriteParamMemory = 25,
     WriteSharedMemory = 26,
     WriteLocalMemory = 27,
@@ -30,7 +31,6 @@ pub enum Function {
     GetNextEvent = 94,
     GetElfImageByHandle = 95,
     ResumeWarpsUntilPc = 96,
-    ReadRegisterRange = 98,
     ReadGenericMemory = 99,
     ReadGlobalMemory = 101,
     WriteGlobalMemory = 102,
@@ -114,6 +114,11 @@ pub mod status {
 pub trait Driver {
     /// An error means that there will be no more answers.
     fn call(&mut self, request: Request) -> Result<Answer>;
+
+    /// Makes the calls in order, at less cost than one by one if it can.
+    fn call_all(&mut self, requests: Vec<Request>) -> Result<Vec<Answer>> {
+        requests.into_iter().map(|request| self.call(request)).collect()
+    }
 
     /// Becomes readable when there may be an event.
     fn doorbell(&self) -> Option<BorrowedFd<'_>>;

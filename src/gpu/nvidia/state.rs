@@ -1,9 +1,9 @@
 //! One stopped warp: its registers, memory and fault.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use super::api::{Api, Fields, Slot};
-use super::warps::Warp;
+use super::warps::{WIDTH, Warp};
 use crate::gpu::{self, Fault, FaultKind};
 use crate::isa::{
     Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveId, WaveInfo, WaveState,
@@ -41,16 +41,22 @@ pub fn fault(warp: &Warp) -> Option<Fault> {
 /// What has been read, since each call takes some tens of microseconds.
 #[derive(Debug, Default)]
 pub struct Cache {
-    register_counts: HashMap<WaveId, u32>,
-    /// With no lane, the uniform ones.
-    registers: HashMap<(WaveId, Option<Lane>), Vec<u32>>,
+    registers: BTreeMap<WaveId, Registers>,
     /// By context.
     apertures: HashMap<u64, Apertures>,
 }
 
+#[derive(Debug, Default)]
+struct Registers {
+    /// How many each lane has.
+    count: Option<u32>,
+    uniform: Option<Vec<u32>>,
+    /// By number, then by lane.
+    vectors: BTreeMap<u16, [Option<u32>; WIDTH as usize]>,
+}
+
 impl Cache {
     pub fn forget_warps(&mut self) {
-        self.register_counts.clear();
         self.registers.clear();
     }
 
@@ -78,26 +84,43 @@ impl StoppedWarp<'_> {
         is_alive.then_some(lane).ok_or_else(|| Error::Refused(format!("lane {lane} has exited")))
     }
 
-    fn file(&mut self, lane: Option<Lane>) -> gpu::Result<&mut Vec<u32>> {
-        let id = self.info.id;
-        if !self.cache.registers.contains_key(&(id, lane)) {
-            let words = match lane {
-                None => self.api.uniform_registers(self.slot, UNIFORM_REGISTERS)?,
-                Some(lane) => {
-                    let known = self.cache.register_counts.get(&id).copied();
-                    let count = known.map_or_else(|| self.api.register_count(self.slot), Ok)?;
-                    self.cache.register_counts.insert(id, count);
-                    self.api.registers(self.slot, lane, count.min(255))?
-                }
-            };
-            self.cache.registers.insert((id, lane), words);
+    /// `None` if the kernel was not given so many.
+    fn vector(&mut self, lane: Lane, number: u16) -> gpu::Result<Option<u32>> {
+        let known = self.cache.registers.entry(self.info.id).or_default();
+        let count = known.count.map_or_else(|| self.api.register_count(self.slot), Ok)?;
+        if u32::from(number) >= (*known.count.insert(count)).min(255) {
+            return Ok(None);
         }
-        Ok(self.cache.registers.entry((id, lane)).or_default())
+        let values = known.vectors.entry(number).or_default();
+        let is_unread = |lane: &Lane| values[usize::from(lane.0)].is_none();
+        if is_unread(&lane) {
+            // Whoever wants it of a second lane is testing a condition, and will want them all.
+            let is_first = values.iter().all(Option::is_none);
+            let others = self.warp.active.iter().filter(|_| !is_first);
+            let lanes: LaneMask = others.chain([lane]).filter(is_unread).collect();
+            for (lane, value) in lanes.iter().zip(self.api.register(self.slot, lanes, number)?) {
+                values[usize::from(lane.0)] = Some(value);
+            }
+        }
+        Ok(values[usize::from(lane.0)])
     }
 
-    fn word(&mut self, lane: Option<Lane>, number: u16) -> Result<&mut u32> {
-        let word = self.file(lane).map_err(refused)?.get_mut(usize::from(number));
-        word.ok_or_else(|| Error::Refused(format!("this kernel has no register {number}")))
+    fn uniform(&mut self, number: u16) -> gpu::Result<Option<u32>> {
+        let known = &mut self.cache.registers.entry(self.info.id).or_default().uniform;
+        if known.is_none() {
+            *known = Some(self.api.uniform_registers(self.slot, UNIFORM_REGISTERS)?);
+        }
+        Ok(known.as_ref().and_then(|words| words.get(usize::from(number))).copied())
+    }
+
+    /// With no lane, a uniform register.
+    fn word(&mut self, lane: Option<Lane>, number: u16) -> Result<u32> {
+        let word = match lane {
+            Some(lane) => self.vector(lane, number),
+            None => self.uniform(number),
+        };
+        let missing = || Error::Refused(format!("this kernel has no register {number}"));
+        word.map_err(refused)?.ok_or_else(missing)
     }
 
     /// The windows' bases are among the driver's words in the first constant bank, at places that
@@ -165,8 +188,8 @@ impl WaveState for StoppedWarp<'_> {
 
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
         match register {
-            Register::Vector(number) => self.word(Some(self.living(lane)?), number).copied(),
-            Register::Scalar(number) => self.word(None, number).copied(),
+            Register::Vector(number) => self.word(Some(self.living(lane)?), number),
+            Register::Scalar(number) => self.word(None, number),
             PREDICATES => self.api.predicates(self.slot, Some(self.living(lane)?)).map_err(refused),
             UNIFORM_PREDICATES => self.api.predicates(self.slot, None).map_err(refused),
             _ => Err(Error::Refused("a warp has no such register".into())),

@@ -34,6 +34,11 @@ impl Warp {
         lane.and_then(|lane| self.lane_pc(lane)).unwrap_or(0)
     }
 
+    /// What tells it from the next warp in its slot.
+    fn identity(&self) -> Option<(u64, Dim3, Dim3)> {
+        (!self.valid.is_empty()).then_some((self.grid, self.block, self.first_thread))
+    }
+
     /// What stays the same while the warp makes no progress.
     pub fn position(&self) -> (LaneMask, LaneMask, [u64; WIDTH as usize]) {
         (self.valid, self.active, self.pcs)
@@ -61,6 +66,8 @@ struct Table {
     /// For the device, an SM, a warp and a lane.
     layouts: [Layout; 4],
     warps: BTreeMap<(u32, u32), Warp>,
+    /// Whether a warp has come or gone in the last update.
+    has_turnover: bool,
 }
 
 /// With no mask, every bit counts as set.
@@ -80,7 +87,7 @@ impl Table {
         Self {
             buffer_size: sizes.first().map_or(0, |size| *size as usize),
             layouts,
-            warps: BTreeMap::new(),
+            ..Self::default()
         }
     }
 
@@ -89,6 +96,7 @@ impl Table {
         let mut record = rest.take(self.layouts[0].size);
         let (is_delta, flags) = (record.u32() == 1, record.u32());
         let [updated, active, ..] = self.layouts[0].attributes(flags, &mut rest);
+        self.has_turnover = !is_delta;
         if !is_delta {
             self.warps.clear();
         }
@@ -97,7 +105,8 @@ impl Table {
             if has_bit(Some(active), sm) {
                 self.update_sm(sm, &mut rest);
             } else {
-                self.warps.extract_if((sm, 0)..(sm + 1, 0), |_, _| true).for_each(drop);
+                let gone = self.warps.extract_if((sm, 0)..(sm + 1, 0), |_, _| true);
+                self.has_turnover |= gone.count() > 0;
             }
         }
     }
@@ -109,13 +118,15 @@ impl Table {
         let [updated, ..] = of_sm.attributes(flags, rest);
         for number in 0..u64::BITS {
             if valid >> number & 1 == 0 {
-                self.warps.remove(&(sm, number));
+                self.has_turnover |= self.warps.remove(&(sm, number)).is_some();
                 continue;
             }
             let warp = self.warps.entry((sm, number)).or_default();
             warp.is_broken = broken >> number & 1 != 0;
             if has_bit(updated, number) {
+                let before = warp.identity();
                 read_warp(warp, of_warp, of_lane, rest);
+                self.has_turnover |= warp.identity() != before;
             }
         }
     }
@@ -155,6 +166,9 @@ impl Warps {
             Entry::Vacant(entry) => entry.insert(Table::new(&api.device_info_sizes(device)?)),
         };
         table.update(Fields(&api.device_info(device, is_delta, table.buffer_size)?));
+        if is_delta && !table.has_turnover {
+            return Ok(());
+        }
         let (mut old_grids, mut found) = (std::mem::take(&mut self.grids), Vec::new());
         self.grids.extend(old_grids.extract_if(|(other, _), _| *other != device));
         for (&(sm, number), warp) in table.warps.iter().filter(|(_, warp)| !warp.valid.is_empty()) {
@@ -197,6 +211,13 @@ impl Warps {
 
     pub fn iter(&self) -> impl Iterator<Item = (Slot, WaveInfo, &Warp)> {
         self.resident.keys().filter_map(|id| self.get(*id).ok())
+    }
+
+    /// The warps of this one's block, itself included.
+    pub fn block_of(&self, info: &WaveInfo) -> impl Iterator<Item = (WaveId, &Warp)> {
+        let count = info.block_dim.count().div_ceil(WIDTH.into()).min(u64::BITS.into()) as u32;
+        let ids = (0..count).filter_map(|index| self.ids.get(&(info.launch, info.block, index)));
+        ids.filter_map(|id| Some((*id, self.get(*id).ok()?.2)))
     }
 
     pub fn context(&self, slot: Slot, warp: &Warp) -> u64 {

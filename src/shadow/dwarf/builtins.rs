@@ -10,7 +10,7 @@ use crate::shadow::window::Window;
 
 /// These come first in the window, each of three words.
 const VECTORS: [&str; 4] = ["threadIdx", "blockIdx", "blockDim", "gridDim"];
-const VECTOR_SIZE: u64 = 12;
+pub const VECTOR_SIZE: u64 = 12;
 const WARP_SIZE: &str = "warpSize";
 /// Points to what `extern __shared__` arrays name, of which compilers say nothing.
 const DYNAMIC_SHARED: &str = "dynamicShared";

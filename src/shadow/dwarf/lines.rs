@@ -18,6 +18,8 @@ pub struct Index {
     /// Where each row starts, with `None` where a function ends. Files are indices into `files`.
     rows: Vec<(u64, Option<Line>)>,
     files: Vec<String>,
+    /// Where those rows start that are no statement, and have the line of the row before.
+    sequels: HashSet<u64>,
 }
 
 impl Index {
@@ -25,6 +27,16 @@ impl Index {
         let after = self.rows.partition_point(|(start, _)| *start <= address);
         let line = self.rows[..after].last()?.1?;
         Some((&self.files[line.file as usize], line.number))
+    }
+
+    /// The end of the rows from this address on that only carry on the line before it.
+    pub fn past_sequels(&self, address: u64) -> u64 {
+        if !self.sequels.contains(&address) {
+            return address;
+        }
+        let later = &self.rows[self.rows.partition_point(|(start, _)| *start <= address)..];
+        let mut starts = later.iter().map(|(start, _)| *start);
+        starts.find(|start| !self.sequels.contains(start)).unwrap_or(address)
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -75,6 +87,11 @@ pub fn copy<'a>(
             if let Some(body) = rows.iter().find(|row| row.ends_prologue) {
                 tables.bodies.insert(range.start, body.address);
             }
+            let is_sequel = |pair: &&[Row]| pair[0].line == pair[1].line && !pair[1].is_statement;
+            tables
+                .lines
+                .sequels
+                .extend(rows.windows(2).filter(is_sequel).map(|two| two[1].address));
             let indexed = |row: &Row| Line { file: first_file + row.line.file, ..row.line };
             tables.lines.rows.extend(rows.iter().map(|row| (row.address, Some(indexed(row)))));
             tables.lines.rows.extend(rows.first().map(|_| (range.end, None)));

@@ -25,7 +25,7 @@ use object::{Object, ObjectSection};
 use crate::isa::expression::Op;
 use crate::isa::image::{Elf, Layout};
 use crate::isa::{Code, Detail};
-pub use builtins::{is_builtin, values as builtin_values};
+pub use builtins::{VECTOR_SIZE, is_builtin, values as builtin_values};
 use input::Input;
 
 /// Every gdb since version 7 reads this well.

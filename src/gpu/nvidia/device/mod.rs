@@ -1,28 +1,25 @@
 //! All the NVIDIA GPUs of one process, which run and stop together.
 
+mod events;
+mod running;
+
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 use std::time::Duration;
 
-use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
-use super::api::{self, Api, Queue};
+use super::api::Api;
 use super::code::Code;
 use super::handshake::Libcuda;
 use super::motion::{Motion, Parts};
-use super::request::status;
-use super::state::{self, Cache, StoppedWarp};
+use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
 use crate::gpu::{
-    Arrival, Device, Error, Event, Fault, FaultKind, Launch, Program, Reason, Result, Resume, Stop,
-    Wakeups, Waves,
+    Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
-
-/// How long the program may run for an attach or a detach, which takes a tenth of a second.
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
 
 /// What the debugger has asked for.
 #[derive(Debug, Default)]
@@ -87,201 +84,6 @@ impl NvidiaDevice {
         }
     }
 
-    fn parts(&mut self) -> Result<Parts<'_>> {
-        Ok(Parts { api: connected(&mut self.api)?, code: &mut self.code, warps: &mut self.warps })
-    }
-
-    /// Reads the driver's events. Returns whether one says that the devices have stopped.
-    fn drain(&mut self) -> Result<bool> {
-        let mut has_stopped = false;
-        let Some(api) = &mut self.api else { return Ok(false) };
-        if !(api.driver.has_rung() | std::mem::take(&mut self.must_drain)) {
-            return Ok(false);
-        }
-        for queue in [Queue::Synchronous, Queue::Asynchronous] {
-            while let Some(event) = connected(&mut self.api)?.next_event(queue)? {
-                if queue == Queue::Synchronous {
-                    self.owed.get_or_insert(0);
-                }
-                has_stopped |= event == api::Event::Suspended;
-                match self.absorb(event) {
-                    Err(Error::Request(text)) => self.events.push_back(Event::Message(text)),
-                    result => result?,
-                }
-            }
-        }
-        self.settle()?;
-        Ok(has_stopped)
-    }
-
-    fn settle(&mut self) -> Result<()> {
-        if self.owed.take_if(|count| *count == 0).is_some() {
-            self.must_drain = true;
-            connected(&mut self.api)?.acknowledge()?;
-        }
-        Ok(())
-    }
-
-    fn absorb(&mut self, event: api::Event) -> Result<()> {
-        let api = connected(&mut self.api)?;
-        let (mut loaded, mut unloaded) = (None, Vec::new());
-        match event {
-            api::Event::ImageLoaded { image, is_system: false } => loaded = Some(image),
-            api::Event::FunctionsLoaded { context, module } => {
-                loaded = self.code.find(context, module).map(|(_, image)| image)
-            }
-            api::Event::ImageUnloaded(image) => {
-                unloaded.extend(self.code.find(image.context, image.module))
-            }
-            api::Event::ContextCreated { device, context } => {
-                if self.contexts.values().all(|other| *other != device) {
-                    self.running.insert(device);
-                    self.kinds.extend(api.sm_type(device));
-                }
-                self.contexts.insert(context, device);
-            }
-            api::Event::ContextDestroyed { context } => {
-                unloaded.extend(self.code.modules_of(context));
-                self.cache.forget_context(context);
-                if let Some(device) = self
-                    .contexts
-                    .remove(&context)
-                    .filter(|d| self.contexts.values().all(|other| other != d))
-                {
-                    self.running.remove(&device);
-                    self.warps.forget_device(device);
-                }
-            }
-            api::Event::InternalError(code) => {
-                return Err(Error::Lost(format!(
-                    "the driver has failed: {}",
-                    status::meaning(code)
-                )));
-            }
-            api::Event::AttachComplete | api::Event::DetachComplete => {
-                self.handshake_is_done = true
-            }
-            api::Event::ImageLoaded { .. } | api::Event::Suspended | api::Event::Other => {}
-        }
-        let before = self.events.len();
-        for (id, _) in unloaded {
-            self.code.unload(api, id);
-            self.events.push_back(Event::CodeUnloaded(id));
-        }
-        if let Some(image) = loaded {
-            self.events.push_back(Event::CodeLoaded(self.code.load(api, image)?));
-        }
-        if let count @ 1.. = self.events.len() - before {
-            *self.owed.get_or_insert(0) += count;
-        }
-        Ok(())
-    }
-
-    /// Suspends the devices that run, and finds out which of their warps have stopped.
-    fn halt(&mut self) -> Result<Vec<Stop>> {
-        let halted = std::mem::take(&mut self.running);
-        let Some(api) = self.api.as_mut().filter(|_| !halted.is_empty()) else {
-            return Ok(Vec::new());
-        };
-        halted.iter().try_for_each(|device| api.suspend(*device))?;
-        halted.iter().try_for_each(|device| self.warps.refresh(api, *device, false))?;
-        self.cache.forget_warps();
-        let idle = Motion::new(Vec::new(), Vec::new());
-        let motion = if let Activity::Running(motion) = &self.activity { motion } else { &idle };
-        let mut stops = Vec::new();
-        for (_, info, warp) in self.warps.iter().filter(|(slot, ..)| halted.contains(&slot.device))
-        {
-            let reason = match state::fault(warp) {
-                Some(fault) => Some(Reason::Fault(fault)),
-                None if !warp.is_broken => None,
-                None if self.code.ever_planted.contains(&warp.pc()) => {
-                    motion.reason(&mut self.code, &info, warp)
-                }
-                None => Some(Reason::Fault(Fault {
-                    kind: FaultKind::DebugTrap,
-                    lanes: warp.active,
-                    text: "the kernel has a breakpoint instruction of its own".into(),
-                })),
-            };
-            stops.extend(reason.map(|reason| Stop { wave: info.id, reason }));
-        }
-        let ended = motion.steppers().filter(|wave| self.warps.get(*wave).is_err());
-        stops.extend(ended.map(|wave| Stop { wave, reason: Reason::Ended }));
-        self.note_faults(&stops);
-        Ok(stops)
-    }
-
-    fn note_faults(&mut self, stops: &[Stop]) {
-        let is_fatal = |stop: &Stop| matches!(&stop.reason, Reason::Fault(f) if f.kind != FaultKind::DebugTrap);
-        self.has_faulted |= stops.iter().any(is_fatal);
-    }
-
-    /// The driver forgets a fault when it resumes, and would tell the program that all went well.
-    fn end_failed_program(&mut self) -> String {
-        let _ = kill(self.pid, Signal::SIGKILL);
-        "the program is killed, since after a stop the driver would report its failed kernel as a success".into()
-    }
-
-    /// Lets all devices run, once the warps that step are where a breakpoint can catch them.
-    fn run_all(&mut self, mut motion: Motion) -> Result<()> {
-        let frontier = loop {
-            let Ok(mut parts) = self.parts() else { break BTreeSet::new() };
-            match motion.exits(&mut parts)? {
-                Ok(frontier) => break frontier,
-                Err(wave) => {
-                    if let Some(event) = motion.advance_with_block(&mut parts, wave)? {
-                        self.stop_with(event);
-                        return Ok(());
-                    }
-                }
-            }
-        };
-        let devices: BTreeSet<_> = self.contexts.values().copied().collect();
-        if let Some(api) = &mut self.api {
-            self.code.sync(api, &frontier)?;
-            devices.difference(&self.running).try_for_each(|device| api.resume(*device))?;
-        }
-        (self.running, self.activity) = (devices, Activity::Running(motion));
-        Ok(())
-    }
-
-    fn stop_with(&mut self, event: Event) {
-        if let Event::Stopped(stops) = &event {
-            self.note_faults(stops);
-        }
-        self.cache.forget_warps();
-        self.activity = Activity::Suspended;
-        self.events.push_back(event);
-    }
-
-    /// Serves the driver while the program runs, until it says that an attach or detach is done.
-    fn await_handshake(&mut self, program: &mut dyn Program) -> Result<()> {
-        let mut result = Ok(());
-        self.handshake_is_done = false;
-        let is_done = program.run_until(HANDSHAKE_LIMIT, &mut || {
-            // Nobody has breakpoints to set in what is loaded meanwhile.
-            self.owed = self.owed.map(|_| 0);
-            result = self.settle().and_then(|()| self.drain()).map(drop);
-            result.is_err() || self.handshake_is_done && self.owed.is_none()
-        });
-        result?;
-        if is_done {
-            Ok(())
-        } else {
-            Err(Error::Lost("the driver in the program does not answer".into()))
-        }
-    }
-
-    fn suspended(&mut self) -> Result<()> {
-        if !matches!(self.activity, Activity::Suspended) {
-            return Err(Error::Request("the GPU is running".into()));
-        }
-        // A device that has got its first context meanwhile started out running.
-        let stops = self.halt()?;
-        self.events.extend((!stops.is_empty()).then_some(Event::Stopped(stops)));
-        Ok(())
-    }
-
     /// Tries ever smaller pieces, since the driver takes an access whole or not at all.
     fn leading(
         &mut self,
@@ -344,7 +146,7 @@ impl Device for NvidiaDevice {
             )));
         }
         let lost = |error: Error| Error::Lost(error.to_string());
-        let (api, must_run) = libcuda.connect(program, arrival).map_err(lost)?;
+        let (api, must_run) = libcuda.connect(program, self.pid, arrival).map_err(lost)?;
         self.owner.set(Some(self.pid));
         (self.api, self.must_drain) = (Some(api), true);
         if must_run {
