@@ -67,7 +67,7 @@ impl Libcuda {
         arrival: Arrival,
     ) -> Result<(Api, bool)> {
         if let Some(path) = std::env::var_os(REPLAY) {
-            return Ok((Api::new(Box::new(Replayer::new(Path::new(&path))?)), false));
+            return Ok((Api::new(Box::new(Replayer::new(Path::new(&path), pid)?)), false));
         }
         let library = Library::open()?;
         let introduction = [

@@ -13,6 +13,7 @@ use std::path::Path;
 use flate2::Compression;
 use flate2::read::MultiGzDecoder;
 use flate2::write::GzEncoder;
+use nix::unistd::Pid;
 use rmpv::Value;
 
 use super::api::EVENT_SIZE;
@@ -133,10 +134,12 @@ pub struct Replayer {
     /// The answers that hold in every scene.
     lasting: HashMap<Key, Answer>,
     is_running: bool,
+    /// The program, until it has come to rest in the stand-in for the driver.
+    restless: Option<Pid>,
 }
 
 impl Replayer {
-    pub fn new(path: &Path) -> Result<Self> {
+    pub fn new(path: &Path, program: Pid) -> Result<Self> {
         let mut coming = read_scenes(path).map_err(|error| cannot("read", path, &error))?;
         let answers = coming.iter().flat_map(|scene| &scene.answers);
         let sizes = answers.filter(|(key, _)| key.0 == Function::GetDeviceInfoSizes as u64);
@@ -147,6 +150,7 @@ impl Replayer {
             coming,
             lasting,
             is_running: true,
+            restless: Some(program),
         })
     }
 
@@ -156,7 +160,7 @@ impl Replayer {
 
     fn answer(&mut self, key: &Key) -> Option<Answer> {
         let role = role(key.0);
-        if self.next_opening() == Some(key) && (role == Role::Change || self.is_ready()) {
+        if self.next_opening() == Some(key) && (role == Role::Change || self.has_rung()) {
             self.scene = self.coming.pop_front()?;
             return self.scene.opening.take().map(|(_, answer)| answer);
         }
@@ -246,8 +250,14 @@ impl Driver for Replayer {
         None
     }
 
+    /// No event comes while the program may yet stop in the loader. If it did so in the middle of
+    /// a step, gdb would ask about the warp at a place where the recording has no answers.
     fn has_rung(&mut self) -> bool {
-        self.is_ready()
+        self.restless.take_if(|pid| {
+            let call = std::fs::read_to_string(format!("/proc/{pid}/syscall"));
+            call.map_or(true, |call| call.starts_with(&format!("{} ", libc::SYS_pause)))
+        });
+        self.restless.is_none() && self.is_ready()
     }
 
     fn is_ready(&self) -> bool {
