@@ -74,6 +74,7 @@ impl Debugger {
 
     pub fn write_memory(&mut self, id: ThreadId, mut address: u64, mut data: &[u8]) -> Result<()> {
         let (process, host) = self.process_and_host(id.pid)?;
+        let written = address..address.saturating_add(data.len() as u64);
         while !data.is_empty() {
             let (mut on_gpu, mut count) = (None, data.len());
             if let Some(gpu) = &mut process.gpu {
@@ -89,7 +90,7 @@ impl Debugger {
             watch.look(host, id.pid);
         }
         for watch in &mut process.wide_watches {
-            watch.look(host, id.pid);
+            watch.look(host, id.pid, |address| written.contains(&address));
         }
         Ok(())
     }

@@ -33,6 +33,8 @@ pub struct Process {
     pub wide_watches: Vec<WideWatch>,
     /// The pages of those are read-only.
     pub is_fenced: bool,
+    /// They could not be made so, and that is tried again after this many steps.
+    pub fence_delay: u32,
     pub description: Rc<Description>,
     pub backend: Option<BackendId>,
     pub gpu: Option<Gpu>,
@@ -55,6 +57,7 @@ impl Process {
             hardware_watchpoints: Vec::new(),
             wide_watches: Vec::new(),
             is_fenced: false,
+            fence_delay: 0,
             description,
             backend: None,
             gpu: None,

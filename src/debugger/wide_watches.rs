@@ -12,7 +12,7 @@ use super::process::Thread;
 use super::{Cause, Debugger, Goal, Result, Selector, Watchpoint};
 use crate::gpu::Access;
 use crate::host::arch::{DebugRegisters, LONGEST_INSTRUCTION, PAGE};
-use crate::host::{Effect, Event, Host, Motion, Pid, ThreadId};
+use crate::host::{ANYWHERE, Effect, Event, Host, Motion, Pid, ThreadId};
 
 /// Moving the fence costs about as much as so many steps, and one write is seldom alone.
 const CAREFUL_STEPS: u32 = 16;
@@ -38,12 +38,23 @@ impl WideWatch {
         Some(Self { watchpoint, value })
     }
 
-    /// The first address whose byte has changed since the last look.
-    pub fn look(&mut self, host: &dyn Host, pid: Pid) -> Option<u64> {
-        let old = self.value.clone();
-        let _ = host.read(pid, self.watchpoint.address, &mut self.value);
-        let offset = old.iter().zip(&self.value).position(|(old, new)| old != new)?;
-        Some(self.watchpoint.address + offset as u64)
+    /// The first of the addresses meant whose byte has changed since the last look at it.
+    pub fn look(
+        &mut self,
+        host: &dyn Host,
+        pid: Pid,
+        is_meant: impl Fn(u64) -> bool,
+    ) -> Option<u64> {
+        let mut now = self.value.clone();
+        let _ = host.read(pid, self.watchpoint.address, &mut now);
+        let mut first = None;
+        for ((address, old), new) in self.bytes().zip(&mut self.value).zip(now) {
+            if *old != new && is_meant(address) {
+                *old = new;
+                first.get_or_insert(address);
+            }
+        }
+        first
     }
 
     fn bytes(&self) -> Range<u64> {
@@ -63,7 +74,8 @@ pub struct Conduct {
     is_at_entry: bool,
     /// How many more steps it makes with the fence down.
     careful_steps: u32,
-    may_have_written: bool,
+    /// What its present step or call may write.
+    writes: Vec<Range<u64>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -115,7 +127,10 @@ impl Debugger {
         };
         match event {
             Event::Fenced => conduct.careful_steps = CAREFUL_STEPS,
-            Event::Stepped => conduct.careful_steps = conduct.careful_steps.saturating_sub(1),
+            Event::Stepped => {
+                conduct.careful_steps = conduct.careful_steps.saturating_sub(1);
+                process.fence_delay = process.fence_delay.saturating_sub(1);
+            }
             Event::Syscall { number, entry: true } if !process.wide_watches.is_empty() => {
                 let writes = host.writes_of_call(id);
                 let is_touched = |watch: &WideWatch| {
@@ -129,7 +144,7 @@ impl Debugger {
                     self.leave_entry(id);
                     return Event::Paused;
                 } else {
-                    (conduct.careful_steps, conduct.may_have_written) = (CAREFUL_STEPS, true);
+                    (conduct.careful_steps, conduct.writes) = (CAREFUL_STEPS, writes);
                 }
             }
             _ => {}
@@ -141,8 +156,21 @@ impl Debugger {
     pub(super) fn wide_hit(&mut self, id: ThreadId) -> Option<Cause> {
         let (process, host) = self.process_and_host(id.pid).ok()?;
         let conduct = &mut process.threads.get_mut(&id.tid)?.conduct;
-        (conduct.call.is_none() && std::mem::take(&mut conduct.may_have_written)).then_some(())?;
-        let changes = process.wide_watches.iter_mut().filter_map(|watch| watch.look(host, id.pid));
+        let has_ended = conduct.call.is_none() && !conduct.writes.is_empty();
+        let own = has_ended.then(|| std::mem::take(&mut conduct.writes))?;
+        // Another thread may have made its step, and we have yet to hear of it.
+        let others = process.threads.values().flat_map(|thread| &thread.conduct.writes);
+        let size_around = |address: u64, range: &Range<u64>| {
+            range.contains(&address).then(|| range.end - range.start)
+        };
+        let is_own = |address| {
+            let own = own.iter().filter_map(|range| size_around(address, range)).min();
+            let mut others = others.clone().filter_map(|range| size_around(address, range));
+            own.is_some_and(|own| others.all(|other| own <= other))
+        };
+        let watches = process.wide_watches.iter_mut();
+        let watches = watches.filter(|it| own.iter().any(|range| overlaps(range, &it.bytes())));
+        let changes = watches.filter_map(|watch| watch.look(host, id.pid, is_own));
         Some(Cause::Watch { access: Access::Write, address: changes.min()? })
     }
 
@@ -156,19 +184,21 @@ impl Debugger {
         let Some(Thread { conduct, .. }) = process.threads.get_mut(&id.tid) else { return motion };
         conduct.is_at_entry = false;
         match effect {
-            _ if has_signal => (conduct.call, conduct.may_have_written) = (Some(Call::Other), true),
-            Effect::Call if motion != Motion::Step => return Motion::RunToSyscall,
-            Effect::Call => (conduct.call, conduct.may_have_written) = (Some(Call::Other), true),
-            Effect::Writes(writes) => {
-                let touches = |part: fn(&WideWatch) -> Range<u64>| {
-                    let mut parts = process.wide_watches.iter().map(part);
-                    parts.any(|part| writes.iter().any(|written| overlaps(written, &part)))
-                };
-                conduct.may_have_written |= touches(WideWatch::bytes);
-                if touches(WideWatch::pages) {
-                    conduct.careful_steps = conduct.careful_steps.max(CAREFUL_STEPS);
+            Effect::Call if !has_signal && motion != Motion::Step => {
+                // The watch may be younger than the call.
+                if conduct.call == Some(Call::Other) && conduct.writes.is_empty() {
+                    conduct.writes.push(ANYWHERE);
                 }
+                return Motion::RunToSyscall;
             }
+            Effect::Writes(writes) if !has_signal => {
+                let mut pages = process.wide_watches.iter().map(WideWatch::pages);
+                if pages.any(|pages| writes.iter().any(|written| overlaps(written, &pages))) {
+                    conduct.careful_steps = CAREFUL_STEPS;
+                }
+                conduct.writes = writes;
+            }
+            _ => (conduct.call, conduct.writes) = (Some(Call::Other), vec![ANYWHERE]),
         }
         Motion::Step
     }
@@ -187,8 +217,13 @@ impl Debugger {
     /// Moves one fence that is not as its threads need it. Says whether there was one.
     pub(super) fn adjust_a_fence(&mut self) -> bool {
         let is_amiss = |pid: &Pid| {
-            let has_idle = || self.idle.iter().any(|id| id.pid == *pid);
-            self.wants_fence(*pid) != self.processes[pid].is_fenced && has_idle()
+            let is_fenced = self.processes[pid].is_fenced;
+            // A thread is taken back from a call only to lower the fence, or it might never make it.
+            let can_help = |id: &ThreadId| {
+                id.pid == *pid
+                    && (is_fenced || self.thread(*id).is_some_and(|it| it.conduct.call.is_none()))
+            };
+            self.wants_fence(*pid) != is_fenced && self.idle.iter().any(can_help)
         };
         let Some(pid) = self.processes.keys().copied().find(is_amiss) else { return false };
         // A thread in a call stops at its end in any case.
@@ -205,6 +240,7 @@ impl Debugger {
             // After `vfork` the memory is another process's too.
             !process.wide_watches.is_empty()
                 && !process.ending
+                && process.fence_delay == 0
                 && Rc::strong_count(&process.traps) == 1
                 && process.threads.values().any(|thread| thread.goal == Some(Goal::Continue))
                 && !process.threads.values().any(Thread::needs_fence_down)
@@ -217,8 +253,7 @@ impl Debugger {
         let pages: Vec<_> = process.wide_watches.iter().map(WideWatch::pages).collect();
         let was_fenced = std::mem::replace(&mut process.is_fenced, true);
         if !was_fenced && thread.is_none_or(|thread| host.fence(thread, &pages).is_err()) {
-            let threads = process.threads.values_mut();
-            threads.for_each(|thread| thread.conduct.careful_steps = STEPS_AFTER_FAILURE);
+            process.fence_delay = STEPS_AFTER_FAILURE;
             self.lower_fence(pid);
         }
     }

@@ -136,6 +136,9 @@ pub enum Event {
     Exited(Exit),
 }
 
+/// For writes whose place is not known.
+pub const ANYWHERE: Range<u64> = 0..u64::MAX;
+
 /// What a step would do to memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {

@@ -130,3 +130,37 @@ New value = \{2, 0
 (gdb) delete
 (gdb) continue
 exited normally
+
+# The end of the stack, a semaphore for processes, and a page that the kernel writes to unasked.
+program host/wide.c
+args edges
+(gdb) tbreak descend
+(gdb) continue
+(gdb) watch -location *on_stack@64
+(gdb) watch page.table
+(gdb) continue
+New value = \{0, 1, 0
+(gdb) watch own
+(gdb) continue
+New value = \{0, 0, 2, 0
+(gdb) delete
+(gdb) continue
+exited normally
+
+# A watch that is set at the start of a call, and a false condition on the instruction that calls.
+program host/wide.c
+args calls
+(gdb) tbreak calls
+(gdb) continue
+(gdb) catch syscall read
+(gdb) continue
+call to syscall read
+(gdb) delete
+(gdb) watch page.table
+(gdb) continue
+New value = \{0, 0, 5, 0
+(gdb) find /b /1 wait4, +100, 0x0f, 0x05
+1 pattern found
+(gdb) break *$_ if far.spins == 0
+(gdb) continue
+New value = \{0, 0, 5, 4, 0

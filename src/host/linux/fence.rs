@@ -28,7 +28,13 @@ impl Ptrace {
         if pointers.any(is_near) {
             return Err(Error("the pages hold a thread's own storage".into()));
         }
+        // A stack would grow on from a read-only page with more of the same. A look below grows it now.
+        pages.iter().for_each(|it| drop(self.read(id.pid, it.start.wrapping_sub(1), &mut [0])));
         let mappings = maps::read(id.tid);
+        let mut stacks = mappings.iter().filter(|mapping| mapping.name.as_os_str() == "[stack]");
+        if stacks.any(|stack| pages.iter().any(|pages| pages.contains(&stack.range.start))) {
+            return Err(Error("the pages are at the end of the stack".into()));
+        }
         let instruction = self.find_call_instruction(id, &mappings)?;
         for mapping in mappings.iter().filter(|mapping| mapping.is_writable) {
             let rights = libc::PROT_READ | if mapping.is_executable { libc::PROT_EXEC } else { 0 };
@@ -69,7 +75,7 @@ impl Ptrace {
             thread.set_word(general::SYSCALL_NUMBER, libc::SYS_getpid as u64)?;
             thread.resume(Motion::RunToSyscall, None)
         })?;
-        let status = sys::wait(Some(id.tid), true);
+        let status = sys::wait_for_stop(id.tid);
         if status != Some((id.tid, Status::Syscall)) {
             self.put_back = status;
             return Err(Error(format!("thread {id} has ended")));

@@ -62,7 +62,7 @@ impl Ptrace {
         let (mut has_execed, mut postponed) = (false, Vec::new());
         loop {
             self.with_thread(id, |thread, _| thread.resume(Motion::Step, None))?;
-            match sys::wait(Some(id.tid), true).map(|(_, status)| status) {
+            match sys::wait_for_stop(id.tid).map(|(_, status)| status) {
                 Some(Status::Signal(Signal::TRAP)) => break,
                 Some(Status::Signal(signal)) if !postponed.contains(&signal) => {
                     postponed.push(signal)

@@ -4,6 +4,7 @@
 use std::ffi::c_void;
 
 use nix::errno::Errno;
+use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
 use crate::host::{Exit, Motion, Signal};
@@ -81,6 +82,14 @@ pub fn wait(thread: Option<Pid>, block: bool) -> Option<(Pid, Status)> {
         Status::Signal(Signal(libc::WSTOPSIG(raw)))
     };
     Some((tid, status))
+}
+
+/// Waits for one thread. Unlike [`wait`] it also returns, with nothing, for a leader that has ended
+/// and cannot be reaped before its siblings are.
+pub fn wait_for_stop(tid: Pid) -> Option<(Pid, Status)> {
+    let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
+    while waitid(Id::Pid(tid), flags) == Err(Errno::EINTR) {}
+    wait(Some(tid), false)
 }
 
 /// # Safety

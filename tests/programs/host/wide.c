@@ -1,6 +1,7 @@
 // Writes to tables too wide for the debug registers, in the way named. Exits with 0 if all went well.
 #include <assert.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdio.h>
@@ -10,7 +11,6 @@
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
 struct { int table[64]; volatile int neighbour; struct stat file; } page __attribute__((aligned(4096)));
 struct { int ends[2]; volatile long spins; sigjmp_buf back; } far __attribute__((aligned(4096)));
 enum { MANY = 20000000 };
@@ -77,10 +77,28 @@ void waits(void) {
   puts("written");
 }
 
+__thread int own[64];
+int descend(int depth) {
+  volatile char frame[4096] = {1};
+  return depth ? descend(depth - 1) + frame[0] : 0;
+}
+
+void edges(void) {
+  char *lowest = __builtin_alloca(1 << 20);
+  on_stack = memset(lowest, 0, 256);
+  sem_init((sem_t *)&page.file, 1, 0);
+  assert(descend(8) == 8 && write(1, "", 0) == 0);
+  assert(sem_timedwait((sem_t *)&page.file, &(struct timespec){0}) < 0);
+  on_stack[1] = 1;
+  assert(write(1, "", 0) == 0);
+  own[2] = 2;
+}
+
 int main(int argc, char **argv) {
   if (!strcmp(argv[1], "plain")) plain();
   if (!strcmp(argv[1], "calls")) calls();
   if (!strcmp(argv[1], "threads")) threads();
   if (!strcmp(argv[1], "signals")) signals();
   if (!strcmp(argv[1], "waits")) waits();
+  if (!strcmp(argv[1], "edges")) edges();
 }

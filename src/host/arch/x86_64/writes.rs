@@ -6,12 +6,10 @@ use iced_x86::{Decoder, DecoderOptions, InstructionInfoFactory, OpAccess};
 
 use super::general::{PC, SYSCALL_ARGUMENTS, SYSCALL_NUMBER, SYSCALL_RESULT};
 use super::operands::Registers;
-use crate::host::Effect;
+use crate::host::{ANYWHERE, Effect};
 
 /// What the kernel leaves as the result of a call that it will make again.
 const RESTARTS: Range<i64> = -516..-511;
-
-const ANYWHERE: Range<u64> = 0..u64::MAX;
 
 fn from(start: u64, length: u64) -> Range<u64> {
     start..start.saturating_add(length)
@@ -53,7 +51,11 @@ pub fn writes_of_call(registers: &[u8]) -> Option<Vec<Range<u64>>> {
         libc::SYS_write | libc::SYS_writev | libc::SYS_pwrite64 | libc::SYS_sendto => vec![],
         libc::SYS_openat | libc::SYS_close | libc::SYS_lseek => vec![],
         libc::SYS_getpid | libc::SYS_gettid | libc::SYS_sched_yield | libc::SYS_pause => vec![],
-        libc::SYS_futex if only_waits_or_wakes => vec![],
+        libc::SYS_futex if only_waits_or_wakes && b as i32 & libc::FUTEX_PRIVATE_FLAG != 0 => {
+            vec![]
+        }
+        // The kernel takes no read-only word for one that processes share.
+        libc::SYS_futex if only_waits_or_wakes => vec![from(a, 4)],
         libc::SYS_read | libc::SYS_pread64 => vec![from(b, c)],
         libc::SYS_recvfrom if e == 0 => vec![from(b, c)],
         libc::SYS_accept | libc::SYS_accept4 if b == 0 => vec![],
@@ -64,7 +66,7 @@ pub fn writes_of_call(registers: &[u8]) -> Option<Vec<Range<u64>>> {
         libc::SYS_epoll_wait => vec![from(b, 12 * u64::from(c as u32))],
         libc::SYS_wait4 if d == 0 => vec![from(b, 4)],
         // It goes on with one of the sleeps above, whose arguments are still there.
-        libc::SYS_restart_syscall => vec![files, time(b), time(d)],
+        libc::SYS_restart_syscall => vec![from(a, 4), files, time(b), time(d)],
         _ => vec![ANYWHERE],
     })
 }
