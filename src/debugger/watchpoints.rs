@@ -73,9 +73,8 @@ impl Debugger {
         process.hardware_watchpoints.push(watch);
         let Err(error) = self.install_hardware_points(pid) else { return Ok(()) };
         let _ = self.remove_watchpoint(pid, watchpoint);
-        // A GPU's driver would meet the fence too, where no thread stops for it.
         let (process, host) = self.process_and_host(pid)?;
-        let watch = process.gpu.is_none().then(|| WideWatch::new(host, pid, watchpoint));
+        let watch = process.may_be_fenced().then(|| WideWatch::new(host, pid, watchpoint));
         let watch = watch.flatten().ok_or(error)?;
         self.change_wide_watches(pid, |all| all.push(watch))
     }

@@ -8,7 +8,8 @@
 use std::ops::Range;
 use std::rc::Rc;
 
-use super::process::Thread;
+use super::gpu::Gpu;
+use super::process::{Process, Thread};
 use super::{Cause, Debugger, Goal, Result, Selector, Watchpoint};
 use crate::gpu::Access;
 use crate::host::arch::{DebugRegisters, LONGEST_INSTRUCTION, PAGE};
@@ -83,6 +84,13 @@ enum Call {
     /// It leaves the watched pages alone.
     Harmless,
     Other,
+}
+
+impl Process {
+    /// A GPU would meet the fence too, where no thread stops for it.
+    pub(super) fn may_be_fenced(&self) -> bool {
+        self.gpu.as_ref().is_none_or(Gpu::awaits_library)
+    }
 }
 
 impl Thread {
@@ -239,6 +247,7 @@ impl Debugger {
         self.process(pid).is_ok_and(|process| {
             // After `vfork` the memory is another process's too.
             !process.wide_watches.is_empty()
+                && process.may_be_fenced()
                 && !process.ending
                 && process.fence_delay == 0
                 && Rc::strong_count(&process.traps) == 1

@@ -80,17 +80,17 @@ args calls
 (gdb) tbreak calls
 (gdb) continue
 (gdb) watch page.table
-(gdb) catch syscall write read
+(gdb) catch syscall 1 0
 (gdb) continue
-call to syscall write
+call to syscall (write|1)
 (gdb) continue
-returned from syscall write
+returned from syscall (write|1)
 (gdb) continue
-call to syscall read
+call to syscall (read|0)
 (gdb) continue
 New value = \{0, 0, 5, 0
 (gdb) continue
-returned from syscall read
+returned from syscall (read|0)
 (gdb) delete
 (gdb) continue
 exited normally
@@ -152,9 +152,9 @@ program host/wide.c
 args calls
 (gdb) tbreak calls
 (gdb) continue
-(gdb) catch syscall read
+(gdb) catch syscall 0
 (gdb) continue
-call to syscall read
+call to syscall (read|0)
 (gdb) delete
 (gdb) watch page.table
 (gdb) continue
