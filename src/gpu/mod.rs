@@ -39,6 +39,13 @@ pub enum Error {
     Lost(String),
 }
 
+impl Error {
+    /// Run control cannot be left half done, so there every failure costs the device.
+    fn lost(self) -> Self {
+        Self::Lost(self.to_string())
+    }
+}
+
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What to tell the user of the findings that are not good, if any are not.

@@ -64,11 +64,6 @@ impl AmdDevice {
     }
 }
 
-/// Run control cannot be left half done, so there every failure costs the device.
-fn lost(error: Error) -> Error {
-    Error::Lost(error.to_string())
-}
-
 impl Device for AmdDevice {
     fn name(&self) -> String {
         let mut targets = self.targets.clone();
@@ -106,7 +101,7 @@ impl Device for AmdDevice {
             self.events.extend(text.map(|text| Ok(Event::Message(text))));
             return Ok(());
         };
-        self.session = Some(Session::new(Rc::clone(library), self.pid).map_err(lost)?);
+        self.session = Some(Session::new(Rc::clone(library), self.pid).map_err(Error::lost)?);
         self.orders.clone().map_or(Ok(()), |orders| self.resume(&orders))
     }
 
@@ -132,22 +127,22 @@ impl Device for AmdDevice {
     fn poll(&mut self) -> Result<Option<Event>> {
         match self.events.pop_front() {
             Some(event) => event.map(Some),
-            None => self.with(|session| session.poll().map_err(lost)),
+            None => self.with(|session| session.poll().map_err(Error::lost)),
         }
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        self.with(|session| session.acknowledge().map_err(lost))
+        self.with(|session| session.acknowledge().map_err(Error::lost))
     }
 
     fn suspend(&mut self) -> Result<Vec<Stop>> {
         self.orders = None;
-        self.with(|session| session.suspend().map_err(lost))
+        self.with(|session| session.suspend().map_err(Error::lost))
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
         self.orders = Some(resume.clone());
-        self.with(|session| session.resume(resume).map_err(lost))
+        self.with(|session| session.resume(resume).map_err(Error::lost))
     }
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {

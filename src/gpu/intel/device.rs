@@ -69,7 +69,7 @@ impl IntelDevice {
         self.set_hooks(Vec::new());
         match self.orders.clone() {
             Some(orders) => self.resume(&orders),
-            None => self.with(|session| session.halt().map_err(lost)),
+            None => self.with(|session| session.halt().map_err(Error::lost)),
         }
     }
 
@@ -115,11 +115,6 @@ impl IntelDevice {
             0
         }
     }
-}
-
-/// Run control cannot be left half done, so there every failure costs the device.
-fn lost(error: Error) -> Error {
-    Error::Lost(error.to_string())
 }
 
 impl Device for IntelDevice {
@@ -191,7 +186,7 @@ impl Device for IntelDevice {
         self.attach(Occasion::Poll)?;
         match self.events.pop_front() {
             Some(event) => event.map(Some),
-            None => self.with(|session| session.poll().map_err(lost)),
+            None => self.with(|session| session.poll().map_err(Error::lost)),
         }
     }
 
@@ -200,19 +195,19 @@ impl Device for IntelDevice {
             self.unanswered = rest;
             return Ok(());
         }
-        self.with(|session| session.acknowledge().map_err(lost))
+        self.with(|session| session.acknowledge().map_err(Error::lost))
     }
 
     fn suspend(&mut self) -> Result<Vec<Stop>> {
         self.orders = None;
-        self.with(|session| session.suspend().map_err(lost))
+        self.with(|session| session.suspend().map_err(Error::lost))
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
         self.orders = Some(resume.clone());
         self.with(|session| {
             session.expect_news();
-            session.resume(resume).map_err(lost)
+            session.resume(resume).map_err(Error::lost)
         })
     }
 
