@@ -250,9 +250,9 @@ impl Debugger {
     /// Stops all that runs, and makes that the client's view too.
     pub fn stop_everything(&mut self) {
         self.pause(Selector::All);
-        Vec::from_iter(self.processes.keys().copied())
-            .into_iter()
-            .for_each(|pid| self.lower_fence(pid));
+        for pid in Vec::from_iter(self.processes.keys().copied()) {
+            self.lower_fence(pid);
+        }
         for process in self.processes.values_mut() {
             process.threads.values_mut().for_each(|thread| thread.goal = None);
             process.gpu.iter_mut().for_each(Gpu::stop);

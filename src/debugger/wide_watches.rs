@@ -291,6 +291,9 @@ impl Debugger {
 
     /// The client could not call a function in a thread that is at the start of a system call.
     pub(super) fn leave_entries(&mut self, threads: Selector) {
+        if self.processes.values().all(|process| process.wide_watches.is_empty()) {
+            return;
+        }
         let at_entry = self.host_threads().filter(|(_, thread)| thread.conduct.is_at_entry);
         let at_entry: Vec<_> =
             at_entry.map(|(id, _)| id).filter(|id| threads.covers(*id)).collect();
