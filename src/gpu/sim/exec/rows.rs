@@ -100,12 +100,28 @@ pub fn blend_half(to: &mut Half, from: &Half, lanes: u32) {
         0 => {}
         u32::MAX => *to = *from,
         _ => {
-            for lane in 0..32 {
-                let taken = u32::from(lanes & 1 << lane != 0).wrapping_neg();
-                to[lane] ^= (to[lane] ^ from[lane]) & taken;
+            for (group, bits) in lanes.to_le_bytes().into_iter().enumerate() {
+                blend_eight(&mut to.as_chunks_mut().0[group], from.as_chunks().0[group], bits);
             }
         }
     }
+}
+
+/// The masks come from a table. Where the compiler can see through them it makes masked stores,
+/// which on AMD's Zen 3 take longer than all the rest of an instruction.
+#[inline(always)]
+pub fn blend_eight(to: &mut [u32; 8], from: [u32; 8], lanes: u8) {
+    static MASKS: Aligned<[[u32; 8]; 256]> = {
+        let (mut masks, mut index) = ([[0; 8]; 256], 0);
+        while index < 256 * 8 {
+            let (lanes, lane) = (index / 8, index % 8);
+            masks[lanes][lane] = (lanes as u32 >> lane & 1).wrapping_neg();
+            index += 1;
+        }
+        Aligned(masks)
+    };
+    let (old, taken) = (*to, MASKS.0[usize::from(lanes)]);
+    *to = std::array::from_fn(|lane| old[lane] ^ (old[lane] ^ from[lane]) & taken[lane]);
 }
 
 #[inline(always)]

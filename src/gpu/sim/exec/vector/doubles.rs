@@ -8,7 +8,7 @@
 use std::arch::x86_64::*;
 use std::mem::transmute;
 
-use super::super::rows::has_avx2;
+use super::super::rows::{blend_eight, has_avx2};
 use super::super::wave::Wave;
 use super::lanewise::{Column, Plan, Run};
 use crate::isa::amdgpu::decode::{Instruction, Op, Predicate, Type, Vector};
@@ -145,18 +145,10 @@ fn store<const N: usize>(plan: &Plan, results: &[Eight; N], wave: &mut Wave) {
         }
         return;
     }
-    let to_sign = _mm256_setr_epi32(31, 30, 29, 28, 27, 26, 25, 24);
-    for group in 0..N {
-        let active = _mm256_sllv_epi32(_mm256_set1_epi32((exec >> (8 * group)) as i32), to_sign);
-        let blend = |old, new| {
-            words(_mm256_blendv_ps(
-                _mm256_castsi256_ps(vector(old)),
-                new,
-                _mm256_castsi256_ps(active),
-            ))
-        };
+    for (group, active) in exec.to_le_bytes().into_iter().enumerate().take(N) {
         let [lows, highs] = split(results[group]);
-        (low[group], high[group]) = (blend(low[group], lows), blend(high[group], highs));
+        blend_eight(&mut low[group], words(lows), active);
+        blend_eight(&mut high[group], words(highs), active);
     }
 }
 
