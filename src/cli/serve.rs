@@ -161,8 +161,8 @@ pub enum Side {
 /// The child is out of reach of the terminal's signals.
 #[allow(unsafe_code)]
 pub fn fork() -> Result<Side> {
-    // SAFETY: the server's own threads have ended by now. Those of a vendor's library hold no
-    // lock but its own, and a child never calls into that library.
+    // SAFETY: the software GPU's helpers are idle, and a child starts its own. The threads of a
+    // vendor's library hold no lock but its own, and a child never calls into that library.
     let side = unsafe { nix::unistd::fork() }
         .map_err(|error| format!("cannot start a process: {error}"))?;
     if side.is_parent() {

@@ -5,13 +5,9 @@
 //! instruction still comes at its place in the fixed order. Meanwhile blocks do not see each
 //! other's stores, so even a race does not depend on the number or the speed of the cores.
 
-use std::num::NonZero;
-use std::sync::{LazyLock, Mutex};
-use std::thread;
-use std::time::{Duration, Instant};
-
 use super::TURN;
 use super::block::{Block, Resident, State};
+use super::crew::Crew;
 use crate::gpu::sim::code::{CodeObjects, Guess, Text};
 use crate::gpu::sim::exec::Flow;
 use crate::gpu::sim::memory::{Draft, Memory, Stores};
@@ -21,11 +17,6 @@ use crate::gpu::sim::memory::{Draft, Memory, Stores};
 const BUDGET: usize = 32 << 10;
 /// A block that is so many rounds ahead waits for the others.
 const FAR_AHEAD: u32 = 16;
-/// The work that makes one more thread worth starting.
-const SHARE: Duration = Duration::from_micros(200);
-
-static CORES: LazyLock<usize> =
-    LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
 /// The turns that a block has had early: whole rounds, then some waves, then some instructions.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -35,65 +26,21 @@ pub struct Lead {
     pub used: u32,
 }
 
-#[derive(Default)]
-pub struct Crew {
-    /// How long a block has lately taken.
-    pace: Duration,
-}
-
-impl Crew {
-    /// No wave may be held or stepping, and there must be no breakpoint or watchpoint. Returns the
-    /// cost of what was executed. No thread outlives the call, so the server remains free to fork.
-    pub fn run(
-        &mut self,
-        blocks: &mut [Block],
-        memory: &mut Memory,
-        code: &mut CodeObjects,
-    ) -> usize {
-        let texts: Vec<&Text> = code.texts().map(|text| &*text).collect();
-        let mut tasks: Vec<_> = (blocks.iter_mut().filter(|block| block.can_lead()))
-            .map(|block| Task { block, stores: Stores::default(), spent: 0 })
-            .collect();
-        self.share(&mut tasks, memory, &texts);
-        tasks.iter().for_each(|task| task.stores.commit(memory));
-        tasks.iter().map(|task| task.spent).sum()
-    }
-
-    fn share(&mut self, tasks: &mut [Task<'_>], memory: &Memory, texts: &[&Text]) {
-        let queue = Mutex::new(tasks.iter_mut());
-        let take = || {
-            let mut queue = queue.lock().ok()?;
-            Some((queue.next()?, queue.len()))
-        };
-        let help = || {
-            let mut draft = Draft::new(memory);
-            while let Some((task, _)) = take() {
-                task.run(&mut draft, texts);
-            }
-        };
-        thread::scope(|scope| {
-            let (mut draft, mut helpers) = (Draft::new(memory), Vec::new());
-            let (mut busy, mut done) = (Duration::ZERO, 0);
-            while let Some((task, left)) = take() {
-                let shares = (self.pace * left as u32).div_duration_f32(SHARE) as usize;
-                for _ in helpers.len()..shares.min(left).min(*CORES - 1) {
-                    helpers.extend(thread::Builder::new().spawn_scoped(scope, help));
-                }
-                let start = Instant::now();
-                task.run(&mut draft, texts);
-                (busy, done) = (busy + start.elapsed(), done + 1);
-                self.pace = busy / done;
-            }
-            for helper in helpers {
-                // A core that goes to sleep takes longer to wake than most helpers take to end.
-                let deadline = Instant::now() + 2 * SHARE;
-                while !helper.is_finished() && Instant::now() < deadline {
-                    thread::yield_now();
-                }
-                helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
-            }
-        });
-    }
+/// No wave may be held or stepping, and there must be no breakpoint or watchpoint. Returns the cost
+/// of what was executed.
+pub fn run(
+    crew: &mut Crew,
+    blocks: &mut [Block],
+    memory: &mut Memory,
+    code: &mut CodeObjects,
+) -> usize {
+    let texts: Vec<&Text> = code.texts().map(|text| &*text).collect();
+    let mut tasks: Vec<_> = (blocks.iter_mut().filter(|block| block.can_lead()))
+        .map(|block| Task { block, stores: Stores::default(), spent: 0 })
+        .collect();
+    crew.share(&mut tasks, || Draft::new(memory), |task, draft| task.run(draft, &texts));
+    tasks.iter().for_each(|task| task.stores.commit(memory));
+    tasks.iter().map(|task| task.spent).sum()
 }
 
 impl Block {

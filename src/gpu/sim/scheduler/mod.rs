@@ -5,6 +5,7 @@
 //! nothing to stop for, blocks take turns early and on several cores: see [`lead`].
 
 mod block;
+mod crew;
 mod dispatch;
 mod lead;
 mod watch;
@@ -19,9 +20,10 @@ use crate::gpu::{Event, FaultKind, Launch, Reason, Resume, Stop, Waves};
 use crate::isa::{WaveId, WaveInfo};
 pub use block::Block;
 use block::{Resident, State, World};
+use crew::Crew;
 use dispatch::Dispatch;
 pub use dispatch::{Job, seats};
-use lead::{Crew, Lead};
+use lead::Lead;
 pub use watch::Watchpoint;
 
 /// How many waves are resident at once.
@@ -117,7 +119,8 @@ impl Scheduler {
                     if spent_leading >= SLICE as usize {
                         break;
                     }
-                    spent_leading += self.crew.run(&mut self.blocks, parts.memory, parts.code);
+                    spent_leading +=
+                        lead::run(&mut self.crew, &mut self.blocks, parts.memory, parts.code);
                 }
                 self.is_round_new = false;
             } else if let Some(block) = self.blocks.get_mut(self.cursor.block) {
