@@ -1,17 +1,29 @@
-//! Times the shadow of one AMD code object. `scripts/bench-shadow` makes a large one and runs this.
+//! Times the shadow of one code object, and writes it to a second file if one is named.
+//! `scripts/bench-shadow` makes large ones and runs this.
 
 use std::error::Error;
 use std::time::Instant;
 
-use wavestub::isa::amdgpu::Amdgpu;
+use object::elf::{EM_AMDGPU, EM_CUDA};
+use wavestub::isa::{Isa, amdgpu::Amdgpu, image, intel::Intel, nvidia::Nvidia};
 use wavestub::shadow::Shadow;
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let path = std::env::args().nth(1).ok_or("name a code object")?;
+    let mut paths = std::env::args().skip(1).filter(|word| word != "--bench");
+    let path = paths.next().ok_or("name a code object")?;
     let image: std::sync::Arc<[u8]> = std::fs::read(path)?.into();
+    let isa: &dyn Isa = match image::parse(&image)?.elf_header().e_machine.get(object::LittleEndian)
+    {
+        EM_AMDGPU => &Amdgpu,
+        EM_CUDA => &Nvidia,
+        _ => &Intel,
+    };
     let (size, start) = (image.len(), Instant::now());
-    let shadow = Shadow::new(&Amdgpu, image)?;
+    let shadow = Shadow::new(isa, image)?;
     let seconds = start.elapsed().as_secs_f64();
+    if let Some(path) = paths.next() {
+        std::fs::write(path, shadow.elf())?;
+    }
     if let [problem, ..] = shadow.problems() {
         return Err(problem.as_str().into());
     }

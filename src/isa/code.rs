@@ -38,6 +38,10 @@ impl Outline {
     }
 }
 
+/// Gives every instruction of a function, in order and without gaps, or none if they cannot be
+/// decoded. Unlike the [`Code`] that it is from, threads can share it.
+pub type Outliner<'a> = Box<dyn Fn(&Function) -> Vec<Outline> + Sync + 'a>;
+
 /// Where a wave goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
@@ -144,6 +148,11 @@ pub trait Code {
         None
     }
 
+    /// Whether [`Code::source_name`] ever gives one.
+    fn decorates_symbols(&self) -> bool {
+        false
+    }
+
     /// Whether it is known to be optimized, whatever its DWARF says.
     fn is_optimized(&self) -> bool {
         false
@@ -159,8 +168,7 @@ pub trait Code {
         None
     }
 
-    /// Every instruction of a function, in order and without gaps, or none if they cannot be decoded.
-    fn outline(&self, function: &Function) -> Vec<Outline>;
+    fn outliner(&self) -> Outliner<'_>;
 
     /// The length and text of an instruction. Addresses in the text have `bias` added.
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)>;

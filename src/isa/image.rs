@@ -108,6 +108,17 @@ pub fn section_at(sections: &[Section], address: u64) -> Option<&Section> {
     sections[..after].last().filter(|section| section.range.contains(&address))
 }
 
+/// The bytes from an address to the end of its section, or none unless that holds code.
+pub fn code_from<'a>(image: &'a [u8], sections: &[Section], address: u64) -> &'a [u8] {
+    let section = section_at(sections, address).filter(|section| section.is_code);
+    section.and_then(|section| section.bytes_from(image, address)).unwrap_or_default()
+}
+
+pub fn code_of<'a>(image: &'a [u8], sections: &[Section], function: &Function) -> &'a [u8] {
+    let Range { start, end } = function.range;
+    code_from(image, sections, start).get(..(end - start) as usize).unwrap_or_default()
+}
+
 /// The function symbols, in address order and cut so that they do not overlap.
 pub fn functions(
     elf: &Elf<'_>,

@@ -4,11 +4,13 @@
 //! [`LaneView`] is the live half: the registers and memory to which that file refers.
 //! `docs/shadows.md` tells how the two fit together.
 
+mod bytecode;
 mod coordinates;
 mod dwarf;
 mod elf;
 mod filler;
 mod map;
+mod parallel;
 mod view;
 pub mod window;
 mod x86;
@@ -16,7 +18,7 @@ mod x86;
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::fmt;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::hash::BuildHasher;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -284,7 +286,7 @@ impl Shadow {
     fn instruction_at(&self, address: u64) -> Option<&Outline> {
         let functions = self.code.functions();
         let index = image::function_at(functions, address)?;
-        let outline = self.outlines[index].get_or_init(|| self.code.outline(&functions[index]));
+        let outline = self.outlines[index].get_or_init(|| self.code.outliner()(&functions[index]));
         outline.get(outline.partition_point(|instruction| instruction.end() <= address))
     }
 
@@ -311,9 +313,7 @@ fn extent_and_tombstone(file: &Elf<'_>, sections: &[Section]) -> (Range<u64>, u6
 }
 
 fn stamp(image: &[u8]) -> u32 {
-    let mut hasher = DefaultHasher::new();
-    image.hash(&mut hasher);
-    hasher.finish() as u32
+    foldhash::quality::FixedState::default().hash_one(image) as u32
 }
 
 /// Joins those that touch.

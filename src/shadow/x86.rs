@@ -3,11 +3,12 @@
 use std::ops::Range;
 
 use gimli::write::{
-    Address, CallFrameInstruction, CommonInformationEntry, DebugFrame, EndianVec, Expression,
+    self, Address, CallFrameInstruction, CommonInformationEntry, DebugFrame, EndianVec,
     FrameDescriptionEntry, FrameTable,
 };
 use gimli::{Encoding, Format, LittleEndian, Register, X86_64};
 
+use super::bytecode::Expression;
 use super::window::RECORD_SIZE;
 
 /// The generic address of the frame's base.
@@ -23,20 +24,18 @@ pub const RECORD: [Register; 3] = [X86_64::RA, FRAME_BASE, FRAME_SLOTS];
 
 /// Reads the address on top of the stack, and makes the result unavailable if it is zero.
 pub fn deref_or_unavailable(expression: &mut Expression) {
-    expression.op_deref();
-    expression.op_pick(0);
-    let known = expression.op_bra();
-    expression.op_breg(NOTHING, 0);
-    expression.op(gimli::DW_OP_plus);
-    expression.set_target(known, expression.next_index());
+    expression.op(gimli::DW_OP_deref);
+    expression.op(gimli::DW_OP_dup);
+    expression.if_zero(|expression| {
+        expression.register(NOTHING, 0);
+        expression.op(gimli::DW_OP_plus);
+    });
     // gdb 13 aborts when it compiles a condition with a branch to the very end.
     expression.op(gimli::DW_OP_nop);
 }
 
 /// `.debug_frame` for these ranges of code, each marked with whether its frame is the outermost.
-pub fn debug_frame(
-    functions: impl Iterator<Item = (Range<u64>, bool)>,
-) -> gimli::write::Result<Vec<u8>> {
+pub fn debug_frame(functions: impl Iterator<Item = (Range<u64>, bool)>) -> write::Result<Vec<u8>> {
     let mut table = FrameTable::default();
     let (outermost, called) = (table.add_cie(rules(true)), table.add_cie(rules(false)));
     for (range, is_outermost) in functions {
@@ -60,10 +59,11 @@ fn rules(is_outermost: bool) -> CommonInformationEntry {
     // A register that is said to be saved at an address goes through gdb's stack cache, which
     // outlives a change of lane. One that an expression computes does not.
     for (register, offset) in RECORD.into_iter().zip((0..).step_by(8)) {
-        let mut value = Expression::new();
-        value.op_constu(RECORD_SIZE - offset);
+        let mut value = Expression::default();
+        value.constant(RECORD_SIZE - offset);
         value.op(gimli::DW_OP_minus);
         deref_or_unavailable(&mut value);
+        let value = write::Expression::raw(value.0);
         rules.add_instruction(CallFrameInstruction::ValExpression(register, value));
     }
     rules

@@ -20,7 +20,7 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::{
-    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Registers, Result, Shape,
+    Code, Error, Flow, Frame, Function, LaneMask, Outliner, Register, Registers, Result, Shape,
     SharedLayout, SharedVariable, Space, WaveState,
 };
 
@@ -96,9 +96,8 @@ impl CodeObject {
     }
 
     pub fn list(&self, function: &Function) -> Vec<Item> {
-        let Range { start, end } = function.range;
-        let bytes = self.bytes_from(start).get(..(end - start) as usize);
-        listing::list(self.target, start, bytes.unwrap_or_default())
+        let bytes = image::code_of(&self.image, &self.sections, function);
+        listing::list(self.target, function.range.start, bytes)
     }
 
     /// What is known in a frame: in a caller, as the call will leave things.
@@ -145,8 +144,7 @@ impl CodeObject {
     }
 
     fn bytes_from(&self, address: u64) -> &[u8] {
-        let section = image::section_at(&self.sections, address).filter(|section| section.is_code);
-        section.and_then(|section| section.bytes_from(&self.image, address)).unwrap_or_default()
+        image::code_from(&self.image, &self.sections, address)
     }
 
     fn scan(&self, index: usize) -> &Scan {
@@ -227,11 +225,15 @@ impl Code for CodeObject {
         symbol.ends_with(".kd") || ["__hip_cuid_", "__oclc_"].iter().any(|p| symbol.starts_with(p))
     }
 
-    fn outline(&self, function: &Function) -> Vec<Outline> {
-        if !self.target.can_decode() {
-            return Vec::new();
-        }
-        self.list(function).iter().map(Item::outline).collect()
+    fn outliner(&self) -> Outliner<'_> {
+        let Self { image, sections, target, .. } = self;
+        Box::new(|function| {
+            if !target.can_decode() {
+                return Vec::new();
+            }
+            let bytes = image::code_of(image, sections, function);
+            listing::outline(*target, function.range.start, bytes)
+        })
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {

@@ -1,6 +1,7 @@
 //! One module, as the shadow asks about it.
 
 use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
 use std::sync::Arc;
 
 use object::{Object, ObjectSection};
@@ -15,7 +16,7 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Layout};
 use crate::isa::{
-    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, Space,
+    Code, Error, Flow, Frame, Function, LaneMask, Outliner, Register, Result, Shape, Space,
     WaveState,
 };
 
@@ -73,14 +74,22 @@ impl Module {
     }
 
     fn instructions(&self, function: &Function) -> impl Iterator<Item = Instruction> {
-        self.zebin
-            .instructions(function.range.start)
-            .take_while(|it| it.address < function.range.end)
+        instructions(&self.zebin.image, &self.zebin.layout, function)
     }
 
     fn function_at(&self, address: u64) -> Option<&Function> {
         image::function_at(self.functions(), address).map(|index| &self.functions()[index])
     }
+}
+
+fn instructions(
+    image: &[u8],
+    layout: &Layout,
+    function: &Function,
+) -> impl Iterator<Item = Instruction> {
+    let Range { start, end } = function.range;
+    let bytes = image::code_from(image, &layout.sections, start);
+    Instruction::all(start, bytes).take_while(move |it| it.address < end)
 }
 
 impl Code for Module {
@@ -113,8 +122,9 @@ impl Code for Module {
         kernel.map_or(function.range.start, |kernel| kernel.start)
     }
 
-    fn outline(&self, function: &Function) -> Vec<Outline> {
-        self.instructions(function).map(|instruction| instruction.outline()).collect()
+    fn outliner(&self) -> Outliner<'_> {
+        let Zebin { image, layout, .. } = &self.zebin;
+        Box::new(|function| instructions(image, layout, function).map(|it| it.outline()).collect())
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {
@@ -178,7 +188,7 @@ impl Code for Module {
 
     fn correct(&self, list: List, variable: &Variable) -> List {
         let mut last = self.audit.borrow_mut();
-        let correct = |(range, ops): (std::ops::Range<u64>, _)| {
+        let correct = |(range, ops): (Range<u64>, _)| {
             let function = self.function_at(range.start)?;
             last.take_if(|audit| audit.function != function.range.start);
             last.get_or_insert_with(|| Audit::new(&self.zebin, function))

@@ -90,9 +90,7 @@ impl Zebin {
 
     /// Those from an instruction's address to the end of its section.
     pub fn instructions(&self, start: u64) -> impl Iterator<Item = Instruction> {
-        let section = image::section_at(&self.layout.sections, start).filter(|s| s.is_code);
-        let bytes = section.and_then(|section| section.bytes_from(&self.image, start));
-        Instruction::all(start, bytes.unwrap_or_default())
+        Instruction::all(start, image::code_from(&self.image, &self.layout.sections, start))
     }
 
     /// The instruction that starts at an address, and the one before it.

@@ -16,7 +16,7 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
 use crate::isa::{
-    Code, Error, Frame, Function, Lane, LaneMask, Outline, Register, Result, Shape, SharedLayout,
+    Code, Error, Frame, Function, Lane, LaneMask, Outliner, Register, Result, Shape, SharedLayout,
     SharedVariable, WaveState,
 };
 
@@ -96,10 +96,7 @@ impl Cubin {
     }
 
     fn bytes(&self, function: &Function) -> &[u8] {
-        let Range { start, end } = function.range;
-        let section = image::section_at(&self.layout.sections, start);
-        let bytes = section.and_then(|section| section.bytes_from(&self.image, start));
-        bytes.and_then(|bytes| bytes.get(..(end - start) as usize)).unwrap_or_default()
+        image::code_of(&self.image, &self.layout.sections, function)
     }
 
     fn text(&self, function: &Function, bias: u64) -> Text {
@@ -172,6 +169,10 @@ impl Code for Cubin {
         names::private_name(symbol)
     }
 
+    fn decorates_symbols(&self) -> bool {
+        true
+    }
+
     fn is_optimized(&self) -> bool {
         self.is_optimized
     }
@@ -182,8 +183,12 @@ impl Code for Cubin {
         if self.is_optimized { Some(entry) } else { self.prologue_ends.get(&entry).copied() }
     }
 
-    fn outline(&self, function: &Function) -> Vec<Outline> {
-        self.listing(function).outline()
+    fn outliner(&self) -> Outliner<'_> {
+        let Self { image, layout, sm, .. } = self;
+        Box::new(|function| {
+            let bytes = image::code_of(image, &layout.sections, function);
+            Listing::new(*sm, function.range.start, bytes).outline()
+        })
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {

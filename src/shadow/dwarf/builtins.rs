@@ -1,11 +1,12 @@
 //! `threadIdx` and its kin, as variables in a window.
 
-use gimli::write::{self, AttributeValue, Expression, LineProgram, Unit, UnitEntryId};
-use gimli::{DwAt, DwAte, DwTag};
+use gimli::DwAt;
 
-use super::ENCODING;
+use super::draft::{Draft, Value};
+use super::output::{Id, Output};
 use super::shared::Shared;
 use crate::isa::{Lane, WaveInfo};
+use crate::shadow::bytecode::Expression;
 use crate::shadow::window::Window;
 
 /// These come first in the window, each of three words.
@@ -27,29 +28,14 @@ pub fn values(info: &WaveInfo, lane: Lane) -> Vec<u8> {
     words.chain([info.width.into()]).flat_map(u32::to_le_bytes).collect()
 }
 
-/// Declares them in a unit, where gdb looks before it looks in the host program.
-pub fn add(unit: &mut Unit, shared: &Shared) {
-    declare(unit, shared, false);
-}
-
-/// Declares them for code that is in no unit.
-pub fn add_fallback(shared: &Shared, output: &mut write::Dwarf) {
-    let mut unit = Unit::new(ENCODING, LineProgram::none());
-    let root = unit.get_mut(unit.root());
-    root.set(gimli::DW_AT_name, text("<built-in>"));
-    root.set(gimli::DW_AT_language, AttributeValue::Language(gimli::DW_LANG_C_plus_plus));
-    declare(&mut unit, shared, true);
-    output.units.add(unit);
-}
-
-fn declare(unit: &mut Unit, shared: &Shared, is_external: bool) {
-    let mut builder = Builder { root: unit.root(), unit };
-    let vector = builder.vector();
-    let integer = builder.word("int", gimli::DW_ATE_signed);
-    let pointer = builder.add(builder.root, gimli::DW_TAG_pointer_type, [size(8)]);
+/// Declares them in the current unit, where gdb looks before it looks in the host program.
+pub fn declare(output: &mut Output, shared: &Shared, is_external: bool) {
+    let vector = add_vector(output);
+    let integer = output.add(&Draft::base_type("int", gimli::DW_ATE_signed, 4));
+    let pointer = output.add(&Draft::new(gimli::DW_TAG_pointer_type, [size(8)]));
     let at = |index: usize| {
-        let mut location = Expression::new();
-        location.op_constu(Window::Builtins.address() + VECTOR_SIZE * index as u64);
+        let mut location = Expression::default();
+        location.constant(Window::Builtins.address() + VECTOR_SIZE * index as u64);
         location
     };
     let vectors = VECTORS.into_iter().enumerate().map(|(index, name)| (name, vector, at(index)));
@@ -59,60 +45,33 @@ fn declare(unit: &mut Unit, shared: &Shared, is_external: bool) {
     ];
     for (name, of, location) in vectors.chain(others) {
         let attributes = [
-            (gimli::DW_AT_name, text(name)),
-            (gimli::DW_AT_type, AttributeValue::UnitRef(of)),
-            (gimli::DW_AT_location, AttributeValue::Exprloc(location)),
-            (gimli::DW_AT_external, AttributeValue::Flag(is_external)),
+            (gimli::DW_AT_name, Value::Text(name.as_bytes())),
+            (gimli::DW_AT_type, Value::Near(of)),
+            (gimli::DW_AT_location, Value::Expression(location)),
         ];
-        builder.add(builder.root, gimli::DW_TAG_variable, attributes);
+        let external = is_external.then_some((gimli::DW_AT_external, Value::True));
+        output.add(&Draft::new(gimli::DW_TAG_variable, attributes.into_iter().chain(external)));
     }
 }
 
-struct Builder<'u> {
-    unit: &'u mut Unit,
-    root: UnitEntryId,
+/// It has no name, so that it cannot be confused with the program's `dim3`.
+fn add_vector(output: &mut Output) -> Id {
+    let word = output.add(&Draft::base_type("unsigned int", gimli::DW_ATE_unsigned, 4));
+    let mut vector = Draft::new(gimli::DW_TAG_structure_type, [size(VECTOR_SIZE)]);
+    vector.set_has_children(true);
+    let vector = output.add(&vector);
+    for (name, offset) in [(b"x", 0), (b"y", 4), (b"z", 8)] {
+        let attributes = [
+            (gimli::DW_AT_name, Value::Text(name)),
+            (gimli::DW_AT_type, Value::Near(word)),
+            (gimli::DW_AT_data_member_location, Value::Unsigned(offset)),
+        ];
+        output.add(&Draft::new(gimli::DW_TAG_member, attributes));
+    }
+    output.end_children();
+    vector
 }
 
-impl Builder<'_> {
-    fn add<const N: usize>(
-        &mut self,
-        parent: UnitEntryId,
-        tag: DwTag,
-        attributes: [(DwAt, AttributeValue); N],
-    ) -> UnitEntryId {
-        let id = self.unit.add(parent, tag);
-        for (name, value) in attributes {
-            self.unit.get_mut(id).set(name, value);
-        }
-        id
-    }
-
-    fn word(&mut self, name: &str, encoding: DwAte) -> UnitEntryId {
-        let encoding = (gimli::DW_AT_encoding, AttributeValue::Encoding(encoding));
-        let attributes = [(gimli::DW_AT_name, text(name)), encoding, size(4)];
-        self.add(self.root, gimli::DW_TAG_base_type, attributes)
-    }
-
-    /// It has no name, so that it cannot be confused with the program's `dim3`.
-    fn vector(&mut self) -> UnitEntryId {
-        let word = self.word("unsigned int", gimli::DW_ATE_unsigned);
-        let vector = self.add(self.root, gimli::DW_TAG_structure_type, [size(VECTOR_SIZE)]);
-        for (name, offset) in [("x", 0), ("y", 4), ("z", 8)] {
-            let attributes = [
-                (gimli::DW_AT_name, text(name)),
-                (gimli::DW_AT_type, AttributeValue::UnitRef(word)),
-                (gimli::DW_AT_data_member_location, AttributeValue::Udata(offset)),
-            ];
-            self.add(vector, gimli::DW_TAG_member, attributes);
-        }
-        vector
-    }
-}
-
-fn size(bytes: u64) -> (DwAt, AttributeValue) {
-    (gimli::DW_AT_byte_size, AttributeValue::Udata(bytes))
-}
-
-fn text(text: &str) -> AttributeValue {
-    AttributeValue::String(text.into())
+fn size(bytes: u64) -> (DwAt, Value<'static>) {
+    (gimli::DW_AT_byte_size, Value::Unsigned(bytes))
 }

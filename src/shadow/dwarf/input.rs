@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, UnitOffset, UnitType};
+use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, Section as _, UnitOffset, UnitType};
 
 use super::Tables;
 use crate::isa::expression::{self, Op, Subject};
@@ -12,13 +12,15 @@ use crate::isa::{Code, Error, Result};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
+pub type Attribute<'a> = gimli::Attribute<Reader<'a>>;
+pub type Entries<'u, 'a> = gimli::EntriesRaw<'u, Reader<'a>>;
 pub type Value<'a> = AttributeValue<Reader<'a>>;
 
 /// No sound chain of origins and specifications is longer.
 const MAX_ORIGINS: usize = 8;
 
 /// Names an entry.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Key {
     pub unit: usize,
     pub offset: UnitOffset,
@@ -30,6 +32,8 @@ pub struct Input<'a> {
     pub units: Vec<gimli::Unit<Reader<'a>>>,
     pub code: &'a dyn Code,
     pub layout: &'a Layout,
+    /// `.debug_str`, as far as its strings have an end. The shadow has the same.
+    pub strings: &'a [u8],
     /// The types that have a unit of their own.
     signed: HashMap<gimli::DebugTypeSignature, Key>,
 }
@@ -58,7 +62,9 @@ impl<'a> Input<'a> {
             }
             _ => None,
         });
-        Self { signed: signed.collect(), dwarf, units, code, layout }
+        let strings = dwarf.debug_str.reader().slice();
+        let strings = &strings[..memchr::memrchr(0, strings).map_or(0, |last| last + 1)];
+        Self { signed: signed.collect(), dwarf, units, code, layout, strings }
     }
 
     pub fn unit(&self, index: usize) -> gimli::UnitRef<'_, Reader<'a>> {

@@ -1,16 +1,22 @@
 //! Copies line tables, and keeps an index of them for the server's own messages.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use gimli::write::{self, Address, AttributeValue, FileId, LineProgram, LineString};
+use gimli::write::{Address, FileId, LineProgram, LineString};
 use gimli::{DebugLineOffset, IncompleteLineProgram, Section as _};
 
 use super::input::{Input, Reader};
-use super::shared::Shared;
+use super::output::Output;
 use super::statements::{self, Line, Row};
-use super::{ENCODING, Tables, entries};
-use crate::isa::image;
+use super::survey::Survey;
+use super::{ENCODING, FastSet, Tables};
+use crate::isa::{Function, image};
+use crate::shadow::parallel;
+
+/// Decoding this many bytes of code is worth starting a thread.
+const CODE_PER_THREAD: u64 = 32 << 10;
+const LINES_LEFT_OUT: &str = "some lines are left out";
 
 /// Finds the line of an address.
 #[derive(Default)]
@@ -19,7 +25,7 @@ pub struct Index {
     rows: Vec<(u64, Option<Line>)>,
     files: Vec<String>,
     /// Where those rows start that are no statement, and have the line of the row before.
-    sequels: HashSet<u64>,
+    sequels: FastSet<u64>,
 }
 
 impl Index {
@@ -39,6 +45,15 @@ impl Index {
         starts.find(|start| !self.sequels.contains(start)).unwrap_or(address)
     }
 
+    /// Adds the rows of one function, whose files are numbered from `first_file`.
+    fn add(&mut self, rows: &[Row], end: u64, first_file: u32) {
+        let is_sequel = |pair: &&[Row]| pair[0].line == pair[1].line && !pair[1].is_statement;
+        self.sequels.extend(rows.windows(2).filter(is_sequel).map(|pair| pair[1].address));
+        let indexed = |row: &Row| Line { file: first_file + row.line.file, ..row.line };
+        self.rows.extend(rows.iter().map(|row| (row.address, Some(indexed(row)))));
+        self.rows.extend(rows.first().map(|_| (end, None)));
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.rows.is_empty()
     }
@@ -48,57 +63,132 @@ impl Index {
     }
 }
 
+/// What a unit has to know of its line table in the shadow.
+#[derive(Default)]
 pub struct Copy {
-    pub program: LineProgram,
-    /// By their number in the input.
-    pub files: Vec<Option<FileId>>,
+    pub offset: Option<usize>,
+    /// The files' numbers, by those in the input.
+    pub files: Vec<Option<u64>>,
+    pub first_file: String,
     /// The code that has lines.
     pub code: Vec<Range<u64>>,
 }
 
-pub fn copy<'a>(
+/// A line table that is being written.
+struct Table {
+    program: LineProgram,
+    /// By their number in the input.
+    files: Vec<Option<FileId>>,
+    code: Vec<Range<u64>>,
+}
+
+/// The part of a sequence that is in one function.
+struct Piece<'a> {
+    rows: Vec<Row>,
+    range: Range<u64>,
+    /// A function that is described piecemeal is not decoded again for each piece.
+    to_decode: Option<&'a Function>,
+}
+
+/// Returns a copy for each unit, and then one for each line table that no unit has.
+pub fn copy_all(
+    input: &Input<'_>,
+    survey: &Survey<'_>,
+    output: &mut Output,
+    tables: &mut Tables,
+) -> Vec<Copy> {
+    let mut copies = Vec::new();
+    for (unit, survey) in input.units.iter().zip(&survey.units) {
+        // A type's unit borrows the line table of the code.
+        let is_type = matches!(unit.header.type_(), gimli::UnitType::Type { .. });
+        let program = unit.line_program.clone().filter(|_| !is_type);
+        let copy = |it| copy(input, it, unit.comp_dir, survey.is_optimized, output, tables);
+        copies.push(program.map(copy).unwrap_or_default());
+    }
+    let programs = input.units.iter().filter_map(|unit| unit.line_program.as_ref());
+    let claimed: HashSet<_> = programs.map(|program| program.header().offset().0).collect();
+    let mut offset = 0;
+    while offset < input.dwarf.debug_line.reader().len() {
+        let program = input.dwarf.debug_line.program(DebugLineOffset(offset), 8, None, None);
+        let Ok(program) = program.map_err(|error| tables.report(LINES_LEFT_OUT, error)) else {
+            break;
+        };
+        let header = program.header();
+        let size = header.unit_length() + usize::from(header.format().initial_length_size());
+        if !claimed.contains(&offset) {
+            copies.push(copy(input, program, None, true, output, tables));
+        }
+        offset += size;
+    }
+    copies
+}
+
+fn copy<'a>(
     input: &Input<'a>,
     program: IncompleteLineProgram<Reader<'a>>,
     directory: Option<Reader<'a>>,
     is_optimized: bool,
+    output: &mut Output,
     tables: &mut Tables,
 ) -> Copy {
-    let first_file = tables.lines.files.len() as u32;
-    let mut copy = copy_files(input, program.header(), directory, &mut tables.lines.files);
-    let is_known = |file: u64| copy.files.get(file as usize).is_some_and(Option::is_some);
-    let sequences = read_sequences(program, is_known, tables);
+    let first_file = tables.lines.files.len();
+    let mut table = copy_files(input, program.header(), directory, &mut tables.lines.files);
+    let is_known = |file: u64| table.files.get(file as usize).is_some_and(Option::is_some);
+    let pieces = pieces(input, read_sequences(program, is_known, tables));
+
+    let decoded = pieces.iter().filter_map(|piece| piece.to_decode);
+    let size: u64 = decoded.map(|function| function.range.end - function.range.start).sum();
+    let outliner = input.code.outliner();
+    let tidied = parallel::map(&pieces, (size / CODE_PER_THREAD) as usize, |piece| {
+        let outline = piece.to_decode.map(&outliner).unwrap_or_default();
+        statements::tidy(&piece.rows, piece.range.end, &outline, is_optimized)
+    });
+    for (Piece { range, .. }, rows) in pieces.into_iter().zip(tidied) {
+        if let Some(body) = rows.iter().find(|row| row.ends_prologue) {
+            tables.bodies.insert(range.start, body.address);
+        }
+        tables.lines.add(&rows, range.end, first_file as u32);
+        table.add_sequence(&rows, range);
+    }
+
+    let offset = match output.line_program(&table.program) {
+        Ok(offset) => offset,
+        Err(error) => {
+            tables.report(LINES_LEFT_OUT, error);
+            return Copy::default();
+        }
+    };
+    let numbers: HashMap<_, _> = table.program.files().map(|(id, ..)| id).zip(1..).collect();
+    let first_file = tables.lines.files[first_file..].iter().find(|name| !name.is_empty());
+    Copy {
+        offset: Some(offset),
+        files: table.files.iter().map(|file| file.map(|id| numbers[&id])).collect(),
+        first_file: first_file.cloned().unwrap_or_default(),
+        code: table.code,
+    }
+}
+
+fn pieces<'a>(input: &Input<'a>, sequences: Vec<(Vec<Row>, u64)>) -> Vec<Piece<'a>> {
     let functions = input.code.functions();
-    let mut seen = HashSet::new();
+    let (mut pieces, mut seen) = (Vec::new(), HashSet::new());
     for (rows, end) in sequences.into_iter().filter(|(rows, _)| input.is_code(rows[0].address)) {
-        let function_of = |row: &Row| image::function_at(functions, row.address);
-        for rows in rows.chunk_by(|a, b| function_of(a) == function_of(b)) {
-            let Some(index) = function_of(&rows[0]) else { continue };
-            let range = rows[0].address..end.min(functions[index].range.end);
-            // A function that is described piecemeal is not decoded again for each piece.
-            let outline = seen.insert(index).then(|| input.code.outline(&functions[index]));
-            let outline = outline.unwrap_or_default();
-            let body = input.code.prologue_end(&functions[index]).filter(|at| range.contains(at));
+        let mut rest = &rows[..];
+        while let Some(first) = rest.first() {
+            let Some(index) = image::function_at(functions, first.address) else {
+                rest = &rest[1..];
+                continue;
+            };
+            let function = &functions[index];
+            let range = first.address..end.min(function.range.end);
+            let rows;
+            (rows, rest) = rest.split_at(rest.partition_point(|row| row.address < range.end));
+            let body = input.code.prologue_end(function).filter(|at| range.contains(at));
             let mut rows = with_prologue_end(rows, body);
-            begin_no_sooner(
-                &mut rows,
-                input.code.sure_start(&functions[index]).min(range.end.saturating_sub(1)),
-            );
-            let rows = statements::tidy(&rows, range.end, &outline, is_optimized);
-            if let Some(body) = rows.iter().find(|row| row.ends_prologue) {
-                tables.bodies.insert(range.start, body.address);
-            }
-            let is_sequel = |pair: &&[Row]| pair[0].line == pair[1].line && !pair[1].is_statement;
-            tables
-                .lines
-                .sequels
-                .extend(rows.windows(2).filter(is_sequel).map(|two| two[1].address));
-            let indexed = |row: &Row| Line { file: first_file + row.line.file, ..row.line };
-            tables.lines.rows.extend(rows.iter().map(|row| (row.address, Some(indexed(row)))));
-            tables.lines.rows.extend(rows.first().map(|_| (range.end, None)));
-            copy.add_sequence(&rows, range);
+            begin_no_sooner(&mut rows, input.code.sure_start(function).min(range.end - 1));
+            pieces.push(Piece { rows, range, to_decode: seen.insert(index).then_some(function) });
         }
     }
-    copy
+    pieces
 }
 
 /// Marks the row at `body`, which is made if there is none. The prologue ends no later than the
@@ -131,40 +221,7 @@ fn begin_no_sooner(rows: &mut Vec<Row>, start: u64) {
     rows[1].ends_prologue |= rows.iter().all(|row| !row.ends_prologue);
 }
 
-/// Gives a unit to each line table that has none, as when a compiler emits nothing else.
-pub fn copy_unclaimed(
-    input: &Input<'_>,
-    shared: &Shared,
-    output: &mut write::Dwarf,
-    tables: &mut Tables,
-) {
-    let programs = input.units.iter().filter_map(|unit| unit.line_program.as_ref());
-    let claimed: HashSet<_> = programs.map(|program| program.header().offset().0).collect();
-    let mut offset = 0;
-    while offset < input.dwarf.debug_line.reader().len() {
-        let program = match input.dwarf.debug_line.program(DebugLineOffset(offset), 8, None, None) {
-            Ok(program) => program,
-            Err(error) => return tables.report("some lines are left out", error),
-        };
-        let header = program.header();
-        let size = header.unit_length() + usize::from(header.format().initial_length_size());
-        if !claimed.contains(&offset) {
-            let first_file = tables.lines.files.len();
-            let copy = copy(input, program, None, true, tables);
-            let name = tables.lines.files[first_file..].iter().find(|name| !name.is_empty());
-            let mut unit = write::Unit::new(ENCODING, copy.program);
-            let root = unit.get_mut(unit.root());
-            let name = name.cloned().unwrap_or_default();
-            root.set(gimli::DW_AT_name, AttributeValue::String(name.into()));
-            root.set(gimli::DW_AT_language, AttributeValue::Language(gimli::DW_LANG_C_plus_plus));
-            entries::finish_root(&mut unit, "a line table", &copy.code, shared);
-            output.units.add(unit);
-        }
-        offset += size;
-    }
-}
-
-impl Copy {
+impl Table {
     fn add_sequence(&mut self, rows: &[Row], range: Range<u64>) {
         if rows.is_empty() {
             return;
@@ -189,7 +246,7 @@ fn copy_files<'a>(
     header: &gimli::LineProgramHeader<Reader<'a>>,
     working_directory: Option<Reader<'a>>,
     names: &mut Vec<String>,
-) -> Copy {
+) -> Table {
     let text = |value| Some(input.dwarf.attr_line_string(value).ok()?.slice());
     let string = |bytes: &[u8]| LineString::String(bytes.to_vec());
     let working = working_directory.map_or(&b""[..], |directory| directory.slice());
@@ -210,7 +267,7 @@ fn copy_files<'a>(
         files.push((!path.is_empty()).then(|| program.add_file(string(&path), directory, None)));
         names.push(String::from_utf8_lossy(&path).into_owned());
     }
-    Copy { program, files, code: Vec::new() }
+    Table { program, files, code: Vec::new() }
 }
 
 /// The rows of each sequence, of which there is at least one, and the address where it ends.
@@ -226,7 +283,7 @@ fn read_sequences(
             Ok(Some((_, row))) => row,
             Ok(None) => return sequences,
             Err(error) => {
-                tables.report("some lines are left out", error);
+                tables.report(LINES_LEFT_OUT, error);
                 return sequences;
             }
         };

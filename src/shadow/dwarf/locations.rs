@@ -4,13 +4,14 @@
 
 use std::ops::Range;
 
-use gimli::write::{self, Address, AttributeValue, Expression, LocationList};
-
+use super::draft;
 use super::input::{Entry, Input, Key, Value, number};
+use super::output::Output;
 use super::types::Layout;
 use super::{Slot, Tables, pointers, symbols};
 use crate::isa::expression::{Op, Subject, Variable};
 use crate::isa::{Error, Result};
+use crate::shadow::bytecode::Expression;
 use crate::shadow::window::MAX_SLOTS;
 use crate::shadow::x86;
 
@@ -46,8 +47,8 @@ impl<'a> Translator<'_, 'a> {
         value: Value<'a>,
         layout: Option<&Layout>,
         may_be_result: bool,
-        output: &mut write::Unit,
-    ) -> Option<AttributeValue> {
+        output: &mut Output,
+    ) -> Option<draft::Value<'static>> {
         let variable = Variable {
             size: layout.map(|layout| layout.size),
             kind: layout.map(|layout| layout.kind).unwrap_or_default(),
@@ -64,18 +65,15 @@ impl<'a> Translator<'_, 'a> {
             let Some(range) = range.or(whole) else {
                 let body = self.body();
                 let range = self.input.code.holds_from(body.start, &ops)..body.end;
-                return self.expression(range, ops, layout).map(AttributeValue::Exprloc);
+                return self.expression(range, ops, layout).map(draft::Value::Expression);
             };
             stated.push((range, ops));
         }
-        let mut list = vec![write::Location::BaseAddress { address: Address::Constant(0) }];
-        for (range, ops) in self.input.code.correct(stated, &variable) {
-            let (begin, end) = (range.start, range.end);
-            let data = self.expression(range, ops, layout);
-            list.extend(data.map(|data| write::Location::OffsetPair { begin, end, data }));
-        }
-        (list.len() > 1)
-            .then(|| AttributeValue::LocationListRef(output.locations.add(LocationList(list))))
+        let list = self.input.code.correct(stated, &variable).into_iter();
+        let translate = |(range, ops): (Range<u64>, _)| {
+            Some((range.clone(), self.expression(range, ops, layout)?))
+        };
+        output.location_list(list.filter_map(translate).collect())
     }
 
     fn frame_register(&self) -> Option<u64> {
@@ -149,9 +147,9 @@ impl<'a> Translator<'_, 'a> {
             pointers::widen(&mut ops, space, self.input.code);
             size = Some(pointers::GENERIC_SIZE.into());
         }
-        let mut expression = Expression::new();
+        let mut expression = Expression::default();
         if let [Op::FrameBase(offset)] = ops[..] {
-            expression.op_breg(x86::FRAME_BASE, offset);
+            expression.register(x86::FRAME_BASE, offset);
             return Some(expression);
         }
         let is_aggregate = layout.is_some_and(|layout| !layout.kind.is_scalar());
@@ -180,7 +178,7 @@ impl<'a> Translator<'_, 'a> {
 type RawExpression<'a> = (Option<Range<u64>>, gimli::Expression<super::input::Reader<'a>>);
 
 fn through_slot(expression: &mut Expression, slot: usize) {
-    expression.op_breg(x86::FRAME_SLOTS, 8 * slot as i64);
+    expression.register(x86::FRAME_SLOTS, 8 * slot as i64);
     x86::deref_or_unavailable(expression);
 }
 
@@ -188,15 +186,15 @@ fn with_holes(expression: &mut Expression, slot: usize, known: &[Range<u64>], si
     let mut done = 0;
     for bytes in known {
         if done < bytes.start {
-            expression.op_piece(bytes.start - done);
+            expression.piece(bytes.start - done);
         }
         through_slot(expression, slot);
-        expression.op_plus_uconst(bytes.start);
-        expression.op_piece(bytes.end - bytes.start);
+        expression.add(bytes.start);
+        expression.piece(bytes.end - bytes.start);
         done = bytes.end;
     }
     if done < size {
-        expression.op_piece(size - done);
+        expression.piece(size - done);
     }
 }
 
@@ -224,24 +222,24 @@ fn known_bytes(ops: &[Op], size: u64) -> Vec<Range<u64>> {
 
 /// A static variable can be printed from any thread, so gdb has to evaluate its location alone.
 fn without_frame(ops: &[Op], is_aggregate: bool) -> Option<Expression> {
-    let mut expression = Expression::new();
+    let mut expression = Expression::default();
     for op in ops {
         match *op {
-            Op::Address(address) => expression.op_addr(Address::Constant(address)),
-            Op::Constant(value) => expression.op_constu(value),
+            Op::Address(address) => expression.address(address),
+            Op::Constant(value) => expression.constant(value),
             Op::Unary(op) | Op::Binary(op) => expression.op(op),
-            Op::Deref(size) => expression.op_deref_size(size),
+            Op::Deref(size) => expression.deref(size),
             Op::StackValue => expression.op(gimli::DW_OP_stack_value),
-            Op::Implicit(ref bytes) => expression.op_implicit_value(bytes.clone()),
+            Op::Implicit(ref bytes) => expression.implicit(bytes),
             Op::Piece { bits, offset: 0 } if is_aggregate && bits % 8 == 0 => {
-                expression.op_piece(bits / 8);
+                expression.piece(bits / 8);
             }
             _ => return None,
         }
     }
     // Given a bare address, gdb would use that of the host's global of the same name.
     if let [Op::Address(_)] = ops {
-        expression.op_plus_uconst(0);
+        expression.add(0);
     }
     Some(expression)
 }

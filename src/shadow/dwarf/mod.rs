@@ -1,24 +1,30 @@
 //! Translates a code object's DWARF into DWARF 4 that gdb can evaluate for x86-64.
 //!
-//! One pass surveys the input, and a second copies it with new locations and tidier lines.
+//! One pass surveys the entries. Then the lines are tidied, and a second pass copies the entries
+//! with new locations.
 
+mod attributes;
 mod builtins;
+mod draft;
+mod drafter;
 mod entries;
 mod input;
 mod lines;
 mod locations;
+mod numbering;
+mod output;
 mod pointers;
 mod shared;
 mod statements;
 mod survey;
 mod symbols;
 mod types;
+mod units;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use gimli::write::{self, EndianVec};
 use gimli::{Encoding, EndianSlice, Format, LittleEndian};
 use object::{Object, ObjectSection};
 
@@ -27,10 +33,15 @@ use crate::isa::image::{Elf, Layout};
 use crate::isa::{Code, Detail};
 pub use builtins::{VECTOR_SIZE, is_builtin, values as builtin_values};
 use input::Input;
+use output::Output;
 
 /// Every gdb since version 7 reads this well.
 const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
 const MAX_PROBLEMS: usize = 20;
+
+/// For keys that are looked up for every entry or instruction.
+type FastMap<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
+type FastSet<K> = HashSet<K, foldhash::fast::RandomState>;
 
 /// What the server keeps in order to answer for the DWARF that it wrote.
 pub struct Tables {
@@ -103,22 +114,17 @@ pub fn translate(
     let survey = survey::Survey::new(&input, &mut tables);
     let shared = shared::Shared::new(&input, &survey, file, stamp, &mut tables);
 
-    let mut output = write::Dwarf::new();
-    let (mut sections, mut written) = (write::Sections::new(EndianVec::new(LittleEndian)), Ok(()));
-    // An entry takes some fifty times as much memory until it is written.
-    for units in survey.batches() {
-        entries::copy(units, &input, &survey, &shared, &mut output, &mut tables);
-        let (mut units, strings) = (std::mem::take(&mut output.units), &mut output.strings);
-        written =
-            written.and_then(|()| units.write(&mut sections, &mut output.line_strings, strings));
-    }
-    lines::copy_unclaimed(&input, &shared, &mut output, &mut tables);
-    builtins::add_fallback(&shared, &mut output);
+    let mut output = Output::new(survey.count);
+    let lines = lines::copy_all(&input, &survey, &mut output, &mut tables);
+    let (claimed, unclaimed) = lines.split_at(input.units.len());
+    entries::copy(&input, &survey, &shared, claimed, &mut output, &mut tables);
+    unclaimed.iter().for_each(|lines| units::add_for_lines(lines, &shared, &mut output));
+    units::add_fallback(&shared, &mut output);
 
     tables.lines.sort();
     tables.frame_bases.sort_by_key(|(range, _)| range.start);
     tables.detail = survey.detail(!tables.lines.is_empty());
-    let sections = written.and_then(|()| serialize(output, sections)).unwrap_or_else(|error| {
+    let sections = output.finish(input.strings).unwrap_or_else(|error| {
         tables.report("all debug information is left out", error);
         tables.detail = Detail::None;
         Vec::new()
@@ -132,18 +138,4 @@ fn section_data<'a>(file: &Elf<'a>, name: &str, tables: &mut Tables) -> Cow<'a, 
         tables.report(&format!("{name} is left out"), error);
         Cow::default()
     })
-}
-
-fn serialize(
-    mut output: write::Dwarf,
-    mut sections: write::Sections<EndianVec<LittleEndian>>,
-) -> write::Result<Vec<(&'static str, Vec<u8>)>> {
-    output.write(&mut sections)?;
-    let mut named = Vec::new();
-    sections.for_each_mut(|id, data| {
-        named.push((id.name(), data.take()));
-        Ok::<_, write::Error>(())
-    })?;
-    named.retain(|(_, data)| !data.is_empty());
-    Ok(named)
 }

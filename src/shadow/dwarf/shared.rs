@@ -2,17 +2,17 @@
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
-use gimli::write::Expression;
 use object::{Object, ObjectSymbol};
 
-use super::Tables;
 use super::builtins::is_builtin;
 use super::input::{Input, Key};
 use super::survey::{Survey, Unplaced};
 use super::symbols::{encoding, function_symbol, local_symbol};
 use super::types::{Types, declared_alignment};
+use super::{FastMap, Tables};
 use crate::isa::SharedVariable;
-use crate::isa::image::{Elf, demangle};
+use crate::isa::image::{Elf, demangle, function_at};
+use crate::shadow::bytecode::Expression;
 use crate::shadow::window::{MAX_SHARED_SLOTS, Window};
 
 /// The slot for the start of dynamic shared memory. Those of variables follow it.
@@ -21,9 +21,11 @@ const DYNAMIC_SLOT: usize = 0;
 pub struct Shared {
     stamp: u32,
     /// The slot of each variable that some kernel is known to have.
-    slots: HashMap<Key, usize>,
+    slots: FastMap<Key, usize>,
     /// The function in which to show a variable that the compiler left somewhere else.
-    adopted: HashMap<Key, Key>,
+    adopted: FastMap<Key, Key>,
+    /// The same by function, in order.
+    adopters: FastMap<Key, Vec<Key>>,
 }
 
 impl Shared {
@@ -40,7 +42,7 @@ impl Shared {
             .take(MAX_SHARED_SLOTS - 1)
             .unzip();
         let producer = keys.first().map_or("", |key| survey.units[key.unit].producer);
-        let mut slots = HashMap::new();
+        let mut slots = FastMap::default();
         for layout in input.code.shared_layouts(producer, &variables) {
             tables
                 .shared
@@ -50,18 +52,25 @@ impl Shared {
                 tables.shared.insert((layout.kernel, index + 1), offset);
             }
             if let Some(problem) = layout.problem {
-                let kernel = input.code.functions().iter().find(|f| f.range.start == layout.kernel);
+                let functions = input.code.functions();
+                let kernel = function_at(functions, layout.kernel).map(|index| &functions[index]);
                 let name = kernel.map(|kernel| demangle(&kernel.symbol)).unwrap_or_default();
                 tables.report(&format!("__shared__ variables of {name} are left out"), problem);
             }
         }
-        Self { stamp, slots, adopted: describer.adopted }
+        let (mut adopted, mut adopters) = (describer.adopted, FastMap::<_, Vec<_>>::default());
+        adopted.retain(|_, function| survey.id(*function).is_some());
+        for (variable, function) in &adopted {
+            adopters.entry(*function).or_default().push(*variable);
+        }
+        adopters.values_mut().for_each(|variables| variables.sort());
+        Self { stamp, slots, adopted, adopters }
     }
 
     /// The expression has no registers, so that a watchpoint on it outlives the frame.
     pub fn location(&self, key: Key) -> Option<Expression> {
         let mut expression = self.slot_location(*self.slots.get(&key)?);
-        expression.op_deref();
+        expression.op(gimli::DW_OP_deref);
         Some(expression)
     }
 
@@ -70,13 +79,18 @@ impl Shared {
         self.slot_location(DYNAMIC_SLOT)
     }
 
-    pub fn adoptive_parent(&self, key: Key) -> Option<Key> {
-        self.adopted.get(&key).copied()
+    /// Whether a variable is to be moved to a function of its unit.
+    pub fn is_adopted(&self, variable: Key) -> bool {
+        self.adopted.contains_key(&variable)
+    }
+
+    pub fn adopted_by(&self, function: Key) -> &[Key] {
+        self.adopters.get(&function).map_or(&[], Vec::as_slice)
     }
 
     fn slot_location(&self, slot: usize) -> Expression {
-        let mut expression = Expression::new();
-        expression.op_constu(Window::shared_slot(self.stamp, slot).address());
+        let mut expression = Expression::default();
+        expression.constant(Window::shared_slot(self.stamp, slot).address());
         expression
     }
 }
@@ -90,7 +104,7 @@ struct Describer<'i, 'a> {
     taken: HashSet<String>,
     /// By a variable's name, the inlined functions that declare one of that name, in order.
     inlined_owners: HashMap<&'a str, VecDeque<Key>>,
-    adopted: HashMap<Key, Key>,
+    adopted: FastMap<Key, Key>,
 }
 
 impl<'i, 'a> Describer<'i, 'a> {
@@ -153,7 +167,7 @@ impl<'i, 'a> Describer<'i, 'a> {
 }
 
 /// A static variable's symbol starts with that of its function.
-fn owners_of_strays(input: &Input<'_>, survey: &Survey<'_>) -> HashMap<Key, Key> {
+fn owners_of_strays(input: &Input<'_>, survey: &Survey<'_>) -> FastMap<Key, Key> {
     let functions = survey.copies.keys().filter(|_| !survey.strays.is_empty());
     let functions: HashMap<_, _> = functions
         .filter_map(|key| Some(((key.unit, encoding(function_symbol(input, *key)?)), *key)))

@@ -8,8 +8,7 @@
 //! none of their line's work become filler, which gdb steps through without changing its idea of
 //! the current line.
 
-use std::collections::HashSet;
-
+use super::FastSet;
 use crate::isa::{Flow, Outline, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -56,10 +55,12 @@ pub fn tidy(rows: &[Row], end: u64, outline: &[Outline], is_optimized: bool) -> 
         return rows.iter().copied().filter(|row| row.line != Line::NONE).collect();
     }
     let mut rows = rows.to_vec();
+    let mut targets: Vec<_> = outline.iter().filter_map(|one| one.flow.target()).collect();
+    targets.sort_unstable();
     if !is_optimized {
-        advance_exits(&mut rows, outline);
+        advance_exits(&mut rows, outline, &targets);
     }
-    let mut runs = cut(&rows, outline, is_optimized);
+    let mut runs = cut(&rows, outline, &targets, is_optimized);
     if is_optimized {
         defer_past_rejoins(&mut runs);
     } else {
@@ -71,15 +72,14 @@ pub fn tidy(rows: &[Row], end: u64, outline: &[Outline], is_optimized: bool) -> 
 }
 
 /// A function's last line must begin while it still has its frame. clang 15 begins it at the jump.
-fn advance_exits(rows: &mut [Row], outline: &[Outline]) {
-    let targets: HashSet<_> = outline.iter().filter_map(|one| one.flow.target()).collect();
+fn advance_exits(rows: &mut [Row], outline: &[Outline], targets: &[u64]) {
     for (exit, jump) in outline.iter().enumerate().filter(|(_, one)| one.flow == Flow::Leave) {
         let count = rows.partition_point(|row| row.address <= jump.address);
         let [.., before, last] = &mut rows[..count] else { continue };
         for instruction in outline[..exit].iter().rev() {
             if (instruction.role, instruction.flow) != (Role::Bookkeeping, Flow::Next)
                 || instruction.address <= before.address
-                || targets.contains(&instruction.end())
+                || targets.binary_search(&instruction.end()).is_ok()
             {
                 break;
             }
@@ -88,14 +88,17 @@ fn advance_exits(rows: &mut [Row], outline: &[Outline]) {
     }
 }
 
-fn cut(rows: &[Row], outline: &[Outline], is_optimized: bool) -> Vec<Run> {
-    let targets: HashSet<_> = outline.iter().filter_map(|one| one.flow.target()).collect();
+/// `targets` are those of the branches, in order.
+fn cut(rows: &[Row], outline: &[Outline], mut targets: &[u64], is_optimized: bool) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
     let mut rows = rows.iter().peekable();
     let mut line = Line::NONE;
     for instruction in outline {
         let address = instruction.address;
-        let is_entrance = targets.contains(&address)
+        while targets.first().is_some_and(|target| *target < address) {
+            targets = &targets[1..];
+        }
+        let is_entrance = targets.first() == Some(&address)
             || runs
                 .last()
                 .is_none_or(|run| run.rejoins || !matches!(run.flow, Flow::Next | Flow::Call));
@@ -140,7 +143,7 @@ fn defer_past_rejoins(runs: &mut [Run]) {
             !run.has_work && (run.rejoins || is_before_rejoin && run.flow == Flow::Next);
         *deferred = is_before_rejoin && !run.row.ends_prologue;
     }
-    let mut owed = HashSet::new();
+    let mut owed = FastSet::default();
     for (run, deferred) in runs.iter_mut().zip(deferred) {
         if deferred {
             if std::mem::take(&mut run.row.is_statement) {
@@ -155,7 +158,7 @@ fn defer_past_rejoins(runs: &mut [Run]) {
 /// Without optimization, a line that has any effect begins at its first.
 fn mark_filler(runs: &mut [Run]) {
     let body = runs.iter().position(|run| run.row.ends_prologue).unwrap_or(0);
-    let effective: HashSet<_> =
+    let effective: FastSet<_> =
         runs[body..].iter().filter(|run| run.has_effect).map(|run| run.row.line).collect();
     let mut is_before_rejoin = false;
     for run in runs[body..].iter_mut().rev() {

@@ -1,47 +1,50 @@
 //! The first pass over the input: what must be known before any of it is copied.
 
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use gimli::{AttributeValue, UnitOffset};
+use gimli::{Abbreviation, AttributeValue, DwTag, UnitOffset};
 
-use super::Tables;
 use super::input::{Entry, Input, Key, number};
+use super::numbering::Numbering;
+use super::output::Id;
+use super::{FastMap, FastSet, Tables};
 use crate::isa::expression::{Op, Subject, Variable};
 use crate::isa::{Detail, Result, Space};
 
-/// gimli and gdb both recurse on entries, so there has to be a limit.
+/// gdb recurses on entries, so there has to be a limit.
 const MAX_DEPTH: isize = 500;
+pub const END_LEFT_OUT: &str = "the end of a compilation unit is left out";
 
 #[derive(Default)]
 pub struct Survey<'a> {
     /// For each unit of the input.
     pub units: Vec<UnitSurvey<'a>>,
+    /// How many entries there are to copy.
+    pub count: u32,
     /// The variables that are, or may be, somewhere in shared memory.
     pub unplaced: Vec<Unplaced>,
-    /// The static variables of functions that the compiler has put at the top of their unit.
+    /// The static variables of functions that the compiler has put at the top of their unit, in order.
     pub strays: Vec<Key>,
     /// For a function's abstract entry, the first address of each function that has a copy of it.
-    pub copies: HashMap<Key, Vec<u64>>,
+    pub copies: FastMap<Key, Vec<u64>>,
     /// The variables that have a copy in each copy of their function, and so are not static.
-    automatic: HashSet<Key>,
+    automatic: FastSet<Key>,
     /// The block that each variable is directly in, for those in functions without code.
-    abstract_blocks: HashMap<Key, Key>,
+    abstract_blocks: FastMap<Key, Key>,
     /// For a copy of a block, the original of one of its variables.
-    block_samples: HashMap<Key, Key>,
+    block_samples: FastMap<Key, Key>,
     has_variables: bool,
 }
 
 #[derive(Default)]
 pub struct UnitSurvey<'a> {
-    /// The entries to copy, in order. The first is the root.
-    pub entries: Vec<UnitOffset>,
+    /// The numbers of the entries to copy.
+    pub ids: Range<u32>,
+    numbering: Numbering,
     pub producer: &'a str,
     pub is_optimized: bool,
     /// The entries of functions that are inlined somewhere.
     pub abstract_functions: Vec<UnitOffset>,
-    /// The last unit that refers to it, or that it refers to.
-    last_partner: usize,
 }
 
 pub struct Unplaced {
@@ -74,9 +77,11 @@ impl<'a> Survey<'a> {
         let unsurveyed = || UnitSurvey { is_optimized, ..UnitSurvey::default() };
         survey.units.resize_with(input.units.len(), unsurveyed);
         for unit in 0..input.units.len() {
+            let first = survey.count;
             if let Err(error) = survey.walk(input, unit) {
-                tables.report("the end of a compilation unit is left out", error);
+                tables.report(END_LEFT_OUT, error);
             }
+            survey.units[unit].ids = first..survey.count;
         }
         survey.unplaced.retain(|variable| !survey.automatic.contains(&variable.key));
         survey
@@ -91,17 +96,13 @@ impl<'a> Survey<'a> {
         }
     }
 
-    /// All the units, in the shortest runs that no reference leaves.
-    pub fn batches(&self) -> Vec<Range<usize>> {
-        let mut batches = Vec::<Range<usize>>::new();
-        for (index, unit) in self.units.iter().enumerate() {
-            let end = unit.last_partner.max(index) + 1;
-            match batches.last_mut().filter(|batch| batch.contains(&index)) {
-                Some(batch) => batch.end = batch.end.max(end),
-                None => batches.push(index..end),
-            }
-        }
-        batches
+    /// What an entry is called in the shadow, unless it is left out.
+    pub fn id(&self, key: Key) -> Option<Id> {
+        self.units[key.unit].numbering.get(key.offset)
+    }
+
+    pub fn is_stray(&self, key: Key) -> bool {
+        self.strays.binary_search(&key).is_ok()
     }
 
     /// What a block is a copy of. clang does not say, and gdb then lists its variables twice.
@@ -110,48 +111,45 @@ impl<'a> Survey<'a> {
     }
 
     fn walk(&mut self, input: &Input<'a>, unit: usize) -> Result<()> {
-        let mut cursor = input.units[unit].entries();
-        let mut scopes = Vec::<Scope>::new();
-        while let Some(entry) = cursor.next_dfs()? {
-            let depth = entry.depth();
-            if depth <= 0 && !scopes.is_empty() {
+        let mut entries = input.units[unit].entries_raw(None)?;
+        let (mut scopes, mut root) = (Vec::<Scope>::new(), Scope::default());
+        while !entries.is_empty() {
+            let (offset, depth) = (entries.next_offset(), entries.next_depth());
+            if depth <= 0 && offset != input.units[unit].header.root_offset() {
                 break;
             }
+            let Some(kind) = entries.read_abbreviation()? else { continue };
+            entries.skip_attributes(kind.attributes())?;
             // The children of an entry that is left out find no scope, and are left out too.
             scopes.truncate(depth as usize);
-            if scopes.len() < depth as usize || depth > MAX_DEPTH || is_useless(entry) {
+            if scopes.len() < depth as usize || depth > MAX_DEPTH || is_useless(kind.tag()) {
                 continue;
             }
-            self.units[unit].entries.push(entry.offset());
-            self.note_partners(input, unit, entry);
-            let mut root = Scope::default();
-            let scope = self.visit(input, unit, entry, scopes.last_mut().unwrap_or(&mut root));
-            scopes.push(scope);
+            self.units[unit].numbering.push(offset, Id(self.count));
+            self.count += 1;
+            let outer = scopes.last_mut().unwrap_or(&mut root);
+            let scope = self.visit(input, Key { unit, offset }, kind, depth, outer)?;
+            if kind.has_children() {
+                scopes.push(scope);
+            }
         }
         Ok(())
     }
 
-    fn note_partners(&mut self, input: &Input<'a>, unit: usize, entry: &Entry<'a>) {
-        use AttributeValue::{DebugInfoRef, DebugTypesRef};
-        let values = entry.attrs().iter().map(gimli::Attribute::raw_value);
-        let far = values.filter(|value| matches!(value, DebugInfoRef(_) | DebugTypesRef(_)));
-        for other in far.filter_map(|value| input.follow(unit, value)) {
-            let first = &mut self.units[unit.min(other.unit)];
-            first.last_partner = first.last_partner.max(unit.max(other.unit));
-        }
-    }
-
-    /// Returns the scope of the entry's children.
+    /// Returns the scope of the entry's children. Most entries are known well enough by their kind.
     fn visit(
         &mut self,
         input: &Input<'a>,
-        unit: usize,
-        entry: &Entry<'a>,
+        key: Key,
+        kind: &Abbreviation,
+        depth: isize,
         outer: &mut Scope,
-    ) -> Scope {
-        let key = Key { unit, offset: entry.offset() };
+    ) -> Result<Scope> {
+        let unit = key.unit;
+        let read = || input.units[unit].entry(key.offset);
+        let has = |name| kind.attributes().iter().any(|attribute| attribute.name() == name);
         let mut inner = Scope { may_have_statics: false, block: None, ..*outer };
-        match entry.tag() {
+        match kind.tag() {
             gimli::DW_TAG_compile_unit => {
                 self.units[unit].producer = input.producer(unit);
                 inner.may_have_statics = true;
@@ -160,20 +158,22 @@ impl<'a> Survey<'a> {
                 inner.block = Some(key).filter(|_| outer.function.is_some());
                 inner.may_have_statics = outer.function.is_none() || !self.units[unit].is_optimized;
             }
-            gimli::DW_TAG_subprogram if !entry.has_attr(gimli::DW_AT_declaration) => {
+            gimli::DW_TAG_subprogram if !has(gimli::DW_AT_declaration) => {
+                let entry = &read()?;
                 let code = input.ranges(unit, entry).ok().and_then(|all| Some(all.first()?.start));
                 inner = Scope { function: Some(key), code, block: None, may_have_statics: true };
                 self.note_function(input, key, entry, code);
             }
-            gimli::DW_TAG_inlined_subroutine => self.note_copy(input, key, entry, outer.code),
+            gimli::DW_TAG_inlined_subroutine => self.note_copy(input, key, &read()?, outer.code),
             gimli::DW_TAG_formal_parameter => {
                 self.has_variables = true;
                 outer.may_have_statics = false;
             }
             gimli::DW_TAG_variable => {
+                let entry = &read()?;
                 self.has_variables = true;
                 let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-                if entry.depth() == 1
+                if depth == 1
                     && input.symbol(unit, entry).is_some_and(|symbol| symbol.starts_with("_ZZ"))
                 {
                     self.strays.push(key);
@@ -187,7 +187,7 @@ impl<'a> Survey<'a> {
             }
             _ => {}
         }
-        inner
+        Ok(inner)
     }
 
     fn note_function(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, code: Option<u64>) {
@@ -249,9 +249,9 @@ impl<'a> Survey<'a> {
 /// Call sites serve only to find values that GPU registers had on entry, which gdb could not do.
 /// It complains of the packs that list a template's arguments. Procedures serve only the
 /// expressions for the places of inactive lanes.
-fn is_useless(entry: &Entry<'_>) -> bool {
+fn is_useless(tag: DwTag) -> bool {
     matches!(
-        entry.tag(),
+        tag,
         gimli::DW_TAG_call_site
             | gimli::DW_TAG_GNU_call_site
             | gimli::DW_TAG_dwarf_procedure

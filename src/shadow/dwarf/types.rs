@@ -1,13 +1,12 @@
 //! The sizes, alignments and members of types.
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::rc::Rc;
 
 use gimli::Reader as _;
 
-use super::input::{Entry, Input, Key, Reader, number};
-use super::pointers;
+use super::input::{Attribute, Entry, Input, Key, number};
+use super::{FastMap, pointers};
 use crate::isa::expression::Kind;
 use crate::isa::{Shape, Space};
 
@@ -88,18 +87,22 @@ impl Layout {
 
 pub struct Types<'i, 'a> {
     input: &'i Input<'a>,
-    known: HashMap<Key, Option<Rc<Layout>>>,
+    known: FastMap<Key, Option<Rc<Layout>>>,
     depth: usize,
 }
 
 impl<'i, 'a> Types<'i, 'a> {
     pub fn new(input: &'i Input<'a>) -> Self {
-        Self { input, known: HashMap::new(), depth: 0 }
+        Self { input, known: FastMap::default(), depth: 0 }
     }
 
     /// The layout of an entry's type, unless that is void or incomplete.
     pub fn of(&mut self, unit: usize, entry: &Entry<'a>) -> Option<Rc<Layout>> {
-        let key = self.input.type_of(unit, entry)?;
+        self.layout(self.input.type_of(unit, entry)?)
+    }
+
+    /// The same for the type itself.
+    pub fn layout(&mut self, key: Key) -> Option<Rc<Layout>> {
         if let Some(layout) = self.known.get(&key) {
             return layout.clone();
         }
@@ -207,7 +210,7 @@ impl<'i, 'a> Types<'i, 'a> {
 }
 
 /// DWARF 2 says it with an expression.
-fn member_offset(location: &gimli::Attribute<Reader<'_>>) -> Option<u64> {
+fn member_offset(location: &Attribute<'_>) -> Option<u64> {
     let Some(gimli::Expression(mut bytes)) = location.exprloc_value() else {
         return location.udata_value();
     };

@@ -222,6 +222,16 @@ pub(super) struct Partner {
     pub literal: u32,
 }
 
+/// What an instruction tells before its operands are decoded, which takes much longer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Glance {
+    /// For a dual instruction, that of its first half.
+    pub op: Op,
+    pub length: u8,
+    /// For an access to a buffer or to scratch memory, whether [`Instruction::address`] is some.
+    pub has_address: bool,
+}
+
 /// One instruction, with its implicit operands made explicit. It displays in LLVM's syntax.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instruction {

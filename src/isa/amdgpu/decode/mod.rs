@@ -12,7 +12,7 @@ mod types;
 
 pub use effects::ControlFlow;
 pub use instruction::{
-    Broadcast, Dpp, DppControl, Encoding, Instruction, MemoryFlags, Modifiers, Operand,
+    Broadcast, Dpp, DppControl, Encoding, Glance, Instruction, MemoryFlags, Modifiers, Operand,
     ResultModifiers, SourceModifiers, Unused, scalar,
 };
 pub use op::{
@@ -29,10 +29,11 @@ pub const MAX_LENGTH: usize = 20;
 
 /// Decodes the instruction at the start of `bytes`.
 pub fn decode(target: Target, bytes: &[u8]) -> Result<Instruction> {
-    let Some(bytes) = bytes.get(..length(target, bytes)) else {
+    let fields = Fields::new(target, bytes);
+    let Some(bytes) = bytes.get(..fields.length()) else {
         return Err(Error::Malformed("the code ends in the middle of an instruction".into()));
     };
-    let fields = Fields::new(target, bytes);
+    let fields = fields.truncate(bytes.len());
     fields.decode().ok_or_else(|| {
         let words = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
         let words: Vec<_> = words.map(|word| format!("{word:#010x}")).collect();
@@ -43,6 +44,16 @@ pub fn decode(target: Target, bytes: &[u8]) -> Result<Instruction> {
         };
         Error::Unsupported(format!("on {target}, {} is {kind}", words.join(" ")))
     })
+}
+
+/// Gives a function that glances at the instruction at the start of some bytes, if they have all
+/// of it and its opcode is known. [`decode`] may yet refuse its operands.
+pub fn glancer(target: Target) -> impl Fn(&[u8]) -> Option<Glance> {
+    let table = opcodes::of(target);
+    move |bytes| {
+        let glance = Fields::new(target, bytes).glance(table);
+        glance.filter(|glance| usize::from(glance.length) <= bytes.len())
+    }
 }
 
 /// The size of the instruction that `bytes` start with, even if [`decode`] refuses it. Its first

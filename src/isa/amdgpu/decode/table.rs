@@ -96,19 +96,28 @@ impl Catalog {
     }
 }
 
-/// A target's opcodes.
+/// A target's opcodes: by encoding, then by opcode.
 #[derive(Default)]
-pub struct Table(HashMap<(Encoding, u16), Row<String>>);
+pub struct Table(Vec<Vec<Option<Row<String>>>>);
 
 impl Table {
+    #[inline]
     pub fn get(&self, encoding: Encoding, opcode: u32) -> Option<&Row<String>> {
-        self.0.get(&(encoding, opcode as u16))
+        self.0.get(encoding as usize)?.get(opcode as usize)?.as_ref()
     }
 
     pub fn add<Name: ToString>(&mut self, encoding: Encoding, rows: &[Row<Name>]) {
         for row in rows {
-            self.0.insert((encoding, row.opcode), row.named(row.name.to_string()));
+            self.insert(encoding, row.named(row.name.to_string()));
         }
+    }
+
+    fn insert(&mut self, encoding: Encoding, row: Row<String>) {
+        let opcode = usize::from(row.opcode);
+        self.0.resize(self.0.len().max(encoding as usize + 1), Vec::new());
+        let rows = &mut self.0[encoding as usize];
+        rows.resize(rows.len().max(opcode + 1), None);
+        rows[opcode] = Some(row);
     }
 
     /// Adds instructions of the catalog. `list` has their names without the prefix, in opcode
@@ -122,7 +131,7 @@ impl Table {
             }
             let (new, old) = word.split_once('=').unwrap_or((word, word));
             let row = catalog.0[&format!("{prefix}_{old}")].named(format!("{prefix}_{new}"));
-            self.0.insert((encoding, opcode), Row { opcode, ..row });
+            self.insert(encoding, Row { opcode, ..row });
             opcode += 1;
         }
     }
@@ -139,11 +148,13 @@ impl Table {
     }
 
     pub fn retain(&mut self, keep: impl Fn(&Row<String>) -> bool) {
-        self.0.retain(|_, row| keep(row));
+        for place in self.0.iter_mut().flatten() {
+            place.take_if(|row| !keep(row));
+        }
     }
 
     pub fn rows(&self) -> impl Iterator<Item = &Row<String>> {
-        self.0.values()
+        self.0.iter().flatten().flatten()
     }
 
     pub fn names(&self) -> impl Iterator<Item = &str> {

@@ -10,13 +10,13 @@
 
 mod evidence;
 mod packing;
+mod program;
 
-use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::code::CodeObject;
 use crate::isa::{Code, SharedLayout, SharedVariable, image};
-use evidence::Evidence;
+use program::Program;
 
 /// The search for one kernel gives up after this many steps.
 const BUDGET: usize = 200_000;
@@ -28,19 +28,13 @@ pub fn layouts(
     clang: Option<u32>,
     variables: &[SharedVariable],
 ) -> Vec<SharedLayout> {
-    let program = Program {
-        code,
-        variables,
-        clang: clang.unwrap_or(u32::MAX),
-        evidence: code.functions().iter().map(|_| OnceCell::new()).collect(),
-    };
-    let users: Vec<_> = variables.iter().map(|variable| program.users(variable)).collect();
+    let program = Program::new(code, clang, variables);
     let layout = |&(kernel, size): &(u64, u64)| {
         let mut layout = SharedLayout { kernel, dynamic: Some(size), ..SharedLayout::default() };
         let index = image::function_at(code.functions(), kernel);
         if let Some(index) = index.filter(|_| size > 0 && !variables.is_empty()) {
-            Search::new(&program, &users, index, size).solve(&mut layout);
-            add_evident(variables, size, &mut layout);
+            Search::new(&program, index, size).solve(&mut layout);
+            add_evident(variables, program.locals(index), size, &mut layout);
         }
         layout
     };
@@ -48,79 +42,25 @@ pub fn layouts(
 }
 
 /// If one of a kernel's own variables ends where its shared memory does, its group is the only
-/// one. That needs no look at the code.
-fn add_evident(variables: &[SharedVariable], size: u64, layout: &mut SharedLayout) {
+/// one. That needs no look at the code. `locals` are the variables in its scope.
+fn add_evident(
+    variables: &[SharedVariable],
+    locals: &[usize],
+    size: u64,
+    layout: &mut SharedLayout,
+) {
     let offset = |variable: &SharedVariable| match variable.hints[..] {
         _ if variable.holders != [layout.kernel] => None,
         [offset] => Some(offset),
         [] => (variable.is_certain && variable.size == size).then_some(0),
         _ => None,
     };
-    let own: Vec<_> = (variables.iter().enumerate())
-        .filter_map(|(index, variable)| Some((index, offset(variable)?)))
-        .collect();
+    let own: Vec<_> =
+        locals.iter().filter_map(|&index| Some((index, offset(&variables[index])?))).collect();
     let mut last =
         own.iter().filter(|(one, at)| at.checked_add(variables[*one].size) == Some(size));
     if layout.offsets.is_empty() && last.next().is_some() && last.next().is_none() {
         layout.offsets = own;
-    }
-}
-
-struct Program<'a> {
-    code: &'a CodeObject,
-    variables: &'a [SharedVariable],
-    clang: u32,
-    /// For each function.
-    evidence: Vec<OnceCell<Evidence>>,
-}
-
-/// The functions that can name a variable, by index.
-struct Users {
-    /// They have its declaration, so they use it if anything does.
-    holders: Vec<usize>,
-    /// Lambdas and local classes, or `None` if any function can name it.
-    others: Option<Vec<usize>>,
-}
-
-impl Program<'_> {
-    fn evidence(&self, function: usize) -> &Evidence {
-        self.evidence[function]
-            .get_or_init(|| evidence::gather(&self.code.list(&self.code.functions()[function])))
-    }
-
-    fn is_kernel(&self, function: usize) -> bool {
-        self.code.functions()[function].is_kernel
-    }
-
-    fn users(&self, variable: &SharedVariable) -> Users {
-        let functions = self.code.functions();
-        let holders = variable.holders.iter().filter_map(|at| image::function_at(functions, *at));
-        let nested = |owner: &String| {
-            let owner = owner.strip_prefix("_Z").unwrap_or(owner);
-            let is_nested = |symbol: &str| symbol.starts_with("_ZZ") && symbol.contains(owner);
-            (0..functions.len()).filter(|index| is_nested(&functions[*index].symbol)).collect()
-        };
-        Users { holders: holders.collect(), others: variable.owner.as_ref().map(nested) }
-    }
-
-    /// Whether a function may call one that it finds in the image's data.
-    fn has_unknown_callee(&self, function: usize) -> bool {
-        let evidence = self.evidence(function);
-        let is_code = |at: &&u64| image::function_at(self.code.functions(), **at).is_some();
-        self.code.has_pointers
-            && evidence.calls > evidence.references.iter().filter(is_code).count()
-    }
-
-    /// The functions that a kernel may run, itself included.
-    fn reach(&self, kernel: usize) -> BTreeSet<usize> {
-        let (mut reached, mut pending) = (BTreeSet::from([kernel]), vec![kernel]);
-        while let Some(function) = pending.pop() {
-            let references = self.evidence(function).references.iter();
-            let callees =
-                references.filter_map(|at| image::function_at(self.code.functions(), *at));
-            pending.extend(callees.filter(|callee| reached.insert(*callee)));
-        }
-        reached
     }
 }
 
@@ -131,16 +71,23 @@ enum Group {
 }
 
 /// A variable that the kernel may have.
-struct Candidate {
+struct Candidate<'a> {
     index: usize,
     /// The functions whose code would bear out its being in each group. A group with none is out
     /// of the question.
-    in_module: Vec<usize>,
+    in_module: &'a [usize],
     in_kernel: Vec<usize>,
     /// Whether this kernel's code can name it, as opposed to merely leaving room for it.
     is_reached: bool,
     /// Whether its absence needs no explanation.
     is_optional: bool,
+}
+
+impl Candidate<'_> {
+    /// Whether any of these functions would use it, were it in the module's group.
+    fn is_in_module_for(&self, functions: &BTreeSet<usize>) -> bool {
+        functions.iter().any(|function| self.in_module.binary_search(function).is_ok())
+    }
 }
 
 struct Search<'a> {
@@ -151,7 +98,7 @@ struct Search<'a> {
     /// Whether it may have the module's group without being seen to use any of it.
     may_have_module: bool,
     /// In the order that breaks ties between variables of one size.
-    candidates: Vec<Candidate>,
+    candidates: Vec<Candidate<'a>>,
     budget: usize,
     /// The groups chosen so far, one for each of the first candidates.
     chosen: Vec<Option<Group>>,
@@ -167,23 +114,27 @@ struct Passed {
 }
 
 impl<'a> Search<'a> {
-    fn new(program: &'a Program<'a>, users: &[Users], kernel: usize, size: u64) -> Self {
+    fn new(program: &'a Program<'a>, kernel: usize, size: u64) -> Self {
         let reach = program.reach(kernel);
-        let mut candidates: Vec<_> = (users.iter().enumerate())
-            .filter(|(index, _)| program.variables[*index].size <= size.min(MAX_SIZE))
-            .filter(|(index, _)| program.variables[*index].alignment <= MAX_SIZE)
-            .map(|(index, users)| Self::candidate(program, &reach, index, users))
-            .filter(|one| !one.in_module.is_empty() || !one.in_kernel.is_empty())
-            .collect();
-        if program.clang >= 16 {
-            candidates.sort_by_key(|candidate| &program.variables[candidate.index].symbol);
-        }
+        let fits = |index: &usize| {
+            let variable = &program.variables[*index];
+            variable.size <= size.min(MAX_SIZE) && variable.alignment <= MAX_SIZE
+        };
+        let candidate = |index| Self::candidate(program, &reach, index);
+        let named = program.named_by(&reach);
+        let mut candidates: Vec<_> = named.iter().copied().filter(fits).map(candidate).collect();
         let may_have_module =
             program.clang < 17 || reach.iter().any(|one| program.has_unknown_callee(*one));
-        let is_used = |one: &Candidate| one.in_module.iter().any(|user| reach.contains(user));
-        if !may_have_module && !candidates.iter().any(is_used) {
-            candidates.iter_mut().for_each(|candidate| candidate.in_module.clear());
-            candidates.retain(|candidate| !candidate.in_kernel.is_empty());
+        if may_have_module || candidates.iter().any(|one| one.is_in_module_for(&reach)) {
+            let others = program.of_module().iter().copied().filter(|one| !named.contains(one));
+            candidates.extend(others.filter(fits).map(candidate));
+        } else {
+            candidates.iter_mut().for_each(|candidate| candidate.in_module = &[]);
+        }
+        candidates.retain(|one| !one.in_module.is_empty() || !one.in_kernel.is_empty());
+        candidates.sort_by_key(|candidate| candidate.index);
+        if program.clang >= 16 {
+            candidates.sort_by_key(|candidate| &program.variables[candidate.index].symbol);
         }
         Self {
             program,
@@ -197,30 +148,19 @@ impl<'a> Search<'a> {
         }
     }
 
-    fn candidate(
-        program: &Program<'_>,
-        reach: &BTreeSet<usize>,
-        index: usize,
-        users: &Users,
-    ) -> Candidate {
-        let touches = |function: &usize| program.evidence(*function).touches_shared_memory();
-        let possible: Vec<_> = match &users.others {
-            Some(others) => users.holders.iter().chain(others).copied().filter(touches).collect(),
-            None => (0..program.evidence.len()).filter(touches).collect(),
-        };
-        let reached: Vec<_> = possible.iter().copied().filter(|f| reach.contains(f)).collect();
-        let is_called = |function: &usize| !program.is_kernel(*function);
-        let in_module = possible.into_iter().filter(is_called);
-        let variable = &program.variables[index];
+    fn candidate(program: &'a Program<'_>, reach: &BTreeSet<usize>, index: usize) -> Candidate<'a> {
+        let users = program.users(index);
+        let is_user = |function: &usize| users.all.binary_search(function).is_ok();
+        let reached: Vec<_> = reach.iter().copied().filter(is_user).collect();
         Candidate {
             index,
-            in_module: in_module.collect(),
+            in_module: &users.called,
             is_reached: !reached.is_empty(),
-            is_optional: reached.is_empty() || users.others.is_none() && variable.owner.is_none(),
+            is_optional: reached.is_empty() || program.variables[index].owner.is_none(),
             // Before LLVM 16, the module's group had all that other functions use.
             in_kernel: reached
                 .into_iter()
-                .filter(|f| program.clang >= 16 || !is_called(f))
+                .filter(|f| program.clang >= 16 || program.is_kernel(*f))
                 .collect(),
         }
     }
@@ -305,7 +245,7 @@ impl<'a> Search<'a> {
         let own = kernel.members.into_iter().map(|(index, offset)| (index, start + offset));
         let offsets: BTreeMap<_, _> = module.members.iter().copied().chain(own).collect();
         // A kernel that uses any of the module's group has all of it.
-        let is_used = |one: &Candidate| one.in_module.iter().any(|user| self.reach.contains(user));
+        let is_used = |one: &Candidate<'_>| one.is_in_module_for(&self.reach);
         if module.size > 0 && !self.may_have_module && !members(Group::Module).any(is_used) {
             return None;
         }
@@ -320,10 +260,10 @@ impl<'a> Search<'a> {
 
     /// Whether some function names the very start of a variable at this offset, or `None` if none
     /// names any of it.
-    fn support(&self, candidate: &Candidate, group: Group, offset: u64) -> Option<bool> {
+    fn support(&self, candidate: &Candidate<'_>, group: Group, offset: u64) -> Option<bool> {
         let bytes = offset..offset + self.program.variables[candidate.index].size;
         let witnesses =
-            if group == Group::Module { &candidate.in_module } else { &candidate.in_kernel };
+            if group == Group::Module { candidate.in_module } else { &candidate.in_kernel };
         let support = |&function: &usize| {
             let (evidence, is_kernel) =
                 (self.program.evidence(function), self.program.is_kernel(function));

@@ -8,7 +8,7 @@ use super::vector::{VECTOR, set_operands, short_sources};
 
 impl Fields {
     pub fn dual(self) -> Option<Instruction> {
-        let mut it = self.begin(Encoding::Vopd, self.get(22, 4))?;
+        let mut it = self.begin(Encoding::Vopd)?;
         let (dst, literal) = (self.get(56, 8), self.get(64, 32));
         let sources = short_sources(it.form, [self.get(0, 9), VECTOR + self.get(9, 8)]);
         set_operands(&mut it, dst, sources, Some(literal))?;

@@ -1,4 +1,4 @@
-//! Tells the encodings apart, and how long an instruction is.
+//! Tells the encodings apart, where an instruction's opcode is, and how long it is.
 
 use super::super::instruction::Encoding;
 use super::super::operand::LITERAL;
@@ -9,6 +9,7 @@ use crate::isa::amdgpu::target::Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
 impl Fields {
     /// `None` stands for exports, images and interpolation, for gfx12's new encodings, and for
     /// what is no encoding at all.
+    #[inline(always)]
     pub fn encoding(self) -> Option<Encoding> {
         let segment = |low| {
             [Encoding::Flat, Encoding::Scratch, Encoding::Global]
@@ -37,12 +38,53 @@ impl Fields {
         })
     }
 
+    /// The opcode of an instruction with this encoding, and the table that it is from.
+    #[inline]
+    pub fn opcode(self, encoding: Encoding) -> (Encoding, u32) {
+        let is_gfx9 = self.generation() == Gfx9;
+        let (low, width) = match encoding {
+            Encoding::Sop1 => (8, 8),
+            Encoding::Sop2 => (23, 7),
+            Encoding::Sopk => (23, 5),
+            Encoding::Sopc | Encoding::Sopp | Encoding::Vop3p => (16, 7),
+            Encoding::Vop1 => (9, 8),
+            Encoding::Vop2 => (25, 6),
+            Encoding::Vopc => (17, 8),
+            Encoding::Vopd => (22, 4),
+            Encoding::Vop3 => return self.long_opcode(),
+            Encoding::Mtbuf => (15, 4),
+            Encoding::Ds if is_gfx9 => (17, 8),
+            Encoding::Mubuf if is_gfx9 => (18, 7),
+            Encoding::Smem | Encoding::Ds | Encoding::Mubuf => (18, 8),
+            Encoding::Flat | Encoding::Global | Encoding::Scratch => (18, 7),
+            // These only extend other encodings, and have no table.
+            Encoding::Sdwa | Encoding::Dpp => (0, 0),
+        };
+        (encoding, self.get(low, width))
+    }
+
+    /// The long encoding has all the instructions of the short ones too.
+    fn long_opcode(self) -> (Encoding, u32) {
+        let unary = if self.generation() == Gfx9 { 320 } else { 384 };
+        match self.get(16, 10) {
+            opcode @ 0..256 => (Encoding::Vopc, opcode),
+            opcode @ 256..320 => (Encoding::Vop2, opcode - 256),
+            opcode if (unary..unary + 128).contains(&opcode) => (Encoding::Vop1, opcode - unary),
+            opcode => (Encoding::Vop3, opcode),
+        }
+    }
+
     /// In bytes. It depends on the first two words at most.
     pub fn length(self) -> usize {
+        self.length_in(self.encoding())
+    }
+
+    #[inline(always)]
+    pub fn length_in(self, encoding: Option<Encoding>) -> usize {
         let generation = self.generation();
         let is_literal = |low, width| self.get(low, width) == LITERAL;
         let is_extended = |low| is_literal(low, 9) || self.extension(self.get(low, 9)).is_some();
-        let (words, has_one_more) = match self.encoding() {
+        let (words, has_one_more) = match encoding {
             Some(Encoding::Sop1) => {
                 let is_message = generation >= Gfx11 && matches!(self.get(8, 8), 76 | 77);
                 (1, is_literal(0, 8) && !is_message)

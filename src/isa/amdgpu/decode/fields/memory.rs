@@ -20,7 +20,7 @@ impl Fields {
             Gfx10 => [Some(16), None, Some(14)],
             _ => [Some(14), None, Some(13)],
         };
-        let mut it = self.begin_memory(Encoding::Smem, self.get(18, 8), cache)?;
+        let mut it = self.begin_memory(Encoding::Smem, cache)?;
         it.dst = self.scalars(self.get(6, 7), it.dst_type)?;
         let Op::Memory(segment, _) = it.op else { return Some(it) };
         let (is_buffer, is_gfx9) = (segment == Segment::ScalarBuffer, self.generation() == Gfx9);
@@ -44,7 +44,7 @@ impl Fields {
 
     pub fn ds(self) -> Option<Instruction> {
         let gds_bit = if self.generation() == Gfx9 { 16 } else { 17 };
-        let mut it = self.begin(Encoding::Ds, self.get(gds_bit + 1, 8))?;
+        let mut it = self.begin(Encoding::Ds)?;
         it.immediate = self.get(0, 16) as i32;
         // From gfx90a, CDNA has no global data share, only its barriers.
         let has_gds =
@@ -61,23 +61,18 @@ impl Fields {
     }
 
     pub fn flat(self, encoding: Encoding) -> Option<Instruction> {
-        let (generation, is_gfx940) = (self.generation(), self.target.family() == Family::Gfx940);
+        let generation = self.generation();
         let cache = match generation {
             Gfx9 => [Some(16), Some(17), self.target.has_unified_registers().then_some(25)],
             Gfx10 => [Some(16), Some(17), Some(12)],
             _ => [Some(14), Some(15), Some(13)],
         };
-        let mut it = self.begin_memory(encoding, self.get(18, 7), cache)?;
+        let mut it = self.begin_memory(encoding, cache)?;
         it.modifiers.memory.lds = !self.target.has_architected_scratch() && self.flag(13);
-        let number = self.get(48, 7);
-        let is_null = self.scalars(number, Type::U32) == Some(Operand::Computed(scalar::NULL));
-        let has_base = encoding != Encoding::Flat && number != NO_BASE && !is_null;
+        let has_base = encoding != Encoding::Flat && self.has_base();
         let used = |is_used| if is_used { Type::U32 } else { Type::Void };
-        let (address, base) = match (encoding, generation) {
-            (Encoding::Scratch, Gfx9) if is_gfx940 => (used(self.flag(13)), used(has_base)),
-            (Encoding::Scratch, Gfx9) => (used(!has_base), used(has_base)),
-            (Encoding::Scratch, Gfx10) => (used(is_null), used(has_base)),
-            (Encoding::Scratch, _) => (used(self.flag(55)), used(has_base)),
+        let (address, base) = match encoding {
+            Encoding::Scratch => (used(self.has_vector_address(encoding)), used(has_base)),
             _ if has_base => (Type::U32, Type::U64),
             _ => (Type::U64, Type::Void),
         };
@@ -91,17 +86,38 @@ impl Fields {
         }
         it.src[0] = vector_registers(self.get(32, 8), address, false)?;
         it.src[1] = self.data(40, it.src_types[1], 55)?;
-        it.src[2] = self.scalars(number, base)?;
+        it.src[2] = self.scalars(self.get(48, 7), base)?;
         Some(it)
+    }
+
+    /// Whether an access to a buffer or to scratch memory has an address in vector registers.
+    #[inline]
+    pub fn has_vector_address(self, encoding: Encoding) -> bool {
+        match (encoding, self.generation()) {
+            (Encoding::Mubuf | Encoding::Mtbuf, _) => self.get(self.offset_bit(), 2) != 0,
+            (Encoding::Scratch, Gfx9) if self.target.family() == Family::Gfx940 => self.flag(13),
+            (Encoding::Scratch, Gfx9) => !self.has_base(),
+            (Encoding::Scratch, Gfx10) => self.has_null_base(),
+            (Encoding::Scratch, _) => self.flag(55),
+            _ => false,
+        }
+    }
+
+    fn has_base(self) -> bool {
+        self.get(48, 7) != NO_BASE && !self.has_null_base()
+    }
+
+    fn has_null_base(self) -> bool {
+        self.scalars(self.get(48, 7), Type::U32) == Some(Operand::Computed(scalar::NULL))
+    }
+
+    /// Says that a buffer's vector address has an offset. The next says that it has an index.
+    fn offset_bit(self) -> usize {
+        if self.generation() == Gfx11 { 54 } else { 12 }
     }
 
     pub fn buffer(self, encoding: Encoding) -> Option<Instruction> {
         let (generation, is_typed) = (self.generation(), encoding == Encoding::Mtbuf);
-        let opcode = match generation {
-            _ if is_typed => self.get(15, 4),
-            Gfx9 => self.get(18, 7),
-            _ => self.get(18, 8),
-        };
         let scope = self.target.has_unified_registers().then_some(15);
         let cache = match generation {
             Gfx9 if is_typed => [Some(14), Some(54), None],
@@ -109,14 +125,14 @@ impl Fields {
             Gfx10 => [Some(14), Some(54), Some(15)],
             _ => [Some(14), Some(12), Some(13)],
         };
-        let mut it = self.begin_memory(encoding, opcode, cache)?;
+        let mut it = self.begin_memory(encoding, cache)?;
         if let Op::Program(_) = it.op {
             return Some(it);
         }
-        let (offset_bit, status_bit) = if generation == Gfx11 { (54, 53) } else { (12, 55) };
+        let status_bit = if generation == Gfx11 { 53 } else { 55 };
         let flags = MemoryFlags {
-            offset: self.flag(offset_bit),
-            indexed: self.flag(offset_bit + 1),
+            offset: self.flag(self.offset_bit()),
+            indexed: self.flag(self.offset_bit() + 1),
             lds: !is_typed && generation != Gfx11 && self.flag(16),
             format: if is_typed { self.get(19, 7) as u8 } else { 0 },
             ..it.modifiers.memory
@@ -139,8 +155,8 @@ impl Fields {
     }
 
     /// An atomic has a result only if its `glc` bit is set.
-    fn begin_memory(self, encoding: Encoding, opcode: u32, bits: CacheBits) -> Option<Instruction> {
-        let mut it = self.begin(encoding, opcode)?;
+    fn begin_memory(self, encoding: Encoding, bits: CacheBits) -> Option<Instruction> {
+        let mut it = self.begin(encoding)?;
         let flags = &mut it.modifiers.memory;
         [flags.glc, flags.slc, flags.dlc] = bits.map(|bit| bit.is_some_and(|bit| self.flag(bit)));
         if matches!(it.op, Op::Memory(_, Transfer::Atomic(..))) && !flags.glc {

@@ -6,11 +6,11 @@ mod layout;
 mod memory;
 mod vector;
 
-use super::instruction::{Encoding, Instruction, Operand};
+use super::instruction::{Encoding, Glance, Instruction, Operand};
 use super::op::{Op, Program, Type};
 use super::opcodes;
 use super::operand::{LITERAL, mask_type, scalar_registers, source};
-use super::table::Form;
+use super::table::{Form, Table};
 use crate::isa::amdgpu::target::{Generation, Target};
 
 /// An instruction's bits. Each decoding method answers `None` to an unknown opcode or operand.
@@ -22,21 +22,27 @@ pub struct Fields {
 
 impl Fields {
     /// Bytes that are missing count as zeros.
+    #[inline]
     pub fn new(target: Target, bytes: &[u8]) -> Self {
-        let bits = bytes.iter().take(16).rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
+        let gather = || bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u128::from(byte));
+        let bits = bytes.first_chunk().map_or_else(gather, |first| u128::from_le_bytes(*first));
         Self { target, bits }
+    }
+
+    /// With zeros in place of all but the first `length` bytes.
+    pub fn truncate(self, length: usize) -> Self {
+        let unwanted = u128::MAX.checked_shl(8 * length as u32).unwrap_or(0);
+        Self { bits: self.bits & !unwanted, ..self }
     }
 
     pub fn decode(self) -> Option<Instruction> {
         match self.encoding()? {
-            encoding @ Encoding::Sop1 => self.scalar(encoding, self.get(8, 8)),
-            encoding @ Encoding::Sop2 => self.scalar(encoding, self.get(23, 7)),
-            encoding @ Encoding::Sopc => self.scalar(encoding, self.get(16, 7)),
+            encoding @ (Encoding::Sop1 | Encoding::Sop2 | Encoding::Sopc) => self.scalar(encoding),
             Encoding::Sopk => self.sopk(),
             Encoding::Sopp => self.sopp(),
-            encoding @ Encoding::Vop1 => self.short_vector(encoding, self.get(9, 8)),
-            encoding @ Encoding::Vop2 => self.short_vector(encoding, self.get(25, 6)),
-            encoding @ Encoding::Vopc => self.short_vector(encoding, self.get(17, 8)),
+            encoding @ (Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc) => {
+                self.short_vector(encoding)
+            }
             Encoding::Vop3 => self.vop3(),
             Encoding::Vop3p => self.vop3p(),
             Encoding::Vopd => self.dual(),
@@ -48,6 +54,18 @@ impl Fields {
             }
             Encoding::Sdwa | Encoding::Dpp => None,
         }
+    }
+
+    /// `table` is the target's.
+    #[inline]
+    pub fn glance(self, table: &Table) -> Option<Glance> {
+        let encoding = self.encoding()?;
+        let (listed_in, opcode) = self.opcode(encoding);
+        Some(Glance {
+            op: table.get(listed_in, opcode)?.op,
+            length: self.length_in(Some(encoding)) as u8,
+            has_address: self.has_vector_address(encoding),
+        })
     }
 
     fn generation(self) -> Generation {
@@ -75,8 +93,9 @@ impl Fields {
         self.scalars(number, mask_type(self.target))
     }
 
-    /// The instruction with this opcode, as yet without operands.
-    fn begin(self, encoding: Encoding, opcode: u32) -> Option<Instruction> {
+    /// The instruction, as yet without operands.
+    fn begin(self, encoding: Encoding) -> Option<Instruction> {
+        let (encoding, opcode) = self.opcode(encoding);
         let row = opcodes::of(self.target).get(encoding, opcode)?;
         Some(Instruction::bare(self.target, encoding, row, self.length() as u8))
     }
@@ -85,8 +104,8 @@ impl Fields {
         source(self.target, number, of, Some(self.get(32, 32)))
     }
 
-    fn scalar(self, encoding: Encoding, opcode: u32) -> Option<Instruction> {
-        let mut it = self.begin(encoding, opcode)?;
+    fn scalar(self, encoding: Encoding) -> Option<Instruction> {
+        let mut it = self.begin(encoding)?;
         it.dst = self.scalars(self.get(16, 7), it.dst_type)?;
         it.src[0] = self.scalar_source(self.get(0, 8), it.src_types[0])?;
         it.src[1] = self.scalar_source(self.get(8, 8), it.src_types[1])?;
@@ -102,7 +121,7 @@ impl Fields {
     }
 
     fn sopk(self) -> Option<Instruction> {
-        let mut it = self.begin(Encoding::Sopk, self.get(23, 5))?;
+        let mut it = self.begin(Encoding::Sopk)?;
         let register = |of| self.scalars(self.get(16, 7), of);
         let [first, second, _] = it.src_types;
         it.immediate =
@@ -119,7 +138,7 @@ impl Fields {
     }
 
     fn sopp(self) -> Option<Instruction> {
-        let mut it = self.begin(Encoding::Sopp, self.get(16, 7))?;
+        let mut it = self.begin(Encoding::Sopp)?;
         it.immediate = match it.op {
             Op::Program(Program::Branch(_)) => self.signed(0, 16),
             _ => self.get(0, 16) as i32,

@@ -16,8 +16,8 @@ const HIGH_HALF: u32 = 128;
 pub const SCALES: [i8; 4] = [0, 1, 2, -1];
 
 impl Fields {
-    pub fn short_vector(self, encoding: Encoding, opcode: u32) -> Option<Instruction> {
-        let mut it = self.begin(encoding, opcode)?;
+    pub fn short_vector(self, encoding: Encoding) -> Option<Instruction> {
+        let mut it = self.begin(encoding)?;
         it.has_both_lengths = has_both_lengths(&it);
         it.modifiers.dpp = self.permutation(it.form);
         let (mut dst, mut numbers) = (self.get(17, 8), [self.get(0, 9), VECTOR + self.get(9, 8)]);
@@ -81,15 +81,7 @@ impl Fields {
 
     pub fn vop3(self) -> Option<Instruction> {
         let generation = self.generation();
-        let unary = if generation == Generation::Gfx9 { 320 } else { 384 };
-        let mut it = match self.get(16, 10) {
-            opcode @ 0..256 => self.begin(Encoding::Vopc, opcode),
-            opcode @ 256..320 => self.begin(Encoding::Vop2, opcode - 256),
-            opcode if (unary..unary + 128).contains(&opcode) => {
-                self.begin(Encoding::Vop1, opcode - unary)
-            }
-            opcode => self.begin(Encoding::Vop3, opcode),
-        }?;
+        let mut it = self.begin(Encoding::Vop3)?;
         if it.encoding != Encoding::Vop3 {
             it.has_both_lengths = has_both_lengths(&it).then_some(true)?;
             it.encoding = Encoding::Vop3;
@@ -121,7 +113,7 @@ impl Fields {
     }
 
     pub fn vop3p(self) -> Option<Instruction> {
-        let mut it = self.begin(Encoding::Vop3p, self.get(16, 7))?;
+        let mut it = self.begin(Encoding::Vop3p)?;
         if let Op::Matrix(matrix) = it.op {
             return self.matrix(it, matrix.element);
         }

@@ -1,0 +1,216 @@
+//! The shadow's debug sections, which are written from front to back.
+//!
+//! gimli's writer keeps a tree of all entries that may refer to each other, at fifty times their
+//! size. Here an entry is bytes at once, and references are filled in when their targets are known.
+
+use std::ops::Range;
+
+use gimli::LittleEndian;
+use gimli::leb128::write::Leb128;
+use gimli::write::{self, DebugLine, EndianVec, LineProgram};
+
+use super::draft::{Draft, Value};
+use super::{ENCODING, FastMap};
+use crate::isa::{Error, Result};
+use crate::shadow::bytecode::Expression;
+
+/// Starts a list, and makes its addresses count from zero.
+const ZERO_BASE: Range<u64> = Range { start: u64::MAX, end: 0 };
+const END_OF_LIST: Range<u64> = 0..0;
+
+/// Names an entry of the shadow, be it written yet or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id(pub u32);
+
+pub struct Output {
+    info: Vec<u8>,
+    abbreviations: Vec<u8>,
+    lines: DebugLine<EndianVec<LittleEndian>>,
+    ranges: Vec<u8>,
+    locations: Vec<u8>,
+    /// Where `info` has each entry, by its [`Id`], or zero until it does.
+    offsets: Vec<u32>,
+    /// Where `info` has references that are yet to be filled in: see [`Draft::near`].
+    near: Vec<u32>,
+    far: Vec<u32>,
+    postponed: Vec<(Id, Draft)>,
+    /// Where the current unit starts.
+    unit: usize,
+    /// The codes of its abbreviations, by [`Draft::shape`].
+    codes: FastMap<Vec<u16>, u64>,
+}
+
+impl Output {
+    /// The first `count` of the [`Id`]s are taken.
+    pub fn new(count: u32) -> Self {
+        Self {
+            info: Vec::new(),
+            abbreviations: Vec::new(),
+            lines: DebugLine(EndianVec::new(LittleEndian)),
+            ranges: Vec::new(),
+            locations: Vec::new(),
+            offsets: vec![0; count as usize],
+            near: Vec::new(),
+            far: Vec::new(),
+            postponed: Vec::new(),
+            unit: 0,
+            codes: FastMap::default(),
+        }
+    }
+
+    pub fn new_id(&mut self) -> Id {
+        self.offsets.push(0);
+        Id(self.offsets.len() as u32 - 1)
+    }
+
+    pub fn begin_unit(&mut self, id: Id, mut root: Draft) {
+        self.unit = self.info.len();
+        self.info.extend([0; 4]);
+        self.info.extend(ENCODING.version.to_le_bytes());
+        self.info.extend((self.abbreviations.len() as u32).to_le_bytes());
+        self.info.push(ENCODING.address_size);
+        root.set_has_children(true);
+        self.write(id, &root);
+    }
+
+    /// `ids` are those of the unit's that [`Self::new`] took. Any that damage to the input has left
+    /// unwritten becomes an unknown type, since others may refer to it.
+    pub fn end_unit(&mut self, ids: Range<u32>) {
+        for (id, draft) in std::mem::take(&mut self.postponed) {
+            self.write(id, &draft);
+        }
+        for id in ids {
+            if self.offsets[id as usize] == 0 {
+                self.write(Id(id), &Draft::new(gimli::DW_TAG_unspecified_type, []));
+            }
+        }
+        self.end_children();
+        let length = (self.info.len() - self.unit - 4) as u32;
+        self.info[self.unit..][..4].copy_from_slice(&length.to_le_bytes());
+        if fits(&self.info) {
+            resolve(&mut self.info, &self.near, &self.offsets, self.unit as u32);
+        }
+        self.near.clear();
+        self.abbreviations.push(0);
+        self.codes.clear();
+    }
+
+    /// If it has children, they are the entries from here to [`Self::end_children`].
+    pub fn write(&mut self, id: Id, draft: &Draft) {
+        let code = self.codes.get(&draft.shape).copied();
+        let code = code.unwrap_or_else(|| self.abbreviate(&draft.shape));
+        self.offsets[id.0 as usize] = self.info.len() as u32;
+        put_number(&mut self.info, code);
+        let start = self.info.len();
+        self.near.extend(draft.near.iter().map(|at| (start + at) as u32));
+        self.far.extend(draft.far.iter().map(|at| (start + at) as u32));
+        self.info.extend(&draft.values);
+    }
+
+    /// Writes an entry that nothing has referred to so far.
+    pub fn add(&mut self, draft: &Draft) -> Id {
+        let id = self.new_id();
+        self.write(id, draft);
+        id
+    }
+
+    /// Writes an entry at the top level, when the unit ends.
+    pub fn postpone(&mut self, id: Id, draft: Draft) {
+        self.postponed.push((id, draft));
+    }
+
+    pub fn end_children(&mut self) {
+        self.info.push(0);
+    }
+
+    /// Returns its offset.
+    pub fn line_program(&mut self, program: &LineProgram) -> write::Result<usize> {
+        let (mut line_strings, mut strings) = Default::default();
+        Ok(program.write(&mut self.lines, ENCODING, &mut line_strings, &mut strings)?.0)
+    }
+
+    pub fn range_list(&mut self, ranges: &[Range<u64>]) -> Value<'static> {
+        let offset = self.ranges.len();
+        let ranges = ranges.iter().filter(|range| !range.is_empty());
+        for range in [&ZERO_BASE].into_iter().chain(ranges).chain([&END_OF_LIST]) {
+            put_range(&mut self.ranges, range);
+        }
+        Value::Offset(offset)
+    }
+
+    /// Leaves out what the format cannot hold, and gives `None` if that is everything.
+    pub fn location_list(
+        &mut self,
+        mut list: Vec<(Range<u64>, Expression)>,
+    ) -> Option<Value<'static>> {
+        list.retain(|(range, bytes)| !range.is_empty() && bytes.0.len() <= u16::MAX.into());
+        if list.is_empty() {
+            return None;
+        }
+        let offset = self.locations.len();
+        put_range(&mut self.locations, &ZERO_BASE);
+        for (range, Expression(bytes)) in list {
+            put_range(&mut self.locations, &range);
+            self.locations.extend((bytes.len() as u16).to_le_bytes());
+            self.locations.extend(bytes);
+        }
+        put_range(&mut self.locations, &END_OF_LIST);
+        Some(Value::Offset(offset))
+    }
+
+    /// The sections by name, with `strings` for `.debug_str`.
+    pub fn finish(mut self, strings: &[u8]) -> Result<Vec<(&'static str, Vec<u8>)>> {
+        if fits(&self.info) {
+            resolve(&mut self.info, &self.far, &self.offsets, 0);
+        }
+        let mut sections = vec![
+            (".debug_abbrev", self.abbreviations),
+            (".debug_str", strings.to_vec()),
+            (".debug_line", self.lines.0.into_vec()),
+            (".debug_ranges", self.ranges),
+            (".debug_loc", self.locations),
+            (".debug_info", self.info),
+        ];
+        sections.retain(|(_, bytes)| !bytes.is_empty());
+        match sections.iter().find(|(_, bytes)| !fits(bytes)) {
+            Some((name, _)) => Err(Error::Unsupported(format!(
+                "{name} would exceed 4 GB; build fewer files with debug information"
+            ))),
+            None => Ok(sections),
+        }
+    }
+
+    fn abbreviate(&mut self, shape: &[u16]) -> u64 {
+        let code = self.codes.len() as u64 + 1;
+        self.codes.insert(shape.to_vec(), code);
+        let numbers = shape.iter().map(|number| u64::from(*number));
+        for number in [code].into_iter().chain(numbers).chain([0, 0]) {
+            put_number(&mut self.abbreviations, number);
+        }
+        code
+    }
+}
+
+/// Whether offsets of 32 bits reach all of a section.
+fn fits(section: &[u8]) -> bool {
+    section.len() < 0xffff_fff0
+}
+
+/// Replaces the [`Id`] at each of these places with its entry's distance from `base`.
+fn resolve(info: &mut [u8], places: &[u32], offsets: &[u32], base: u32) {
+    for &place in places {
+        let word = info[place as usize..].first_chunk_mut().expect("a reference was written here");
+        *word = (offsets[u32::from_le_bytes(*word) as usize] - base).to_le_bytes();
+    }
+}
+
+fn put_number(section: &mut Vec<u8>, number: u64) {
+    match number {
+        ..0x80 => section.push(number as u8),
+        _ => section.extend(Leb128::unsigned(number).bytes()),
+    }
+}
+
+fn put_range(section: &mut Vec<u8>, range: &Range<u64>) {
+    section.extend([range.start, range.end].map(u64::to_le_bytes).as_flattened());
+}
