@@ -14,6 +14,7 @@ pub mod nvidia;
 mod registers;
 mod wave;
 
+use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
@@ -48,6 +49,10 @@ impl From<gimli::Error> for Error {
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
+
+/// For keys that are looked up for every instruction, or every entry of the DWARF.
+pub type FastMap<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
+pub type FastSet<K> = HashSet<K, foldhash::fast::RandomState>;
 
 /// A family of GPUs.
 pub trait Isa: Sync {

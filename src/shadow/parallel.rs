@@ -29,3 +29,18 @@ pub fn map<J: Sync, R: Send>(jobs: &[J], threads: usize, work: impl Fn(&J) -> R 
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn results_are_in_the_order_of_the_jobs() {
+        let jobs = Vec::from_iter(0..2000);
+        for threads in [0, 1, 8] {
+            let slowly = |job: &u32| {
+                std::thread::yield_now();
+                *job
+            };
+            assert_eq!(super::map(&jobs, threads, slowly), jobs);
+        }
+    }
+}

@@ -59,6 +59,22 @@ flags -O2 -fdebug-types-section
 (gdb) print box.id
 = 0$
 
+# Units that refer to each other: the variables' names and types are in the later one.
+program linked/caller.hip linked/callee.hip
+only sim amd
+compiler clang-19
+arch gfx90a
+flags -O2 -fgpu-rdc --hip-link
+(gdb) break callee.hip:8 if threadIdx.x == 5
+(gdb) continue
+Breakpoint 1\b.* weigh .*callee.hip:8
+(gdb) print plain
+= 5$
+(gdb) whatis plain
+type = Weight$
+(gdb) backtrace
+#1 .*kernel .*caller.hip:7
+
 # A kernel's array in a frame with no base register; an inlined function's locals, each listed once.
 program inlined.hip
 only sim amd

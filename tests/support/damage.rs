@@ -5,6 +5,7 @@ use std::rc::Rc;
 use std::sync::{Arc, mpsc};
 use std::thread;
 
+use gimli::AttributeValue;
 use object::{Object, ObjectSection};
 use proptest::prelude::*;
 use proptest::sample::Index;
@@ -71,6 +72,7 @@ fn damage(image: &[u8], parts: &[Range<usize>], wounds: &[Wound]) -> Arc<[u8]> {
 
 fn exercise(isa: &'static dyn Isa, image: Arc<[u8]>, disassembles: bool) {
     let Ok(shadow) = Shadow::new(isa, image).map(Rc::new) else { return };
+    check_references(&shadow.elf()).expect("the shadow's DWARF can be read");
     let mut code = CodeMap::default();
     code.insert(Placed { shadow: shadow.clone(), bias: BIAS });
     let entry = shadow.kernels().first().map_or(0, |kernel| kernel.entry.wrapping_add(BIAS));
@@ -93,6 +95,33 @@ fn exercise(isa: &'static dyn Isa, image: Arc<[u8]>, disassembles: bool) {
             view.read(&code, wave, address, &mut buffer);
         }
     }
+}
+
+/// gdb gives up on a whole library if one entry refers to where none starts.
+fn check_references(elf: &[u8]) -> gimli::Result<()> {
+    let file = object::File::parse(elf).unwrap();
+    let dwarf = gimli::Dwarf::load(|id| {
+        let data = file.section_by_name(id.name()).and_then(|section| section.data().ok());
+        gimli::Result::Ok(gimli::EndianSlice::new(data.unwrap_or_default(), gimli::LittleEndian))
+    })?;
+    let (mut starts, mut targets, mut headers) = (vec![], vec![], dwarf.units());
+    while let Some(header) = headers.next()? {
+        let (base, abbreviations) = (header.offset().0, dwarf.abbreviations(&header)?);
+        let mut entries = header.entries(&abbreviations);
+        while let Some(entry) = entries.next_dfs()? {
+            starts.push(base + entry.offset().0);
+            for attribute in entry.attrs() {
+                match attribute.raw_value() {
+                    AttributeValue::UnitRef(offset) => targets.push(base + offset.0),
+                    AttributeValue::DebugInfoRef(offset) => targets.push(offset.0),
+                    AttributeValue::DebugStrRef(offset) => _ = dwarf.string(offset)?,
+                    _ => {}
+                }
+            }
+        }
+    }
+    assert_eq!(targets.iter().find(|target| starts.binary_search(target).is_err()), None);
+    Ok(())
 }
 
 /// A wave with this PC and kernel, whose registers and memory hold nonsense.

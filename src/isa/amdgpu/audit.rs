@@ -3,7 +3,6 @@
 //! LLVM's passes for GPUs rearrange registers and instructions without always telling its notes of
 //! where variables are. Each check here knows one such fault by its trace.
 
-use std::collections::HashSet;
 use std::ops::Range;
 
 use super::convention::Convention;
@@ -12,7 +11,7 @@ use super::listing::Item;
 use super::numbering;
 use super::opening::Opening;
 use crate::isa::expression::{List, Op, Variable};
-use crate::isa::{Flow, Register, Role};
+use crate::isa::{FastSet, Flow, Register, Role};
 
 /// No check looks at more instructions. A register that outlives them counts as needed.
 const MAX_SEARCH: usize = 400;
@@ -23,7 +22,7 @@ const ARGUMENT_REGISTERS: u16 = 32;
 pub struct Audit {
     items: Vec<Item>,
     /// The addresses that branches lead to.
-    targets: HashSet<u64>,
+    targets: FastSet<u64>,
     opening: Opening,
 }
 
@@ -177,7 +176,7 @@ impl Audit {
 
     /// Whether some path from this instruction reads a register before it writes it.
     fn is_needed(&self, register: Register, from: usize) -> bool {
-        let (mut seen, mut pending) = (HashSet::new(), vec![from]);
+        let (mut seen, mut pending) = (FastSet::default(), vec![from]);
         while let Some(index) = pending.pop() {
             let Some(item) = self.items.get(index).filter(|_| seen.insert(index)) else { continue };
             if item.reads(register) || seen.len() > MAX_SEARCH {
@@ -206,18 +205,18 @@ impl Item {
     }
 
     fn writes(&self, register: Register) -> bool {
-        self.instruction.is_some_and(|instruction| instruction.writes().any(|one| one == register))
+        self.instruction.as_ref().is_some_and(|instruction| instruction.writes_to(register))
     }
 
     fn changes_mask(&self) -> bool {
-        self.instruction.is_some_and(|instruction| instruction.writes_exec())
+        self.instruction.as_ref().is_some_and(|instruction| instruction.writes_exec())
     }
 
     /// Whether it starts either arm of a branch.
     fn narrows_mask(&self) -> bool {
         use Logic::{And, AndNot2, Xor};
         matches!(
-            self.instruction.map(|one| one.op),
+            self.instruction.as_ref().map(|one| one.op),
             Some(
                 Operation::Scalar(Scalar::SaveExec(And | AndNot2) | Scalar::Logic(Xor))
                     | Operation::CompareExec(_)

@@ -19,7 +19,7 @@ pub struct Item {
 /// Decodes a whole function, whose bytes these are.
 pub fn list(target: Target, start: u64, bytes: &[u8]) -> Vec<Item> {
     let range = start..start + bytes.len() as u64;
-    let mut items = Vec::new();
+    let mut items = Vec::with_capacity(bytes.len() / 6);
     let mut rest = bytes;
     while rest.len() >= 4 {
         let item = Item::new(target, &range, rest, &items);

@@ -5,7 +5,6 @@
 //! has been used for something else, and one that was tied to a neighbouring copy can come before
 //! its register is filled. Following the copies finds the value that the note was about.
 
-use std::collections::HashMap;
 use std::ops::Range;
 
 use super::convention::{Convention, FRAME_POINTER, STACK_POINTER};
@@ -14,7 +13,7 @@ use super::listing::Item;
 use super::target::Generation;
 use super::{dataflow, numbering};
 use crate::isa::expression::{List, Op};
-use crate::isa::{Flow, Register};
+use crate::isa::{FastMap, Flow, Register};
 
 /// No prologue is spread over more instructions.
 const MAX_STEPS: usize = 500;
@@ -80,7 +79,7 @@ impl Opening {
         let values: Vec<_> = ops.iter().map(meant).collect();
         values.iter().flatten().next()?;
 
-        let mut contents = HashMap::new();
+        let mut contents = FastMap::default();
         let mut corrected = List::new();
         for (index, step) in self.steps.iter().enumerate() {
             if range.contains(&step.range.start) {
@@ -167,12 +166,12 @@ fn is_prologue(
     }
 }
 
-fn held(contents: &HashMap<Register, Value>, register: Register) -> Value {
+fn held(contents: &FastMap<Register, Value>, register: Register) -> Value {
     contents.get(&register).copied().unwrap_or((register, None))
 }
 
 /// Puts in the registers that hold these values. A piece that none holds is left empty.
-fn relocate(ops: &[Op], values: &[Option<Value>], contents: &HashMap<Register, Value>) -> Vec<Op> {
+fn relocate(ops: &[Op], values: &[Option<Value>], contents: &FastMap<Register, Value>) -> Vec<Op> {
     let holder = |value: Value| {
         let registers = contents.keys().copied().chain([value.0]);
         let holders = registers.filter(|register| held(contents, *register) == value);

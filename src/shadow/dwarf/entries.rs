@@ -8,8 +8,8 @@ use super::output::{Id, Output};
 use super::shared::Shared;
 use super::survey::{self, Survey};
 use super::types::Types;
-use super::{FastMap, Tables, builtins, lines, pointers, units};
-use crate::isa::Error;
+use super::{Tables, builtins, lines, pointers, units};
+use crate::isa::{Error, FastMap};
 
 /// `lines` is the copy of each unit's line table.
 pub fn copy<'a>(

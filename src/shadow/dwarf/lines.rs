@@ -10,8 +10,8 @@ use super::input::{Input, Reader};
 use super::output::Output;
 use super::statements::{self, Line, Row};
 use super::survey::Survey;
-use super::{ENCODING, FastSet, Tables};
-use crate::isa::{Function, image};
+use super::{ENCODING, Tables};
+use crate::isa::{FastSet, Function, image};
 use crate::shadow::parallel;
 
 /// Decoding this many bytes of code is worth starting a thread.

@@ -170,7 +170,7 @@ impl<'a> Translator<'_, 'a> {
             // gdb 13 crashes when it computes with a scalar that is made of pieces.
             return None;
         }
-        self.tables.slots.push(Slot { range, ops, size, known });
+        self.tables.slots.push(Slot { range, ops: ops[..].into(), size, known: known[..].into() });
         Some(expression)
     }
 }

@@ -22,7 +22,7 @@ mod types;
 mod units;
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use gimli::{Encoding, EndianSlice, Format, LittleEndian};
@@ -38,10 +38,6 @@ use output::Output;
 /// Every gdb since version 7 reads this well.
 const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
 const MAX_PROBLEMS: usize = 20;
-
-/// For keys that are looked up for every entry or instruction.
-type FastMap<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
-type FastSet<K> = HashSet<K, foldhash::fast::RandomState>;
 
 /// What the server keeps in order to answer for the DWARF that it wrote.
 pub struct Tables {
@@ -61,11 +57,11 @@ pub struct Tables {
 pub struct Slot {
     /// Where it is valid.
     pub range: Range<u64>,
-    pub ops: Vec<Op>,
+    pub ops: Box<[Op]>,
     /// The variable's size.
     pub size: u64,
     /// The runs of its bytes that have a place. The shadow tells gdb that the rest have none.
-    pub known: Vec<Range<u64>>,
+    pub known: Box<[Range<u64>]>,
 }
 
 impl Tables {

@@ -9,9 +9,9 @@ use gimli::LittleEndian;
 use gimli::leb128::write::Leb128;
 use gimli::write::{self, DebugLine, EndianVec, LineProgram};
 
+use super::ENCODING;
 use super::draft::{Draft, Value};
-use super::{ENCODING, FastMap};
-use crate::isa::{Error, Result};
+use crate::isa::{Error, FastMap, Result};
 use crate::shadow::bytecode::Expression;
 
 /// Starts a list, and makes its addresses count from zero.

@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use object::{Object, ObjectSymbol};
 
+use super::Tables;
 use super::builtins::is_builtin;
 use super::input::{Input, Key};
 use super::survey::{Survey, Unplaced};
 use super::symbols::{encoding, function_symbol, local_symbol};
 use super::types::{Types, declared_alignment};
-use super::{FastMap, Tables};
-use crate::isa::SharedVariable;
 use crate::isa::image::{Elf, demangle, function_at};
+use crate::isa::{FastMap, SharedVariable};
 use crate::shadow::bytecode::Expression;
 use crate::shadow::window::{MAX_SHARED_SLOTS, Window};
 

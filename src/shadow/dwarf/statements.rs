@@ -8,8 +8,7 @@
 //! none of their line's work become filler, which gdb steps through without changing its idea of
 //! the current line.
 
-use super::FastSet;
-use crate::isa::{Flow, Outline, Role};
+use crate::isa::{FastSet, Flow, Outline, Role};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Line {

@@ -4,12 +4,12 @@ use std::ops::Range;
 
 use gimli::{Abbreviation, AttributeValue, DwTag, UnitOffset};
 
+use super::Tables;
 use super::input::{Entry, Input, Key, number};
 use super::numbering::Numbering;
 use super::output::Id;
-use super::{FastMap, FastSet, Tables};
 use crate::isa::expression::{Op, Subject, Variable};
-use crate::isa::{Detail, Result, Space};
+use crate::isa::{Detail, FastMap, FastSet, Result, Space};
 
 /// gdb recurses on entries, so there has to be a limit.
 const MAX_DEPTH: isize = 500;

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use gimli::Reader as _;
 
 use super::input::{Attribute, Entry, Input, Key, number};
-use super::{FastMap, pointers};
+use super::pointers;
 use crate::isa::expression::Kind;
-use crate::isa::{Shape, Space};
+use crate::isa::{FastMap, Shape, Space};
 
 /// No sound type is nested more deeply.
 const MAX_DEPTH: usize = 100;

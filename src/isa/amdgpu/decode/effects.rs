@@ -47,6 +47,16 @@ impl Instruction {
     /// Indexing moves a destination upwards by an amount that only the running wave knows: see
     /// [`Scalar::MoveToIndexed`], [`Op::MoveIndexed`] and [`Program::IndexOn`].
     pub fn writes(&self) -> impl Iterator<Item = Register> + use<> {
+        self.written().into_iter().flat_map(Operand::registers)
+    }
+
+    /// Whether it is one of [`Self::writes`].
+    pub fn writes_to(&self, register: Register) -> bool {
+        self.written().iter().any(|operand| operand.contains(register))
+    }
+
+    #[inline]
+    fn written(&self) -> [Operand; 4] {
         let implicit = match self.op {
             Op::Scalar(Scalar::SaveExec(_) | Scalar::WriteExec(_)) => {
                 Operand::Scalar { first: scalar::EXEC, count: self.dst_type.registers() }
@@ -61,11 +71,11 @@ impl Instruction {
                 count: 1,
             }),
         };
-        let scc = matches!(self.op, Op::Scalar(op) if op.writes_scc());
-        [self.dst, self.mask_dst, implicit]
-            .into_iter()
-            .flat_map(Operand::registers)
-            .chain(scc.then_some(Register::Scalar(scalar::SCC)))
+        let scc = match self.op {
+            Op::Scalar(op) if op.writes_scc() => Operand::Scalar { first: scalar::SCC, count: 1 },
+            _ => Operand::None,
+        };
+        [self.dst, self.mask_dst, implicit, scc]
     }
 
     /// The registers that its sources name.
@@ -82,8 +92,9 @@ impl Instruction {
 
     /// Whether it may change either half of `exec`.
     pub fn writes_exec(&self) -> bool {
-        let is_exec = |number| number & !1 == scalar::EXEC;
-        self.writes().any(|register| matches!(register, Register::Scalar(n) if is_exec(n)))
+        [scalar::EXEC, scalar::EXEC + 1]
+            .into_iter()
+            .any(|half| self.writes_to(Register::Scalar(half)))
     }
 }
 

@@ -77,6 +77,17 @@ impl Operand {
         }
     }
 
+    pub fn contains(self, register: Register) -> bool {
+        match (self, register) {
+            (Self::Scalar { first, count }, Register::Scalar(number))
+            | (Self::Vector { first, count }, Register::Vector(number))
+            | (Self::Accumulator { first, count }, Register::Accumulator(number)) => {
+                number.wrapping_sub(first) < count.into()
+            }
+            _ => false,
+        }
+    }
+
     pub fn registers(self) -> impl Iterator<Item = Register> {
         (0..self.count()).filter_map(move |index| self.register(index))
     }

@@ -3,13 +3,13 @@
 //! One pass in address order follows constants to where they become shared addresses. It may find
 //! offsets that are not there, so it serves to rule layouts out and never to build one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 
-use crate::isa::Register;
 use crate::isa::amdgpu::decode::{
     ControlFlow, Instruction, Op, Operand, Program, Scalar, Segment, Transfer, Vector, scalar,
 };
 use crate::isa::amdgpu::listing::{self, Item};
+use crate::isa::{FastMap, Register};
 
 /// The field of `s_getreg_b32` that holds the top of the shared aperture's address.
 const SHARED_BASE_FIELD: i32 = 0x7c0f;
@@ -50,7 +50,7 @@ enum Value {
 #[derive(Default)]
 struct Tracker {
     /// By register, and lane if it is one that a scalar is spilled to.
-    values: HashMap<(Register, Option<u8>), Value>,
+    values: FastMap<(Register, Option<u8>), Value>,
     evidence: Evidence,
 }
 
@@ -83,27 +83,26 @@ impl Tracker {
             Operand::Constant(lane) if instruction.op == Op::WriteLane => Some(lane as u8),
             _ => None,
         };
-        let results = |one: Instruction| (one, [0, 1].map(|word| self.result(&one, word)));
+        let results =
+            |one: Instruction| (one.op, one.dst, [0, 1].map(|word| self.result(&one, word)));
         let operations: Vec<_> = instruction.operations().map(results).collect();
         for register in instruction.writes() {
             self.values.remove(&(register, lane));
         }
-        for (one, results) in &operations {
-            for (register, value) in one.dst.registers().zip(results) {
+        for (_, dst, results) in &operations {
+            for (register, value) in dst.registers().zip(results) {
                 self.values.extend(value.map(|value| ((register, lane), value)));
             }
         }
-        for (one, results) in operations {
+        for (op, dst, results) in operations {
             let may_pair = matches!(
-                one.op,
+                op,
                 Op::Scalar(Scalar::Move | Scalar::Select)
                     | Op::Vector(Vector::Move | Vector::Select | Vector::Add | Vector::Or)
             );
             match results {
-                [Some(Value::Aperture), _] if may_pair && one.dst.count() == 1 => {
-                    self.pair(one.dst)
-                }
-                [Some(low), Some(Value::Aperture)] if one.op == Op::Vector(Vector::ShiftAdd) => {
+                [Some(Value::Aperture), _] if may_pair && dst.count() == 1 => self.pair(dst),
+                [Some(low), Some(Value::Aperture)] if op == Op::Vector(Vector::ShiftAdd) => {
                     self.note(low, 0);
                 }
                 _ => {}

@@ -36,8 +36,8 @@ impl Instruction {
     }
 
     /// Its halves, or else itself.
-    pub fn operations(&self) -> impl Iterator<Item = Self> + use<> {
-        let halves = self.halves();
-        halves.into_iter().flatten().chain(halves.is_none().then_some(*self))
+    pub fn operations(&self) -> impl Iterator<Item = Self> {
+        let count = if self.partner.is_some() { 2 } else { 1 };
+        (0..count).map(|index| self.halves().map_or(*self, |halves| halves[index]))
     }
 }
