@@ -10,7 +10,7 @@ use clap::ValueEnum;
 
 use super::serve::{self, Server, Side};
 use super::{Result, print};
-use crate::gpu::Kind;
+use crate::gpu::{Check, Kind, Request};
 use crate::host::{Console, Launch};
 use crate::job::{Access, Endpoint, Listener};
 use crate::rsp::{Disabled, Startup};
@@ -21,8 +21,9 @@ Debug a program here, with gdb. `break` and `run` work as usual, in kernels too.
 Usage: wavestub gdb [OPTIONS] PROG [ARGS...]
 
 Options:
-      --gpu <KIND>  Which GPU to debug: auto, sim, nvidia, amd, intel or none [default: auto]
-      --gdb <PATH>  The gdb to start [default: gdb]
+      --gpu <KIND>    Which GPU to debug: auto, sim, nvidia, amd, intel or none [default: auto]
+      --check <LIST>  Look for bugs in kernels, on the software GPU: memory, races or both
+      --gdb <PATH>    The gdb to start [default: gdb]
 
 Other options, such as -ex COMMAND, -x FILE, -batch and -tui, go to gdb.
 ";
@@ -59,6 +60,7 @@ pub fn script() -> String {
 #[derive(Debug, Default)]
 struct Options {
     gpu: Kind,
+    checks: Vec<Check>,
     gdb: Option<OsString>,
     for_gdb: Vec<OsString>,
     /// The program and its arguments. With none, the user wants help.
@@ -91,6 +93,12 @@ impl Options {
                     options.gpu = Kind::from_str(&value()?.to_string_lossy(), false)
                         .map_err(|error| format!("--gpu: {error}\n\n{USAGE}"))?
                 }
+                "check" => {
+                    for name in value()?.to_string_lossy().split(',') {
+                        let check = Check::from_str(name, false);
+                        options.checks.push(check.map_err(|e| format!("--check: {e}\n\n{USAGE}"))?);
+                    }
+                }
                 _ if WITH_VALUE.contains(&name) && !is_joined => {
                     options.for_gdb.extend([argument.clone(), value()?])
                 }
@@ -107,6 +115,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let Some((name, program_arguments)) = options.command.split_first() else {
         return print(USAGE);
     };
+    let gpu = super::gpu_request(options.gpu, &options.checks)?;
     let program = find_program(name)?;
     let directory = tempfile::Builder::new().prefix("wavestub-").tempdir();
     let directory = directory.map_err(|error| {
@@ -119,7 +128,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let (mut ready, ready_signal) =
         io::pipe().map_err(|error| format!("cannot make a pipe: {error}"))?;
     if serve::fork()? == Side::Child {
-        return serve_gdb(options.gpu, &program, &socket, ready_signal);
+        return serve_gdb(gpu, &program, &socket, ready_signal);
     }
     // The server removes the directory, and has said what is wrong if it is not ready.
     let _ = directory.keep();
@@ -140,7 +149,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
 }
 
 fn serve_gdb(
-    gpu: Kind,
+    gpu: Request,
     program: &Path,
     socket: &Path,
     mut ready: io::PipeWriter,

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::link::Link;
 use super::{Result, serve};
 use crate::debugger::{Debugger, Halt};
-use crate::gpu::Kind;
+use crate::gpu;
 use crate::host::linux::{is_told_to_end, quote};
 use crate::host::{Pid, namespace};
 use crate::job::door::{Caller, Door, Refusal, Request};
@@ -19,7 +19,7 @@ use crate::rsp::{Disabled, Session, Startup, printable};
 const SIGNAL_CHECK: Duration = Duration::from_millis(250);
 
 pub struct Settings {
-    pub gpu: Kind,
+    pub gpu: gpu::Request,
     /// How long a stopped program waits for a gdb.
     pub wait: Duration,
     /// The program was not started for this server, which leaves it when a gdb does.
@@ -40,7 +40,7 @@ impl Keeper {
     /// `identify` is given the server's name.
     pub fn new(pid: Pid, settings: Settings, identify: impl FnOnce(&str) -> Rank) -> Result<Self> {
         let door = Door::open().map_err(|error| format!("cannot make a socket: {error}"))?;
-        let mut debugger = serve::new_debugger(|| Ok(crate::gpu::Backends::idle(settings.gpu)))?;
+        let mut debugger = serve::new_debugger(|| Ok(gpu::Backends::idle(settings.gpu)))?;
         debugger.tending.holds_crashes = !settings.is_guest && !settings.wait.is_zero();
         debugger.tend(pid).map_err(|error| error.to_string())?;
         let startup = Startup { is_silent: true, is_single_use: true, ..Startup::default() };

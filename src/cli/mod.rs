@@ -19,6 +19,7 @@ use std::time::Duration;
 
 use clap::{Parser, Subcommand as _};
 
+use crate::gpu::{Check, Kind, Request};
 use crate::logging;
 use crate::rsp::printable;
 
@@ -64,6 +65,10 @@ fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
         Err(error) if error.use_stderr() => Err(error.to_string()),
         Err(help) => print(&help.to_string()),
     }
+}
+
+fn gpu_request(kind: Kind, checks: &[Check]) -> Result<Request> {
+    Request::new(kind, checks.into()).map_err(|error| format!("wavestub: {error}"))
 }
 
 /// A bare number is seconds.

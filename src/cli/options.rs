@@ -10,7 +10,7 @@ use ipnet::IpNet;
 
 use super::serve::{self, Server};
 use super::{Result, print, selftest};
-use crate::gpu::Kind;
+use crate::gpu::{Check, Kind};
 use crate::host::{Argument, Console, Launch, Pid, namespace};
 use crate::job::{Access, Endpoint, Listener, parse_network};
 use crate::logging::{self, Topic, tell};
@@ -38,6 +38,9 @@ struct Options {
     /// Which GPU to debug
     #[arg(long, value_name = "KIND", default_value = "auto")]
     gpu: Kind,
+    /// Look for bugs in kernels, on the software GPU; may be repeated
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    check: Vec<Check>,
     /// Debug a running process
     #[arg(long)]
     attach: bool,
@@ -158,6 +161,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
         command => (None, command),
     };
     let pid = pid.map(parse_pid).transpose()?;
+    let gpu = super::gpu_request(options.gpu, &options.check)?;
     let endpoint = Endpoint::parse(endpoint)?;
     let is_stdio = endpoint == Endpoint::Stdio;
     let exiting = |error: String| format!("{error}\nExiting");
@@ -167,8 +171,7 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let console = if is_stdio { Console::Stderr } else { Console::Foreground };
     let startup =
         Startup { launch: options.launch(command, console), is_single_use, ..Startup::default() };
-    let mut session =
-        serve::new_session(options.gpu, startup, options.disabled()).map_err(exiting)?;
+    let mut session = serve::new_session(gpu, startup, options.disabled()).map_err(exiting)?;
     if let Some(pid) = pid {
         let pid = namespace::resolve(pid, |id| id == pid && namespace::owner(id).is_some());
         let pid = pid.map_err(|error| exiting(error.to_string()))?;

@@ -2,6 +2,7 @@
 
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -12,8 +13,8 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::keeper::{Keeper, Settings};
 use super::{Result, daemon};
-use crate::gpu::Kind;
-use crate::host::{Pid, linux};
+use crate::gpu::{Check, Kind};
+use crate::host::{Pid, find_program, linux};
 use crate::job::{Rank, Ranks};
 use crate::logging::tell;
 use crate::rsp::printable;
@@ -27,12 +28,16 @@ pub struct Options {
     /// Wait for a gdb at the first instruction: in every rank, or in those listed, as in --hold=0,4-7
     #[arg(long, value_name = "RANKS", num_args = 0..=1, require_equals = true)]
     hold: Option<Option<Ranks>>,
-    /// How long a program that is held, has crashed or has lost its gdb waits for one
-    #[arg(long, value_name = "TIME", default_value = super::DEFAULT_WAIT, value_parser = super::parse_time)]
-    wait: Duration,
+    /// How long a program that is held, has crashed or has lost its gdb waits for one [default: 10m,
+    /// but with --check a crash does not wait]
+    #[arg(long, value_name = "TIME", value_parser = super::parse_time)]
+    wait: Option<Duration>,
     /// Which GPU to debug, once a gdb comes
     #[arg(long, value_name = "KIND", default_value = "auto")]
     gpu: Kind,
+    /// Look for bugs in kernels, on the software GPU; may be repeated
+    #[arg(long, value_name = "LIST", value_delimiter = ',')]
+    check: Vec<Check>,
     /// The job's name, in place of the launcher's
     #[arg(long, value_name = "ID", value_parser = parse_job)]
     job: Option<String>,
@@ -71,6 +76,11 @@ static BEFORE_MAIN: extern "C" fn() = {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let (pid, launcher) = (Pid::this(), linux::command_line(Pid::parent()));
+    let gpu = super::gpu_request(options.gpu, &options.check)?;
+    let environment: Vec<_> = std::env::vars_os().collect();
+    let program = find_program(&options.command[0], Path::new(""), &environment);
+    gpu.admit(&program.unwrap_or_default(), &environment).map_err(|e| format!("wavestub: {e}"))?;
+    let wait = options.wait.map_or_else(|| super::parse_time(super::DEFAULT_WAIT), Ok)?;
     let make = || {
         let identify = |server: &str| {
             let mut rank = Rank::identify(server, |name| std::env::var(name).ok(), &launcher);
@@ -83,17 +93,21 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 ..rank
             }
         };
-        let settings = Settings { gpu: options.gpu, wait: options.wait, is_guest: false };
+        let settings = Settings { gpu, wait, is_guest: false };
         let mut keeper = Keeper::new(pid, settings, identify)?;
         let is_listed = |ranks: &Option<Ranks>| {
             ranks.as_ref().is_none_or(|it| it.0.contains(&keeper.rank.rank))
         };
         keeper.debugger().tending.holds_start = options.hold.as_ref().is_some_and(is_listed);
+        // Checks run unattended, in CI.
+        keeper.debugger().tending.holds_crashes &= options.wait.is_some() || !gpu.has_checks();
         Ok(keeper)
     };
     match daemon::start(true, make) {
         Ok(_) => {}
-        Err(error) if options.hold.is_some() => return Err(format!("wavestub: {error}")),
+        Err(error) if options.hold.is_some() || gpu.has_checks() => {
+            return Err(format!("wavestub: {error}"));
+        }
         Err(error) => tell(&printable(&format!(
             "wavestub: the program runs, but cannot be debugged: {error}\n"
         ))),

@@ -23,7 +23,7 @@ const TESTS: [Test; 4] = [
 
 /// Runs the tests whose names contain one of the filters.
 pub fn run(filters: &[String]) -> Result<ExitCode> {
-    let mut debugger = serve::new_debugger(|| Backends::new(Kind::None))?;
+    let mut debugger = serve::new_debugger(|| Backends::new(Kind::None.into()))?;
     let launch = Launch {
         program: "/bin/sh".into(),
         arguments: ["-c", ":"].map(|word| Argument::Literal(word.into())).into(),

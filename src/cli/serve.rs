@@ -9,7 +9,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use super::Result;
 use super::link::{ENDING_SIGNALS, Link};
 use crate::debugger::Debugger;
-use crate::gpu::{self, Backends, Kind};
+use crate::gpu::{self, Backends, Request};
 use crate::host::linux::Ptrace;
 use crate::job::Listener;
 use crate::rsp::{Disabled, Ending, Session, Startup};
@@ -17,7 +17,7 @@ use crate::rsp::{Disabled, Ending, Session, Startup};
 /// How long to leave a serial line alone after it has hung up.
 const REDIAL: Duration = Duration::from_millis(250);
 
-pub fn new_session(gpu: Kind, startup: Startup, disabled: Disabled) -> Result<Session> {
+pub fn new_session(gpu: Request, startup: Startup, disabled: Disabled) -> Result<Session> {
     Ok(Session::new(new_debugger(|| Backends::new(gpu))?, startup, disabled))
 }
 

@@ -10,7 +10,7 @@ use memchr::memmem;
 use super::gpu::Gpu;
 use super::process::{Process, Thread};
 use super::{Cause, Debugger, Description, Goal, Report, Result, Selector, Settings, refuse};
-use crate::gpu::{Arrival, BackendId, Choice};
+use crate::gpu::{Arrival, BackendId, Choice, Kind};
 use crate::host::{Event, Launch, Pid, Signal, ThreadId, find_program};
 
 impl Debugger {
@@ -18,7 +18,9 @@ impl Debugger {
     pub fn launch(&mut self, mut launch: Launch) -> Result<Report> {
         let directory = launch.directory.clone().unwrap_or_default();
         let program = find_program(&launch.program, &directory, &launch.environment);
-        let choice = self.backends.for_program(&program.unwrap_or_default(), &launch.environment);
+        let program = program.unwrap_or_default();
+        self.backends.request().admit(&program, &launch.environment)?;
+        let choice = self.backends.for_program(&program, &launch.environment);
         self.messages.extend(choice.notes);
         if let Some(backend) = choice.backend {
             self.equip(backend, &mut launch.environment)?;
@@ -62,6 +64,8 @@ impl Debugger {
     ) -> Option<BackendId> {
         let mut environment = self.host.environment(pid);
         let program = self.host.executable(pid).unwrap_or_default();
+        let admitted = self.backends.request().admit(&program, &environment);
+        self.messages.extend(admitted.err().map(|error| error.to_string()));
         let mut choice = self.backends.for_program(&program, &environment);
         if so_far.is_some() && choice.backend == so_far {
             choice.notes.clear();
@@ -90,6 +94,15 @@ impl Debugger {
     /// Attaches to a running program. In non-stop mode it runs on until the client halts it, which
     /// gdb does once it knows the registers.
     pub fn attach(&mut self, pid: Pid) -> Result<Option<Report>> {
+        if self.backends.request().has_checks()
+            && let Some(sim) = self.backends.find(Kind::Sim)
+            && self.equip(sim, &mut self.host.environment(pid))?
+        {
+            return refuse(format!(
+                "Cannot attach to process {pid}: --check works only in programs that this server \
+                 has started; attach without it, or start the program with `wavestub run --check`"
+            ));
+        }
         let events = self.host.attach(pid)?;
         let choice = self.backends.for_running_program(pid);
         self.messages.extend(choice.notes);

@@ -19,10 +19,13 @@ mod report;
 mod run;
 mod settings;
 mod shortcuts;
+mod sources;
 mod stacks;
 mod tending;
 mod threads;
 mod traps;
+mod unattended;
+mod violations;
 mod watchpoints;
 mod wide_watches;
 
@@ -71,6 +74,7 @@ pub struct Debugger {
     pub settings: Settings,
     pub tending: Tending,
     tended: BTreeMap<Pid, tending::Tended>,
+    unattended: unattended::Unattended,
     host: Box<dyn Host>,
     backends: Backends,
     processes: BTreeMap<Pid, Process>,
@@ -97,6 +101,7 @@ impl Debugger {
             settings: Settings::default(),
             tending: Tending::default(),
             tended: BTreeMap::new(),
+            unattended: Default::default(),
             plain: Rc::new(Description::new(host.features(), None)),
             host,
             backends,

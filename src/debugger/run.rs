@@ -159,6 +159,7 @@ impl Debugger {
     /// Does the work that is due. With `listening`, returns the next report if there is one.
     pub fn advance(&mut self, listening: bool) -> Option<Report> {
         self.backends.serve();
+        self.report_violations();
         let mut hurried = None;
         for _ in 0..EVENTS_AT_ONCE {
             let event = hurried.and_then(|id| self.early_event(id));

@@ -11,7 +11,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::{Cause, Debugger, Report, Result, refuse};
 use crate::gpu::{Arrival, Kind};
 use crate::host::linux::has_handler;
-use crate::host::{Event, Motion, Pid, Signal, ThreadId, arch, role};
+use crate::host::{Event, Pid, Signal, ThreadId, arch, role};
 
 const CRASHES: [Signal; 7] =
     [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE, Signal::ABRT, Signal::SYS, Signal::TRAP];
@@ -120,6 +120,10 @@ impl Debugger {
                     .and_then(|pc| self.host.set_pc(id, pc + arch::TRAP.len() as u64));
                 self.at_signal(id, Signal::TRAP);
             }
+            Event::Syscall { number, entry: true } => {
+                self.mind_exit_status(id, number);
+                self.pass_on(id, None);
+            }
             Event::Cloned(new) => [new, id].into_iter().for_each(|id| self.pass_on(id, None)),
             Event::Forked { child, .. } => {
                 if tended.is_program {
@@ -141,7 +145,7 @@ impl Debugger {
             return stopped.push((id, signal));
         }
         let is_parked = signal.is_none() && self.host.park(id);
-        if is_parked || self.host.resume(id, Motion::Run, signal).is_ok() {
+        if is_parked || self.host.resume(id, self.unattended.motion(id.pid), signal).is_ok() {
             tended.running.insert(id.tid);
         }
     }
@@ -151,6 +155,10 @@ impl Debugger {
         let file = self.host.executable(pid).unwrap_or_default();
         let is_program = role::is_program(&file, &path, self.tending.root == Some(pid));
         let mut environment = self.host.environment(pid);
+        if let Err(error) = self.backends.request().admit(&file, &environment) {
+            self.messages.push(error.to_string());
+            self.fail_command(pid);
+        }
         let choice = self.backends.for_undebugged_program(&path, &environment);
         self.equip_again(pid, choice, &mut environment);
         let Some(tended) = self.tended.get_mut(&pid) else { return };

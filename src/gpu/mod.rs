@@ -5,6 +5,7 @@
 //! slow, so stepping is asked for by goal and not by instruction.
 
 pub mod amd;
+mod checks;
 mod fitness;
 pub mod intel;
 pub mod nvidia;
@@ -24,9 +25,10 @@ use nix::unistd::Pid;
 
 use crate::diagnosis::{Finding, Status};
 use crate::isa::{Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
+pub use checks::{Check, Checks, Site, Violation};
 pub use program::{Arrival, Program};
 pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
-pub use select::{BackendId, Backends, Choice, Kind, examine};
+pub use select::{BackendId, Backends, Choice, Kind, Request, examine};
 
 /// A failure, by how much it costs. The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -115,6 +117,12 @@ pub trait Backend {
     /// Does a bounded piece of the work that belongs to no open device, without blocking.
     fn serve(&mut self) {}
 
+    /// What checks have found in processes with no open device. The launch in question does not end
+    /// before the next [`Backend::serve`].
+    fn take_violations(&mut self) -> Vec<(Pid, Fault)> {
+        Vec::new()
+    }
+
     /// Whether a program that is no longer debugged would lose its GPU if the server exited.
     fn is_needed(&self) -> bool {
         false
@@ -126,7 +134,7 @@ pub trait Backend {
 pub struct CodeId(pub u64);
 
 /// A code object in a device's memory.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct LoadedCode {
     pub id: CodeId,
     pub image: Arc<[u8]>,
@@ -252,7 +260,7 @@ pub trait Device {
 
     /// Lets a suspended device go on. A wave that reported a breakpoint, or ended a step on one,
     /// passes it once. A wave that reported a fault takes it: its launch fails as it would have
-    /// with no debugger.
+    /// with no debugger, unless that is a [`Violation`] which is not fatal.
     fn resume(&mut self, resume: &Resume) -> Result<()>;
 
     /// The waves of a suspended device, in a stable order.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Violation;
 use crate::isa::{Lane, LaneMask, Space, WaveId};
 
 /// Which waves run.
@@ -62,6 +63,14 @@ pub struct Fault {
     pub lanes: LaneMask,
     /// What happened, for the user: `store to 0x0, which is not device memory`.
     pub text: String,
+    /// If it is a check's report, and nothing that the hardware would raise.
+    pub violation: Option<Box<Violation>>,
+}
+
+impl Fault {
+    pub fn new(kind: FaultKind, lanes: LaneMask, text: impl Into<String>) -> Self {
+        Self { kind, lanes, text: text.into(), violation: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,13 +3,16 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::{Backend, Error, Result, Wakeups, amd, complaints, fitness, intel, nvidia, sim};
+use super::{
+    Backend, Checks, Error, Fault, Result, Wakeups, amd, complaints, fitness, intel, nvidia, sim,
+};
 use crate::diagnosis::{Check, Finding, Machine, has_problem};
 use crate::host::elf::Elf;
 use crate::host::files::Root;
 use crate::host::{Pid, linkage, maps};
 
 const NO_AMD_GPU: &str = "this machine has no AMD GPU, so kernels run on the software GPU";
+const ONLY_SIM: &str = "--check works only on the software GPU";
 
 /// What the user asked for.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -77,6 +80,56 @@ impl Kind {
     }
 }
 
+/// All that the user asked of the GPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Request {
+    pub kind: Kind,
+    checks: Checks,
+}
+
+impl From<Kind> for Request {
+    fn from(kind: Kind) -> Self {
+        Self { kind, checks: Checks::default() }
+    }
+}
+
+impl Request {
+    /// Checks take the software GPU. They fail where another was named, or would be picked.
+    pub fn new(kind: Kind, checks: Checks) -> Result<Self> {
+        let obstacle = match kind {
+            _ if !checks.any() => return Ok(kind.into()),
+            Kind::Auto if Kind::Amd.is_present() => "this machine has an AMD GPU".into(),
+            Kind::Auto | Kind::Sim => return Ok(Self { kind: Kind::Sim, checks }),
+            Kind::None => "--gpu none turns it off".into(),
+            _ => format!("--gpu names the {}", kind.title()),
+        };
+        Err(Error::Request(format!("{ONLY_SIM}, but {obstacle}; give --gpu sim")))
+    }
+
+    pub fn has_checks(self) -> bool {
+        self.checks.any()
+    }
+
+    /// Fails if this program's kernels would escape the checks.
+    pub fn admit(self, program: &Path, environment: &[(OsString, OsString)]) -> Result<()> {
+        let is_hip = || {
+            let libraries = linkage::needed(program, environment);
+            libraries.iter().filter_map(|name| name.to_str()).any(sim::is_runtime_library)
+        };
+        match (self.has_checks() && !is_hip()).then(|| Kind::needed_by(program, environment)) {
+            // Libraries for MPI link to Level Zero, so that is no proof.
+            Some(Some(kind)) if kind != Kind::Intel || kind.is_present() => {
+                Err(Error::Request(format!(
+                    "{ONLY_SIM}, but {} is a program for an {}; build it with HIP for gfx90a",
+                    program.display(),
+                    kind.title()
+                )))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
 /// Names a back end that has been started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BackendId(usize);
@@ -84,6 +137,7 @@ pub struct BackendId(usize);
 /// The back ends in use. Each is started when the first program needs it.
 pub struct Backends {
     wanted: Kind,
+    checks: Checks,
     started: Vec<(Kind, Box<dyn Backend>)>,
 }
 
@@ -96,8 +150,8 @@ pub struct Choice {
 
 impl Backends {
     /// Fails if a back end was asked for by name and cannot be started.
-    pub fn new(wanted: Kind) -> Result<Self> {
-        let mut backends = Self::idle(wanted);
+    pub fn new(request: Request) -> Result<Self> {
+        let (mut backends, wanted) = (Self::idle(request), request.kind);
         if wanted == Kind::Nvidia && !is_static() {
             nvidia::require_library()?;
         }
@@ -108,15 +162,20 @@ impl Backends {
     }
 
     /// Starts none until a program needs it.
-    pub fn idle(wanted: Kind) -> Self {
-        Self { wanted, started: Vec::new() }
+    pub fn idle(request: Request) -> Self {
+        Self { wanted: request.kind, checks: request.checks, started: Vec::new() }
+    }
+
+    pub fn request(&self) -> Request {
+        Request { kind: self.wanted, checks: self.checks }
     }
 
     fn start(&mut self, kind: Kind) -> Result<BackendId> {
         if let Some(id) = self.find(kind) {
             return Ok(id);
         }
-        self.started.push((kind, make(kind, self.wanted == Kind::Auto)?));
+        self.started
+            .push((kind, make(Request { kind, ..self.request() }, self.wanted == Kind::Auto)?));
         Ok(BackendId(self.started.len() - 1))
     }
 
@@ -233,6 +292,10 @@ impl Backends {
         self.started.iter_mut().for_each(|(_, backend)| backend.serve());
     }
 
+    pub fn take_violations(&mut self) -> Vec<(Pid, Fault)> {
+        self.started.iter_mut().flat_map(|(_, backend)| backend.take_violations()).collect()
+    }
+
     pub fn may_be_used(&self) -> bool {
         self.wanted != Kind::None
     }
@@ -251,7 +314,7 @@ fn is_static() -> bool {
     !has_loaded(Pid::this(), |name| name.contains(".so"))
 }
 
-fn make(kind: Kind, is_a_guess: bool) -> Result<Box<dyn Backend>> {
+fn make(Request { kind, checks }: Request, is_a_guess: bool) -> Result<Box<dyn Backend>> {
     if Kind::VENDORS.contains(&kind) && is_static() {
         return Err(Error::Lost(format!(
             "this static build of wavestub cannot debug an {}",
@@ -259,7 +322,7 @@ fn make(kind: Kind, is_a_guess: bool) -> Result<Box<dyn Backend>> {
         )));
     }
     Ok(match kind {
-        Kind::Sim | Kind::Auto | Kind::None => Box::new(sim::Sim::new()?),
+        Kind::Sim | Kind::Auto | Kind::None => Box::new(sim::Sim::with_checks(checks)?),
         Kind::Nvidia => Box::new(nvidia::Nvidia::default()),
         Kind::Amd => Box::new(amd::Amd::new(is_a_guess)),
         Kind::Intel => Box::new(intel::Intel::default()),
@@ -268,7 +331,7 @@ fn make(kind: Kind, is_a_guess: bool) -> Result<Box<dyn Backend>> {
 
 /// Every check of one kind of GPU, and of a program for it. The process can debug no GPU after.
 pub fn examine(kind: Kind, program: Option<&Path>) -> Vec<Finding> {
-    let mut backend = match make(kind, true) {
+    let mut backend = match make(kind.into(), true) {
         Ok(backend) => backend,
         Err(error) if kind != Kind::Sim => {
             let check =

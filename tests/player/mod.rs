@@ -127,7 +127,9 @@ fn build(run: &Run, arch: &str) -> Result<Debuggee, Skip> {
             *word = word.replace(&format!("{{{name}}}"), &path);
         }
     }
-    Ok(Debuggee::new(&run.program.clone().arch(arch).flags(flags))?.args(args))
+    let mut debuggee = Debuggee::new(&run.program.clone().arch(arch).flags(flags))?.args(args);
+    debuggee.server_options.extend(run.options.iter().cloned());
+    Ok(debuggee)
 }
 
 /// The steps that `client` can take, in the words that it needs.

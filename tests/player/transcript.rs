@@ -11,6 +11,8 @@ pub struct Run {
     pub program: Program,
     pub flags: Vec<String>,
     pub args: Vec<String>,
+    /// The server's.
+    pub options: Vec<String>,
     /// Other files to build first, by the name that stands for their path.
     pub companions: Vec<(String, Program)>,
     /// The targets to use instead of the usual ones.
@@ -89,6 +91,7 @@ impl Run {
             program: sources.fold(Program::new(first), Program::source),
             flags: vec![],
             args: vec![],
+            options: vec![],
             companions: vec![],
             archs: vec![],
             only: vec![],
@@ -105,6 +108,7 @@ impl Run {
         match (word, words.as_slice()) {
             ("flags", _) => self.flags.extend(words),
             ("args", _) => self.args.extend(words),
+            ("options", _) => self.options.extend(words),
             ("arch", [_, ..]) => self.archs = words,
             ("only", [_, ..]) => self.only = words,
             ("prints", [_, ..]) => self.prints.push(rest.into()),

@@ -1,5 +1,6 @@
 //! The software GPU by itself, with no gdb. See `docs/software-gpu.md`.
 
+mod checks;
 mod control;
 mod debuggee;
 #[path = "../support/encodings.rs"]
@@ -14,6 +15,7 @@ mod support;
 fn main() {
     let trials = [
         programs::trials(),
+        checks::trials(),
         control::trials(),
         leading::trials(),
         instructions::trials(),

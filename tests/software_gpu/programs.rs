@@ -1,12 +1,15 @@
 //! Whole programs, with no debugger.
 
+use std::path::Path;
 use std::process::Command;
 
 use libtest_mimic::Trial;
+use wavestub::gpu::sim::Sim;
+use wavestub::gpu::{Backend, Checks};
 use wavestub::isa::amdgpu::target::Target;
 
 use crate::support::program::Program;
-use crate::support::sim;
+use crate::support::sim::{self, Running};
 use crate::support::toolchain::Compiler::{self, Clang15, Clang19, Clang22};
 use crate::support::trial::{Outcome, trial};
 
@@ -62,12 +65,21 @@ pub fn trials() -> Vec<Trial> {
             let program = Program::new(format!("sim/{name}.hip")).compiler(compiler).arch(arch);
             trial(format!("programs/{name}/{}/{arch}/{level}", compiler.executable()), move || {
                 let path = program.flags([level, "-g0"]).build_or_skip()?;
-                sim::run(&mut Command::new(path)).assert_passed();
+                sim::run(&mut Command::new(&path)).assert_passed();
+                passes_the_checks(&path);
                 Ok(())
             })
         }));
     }
     trials
+}
+
+fn passes_the_checks(program: &Path) {
+    let mut gpu = Sim::with_checks(Checks { memory: true, races: true }).unwrap();
+    let outcome = Running::start(&mut gpu, &mut Command::new(program)).finish(&mut gpu);
+    let texts: Vec<_> = gpu.take_violations().into_iter().map(|(_, fault)| fault.text).collect();
+    assert!(texts.is_empty(), "{} has {texts:#?}", program.display());
+    outcome.assert_passed();
 }
 
 fn printf_prints_once_for_each_lane() -> Outcome {

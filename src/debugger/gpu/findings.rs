@@ -78,7 +78,9 @@ impl Gpu {
                 Reason::Watch { id, lanes } => {
                     self.watchpoints.named(id).map(|watchpoint| Kind::Watch { watchpoint, lanes })
                 }
-                Reason::Fault(fault) => Some(Kind::Fault(fault)),
+                Reason::Fault(fault) => {
+                    self.violations.is_news(&fault).then_some(Kind::Fault(fault))
+                }
             };
             if let Some(kind) = kind {
                 self.add_finding(wave, kind);
@@ -281,6 +283,9 @@ impl Gpu {
 
     /// Tells the user of a fault. The same one in other waves of the launch needs no stop.
     fn explain(&mut self, fault: &Fault, info: &crate::isa::WaveInfo) {
+        if fault.violation.is_some() {
+            return self.messages.push(self.violations.describe(fault));
+        }
         let (device, pc) = (&mut self.device, |state: &mut dyn WaveState| state.pc().ok());
         let place = device.wave(info.id).ok().and_then(|mut state| pc(state.as_mut()));
         let is_same = |(_, other): &(Ticket, &Finding)| {

@@ -30,6 +30,7 @@ pub use roster::{decoy_id, is_wave};
 pub use stacks::KernelStack;
 pub use watchpoints::Reach;
 
+use super::violations::Violations;
 use super::{Description, Result};
 use crate::gpu::{self, Arrival, Device, Event, Program, Wakeups};
 use crate::host::Pid;
@@ -51,6 +52,7 @@ pub struct Gpu {
     watchpoints: watchpoints::Watchpoints,
     /// Oldest first. A wave with a finding stays where it is.
     findings: queue::Queue,
+    violations: Violations,
     control: control::Control,
     /// What has been worked out about the lane that the client last looked at.
     view: Option<(WaveId, LaneView)>,
@@ -79,6 +81,7 @@ impl Gpu {
             breakpoints: breakpoints::Breakpoints::default(),
             watchpoints: watchpoints::Watchpoints::default(),
             findings: queue::Queue::default(),
+            violations: Violations::default(),
             control: control::Control::default(),
             view: None,
             hooks: Vec::new(),

@@ -248,9 +248,5 @@ impl Session {
 fn cannot_pass() -> Reason {
     let text = "the instruction under this breakpoint cannot be executed elsewhere; disable the \
                 breakpoint to go on";
-    Reason::Fault(Fault {
-        kind: FaultKind::DebugTrap,
-        lanes: LaneMask(u64::MAX),
-        text: text.into(),
-    })
+    Reason::Fault(Fault::new(FaultKind::DebugTrap, LaneMask(u64::MAX), text))
 }

@@ -120,7 +120,7 @@ impl Session {
     }
 
     fn fault(&mut self, id: WaveId, kind: FaultKind, text: &str) -> Result<Fault> {
-        let mut fault = Fault { kind, lanes: LaneMask::default(), text: text.into() };
+        let mut fault = Fault::new(kind, LaneMask::default(), text);
         match kind {
             FaultKind::Abort | FaultKind::DebugTrap => {
                 fault.lanes = self.stopped(id)?.exec().unwrap_or_default()

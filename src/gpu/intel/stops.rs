@@ -94,9 +94,7 @@ impl Session {
         has_moved: bool,
     ) -> Result<Option<Reason>> {
         let thread = self.threads.all.get_mut(&id).ok_or_else(ended)?;
-        let fault = |kind, text: &str| {
-            Ok(Some(Reason::Fault(Fault { kind, lanes: LaneMask(0), text: text.into() })))
-        };
+        let fault = |kind, text: &str| Ok(Some(Reason::Fault(Fault::new(kind, LaneMask(0), text))));
         let others = causes & ALL_CAUSES & !(BREAKPOINT_OR_STEP | INTERRUPTS);
         if others & PAGE_FAULT != 0 {
             let text = self.page_fault.as_deref().unwrap_or("a page fault");

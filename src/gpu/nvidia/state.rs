@@ -35,7 +35,7 @@ pub fn fault(warp: &Warp) -> Option<Fault> {
     // A warp runs on for a while after a bad access, and all its lanes carry the code.
     let is_known = code == 12 || warp.valid.iter().count() == 1;
     let lanes = if is_known { warp.active } else { LaneMask(0) };
-    Some(Fault { kind, lanes, text: format!("{text} (CUDA exception {code})") })
+    Some(Fault::new(kind, lanes, format!("{text} (CUDA exception {code})")))
 }
 
 /// What has been read, since each call takes some tens of microseconds.

@@ -5,13 +5,14 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
+use super::check::Checker;
 use super::code::CodeObjects;
 use super::hostcall::Hostcalls;
 use super::memory::{Memory, Transfer};
 use super::scheduler::{Parts, Scheduler};
 use super::streams::{Callback, Streams, Ticket, Work};
 use super::wire::Output;
-use crate::gpu::{CodeId, Event, Resume, Waves};
+use crate::gpu::{Checks, CodeId, Event, Fault, Reason, Resume, Stop, Waves};
 use crate::isa;
 
 /// The bytes that are copied or filled in one slice.
@@ -41,21 +42,29 @@ pub struct Machine {
     pub unprinted: Unprinted,
     /// What a kernel last wrote to stderr, until a stop has been reported.
     pub last_complaint: Option<String>,
+    /// What checks have found while there was no debugger.
+    pub violations: Vec<Fault>,
     hostcalls: Hostcalls,
     transfers: VecDeque<(Ticket, Transfer)>,
 }
 
 impl Machine {
-    pub fn new() -> io::Result<Self> {
+    pub fn new(checks: Checks) -> io::Result<Self> {
+        let (mut memory, mut scheduler) = (Memory::new()?, Scheduler::default());
+        scheduler.checker = Checker::new(checks);
+        if checks.memory {
+            memory.guard();
+        }
         Ok(Self {
-            memory: Memory::new()?,
+            memory,
             code: CodeObjects::default(),
             streams: Streams::default(),
-            scheduler: Scheduler::default(),
+            scheduler,
             debugged: None,
             callbacks: VecDeque::new(),
             unprinted: Unprinted::default(),
             last_complaint: None,
+            violations: Vec::new(),
             hostcalls: Hostcalls::default(),
             transfers: VecDeque::new(),
         })
@@ -78,11 +87,23 @@ impl Machine {
             }
             self.unprinted.push(output, &text);
         }
-        if self.debugged.is_none() && self.scheduler.take_event().is_some() {
+        if self.debugged.is_none()
+            && let Some(event) = self.scheduler.take_event()
+        {
+            if let Event::Stopped(stops) = event {
+                self.keep_violations(stops);
+            }
             self.scheduler.resume(&RUN_ALL);
             is_busy = true;
         }
         self.start_ready_work() || is_busy
+    }
+
+    fn keep_violations(&mut self, stops: Vec<Stop>) {
+        self.violations.extend(stops.into_iter().filter_map(|stop| match stop.reason {
+            Reason::Fault(fault) if fault.violation.is_some() => Some(fault),
+            _ => None,
+        }));
     }
 
     fn split(&mut self) -> (&mut Scheduler, Parts<'_>) {
@@ -140,8 +161,9 @@ impl Machine {
     }
 
     pub fn load(&mut self, image: &Arc<[u8]>) -> isa::Result<CodeId> {
-        let code = self.code.load(image, &mut self.memory)?.describe();
-        let id = code.id;
+        let code = self.code.load(image, &mut self.memory)?;
+        self.scheduler.checker.code_was_loaded(code);
+        let (id, code) = (code.id, code.describe());
         self.announce(Event::CodeLoaded(code), None);
         Ok(id)
     }
@@ -199,7 +221,8 @@ impl Machine {
         self.debugged = None;
         self.code.texts().for_each(|text| text.clear_breakpoints());
         self.scheduler.watchpoints.clear();
-        self.scheduler.suspend();
+        let stops = self.scheduler.suspend();
+        self.keep_violations(stops);
         self.scheduler.resume(&RUN_ALL);
     }
 }

@@ -3,8 +3,10 @@
 //! A stand-in for `libamdhip64` (`standin`, `preload`) forwards the program's calls (`wire`,
 //! `socket`) to a `process`, where `hip` answers them. They act on a `machine`, which has `memory`,
 //! `code`, `streams` of work and a `scheduler` of waves; [`exec`] interprets the instructions.
-//! `device` is the debugger's view. All of it runs in short slices, within the caller's calls.
+//! `check` looks for bugs in kernels. `device` is the debugger's view. All of it runs in short
+//! slices, within the caller's calls.
 
+mod check;
 mod code;
 mod device;
 pub mod exec;
@@ -28,7 +30,7 @@ use std::rc::Rc;
 
 use nix::unistd::Pid;
 
-use super::{Backend, Device, Error, Result, Wakeups};
+use super::{Backend, Checks, Device, Error, Fault, Result, Wakeups};
 use crate::diagnosis::{Check, Finding};
 use crate::isa::Isa;
 use crate::isa::amdgpu::Amdgpu;
@@ -53,19 +55,27 @@ pub struct Sim {
     listener: Listener,
     preload: Preload,
     processes: BTreeMap<Pid, Rc<Process>>,
+    checks: Checks,
+    violations: Vec<(Pid, Fault)>,
 }
 
 impl Sim {
     pub fn new() -> Result<Self> {
+        Self::with_checks(Checks::default())
+    }
+
+    pub fn with_checks(checks: Checks) -> Result<Self> {
         let listener = Listener::new().map_err(cannot_start)?;
         let preload = Preload::new(listener.name()).map_err(cannot_start)?;
-        Ok(Self { listener, preload, processes: BTreeMap::new() })
+        Ok(Self { listener, preload, processes: BTreeMap::new(), checks, violations: Vec::new() })
     }
 
     fn process(&mut self, pid: Pid) -> Result<&Rc<Process>> {
         Ok(match self.processes.entry(pid) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => entry.insert(Rc::new(Process::new(pid).map_err(cannot_start)?)),
+            Entry::Vacant(entry) => {
+                entry.insert(Rc::new(Process::new(pid, self.checks).map_err(cannot_start)?))
+            }
         })
     }
 
@@ -123,7 +133,14 @@ impl Backend for Sim {
             }
         }
         self.undebugged().for_each(|process| process.serve());
+        for (pid, process) in &self.processes {
+            self.violations.extend(process.machine().violations.drain(..).map(|it| (*pid, it)));
+        }
         self.processes.retain(|_, process| process.is_debugged() || process.is_connected());
+    }
+
+    fn take_violations(&mut self) -> Vec<(Pid, Fault)> {
+        std::mem::take(&mut self.violations)
     }
 
     fn is_needed(&self) -> bool {

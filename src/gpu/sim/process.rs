@@ -16,7 +16,7 @@ use super::memory::ProgramMemory;
 use super::socket::{Connection, Received};
 use super::streams::{Callback, Ticket};
 use super::wire::{self, Action, Request};
-use crate::gpu::Wakeups;
+use crate::gpu::{Checks, Wakeups};
 
 /// How long a stop, or the end of a wait, is put off so that a kernel's text appears before it.
 /// The thread that would print it may be busy elsewhere, or held by the debugger.
@@ -76,11 +76,11 @@ enum Errand {
 }
 
 impl Process {
-    pub fn new(pid: Pid) -> io::Result<Self> {
+    pub fn new(pid: Pid, checks: Checks) -> io::Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let state = State {
             pid,
-            machine: Machine::new()?,
+            machine: Machine::new(checks)?,
             runtime: Runtime::default(),
             clients: BTreeMap::new(),
             clients_seen: 0,
@@ -210,7 +210,7 @@ impl State {
 
     fn start_afresh(&mut self) {
         let was_debugged = self.machine.debugged.is_some();
-        match Machine::new() {
+        match Machine::new(self.machine.scheduler.checker.checks) {
             Ok(machine) => self.machine = machine,
             Err(error) => self.machine.scheduler.fail(format!("cannot reset the GPU: {error}")),
         }

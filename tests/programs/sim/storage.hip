@@ -117,7 +117,7 @@ __global__ void locked(int *lock, volatile int *total) {
 }
 __global__ void dynamic(i64 *out) {
   __shared__ char fixed[3];
-  fixed[threadIdx.x % 3] = 1;
+  if (threadIdx.x < 3) fixed[threadIdx.x] = 1;
   out[threadIdx.x] = passed_on((i64 *)dynamic_bytes, threadIdx.x, i64(threadIdx.x)) + fixed[1];
 }
 

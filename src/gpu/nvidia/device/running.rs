@@ -34,11 +34,11 @@ impl NvidiaDevice {
                 None if self.code.ever_planted.contains(&warp.pc()) => {
                     motion.reason(&mut self.code, &info, warp)
                 }
-                None => Some(Reason::Fault(Fault {
-                    kind: FaultKind::DebugTrap,
-                    lanes: warp.active,
-                    text: "the kernel has a breakpoint instruction of its own".into(),
-                })),
+                None => Some(Reason::Fault(Fault::new(
+                    FaultKind::DebugTrap,
+                    warp.active,
+                    "the kernel has a breakpoint instruction of its own",
+                ))),
             };
             stops.extend(reason.map(|reason| Stop { wave: info.id, reason }));
         }

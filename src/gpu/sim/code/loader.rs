@@ -3,10 +3,10 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use object::read::elf::{ElfFile64, FileHeader, ProgramHeader};
+use object::read::elf::{ElfFile64, ElfSection64, FileHeader, ProgramHeader};
 use object::{
-    LittleEndian, Object, ObjectSymbol, ObjectSymbolTable, Relocation, RelocationFlags,
-    RelocationTarget, SymbolKind, elf,
+    LittleEndian, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, Relocation,
+    RelocationFlags, RelocationTarget, SymbolKind, elf,
 };
 
 use crate::gpu::sim::memory::{Kind, Memory, PAGE};
@@ -29,6 +29,8 @@ pub struct Placed {
     pub bias: u64,
     pub text: Range<u64>,
     pub variables: HashMap<String, Range<u64>>,
+    /// The addresses that hold nothing but those variables.
+    pub named_data: Vec<Range<u64>>,
 }
 
 struct Segment<'a> {
@@ -55,7 +57,8 @@ pub fn place(image: &[u8], memory: &mut Memory) -> Result<Placed> {
 
     let text = segments.iter().find(|segment| segment.is_code);
     let text = text.map_or(0..0, |text| bias + text.addresses.start..bias + text.addresses.end);
-    Ok(Placed { target, bias, text, variables: variables(&elf, bias..bias + size) })
+    let (variables, named_data) = (variables(&elf, bias..bias + size), named_data(&elf, bias));
+    Ok(Placed { target, bias, text, variables, named_data })
 }
 
 fn target(elf: &Elf<'_>) -> Result<Target> {
@@ -142,6 +145,16 @@ fn variables(elf: &Elf<'_>, image: Range<u64>) -> HashMap<String, Range<u64>> {
         Some((symbol.name().ok()?.to_owned(), start..end))
     })
     .collect()
+}
+
+/// Without its symbol table an image does not name its static variables.
+fn named_data(elf: &Elf<'_>, bias: u64) -> Vec<Range<u64>> {
+    let sections = [".data", ".bss"].into_iter().filter_map(|name| elf.section_by_name(name));
+    let range = |section: ElfSection64<'_, '_, LittleEndian>| {
+        let start = bias.checked_add(section.address())?;
+        Some(start..start.checked_add(section.size())?)
+    };
+    sections.filter(|_| elf.symbol_table().is_some()).filter_map(range).collect()
 }
 
 fn cannot_load(why: impl std::fmt::Display) -> Error {

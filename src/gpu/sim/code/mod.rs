@@ -39,6 +39,8 @@ pub struct Code {
     pub bias: u64,
     pub kernels: HashMap<String, Rc<Kernel>>,
     pub variables: HashMap<String, Range<u64>>,
+    /// The addresses that hold nothing but those variables.
+    pub named_data: Vec<Range<u64>>,
     image: Arc<[u8]>,
     text: Text,
     /// False while it only stands in memory because of a promise to the debugger.
@@ -91,6 +93,7 @@ impl CodeObjects {
                 .map(|kernel| (kernel.name.clone(), kernel.into()))
                 .collect(),
             variables: placed.variables,
+            named_data: placed.named_data,
             image: Arc::clone(image),
             text: Text::new(placed.target, placed.text),
             is_loaded: false,

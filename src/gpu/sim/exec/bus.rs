@@ -1,6 +1,7 @@
 //! How the interpreter reaches global memory, and how its accesses are watched.
 
 use super::LANES;
+use super::rows::mask;
 use crate::isa::{Lane, LaneMask, Space};
 
 /// Global memory, and the observer of every data access.
@@ -45,6 +46,17 @@ pub enum AccessKind {
     Update,
 }
 
+impl AccessKind {
+    /// For the user.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Update => "atomic operation",
+        }
+    }
+}
+
 /// Some lanes' accesses to one space. A scalar access counts as made by every active lane, or
 /// by lane 0 if none is active.
 #[derive(Clone, Copy, Debug)]
@@ -62,5 +74,25 @@ impl DataAccess<'_> {
     /// Each lane, with its address.
     pub fn iter(&self) -> impl Iterator<Item = (Lane, u64)> {
         self.lanes.iter().map(|lane| (lane, self.addresses[usize::from(lane.0)]))
+    }
+
+    /// The lanes that touch anything but the `length` bytes from `start` on.
+    #[inline]
+    pub fn outside(&self, start: u64, length: u64) -> LaneMask {
+        let Some(last) = length.checked_sub(self.size as u64) else { return self.lanes };
+        LaneMask(self.lanes.0 & mask(|lane| self.addresses[lane].wrapping_sub(start) > last))
+    }
+
+    /// Its lanes, less most of those that have the address of a lower one: that of their
+    /// neighbour, or of the same column in a tile that is 16 or 32 wide. Not for global memory.
+    #[inline]
+    pub fn distinct(&self) -> LaneMask {
+        let mut low = [0; 32 + LANES];
+        for (low, address) in low[32..].iter_mut().zip(self.addresses) {
+            *low = *address as u32;
+        }
+        let repeats =
+            |by: usize| self.lanes.0 << by & mask(|lane| low[32 + lane] == low[32 + lane - by]);
+        LaneMask(self.lanes.0 & !(repeats(1) | repeats(16) | repeats(32)))
     }
 }

@@ -17,7 +17,9 @@ mod wave;
 
 pub use crate::isa::amdgpu::{APERTURE_SIZE, APERTURES};
 pub use bus::{AccessKind, DataAccess, Memory};
+pub use memory::foresee;
 pub use prepared::Prepared;
+pub use program::reads_clock;
 pub use start::{Descriptor, Launch};
 pub use wave::Wave;
 
@@ -80,9 +82,9 @@ pub fn execute(
 
 #[cold]
 fn unimplemented(instruction: &Instruction) -> Fault {
-    Fault {
-        kind: FaultKind::BadInstruction,
-        lanes: LaneMask::default(),
-        text: format!("the software GPU does not implement `{instruction}`"),
-    }
+    Fault::new(
+        FaultKind::BadInstruction,
+        LaneMask::default(),
+        format!("the software GPU does not implement `{instruction}`"),
+    )
 }

@@ -1,9 +1,9 @@
 //! Reads and writes the registers that an instruction's operands name.
 
 use super::LANES;
-use super::rows::{Lanes, Row, blend, each, join, map};
+use super::rows::{Lanes, Row, blend, each, join, map, members};
 use super::wave::Wave;
-use crate::isa::amdgpu::decode::Operand;
+use crate::isa::amdgpu::decode::{Instruction, Op, Operand, Scalar};
 
 impl Wave {
     /// The value of an operand that is the same for all lanes. An absent one is zero.
@@ -45,6 +45,19 @@ impl Wave {
             Operand::Vector { first, .. } => self.vectors.row(first.into())[lane],
             _ => self.uniform(operand) as u32,
         }
+    }
+
+    /// If the instruction is a comparison, the values that it would compare.
+    pub fn compared(&self, it: &Instruction) -> Option<Vec<u32>> {
+        let lanes = match it.op {
+            Op::Compare(_) | Op::CompareExec(_) => self.exec().0,
+            Op::Scalar(Scalar::Compare(_) | Scalar::TestBit(_)) => 1,
+            _ => return None,
+        };
+        let words =
+            |source: usize| (0..it.src_types[source].registers()).map(move |word| (source, word));
+        let rows = (0..2).flat_map(words).map(|(at, word)| self.row(it.src[at], word.into()));
+        Some(rows.flat_map(|row| members(lanes).map(move |lane| row[lane])).collect())
     }
 
     pub(super) fn wide_row(&self, operand: Operand) -> Lanes<u64> {

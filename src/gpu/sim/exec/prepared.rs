@@ -30,6 +30,8 @@ pub struct Prepared {
     pub cost: u16,
     /// It is a way to communicate with other blocks or the host, so it matters when it is executed.
     pub is_ordered: bool,
+    /// It is a barrier, or may touch global or shared memory.
+    pub is_checked: bool,
     length: u8,
     instruction: Box<Instruction>,
     shortcut: Shortcut,
@@ -59,7 +61,22 @@ impl Prepared {
             _ => 4,
         };
         let (shortcut, is_ordered) = (shortcut.unwrap_or(Shortcut::None), is_ordered(&it));
-        Self { cost, is_ordered, length: it.length, instruction: Box::new(it), shortcut }
+        let is_checked = match it.op {
+            Op::Memory(segment, _) => segment != Segment::Scratch,
+            op => op == Op::Program(Program::Barrier),
+        };
+        Self {
+            cost,
+            is_ordered,
+            is_checked,
+            length: it.length,
+            instruction: Box::new(it),
+            shortcut,
+        }
+    }
+
+    pub fn instruction(&self) -> &Instruction {
+        &self.instruction
     }
 
     pub fn has_shortcut(&self) -> bool {

@@ -6,7 +6,7 @@ use super::wave::Wave;
 use super::{Flow, PRIVATE_BASE, SHARED_BASE, unimplemented};
 use crate::gpu::Fault;
 use crate::isa::Lane;
-use crate::isa::amdgpu::decode::{Condition, Instruction, Program, scalar};
+use crate::isa::amdgpu::decode::{Condition, Instruction, Op, Program, scalar};
 use crate::isa::amdgpu::target::{Family, Generation, special};
 
 const MODE: u32 = 1;
@@ -59,8 +59,10 @@ pub fn execute(
         }
         GetPc => wave.set_uniform(it.dst, *next),
         SetPc | SwapPc | Call => {
-            wave.set_uniform(it.dst, *next);
+            let after = *next;
+            wave.set_uniform(it.dst, after);
             *next = if op == Call { it.branch_target(wave.pc) } else { source & !3 };
+            wave.note_jump((op != SetPc).then_some(after), *next);
         }
         Clock => wave.set_uniform(it.dst, wave.executed),
         Ask if immediate == GET_REAL_TIME => wave.set_uniform(it.dst, wave.executed),
@@ -78,6 +80,14 @@ pub fn execute(
         Halt | ExoticJump | Ask => return Err(unimplemented(it)),
     }
     Ok(Flow::Next)
+}
+
+/// Whether its result depends on more than registers and memory.
+pub fn reads_clock(it: &Instruction) -> bool {
+    match it.op {
+        Op::Program(Program::GetRegister) => it.immediate as u32 & 63 == CYCLES,
+        op => matches!(op, Op::Program(Program::Clock | Program::Ask)),
+    }
 }
 
 #[inline]

@@ -8,6 +8,8 @@ use crate::isa::{Error, Lane, LaneMask, Register, Result};
 
 /// Vector operands are eight bits wide.
 const FILE_SIZE: u16 = 256;
+/// More than a stack can hold, so only code that calls and never returns gets there.
+const MOST_CALLS: usize = 1 << 16;
 
 /// Rows that read as zero, and take no memory, until they are written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -75,6 +77,7 @@ pub struct Wave {
     pub(super) private: Rows,
     pub(super) private_limit: u32,
     pub(super) executed: u64,
+    returns: Vec<u64>,
 }
 
 impl Wave {
@@ -93,6 +96,7 @@ impl Wave {
             private: Rows::default(),
             private_limit,
             executed: 0,
+            returns: Vec::new(),
         }
     }
 
@@ -137,6 +141,29 @@ impl Wave {
     /// How many instructions it has executed, which is also what its clocks read.
     pub fn executed(&self) -> u64 {
         self.executed
+    }
+
+    /// The return addresses of the calls that it is in, outermost first.
+    pub fn returns(&self) -> &[u64] {
+        &self.returns
+    }
+
+    /// A call has a `return_address`. Any other jump to the innermost one is a return.
+    pub(super) fn note_jump(&mut self, return_address: Option<u64>, target: u64) {
+        match return_address {
+            Some(_) if self.returns.len() >= MOST_CALLS => {}
+            Some(address) => self.returns.push(address),
+            None => drop(self.returns.pop_if(|address| *address == target)),
+        }
+    }
+
+    /// Whether nothing but its clocks has changed since it was `earlier`.
+    pub fn repeats(&self, earlier: &Self) -> bool {
+        self.pc == earlier.pc
+            && self.scalars == earlier.scalars
+            && (self.scc, self.mode) == (earlier.scc, earlier.mode)
+            && (&self.vectors, &self.private) == (&earlier.vectors, &earlier.private)
+            && self.accumulators == earlier.accumulators
     }
 
     /// The hardware's `STATUS` register: `SCC`, `EXECZ`, `VCCZ` and `VALID`.

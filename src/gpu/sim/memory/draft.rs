@@ -69,7 +69,7 @@ impl Stores {
 /// so a fault only means that the instruction must be tried on the [`Memory`] itself. It must not
 /// be used for atomics.
 pub struct Draft<'a> {
-    memory: &'a Memory,
+    pub memory: &'a Memory,
     recent: Recent,
     pub stores: Stores,
 }

@@ -3,6 +3,7 @@
 mod arena;
 mod draft;
 mod program;
+mod quarantine;
 mod transfer;
 
 use std::collections::BTreeMap;
@@ -14,6 +15,7 @@ use super::wire::{ARENA, DEVICE_ONLY, HOST_VISIBLE};
 use arena::Arena;
 pub use draft::{Draft, Stores};
 pub use program::ProgramMemory;
+use quarantine::Quarantine;
 pub use transfer::{Source, Transfer};
 
 pub const PAGE: u64 = 4096;
@@ -21,6 +23,8 @@ pub const PAGE: u64 = 4096;
 pub const CAPACITY: u64 = 16 << 30;
 /// Allocations of this size or more are aligned to it, as the device's `malloc` requires.
 const HUGE_PAGE: u64 = 2 << 20;
+/// The least and the most that a guarded allocation has free on either side, while there is room.
+const RED_ZONE: (u64, u64) = (64 << 10, 64 << 20);
 
 /// Code, the runtime's own blocks, device memory and host memory each have addresses to
 /// themselves, so that where one lands does not depend on the timing of the others.
@@ -55,6 +59,19 @@ impl Kind {
             Self::Runtime => 1,
             Self::Device => 2,
             _ => 3,
+        }
+    }
+
+    /// For the user.
+    pub fn title(self) -> &'static str {
+        match self {
+            Self::Code { .. } => "code object",
+            Self::Runtime => "block of the runtime's",
+            Self::Device => "device allocation",
+            Self::Pinned => "pinned host allocation",
+            Self::Managed => "managed allocation",
+            Self::Static => "managed variable",
+            Self::Registered => "registered host memory",
         }
     }
 
@@ -129,6 +146,8 @@ pub struct Memory {
     /// that a stale pointer faults.
     cursors: [u64; ZONES.len()],
     device_bytes: u64,
+    /// Only while the program's allocations are guarded.
+    quarantine: Option<Quarantine>,
     recent: Recent,
 }
 
@@ -140,8 +159,14 @@ impl Memory {
             allocations: BTreeMap::new(),
             cursors: ZONES.map(|zone| zone.start),
             device_bytes: 0,
+            quarantine: None,
             recent: Default::default(),
         })
+    }
+
+    /// From now on allocations lie far apart, and freed ones are remembered.
+    pub fn guard(&mut self) {
+        self.quarantine.get_or_insert_default();
     }
 
     pub fn arena_file(&self) -> BorrowedFd<'_> {
@@ -158,21 +183,46 @@ impl Memory {
         if size == 0 || size > limit {
             return None;
         }
-        let zone = &ZONES[kind.zone()];
-        let gap = |from| self.find_gap(from..zone.end, size);
-        let start = gap(self.cursors[kind.zone()]).or_else(|| gap(zone.start))?;
+        let is_guarded = self.quarantine.is_some() && kind.is_heap();
+        let red_zone = if is_guarded { size.clamp(RED_ZONE.0, RED_ZONE.1) } else { 0 };
+        let (zone, next) = (&ZONES[kind.zone()], self.cursors[kind.zone()] + red_zone);
+        let gap = |from: u64| self.find_fresh_gap(from.min(zone.end)..zone.end, size);
+        let start = gap(next).or_else(|| gap(zone.start)).or_else(|| {
+            *self.quarantine.as_mut()? = Quarantine::default();
+            self.find_gap(zone.clone(), size)
+        })?;
         let allocation = Allocation { start, size, kind, flags };
-        self.cursors[kind.zone()] = allocation.pages().end + PAGE;
+        self.cursors[kind.zone()] = allocation.pages().end + PAGE + red_zone;
         self.device_bytes += if kind == Kind::Device { size } else { 0 };
         self.allocations.insert(start, allocation);
         Some(start)
+    }
+
+    /// One that is not in quarantine.
+    fn find_fresh_gap(&self, mut within: Range<u64>, size: u64) -> Option<u64> {
+        loop {
+            let start = self.find_gap(within.clone(), size)?;
+            let freed = self
+                .quarantine
+                .iter()
+                .flat_map(|it| it.allocations.range(..start + size).next_back());
+            match freed.map(|(_, freed)| freed.pages().end + PAGE).find(|end| *end > start) {
+                Some(end) => within.start = end.min(within.end),
+                None => return Some(start),
+            }
+        }
     }
 
     fn find_gap(&self, within: Range<u64>, size: u64) -> Option<u64> {
         let alignment = if size >= HUGE_PAGE { HUGE_PAGE } else { PAGE };
         let needed = size.next_multiple_of(PAGE) + PAGE;
         let mut start = within.start.next_multiple_of(alignment);
-        for taken in self.allocations.range(within.clone()).map(|(_, taken)| taken.pages()) {
+        let before = self.allocations.range(..within.start).next_back();
+        for taken in before
+            .into_iter()
+            .chain(self.allocations.range(within.clone()))
+            .map(|(_, taken)| taken.pages())
+        {
             if start + needed <= taken.start {
                 break;
             }
@@ -206,6 +256,9 @@ impl Memory {
         if allocation.kind != Kind::Registered {
             self.arena.release(allocation.pages());
         }
+        if let Some(quarantine) = self.quarantine.as_mut().filter(|_| allocation.kind.is_heap()) {
+            quarantine.add(allocation);
+        }
     }
 
     pub fn allocations(&self) -> impl Iterator<Item = &Allocation> {
@@ -216,6 +269,21 @@ impl Memory {
     pub fn find(&self, address: u64) -> Option<Allocation> {
         let (_, allocation) = self.allocations.range(..=address).next_back()?;
         (address < allocation.end()).then_some(*allocation)
+    }
+
+    /// The allocations on either side of an address, and the freed ones, which come with `true`.
+    pub fn neighbours(&self, address: u64) -> impl Iterator<Item = (Allocation, bool)> {
+        let freed = self.quarantine.iter().map(|it| (&it.allocations, true));
+        [(&self.allocations, false)].into_iter().chain(freed).flat_map(move |(all, is_freed)| {
+            let both = [all.range(..address).next_back(), all.range(address..).next()];
+            both.into_iter().flatten().map(move |(_, allocation)| (*allocation, is_freed))
+        })
+    }
+
+    /// Whether waves can read the whole range.
+    pub fn is_mapped(&self, address: u64, size: u64) -> bool {
+        let span = Recent::default().find(&self.allocations, address);
+        span.is_some_and(|span| size <= span.end - address)
     }
 
     #[inline]
@@ -305,6 +373,29 @@ mod tests {
             memory.free(start);
         }
         assert_eq!(memory.allocate(Kind::Device, CAPACITY, 0), None);
+    }
+
+    #[test]
+    fn a_guarded_allocation_is_not_reused_when_addresses_run_out() {
+        let mut memory = Memory::new().unwrap();
+        memory.guard();
+        let kept = memory.allocate(Kind::Device, 100, 0).unwrap();
+        let mut freed = Vec::new();
+        for _ in 0..100 {
+            let start = memory.allocate(Kind::Device, 1 << 30, 0).unwrap();
+            assert!(!freed.iter().rev().take(8).any(|old: &u64| old.abs_diff(start) < 1 << 30));
+            memory.free(start);
+            assert!(
+                memory.neighbours(start + 8).any(|(it, is_freed)| is_freed && it.start == start)
+            );
+            freed.push(start);
+        }
+        assert!(memory.find(kept).is_some());
+        // The quarantine gives way where it must.
+        for _ in 0..3 {
+            let start = memory.allocate(Kind::Device, 15 << 30, 0).unwrap();
+            memory.free(start);
+        }
     }
 
     #[test]

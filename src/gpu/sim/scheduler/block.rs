@@ -3,6 +3,7 @@
 use super::dispatch::Dispatch;
 use super::lead::Lead;
 use super::watch::{Bus, Watchpoint};
+use crate::gpu::sim::check::{Actor, Audit, Checker, Sandbox, Suspicion};
 use crate::gpu::sim::code::{CodeObjects, Guess};
 use crate::gpu::sim::exec::{Flow, Wave};
 use crate::gpu::sim::memory::Memory;
@@ -49,6 +50,8 @@ pub struct Block {
     /// Where the launch's arguments are, and their size.
     pub arguments: (u64, usize),
     pub lead: Lead,
+    /// Only under a check.
+    pub audit: Option<Box<Audit>>,
 }
 
 /// What waves act on.
@@ -56,6 +59,7 @@ pub struct World<'a> {
     pub memory: &'a mut Memory,
     pub code: &'a mut CodeObjects,
     pub watchpoints: &'a [Watchpoint],
+    pub checker: &'a mut Checker,
     pub stops: &'a mut Vec<Stop>,
 }
 
@@ -69,11 +73,12 @@ enum Pause {
     },
     Stop(Vec<Reason>),
     Fault(Fault),
+    Suspicion(Box<Suspicion>),
 }
 
 impl Block {
     /// The next block of a launch.
-    pub fn start(dispatch: &Dispatch, first_id: u64) -> isa::Result<Self> {
+    pub fn start(dispatch: &Dispatch, first_id: u64, checker: &Checker) -> isa::Result<Self> {
         let launch = dispatch.describe();
         let block = launch.grid_dim.position(dispatch.started);
         let wave = |index: u32| {
@@ -93,11 +98,13 @@ impl Block {
             let state = State::Ready;
             Ok(Resident { info, wave, state, is_held: false, step: None, passes_breakpoint: false })
         };
+        let job = &dispatch.job;
+        let waves = (0..job.waves_per_block() as u32).map(wave).collect::<isa::Result<Vec<_>>>()?;
+        let shared_sizes = (job.shared_asked().into(), job.shared_size() as u64);
         Ok(Self {
-            waves: (0..dispatch.job.waves_per_block() as u32)
-                .map(wave)
-                .collect::<crate::isa::Result<_>>()?,
-            shared: vec![0; dispatch.job.shared_size()],
+            audit: checker.audit(waves.iter().map(|wave| wave.info.lanes), shared_sizes),
+            waves,
+            shared: vec![0; job.shared_size()],
             arguments: (dispatch.start.kernarg, dispatch.job.arguments.len()),
             lead: Lead::default(),
         })
@@ -116,8 +123,15 @@ impl Block {
     pub fn run(&mut self, index: usize, fuel: &mut u32, world: &mut World<'_>) -> bool {
         while *fuel > 0 && self.waves[index].can_run() {
             let resident = &mut self.waves[index];
-            match resident.advance(&mut self.shared, fuel, world) {
+            match resident.advance(&mut self.shared, self.audit.as_deref_mut(), fuel, world) {
                 Pause::Interrupted => {}
+                Pause::Suspicion(suspicion) => {
+                    let sandbox = &mut Sandbox::new(world.memory, world.code, &self.shared);
+                    if let Some(finding) = world.checker.judge(*suspicion, &resident.wave, sandbox)
+                    {
+                        self.accuse(finding, world.code, world.stops);
+                    }
+                }
                 Pause::Stop(reasons) => resident.report(reasons, world.stops),
                 Pause::Fault(fault) => resident.fault(fault, world.stops),
                 Pause::Flow { flow: Flow::Trap(id), .. } => resident.trap(id, world.stops),
@@ -147,6 +161,7 @@ impl Block {
         let is_done =
             |wave: &Resident| matches!(wave.state, State::AtBarrier { .. } | State::Ended);
         if self.waves.iter().all(is_done) {
+            self.audit.iter_mut().for_each(|audit| audit.barrier_has_opened());
             for resident in &mut self.waves {
                 if let State::AtBarrier { next } = resident.state {
                     resident.complete(next);
@@ -176,6 +191,10 @@ impl Resident {
         !self.is_held && matches!(self.state, State::Ready | State::Trapped)
     }
 
+    pub fn actor(&self) -> Actor<'_> {
+        Actor { wave: &self.wave, index: self.info.index as usize }
+    }
+
     pub fn is_at_barrier(&self) -> bool {
         matches!(self.state, State::AtBarrier { .. } | State::AtGridBarrier { .. })
     }
@@ -194,18 +213,20 @@ impl Resident {
     }
 
     /// The interpreter's inner loop.
-    fn advance(&mut self, shared: &mut [u8], fuel: &mut u32, world: &mut World<'_>) -> Pause {
+    fn advance(
+        &mut self,
+        shared: &mut [u8],
+        mut audit: Option<&mut Audit>,
+        fuel: &mut u32,
+        world: &mut World<'_>,
+    ) -> Pause {
         if self.state == State::Trapped {
             self.go_on_at(self.wave.pc() + TRAP_SIZE, world);
             return Pause::Interrupted;
         }
         let Some(text) = world.code.text_at(self.wave.pc()) else {
             let text = format!("jump to {:#x}, which is not device code", self.wave.pc());
-            return Pause::Fault(Fault {
-                kind: FaultKind::BadAccess,
-                lanes: self.wave.exec(),
-                text,
-            });
+            return Pause::Fault(Fault::new(FaultKind::BadAccess, self.wave.exec(), text));
         };
         let (memory, watchpoints) = (&mut *world.memory, world.watchpoints);
         let mut bus = Bus { memory, watchpoints, wave: &self.info, hits: Vec::new() };
@@ -223,6 +244,12 @@ impl Resident {
                     Err(error) => return Pause::Fault(bad_instruction(&error)),
                 }
             };
+            if let Some(audit) = audit.as_deref_mut().filter(|_| instruction.is_checked) {
+                let (it, actor) = (instruction.instruction(), self.actor());
+                if let Some(suspicion) = world.checker.suspect(it, actor, audit, bus.memory) {
+                    return Pause::Suspicion(suspicion);
+                }
+            }
             self.passes_breakpoint = false;
             *fuel -= 1;
             match instruction.execute(&mut self.wave, shared, &mut bus) {
@@ -275,7 +302,7 @@ impl Resident {
             DEBUG_TRAP => (FaultKind::DebugTrap, "the kernel executed a debug trap"),
             _ => (FaultKind::Abort, "the kernel aborted"),
         };
-        self.fault(Fault { kind, lanes: self.wave.exec(), text: text.into() }, stops);
+        self.fault(Fault::new(kind, self.wave.exec(), text), stops);
     }
 
     fn fault(&mut self, fault: Fault, stops: &mut Vec<Stop>) {
@@ -286,7 +313,7 @@ impl Resident {
         self.report([Reason::Fault(fault)], stops);
     }
 
-    fn report(&mut self, reasons: impl IntoIterator<Item = Reason>, stops: &mut Vec<Stop>) {
+    pub fn report(&mut self, reasons: impl IntoIterator<Item = Reason>, stops: &mut Vec<Stop>) {
         self.is_held = true;
         self.step = None;
         stops.extend(reasons.into_iter().map(|reason| Stop { wave: self.info.id, reason }));
@@ -294,5 +321,5 @@ impl Resident {
 }
 
 fn bad_instruction(error: &isa::Error) -> Fault {
-    Fault { kind: FaultKind::BadInstruction, lanes: LaneMask::default(), text: error.to_string() }
+    Fault::new(FaultKind::BadInstruction, LaneMask::default(), error.to_string())
 }

@@ -50,8 +50,13 @@ impl Job {
         seats(&self.kernel, self.block_dim.count())
     }
 
+    /// The static and the dynamic part.
+    pub fn shared_asked(&self) -> u32 {
+        self.kernel.shared_size + self.dynamic_shared
+    }
+
     pub fn shared_size(&self) -> usize {
-        (self.kernel.shared_size + self.dynamic_shared).next_multiple_of(SHARED_GRANULE) as usize
+        self.shared_asked().next_multiple_of(SHARED_GRANULE) as usize
     }
 
     /// An HSA kernel dispatch packet.
@@ -64,7 +69,7 @@ impl Job {
             grid.y * block.y,
             grid.z * block.z,
             self.kernel.private_size,
-            self.kernel.shared_size + self.dynamic_shared,
+            self.shared_asked(),
         ];
         let addresses = [self.bias.wrapping_add(self.kernel.descriptor_address), kernarg];
         [

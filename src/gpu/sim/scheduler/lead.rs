@@ -5,12 +5,13 @@
 //! instruction still comes at its place in the fixed order. Meanwhile blocks do not see each
 //! other's stores, so even a race does not depend on the number or the speed of the cores.
 
-use super::TURN;
 use super::block::{Block, Resident, State};
 use super::crew::Crew;
-use crate::gpu::sim::code::{CodeObjects, Guess, Text};
+use super::{Parts, TURN};
+use crate::gpu::sim::check::Checker;
+use crate::gpu::sim::code::{Guess, Text};
 use crate::gpu::sim::exec::Flow;
-use crate::gpu::sim::memory::{Draft, Memory, Stores};
+use crate::gpu::sim::memory::{Draft, Stores};
 
 /// What a block may spend for each of its waves before it begins no more rounds, in units of
 /// `Prepared::cost`. At twice this it stops within a round.
@@ -31,14 +32,14 @@ pub struct Lead {
 pub fn run(
     crew: &mut Crew,
     blocks: &mut [Block],
-    memory: &mut Memory,
-    code: &mut CodeObjects,
+    Parts { memory, code, .. }: &mut Parts<'_>,
+    checker: &Checker,
 ) -> usize {
     let texts: Vec<&Text> = code.texts().map(|text| &*text).collect();
     let mut tasks: Vec<_> = (blocks.iter_mut().filter(|block| block.can_lead()))
         .map(|block| Task { block, stores: Stores::default(), spent: 0 })
         .collect();
-    crew.share(&mut tasks, || Draft::new(memory), |task, draft| task.run(draft, &texts));
+    crew.share(&mut tasks, || Draft::new(memory), |task, draft| task.run(draft, &texts, checker));
     tasks.iter().for_each(|task| task.stores.commit(memory));
     tasks.iter().map(|task| task.spent).sum()
 }
@@ -66,7 +67,8 @@ struct Task<'a> {
 }
 
 impl Task<'_> {
-    fn run(&mut self, draft: &mut Draft<'_>, texts: &[&Text]) {
+    fn run(&mut self, draft: &mut Draft<'_>, texts: &[&Text], checker: &Checker) {
+        let turn = if self.block.audit.is_some() { turn::<true> } else { turn::<false> };
         let budget = BUDGET * self.block.waves.len();
         let (mut lead, mut left) = (self.block.lead, 2 * budget);
         'rounds: while left > budget
@@ -74,7 +76,7 @@ impl Task<'_> {
             && self.block.waves.iter().any(Resident::can_run)
         {
             for wave in 0..self.block.waves.len() {
-                if let Some(used) = turn(self.block, wave, &mut left, draft, texts) {
+                if let Some(used) = turn(self.block, wave, &mut left, draft, texts, checker) {
                     (lead.wave, lead.used) = (wave, used);
                     break 'rounds;
                 }
@@ -88,12 +90,13 @@ impl Task<'_> {
 
 /// Does what [`Block::run`] would. If the rest of the turn must be taken in order, returns how
 /// many of its instructions have been executed.
-fn turn(
+fn turn<const IS_CHECKED: bool>(
     block: &mut Block,
     index: usize,
     budget: &mut usize,
     draft: &mut Draft<'_>,
     texts: &[&Text],
+    checker: &Checker,
 ) -> Option<u32> {
     let (mut used, mut guess) = (0, Guess::default());
     while used < TURN && block.waves[index].can_run() {
@@ -107,6 +110,15 @@ fn turn(
             let Some(it) = next.filter(|it| !it.is_ordered && left >= it.cost.into()) else {
                 break;
             };
+            if IS_CHECKED
+                && it.is_checked
+                && let Some(audit) = &mut block.audit
+                && checker
+                    .suspect(it.instruction(), resident.actor(), audit, draft.memory)
+                    .is_some()
+            {
+                break;
+            }
             let Ok(asked) = it.execute(&mut resident.wave, &mut block.shared, draft) else { break };
             (flow, used, left) = (asked, used + 1, left - usize::from(it.cost));
         }

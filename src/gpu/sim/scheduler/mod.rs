@@ -4,6 +4,7 @@
 //! rounds, and turns are counted in instructions, so a launch runs the same way every time. With
 //! nothing to stop for, blocks take turns early and on several cores: see [`lead`].
 
+mod audit;
 mod block;
 mod crew;
 mod dispatch;
@@ -12,6 +13,7 @@ mod watch;
 
 use std::rc::Rc;
 
+use super::check::Checker;
 use super::code::CodeObjects;
 use super::hostcall::Hostcalls;
 use super::memory::Memory;
@@ -70,6 +72,7 @@ pub struct Parts<'a> {
 #[derive(Default)]
 pub struct Scheduler {
     pub watchpoints: Vec<Watchpoint>,
+    pub checker: Checker,
     dispatches: Vec<Dispatch>,
     /// In the order of their waves' ids.
     blocks: Vec<Block>,
@@ -120,7 +123,7 @@ impl Scheduler {
                         break;
                     }
                     spent_leading +=
-                        lead::run(&mut self.crew, &mut self.blocks, parts.memory, parts.code);
+                        lead::run(&mut self.crew, &mut self.blocks, parts, &self.checker);
                 }
                 self.is_round_new = false;
             } else if let Some(block) = self.blocks.get_mut(self.cursor.block) {
@@ -137,7 +140,7 @@ impl Scheduler {
                         self.cursor.block += 1;
                     }
                 }
-            } else if !self.end_round(parts.memory) {
+            } else if !self.end_round(parts) {
                 return false;
             }
             let is_urgent = |stop: &Stop| stop.reason != Reason::Breakpoint;
@@ -187,6 +190,7 @@ impl Scheduler {
             memory: parts.memory,
             code: parts.code,
             watchpoints: &self.watchpoints,
+            checker: &mut self.checker,
             stops: &mut self.stops,
         };
         let earlier_stops = world.stops.len();
@@ -209,11 +213,12 @@ impl Scheduler {
     }
 
     /// Returns whether another round can begin.
-    fn end_round(&mut self, memory: &mut Memory) -> bool {
+    fn end_round(&mut self, parts: &mut Parts<'_>) -> bool {
         self.cursor = Cursor::default();
         self.is_round_new = true;
         self.steps_ahead = 0;
-        self.retire(memory);
+        self.look_for_deadlock(parts);
+        self.retire(parts.memory);
         if !self.stops.is_empty() {
             self.mode = Mode::Suspended;
             return false;
@@ -259,7 +264,7 @@ impl Scheduler {
             })
             .min_by_key(|dispatch| dispatch.resident)
         {
-            let block = match Block::start(dispatch, self.waves_started + 1) {
+            let block = match Block::start(dispatch, self.waves_started + 1, &self.checker) {
                 Ok(block) => block,
                 Err(error) => return self.fail(error.to_string()),
             };
@@ -356,6 +361,9 @@ impl Scheduler {
         let Some((info, fault)) = failure else { return };
         let launch = self.dispatches.iter().find(|d| d.start.dispatch_id == info.launch);
         let kernel = launch.map_or(String::new(), |dispatch| demangle(&dispatch.job.kernel.name));
+        if fault.violation.is_some() {
+            return self.fail(format!("{kernel} cannot go on after what --check has found"));
+        }
         let thread = fault.lanes.first().map(|lane| format!(" thread {}", info.thread(lane)));
         let what = if fault.kind == FaultKind::BadAccess { "memory access fault" } else { "fault" };
         let place = format!("{kernel} block {}{}", info.block, thread.unwrap_or_default());

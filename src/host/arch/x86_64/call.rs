@@ -1,4 +1,4 @@
-//! Sets a stopped thread up to call a function, as the System V ABI has it.
+//! Makes and changes a stopped thread's calls, as the System V ABI has them.
 
 use crate::host::{Error, Host, Result, ThreadId};
 
@@ -27,6 +27,22 @@ pub fn begin_call(host: &mut dyn Host, thread: ThreadId, function: u64, end: u64
         host.write_register(thread, number, &value.to_le_bytes()[..old.len()])?;
     }
     Ok(saved)
+}
+
+/// If a thread is at the start of the system call that ends its process with success, makes it give
+/// `status` instead.
+pub fn fail_exit(host: &mut dyn Host, thread: ThreadId, call: u64, status: u8) -> Result<()> {
+    let mut registers = host.features().iter().flat_map(|feature| &feature.registers);
+    let is_exit = call == libc::SYS_exit_group as u64;
+    let Some(number) = registers.position(|spec| spec.name == "rdi").filter(|_| is_exit) else {
+        return Ok(());
+    };
+    let mut argument = [0; 8];
+    host.read_register(thread, number, &mut argument)?;
+    if argument[0] == 0 {
+        host.write_register(thread, number, &u64::from(status).to_le_bytes())?;
+    }
+    Ok(())
 }
 
 impl Saved {

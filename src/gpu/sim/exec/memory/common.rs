@@ -179,7 +179,7 @@ impl Shortcut {
 
 /// One word of the lanes' own addresses, if it is the same in all active lanes.
 #[inline]
-fn common_address(it: &Instruction, word: usize, wave: &Wave) -> Option<u32> {
+pub fn common_address(it: &Instruction, word: usize, wave: &Wave) -> Option<u32> {
     let Operand::Vector { first, .. } = it.address() else { return Some(0) };
     let (exec, row) = (wave.exec().0, wave.vectors.row(usize::from(first) + word));
     let value = row[members(exec).next()?];

@@ -3,6 +3,7 @@
 mod address;
 mod atomic;
 mod common;
+mod foresee;
 mod port;
 mod uniform;
 
@@ -17,6 +18,7 @@ use crate::isa::amdgpu::decode::{
 };
 use address::Places;
 pub use common::Shortcut;
+pub use foresee::foresee;
 use port::{Port, Words};
 
 pub fn execute(
@@ -42,7 +44,7 @@ pub fn execute(
         }
         Transfer::LoadPair(stride)
         | Transfer::StorePair(stride)
-        | Transfer::ExchangePair(stride) => pair(it, stride, port),
+        | Transfer::ExchangePair(stride) => pair(it, stride, kind_of(transfer), port),
     };
     // Functions save registers with `exec` inverted or full, so the lanes that overflow the stack
     // there need not be those that made the call.
@@ -114,19 +116,31 @@ fn update(
     Ok(())
 }
 
-/// Two transfers in shared memory, which read if there is a result and write if there is data.
-fn pair(it: &Instruction, stride: u8, port: &mut Port<impl Memory>) -> Result<(), Fault> {
-    let count = usize::from(it.data().count().max(it.dst.count() / 2));
-    let kind = match (it.dst.is_some(), it.data().is_some()) {
-        (true, false) => AccessKind::Read,
-        (false, _) => AccessKind::Write,
-        (true, true) => AccessKind::Update,
-    };
-    let places = |offset: i32| {
-        let offset = offset * i32::from(stride) * 4 * count as i32;
-        Places::of(it, Segment::Shared, offset, 4 * count, port.wave)
-    };
-    let places = [places(it.immediate & 0xff)?, places(it.immediate >> 8)?];
+fn kind_of(transfer: Transfer) -> AccessKind {
+    match transfer {
+        Transfer::Load(_) | Transfer::LoadPair(_) => AccessKind::Read,
+        Transfer::Store(_) | Transfer::StorePair(_) => AccessKind::Write,
+        Transfer::Atomic(..) | Transfer::ExchangePair(_) => AccessKind::Update,
+    }
+}
+
+/// Where the first or the second of a pair of transfers goes.
+#[inline]
+fn pair_places(it: &Instruction, stride: u8, half: u8, wave: &Wave) -> Result<Places, Fault> {
+    let size = 4 * i32::from(it.data().count().max(it.dst.count() / 2));
+    let offset = (it.immediate >> (8 * half) & 0xff) * i32::from(stride) * size;
+    Places::of(it, Segment::Shared, offset, size as usize, wave)
+}
+
+/// Two transfers in shared memory.
+fn pair(
+    it: &Instruction,
+    stride: u8,
+    kind: AccessKind,
+    port: &mut Port<impl Memory>,
+) -> Result<(), Fault> {
+    let places = [pair_places(it, stride, 0, port.wave)?, pair_places(it, stride, 1, port.wave)?];
+    let count = places[0].size / 4;
     places.iter().try_for_each(|places| port.check(places, kind))?;
 
     let mut old = [[[0; LANES]; 4]; 2];

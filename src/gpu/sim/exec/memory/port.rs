@@ -246,5 +246,5 @@ fn blame(
         AccessKind::Update => "atomic operation on",
     };
     let text = format!("{action} {}", describe(places.addresses[first]));
-    Err(Fault { kind: FaultKind::BadAccess, lanes: LaneMask(lanes), text })
+    Err(Fault::new(FaultKind::BadAccess, LaneMask(lanes), text))
 }

@@ -2,6 +2,7 @@
 
 use super::super::bus::{AccessKind, Memory};
 use super::super::rows::ones;
+use super::super::wave::Wave;
 use super::super::{LANES, unimplemented};
 use super::address::{Places, Resource};
 use super::atomic;
@@ -14,27 +15,14 @@ pub fn execute(
     (segment, transfer): (Segment, Transfer),
     port: &mut Port<impl Memory>,
 ) -> Result<(), Fault> {
-    let (kind, mut size) = match transfer {
-        Transfer::Load(width) => (AccessKind::Read, width.bytes()),
-        Transfer::Store(width) => (AccessKind::Write, width.bytes()),
-        Transfer::Atomic(_, of) => (AccessKind::Update, of.bits() as usize / 8),
+    let size = match transfer {
+        Transfer::Load(width) | Transfer::Store(width) => width.bytes(),
+        Transfer::Atomic(_, of) => of.bits() as usize / 8,
         _ => return Err(unimplemented(it)),
     };
-    let offset = port.wave.uniform(it.scalar_offset()).wrapping_add_signed(it.immediate.into());
-    let mut base = port.wave.uniform(it.base());
-    if segment == Segment::ScalarBuffer {
-        // Words beyond the buffer's end read as zero and are not written.
-        let resource = Resource::at(it.base(), port.wave);
-        let room = (resource.records * resource.stride.max(1)).saturating_sub(offset) & !3;
-        let is_cut = room < size as u64;
-        (base, size) = (
-            resource.base,
-            if is_cut && kind == AccessKind::Update { 0 } else { size.min(room as usize) },
-        );
-    }
-    let address = base.wrapping_add(offset) & !3;
-    let global = port.wave.exec().0.max(1);
-    let places = Places { addresses: [address; LANES], size, global, shared: 0, private: 0 };
+    let kind = super::kind_of(transfer);
+    let places = places(it, segment, kind, size, port.wave);
+    let Places { addresses: [address, ..], size, global, .. } = places;
 
     let mut bytes = [0; 64];
     if size != 0 {
@@ -63,6 +51,30 @@ pub fn execute(
         port.wave.set_scalar(number, u32::from_le_bytes(*word));
     }
     Ok(())
+}
+
+#[inline]
+pub fn places(
+    it: &Instruction,
+    segment: Segment,
+    kind: AccessKind,
+    mut size: usize,
+    wave: &Wave,
+) -> Places {
+    let offset = wave.uniform(it.scalar_offset()).wrapping_add_signed(it.immediate.into());
+    let mut base = wave.uniform(it.base());
+    if segment == Segment::ScalarBuffer {
+        // Words beyond the buffer's end read as zero and are not written.
+        let resource = Resource::at(it.base(), wave);
+        let room = (resource.records * resource.stride.max(1)).saturating_sub(offset) & !3;
+        let is_cut = room < size as u64;
+        (base, size) = (
+            resource.base,
+            if is_cut && kind == AccessKind::Update { 0 } else { size.min(room as usize) },
+        );
+    }
+    let addresses = [base.wrapping_add(offset) & !3; LANES];
+    Places { addresses, size, global: wave.exec().0.max(1), shared: 0, private: 0 }
 }
 
 fn numbers(operand: Operand) -> std::ops::Range<u16> {

@@ -1,0 +1,105 @@
+//! The source lines of addresses in GPU code, through inlined calls, with no shadow.
+
+use std::sync::Arc;
+
+use gimli::{EndianArcSlice, LittleEndian};
+use object::{Object, ObjectSection, SymbolKind};
+
+use crate::gpu::LoadedCode;
+use crate::isa::image::{self, demangle};
+
+/// Parts of the paths at which compilers and runtimes keep their headers.
+const SYSTEM: [&str; 6] =
+    ["/usr/include/", "/usr/lib/", "/opt/rocm", "/include/hip/", "/include/c++/", "/lib/clang/"];
+/// How many bytes back to look for a line, from an instruction that has none.
+const NEAR: u64 = 256;
+
+type Lines = addr2line::Context<EndianArcSlice<LittleEndian>>;
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Spot {
+    Line(String, u32),
+    /// The compiler has merged several lines here. This one comes just before.
+    Near(String, u32),
+    /// From the start of its function, which has no lines.
+    Offset(u64),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Frame {
+    pub function: String,
+    pub spot: Spot,
+}
+
+impl Frame {
+    /// Whether it has a line that is not in a header of the compiler's or the runtime's.
+    pub fn is_users(&self) -> bool {
+        match &self.spot {
+            Spot::Line(file, _) | Spot::Near(file, _) => {
+                !SYSTEM.iter().any(|part| file.contains(part))
+            }
+            Spot::Offset(_) => false,
+        }
+    }
+}
+
+/// Reads each image's debug information when it is first asked about.
+#[derive(Default)]
+pub struct Sources(Vec<(Arc<[u8]>, Option<Lines>)>);
+
+impl Sources {
+    /// Innermost first; more than one where functions are inlined.
+    pub fn frames(&mut self, code: &[LoadedCode], address: u64) -> Vec<Frame> {
+        let below = code.iter().filter(|code| code.bias <= address);
+        let Some(code) = below.max_by_key(|code| code.bias) else { return Vec::new() };
+        let address = address - code.bias;
+        let (function, start) = function_at(&code.image, address).unwrap_or(("??".into(), 0));
+        let frames = self.lines(&code.image).and_then(|lines| {
+            let earlier = (address.saturating_sub(NEAR).max(start)..address).rev().step_by(4);
+            let near = earlier.map(|address| inlined(lines, address, &function, Spot::Near));
+            let exact = inlined(lines, address, &function, Spot::Line);
+            [exact].into_iter().chain(near).find(|frames| !frames.is_empty())
+        });
+        frames.unwrap_or_else(|| vec![Frame { function, spot: Spot::Offset(address - start) }])
+    }
+
+    fn lines(&mut self, image: &Arc<[u8]>) -> Option<&Lines> {
+        let known = self.0.iter().position(|(other, _)| Arc::ptr_eq(other, image));
+        let index = known.unwrap_or_else(|| {
+            self.0.push((Arc::clone(image), read_lines(image)));
+            self.0.len() - 1
+        });
+        self.0[index].1.as_ref()
+    }
+}
+
+fn read_lines(image: &[u8]) -> Option<Lines> {
+    let file = image::parse(image).ok()?;
+    let section = |id: gimli::SectionId| {
+        let data = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
+        Ok::<_, gimli::Error>(EndianArcSlice::new(data.unwrap_or_default().into(), LittleEndian))
+    };
+    gimli::Dwarf::load(section).and_then(Lines::from_dwarf).ok()
+}
+
+/// Its name and its start.
+fn function_at(image: &[u8], address: u64) -> Option<(String, u64)> {
+    let file = image::parse(image).ok()?;
+    let mut functions = image::symbols(&file, SymbolKind::Text);
+    let (name, start, _) =
+        functions.find(|(_, start, size)| address.wrapping_sub(*start) < *size)?;
+    Some((demangle(name), start))
+}
+
+/// The frames at an address that have lines. `symbol` names the function that holds it.
+fn inlined(lines: &Lines, address: u64, symbol: &str, spot: fn(String, u32) -> Spot) -> Vec<Frame> {
+    let mut found = lines.find_frames(address).skip_all_loads().ok();
+    let all = std::iter::from_fn(|| found.as_mut()?.next().ok()?);
+    all.filter_map(|frame| {
+        let name = frame.function.and_then(|it| Some(demangle(&it.raw_name().ok()?)));
+        let place = frame.location?;
+        let spot = spot(place.file?.into(), place.line.filter(|line| *line > 0)?);
+        Some(Frame { function: name.unwrap_or_else(|| symbol.into()), spot })
+    })
+    .collect()
+}

@@ -1,0 +1,58 @@
+//! What checks find while no client is there: it is printed, and the user's command fails.
+//!
+//! `wavestub run` has become the program, so the exit status is the program's to give. After a
+//! report its system calls are therefore traced, and a status of zero is replaced on its way out.
+
+use std::collections::BTreeSet;
+
+use super::Debugger;
+use super::violations::Violations;
+use crate::host::{Motion, Pid, ThreadId, arch};
+
+/// What the sanitizers for threads give, too.
+const STATUS: u8 = 66;
+
+#[derive(Default)]
+pub struct Unattended {
+    violations: Violations,
+    /// The tended processes that must not end with success.
+    failing: BTreeSet<Pid>,
+}
+
+impl Unattended {
+    /// How a thread of a tended process is resumed.
+    pub fn motion(&self, pid: Pid) -> Motion {
+        if self.failing.contains(&pid) { Motion::RunToSyscall } else { Motion::Run }
+    }
+}
+
+impl Debugger {
+    pub(super) fn report_violations(&mut self) {
+        for (pid, fault) in self.backends.take_violations() {
+            if self.unattended.violations.is_news(&fault) {
+                self.messages.push(self.unattended.violations.describe(&fault));
+            }
+            self.fail_command(pid);
+        }
+    }
+
+    /// The user's command may be a script that ignores this process's status, so both fail.
+    pub(super) fn fail_command(&mut self, guilty: Pid) {
+        for pid in [guilty].into_iter().chain(self.tending.root) {
+            let is_ours = self.tended.contains_key(&pid) || self.tending.root == Some(pid);
+            if is_ours && self.unattended.failing.insert(pid) {
+                let running = self.tended.get(&pid).into_iter().flat_map(|it| &it.running);
+                running.for_each(|&tid| self.host.pause(ThreadId { pid, tid }));
+            }
+        }
+    }
+
+    /// A tended thread is at the start of a system call.
+    pub(super) fn mind_exit_status(&mut self, id: ThreadId, call: u64) {
+        if self.unattended.failing.contains(&id.pid)
+            && let Err(error) = arch::fail_exit(self.host.as_mut(), id, call, STATUS)
+        {
+            log::warn!("cannot change the exit status of process {}: {error}", id.pid);
+        }
+    }
+}

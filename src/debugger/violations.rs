@@ -1,0 +1,59 @@
+//! Puts what checks find into words, and tells a new finding from one more of the same.
+
+use std::collections::BTreeSet;
+
+use super::sources::{Frame, Sources, Spot};
+use crate::gpu::{Fault, Site, Violation};
+
+/// How many frames of a site are shown.
+const DEPTH: usize = 6;
+
+#[derive(Default)]
+pub struct Violations {
+    sources: Sources,
+    /// An unrolled loop has many instructions for one line, so these go by lines.
+    seen: BTreeSet<BTreeSet<(&'static str, Vec<Frame>)>>,
+}
+
+impl Violations {
+    /// False if the wave can go on, and its fault has the lines and actions of an earlier one.
+    pub fn is_news(&mut self, fault: &Fault) -> bool {
+        let Some(violation) = &fault.violation else { return true };
+        let sites = violation.sites.iter().map(|site| (site.action, self.frames(violation, site)));
+        let sites = sites.collect();
+        self.seen.insert(sites) || violation.is_fatal
+    }
+
+    /// The fault's text, and a line for each site and for each call that led to it.
+    pub fn describe(&mut self, fault: &Fault) -> String {
+        let mut text = fault.text.clone();
+        let Some(violation) = &fault.violation else { return text };
+        let mut lacks_lines = false;
+        for site in &violation.sites {
+            let (Site { action, wave, lane, .. }, frames) = (site, self.frames(violation, site));
+            let thread = wave.thread(*lane);
+            text += &format!("\n  {action} by thread {thread} of block {}", wave.block);
+            for (depth, frame) in frames.iter().enumerate() {
+                text += if depth == 0 { " in " } else { "\n    called from " };
+                text += &match &frame.spot {
+                    Spot::Line(file, line) => format!("{} at {file}:{line}", frame.function),
+                    Spot::Near(file, line) => format!("{} near {file}:{line}", frame.function),
+                    Spot::Offset(offset) => format!("{}+{offset:#x}", frame.function),
+                };
+            }
+            lacks_lines |= !frames.iter().any(Frame::is_users);
+        }
+        if lacks_lines {
+            text += "\n  build with -g to see files and lines";
+        }
+        text
+    }
+
+    /// From the innermost that is in the user's own source, if any is.
+    fn frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {
+        let frames = site.trail.iter().flat_map(|at| self.sources.frames(&violation.code, *at));
+        let frames: Vec<_> = frames.collect();
+        let first = frames.iter().position(Frame::is_users).unwrap_or(0);
+        frames.into_iter().skip(first).take(DEPTH).collect()
+    }
+}

@@ -1,0 +1,52 @@
+//! The bugs that a device can be asked to look for, and how it tells of one.
+
+use super::LoadedCode;
+use crate::isa::{Lane, WaveInfo};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Check {
+    /// Accesses outside an allocation or the block's shared memory, or to freed memory
+    Memory,
+    /// Races on shared memory, and barriers that not all of a block can reach
+    Races,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Checks {
+    pub memory: bool,
+    pub races: bool,
+}
+
+impl Checks {
+    pub fn any(self) -> bool {
+        self.memory || self.races
+    }
+}
+
+impl From<&[Check]> for Checks {
+    fn from(checks: &[Check]) -> Self {
+        Self { memory: checks.contains(&Check::Memory), races: checks.contains(&Check::Races) }
+    }
+}
+
+/// What a check has found. The wave has not executed the instruction at its PC.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Violation {
+    /// The first is the stopped wave's.
+    pub sites: Vec<Site>,
+    /// The code that they are in.
+    pub code: Vec<LoadedCode>,
+    /// Unless it is, the wave goes on when resumed, as it would have with no check.
+    pub is_fatal: bool,
+}
+
+/// One work-item's part in a violation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    /// What it does there: `write`.
+    pub action: &'static str,
+    pub wave: WaveInfo,
+    pub lane: Lane,
+    /// The address of the instruction, and then one within each call that led to it.
+    pub trail: Vec<u64>,
+}

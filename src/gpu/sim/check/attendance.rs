@@ -1,0 +1,76 @@
+//! Finds barriers that only a part of a block reaches.
+//!
+//! The hardware counts waves, whatever their lanes or addresses, and leaves out those that have
+//! ended. A work-item may therefore return before a barrier. One that has not returned gives itself
+//! away by waiting at another, or by joining those that did wait in a use of shared memory.
+
+use super::{Actor, Finding, Part, Settled, trail};
+use crate::gpu::sim::exec::DataAccess;
+use crate::isa::LaneMask;
+
+pub const WAIT: &str = "wait at a barrier";
+
+pub struct Attendance {
+    /// The first to have come to the barrier that is now shut.
+    first: Option<Part>,
+    /// For each wave, its last barrier, if not all of its lanes were there, and those that were.
+    partial: Vec<Option<(Part, LaneMask)>>,
+    /// For each wave, the lanes that it has.
+    lanes: Vec<LaneMask>,
+}
+
+impl Attendance {
+    pub fn new(lanes: Vec<LaneMask>) -> Self {
+        Self { first: None, partial: vec![None; lanes.len()], lanes }
+    }
+
+    pub fn open(&mut self) {
+        self.first = None;
+    }
+
+    pub fn arrive(&mut self, actor: Actor<'_>, settled: &Settled) -> Option<Finding> {
+        // A wave may run through a branch that none of its lanes takes.
+        let (present, lane) = (actor.wave.exec(), actor.wave.exec().first()?);
+        if let Some(finding) = self.absentee(WAIT, present, actor, settled) {
+            return Some(finding);
+        }
+        let first = self.first.get_or_insert_with(|| actor.part(WAIT, lane));
+        if !trail(actor.wave).eq(first.trail.iter().copied()) {
+            let parts = vec![actor.part(WAIT, lane), first.clone()];
+            if !settled.has(&parts) {
+                let text = "a barrier can never complete, as its block waits at two different ones";
+                return Some(Finding::trap(text, parts));
+            }
+        }
+        let is_partial = present != self.lanes[actor.index];
+        self.partial[actor.index] = is_partial.then(|| (actor.part(WAIT, lane), present));
+        None
+    }
+
+    #[inline]
+    pub fn use_shared(
+        &self,
+        access: &DataAccess<'_>,
+        actor: Actor<'_>,
+        settled: &Settled,
+    ) -> Option<Finding> {
+        // The compiler may have put the code of an early return after the barrier.
+        self.partial[actor.index].as_ref().filter(|(_, waited)| waited.0 & access.lanes.0 != 0)?;
+        self.absentee(access.kind.name(), access.lanes, actor, settled)
+    }
+
+    /// One of these lanes that was not at its wave's last barrier.
+    fn absentee(
+        &self,
+        action: &'static str,
+        lanes: LaneMask,
+        actor: Actor<'_>,
+        settled: &Settled,
+    ) -> Option<Finding> {
+        let (barrier, waited) = self.partial[actor.index].as_ref()?;
+        let parts =
+            vec![actor.part(action, LaneMask(lanes.0 & !waited.0).first()?), barrier.clone()];
+        let text = "a barrier in divergent code can never complete, as a thread has gone round it";
+        (!settled.has(&parts)).then(|| Finding::trap(text, parts))
+    }
+}

@@ -1,0 +1,161 @@
+//! Holds each access against the exact size of what it should be in.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use super::{Actor, Finding, Settled, Suspicion};
+use crate::gpu::FaultKind;
+use crate::gpu::sim::code::Code;
+use crate::gpu::sim::exec::{AccessKind, DataAccess, SHARED_BASE};
+use crate::gpu::sim::memory::{Allocation, Kind, Memory};
+use crate::isa::Space;
+use crate::isa::amdgpu::decode::{Instruction, Op, Segment};
+use crate::isa::image::demangle;
+
+/// An address that is further from everything is taken to have nothing to do with it.
+const REACH: u64 = 1 << 30;
+/// The compiler's mark of a translation unit, which nothing refers to.
+const UNIT_MARK: &str = "__hip_cuid";
+
+/// What is known of loaded code beyond its allocations.
+#[derive(Default)]
+pub struct Bounds {
+    /// By their starts, with their ends and symbols.
+    variables: BTreeMap<u64, (u64, String)>,
+    /// Addresses that hold nothing but those.
+    named: Vec<Range<u64>>,
+}
+
+impl Bounds {
+    pub fn add(&mut self, code: &Code) {
+        let variables = code.variables.iter();
+        let variables =
+            variables.filter(|(name, at)| !at.is_empty() && !name.starts_with(UNIT_MARK));
+        self.variables.extend(variables.map(|(name, at)| (at.start, (at.end, name.clone()))));
+        self.named.extend(code.named_data.iter().cloned());
+    }
+
+    /// `shared_sizes` are as in [`super::Audit`].
+    #[inline]
+    pub fn check(
+        &self,
+        it: &Instruction,
+        access: &DataAccess<'_>,
+        actor: Actor<'_>,
+        shared_sizes: (u64, u64),
+        memory: &Memory,
+        settled: &Settled,
+    ) -> Option<Suspicion> {
+        let (size, is_shared) = (access.size as u64, access.space == Space::Shared);
+        let room = |address: u64| match is_shared {
+            true => shared_sizes.0.saturating_sub(address),
+            false => self.room(address, memory),
+        };
+        let start = if is_shared { 0 } else { access.iter().next()?.1 };
+        let outside = access.outside(start, room(start));
+        let strays = || outside.iter().map(|lane| (lane, access.addresses[usize::from(lane.0)]));
+        let strays = || strays().filter(|(_, address)| room(*address) < size);
+        if outside.is_empty() || self.all_fit(access, memory) {
+            return None;
+        }
+        let (lane, address) = strays().next()?;
+        let is_fatal = strays().any(|(_, address)| match is_shared {
+            true => shared_sizes.1.saturating_sub(address) < size,
+            false => !memory.is_mapped(address, size),
+        });
+        let parts = vec![actor.part(access.kind.name(), lane)];
+        if !is_fatal && settled.has(&parts) {
+            return None;
+        }
+        let place = match address.wrapping_sub(SHARED_BASE) as i64 {
+            _ if is_shared => in_shared((address as i32).into(), size, shared_sizes.0),
+            offset if offset.unsigned_abs() < REACH => in_shared(offset, size, shared_sizes.0),
+            _ => format!("{address:#x}, {}", self.in_global(address, size, memory)),
+        };
+        let text = format!("invalid {} of {} at {place}", access.kind.name(), bytes(size));
+        let finding = Finding { kind: FaultKind::BadAccess, text, parts, is_fatal };
+        // Compilers widen a scalar load to a size that the hardware has.
+        let is_scalar = matches!(it.op, Op::Memory(Segment::Scalar | Segment::ScalarBuffer, _));
+        Some(match room(address) {
+            inside @ 1.. if is_scalar && access.kind == AccessKind::Read && !is_fatal => {
+                Suspicion::OverRead(finding, address + inside..address + size)
+            }
+            _ => Suspicion::Certain(finding),
+        })
+    }
+
+    /// Whether all lanes are in one global object, if not in the order of their addresses.
+    fn all_fit(&self, access: &DataAccess<'_>, memory: &Memory) -> bool {
+        let lowest = access.iter().map(|(_, address)| address).min().unwrap_or(0);
+        access.space == Space::Global
+            && access.outside(lowest, self.room(lowest, memory)).is_empty()
+    }
+
+    /// How many bytes from this global address on belong to one object.
+    fn room(&self, address: u64, memory: &Memory) -> u64 {
+        let Some(allocation) = memory.find(address) else { return 0 };
+        if !matches!(allocation.kind, Kind::Code { .. }) {
+            return allocation.end() - address;
+        }
+        match self.variables.range(..=address).next_back() {
+            Some((_, (end, _))) if address < *end => end - address,
+            // Strings and tables of the compiler's have no symbols.
+            _ => {
+                let ahead = self.named.iter().filter(|named| address < named.end);
+                let end = ahead.map(|named| named.start).fold(allocation.end(), u64::min);
+                end.saturating_sub(address)
+            }
+        }
+    }
+
+    fn in_global(&self, address: u64, size: u64, memory: &Memory) -> String {
+        let distance = |at: &Range<u64>| {
+            at.start.saturating_sub(address).max((address + 1).saturating_sub(at.end))
+        };
+        let Some((allocation, is_freed)) = (memory.neighbours(address))
+            .filter(|(it, _)| {
+                it.kind != Kind::Runtime && address.abs_diff(it.start) < it.size + REACH
+            })
+            .min_by_key(|(it, _)| distance(&(it.start..it.end())))
+        else {
+            return "which is not in or near any allocation of the device's".into();
+        };
+        let Allocation { start, kind, .. } = allocation;
+        let variables = self.variables.range(start..allocation.end());
+        let variable = (variables.map(|(start, (end, name))| (*start..*end, name)))
+            .min_by_key(|(at, _)| distance(at))
+            .filter(|_| !is_freed);
+        let (at, what) = match (variable, kind) {
+            (Some((at, name)), _) => (at, format!("variable `{}`", demangle(name))),
+            (None, kind) => (start..allocation.end(), kind.title().into()),
+        };
+        let (offset, length) = (address.wrapping_sub(at.start) as i64, at.end - at.start);
+        let freed = if is_freed { "freed " } else { "" };
+        format!(
+            "{} the {freed}{length}-byte {what} at {:#x}",
+            relation(offset, size, length),
+            at.start
+        )
+    }
+}
+
+fn in_shared(offset: i64, size: u64, length: u64) -> String {
+    let relation = relation(offset, size, length);
+    format!("shared offset {offset}, {relation} the block's {} of shared memory", bytes(length))
+}
+
+/// Where an access at this offset lies in something of this length.
+fn relation(offset: i64, size: u64, length: u64) -> String {
+    match u64::try_from(offset) {
+        Err(_) => format!("{} before the start of", bytes(offset.unsigned_abs())),
+        Ok(offset) if offset >= length => format!("{} past the end of", bytes(offset - length)),
+        Ok(offset) if offset + size > length => {
+            format!("which runs {} past the end of", bytes(offset + size - length))
+        }
+        Ok(offset) => format!("{} into", bytes(offset)),
+    }
+}
+
+fn bytes(count: u64) -> String {
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
+}

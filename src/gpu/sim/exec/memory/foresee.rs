@@ -1,0 +1,53 @@
+//! What an instruction would access, without executing it.
+
+use super::super::PRIVATE_BASE;
+use super::super::bus::DataAccess;
+use super::super::rows::join;
+use super::super::wave::Wave;
+use super::address::{Places, stack_base};
+use super::common::common_address;
+use super::{kind_of, pair_places, uniform};
+use crate::isa::amdgpu::decode::{Instruction, Op, Segment, Transfer};
+use crate::isa::{LaneMask, Space};
+
+/// Shows `visit` each access to global or shared memory that active lanes would make, valid or
+/// not, until it returns something.
+#[inline]
+pub fn foresee<T>(
+    it: &Instruction,
+    wave: &Wave,
+    mut visit: impl FnMut(&DataAccess<'_>) -> Option<T>,
+) -> Option<T> {
+    let Op::Memory(segment, transfer) = it.op else { return None };
+    let is_private = match segment {
+        Segment::Flat => common_address(it, 1, wave).is_some_and(|it| join(0, it) == PRIVATE_BASE),
+        _ => stack_base(it, segment, wave).is_some(),
+    };
+    let flags = it.modifiers.memory;
+    if is_private || wave.exec().is_empty() || flags.lds || flags.gds {
+        return None;
+    }
+    let kind = kind_of(transfer);
+    let mut show = |places: &Places| {
+        let Places { addresses, size, global, shared, .. } = places;
+        let spaces = [(Space::Global, *global), (Space::Shared, *shared)].into_iter();
+        spaces.filter(|(_, lanes)| *lanes != 0 && *size != 0).find_map(|(space, lanes)| {
+            visit(&DataAccess { space, kind, lanes: LaneMask(lanes), addresses, size: *size })
+        })
+    };
+    let size = match transfer {
+        Transfer::Load(width) | Transfer::Store(width) => width.bytes(),
+        Transfer::Atomic(_, of) => of.bits() as usize / 8,
+        Transfer::LoadPair(stride)
+        | Transfer::StorePair(stride)
+        | Transfer::ExchangePair(stride) => {
+            return (0..2).find_map(|half| show(&pair_places(it, stride, half, wave).ok()?));
+        }
+    };
+    match segment {
+        Segment::Scalar | Segment::ScalarBuffer => {
+            show(&uniform::places(it, segment, kind, size, wave))
+        }
+        _ => show(&Places::of(it, segment, it.immediate, size, wave).ok()?),
+    }
+}

@@ -1,0 +1,30 @@
+//! Freed allocations whose addresses are kept out of use, so that a stale pointer can be named.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use super::Allocation;
+
+/// Beyond either, the oldest are forgotten. They take no memory but these records.
+const MOST_BYTES: u64 = 8 << 30;
+const MOST_ALLOCATIONS: usize = 1 << 16;
+
+#[derive(Default)]
+pub struct Quarantine {
+    pub allocations: BTreeMap<u64, Allocation>,
+    oldest_first: VecDeque<u64>,
+    bytes: u64,
+}
+
+impl Quarantine {
+    pub fn add(&mut self, allocation: Allocation) {
+        while self.bytes + allocation.size > MOST_BYTES
+            || self.allocations.len() >= MOST_ALLOCATIONS
+        {
+            let Some(start) = self.oldest_first.pop_front() else { break };
+            self.bytes -= self.allocations.remove(&start).map_or(0, |oldest| oldest.size);
+        }
+        self.bytes += allocation.size;
+        self.oldest_first.push_back(allocation.start);
+        self.allocations.insert(allocation.start, allocation);
+    }
+}

@@ -1,0 +1,32 @@
+// Runs the case that the argument names, or with none all of them.
+#pragma once
+#include "../check.h"
+#include <map>
+#include <string>
+inline std::map<std::string, void (*)()> cases;
+#define CASE(name, ...) static bool name##_case = (cases[#name] = [] { __VA_ARGS__; });
+#define T int(threadIdx.x)
+
+template <class Cell = int> Cell *device(size_t count) {
+  Cell *cells;
+  OK(hipMalloc(&cells, count * sizeof(Cell)));
+  return cells;
+}
+inline int *managed(size_t count) {
+  int *cells;
+  OK(hipMallocManaged(&cells, count * sizeof(int)));
+  return cells;
+}
+inline int *pinned(size_t count) {
+  int *cells;
+  OK(hipHostMalloc(&cells, count * sizeof(int)));
+  return cells;
+}
+
+int main(int argc, char **argv) {
+  bool has_run = false;
+  for (auto &[name, launch] : cases)
+    if (argc == 1 || name == argv[1]) launch(), has_run = true;
+  OK(hipDeviceSynchronize());
+  return argc > 2 ? std::atoi(argv[2]) : verdict(has_run);
+}
