@@ -38,10 +38,6 @@ impl Outline {
     }
 }
 
-/// Gives every instruction of a function, in order and without gaps, or none if they cannot be
-/// decoded. Unlike the [`Code`] that it is from, threads can share it.
-pub type Outliner<'a> = Box<dyn Fn(&Function) -> Vec<Outline> + Sync + 'a>;
-
 /// Where a wave goes after an instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flow {
@@ -168,7 +164,8 @@ pub trait Code {
         None
     }
 
-    fn outliner(&self) -> Outliner<'_>;
+    /// Every instruction of a function, in order and without gaps, or none if they cannot be decoded.
+    fn outline(&self, function: &Function) -> Vec<Outline>;
 
     /// The length and text of an instruction. Addresses in the text have `bias` added.
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)>;

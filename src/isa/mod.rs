@@ -19,9 +19,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 pub use bundle::{Bundle, Image};
-pub use code::{
-    Code, Detail, Flow, Function, Outline, Outliner, Role, Shape, SharedLayout, SharedVariable,
-};
+pub use code::{Code, Detail, Flow, Function, Outline, Role, Shape, SharedLayout, SharedVariable};
 pub use frame::{Frame, Home, Saved, Storage};
 pub use registers::Registers;
 pub use wave::{

@@ -10,7 +10,6 @@ mod dwarf;
 mod elf;
 mod filler;
 mod map;
-mod parallel;
 mod view;
 pub mod window;
 mod x86;
@@ -286,7 +285,7 @@ impl Shadow {
     fn instruction_at(&self, address: u64) -> Option<&Outline> {
         let functions = self.code.functions();
         let index = image::function_at(functions, address)?;
-        let outline = self.outlines[index].get_or_init(|| self.code.outliner()(&functions[index]));
+        let outline = self.outlines[index].get_or_init(|| self.code.outline(&functions[index]));
         outline.get(outline.partition_point(|instruction| instruction.end() <= address))
     }
 

@@ -20,7 +20,7 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::{
-    Code, Error, Flow, Frame, Function, LaneMask, Outliner, Register, Registers, Result, Shape,
+    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Registers, Result, Shape,
     SharedLayout, SharedVariable, Space, WaveState,
 };
 
@@ -225,15 +225,12 @@ impl Code for CodeObject {
         symbol.ends_with(".kd") || ["__hip_cuid_", "__oclc_"].iter().any(|p| symbol.starts_with(p))
     }
 
-    fn outliner(&self) -> Outliner<'_> {
-        let Self { image, sections, target, .. } = self;
-        Box::new(|function| {
-            if !target.can_decode() {
-                return Vec::new();
-            }
-            let bytes = image::code_of(image, sections, function);
-            listing::outline(*target, function.range.start, bytes)
-        })
+    fn outline(&self, function: &Function) -> Vec<Outline> {
+        if !self.target.can_decode() {
+            return Vec::new();
+        }
+        let bytes = image::code_of(&self.image, &self.sections, function);
+        listing::outline(self.target, function.range.start, bytes)
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {

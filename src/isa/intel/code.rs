@@ -16,7 +16,7 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Layout};
 use crate::isa::{
-    Code, Error, Flow, Frame, Function, LaneMask, Outliner, Register, Result, Shape, Space,
+    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, Space,
     WaveState,
 };
 
@@ -74,22 +74,14 @@ impl Module {
     }
 
     fn instructions(&self, function: &Function) -> impl Iterator<Item = Instruction> {
-        instructions(&self.zebin.image, &self.zebin.layout, function)
+        self.zebin
+            .instructions(function.range.start)
+            .take_while(|it| it.address < function.range.end)
     }
 
     fn function_at(&self, address: u64) -> Option<&Function> {
         image::function_at(self.functions(), address).map(|index| &self.functions()[index])
     }
-}
-
-fn instructions(
-    image: &[u8],
-    layout: &Layout,
-    function: &Function,
-) -> impl Iterator<Item = Instruction> {
-    let Range { start, end } = function.range;
-    let bytes = image::code_from(image, &layout.sections, start);
-    Instruction::all(start, bytes).take_while(move |it| it.address < end)
 }
 
 impl Code for Module {
@@ -122,9 +114,8 @@ impl Code for Module {
         kernel.map_or(function.range.start, |kernel| kernel.start)
     }
 
-    fn outliner(&self) -> Outliner<'_> {
-        let Zebin { image, layout, .. } = &self.zebin;
-        Box::new(|function| instructions(image, layout, function).map(|it| it.outline()).collect())
+    fn outline(&self, function: &Function) -> Vec<Outline> {
+        self.instructions(function).map(|instruction| instruction.outline()).collect()
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {

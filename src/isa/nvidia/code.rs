@@ -16,7 +16,7 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
 use crate::isa::{
-    Code, Error, Frame, Function, Lane, LaneMask, Outliner, Register, Result, Shape, SharedLayout,
+    Code, Error, Frame, Function, Lane, LaneMask, Outline, Register, Result, Shape, SharedLayout,
     SharedVariable, WaveState,
 };
 
@@ -183,12 +183,8 @@ impl Code for Cubin {
         if self.is_optimized { Some(entry) } else { self.prologue_ends.get(&entry).copied() }
     }
 
-    fn outliner(&self) -> Outliner<'_> {
-        let Self { image, layout, sm, .. } = self;
-        Box::new(|function| {
-            let bytes = image::code_of(image, &layout.sections, function);
-            Listing::new(*sm, function.range.start, bytes).outline()
-        })
+    fn outline(&self, function: &Function) -> Vec<Outline> {
+        self.listing(function).outline()
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {

@@ -12,10 +12,7 @@ use super::statements::{self, Line, Row};
 use super::survey::Survey;
 use super::{ENCODING, Tables};
 use crate::isa::{FastSet, Function, image};
-use crate::shadow::parallel;
 
-/// Decoding this many bytes of code is worth starting a thread.
-const CODE_PER_THREAD: u64 = 32 << 10;
 const LINES_LEFT_OUT: &str = "some lines are left out";
 
 /// Finds the line of an address.
@@ -134,16 +131,10 @@ fn copy<'a>(
     let first_file = tables.lines.files.len();
     let mut table = copy_files(input, program.header(), directory, &mut tables.lines.files);
     let is_known = |file: u64| table.files.get(file as usize).is_some_and(Option::is_some);
-    let pieces = pieces(input, read_sequences(program, is_known, tables));
-
-    let decoded = pieces.iter().filter_map(|piece| piece.to_decode);
-    let size: u64 = decoded.map(|function| function.range.end - function.range.start).sum();
-    let outliner = input.code.outliner();
-    let tidied = parallel::map(&pieces, (size / CODE_PER_THREAD) as usize, |piece| {
-        let outline = piece.to_decode.map(&outliner).unwrap_or_default();
-        statements::tidy(&piece.rows, piece.range.end, &outline, is_optimized)
-    });
-    for (Piece { range, .. }, rows) in pieces.into_iter().zip(tidied) {
+    for Piece { rows, range, to_decode } in pieces(input, read_sequences(program, is_known, tables))
+    {
+        let outline = to_decode.map(|function| input.code.outline(function)).unwrap_or_default();
+        let rows = statements::tidy(&rows, range.end, &outline, is_optimized);
         if let Some(body) = rows.iter().find(|row| row.ends_prologue) {
             tables.bodies.insert(range.start, body.address);
         }
