@@ -16,12 +16,15 @@ use gdbstub::target::ext::host_io::{
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
 
-use super::framing::{PACKET_SIZE, escape};
+use super::framing::escape;
 use super::target::Target;
-use super::text::{number, unhex_os};
+use super::text::{number, numbers, unhex_os};
 use super::{Reply, Required, Session, say};
 use crate::host::Pid;
 use crate::host::files::Root;
+
+/// gdb reads ahead as far as it may, and more than this costs it time but saves few round trips.
+const LONGEST_READ: u64 = 1 << 16;
 
 enum Open {
     File(File),
@@ -38,10 +41,24 @@ impl Files {
     fn get(&self, handle: u32) -> HostIoResult<&Open, Target> {
         self.open.get(&handle).ok_or(HostIoError::Errno(HostIoErrno::EBADF))
     }
+
+    fn read(&self, handle: u64, count: u64, offset: u64) -> io::Result<Vec<u8>> {
+        let open = u32::try_from(handle).ok().and_then(|handle| self.open.get(&handle));
+        let mut buffer = vec![0; count.min(LONGEST_READ) as usize];
+        let count = match open.ok_or(nix::Error::EBADF)? {
+            Open::File(file) => file.read_at(&mut buffer, offset)?,
+            Open::Shadow(bytes) => {
+                io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), &mut buffer)?
+            }
+        };
+        buffer.truncate(count);
+        Ok(buffer)
+    }
 }
 
 impl Session {
-    /// gdbstub lacks `stat` and `lstat`, and cannot take a mode with the setuid bit.
+    /// gdbstub lacks `stat` and `lstat`, cannot take a mode with the setuid bit, and is too slow
+    /// for `pread`.
     pub(super) fn file_or_stub(&mut self, packet: &[u8]) -> Reply {
         let request = packet.strip_prefix(b"vFile:").and_then(|rest| str::from_utf8(rest).ok());
         match request.and_then(|request| request.split_once(':')) {
@@ -51,13 +68,12 @@ impl Session {
                 let of_file = || {
                     self.target.files.root.metadata(name.as_ref(), kind == "stat").map(|m| stat(&m))
                 };
-                say(shadow
-                    .map(|bytes| Ok(shadow_stat(&bytes)))
-                    .unwrap_or_else(of_file)
-                    .map_or_else(
-                        |error| format!("F-1,{:x}", errno(&error) as u32).into(),
-                        |stat| stat_reply(&stat),
-                    ))
+                let stat = shadow.map(|bytes| Ok(shadow_stat(&bytes))).unwrap_or_else(of_file);
+                data_reply(stat.map(|stat| stat_bytes(&stat)))
+            }
+            Some(("pread", arguments)) => {
+                let [handle, count, offset] = numbers(arguments).required()?;
+                data_reply(self.target.files.read(handle, count, offset))
             }
             Some(("open", arguments)) => {
                 let (rest, mode) = arguments.rsplit_once(',').required()?;
@@ -142,14 +158,23 @@ fn shadow_stat(bytes: &[u8]) -> HostIoStat {
     }
 }
 
-fn stat_reply(s: &HostIoStat) -> Vec<u8> {
+fn stat_bytes(s: &HostIoStat) -> Vec<u8> {
     let head = [s.st_dev, s.st_ino, s.st_mode.bits(), s.st_nlink, s.st_uid, s.st_gid, s.st_rdev];
     let mut data = head.map(u32::to_be_bytes).concat();
     data.extend([s.st_size, s.st_blksize, s.st_blocks].map(u64::to_be_bytes).concat());
     data.extend([s.st_atime, s.st_mtime, s.st_ctime].map(u32::to_be_bytes).concat());
-    let mut reply = format!("F{:x};", data.len()).into_bytes();
-    escape(&mut reply, &data);
-    reply
+    data
+}
+
+fn data_reply(data: io::Result<Vec<u8>>) -> Reply {
+    match data {
+        Ok(data) => {
+            let mut reply = format!("F{:x};", data.len()).into_bytes();
+            escape(&mut reply, &data);
+            say(reply)
+        }
+        Err(error) => say(format!("F-1,{:x}", errno(&error) as u32)),
+    }
 }
 
 impl host_io::HostIo for Target {
@@ -158,10 +183,6 @@ impl host_io::HostIo for Target {
     }
 
     fn support_close(&mut self) -> Option<host_io::HostIoCloseOps<'_, Self>> {
-        Some(self)
-    }
-
-    fn support_pread(&mut self) -> Option<host_io::HostIoPreadOps<'_, Self>> {
         Some(self)
     }
 
@@ -224,25 +245,6 @@ impl host_io::HostIoOpen for Target {
 impl host_io::HostIoClose for Target {
     fn close(&mut self, handle: u32) -> HostIoResult<(), Self> {
         self.files.open.remove(&handle).map(drop).ok_or(HostIoError::Errno(HostIoErrno::EBADF))
-    }
-}
-
-impl host_io::HostIoPread for Target {
-    fn pread(
-        &mut self,
-        handle: u32,
-        count: usize,
-        offset: u64,
-        buffer: &mut [u8],
-    ) -> HostIoResult<usize, Self> {
-        let count = count.min(PACKET_SIZE).min(buffer.len());
-        match self.files.get(handle)? {
-            Open::File(file) => done(file.read_at(&mut buffer[..count], offset)),
-            Open::Shadow(bytes) => {
-                let mut rest = bytes.get(offset as usize..).unwrap_or_default();
-                done(io::Read::read(&mut rest, &mut buffer[..count]))
-            }
-        }
     }
 }
 

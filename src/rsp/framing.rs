@@ -78,19 +78,28 @@ pub fn frame(output: &mut Vec<u8>, start: u8, body: &[u8]) {
 pub fn compress(body: &[u8]) -> Vec<u8> {
     const BIAS: usize = 29;
     const MOST: usize = b'~' as usize - BIAS;
+    const LEAST: usize = 3;
     let mut packed = Vec::with_capacity(body.len());
-    let mut rest = body;
-    while let Some((&byte, after)) = rest.split_first() {
-        let repeats = after.iter().take(MOST).take_while(|other| **other == byte).count();
+    let (mut done, mut probe) = (0, 0);
+    // A run that is worth shortening has two equal bytes at any `LEAST`th place.
+    while probe + 1 < body.len() {
+        let byte = body[probe];
+        if byte != body[probe + 1] {
+            probe += LEAST;
+            continue;
+        }
+        let start = probe - body[done..probe].iter().rev().take_while(|b| **b == byte).count();
+        let repeats = body[start + 1..].iter().take(MOST).take_while(|b| **b == byte).count();
         // The count is written as a byte, which must not be `#` or `$`.
         let repeats = if matches!(repeats, 6 | 7) { 5 } else { repeats };
-        packed.push(byte);
-        rest = after;
-        if repeats >= 3 {
+        probe = start + repeats + 1;
+        if repeats >= LEAST {
+            packed.extend_from_slice(&body[done..=start]);
             packed.extend([b'*', (repeats + BIAS) as u8]);
-            rest = &after[repeats..];
+            done = probe;
         }
     }
+    packed.extend_from_slice(&body[done..]);
     packed
 }
 
@@ -150,6 +159,14 @@ mod tests {
             decode(&[b"+$g#00-\x03", &long, b"$g#67"]),
             [Input::Corrupt, Input::Nak, Input::Interrupt, Input::Corrupt, good]
         );
+    }
+
+    #[test]
+    fn every_run_of_four_is_shortened() {
+        for before in 0..7 {
+            let start = &b"abcdefg"[..before];
+            assert_eq!(compress(&[start, b"xxxxyyy"].concat()), [start, b"x* yyy"].concat());
+        }
     }
 
     proptest! {

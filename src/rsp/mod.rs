@@ -313,7 +313,8 @@ impl Session {
                 self.client.no_acks = true;
                 ok()
             }
-            "qSymbol" => ok(),
+            // gdb offers symbols at every library, unless it finds that the server knows no such packet.
+            "qSymbol" => Err(Failure::Unknown),
             "QNonStop" | "QThreadEvents" => self.set_mode(name, rest),
             "QPassSignals" | "QProgramSignals" => self.set_signals(name, rest),
             "QCatchSyscalls" => self.ask_stub(packet.as_bytes()),
