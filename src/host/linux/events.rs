@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 use super::sys::{self, Status};
 use super::thread::Thread;
 use super::{Ptrace, procfs};
-use crate::host::arch::{LONG_TRAP, TRAP, general};
+use crate::host::arch::{LONG_TRAP, general};
 use crate::host::{Event, Exit, Memory, Motion, Signal, ThreadId};
 
 impl Ptrace {
@@ -151,7 +151,7 @@ impl Ptrace {
             }
             let thread = self.threads.get_mut(&id.tid)?;
             thread.last_trap = Some(pc);
-            thread.set_word(general::PC, pc.wrapping_sub(TRAP.len() as u64)).ok()?;
+            thread.rewind(&self.registers).ok()?;
             Some(Event::Trap)
         } else if code <= 0 {
             None

@@ -271,6 +271,7 @@ impl Host for Ptrace {
             let mut signals = signals.iter().filter(|(to, _)| *to == id).map(|(_, signal)| *signal);
             // A thread that was killed meanwhile needs no more than to be reaped.
             let _ = self.with_thread(id, |thread, _| {
+                thread.settle()?;
                 thread.install(&DebugRegisters::default())?;
                 let first = if thread.takes_signal { signals.next() } else { None };
                 signals.try_for_each(|signal| sys::send_signal(id.tid, signal))?;

@@ -4,7 +4,7 @@ use nix::errno::Errno;
 use nix::sys::ptrace;
 
 use super::sys;
-use crate::host::arch::{DebugRegisters, RegisterFile, RegisterSet, general};
+use crate::host::arch::{DebugRegisters, RegisterFile, RegisterSet, TRAP, general};
 use crate::host::{HardwarePoint, Motion, Signal, ThreadId};
 
 /// What asking for the registers of a 32-bit program gives.
@@ -31,6 +31,8 @@ pub struct Thread {
     debug_registers: DebugRegisters,
     /// Copies of the register sets, valid until it runs.
     sets: [Option<Vec<u8>>; 2],
+    /// The kernel has yet to hear that its PC is this.
+    due_pc: Option<u64>,
 }
 
 impl Thread {
@@ -47,6 +49,7 @@ impl Thread {
             handle: None,
             debug_registers: DebugRegisters::default(),
             sets: [None, None],
+            due_pc: None,
         }
     }
 
@@ -80,7 +83,13 @@ impl Thread {
         let mut bytes = self.registers(file, set)?.to_vec();
         edit(&mut bytes).ok_or(Errno::EINVAL)?;
         self.sets[set as usize] = None;
-        sys::set_register_set(self.id.tid, file.note(set).0, &bytes)
+        let result = sys::set_register_set(self.id.tid, file.note(set).0, &bytes);
+        match (set, result) {
+            (RegisterSet::General, Ok(())) => self.due_pc = None,
+            (RegisterSet::General, Err(_)) => self.settle()?,
+            _ => {}
+        }
+        result
     }
 
     /// The word at one of the offsets in `arch::general`.
@@ -91,11 +100,30 @@ impl Thread {
     }
 
     pub fn set_word(&mut self, offset: usize, value: u64) -> nix::Result<()> {
+        self.settle()?;
         self.poke(offset, value)?;
+        self.note_word(offset, value);
+        Ok(())
+    }
+
+    fn note_word(&mut self, offset: usize, value: u64) {
         if let Some(registers) = &mut self.sets[RegisterSet::General as usize] {
             registers[offset..offset + 8].copy_from_slice(&value.to_le_bytes());
         }
+    }
+
+    /// Takes it back to the trap that ends at its PC. The kernel is told later, since the PC is
+    /// likely to be moved again.
+    pub fn rewind(&mut self, file: &RegisterFile) -> nix::Result<()> {
+        let pc = self.word(file, general::PC)?.wrapping_sub(TRAP.len() as u64);
+        self.note_word(general::PC, pc);
+        self.due_pc = Some(pc);
         Ok(())
+    }
+
+    /// Must come before the thread runs, is let go, or loses the copy of its registers.
+    pub fn settle(&mut self) -> nix::Result<()> {
+        self.due_pc.take().map_or(Ok(()), |pc| self.poke(general::PC, pc))
     }
 
     fn peek(&self, offset: usize) -> nix::Result<u64> {
@@ -142,12 +170,13 @@ impl Thread {
 
     pub fn park(&mut self) -> bool {
         self.sets = [None, None];
-        self.is_job_stopped && sys::listen(self.id.tid).is_ok()
+        self.settle().is_ok() && self.is_job_stopped && sys::listen(self.id.tid).is_ok()
     }
 
     pub fn resume(&mut self, motion: Motion, signal: Option<Signal>) -> nix::Result<()> {
         self.motion = motion;
         self.sets = [None, None];
+        self.settle()?;
         self.delivered = signal.filter(|_| self.takes_signal);
         if let Some(signal) = signal.filter(|_| !self.takes_signal) {
             self.send(signal)?;
