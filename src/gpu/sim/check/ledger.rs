@@ -6,23 +6,25 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Actor, DEPTH, Finding, Part, Settled, Suspicion, Trail, trail};
-use crate::gpu::sim::exec::{AccessKind, DataAccess};
-use crate::isa::Lane;
+use crate::gpu::sim::exec::{AccessKind, DataAccess, LANES};
+use crate::isa::{Lane, LaneMask};
 
-/// An access: from the top, one more than the number of its [`Origin`], its wave and its lane.
+/// The most accesses that wait to be put into cells.
+const BACKLOG: usize = 1024;
+
+/// An access: from the top, the number of its [`Origin`], its wave and its lane.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Entry(u32);
 
 impl Entry {
-    const NONE: Self = Self(0);
-    const MOST_ORIGINS: usize = (1 << 21) - 1;
+    const MOST_ORIGINS: usize = 1 << 21;
 
     fn new(origin: usize, wave: usize, lane: Lane) -> Self {
-        Self((origin as u32 + 1) << 11 | (wave as u32) << 6 | u32::from(lane.0))
+        Self((origin as u32) << 11 | (wave as u32) << 6 | u32::from(lane.0))
     }
 
     fn origin(self) -> usize {
-        (self.0 >> 11) as usize - 1
+        (self.0 >> 11) as usize
     }
 
     fn wave(self) -> usize {
@@ -40,7 +42,23 @@ struct Cell {
     page: u32,
     /// A bit for each [`AccessKind`] that has entries.
     kinds: u32,
+    /// Both are the same until there has been another wave.
     entries: [[Entry; 2]; 3],
+}
+
+impl Cell {
+    /// Returns the kinds that it had before.
+    #[inline(always)]
+    fn enter(&mut self, page: u32, kind: AccessKind, entry: Entry) -> u32 {
+        let (before, bit) = (if self.page == page { self.kinds } else { 0 }, 1 << kind as u32);
+        let [first, second] = &mut self.entries[kind as usize];
+        if before & bit == 0 {
+            (*first, *second, self.page, self.kinds) = (entry, entry, page, before | bit);
+        } else if first == second && first.wave() != entry.wave() {
+            *second = entry;
+        }
+        before
+    }
 }
 
 /// An instruction, as reached through certain calls.
@@ -50,8 +68,28 @@ struct Origin {
     kind: AccessKind,
 }
 
+/// An access that has yet to reach the cells.
+struct Record {
+    origin: usize,
+    wave: usize,
+    lanes: LaneMask,
+    size: usize,
+    offsets: [u32; LANES],
+}
+
+/// A bit for each kind of access that this one can race with.
+fn rivals(kind: AccessKind) -> u32 {
+    if kind == AccessKind::Write { 0b111 } else { 0b111 & !(1 << kind as u32) }
+}
+
+#[derive(Default)]
 pub struct Ledger {
     size: u64,
+    /// A bit for each kind of access since the last barrier.
+    kinds: u32,
+    /// Accesses that no earlier one can race with. Between many barriers there are only reads, and
+    /// those then need no cells at all.
+    backlog: Vec<Record>,
     /// As many as have been needed. Each is for `1 << shift` bytes: a word, until one is split.
     cells: Vec<Cell>,
     shift: u32,
@@ -64,16 +102,16 @@ pub struct Ledger {
 
 impl Ledger {
     pub fn new(size: u64) -> Self {
-        let (cells, origins, numbers, settled) = Default::default();
-        Self { size, cells, shift: 2, page: 0, origins, numbers, settled }
+        Self { size, shift: 2, ..Self::default() }
     }
 
     /// Forgets all accesses so far.
     pub fn turn_page(&mut self) {
-        self.page = self.page.wrapping_add(1);
+        (self.page, self.kinds) = (self.page.wrapping_add(1), 0);
+        self.backlog.clear();
     }
 
-    /// Enters an access, unless it races with an earlier one. `loads` is as in [`super::Checker`].
+    /// Enters an access. `loads` is as in [`super::Checker`].
     pub fn enter(
         &mut self,
         access: &DataAccess<'_>,
@@ -84,34 +122,43 @@ impl Ledger {
         let Some(origin) = self.origin(access.kind, actor, loads) else {
             return Some(Suspicion::NewLoad);
         };
-        let (kind, size) = (self.origins[origin].kind, access.size);
-        let rivals = match kind {
-            AccessKind::Write => 0b111,
-            _ => 0b111 & !(1 << kind as u32),
-        };
-        for lane in access.distinct().iter() {
-            let address = access.addresses[usize::from(lane.0)];
-            if address.saturating_add(size as u64) > self.size {
+        let (kind, lanes, size) = (self.origins[origin].kind, access.lanes, access.size);
+        let record = Record { origin, wave: actor.index, lanes, size, offsets: access.offsets() };
+        let is_alone = self.kinds & rivals(kind) == 0;
+        self.kinds |= 1 << kind as u32;
+        if is_alone && self.backlog.len() < BACKLOG {
+            self.backlog.push(record);
+            return None;
+        }
+        let mut backlog = std::mem::take(&mut self.backlog);
+        backlog.drain(..).for_each(|earlier| drop(self.post(&earlier, settled)));
+        self.backlog = backlog;
+        self.post(&record, settled).map(Suspicion::Certain)
+    }
+
+    /// Puts an access into its cells, as far as the first lane that races.
+    fn post(&mut self, record: &Record, settled: &Settled) -> Option<Finding> {
+        let Record { origin, wave, size, .. } = *record;
+        let (kind, mut previous) = (self.origins[origin].kind, None);
+        let rivals = rivals(kind);
+        for lane in record.lanes.iter() {
+            let address = record.offsets[usize::from(lane.0)];
+            if previous.replace(address) == Some(address)
+                || u64::from(address) + size as u64 > self.size
+            {
                 continue;
             }
-            let (entry, page) = (Entry::new(origin, actor.index, lane), self.page);
-            for index in self.cover(address as usize, size) {
-                let cell = &mut self.cells[index];
-                if cell.page != page {
-                    *cell = Cell { page, ..Cell::default() };
-                }
-                if cell.kinds & rivals != 0
-                    && let Some(finding) = self.race(index, rivals, entry, settled)
-                {
-                    return Some(Suspicion::Certain(finding));
-                }
-                let cell = &mut self.cells[index];
-                cell.kinds |= 1 << kind as u32;
-                match &mut cell.entries[kind as usize] {
-                    [first @ Entry::NONE, _] => *first = entry,
-                    [first, second @ Entry::NONE] if first.wave() != actor.index => *second = entry,
-                    _ => {}
-                }
+            let (entry, page) = (Entry::new(origin, wave, lane), self.page);
+            let cells = self.cover(address as usize, size);
+            let mut kinds = 0;
+            for cell in &mut self.cells[cells.clone()] {
+                kinds |= cell.enter(page, kind, entry);
+            }
+            if kinds & rivals != 0
+                && let Some(finding) =
+                    cells.into_iter().find_map(|at| self.race(at, rivals, entry, settled))
+            {
+                return Some(finding);
             }
         }
         None
@@ -120,15 +167,25 @@ impl Ledger {
     /// The cells of exactly these bytes.
     #[inline]
     fn cover(&mut self, address: usize, size: usize) -> std::ops::Range<usize> {
-        if self.shift != 0 && (address | size) & 3 != 0 {
-            self.cells = self.cells.iter().flat_map(|cell| [*cell; 4]).collect();
-            self.shift = 0;
+        if (address | size) & 3 != 0 && self.shift != 0 {
+            self.split();
         }
         let cells = address >> self.shift..(address + size) >> self.shift;
         if self.cells.len() < cells.end {
-            self.cells.resize(cells.end.next_multiple_of(128), Cell::default());
+            self.grow(cells.end);
         }
         cells
+    }
+
+    #[cold]
+    fn split(&mut self) {
+        self.cells = self.cells.iter().flat_map(|cell| [*cell; 4]).collect();
+        self.shift = 0;
+    }
+
+    #[cold]
+    fn grow(&mut self, count: usize) {
+        self.cells.resize(count.next_multiple_of(128), Cell::default());
     }
 
     /// `None` for a load that has yet to be judged.
@@ -162,9 +219,10 @@ impl Ledger {
         entry: Entry,
         settled: &Settled,
     ) -> Option<Finding> {
+        let rivals = rivals & self.cells[cell].kinds;
         let kinds = self.cells[cell].entries.into_iter().enumerate();
         let earlier = kinds.filter(|(kind, _)| rivals >> kind & 1 != 0).flat_map(|(_, both)| both);
-        for other in earlier.filter(|other| *other != Entry::NONE && other.wave() != entry.wave()) {
+        for other in earlier.filter(|other| other.wave() != entry.wave()) {
             let pair = (entry.origin(), other.origin());
             if self.settled.contains(&pair) {
                 continue;

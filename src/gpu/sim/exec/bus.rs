@@ -1,7 +1,7 @@
 //! How the interpreter reaches global memory, and how its accesses are watched.
 
 use super::LANES;
-use super::rows::mask;
+use super::rows::{map, mask};
 use crate::isa::{Lane, LaneMask, Space};
 
 /// Global memory, and the observer of every data access.
@@ -77,22 +77,16 @@ impl DataAccess<'_> {
     }
 
     /// The lanes that touch anything but the `length` bytes from `start` on.
-    #[inline]
+    #[inline(never)]
     pub fn outside(&self, start: u64, length: u64) -> LaneMask {
         let Some(last) = length.checked_sub(self.size as u64) else { return self.lanes };
-        LaneMask(self.lanes.0 & mask(|lane| self.addresses[lane].wrapping_sub(start) > last))
+        let addresses = self.addresses;
+        LaneMask(self.lanes.0 & mask(move |lane| addresses[lane].wrapping_sub(start) > last))
     }
 
-    /// Its lanes, less most of those that have the address of a lower one: that of their
-    /// neighbour, or of the same column in a tile that is 16 or 32 wide. Not for global memory.
+    /// Each lane's address in a space that 32 bits cover.
     #[inline]
-    pub fn distinct(&self) -> LaneMask {
-        let mut low = [0; 32 + LANES];
-        for (low, address) in low[32..].iter_mut().zip(self.addresses) {
-            *low = *address as u32;
-        }
-        let repeats =
-            |by: usize| self.lanes.0 << by & mask(|lane| low[32 + lane] == low[32 + lane - by]);
-        LaneMask(self.lanes.0 & !(repeats(1) | repeats(16) | repeats(32)))
+    pub fn offsets(&self) -> [u32; LANES] {
+        map(self.addresses, |address| address as u32)
     }
 }

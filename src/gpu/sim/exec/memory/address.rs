@@ -72,7 +72,11 @@ impl Places {
         let nowhere = |addresses| Self { addresses, size, global: 0, shared: 0, private: 0 };
         let narrow = |base: u32| {
             let base = base.wrapping_add_signed(offset);
-            nowhere(map(&wave.row(address, 0), |low| low.wrapping_add(base).into()))
+            let own = match address {
+                Operand::Vector { first, .. } => wave.vectors.row(first.into()),
+                _ => &[0; LANES],
+            };
+            nowhere(map(own, move |low| low.wrapping_add(base).into()))
         };
         let base = wave.uniform(it.base());
         Ok(match segment {
