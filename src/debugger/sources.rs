@@ -1,5 +1,6 @@
 //! The source lines of addresses in GPU code, through inlined calls, with no shadow.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use gimli::{EndianArcSlice, LittleEndian};
@@ -11,6 +12,9 @@ use crate::isa::image::{self, demangle};
 /// Parts of the paths at which compilers and runtimes keep their headers.
 const SYSTEM: [&str; 6] =
     ["/usr/include/", "/usr/lib/", "/opt/rocm", "/include/hip/", "/include/c++/", "/lib/clang/"];
+/// How the names of the compiler's atomic operations begin.
+const BUILT_INS: [&str; 5] =
+    ["__atomic_", "__hip_atomic_", "__scoped_atomic_", "__c11_atomic_", "__sync_"];
 /// How many bytes back to look for a line, from an instruction that has none.
 const NEAR: u64 = 256;
 
@@ -29,6 +33,7 @@ pub enum Spot {
 pub struct Frame {
     pub function: String,
     pub spot: Spot,
+    column: Option<u32>,
 }
 
 impl Frame {
@@ -41,6 +46,22 @@ impl Frame {
             Spot::Offset(_) => false,
         }
     }
+}
+
+/// Whether the source has an atomic operation at the place with these frames: one of a system
+/// header's functions for that, or else one of the compiler's built-ins, if the file can be read.
+pub fn is_atomic(frames: &[Frame]) -> bool {
+    let mut in_headers =
+        frames.iter().take_while(|it| matches!(it.spot, Spot::Line(..)) && !it.is_users());
+    let is_built_in = |frame: &Frame| {
+        let Spot::Line(file, line) = &frame.spot else { return None };
+        let text = Path::new(file).is_file().then(|| std::fs::read(file).ok())??;
+        let line = text.split(|byte| *byte == b'\n').nth(*line as usize - 1)?;
+        let rest = line.get(frame.column?.checked_sub(1)? as usize..)?;
+        Some(BUILT_INS.iter().any(|name| rest.starts_with(name.as_bytes())))
+    };
+    in_headers.any(|frame| frame.function.to_lowercase().contains("atomic"))
+        || frames.first().and_then(is_built_in) == Some(true)
 }
 
 /// Reads each image's debug information when it is first asked about.
@@ -60,7 +81,9 @@ impl Sources {
             let exact = inlined(lines, address, &function, Spot::Line);
             [exact].into_iter().chain(near).find(|frames| !frames.is_empty())
         });
-        frames.unwrap_or_else(|| vec![Frame { function, spot: Spot::Offset(address - start) }])
+        frames.unwrap_or_else(|| {
+            vec![Frame { function, spot: Spot::Offset(address - start), column: None }]
+        })
     }
 
     fn lines(&mut self, image: &Arc<[u8]>) -> Option<&Lines> {
@@ -99,7 +122,7 @@ fn inlined(lines: &Lines, address: u64, symbol: &str, spot: fn(String, u32) -> S
         let name = frame.function.and_then(|it| Some(demangle(&it.raw_name().ok()?)));
         let place = frame.location?;
         let spot = spot(place.file?.into(), place.line.filter(|line| *line > 0)?);
-        Some(Frame { function: name.unwrap_or_else(|| symbol.into()), spot })
+        Some(Frame { function: name.unwrap_or_else(|| symbol.into()), spot, column: place.column })
     })
     .collect()
 }

@@ -31,8 +31,8 @@ impl Debugger {
         for (pid, fault) in self.backends.take_violations() {
             if self.unattended.violations.is_news(&fault) {
                 self.messages.push(self.unattended.violations.describe(&fault));
+                self.fail_command(pid);
             }
-            self.fail_command(pid);
         }
     }
 

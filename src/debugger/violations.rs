@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use super::sources::{Frame, Sources, Spot};
-use crate::gpu::{Fault, Site, Violation};
+use super::sources::{self, Frame, Sources, Spot};
+use crate::gpu::{Act, Fault, Site, Violation};
 
 /// How many frames of a site are shown.
 const DEPTH: usize = 6;
@@ -12,14 +12,22 @@ const DEPTH: usize = 6;
 pub struct Violations {
     sources: Sources,
     /// An unrolled loop has many instructions for one line, so these go by lines.
-    seen: BTreeSet<BTreeSet<(&'static str, Vec<Frame>)>>,
+    seen: BTreeSet<BTreeSet<(Act, Vec<Frame>)>>,
 }
 
 impl Violations {
-    /// False if the wave can go on, and its fault has the lines and actions of an earlier one.
+    /// False if the wave can go on, and its fault has the lines and acts of an earlier one, or is a
+    /// race between two accesses that are atomic in the source.
     pub fn is_news(&mut self, fault: &Fault) -> bool {
         let Some(violation) = &fault.violation else { return true };
-        let sites = violation.sites.iter().map(|site| (site.action, self.frames(violation, site)));
+        let mut is_atomic = |site: &Site| match site.act {
+            Act::Read | Act::Write => sources::is_atomic(&self.all_frames(violation, site)),
+            act => act == Act::Atomic,
+        };
+        if matches!(&violation.sites[..], [one, other] if is_atomic(one) && is_atomic(other)) {
+            return false;
+        }
+        let sites = violation.sites.iter().map(|site| (site.act, self.frames(violation, site)));
         let sites = sites.collect();
         self.seen.insert(sites) || violation.is_fatal
     }
@@ -30,9 +38,9 @@ impl Violations {
         let Some(violation) = &fault.violation else { return text };
         let mut lacks_lines = false;
         for site in &violation.sites {
-            let (Site { action, wave, lane, .. }, frames) = (site, self.frames(violation, site));
+            let (Site { act, wave, lane, .. }, frames) = (site, self.frames(violation, site));
             let thread = wave.thread(*lane);
-            text += &format!("\n  {action} by thread {thread} of block {}", wave.block);
+            text += &format!("\n  {act} by thread {thread} of block {}", wave.block);
             for (depth, frame) in frames.iter().enumerate() {
                 text += if depth == 0 { " in " } else { "\n    called from " };
                 text += &match &frame.spot {
@@ -51,9 +59,12 @@ impl Violations {
 
     /// From the innermost that is in the user's own source, if any is.
     fn frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {
-        let frames = site.trail.iter().flat_map(|at| self.sources.frames(&violation.code, *at));
-        let frames: Vec<_> = frames.collect();
+        let frames = self.all_frames(violation, site);
         let first = frames.iter().position(Frame::is_users).unwrap_or(0);
         frames.into_iter().skip(first).take(DEPTH).collect()
+    }
+
+    fn all_frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {
+        site.trail.iter().flat_map(|at| self.sources.frames(&violation.code, *at)).collect()
     }
 }

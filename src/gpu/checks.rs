@@ -1,5 +1,7 @@
 //! The bugs that a device can be asked to look for, and how it tells of one.
 
+use std::fmt;
+
 use super::LoadedCode;
 use crate::isa::{Lane, WaveInfo};
 
@@ -43,10 +45,32 @@ pub struct Violation {
 /// One work-item's part in a violation.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
-    /// What it does there: `write`.
-    pub action: &'static str,
+    pub act: Act,
     pub wave: WaveInfo,
     pub lane: Lane,
     /// The address of the instruction, and then one within each call that led to it.
     pub trail: Vec<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Act {
+    /// An atomic load is the same instruction as a plain one, so only the source can tell them apart.
+    Read,
+    /// The same holds for stores.
+    Write,
+    Atomic,
+    Wait,
+    Spin,
+}
+
+impl fmt::Display for Act {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Atomic => "atomic operation",
+            Self::Wait => "wait at a barrier",
+            Self::Spin => "spin",
+        })
+    }
 }

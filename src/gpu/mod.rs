@@ -25,7 +25,7 @@ use nix::unistd::Pid;
 
 use crate::diagnosis::{Finding, Status};
 use crate::isa::{Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
-pub use checks::{Check, Checks, Site, Violation};
+pub use checks::{Act, Check, Checks, Site, Violation};
 pub use program::{Arrival, Program};
 pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
 pub use select::{BackendId, Backends, Choice, Kind, Request, examine};

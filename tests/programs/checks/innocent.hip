@@ -77,6 +77,18 @@ __global__ void atomics(double *out) {
 }
 CASE(atomics, atomics<<<1, 130>>>(device<double>(130)))
 
+// These become plain loads and stores, some only with one compiler or level.
+__global__ void signals(int *out) {
+  __shared__ int flag;
+  if (T == 0) flag = 0;
+  __syncthreads();
+  atomicExch(&flag, 1);
+  out[T] = atomicAdd(&flag, 0) + atomicOr(&flag, 0);
+  __atomic_store_n(&flag, 2, __ATOMIC_RELAXED);
+  out[T] += __atomic_load_n(&flag, __ATOMIC_RELAXED);
+}
+CASE(signals, signals<<<1, 128>>>(device(128)))
+
 // At -O2 these loads are widened beyond the ends of their variables.
 struct Triple { int x, y, z; };
 __attribute__((aligned(16))) __constant__ Triple triple = {1, 2, 3};

@@ -5,10 +5,9 @@
 //! away by waiting at another, or by joining those that did wait in a use of shared memory.
 
 use super::{Actor, Finding, Part, Settled, trail};
+use crate::gpu::Act;
 use crate::gpu::sim::exec::DataAccess;
 use crate::isa::LaneMask;
-
-pub const WAIT: &str = "wait at a barrier";
 
 pub struct Attendance {
     /// The first to have come to the barrier that is now shut.
@@ -31,19 +30,19 @@ impl Attendance {
     pub fn arrive(&mut self, actor: Actor<'_>, settled: &Settled) -> Option<Finding> {
         // A wave may run through a branch that none of its lanes takes.
         let (present, lane) = (actor.wave.exec(), actor.wave.exec().first()?);
-        if let Some(finding) = self.absentee(WAIT, present, actor, settled) {
+        if let Some(finding) = self.absentee(Act::Wait, present, actor, settled) {
             return Some(finding);
         }
-        let first = self.first.get_or_insert_with(|| actor.part(WAIT, lane));
+        let first = self.first.get_or_insert_with(|| actor.part(Act::Wait, lane));
         if !trail(actor.wave).eq(first.trail.iter().copied()) {
-            let parts = vec![actor.part(WAIT, lane), first.clone()];
+            let parts = vec![actor.part(Act::Wait, lane), first.clone()];
             if !settled.has(&parts) {
                 let text = "a barrier can never complete, as its block waits at two different ones";
                 return Some(Finding::trap(text, parts));
             }
         }
         let is_partial = present != self.lanes[actor.index];
-        self.partial[actor.index] = is_partial.then(|| (actor.part(WAIT, lane), present));
+        self.partial[actor.index] = is_partial.then(|| (actor.part(Act::Wait, lane), present));
         None
     }
 
@@ -56,20 +55,19 @@ impl Attendance {
     ) -> Option<Finding> {
         // The compiler may have put the code of an early return after the barrier.
         self.partial[actor.index].as_ref().filter(|(_, waited)| waited.0 & access.lanes.0 != 0)?;
-        self.absentee(access.kind.name(), access.lanes, actor, settled)
+        self.absentee(access.kind.into(), access.lanes, actor, settled)
     }
 
     /// One of these lanes that was not at its wave's last barrier.
     fn absentee(
         &self,
-        action: &'static str,
+        act: Act,
         lanes: LaneMask,
         actor: Actor<'_>,
         settled: &Settled,
     ) -> Option<Finding> {
         let (barrier, waited) = self.partial[actor.index].as_ref()?;
-        let parts =
-            vec![actor.part(action, LaneMask(lanes.0 & !waited.0).first()?), barrier.clone()];
+        let parts = vec![actor.part(act, LaneMask(lanes.0 & !waited.0).first()?), barrier.clone()];
         let text = "a barrier in divergent code can never complete, as a thread has gone round it";
         (!settled.has(&parts)).then(|| Finding::trap(text, parts))
     }

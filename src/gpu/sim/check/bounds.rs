@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use super::{Actor, Finding, Settled, Suspicion};
-use crate::gpu::FaultKind;
 use crate::gpu::sim::code::Code;
 use crate::gpu::sim::exec::{AccessKind, DataAccess, SHARED_BASE};
 use crate::gpu::sim::memory::{Allocation, Kind, Memory};
+use crate::gpu::{Act, FaultKind};
 use crate::isa::Space;
 use crate::isa::amdgpu::decode::{Instruction, Op, Segment};
 use crate::isa::image::demangle;
@@ -63,7 +63,7 @@ impl Bounds {
             true => shared_sizes.1.saturating_sub(address) < size,
             false => !memory.is_mapped(address, size),
         });
-        let parts = vec![actor.part(access.kind.name(), lane)];
+        let parts = vec![actor.part(access.kind.into(), lane)];
         if !is_fatal && settled.has(&parts) {
             return None;
         }
@@ -72,7 +72,7 @@ impl Bounds {
             offset if offset.unsigned_abs() < REACH => in_shared(offset, size, shared_sizes.0),
             _ => format!("{address:#x}, {}", self.in_global(address, size, memory)),
         };
-        let text = format!("invalid {} of {} at {place}", access.kind.name(), bytes(size));
+        let text = format!("invalid {} of {} at {place}", Act::from(access.kind), bytes(size));
         let finding = Finding { kind: FaultKind::BadAccess, text, parts, is_fatal };
         // Compilers widen a scalar load to a size that the hardware has.
         let is_scalar = matches!(it.op, Op::Memory(Segment::Scalar | Segment::ScalarBuffer, _));

@@ -7,8 +7,8 @@
 
 use std::collections::BTreeMap;
 
-use super::attendance::WAIT;
 use super::{Actor, Finding, Part, Sandbox, Trail, trail};
+use crate::gpu::Act;
 use crate::gpu::sim::exec::{self, AccessKind, Flow, Wave};
 use crate::isa::Lane;
 
@@ -21,7 +21,6 @@ const HASTE: u64 = 4;
 /// But one that may end in a report is so many times as long as that wait.
 const PERSISTENCE: u64 = 4;
 const TURN: u64 = 1024;
-const SPIN: &str = "spin";
 
 /// A wave of the block that has not ended.
 #[derive(Clone, Copy)]
@@ -74,7 +73,7 @@ impl Vigil {
             true => "a barrier can never complete, as a wave spins on what is only set after it",
             false => "a barrier can never complete, as a wave is in a loop that never ends",
         };
-        let parts = vec![waiter.part(WAIT, lane), spinner];
+        let parts = vec![waiter.part(Act::Wait, lane), spinner];
         Some(Finding { is_fatal: true, ..Finding::trap(text, parts) })
     }
 }
@@ -140,8 +139,9 @@ impl Trial {
             }
         }
         let Some((index, wave)) = self.running.first() else { return Outcome::Unknown };
-        let here =
-            || Actor { wave, index: *index }.part(SPIN, wave.exec().first().unwrap_or(Lane(0)));
+        let here = || {
+            Actor { wave, index: *index }.part(Act::Spin, wave.exec().first().unwrap_or(Lane(0)))
+        };
         let spinner = self.poll.take().unwrap_or_else(here);
         Outcome::Spins {
             spinner,
@@ -175,7 +175,7 @@ impl Trial {
                     access.lanes.first().filter(|_| place == 0 && access.kind != AccessKind::Write)
                 });
                 if let Some(lane) = lane {
-                    self.poll = Some(Actor { wave, index: *index }.part(SPIN, lane));
+                    self.poll = Some(Actor { wave, index: *index }.part(Act::Spin, lane));
                 }
             });
             match flow {

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Actor, DEPTH, Finding, Part, Settled, Suspicion, Trail, trail};
+use crate::gpu::Act;
 use crate::gpu::sim::exec::{AccessKind, DataAccess, LANES};
 use crate::isa::{Lane, LaneMask};
 
@@ -242,7 +243,7 @@ impl Ledger {
 
     fn part(&self, entry: Entry) -> Part {
         let Origin { trail, kind } = &self.origins[entry.origin()];
-        let action = kind.name();
-        Part { action, wave: entry.wave(), lane: entry.lane(), trail: trail.clone() }
+        let act = Act::from(*kind);
+        Part { act, wave: entry.wave(), lane: entry.lane(), trail: trail.clone() }
     }
 }

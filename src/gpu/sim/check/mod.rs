@@ -16,9 +16,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::code::Code;
-use super::exec::{self, DataAccess, Wave};
+use super::exec::{self, AccessKind, DataAccess, Wave};
 use super::memory::Memory;
-use crate::gpu::{Checks, FaultKind};
+use crate::gpu::{Act, Checks, FaultKind};
 use crate::isa::amdgpu::decode::{Instruction, Op, Program};
 use crate::isa::{Lane, LaneMask, Space};
 use attendance::Attendance;
@@ -39,10 +39,20 @@ fn trail(wave: &Wave) -> impl Iterator<Item = u64> {
     [wave.pc()].into_iter().chain(calls)
 }
 
+impl From<AccessKind> for Act {
+    fn from(kind: AccessKind) -> Self {
+        match kind {
+            AccessKind::Read => Self::Read,
+            AccessKind::Write => Self::Write,
+            AccessKind::Update => Self::Atomic,
+        }
+    }
+}
+
 /// One work-item's part in a finding.
 #[derive(Clone)]
 pub struct Part {
-    pub action: &'static str,
+    pub act: Act,
     /// By its place in the block.
     pub wave: usize,
     pub lane: Lane,
@@ -80,8 +90,8 @@ pub struct Actor<'a> {
 }
 
 impl Actor<'_> {
-    fn part(self, action: &'static str, lane: Lane) -> Part {
-        Part { action, wave: self.index, lane, trail: trail(self.wave).collect() }
+    fn part(self, act: Act, lane: Lane) -> Part {
+        Part { act, wave: self.index, lane, trail: trail(self.wave).collect() }
     }
 }
 

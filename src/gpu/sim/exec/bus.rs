@@ -46,17 +46,6 @@ pub enum AccessKind {
     Update,
 }
 
-impl AccessKind {
-    /// For the user.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Read => "read",
-            Self::Write => "write",
-            Self::Update => "atomic operation",
-        }
-    }
-}
-
 /// Some lanes' accesses to one space. A scalar access counts as made by every active lane, or
 /// by lane 0 if none is active.
 #[derive(Clone, Copy, Debug)]

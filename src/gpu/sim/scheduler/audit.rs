@@ -12,8 +12,8 @@ impl Block {
     pub(super) fn accuse(&mut self, finding: Finding, code: &CodeObjects, stops: &mut Vec<Stop>) {
         let Finding { kind, text, parts, is_fatal } = finding;
         let (index, lanes) = (parts[0].wave, LaneMask::only(parts[0].lane));
-        let site = |Part { action, wave, lane, trail }| Site {
-            action,
+        let site = |Part { act, wave, lane, trail }| Site {
+            act,
             wave: self.waves[wave].info,
             lane,
             trail,
