@@ -49,7 +49,7 @@ impl Violations {
                     Spot::Offset(offset) => format!("{}+{offset:#x}", frame.function),
                 };
             }
-            lacks_lines |= !frames.iter().any(Frame::is_users);
+            lacks_lines |= frames.iter().all(|frame| matches!(frame.spot, Spot::Offset(_)));
         }
         if lacks_lines {
             text += "\n  build with -g to see files and lines";

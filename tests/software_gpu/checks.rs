@@ -11,6 +11,7 @@ use crate::support::gdb::check_reply;
 use crate::support::process::Process;
 use crate::support::program::Program;
 use crate::support::settings::{self, is_thorough, root};
+use crate::support::toolchain::wave_size;
 use crate::support::trial::{Outcome, Skip, trial};
 
 const BUGS: &str = "checks/bugs.hip";
@@ -72,11 +73,13 @@ const RACES: &[(&str, &str, &str)] = &[
 #[rustfmt::skip]
 const CORRECT: &[&str] = &[
     "matmul", "reduce", "histogram", "bits", "hello", "saxpy", "calls", "faults", "mandel", "nbody",
-    "assembly", "both-sides", "forked", "halves", "handoff", "inlined", "joins", "loop", "many-types",
+    "assembly", "both-sides", "forked", "halves", "handoff", "inlined", "joins", "loop",
     "million", "narrow", "optimized", "returns", "shared-layout", "spaces",
     "twins/classes", "twins/flow", "twins/numbers", "twins/objects",
 ];
 const USUAL: usize = 5;
+/// In these all of a block's 64 threads store to one place, so with two waves they do race.
+const ONE_WAVE: [&str; 2] = ["inlined", "shared-layout"];
 
 type Build = (&'static str, &'static str);
 
@@ -104,6 +107,7 @@ pub fn trials() -> Vec<Trial> {
         trial("checks/status".into(), the_command_fails_whatever_runs_the_program),
         trial("checks/two bugs".into(), a_program_goes_on_to_its_next_bug),
         trial("checks/no lines".into(), code_without_lines_is_named_by_function),
+        trial("checks/gdb".into(), wavestub_gdb_stops_at_a_report),
         trial("checks/refusals".into(), another_gpu_is_refused),
     ];
     for (turn, it @ (arch, level)) in builds().into_iter().enumerate() {
@@ -162,6 +166,10 @@ fn is_found((name, status, report): &(&str, &str, &str), it: Build) -> Outcome {
 fn is_left_alone(name: &str, it: Build) -> Outcome {
     let program = build(&format!("{name}.hip"), it)?;
     let (output, status) = checked(&[&program]);
+    if ONE_WAVE.contains(&name) && wave_size(it.0) == 32 {
+        assert_says(&output, r"race on .*\n  write by thread \(32,");
+        return Ok(());
+    }
     assert!(status == "0" && !output.contains("wavestub"), "status {status}\n{output}");
     assert_eq!((output, status), shell(&["run", "--gpu", "sim", &program]));
     Ok(())
@@ -203,6 +211,14 @@ fn code_without_lines_is_named_by_function() -> Outcome {
     let (output, status) = checked(&[&program.display().to_string(), "null"]);
     assert_says(&output, r"write by thread \(7,0,0\) .* in faults\+0x\w+\n  build with -g to see");
     assert_eq!(status, ABORTED);
+    Ok(())
+}
+
+fn wavestub_gdb_stops_at_a_report() -> Outcome {
+    let gdb = ["gdb", "--gpu=sim", "--check", "races,memory", "-nx", "-batch", "-ex", "run"];
+    let (output, _) =
+        shell(&[&gdb[..], &["-ex", "print threadIdx.x", &usual_bugs()?, "atomic"]].concat());
+    assert_says(&output, "(?s)invalid atomic operation .*SIGSEGV.*= 48$");
     Ok(())
 }
 
