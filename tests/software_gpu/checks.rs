@@ -77,7 +77,7 @@ const CORRECT: &[&str] = &[
     "million", "narrow", "optimized", "returns", "shared-layout", "spaces",
     "twins/classes", "twins/flow", "twins/numbers", "twins/objects",
 ];
-const USUAL: usize = 5;
+const USUAL: usize = 3;
 /// In these all of a block's 64 threads store to one place, so with two waves they do race.
 const ONE_WAVE: [&str; 2] = ["inlined", "shared-layout"];
 

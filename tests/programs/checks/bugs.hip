@@ -80,7 +80,7 @@ CASE(two_bugs, fill<<<1, 128>>>(device(100), 100); letters<<<1, 6>>>(device<char
 __global__ void late(unsigned *out) {
   __shared__ unsigned tile[128];
   unsigned value = T;
-  for (int turn = 0; turn < 1000; turn++) value = value * 33 ^ value >> 7;
+  for (int turn = 0; turn < WORK; turn++) value = value * 33 ^ value >> 7;
   tile[T] = value; // late_race
   if (blockIdx.x != 299) __syncthreads();
   value = tile[127 - T]; // late_race

@@ -6,6 +6,12 @@
 inline std::map<std::string, void (*)()> cases;
 #define CASE(name, ...) static bool name##_case = (cases[#name] = [] { __VA_ARGS__; });
 #define T int(threadIdx.x)
+// The turns of a small loop that take a few thousand instructions.
+#ifdef __OPTIMIZE__
+#define WORK 1000
+#else
+#define WORK 60
+#endif
 
 template <class Cell = int> Cell *device(size_t count) {
   Cell *cells;

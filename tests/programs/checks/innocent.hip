@@ -114,7 +114,7 @@ CASE(services, char *text = device<char>(2); OK(hipMemcpy(text, "s", 2, hipMemcp
 // One wave is slow, and reads the same word all the while, which is changed after the barrier.
 __global__ void slow(unsigned *out) {
   __shared__ volatile int turns;
-  if (T == 0) turns = 40000;
+  if (T == 0) turns = 150 * WORK;
   __syncthreads();
   unsigned value = 1;
   for (int turn = 0; T == 64 && turn < turns; turn++) value = value * 33 + turn;
@@ -127,7 +127,7 @@ CASE(slow, slow<<<1, 128>>>(device<unsigned>(128)))
 // The first block waits for the second, and clears the flag after its barrier.
 __global__ void relay(volatile int *flag, unsigned *out) {
   unsigned value = T;
-  for (int turn = 0; blockIdx.x == 1 && T == 0 && turn < 60000; turn++) value = value * 33 ^ value >> 7;
+  for (int turn = 0; blockIdx.x == 1 && T == 0 && turn < 400 * WORK; turn++) value = value * 33 ^ value >> 7;
   if (blockIdx.x == 1 && T == 0) *out = value, *flag = 1;
   if (blockIdx.x == 0 && T == 0) while (!*flag) {}
   __syncthreads();
