@@ -14,4 +14,5 @@ pub mod job;
 pub mod logging;
 pub mod rsp;
 pub mod shadow;
+pub mod snapshot;
 pub mod tdesc;

@@ -76,7 +76,12 @@ fn server_of(id: Pid, options: &Options) -> Result<Server> {
         let variable = |name: &str| {
             Some(variables.iter().find(|(other, _)| other == name)?.1.to_str()?.to_owned())
         };
-        let settings = Settings { gpu: options.gpu.into(), wait: options.wait, is_guest: true };
+        let settings = Settings {
+            gpu: options.gpu.into(),
+            wait: options.wait,
+            is_guest: true,
+            snapshots: None,
+        };
         Keeper::new(pid, settings, |server| {
             Rank::identify(server, variable, &launcher.unwrap_or_default())
         })

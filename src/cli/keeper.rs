@@ -3,11 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::link::Link;
-use super::{Result, serve};
+use super::snapshots::{Destination, open_command};
+use super::{Result, gdb_command, serve};
 use crate::debugger::{Debugger, Halt};
 use crate::gpu;
-use crate::host::linux::{is_told_to_end, quote};
-use crate::host::{Pid, namespace};
+use crate::host::linux::is_told_to_end;
+use crate::host::{Pid, Signal, namespace};
 use crate::job::door::{Caller, Door, Refusal, Request};
 use crate::job::records::Record;
 use crate::job::stacks::Sample;
@@ -24,6 +25,7 @@ pub struct Settings {
     pub wait: Duration,
     /// The program was not started for this server, which leaves it when a gdb does.
     pub is_guest: bool,
+    pub snapshots: Option<Destination>,
 }
 
 pub struct Keeper {
@@ -34,6 +36,8 @@ pub struct Keeper {
     settings: Settings,
     /// When the program that waits for a gdb is let go.
     deadline: Option<Instant>,
+    /// What the vigil has stopped the program at, until a gdb comes or it is let go.
+    fault: Option<Signal>,
 }
 
 impl Keeper {
@@ -42,11 +46,12 @@ impl Keeper {
         let door = Door::open().map_err(|error| format!("cannot make a socket: {error}"))?;
         let mut debugger = serve::new_debugger(|| Ok(gpu::Backends::idle(settings.gpu)))?;
         debugger.tending.holds_crashes = !settings.is_guest && !settings.wait.is_zero();
+        debugger.vigil.is_wanted = settings.snapshots.is_some();
         debugger.tend(pid).map_err(|error| error.to_string())?;
         let startup = Startup { is_silent: true, is_single_use: true, ..Startup::default() };
         let link = Link::new(Session::new(debugger, startup, Disabled::default()))?;
         let rank = Rank { pid: pid.as_raw(), ..identify(&door.name) };
-        Ok(Self { link, door, rank, record: None, settings, deadline: None })
+        Ok(Self { link, door, rank, record: None, settings, deadline: None, fault: None })
     }
 
     pub fn debugger(&mut self) -> &mut Debugger {
@@ -75,6 +80,7 @@ impl Keeper {
                 self.serve(request, caller);
             }
             self.mind_deadline();
+            self.watch();
             first_call.take_if(|deadline| *deadline <= Instant::now());
             let is_idle = self.settings.is_guest && first_call.is_none() && self.deadline.is_none();
             if self.link.connection.is_none() && (is_idle || !self.debugger().has_root()) {
@@ -118,6 +124,7 @@ impl Keeper {
                     self.part_with_client();
                 }
                 let was_waiting = self.deadline.is_some();
+                self.debugger().end_vigil();
                 let take = |pid| {
                     self.debugger()
                         .take_over(pid)
@@ -126,7 +133,7 @@ impl Keeper {
                 let result = focus.and_then(take);
                 self.link.connection = caller.reply(result);
                 match self.link.connection {
-                    Some(_) => self.deadline = None,
+                    Some(_) => (self.deadline, self.fault) = (None, None),
                     None if was_waiting => {}
                     None => self.debugger().release_processes(),
                 }
@@ -137,7 +144,10 @@ impl Keeper {
     fn state(&mut self) -> State {
         match self.debugger().halted() {
             _ if self.link.connection.is_some() => State::Debugged,
-            _ if !self.debugger().processes().is_empty() => State::Stopped,
+            _ if self.fault.is_some() => State::Crashed,
+            _ if !self.debugger().keeps_vigil() && !self.debugger().processes().is_empty() => {
+                State::Stopped
+            }
             Some((_, Halt::AtStart)) => State::Held,
             Some((_, Halt::Crash(..))) => State::Crashed,
             None => State::Running,
@@ -179,7 +189,7 @@ impl Keeper {
                 "goes on, to take a signal"
             });
             self.debugger().let_go();
-            self.deadline = None;
+            (self.deadline, self.fault) = (None, None);
         }
     }
 
@@ -187,30 +197,51 @@ impl Keeper {
         let what = match self.debugger().halted().filter(|(halted, _)| *halted == pid) {
             Some((_, Halt::AtStart)) => "is held at its start".into(),
             Some((_, Halt::Crash(_, signal))) => format!("has crashed with {signal}"),
-            None => "has lost its gdb".into(),
+            None => match self.fault {
+                Some(signal) => format!("has crashed with {signal}"),
+                None => "has lost its gdb".into(),
+            },
         };
-        let ours = std::env::current_exe().unwrap_or("wavestub".into());
-        let is_safe = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
-        let is_plain = ours.to_str().is_some_and(|path| path.chars().all(is_safe));
-        let ours = if is_plain { ours.into_os_string() } else { quote(ours.as_os_str()) };
         let Rank { rank, node, .. } = &self.rank;
-        let target = format!(
-            "target remote | {} connect --job {} --rank {rank}",
-            ours.display(),
-            self.rank.launch()
-        );
         self.say(&format!(
-            "(pid {pid} on {node}) {what}, and waits {} for:\n  gdb -ex {}",
+            "(pid {pid} on {node}) {what}, and waits {} for:\n  {}",
             humantime::format_duration(self.settings.wait),
-            quote(target.as_ref()).display()
+            gdb_command(&format!("connect --job {} --rank {rank}", self.rank.launch()))
         ));
     }
 
-    fn say(&self, text: &str) {
-        tell(&printable(&format!(
-            "wavestub: rank {} of job {} {text}\n",
-            self.rank.rank,
-            self.rank.launch()
-        )));
+    /// With no gdb there, takes a snapshot of a program that faults.
+    fn watch(&mut self) {
+        let is_alone = self.link.connection.is_none();
+        let Some(destination) = self.settings.snapshots.as_ref().filter(|_| is_alone) else {
+            return;
+        };
+        let Some((thread, signal)) = self.link.session.debugger().keep_vigil() else { return };
+        self.link.session.show_messages(false);
+        let (rank, debugger) = (&self.rank, self.link.session.debugger());
+        let taken =
+            destination.take(debugger, thread, rank, &mut |line| say(rank, &format!("is {line}")));
+        let crash = format!("(pid {} on {}) has crashed with {signal}", thread.pid, rank.node);
+        self.say(&match taken {
+            Ok((path, summary)) => {
+                format!("{crash}, and left a snapshot ({summary}):\n  {}", open_command(&path))
+            }
+            Err(error) => format!("{crash}, but {error}"),
+        });
+        if self.debugger().tending.holds_crashes {
+            self.fault = Some(signal);
+            self.mind_deadline();
+        } else {
+            self.debugger().release_processes();
+            self.link.session.show_messages(false);
+        }
     }
+
+    fn say(&self, text: &str) {
+        say(&self.rank, text);
+    }
+}
+
+fn say(rank: &Rank, text: &str) {
+    tell(&printable(&format!("wavestub: rank {} of job {} {text}\n", rank.rank, rank.launch())));
 }

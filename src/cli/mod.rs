@@ -11,8 +11,9 @@ mod ranks;
 mod run;
 mod selftest;
 mod serve;
+mod snapshots;
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::process::ExitCode;
 use std::time::Duration;
@@ -20,6 +21,7 @@ use std::time::Duration;
 use clap::{Parser, Subcommand as _};
 
 use crate::gpu::{Check, Kind, Request};
+use crate::host::linux::quote;
 use crate::logging;
 use crate::rsp::printable;
 
@@ -37,6 +39,7 @@ enum Subcommand {
     Ps(ranks::Ps),
     Connect(connect::Options),
     Stacks(ranks::Stacks),
+    Open(snapshots::Options),
 }
 
 pub fn main() -> ExitCode {
@@ -62,6 +65,7 @@ fn subcommand(arguments: &[OsString]) -> Result<ExitCode> {
         Ok(Subcommand::Ps(options)) => ranks::ps(&options),
         Ok(Subcommand::Connect(options)) => connect::run(&options),
         Ok(Subcommand::Stacks(options)) => ranks::stacks(&options),
+        Ok(Subcommand::Open(options)) => snapshots::open(&options),
         Err(error) if error.use_stderr() => Err(error.to_string()),
         Err(help) => print(&help.to_string()),
     }
@@ -76,6 +80,20 @@ fn parse_time(text: &str) -> Result<Duration> {
     const LONGEST: Duration = Duration::from_secs(365 * 24 * 3600);
     let time = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     time.map(|time| time.min(LONGEST)).map_err(|_| "expected a time, such as 90s, 10m or 2h".into())
+}
+
+/// Quoted only if a shell needs that.
+fn shell_word(word: &OsStr) -> String {
+    let is_safe = |c: char| c.is_ascii_alphanumeric() || "/._-".contains(c);
+    let plain = word.to_str().filter(|word| word.chars().all(is_safe));
+    plain.map_or_else(|| quote(word).to_string_lossy().into(), Into::into)
+}
+
+/// For a shell: starts gdb on this wavestub with these arguments.
+fn gdb_command(arguments: &str) -> String {
+    let ours = std::env::current_exe().unwrap_or("wavestub".into());
+    let target = format!("target remote | {} {arguments}", shell_word(ours.as_os_str()));
+    format!("gdb -ex {}", quote(target.as_ref()).display())
 }
 
 fn print(text: &str) -> Result<ExitCode> {

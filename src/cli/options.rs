@@ -31,7 +31,8 @@ use crate::rsp::{Disabled, Startup};
        wavestub run [OPTIONS] PROG [ARGS...]    run at once, open to a later gdb
        wavestub ps [OPTIONS]                    list your programs under `run`
        wavestub connect [OPTIONS]               reach one, for `target remote | ...`
-       wavestub stacks [OPTIONS]                show where all ranks of a job are",
+       wavestub stacks [OPTIONS]                show where all ranks of a job are
+       wavestub open SNAPSHOT                   show a snapshot, for `target remote | ...`",
     after_help = "COMM is HOST:PORT, unix:PATH, a serial device, or - for standard input and output."
 )]
 struct Options {

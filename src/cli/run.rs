@@ -2,7 +2,7 @@
 
 use std::ffi::{CString, OsString};
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
@@ -12,12 +12,14 @@ use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::keeper::{Keeper, Settings};
+use super::snapshots::Destination;
 use super::{Result, daemon};
 use crate::gpu::{Check, Kind};
 use crate::host::{Pid, find_program, linux};
 use crate::job::{Rank, Ranks};
 use crate::logging::tell;
 use crate::rsp::printable;
+use crate::snapshot;
 
 /// Run a program at once, open to a later gdb; goes under srun, mpirun or an entry point
 ///
@@ -29,7 +31,7 @@ pub struct Options {
     #[arg(long, value_name = "RANKS", num_args = 0..=1, require_equals = true)]
     hold: Option<Option<Ranks>>,
     /// How long a program that is held, has crashed or has lost its gdb waits for one [default: 10m,
-    /// but with --check a crash does not wait]
+    /// but with --check or --snapshot a crash does not wait]
     #[arg(long, value_name = "TIME", value_parser = super::parse_time)]
     wait: Option<Duration>,
     /// Which GPU to debug, once a gdb comes
@@ -38,6 +40,12 @@ pub struct Options {
     /// Look for bugs in kernels, on the software GPU; may be repeated
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     check: Vec<Check>,
+    /// At a fault of a host thread or a kernel, write a snapshot into this directory
+    #[arg(long, value_name = "DIR")]
+    snapshot: Option<PathBuf>,
+    /// How large a snapshot may grow [default: 2G]
+    #[arg(long, value_name = "SIZE", requires = "snapshot", value_parser = snapshot::parse_size)]
+    snapshot_limit: Option<u64>,
     /// The job's name, in place of the launcher's
     #[arg(long, value_name = "ID", value_parser = parse_job)]
     job: Option<String>,
@@ -81,6 +89,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let program = find_program(&options.command[0], Path::new(""), &environment);
     gpu.admit(&program.unwrap_or_default(), &environment).map_err(|e| format!("wavestub: {e}"))?;
     let wait = options.wait.map_or_else(|| super::parse_time(super::DEFAULT_WAIT), Ok)?;
+    let limit = options.snapshot_limit.unwrap_or(snapshot::USUAL_LIMIT);
+    let snapshots = options.snapshot.as_ref().map(|it| Destination::new(it, limit)).transpose()?;
+    let is_unattended = gpu.has_checks() || snapshots.is_some();
     let make = || {
         let identify = |server: &str| {
             let mut rank = Rank::identify(server, |name| std::env::var(name).ok(), &launcher);
@@ -93,19 +104,18 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 ..rank
             }
         };
-        let settings = Settings { gpu, wait, is_guest: false };
+        let settings = Settings { gpu, wait, is_guest: false, snapshots };
         let mut keeper = Keeper::new(pid, settings, identify)?;
         let is_listed = |ranks: &Option<Ranks>| {
             ranks.as_ref().is_none_or(|it| it.0.contains(&keeper.rank.rank))
         };
         keeper.debugger().tending.holds_start = options.hold.as_ref().is_some_and(is_listed);
-        // Checks run unattended, in CI.
-        keeper.debugger().tending.holds_crashes &= options.wait.is_some() || !gpu.has_checks();
+        keeper.debugger().tending.holds_crashes &= options.wait.is_some() || !is_unattended;
         Ok(keeper)
     };
     match daemon::start(true, make) {
         Ok(_) => {}
-        Err(error) if options.hold.is_some() || gpu.has_checks() => {
+        Err(error) if options.hold.is_some() || is_unattended => {
             return Err(format!("wavestub: {error}"));
         }
         Err(error) => tell(&printable(&format!(

@@ -21,9 +21,15 @@ pub fn new_session(gpu: Request, startup: Startup, disabled: Disabled) -> Result
     Ok(Session::new(new_debugger(|| Backends::new(gpu))?, startup, disabled))
 }
 
+/// Threads that a GPU's library starts must inherit the mask.
+pub fn block_ending_signals() -> Result<()> {
+    // With this one blocked, a file that outgrows its limit gives an error.
+    let signals = ENDING_SIGNALS.into_iter().chain([nix::sys::signal::SIGXFSZ]);
+    SigSet::from_iter(signals).thread_block().map_err(|error| error.to_string())
+}
+
 pub fn new_debugger(backends: impl FnOnce() -> gpu::Result<Backends>) -> Result<Debugger> {
-    // Threads that a GPU's library starts must inherit the mask.
-    SigSet::from_iter(ENDING_SIGNALS).thread_block().map_err(|error| error.to_string())?;
+    block_ending_signals()?;
     let host = Ptrace::new().map_err(|error| error.to_string())?;
     let backends = backends().map_err(|error| error.to_string())?;
     Ok(Debugger::new(Box::new(host), backends))

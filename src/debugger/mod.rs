@@ -19,12 +19,14 @@ mod report;
 mod run;
 mod settings;
 mod shortcuts;
+mod snapshots;
 mod sources;
 mod stacks;
 mod tending;
 mod threads;
 mod traps;
 mod unattended;
+mod vigil;
 mod violations;
 mod watchpoints;
 mod wide_watches;
@@ -56,6 +58,8 @@ pub enum Error {
     Gpu(#[from] crate::gpu::Error),
     #[error(transparent)]
     Isa(#[from] crate::isa::Error),
+    #[error(transparent)]
+    Snapshot(#[from] crate::snapshot::Error),
     #[error("{0}")]
     Refused(String),
 }
@@ -73,6 +77,7 @@ fn no_process(pid: Pid) -> Error {
 pub struct Debugger {
     pub settings: Settings,
     pub tending: Tending,
+    pub vigil: vigil::Vigil,
     tended: BTreeMap<Pid, tending::Tended>,
     unattended: unattended::Unattended,
     host: Box<dyn Host>,
@@ -100,6 +105,7 @@ impl Debugger {
         Self {
             settings: Settings::default(),
             tending: Tending::default(),
+            vigil: Default::default(),
             tended: BTreeMap::new(),
             unattended: Default::default(),
             plain: Rc::new(Description::new(host.features(), None)),

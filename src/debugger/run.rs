@@ -336,6 +336,11 @@ impl Debugger {
             Some(Goal::Step | Goal::Leave(_)) => Motion::Step,
         };
         let signal = thread.signals.pop_front();
+        // With no client to decide, a job that has been stopped stays so.
+        if self.vigil.is_kept && signal.is_none() && self.host.park(id) {
+            thread.running = true;
+            return;
+        }
         if signal.is_some() || !self.stride(id) {
             self.move_thread(id, motion, signal);
         }

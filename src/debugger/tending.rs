@@ -13,8 +13,6 @@ use crate::gpu::{Arrival, Kind};
 use crate::host::linux::has_handler;
 use crate::host::{Event, Pid, Signal, ThreadId, arch, role};
 
-const CRASHES: [Signal; 7] =
-    [Signal::SEGV, Signal::BUS, Signal::ILL, Signal::FPE, Signal::ABRT, Signal::SYS, Signal::TRAP];
 /// A thread that takes longer to stop is asleep in the kernel, as on a file server that is down.
 const STOP_LIMIT: Duration = Duration::from_secs(3);
 
@@ -35,6 +33,10 @@ pub(super) struct Tended {
     /// While it is held, its stopped threads, each with the signal that it is about to get.
     pub stopped: Option<Vec<(ThreadId, Option<Signal>)>>,
     pub halt: Option<Halt>,
+    /// It is held at its first instruction.
+    pub is_fresh: bool,
+    /// It is still `wavestub run`, which has yet to become the user's command.
+    pub is_starter: bool,
 }
 
 #[derive(Debug, Default)]
@@ -47,20 +49,33 @@ pub struct Tending {
     pub(super) serial: u64,
 }
 
+/// A signal that the program handles is no crash: some runtimes live on SIGSEGV, and a handler that
+/// only prints a backtrace raises its signal again.
+pub(super) fn is_crash(id: ThreadId, signal: Signal) -> bool {
+    signal.is_crash() && !has_handler(id.tid, signal)
+}
+
 impl Debugger {
     /// Begins to trace a running process, and leaves it running.
     pub fn tend(&mut self, pid: Pid) -> Result<()> {
         let events = self.host.attach(pid)?;
         self.tending.root = Some(pid);
-        self.begin_tending(pid, true);
+        self.begin_tending(pid, true).is_starter = self.vigil.is_wanted;
         events.into_iter().for_each(|(id, event)| self.absorb(id, event));
         Ok(())
     }
 
-    fn begin_tending(&mut self, pid: Pid, is_program: bool) {
+    fn begin_tending(&mut self, pid: Pid, is_program: bool) -> &mut Tended {
         self.tending.serial += 1;
-        self.tended
-            .insert(pid, Tended { is_program, serial: self.tending.serial, ..Tended::default() });
+        let tended = Tended { is_program, serial: self.tending.serial, ..Tended::default() };
+        self.tended.entry(pid).insert_entry(tended).into_mut()
+    }
+
+    /// One that the vigil should take over.
+    pub(super) fn unwatched_program(&self) -> Option<Pid> {
+        let is_due = |it: &Tended| it.is_program && !it.is_starter && it.halt.is_none();
+        let due = self.tended.iter().filter(|(_, tended)| is_due(tended));
+        due.map(|(pid, _)| *pid).find(|pid| !self.vigil.done.contains(pid))
     }
 
     /// Takes back a process whose threads are all stopped, and that has nothing of ours in it.
@@ -162,19 +177,23 @@ impl Debugger {
         let choice = self.backends.for_undebugged_program(&path, &environment);
         self.equip_again(pid, choice, &mut environment);
         let Some(tended) = self.tended.get_mut(&pid) else { return };
-        tended.is_program = is_program;
+        (tended.is_program, tended.is_starter) = (is_program, false);
         tended.running.clear();
         tended.stopped.iter_mut().for_each(Vec::clear);
         if is_program && std::mem::take(&mut self.tending.holds_start) {
-            (tended.halt, tended.stopped) = (Some(Halt::AtStart), Some(Vec::new()));
+            tended.halt = Some(Halt::AtStart);
+        }
+        let is_watched = self.vigil.is_wanted && (self.vigil.is_kept || self.processes.is_empty());
+        tended.is_fresh = tended.halt == Some(Halt::AtStart)
+            || is_program && is_watched && !self.vigil.done.contains(&pid);
+        if tended.is_fresh {
+            tended.stopped = Some(Vec::new());
         }
         self.pass_on(id, None);
     }
 
-    /// A signal that the program handles is no crash: some runtimes live on SIGSEGV, and a handler
-    /// that only prints a backtrace raises its signal again.
     fn at_signal(&mut self, id: ThreadId, signal: Signal) {
-        if self.tending.holds_crashes && CRASHES.contains(&signal) && !has_handler(id.tid, signal) {
+        if self.tending.holds_crashes && is_crash(id, signal) {
             self.begin_hold(id.pid);
             self.tended
                 .entry(id.pid)
@@ -212,7 +231,11 @@ impl Debugger {
     /// Ends a hold that was only for a look.
     pub(super) fn end_hold(&mut self, pid: Pid) {
         let tended = self.tended.get_mut(&pid).filter(|tended| tended.halt.is_none());
-        for (id, signal) in tended.and_then(|tended| tended.stopped.take()).unwrap_or_default() {
+        let release = |tended: &mut Tended| {
+            tended.is_fresh = false;
+            tended.stopped.take()
+        };
+        for (id, signal) in tended.and_then(release).unwrap_or_default() {
             self.pass_on(id, signal);
         }
     }
@@ -228,10 +251,11 @@ impl Debugger {
                 "thread {tid} is asleep in the kernel and cannot be stopped; try again later"
             ));
         }
-        let Some(Tended { stopped: Some(stopped), halt, .. }) = self.tended.remove(&pid) else {
+        let Some(Tended { stopped: Some(stopped), halt, is_fresh: is_early, .. }) =
+            self.tended.remove(&pid)
+        else {
             return refuse("the program has ended");
         };
-        let is_early = halt == Some(Halt::AtStart);
         let backend = if is_early {
             self.choose_again(pid, self.backends.find(Kind::Sim))
         } else {
@@ -264,6 +288,7 @@ impl Debugger {
 
     /// Takes the processes from a client that has gone, and forgets what it had yet to hear.
     pub fn release_processes(&mut self) {
+        self.end_vigil();
         self.settings = Default::default();
         self.release_all();
         self.drop_news(|_| true);

@@ -170,6 +170,12 @@ impl Backends {
         Request { kind: self.wanted, checks: self.checks }
     }
 
+    /// Takes in one that stands for no GPU of this machine.
+    pub fn adopt(&mut self, backend: Box<dyn Backend>) -> BackendId {
+        self.started.push((Kind::None, backend));
+        BackendId(self.started.len() - 1)
+    }
+
     fn start(&mut self, kind: Kind) -> Result<BackendId> {
         if let Some(id) = self.find(kind) {
             return Ok(id);

@@ -80,6 +80,23 @@ impl Elf {
         self.parse().is_some_and(|file| file.has_debug_symbols())
     }
 
+    /// Where gdb looks for the debug information that was split off from this file, at `path`.
+    pub fn debug_files(&self, path: &Path) -> Vec<PathBuf> {
+        const GLOBAL: &str = "/usr/lib/debug";
+        let Some(file) = self.parse() else { return Vec::new() };
+        let by_id = file.build_id().ok().flatten().and_then(|id| {
+            let (first, rest) = id.split_first()?;
+            let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+            Some(format!("{GLOBAL}/.build-id/{first:02x}/{rest}.debug").into())
+        });
+        let directory = path.parent().unwrap_or(path);
+        let global = Path::new(GLOBAL).join(directory.strip_prefix("/").unwrap_or(directory));
+        let link = file.gnu_debuglink().ok().flatten().map(|(name, _)| OsStr::from_bytes(name));
+        let places = [directory.into(), directory.join(".debug"), global];
+        let by_name = places.into_iter().filter_map(|place| Some(place.join(link?)));
+        by_id.into_iter().chain(by_name.filter(|other| other != path)).collect()
+    }
+
     pub fn dynamic_address(&self) -> Option<u64> {
         let file = self.parse()?;
         let mut segments = file.elf_program_headers().iter();

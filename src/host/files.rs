@@ -12,11 +12,20 @@ use nix::fcntl::{self, AT_FDCWD, OFlag, OpenHow, ResolveFlag};
 use nix::sys::stat::Mode;
 use nix::unistd::{UnlinkatFlags, unlinkat};
 
-/// A view of the file system. The default is the server's own.
+/// Files that can only be read, and are in no file system.
+pub trait Archive: std::fmt::Debug {
+    fn open(&self, path: &Path) -> io::Result<File>;
+}
+
+/// A view of the file system.
 #[derive(Clone, Debug, Default)]
-pub struct Root {
-    /// The process's directory in `/proc`, if it sees other files than we do.
-    foreign: Option<PathBuf>,
+pub enum Root {
+    /// The server's.
+    #[default]
+    Own,
+    /// That of the process with this directory in `/proc`, which sees other files than we do.
+    Foreign(PathBuf),
+    Archive(std::rc::Rc<dyn Archive>),
 }
 
 impl Root {
@@ -27,14 +36,18 @@ impl Root {
             let theirs = identity(&process.join(name));
             theirs.is_some() && theirs != identity(&Path::new("/proc/self").join(name))
         };
-        Self { foreign: (differs("ns/mnt") || differs("root")).then(|| process.to_owned()) }
+        if differs("ns/mnt") || differs("root") { Self::Foreign(process.into()) } else { Self::Own }
     }
 
     pub fn open(&self, path: &Path, flags: OFlag, mode: Mode) -> io::Result<File> {
         let flags = flags | OFlag::O_CLOEXEC;
         let mode = if flags.contains(OFlag::O_CREAT) { mode } else { Mode::empty() };
-        let Some(process) = &self.foreign else {
-            return Ok(fcntl::open(path, flags, mode)?.into());
+        let writes = flags.intersects(OFlag::O_WRONLY | OFlag::O_RDWR | OFlag::O_CREAT);
+        let process = match self {
+            Self::Own => return Ok(fcntl::open(path, flags, mode)?.into()),
+            Self::Archive(_) if writes => return Err(Errno::EROFS.into()),
+            Self::Archive(archive) => return archive.open(path),
+            Self::Foreign(process) => process,
         };
         let path = fs::read_link(process.join("cwd")).unwrap_or_default().join(path);
         let root = File::open(process.join("root"))?;
@@ -75,7 +88,7 @@ impl Root {
 
     /// In a foreign root, the directory that holds a file, and the file's name there.
     fn parent<'a>(&self, path: &'a Path) -> io::Result<Option<(OwnedFd, &'a std::ffi::OsStr)>> {
-        if self.foreign.is_none() {
+        if matches!(self, Self::Own) {
             return Ok(None);
         }
         let (parent, name) = path.parent().zip(path.file_name()).ok_or(Errno::EINVAL)?;

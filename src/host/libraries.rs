@@ -108,6 +108,10 @@ pub fn entry_point(host: &dyn Host, pid: Pid) -> Result<u64> {
     Ok(auxiliary(&host.auxiliary_vector(pid)?, libc::AT_ENTRY))
 }
 
+pub fn program_headers(host: &dyn Host, pid: Pid) -> Result<u64> {
+    Ok(auxiliary(&host.auxiliary_vector(pid)?, libc::AT_PHDR))
+}
+
 /// The file name that was passed to `execve`.
 pub fn name_at_exec(host: &dyn Host, pid: Pid) -> Result<PathBuf> {
     Ok(read_path(host, pid, auxiliary(&host.auxiliary_vector(pid)?, libc::AT_EXECFN)))

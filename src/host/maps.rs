@@ -17,6 +17,7 @@ use super::files::Root;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Mapping {
     pub range: Range<u64>,
+    pub is_readable: bool,
     pub is_writable: bool,
     pub is_executable: bool,
     pub is_shared: bool,
@@ -30,6 +31,19 @@ pub struct Mapping {
 pub fn read(pid: Pid) -> Vec<Mapping> {
     let text = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
     text.split(|byte| *byte == b'\n').filter_map(parse).collect()
+}
+
+/// The starts of the mappings that a device's registers lie in, or that the program wants in no
+/// core dump.
+pub fn not_for_dumps(pid: Pid) -> std::collections::HashSet<u64> {
+    let text = std::fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default();
+    let mut start = 0;
+    let marked = |line: &[u8]| {
+        start = parse(line).map_or(start, |mapping| mapping.range.start);
+        let mut flags = line.strip_prefix(b"VmFlags:")?.split(|byte| *byte == b' ');
+        flags.any(|flag| flag == b"dd" || flag == b"io").then_some(start)
+    };
+    text.split(|byte| *byte == b'\n').filter_map(marked).collect()
 }
 
 /// Whether a process's own threads could read an address. A debugger can read more.
@@ -46,6 +60,7 @@ fn parse(line: &[u8]) -> Option<Mapping> {
     let (_device, inode) = (next()?, next()?);
     Some(Mapping {
         range: hex(start)?..hex(end)?,
+        is_readable: rights.contains('r'),
         is_writable: rights.contains('w'),
         is_executable: rights.contains('x'),
         is_shared: rights.contains('s'),

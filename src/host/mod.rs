@@ -69,6 +69,12 @@ impl Signal {
     pub const KILL: Self = Self(libc::SIGKILL);
     pub const SEGV: Self = Self(libc::SIGSEGV);
     pub const STOP: Self = Self(libc::SIGSTOP);
+
+    /// Whether it tells of a program's own mistake.
+    pub fn is_crash(self) -> bool {
+        [Self::SEGV, Self::BUS, Self::ILL, Self::FPE, Self::ABRT, Self::SYS, Self::TRAP]
+            .contains(&self)
+    }
 }
 
 impl fmt::Display for Signal {
@@ -249,6 +255,11 @@ pub trait Host: Memory {
     /// The registers of a thread, which are numbered in this order.
     fn features(&self) -> &[Feature];
 
+    /// Why none of its threads can run or be changed, if that is so.
+    fn refusal_to_run(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Starts a program, and returns with it stopped at its first instruction.
     fn launch(&mut self, launch: &Launch) -> Result<Pid>;
 
@@ -350,6 +361,11 @@ pub trait Host: Memory {
 
     /// The file system as a process sees it.
     fn root(&self, pid: Pid) -> files::Root;
+
+    /// That of the machine which the processes are on.
+    fn own_root(&self) -> files::Root {
+        files::Root::default()
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

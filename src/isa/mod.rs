@@ -52,8 +52,16 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub type FastMap<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
 pub type FastSet<K> = HashSet<K, foldhash::fast::RandomState>;
 
+pub fn named(name: &str) -> Option<&'static dyn Isa> {
+    let all: [&dyn Isa; 3] = [&amdgpu::Amdgpu, &nvidia::Nvidia, &intel::Intel];
+    all.into_iter().find(|isa| isa.name() == name)
+}
+
 /// A family of GPUs.
 pub trait Isa: Sync {
+    /// Snapshots have it, so it never changes.
+    fn name(&self) -> &'static str;
+
     /// The target-description feature that names this family's registers, from `xml-targets/gpu`.
     fn description(&self) -> &'static str;
 

@@ -101,6 +101,10 @@ impl Axes {
         Self([2, 1, 0]),
     ];
 
+    pub fn order(self) -> [u8; 3] {
+        self.0
+    }
+
     /// The `index`th position in a grid of this size.
     fn position(self, size: Dim3, index: u64) -> Dim3 {
         let [first, second, third] = self.0.map(|axis| [size.x, size.y, size.z][usize::from(axis)]);
@@ -241,6 +245,19 @@ pub trait WaveState {
     }
 
     fn apertures(&mut self) -> Result<Apertures>;
+
+    /// The offsets in private memory that a lane may be using. It need not have the last of them.
+    fn stack(&mut self, _lane: Lane) -> Range<u64> {
+        0..1 << 18
+    }
+
+    /// Whether its lanes have their private memory together.
+    fn has_one_stack(&self) -> bool {
+        false
+    }
+
+    /// Says that every register of every lane is about to be read.
+    fn expect_all_registers(&mut self) {}
 
     /// `lane` matters only for registers that each lane has.
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32>;

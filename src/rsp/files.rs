@@ -20,6 +20,7 @@ use super::framing::escape;
 use super::target::Target;
 use super::text::{number, numbers, unhex_os};
 use super::{Reply, Required, Session, say};
+use crate::debugger::Debugger;
 use crate::host::Pid;
 use crate::host::files::Root;
 
@@ -31,13 +32,16 @@ enum Open {
     Shadow(Arc<[u8]>),
 }
 
-#[derive(Default)]
 pub struct Files {
     root: Root,
     open: BTreeMap<u32, Open>,
 }
 
 impl Files {
+    pub fn new(debugger: &mut Debugger) -> Self {
+        Self { root: debugger.host().own_root(), open: BTreeMap::new() }
+    }
+
     fn get(&self, handle: u32) -> HostIoResult<&Open, Target> {
         self.open.get(&handle).ok_or(HostIoError::Errno(HostIoErrno::EBADF))
     }
@@ -285,7 +289,7 @@ impl host_io::HostIoReadlink for Target {
 impl host_io::HostIoSetfs for Target {
     fn setfs(&mut self, kind: FsKind) -> HostIoResult<(), Self> {
         self.files.root = match kind {
-            FsKind::Stub => Root::default(),
+            FsKind::Stub => self.debugger.host().own_root(),
             FsKind::Pid(pid) => self.debugger.host().root(Pid::from_raw(pid.get() as i32)),
         };
         Ok(())

@@ -170,7 +170,7 @@ impl Session {
         self.client = Client::default();
         self.output.clear();
         self.ending = None;
-        self.target.files = files::Files::default();
+        self.target.files = files::Files::new(self.debugger());
         self.debugger().forget_client();
     }
 
@@ -214,7 +214,7 @@ impl Session {
         }
     }
 
-    fn show_messages(&mut self, has_console: bool) {
+    pub fn show_messages(&mut self, has_console: bool) {
         if has_console && !self.unheard.is_empty() {
             let earlier = std::mem::take(&mut self.unheard);
             self.send_console(&earlier);
@@ -284,6 +284,8 @@ impl Session {
         let text = str::from_utf8(packet).map_err(|_| Failure::Unknown)?;
         let (first, rest) = text.split_at_checked(1).ok_or(Failure::Unknown)?;
         match first {
+            // gdb sets its own breakpoints before it learns that nothing runs.
+            "Z" | "z" if self.debugger().refusal_to_run().is_some() => ok(),
             "g" | "G" | "p" | "P" | "M" => self.ask_stub(packet),
             "m" => self.read_memory(packet, rest),
             "x" => self.read_binary(rest),

@@ -5,6 +5,7 @@ use super::{Ending, Failure, Reply, Required, Session, ok, printable, refusal, s
 use crate::debugger::{self, GpuCommand};
 use crate::isa::Dim3;
 use crate::logging::{self, Topic};
+use crate::snapshot;
 
 /// Scripts know a gdbserver by the last line.
 const HELP: &str = "\
@@ -23,6 +24,8 @@ The following monitor commands are supported:
     Show GPU instructions, from the selected wave's PC by default
   break-on-launch [on|off]
     Stop at the start of every launch
+  snapshot [--limit SIZE] FILE
+    Store the threads, waves, memory and code in a file, for `wavestub open`
   doctor
     Say which GPU is being debugged, or why none can be
   set debug [all|threads|remote|event-loop] <on|off>
@@ -67,6 +70,7 @@ impl Session {
             ["set", name, ..] => {
                 return set(name, line.split_once(name).map_or("", |(_, value)| value.trim()));
             }
+            ["snapshot", ..] => return self.snapshot(line["snapshot".len()..].trim_start()),
             ["waves"] => GpuCommand::Waves,
             ["lanes"] => GpuCommand::Lanes,
             ["kernels"] => GpuCommand::Kernels,
@@ -85,6 +89,27 @@ impl Session {
     fn break_on_launch(&mut self, enabled: bool) -> String {
         self.debugger().break_on_launch(enabled);
         format!("Break on launch is {}.\n", if enabled { "on" } else { "off" })
+    }
+
+    /// The file's name is the rest of the line, blanks included.
+    fn snapshot(&mut self, arguments: &str) -> Result<String, Failure> {
+        let (limit, file) = match arguments.strip_prefix("--limit") {
+            Some(rest) => {
+                let rest = rest.trim_start_matches([' ', '=']);
+                let (size, file) = rest.split_once(' ').unwrap_or((rest, ""));
+                (snapshot::parse_size(size).map_err(refusal)?, file.trim_start())
+            }
+            None => (snapshot::USUAL_LIMIT, arguments),
+        };
+        if file.is_empty() || file.starts_with('-') {
+            return Err(refusal("usage: monitor snapshot [--limit SIZE] FILE"));
+        }
+        let path = super::programs::expand_home(file.as_ref());
+        let path = std::path::absolute(&path).unwrap_or(path);
+        let thread = self.debugger().selected()?;
+        let mut tell = |line: &str| logging::tell(&format!("wavestub: {line}\n"));
+        let summary = self.debugger().snapshot(thread, &path, limit, &mut tell)?;
+        Ok(format!("Wrote {} ({summary}).\n", path.display()))
     }
 
     fn doctor(&mut self) -> String {

@@ -60,7 +60,7 @@ impl Startup {
 }
 
 /// Replaces a leading `~` or `~USER`, as a shell would.
-fn expand_home(path: &Path) -> PathBuf {
+pub(super) fn expand_home(path: &Path) -> PathBuf {
     let mut parts = path.iter();
     let home = match parts.next().and_then(|first| first.to_str()?.strip_prefix('~')) {
         Some("") => std::env::home_dir(),

@@ -33,6 +33,9 @@ impl Session {
     }
 
     fn carry_out(&mut self, actions: &[Action]) -> Reply {
+        if let Some(reason) = self.debugger().refusal_to_run() {
+            return Err(refusal(reason));
+        }
         self.client.takes_stops = true;
         self.client.attention.resumed(actions);
         let debugger = self.debugger();

@@ -61,7 +61,9 @@ impl Session {
         }
         let Some(error) = self.target.error.take() else { return reply.required().map(Some) };
         // gdb tells the user only that these failed, and a GPU's reasons are not the usual ones.
-        if matches!(packet[0], b'M' | b'X' | b'Z') && !matches!(error, Error::Host(_)) {
+        let is_usual =
+            matches!(error, Error::Host(_)) && self.debugger().refusal_to_run().is_none();
+        if matches!(packet[0], b'M' | b'X' | b'Z') && !is_usual {
             tell(&format!("wavestub: {}\n", printable(&error.to_string())));
         }
         Err(Failure::Debugger(error))

@@ -77,10 +77,10 @@ impl RegId for Number {
 }
 
 impl Target {
-    pub fn new(debugger: Debugger) -> Self {
+    pub fn new(mut debugger: Debugger) -> Self {
         Self {
+            files: Files::new(&mut debugger),
             debugger,
-            files: Files::default(),
             object: Vec::new(),
             object_name: String::new(),
             error: None,

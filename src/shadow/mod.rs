@@ -173,6 +173,10 @@ impl Shadow {
         *self.image == *image
     }
 
+    pub fn image(&self) -> Arc<[u8]> {
+        Arc::clone(&self.image)
+    }
+
     /// An x86-64 shared library, for gdb to load with the code object's bias.
     pub fn elf(&self) -> Arc<[u8]> {
         self.elf.clone()

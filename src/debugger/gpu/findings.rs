@@ -7,6 +7,7 @@ use super::Gpu;
 use super::conditions::{LaneContext, candidates};
 use super::queue::Ticket;
 use super::roster::Life;
+use super::snapshots::LastFault;
 use crate::debugger::{Cause, Report, Result, Watchpoint};
 use crate::gpu::{Fault, FaultKind, Reason, Stop};
 use crate::host::{Host, Signal};
@@ -250,7 +251,9 @@ impl Gpu {
                 (Cause::Watch { access: watchpoint.access, address: watchpoint.address }, *lanes)
             }
             Kind::Fault(fault) => {
-                self.explain(fault, &info);
+                let explained = self.explain(fault, &info);
+                self.messages.push(explained.text.clone());
+                self.last_fault = Some(explained);
                 (
                     Cause::Signal(signal(fault.kind)),
                     if fault.lanes.is_empty() { active } else { fault.lanes },
@@ -281,10 +284,11 @@ impl Gpu {
         Some(Report { thread, cause })
     }
 
-    /// Tells the user of a fault. The same one in other waves of the launch needs no stop.
-    fn explain(&mut self, fault: &Fault, info: &crate::isa::WaveInfo) {
+    /// Puts a fault into words. The same one in other waves of the launch needs no stop.
+    fn explain(&mut self, fault: &Fault, info: &crate::isa::WaveInfo) -> LastFault {
+        let mut waves = vec![info.id];
         if fault.violation.is_some() {
-            return self.messages.push(self.violations.describe(fault));
+            return LastFault { text: self.violations.describe(fault), waves };
         }
         let (device, pc) = (&mut self.device, |state: &mut dyn WaveState| state.pc().ok());
         let place = device.wave(info.id).ok().and_then(|mut state| pc(state.as_mut()));
@@ -299,7 +303,7 @@ impl Gpu {
         };
         let same = self.findings.from(Ticket::MIN).filter(is_same);
         let same: Vec<_> = same.map(|(ticket, _)| ticket).collect();
-        same.iter().for_each(|ticket| drop(self.findings.remove(*ticket)));
+        waves.extend(same.iter().filter_map(|ticket| Some(self.findings.remove(*ticket)?.wave)));
         let mut text = format!("{}: {}", self.wave_name(info), fault.text);
         if fault.lanes.is_empty() {
             text += " (the device does not say in which lane)";
@@ -307,7 +311,7 @@ impl Gpu {
         if let others @ 1.. = same.len() {
             text += &format!("; {others} more of this launch's waves did the same here");
         }
-        self.messages.push(text);
+        LastFault { text, waves }
     }
 }
 

@@ -17,6 +17,7 @@ mod orders;
 mod queue;
 mod registers;
 mod roster;
+mod snapshots;
 mod stacks;
 mod twins;
 mod watchpoints;
@@ -53,6 +54,7 @@ pub struct Gpu {
     /// Oldest first. A wave with a finding stays where it is.
     findings: queue::Queue,
     violations: Violations,
+    last_fault: Option<snapshots::LastFault>,
     control: control::Control,
     /// What has been worked out about the lane that the client last looked at.
     view: Option<(WaveId, LaneView)>,
@@ -82,6 +84,7 @@ impl Gpu {
             watchpoints: watchpoints::Watchpoints::default(),
             findings: queue::Queue::default(),
             violations: Violations::default(),
+            last_fault: None,
             control: control::Control::default(),
             view: None,
             hooks: Vec::new(),

@@ -27,7 +27,7 @@ impl Gpu {
         if let Waves::Only(waves) = &orders.waves {
             self.roster.retain(|listed| listed.goal.is_some() || !waves.contains(&listed.info.id));
         }
-        self.view = None;
+        (self.view, self.last_fault) = (None, None);
         let result = self.device.resume(&orders);
         self.is_running = self.check(result).is_some();
         self.last_orders = Some(orders);

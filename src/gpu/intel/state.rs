@@ -156,6 +156,10 @@ impl WaveState for Stopped<'_> {
         Ok(APERTURES)
     }
 
+    fn has_one_stack(&self) -> bool {
+        true
+    }
+
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
         self.thread.registers.read(self.link, register, lane)
     }

@@ -304,6 +304,12 @@ impl Api {
         }
     }
 
+    /// A lane's first `count`.
+    pub fn registers(&mut self, slot: Slot, of: Lane, count: u32) -> Result<Vec<u32>> {
+        let arguments = [lane(of), Value(0), Value(count.into()), Out(4 * count as usize)];
+        Ok(words(&self.call(F::ReadRegisterRange, slot.with(arguments))?))
+    }
+
     pub fn uniform_registers(&mut self, slot: Slot, count: u32) -> Result<Vec<u32>> {
         let arguments = slot.with([Value(0), Value(count.into()), Out(4 * count as usize)]);
         Ok(words(&self.call(F::ReadUniformRegisterRange, arguments)?))

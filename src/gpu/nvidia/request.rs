@@ -31,6 +31,7 @@ pub enum Function {
     GetNextEvent = 94,
     GetElfImageByHandle = 95,
     ResumeWarpsUntilPc = 96,
+    ReadRegisterRange = 98,
     ReadGenericMemory = 99,
     ReadGlobalMemory = 101,
     WriteGlobalMemory = 102,

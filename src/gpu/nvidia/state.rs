@@ -186,6 +186,26 @@ impl WaveState for StoppedWarp<'_> {
         Ok(self.cache.apertures.entry(self.context).or_insert(apertures).clone())
     }
 
+    /// Before its first instruction a lane has no stack pointer.
+    fn stack(&mut self, lane: Lane) -> std::ops::Range<u64> {
+        let top = self.register(STACK_POINTER, lane).ok().map(u64::from);
+        top.filter(|top| *top > WINDOW_SIZE / 2).unwrap_or(WINDOW_SIZE)..WINDOW_SIZE
+    }
+
+    /// What has been read of other warps goes, so that all of a GPU's are never kept at once.
+    fn expect_all_registers(&mut self) {
+        self.cache.forget_warps();
+        let Ok(count) = self.api.register_count(self.slot) else { return };
+        let known = self.cache.registers.entry(self.info.id).or_default();
+        known.count = Some(count);
+        for lane in self.warp.valid.iter() {
+            let values = self.api.registers(self.slot, lane, count.min(255)).unwrap_or_default();
+            for (number, value) in (0..).zip(values) {
+                known.vectors.entry(number).or_default()[usize::from(lane.0)] = Some(value);
+            }
+        }
+    }
+
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
         match register {
             Register::Vector(number) => self.word(Some(self.living(lane)?), number),

@@ -36,6 +36,10 @@ pub const APERTURES: Apertures = Apertures {
 pub struct Amdgpu;
 
 impl Isa for Amdgpu {
+    fn name(&self) -> &'static str {
+        "amdgpu"
+    }
+
     fn description(&self) -> &'static str {
         include_str!("../../../xml-targets/gpu/amdgpu.xml")
     }

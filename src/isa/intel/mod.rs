@@ -57,6 +57,10 @@ pub fn other_form(address: u64) -> Option<u64> {
 pub struct Intel;
 
 impl Isa for Intel {
+    fn name(&self) -> &'static str {
+        "intel"
+    }
+
     fn description(&self) -> &'static str {
         include_str!("../../../xml-targets/gpu/intel.xml")
     }

@@ -36,6 +36,10 @@ pub fn is_loaded(image: &[u8]) -> bool {
 pub struct Nvidia;
 
 impl Isa for Nvidia {
+    fn name(&self) -> &'static str {
+        "nvidia"
+    }
+
     fn description(&self) -> &'static str {
         include_str!("../../../xml-targets/gpu/nvidia.xml")
     }

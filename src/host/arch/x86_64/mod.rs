@@ -12,8 +12,13 @@ pub use call::{begin_call, fail_exit};
 pub use debug_registers::DebugRegisters;
 pub use flow::bounds;
 pub use imitate::{Data, LONGEST_INSTRUCTION, imitate};
-pub use registers::{RegisterFile, RegisterSet, general};
+pub use registers::{RegisterFile, RegisterSet, all_features, general};
 pub use writes::{effect_of_instruction, writes_of_call};
+
+/// As the target description has them.
+pub const PC_NAME: &str = "rip";
+pub const STACK_POINTER_NAME: &str = "rsp";
+pub const THREAD_POINTER_NAME: &str = "fs_base";
 
 /// The architecture's name in a target description.
 pub const NAME: &str = "i386:x86-64";

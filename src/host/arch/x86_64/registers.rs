@@ -61,28 +61,35 @@ pub struct RegisterFile {
     xsave_size: usize,
 }
 
+/// Every feature that a machine can have, and whether this one has it.
+fn features() -> impl Iterator<Item = (bool, Feature)> {
+    macro_rules! xml {
+        ($name:literal) => {
+            include_str!(concat!("../../../../xml-targets/x86_64/", $name, ".xml"))
+        };
+    }
+    let leaf_7 = __cpuid_count(7, 0);
+    let has_protection_keys = is_x86_feature_detected!("avx2") && leaf_7.ecx & 1 << 4 != 0;
+    let all = [
+        (true, xml!("core")),
+        (true, xml!("sse")),
+        (true, xml!("linux")),
+        (true, xml!("segments")),
+        (is_x86_feature_detected!("avx"), xml!("avx")),
+        (is_x86_feature_detected!("avx512f"), xml!("avx512")),
+        (has_protection_keys, xml!("pkeys")),
+    ];
+    all.into_iter().map(|(is_present, file)| (is_present, Feature::parse(file)))
+}
+
+pub fn all_features() -> Vec<Feature> {
+    features().map(|(_, feature)| feature).collect()
+}
+
 impl RegisterFile {
     pub fn detect() -> Self {
-        macro_rules! xml {
-            ($name:literal) => {
-                include_str!(concat!("../../../../xml-targets/x86_64/", $name, ".xml"))
-            };
-        }
-        let leaf_7 = __cpuid_count(7, 0);
-        let has_protection_keys = is_x86_feature_detected!("avx2") && leaf_7.ecx & 1 << 4 != 0;
-        let features: Vec<_> = [
-            (true, xml!("core")),
-            (true, xml!("sse")),
-            (true, xml!("linux")),
-            (true, xml!("segments")),
-            (is_x86_feature_detected!("avx"), xml!("avx")),
-            (is_x86_feature_detected!("avx512f"), xml!("avx512")),
-            (has_protection_keys, xml!("pkeys")),
-        ]
-        .into_iter()
-        .filter(|(present, _)| *present)
-        .map(|(_, file)| Feature::parse(file))
-        .collect();
+        let present = features().filter_map(|(is_present, feature)| is_present.then_some(feature));
+        let features: Vec<_> = present.collect();
         let slots = features.iter().flat_map(|f| &f.registers).map(Slot::new).collect();
         let has_xsave = is_x86_feature_detected!("xsave");
         let xsave_size = if has_xsave { __cpuid_count(0xd, 0).ecx as usize } else { 0 };

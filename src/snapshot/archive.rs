@@ -1,0 +1,275 @@
+//! The container: a header, compressed and checksummed chunks, and a trailer that leads to the index.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use tempfile::NamedTempFile;
+
+use super::{Error, Result};
+use crate::bytes::little_endian;
+
+const MAGIC: &[u8; 8] = b"WAVESNAP";
+const VERSION: u32 = 1;
+const HEADER: u64 = 12;
+/// A chunk's length and checksum.
+const CHUNK_HEADER: usize = 8;
+/// Where the index starts, its size, their checksum, and the magic again.
+const TRAILER: usize = 28;
+/// Each chunk of a blob but the last holds this many bytes.
+pub const CHUNK: usize = 1 << 18;
+/// In place of a chunk's offset: it holds only zeros.
+const ZEROS: u64 = 0;
+/// The most that is unpacked in one piece, which real code objects and indexes stay far below.
+const LARGEST_WHOLE: u64 = 4 << 30;
+/// LZ4 shrinks nothing further than this.
+const BEST_RATIO: u64 = 256;
+
+/// A row of bytes in the archive.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Blob {
+    pub size: u64,
+    chunks: Vec<u64>,
+}
+
+impl Blob {
+    /// It must have only full chunks so far.
+    pub fn append(&mut self, other: Self) {
+        self.size += other.size;
+        self.chunks.extend(other.chunks);
+    }
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 4] {
+    let mut crc = flate2::Crc::new();
+    crc.update(bytes);
+    crc.sum().to_le_bytes()
+}
+
+/// Until [`Writer::finish`] the file has another name, and it is removed if the writer is dropped.
+pub struct Writer {
+    file: NamedTempFile,
+    path: PathBuf,
+    size: u64,
+}
+
+impl Writer {
+    pub fn create(path: &Path) -> Result<Self> {
+        if path.file_name().is_none() || path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
+            let reason = "it is not a plain file; name a new one";
+            return Err(cannot_write(path, &io::Error::other(reason)));
+        }
+        let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
+        let file = tempfile::Builder::new().prefix(".wavestub-").tempfile_in(directory);
+        let file = file.map_err(|error| cannot_write(path, &io::Error::from(error.kind())))?;
+        let mut writer = Self { file, path: path.into(), size: 0 };
+        writer.append(&[MAGIC, &VERSION.to_le_bytes()[..]].concat())?;
+        Ok(writer)
+    }
+
+    pub fn size(&self) -> u64 {
+        self.size
+    }
+
+    /// Takes back all that was added since the archive had this size.
+    pub fn rewind(&mut self, size: u64) {
+        self.size = size;
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let written = self.file.as_file().write_all_at(bytes, self.size);
+        self.size += bytes.len() as u64;
+        written.map_err(|error| cannot_write(&self.path, &error))
+    }
+
+    fn append_chunk(&mut self, bytes: &[u8]) -> Result<u64> {
+        let (offset, packed) = (self.size, lz4_flex::block::compress(bytes));
+        let length = (packed.len() as u32).to_le_bytes();
+        self.append(&[&length[..], &checksum(&packed), &packed].concat())?;
+        Ok(offset)
+    }
+
+    pub fn add(&mut self, bytes: &[u8]) -> Result<Blob> {
+        static BLANK: [u8; CHUNK] = [0; CHUNK];
+        let mut blob = Blob::default();
+        for piece in bytes.chunks(CHUNK) {
+            let is_blank = *piece == BLANK[..piece.len()];
+            blob.chunks.push(if is_blank { ZEROS } else { self.append_chunk(piece)? });
+            blob.size += piece.len() as u64;
+        }
+        Ok(blob)
+    }
+
+    /// Makes the file appear, whole, and returns its size.
+    pub fn finish(mut self, index: &impl Serialize) -> Result<u64> {
+        let (start, text) = (self.size, to_json(index));
+        text.chunks(CHUNK).try_for_each(|piece| self.append_chunk(piece).map(drop))?;
+        let place = [start, text.len() as u64].map(u64::to_le_bytes).concat();
+        self.append(&[&place[..], &checksum(&place), MAGIC].concat())?;
+        let Self { file, path, size } = self;
+        let flushed = file.as_file().set_len(size).and_then(|()| file.as_file().sync_all());
+        let renamed = flushed.and_then(|()| file.persist(&path).map_err(|failure| failure.error));
+        renamed.map(|_| size).map_err(|error| cannot_write(&path, &error))
+    }
+}
+
+pub fn to_json(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("the index has only numbers, strings and lists of them")
+}
+
+fn cannot_write(path: &Path, error: &io::Error) -> Error {
+    use io::ErrorKind::{FileTooLarge, QuotaExceeded, StorageFull};
+    let remedy = match error.kind() {
+        StorageFull | QuotaExceeded | FileTooLarge => {
+            "; free some space, choose another place, or set a smaller limit"
+        }
+        _ => "",
+    };
+    Error(format!("cannot write the snapshot {}: {error}{remedy}", path.display()))
+}
+
+#[derive(Debug)]
+pub struct Reader {
+    file: File,
+    path: PathBuf,
+    /// Where the chunks end.
+    end: u64,
+}
+
+impl Reader {
+    /// Returns it with its index.
+    pub fn open<T: DeserializeOwned>(path: &Path) -> Result<(Self, T)> {
+        let failed = |why: &str| Error(format!("cannot open {}: {why}", path.display()));
+        let file = crate::host::files::Root::default().open_to_read(path);
+        let file = file.map_err(|error| failed(&error.to_string()))?;
+        let size = file.metadata().map_or(0, |it| it.len());
+        let (mut header, mut trailer) = ([0; HEADER as usize], [0; TRAILER]);
+        if file.read_exact_at(&mut header, 0).is_err() || !header.starts_with(MAGIC) {
+            return Err(failed("it is not a snapshot of wavestub's"));
+        }
+        let version = little_endian(&header[MAGIC.len()..]);
+        if version != u64::from(VERSION) {
+            return Err(failed(&format!(
+                "it has format version {version}, and this wavestub knows only {VERSION}; use the \
+                 release that wrote it, or a later one"
+            )));
+        }
+        let reader = Self { file, path: path.into(), end: size.saturating_sub(TRAILER as u64) };
+        if reader.file.read_exact_at(&mut trailer, reader.end).is_err() || !trailer.ends_with(MAGIC)
+        {
+            return Err(reader.damaged("its end is missing"));
+        }
+        let (place, sum) = trailer.split_at(16);
+        if !sum.starts_with(&checksum(place)) {
+            return Err(reader.damaged("its trailer has a wrong checksum"));
+        }
+        let chunks = reader.walk(little_endian(&place[..8]))?;
+        let index = reader.parse(&Blob { size: little_endian(&place[8..]), chunks })?;
+        Ok((reader, index))
+    }
+
+    pub fn damaged(&self, how: &str) -> Error {
+        let path = self.path.display();
+        Error(format!(
+            "the snapshot {path} is damaged: {how}; copy it again from where it was made"
+        ))
+    }
+
+    pub fn size(&self) -> u64 {
+        self.end + TRAILER as u64
+    }
+
+    /// Tests every chunk's checksum.
+    pub fn verify(&self) -> Result<()> {
+        self.walk(HEADER).map(drop)
+    }
+
+    /// The offsets of the chunks from this one on.
+    fn walk(&self, mut offset: u64) -> Result<Vec<u64>> {
+        let mut offsets = Vec::new();
+        while offset < self.end {
+            offsets.push(offset);
+            offset += (CHUNK_HEADER + self.packed(offset)?.len()) as u64;
+        }
+        Ok(offsets)
+    }
+
+    fn packed(&self, offset: u64) -> Result<Vec<u8>> {
+        let read = || {
+            let mut header = [0; CHUNK_HEADER];
+            self.file.read_exact_at(&mut header, offset).ok()?;
+            let length = Some(little_endian(&header[..4]) as usize).filter(|it| *it < 2 * CHUNK)?;
+            let mut packed = vec![0; length];
+            self.file.read_exact_at(&mut packed, offset + CHUNK_HEADER as u64).ok()?;
+            (header.ends_with(&checksum(&packed)) && length > 0).then_some(packed)
+        };
+        read().ok_or_else(|| self.damaged(&format!("the chunk at {offset} has a wrong checksum")))
+    }
+
+    /// The bytes of a blob from `index` times [`CHUNK`] on, as far as that chunk goes.
+    pub fn chunk(&self, blob: &Blob, index: u64) -> Result<Vec<u8>> {
+        let size = blob.size.saturating_sub(index.saturating_mul(CHUNK as u64));
+        let mut bytes = vec![0; size.min(CHUNK as u64) as usize];
+        let is_whole = match blob.chunks.get(index as usize).filter(|_| size > 0) {
+            None => false,
+            Some(&ZEROS) => true,
+            Some(&offset) => lz4_flex::block::decompress_into(&self.packed(offset)?, &mut bytes)
+                .is_ok_and(|count| count == bytes.len()),
+        };
+        is_whole.then_some(bytes).ok_or_else(|| self.damaged("its index does not fit its contents"))
+    }
+
+    pub fn chunks(&self, blob: &Blob) -> impl Iterator<Item = Result<Vec<u8>>> {
+        (0..blob.size.div_ceil(CHUNK as u64)).map(move |index| self.chunk(blob, index))
+    }
+
+    pub fn whole(&self, blob: &Blob) -> Result<Vec<u8>> {
+        // Chunks of zeros take no room, so a little more is allowed.
+        if blob.size > LARGEST_WHOLE.min(self.end * BEST_RATIO + (64 << 20)) {
+            return Err(self.damaged("a part of it claims to be larger than it can be"));
+        }
+        let mut bytes = Vec::new();
+        self.chunks(blob).try_for_each(|chunk| chunk.map(|chunk| bytes.extend(chunk)))?;
+        Ok(bytes)
+    }
+
+    pub fn parse<T: DeserializeOwned>(&self, blob: &Blob) -> Result<T> {
+        serde_json::from_slice(&self.whole(blob)?).map_err(|error| self.damaged(&error.to_string()))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn contents(path: &Path) -> Result<Vec<u8>> {
+        let (reader, blob) = Reader::open::<Blob>(path)?;
+        reader.verify()?;
+        reader.whole(&blob)
+    }
+
+    #[test]
+    fn every_changed_or_missing_byte_is_noticed() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("snapshot");
+        let bytes = [&vec![0; CHUNK][..], b"the last chunk is short"].concat();
+        let mut writer = Writer::create(&path).unwrap();
+        let blob = writer.add(&bytes).unwrap();
+        assert!(!path.exists());
+        writer.finish(&blob).unwrap();
+        assert_eq!(contents(&path), Ok(bytes));
+
+        let sound = std::fs::read(&path).unwrap();
+        for at in 0..sound.len() {
+            let mut changed = sound.clone();
+            changed[at] ^= 0x10;
+            for damaged in [&changed[..], &sound[..at]] {
+                std::fs::write(&path, damaged).unwrap();
+                assert!(contents(&path).is_err(), "byte {at}");
+            }
+        }
+    }
+}

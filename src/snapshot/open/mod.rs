@@ -1,0 +1,96 @@
+//! Presents a snapshot as a process and a device that can be looked at, and never move.
+
+mod device;
+mod host;
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+
+use super::archive::{Blob, CHUNK, Reader};
+use super::index::{BlobId, Index, Listed, Region, Stop};
+use super::{Error, Result};
+use crate::gpu::Backend;
+use crate::host::{Host, Pid};
+
+const FROZEN: &str = "this is a snapshot, which cannot run or be changed";
+/// A larger file would keep gdb waiting, so its chunks are tested only as they are read.
+const LARGEST_VERIFIED: u64 = 256 << 20;
+
+pub struct Opened {
+    pub host: Box<dyn Host>,
+    pub backend: Option<Box<dyn Backend>>,
+    pub pid: Pid,
+    pub stop: Stop,
+    pub listed: Vec<Listed>,
+    /// Lines that tell the user what it is.
+    pub notes: Vec<String>,
+}
+
+pub fn open(path: &Path) -> Result<Opened> {
+    let (reader, index) = Reader::open::<Index>(path)?;
+    if reader.size() <= LARGEST_VERIFIED {
+        reader.verify()?;
+    }
+    if index.pid <= 0 || index.threads.is_empty() || index.threads.iter().any(|it| it.tid <= 0) {
+        return Err(reader.damaged("it names no process"));
+    }
+    let Index { pid, program, node, time, stop, left_out, .. } = &index;
+    let program = program.path();
+    let mut notes =
+        vec![format!("snapshot of {} (pid {pid}), taken on {node} at {time}", program.display())];
+    notes.extend(stop.fault.clone());
+    if !left_out.is_empty() {
+        notes.push(format!("left out for its size, and so unavailable: {}", left_out.join(", ")));
+    }
+    let (pid, stop) = (Pid::from_raw(*pid), stop.clone());
+    let listed = index.gpu.as_ref().map(|gpu| gpu.listed.clone()).unwrap_or_default();
+    let contents = Rc::new(Contents { reader, index, last: RefCell::default() });
+    let backend = device::Stored::new(&contents)?.map(|it| Box::new(it) as Box<dyn Backend>);
+    Ok(Opened { host: Box::new(host::Stored::new(contents)?), backend, pid, stop, listed, notes })
+}
+
+#[derive(Debug)]
+struct Contents {
+    reader: Reader,
+    index: Index,
+    /// The chunk that was last read, since gdb reads a few bytes at a time.
+    last: RefCell<Option<((BlobId, u64), Vec<u8>)>>,
+}
+
+impl Contents {
+    fn blob(&self, id: BlobId) -> Result<&Blob> {
+        self.index.blobs.get(id).ok_or_else(|| self.reader.damaged("a part of it is missing"))
+    }
+
+    /// Returns how many leading bytes these regions, which are in order, have.
+    fn read(&self, regions: &[Region], address: u64, buffer: &mut [u8]) -> Result<usize> {
+        let mut done = 0;
+        while let Some(at) = address.checked_add(done as u64).filter(|_| done < buffer.len()) {
+            let region = regions.get(regions.partition_point(|region| region.end() <= at));
+            let Some(region) = region.filter(|it| (it.address..it.end()).contains(&at)) else {
+                break;
+            };
+            let wanted = (buffer.len() - done).min((region.end() - at) as usize);
+            let offset = region.offset.saturating_add(at - region.address);
+            // gdb would say only that it cannot access the memory.
+            let complain = |error: &Error| crate::logging::tell(&format!("wavestub: {error}\n"));
+            done += self
+                .read_chunk(region.blob, offset, &mut buffer[done..done + wanted])
+                .inspect_err(complain)?;
+        }
+        Ok(done)
+    }
+
+    /// Reads at least one byte, and no further than its chunk goes.
+    fn read_chunk(&self, id: BlobId, offset: u64, buffer: &mut [u8]) -> Result<usize> {
+        let (key, mut last) = ((id, offset / CHUNK as u64), self.last.borrow_mut());
+        let (_, chunk) = match last.take().filter(|(other, _)| *other == key) {
+            Some(kept) => last.insert(kept),
+            None => last.insert((key, self.reader.chunk(self.blob(id)?, key.1)?)),
+        };
+        let mut rest = chunk.get(offset as usize % CHUNK..).unwrap_or_default();
+        let count = std::io::Read::read(&mut rest, buffer).ok().filter(|count| *count > 0);
+        count.ok_or_else(|| self.reader.damaged("a region is longer than its bytes"))
+    }
+}

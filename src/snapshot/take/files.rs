@@ -1,0 +1,144 @@
+//! The files that gdb would fetch: the program, its libraries and their debug information.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::store::{Need, Store};
+use crate::host::elf::Elf;
+use crate::host::files::Root;
+use crate::host::libraries::{self, LinkMaps, layout};
+use crate::host::maps::{self, Mapping};
+use crate::host::{Host, ThreadId};
+use crate::snapshot::index::{BlobId, Name};
+use crate::snapshot::{Error, Result};
+
+/// gdb finds the vDSO and answers `info proc` from these.
+const IN_PROC: [&str; 4] = ["maps", "status", "stat", "cmdline"];
+/// More than the public part of an `r_debug` or `link_map`, and than a library's usual name.
+const RECORD: u64 = 1024;
+
+pub struct Files<'a> {
+    host: &'a dyn Host,
+    thread: ThreadId,
+    root: Root,
+    program: PathBuf,
+    links: LinkMaps,
+    /// The name that gdb knows a library by, and the one that its mappings have.
+    libraries: Vec<(PathBuf, PathBuf)>,
+    stored: BTreeMap<PathBuf, BlobId>,
+    left_out: usize,
+}
+
+impl<'a> Files<'a> {
+    pub fn survey(host: &'a dyn Host, thread: ThreadId) -> Self {
+        let (pid, mappings) = (thread.pid, maps::read(thread.tid));
+        let links = libraries::read(host, pid).unwrap_or_default();
+        let names = |library: &libraries::Library| {
+            let mapping = mappings.iter().find(|it| it.range.contains(&library.dynamic))?;
+            mapping.name.is_absolute().then(|| (library.name.clone(), mapping.name.clone()))
+        };
+        Self {
+            host,
+            thread,
+            root: host.root(pid),
+            program: host.executable(pid).unwrap_or_default(),
+            libraries: links.loader.iter().chain(&links.libraries).filter_map(names).collect(),
+            links,
+            stored: BTreeMap::new(),
+            left_out: 0,
+        }
+    }
+
+    /// The memory from which the list of libraries is read.
+    pub fn loader_data(&self) -> Vec<Range<u64>> {
+        let (links, pid) = (&self.links, self.thread.pid);
+        let libraries = || links.libraries.iter();
+        let entries = || libraries().map(|library| library.link_map).chain(links.main);
+        let name = |entry: u64| self.host.read_u64(pid, entry.wrapping_add(layout::L_NAME)).ok();
+        let starts = entries()
+            .chain(entries().filter_map(name))
+            .chain(libraries().map(|library| library.namespace))
+            .chain(libraries::program_headers(self.host, pid).ok());
+        let dynamic = links.debug_pointer.map(|at| at.saturating_sub(RECORD)..at + RECORD);
+        starts.map(|start| start..start.saturating_add(RECORD)).chain(dynamic).collect()
+    }
+
+    /// It is the file that was mapped, though another may have its name by now.
+    fn open(&self, mapped: &Path) -> Option<File> {
+        maps::open(self.thread.tid, &self.root, mapped)
+    }
+
+    /// The blob of the file that is mapped here, and that file.
+    pub fn behind(&self, mapping: &Mapping) -> Option<(BlobId, File)> {
+        Some((*self.stored.get(&mapping.name)?, self.open(&mapping.name)?))
+    }
+
+    fn store(&mut self, store: &mut Store, name: &Path, file: &File, need: Need) -> Result<()> {
+        if self.stored.contains_key(name) || !file.metadata().is_ok_and(|it| it.is_file()) {
+            return Ok(());
+        }
+        let size = file.metadata().map_or(0, |it| it.len());
+        let fill = |offset: u64, buffer: &mut [u8]| {
+            let count = buffer.len().min(size.saturating_sub(offset) as usize);
+            file.read_exact_at(&mut buffer[..count], offset).ok().map(|()| count)
+        };
+        match store.add_all(need, fill)? {
+            Some(blob) => drop(self.stored.insert(name.into(), blob)),
+            None => self.left_out += 1,
+        }
+        Ok(())
+    }
+
+    pub fn store_program(&mut self, store: &mut Store) -> Result<()> {
+        let (ThreadId { pid, tid }, name) = (self.thread, self.program.clone());
+        let file = File::open(format!("/proc/{tid}/exe")).map_err(|error| {
+            Error(format!("cannot read {} for the snapshot: {error}", name.display()))
+        })?;
+        self.store(store, &name, &file, Need::Required)?;
+        for name in IN_PROC {
+            let mut text = Vec::new();
+            let _ = File::open(format!("/proc/{tid}/{name}")).map(|mut f| f.read_to_end(&mut text));
+            let paths = [format!("/proc/{pid}/{name}"), format!("/proc/{pid}/task/{pid}/{name}")];
+            if let Some(blob) = store.add(&text, Need::Required)? {
+                self.stored.extend(paths.map(|path| (path.into(), blob)));
+            }
+        }
+        Ok(())
+    }
+
+    /// In the loader's order, in which those that the program itself names come early.
+    pub fn store_libraries(&mut self, store: &mut Store) -> Result<()> {
+        for (name, mapped) in self.libraries.clone() {
+            if let Some(file) = self.open(&mapped) {
+                self.store(store, &mapped, &file, Need::Wanted)?;
+            }
+            self.stored.extend(self.stored.get(&mapped).map(|blob| (name, *blob)));
+        }
+        Ok(())
+    }
+
+    pub fn store_debug_files(&mut self, store: &mut Store) -> Result<()> {
+        let program = (self.program.clone(), self.program.clone());
+        for (name, mapped) in [program].into_iter().chain(self.libraries.clone()) {
+            let file = self.open(&mapped).filter(|_| self.stored.contains_key(&mapped));
+            let places = file.as_ref().and_then(Elf::map).map(|elf| elf.debug_files(&name));
+            let open = |place: PathBuf| Some((self.root.open_to_read(&place).ok()?, place));
+            if let Some((file, place)) = places.into_iter().flatten().find_map(open) {
+                self.store(store, &place, &file, Need::Wanted)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub fn left_out(&self) -> Option<String> {
+        (self.left_out > 0).then(|| format!("{} library or debug files", self.left_out))
+    }
+
+    pub fn finish(self) -> BTreeMap<Name, BlobId> {
+        self.stored.iter().map(|(path, blob)| (Name::of_file(path), *blob)).collect()
+    }
+}

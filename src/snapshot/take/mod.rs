@@ -1,0 +1,153 @@
+//! Writes a snapshot, with what matters most first, so that a size limit costs what matters least.
+
+mod files;
+mod memory;
+mod store;
+mod waves;
+
+use std::path::Path;
+use std::time::SystemTime;
+
+use super::index::{self, Focus, Index, Listed, Name, Stop, Thread};
+use super::{Error, Result, size_text};
+use crate::gpu::{Device, LoadedCode};
+use crate::host::{Host, Pid, ThreadDetails, ThreadId, arch};
+use crate::isa::{Isa, Register, WaveId};
+use files::Files;
+use memory::Memory;
+use store::{Need, Store};
+use waves::Waves;
+
+/// How much of a stack, and of what a kernel points to, goes before all that is large.
+const NEAR: u64 = 1 << 16;
+/// A function may keep variables this far below its stack pointer.
+const RED_ZONE: u64 = 128;
+
+/// A process whose threads are all stopped.
+pub struct Subject<'a> {
+    pub host: &'a mut dyn Host,
+    pub pid: Pid,
+    pub threads: Vec<Pid>,
+    /// Turns bytes that were read at an address into those that the program would have.
+    pub hide_traps: &'a dyn Fn(u64, &mut [u8]),
+    pub gpu: Option<Gpu<'a>>,
+    pub stop: Stop,
+}
+
+/// A suspended device.
+pub struct Gpu<'a> {
+    pub device: &'a mut dyn Device,
+    pub isa: &'static dyn Isa,
+    /// Each with its target.
+    pub code: Vec<(LoadedCode, String)>,
+    /// The loaded addresses of the code's variables.
+    pub variables: Vec<u64>,
+    /// Those that gdb can name.
+    pub registers: Vec<Register>,
+    pub faulting: Vec<WaveId>,
+    pub listed: Vec<Listed>,
+}
+
+#[derive(Debug)]
+pub struct Summary {
+    size: u64,
+    left_out: Vec<String>,
+}
+
+impl std::fmt::Display for Summary {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&size_text(self.size))?;
+        match &self.left_out[..] {
+            [] => Ok(()),
+            parts => write!(f, "; over the limit, and left out: {}", parts.join(", ")),
+        }
+    }
+}
+
+/// `tell` gets a line every few seconds.
+pub fn take(
+    subject: Subject<'_>,
+    path: &Path,
+    limit: u64,
+    tell: &mut dyn FnMut(&str),
+) -> Result<Summary> {
+    let Subject { host, pid, threads, hide_traps, gpu, stop } = subject;
+    let mut owned_store = Store::create(path, limit, tell)?;
+    let store = &mut owned_store;
+    let gone = |error| Error(format!("cannot take a snapshot of process {pid}: {error}"));
+    let mut index = Index {
+        writer: concat!("wavestub ", env!("CARGO_PKG_VERSION")).into(),
+        node: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
+        time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
+        pid: pid.as_raw(),
+        program: Name::new(&host.executable(pid).map_err(gone)?),
+        auxiliary_vector: host.auxiliary_vector(pid).map_err(gone)?,
+        threads: threads.iter().filter_map(|&tid| thread(host, ThreadId { pid, tid })).collect(),
+        stop,
+        ..Index::default()
+    };
+    let Some(any) = index.threads.first().map(|thread| Pid::from_raw(thread.tid)) else {
+        return Err(gone(crate::host::Error("it has ended".into())));
+    };
+    let (host, any) = (&*host, ThreadId { pid, tid: any });
+    let mut files = Files::survey(host, any);
+    files.store_program(store)?;
+    let mut waves = gpu.map(|gpu| Waves::survey(gpu, index.stop.focus, store)).transpose()?;
+    let mut memory = Memory::survey(host, any, hide_traps, waves.as_mut().map(Waves::device));
+    for range in files.loader_data() {
+        memory.store_host(store, range, Need::Required)?;
+    }
+    let is_first = |thread: &&Thread| index.stop.focus == Some(Focus::Thread(thread.tid));
+    for range in index.threads.iter().filter(is_first).filter_map(top_of_stack) {
+        memory.store_host(store, range, Need::Required)?;
+    }
+    if let Some(waves) = &mut waves {
+        waves.store_first(store, &mut memory)?;
+        memory.store_device(store, waves.device(), NEAR)?;
+        waves.store_faulting(store, &mut memory)?;
+        waves.store_listed(store, &mut memory)?;
+    }
+    for range in index.threads.iter().filter_map(top_of_stack) {
+        memory.store_host(store, range, Need::Wanted)?;
+    }
+    files.store_libraries(store)?;
+    memory.store_small_mappings(store, &files)?;
+    if let Some(waves) = &mut waves {
+        waves.store_others(store, &mut memory)?;
+        memory.store_device(store, waves.device(), NEAR)?;
+        memory.store_device(store, waves.device(), u64::MAX)?;
+    }
+    memory.store_mappings(store, &files)?;
+    if let Some(waves) = &mut waves {
+        memory.store_device(store, waves.device(), u64::MAX)?;
+    }
+    files.store_debug_files(store)?;
+
+    let left_out = [waves.as_ref().and_then(Waves::left_out), files.left_out()];
+    index.left_out = left_out.into_iter().flatten().chain(memory.left_out()).collect();
+    let (on_host, on_device) = memory.finish();
+    index.gpu = waves.map(|waves| index::Gpu { memory: on_device, ..waves.finish() });
+    (index.memory, index.files) = (on_host, files.finish());
+    let left_out = index.left_out.clone();
+    Ok(Summary { size: owned_store.finish(index)?, left_out })
+}
+
+/// `None` if it has been killed meanwhile.
+fn thread(host: &mut dyn Host, id: ThreadId) -> Option<Thread> {
+    host.pc(id).ok()?;
+    let specs = host.features().iter().flat_map(|feature| &feature.registers);
+    let specs: Vec<_> = specs.map(|spec| (spec.name.clone(), spec.size)).collect();
+    let read = |(number, (name, size))| {
+        let mut value = vec![0; size];
+        host.read_register(id, number, &mut value).ok().map(|()| (name, value))
+    };
+    let registers = specs.into_iter().enumerate().filter_map(read).collect();
+    let ThreadDetails { name, core, handle } = host.describe(id);
+    let signal_info = host.signal_info(id).ok();
+    Some(Thread { tid: id.tid.as_raw(), name, core, handle, signal_info, registers })
+}
+
+fn top_of_stack(thread: &Thread) -> Option<std::ops::Range<u64>> {
+    let top = crate::bytes::little_endian(thread.registers.get(arch::STACK_POINTER_NAME)?);
+    Some(top.saturating_sub(RED_ZONE)..top.saturating_add(NEAR))
+}

@@ -1,0 +1,96 @@
+//! Adds blobs to an archive for as long as they fit, and keeps the user informed.
+
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use crate::snapshot::archive::{Blob, CHUNK, Writer};
+use crate::snapshot::index::{BlobId, Index};
+use crate::snapshot::{Result, size_text};
+
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+/// Memory that was never touched takes no room but much time. So this many times the limit are read
+/// at most.
+const MOST_READ: u64 = 32;
+/// With less room than this, nothing more is tried.
+const LEAST_ROOM: u64 = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// Without it nothing could be shown, or something would be shown wrong. It may break the limit.
+    Required,
+    Wanted,
+}
+
+pub struct Store<'a> {
+    writer: Writer,
+    blobs: Vec<Blob>,
+    limit: u64,
+    read: u64,
+    tell: &'a mut dyn FnMut(&str),
+    last_told: Instant,
+}
+
+impl<'a> Store<'a> {
+    pub fn create(path: &Path, limit: u64, tell: &'a mut dyn FnMut(&str)) -> Result<Self> {
+        let (writer, last_told) = (Writer::create(path)?, Instant::now());
+        Ok(Self { writer, blobs: Vec::new(), limit, read: 0, tell, last_told })
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.writer.size().max(self.read / MOST_READ) + LEAST_ROOM > self.limit
+    }
+
+    /// Adds a chunk to a blob, and says whether it has fitted.
+    pub fn extend(&mut self, blob: &mut Blob, bytes: &[u8], need: Need) -> Result<bool> {
+        if need == Need::Wanted && self.is_full() {
+            return Ok(false);
+        }
+        let (before, added) = (self.writer.size(), self.writer.add(bytes)?);
+        self.read += bytes.len() as u64;
+        if self.last_told.elapsed() >= PROGRESS_INTERVAL {
+            let (read, written) = (size_text(self.read), size_text(before));
+            (self.tell)(&format!("taking a snapshot: {read} read, {written} written"));
+            self.last_told = Instant::now();
+        }
+        let fits = need == Need::Required || self.writer.size() <= self.limit;
+        if fits {
+            blob.append(added)
+        } else {
+            self.writer.rewind(before)
+        }
+        Ok(fits)
+    }
+
+    pub fn keep(&mut self, blob: Blob) -> BlobId {
+        self.blobs.push(blob);
+        self.blobs.len() - 1
+    }
+
+    /// Stores all that `fill` gives until it leaves its buffer short, or none of it.
+    pub fn add_all(
+        &mut self,
+        need: Need,
+        mut fill: impl FnMut(u64, &mut [u8]) -> Option<usize>,
+    ) -> Result<Option<BlobId>> {
+        let (before, mut blob, mut buffer) = (self.writer.size(), Blob::default(), vec![0; CHUNK]);
+        while let Some(count) = fill(blob.size, &mut buffer) {
+            if !self.extend(&mut blob, &buffer[..count], need)? {
+                break;
+            } else if count < CHUNK {
+                return Ok(Some(self.keep(blob)));
+            }
+        }
+        self.writer.rewind(before);
+        Ok(None)
+    }
+
+    /// Stores all of the bytes or none.
+    pub fn add(&mut self, mut bytes: &[u8], need: Need) -> Result<Option<BlobId>> {
+        self.add_all(need, |_, buffer| std::io::Read::read(&mut bytes, buffer).ok())
+    }
+
+    /// Returns the file's size.
+    pub fn finish(self, index: Index) -> Result<u64> {
+        self.writer.finish(&Index { blobs: self.blobs, ..index })
+    }
+}

@@ -1,0 +1,259 @@
+//! A device's code, and its waves with their registers and their own memory.
+
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+
+use super::Gpu;
+use super::memory::Memory;
+use super::store::{Need, Store};
+use crate::gpu::Device;
+use crate::isa::{Lane, Register, Registers, Space, WaveId, WaveInfo, WaveState};
+use crate::snapshot::archive::to_json;
+use crate::snapshot::index::{self, Code, File, Focus, Region, Stack, State, Wave, Words};
+use crate::snapshot::{Error, Result};
+
+/// More than any block has of shared memory, or any launch of arguments.
+const LARGEST_SPACE: u64 = 1 << 20;
+/// A launch's arguments begin below this offset, at a multiple of 16.
+const LAST_ARGUMENT_START: u64 = 0x400;
+
+pub struct Waves<'a> {
+    gpu: Gpu<'a>,
+    index: index::Gpu,
+    infos: Vec<WaveInfo>,
+    /// The places of the waves that matter most, in that order.
+    faulting: Vec<usize>,
+    /// The uniform ones that are tried, in order.
+    registers: BTreeSet<Register>,
+    /// By launch and block.
+    shared: HashMap<(u64, [u32; 3]), Option<Region>>,
+    /// By launch.
+    constant: HashMap<u64, Option<Region>>,
+}
+
+impl<'a> Waves<'a> {
+    /// Stores the code too: without a code object, its variables would show their first values.
+    pub fn survey(gpu: Gpu<'a>, focus: Option<Focus>, store: &mut Store) -> Result<Self> {
+        let failed = |error| Error(format!("cannot take a snapshot of the GPU: {error}"));
+        let infos = gpu.device.waves().map_err(failed)?;
+        let mut index = index::Gpu {
+            isa: gpu.isa.name().into(),
+            name: gpu.device.name(),
+            apertures: gpu.device.apertures().map(Into::into),
+            launches: gpu.device.launches().map_err(failed)?.into_iter().map(Into::into).collect(),
+            waves: infos.iter().map(|info| outline(gpu.device, info)).collect(),
+            listed: gpu.listed.clone(),
+            ..Default::default()
+        };
+        for (code, target) in &gpu.code {
+            let image = store.add(&code.image, Need::Required)?;
+            index.code.extend(image.map(|image| Code {
+                image,
+                bias: code.bias,
+                target: target.clone(),
+            }));
+        }
+        let focus = if let Some(Focus::Wave(id)) = focus { Some(WaveId(id)) } else { None };
+        let faulting = places(&infos, focus.into_iter().chain(gpu.faulting.iter().copied()));
+        let registers = Registers::each().chain(gpu.registers.iter().copied());
+        let registers = registers.filter(|register| !register.is_per_lane()).collect();
+        let (shared, constant) = Default::default();
+        Ok(Self { gpu, index, infos, faulting, registers, shared, constant })
+    }
+
+    pub fn device(&mut self) -> &mut dyn Device {
+        self.gpu.device
+    }
+
+    /// The first is stored whatever the limit is.
+    pub fn store_first(&mut self, store: &mut Store, memory: &mut Memory) -> Result<()> {
+        if let Some(&place) = self.faulting.first() {
+            self.store(store, memory, place, Need::Required)?;
+        }
+        self.gpu.variables.iter().for_each(|address| memory.follow(*address));
+        Ok(())
+    }
+
+    pub fn store_faulting(&mut self, store: &mut Store, memory: &mut Memory) -> Result<()> {
+        self.store_all(store, memory, self.faulting.clone())
+    }
+
+    /// Those that are threads, and the rest of the block that matters most.
+    pub fn store_listed(&mut self, store: &mut Store, memory: &mut Memory) -> Result<()> {
+        let listed = self.index.listed.iter().map(|listed| WaveId(listed.wave));
+        let first = self.faulting.first().map(|place| self.infos[*place]);
+        let block = self.infos.iter().filter(|it| first.is_some_and(|f| f.shares_block_with(it)));
+        self.store_all(store, memory, places(&self.infos, listed.chain(block.map(|it| it.id))))
+    }
+
+    pub fn store_others(&mut self, store: &mut Store, memory: &mut Memory) -> Result<()> {
+        self.store_all(store, memory, (0..self.infos.len()).collect())
+    }
+
+    fn store_all(&mut self, store: &mut Store, memory: &mut Memory, all: Vec<usize>) -> Result<()> {
+        for place in all {
+            // The next would not fit either, and reading one takes long.
+            if store.is_full() || !self.store(store, memory, place, Need::Wanted)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Says whether it has fitted.
+    fn store(
+        &mut self,
+        store: &mut Store,
+        memory: &mut Memory,
+        place: usize,
+        need: Need,
+    ) -> Result<bool> {
+        let wave = &mut self.index.waves[place];
+        let live = wave.state.is_none().then(|| self.gpu.device.wave(WaveId(wave.id)).ok());
+        let Some(mut live) = live.flatten() else { return Ok(true) };
+        let state = state(live.as_mut(), &self.registers);
+        wave.state = store.add(&to_json(&state), need)?;
+        if wave.state.is_none() {
+            return Ok(false);
+        }
+        let mut whole_space = |space, start| {
+            let bytes = readable(live.as_mut(), space, Lane(0), start..LARGEST_SPACE);
+            // A kernel reaches all its memory through its arguments.
+            let words = bytes.as_chunks().0.iter().filter(|_| space == Space::Constant);
+            words.for_each(|word| memory.follow(u64::from_le_bytes(*word)));
+            memory.scan(&bytes);
+            let size = bytes.len() as u64;
+            let blob = if size == 0 { None } else { store.add(&bytes, need)? };
+            Ok::<_, Error>(blob.map(|blob| Region { address: start, size, blob, offset: 0 }))
+        };
+        wave.constant = match self.constant.get(&wave.launch.id) {
+            Some(region) => *region,
+            None => {
+                let mut starts = (0..LAST_ARGUMENT_START).step_by(16);
+                starts.find_map(|at| whole_space(Space::Constant, at).transpose()).transpose()?
+            }
+        };
+        wave.shared = match self.shared.get(&(wave.launch.id, wave.block)) {
+            Some(region) => *region,
+            None => whole_space(Space::Shared, 0)?,
+        };
+        self.constant.insert(wave.launch.id, wave.constant);
+        self.shared.insert((wave.launch.id, wave.block), wave.shared);
+        wave.pc.into_iter().for_each(|pc| memory.follow(pc));
+        state.private.iter().for_each(|stack| memory.scan(&stack.bytes));
+        // Among the registers of thousands of waves, too many pairs look like addresses.
+        for pair in state.registers.iter().flat_map(|words| words.values.windows(2)) {
+            let word = u64::from(pair[0]) | u64::from(pair[1]) << 32;
+            if need == Need::Required {
+                memory.follow(word)
+            } else {
+                memory.scan(&word.to_le_bytes())
+            }
+        }
+        Ok(true)
+    }
+
+    /// For the user.
+    pub fn left_out(&self) -> Option<String> {
+        let count = self.index.waves.iter().filter(|wave| wave.state.is_none()).count();
+        (count > 0).then(|| format!("the variables of {count} of {} waves", self.infos.len()))
+    }
+
+    pub fn finish(self) -> index::Gpu {
+        self.index
+    }
+}
+
+fn places(infos: &[WaveInfo], ids: impl Iterator<Item = WaveId>) -> Vec<usize> {
+    let places: HashMap<_, _> = infos.iter().map(|info| info.id).zip(0..).collect();
+    ids.filter_map(|id| places.get(&id).copied()).collect()
+}
+
+fn lanes(info: &WaveInfo) -> impl Iterator<Item = Lane> + use<> {
+    (0..info.width).map(Lane)
+}
+
+fn outline(device: &mut dyn Device, info: &WaveInfo) -> Wave {
+    let mut wave = Wave::new(info);
+    if let Ok(mut live) = device.wave(info.id) {
+        (wave.pc, wave.exec) = (live.pc().ok(), live.exec().ok().map(|mask| mask.0));
+        wave.apertures = live.apertures().ok().map(Into::into);
+        wave.lane_pcs = lanes(info).map(|lane| live.lane_pc(lane).ok().flatten()).collect();
+        if wave.lane_pcs.iter().all(Option::is_none) {
+            wave.lane_pcs.clear();
+        }
+    }
+    wave
+}
+
+fn state(wave: &mut dyn WaveState, uniform: &BTreeSet<Register>) -> State {
+    let (info, mut state) = (wave.info(), State::default());
+    wave.expect_all_registers();
+    // A status word may differ by lane, as NVIDIA's predicates do.
+    let mut by_lane = Vec::new();
+    for &register in uniform {
+        let is_status = matches!(register, Register::Special(_));
+        let asked = lanes(&info).take(if is_status { usize::MAX } else { 1 });
+        let values: Vec<_> = asked.map(|lane| wave.register(register, lane).ok()).collect();
+        if values.iter().all(|value| *value == values[0]) {
+            note(&mut state.registers, register, None, values[0]);
+        } else {
+            by_lane.push((register, values));
+        }
+    }
+    for lane in lanes(&info) {
+        for (register, values) in &by_lane {
+            note(&mut state.registers, *register, Some(lane.0), values[usize::from(lane.0)]);
+        }
+        for file in [Register::Vector, Register::Accumulator] {
+            for register in (0..=u8::MAX).map(|number| file(number.into())) {
+                let Ok(value) = wave.register(register, lane) else { break };
+                note(&mut state.registers, register, Some(lane.0), Some(value));
+            }
+        }
+    }
+    let is_common = wave.has_one_stack();
+    let mut end = None;
+    for lane in lanes(&info).take(if is_common { 1 } else { usize::MAX }) {
+        let Range { start, end: most } = wave.stack(lane);
+        // All of a wave's stacks end alike.
+        let bytes = readable(wave, Space::Private, lane, start..end.unwrap_or(most));
+        if !bytes.is_empty() {
+            end.get_or_insert(start + bytes.len() as u64);
+            state.private.push(Stack { lane: (!is_common).then_some(lane.0), start, bytes });
+        }
+    }
+    let callers: Vec<_> = lanes(&info).map(|lane| wave.return_addresses(lane)).collect();
+    if !callers.contains(&Ok(None)) {
+        state.return_addresses = Some(callers.into_iter().map(|it| it.ok().flatten()).collect());
+    }
+    state
+}
+
+fn note(rows: &mut Vec<Words>, register: Register, lane: Option<u8>, value: Option<u32>) {
+    let ((file, first), Some(value)) = (File::of(register), value) else { return };
+    let goes_on = |row: &&mut Words| {
+        (row.file, row.lane) == (file, lane)
+            && usize::from(row.first) + row.values.len() == usize::from(first)
+    };
+    match rows.last_mut().filter(goes_on) {
+        Some(row) => row.values.push(value),
+        None => rows.push(Words { file, lane, first, values: vec![value] }),
+    }
+}
+
+/// As many leading bytes of a range as can be read. An access is done whole or refused.
+fn readable(wave: &mut dyn WaveState, space: Space, lane: Lane, range: Range<u64>) -> Vec<u8> {
+    let size = range.end.saturating_sub(range.start) as usize;
+    let (mut bytes, mut step) = (Vec::new(), size);
+    while step > 0 && bytes.len() < size {
+        let done = bytes.len();
+        bytes.resize((done + step).min(size), 0);
+        if wave.read(space, lane, range.start + done as u64, &mut bytes[done..]).is_err() {
+            bytes.truncate(done);
+            let has_more = wave.read(space, lane, range.start + done as u64, &mut [0]).is_ok();
+            step = if has_more { step / 2 } else { 0 };
+        }
+    }
+    bytes
+}
