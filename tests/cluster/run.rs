@@ -15,6 +15,9 @@ pub const TESTS: &[Test] = named![
     signals_stop_continue_and_end_it,
     a_crash_waits_for_the_printed_command,
     nothing_waits_for_ever,
+    watching_for_faults_disturbs_nothing,
+    a_crash_leaves_a_snapshot_and_may_wait,
+    a_full_disk_costs_only_the_snapshot,
     wrappers_are_followed,
     a_scripts_child_gets_the_software_gpu,
     a_process_that_was_not_run_is_attached_to,
@@ -93,6 +96,63 @@ fn nothing_waits_for_ever() -> Outcome {
     job.expect("is held");
     kill(job.pid(), Signal::SIGTERM).unwrap();
     assert_eq!(job.wait().signal(), Some(libc::SIGTERM));
+    Ok(())
+}
+
+fn watching_for_faults_disturbs_nothing() -> Outcome {
+    install(JOB)?;
+    assert_eq!(call("wavestub run --snapshot kept program recover"), (8, String::new()));
+    let mut job = start("wavestub run --snapshot kept program wait");
+    job.expect("waiting");
+    let state = format!("grep State /proc/{}/status", job.pid());
+    kill(job.pid(), Signal::SIGSTOP).unwrap();
+    await_reply(&state, &["stop"]);
+    assert_says(&succeed("wavestub stacks"), &["await_line"]);
+    assert_eq!(ranks()[0]["state"], "running");
+    assert_says(&succeed(&state), &["stop"]);
+    kill(job.pid(), Signal::SIGCONT).unwrap();
+    await_reply(&state, &["sleeping"]);
+    let mut gdb = connect("wavestub connect --rank 0", &[])?;
+    gdb.check("bt", &["await_line"]);
+    gdb.quit();
+    assert_eq!(succeed("ls kept"), "");
+    // It is watched again once gdb has gone.
+    await_reply(&state, &["sleeping"]);
+    kill(job.pid(), Signal::SIGABRT).unwrap();
+    job.expect("has crashed with SIGABRT, and left a snapshot");
+    assert_eq!(job.wait().signal(), Some(libc::SIGABRT));
+    Ok(())
+}
+
+fn a_crash_leaves_a_snapshot_and_may_wait() -> Outcome {
+    install(JOB)?;
+    let mut job = start("wavestub run --snapshot kept --wait 5m sh -c 'program crash; exit $?'");
+    job.expect("has crashed with SIGSEGV, and left a snapshot");
+    let open = job.capture(r"gdb -ex 'target remote \| (.*)'\n");
+    job.expect("has crashed with SIGSEGV, and waits 5m for:");
+    assert_eq!(ranks()[0]["state"], "crashed");
+    for command in [&open, "wavestub connect --rank 0"] {
+        let mut gdb = connect(command, &[r"crash \(unused=0x0\) at .*job.c"])?;
+        gdb.check("print $_siginfo.si_signo", &["= 11$"]);
+        gdb.quit();
+    }
+    assert_ends_with(&mut job, 128 + libc::SIGSEGV);
+    assert_says(&succeed("ls -A kept"), &[r"\Aprogram\..*\.rank0\.\d+\.wavesnap\n\z"]);
+    Ok(())
+}
+
+fn a_full_disk_costs_only_the_snapshot() -> Outcome {
+    install(JOB)?;
+    let run = "wavestub run --snapshot small program crash; echo status $?";
+    let mut job = start(&format!(
+        "sh -c 'mkdir small && mount -t tmpfs -o size=64k none small && {run}; ls -A small; echo end'"
+    ));
+    job.expect("but cannot write the snapshot .*No space left on device.*; free some space");
+    assert_says(&job.expect("end"), &["status 139", "!wavestub-|wavesnap"]);
+    assert_says(
+        &call("wavestub run --snapshot /proc/none program").1,
+        &["cannot put snapshots in"],
+    );
     Ok(())
 }
 

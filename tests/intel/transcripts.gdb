@@ -291,3 +291,21 @@ Breakpoint 1, columns
 (gdb) delete
 (gdb) continue
 first 0, last 73, sum 1168
+
+# A snapshot has the lanes' variables, local memory and global memory.
+program intel/tiles.cl
+args mykernel 2 32 1
+(gdb) break tiles.cl:9 if blockIdx.x == 1 && id == 21
+(gdb) continue
+(snapshot)
+(gdb) backtrace
+mykernel .*tiles.cl:9
+(gdb) info locals
+^mine = 64$
+(gdb) print *next
+= 67$
+(gdb) print *out@4
+(gdb) set $lane = 15
+(gdb) print mine
+= 94$
+(gdb:xml) print $r[3]

@@ -1,6 +1,7 @@
 //! Plays one run of a transcript.
 
 pub mod recording;
+mod snapshot;
 pub mod transcript;
 
 use std::process::Command;
@@ -15,6 +16,7 @@ use crate::support::toolchain::{is_nvidia, wave_size};
 use crate::support::trial::{Outcome, Skip};
 use crate::support::{dbgapi, settings};
 use recording::Recording;
+use snapshot::Snapshot;
 use transcript::{Run, Step};
 
 /// What the server has for a GPU.
@@ -100,23 +102,37 @@ pub fn converse(
         commands.push(format!("source {}", script.path().display()));
     }
     commands.push(debuggee.target_remote());
+    let snapshot = Snapshot::of(run);
+    let steps = snapshot.as_ref().map_or(steps.to_vec(), |snapshot| snapshot.take_among(steps));
+    command.arg(&debuggee.path);
+    let replies = batch(command, commands, &steps, &run.prints);
+    snapshot.map_or(Ok(()), |snapshot| snapshot.compare(client, &steps, &replies))
+}
+
+/// Has gdb run `commands` and then the steps, and returns its replies to those once they are judged.
+fn batch(
+    mut command: Command,
+    mut commands: Vec<String>,
+    steps: &[Step],
+    prints: &[String],
+) -> Vec<String> {
     for step in steps {
         commands.extend([format!(r"echo \n@gdb {}\n", step.line), step.command.clone()]);
     }
     commands.push(r"echo \n@gdb end\n".into());
-
     command.arg("-batch").args(commands.iter().map(|command| format!("--eval-command={command}")));
-    command.arg(&debuggee.path);
     let mut gdb = Process::spawn(command);
     gdb.close_input();
     let output = gdb.expect(r"^@gdb end\n");
-    if let Err(problem) = judge(run, steps, &output) {
+    let marker = pattern(r"\n@gdb .*\n").unwrap();
+    let replies: Vec<_> = marker.split(&output).skip(1).map(String::from).collect();
+    if let Err(problem) = judge(steps, &replies, prints, &output) {
         panic!("{problem}\n--- output ---\n{}", with_commands(&output, steps));
     }
     if gdb.wait().code().is_none() {
         gdb.fail("gdb crashed on its way out");
     }
-    Ok(())
+    replies
 }
 
 fn build(run: &Run, arch: &str) -> Result<Debuggee, Skip> {
@@ -145,13 +161,17 @@ pub fn steps_for(run: &Run, client: &Client) -> Result<Vec<Step>, Skip> {
     Ok(steps)
 }
 
-fn judge(run: &Run, steps: &[Step], output: &str) -> Result<(), String> {
-    let marker = pattern(r"\n@gdb .*\n").unwrap();
-    for (step, reply) in steps.iter().zip(marker.split(output).skip(1)) {
+fn judge(
+    steps: &[Step],
+    replies: &[String],
+    prints: &[String],
+    output: &str,
+) -> Result<(), String> {
+    for (step, reply) in steps.iter().zip(replies) {
         check_reply(reply, &step.expected)
             .map_err(|problem| format!("line {}: `{}` {problem}", step.line, step.command))?;
     }
-    let anywhere = run.prints.iter().cloned().chain([format!("!{CRASH}")]);
+    let anywhere = prints.iter().cloned().chain([format!("!{CRASH}")]);
     for expected in anywhere {
         check_reply(output, &[expected]).map_err(|problem| format!("the run {problem}"))?;
     }

@@ -25,6 +25,8 @@ pub struct Run {
     pub recorded: Option<String>,
     pub prints: Vec<String>,
     pub steps: Vec<Step>,
+    /// The line at which a snapshot is taken, and the options for that.
+    pub snapshot: Option<(usize, String)>,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +60,9 @@ fn parse_line(runs: &mut Vec<Run>, number: usize, line: &str) -> Result<(), Stri
         return Ok(());
     }
     let run = runs.last_mut().ok_or("expected `program`")?;
-    if let Some(mark) = word.strip_prefix("(gdb").and_then(|tail| tail.strip_suffix(')')) {
+    if word == "(snapshot)" {
+        run.snapshot = Some((number, rest.into()));
+    } else if let Some(mark) = word.strip_prefix("(gdb").and_then(|tail| tail.strip_suffix(')')) {
         let (mut needs, mut wave_size) = (None, None);
         for mark in mark.split(':').skip(1) {
             match mark {
@@ -100,6 +104,7 @@ impl Run {
             recorded: None,
             prints: vec![],
             steps: vec![],
+            snapshot: None,
         })
     }
 

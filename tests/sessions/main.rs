@@ -9,6 +9,7 @@ mod mi;
 mod nvidia;
 mod nvidia_faults;
 mod scale;
+mod snapshots;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -22,8 +23,14 @@ type Session = (&'static str, fn(&Client) -> Outcome);
 
 fn main() {
     let clients = Client::all();
-    let with_every_gdb =
-        [frontends::SESSIONS, interrupt::SESSIONS, lifecycle::SESSIONS, mi::SESSIONS].concat();
+    let with_every_gdb = [
+        frontends::SESSIONS,
+        interrupt::SESSIONS,
+        lifecycle::SESSIONS,
+        mi::SESSIONS,
+        snapshots::SAMPLES,
+    ]
+    .concat();
     let pairs = with_every_gdb
         .iter()
         .flat_map(|session| clients.iter().map(move |client| (session, client)))
@@ -31,6 +38,7 @@ fn main() {
             scale::SESSIONS
                 .iter()
                 .chain(amd::SESSIONS)
+                .chain(snapshots::SESSIONS)
                 .chain(doctor::SESSIONS)
                 .chain(nvidia::SESSIONS)
                 .chain(nvidia_faults::SESSIONS)

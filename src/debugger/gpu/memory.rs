@@ -18,7 +18,8 @@ impl Gpu {
         address: u64,
         buffer: &mut [u8],
     ) -> Result<Option<usize>> {
-        let (address, length) = self.past_twin(address, buffer.len())?;
+        let asked = address;
+        let (address, length) = self.past_twin(asked, buffer.len())?;
         let buffer = &mut buffer[..length];
         if let Some(count) = self.read_image(address, buffer)? {
             return Ok(Some(count));
@@ -33,7 +34,11 @@ impl Gpu {
             }
             return Ok(Some(count));
         }
-        self.on_device(|gpu| gpu.device.read(address, buffer))
+        match self.on_device(|gpu| gpu.device.read(address, buffer))? {
+            // The host would answer from its own copy, which nothing ever writes to.
+            None if address != asked => refuse("the device's copy of this variable cannot be read"),
+            count => Ok(count),
+        }
     }
 
     /// Code, and the data of code objects that the device does not have.

@@ -54,6 +54,7 @@ impl Gpu {
             isa: self.isa,
             code: code.collect(),
             variables: variables.collect(),
+            twins: self.catalog.entries.iter().flat_map(|entry| entry.twins.ranges()).collect(),
             registers: registers.flatten().collect(),
             faulting: reported.chain(unreported).collect(),
             listed: listed.collect(),

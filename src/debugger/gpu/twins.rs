@@ -38,6 +38,11 @@ impl Twins {
         Self { stubs: stubs.collect(), variables: Self::variables(file, bias, shadow) }
     }
 
+    /// Where the host has its copies of the variables.
+    pub fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.variables.iter().map(|twin| twin.host.clone())
+    }
+
     /// The kernel that the host's code at this address launches.
     pub fn kernel_of_stub(&self, address: u64) -> Option<&str> {
         self.stubs.iter().find(|(range, _)| range.contains(&address)).map(|(_, name)| name.as_str())

@@ -27,6 +27,9 @@ const GRAIN: u64 = 256;
 /// How many pointers wait at most, and how many may lead nowhere: each costs a call of the driver.
 const MOST_POINTERS: usize = 1 << 18;
 
+/// In place of a region's blob: it is not to be stored.
+const HOLE: usize = usize::MAX;
+
 /// Regions that do not overlap, by their addresses.
 #[derive(Default)]
 struct Regions(BTreeMap<u64, Region>);
@@ -167,6 +170,14 @@ impl<'a> Memory<'a> {
             pointers,
             strays,
             device_overflows,
+        }
+    }
+
+    /// Keeps some of the host's memory out.
+    pub fn exclude(&mut self, range: Range<u64>) {
+        while let Some(Range { start: address, end }) = self.on_host.gap(range.clone()) {
+            let hole = Region { address, size: end - address, blob: HOLE, offset: 0 };
+            self.on_host.0.insert(address, hole);
         }
     }
 
@@ -317,7 +328,10 @@ impl<'a> Memory<'a> {
 
     /// The host's regions and the device's.
     pub fn finish(self) -> (Vec<Region>, Vec<Region>) {
-        (self.on_host.0.into_values().collect(), self.on_device.0.into_values().collect())
+        (
+            self.on_host.0.into_values().filter(|region| region.blob != HOLE).collect(),
+            self.on_device.0.into_values().collect(),
+        )
     }
 }
 

@@ -5,6 +5,7 @@ mod memory;
 mod store;
 mod waves;
 
+use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
 
@@ -42,6 +43,8 @@ pub struct Gpu<'a> {
     pub code: Vec<(LoadedCode, String)>,
     /// The loaded addresses of the code's variables.
     pub variables: Vec<u64>,
+    /// The host's copies of those, whose values would be taken for the device's.
+    pub twins: Vec<Range<u64>>,
     /// Those that gdb can name.
     pub registers: Vec<Register>,
     pub faulting: Vec<WaveId>,
@@ -92,8 +95,10 @@ pub fn take(
     let (host, any) = (&*host, ThreadId { pid, tid: any });
     let mut files = Files::survey(host, any);
     files.store_program(store)?;
+    let twins = gpu.as_ref().map(|gpu| gpu.twins.clone()).unwrap_or_default();
     let mut waves = gpu.map(|gpu| Waves::survey(gpu, index.stop.focus, store)).transpose()?;
     let mut memory = Memory::survey(host, any, hide_traps, waves.as_mut().map(Waves::device));
+    twins.into_iter().for_each(|range| memory.exclude(range));
     for range in files.loader_data() {
         memory.store_host(store, range, Need::Required)?;
     }
@@ -147,7 +152,7 @@ fn thread(host: &mut dyn Host, id: ThreadId) -> Option<Thread> {
     Some(Thread { tid: id.tid.as_raw(), name, core, handle, signal_info, registers })
 }
 
-fn top_of_stack(thread: &Thread) -> Option<std::ops::Range<u64>> {
+fn top_of_stack(thread: &Thread) -> Option<Range<u64>> {
     let top = crate::bytes::little_endian(thread.registers.get(arch::STACK_POINTER_NAME)?);
     Some(top.saturating_sub(RED_ZONE)..top.saturating_add(NEAR))
 }

@@ -1,0 +1,54 @@
+//! Plays the end of a run a second time, on a snapshot.
+
+use tempfile::TempDir;
+
+use super::transcript::{Run, Step};
+use crate::support::client::Client;
+use crate::support::process::pattern;
+use crate::support::server::pipe_command;
+use crate::support::trial::Outcome;
+
+pub struct Snapshot {
+    line: usize,
+    options: String,
+    directory: TempDir,
+}
+
+impl Snapshot {
+    pub fn of(run: &Run) -> Option<Self> {
+        let (line, options) = run.snapshot.clone()?;
+        Some(Self { line, options, directory: tempfile::tempdir().unwrap() })
+    }
+
+    fn path(&self) -> String {
+        format!("{}/a snapshot", self.directory.path().display())
+    }
+
+    /// Adds the step that takes it.
+    pub fn take_among(&self, steps: &[Step]) -> Vec<Step> {
+        let (before, after) = steps.split_at(steps.partition_point(|step| step.line < self.line));
+        let take = Step {
+            line: self.line,
+            command: format!("monitor snapshot {} {}", self.options, self.path()),
+            needs: None,
+            wave_size: None,
+            expected: vec!["^Wrote ".into()],
+        };
+        [before, &[take], after].concat()
+    }
+
+    /// A gdb that is given no program must reply as the live one has.
+    pub fn compare(&self, client: &Client, steps: &[Step], live: &[String]) -> Outcome {
+        let first = steps.partition_point(|step| step.line <= self.line);
+        let open = pipe_command("remote", &["open".into(), self.path()]);
+        let commands = vec!["set width 0".into(), open];
+        let stored = super::batch(client.command()?, commands, &steps[first..], &[]);
+        // The numbers of values and of waves' threads, where gdb has its files from, and the device's title.
+        let incidental = pattern(r"^\$\d+|\b1000\d{4}\b|target:|snapshot of |^Reading .*\n").unwrap();
+        for ((step, live), stored) in steps[first..].iter().zip(&live[first..]).zip(stored) {
+            let [live, stored] = [live, &stored].map(|reply| incidental.replace_all(reply, ""));
+            assert!(live == stored, "line {}: live:\n{live}\nbut stored:\n{stored}", step.line);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+# What follows `(snapshot)` is played on the live stop and then on its snapshot, with the same replies.
+
+program faults.hip
+args null
+(gdb) continue
+SIGSEGV
+(snapshot)
+(gdb) backtrace
+^#0 .*faults.hip:9
+(gdb) info args
+^mode = 110
+(gdb) monitor waves
+faults.hip:9
+(gdb) thread 1
+(gdb) backtrace
+main .*faults.hip:1[45]
+
+# Every address space, the other lanes, and the other waves of the block.
+program spaces.hip
+(gdb) break spaces.hip:21 if id == 70
+(gdb) continue
+(snapshot)
+(gdb) info locals
+^id = 70$
+^seen = 1340$
+(gdb) print {*own, *neighbour, *prime, *slot, finished}
+= \{1070, 1340, 5, 0, 0\}$
+(gdb) print primes
+= \{2, 3, 5, 7\}$
+(gdb) print out[0] + out[255] >= 0
+= true$
+(gdb) print tile[100000]
+Cannot access memory
+(gdb) print *(int *) 0
+Cannot access memory
+(gdb) set $lane = 9
+(gdb) print local
+= 1073$
+(gdb) monitor lanes
+(gdb) monitor kernels
+spaces
+(gdb:xml) print/x $exec
+(gdb) thread 1
+(gdb) print primes
+= \{2, 3, 5, 7\}$
+
+# Calls, a lane that sits out, and what the host has written to the device.
+program calls.hip
+(gdb) break calls.hip:8 if p.x == 5
+(gdb) continue
+(snapshot)
+(gdb) backtrace full
+^#0 +leaf
+total = 27$
+^#1 .* middle \(id=5
+^#2 .* calls
+(gdb) print table
+= \{10, 20, 30, 40\}$
+(gdb) set $lane = 4
+(gdb) backtrace
+calls|factorial|leaf
+(gdb) print threadIdx.x
+= 4$
+
+# Host threads with their own storage, and code with no trace of a breakpoint.
+program host/threads.c
+(gdb) break count
+(gdb) break all_started
+(gdb) continue
+(snapshot)
+(gdb) backtrace
+all_started
+(gdb) thread apply all -s -q print mine
+= -1$
+(gdb) x/8i count
+!int3
+(gdb) print/x $xmm0.uint128
+(gdb) print *environ
+= 0x
+(gdb) info proc mappings
+\[stack\]

@@ -1,0 +1,169 @@
+//! Snapshots away from their programs: taken at a fault, cut short, damaged, and from earlier releases.
+
+use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+
+use crate::support::client::Client;
+use crate::support::gdb::Gdb;
+use crate::support::process::Process;
+use crate::support::server::{self, pipe_command};
+use crate::support::settings;
+use crate::support::trial::{Outcome, Skip};
+use crate::{Session, debuggee, named};
+
+pub const SESSIONS: &[Session] = named![
+    a_fault_outlives_its_program,
+    a_correct_program_leaves_none,
+    what_is_left_out_is_unavailable,
+    device_variables_are_never_the_hosts,
+    failures_are_explained,
+];
+pub const SAMPLES: &[Session] = named![version_1_opens];
+
+fn open(client: &Client, file: &Path, expected: &[&str]) -> Result<Gdb, Skip> {
+    let mut gdb = Gdb::spawn(client.command()?);
+    gdb.run("set width 0");
+    gdb.check(&pipe_command("remote", &["open".into(), file.display().to_string()]), expected);
+    Ok(gdb)
+}
+
+fn run(program: &Path, argument: &str, directory: &Path) -> Process {
+    let mut command = server::command();
+    command.args(["run", "--gpu", &settings::gpu(), "--snapshot"]).arg(directory);
+    command.arg(program).arg(argument);
+    Process::spawn(command)
+}
+
+fn a_fault_outlives_its_program(client: &Client) -> Outcome {
+    let (built, elsewhere) = (debuggee("faults.hip")?, tempfile::tempdir().unwrap());
+    let mut live = Gdb::over_stdio(client, &built.clone().args(["assert"]))?;
+    live.check("continue", &["SIGABRT"]);
+    let frame = r"(?s)(faults \(out=)0x\w+(, mode=97 'a'\) at \S*faults.hip:6\n).*?(id = 5)";
+    live.check("backtrace full", &[frame]);
+    live.quit();
+
+    let home = tempfile::tempdir().unwrap();
+    let (program, moved) = (home.path().join("faults"), elsewhere.path().join("moved"));
+    // A copy that this process wrote could still be open in another test's child.
+    assert!(
+        std::process::Command::new("cp").arg(&built.path).arg(&program).status().unwrap().success()
+    );
+    let mut job = run(&program, "assert", &home.path().join("snapshots"));
+    job.expect("has crashed with SIGABRT, and left a snapshot");
+    let file = job.capture(r" open (\S+)'\n");
+    assert!(!job.wait().success());
+    assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
+    fs::rename(file, &moved).unwrap();
+    drop(home);
+
+    let mut gdb = open(client, &moved, &["snapshot of .*/faults", "faults block .*: "])?;
+    gdb.check("backtrace full", &[frame]);
+    gdb.check("print threadIdx.x", &["= 5$"]);
+    gdb.check("continue", &["a snapshot, which cannot run"]);
+    gdb.check("set var *(int *) $pc = 1", &["Cannot access memory"]);
+    gdb.check("monitor snapshot again", &["a snapshot already"]);
+    gdb.check("thread apply 1 backtrace", &["main .*faults.hip:1[45]"]);
+    gdb.quit();
+    Ok(())
+}
+
+fn a_correct_program_leaves_none(_: &Client) -> Outcome {
+    let (built, directory) = (debuggee("faults.hip")?, tempfile::tempdir().unwrap());
+    let mut job = run(built.path.as_ref(), "well", directory.path());
+    job.expect("PASS");
+    assert!(job.wait().success());
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 0);
+    Ok(())
+}
+
+fn what_is_left_out_is_unavailable(client: &Client) -> Outcome {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("small");
+    let mut live = Gdb::over_stdio(client, &debuggee("million.hip")?)?;
+    live.run("break million.hip:6 if i == 777");
+    live.check("continue", &["Breakpoint 1, million"]);
+    let report = r"left out: the variables of \d+ of \d+ waves.*device memory.*host memory";
+    live.check(&format!("monitor snapshot --limit 1 {}", file.display()), &[report]);
+    live.run("delete");
+    live.check("continue", &["exited normally"]);
+
+    let mut gdb = open(client, &file, &["left out for its size"])?;
+    gdb.check("print i", &["= 777$"]);
+    gdb.check("print out[777]", &["Cannot access memory"]);
+    gdb.run("monitor show block 4");
+    gdb.check("info threads", &[r"block \(4,0,0\) wave 0|million"]);
+    gdb.check("thread apply all -c -q print i", &[r"!= (?:0|1\d\d\d)$"]);
+    Ok(())
+}
+
+fn device_variables_are_never_the_hosts(client: &Client) -> Outcome {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("small");
+    let mut live = Gdb::over_stdio(client, &debuggee("calls.hip")?)?;
+    live.run("break leaf");
+    live.check("continue", &["Breakpoint 1, leaf"]);
+    live.check(&format!("monitor snapshot --limit=1 {}", file.display()), &["Wrote"]);
+    live.quit();
+    let mut gdb = open(client, &file, &["leaf"])?;
+    gdb.check("thread apply all -c -q print table", &["Cannot access memory", r"!= \{"]);
+    Ok(())
+}
+
+fn failures_are_explained(client: &Client) -> Outcome {
+    let directory = tempfile::tempdir().unwrap();
+    let file = directory.path().join("snapshot");
+    let mut live = Gdb::over_stdio(client, &debuggee("host/basics.c")?)?;
+    for (arguments, complaint) in [
+        (String::new(), "usage: monitor snapshot"),
+        ("--limit lots file".into(), "expected a size"),
+        (directory.path().display().to_string(), "not a plain file"),
+        (format!("{}/below", file.display()), "cannot write the snapshot .*not found"),
+    ] {
+        live.check(&format!("monitor snapshot {arguments}"), &[complaint]);
+    }
+    live.check(&format!("monitor snapshot {}", file.display()), &[r"Wrote .* \([\d.]+ .iB\)"]);
+    live.check("continue", &["exited"]);
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
+
+    let sound = fs::read(&file).unwrap();
+    let changed = |at: usize| [&sound[..at], &[sound[at] ^ 2], &sound[at + 1..]].concat();
+    for (bytes, complaint) in [
+        (b"\x7fELF".to_vec(), "is not a snapshot"),
+        (changed(8), "has format version 3"),
+        (changed(sound.len() / 2), "is damaged: the chunk at"),
+        (sound[..sound.len() / 2].to_vec(), "is damaged: its end is missing"),
+    ] {
+        fs::write(&file, bytes).unwrap();
+        let output = server::command().arg("open").arg(&file).output().unwrap();
+        let text = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.code() == Some(1) && text.contains(complaint), "{text}");
+    }
+    Ok(())
+}
+
+/// These files are never made again: every release must open them as they are.
+fn version_1_opens(client: &Client) -> Outcome {
+    if settings::build_only() {
+        return Err(Skip("built only".into()));
+    }
+    let sample = |name: &str| settings::root().join(format!("tests/snapshots/v1-{name}.wavesnap"));
+    let lane = if client.has("xml".parse().unwrap())? { "$lane" } else { "$r15" };
+    for name in ["gfx90a", "sm_90"] {
+        let mut gdb = open(client, &sample(name), &["snapshot of .*/calls"])?;
+        gdb.check(
+            "backtrace",
+            &["#0 +leaf .*calls.hip:8", r"middle \(id=5", "calls .*calls.hip:21"],
+        );
+        gdb.check("print p", &[r"\{x = 5, y = 2, weight = 0.5\}$"]);
+        gdb.check("print {total, scratch[3], table[1], bias}", &[r"= \{27, 40, 20, 3\}$"]);
+        gdb.run(&format!("set {lane} = 7"));
+        gdb.check("print total", &["= 49$"]);
+        gdb.quit();
+    }
+    let mut gdb = open(client, &sample("host"), &["snapshot of .*/signals"])?;
+    gdb.check("backtrace", &[r"#0 .*main \(argc=2, .*signals.c:10"]);
+    gdb.check("print argv[1]", &["\"crash\"$"]);
+    gdb.check("print $_siginfo._sifields._sigfault.si_addr", &["0x10$"]);
+    Ok(())
+}
