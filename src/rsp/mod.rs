@@ -189,6 +189,8 @@ impl Session {
                 }
                 Input::Corrupt if self.client.no_acks => self.send(b"E01"),
                 Input::Corrupt => self.output.push(b'-'),
+                // gdb sends one even then, whenever a reply has taken two seconds.
+                Input::Nak if self.client.no_acks => {}
                 Input::Nak => self.output.extend(&self.client.last_sent),
                 Input::Interrupt => self.debugger().interrupt(),
             }

@@ -12,7 +12,8 @@ use crate::support::server::{self, Debuggee};
 use crate::support::trial::Outcome;
 use crate::{Test, debuggee, tests};
 
-pub const TESTS: &[Test] = tests![with_a_host_program, with_a_stopped_wave];
+pub const TESTS: &[Test] =
+    tests![with_a_host_program, with_a_stopped_wave, impatience_gets_no_reply];
 
 /// `@` is a number, `%` a thread, `&` bytes in hex, and `^` a process.
 const SHAPES: &str = "? g G& p@ P@=& m@,@ x@,@ M@,@:& X@,@:& M@,1:00 Z0,@,1 z0,@,1 Z1,@,1 z1,@,1 \
@@ -115,4 +116,16 @@ fn with_a_stopped_wave(_: &Client) -> Outcome {
             }
         }
     })
+}
+
+/// gdb sends `-` when a reply takes two seconds, even after it has turned acknowledgements off.
+fn impatience_gets_no_reply(_: &Client) -> Outcome {
+    let mut command = server::command();
+    command.args(debuggee("host/basics.c")?.launch("-"));
+    let mut server = Process::spawn(command);
+    server.send_line(&(frame("vMustReplyEmpty") + &frame("QStartNoAckMode")));
+    server.expect(r"\$OK#9a");
+    server.send_line(&format!("-{}", frame("qC")));
+    assert_eq!(server.capture(r"\$(QC|[^#]*#)"), "QC");
+    Ok(())
 }
