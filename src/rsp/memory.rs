@@ -6,7 +6,7 @@ use super::{Failure, Reply, Required, Session, say};
 use crate::host::unreachable_memory;
 
 /// gdbstub writes replies byte by byte, which is too slow for more than this.
-const SMALL_READ: u64 = 256;
+pub const SMALL_READ: u64 = 256;
 const CHUNK: u64 = 1 << 20;
 
 impl Session {

@@ -7,6 +7,7 @@ use gdbstub::stub::GdbStubBuilder;
 use gdbstub::stub::state_machine::GdbStubStateMachine;
 
 use super::framing::{PACKET_SIZE, frame};
+use super::memory::SMALL_READ;
 use super::target::Target;
 use super::{Failure, Reply, Required, Session, printable};
 use crate::debugger::Error;
@@ -28,15 +29,27 @@ impl Connection for Output {
     }
 }
 
+type Machine = GdbStubStateMachine<'static, Target, Output>;
+
+/// Holds a request to read, and the memory that it asks for.
+const SMALL_BUFFER: usize = 2 * SMALL_READ as usize;
+
 /// gdbstub gives up its state machine at a packet that it dislikes; the next gets a new one.
 #[derive(Default)]
-pub struct Stub(Option<GdbStubStateMachine<'static, Target, Output>>);
+pub struct Stub {
+    /// gdbstub 0.7.10 searches all its buffer at each packet, so the commonest have a short one.
+    small: Option<Machine>,
+    large: Option<Machine>,
+}
 
 impl Stub {
     fn ask(&mut self, target: &mut Target, packet: &[u8]) -> Option<Vec<u8>> {
-        let mut machine = self.0.take().or_else(|| {
-            let builder =
-                GdbStubBuilder::new(Output::default()).packet_buffer_size(2 * PACKET_SIZE);
+        let (kept, size) = match packet {
+            [b'g' | b'm', ..] if packet.len() < 64 => (&mut self.small, SMALL_BUFFER),
+            _ => (&mut self.large, 2 * PACKET_SIZE),
+        };
+        let mut machine = kept.take().or_else(|| {
+            let builder = GdbStubBuilder::new(Output::default()).packet_buffer_size(size);
             builder.build().ok()?.run_state_machine(target).ok()
         })?;
         let mut framed = Vec::with_capacity(packet.len() + 4);
@@ -48,7 +61,7 @@ impl Stub {
         }
         let GdbStubStateMachine::Idle(idle) = &mut machine else { return None };
         let output = std::mem::take(&mut idle.borrow_conn().0);
-        self.0 = Some(machine);
+        *kept = Some(machine);
         Some(output.strip_prefix(b"+$")?.split_last_chunk::<3>()?.0.to_vec())
     }
 }
