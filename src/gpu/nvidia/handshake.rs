@@ -10,6 +10,7 @@ use nix::unistd::Pid;
 use super::api::Api;
 use super::library::Library;
 use super::recording::{RECORD, REPLAY, Recorder, Replayer};
+use super::rendezvous::{self, Rendezvous};
 use super::request::{Driver, status};
 use crate::gpu::{Arrival, Error, Program, Result};
 use crate::host::elf::Elf;
@@ -31,6 +32,15 @@ const ATTACH_TRIES: usize = 20;
 fn is_python(pid: Pid) -> bool {
     let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
     program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
+}
+
+/// What must happen before the API can be used.
+pub enum Pending {
+    Nothing,
+    /// The program must run until the driver has told all.
+    Attach,
+    /// The API must be initialized when this is due.
+    Start(Rendezvous),
 }
 
 /// The program's own copy of libcuda.
@@ -59,21 +69,23 @@ impl Libcuda {
         Ok(u32::from_le_bytes(bytes))
     }
 
-    /// Returns the API, and whether the program must now run until the driver has told all.
     pub fn connect(
         &self,
         program: &mut dyn Program,
         pid: Pid,
         arrival: Arrival,
-    ) -> Result<(Api, bool)> {
+    ) -> Result<(Api, Pending)> {
         if let Some(path) = std::env::var_os(REPLAY) {
-            return Ok((Api::new(Box::new(Replayer::new(Path::new(&path), pid)?)), false));
+            return Ok((
+                Api::new(Box::new(Replayer::new(Path::new(&path), pid)?)),
+                Pending::Nothing,
+            ));
         }
         let library = Library::open()?;
         let introduction = [
             ("cudbgApiClientPid", std::process::id()),
             ("cudbgApiClientRevision", library.revision),
-            ("cudbgSessionId", 0),
+            ("cudbgSessionId", rendezvous::SESSION),
         ];
         for (name, value) in introduction {
             self.set(program, name, value)?;
@@ -90,9 +102,18 @@ impl Libcuda {
         }
         let mut api = Api::new(driver);
         api.initialize()?;
+        // That has shown that it works, and done the slow part. The next time takes a millisecond.
+        if arrival != Arrival::Late {
+            api.finalize()?;
+        }
         // With this set and nobody to answer, the program would hang.
         self.set(program, IPC_FLAG, 1)?;
-        Ok((api, arrival == Arrival::Late && self.get(program, MUST_RUN)? != 0))
+        let pending = match arrival {
+            Arrival::Late if self.get(program, MUST_RUN)? != 0 => Pending::Attach,
+            Arrival::Late => Pending::Nothing,
+            _ => Pending::Start(Rendezvous::new(pid)),
+        };
+        Ok((api, pending))
     }
 
     fn attach(&self, program: &mut dyn Program) -> Result<()> {

@@ -13,6 +13,7 @@ mod handshake;
 mod library;
 mod motion;
 mod recording;
+mod rendezvous;
 mod request;
 mod state;
 mod warps;

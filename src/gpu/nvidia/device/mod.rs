@@ -12,8 +12,9 @@ use nix::unistd::Pid;
 
 use super::api::Api;
 use super::code::Code;
-use super::handshake::Libcuda;
+use super::handshake::{Libcuda, Pending};
 use super::motion::{Motion, Parts};
+use super::rendezvous::{POLL_INTERVAL, Rendezvous};
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
 use crate::gpu::{
@@ -38,6 +39,8 @@ pub struct NvidiaDevice {
     /// Before the program has loaded the driver, it has no GPU.
     awaits_library: bool,
     api: Option<Api>,
+    /// While this lasts the API is not initialized, and the program can have no context.
+    rendezvous: Option<Rendezvous>,
     /// The device of each context.
     contexts: BTreeMap<u64, u32>,
     /// The devices that really run. A read there succeeds with stale data, and a step hangs.
@@ -69,6 +72,7 @@ impl NvidiaDevice {
             owner,
             awaits_library: true,
             api: None,
+            rendezvous: None,
             contexts: BTreeMap::new(),
             running: BTreeSet::new(),
             kinds: BTreeSet::new(),
@@ -82,6 +86,11 @@ impl NvidiaDevice {
             has_faulted: false,
             handshake_is_done: false,
         }
+    }
+
+    fn end_rendezvous(&mut self) -> Result<()> {
+        let Some(api) = self.rendezvous.take().and(self.api.as_mut()) else { return Ok(()) };
+        api.initialize().map_err(|error| Error::Lost(error.to_string()))
     }
 
     /// Tries ever smaller pieces, since the driver takes an access whole or not at all.
@@ -146,12 +155,16 @@ impl Device for NvidiaDevice {
             )));
         }
         let lost = |error: Error| Error::Lost(error.to_string());
-        let (api, must_run) = libcuda.connect(program, self.pid, arrival).map_err(lost)?;
+        let (api, pending) = libcuda.connect(program, self.pid, arrival).map_err(lost)?;
         self.owner.set(Some(self.pid));
         (self.api, self.must_drain) = (Some(api), true);
-        if must_run {
-            self.await_handshake(program)?;
-            self.suspended()?;
+        match pending {
+            Pending::Nothing => {}
+            Pending::Start(rendezvous) => self.rendezvous = Some(rendezvous),
+            Pending::Attach => {
+                self.await_handshake(program)?;
+                self.suspended()?;
+            }
         }
         Ok(())
     }
@@ -166,6 +179,9 @@ impl Device for NvidiaDevice {
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
         let Some(api) = &self.api else { return };
+        if self.rendezvous.is_some() {
+            return wakeups.no_later_than(POLL_INTERVAL);
+        }
         wakeups.readable.extend(api.driver.doorbell());
         let is_moving = matches!(self.activity, Activity::Moving(_));
         if is_moving
@@ -180,6 +196,10 @@ impl Device for NvidiaDevice {
 
     fn poll(&mut self) -> Result<Option<Event>> {
         self.api.as_ref().and_then(|api| api.lost.clone()).map_or(Ok(()), Err)?;
+        if self.rendezvous.as_ref().is_some_and(|rendezvous| !rendezvous.is_due()) {
+            return Ok(None);
+        }
+        self.end_rendezvous()?;
         if self.events.is_empty() && self.drain()? && !self.running.is_empty() {
             let stops = self.halt()?;
             match std::mem::take(&mut self.activity) {
@@ -295,6 +315,7 @@ impl Device for NvidiaDevice {
             return if self.awaits_library { libcuda.disown(program) } else { Ok(()) };
         }
         let mut leave = || {
+            self.end_rendezvous()?;
             self.suspend()?;
             self.code.wanted.clear();
             self.owed = self.owed.map(|_| 0);
@@ -320,7 +341,7 @@ impl Drop for NvidiaDevice {
     fn drop(&mut self) {
         if let Some(api) = &mut self.api {
             api.lost = None;
-            if api.finalize().is_ok() {
+            if self.rendezvous.is_some() || api.finalize().is_ok() {
                 self.owner.set(None);
             }
         }
