@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::Gpu;
 use super::roster::Life;
-use super::twins::Twins;
+use super::twins::{HostSymbols, Twins};
 use crate::debugger::Goal;
 use crate::gpu::{CodeId, LoadedCode};
 use crate::host::ThreadId;
@@ -142,6 +142,7 @@ impl Gpu {
                 .push(format!("cannot read the GPU code in {}: {error}", source.0.display()));
             Vec::new()
         });
+        let symbols = HostSymbols::new(file, source.1);
         for bundle in bundles {
             let Some(index) = self.device.choose(&bundle) else { continue };
             if (!is_program || is_large) && !bundle.images[index].may_have_debug_information {
@@ -152,7 +153,7 @@ impl Gpu {
             let identity = self.isa.identity(image);
             let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.identity == identity;
             let Some(shadow) = self.make_shadow(image) else { continue };
-            let twins = LazyCell::new(|| Twins::find(file, source.1, &shadow));
+            let twins = LazyCell::new(|| Twins::find(&symbols, &shadow));
             if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
                 entry.twins = twins.clone();
                 entry.source = Some(source.clone());

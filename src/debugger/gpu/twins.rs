@@ -4,7 +4,8 @@
 //! ever writes to it. In a host frame gdb finds that one, so its address must lead to the device.
 //! It may also have a stub with each kernel's name and lines, which only launches it.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::host::elf::Elf;
@@ -27,15 +28,59 @@ pub struct Twins {
     stubs: Vec<(Range<u64>, String)>,
 }
 
-impl Twins {
-    pub fn find(file: &Elf, bias: u64, shadow: &Shadow) -> Self {
-        let kernels: HashMap<_, _> =
-            shadow.kernels().iter().map(|k| (k.symbol.as_str(), &k.name)).collect();
-        let stubs = file.functions().into_iter().filter_map(|(symbol, range)| {
-            let name = kernels.get(symbol)?;
-            Some((range.start.wrapping_add(bias)..range.end.wrapping_add(bias), name.to_string()))
+/// Where the variables with a name and a size are.
+type Addresses = HashMap<(String, u64), Vec<u64>>;
+
+/// The symbols of a host file, which are read once for all its code objects.
+pub struct HostSymbols<'a> {
+    file: &'a Elf,
+    bias: u64,
+    functions: OnceCell<HashMap<&'a str, Vec<Range<u64>>>>,
+    /// By their symbols, and by their names in the source.
+    variables: OnceCell<[Addresses; 2]>,
+}
+
+impl<'a> HostSymbols<'a> {
+    pub fn new(file: &'a Elf, bias: u64) -> Self {
+        Self { file, bias, functions: OnceCell::new(), variables: OnceCell::new() }
+    }
+
+    fn functions(&self, symbol: &str) -> impl Iterator<Item = Range<u64>> {
+        let all = self.functions.get_or_init(|| {
+            let mut all: HashMap<_, Vec<_>> = HashMap::new();
+            for (symbol, range) in self.file.functions() {
+                all.entry(symbol).or_default().push(range);
+            }
+            all
         });
-        Self { stubs: stubs.collect(), variables: Self::variables(file, bias, shadow) }
+        let ranges = all.get(symbol).map_or(&[][..], Vec::as_slice).iter();
+        ranges.map(|range| range.start.wrapping_add(self.bias)..range.end.wrapping_add(self.bias))
+    }
+
+    /// The loaded addresses of those that have this symbol, or else this name.
+    fn variables(&self, symbol: &str, name: &str, size: u64) -> &[u64] {
+        let [by_symbol, by_name] = self.variables.get_or_init(|| {
+            let symbols = self.file.bss_symbols();
+            [str::to_owned, demangle].map(|key| {
+                let mut all: HashMap<_, Vec<_>> = HashMap::new();
+                for symbol in &symbols {
+                    let address = symbol.address.wrapping_add(self.bias);
+                    all.entry((key(symbol.name), symbol.size)).or_default().push(address);
+                }
+                all
+            })
+        });
+        let found = by_symbol.get(&(symbol.into(), size));
+        found.or_else(|| by_name.get(&(name.into(), size))).map_or(&[], Vec::as_slice)
+    }
+}
+
+impl Twins {
+    pub fn find(host: &HostSymbols<'_>, shadow: &Shadow) -> Self {
+        let stubs = shadow.kernels().iter().flat_map(|kernel| {
+            host.functions(&kernel.symbol).map(|range| (range, kernel.name.to_string()))
+        });
+        Self { stubs: stubs.collect(), variables: Self::variables(host, shadow) }
     }
 
     /// Where the host has its copies of the variables.
@@ -48,27 +93,14 @@ impl Twins {
         self.stubs.iter().find(|(range, _)| range.contains(&address)).map(|(_, name)| name.as_str())
     }
 
-    fn variables(file: &Elf, bias: u64, shadow: &Shadow) -> Vec<Twin> {
-        if shadow.variables().is_empty() {
-            return Vec::new();
-        }
-        let mut on_host: HashMap<_, Vec<u64>> = HashMap::new();
-        let mut by_name: HashMap<_, Vec<u64>> = HashMap::new();
-        let sizes: HashSet<_> = shadow.variables().iter().map(|variable| variable.size).collect();
-        for symbol in file.bss_symbols().into_iter().filter(|symbol| sizes.contains(&symbol.size)) {
-            on_host.entry((symbol.name, symbol.size)).or_default().push(symbol.address);
-            by_name.entry((demangle(symbol.name), symbol.size)).or_default().push(symbol.address);
-        }
+    fn variables(host: &HostSymbols<'_>, shadow: &Shadow) -> Vec<Twin> {
         let mut twins = Vec::new();
         for variable in shadow.variables() {
             // A static variable that the host refers to gets a suffix on the device, and some
             // compilers make every twin static.
             let symbol = variable.symbol.split('.').next().unwrap_or_default();
-            let candidates = on_host.get(&(symbol, variable.size));
-            let candidates = candidates.or(by_name.get(&(variable.name.clone(), variable.size)));
-            let candidates = candidates.map_or(&[][..], Vec::as_slice);
-            twins.extend(candidates.iter().map(|address| {
-                let start = address.wrapping_add(bias);
+            let candidates = host.variables(symbol, &variable.name, variable.size);
+            twins.extend(candidates.iter().map(|&start| {
                 let symbol = (candidates.len() == 1).then(|| variable.symbol.clone());
                 Twin { host: start..start.saturating_add(variable.size), symbol }
             }));
