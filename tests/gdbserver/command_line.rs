@@ -20,6 +20,7 @@ use crate::{Test, build, debuggee, run_basics, tests};
 pub const TESTS: &[Test] = tests![
     named_gdbserver,
     selftest,
+    started_with_sigchld_ignored,
     serial_line,
     bare_name_and_expanded_wrapper,
     waiting_for_the_port_ends_nothing,
@@ -50,6 +51,14 @@ fn selftest(_: &Client) -> Outcome {
         let last = format!("Ran {count} unit tests, 0 failed\n");
         assert!(output.status.success() && output.stdout.ends_with(last.as_bytes()), "{output:?}");
     }
+    Ok(())
+}
+
+fn started_with_sigchld_ignored(client: &Client) -> Outcome {
+    let program = debuggee("host/basics.c")?;
+    let server = settings::server();
+    let target = format!("| env --ignore-signal=CHLD {} - {}", server.display(), program.path);
+    run_basics(&mut Gdb::open(client, &program)?, &target);
     Ok(())
 }
 

@@ -40,3 +40,13 @@ program host/threads.c
 (gdb) set scheduler-locking off
 (gdb) continue
 exited normally
+
+# Nor is one lost when so many threads have news that the server asks each in turn.
+program scale/threads.c
+args 100
+(gdb) break tick if n == 99
+(gdb) break finished
+(gdb) continue
+tick \(n=99\)
+(gdb) continue
+finished \(good=1\)

@@ -10,6 +10,7 @@ mod refusal;
 mod restart;
 mod shortcuts;
 mod spawn;
+mod statuses;
 mod sys;
 mod terminal;
 mod thread;
@@ -18,14 +19,13 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
 use std::ops::Range;
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use nix::errno::Errno;
 use nix::sys::ptrace::{self, Options};
-use nix::sys::signal::{self, SigSet};
-use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::sys::signal;
 
 use super::arch::{self, DebugRegisters, RegisterFile, RegisterSet, general};
 use super::files::Root;
@@ -37,6 +37,7 @@ use crate::tdesc::Feature;
 pub use procfs::{command_line, environment, has_handler, is_told_to_end, status_field};
 pub use refusal::check as check_tracing;
 pub use spawn::quote;
+use statuses::Statuses;
 use sys::Status;
 use thread::{IS_32_BIT, Thread};
 
@@ -66,28 +67,22 @@ pub struct Ptrace {
     unclaimed: HashMap<Pid, Status>,
     /// A status that was collected in the course of other work, and is still to be reported.
     put_back: Option<(Pid, Status)>,
-    child_signals: SignalFd,
+    statuses: Statuses,
 }
 
 impl Ptrace {
     /// Blocks SIGCHLD, so call it before starting any thread.
     pub fn new() -> Result<Self> {
-        let mask = SigSet::from(signal::SIGCHLD);
-        let child_signals = mask
-            .thread_block()
-            .and_then(|()| {
-                SignalFd::with_flags(&mask, SfdFlags::SFD_NONBLOCK | SfdFlags::SFD_CLOEXEC)
-            })
-            .map_err(|errno| {
-                Error(format!("cannot watch for child processes: {}", errno.desc()))
-            })?;
+        let statuses = Statuses::new().map_err(|errno| {
+            Error(format!("cannot watch for child processes: {}", errno.desc()))
+        })?;
         Ok(Self {
             registers: RegisterFile::detect(),
             processes: HashMap::new(),
             threads: BTreeMap::new(),
             unclaimed: HashMap::new(),
             put_back: None,
-            child_signals,
+            statuses,
         })
     }
 
@@ -339,17 +334,14 @@ impl Host for Ptrace {
     }
 
     fn notifier(&self) -> BorrowedFd<'_> {
-        self.child_signals.as_fd()
+        self.statuses.notifier()
     }
 
     fn next_event(&mut self, wait: bool) -> Option<(ThreadId, Event)> {
         loop {
-            let (tid, status) = match self.put_back.take().or_else(|| sys::wait(None, wait)) {
-                Some(news) => news,
-                // Clear the notifier, then look again, so that no wake-up is lost in between.
-                None if matches!(self.child_signals.read_signal(), Ok(Some(_))) => continue,
-                None => return None,
-            };
+            let threads = self.threads.keys().copied();
+            let (tid, status) =
+                self.put_back.take().or_else(|| self.statuses.next(wait, threads))?;
             if let Some(event) = self.interpret(tid, status) {
                 return Some(event);
             }

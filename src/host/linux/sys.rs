@@ -4,6 +4,7 @@
 use std::ffi::c_void;
 
 use nix::errno::Errno;
+use nix::sys::signal;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
@@ -54,6 +55,12 @@ pub enum Status {
     Syscall,
     /// A `PTRACE_EVENT_*`, and the signal that came with it.
     Event(i32, Signal),
+}
+
+/// The kernel sends no SIGCHLD to a process that has inherited the wish to ignore it.
+pub fn hear_of_children() -> nix::Result<()> {
+    // SAFETY: the default action runs none of our code.
+    unsafe { signal::signal(signal::SIGCHLD, signal::SigHandler::SigDfl) }.map(drop)
 }
 
 /// Waits for one thread, or any. `None` means no news yet, or nothing left to wait for.
