@@ -9,6 +9,7 @@ pub mod expression;
 mod frame;
 pub mod image;
 pub mod intel;
+pub mod lines;
 pub mod memory;
 pub mod nvidia;
 mod registers;

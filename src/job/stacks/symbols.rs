@@ -1,5 +1,6 @@
 //! Names the host frames of a node's ranks.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::ops::Range;
@@ -8,20 +9,21 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use gimli::{EndianSlice, LittleEndian};
-use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
+use object::{Object, ObjectSymbol, SymbolKind};
 
 use super::{Frame, Sample, Stacks, Thread};
 use crate::host::elf::Elf;
 use crate::host::files::Root;
 use crate::host::{Pid, maps};
 use crate::isa::image::demangle;
+use crate::isa::lines::{Lines, Place};
 use crate::job::Rank;
 
 /// What a file says of its code. The process is about to end, so the file stays mapped.
 struct Table {
     /// In address order, with the best name for an address last.
     functions: Vec<(Range<u64>, &'static str)>,
-    lines: Option<addr2line::Context<EndianSlice<'static, LittleEndian>>>,
+    lines: Option<Lines<EndianSlice<'static, LittleEndian>>>,
 }
 
 impl Table {
@@ -35,20 +37,11 @@ impl Table {
             .collect();
         // Of aliases, such as `PMPI_Wait` and `MPI_Wait`, the shortest is the one that users call.
         functions.sort_by_key(|(range, name)| (range.start, std::cmp::Reverse(name.len())));
-        let section = |id: gimli::SectionId| {
-            let data = file
-                .section_by_name(id.name())
-                .and_then(|section| section.uncompressed_data().ok());
-            let bytes: &'static [u8] = match data.unwrap_or_default() {
-                std::borrow::Cow::Borrowed(bytes) => bytes,
-                std::borrow::Cow::Owned(bytes) => bytes.leak(),
-            };
-            Ok::<_, gimli::Error>(EndianSlice::new(bytes, LittleEndian))
-        };
-        Some(Self {
-            functions,
-            lines: gimli::Dwarf::load(section).and_then(addr2line::Context::from_dwarf).ok(),
-        })
+        let lines = Lines::read(&file, |bytes| match bytes {
+            Cow::Borrowed(bytes) => EndianSlice::new(bytes, LittleEndian),
+            Cow::Owned(bytes) => EndianSlice::new(bytes.leak(), LittleEndian),
+        });
+        Some(Self { functions, lines })
     }
 
     /// Innermost first; more than one where functions are inlined.
@@ -59,17 +52,11 @@ impl Table {
             .last()
             .filter(|(range, _)| range.contains(&address))
             .map(|(_, name)| demangle(name));
-        let mut frames = Vec::new();
-        let mut found =
-            self.lines.as_ref().and_then(|lines| lines.find_frames(address).skip_all_loads().ok());
-        while let Some(frame) = found.as_mut().and_then(|found| found.next().ok()?) {
-            let name =
-                frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?)));
-            let (file, line) = frame
-                .location
-                .map_or((None, None), |place| (place.file.map(Into::into), place.line));
-            frames.extend(name.or(symbol.clone()).map(|function| Frame { function, file, line }));
-        }
+        let frame = |Place { function, file, line, .. }| {
+            Some(Frame { function: function.or(symbol.clone())?, file, line })
+        };
+        let frames: Vec<_> =
+            self.lines.iter().flat_map(|it| it.at(address)).filter_map(frame).collect();
         if frames.is_empty() { symbol.into_iter().map(Frame::named).collect() } else { frames }
     }
 }

@@ -1,0 +1,40 @@
+//! The source lines of addresses in any ELF file, through inlined calls.
+
+use std::borrow::Cow;
+
+use gimli::Reader;
+use object::{Object, ObjectSection};
+
+use super::image::demangle;
+
+/// One frame at an address, as far as the file describes it.
+pub struct Place {
+    pub function: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+    pub column: Option<u32>,
+}
+
+pub struct Lines<R: Reader>(addr2line::Context<R>);
+
+impl<R: Reader> Lines<R> {
+    /// `keep` decides how the bytes of each section are held.
+    pub fn read<'a>(file: &impl Object<'a>, keep: impl Fn(Cow<'a, [u8]>) -> R) -> Option<Self> {
+        let section = |id: gimli::SectionId| {
+            let data = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
+            Ok::<_, gimli::Error>(keep(data.unwrap_or_default()))
+        };
+        gimli::Dwarf::load(section).and_then(addr2line::Context::from_dwarf).ok().map(Self)
+    }
+
+    /// Innermost first; more than one where functions are inlined.
+    pub fn at(&self, address: u64) -> impl Iterator<Item = Place> {
+        let mut found = self.0.find_frames(address).skip_all_loads().ok();
+        std::iter::from_fn(move || found.as_mut()?.next().ok()?).map(|frame| Place {
+            function: frame.function.and_then(|it| Some(demangle(&it.raw_name().ok()?))),
+            file: frame.location.as_ref().and_then(|it| Some(it.file?.into())),
+            line: frame.location.as_ref().and_then(|it| it.line),
+            column: frame.location.and_then(|it| it.column),
+        })
+    }
+}
