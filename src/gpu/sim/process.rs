@@ -161,6 +161,11 @@ impl Process {
             }
         }
         state.is_busy = state.lifeline.is_some() && state.machine.advance();
+        if !state.machine.violations.is_empty() {
+            // A report must be out before the program hears what has come of it.
+            state.is_busy = true;
+            return;
+        }
         state.watch_for_failure();
         state.answer_all();
     }
