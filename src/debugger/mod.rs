@@ -8,6 +8,7 @@ mod access;
 mod agent;
 mod breakpoints;
 mod description;
+mod exits;
 mod gpu;
 mod handshake;
 mod hooks;

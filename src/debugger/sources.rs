@@ -4,10 +4,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use gimli::{EndianArcSlice, LittleEndian};
-use object::{Object, ObjectSection, SymbolKind};
+use object::SymbolKind;
 
+use super::exits;
 use crate::gpu::LoadedCode;
 use crate::isa::image::{self, demangle};
+use crate::isa::lines::{self, Place};
 
 /// Parts of the paths at which compilers and runtimes keep their headers.
 const SYSTEM: [&str; 6] =
@@ -18,7 +20,7 @@ const BUILT_INS: [&str; 5] =
 /// How many bytes back to look for a line, from an instruction that has none.
 const NEAR: u64 = 256;
 
-type Lines = addr2line::Context<EndianArcSlice<LittleEndian>>;
+type Lines = lines::Lines<EndianArcSlice<LittleEndian>>;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Spot {
@@ -55,13 +57,29 @@ pub fn is_atomic(frames: &[Frame]) -> bool {
         frames.iter().take_while(|it| matches!(it.spot, Spot::Line(..)) && !it.is_users());
     let is_built_in = |frame: &Frame| {
         let Spot::Line(file, line) = &frame.spot else { return None };
-        let text = Path::new(file).is_file().then(|| std::fs::read(file).ok())??;
+        let text = read_source(file)?;
         let line = text.split(|byte| *byte == b'\n').nth(*line as usize - 1)?;
         let rest = line.get(frame.column?.checked_sub(1)? as usize..)?;
         Some(BUILT_INS.iter().any(|name| rest.starts_with(name.as_bytes())))
     };
     in_headers.any(|frame| frame.function.to_lowercase().contains("atomic"))
         || frames.first().and_then(is_built_in) == Some(true)
+}
+
+/// Whether the source shows that a thread cannot have returned before the place with these frames.
+pub fn has_no_return(frames: &[Frame]) -> bool {
+    let runs_to_its_end = |frame: &Frame, is_kernel| {
+        let (Spot::Line(file, line) | Spot::Near(file, line)) = &frame.spot else { return false };
+        let text = read_source(file).unwrap_or_default();
+        exits::runs_to_its_end(&String::from_utf8_lossy(&text), *line, is_kernel)
+    };
+    let Some((kernel, inner)) = frames.split_last() else { return false };
+    runs_to_its_end(kernel, true)
+        && inner.iter().filter(|it| it.is_users()).all(|it| runs_to_its_end(it, false))
+}
+
+fn read_source(file: &str) -> Option<Vec<u8>> {
+    Path::new(file).is_file().then(|| std::fs::read(file).ok())?
 }
 
 /// Reads each image's debug information when it is first asked about.
@@ -98,11 +116,7 @@ impl Sources {
 
 fn read_lines(image: &[u8]) -> Option<Lines> {
     let file = image::parse(image).ok()?;
-    let section = |id: gimli::SectionId| {
-        let data = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
-        Ok::<_, gimli::Error>(EndianArcSlice::new(data.unwrap_or_default().into(), LittleEndian))
-    };
-    gimli::Dwarf::load(section).and_then(Lines::from_dwarf).ok()
+    Lines::read(&file, |bytes| EndianArcSlice::new(bytes.into(), LittleEndian))
 }
 
 /// Its name and its start.
@@ -116,13 +130,9 @@ fn function_at(image: &[u8], address: u64) -> Option<(String, u64)> {
 
 /// The frames at an address that have lines. `symbol` names the function that holds it.
 fn inlined(lines: &Lines, address: u64, symbol: &str, spot: fn(String, u32) -> Spot) -> Vec<Frame> {
-    let mut found = lines.find_frames(address).skip_all_loads().ok();
-    let all = std::iter::from_fn(|| found.as_mut()?.next().ok()?);
-    all.filter_map(|frame| {
-        let name = frame.function.and_then(|it| Some(demangle(&it.raw_name().ok()?)));
-        let place = frame.location?;
-        let spot = spot(place.file?.into(), place.line.filter(|line| *line > 0)?);
-        Some(Frame { function: name.unwrap_or_else(|| symbol.into()), spot, column: place.column })
-    })
-    .collect()
+    let frame = |Place { function, file, line, column }| {
+        let spot = spot(file?, line.filter(|line| *line > 0)?);
+        Some(Frame { function: function.unwrap_or_else(|| symbol.into()), spot, column })
+    };
+    lines.at(address).filter_map(frame).collect()
 }

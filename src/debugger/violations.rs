@@ -16,8 +16,8 @@ pub struct Violations {
 }
 
 impl Violations {
-    /// False if the wave can go on, and its fault has the lines and acts of an earlier one, or is a
-    /// race between two accesses that are atomic in the source.
+    /// False if the wave can go on, and its fault has the lines and acts of an earlier one, or the
+    /// source allows it: two accesses are atomic there, or a thread may have returned before a barrier.
     pub fn is_news(&mut self, fault: &Fault) -> bool {
         let Some(violation) = &fault.violation else { return true };
         let mut is_atomic = |site: &Site| match site.act {
@@ -25,6 +25,12 @@ impl Violations {
             act => act == Act::Atomic,
         };
         if matches!(&violation.sites[..], [one, other] if is_atomic(one) && is_atomic(other)) {
+            return false;
+        }
+        let site = |act| violation.sites.iter().find(|site| site.act == act);
+        if let Some(barrier) = site(Act::End).and(site(Act::Wait))
+            && !sources::has_no_return(&self.all_frames(violation, barrier))
+        {
             return false;
         }
         let sites = violation.sites.iter().map(|site| (site.act, self.frames(violation, site)));

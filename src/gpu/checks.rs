@@ -61,6 +61,8 @@ pub enum Act {
     Atomic,
     Wait,
     Spin,
+    /// Without having come to a barrier. Only the source can tell whether it has returned early.
+    End,
 }
 
 impl fmt::Display for Act {
@@ -71,6 +73,7 @@ impl fmt::Display for Act {
             Self::Atomic => "atomic operation",
             Self::Wait => "wait at a barrier",
             Self::Spin => "spin",
+            Self::End => "end",
         })
     }
 }

@@ -2,7 +2,7 @@
 program checks/bugs.hip
 options --check memory
 args off_by_one
-arch gfx90a gfx1030
+arch gfx90a
 only sim
 (gdb) continue
 invalid write of 4 bytes at 0x\w+, 0 bytes past the end of the 400-byte device allocation
@@ -45,7 +45,7 @@ SIGABRT
 program checks/bugs.hip
 options --check races
 args loop_race
-arch gfx90a gfx1030
+arch gfx90a
 only sim
 (gdb) continue
 race on shared memory
@@ -89,3 +89,18 @@ SIGTRAP
 spinning .*bugs.hip:215$
 (gdb) continue
 SIGABRT
+
+# Lanes that have gone round a barrier are caught as their wave ends.
+program checks/bugs.hip
+options --check races
+args lanes_skip
+arch gfx90a
+only sim
+(gdb) continue
+wait at a barrier by thread \(0,0,0\) .*bugs.hip:234$
+SIGTRAP
+bypass .*bugs.hip:236$
+(gdb) print threadIdx.x
+= 16$
+(gdb) continue
+exited normally

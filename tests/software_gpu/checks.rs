@@ -62,6 +62,10 @@ const RACES: &[(&str, &str, &str)] = &[
     ("two_barriers", FOUND, r"waits at two different ones\n  wait at a barrier by .*\n  wait at a barrier by"),
     ("divergent_barrier", FOUND, r"divergent code .*\n  read by thread \(16,.*\n  wait at a barrier by thread \(0,"),
     ("skipped_barrier", FOUND, r"divergent code .*\n  wait at a barrier by thread \(0,.*\n  wait at a barrier by thread \(1,"),
+    ("last_wave_skips", FOUND, r"goes round it .*\n  end by thread \(64,.*\n  wait at a barrier by thread \(0,"),
+    ("first_wave_skips", FOUND, r"goes round it .*\n  wait at a barrier by thread \(64,.*\n  end by thread \(0,"),
+    ("lanes_skip", FOUND, r"goes round it .*\n  end by thread \(16,.*\n  wait at a barrier by thread \(0,"),
+    ("barrier_in_branch", FOUND, r"goes round it "),
     ("shared_flag", ABORTED, r"only set after it\n  wait at a barrier by thread \(0,.*\n  spin by thread \(64,"),
     ("global_flag", ABORTED, r"only set after it\n  wait at a barrier by thread \(0,.*\n  spin by thread \(64,"),
     ("forgotten_flag", ABORTED, r"loop that never ends\n  wait at a barrier by thread \(0,.*\n  spin by thread \(64,"),
@@ -83,11 +87,12 @@ const ONE_WAVE: [&str; 2] = ["inlined", "shared-layout"];
 
 type Build = (&'static str, &'static str);
 
+/// Each level and each width of wave once, unless tests are thorough.
 fn builds() -> Vec<Build> {
-    let archs: &[_] = match is_thorough() {
-        true => &["gfx90a", "gfx1030", "gfx942", "gfx1100"],
-        false => &["gfx90a", "gfx1030"],
-    };
+    if !is_thorough() {
+        return vec![("gfx90a", "-O0"), ("gfx1030", "-O2")];
+    }
+    let archs = ["gfx90a", "gfx1030", "gfx942", "gfx1100"];
     archs.iter().flat_map(|arch| [(*arch, "-O0"), (*arch, "-O2")]).collect()
 }
 
@@ -110,13 +115,13 @@ pub fn trials() -> Vec<Trial> {
         trial("checks/gdb".into(), wavestub_gdb_stops_at_a_report),
         trial("checks/refusals".into(), another_gpu_is_refused),
     ];
-    for (turn, it @ (arch, level)) in builds().into_iter().enumerate() {
+    for it @ (arch, level) in builds() {
         for (check, bugs) in [("memory", MEMORY), ("races", RACES)] {
             trials.extend(bugs.iter().map(|bug| {
                 trial(format!("checks/{check}/{}/{arch}/{level}", bug.0), move || is_found(bug, it))
             }));
         }
-        let count = if is_thorough() { CORRECT.len() } else { USUAL * usize::from(turn % 3 == 0) };
+        let count = if is_thorough() { CORRECT.len() } else { USUAL };
         for name in ["checks/innocent"].iter().chain(&CORRECT[..count]) {
             let title = format!("checks/correct/{name}/{arch}/{level}");
             trials.push(trial(title, move || is_left_alone(name, it)));
@@ -151,6 +156,7 @@ fn assert_says(output: &str, pattern: &str) {
 fn is_found((name, status, report): &(&str, &str, &str), it: Build) -> Outcome {
     let (output, seen) = checked(&[&build(BUGS, it)?, name]);
     assert_says(&output, report);
+    assert!(!output.lines().next().unwrap().contains("cannot go on"), "{output}");
     let source = std::fs::read_to_string(root().join(Path::new("tests/programs").join(BUGS)));
     let is_marked = |line: &str| {
         line.split_once(" // ").is_some_and(|(_, names)| names.split(' ').any(|it| it == *name))

@@ -5,7 +5,7 @@ use std::process::Command;
 
 use libtest_mimic::Trial;
 use wavestub::gpu::sim::Sim;
-use wavestub::gpu::{Backend, Checks};
+use wavestub::gpu::{Act, Backend, Checks, Fault};
 use wavestub::isa::amdgpu::target::Target;
 
 use crate::support::program::Program;
@@ -77,7 +77,12 @@ pub fn trials() -> Vec<Trial> {
 fn passes_the_checks(program: &Path) {
     let mut gpu = Sim::with_checks(Checks { memory: true, races: true }).unwrap();
     let outcome = Running::start(&mut gpu, &mut Command::new(program)).finish(&mut gpu);
-    let texts: Vec<_> = gpu.take_violations().into_iter().map(|(_, fault)| fault.text).collect();
+    // Whether a thread that ends has returned early is for the debugger to read in the source.
+    let is_certain = |fault: &Fault| {
+        fault.violation.iter().flat_map(|it| &it.sites).all(|site| site.act != Act::End)
+    };
+    let faults = gpu.take_violations().into_iter().map(|(_, fault)| fault);
+    let texts: Vec<_> = faults.filter(is_certain).map(|fault| fault.text).collect();
     assert!(texts.is_empty(), "{} has {texts:#?}", program.display());
     outcome.assert_passed();
 }

@@ -227,3 +227,26 @@ __global__ void counting(int *out, int *flag) {
   out[T] = turns;
 }
 CASE(counted_spin, counting<<<1, 128>>>(device(128), device(1)))
+
+// No thread returns in these, and none that misses a barrier touches shared memory afterwards.
+__global__ void bypass(int *out, int from, int to) {
+  out[T] = 1;
+  if (from <= T && T < to) __syncthreads(); // last_wave_skips first_wave_skips lanes_skip
+  out[T] += 2;
+} // last_wave_skips first_wave_skips lanes_skip
+CASE(last_wave_skips, bypass<<<1, 128>>>(device(128), 0, 64))
+CASE(first_wave_skips, bypass<<<1, 128>>>(device(128), 64, 128))
+CASE(lanes_skip, bypass<<<1, 32>>>(device(32), 0, 16))
+
+__global__ void halving(int *out) {
+  __shared__ int tile[128];
+  tile[T] = T;
+  __syncthreads();
+  for (int step = blockDim.x / 2; step; step /= 2)
+    if (T < step) {
+      tile[T] += tile[T + step];
+      __syncthreads(); // barrier_in_branch
+    }
+  if (T == 0) *out = tile[0];
+} // barrier_in_branch
+CASE(barrier_in_branch, halving<<<2, 128>>>(device(1)))

@@ -1,10 +1,9 @@
 // Runs the case that the argument names, or with none all of them.
 #pragma once
 #include "../check.h"
-#include <map>
-#include <string>
-inline std::map<std::string, void (*)()> cases;
-#define CASE(name, ...) static bool name##_case = (cases[#name] = [] { __VA_ARGS__; });
+#include <cstring>
+inline struct Case { const char *name; void (*launch)(); } cases[64], *cases_end = cases;
+#define CASE(name, ...) static Case name##_case = *cases_end++ = {#name, [] { __VA_ARGS__; }};
 #define T int(threadIdx.x)
 // The turns of a small loop that take a few thousand instructions.
 #ifdef __OPTIMIZE__
@@ -31,8 +30,8 @@ inline int *pinned(size_t count) {
 
 int main(int argc, char **argv) {
   bool has_run = false;
-  for (auto &[name, launch] : cases)
-    if (argc == 1 || name == argv[1]) launch(), has_run = true;
+  for (Case *it = cases; it < cases_end; it++)
+    if (argc == 1 || !std::strcmp(it->name, argv[1])) it->launch(), has_run = true;
   OK(hipDeviceSynchronize());
   return argc > 2 ? std::atoi(argv[2]) : verdict(has_run);
 }

@@ -19,6 +19,20 @@ __global__ void early_return(int *out, int n) {
 }
 CASE(early_return, for (int n : {1, 64, 100, 256}) early_return<<<2, 256>>>(device(256), n))
 
+#define LEAVE_FROM(n) if (T >= n) return
+__global__ void hidden_return(int *out) {
+  LEAVE_FROM(40);
+  __syncthreads();
+  out[T] = 1;
+}
+__device__ void body(int *out) {
+  if (T < 70) return;
+  __syncthreads();
+  out[T] = 1;
+}
+__global__ void wrapper(int *out) { body(out); }
+CASE(hidden_return, hidden_return<<<1, 128>>>(device(128)); wrapper<<<1, 128>>>(device(128)))
+
 __device__ __attribute__((noinline)) int total(int *tile, int value) {
   tile[T] = value;
   for (int step = blockDim.x / 2; step; step /= 2) {

@@ -2,16 +2,22 @@
 //!
 //! The hardware counts waves, whatever their lanes or addresses, and leaves out those that have
 //! ended. A work-item may therefore return before a barrier. One that has not returned gives itself
-//! away by waiting at another, or by joining those that did wait in a use of shared memory.
+//! away by waiting at another, or by joining those that did wait in a use of shared memory. One
+//! that just ends is passed on too, for the debugger to look for a return in the source.
 
 use super::{Actor, Finding, Part, Settled, trail};
 use crate::gpu::Act;
 use crate::gpu::sim::exec::DataAccess;
-use crate::isa::LaneMask;
+use crate::isa::{Lane, LaneMask};
+
+const MISSED: &str =
+    "a barrier in divergent code can never complete, as a thread goes round it to the kernel's end";
 
 pub struct Attendance {
     /// The first to have come to the barrier that is now shut.
     first: Option<Part>,
+    /// The first wave to have ended.
+    ended: Option<Part>,
     /// For each wave, its last barrier, if not all of its lanes were there, and those that were.
     partial: Vec<Option<(Part, LaneMask)>>,
     /// For each wave, the lanes that it has.
@@ -20,7 +26,7 @@ pub struct Attendance {
 
 impl Attendance {
     pub fn new(lanes: Vec<LaneMask>) -> Self {
-        Self { first: None, partial: vec![None; lanes.len()], lanes }
+        Self { first: None, ended: None, partial: vec![None; lanes.len()], lanes }
     }
 
     pub fn open(&mut self) {
@@ -41,8 +47,26 @@ impl Attendance {
                 return Some(Finding::trap(text, parts));
             }
         }
+        if let Some(ended) = self.ended.as_ref().filter(|_| !settled.mentions(first)) {
+            return Some(Finding::trap(MISSED, vec![actor.part(Act::Wait, lane), ended.clone()]));
+        }
         let is_partial = present != self.lanes[actor.index];
         self.partial[actor.index] = is_partial.then(|| (actor.part(Act::Wait, lane), present));
+        None
+    }
+
+    /// The wave is about to end.
+    pub fn leave(&mut self, actor: Actor<'_>, settled: &Settled) -> Option<Finding> {
+        let end = |waited: u64| {
+            let absent = LaneMask(self.lanes[actor.index].0 & !waited);
+            actor.part(Act::End, absent.first().unwrap_or(Lane(0)))
+        };
+        let own = self.partial[actor.index].iter().map(|(barrier, waited)| (barrier, waited.0));
+        let mut missed = own.chain(self.first.iter().map(|barrier| (barrier, 0)));
+        if let Some((barrier, waited)) = missed.find(|(barrier, _)| !settled.mentions(barrier)) {
+            return Some(Finding::trap(MISSED, vec![end(waited), barrier.clone()]));
+        }
+        self.ended.get_or_insert_with(|| end(0));
         None
     }
 

@@ -107,6 +107,10 @@ impl Settled {
     fn has(&self, parts: &[Part]) -> bool {
         self.0.contains(&Self::key(parts))
     }
+
+    fn mentions(&self, part: &Part) -> bool {
+        self.0.iter().any(|trails| trails.contains(&part.trail))
+    }
 }
 
 /// What is known of one block.
@@ -162,7 +166,7 @@ impl Checker {
         })
     }
 
-    /// `it` is the instruction at the wave's PC.
+    /// `it` is the instruction at the wave's PC, and one that `is_checked`.
     #[inline(never)]
     pub fn suspect(
         &self,
@@ -171,8 +175,11 @@ impl Checker {
         audit: &mut Audit,
         memory: &Memory,
     ) -> Option<Box<Suspicion>> {
-        if it.op == Op::Program(Program::Barrier) {
-            let finding = self.checks.races.then(|| audit.attendance.arrive(actor, &self.settled));
+        if let Op::Program(op) = it.op {
+            let finding = self.checks.races.then(|| match op {
+                Program::End => audit.attendance.leave(actor, &self.settled),
+                _ => audit.attendance.arrive(actor, &self.settled),
+            });
             return finding.flatten().map(Suspicion::Certain).map(Box::new);
         }
         exec::foresee(it, actor.wave, |access| {

@@ -30,7 +30,7 @@ pub struct Prepared {
     pub cost: u16,
     /// It is a way to communicate with other blocks or the host, so it matters when it is executed.
     pub is_ordered: bool,
-    /// It is a barrier, or may touch global or shared memory.
+    /// It is a barrier or an end, or may touch global or shared memory.
     pub is_checked: bool,
     length: u8,
     instruction: Box<Instruction>,
@@ -63,7 +63,7 @@ impl Prepared {
         let (shortcut, is_ordered) = (shortcut.unwrap_or(Shortcut::None), is_ordered(&it));
         let is_checked = match it.op {
             Op::Memory(segment, _) => segment != Segment::Scratch,
-            op => op == Op::Program(Program::Barrier),
+            op => matches!(op, Op::Program(Program::Barrier | Program::End)),
         };
         Self {
             cost,
