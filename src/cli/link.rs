@@ -72,6 +72,7 @@ impl Link {
                     if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
                 Ok(0) | Err(_) => is_open = false,
             }
+            self.session.take_snapshot(&mut |bytes| _ = send(connection, bytes, &self.signals));
             // The client need not wait while the GPU has its turn.
             is_open &= send(connection, &self.session.take_output(), &self.signals);
         }

@@ -14,6 +14,7 @@ mod programs;
 mod queries;
 mod resume;
 mod signals;
+mod snapshots;
 mod stops;
 mod stub;
 mod target;
@@ -117,6 +118,8 @@ struct Client {
     threads: Vec<ThreadEntry>,
     /// How many of them have been sent.
     threads_sent: usize,
+    /// The one that it waits for.
+    snapshot: Option<snapshots::Order>,
 }
 
 /// How many bytes of messages wait for gdb's console.
@@ -257,7 +260,12 @@ impl Session {
         // Before version 16, gdb takes only a number for an error in these.
         let takes_text =
             self.client.error_text || !packet.starts_with(b"m") && !packet.starts_with(b"qRcmd");
-        let reply = match self.dispatch(packet) {
+        let reply = self.dispatch(packet);
+        self.send_reply(reply, takes_text);
+    }
+
+    fn send_reply(&mut self, reply: Reply, takes_text: bool) {
+        let reply = match reply {
             Ok(reply) => reply,
             Err(Failure::Unknown) => Some(Vec::new()),
             Err(Failure::Debugger(error)) if takes_text => {

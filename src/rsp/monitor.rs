@@ -1,11 +1,11 @@
 //! `monitor` commands: gdbserver's, and those for the GPU.
 
+use super::snapshots::Order;
 use super::text::{hex, number, unhex};
 use super::{Ending, Failure, Reply, Required, Session, ok, printable, refusal, say};
 use crate::debugger::{self, GpuCommand};
 use crate::isa::Dim3;
 use crate::logging::{self, Topic};
-use crate::snapshot;
 
 /// Scripts know a gdbserver by the last line.
 const HELP: &str = "\
@@ -46,7 +46,22 @@ const MOST_INSTRUCTIONS: usize = 100_000;
 impl Session {
     pub(super) fn monitor(&mut self, digits: &str) -> Reply {
         let line = String::from_utf8_lossy(&unhex(digits.as_bytes()).required()?).into_owned();
-        let (text, reply) = match self.run_monitor_command(line.trim()) {
+        let line = line.trim();
+        let result = match line.split_once(' ').unwrap_or((line, "")) {
+            ("snapshot", arguments) => match Order::parse(arguments.trim_start()) {
+                Ok(order) => {
+                    self.client.snapshot = Some(order);
+                    return Ok(None);
+                }
+                Err(failure) => Err(failure),
+            },
+            _ => self.run_monitor_command(line),
+        };
+        self.monitor_reply(result)
+    }
+
+    pub(super) fn monitor_reply(&mut self, result: Result<String, Failure>) -> Reply {
+        let (text, reply) = match result {
             Ok(text) => (text, ok()),
             Err(Failure::Debugger(error)) if !self.client.error_text => {
                 (format!("{error}\n"), say("E01"))
@@ -70,7 +85,6 @@ impl Session {
             ["set", name, ..] => {
                 return set(name, line.split_once(name).map_or("", |(_, value)| value.trim()));
             }
-            ["snapshot", ..] => return self.snapshot(line["snapshot".len()..].trim_start()),
             ["waves"] => GpuCommand::Waves,
             ["lanes"] => GpuCommand::Lanes,
             ["kernels"] => GpuCommand::Kernels,
@@ -89,27 +103,6 @@ impl Session {
     fn break_on_launch(&mut self, enabled: bool) -> String {
         self.debugger().break_on_launch(enabled);
         format!("Break on launch is {}.\n", if enabled { "on" } else { "off" })
-    }
-
-    /// The file's name is the rest of the line, blanks included.
-    fn snapshot(&mut self, arguments: &str) -> Result<String, Failure> {
-        let (limit, file) = match arguments.strip_prefix("--limit") {
-            Some(rest) => {
-                let rest = rest.trim_start_matches([' ', '=']);
-                let (size, file) = rest.split_once(' ').unwrap_or((rest, ""));
-                (snapshot::parse_size(size).map_err(refusal)?, file.trim_start())
-            }
-            None => (snapshot::USUAL_LIMIT, arguments),
-        };
-        if file.is_empty() || file.starts_with('-') {
-            return Err(refusal("usage: monitor snapshot [--limit SIZE] FILE"));
-        }
-        let path = super::programs::expand_home(file.as_ref());
-        let path = std::path::absolute(&path).unwrap_or(path);
-        let thread = self.debugger().selected()?;
-        let mut tell = |line: &str| logging::tell(&format!("wavestub: {line}\n"));
-        let summary = self.debugger().snapshot(thread, &path, limit, &mut tell)?;
-        Ok(format!("Wrote {} ({summary}).\n", path.display()))
     }
 
     fn doctor(&mut self) -> String {

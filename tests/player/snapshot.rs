@@ -10,14 +10,12 @@ use crate::support::trial::Outcome;
 
 pub struct Snapshot {
     line: usize,
-    options: String,
     directory: TempDir,
 }
 
 impl Snapshot {
     pub fn of(run: &Run) -> Option<Self> {
-        let (line, options) = run.snapshot.clone()?;
-        Some(Self { line, options, directory: tempfile::tempdir().unwrap() })
+        Some(Self { line: run.snapshot?, directory: tempfile::tempdir().unwrap() })
     }
 
     fn path(&self) -> String {
@@ -29,7 +27,7 @@ impl Snapshot {
         let (before, after) = steps.split_at(steps.partition_point(|step| step.line < self.line));
         let take = Step {
             line: self.line,
-            command: format!("monitor snapshot {} {}", self.options, self.path()),
+            command: format!("monitor snapshot {}", self.path()),
             needs: None,
             wave_size: None,
             expected: vec!["^Wrote ".into()],

@@ -25,8 +25,8 @@ pub struct Run {
     pub recorded: Option<String>,
     pub prints: Vec<String>,
     pub steps: Vec<Step>,
-    /// The line at which a snapshot is taken, and the options for that.
-    pub snapshot: Option<(usize, String)>,
+    /// The line at which a snapshot is taken.
+    pub snapshot: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -61,7 +61,7 @@ fn parse_line(runs: &mut Vec<Run>, number: usize, line: &str) -> Result<(), Stri
     }
     let run = runs.last_mut().ok_or("expected `program`")?;
     if word == "(snapshot)" {
-        run.snapshot = Some((number, rest.into()));
+        run.snapshot = Some(number);
     } else if let Some(mark) = word.strip_prefix("(gdb").and_then(|tail| tail.strip_suffix(')')) {
         let (mut needs, mut wave_size) = (None, None);
         for mark in mark.split(':').skip(1) {

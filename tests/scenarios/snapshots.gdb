@@ -31,6 +31,8 @@ program spaces.hip
 = true$
 (gdb) print tile[100000]
 Cannot access memory
+(gdb) print *tile@16000
+Cannot access memory
 (gdb) print *(int *) 0
 Cannot access memory
 (gdb) set $lane = 9
@@ -46,14 +48,15 @@ spaces
 
 # Calls, a lane that sits out, and what the host has written to the device.
 program calls.hip
-(gdb) break calls.hip:8 if p.x == 5
+(gdb) break calls.hip:7 if threadIdx.x == 5
 (gdb) continue
 (snapshot)
 (gdb) backtrace full
 ^#0 +leaf
-total = 27$
 ^#1 .* middle \(id=5
 ^#2 .* calls
+(gdb) print {p.x, scratch[3]}
+= \{5, 40\}$
 (gdb) print table
 = \{10, 20, 30, 40\}$
 (gdb) set $lane = 4
@@ -75,7 +78,7 @@ all_started
 (gdb) x/8i count
 !int3
 (gdb) print/x $xmm0.uint128
-(gdb) print *environ
+(gdb) print **(char ***) &environ
 = 0x
 (gdb) info proc mappings
 \[stack\]

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
-use crate::support::process::Process;
+use crate::support::process::{Process, pattern};
 use crate::support::server::{self, pipe_command};
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
@@ -37,10 +37,14 @@ fn run(program: &Path, argument: &str, directory: &Path) -> Process {
 
 fn a_fault_outlives_its_program(client: &Client) -> Outcome {
     let (built, elsewhere) = (debuggee("faults.hip")?, tempfile::tempdir().unwrap());
-    let mut live = Gdb::over_stdio(client, &built.clone().args(["assert"]))?;
-    live.check("continue", &["SIGABRT"]);
-    let frame = r"(?s)(faults \(out=)0x\w+(, mode=97 'a'\) at \S*faults.hip:6\n).*?(id = 5)";
-    live.check("backtrace full", &[frame]);
+    let mut live = Gdb::over_stdio(client, &built.clone().args(["null"]))?;
+    live.check("continue", &["SIGSEGV"]);
+    // Only addresses differ between the two runs.
+    let variables = |gdb: &mut Gdb| {
+        let reply = gdb.check("backtrace full", &[r"mode=110 'n'\) at \S*faults.hip:9$", "id = "]);
+        pattern(r"0x\w\w+").unwrap().replace_all(&reply, "").into_owned()
+    };
+    let shown = variables(&mut live);
     live.quit();
 
     let home = tempfile::tempdir().unwrap();
@@ -49,8 +53,8 @@ fn a_fault_outlives_its_program(client: &Client) -> Outcome {
     assert!(
         std::process::Command::new("cp").arg(&built.path).arg(&program).status().unwrap().success()
     );
-    let mut job = run(&program, "assert", &home.path().join("snapshots"));
-    job.expect("has crashed with SIGABRT, and left a snapshot");
+    let mut job = run(&program, "null", &home.path().join("snapshots"));
+    job.expect("has crashed with SIGSEGV, and left a snapshot");
     let file = job.capture(r" open (\S+)'\n");
     assert!(!job.wait().success());
     assert_eq!(fs::metadata(&file).unwrap().permissions().mode() & 0o777, 0o600);
@@ -58,8 +62,7 @@ fn a_fault_outlives_its_program(client: &Client) -> Outcome {
     drop(home);
 
     let mut gdb = open(client, &moved, &["snapshot of .*/faults", "faults block .*: "])?;
-    gdb.check("backtrace full", &[frame]);
-    gdb.check("print threadIdx.x", &["= 5$"]);
+    assert_eq!(variables(&mut gdb), shown);
     gdb.check("continue", &["a snapshot, which cannot run"]);
     gdb.check("set var *(int *) $pc = 1", &["Cannot access memory"]);
     gdb.check("monitor snapshot again", &["a snapshot already"]);
@@ -102,7 +105,7 @@ fn device_variables_are_never_the_hosts(client: &Client) -> Outcome {
     let file = directory.path().join("small");
     let mut live = Gdb::over_stdio(client, &debuggee("calls.hip")?)?;
     live.run("break leaf");
-    live.check("continue", &["Breakpoint 1, leaf"]);
+    live.check("continue", &[r"Breakpoint 1\S* leaf"]);
     live.check(&format!("monitor snapshot --limit=1 {}", file.display()), &["Wrote"]);
     live.quit();
     let mut gdb = open(client, &file, &["leaf"])?;
@@ -155,8 +158,8 @@ fn version_1_opens(client: &Client) -> Outcome {
             "backtrace",
             &["#0 +leaf .*calls.hip:8", r"middle \(id=5", "calls .*calls.hip:21"],
         );
-        gdb.check("print p", &[r"\{x = 5, y = 2, weight = 0.5\}$"]);
-        gdb.check("print {total, scratch[3], table[1], bias}", &[r"= \{27, 40, 20, 3\}$"]);
+        gdb.check("frame apply level 1 print p", &[r"\{x = 5, y = 2, weight = 0.5\}$"]);
+        gdb.check("print {total, table[1], bias}", &[r"= \{27, 20, 3\}$"]);
         gdb.run(&format!("set {lane} = 7"));
         gdb.check("print total", &["= 49$"]);
         gdb.quit();

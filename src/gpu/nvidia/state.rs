@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::api::{Api, Fields, Slot};
-use super::warps::{WIDTH, Warp};
+use super::warps::{ASSERTION, WIDTH, Warp};
 use crate::gpu::{self, Fault, FaultKind};
 use crate::isa::{
     Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveId, WaveInfo, WaveState,
@@ -15,13 +15,15 @@ const UNIFORM_PREDICATES: Register = Register::Special(1);
 const UNIFORM_REGISTERS: u32 = 63;
 /// The size and alignment of the generic windows on shared and local memory.
 const WINDOW_SIZE: u64 = 1 << 24;
+/// A read of more shared memory than this is worth a second call.
+const LONG_READ: usize = 1024;
 /// The driver's own words in a launch's first constant bank lie below this.
 const BANK_HEADER_SIZE: u32 = 0x380;
 
 pub fn fault(warp: &Warp) -> Option<Fault> {
     let code = warp.exception?;
     let (kind, text) = match code {
-        12 => (FaultKind::Abort, "an assertion failed"),
+        ASSERTION => (FaultKind::Abort, "an assertion failed"),
         19 => (FaultKind::Abort, "the stack was overwritten"),
         4 | 25..=28 => (FaultKind::BadInstruction, "illegal instruction"),
         8 | 23 | 24 => (FaultKind::BadInstruction, "jump to a bad address"),
@@ -33,7 +35,7 @@ pub fn fault(warp: &Warp) -> Option<Fault> {
         _ => (FaultKind::BadAccess, "the warp faulted"),
     };
     // A warp runs on for a while after a bad access, and all its lanes carry the code.
-    let is_known = code == 12 || warp.valid.iter().count() == 1;
+    let is_known = code == ASSERTION || warp.valid.iter().count() == 1;
     let lanes = if is_known { warp.active } else { LaneMask(0) };
     Some(Fault::new(kind, lanes, format!("{text} (CUDA exception {code})")))
 }
@@ -123,6 +125,16 @@ impl StoppedWarp<'_> {
         word.map_err(refused)?.ok_or_else(missing)
     }
 
+    fn raw_register(&mut self, register: Register, lane: Lane) -> Result<u32> {
+        match register {
+            Register::Vector(number) => self.word(Some(self.living(lane)?), number),
+            Register::Scalar(number) => self.word(None, number),
+            PREDICATES => self.api.predicates(self.slot, Some(self.living(lane)?)).map_err(refused),
+            UNIFORM_PREDICATES => self.api.predicates(self.slot, None).map_err(refused),
+            _ => Err(Error::Refused("a warp has no such register".into())),
+        }
+    }
+
     /// The windows' bases are among the driver's words in the first constant bank, at places that
     /// are not documented. So each word that could be one is tried.
     fn find_apertures(&mut self) -> Result<Apertures> {
@@ -137,8 +149,11 @@ impl StoppedWarp<'_> {
             .collect();
         bases.retain(|base| self.api.read_global(*base, 4).is_err());
         // Before its first instruction a warp has no stack pointer, but local memory ends at the top.
-        let in_stack =
-            [u64::from(self.register(STACK_POINTER, lane)?), WINDOW_SIZE - 0x400, WINDOW_SIZE - 4];
+        let in_stack = [
+            u64::from(self.raw_register(STACK_POINTER, lane)?),
+            WINDOW_SIZE - 0x400,
+            WINDOW_SIZE - 4,
+        ];
         let mut is_local = |base: &u64| {
             in_stack.iter().any(|offset| {
                 *offset > WINDOW_SIZE / 2
@@ -207,13 +222,12 @@ impl WaveState for StoppedWarp<'_> {
     }
 
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
-        match register {
-            Register::Vector(number) => self.word(Some(self.living(lane)?), number),
-            Register::Scalar(number) => self.word(None, number),
-            PREDICATES => self.api.predicates(self.slot, Some(self.living(lane)?)).map_err(refused),
-            UNIFORM_PREDICATES => self.api.predicates(self.slot, None).map_err(refused),
-            _ => Err(Error::Refused("a warp has no such register".into())),
+        if self.warp.in_driver.contains(lane) {
+            return Err(Error::Refused(
+                "a routine of the driver's has this lane's registers".into(),
+            ));
         }
+        self.raw_register(register, lane)
     }
 
     fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> Result<()> {
@@ -231,6 +245,10 @@ impl WaveState for StoppedWarp<'_> {
 
     fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
         let lane = if space == Space::Private { self.living(lane)? } else { lane };
+        // The driver tests only where a read starts, and gives zeros for what lies beyond the end.
+        if space == Space::Shared && buffer.len() > LONG_READ {
+            self.read(space, lane, address.saturating_add(buffer.len() as u64 - 1), &mut [0])?;
+        }
         buffer.copy_from_slice(
             &self.api.read(self.slot, space, lane, address, buffer.len()).map_err(refused)?,
         );

@@ -8,6 +8,8 @@ use crate::gpu::{Error, Launch, Result};
 use crate::isa::{Axes, Dim3, Lane, LaneMask, WaveId, WaveInfo};
 
 pub const WIDTH: u8 = 32;
+/// The exception of a failed assertion, which is raised inside the driver.
+pub const ASSERTION: u32 = 12;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Warp {
@@ -22,6 +24,9 @@ pub struct Warp {
     pub is_broken: bool,
     pub exception: Option<u32>,
     pub error_pc: Option<u64>,
+    /// The lanes that are in one of the driver's own routines, such as `printf`. Their PCs are those
+    /// of the callers, but their registers are the routine's.
+    pub in_driver: LaneMask,
 }
 
 impl Warp {
@@ -136,10 +141,12 @@ fn read_warp(warp: &mut Warp, layout: &Layout, of_lane: &Layout, rest: &mut Fiel
     let mut record = rest.take(layout.size);
     (warp.grid, warp.block, warp.first_thread) = (record.u64(), record.dim3(), record.dim3());
     (warp.valid, warp.active) = (LaneMask(record.u32().into()), LaneMask(record.u32().into()));
-    let [updated, lanes_have_attributes, exception, error_pc, ..] =
+    let [updated, lanes_have_attributes, exception, error_pc, _, _, _, in_driver, ..] =
         layout.attributes(record.u32(), rest);
     warp.exception = exception.map(|mut code| code.u32()).filter(|code| *code != 0);
     warp.error_pc = error_pc.map(|mut pc| pc.u64());
+    let asserting = if warp.exception == Some(ASSERTION) { warp.active.0 } else { 0 };
+    warp.in_driver = LaneMask(in_driver.map_or(0, |mut lanes| lanes.u32().into()) | asserting);
     for lane in warp.valid.iter().filter(|lane| has_bit(updated, lane.0.into())) {
         warp.pcs[usize::from(lane.0)] = rest.take(of_lane.size).u64();
         if lanes_have_attributes.is_some() {

@@ -86,7 +86,8 @@ impl<'a> Files<'a> {
             let count = buffer.len().min(size.saturating_sub(offset) as usize);
             file.read_exact_at(&mut buffer[..count], offset).ok().map(|()| count)
         };
-        match store.add_all(need, fill)? {
+        let is_tried = need == Need::Required || store.may_fit(size);
+        match if is_tried { store.add_all(need, fill)? } else { None } {
             Some(blob) => drop(self.stored.insert(name.into(), blob)),
             None => self.left_out += 1,
         }

@@ -267,6 +267,7 @@ impl<'a> Memory<'a> {
         let mut next = 0;
         while let Some(&pointer) = self.pointers.found.get(next).filter(|_| next < known) {
             next += 1;
+            store.show_progress();
             let is_stored = self.on_device.at(pointer).is_some();
             if !is_stored
                 && (self.strays.contains(&pointer) || read(device, pointer, &mut [0]) == 0)

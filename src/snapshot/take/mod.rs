@@ -67,7 +67,7 @@ impl std::fmt::Display for Summary {
     }
 }
 
-/// `tell` gets a line every few seconds.
+/// `tell` gets a line every second.
 pub fn take(
     subject: Subject<'_>,
     path: &Path,

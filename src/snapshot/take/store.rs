@@ -7,7 +7,8 @@ use crate::snapshot::archive::{Blob, CHUNK, Writer};
 use crate::snapshot::index::{BlobId, Index};
 use crate::snapshot::{Result, size_text};
 
-const PROGRESS_INTERVAL: Duration = Duration::from_secs(2);
+/// gdb waits two seconds for a reply.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// Memory that was never touched takes no room but much time. So this many times the limit are read
 /// at most.
 const MOST_READ: u64 = 32;
@@ -40,6 +41,20 @@ impl<'a> Store<'a> {
         self.writer.size().max(self.read / MOST_READ) + LEAST_ROOM > self.limit
     }
 
+    /// Whether a file is worth trying. Few shrink to less than a third.
+    pub fn may_fit(&self, size: u64) -> bool {
+        self.writer.size() + size / 3 <= self.limit
+    }
+
+    /// To be called often, whatever is being done.
+    pub fn show_progress(&mut self) {
+        if self.last_told.elapsed() >= PROGRESS_INTERVAL {
+            let (read, written) = (size_text(self.read), size_text(self.writer.size()));
+            (self.tell)(&format!("taking a snapshot: {read} read, {written} written"));
+            self.last_told = Instant::now();
+        }
+    }
+
     /// Adds a chunk to a blob, and says whether it has fitted.
     pub fn extend(&mut self, blob: &mut Blob, bytes: &[u8], need: Need) -> Result<bool> {
         if need == Need::Wanted && self.is_full() {
@@ -47,11 +62,7 @@ impl<'a> Store<'a> {
         }
         let (before, added) = (self.writer.size(), self.writer.add(bytes)?);
         self.read += bytes.len() as u64;
-        if self.last_told.elapsed() >= PROGRESS_INTERVAL {
-            let (read, written) = (size_text(self.read), size_text(before));
-            (self.tell)(&format!("taking a snapshot: {read} read, {written} written"));
-            self.last_told = Instant::now();
-        }
+        self.show_progress();
         let fits = need == Need::Required || self.writer.size() <= self.limit;
         if fits {
             blob.append(added)

@@ -242,18 +242,19 @@ fn note(rows: &mut Vec<Words>, register: Register, lane: Option<u8>, value: Opti
     }
 }
 
-/// As many leading bytes of a range as can be read. An access is done whole or refused.
+/// As many leading bytes of a range as can be read.
 fn readable(wave: &mut dyn WaveState, space: Space, lane: Lane, range: Range<u64>) -> Vec<u8> {
-    let size = range.end.saturating_sub(range.start) as usize;
-    let (mut bytes, mut step) = (Vec::new(), size);
-    while step > 0 && bytes.len() < size {
-        let done = bytes.len();
-        bytes.resize((done + step).min(size), 0);
-        if wave.read(space, lane, range.start + done as u64, &mut bytes[done..]).is_err() {
-            bytes.truncate(done);
-            let has_more = wave.read(space, lane, range.start + done as u64, &mut [0]).is_ok();
-            step = if has_more { step / 2 } else { 0 };
-        }
+    // A driver may fill a read up with zeros, so the end is found with single bytes.
+    let mut has = |address: u64| wave.read(space, lane, address, &mut [0]).is_ok();
+    if range.is_empty() || !has(range.start) {
+        return Vec::new();
     }
-    bytes
+    let (mut last, mut beyond) = (range.start, range.end);
+    let mut probe = beyond - 1;
+    while last + 1 < beyond {
+        *(if has(probe) { &mut last } else { &mut beyond }) = probe;
+        probe = last.midpoint(beyond);
+    }
+    let mut bytes = vec![0; (beyond - range.start) as usize];
+    wave.read(space, lane, range.start, &mut bytes).map(|()| bytes).unwrap_or_default()
 }

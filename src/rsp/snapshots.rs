@@ -1,0 +1,52 @@
+//! `monitor snapshot`, which takes so long that the client must hear from it meanwhile.
+
+use std::path::PathBuf;
+
+use super::programs::expand_home;
+use super::text::hex;
+use super::{Failure, Session, framing, refusal};
+use crate::snapshot::{USUAL_LIMIT, parse_size};
+
+#[derive(Debug)]
+pub struct Order {
+    path: PathBuf,
+    limit: u64,
+}
+
+impl Order {
+    /// The file's name is the rest of the line, blanks included.
+    pub(super) fn parse(arguments: &str) -> Result<Self, Failure> {
+        let (limit, file) = match arguments.strip_prefix("--limit") {
+            Some(rest) => {
+                let rest = rest.trim_start_matches([' ', '=']);
+                let (size, file) = rest.split_once(' ').unwrap_or((rest, ""));
+                (parse_size(size).map_err(refusal)?, file.trim_start())
+            }
+            None => (USUAL_LIMIT, arguments),
+        };
+        if file.is_empty() || file.starts_with('-') {
+            return Err(refusal("usage: monitor snapshot [--limit SIZE] FILE"));
+        }
+        let path = expand_home(file.as_ref());
+        Ok(Self { path: std::path::absolute(&path).unwrap_or(path), limit })
+    }
+}
+
+impl Session {
+    /// Takes the one that the client has asked for, if any. `send` must pass its bytes on at once.
+    pub fn take_snapshot(&mut self, send: &mut dyn FnMut(&[u8])) {
+        let Some(Order { path, limit }) = self.client.snapshot.take() else { return };
+        send(&self.take_output());
+        let mut tell = |line: &str| {
+            let (body, mut packet) = (format!("O{}", hex(format!("{line}\n").as_bytes())), vec![]);
+            framing::frame(&mut packet, b'$', body.as_bytes());
+            send(&packet);
+        };
+        let debugger = self.debugger();
+        let summary =
+            debugger.selected().and_then(|it| debugger.snapshot(it, &path, limit, &mut tell));
+        let text = summary.map(|summary| format!("Wrote {} ({summary}).\n", path.display()));
+        let reply = self.monitor_reply(text.map_err(Into::into));
+        self.send_reply(reply, self.client.error_text);
+    }
+}
