@@ -28,7 +28,14 @@ pub struct LibraryList {
 
 impl Debugger {
     pub fn list_libraries(&mut self, pid: Pid) -> Result<LibraryList> {
-        let (maps, added) = self.survey_libraries(pid)?;
+        let (mut maps, added) = self.survey_libraries(pid)?;
+        if self.refusal_to_run().is_some() {
+            let is_file =
+                |it: &&mut Library| !it.name.as_os_str().as_bytes().starts_with(b"linux-vdso");
+            for library in maps.libraries.iter_mut().filter(is_file) {
+                library.name = crate::snapshot::full_name(pid, &library.name);
+            }
+        }
         // gdb then looks for the list in its own ways, as when the loader is run as a program.
         if maps.debug_pointer.is_none() && added.is_empty() {
             return super::refuse("the program does not point to a list of libraries");

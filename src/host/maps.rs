@@ -33,15 +33,14 @@ pub fn read(pid: Pid) -> Vec<Mapping> {
     text.split(|byte| *byte == b'\n').filter_map(parse).collect()
 }
 
-/// The starts of the mappings that a device's registers lie in, or that the program wants in no
-/// core dump.
-pub fn not_for_dumps(pid: Pid) -> std::collections::HashSet<u64> {
+/// The starts of the mappings that have one of these `VmFlags`.
+pub fn marked(pid: Pid, wanted: &[&str]) -> std::collections::HashSet<u64> {
     let text = std::fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default();
     let mut start = 0;
     let marked = |line: &[u8]| {
         start = parse(line).map_or(start, |mapping| mapping.range.start);
         let mut flags = line.strip_prefix(b"VmFlags:")?.split(|byte| *byte == b' ');
-        flags.any(|flag| flag == b"dd" || flag == b"io").then_some(start)
+        flags.any(|flag| wanted.iter().any(|it| it.as_bytes() == flag)).then_some(start)
     };
     text.split(|byte| *byte == b'\n').filter_map(marked).collect()
 }

@@ -2,12 +2,15 @@
 
 use std::fs::File;
 use std::io;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use nix::fcntl::{self, AT_FDCWD, AtFlags, OFlag};
+use nix::sys::stat::Mode;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use tempfile::NamedTempFile;
+use tempfile::TempPath;
 
 use super::{Error, Result};
 use crate::bytes::little_endian;
@@ -49,9 +52,11 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
     crc.sum().to_le_bytes()
 }
 
-/// Until [`Writer::finish`] the file has another name, and it is removed if the writer is dropped.
+/// Until [`Writer::finish`] the file has no name, so that nothing is left however the server ends.
 pub struct Writer {
-    file: NamedTempFile,
+    file: File,
+    /// On a file system that cannot do without one, as NFS cannot. It goes with the writer.
+    passing_name: Option<TempPath>,
     path: PathBuf,
     size: u64,
 }
@@ -62,10 +67,18 @@ impl Writer {
             let reason = "it is not a plain file; name a new one";
             return Err(cannot_write(path, &io::Error::other(reason)));
         }
-        let directory = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
-        let file = tempfile::Builder::new().prefix(".wavestub-").tempfile_in(directory);
-        let file = file.map_err(|error| cannot_write(path, &io::Error::from(error.kind())))?;
-        let mut writer = Self { file, path: path.into(), size: 0 };
+        let flags = OFlag::O_TMPFILE | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
+        let (file, passing_name) =
+            match fcntl::open(directory(path), flags, Mode::S_IRUSR | Mode::S_IWUSR) {
+                Ok(file) => (file.into(), None),
+                Err(errno) => {
+                    let file = hidden().tempfile_in(directory(path));
+                    let (file, name) =
+                        file.map_err(|_| cannot_write(path, &errno.into()))?.into_parts();
+                    (file, Some(name))
+                }
+            };
+        let mut writer = Self { file, passing_name, path: path.into(), size: 0 };
         writer.append(&[MAGIC, &VERSION.to_le_bytes()[..]].concat())?;
         Ok(writer)
     }
@@ -80,7 +93,7 @@ impl Writer {
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let written = self.file.as_file().write_all_at(bytes, self.size);
+        let written = self.file.write_all_at(bytes, self.size);
         self.size += bytes.len() as u64;
         written.map_err(|error| cannot_write(&self.path, &error))
     }
@@ -109,11 +122,31 @@ impl Writer {
         text.chunks(CHUNK).try_for_each(|piece| self.append_chunk(piece).map(drop))?;
         let place = [start, text.len() as u64].map(u64::to_le_bytes).concat();
         self.append(&[&place[..], &checksum(&place), MAGIC].concat())?;
-        let Self { file, path, size } = self;
-        let flushed = file.as_file().set_len(size).and_then(|()| file.as_file().sync_all());
-        let renamed = flushed.and_then(|()| file.persist(&path).map_err(|failure| failure.error));
-        renamed.map(|_| size).map_err(|error| cannot_write(&path, &error))
+        let Self { file, passing_name, path, size } = self;
+        let link = |name: &Path| {
+            let ours = format!("/proc/self/fd/{}", file.as_raw_fd());
+            Ok(nix::unistd::linkat(AT_FDCWD, &*ours, AT_FDCWD, name, AtFlags::AT_SYMLINK_FOLLOW)?)
+        };
+        let publish = || {
+            file.set_len(size).and_then(|()| file.sync_all())?;
+            let name = match passing_name {
+                Some(name) => name,
+                None => hidden().make_in(directory(&path), link)?.into_temp_path(),
+            };
+            name.persist(&path).map_err(|failure| failure.error)
+        };
+        publish().map(|()| size).map_err(|error| cannot_write(&path, &error))
     }
+}
+
+fn directory(path: &Path) -> &Path {
+    path.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new("."))
+}
+
+fn hidden() -> tempfile::Builder<'static, 'static> {
+    let mut builder = tempfile::Builder::new();
+    builder.prefix(".wavestub-");
+    builder
 }
 
 pub fn to_json(value: &impl Serialize) -> Vec<u8> {

@@ -83,12 +83,12 @@ pub struct Thread {
     pub registers: BTreeMap<String, Vec<u8>>,
 }
 
-/// Memory whose bytes are in a blob, from `offset` on.
+/// Memory whose bytes are in a blob, from `offset` on. With no blob they are zeros.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Region {
     pub address: u64,
     pub size: u64,
-    pub blob: BlobId,
+    pub blob: Option<BlobId>,
     pub offset: u64,
 }
 

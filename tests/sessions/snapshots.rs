@@ -7,6 +7,7 @@ use std::path::Path;
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::process::{Process, pattern};
+use crate::support::program::Program;
 use crate::support::server::{self, pipe_command};
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
@@ -17,6 +18,7 @@ pub const SESSIONS: &[Session] = named![
     a_correct_program_leaves_none,
     what_is_left_out_is_unavailable,
     device_variables_are_never_the_hosts,
+    unused_pages_cost_nothing_and_libraries_travel,
     failures_are_explained,
 ];
 pub const SAMPLES: &[Session] = named![version_1_opens];
@@ -91,7 +93,7 @@ fn what_is_left_out_is_unavailable(client: &Client) -> Outcome {
     live.run("delete");
     live.check("continue", &["exited normally"]);
 
-    let mut gdb = open(client, &file, &["left out for its size"])?;
+    let mut gdb = open(client, &file, &["left out, and so unavailable"])?;
     gdb.check("print i", &["= 777$"]);
     gdb.check("print out[777]", &["Cannot access memory"]);
     gdb.run("monitor show block 4");
@@ -113,6 +115,24 @@ fn device_variables_are_never_the_hosts(client: &Client) -> Outcome {
     Ok(())
 }
 
+fn unused_pages_cost_nothing_and_libraries_travel(client: &Client) -> Outcome {
+    let (built, directory) = (debuggee("host/sparse.c")?, tempfile::tempdir().unwrap());
+    let library = Program::new("host/plugin.c").build_as_library("libplugin.so")?;
+    let mut command = server::command();
+    command.current_dir(library).args(["run", "--gpu=none", "--snapshot-limit=100M", "--snapshot"]);
+    command.arg(directory.path()).args([&built.path, "./libplugin.so"]);
+    let mut job = Process::spawn(command);
+    let file = job.capture(r"left a snapshot .*\n.* open (\S+)'\n");
+    let mut gdb = open(client, file.as_ref(), &["main"])?;
+    gdb.check(
+        "print {own[0], own[size / 2], own[size - 1], shared[size - 1]}",
+        &[r"\{1, 0, 2, 3\}"],
+    );
+    gdb.check("print secret[0]", &["Cannot access memory"]);
+    gdb.check("info sharedlibrary plugin", &["Yes +target:/.*/libplugin.so"]);
+    Ok(())
+}
+
 fn failures_are_explained(client: &Client) -> Outcome {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("snapshot");
@@ -121,7 +141,7 @@ fn failures_are_explained(client: &Client) -> Outcome {
         (String::new(), "usage: monitor snapshot"),
         ("--limit lots file".into(), "expected a size"),
         (directory.path().display().to_string(), "not a plain file"),
-        (format!("{}/below", file.display()), "cannot write the snapshot .*not found"),
+        (format!("{}/below", file.display()), "cannot write the snapshot .*No such file"),
     ] {
         live.check(&format!("monitor snapshot {arguments}"), &[complaint]);
     }

@@ -34,7 +34,7 @@ use super::{
     ThreadDetails, ThreadId, unreachable_memory,
 };
 use crate::tdesc::Feature;
-pub use procfs::{command_line, environment, has_handler, is_told_to_end, status_field};
+pub use procfs::{command_line, environment, has_handler, is_killed, is_told_to_end, status_field};
 pub use refusal::check as check_tracing;
 pub use spawn::quote;
 use statuses::Statuses;

@@ -48,6 +48,11 @@ pub fn is_told_to_end(pid: Pid) -> bool {
     signals(pid, "ShdPnd") & !signals(pid, "SigIgn") & ending.iter().sum::<u64>() != 0
 }
 
+/// A traced process then waits for its tracer, with its memory still there.
+pub fn is_killed(pid: Pid) -> bool {
+    signals(pid, "ShdPnd") >> (libc::SIGKILL - 1) & 1 != 0
+}
+
 pub fn threads(pid: Pid) -> Vec<Pid> {
     let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
     entries

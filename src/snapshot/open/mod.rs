@@ -41,7 +41,7 @@ pub fn open(path: &Path) -> Result<Opened> {
         vec![format!("snapshot of {} (pid {pid}), taken on {node} at {time}", program.display())];
     notes.extend(stop.fault.clone());
     if !left_out.is_empty() {
-        notes.push(format!("left out for its size, and so unavailable: {}", left_out.join(", ")));
+        notes.push(format!("left out, and so unavailable: {}", left_out.join(", ")));
     }
     let (pid, stop) = (Pid::from_raw(*pid), stop.clone());
     let listed = index.gpu.as_ref().map(|gpu| gpu.listed.clone()).unwrap_or_default();
@@ -50,12 +50,15 @@ pub fn open(path: &Path) -> Result<Opened> {
     Ok(Opened { host: Box::new(host::Stored::new(contents)?), backend, pid, stop, listed, notes })
 }
 
+/// A blob, and a place among its chunks.
+type ChunkId = (BlobId, u64);
+
 #[derive(Debug)]
 struct Contents {
     reader: Reader,
     index: Index,
     /// The chunk that was last read, since gdb reads a few bytes at a time.
-    last: RefCell<Option<((BlobId, u64), Vec<u8>)>>,
+    last: RefCell<Option<(ChunkId, Vec<u8>)>>,
 }
 
 impl Contents {
@@ -75,9 +78,14 @@ impl Contents {
             let offset = region.offset.saturating_add(at - region.address);
             // gdb would say only that it cannot access the memory.
             let complain = |error: &Error| crate::logging::tell(&format!("wavestub: {error}\n"));
-            done += self
-                .read_chunk(region.blob, offset, &mut buffer[done..done + wanted])
-                .inspect_err(complain)?;
+            let part = &mut buffer[done..done + wanted];
+            done += match region.blob {
+                Some(blob) => self.read_chunk(blob, offset, part).inspect_err(complain)?,
+                None => {
+                    part.fill(0);
+                    wanted
+                }
+            };
         }
         Ok(done)
     }

@@ -14,7 +14,7 @@ use crate::host::libraries::{self, LinkMaps, layout};
 use crate::host::maps::{self, Mapping};
 use crate::host::{Host, ThreadId};
 use crate::snapshot::index::{BlobId, Name};
-use crate::snapshot::{Error, Result};
+use crate::snapshot::{Error, Result, full_name};
 
 /// gdb finds the vDSO and answers `info proc` from these.
 const IN_PROC: [&str; 4] = ["maps", "status", "stat", "cmdline"];
@@ -117,7 +117,10 @@ impl<'a> Files<'a> {
             if let Some(file) = self.open(&mapped) {
                 self.store(store, &mapped, &file, Need::Wanted)?;
             }
-            self.stored.extend(self.stored.get(&mapped).map(|blob| (name, *blob)));
+            let names = [full_name(self.thread.pid, &name), name];
+            if let Some(&blob) = self.stored.get(&mapped) {
+                self.stored.extend(names.map(|name| (name, blob)));
+            }
         }
         Ok(())
     }

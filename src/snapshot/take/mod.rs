@@ -1,7 +1,10 @@
 //! Writes a snapshot, with what matters most first, so that a size limit costs what matters least.
 
 mod files;
+mod global;
 mod memory;
+mod pages;
+mod regions;
 mod store;
 mod waves;
 
@@ -21,6 +24,8 @@ use waves::Waves;
 
 /// How much of a stack, and of what a kernel points to, goes before all that is large.
 const NEAR: u64 = 1 << 16;
+/// Host mappings up to this size go before the bulk of the waves and of the device's memory.
+const SMALL: u64 = 16 << 20;
 /// A function may keep variables this far below its stack pointer.
 const RED_ZONE: u64 = 128;
 
@@ -62,7 +67,7 @@ impl std::fmt::Display for Summary {
         f.write_str(&size_text(self.size))?;
         match &self.left_out[..] {
             [] => Ok(()),
-            parts => write!(f, "; over the limit, and left out: {}", parts.join(", ")),
+            parts => write!(f, "; left out: {}", parts.join(", ")),
         }
     }
 }
@@ -75,7 +80,7 @@ pub fn take(
     tell: &mut dyn FnMut(&str),
 ) -> Result<Summary> {
     let Subject { host, pid, threads, hide_traps, gpu, stop } = subject;
-    let mut owned_store = Store::create(path, limit, tell)?;
+    let mut owned_store = Store::create(path, limit, pid, tell)?;
     let store = &mut owned_store;
     let gone = |error| Error(format!("cannot take a snapshot of process {pid}: {error}"));
     let mut index = Index {
@@ -100,36 +105,41 @@ pub fn take(
     let mut memory = Memory::survey(host, any, hide_traps, waves.as_mut().map(Waves::device));
     twins.into_iter().for_each(|range| memory.exclude(range));
     for range in files.loader_data() {
-        memory.store_host(store, range, Need::Required)?;
+        memory.store(store, range, Need::Required)?;
     }
     let is_first = |thread: &&Thread| index.stop.focus == Some(Focus::Thread(thread.tid));
     for range in index.threads.iter().filter(is_first).filter_map(top_of_stack) {
-        memory.store_host(store, range, Need::Required)?;
+        memory.store(store, range, Need::Required)?;
     }
     if let Some(waves) = &mut waves {
-        waves.store_first(store, &mut memory)?;
-        memory.store_device(store, waves.device(), NEAR)?;
-        waves.store_faulting(store, &mut memory)?;
-        waves.store_listed(store, &mut memory)?;
+        waves.store_first(store, &mut memory.global)?;
+        memory.global.store_near(store, waves.device(), NEAR)?;
+        waves.store_faulting(store, &mut memory.global)?;
+        waves.store_listed(store, &mut memory.global)?;
     }
     for range in index.threads.iter().filter_map(top_of_stack) {
-        memory.store_host(store, range, Need::Wanted)?;
+        memory.store(store, range, Need::Wanted)?;
     }
     files.store_libraries(store)?;
-    memory.store_small_mappings(store, &files)?;
+    memory.store_mappings(store, &files, SMALL)?;
     if let Some(waves) = &mut waves {
-        waves.store_others(store, &mut memory)?;
-        memory.store_device(store, waves.device(), NEAR)?;
-        memory.store_device(store, waves.device(), u64::MAX)?;
+        waves.store_others(store, &mut memory.global)?;
+        memory.global.store_near(store, waves.device(), NEAR)?;
+        memory.global.store_all(store, waves.device())?;
     }
-    memory.store_mappings(store, &files)?;
+    memory.store_mappings(store, &files, u64::MAX)?;
     if let Some(waves) = &mut waves {
-        memory.store_device(store, waves.device(), u64::MAX)?;
+        memory.global.store_all(store, waves.device())?;
     }
     files.store_debug_files(store)?;
 
-    let left_out = [waves.as_ref().and_then(Waves::left_out), files.left_out()];
-    index.left_out = left_out.into_iter().flatten().chain(memory.left_out()).collect();
+    let left_out = [
+        waves.as_ref().and_then(Waves::left_out),
+        files.left_out(),
+        memory.global.left_out(),
+        memory.left_out(),
+    ];
+    index.left_out = left_out.into_iter().flatten().collect();
     let (on_host, on_device) = memory.finish();
     index.gpu = waves.map(|waves| index::Gpu { memory: on_device, ..waves.finish() });
     (index.memory, index.files) = (on_host, files.finish());

@@ -3,13 +3,15 @@
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use crate::host::Pid;
+use crate::host::linux::{is_killed, is_told_to_end};
 use crate::snapshot::archive::{Blob, CHUNK, Writer};
 use crate::snapshot::index::{BlobId, Index};
-use crate::snapshot::{Result, size_text};
+use crate::snapshot::{Error, Result, size_text};
 
 /// gdb waits two seconds for a reply.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-/// Memory that was never touched takes no room but much time. So this many times the limit are read
+/// Zeros take no room but much time. So this many times the limit are read
 /// at most.
 const MOST_READ: u64 = 32;
 /// With less room than this, nothing more is tried.
@@ -27,14 +29,20 @@ pub struct Store<'a> {
     blobs: Vec<Blob>,
     limit: u64,
     read: u64,
+    pid: Pid,
     tell: &'a mut dyn FnMut(&str),
     last_told: Instant,
 }
 
 impl<'a> Store<'a> {
-    pub fn create(path: &Path, limit: u64, tell: &'a mut dyn FnMut(&str)) -> Result<Self> {
+    pub fn create(
+        path: &Path,
+        limit: u64,
+        pid: Pid,
+        tell: &'a mut dyn FnMut(&str),
+    ) -> Result<Self> {
         let (writer, last_told) = (Writer::create(path)?, Instant::now());
-        Ok(Self { writer, blobs: Vec::new(), limit, read: 0, tell, last_told })
+        Ok(Self { writer, blobs: Vec::new(), limit, read: 0, pid, tell, last_told })
     }
 
     pub fn is_full(&self) -> bool {
@@ -46,13 +54,29 @@ impl<'a> Store<'a> {
         self.writer.size() + size / 3 <= self.limit
     }
 
-    /// To be called often, whatever is being done.
-    pub fn show_progress(&mut self) {
-        if self.last_told.elapsed() >= PROGRESS_INTERVAL {
-            let (read, written) = (size_text(self.read), size_text(self.writer.size()));
-            (self.tell)(&format!("taking a snapshot: {read} read, {written} written"));
-            self.last_told = Instant::now();
+    /// How many more bytes can be read at most.
+    pub fn room_to_read(&self) -> u64 {
+        if self.is_full() { 0 } else { self.limit.saturating_mul(MOST_READ) - self.read }
+    }
+
+    /// Notes that so many more bytes have been read.
+    pub fn count(&mut self, bytes: u64) -> Result<()> {
+        self.read += bytes;
+        self.show_progress()
+    }
+
+    /// To be called often, whatever is being done. Fails if the work should be given up.
+    pub fn show_progress(&mut self) -> Result<()> {
+        if self.last_told.elapsed() < PROGRESS_INTERVAL {
+            return Ok(());
         }
+        if is_killed(self.pid) || is_told_to_end(Pid::this()) {
+            return Err(Error("the snapshot was cut off by a signal, and is not kept".into()));
+        }
+        let (read, written) = (size_text(self.read), size_text(self.writer.size()));
+        (self.tell)(&format!("taking a snapshot: {read} read, {written} written"));
+        self.last_told = Instant::now();
+        Ok(())
     }
 
     /// Adds a chunk to a blob, and says whether it has fitted.
@@ -61,8 +85,7 @@ impl<'a> Store<'a> {
             return Ok(false);
         }
         let (before, added) = (self.writer.size(), self.writer.add(bytes)?);
-        self.read += bytes.len() as u64;
-        self.show_progress();
+        self.count(bytes.len() as u64)?;
         let fits = need == Need::Required || self.writer.size() <= self.limit;
         if fits {
             blob.append(added)

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 
 use super::Gpu;
-use super::memory::Memory;
+use super::global::Global;
 use super::store::{Need, Store};
 use crate::gpu::Device;
 use crate::isa::{Lane, Register, Registers, Space, WaveId, WaveInfo, WaveState};
@@ -66,7 +66,7 @@ impl<'a> Waves<'a> {
     }
 
     /// The first is stored whatever the limit is.
-    pub fn store_first(&mut self, store: &mut Store, memory: &mut Memory) -> Result<()> {
+    pub fn store_first(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
         if let Some(&place) = self.faulting.first() {
             self.store(store, memory, place, Need::Required)?;
         }
@@ -74,23 +74,23 @@ impl<'a> Waves<'a> {
         Ok(())
     }
 
-    pub fn store_faulting(&mut self, store: &mut Store, memory: &mut Memory) -> Result<()> {
+    pub fn store_faulting(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
         self.store_all(store, memory, self.faulting.clone())
     }
 
     /// Those that are threads, and the rest of the block that matters most.
-    pub fn store_listed(&mut self, store: &mut Store, memory: &mut Memory) -> Result<()> {
+    pub fn store_listed(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
         let listed = self.index.listed.iter().map(|listed| WaveId(listed.wave));
         let first = self.faulting.first().map(|place| self.infos[*place]);
         let block = self.infos.iter().filter(|it| first.is_some_and(|f| f.shares_block_with(it)));
         self.store_all(store, memory, places(&self.infos, listed.chain(block.map(|it| it.id))))
     }
 
-    pub fn store_others(&mut self, store: &mut Store, memory: &mut Memory) -> Result<()> {
+    pub fn store_others(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
         self.store_all(store, memory, (0..self.infos.len()).collect())
     }
 
-    fn store_all(&mut self, store: &mut Store, memory: &mut Memory, all: Vec<usize>) -> Result<()> {
+    fn store_all(&mut self, store: &mut Store, memory: &mut Global, all: Vec<usize>) -> Result<()> {
         for place in all {
             // The next would not fit either, and reading one takes long.
             if store.is_full() || !self.store(store, memory, place, Need::Wanted)? {
@@ -104,7 +104,7 @@ impl<'a> Waves<'a> {
     fn store(
         &mut self,
         store: &mut Store,
-        memory: &mut Memory,
+        memory: &mut Global,
         place: usize,
         need: Need,
     ) -> Result<bool> {
@@ -121,10 +121,10 @@ impl<'a> Waves<'a> {
             // A kernel reaches all its memory through its arguments.
             let words = bytes.as_chunks().0.iter().filter(|_| space == Space::Constant);
             words.for_each(|word| memory.follow(u64::from_le_bytes(*word)));
-            memory.scan(&bytes);
+            memory.scan(0, &bytes);
             let size = bytes.len() as u64;
             let blob = if size == 0 { None } else { store.add(&bytes, need)? };
-            Ok::<_, Error>(blob.map(|blob| Region { address: start, size, blob, offset: 0 }))
+            Ok::<_, Error>(blob.and(Some(Region { address: start, size, blob, offset: 0 })))
         };
         wave.constant = match self.constant.get(&wave.launch.id) {
             Some(region) => *region,
@@ -140,14 +140,14 @@ impl<'a> Waves<'a> {
         self.constant.insert(wave.launch.id, wave.constant);
         self.shared.insert((wave.launch.id, wave.block), wave.shared);
         wave.pc.into_iter().for_each(|pc| memory.follow(pc));
-        state.private.iter().for_each(|stack| memory.scan(&stack.bytes));
+        state.private.iter().for_each(|stack| memory.scan(0, &stack.bytes));
         // Among the registers of thousands of waves, too many pairs look like addresses.
         for pair in state.registers.iter().flat_map(|words| words.values.windows(2)) {
             let word = u64::from(pair[0]) | u64::from(pair[1]) << 32;
             if need == Need::Required {
                 memory.follow(word)
             } else {
-                memory.scan(&word.to_le_bytes())
+                memory.scan(0, &word.to_le_bytes())
             }
         }
         Ok(true)
