@@ -9,6 +9,8 @@ SIGSEGV
 ^#0 .*faults.hip:9
 (gdb) info args
 ^mode = 110
+(gdb:xml) x/2000xw $constant
+Cannot access memory
 (gdb) monitor waves
 faults.hip:9
 (gdb) thread 1
@@ -32,6 +34,8 @@ program spaces.hip
 (gdb) print tile[100000]
 Cannot access memory
 (gdb) print *tile@16000
+Cannot access memory
+(gdb:xml) x/dw $constant + 60000
 Cannot access memory
 (gdb) print *(int *) 0
 Cannot access memory

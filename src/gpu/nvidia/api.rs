@@ -390,6 +390,7 @@ impl Api {
         )
     }
 
+    /// Constant memory is read at its global address.
     pub fn read(
         &mut self,
         slot: Slot,
@@ -399,9 +400,8 @@ impl Api {
         size: usize,
     ) -> Result<Vec<u8>> {
         let (function, of) = match space {
-            Space::Global => return self.read_global(address, size),
+            Space::Global | Space::Constant => return self.read_global(address, size),
             Space::Shared => (F::ReadSharedMemory, None),
-            Space::Constant => (F::ReadParamMemory, None),
             Space::Private => (F::ReadLocalMemory, Some(lane(of))),
         };
         self.call(

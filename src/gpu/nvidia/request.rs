@@ -13,7 +13,6 @@ pub enum Function {
     SuspendDevice = 2,
     ResumeDevice = 3,
     ReadCodeMemory = 14,
-    ReadParamMemory = 17,
     ReadSharedMemory = 18,
     ReadLocalMemory = 19,
     ReadRegister = 20,

@@ -46,6 +46,8 @@ pub struct Cache {
     registers: BTreeMap<WaveId, Registers>,
     /// By context.
     apertures: HashMap<u64, Apertures>,
+    /// A device and a grid, and the address and size of its first constant bank.
+    bank: Option<((u32, u64), (u64, u32))>,
 }
 
 #[derive(Debug, Default)]
@@ -123,6 +125,20 @@ impl StoppedWarp<'_> {
         };
         let missing = || Error::Refused(format!("this kernel has no register {number}"));
         word.map_err(refused)?.ok_or_else(missing)
+    }
+
+    /// The global address of some of the launch's arguments. The driver has a call that reads them,
+    /// but in driver 580 it fails for good when asked for a byte beyond the last.
+    fn argument(&mut self, offset: u64, length: usize) -> Result<u64> {
+        let (device, grid) = (self.slot.device, self.warp.grid);
+        let (start, size) = match self.cache.bank.filter(|(of, _)| *of == (device, grid)) {
+            Some((_, bank)) => bank,
+            None => self.api.first_constant_bank(device, grid).map_err(refused)?,
+        };
+        self.cache.bank = Some(((device, grid), (start, size)));
+        let is_within = offset.saturating_add(length as u64) <= size.into();
+        let beyond = || Error::Refused("that is beyond the kernel's arguments".into());
+        is_within.then(|| start + offset).ok_or_else(beyond)
     }
 
     fn raw_register(&mut self, register: Register, lane: Lane) -> Result<u32> {
@@ -245,6 +261,8 @@ impl WaveState for StoppedWarp<'_> {
 
     fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
         let lane = if space == Space::Private { self.living(lane)? } else { lane };
+        let address =
+            if space == Space::Constant { self.argument(address, buffer.len())? } else { address };
         // The driver tests only where a read starts, and gives zeros for what lies beyond the end.
         if space == Space::Shared && buffer.len() > LONG_READ {
             self.read(space, lane, address.saturating_add(buffer.len() as u64 - 1), &mut [0])?;

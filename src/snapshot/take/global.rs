@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::regions::{Regions, Runs};
 use super::store::{Need, Store};
-use crate::gpu::Device;
+use crate::gpu::{self, Device};
 use crate::snapshot::Result;
 use crate::snapshot::archive::CHUNK;
 use crate::snapshot::index::Region;
@@ -110,9 +110,12 @@ impl Global {
         reach: u64,
     ) -> Result<()> {
         store.show_progress()?;
-        if self.is_partial && store.is_full() || read(device, pointer, &mut [0]) == 0 {
+        if self.is_partial && store.is_full() {
             return Ok(());
         }
+        let first = device.read(pointer, &mut [0]);
+        self.is_partial |= matches!(first, Err(gpu::Error::Lost(_)));
+        let Ok(1..) = first else { return Ok(()) };
         self.neighbourhoods.insert(pointer >> NEIGHBOURHOOD);
         // What follows a pointer matters more than what comes before it.
         self.fill(store, device, pointer..pointer.saturating_add(reach))?;

@@ -14,8 +14,6 @@ use crate::snapshot::{Error, Result};
 
 /// More than any block has of shared memory, or any launch of arguments.
 const LARGEST_SPACE: u64 = 1 << 20;
-/// A launch's arguments begin below this offset, at a multiple of 16.
-const LAST_ARGUMENT_START: u64 = 0x400;
 
 pub struct Waves<'a> {
     gpu: Gpu<'a>,
@@ -116,26 +114,23 @@ impl<'a> Waves<'a> {
         if wave.state.is_none() {
             return Ok(false);
         }
-        let mut whole_space = |space, start| {
-            let bytes = readable(live.as_mut(), space, Lane(0), start..LARGEST_SPACE);
+        let mut whole_space = |space| {
+            let bytes = readable(live.as_mut(), space, Lane(0), 0..LARGEST_SPACE);
             // A kernel reaches all its memory through its arguments.
             let words = bytes.as_chunks().0.iter().filter(|_| space == Space::Constant);
             words.for_each(|word| memory.follow(u64::from_le_bytes(*word)));
             memory.scan(0, &bytes);
             let size = bytes.len() as u64;
             let blob = if size == 0 { None } else { store.add(&bytes, need)? };
-            Ok::<_, Error>(blob.and(Some(Region { address: start, size, blob, offset: 0 })))
+            Ok::<_, Error>(blob.and(Some(Region { address: 0, size, blob, offset: 0 })))
         };
         wave.constant = match self.constant.get(&wave.launch.id) {
             Some(region) => *region,
-            None => {
-                let mut starts = (0..LAST_ARGUMENT_START).step_by(16);
-                starts.find_map(|at| whole_space(Space::Constant, at).transpose()).transpose()?
-            }
+            None => whole_space(Space::Constant)?,
         };
         wave.shared = match self.shared.get(&(wave.launch.id, wave.block)) {
             Some(region) => *region,
-            None => whole_space(Space::Shared, 0)?,
+            None => whole_space(Space::Shared)?,
         };
         self.constant.insert(wave.launch.id, wave.constant);
         self.shared.insert((wave.launch.id, wave.block), wave.shared);
