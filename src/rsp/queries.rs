@@ -2,7 +2,7 @@
 
 use super::framing::PACKET_SIZE;
 use super::text::{number, numbers};
-use super::{Reply, Required, Session, ok, say, signals};
+use super::{Reply, Required, Session, ok, refusal, say, signals};
 
 const ALWAYS: &str = "QPassSignals+;QProgramSignals+;QStartupWithShell+;QEnvironmentHexEncoded+;\
     QEnvironmentReset+;QEnvironmentUnset+;QSetWorkingDir+;QCatchSyscalls+;QStartNoAckMode+;\
@@ -45,6 +45,10 @@ impl Session {
     pub(super) fn set_mode(&mut self, name: &str, value: &str) -> Reply {
         let enabled = number(value).filter(|value| *value <= 1).required()? == 1;
         if name == "QNonStop" {
+            // gdb 13 and 18 fail an assertion when they connect to a snapshot in that mode.
+            if enabled && self.debugger().refusal_to_run().is_some() {
+                return Err(refusal("a snapshot has no non-stop mode; use `set non-stop off`"));
+            }
             self.debugger().settings.non_stop = enabled;
         } else {
             self.debugger().settings.thread_events = enabled;

@@ -149,6 +149,11 @@ fn failures_are_explained(client: &Client) -> Outcome {
     live.check("continue", &["exited"]);
     assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 1);
 
+    let mut gdb = Gdb::spawn(client.command()?);
+    gdb.run("set non-stop on");
+    let connect = pipe_command("remote", &["open".into(), file.display().to_string()]);
+    gdb.check(&connect, &["use `set non-stop off`"]);
+
     let sound = fs::read(&file).unwrap();
     let changed = |at: usize| [&sound[..at], &[sound[at] ^ 2], &sound[at + 1..]].concat();
     for (bytes, complaint) in [
