@@ -197,6 +197,11 @@ impl Debugger {
         })
     }
 
+    /// Moves a thread past the trap instruction of the program's own that it is at.
+    pub(super) fn skip_trap(&mut self, id: ThreadId) {
+        let _ = self.host.pc(id).and_then(|pc| self.host.set_pc(id, pc + arch::TRAP.len() as u64));
+    }
+
     /// Takes a thread past a breakpoint that it need not stop at, while no other can slip by.
     pub(super) fn pass_breakpoint(&mut self, id: ThreadId) {
         let Some(address) = self.thread_mut(id).and_then(|thread| thread.passing.take()) else {
@@ -207,7 +212,7 @@ impl Debugger {
             return;
         }
         if traps.borrow().is_permanent(address) {
-            let _ = self.host.set_pc(id, address + arch::TRAP.len() as u64);
+            self.skip_trap(id);
             return self.absorb(id, Event::Stepped);
         }
         if !self.has_wide_watches(id.pid) && self.imitate(id, address) {

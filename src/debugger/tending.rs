@@ -11,7 +11,7 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use super::{Cause, Debugger, Report, Result, refuse};
 use crate::gpu::{Arrival, Kind};
 use crate::host::linux::has_handler;
-use crate::host::{Event, Pid, Signal, ThreadId, arch, role};
+use crate::host::{Event, Pid, Signal, ThreadId, role};
 
 /// A thread that takes longer to stop is asleep in the kernel, as on a file server that is down.
 const STOP_LIMIT: Duration = Duration::from_secs(3);
@@ -129,10 +129,7 @@ impl Debugger {
             Event::Exec => self.at_exec(id),
             Event::Signal(signal) => self.at_signal(id, signal),
             Event::Trap => {
-                let _ = self
-                    .host
-                    .pc(id)
-                    .and_then(|pc| self.host.set_pc(id, pc + arch::TRAP.len() as u64));
+                self.skip_trap(id);
                 self.at_signal(id, Signal::TRAP);
             }
             Event::Syscall { number, entry: true } => {

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use super::gpu::is_wave;
 use super::tending::is_crash;
 use super::{Action, Cause, Debugger, Goal, Report, Selector, Settings};
-use crate::host::{Pid, Signal, ThreadId, arch};
+use crate::host::{Pid, Signal, ThreadId};
 
 #[derive(Debug, Default)]
 pub struct Vigil {
@@ -48,8 +48,7 @@ impl Debugger {
             Cause::Signal(signal) => Some(signal),
             // It has a trap instruction of its own.
             Cause::Breakpoint { .. } if !is_wave(thread) => {
-                let pc = self.host.pc(thread).unwrap_or_default();
-                let _ = self.host.set_pc(thread, pc + arch::TRAP.len() as u64);
+                self.skip_trap(thread);
                 Some(Signal::TRAP)
             }
             _ => None,
