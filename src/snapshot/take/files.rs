@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::Read;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -78,10 +77,10 @@ impl<'a> Files<'a> {
     }
 
     fn store(&mut self, store: &mut Store, name: &Path, file: &File, need: Need) -> Result<()> {
-        if self.stored.contains_key(name) || !file.metadata().is_ok_and(|it| it.is_file()) {
-            return Ok(());
-        }
-        let size = file.metadata().map_or(0, |it| it.len());
+        let size = match file.metadata() {
+            Ok(metadata) if metadata.is_file() && !self.stored.contains_key(name) => metadata.len(),
+            _ => return Ok(()),
+        };
         let fill = |offset: u64, buffer: &mut [u8]| {
             let count = buffer.len().min(size.saturating_sub(offset) as usize);
             file.read_exact_at(&mut buffer[..count], offset).ok().map(|()| count)
@@ -101,8 +100,7 @@ impl<'a> Files<'a> {
         })?;
         self.store(store, &name, &file, Need::Required)?;
         for name in IN_PROC {
-            let mut text = Vec::new();
-            let _ = File::open(format!("/proc/{tid}/{name}")).map(|mut f| f.read_to_end(&mut text));
+            let text = std::fs::read(format!("/proc/{tid}/{name}")).unwrap_or_default();
             let paths = [format!("/proc/{pid}/{name}"), format!("/proc/{pid}/task/{pid}/{name}")];
             if let Some(blob) = store.add(&text, Need::Required)? {
                 self.stored.extend(paths.map(|path| (path.into(), blob)));
