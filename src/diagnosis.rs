@@ -108,6 +108,11 @@ impl Machine {
         self.root.as_deref().unwrap_or(Path::new("/")).join(path.trim_start_matches('/'))
     }
 
+    /// For a finding that must be mended on this node of many.
+    pub fn name(&self) -> String {
+        self.read("/proc/sys/kernel/hostname").unwrap_or_else(|| "this node".into())
+    }
+
     pub fn has(&self, path: &str) -> bool {
         self.locate(path).exists()
     }

@@ -12,6 +12,7 @@ pub mod host;
 pub mod isa;
 pub mod job;
 pub mod logging;
+mod parallel;
 pub mod rsp;
 pub mod shadow;
 pub mod snapshot;

@@ -30,6 +30,18 @@ pub fn tell(text: &str) {
     let _ = io::stderr().write_all(text.as_bytes());
 }
 
+/// Text that cannot give orders to a terminal.
+pub fn printable(text: &str) -> String {
+    let tame = |c: char| {
+        if c.is_control() && c != '\n' && c != '\t' {
+            c.escape_default().to_string()
+        } else {
+            c.into()
+        }
+    };
+    text.chars().map(tame).collect()
+}
+
 struct Logger(env_logger::Logger);
 
 impl Log for Logger {
@@ -48,7 +60,7 @@ impl Log for Logger {
         let now = SystemTime::UNIX_EPOCH.elapsed().ok().filter(|_| TIMESTAMPS.load(Relaxed));
         let now = now.map(|now| format!("{:.6} ", now.as_secs_f64())).unwrap_or_default();
         let source = if record.level() <= Level::Warn { "wavestub" } else { record.target() };
-        let line = format!("{now}{source}: {}\n", record.args());
+        let line = printable(&format!("{now}{source}: {}\n", record.args()));
         match FILE.lock().as_deref_mut() {
             Ok(Some(file)) => drop(file.write_all(line.as_bytes())),
             _ => tell(&line),

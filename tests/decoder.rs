@@ -3,6 +3,10 @@
 
 #[path = "support/encodings.rs"]
 mod encodings;
+#[allow(dead_code, reason = "other tests use more of it")]
+mod support {
+    pub mod random;
+}
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::{Seek, Write};
@@ -126,7 +130,7 @@ fn compare(target: Target) -> Result<(), Failed> {
         let Some(theirs) = theirs else { continue };
         match ours {
             Ok((it, ours)) if ours == theirs => {
-                it.operations().for_each(|one| _ = unconfirmed.remove(one.mnemonic));
+                it.operations().iter().for_each(|one| _ = unconfirmed.remove(one.mnemonic));
                 agreed += 1;
             }
             _ if ignored.iter().any(|part| theirs.contains(part)) => {}

@@ -16,7 +16,7 @@ use support::settings::{self, sample};
 use support::trial;
 
 fn main() {
-    let clients = Client::all();
+    let clients = Client::with_oldest();
     let mut trials = vec![];
     for path in transcript_files() {
         let file = path.file_stem().unwrap().to_string_lossy();

@@ -8,11 +8,11 @@ cache=${WAVESTUB_TEST_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/wavestub}
 device_libs=/usr/lib/x86_64-linux-gnu/amdgcn/bitcode
 
 # What it takes to build wavestub, and to compile and debug a HIP program.
-base_packages=(build-essential gdb clang-19 clang-tools-19 lld-19 llvm-19
+base_packages=(build-essential ca-certificates gdb clang-19 clang-tools-19 lld-19 llvm-19
     libamdhip64-dev rocm-device-libs)
 # The other compilers and tools that the tests use.
-test_packages=(hipcc clang-22 clang-tools-22 lld-22 iproute2 bubblewrap
-    openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev)
+test_packages=(hipcc clang-22 clang-tools-22 lld-22 llvm-22 iproute2 bubblewrap groff-base
+    python3 openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev lldb-19)
 
 say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
@@ -46,6 +46,18 @@ need_packages() {
     as_root apt-get update -qq || say "apt-get update reported errors; going on"
     as_root env DEBIAN_FRONTEND=noninteractive \
         apt-get install -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+need_test_packages() {
+    # clang 22 is among Debian's security updates, for which debootstrap adds no source.
+    local list=/etc/apt/sources.list.d/debian-security.list
+    if grep -qsx VERSION_CODENAME=bookworm /etc/os-release &&
+        ! grep -rqs '^[^#]*bookworm-security' /etc/apt/sources.list{,.d}; then
+        say "adding Debian's security updates to apt's sources, in $list"
+        echo "deb http://deb.debian.org/debian-security bookworm-security main" |
+            as_root tee "$list" >/dev/null
+    fi
+    need_packages "${base_packages[@]}" "${test_packages[@]}"
 }
 
 # The tests start these in namespaces of their own. Debian would also run them as services.

@@ -1,17 +1,19 @@
 //! `wavestub connect`: joins gdb's pipe to a rank's server, on whichever node.
 
 use std::fs::File;
-use std::io::{self, ErrorKind, Read, Write};
-use std::os::fd::{AsFd, OwnedFd};
+use std::io::{self, IsTerminal};
+use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::process::{ExitCode, Stdio};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
 use clap::Args;
 
 use super::keeper::{Keeper, Settings};
 use super::ranks::{Search, only_launch, warn_of_silent_nodes};
+use super::relay::Relay;
+use super::words::{DEFAULT_WAIT, LANE_THREADS, gdb_command, parse_time, shell_word};
 use super::{Result, daemon};
 use crate::diagnosis::describe;
 use crate::gpu::Kind;
@@ -25,14 +27,19 @@ use crate::job::survey::Answer;
 pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The relays of a gdb that has just died take a moment to follow it.
 const BUSY_GRACE: Duration = Duration::from_secs(3);
-/// gdb gives up after some seconds of silence, and passes over what is not a packet.
-const HEARTBEAT: Duration = Duration::from_millis(500);
+const BUSY_PAUSE: Duration = Duration::from_millis(50);
+/// How long to wait for the rest of what a failed ssh has said. It may leave its stderr to a daemon.
+const LAST_WORDS: Duration = Duration::from_secs(2);
 
-/// Reach a rank or a process, for gdb's `target remote | wavestub connect ...`
+/// Connect gdb to a rank, or to any running process
+///
+/// This is for gdb to start, as in `target remote | wavestub connect --rank 2`. It opens no port,
+/// and the program outlives the connection.
 #[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  gdb -ex 'target remote | wavestub connect --rank 2'      # of your only job
+  gdb -ex 'target remote | wavestub connect --pid 4211'    # on this machine")]
 pub struct Options {
-    #[command(flatten)]
-    search: Search,
     /// The rank, which may be on any node
     #[arg(long, value_name = "N", required_unless_present = "pid")]
     rank: Option<u32>,
@@ -42,24 +49,33 @@ pub struct Options {
     /// Take the place of a gdb that is connected, as when its link hangs
     #[arg(long)]
     force: bool,
+    #[arg(long, help = LANE_THREADS)]
+    lane_threads: bool,
     /// Which GPU to debug, in a process that is not under `wavestub run`
     #[arg(long, value_name = "KIND", default_value = "auto")]
     gpu: Kind,
     /// How long such a process waits for another gdb, if it loses this one
-    #[arg(long, value_name = "TIME", default_value = super::DEFAULT_WAIT, value_parser = super::parse_time)]
+    #[arg(long, value_name = "TIME", default_value = DEFAULT_WAIT, value_parser = parse_time)]
     wait: Duration,
+    #[command(flatten)]
+    search: Search,
 }
 
 pub fn run(options: &Options) -> Result<ExitCode> {
+    if io::stdin().is_terminal() && io::stdout().is_terminal() {
+        let arguments = Vec::from_iter(std::env::args_os().skip(1).map(|it| shell_word(&it)));
+        let command = gdb_command(&arguments.join(" "));
+        return Err(format!("wavestub: this is for gdb to run:\n  {command}"));
+    }
     if let (Some(pid), None) = (options.pid, &options.search.job) {
         let server = server_of(Pid::from_raw(pid), options)?;
-        return enter(&server, options.force, with_heartbeat());
+        return enter(&server, options, Relay::new()?);
     }
-    let heartbeat = with_heartbeat();
-    let rank = find(options)?;
+    let relay = Relay::new()?;
+    let rank = relay.patiently(|| find(options))?;
     match Server::all().into_iter().find(|server| server.name == rank.server) {
-        Some(server) => enter(&server, options.force, heartbeat),
-        None => go_to_node(&rank, options, heartbeat),
+        Some(server) => enter(&server, options, relay),
+        None => go_to_node(&rank, options, relay),
     }
 }
 
@@ -128,99 +144,62 @@ fn find(options: &Options) -> Result<Rank> {
     }
 }
 
-/// Keeps gdb waiting until this is dropped.
-fn with_heartbeat() -> mpsc::Sender<()> {
-    let (sender, receiver) = mpsc::channel();
-    std::thread::spawn(move || {
-        while receiver.recv_timeout(HEARTBEAT) == Err(RecvTimeoutError::Timeout) {
-            let mut output = io::stdout().lock();
-            // The relay takes this lock once, after it has ended the heartbeat.
-            if receiver.try_recv() == Err(mpsc::TryRecvError::Empty)
-                && output.write_all(b"\n").is_err()
-            {
-                break;
-            }
-        }
-    });
-    sender
-}
-
-fn enter(server: &Server, force: bool, heartbeat: mpsc::Sender<()>) -> Result<ExitCode> {
+fn enter(server: &Server, options: &Options, relay: Relay) -> Result<ExitCode> {
+    let Options { force, lane_threads, .. } = *options;
     let start = Instant::now();
     let knock = || {
-        let mut call = server.call(Request::Gdb { force })?;
+        let mut call = server.call(Request::Gdb { force, lane_threads })?;
         call.answer::<()>(start + PATIENCE).map(|()| call.0)
     };
-    let stream: UnixStream = loop {
+    let insist = || loop {
         match knock() {
-            Err(Refusal::Busy) if start.elapsed() < BUSY_GRACE => {
-                std::thread::sleep(Duration::from_millis(50))
-            }
-            result => {
-                break result.map_err(|refusal| format!("wavestub: cannot connect: {refusal}"))?;
-            }
+            Err(Refusal::Busy) if start.elapsed() < BUSY_GRACE => std::thread::sleep(BUSY_PAUSE),
+            result => break result,
         }
     };
+    let stream = relay
+        .patiently(insist)
+        .map_err(|refusal| format!("wavestub: cannot connect: {refusal}"))?;
     let copy = stream.try_clone().map_err(|error| error.to_string())?;
     let hang_up = |input: File| {
         drop(UnixStream::from(OwnedFd::from(input)).shutdown(std::net::Shutdown::Both))
     };
-    relay(copy.into(), stream.into(), hang_up, heartbeat);
+    relay.run(copy.into(), stream.into(), hang_up);
     Ok(ExitCode::SUCCESS)
 }
 
-fn go_to_node(rank: &Rank, options: &Options, heartbeat: mpsc::Sender<()>) -> Result<ExitCode> {
+fn go_to_node(rank: &Rank, options: &Options, mut relay: Relay) -> Result<ExitCode> {
+    relay.keep_errors();
     let mut arguments =
         vec!["connect".into(), "--this-node".into(), format!("--job={}", rank.launch())];
     arguments
         .push(options.pid.map_or(format!("--rank={}", rank.rank), |pid| format!("--pid={pid}")));
     arguments.extend(options.force.then(|| "--force".into()));
+    arguments.extend(options.lane_threads.then(|| "--lane-threads".into()));
     let mut command = Node::of(rank, options.search.via).command(&arguments);
-    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn();
+    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let name = command.get_program().display();
     let mut child = child.map_err(|error| {
         format!("wavestub: cannot run {name} to reach {}: {}", rank.node, describe(&error))
     })?;
+    let (running, ended) = mpsc::channel::<()>();
+    if let Some(mut errors) = child.stderr.take() {
+        std::thread::spawn(move || {
+            let _ = io::copy(&mut errors, &mut io::stderr());
+            drop(running);
+        });
+    }
     if let Some((input, output)) = child.stdin.take().zip(child.stdout.take()) {
-        relay(input.into(), output.into(), drop, heartbeat);
+        relay.run(input.into(), output.into(), drop);
     }
     match child.wait() {
         Ok(status) if status.success() => Ok(ExitCode::SUCCESS),
-        _ => Err(format!(
-            "wavestub: {name} has lost or not reached rank {} on {}",
-            rank.rank, rank.node
-        )),
-    }
-}
-
-/// Copies gdb's bytes to the server and back, until the server's end closes.
-fn relay(to_server: OwnedFd, from_server: OwnedFd, hang_up: fn(File), heartbeat: mpsc::Sender<()>) {
-    let own = |stream: &dyn AsFd| stream.as_fd().try_clone_to_owned().map(File::from);
-    let (Ok(from_gdb), Ok(to_gdb)) = (own(&io::stdin()), own(&io::stdout())) else { return };
-    std::thread::spawn(move || {
-        let mut to_server = File::from(to_server);
-        copy(from_gdb, &mut to_server, |_| {});
-        hang_up(to_server);
-    });
-    let mut heartbeat = Some(heartbeat);
-    // A relay on the other node has a heartbeat of its own.
-    copy(from_server.into(), &mut &to_gdb, |_| {
-        drop(heartbeat.take().map(|beat| (drop(beat), io::stdout().lock())))
-    });
-}
-
-fn copy(mut from: File, to: &mut impl Write, mut before: impl FnMut(&[u8])) {
-    let mut buffer = vec![0; 1 << 16];
-    loop {
-        match from.read(&mut buffer) {
-            Ok(count @ 1..) => {
-                before(&buffer[..count]);
-                if to.write_all(&buffer[..count]).is_err() {
-                    return;
-                }
-            }
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Ok(0) | Err(_) => return,
+        _ => {
+            let _ = ended.recv_timeout(LAST_WORDS);
+            Err(format!(
+                "wavestub: {name} has lost or not reached rank {} on {}",
+                rank.rank, rank.node
+            ))
         }
     }
 }

@@ -12,6 +12,7 @@ use nix::unistd::{self, ForkResult, Pid};
 
 use super::Result;
 use super::keeper::Keeper;
+use crate::host::linux::numbers_in;
 
 /// Schedulers send these to every process of a job, to warn it.
 const IGNORED: [Signal; 5] =
@@ -93,12 +94,7 @@ fn serve(mut starter: UnixStream, keeps_errors: bool, make: impl FnOnce() -> Res
 
 /// The standard three stay open on nothing, so that no file takes their place.
 fn close_all_but(kept: &[RawFd]) {
-    let names = std::fs::read_dir("/proc/self/fd")
-        .into_iter()
-        .flatten()
-        .flatten()
-        .map(|entry| entry.file_name());
-    let open: Vec<RawFd> = names.filter_map(|name| name.to_str()?.parse().ok()).collect();
+    let open = Vec::from_iter(numbers_in("/proc/self/fd".as_ref()));
     // An image may have no `/dev`.
     let nothing =
         File::options().read(true).write(true).open("/dev/null").or_else(|_| File::open("/"));

@@ -2,22 +2,27 @@
 
 use std::ffi::OsString;
 use std::fmt::Write;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitCode;
 
-use clap::Args;
+use clap::{Args, ValueHint};
 use serde_json::{Value, json};
 
 use super::{Result, print};
 use crate::diagnosis::{Check, Finding, Status, describe, has_problem};
 use crate::gpu::{self, Kind};
 use crate::host::{self, Pid, linux};
-use crate::rsp::printable;
+use crate::logging::printable;
 
 /// Say what can be debugged here, and if not, why not and what to do
 ///
-/// Exits with 1 if what was asked for cannot be debugged.
+/// Run it where the server will run: in the container, or in the job step. It changes nothing, and
+/// exits with 1 if what was asked for cannot be debugged.
 #[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  wavestub doctor               # check this machine
+  wavestub doctor ./program     # check the program too
+  wavestub doctor --pid 4211    # could gdb attach to this process?")]
 pub struct Options {
     /// Which GPU to check; `auto` takes the one that PROG uses, or else all that are here
     #[arg(long, value_name = "KIND", default_value = "auto")]
@@ -29,7 +34,7 @@ pub struct Options {
     #[arg(long, value_parser = clap::value_parser!(i32).range(1..))]
     pid: Option<i32>,
     /// Check that this program suits the GPU, and has debug information for it
-    #[arg(value_name = "PROG")]
+    #[arg(value_name = "PROG", value_hint = ValueHint::FilePath)]
     program: Option<OsString>,
 }
 
@@ -57,7 +62,11 @@ fn examine(options: &Options) -> Vec<Section> {
     match Some(options.gpu).filter(|kind| *kind != Kind::Auto).or_else(needed) {
         Some(Kind::None) => {}
         Some(kind) => sections.push((kind.title(), gpu::examine(kind, program.as_deref()))),
-        None => sections.extend(whatever_is_here(program)),
+        // A program that shows no sign of using a GPU can be debugged without.
+        None => {
+            let all = gpu::examine_all(program.is_some()).into_iter();
+            sections.extend(all.map(|(kind, findings)| (kind.title(), findings)));
+        }
     }
     sections
 }
@@ -68,22 +77,6 @@ fn unreadable(program: &Path) -> Option<Finding> {
         std::fs::File::open(program).and_then(|mut file| std::io::Read::read(&mut file, &mut [0]));
     let found = format!("{} cannot be read: {}", program.display(), describe(&error.err()?));
     Some(check.problem(found, "give the path of the program to debug"))
-}
-
-/// No GPU was asked for, so it is enough that one of those here works. A program that shows no
-/// sign of using any can be debugged without.
-fn whatever_is_here(program: Option<PathBuf>) -> Vec<Section> {
-    let here = Kind::VENDORS.into_iter().filter(|kind| kind.is_present());
-    let mut gpus: Vec<_> = here.map(|kind| (kind, gpu::examine(kind, None))).collect();
-    let is_enough = program.is_some() || gpus.iter().any(|(_, findings)| !has_problem(findings));
-    // Most Intel GPUs are there only to drive a screen.
-    for (_, findings) in gpus.iter_mut().filter(|(kind, _)| is_enough || *kind == Kind::Intel) {
-        findings.iter_mut().for_each(Finding::soften);
-    }
-    let absent = Kind::VENDORS.into_iter().filter(|kind| !kind.is_present());
-    let sim = (Kind::Sim, gpu::examine(Kind::Sim, None));
-    let all = gpus.into_iter().chain(absent.map(|kind| (kind, Vec::new()))).chain([sim]);
-    all.map(|(kind, findings)| (kind.title(), findings)).collect()
 }
 
 fn as_text(sections: &[Section]) -> String {

@@ -2,31 +2,47 @@
 
 use std::ffi::{OsStr, OsString};
 use std::io::{self, Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 
-use clap::ValueEnum;
+use clap::{Args, ValueHint};
+use tempfile::TempDir;
 
+use super::Result;
 use super::serve::{self, Server, Side};
-use super::{Result, print};
-use crate::gpu::{Check, Kind, Request};
-use crate::host::{Console, Launch};
+use super::words::{GpuOptions, LANE_THREADS};
+use crate::diagnosis::describe;
+use crate::gpu::Request;
+use crate::host::{self, Argument, Console, Launch};
 use crate::job::{Access, Endpoint, Listener};
 use crate::rsp::{Disabled, Startup};
 
-const USAGE: &str = "\
-Debug a program here, with gdb. `break` and `run` work as usual, in kernels too.
-
-Usage: wavestub gdb [OPTIONS] PROG [ARGS...]
-
-Options:
-      --gpu <KIND>    Which GPU to debug: auto, sim, nvidia, amd, intel or none [default: auto]
-      --check <LIST>  Look for bugs in kernels, on the software GPU: memory, races or both
-      --gdb <PATH>    The gdb to start [default: gdb]
-
-Other options, such as -ex COMMAND, -x FILE, -batch and -tui, go to gdb.
-";
+/// Debug a program here, with your own gdb
+///
+/// `break` and `run` work as usual, in kernels too. Options that are not listed here, such as -ex
+/// COMMAND, -x FILE, -batch and -tui, go to gdb.
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  wavestub gdb ./program input                        # then `break` and `run`
+  wavestub gdb -ex 'break saxpy' -ex run ./program    # stop in a kernel
+  wavestub gdb --check races ./program                # stop at each race")]
+pub struct Options {
+    #[command(flatten)]
+    gpu: GpuOptions,
+    #[arg(long, help = LANE_THREADS)]
+    lane_threads: bool,
+    /// The gdb to start
+    #[arg(long, value_name = "PATH", default_value = "gdb", value_hint = ValueHint::CommandName)]
+    gdb: OsString,
+    #[arg(skip)]
+    for_gdb: Vec<OsString>,
+    /// The program, and then its arguments
+    #[arg(value_name = "PROG", required = true, trailing_var_arg = true)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
+    command: Vec<OsString>,
+}
 
 /// gdb's options whose value may be the next argument.
 const WITH_VALUE: [&str; 19] = [
@@ -55,72 +71,58 @@ const WITH_VALUE: [&str; 19] = [
 pub fn script() -> String {
     include_str!("gdbinit.gdb")
         .replace("\n#include \"gdbinit.py\"\n", concat!("\n", include_str!("gdbinit.py")))
-}
-
-#[derive(Debug, Default)]
-struct Options {
-    gpu: Kind,
-    checks: Vec<Check>,
-    gdb: Option<OsString>,
-    for_gdb: Vec<OsString>,
-    /// The program and its arguments. With none, the user wants help.
-    command: Vec<OsString>,
+        .replace("\n#include \"ide.py\"\n", concat!("\n", include_str!("ide.py")))
 }
 
 impl Options {
-    fn parse(arguments: &[OsString]) -> Result<Self> {
-        let mut options = Self::default();
-        let mut rest = arguments.iter();
-        while let Some(argument) = rest.next() {
-            let Some(option) = argument.to_str().and_then(|text| text.strip_prefix('-')) else {
-                options.command.push(argument.clone());
-                break;
-            };
-            let option = option.trim_start_matches('-');
-            let (name, joined) =
-                option.split_once('=').map_or((option, None), |(n, v)| (n, Some(v.into())));
-            let is_joined = joined.is_some();
-            let value = || {
-                joined
-                    .or_else(|| rest.next().cloned())
-                    .ok_or_else(|| format!("{} needs a value", argument.display()))
-            };
-            match name {
-                "" | "args" => break,
-                "h" | "help" => return Ok(Self::default()),
-                "gdb" => options.gdb = Some(value()?),
-                "gpu" => {
-                    options.gpu = Kind::from_str(&value()?.to_string_lossy(), false)
-                        .map_err(|error| format!("--gpu: {error}\n\n{USAGE}"))?
-                }
-                "check" => {
-                    for name in value()?.to_string_lossy().split(',') {
-                        let check = Check::from_str(name, false);
-                        options.checks.push(check.map_err(|e| format!("--check: {e}\n\n{USAGE}"))?);
-                    }
-                }
-                _ if WITH_VALUE.contains(&name) && !is_joined => {
-                    options.for_gdb.extend([argument.clone(), value()?])
-                }
-                _ => options.for_gdb.push(argument.clone()),
-            }
-        }
-        options.command.extend(rest.cloned());
-        if options.command.is_empty() { Err(USAGE.into()) } else { Ok(options) }
+    pub fn passing_on(self, for_gdb: Vec<OsString>) -> Self {
+        Self { for_gdb, ..self }
     }
 }
 
-pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
-    let options = Options::parse(arguments)?;
-    let Some((name, program_arguments)) = options.command.split_first() else {
-        return print(USAGE);
-    };
-    let gpu = super::gpu_request(options.gpu, &options.checks)?;
-    let program = find_program(name)?;
-    let directory = tempfile::Builder::new().prefix("wavestub-").tempdir();
-    let directory = directory.map_err(|error| {
-        format!("cannot make a temporary directory: {error}; set TMPDIR to a writable one")
-    })?;
+/// Returns the arguments that are ours, in the form that clap expects, and those that are gdb's.
+/// As with gdb, an option may have one dash or two.
+pub fn separate(arguments: &[OsString]) -> Result<(Vec<OsString>, Vec<OsString>)> {
+    let definition = Options::augment_args(clap::Command::default());
+    let find = |name: &str| definition.get_arguments().find(|it| it.get_long() == Some(name));
+    let (mut ours, mut for_gdb, mut rest) = (Vec::new(), Vec::new(), arguments);
+    while let [argument, after @ ..] = rest
+        && argument.as_bytes().starts_with(b"-")
+    {
+        rest = after;
+        let dashes = argument.as_bytes().iter().take_while(|byte| **byte == b'-').count();
+        let bare = OsStr::from_bytes(&argument.as_bytes()[dashes..]);
+        let option = &*bare.to_string_lossy();
+        let name = option.split('=').next().unwrap_or_default();
+        let (list, word) = match name {
+            "" | "args" => break,
+            "h" | "help" => return Ok((vec!["--help".into()], Vec::new())),
+            _ if find(name).is_some() => {
+                (&mut ours, ["--".as_ref(), bare].into_iter().collect::<OsString>())
+            }
+            _ => (&mut for_gdb, argument.clone()),
+        };
+        list.push(word);
+        if find(option).is_some_and(|it| it.get_action().takes_values())
+            || WITH_VALUE.contains(&option)
+        {
+            let value = rest.split_off_first();
+            list.push(
+                value.ok_or(format!("wavestub: {} needs a value", argument.display()))?.clone(),
+            );
+        }
+    }
+    Ok(([&ours, &["--".into()][..], rest].concat(), for_gdb))
+}
+
+pub fn run(options: Options) -> Result<ExitCode> {
+    let gpu = options.gpu.request()?;
+    start(gpu, options).map_err(|error| format!("wavestub: {error}"))
+}
+
+fn start(gpu: Request, options: Options) -> Result<ExitCode> {
+    let program = find_program(&options.command[0])?;
+    let directory = make_directory()?;
     let (socket, commands) =
         (directory.path().join("socket"), directory.path().join("commands.gdb"));
     std::fs::write(&commands, script())
@@ -128,7 +130,15 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
     let (mut ready, ready_signal) =
         io::pipe().map_err(|error| format!("cannot make a pipe: {error}"))?;
     if serve::fork()? == Side::Child {
-        return serve_gdb(gpu, &program, &socket, ready_signal);
+        let launch = Launch {
+            program: program.into(),
+            arguments: options.command[1..].iter().cloned().map(Argument::Literal).collect(),
+            environment: std::env::vars_os().collect(),
+            through_shell: true,
+            console: Console::Shared,
+            ..Launch::default()
+        };
+        return serve_gdb(gpu, options.lane_threads, launch, directory, &socket, ready_signal);
     }
     // The server removes the directory, and has said what is wrong if it is not ready.
     let _ = directory.keep();
@@ -140,32 +150,28 @@ pub fn run(arguments: &[OsString]) -> Result<ExitCode> {
         format!("pipe -d ;; target extended-remote {} ;; cat >/dev/null", socket.display()),
         "with confirm off -- pipe kill | cat >/dev/null".into(),
     ];
-    let name = options.gdb.unwrap_or("gdb".into());
-    let mut command = Command::new(&name);
+    let mut command = Command::new(&options.gdb);
     command.args(["-q", "-iex", "set sysroot /", "-x"]).arg(&commands);
     command.args(opening.iter().flat_map(|line| ["-ex", line])).args(&options.for_gdb);
-    let error = command.arg("--args").arg(&program).args(program_arguments).exec();
-    Err(format!("cannot start {}: {error}; install gdb, or name one with --gdb", name.display()))
+    let error = describe(&command.arg("--args").arg(&program).args(&options.command[1..]).exec());
+    let name = options.gdb.display();
+    Err(format!("cannot start {name}: {error}; install gdb, or name one with --gdb"))
 }
 
 fn serve_gdb(
     gpu: Request,
-    program: &Path,
+    lane_threads: bool,
+    launch: Launch,
+    directory: TempDir,
     socket: &Path,
     mut ready: io::PipeWriter,
 ) -> Result<ExitCode> {
-    let launch = Launch {
-        program: program.into(),
-        environment: std::env::vars_os().collect(),
-        through_shell: true,
-        console: Console::Shared,
-        ..Launch::default()
-    };
     let mut session = serve::new_session(
         gpu,
         Startup { launch, is_local: true, is_silent: true, is_single_use: true },
         Disabled::default(),
     )?;
+    session.debugger().list_lanes(lane_threads);
     let _ = nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM);
     let listener = Listener::bind(&Endpoint::Unix(socket.into()), Access::default())?;
     // gdb learns of the kernels from a process that never gets past its first instruction, and
@@ -173,17 +179,37 @@ fn serve_gdb(
     session.launch().map_err(|error| error.to_string())?;
     ready.write_all(b"!").map_err(|error| format!("gdb has gone: {error}"))?;
     drop(ready);
-    Server::new(session, listener, true)?.run()
+    let mut server = Server::new(session, listener, true)?;
+    server.directory = Some(directory);
+    server.run()
+}
+
+/// Its name must do for a socket, and within a command of gdb's.
+fn make_directory() -> Result<TempDir> {
+    const LONGEST: usize = 80;
+    let is_plain = |path: &PathBuf| {
+        let name = path.to_str().filter(|name| name.starts_with('/') && name.len() <= LONGEST);
+        name.is_some_and(|name| !name.contains(|c: char| c.is_control() || ";:".contains(c)))
+    };
+    let parent = Some(std::env::temp_dir()).filter(is_plain).unwrap_or("/tmp".into());
+    tempfile::Builder::new().prefix("wavestub-").tempdir_in(&parent).map_err(|error| {
+        format!(
+            "cannot make a directory in {}: {error}; set TMPDIR to a writable one with a short, \
+             plain name",
+            parent.display()
+        )
+    })
 }
 
 /// Looks where gdb does: here, then in `PATH`.
 fn find_program(name: &OsStr) -> Result<PathBuf> {
-    let path = std::env::var_os("PATH").filter(|_| !name.as_encoded_bytes().contains(&b'/'));
-    let elsewhere =
-        path.iter().flat_map(std::env::split_paths).map(|directory| directory.join(name));
-    let found =
-        [Path::new(name).to_owned()].into_iter().chain(elsewhere).find(|file| file.is_file());
-    found
-        .and_then(|file| std::path::absolute(file).ok())
-        .ok_or_else(|| format!("there is no program {}", name.display()))
+    let elsewhere = host::find_program(name, Path::new(""), &Vec::from_iter(std::env::vars_os()));
+    let found = [name.into()].into_iter().chain(elsewhere).find(|file: &PathBuf| file.is_file());
+    let name = name.display();
+    let file = found.and_then(|file| std::path::absolute(file).ok());
+    let file = file.ok_or(format!("there is no program {name}; build it, or give its path"))?;
+    match nix::unistd::access(&file, nix::unistd::AccessFlags::X_OK) {
+        Ok(()) => Ok(file),
+        Err(_) => Err(format!("{name} is not executable; name the built program, not its source")),
+    }
 }

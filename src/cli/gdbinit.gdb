@@ -3,12 +3,15 @@
 #
 #     wavestub gdbinit > ~/.wavestub.gdb && echo 'source ~/.wavestub.gdb' >> ~/.gdbinit
 #
-# `wavestub gdbinit` prints this file with gdbinit.py in place of the #include line.
+# `wavestub gdbinit` prints this file with the Python files in place of the #include lines.
 
 # $_as_string is itself written in Python, so a gdb without Python skips the rest in silence.
 if $_isvoid($_as_string)
 else
 python
 #include "gdbinit.py"
+end
+python
+#include "ide.py"
 end
 end

@@ -160,7 +160,7 @@ class FocusCommand(gdb.Command):
         gdb.execute(f"monitor show block {block}", to_string=True)
         kernels: dict[str, dict[int, gdb.InferiorThread]] = {}
         for thread in gdb.selected_inferior().threads():
-            match = re.fullmatch(rf"(.*) block \({block}\) wave (\d+)", thread.name or "")
+            match = re.match(rf"(.*) block \({block}\) wave (\d+)", thread.name or "")
             if match:
                 kernels.setdefault(match[1], {})[int(match[2])] = thread
         if not kernels:

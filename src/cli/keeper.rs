@@ -4,17 +4,18 @@ use std::time::{Duration, Instant};
 
 use super::link::Link;
 use super::snapshots::{Destination, open_command};
-use super::{Result, gdb_command, serve};
-use crate::debugger::{Debugger, Halt};
+use super::words::gdb_command;
+use super::{Result, serve};
+use crate::debugger::{Debugger, Halt, Incident};
 use crate::gpu;
 use crate::host::linux::is_told_to_end;
-use crate::host::{Pid, Signal, namespace};
+use crate::host::{Pid, namespace};
 use crate::job::door::{Caller, Door, Refusal, Request};
 use crate::job::records::Record;
 use crate::job::stacks::Sample;
 use crate::job::{Rank, State};
-use crate::logging::tell;
-use crate::rsp::{Disabled, Session, Startup, printable};
+use crate::logging::{printable, tell};
+use crate::rsp::{Disabled, Session, Startup};
 
 /// How often a program that waits is checked for a signal that should end it.
 const SIGNAL_CHECK: Duration = Duration::from_millis(250);
@@ -34,10 +35,6 @@ pub struct Keeper {
     pub rank: Rank,
     record: Option<Record>,
     settings: Settings,
-    /// When the program that waits for a gdb is let go.
-    deadline: Option<Instant>,
-    /// What the vigil has stopped the program at, until a gdb comes or it is let go.
-    fault: Option<Signal>,
 }
 
 impl Keeper {
@@ -51,7 +48,7 @@ impl Keeper {
         let startup = Startup { is_silent: true, is_single_use: true, ..Startup::default() };
         let link = Link::new(Session::new(debugger, startup, Disabled::default()))?;
         let rank = Rank { pid: pid.as_raw(), ..identify(&door.name) };
-        Ok(Self { link, door, rank, record: None, settings, deadline: None, fault: None })
+        Ok(Self { link, door, rank, record: None, settings })
     }
 
     pub fn debugger(&mut self) -> &mut Debugger {
@@ -65,7 +62,7 @@ impl Keeper {
         let mut first_call =
             self.settings.is_guest.then(|| Instant::now() + super::connect::PATIENCE);
         loop {
-            let check = self.deadline.map(|deadline| deadline.min(Instant::now() + SIGNAL_CHECK));
+            let check = self.link.is_waiting().then(|| Instant::now() + SIGNAL_CHECK);
             let woken = self.link.sleep(&[self.door.doorbell()], check.or(first_call));
             if woken.by_signal {
                 break;
@@ -82,7 +79,7 @@ impl Keeper {
             self.mind_deadline();
             self.watch();
             first_call.take_if(|deadline| *deadline <= Instant::now());
-            let is_idle = self.settings.is_guest && first_call.is_none() && self.deadline.is_none();
+            let is_idle = self.settings.is_guest && first_call.is_none() && !self.link.is_waiting();
             if self.link.connection.is_none() && (is_idle || !self.debugger().has_root()) {
                 break;
             }
@@ -116,26 +113,24 @@ impl Keeper {
             Request::Stacks => {
                 drop(caller.reply(focus.map(|pid| Sample::from(self.debugger().stacks(pid)))))
             }
-            Request::Gdb { force: false } if self.link.connection.is_some() => {
+            Request::Gdb { force: false, .. } if self.link.connection.is_some() => {
                 drop(caller.reply::<()>(Err(Refusal::Busy)))
             }
-            Request::Gdb { .. } => {
+            Request::Gdb { lane_threads, .. } => {
                 if self.link.connection.is_some() {
                     self.part_with_client();
                 }
-                let was_waiting = self.deadline.is_some();
                 self.debugger().end_vigil();
+                self.debugger().list_lanes(lane_threads);
                 let take = |pid| {
                     self.debugger()
                         .take_over(pid)
                         .map_err(|error| Refusal::Failed(error.to_string()))
                 };
                 let result = focus.and_then(take);
-                self.link.connection = caller.reply(result);
-                match self.link.connection {
-                    Some(_) => (self.deadline, self.fault) = (None, None),
-                    None if was_waiting => {}
-                    None => self.debugger().release_processes(),
+                self.link.admit(caller.reply(result));
+                if self.link.connection.is_none() && !self.link.is_waiting() {
+                    self.debugger().release_processes();
                 }
             }
         }
@@ -144,12 +139,11 @@ impl Keeper {
     fn state(&mut self) -> State {
         match self.debugger().halted() {
             _ if self.link.connection.is_some() => State::Debugged,
-            _ if self.fault.is_some() => State::Crashed,
+            Some((_, Halt::Crash(..))) => State::Crashed,
             _ if !self.debugger().keeps_vigil() && !self.debugger().processes().is_empty() => {
                 State::Stopped
             }
             Some((_, Halt::AtStart)) => State::Held,
-            Some((_, Halt::Crash(..))) => State::Crashed,
             None => State::Running,
         }
     }
@@ -169,16 +163,15 @@ impl Keeper {
         let focus = self.debugger().focus();
         let (State::Held | State::Crashed | State::Stopped, Some(pid)) = (self.state(), focus)
         else {
-            self.deadline = None;
-            return;
+            return self.link.limit_wait(None);
         };
-        if self.deadline.is_none() {
+        if !self.link.is_waiting() {
             self.announce_wait(pid);
+            self.link.limit_wait(Some(self.settings.wait));
         }
-        let deadline = *self.deadline.get_or_insert(Instant::now() + self.settings.wait);
         // A scheduler's or a terminal's signal goes to the user's command, which may be a script.
         let root = Pid::from_raw(self.rank.pid);
-        let is_overdue = deadline <= Instant::now();
+        let is_overdue = self.link.is_overdue();
         if is_overdue
             || is_told_to_end(pid)
             || is_told_to_end(root) && namespace::relative(root, "TracerPid").is_some()
@@ -189,7 +182,7 @@ impl Keeper {
                 "goes on, to take a signal"
             });
             self.debugger().let_go();
-            (self.deadline, self.fault) = (None, None);
+            self.link.limit_wait(None);
         }
     }
 
@@ -197,10 +190,7 @@ impl Keeper {
         let what = match self.debugger().halted().filter(|(halted, _)| *halted == pid) {
             Some((_, Halt::AtStart)) => "is held at its start".into(),
             Some((_, Halt::Crash(_, signal))) => format!("has crashed with {signal}"),
-            None => match self.fault {
-                Some(signal) => format!("has crashed with {signal}"),
-                None => "has lost its gdb".into(),
-            },
+            None => "has lost its gdb".into(),
         };
         let Rank { rank, node, .. } = &self.rank;
         self.say(&format!(
@@ -210,26 +200,31 @@ impl Keeper {
         ));
     }
 
-    /// With no gdb there, takes a snapshot of a program that faults.
+    /// With no gdb there, takes a snapshot at a program's crash, and at a check's first report.
     fn watch(&mut self) {
         let is_alone = self.link.connection.is_none();
         let Some(destination) = self.settings.snapshots.as_ref().filter(|_| is_alone) else {
             return;
         };
-        let Some((thread, signal)) = self.link.session.debugger().keep_vigil() else { return };
+        let Some((thread, incident)) = self.link.session.debugger().keep_vigil() else { return };
         self.link.session.show_messages(false);
         let (rank, debugger) = (&self.rank, self.link.session.debugger());
         let taken =
             destination.take(debugger, thread, rank, &mut |line| say(rank, &format!("is {line}")));
-        let crash = format!("(pid {} on {}) has crashed with {signal}", thread.pid, rank.node);
+        let what = match incident {
+            Incident::Crash(signal) => format!("has crashed with {signal}"),
+            Incident::Report => "has failed a check".into(),
+        };
+        let what = format!("(pid {} on {}) {what}", thread.pid, rank.node);
         self.say(&match taken {
             Ok((path, summary)) => {
-                format!("{crash}, and left a snapshot ({summary}):\n  {}", open_command(&path))
+                format!("{what}, and left a snapshot ({summary}):\n  {}", open_command(&path))
             }
-            Err(error) => format!("{crash}, but {error}"),
+            Err(error) => format!("{what}, but {error}"),
         });
-        if self.debugger().tending.holds_crashes {
-            self.fault = Some(signal);
+        if incident == Incident::Report {
+            self.debugger().resume_vigil();
+        } else if self.debugger().tending.holds_crashes {
             self.mind_deadline();
         } else {
             self.debugger().release_processes();

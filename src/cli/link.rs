@@ -3,7 +3,7 @@
 
 use std::io::{ErrorKind, Read, Write};
 use std::os::fd::{AsFd, BorrowedFd};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::signal::{SigSet, Signal};
@@ -11,6 +11,7 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeSpec;
 
 use super::Result;
+use super::pulse::Pulse;
 use crate::job::Connection;
 use crate::rsp::Session;
 
@@ -20,8 +21,11 @@ pub const ENDING_SIGNALS: [Signal; 4] =
 pub struct Link {
     pub session: Session,
     pub connection: Option<Connection>,
+    /// When the wait for a client ends.
+    deadline: Option<Instant>,
     signals: SignalFd,
     buffer: Vec<u8>,
+    pulse: Pulse,
 }
 
 /// What a sleep ended for.
@@ -37,14 +41,40 @@ impl Link {
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         let signals = SignalFd::with_flags(&SigSet::from_iter(ENDING_SIGNALS), flags);
         let signals = signals.map_err(|error| format!("cannot wait for signals: {error}"))?;
-        Ok(Self { session, connection: None, signals, buffer: vec![0; 1 << 16] })
+        Ok(Self {
+            session,
+            connection: None,
+            deadline: None,
+            signals,
+            buffer: vec![0; 1 << 16],
+            pulse: Pulse::default(),
+        })
+    }
+
+    /// Takes a client, if one has come, which ends the wait for it.
+    pub fn admit(&mut self, connection: Option<Connection>) {
+        self.deadline.take_if(|_| connection.is_some());
+        self.connection = connection;
+    }
+
+    /// Gives a client this long to come. With `None` there is no wait, or it has no end.
+    pub fn limit_wait(&mut self, time: Option<Duration>) {
+        self.deadline = time.map(|time| Instant::now() + time);
+    }
+
+    pub fn is_waiting(&self) -> bool {
+        self.deadline.is_some()
+    }
+
+    pub fn is_overdue(&self) -> bool {
+        self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
     pub fn sleep(&mut self, doorbells: &[BorrowedFd<'_>], until: Option<Instant>) -> Woken {
         let mut wakeups = self.session.debugger().wakeups();
-        until.inspect(|until| {
-            wakeups.no_later_than(until.saturating_duration_since(Instant::now()))
-        });
+        for end in until.into_iter().chain(self.deadline) {
+            wakeups.no_later_than(end.saturating_duration_since(Instant::now()));
+        }
         let input = self.connection.as_ref().map(|connection| connection.input.as_fd());
         let all = [self.signals.as_fd()].into_iter().chain(doorbells.iter().copied()).chain(input);
         let all = all.chain(wakeups.readable);
@@ -67,7 +97,9 @@ impl Link {
         let mut is_open = true;
         if woken.by_client {
             match connection.input.read(&mut self.buffer) {
-                Ok(count @ 1..) => self.session.receive(&self.buffer[..count]),
+                Ok(count @ 1..) => self
+                    .pulse
+                    .during(&connection.output, || self.session.receive(&self.buffer[..count])),
                 Err(error)
                     if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
                 Ok(0) | Err(_) => is_open = false,
@@ -77,7 +109,7 @@ impl Link {
             is_open &= send(connection, &self.session.take_output(), &self.signals);
         }
         if is_open {
-            self.session.advance(true);
+            self.pulse.during(&connection.output, || self.session.advance(true));
             is_open = send(connection, &self.session.take_output(), &self.signals);
         }
         self.connection.take_if(|_| !is_open);
@@ -86,6 +118,7 @@ impl Link {
 
     /// Stays while a program that was left running needs its GPU, or while `is_wanted`.
     pub fn linger(&mut self, is_wanted: impl Fn() -> bool) {
+        self.limit_wait(None);
         while self.session.debugger().serves_others() || is_wanted() {
             if self.sleep(&[], None).by_signal {
                 break;
@@ -98,7 +131,7 @@ impl Link {
 /// Returns false if the client has gone, or a signal has come while it was not reading.
 fn send(connection: &mut Connection, mut bytes: &[u8], signals: &SignalFd) -> bool {
     while !bytes.is_empty() {
-        match connection.output.write(bytes) {
+        match connection.output.as_ref().write(bytes) {
             Ok(count @ 1..) => bytes = &bytes[count..],
             Err(error)
                 if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) =>

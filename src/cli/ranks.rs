@@ -9,15 +9,16 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 
+use super::words::parse_time;
 use super::{Result, print};
 use crate::job::remote::Via;
 use crate::job::survey::{Answer, Findings, Survey};
 use crate::job::{Choice, Ranks, stacks};
-use crate::logging::tell;
-use crate::rsp::printable;
+use crate::logging::{printable, tell};
 
-/// How ranks are looked for.
+// How ranks are looked for. clap would make a doc comment part of the help.
 #[derive(Debug, Args)]
+#[command(next_help_heading = "Finding ranks")]
 pub struct Search {
     /// The job, as `wavestub ps` shows it; Slurm's may be JOB or JOB.STEP
     #[arg(long, value_name = "ID")]
@@ -29,7 +30,7 @@ pub struct Search {
     #[arg(long, value_name = "HOW", default_value = "auto")]
     pub via: Via,
     /// How long to wait for a node
-    #[arg(long, value_name = "TIME", default_value = "40s", value_parser = super::parse_time)]
+    #[arg(long, value_name = "TIME", default_value = "40s", value_parser = parse_time)]
     pub timeout: Duration,
 }
 
@@ -47,29 +48,38 @@ impl Search {
     }
 }
 
-/// List your programs under `wavestub run`
+/// List your programs under `wavestub run`, on every node
+///
+/// Each is running, held, crashed, debugged, stopped or unreachable.
 #[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  wavestub ps               # all of your ranks
+  wavestub ps --job 4711    # those of one job")]
 pub struct Ps {
-    #[command(flatten)]
-    search: Search,
     /// Print a JSON list
     #[arg(long)]
     json: bool,
-}
-
-/// Show where every rank of a job is, on the host and on the GPU, and leave the job running
-///
-/// Exits with 1 if a rank has not answered.
-#[derive(Debug, Args)]
-pub struct Stacks {
     #[command(flatten)]
     search: Search,
+}
+
+/// Show where every rank of a job is, and the odd one out
+///
+/// It stops each rank for a moment, merges their host and GPU stacks, and leaves the job running.
+/// It exits with 1 if a rank has not answered.
+#[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  wavestub stacks                      # of your only job
+  wavestub stacks --job 4711 --full    # with every frame")]
+pub struct Stacks {
     /// Also show start-up code and the inside of MPI's and the GPU's calls
     #[arg(long)]
     full: bool,
     /// Print a JSON list with each rank's stacks
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    search: Search,
 }
 
 fn as_json(answers: &[Answer]) -> Result<ExitCode> {

@@ -7,52 +7,59 @@ use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, ValueHint};
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::keeper::{Keeper, Settings};
 use super::snapshots::Destination;
+use super::words::{DEFAULT_WAIT, GpuOptions, parse_time};
 use super::{Result, daemon};
-use crate::gpu::{Check, Kind};
 use crate::host::{Pid, find_program, linux};
 use crate::job::{Rank, Ranks};
-use crate::logging::tell;
-use crate::rsp::printable;
+use crate::logging::{printable, tell};
 use crate::snapshot;
 
-/// Run a program at once, open to a later gdb; goes under srun, mpirun or an entry point
+const SNAPSHOTS: &str = "Snapshots";
+
+/// Run a program at once, and let gdb connect to it later
 ///
+/// Put it just before the program's name: under srun or mpirun, or in a container's entry point.
 /// The program keeps this process's id, descriptors and exit status. If it crashes, it waits for a
 /// gdb, and the command that connects is printed.
 #[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  srun wavestub run ./program                  # then `wavestub ps` lists the ranks
+  mpirun -n 4 wavestub run --hold=2 ./program  # rank 2 waits for gdb
+  wavestub run --check memory,races ./program  # exit with 66 if kernels have bugs
+  wavestub run --snapshot crashes ./program    # a fault leaves a file in crashes/")]
 pub struct Options {
-    /// Wait for a gdb at the first instruction: in every rank, or in those listed, as in --hold=0,4-7
+    /// Wait for a gdb at the first instruction: in every rank, or in those listed, as in
+    /// --hold=0,4-7
     #[arg(long, value_name = "RANKS", num_args = 0..=1, require_equals = true)]
     hold: Option<Option<Ranks>>,
-    /// How long a program that is held, has crashed or has lost its gdb waits for one [default: 10m,
-    /// but with --check or --snapshot a crash does not wait]
-    #[arg(long, value_name = "TIME", value_parser = super::parse_time)]
+    /// How long a program that is held, has crashed or has lost its gdb waits for one [default:
+    /// 10m, but with --check or --snapshot a crash does not wait]
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
     wait: Option<Duration>,
-    /// Which GPU to debug, once a gdb comes
-    #[arg(long, value_name = "KIND", default_value = "auto")]
-    gpu: Kind,
-    /// Look for bugs in kernels, on the software GPU; may be repeated
-    #[arg(long, value_name = "LIST", value_delimiter = ',')]
-    check: Vec<Check>,
-    /// At a fault of a host thread or a kernel, write a snapshot into this directory
-    #[arg(long, value_name = "DIR")]
-    snapshot: Option<PathBuf>,
-    /// How large a snapshot may grow [default: 2G]
-    #[arg(long, value_name = "SIZE", requires = "snapshot", value_parser = snapshot::parse_size)]
-    snapshot_limit: Option<u64>,
+    #[command(flatten)]
+    gpu: GpuOptions,
     /// The job's name, in place of the launcher's
     #[arg(long, value_name = "ID", value_parser = parse_job)]
     job: Option<String>,
     /// The rank, in place of the launcher's
     #[arg(long, value_name = "N")]
     rank: Option<u32>,
+    /// At a fault of a host thread or a kernel, write a snapshot into this directory
+    #[arg(long, help_heading = SNAPSHOTS, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    snapshot: Option<PathBuf>,
+    /// How large a snapshot may grow [default: 2G]
+    #[arg(long, help_heading = SNAPSHOTS, value_name = "SIZE")]
+    #[arg(requires = "snapshot", value_parser = snapshot::parse_size)]
+    snapshot_limit: Option<u64>,
+    /// The program, and then its arguments
     #[arg(value_name = "PROG", required = true, trailing_var_arg = true)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
 }
 
@@ -84,11 +91,11 @@ static BEFORE_MAIN: extern "C" fn() = {
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let (pid, launcher) = (Pid::this(), linux::command_line(Pid::parent()));
-    let gpu = super::gpu_request(options.gpu, &options.check)?;
+    let gpu = options.gpu.request()?;
     let environment: Vec<_> = std::env::vars_os().collect();
     let program = find_program(&options.command[0], Path::new(""), &environment);
     gpu.admit(&program.unwrap_or_default(), &environment).map_err(|e| format!("wavestub: {e}"))?;
-    let wait = options.wait.map_or_else(|| super::parse_time(super::DEFAULT_WAIT), Ok)?;
+    let wait = options.wait.map_or_else(|| parse_time(DEFAULT_WAIT), Ok)?;
     let limit = options.snapshot_limit.unwrap_or(snapshot::USUAL_LIMIT);
     let snapshots = options.snapshot.as_ref().map(|it| Destination::new(it, limit)).transpose()?;
     let is_unattended = gpu.has_checks() || snapshots.is_some();
@@ -123,11 +130,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
         ))),
     }
     let errno = become_program(&options.command);
-    tell(&printable(&format!(
-        "wavestub: cannot run {}: {}\n",
-        options.command[0].display(),
-        errno.desc()
-    )));
+    let name = options.command[0].to_string_lossy();
+    let is_misplaced = options.hold == Some(None) && name.parse::<Ranks>().is_ok();
+    let hint = if is_misplaced { format!("; for ranks, write --hold={name}") } else { "".into() };
+    tell(&printable(&format!("wavestub: cannot run {name}: {}{hint}\n", errno.desc())));
     // As a shell would.
     Ok(ExitCode::from(if errno == Errno::ENOENT { 127 } else { 126 }))
 }

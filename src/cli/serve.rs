@@ -1,7 +1,7 @@
 //! The loop of a server that was started as gdbserver is.
 
 use std::process::ExitCode;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nix::sys::signal::SigSet;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
@@ -43,6 +43,8 @@ pub struct Server {
     awaits_programs: bool,
     /// How long to wait for another client when one has gone, if not for ever.
     pub wait: Option<Duration>,
+    /// It is needed until a client has come, and goes then, so that not even SIGKILL leaves it.
+    pub directory: Option<tempfile::TempDir>,
 }
 
 impl Server {
@@ -54,6 +56,7 @@ impl Server {
             is_single_use,
             awaits_programs,
             wait: None,
+            directory: None,
         })
     }
 
@@ -63,19 +66,17 @@ impl Server {
             self.link.session.announce(&warning);
         }
         self.announce();
-        let mut deadline = None;
         loop {
             if self.link.connection.is_none() {
                 self.accept()?;
             }
-            deadline.take_if(|_| self.link.connection.is_some());
-            if deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            if self.link.is_overdue() {
                 self.link.session.announce("No gdb has come back");
                 break;
             }
             let listener = self.listener.as_ref().filter(|_| self.link.connection.is_none());
             let woken =
-                self.link.sleep(&listener.map(Listener::doorbells).unwrap_or_default(), deadline);
+                self.link.sleep(&listener.map(Listener::doorbells).unwrap_or_default(), None);
             if woken.by_signal {
                 self.release_programs();
                 return Ok(ExitCode::FAILURE);
@@ -93,7 +94,7 @@ impl Server {
                     "Remote side has terminated connection.  GDBserver will reopen the connection.",
                 );
                 self.link.session.forget_client();
-                deadline = self.wait.map(|wait| Instant::now() + wait);
+                self.link.limit_wait(self.wait);
                 self.announce();
                 if matches!(self.listener, Some(Listener::Serial(_))) {
                     std::thread::sleep(REDIAL);
@@ -121,10 +122,11 @@ impl Server {
     }
 
     fn accept(&mut self) -> Result<()> {
-        self.link.connection = self.listener.as_ref().map(Listener::accept).transpose()?.flatten();
+        self.link.admit(self.listener.as_ref().map(Listener::accept).transpose()?.flatten());
         if let Some(connection) = &self.link.connection {
             self.link.session.announce(&connection.greeting);
             self.listener.take_if(|_| self.is_single_use);
+            self.directory = None;
             // From now on the connection shows whether a gdb that started us is still there.
             let _ = nix::sys::prctl::set_pdeathsig(None);
         }

@@ -8,20 +8,26 @@ use clap::Args;
 
 use super::Result;
 use super::serve::{self, Server};
+use super::words::{LANE_THREADS, gdb_command, shell_word};
 use crate::debugger::Debugger;
 use crate::host::{Console, Launch, ThreadId};
 use crate::job::{Access, Endpoint, Listener, Rank};
 use crate::rsp::{Disabled, Session, Startup};
 use crate::snapshot::{self, Summary};
 
-/// Show a snapshot to gdb, as in `target remote | wavestub open FILE`
+/// Show a snapshot to gdb
 ///
-/// It needs no GPU, driver or copy of the program. `wavestub run --snapshot DIR` and gdb's
-/// `monitor snapshot FILE` take snapshots.
+/// This is for gdb to start, and needs no GPU, driver or copy of the program. `wavestub run
+/// --snapshot DIR` takes a snapshot at a fault, and gdb's `monitor snapshot FILE` at any stop.
 #[derive(Debug, Args)]
+#[command(after_help = "Examples:
+  gdb -ex 'target remote | wavestub open crash.wavesnap'    # then `backtrace`")]
 pub struct Options {
+    /// The snapshot's file
     #[arg(value_name = "SNAPSHOT")]
     file: PathBuf,
+    #[arg(long, help = LANE_THREADS)]
+    lane_threads: bool,
 }
 
 pub fn open(options: &Options) -> Result<ExitCode> {
@@ -31,7 +37,9 @@ pub fn open(options: &Options) -> Result<ExitCode> {
         return Err(format!("wavestub: {}\nThis is for gdb to run:\n  {command}", opened.notes[0]));
     }
     serve::block_ending_signals()?;
-    let debugger = Debugger::of_snapshot(opened).map_err(|error| format!("wavestub: {error}"))?;
+    let mut debugger =
+        Debugger::of_snapshot(opened).map_err(|error| format!("wavestub: {error}"))?;
+    debugger.list_lanes(options.lane_threads);
     let launch = Launch { console: Console::Stderr, ..Launch::default() };
     let startup = Startup { launch, is_silent: true, is_single_use: true, is_local: false };
     let session = Session::new(debugger, startup, Disabled::default());
@@ -40,7 +48,7 @@ pub fn open(options: &Options) -> Result<ExitCode> {
 
 /// For a shell.
 pub fn open_command(file: &std::path::Path) -> String {
-    super::gdb_command(&format!("open {}", super::shell_word(file.as_os_str())))
+    gdb_command(&format!("open {}", shell_word(file.as_os_str())))
 }
 
 /// Where a rank's snapshots go.

@@ -12,25 +12,31 @@ impl Debugger {
         if let Some(decoy) = self.decoy.as_ref().filter(|decoy| decoy.thread == id) {
             return Ok(decoy.register(register));
         }
-        if is_wave(id) {
-            return self.gpu_of(id)?.read_register(id, register);
-        }
-        if !register.in_host {
-            return Ok(None);
-        }
-        let mut value = vec![0; register.size];
-        self.host.read_register(id, number, &mut value)?;
-        Ok(Some(value))
+        let result = if is_wave(id) {
+            self.gpu_of(id).and_then(|gpu| gpu.read_register(id, register))
+        } else if register.in_host {
+            let mut value = vec![0; register.size];
+            self.host
+                .read_register(id, number, &mut value)
+                .map(|()| Some(value))
+                .map_err(Into::into)
+        } else {
+            Ok(None)
+        };
+        // An error would keep gdb from going on to hear of the end.
+        result.or_else(|error| if self.has_ended(id.pid) { Ok(None) } else { Err(error) })
     }
 
     pub fn write_register(&mut self, id: ThreadId, number: usize, value: &[u8]) -> Result<()> {
         let description = self.description(Some(id.pid));
         let register = description.registers.get(number).filter(|r| r.size == value.len());
         let register = register.ok_or_else(|| no_register(number))?;
-        if is_wave(id) {
+        if is_wave(id) && self.settings.keeps_memory {
+            refuse("the client would go on showing the old lane; turn its memory cache off")
+        } else if is_wave(id) {
             self.gpu_of(id)?.write_register(id, register, value)
         } else if register.in_host {
-            Ok(self.host.write_register(id, number, value)?)
+            self.edit_register(id, number, value)
         } else {
             refuse("only a wave has this register; select one with `thread`")
         }
@@ -38,7 +44,7 @@ impl Debugger {
 
     /// Returns how many leading bytes could be read; none is an error.
     pub fn read_memory(&mut self, id: ThreadId, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        let mut done = 0;
+        let (id, mut done) = (self.viewer(id), 0);
         while done < buffer.len() {
             match self.read_piece(id, address.wrapping_add(done as u64), &mut buffer[done..]) {
                 Ok(count @ 1..) => done += count,
@@ -73,6 +79,7 @@ impl Debugger {
     }
 
     pub fn write_memory(&mut self, id: ThreadId, mut address: u64, mut data: &[u8]) -> Result<()> {
+        let id = self.viewer(id);
         let (process, host) = self.process_and_host(id.pid)?;
         let written = address..address.saturating_add(data.len() as u64);
         while !data.is_empty() {

@@ -41,6 +41,9 @@ impl Debugger {
                 (!self.settings.passed_signals.contains(&signal)).then_some(Cause::Signal(signal))
             }
             Event::Syscall { number, entry } => {
+                if entry && self.keeps_vigil() {
+                    self.mind_exit_status(id, number);
+                }
                 let caught = self.process(id.pid).is_ok_and(|p| p.syscalls.contains(number));
                 caught.then_some(Cause::Syscall { number, entry })
             }
@@ -64,7 +67,10 @@ impl Debugger {
             Event::Exec => self.after_exec(id),
             Event::ThreadExited { status, alone } => self.remove_thread(id, status, alone),
             Event::Exited(exit) => {
-                self.remove_process(id.pid).filter(|p| !p.hidden).map(|_| Cause::Exited(exit))
+                self.remove_process(id.pid).filter(|process| !process.hidden).map(|process| {
+                    self.departed.insert(id.pid, process.into());
+                    Cause::Exited(exit)
+                })
             }
         };
         // It goes first, since a client that removes its watchpoints at a stop would make us forget it.
@@ -175,8 +181,9 @@ impl Debugger {
         self.idle.remove(&id);
         self.turn.thread_ended = true;
         let process = self.processes.get_mut(&id.pid)?;
-        process.threads.remove(&id.tid);
+        let ran = process.threads.remove(&id.tid).is_some_and(|thread| thread.goal.is_some());
         process.ending |= !alone || process.threads.is_empty();
+        process.ran_at_end |= ran && process.ending;
         (self.settings.thread_events && !process.ending).then_some(Cause::ThreadExited(status))
     }
 

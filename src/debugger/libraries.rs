@@ -7,11 +7,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::description::{InWave, RegisterInfo};
-use super::gpu::{PC, decoy_id};
-use super::{Cause, Debugger, Report, Result, Selector};
+use super::gpu::{Gpu, PC, decoy_id, is_wave};
+use super::{Action, Cause, Debugger, Goal, Report, Result, Selector};
 use crate::host::elf::Elf;
 use crate::host::libraries::{self, Library, LinkMaps, layout};
 use crate::host::{Pid, ThreadId};
+use crate::shadow;
 
 /// Where made-up `link_map`s live: addresses that no program or window has.
 const MADE_UP: u64 = 0x0fec_0000_0000_0000;
@@ -23,6 +24,8 @@ const NAME_OFFSET: u64 = 0x40;
 pub struct LibraryList {
     /// The program's own `link_map`.
     pub main: Option<u64>,
+    /// Where the program points to the loader's `r_debug`.
+    pub debug_pointer: Option<u64>,
     pub libraries: Vec<Library>,
 }
 
@@ -40,8 +43,9 @@ impl Debugger {
         if maps.debug_pointer.is_none() && added.is_empty() {
             return super::refuse("the program does not point to a list of libraries");
         }
-        self.process_mut(pid)?.gpu.iter_mut().for_each(super::gpu::Gpu::code_was_listed);
-        Ok(LibraryList { main: maps.main, libraries: [maps.libraries, added].concat() })
+        self.process_mut(pid)?.gpu.iter_mut().for_each(Gpu::code_was_listed);
+        let libraries = [maps.libraries, added].concat();
+        Ok(LibraryList { main: maps.main, debug_pointer: maps.debug_pointer, libraries })
     }
 
     /// Makes sure that the GPU code in the program's files is known, without telling the client.
@@ -78,7 +82,7 @@ impl Debugger {
     }
 
     /// The contents of a shadow, by the name that the list of libraries gave it.
-    pub fn shadow_file(&self, name: &Path) -> Option<Arc<[u8]>> {
+    pub fn shadow_file(&self, name: &Path) -> Option<Arc<shadow::File>> {
         let mut gpus = self.processes.values().filter_map(|process| process.gpu.as_ref());
         gpus.find_map(|gpu| gpu.shadow_file(name.to_str()?))
     }
@@ -96,10 +100,32 @@ impl Debugger {
         }
     }
 
+    /// A host thread that can tell the client of a change in the GPU's code, if one is due.
+    pub(super) fn library_messenger(&self) -> Option<ThreadId> {
+        let changed =
+            |process: &super::Process| process.gpu.as_ref().is_some_and(Gpu::has_new_code);
+        let pid = *self.processes.iter().find(|(_, process)| changed(process))?.0;
+        // gdb must not be disturbed while it has a breakpoint out to step over it.
+        let single_step = |action: &Action| action.goal == Goal::Step;
+        if !self.settings.non_stop && self.turn.actions.iter().all(single_step) {
+            return None;
+        }
+        let is_free = |thread: &super::Thread| {
+            !thread.has_news
+                && match thread.goal {
+                    Some(Goal::Continue | Goal::Leave(_)) => true,
+                    Some(Goal::Step) => !self.settings.non_stop,
+                    Some(Goal::Halt(_)) | None => false,
+                }
+        };
+        let mut threads = self.host_threads().filter(|(id, _)| id.pid == pid && !is_wave(*id));
+        threads.find(|(_, thread)| is_free(thread)).map(|(id, _)| id)
+    }
+
     /// The report that makes the client read the list of libraries again, if that is due.
     pub(super) fn announce_libraries(&mut self) -> Option<Report> {
         let mut thread = self.library_messenger()?;
-        self.decoy = self.make_decoy(thread.pid);
+        self.decoy = if self.settings.ignores_probes { None } else { self.make_decoy(thread.pid) };
         match &self.decoy {
             Some(decoy) => thread = decoy.thread,
             None => {

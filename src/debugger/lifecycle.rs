@@ -10,7 +10,7 @@ use memchr::memmem;
 use super::gpu::Gpu;
 use super::process::{Process, Thread};
 use super::{Cause, Debugger, Description, Goal, Report, Result, Selector, Settings, refuse};
-use crate::gpu::{Arrival, BackendId, Choice, Kind};
+use crate::gpu::{Arrival, BackendId, Choice};
 use crate::host::{Event, Launch, Pid, Signal, ThreadId, find_program};
 
 impl Debugger {
@@ -26,6 +26,7 @@ impl Debugger {
             self.equip(backend, &mut launch.environment)?;
         }
         let pid = self.host.launch(&launch)?;
+        self.forget_departed();
         // A wrapper may have dropped the variables, or started another program.
         let is_direct = launch.wrapper.is_empty();
         let backend =
@@ -95,8 +96,8 @@ impl Debugger {
     /// gdb does once it knows the registers.
     pub fn attach(&mut self, pid: Pid) -> Result<Option<Report>> {
         if self.backends.request().has_checks()
-            && let Some(sim) = self.backends.find(Kind::Sim)
-            && self.equip(sim, &mut self.host.environment(pid))?
+            && let Some(software) = self.backends.software()
+            && self.equip(software, &mut self.host.environment(pid))?
         {
             return refuse(format!(
                 "Cannot attach to process {pid}: --check works only in programs that this server \
@@ -104,15 +105,14 @@ impl Debugger {
             ));
         }
         let events = self.host.attach(pid)?;
+        self.forget_departed();
         let choice = self.backends.for_running_program(pid);
         self.messages.extend(choice.notes);
-        self.add_process(pid, true, choice.backend);
-        for (id, event) in events {
-            if id.pid == pid && !matches!(event, Event::Exited(_)) {
-                self.process_mut(pid)?.threads.entry(id.tid).or_default();
-            }
-            self.absorb(id, event);
-        }
+        // All are known before any event, or a thread that ends might seem to be the last.
+        let own = events.iter().filter(|(id, it)| id.pid == pid && !matches!(it, Event::Exited(_)));
+        let threads = own.map(|(id, _)| (id.tid, Thread::default()));
+        self.add_process(pid, true, choice.backend).threads.extend(threads);
+        events.into_iter().for_each(|(id, event)| self.absorb(id, event));
         // What happened before the client knew the process is not news to it.
         self.adopt_early_history(pid);
         self.open_gpu(pid, Arrival::Late);
@@ -151,6 +151,7 @@ impl Debugger {
             None => Rc::clone(&self.plain),
         };
         let process = Process { backend, ..Process::new(attached, description) };
+        self.departed.remove(&pid);
         self.processes.entry(pid).insert_entry(process).into_mut()
     }
 
@@ -189,6 +190,7 @@ impl Debugger {
             backend: parent.backend,
             ..Process::new(parent.attached, Rc::clone(&parent.description))
         };
+        self.departed.remove(&child);
         self.processes.insert(child, process);
         let _ = self.install_hardware_points(child);
     }
@@ -242,9 +244,16 @@ impl Debugger {
         reports.filter(|r| matches!(r.cause, Cause::Exited(_))).map(|report| report.thread.pid)
     }
 
+    /// Keeps those whose end the client has yet to hear of.
+    fn forget_departed(&mut self) {
+        let unreported = Vec::from_iter(self.unreported_exits());
+        self.departed.retain(|pid, _| unreported.contains(pid));
+    }
+
     /// A client that gives a process up need not hear that it has ended. Says whether it had.
     fn forget_exit(&mut self, pid: Pid) -> bool {
-        let has_ended = self.unreported_exits().any(|other| other == pid);
+        let has_ended =
+            self.departed.contains_key(&pid) || self.unreported_exits().any(|other| other == pid);
         self.drop_news(|report| has_ended && report.thread.pid == pid);
         has_ended
     }
@@ -292,7 +301,7 @@ impl Debugger {
     }
 
     /// The signals that a process would have had by now with no debugger.
-    fn signals_owed(&self, pid: Pid) -> Vec<(ThreadId, Signal)> {
+    pub(super) fn signals_owed(&self, pid: Pid) -> Vec<(ThreadId, Signal)> {
         let threads = self.host_threads().filter(|(id, _)| id.pid == pid);
         let mut owed = Vec::new();
         for (id, thread) in threads {
@@ -328,6 +337,9 @@ impl Debugger {
     pub fn release_all(&mut self) {
         for pid in self.processes() {
             let attached = self.was_attached(pid) == Ok(true);
+            if attached {
+                self.recall_threads(pid);
+            }
             let _ = if attached { self.detach(pid) } else { self.kill(pid) };
         }
     }
@@ -338,6 +350,7 @@ impl Debugger {
         for pid in self.processes() {
             let lasting = self.process(pid).map(|process| process.traps.borrow().lasting());
             self.clear_breakpoints(pid);
+            self.recall_threads(pid);
             for (address, breakpoint) in lasting.unwrap_or_default() {
                 let _ = self.insert_breakpoint(pid, address, false, breakpoint);
             }
@@ -346,6 +359,7 @@ impl Debugger {
         }
         self.gpus().for_each(Gpu::forget_client);
         self.decoy = None;
+        self.departed.clear();
         self.turn.forget_client();
         self.settings = Settings {
             non_stop: self.settings.non_stop,

@@ -7,35 +7,35 @@
 mod access;
 mod agent;
 mod breakpoints;
+mod checks;
 mod description;
-mod exits;
+mod errands;
 mod gpu;
 mod handshake;
 mod hooks;
 mod host_events;
 mod libraries;
 mod lifecycle;
+mod motion;
+mod news;
 mod process;
 mod report;
 mod run;
 mod settings;
 mod shortcuts;
 mod snapshots;
-mod sources;
 mod stacks;
 mod tending;
 mod threads;
 mod traps;
-mod unattended;
 mod vigil;
-mod violations;
 mod watchpoints;
 mod wide_watches;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
 
-pub use agent::Expression;
+pub use agent::{Context, Expression};
 pub use breakpoints::Breakpoint;
 pub use description::Description;
 pub use gpu::{Command as GpuCommand, KernelStack};
@@ -44,11 +44,12 @@ pub use report::{Action, Cause, Goal, Report, Selector, ThreadEntry};
 pub use settings::{Settings, Syscalls};
 pub use stacks::Stacks;
 pub use tending::{Halt, Tending};
+pub use vigil::Incident;
 pub use watchpoints::Watchpoint;
 
 use crate::gpu::Backends;
 use crate::host::{Host, Pid, ThreadId};
-use process::{Process, Thread};
+use process::{Departed, Process, Thread};
 
 /// A failed request. The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -80,14 +81,16 @@ pub struct Debugger {
     pub tending: Tending,
     pub vigil: vigil::Vigil,
     tended: BTreeMap<Pid, tending::Tended>,
-    unattended: unattended::Unattended,
+    unattended: checks::Unattended,
     host: Box<dyn Host>,
     backends: Backends,
     processes: BTreeMap<Pid, Process>,
+    /// Those that have ended, which the client may go on asking about until it starts another.
+    departed: BTreeMap<Pid, Departed>,
     /// The description of a process with no GPU.
     plain: Rc<Description>,
     /// What host threads have done that the client has not heard, oldest first.
-    news: VecDeque<run::News>,
+    news: VecDeque<news::News>,
     /// Host threads that are stopped although the client believes that they run.
     idle: BTreeSet<ThreadId>,
     /// Host threads that wait until their GPU has been given the client's breakpoints.
@@ -97,6 +100,8 @@ pub struct Debugger {
     selected: Option<ThreadId>,
     decoy: Option<libraries::Decoy>,
     break_on_launch: bool,
+    /// The user wants the lanes of the wave in focus as threads.
+    lane_threads: bool,
     /// Lines for the user.
     messages: Vec<String>,
 }
@@ -113,6 +118,7 @@ impl Debugger {
             host,
             backends,
             processes: BTreeMap::new(),
+            departed: BTreeMap::new(),
             news: VecDeque::new(),
             idle: BTreeSet::new(),
             held: BTreeSet::new(),
@@ -120,6 +126,7 @@ impl Debugger {
             selected: None,
             decoy: None,
             break_on_launch: false,
+            lane_threads: false,
             messages: Vec::new(),
         }
     }
@@ -139,7 +146,14 @@ impl Debugger {
 
     pub fn description(&self, pid: Option<Pid>) -> Rc<Description> {
         let process = pid.and_then(|pid| self.processes.get(&pid));
-        Rc::clone(process.map_or(&self.plain, |process| &process.description))
+        let description = process.map(|process| &process.description);
+        let departed = || Some(&self.departed.get(&pid?)?.description);
+        Rc::clone(description.or_else(departed).unwrap_or(&self.plain))
+    }
+
+    /// Whether a process has ended or is about to, though the client may not know.
+    pub fn has_ended(&self, pid: Pid) -> bool {
+        self.process(pid).map_or(self.departed.contains_key(&pid), |process| process.ending)
     }
 
     pub fn catch_syscalls(&mut self, pid: Pid, syscalls: Syscalls) -> Result<()> {

@@ -6,6 +6,7 @@ use std::rc::Rc;
 
 use super::breakpoints::Breakpoint;
 use super::description::Description;
+use super::errands::Errands;
 use super::gpu::Gpu;
 use super::libraries::Overlay;
 use super::traps::Traps;
@@ -24,6 +25,10 @@ pub struct Process {
     pub hidden: bool,
     /// Its threads are going; its exit or exec will follow.
     pub ending: bool,
+    /// The client believed one of those threads to be running.
+    pub ran_at_end: bool,
+    /// gdb has halted it for a purpose of its own, and has resumed none of it since.
+    pub is_set_aside: bool,
     pub syscalls: Syscalls,
     /// Shared with its parent after `vfork`, as its memory is.
     pub traps: Rc<RefCell<Traps>>,
@@ -51,6 +56,8 @@ impl Process {
             threads: BTreeMap::new(),
             hidden: false,
             ending: false,
+            ran_at_end: false,
+            is_set_aside: false,
             syscalls: Syscalls::None,
             traps: Rc::default(),
             hardware_breakpoints: HashMap::new(),
@@ -64,6 +71,21 @@ impl Process {
             has_inherited: false,
             overlay: Overlay::default(),
         }
+    }
+}
+
+/// What is kept of a process that has ended.
+pub struct Departed {
+    pub description: Rc<Description>,
+    /// The client hears of the end only when it resumes the process, as in all-stop mode. gdb 13
+    /// loses count of its reports if a process that it has set aside gives another.
+    pub is_withheld: bool,
+}
+
+impl From<Process> for Departed {
+    fn from(process: Process) -> Self {
+        let ran = process.ran_at_end || process.threads.values().any(|it| it.goal.is_some());
+        Self { description: process.description, is_withheld: process.is_set_aside && !ran }
     }
 }
 
@@ -82,6 +104,7 @@ pub struct Thread {
     /// How many single steps it has made within the range that it is to leave.
     pub steps: u32,
     pub conduct: Conduct,
+    pub errands: Errands,
     /// The child of its `vfork`, until that gives back their memory.
     pub lent_to: Option<Pid>,
     /// Why the client last saw it stop, until it is resumed.

@@ -10,6 +10,12 @@ pub struct Settings {
     pub non_stop: bool,
     /// The client reads target descriptions and XML lists.
     pub reads_xml: bool,
+    /// It reads the list of libraries whenever it is told to, whatever probes the loader has.
+    pub ignores_probes: bool,
+    /// It does not say whose memory it means, so it is shown only the wave that has just stopped.
+    pub has_one_view: bool,
+    /// It keeps the memory that it has read even after it has written a register.
+    pub keeps_memory: bool,
     pub fork_events: bool,
     pub vfork_events: bool,
     pub exec_events: bool,

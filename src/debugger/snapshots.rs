@@ -40,7 +40,7 @@ impl Debugger {
             pid,
             threads: process.threads.keys().copied().collect(),
             hide_traps: &|address, bytes| traps.hide(address, bytes),
-            gpu: process.gpu.as_mut().and_then(|gpu| gpu.for_snapshot()),
+            gpu: process.gpu.as_mut().and_then(|gpu| gpu.for_snapshot(thread)),
             stop: Stop { focus, signal, fault },
         };
         Ok(snapshot::take(subject, path, limit, tell)?)

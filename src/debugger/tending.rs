@@ -9,14 +9,14 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::{Cause, Debugger, Report, Result, refuse};
-use crate::gpu::{Arrival, Kind};
+use crate::gpu::{Arrival, VENDORS};
 use crate::host::linux::has_handler;
 use crate::host::{Event, Pid, Signal, ThreadId, role};
 
 /// A thread that takes longer to stop is asleep in the kernel, as on a file server that is down.
 const STOP_LIMIT: Duration = Duration::from_secs(3);
 
-/// Why a tended process waits for a client.
+/// Why a process waits for a client.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Halt {
     AtStart,
@@ -108,13 +108,18 @@ impl Debugger {
         let programs = tended().filter(|(_, tended)| tended.is_program);
         let first = programs.min_by_key(|(_, tended)| tended.serial);
         let newest = || tended().max_by_key(|(_, tended)| tended.serial);
-        let waiting = self.processes().first().copied().or(self.halted().map(|(pid, _)| pid));
+        let halted = self.halted().map(|(pid, _)| pid);
+        // A vigil has several open, and the first may not be the one that has crashed.
+        let crashed = halted.filter(|pid| self.processes.contains_key(pid));
+        let waiting = crashed.or(self.processes().first().copied()).or(halted);
         waiting.or_else(|| first.or_else(newest).map(|(pid, _)| pid))
     }
 
-    /// A tended process that waits for a client.
+    /// A process that waits for a client.
     pub fn halted(&self) -> Option<(Pid, Halt)> {
-        self.tended.iter().find_map(|(pid, tended)| Some((*pid, tended.halt?)))
+        let watched = self.vigil.crash.filter(|(id, _)| self.processes.contains_key(&id.pid));
+        let tended = || self.tended.iter().find_map(|(pid, tended)| Some((*pid, tended.halt?)));
+        watched.map(|(id, signal)| (id.pid, Halt::Crash(id, signal))).or_else(tended)
     }
 
     pub(super) fn absorb_tended(&mut self, id: ThreadId, event: Event) {
@@ -165,7 +170,8 @@ impl Debugger {
     fn at_exec(&mut self, id: ThreadId) {
         let (pid, path) = (id.pid, std::path::PathBuf::from(format!("/proc/{}/exe", id.pid)));
         let file = self.host.executable(pid).unwrap_or_default();
-        let is_program = role::is_program(&file, &path, self.tending.root == Some(pid));
+        let is_gpu_api = |library: &str| VENDORS.iter().any(|vendor| vendor.is_api(library));
+        let is_program = role::is_program(&file, &path, self.tending.root == Some(pid), is_gpu_api);
         let mut environment = self.host.environment(pid);
         if let Err(error) = self.backends.request().admit(&file, &environment) {
             self.messages.push(error.to_string());
@@ -254,7 +260,7 @@ impl Debugger {
             return refuse("the program has ended");
         };
         let backend = if is_early {
-            self.choose_again(pid, self.backends.find(Kind::Sim))
+            self.choose_again(pid, self.backends.software())
         } else {
             let choice = self.backends.for_running_program(pid);
             self.messages.extend(choice.notes);

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::gpu::is_wave;
+use super::gpu::{Gpu, is_wave};
 use super::tending::is_crash;
 use super::{Action, Cause, Debugger, Goal, Report, Selector, Settings};
 use crate::host::{Pid, Signal, ThreadId};
@@ -17,6 +17,19 @@ pub struct Vigil {
     pub(super) is_kept: bool,
     /// Those that have had their fault, or cannot be watched.
     pub(super) done: BTreeSet<Pid>,
+    /// Those that a check has found a bug in.
+    reported: BTreeSet<Pid>,
+    /// What ended the vigil, until a client comes or the program is let go.
+    pub(super) crash: Option<(ThreadId, Signal)>,
+}
+
+/// What the vigil has stopped everything at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Incident {
+    /// The program cannot go on, and the vigil is over.
+    Crash(Signal),
+    /// A check's first report that the program survives. [`Debugger::resume_vigil`] is due next.
+    Report,
 }
 
 impl Debugger {
@@ -24,8 +37,8 @@ impl Debugger {
         self.vigil.is_kept
     }
 
-    /// For when there is no client. Returns a program's first fault, with everything stopped at it.
-    pub fn keep_vigil(&mut self) -> Option<(ThreadId, Signal)> {
+    /// For when there is no client.
+    pub fn keep_vigil(&mut self) -> Option<(ThreadId, Incident)> {
         if !self.vigil.is_wanted || !self.vigil.is_kept && !self.processes.is_empty() {
             return None;
         }
@@ -58,16 +71,30 @@ impl Debugger {
             return None;
         };
         self.tell(Report { thread, cause: Cause::Signal(signal) });
-        self.vigil.done.insert(thread.pid);
-        self.end_vigil();
         if self.backends.request().has_checks() && is_wave(thread) {
             self.fail_command(thread.pid);
         }
-        Some((thread, signal))
+        let gpu = self.process(thread.pid).ok().and_then(|process| process.gpu.as_ref());
+        if is_wave(thread) && gpu.is_some_and(Gpu::survives_last_fault) {
+            if self.vigil.reported.insert(thread.pid) {
+                return Some((thread, Incident::Report));
+            }
+            self.resume_vigil();
+            return None;
+        }
+        self.vigil.done.insert(thread.pid);
+        self.end_vigil();
+        self.vigil.crash = Some((thread, signal));
+        Some((thread, Incident::Crash(signal)))
+    }
+
+    pub fn resume_vigil(&mut self) {
+        self.go_on(None);
     }
 
     /// Stops the programs, and leaves them to a client.
     pub fn end_vigil(&mut self) {
+        self.vigil.crash = None;
         if std::mem::take(&mut self.vigil.is_kept) {
             if self.is_awaited() {
                 self.stop_everything();

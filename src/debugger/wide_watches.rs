@@ -11,6 +11,7 @@ use std::rc::Rc;
 use super::gpu::Gpu;
 use super::process::{Process, Thread};
 use super::{Cause, Debugger, Goal, Result, Selector, Watchpoint};
+use crate::bytes::overlap;
 use crate::gpu::Access;
 use crate::host::arch::{DebugRegisters, LONGEST_INSTRUCTION, PAGE};
 use crate::host::{ANYWHERE, Effect, Event, Host, Motion, Pid, ThreadId};
@@ -102,10 +103,6 @@ impl Thread {
     }
 }
 
-fn overlaps(one: &Range<u64>, other: &Range<u64>) -> bool {
-    one.start < other.end && other.start < one.end
-}
-
 impl Debugger {
     pub(super) fn has_wide_watches(&self, pid: Pid) -> bool {
         self.process(pid).is_ok_and(|process| !process.wide_watches.is_empty())
@@ -142,7 +139,7 @@ impl Debugger {
             Event::Syscall { number, entry: true } if !process.wide_watches.is_empty() => {
                 let writes = host.writes_of_call(id);
                 let is_touched = |watch: &WideWatch| {
-                    writes.iter().any(|written| overlaps(written, &watch.pages()))
+                    writes.iter().any(|written| overlap(written, &watch.pages()))
                 };
                 conduct.is_at_entry = !process.syscalls.contains(number);
                 if conduct.is_at_entry && !process.wide_watches.iter().any(is_touched) {
@@ -177,7 +174,7 @@ impl Debugger {
             own.is_some_and(|own| others.all(|other| own <= other))
         };
         let watches = process.wide_watches.iter_mut();
-        let watches = watches.filter(|it| own.iter().any(|range| overlaps(range, &it.bytes())));
+        let watches = watches.filter(|it| own.iter().any(|range| overlap(range, &it.bytes())));
         let changes = watches.filter_map(|watch| watch.look(host, id.pid, is_own));
         Some(Cause::Watch { access: Access::Write, address: changes.min()? })
     }
@@ -201,7 +198,7 @@ impl Debugger {
             }
             Effect::Writes(writes) if !has_signal => {
                 let mut pages = process.wide_watches.iter().map(WideWatch::pages);
-                if pages.any(|pages| writes.iter().any(|written| overlaps(written, &pages))) {
+                if pages.any(|pages| writes.iter().any(|written| overlap(written, &pages))) {
                     conduct.careful_steps = CAREFUL_STEPS;
                 }
                 conduct.writes = writes;

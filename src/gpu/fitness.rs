@@ -20,30 +20,33 @@ const MOST_IMAGES_READ: usize = 16;
 pub fn check(path: &Path, backend: &dyn Backend) -> Vec<Finding> {
     let (name, isa, gpus) = (path.display().to_string(), backend.isa(), backend.targets());
     let file = Elf::open(&Root::default(), path);
-    let bundles = match file.as_ref().map_or(Ok(Vec::new()), |file| isa.bundles(file.bytes())) {
-        Ok(bundles) if bundles.is_empty() => {
-            return vec![CODE.ok(format!(
-                "{name} holds no code for this GPU itself; `monitor code-objects` judges what it loads"
-            ))];
-        }
-        Ok(bundles) => bundles,
-        Err(error) => return vec![CODE.problem(format!("{name}: {error}"), "build it again")],
-    };
     let runs = |code: &str| gpus.iter().any(|gpu| isa.runs_on(code, gpu));
-    let fit = (!gpus.is_empty()).then(|| target(&name, isa, &bundles, &gpus, runs));
-    let images = bundles.iter().filter_map(|bundle| {
-        bundle.images.iter().find(|image| runs(&image.target)).or(bundle.images.last())
-    });
-    let promising = images.clone().filter(|image| image.may_have_debug_information);
-    let best = promising.take(MOST_IMAGES_READ).map(detail).max().unwrap_or(Detail::None);
-    let told = (images.count() > 0).then(|| debug_information(&name, isa, best));
-    fit.into_iter().chain(told).collect()
+    let (mut targets, mut details, mut has_images) = (BTreeSet::new(), Vec::new(), false);
+    for bundle in file.iter().flat_map(|file| isa.bundles(file.bytes())) {
+        let Bundle { images, portable } = match bundle {
+            Ok(bundle) => bundle,
+            Err(error) => return vec![CODE.problem(format!("{name}: {error}"), "build it again")],
+        };
+        let image = images.iter().find(|image| runs(&image.target)).or(images.last());
+        has_images |= image.is_some();
+        let promising = image.filter(|image| image.may_have_debug_information);
+        details.extend(promising.filter(|_| details.len() < MOST_IMAGES_READ).map(detail));
+        targets.extend(images.into_iter().map(|image| image.target).chain(portable));
+    }
+    if targets.is_empty() {
+        return vec![CODE.ok(format!(
+            "{name} holds no code for this GPU itself; `monitor code-objects` judges what it loads"
+        ))];
+    }
+    let fit = (!gpus.is_empty()).then(|| target(&name, isa, &targets, &gpus, runs));
+    let best = details.into_iter().max().unwrap_or(Detail::None);
+    fit.into_iter().chain(has_images.then(|| debug_information(&name, isa, best))).collect()
 }
 
 fn target(
     name: &str,
     isa: &dyn Isa,
-    bundles: &[Bundle<'_>],
+    targets: &BTreeSet<String>,
     gpus: &[String],
     runs: impl Fn(&str) -> bool,
 ) -> Finding {
@@ -51,9 +54,8 @@ fn target(
         |names: BTreeSet<&String>, with| Vec::from_iter(names.into_iter().cloned()).join(with);
     let needed = format!("code for {}", join(gpus.iter().collect(), " or "));
     let check = Check { name: "program.target", needed: &needed };
-    let all = bundles.iter().flat_map(|b| b.images.iter().map(|i| &i.target).chain(&b.portable));
-    let found = format!("{name} is built for {}", join(all.clone().collect(), ", "));
-    if all.clone().any(|code| runs(code)) {
+    let found = format!("{name} is built for {}", join(targets.iter().collect(), ", "));
+    if targets.iter().any(|code| runs(code)) {
         return check.ok(found);
     }
     let remedy = format!("rebuild it with {}", isa.target_option(&gpus[0]));

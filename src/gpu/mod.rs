@@ -7,12 +7,16 @@
 pub mod amd;
 mod checks;
 mod fitness;
+mod goals;
 pub mod intel;
+mod kind;
 pub mod nvidia;
 mod program;
+mod relay;
 mod run;
 mod select;
 pub mod sim;
+mod vendor;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -24,11 +28,16 @@ use std::time::Duration;
 use nix::unistd::Pid;
 
 use crate::diagnosis::{Finding, Status};
-use crate::isa::{Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
+use crate::isa::{self, Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
 pub use checks::{Act, Check, Checks, Site, Violation};
+pub use kind::{Kind, Request};
 pub use program::{Arrival, Program};
 pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
-pub use select::{BackendId, Backends, Choice, Kind, Request, examine};
+pub use select::{BackendId, Backends, Choice, examine, examine_all};
+pub use vendor::Vendor;
+
+/// The hardware back ends. Where a program could be for several, the first is taken.
+pub const VENDORS: &[&Vendor] = &[&nvidia::VENDOR, &amd::VENDOR, &intel::VENDOR];
 
 /// A failure, by how much it costs. The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -46,12 +55,26 @@ impl Error {
     fn lost(self) -> Self {
         Self::Lost(self.to_string())
     }
+
+    fn wave_ended() -> Self {
+        Self::Request("the wave has ended".into())
+    }
+
+    fn running() -> Self {
+        Self::Request("the GPU is running".into())
+    }
+}
+
+impl From<Error> for isa::Error {
+    fn from(error: Error) -> Self {
+        Self::Refused(error.to_string())
+    }
 }
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// What to tell the user of the findings that are not good, if any are not.
-fn complaints(kind: Kind, is_usable: bool, findings: &[Finding]) -> Option<String> {
+fn complaints(gpu: &str, is_usable: bool, findings: &[Finding]) -> Option<String> {
     let bad = findings.iter().filter(|finding| finding.status != Status::Ok);
     let lines: String = bad.map(|finding| format!("\n{finding}")).collect();
     let outcome = match is_usable {
@@ -59,7 +82,7 @@ fn complaints(kind: Kind, is_usable: bool, findings: &[Finding]) -> Option<Strin
         false => "cannot be debugged, but host debugging goes on",
     };
     let lines = lines.replace('\n', "\n  ");
-    (!lines.is_empty()).then(|| format!("kernels on the {} {outcome}:{lines}", kind.title()))
+    (!lines.is_empty()).then(|| format!("kernels on the {gpu} {outcome}:{lines}"))
 }
 
 /// Why a vendor's library could not be opened, in the loader's words.
@@ -85,6 +108,11 @@ impl Wakeups<'_> {
 pub trait Backend {
     fn isa(&self) -> &'static dyn Isa;
 
+    /// Fails if the server should not even start, when the user has asked for this by name.
+    fn require(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Whether this machine has what it takes. Nothing is changed.
     fn check(&mut self) -> Vec<Finding>;
 
@@ -104,8 +132,10 @@ pub trait Backend {
     /// Variables to set in a program that is about to start, given the environment it would have.
     fn environment(
         &mut self,
-        inherited: &[(OsString, OsString)],
-    ) -> Result<Vec<(OsString, OsString)>>;
+        _inherited: &[(OsString, OsString)],
+    ) -> Result<Vec<(OsString, OsString)>> {
+        Ok(Vec::new())
+    }
 
     /// Starts debugging a process's GPU work, whether it has begun any or not. The device starts
     /// out suspended, and raises [`Event::CodeLoaded`] for code that is already there.
@@ -152,13 +182,18 @@ pub struct Launch {
     pub block_dim: Dim3,
 }
 
+impl From<&WaveInfo> for Launch {
+    fn from(&WaveInfo { launch: id, entry, grid_dim, block_dim, .. }: &WaveInfo) -> Self {
+        Self { id, entry, grid_dim, block_dim }
+    }
+}
+
 impl Launch {
     /// Those that these waves belong to.
     fn of(waves: &[WaveInfo]) -> Vec<Self> {
         let mut launches = BTreeMap::new();
         for wave in waves.iter().filter(|wave| wave.is_placed()) {
-            let WaveInfo { launch: id, entry, grid_dim, block_dim, .. } = *wave;
-            launches.entry(id).or_insert(Self { id, entry, grid_dim, block_dim });
+            launches.entry(wave.launch).or_insert(wave.into());
         }
         launches.into_values().collect()
     }

@@ -1,134 +1,14 @@
-//! Picks the back end for a program, by what it links to and what the machine has.
+//! Starts the back end that a program needs, and keeps those that have been started.
 
 use std::ffi::OsString;
 use std::path::Path;
 
+use super::kind::{Libraries, usual_vendor};
 use super::{
-    Backend, Checks, Error, Fault, Result, Wakeups, amd, complaints, fitness, intel, nvidia, sim,
+    Backend, Error, Fault, Kind, Request, Result, VENDORS, Wakeups, complaints, fitness, sim,
 };
-use crate::diagnosis::{Check, Finding, Machine, has_problem};
-use crate::host::elf::Elf;
-use crate::host::files::Root;
-use crate::host::{Pid, linkage, maps};
-
-const NO_AMD_GPU: &str = "this machine has no AMD GPU, so kernels run on the software GPU";
-const ONLY_SIM: &str = "--check works only on the software GPU";
-
-/// What the user asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
-pub enum Kind {
-    /// Pick by what the program uses and the machine has
-    #[default]
-    Auto,
-    /// The software GPU, which runs HIP programs on any machine
-    Sim,
-    Nvidia,
-    Amd,
-    Intel,
-    /// Debug host threads only
-    None,
-}
-
-impl Kind {
-    pub const VENDORS: [Self; 3] = [Self::Nvidia, Self::Amd, Self::Intel];
-
-    /// For the user.
-    pub fn title(self) -> &'static str {
-        match self {
-            Self::Auto | Self::None => "host",
-            Self::Sim => "software GPU",
-            Self::Nvidia => "NVIDIA GPU",
-            Self::Amd => "AMD GPU",
-            Self::Intel => "Intel GPU",
-        }
-    }
-
-    /// Whether the machine has such a GPU, usable or not.
-    pub fn is_present(self) -> bool {
-        match self {
-            Self::Auto | Self::None | Self::Sim => true,
-            Self::Nvidia => nvidia::has_gpu(&Machine::here()),
-            Self::Amd => amd::has_gpu(&Machine::here()),
-            Self::Intel => intel::has_gpu(&Machine::here()),
-        }
-    }
-
-    /// Where a program's kernels would run, if its files tell that it has any.
-    pub fn needed_by(program: &Path, environment: &[(OsString, OsString)]) -> Option<Self> {
-        let libraries = linkage::needed(program, environment);
-        let uses = |is_it: fn(&str) -> bool| libraries.iter().filter_map(|n| n.to_str()).any(is_it);
-        let has_cubins =
-            || Elf::open(&Root::default(), program).is_some_and(|f| f.has_section(".nv_fatbin"));
-        if uses(sim::is_runtime_library) {
-            Some(if Self::Amd.is_present() { Self::Amd } else { Self::Sim })
-        } else if uses(nvidia::is_runtime_library) || has_cubins() {
-            Some(Self::Nvidia)
-        } else if uses(amd::is_runtime_library) && Self::Amd.is_present() {
-            Some(Self::Amd)
-        } else {
-            // Libraries for MPI link to Level Zero too, whatever GPU the program uses.
-            let is_likely =
-                || intel::has_kernel_support(&Machine::here()) || Self::for_any_program().is_none();
-            (uses(intel::is_runtime_library) && is_likely()).then_some(Self::Intel)
-        }
-    }
-
-    /// Most Intel GPUs only drive a screen, so one counts only if it is set up for debugging.
-    fn for_any_program() -> Option<Self> {
-        let other = [Self::Nvidia, Self::Amd].into_iter().find(|kind| kind.is_present());
-        other.or_else(|| intel::has_kernel_support(&Machine::here()).then_some(Self::Intel))
-    }
-}
-
-/// All that the user asked of the GPU.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Request {
-    pub kind: Kind,
-    checks: Checks,
-}
-
-impl From<Kind> for Request {
-    fn from(kind: Kind) -> Self {
-        Self { kind, checks: Checks::default() }
-    }
-}
-
-impl Request {
-    /// Checks take the software GPU. They fail where another was named, or would be picked.
-    pub fn new(kind: Kind, checks: Checks) -> Result<Self> {
-        let obstacle = match kind {
-            _ if !checks.any() => return Ok(kind.into()),
-            Kind::Auto if Kind::Amd.is_present() => "this machine has an AMD GPU".into(),
-            Kind::Auto | Kind::Sim => return Ok(Self { kind: Kind::Sim, checks }),
-            Kind::None => "--gpu none turns it off".into(),
-            _ => format!("--gpu names the {}", kind.title()),
-        };
-        Err(Error::Request(format!("{ONLY_SIM}, but {obstacle}; give --gpu sim")))
-    }
-
-    pub fn has_checks(self) -> bool {
-        self.checks.any()
-    }
-
-    /// Fails if this program's kernels would escape the checks.
-    pub fn admit(self, program: &Path, environment: &[(OsString, OsString)]) -> Result<()> {
-        let is_hip = || {
-            let libraries = linkage::needed(program, environment);
-            libraries.iter().filter_map(|name| name.to_str()).any(sim::is_runtime_library)
-        };
-        match (self.has_checks() && !is_hip()).then(|| Kind::needed_by(program, environment)) {
-            // Libraries for MPI link to Level Zero, so that is no proof.
-            Some(Some(kind)) if kind != Kind::Intel || kind.is_present() => {
-                Err(Error::Request(format!(
-                    "{ONLY_SIM}, but {} is a program for an {}; build it with HIP for gfx90a",
-                    program.display(),
-                    kind.title()
-                )))
-            }
-            _ => Ok(()),
-        }
-    }
-}
+use crate::diagnosis::{Check, Finding, has_problem};
+use crate::host::Pid;
 
 /// Names a back end that has been started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -136,8 +16,7 @@ pub struct BackendId(usize);
 
 /// The back ends in use. Each is started when the first program needs it.
 pub struct Backends {
-    wanted: Kind,
-    checks: Checks,
+    request: Request,
     started: Vec<(Kind, Box<dyn Backend>)>,
 }
 
@@ -151,23 +30,21 @@ pub struct Choice {
 impl Backends {
     /// Fails if a back end was asked for by name and cannot be started.
     pub fn new(request: Request) -> Result<Self> {
-        let (mut backends, wanted) = (Self::idle(request), request.kind);
-        if wanted == Kind::Nvidia && !is_static() {
-            nvidia::require_library()?;
-        }
-        if !matches!(wanted, Kind::Auto | Kind::None) {
-            backends.start(wanted)?;
+        let mut backends = Self::idle(request);
+        if !matches!(request.kind, Kind::Auto | Kind::None) {
+            let id = backends.start(request.kind)?;
+            backends.get(id).require()?;
         }
         Ok(backends)
     }
 
     /// Starts none until a program needs it.
     pub fn idle(request: Request) -> Self {
-        Self { wanted: request.kind, checks: request.checks, started: Vec::new() }
+        Self { request, started: Vec::new() }
     }
 
     pub fn request(&self) -> Request {
-        Request { kind: self.wanted, checks: self.checks }
+        self.request
     }
 
     /// Takes in one that stands for no GPU of this machine.
@@ -180,33 +57,38 @@ impl Backends {
         if let Some(id) = self.find(kind) {
             return Ok(id);
         }
-        self.started
-            .push((kind, make(Request { kind, ..self.request() }, self.wanted == Kind::Auto)?));
+        let backend = make(Request { kind, ..self.request }, self.request.kind == Kind::Auto)?;
+        self.started.push((kind, backend));
         Ok(BackendId(self.started.len() - 1))
     }
 
-    pub fn find(&self, kind: Kind) -> Option<BackendId> {
+    /// The software GPU, if it has been started. The programs that it serves cannot run without it.
+    pub fn software(&self) -> Option<BackendId> {
+        self.find(Kind::Sim)
+    }
+
+    fn find(&self, kind: Kind) -> Option<BackendId> {
         self.started.iter().position(|(started, _)| *started == kind).map(BackendId)
     }
 
     /// For a program that is about to start with this environment.
     pub fn for_program(&mut self, program: &Path, environment: &[(OsString, OsString)]) -> Choice {
-        let kind = match self.wanted {
+        let kind = match self.request.kind {
             Kind::Auto => Kind::needed_by(program, environment),
             Kind::None => return Choice::default(),
             wanted => return self.checked(wanted, Some(program)),
         };
         match kind {
             None => self.for_any_program(),
-            Some(kind) if !kind.is_present() => {
-                let gpu = kind.title();
+            Some(Kind::Hardware(vendor)) if !vendor.is_present() => {
+                let gpu = vendor.title;
                 let note = format!("this machine has no {gpu}, so only host threads are debugged");
                 Choice { backend: None, notes: vec![note] }
             }
             Some(kind) => {
                 let mut choice = self.checked(kind, Some(program));
                 if kind == Kind::Sim && choice.backend.is_some() {
-                    choice.notes.insert(0, NO_AMD_GPU.into());
+                    choice.notes.insert(0, sim::WHY_CHOSEN.into());
                 }
                 choice
             }
@@ -219,12 +101,12 @@ impl Backends {
         program: &Path,
         environment: &[(OsString, OsString)],
     ) -> Choice {
-        let is_guessed =
-            self.wanted == Kind::Auto && Kind::needed_by(program, environment) == Some(Kind::Sim);
-        if !is_guessed && self.wanted != Kind::Sim {
+        let is_guessed = self.request.kind == Kind::Auto
+            && Kind::needed_by(program, environment) == Some(Kind::Sim);
+        if !is_guessed && self.request.kind != Kind::Sim {
             return Choice::default();
         }
-        let note = (is_guessed && self.find(Kind::Sim).is_none()).then(|| NO_AMD_GPU.into());
+        let note = (is_guessed && self.software().is_none()).then(|| sim::WHY_CHOSEN.into());
         match self.start(Kind::Sim) {
             Ok(id) => Choice { backend: Some(id), notes: note.into_iter().collect() },
             Err(error) => Choice { backend: None, notes: vec![error.to_string()] },
@@ -233,35 +115,25 @@ impl Backends {
 
     /// Whether a running process may have work on a GPU that can be debugged.
     pub fn may_serve(&self, pid: Pid) -> bool {
-        let is_runtime = |name: &str| {
-            amd::is_runtime_library(name)
-                || nvidia::is_runtime_library(name)
-                || intel::is_runtime_library(name)
-        };
-        self.find(Kind::Sim).is_some() || self.may_be_used() && has_loaded(pid, is_runtime)
+        let is_library = |name: &str| VENDORS.iter().any(|vendor| vendor.is_library(name));
+        self.software().is_some() || self.may_be_used() && Libraries::loaded_in(pid).any(is_library)
     }
 
     pub fn for_running_program(&mut self, pid: Pid) -> Choice {
-        let uses_amd = || has_loaded(pid, amd::is_runtime_library);
-        let uses_intel = || {
-            intel::has_kernel_support(&Machine::here())
-                && has_loaded(pid, intel::is_runtime_library)
-        };
-        match (self.wanted, self.find(Kind::Sim)) {
+        match (self.request.kind, self.software()) {
             (Kind::None, _) => Choice::default(),
             (Kind::Auto, backend @ Some(_)) => Choice { backend, notes: Vec::new() },
-            (Kind::Auto, None) if Kind::Amd.is_present() && uses_amd() => {
-                self.checked(Kind::Amd, None)
-            }
-            (Kind::Auto, None) if uses_intel() => self.checked(Kind::Intel, None),
-            (Kind::Auto, None) => self.for_any_program(),
+            (Kind::Auto, None) => match Kind::used_by(pid) {
+                Some(kind) => self.checked(kind, None),
+                None => self.for_any_program(),
+            },
             (wanted, _) => self.checked(wanted, None),
         }
     }
 
     /// Any program may load a GPU's runtime later, and these back ends are idle until it does.
     fn for_any_program(&mut self) -> Choice {
-        let kind = Kind::for_any_program();
+        let kind = usual_vendor().map(Kind::Hardware);
         Choice { backend: kind.and_then(|kind| self.start(kind).ok()), notes: Vec::new() }
     }
 
@@ -277,7 +149,7 @@ impl Backends {
         if is_usable {
             findings.extend(program.into_iter().flat_map(|path| fitness::check(path, backend)));
         }
-        let notes = complaints(kind, is_usable, &findings).into_iter().collect();
+        let notes = complaints(kind.title(), is_usable, &findings).into_iter().collect();
         Choice { backend: is_usable.then_some(id), notes }
     }
 
@@ -303,7 +175,7 @@ impl Backends {
     }
 
     pub fn may_be_used(&self) -> bool {
-        self.wanted != Kind::None
+        self.request.kind != Kind::None
     }
 
     pub fn are_needed(&self) -> bool {
@@ -311,28 +183,20 @@ impl Backends {
     }
 }
 
-fn has_loaded(pid: Pid, is_it: impl Fn(&str) -> bool) -> bool {
-    maps::read(pid).iter().filter_map(|mapping| mapping.name.file_name()?.to_str()).any(is_it)
-}
-
 /// A statically linked server cannot load a vendor's library.
 fn is_static() -> bool {
-    !has_loaded(Pid::this(), |name| name.contains(".so"))
+    !Libraries::loaded_in(Pid::this()).any(|name| name.contains(".so"))
 }
 
 fn make(Request { kind, checks }: Request, is_a_guess: bool) -> Result<Box<dyn Backend>> {
-    if Kind::VENDORS.contains(&kind) && is_static() {
-        return Err(Error::Lost(format!(
+    match kind {
+        Kind::Hardware(vendor) if is_static() => Err(Error::Lost(format!(
             "this static build of wavestub cannot debug an {}",
-            kind.title()
-        )));
+            vendor.title
+        ))),
+        Kind::Hardware(vendor) => Ok((vendor.start)(is_a_guess)),
+        Kind::Sim | Kind::Auto | Kind::None => Ok(Box::new(sim::Sim::new(checks)?)),
     }
-    Ok(match kind {
-        Kind::Sim | Kind::Auto | Kind::None => Box::new(sim::Sim::with_checks(checks)?),
-        Kind::Nvidia => Box::new(nvidia::Nvidia::default()),
-        Kind::Amd => Box::new(amd::Amd::new(is_a_guess)),
-        Kind::Intel => Box::new(intel::Intel::default()),
-    })
 }
 
 /// Every check of one kind of GPU, and of a program for it. The process can debug no GPU after.
@@ -351,4 +215,22 @@ pub fn examine(kind: Kind, program: Option<&Path>) -> Vec<Finding> {
     let probed = backend.probe();
     let fit = program.map(|path| fitness::check(path, backend.as_ref())).unwrap_or_default();
     [backend.check(), probed, fit].concat()
+}
+
+/// [`examine`] for each kind, with no findings for one that this machine lacks. One GPU that works
+/// is enough, and none is needed if the user `can_do_without`.
+pub fn examine_all(can_do_without: bool) -> Vec<(Kind, Vec<Finding>)> {
+    let (here, absent): (Vec<_>, Vec<_>) = VENDORS.iter().copied().partition(|it| it.is_present());
+    let examined = |vendor| (vendor, examine(Kind::Hardware(vendor), None));
+    let mut gpus: Vec<_> = here.into_iter().map(examined).collect();
+    let is_enough = can_do_without || gpus.iter().any(|(_, findings)| !has_problem(findings));
+    for (vendor, findings) in &mut gpus {
+        let may_only_drive_a_screen = vendor.is_set_up.is_some();
+        if is_enough || may_only_drive_a_screen {
+            findings.iter_mut().for_each(Finding::soften);
+        }
+    }
+    gpus.extend(absent.into_iter().map(|vendor| (vendor, Vec::new())));
+    let hardware = gpus.into_iter().map(|(vendor, findings)| (Kind::Hardware(vendor), findings));
+    hardware.chain([(Kind::Sim, examine(Kind::Sim, None))]).collect()
 }

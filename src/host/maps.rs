@@ -1,5 +1,6 @@
 //! A process's mappings.
 
+use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::IoSliceMut;
@@ -33,16 +34,23 @@ pub fn read(pid: Pid) -> Vec<Mapping> {
     text.split(|byte| *byte == b'\n').filter_map(parse).collect()
 }
 
-/// The starts of the mappings that have one of these `VmFlags`.
-pub fn marked(pid: Pid, wanted: &[&str]) -> std::collections::HashSet<u64> {
-    let text = std::fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default();
-    let mut start = 0;
-    let marked = |line: &[u8]| {
-        start = parse(line).map_or(start, |mapping| mapping.range.start);
-        let mut flags = line.strip_prefix(b"VmFlags:")?.split(|byte| *byte == b' ');
-        flags.any(|flag| wanted.iter().any(|it| it.as_bytes() == flag)).then_some(start)
-    };
-    text.split(|byte| *byte == b'\n').filter_map(marked).collect()
+/// The `VmFlags` of a process's mappings, by their starts. The kernel walks every page to tell them.
+pub struct Flags(HashMap<u64, String>);
+
+impl Flags {
+    pub fn read(pid: Pid) -> Self {
+        let text = std::fs::read(format!("/proc/{pid}/smaps")).unwrap_or_default();
+        let mut start = 0;
+        let flags = |line: &[u8]| {
+            start = parse(line).map_or(start, |mapping| mapping.range.start);
+            Some((start, String::from_utf8_lossy(line.strip_prefix(b"VmFlags:")?).into()))
+        };
+        Self(text.split(|byte| *byte == b'\n').filter_map(flags).collect())
+    }
+
+    pub fn has(&self, mapping: &Mapping, flag: &str) -> bool {
+        self.0.get(&mapping.range.start).is_some_and(|all| all.split(' ').any(|it| it == flag))
+    }
 }
 
 /// Whether a process's own threads could read an address. A debugger can read more.
@@ -65,8 +73,20 @@ fn parse(line: &[u8]) -> Option<Mapping> {
         is_shared: rights.contains('s'),
         offset: hex(offset)?,
         inode: inode.parse().ok()?,
-        name: OsStr::from_bytes(fields.next().unwrap_or_default().trim_ascii_start()).into(),
+        name: unescape(fields.next().unwrap_or_default().trim_ascii_start()),
     })
+}
+
+/// The kernel writes a newline as `\012`, and those four characters as they are.
+fn unescape(mut name: &[u8]) -> PathBuf {
+    const NEWLINE: &[u8] = br"\012";
+    let (written, mut bytes) = (Path::new(OsStr::from_bytes(name)), Vec::new());
+    while let Some(at) = memchr::memmem::find(name, NEWLINE).filter(|_| !written.exists()) {
+        bytes.extend(name[..at].iter().chain(b"\n"));
+        name = &name[at + NEWLINE.len()..];
+    }
+    bytes.extend(name);
+    OsStr::from_bytes(&bytes).into()
 }
 
 /// The file that a mapping names. One that has been deleted or rebuilt since, or never had a name,

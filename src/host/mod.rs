@@ -289,6 +289,10 @@ pub trait Host: Memory {
     /// raises no event. Returns false, with nothing done, if it cannot.
     fn imitate(&mut self, thread: ThreadId, code: &[u8]) -> bool;
 
+    /// While this is allowed, a read that follows a trap may give the bytes from the moment of that
+    /// trap. That suits its condition and instruction, but not a client.
+    fn allow_read_ahead(&mut self, _is_allowed: bool) {}
+
     /// If a stopped thread's whole job has been stopped by a signal, leaves it to wait for SIGCONT
     /// as if it ran, and returns true.
     fn park(&mut self, thread: ThreadId) -> bool;
@@ -315,7 +319,7 @@ pub trait Host: Memory {
     /// The base of the thread's own storage.
     fn thread_pointer(&mut self, thread: ThreadId) -> Result<u64>;
 
-    /// `value` has the register's size.
+    /// `value` has the register's size. A thread that was killed while stopped keeps its registers.
     fn read_register(&mut self, thread: ThreadId, number: usize, value: &mut [u8]) -> Result<()>;
 
     fn write_register(&mut self, thread: ThreadId, number: usize, value: &[u8]) -> Result<()>;

@@ -4,13 +4,12 @@ use std::fs;
 
 use nix::unistd::{Uid, geteuid};
 
-use super::linux::status_field;
+use super::linux::{numbers_in, status_field};
 use super::{Error, Pid, Result};
 
 /// Every process that this one can see.
 pub fn processes() -> impl Iterator<Item = Pid> {
-    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
+    numbers_in("/proc".as_ref()).map(Pid::from_raw)
 }
 
 /// A process's ids, from ours to that of its own container.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{Group, Pid, User, getpgid};
 
+use super::linux::numbers_in;
 use super::sockets;
 
 /// Column names and values. gdb's front ends know the names.
@@ -44,9 +45,8 @@ fn row<'a>(columns: impl IntoIterator<Item = (&'a str, String)>) -> Row {
 }
 
 fn numbered(directory: &Path) -> Vec<(i32, PathBuf)> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut entries: Vec<_> =
-        entries.filter_map(|e| Some((e.file_name().to_str()?.parse().ok()?, e.path()))).collect();
+    let entry = |number: i32| (number, directory.join(number.to_string()));
+    let mut entries = Vec::from_iter(numbers_in(directory).map(entry));
     entries.sort();
     entries
 }

@@ -14,6 +14,7 @@ use super::elf::Elf;
 use super::maps::{self, Mapping};
 use super::{Host, Pid, ThreadId};
 use crate::bytes::little_endian;
+use crate::isa::packing::section_data;
 
 const MOST_FRAMES: usize = 256;
 const MOST_OPERATIONS: u32 = 1000;
@@ -170,7 +171,7 @@ impl<'a> Unwinder<'a> {
         if let Ok(entry) = entry {
             return self.apply(&frames, &bases, &entry, address, registers);
         }
-        let data = file.section_by_name(".debug_frame")?.uncompressed_data().ok()?;
+        let data = section_data(&file.section_by_name(".debug_frame")?).ok()?;
         let frames = DebugFrame::new(&data, LittleEndian);
         let entry = frames.fde_for_address(&bases, address, DebugFrame::cie_from_offset).ok()?;
         self.apply(&frames, &bases, &entry, address, registers)

@@ -3,7 +3,44 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::Result;
+use memchr::memmem;
+use object::{Object, ObjectSection};
+
+use super::{Error, Result};
+
+/// After so many damaged bundles, the rest of a section is given up.
+const MOST_DAMAGED: usize = 16;
+
+/// Each is read when its turn comes, and one that is damaged costs only itself.
+pub type Bundles<'a> = Box<dyn Iterator<Item = Result<Bundle<'a>>> + 'a>;
+
+/// Reads the bundle that some bytes start with, and returns what follows it too.
+type Parser = fn(&[u8]) -> Result<(Bundle<'_>, &[u8])>;
+
+/// Those in a section of a host file, where each begins with one of `magics`.
+pub(super) fn in_section<'a>(
+    host_elf: &'a [u8],
+    name: &str,
+    magics: &'static [&[u8]],
+    parse: Parser,
+) -> Bundles<'a> {
+    let contents = object::File::parse(host_elf)
+        .and_then(|file| file.section_by_name(name).map_or(Ok(&[][..]), |section| section.data()))
+        .map_err(|error| Error::Malformed(format!("cannot look for GPU code: {error}")));
+    let (mut rest, mut damaged) = (contents.clone().unwrap_or_default(), 0);
+    let next = move || {
+        let start = rest.iter().position(|&byte| byte != 0).filter(|_| damaged < MOST_DAMAGED)?;
+        let result = parse(&rest[start..]);
+        damaged += usize::from(result.is_err());
+        rest = result.as_ref().map(|(_, after)| *after).unwrap_or_else(|_| {
+            let after = &rest[start + 1..];
+            let starts = magics.iter().filter_map(|magic| memmem::find(after, magic));
+            &after[starts.min().unwrap_or(after.len())..]
+        });
+        Some(result.map(|(bundle, _)| bundle))
+    };
+    Box::new(contents.err().map(Err).into_iter().chain(std::iter::from_fn(next)))
+}
 
 /// The same code built for several GPUs, of which a device loads one.
 #[derive(Debug, Default)]
@@ -23,10 +60,6 @@ pub struct Image<'a> {
 }
 
 impl<'a> Image<'a> {
-    pub fn new(target: String, bytes: Arc<[u8]>) -> Self {
-        Self::packed(target, move || Ok(bytes.clone()))
-    }
-
     /// An image that costs nothing until its bytes are wanted.
     pub fn packed(target: String, unpack: impl Fn() -> Result<Arc<[u8]>> + 'a) -> Self {
         Self { target, may_have_debug_information: true, unpack: Box::new(unpack) }

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::expression::{List, Location, Op, Subject, Variable};
-use super::image::Layout;
+use super::image::{self, Layout};
 use super::{Error, Frame, Lane, LaneMask, Register, Result, Space, WaveState};
 
 /// How much a code object's debug information tells.
@@ -118,8 +118,22 @@ pub struct SharedLayout {
     pub problem: Option<String>,
 }
 
+/// Holds interpreted locations against the code. It decodes a function again only when it has been
+/// asked about another in between.
+pub trait Auditor {
+    /// Makes a variable's location list agree with the code.
+    fn correct(&mut self, list: List, variable: &Variable) -> List;
+
+    /// Where a location begins to hold that the compiler gives for all of a scope. `start` is the
+    /// first address of its function's body.
+    fn holds_from(&mut self, start: u64, _ops: &[Op]) -> u64 {
+        start
+    }
+}
+
 /// One code object. Addresses are the image's own, but a [`Frame`] has a loaded one and a bias.
-pub trait Code {
+/// Several threads read it while a large shadow is made.
+pub trait Code: Sync {
     /// The GPU that it was built for.
     fn target(&self) -> &str;
 
@@ -135,6 +149,10 @@ pub trait Code {
 
     /// In address order, without overlaps.
     fn functions(&self) -> &[Function];
+
+    fn function_at(&self, address: u64) -> Option<&Function> {
+        image::function_at(self.functions(), address).map(|index| &self.functions()[index])
+    }
 
     /// Whether a data symbol serves the runtime, and names no variable of the source.
     fn is_internal(&self, symbol: &str) -> bool;
@@ -209,21 +227,12 @@ pub trait Code {
     /// Rewrites an expression from what this ISA's compilers say into what they mean.
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>>;
 
-    /// Where a location begins to hold that the compiler gives for all of a scope. `start` is the
-    /// first address of its function's body.
-    fn holds_from(&self, start: u64, _ops: &[Op]) -> u64 {
-        start
-    }
-
-    /// Whether such a location has to go through [`Code::correct`] instead.
+    /// Whether a location that is given for all of a scope has to go through [`Auditor::correct`].
     fn must_correct(&self, ops: &[Op]) -> bool {
         ops.iter().any(|op| matches!(op, Op::Virtual(_)))
     }
 
-    /// Makes a variable's interpreted location list agree with the code.
-    fn correct(&self, list: List, _variable: &Variable) -> List {
-        list
-    }
+    fn auditor(&self) -> Box<dyn Auditor + '_>;
 
     /// Where a frame has the register with this DWARF number.
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location>;

@@ -1,19 +1,29 @@
 //! What all vendors' code objects have in common as ELF files.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
+use std::fmt;
 use std::ops::Range;
 
+use cpp_demangle::DemangleOptions;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 
-use super::{Error, Function, Result};
+use super::{Allowance, Error, Function, Result};
+use crate::bytes;
+
+/// How many times as long as its symbol a demangled name may be.
+const MOST_GROWTH: usize = 256;
+/// By other names, gdb would take a section for debug information, a script or the like.
+const PLAIN_NAMES: [&str; 4] = [".text", ".rodata", ".data", ".bss"];
 
 pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 /// A section that is loaded.
 #[derive(Clone, Debug)]
 pub struct Section {
-    pub name: String,
+    /// One of [`PLAIN_NAMES`].
+    pub name: &'static str,
     pub range: Range<u64>,
     pub is_code: bool,
     /// Where its bytes start in the file, unless they are all zero.
@@ -48,7 +58,7 @@ impl Layout {
         let sections = sections(elf)?;
         let variables = symbols(elf, SymbolKind::Data)
             .filter(|(_, address, _)| section_at(&sections, *address).is_some())
-            .map(|(symbol, address, size)| Datum { symbol: symbol.to_owned(), address, size })
+            .map(|(symbol, address, size)| Datum { symbol: symbol.into(), address, size })
             .collect();
         let relocations = elf.dynamic_relocations().into_iter().flatten();
         let relocated = relocations.map(|(address, _)| address).collect();
@@ -62,7 +72,7 @@ impl Layout {
 
 impl Section {
     pub fn new(range: Range<u64>, is_code: bool, offset: Option<usize>) -> Self {
-        Self { name: if is_code { ".text" } else { ".data" }.into(), range, is_code, offset }
+        Self { name: if is_code { ".text" } else { ".data" }, range, is_code, offset }
     }
 
     /// The bytes from `address` to the section's end, if the file has them.
@@ -77,6 +87,16 @@ pub fn parse(image: &[u8]) -> Result<Elf<'_>> {
     Elf::parse(image).map_err(|error| Error::Malformed(format!("bad code object: {error}")))
 }
 
+/// Refuses a file whose symbols and sections share their bytes so much that copies would not fit.
+pub fn admit(elf: &Elf<'_>) -> Result<()> {
+    let names = elf.symbols().chain(elf.dynamic_symbols()).map(|symbol| symbol.name_bytes());
+    let debug = elf.sections().filter(|it| it.name().is_ok_and(|name| name.contains("debug_")));
+    let parts =
+        names.chain(elf.sections().map(|it| it.name_bytes())).chain(debug.map(|it| it.data()));
+    let allowance = Allowance::new(elf.data().len());
+    parts.flatten().try_for_each(|bytes| allowance.spend(bytes.len()))
+}
+
 /// The sections of code and data, in address order.
 pub fn sections(elf: &Elf<'_>) -> Result<Vec<Section>> {
     use SectionKind::{Data, ReadOnlyData, ReadOnlyString, Text, UninitializedData};
@@ -86,18 +106,15 @@ pub fn sections(elf: &Elf<'_>) -> Result<Vec<Section>> {
         if !matches!(kind, Text | Data | ReadOnlyData | ReadOnlyString | UninitializedData) {
             continue;
         }
-        let name = section.name().unwrap_or("?").to_owned();
+        let name = section.name().unwrap_or("?");
         let end = section.address().checked_add(section.size()).filter(|end| *end < !0xffff);
         let (Some(end), Ok(_)) = (end, section.data()) else {
             return Err(Error::Malformed(format!("bad code object: {name} is out of bounds")));
         };
         let offset = section.file_range().map(|(offset, _)| offset as usize);
-        sections.push(Section {
-            name,
-            range: section.address()..end,
-            is_code: kind == Text,
-            offset,
-        });
+        let plain = Section::new(section.address()..end, kind == Text, offset);
+        let name = PLAIN_NAMES.into_iter().find(|plain| *plain == name).unwrap_or(plain.name);
+        sections.push(Section { name, ..plain });
     }
     sections.sort_by_key(|section| section.range.start);
     Ok(sections)
@@ -130,15 +147,15 @@ pub fn functions(
 }
 
 /// The same, from each one's name, address, size and whether it is a kernel.
-pub fn without_overlaps<'a>(
-    symbols: impl Iterator<Item = (&'a str, u64, u64, bool)>,
+pub fn without_overlaps(
+    symbols: impl Iterator<Item = (impl Into<String>, u64, u64, bool)>,
     sections: &[Section],
 ) -> Vec<Function> {
     let mut functions: Vec<_> = symbols
         .filter_map(|(name, address, size, is_kernel)| {
             let limit = section_at(sections, address).filter(|section| section.is_code)?.range.end;
             let end = if size == 0 { limit } else { address.saturating_add(size).min(limit) };
-            Some(Function { symbol: name.to_owned(), range: address..end, is_kernel })
+            Some(Function { symbol: name.into(), range: address..end, is_kernel })
         })
         .collect();
     functions.sort_by_key(|function| function.range.start);
@@ -161,19 +178,34 @@ pub fn function_at(functions: &[Function], address: u64) -> Option<usize> {
 pub fn symbols<'a>(
     elf: &'a Elf<'a>,
     kind: SymbolKind,
-) -> impl Iterator<Item = (&'a str, u64, u64)> {
+) -> impl Iterator<Item = (Cow<'a, str>, u64, u64)> {
     let table = if elf.symbols().next().is_some() { elf.symbols() } else { elf.dynamic_symbols() };
     table
         .filter(move |symbol| symbol.kind() == kind && symbol.section_index().is_some())
-        .filter_map(|symbol| Some((symbol.name().ok()?, symbol.address(), symbol.size())))
+        .filter_map(|symbol| {
+            Some((bytes::text(symbol.name_bytes().ok()?), symbol.address(), symbol.size()))
+        })
 }
 
 /// Without a parameter list.
 pub fn demangle(symbol: &str) -> String {
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    demangle_with(symbol, DemangleOptions::new().no_params().no_return_type())
+}
+
+/// The symbol itself if it is not mangled, or if its name would be absurdly long.
+pub fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
+    /// Each part of a symbol can repeat earlier ones, and so double the name.
+    struct Bounded(String, usize);
+    impl fmt::Write for Bounded {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            self.0 += text;
+            if self.0.len() <= self.1 { Ok(()) } else { Err(fmt::Error) }
+        }
+    }
+    let mut name = Bounded(String::new(), MOST_GROWTH * symbol.len());
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
-    let name = parsed.and_then(|parsed| parsed.demangle_with_options(&options).ok());
-    name.unwrap_or_else(|| symbol.to_owned())
+    let done = parsed.and_then(|parsed| parsed.structured_demangle(&mut name, &options).ok());
+    done.map_or_else(|| symbol.to_owned(), |()| name.0)
 }
 
 /// A demangled name without the namespaces and classes around it.

@@ -2,10 +2,11 @@
 
 use std::borrow::Cow;
 
-use gimli::Reader;
-use object::{Object, ObjectSection};
+use gimli::{DebugLine, DebugLineOffset, EndianSlice, LittleEndian, Reader};
+use object::Object;
 
 use super::image::demangle;
+use super::packing::section_data;
 
 /// One frame at an address, as far as the file describes it.
 pub struct Place {
@@ -21,7 +22,7 @@ impl<R: Reader> Lines<R> {
     /// `keep` decides how the bytes of each section are held.
     pub fn read<'a>(file: &impl Object<'a>, keep: impl Fn(Cow<'a, [u8]>) -> R) -> Option<Self> {
         let section = |id: gimli::SectionId| {
-            let data = file.section_by_name(id.name()).and_then(|it| it.uncompressed_data().ok());
+            let data = file.section_by_name(id.name()).and_then(|it| section_data(&it).ok());
             Ok::<_, gimli::Error>(keep(data.unwrap_or_default()))
         };
         gimli::Dwarf::load(section).and_then(addr2line::Context::from_dwarf).ok().map(Self)
@@ -37,4 +38,23 @@ impl<R: Reader> Lines<R> {
             column: frame.location.and_then(|it| it.column),
         })
     }
+}
+
+/// The tables in a section of lines, whether or not a unit has them, up to one that cannot be read.
+pub fn programs(
+    section: &[u8],
+) -> impl Iterator<Item = gimli::Result<gimli::IncompleteLineProgram<EndianSlice<'_, LittleEndian>>>>
+{
+    let (tables, mut next) = (DebugLine::new(section, LittleEndian), Some(0));
+    std::iter::from_fn(move || {
+        let offset = next.filter(|offset| *offset < section.len())?;
+        let program = tables.program(DebugLineOffset(offset), 8, None, None);
+        next = program.as_ref().ok().map(|program| end(program.header()));
+        Some(program)
+    })
+}
+
+/// The offset at which a table ends.
+pub fn end<R: Reader<Offset = usize>>(header: &gimli::LineProgramHeader<R>) -> usize {
+    header.offset().0 + usize::from(header.format().initial_length_size()) + header.unit_length()
 }

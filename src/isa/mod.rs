@@ -1,8 +1,10 @@
 //! What is known about a GPU's code without running it: containers, decoding, registers, the
 //! DWARF dialect and frames. Nothing here touches a live process.
 
+mod allowance;
 pub mod amdgpu;
 mod bundle;
+mod cache;
 mod cfi;
 mod code;
 pub mod expression;
@@ -12,6 +14,7 @@ pub mod intel;
 pub mod lines;
 pub mod memory;
 pub mod nvidia;
+pub mod packing;
 mod registers;
 mod wave;
 
@@ -19,8 +22,11 @@ use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-pub use bundle::{Bundle, Image};
-pub use code::{Code, Detail, Flow, Function, Outline, Role, Shape, SharedLayout, SharedVariable};
+pub use allowance::Allowance;
+pub use bundle::{Bundle, Bundles, Image};
+pub use code::{
+    Auditor, Code, Detail, Flow, Function, Outline, Role, Shape, SharedLayout, SharedVariable,
+};
 pub use frame::{Frame, Home, Saved, Storage};
 pub use registers::Registers;
 pub use wave::{
@@ -53,9 +59,10 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub type FastMap<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
 pub type FastSet<K> = HashSet<K, foldhash::fast::RandomState>;
 
+const ALL: &[&dyn Isa] = &[&amdgpu::Amdgpu, &nvidia::Nvidia, &intel::Intel];
+
 pub fn named(name: &str) -> Option<&'static dyn Isa> {
-    let all: [&dyn Isa; 3] = [&amdgpu::Amdgpu, &nvidia::Nvidia, &intel::Intel];
-    all.into_iter().find(|isa| isa.name() == name)
+    ALL.iter().copied().find(|isa| isa.name() == name)
 }
 
 /// A family of GPUs.
@@ -67,7 +74,7 @@ pub trait Isa: Sync {
     fn description(&self) -> &'static str;
 
     /// The device code embedded in a host executable or library, in file order.
-    fn bundles<'a>(&self, host_elf: &'a [u8]) -> Result<Vec<Bundle<'a>>>;
+    fn bundles<'a>(&self, host_elf: &'a [u8]) -> Bundles<'a>;
 
     /// The same for an image in a bundle and for what a device shows of it once it is loaded.
     fn identity(&self, image: &[u8]) -> u64 {

@@ -7,11 +7,13 @@ const VECTORS: u16 = 256;
 
 /// It has no room for special registers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Registers([u128; 5]);
+pub struct Registers([u64; Registers::COUNT / 64]);
 
 impl Registers {
-    pub const NONE: Self = Self([0; 5]);
-    pub const ALL: Self = Self([u128::MAX; 5]);
+    /// How many there is room for.
+    pub const COUNT: usize = (SCALARS + 2 * VECTORS) as usize;
+    pub const NONE: Self = Self([0; _]);
+    pub const ALL: Self = Self([u64::MAX; _]);
 
     pub fn each() -> impl Iterator<Item = Register> {
         let vectors = |file: fn(u16) -> Register| (0..VECTORS).map(file);
@@ -41,14 +43,19 @@ impl Registers {
         Self(self.0.map(|word| !word))
     }
 
-    fn bit(register: Register) -> Option<(usize, u128)> {
+    /// A register's place among those that there is room for.
+    pub fn index(register: Register) -> Option<usize> {
         let index = match register {
             Register::Scalar(n) if n < SCALARS => n,
             Register::Vector(n) if n < VECTORS => SCALARS + n,
             Register::Accumulator(n) if n < VECTORS => SCALARS + VECTORS + n,
             _ => return None,
         };
-        Some((usize::from(index / 128), 1 << (index % 128)))
+        Some(index.into())
+    }
+
+    fn bit(register: Register) -> Option<(usize, u64)> {
+        Self::index(register).map(|index| (index / 64, 1 << (index % 64)))
     }
 }
 

@@ -86,6 +86,12 @@ impl Dim3 {
     }
 }
 
+impl From<[u32; 3]> for Dim3 {
+    fn from([x, y, z]: [u32; 3]) -> Self {
+        Self { x, y, z }
+    }
+}
+
 /// An order of x, y and z, which are 0, 1 and 2. The first changes fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Axes([u8; 3]);

@@ -39,6 +39,8 @@ pub enum Request {
     /// After the answer the socket carries gdb's protocol. `force` takes another gdb's place.
     Gdb {
         force: bool,
+        #[serde(default)]
+        lane_threads: bool,
     },
 }
 

@@ -7,6 +7,7 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use nix::errno::Errno;
 use nix::sys::socket::{getsockopt, setsockopt, sockopt};
@@ -19,7 +20,7 @@ use crate::logging::tell;
 
 pub struct Connection {
     pub input: File,
-    pub output: File,
+    pub output: Arc<File>,
     /// What gdbserver says of such a client.
     pub greeting: String,
 }
@@ -27,7 +28,7 @@ pub struct Connection {
 impl Connection {
     pub(super) fn new(both_ways: impl Into<OwnedFd>, greeting: String) -> io::Result<Self> {
         let input = File::from(both_ways.into());
-        Ok(Self { output: input.try_clone()?, input, greeting })
+        Ok(Self { output: input.try_clone()?.into(), input, greeting })
     }
 }
 
@@ -162,7 +163,11 @@ fn accept_unix(listener: &UnixListener, path: &Path) -> io::Result<Option<Connec
 fn stdio() -> io::Result<Connection> {
     let input = io::stdin().as_fd().try_clone_to_owned()?.into();
     let output = io::stdout().as_fd().try_clone_to_owned()?.into();
-    Ok(Connection { input, output, greeting: "Remote debugging using stdio".into() })
+    Ok(Connection {
+        input,
+        output: Arc::new(output),
+        greeting: "Remote debugging using stdio".into(),
+    })
 }
 
 fn serial(path: &Path) -> io::Result<Connection> {
@@ -184,5 +189,7 @@ fn serial(path: &Path) -> io::Result<Connection> {
 fn cannot_open(path: &Path, error: &io::Error) -> String {
     let port = path.to_str().and_then(|name| name.parse::<u16>().ok());
     let hint = port.map(|port| format!("\nFor a TCP port, write localhost:{port}."));
-    format!("Could not open remote device: {}.{}", reason(error), hint.unwrap_or_default())
+    let other =
+        format!("\n{} was taken for a serial device; see `wavestub --help`.", path.display());
+    format!("Could not open remote device: {}.{}", reason(error), hint.unwrap_or(other))
 }

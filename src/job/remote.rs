@@ -23,7 +23,9 @@ pub enum Via {
     /// srun for Slurm's jobs, where it is installed, and otherwise ssh
     #[default]
     Auto,
+    /// `srun --overlap`, into the job's allocation
     Srun,
+    /// ssh, which must need no password
     Ssh,
 }
 

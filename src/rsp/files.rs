@@ -1,12 +1,13 @@
 //! `vFile`: the program's files, and the shadows.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
+use std::ffi::OsString;
 use std::fs::{File, Metadata};
 use std::io;
-use std::os::unix::ffi::OsStrExt;
+use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use gdbstub::target::ext::host_io::{
@@ -15,21 +16,26 @@ use gdbstub::target::ext::host_io::{
 };
 use nix::fcntl::OFlag;
 use nix::sys::stat::Mode;
+use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode};
 
 use super::framing::escape;
 use super::target::Target;
-use super::text::{number, numbers, unhex_os};
+use super::text::{is_xml, number, numbers, unhex_os};
 use super::{Reply, Required, Session, say};
 use crate::debugger::Debugger;
 use crate::host::Pid;
 use crate::host::files::Root;
+use crate::shadow;
 
 /// gdb reads ahead as far as it may, and more than this costs it time but saves few round trips.
 const LONGEST_READ: u64 = 1 << 16;
 
+/// The rest of a name that begins so is a path, with `%XX` for some of its bytes.
+const ALIASES: &str = "/wavestub/escaped:";
+
 enum Open {
     File(File),
-    Shadow(Arc<[u8]>),
+    Shadow(Arc<shadow::File>),
 }
 
 pub struct Files {
@@ -51,9 +57,7 @@ impl Files {
         let mut buffer = vec![0; count.min(LONGEST_READ) as usize];
         let count = match open.ok_or(nix::Error::EBADF)? {
             Open::File(file) => file.read_at(&mut buffer, offset)?,
-            Open::Shadow(bytes) => {
-                io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), &mut buffer)?
-            }
+            Open::Shadow(file) => file.read_at(&mut buffer, offset),
         };
         buffer.truncate(count);
         Ok(buffer)
@@ -67,12 +71,11 @@ impl Session {
         let request = packet.strip_prefix(b"vFile:").and_then(|rest| str::from_utf8(rest).ok());
         match request.and_then(|request| request.split_once(':')) {
             Some((kind @ ("stat" | "lstat"), name)) => {
-                let name = unhex_os(name).required()?;
-                let shadow = self.debugger().shadow_file(name.as_ref());
-                let of_file = || {
-                    self.target.files.root.metadata(name.as_ref(), kind == "stat").map(|m| stat(&m))
-                };
-                let stat = shadow.map(|bytes| Ok(shadow_stat(&bytes))).unwrap_or_else(of_file);
+                let name = path(unhex_os(name).required()?.as_bytes());
+                let shadow = self.debugger().shadow_file(&name);
+                let of_file =
+                    || self.target.files.root.metadata(&name, kind == "stat").map(|m| stat(&m));
+                let stat = shadow.map(|file| Ok(shadow_stat(&file))).unwrap_or_else(of_file);
                 data_reply(stat.map(|stat| stat_bytes(&stat)))
             }
             Some(("pread", arguments)) => {
@@ -121,8 +124,18 @@ fn done<T>(result: io::Result<T>) -> HostIoResult<T, Target> {
     result.map_err(|error| HostIoError::Errno(errno(&error)))
 }
 
-fn path(name: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(name))
+/// A name that XML can carry, and that leads gdb to this file.
+pub fn name_for_client(path: &Path) -> Cow<'_, str> {
+    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%');
+    let alias =
+        || format!("target:{ALIASES}{}", percent_encode(path.as_os_str().as_bytes(), ESCAPED));
+    path.to_str().filter(|name| name.chars().all(is_xml)).map_or_else(|| alias().into(), Cow::from)
+}
+
+fn path(name: &[u8]) -> PathBuf {
+    let aliased = name.strip_prefix(ALIASES.as_bytes());
+    OsString::from_vec(aliased.map_or_else(|| name.into(), |rest| percent_decode(rest).collect()))
+        .into()
 }
 
 fn stat(file: &Metadata) -> HostIoStat {
@@ -144,7 +157,7 @@ fn stat(file: &Metadata) -> HostIoStat {
     }
 }
 
-fn shadow_stat(bytes: &[u8]) -> HostIoStat {
+fn shadow_stat(file: &shadow::File) -> HostIoStat {
     HostIoStat {
         st_dev: 0,
         st_ino: 0,
@@ -153,9 +166,9 @@ fn shadow_stat(bytes: &[u8]) -> HostIoStat {
         st_uid: 0,
         st_gid: 0,
         st_rdev: 0,
-        st_size: bytes.len() as u64,
+        st_size: file.size(),
         st_blksize: 4096,
-        st_blocks: bytes.len().div_ceil(512) as u64,
+        st_blocks: file.size().div_ceil(512),
         st_atime: 0,
         st_mtime: 0,
         st_ctime: 0,
@@ -226,15 +239,15 @@ impl host_io::HostIoOpen for Target {
             (HostIoOpenFlags::O_TRUNC, OFlag::O_TRUNC),
             (HostIoOpenFlags::O_EXCL, OFlag::O_EXCL),
         ];
-        let open = match self.debugger.shadow_file(path(name)) {
-            Some(bytes) => Open::Shadow(bytes),
+        let open = match self.debugger.shadow_file(&path(name)) {
+            Some(file) => Open::Shadow(file),
             None => {
                 // Opening a FIFO must not hang the server, nor a terminal become its own.
                 let always = OFlag::O_NONBLOCK | OFlag::O_NOCTTY;
                 let wanted = FLAGS.into_iter().filter(|(theirs, _)| flags.contains(*theirs));
                 let flags = wanted.fold(always, |flags, (_, ours)| flags | ours);
                 Open::File(done(self.files.root.open(
-                    path(name),
+                    &path(name),
                     flags,
                     Mode::from_bits_truncate(mode.bits()),
                 ))?)
@@ -265,20 +278,20 @@ impl host_io::HostIoFstat for Target {
     fn fstat(&mut self, handle: u32) -> HostIoResult<HostIoStat, Self> {
         match self.files.get(handle)? {
             Open::File(file) => Ok(stat(&done(file.metadata())?)),
-            Open::Shadow(bytes) => Ok(shadow_stat(bytes)),
+            Open::Shadow(file) => Ok(shadow_stat(file)),
         }
     }
 }
 
 impl host_io::HostIoUnlink for Target {
     fn unlink(&mut self, name: &[u8]) -> HostIoResult<(), Self> {
-        done(self.files.root.remove(path(name)))
+        done(self.files.root.remove(&path(name)))
     }
 }
 
 impl host_io::HostIoReadlink for Target {
     fn readlink(&mut self, name: &[u8], buffer: &mut [u8]) -> HostIoResult<usize, Self> {
-        let link = done(self.files.root.read_link(path(name)))?;
+        let link = done(self.files.root.read_link(&path(name)))?;
         let room =
             buffer.get_mut(..link.len()).ok_or(HostIoError::Errno(HostIoErrno::ENAMETOOLONG))?;
         room.copy_from_slice(link.as_bytes());

@@ -21,6 +21,7 @@ impl Session {
 
     pub(super) fn read_memory(&mut self, packet: &[u8], arguments: &str) -> Reply {
         let [address, length] = numbers(arguments).required()?;
+        self.mind_cache(address, length);
         if length <= SMALL_READ {
             return self.ask_stub(packet);
         }

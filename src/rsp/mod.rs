@@ -7,6 +7,7 @@ mod attention;
 mod breakpoints;
 mod files;
 mod framing;
+mod lldb;
 mod memory;
 mod monitor;
 mod objects;
@@ -25,10 +26,9 @@ use std::collections::VecDeque;
 
 use framing::{Decoder, Input};
 pub use programs::Startup;
-pub use text::printable;
 
 use crate::debugger::{self, Debugger, Report, Selector, ThreadEntry};
-use crate::logging::PACKETS;
+use crate::logging::{PACKETS, printable};
 use target::Target;
 
 /// Packets that the user has told the server not to know, so as to test a client.
@@ -108,6 +108,7 @@ struct Client {
     one_argument_string: bool,
     /// It has got far enough to hear of stops; one from an earlier client's time must wait.
     takes_stops: bool,
+    lldb: Option<lldb::Lldb>,
     /// The threads that the old resume packets apply to.
     resumed: Option<Selector>,
     /// Non-stop: the client is fetching stops, and will ask for the next.
@@ -120,6 +121,11 @@ struct Client {
     threads_sent: usize,
     /// The one that it waits for.
     snapshot: Option<snapshots::Order>,
+}
+
+/// The bodies of the packets that put text on gdb's console.
+fn console_packets(text: &str) -> impl Iterator<Item = Vec<u8>> {
+    text.as_bytes().chunks(4096).map(|piece| format!("O{}", text::hex(piece)).into())
 }
 
 /// How many bytes of messages wait for gdb's console.
@@ -238,9 +244,7 @@ impl Session {
     }
 
     fn send_console(&mut self, text: &str) {
-        for piece in text.as_bytes().chunks(4096) {
-            self.send(format!("O{}", text::hex(piece)).as_bytes());
-        }
+        console_packets(text).for_each(|body| self.send(&body));
     }
 
     fn send(&mut self, body: &[u8]) {
@@ -296,6 +300,8 @@ impl Session {
         match first {
             // gdb sets its own breakpoints before it learns that nothing runs.
             "Z" | "z" if self.debugger().refusal_to_run().is_some() => ok(),
+            // It resumes a program, and so hears of its end, only after it has set them there.
+            "Z" | "z" if self.debugger().has_selected_ended() => ok(),
             "g" | "G" | "p" | "P" | "M" => self.ask_stub(packet),
             "m" => self.read_memory(packet, rest),
             "x" => self.read_binary(rest),
@@ -321,6 +327,8 @@ impl Session {
         let (name, rest) = packet.split_once([':', ';', ',']).unwrap_or((packet, ""));
         match name {
             "qSupported" => self.negotiate(rest),
+            "qHostInfo" => self.meet_lldb(),
+            "qShlibInfoAddr" => self.debug_pointer(),
             "QStartNoAckMode" => {
                 self.client.no_acks = true;
                 ok()

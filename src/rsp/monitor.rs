@@ -1,11 +1,15 @@
 //! `monitor` commands: gdbserver's, and those for the GPU.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
 use super::snapshots::Order;
 use super::text::{hex, number, unhex};
-use super::{Ending, Failure, Reply, Required, Session, ok, printable, refusal, say};
+use super::{Ending, Failure, Reply, Required, Session, ok, refusal, say};
 use crate::debugger::{self, GpuCommand};
 use crate::isa::Dim3;
-use crate::logging::{self, Topic};
+use crate::logging::{self, Topic, printable};
 
 /// Scripts know a gdbserver by the last line.
 const HELP: &str = "\
@@ -16,6 +20,8 @@ The following monitor commands are supported:
     Put a block's waves in the thread list
   lanes
     List the lanes of the selected wave
+  lane-threads [on|off]
+    List the lanes of the selected wave, and then of each that stops, as threads
   kernels
     List the running launches and the known kernels
   code-objects
@@ -45,17 +51,25 @@ const MOST_INSTRUCTIONS: usize = 100_000;
 
 impl Session {
     pub(super) fn monitor(&mut self, digits: &str) -> Reply {
-        let line = String::from_utf8_lossy(&unhex(digits.as_bytes()).required()?).into_owned();
-        let line = line.trim();
-        let result = match line.split_once(' ').unwrap_or((line, "")) {
-            ("snapshot", arguments) => match Order::parse(arguments.trim_start()) {
+        let bytes = unhex(digits.as_bytes()).required()?;
+        let (bytes, line) = (bytes.trim_ascii(), String::from_utf8_lossy(bytes.trim_ascii()));
+        // A file's name is the rest of the line, and need not be text.
+        let file = |rest: &str| {
+            Path::new(OsStr::from_bytes(bytes.get(line.len() - rest.len()..).unwrap_or_default()))
+        };
+        let result = match line.split_once(' ').unwrap_or((&line, "")) {
+            ("snapshot", arguments) => match Order::parse(arguments.trim_start(), file) {
                 Ok(order) => {
                     self.client.snapshot = Some(order);
                     return Ok(None);
                 }
                 Err(failure) => Err(failure),
             },
-            _ => self.run_monitor_command(line),
+            ("set", rest) if rest.split_whitespace().next() == Some("debug-file") => {
+                let name = rest.trim_start().trim_start_matches("debug-file").trim_start();
+                logging::set_file(file(name)).map(|()| String::new()).map_err(refusal)
+            }
+            _ => self.run_monitor_command(&line),
         };
         self.monitor_reply(result)
     }
@@ -94,6 +108,8 @@ impl Session {
             }
             ["break-on-launch"] => return Ok(self.break_on_launch(true)),
             ["break-on-launch", value] => return Ok(self.break_on_launch(switch(value)?)),
+            ["lane-threads"] => return self.list_lanes(true),
+            ["lane-threads", value] => return self.list_lanes(switch(value)?),
             ["disassemble", ref arguments @ ..] => disassembly(arguments)?,
             _ => return Err(Failure::Unknown),
         };
@@ -103,6 +119,14 @@ impl Session {
     fn break_on_launch(&mut self, enabled: bool) -> String {
         self.debugger().break_on_launch(enabled);
         format!("Break on launch is {}.\n", if enabled { "on" } else { "off" })
+    }
+
+    fn list_lanes(&mut self, enabled: bool) -> Result<String, Failure> {
+        self.debugger().list_lanes(enabled);
+        match self.debugger().refusal_of_lanes() {
+            Some(reason) => Err(refusal(reason)),
+            None => Ok(format!("Lanes as threads are {}.\n", if enabled { "on" } else { "off" })),
+        }
     }
 
     fn doctor(&mut self) -> String {
@@ -123,7 +147,8 @@ impl Session {
     pub(super) fn disassemble(&mut self, address: &str) -> Reply {
         let command =
             GpuCommand::Disassemble { address: Some(number(address).required()?), count: 1 };
-        say(self.debugger().gpu_command(&command).map_or("E01".into(), |text| hex(text.as_bytes())))
+        let text = self.debugger().gpu_command(&command);
+        say(text.map_or("E01".into(), |text| hex(printable(&text).as_bytes())))
     }
 }
 
@@ -188,9 +213,6 @@ fn set(name: &str, value: &str) -> Result<String, Failure> {
         ("event-loop-debug", _) => toggle(Topic::Threads, "Event loop debug", value),
         ("debug-hw-points", _) => toggle(Topic::Threads, "H/W point debugging", value),
         ("debug-format", _) => logging::set_format(value).map_err(refusal),
-        ("debug-file", _) => {
-            logging::set_file(value.as_ref()).map(|()| String::new()).map_err(refusal)
-        }
         // Threads and their storage are found without that library.
         ("libthread-db-search-path", _) => {
             Ok(format!("libthread-db-search-path set to `{value}'\n"))

@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStringExt;
 use super::framing::{escape, unescape};
 use super::text::{number, numbers, xml};
 use super::threads::parse_pid;
-use super::{Failure, Reply, Required, Session, refusal, say};
+use super::{Failure, Reply, Required, Session, files, refusal, say};
 use crate::host::{Pid, tables};
 
 /// Those that gdbstub serves.
@@ -49,6 +49,8 @@ impl Session {
             ("auxv", "") => self.debugger().host().auxiliary_vector(thread?.pid)?,
             ("siginfo", "") => self.debugger().host().signal_info(thread?)?,
             ("libraries-svr4", "") => self.library_list_xml(thread?.pid)?.into(),
+            // lldb 19 would take the region around the vDSO for its size, and run out of memory.
+            ("memory-map", "") if self.client.lldb.is_some() => return Err(Failure::Unknown),
             ("memory-map", "") => self.memory_map_xml(thread?.pid)?.into(),
             ("osdata", _) => os_data_xml(annex).into(),
             ("exec-file", _) => {
@@ -60,7 +62,8 @@ impl Session {
     }
 
     fn library_list_xml(&mut self, pid: Pid) -> Result<String, Failure> {
-        let list = self.debugger().list_libraries(pid)?;
+        let mut list = self.debugger().list_libraries(pid)?;
+        self.store_shadows(&mut list.libraries)?;
         let mut text = String::from("<library-list-svr4 version=\"1.0\"");
         text.extend(list.main.map(|main| format!(" main-lm=\"{main:#x}\"")));
         text += ">\n";
@@ -69,7 +72,7 @@ impl Session {
             let _ = writeln!(
                 text,
                 "<library name=\"{}\" lm=\"{:#x}\" l_addr=\"{:#x}\" l_ld=\"{:#x}\" lmid=\"{:#x}\"/>",
-                xml(&library.name.to_string_lossy()),
+                xml(&files::name_for_client(&library.name)),
                 library.link_map,
                 library.bias,
                 library.dynamic,

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::text::{hex, number, unhex_os};
 use super::threads::parse_pid;
-use super::{Ending, Failure, Reply, Required, Session, ok, printable, refusal, say};
+use super::{Ending, Failure, Reply, Required, Session, ok, refusal, say};
 use crate::debugger::{self, Report};
 use crate::host::linux::quote;
 use crate::host::{Argument, Launch, Pid};
-use crate::logging::tell;
+use crate::logging::{printable, tell};
 
 /// How the next program will be started.
 #[derive(Clone, Debug, Default)]
@@ -94,6 +94,9 @@ impl Session {
 
     /// Starts the program that the command line or the client last named.
     pub fn launch(&mut self) -> debugger::Result<Report> {
+        if let Some(reason) = self.debugger().refusal_to_run() {
+            return Err(debugger::Error::Refused(reason.into()));
+        }
         let mut launch = self.startup.launch.clone();
         if launch.program.is_empty() {
             return Err(debugger::Error::Refused(
@@ -140,7 +143,9 @@ impl Session {
         if let Some(program) = words.next().filter(|program| !program.is_empty()) {
             launch.program = program;
         }
-        let argument = |word| match is_whole || is_local && is_redirection(&word) {
+        // One that was on the server's command line has been through the user's shell already.
+        let is_new = |word: &OsString| !launch.arguments.contains(&Argument::Literal(word.clone()));
+        let argument = |word| match is_whole || is_local && is_redirection(&word) && is_new(&word) {
             true => Argument::Shell(word),
             false => Argument::Literal(word),
         };

@@ -49,7 +49,7 @@ impl Session {
             if enabled && self.debugger().refusal_to_run().is_some() {
                 return Err(refusal("a snapshot has no non-stop mode; use `set non-stop off`"));
             }
-            self.debugger().settings.non_stop = enabled;
+            self.debugger().set_non_stop(enabled);
         } else {
             self.debugger().settings.thread_events = enabled;
             self.client.attention.thread_events_set(enabled);

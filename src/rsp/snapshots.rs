@@ -1,10 +1,9 @@
 //! `monitor snapshot`, which takes so long that the client must hear from it meanwhile.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::programs::expand_home;
-use super::text::hex;
-use super::{Failure, Session, framing, refusal};
+use super::{Failure, Session, console_packets, framing, refusal};
 use crate::snapshot::{USUAL_LIMIT, parse_size};
 
 #[derive(Debug)]
@@ -14,8 +13,11 @@ pub struct Order {
 }
 
 impl Order {
-    /// The file's name is the rest of the line, blanks included.
-    pub(super) fn parse(arguments: &str) -> Result<Self, Failure> {
+    /// The file's name is the rest of the line, blanks included. `exactly` gives such a rest's bytes.
+    pub(super) fn parse<'a>(
+        arguments: &str,
+        exactly: impl Fn(&str) -> &'a Path,
+    ) -> Result<Self, Failure> {
         let (limit, file) = match arguments.strip_prefix("--limit") {
             Some(rest) => {
                 let rest = rest.trim_start_matches([' ', '=']);
@@ -27,7 +29,7 @@ impl Order {
         if file.is_empty() || file.starts_with('-') {
             return Err(refusal("usage: monitor snapshot [--limit SIZE] FILE"));
         }
-        let path = expand_home(file.as_ref());
+        let path = expand_home(exactly(file));
         Ok(Self { path: std::path::absolute(&path).unwrap_or(path), limit })
     }
 }
@@ -38,9 +40,11 @@ impl Session {
         let Some(Order { path, limit }) = self.client.snapshot.take() else { return };
         send(&self.take_output());
         let mut tell = |line: &str| {
-            let (body, mut packet) = (format!("O{}", hex(format!("{line}\n").as_bytes())), vec![]);
-            framing::frame(&mut packet, b'$', body.as_bytes());
-            send(&packet);
+            let mut packets = Vec::new();
+            for body in console_packets(&format!("{line}\n")) {
+                framing::frame(&mut packets, b'$', &body);
+            }
+            send(&packets);
         };
         let debugger = self.debugger();
         let summary =

@@ -87,6 +87,7 @@ impl Session {
                 let _ = write!(reply, "{number:02x}:{};", hex(&value));
             }
         }
+        reply.extend(self.name_for_lldb(thread));
         if !self.disabled.thread_in_stops {
             let _ = write!(reply, "thread:{};", self.thread_name(thread));
         }

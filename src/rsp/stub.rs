@@ -9,9 +9,9 @@ use gdbstub::stub::state_machine::GdbStubStateMachine;
 use super::framing::{PACKET_SIZE, frame};
 use super::memory::SMALL_READ;
 use super::target::Target;
-use super::{Failure, Reply, Required, Session, printable};
+use super::{Failure, Reply, Required, Session};
 use crate::debugger::Error;
-use crate::logging::tell;
+use crate::logging::{printable, tell};
 
 #[derive(Debug, Default)]
 struct Output(Vec<u8>);
@@ -31,23 +31,26 @@ impl Connection for Output {
 
 type Machine = GdbStubStateMachine<'static, Target, Output>;
 
-/// Holds a request to read, and the memory that it asks for.
-const SMALL_BUFFER: usize = 2 * SMALL_READ as usize;
+/// gdbstub 0.7.10 searches all its buffer at each packet, so each packet gets the shortest that
+/// holds it and its answer.
+const BUFFERS: [usize; 4] = [1 << 9, 1 << 12, 1 << 15, 2 * PACKET_SIZE];
 
 /// gdbstub gives up its state machine at a packet that it dislikes; the next gets a new one.
 #[derive(Default)]
-pub struct Stub {
-    /// gdbstub 0.7.10 searches all its buffer at each packet, so the commonest have a short one.
-    small: Option<Machine>,
-    large: Option<Machine>,
-}
+pub struct Stub([Option<Machine>; BUFFERS.len()]);
 
 impl Stub {
     fn ask(&mut self, target: &mut Target, packet: &[u8]) -> Option<Vec<u8>> {
-        let (kept, size) = match packet {
-            [b'g' | b'm', ..] if packet.len() < 64 => (&mut self.small, SMALL_BUFFER),
-            _ => (&mut self.large, 2 * PACKET_SIZE),
+        let answer = match packet {
+            [b'm', ..] => SMALL_READ as usize,
+            [b'q', ..] => target.object.len(),
+            [b'g' | b'G' | b'M' | b'X' | b'P' | b'Z' | b'z', ..] => 0,
+            [b'v', ..] => libc::PATH_MAX as usize,
+            _ => PACKET_SIZE,
         };
+        let index = BUFFERS.iter().position(|size| packet.len() + answer + 4 <= *size);
+        let index = index.unwrap_or(BUFFERS.len() - 1);
+        let (kept, size) = (&mut self.0[index], BUFFERS[index]);
         let mut machine = kept.take().or_else(|| {
             let builder = GdbStubBuilder::new(Output::default()).packet_buffer_size(size);
             builder.build().ok()?.run_state_machine(target).ok()

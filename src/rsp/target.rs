@@ -171,6 +171,7 @@ impl gdbstub::target::Target for Target {
 impl SingleThreadBase for Target {
     fn read_registers(&mut self, registers: &mut Registers) -> TargetResult<(), Self> {
         self.with_thread(|debugger, thread| {
+            debugger.accept_edit(thread);
             let description = debugger.description(Some(thread.pid));
             for (number, register) in
                 description.bulk(debugger.settings.reads_xml).iter().enumerate()
@@ -222,6 +223,7 @@ impl SingleRegisterAccess<()> for Target {
         buffer: &mut [u8],
     ) -> TargetResult<usize, Self> {
         let (value, size) = self.with_thread(|debugger, thread| {
+            debugger.accept_edit(thread);
             let value = debugger.read_register(thread, number)?;
             Ok((value, debugger.description(Some(thread.pid)).registers[number].size))
         })?;

@@ -37,31 +37,24 @@ pub fn numbers<const N: usize>(list: &str) -> Option<[u64; N]> {
     list.split(',').map(number).collect::<Option<Vec<_>>>()?.try_into().ok()
 }
 
-/// Text for an XML attribute or element. XML has no way to carry most control characters.
+/// XML has no way to carry most control characters, and gdb would print the others as they are.
+pub fn is_xml(character: char) -> bool {
+    !character.is_control() && !matches!(character, '\u{fffe}' | '\u{ffff}')
+}
+
+/// Text for an XML attribute or element.
 pub fn xml(text: &str) -> String {
     let mut escaped = String::with_capacity(text.len());
     for character in text.chars() {
         match character {
-            '<' | '>' | '&' | '"' | '\'' | '\t' | '\n' | '\r' => {
+            '<' | '>' | '&' | '"' | '\'' | '\t' => {
                 escaped += &format!("&#{};", u32::from(character))
             }
-            '\0'..' ' | '\u{fffe}' | '\u{ffff}' => escaped.push('?'),
+            _ if !is_xml(character) => escaped.push('?'),
             _ => escaped.push(character),
         }
     }
     escaped
-}
-
-/// Text that cannot give orders to a terminal.
-pub fn printable(text: &str) -> String {
-    let tame = |c: char| {
-        if c.is_control() && c != '\n' && c != '\t' {
-            c.escape_default().to_string()
-        } else {
-            c.into()
-        }
-    };
-    text.chars().map(tame).collect()
 }
 
 #[cfg(test)]
@@ -74,6 +67,5 @@ mod tests {
         let document = format!("<t name=\"{}\"/>", xml(name));
         let parsed = roxmltree::Document::parse(&document).unwrap();
         assert_eq!(parsed.root_element().attribute("name"), Some("<a b=\"c\">&?é"));
-        assert_eq!(printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\n");
     }
 }

@@ -106,7 +106,7 @@ impl Session {
         let entry = self.client.threads.iter().find(|entry| entry.id == thread);
         let parts =
             entry.into_iter().flat_map(|entry| [entry.name.as_deref(), entry.remark.as_deref()]);
-        let text = parts.flatten().collect::<Vec<_>>().join(", ");
+        let text = parts.flatten().collect::<Vec<_>>().join(", ").replace(char::is_control, "?");
         say(hex(if text.is_empty() { "new" } else { &text }.as_bytes()))
     }
 

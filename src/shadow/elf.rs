@@ -10,6 +10,29 @@ use super::{TOMBSTONE_SIZE, TOMBSTONE_SYMBOL, Variable, x86};
 use crate::isa::image::Section;
 use crate::isa::{Error, Function, Result};
 
+/// It is kept in the parts that it was made in, since a copy would double the memory that it takes.
+pub struct File {
+    parts: Vec<Vec<u8>>,
+}
+
+impl File {
+    pub fn size(&self) -> u64 {
+        self.parts.iter().map(|part| part.len() as u64).sum()
+    }
+
+    /// Fills the buffer unless the file ends first, and returns how many bytes it read.
+    pub fn read_at(&self, buffer: &mut [u8], mut offset: u64) -> usize {
+        let mut done = 0;
+        for part in &self.parts {
+            let rest = part.get(offset as usize..).unwrap_or_default();
+            let count = rest.len().min(buffer.len() - done);
+            buffer[done..][..count].copy_from_slice(&rest[..count]);
+            (done, offset) = (done + count, offset.saturating_sub(part.len() as u64));
+        }
+        done
+    }
+}
+
 pub struct Contents<'a> {
     pub sections: &'a [Section],
     pub functions: &'a [Function],
@@ -38,7 +61,7 @@ impl Symbol<'_> {
     }
 }
 
-pub fn write(contents: Contents<'_>) -> Result<Vec<u8>> {
+pub fn write(contents: Contents<'_>) -> Result<File> {
     let failed = |error: &dyn std::error::Error| {
         Error::Unsupported(format!("cannot describe the code object to gdb: {error}"))
     };
@@ -78,10 +101,13 @@ pub fn write(contents: Contents<'_>) -> Result<Vec<u8>> {
     });
     let ended = Symbol { name: TOMBSTONE_SYMBOL, range: tombstone, kind: elf::STT_FUNC };
     let symbols: Vec<_> = variables.chain(functions).chain([ended]).collect();
-    assemble(&regions, &symbols, &debug_sections).map_err(|error| failed(&error))
+    let head = head(&regions, &symbols, &debug_sections).map_err(|error| failed(&error))?;
+    let sections = debug_sections.into_iter().map(|(_, bytes)| bytes);
+    Ok(File { parts: [head].into_iter().chain(sections).collect() })
 }
 
-fn assemble(
+/// All of the file but the contents of the debug sections, which come last.
+fn head(
     regions: &[Region<'_>],
     symbols: &[Symbol<'_>],
     debug_sections: &[(&str, Vec<u8>)],
@@ -98,9 +124,8 @@ fn assemble(
     }
     for (name, data) in debug_sections {
         writer.reserve_section_index();
-        let sh_size = data.len() as u64;
-        let sh_offset = writer.reserve(sh_size, 1);
-        let header = SectionHeader { sh_offset, sh_size, ..blank_header(elf::SHT_PROGBITS) };
+        let header =
+            SectionHeader { sh_size: data.len() as u64, ..blank_header(elf::SHT_PROGBITS) };
         headers.push((writer.add_section_name(name.as_bytes()), header));
     }
     let section_of = |symbol: &Symbol<'_>| {
@@ -123,6 +148,11 @@ fn assemble(
     writer.reserve_shstrtab_section_index();
     writer.reserve_shstrtab()?;
     writer.reserve_section_headers();
+    let mut offset = writer.reserved_len();
+    for (_, header) in &mut headers[regions.len()..] {
+        header.sh_offset = offset;
+        offset += header.sh_size;
+    }
 
     writer.write_file_header(&FileHeader {
         os_abi: elf::ELFOSABI_GNU,
@@ -134,9 +164,6 @@ fn assemble(
     })?;
     writer.write_align_program_headers();
     writer.write_program_header(&segment(regions));
-    for (_, data) in debug_sections {
-        writer.write(data);
-    }
     writer.write_null_symbol();
     for (symbol, name) in symbols.iter().zip(names) {
         let binding = if symbol.is_local() { elf::STB_LOCAL } else { elf::STB_GLOBAL };
@@ -205,5 +232,23 @@ fn blank_header(sh_type: elf::SectionType) -> SectionHeader {
         sh_info: 0,
         sh_addralign: 1,
         sh_entsize: 0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_read_goes_on_from_one_part_to_the_next() {
+        let file = File { parts: vec![vec![0, 1, 2], vec![], vec![3], vec![4, 5, 6, 7]] };
+        for offset in (0..10).chain([u64::MAX]) {
+            for length in 0..10 {
+                let mut buffer = vec![0xff; length];
+                let count = file.read_at(&mut buffer, offset);
+                let expected = Vec::from_iter((offset..8).take(length).map(|byte| byte as u8));
+                assert_eq!(buffer[..count], expected);
+            }
+        }
     }
 }

@@ -5,6 +5,7 @@
 //! `docs/shadows.md` tells how the two fit together.
 
 mod bytecode;
+mod calls;
 mod coordinates;
 mod dwarf;
 mod elf;
@@ -25,9 +26,11 @@ use object::{Object, ObjectSegment};
 
 use crate::isa::image::{self, Datum, Elf, Layout, Section, demangle};
 use crate::isa::{Code, Detail, Isa, Outline, Result};
+pub use calls::active_lanes;
 pub use coordinates::{Scope, read_builtin};
+pub use elf::File;
 pub use map::{CodeMap, Placed};
-pub use view::{LaneView, active_lanes, ended_register};
+pub use view::{LaneView, ended_register};
 
 const TOMBSTONE_SYMBOL: &str = "__wave_ended";
 const TOMBSTONE_SIZE: u64 = 16;
@@ -46,7 +49,7 @@ pub struct Shadow {
     tombstone: u64,
     /// Tells this code object's windows from those of others.
     stamp: u32,
-    elf: Arc<[u8]>,
+    file: Arc<File>,
     tables: dwarf::Tables,
     /// For each function.
     outlines: Vec<OnceCell<Vec<Outline>>>,
@@ -111,8 +114,9 @@ impl fmt::Display for DebugLevel {
 impl Shadow {
     /// DWARF that cannot be understood costs only itself: see [`Shadow::problems`].
     pub fn new(isa: &'static dyn Isa, image: Arc<[u8]>) -> Result<Self> {
-        let code = isa.open(image.clone())?;
         let file = image::parse(&image)?;
+        image::admit(&file)?;
+        let code = isa.open(image.clone())?;
         let layout = match code.layout() {
             Some(layout) => Cow::Borrowed(layout),
             None => Cow::Owned(Layout::standard(&file)?),
@@ -139,7 +143,7 @@ impl Shadow {
             tombstone,
             debug_sections,
         };
-        let elf = elf::write(contents)?.into();
+        let written = elf::write(contents)?;
         let mut relocated = layout.relocated.clone();
         relocated.sort_unstable();
         let kernels = code.functions().iter().filter(|function| function.is_kernel);
@@ -162,7 +166,7 @@ impl Shadow {
             ranges,
             tombstone,
             stamp,
-            elf,
+            file: Arc::new(written),
             tables,
             kernels,
             variables,
@@ -178,8 +182,15 @@ impl Shadow {
     }
 
     /// An x86-64 shared library, for gdb to load with the code object's bias.
-    pub fn elf(&self) -> Arc<[u8]> {
-        self.elf.clone()
+    pub fn file(&self) -> Arc<File> {
+        Arc::clone(&self.file)
+    }
+
+    /// A copy of that file's bytes.
+    pub fn elf(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.file.size() as usize];
+        self.file.read_at(&mut bytes, 0);
+        bytes
     }
 
     /// From the first address that the image takes to the last, or if it is scattered, from its
@@ -230,10 +241,8 @@ impl Shadow {
         if self.tombstone_range().contains(&address) {
             return Place { function: Some(TOMBSTONE_SYMBOL.into()), line: None };
         }
-        let functions = self.code.functions();
-        let function = image::function_at(functions, address).map(|index| &functions[index]);
         Place {
-            function: function.map(|function| demangle(&function.symbol)),
+            function: self.code.function_at(address).map(|function| demangle(&function.symbol)),
             line: self.tables.lines.find(address).map(|(file, line)| (file.to_owned(), line)),
         }
     }
@@ -242,6 +251,11 @@ impl Shadow {
     /// in between.
     pub fn end_of_step(&self, address: u64) -> u64 {
         if self.code.is_optimized() { address } else { self.tables.lines.past_sequels(address) }
+    }
+
+    /// The stretch around this address of the innermost inlined call, if it is in one.
+    pub fn inlined_call(&self, address: u64) -> Option<Range<u64>> {
+        self.tables.inlined.find(&*self.code, address)
     }
 
     pub fn kernels(&self) -> &[Kernel] {
@@ -295,9 +309,8 @@ impl Shadow {
 
     /// Whether the function at this address has yet to store its arguments.
     fn is_in_prologue(&self, address: u64) -> bool {
-        let functions = self.code.functions();
-        image::function_at(functions, address)
-            .is_some_and(|index| address < self.tables.body(functions[index].range.start))
+        let function = self.code.function_at(address);
+        function.is_some_and(|function| address < self.tables.body(function.range.start))
     }
 }
 

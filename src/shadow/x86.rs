@@ -16,7 +16,7 @@ pub const FRAME_BASE: Register = X86_64::RBP;
 /// The address of the frame's first slot.
 pub const FRAME_SLOTS: Register = X86_64::RBX;
 /// Never available, so an expression that reads it makes gdb print `<unavailable>`.
-pub const NOTHING: Register = X86_64::R13;
+const NOTHING: Register = X86_64::R13;
 pub const LANE: Register = X86_64::R15;
 
 /// The caller's registers in a stack record, 8 bytes each. Zero stands for an unknown value.

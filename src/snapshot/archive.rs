@@ -30,6 +30,8 @@ const ZEROS: u64 = 0;
 const LARGEST_WHOLE: u64 = 4 << 30;
 /// LZ4 shrinks nothing further than this.
 const BEST_RATIO: u64 = 256;
+/// Chunks of zeros take no room, so this much more is allowed.
+const SPARE: u64 = 64 << 20;
 
 /// A row of bytes in the archive.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -255,17 +257,32 @@ impl Reader {
         is_whole.then_some(bytes).ok_or_else(|| self.damaged("its index does not fit its contents"))
     }
 
-    pub fn chunks(&self, blob: &Blob) -> impl Iterator<Item = Result<Vec<u8>>> {
-        (0..blob.size.div_ceil(CHUNK as u64)).map(move |index| self.chunk(blob, index))
+    /// Refuses to unpack more bytes than the file can hold, as when its parts share their chunks.
+    pub fn admit(&self, size: u64) -> Result<()> {
+        let fits = size <= self.end * BEST_RATIO + SPARE;
+        fits.then_some(()).ok_or_else(|| self.damaged("it claims to be larger than it can be"))
+    }
+
+    /// Each chunk that holds more than zeros, with its offset in the blob.
+    pub fn chunks(&self, blob: &Blob) -> Result<impl Iterator<Item = Result<(u64, Vec<u8>)>>> {
+        if blob.size.div_ceil(CHUNK as u64) != blob.chunks.len() as u64 {
+            return Err(self.damaged("its index does not fit its contents"));
+        }
+        let stored = (0..).zip(&blob.chunks).filter(|(_, offset)| **offset != ZEROS);
+        self.admit((stored.clone().count() * CHUNK) as u64)?;
+        Ok(stored.map(move |(index, _)| Ok((index * CHUNK as u64, self.chunk(blob, index)?))))
     }
 
     pub fn whole(&self, blob: &Blob) -> Result<Vec<u8>> {
-        // Chunks of zeros take no room, so a little more is allowed.
-        if blob.size > LARGEST_WHOLE.min(self.end * BEST_RATIO + (64 << 20)) {
-            return Err(self.damaged("a part of it claims to be larger than it can be"));
+        self.admit(blob.size)?;
+        if blob.size > LARGEST_WHOLE {
+            return Err(self.damaged("a part of it is larger than 4 GiB"));
         }
-        let mut bytes = Vec::new();
-        self.chunks(blob).try_for_each(|chunk| chunk.map(|chunk| bytes.extend(chunk)))?;
+        let (chunks, mut bytes) = (self.chunks(blob)?, vec![0; blob.size as usize]);
+        for chunk in chunks {
+            let (offset, chunk) = chunk?;
+            bytes[offset as usize..][..chunk.len()].copy_from_slice(&chunk);
+        }
         Ok(bytes)
     }
 

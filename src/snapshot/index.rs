@@ -155,10 +155,6 @@ fn triple(Dim3 { x, y, z }: Dim3) -> [u32; 3] {
     [x, y, z]
 }
 
-fn dim3([x, y, z]: [u32; 3]) -> Dim3 {
-    Dim3 { x, y, z }
-}
-
 impl From<gpu::Launch> for Launch {
     fn from(gpu::Launch { id, entry, grid_dim, block_dim }: gpu::Launch) -> Self {
         Self { id, entry, grid_dim: triple(grid_dim), block_dim: triple(block_dim) }
@@ -167,7 +163,7 @@ impl From<gpu::Launch> for Launch {
 
 impl From<Launch> for gpu::Launch {
     fn from(Launch { id, entry, grid_dim, block_dim }: Launch) -> Self {
-        Self { id, entry, grid_dim: dim3(grid_dim), block_dim: dim3(block_dim) }
+        Self { id, entry, grid_dim: grid_dim.into(), block_dim: block_dim.into() }
     }
 }
 
@@ -195,10 +191,9 @@ pub struct Wave {
 impl Wave {
     /// With nothing of what changes as it runs.
     pub fn new(info: &WaveInfo) -> Self {
-        let WaveInfo { launch: id, entry, grid_dim, block_dim, .. } = *info;
         Self {
             id: info.id.0,
-            launch: gpu::Launch { id, entry, grid_dim, block_dim }.into(),
+            launch: gpu::Launch::from(info).into(),
             block: triple(info.block),
             axes: info.axes.order(),
             index: info.index,
@@ -223,7 +218,7 @@ impl Wave {
             entry,
             grid_dim,
             block_dim,
-            block: dim3(self.block),
+            block: self.block.into(),
             axes: Axes::ALL.into_iter().find(|axes| axes.order() == self.axes)?,
             index: self.index,
             width: Some(self.width).filter(|width| (1..=64).contains(width))?,

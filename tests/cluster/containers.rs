@@ -10,7 +10,7 @@ pub const TESTS: &[Test] =
     named![from_the_node, from_a_sidecar, as_the_entry_point, with_no_library_at_all];
 
 /// The image has its libraries where this machine has none, behind an absolute link.
-fn container(command: &str) -> Result<Process, Skip> {
+pub fn make_image() -> Outcome {
     need(&["bwrap"])?;
     install("host/job.c")?;
     succeed(
@@ -18,6 +18,11 @@ fn container(command: &str) -> Result<Process, Skip> {
          cp $(ldd wavestub | grep -o '/[^ ]*') image/store
          ln -s /store image/lib/x86_64-linux-gnu && ln -s /store/ld-linux-x86-64.so.2 image/lib64",
     );
+    Ok(())
+}
+
+fn container(command: &str) -> Result<Process, Skip> {
+    make_image()?;
     let mut container = start(&format!(
         "bwrap --unshare-pid --unshare-net --unshare-uts --hostname box --as-pid-1 --cap-drop ALL \
          --ro-bind image / --proc /proc {command} /app/program wait"

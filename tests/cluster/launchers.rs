@@ -1,5 +1,11 @@
 //! Slurm, sshd and Open MPI.
 
+use std::fs;
+
+use nix::sys::signal::{Signal, kill};
+use nix::unistd::Pid;
+
+use crate::containers::make_image;
 use crate::site::*;
 use crate::support::process::Process;
 use crate::support::settings;
@@ -15,6 +21,11 @@ pub const TESTS: &[Test] = named![
 /// The test sees the processes of its nodes, and a login node must not.
 fn at_login(arguments: &str) -> String {
     format!("unshare --pid --fork --mount-proc wavestub {arguments}")
+}
+
+/// `unshare` would keep gdb's pipe for errors open, which slows gdb.
+fn from_login(arguments: &str) -> String {
+    format!("exec {} 2>>{}", at_login(&format!("connect {arguments}")), path("log"))
 }
 
 fn start_slurm() -> Vec<Process> {
@@ -46,7 +57,7 @@ fn start_slurm() -> Vec<Process> {
 
 fn slurm_reaches_a_kernel_on_the_other_node() -> Outcome {
     need_root()?;
-    need(&["slurmctld", "slurmd", "srun", "munged"])?;
+    need(&["slurmctld", "slurmd", "srun", "munged", "bwrap"])?;
     install("rank.hip")?;
     let _slurm = start_slurm();
     let mut job = start("srun -N2 -n4 wavestub run --gpu sim --hold=2 ./program finish");
@@ -59,7 +70,7 @@ fn slurm_reaches_a_kernel_on_the_other_node() -> Outcome {
         &at_login("stacks --job 1"),
         &["4 of 4 ranks, on 2 nodes", "3 ranks: 0-1,3\n.*main at rank.hip:13"],
     );
-    let mut gdb = connect(&at_login("connect --job 1 --rank 2"), &[])?;
+    let mut gdb = connect(&from_login("--job 1 --rank 2"), &[])?;
     gdb.run("break rank.hip:6");
     gdb.check("continue", &[r"hit Breakpoint 1, stamp \(rank=2"]);
     gdb.check("print mark", &["= 200"]);
@@ -68,6 +79,23 @@ fn slurm_reaches_a_kernel_on_the_other_node() -> Outcome {
     gdb.check("continue", &["exited normally"]);
     assert_ends_with(&mut job, 0);
     await_reply(&at_login("ps; ls records"), &["!program|json"]);
+    slurm_reaches_into_an_image()
+}
+
+/// Shares the other test's daemons, which take long to start.
+fn slurm_reaches_into_an_image() -> Outcome {
+    make_image()?;
+    let mut job = start(
+        "srun -N2 -n2 bwrap --unshare-pid --ro-bind image / --proc /proc /wavestub run --hold /app/program describe",
+    );
+    job.expect("(?s)is held.*is held");
+    for rank in [1, 0] {
+        let mut gdb = connect(&from_login(&format!("--job 2 --rank {rank}")), &["/app/program"])?;
+        gdb.run("break describe");
+        gdb.check("continue", &[r"Breakpoint 1, describe \(\) at .*job.c"]);
+        gdb.quit();
+    }
+    assert_ends_with(&mut job, 7);
     Ok(())
 }
 
@@ -132,13 +160,39 @@ fn ssh_reaches_a_rank() -> Outcome {
     job.expect("waiting");
     await_reply(&at_login("ps"), &["remote +0 +far .* running"]);
     assert_says(&succeed(&at_login("stacks")), &["main at job.c", "await_line at job.c"]);
-    let mut gdb = connect(&at_login("connect --job remote --rank 0"), &[])?;
+    let mut gdb = connect(&from_login("--job remote --rank 0"), &[])?;
     gdb.check("frame function await_line", &["getchar"]);
     gdb.process.kill();
     job.expect("has lost its gdb");
-    let mut gdb = connect(&at_login("connect --job remote --rank 0"), &[])?;
+    let mut gdb = connect_from_afar("exec wavestub connect --job remote --rank 0")?;
+    gdb.run("set breakpoint always-inserted on");
+    gdb.run("break exit");
+    let stop = gdb.run("output $pc");
+    let is_ssh =
+        |pid: &i32| fs::read_to_string(format!("/proc/{pid}/comm")).is_ok_and(|it| it == "ssh\n");
+    let pipe = gdb.process.descendants().iter().map(|it| it.pid).find(is_ssh).unwrap();
+    kill(Pid::from_raw(pipe), Signal::SIGKILL).unwrap();
+    gdb.process.expect("ssh has lost or not reached rank 0 on far");
+    job.expect("has lost its gdb");
+    let mut gdb = connect(&from_login("--job remote --rank 0"), &[])?;
+    assert_eq!(gdb.run("output $pc"), stop);
     job.send_line("");
-    gdb.check("continue", &["exited normally"]);
+    gdb.check("continue", &["!SIGTRAP", "exited normally"]);
     assert_ends_with(&mut job, 0);
+    ssh_reaches_a_kernel()
+}
+
+/// This gdb is given no file, and its side of the pipe runs nothing of ours.
+fn ssh_reaches_a_kernel() -> Outcome {
+    install("calls.hip")?;
+    let here = path("");
+    let mut gdb = connect(
+        &format!("exec $WAVESTUB_SSH -T far {here}wavestub --gpu sim - {here}program 2>{here}log"),
+        &[],
+    )?;
+    gdb.run("break calls.hip:8 if threadIdx.x == 5");
+    gdb.check("continue", &["wave 0.* hit Breakpoint 1"]);
+    gdb.check("backtrace", &["#0 +leaf", r"#1 .* middle \(id=5", "#2 .* calls"]);
+    gdb.check("print total", &["= 27$"]);
     Ok(())
 }

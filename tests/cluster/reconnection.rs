@@ -34,6 +34,9 @@ fn a_new_gdb_finds_the_same_gpu_stop() -> Outcome {
         let waves = gdb.run("info threads").matches(" wave ").count();
         (gdb.run("output $pc"), gdb.run("info locals"), waves)
     };
+    gdb.run("set breakpoint always-inserted on");
+    gdb.run("break saxpy.hip:8");
+    gdb.run("break saxpy.hip:23");
     let before = stop(&mut gdb);
     gdb.process.kill();
     job.expect("has lost its gdb, and waits 10m");

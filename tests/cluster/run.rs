@@ -6,6 +6,8 @@ use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
 use crate::site::*;
+use crate::support::client::Client;
+use crate::support::gdb::Gdb;
 use crate::support::process::Process;
 use crate::support::trial::Outcome;
 use crate::{Test, named};
@@ -17,11 +19,14 @@ pub const TESTS: &[Test] = named![
     nothing_waits_for_ever,
     watching_for_faults_disturbs_nothing,
     a_crash_leaves_a_snapshot_and_may_wait,
+    of_two_watched_programs_the_crashed_one_waits,
     a_full_disk_costs_only_the_snapshot,
     wrappers_are_followed,
     a_scripts_child_gets_the_software_gpu,
     a_process_that_was_not_run_is_attached_to,
     a_stuck_kernel_is_shown_and_left_running,
+    one_of_eight_ranks_is_in_another_kernel,
+    two_jobs_of_sixteen_need_no_port,
     a_silent_rank_is_named,
     a_stripped_program_has_an_odd_one_out,
     stale_records_go,
@@ -141,6 +146,16 @@ fn a_crash_leaves_a_snapshot_and_may_wait() -> Outcome {
     Ok(())
 }
 
+fn of_two_watched_programs_the_crashed_one_waits() -> Outcome {
+    install(JOB)?;
+    let both = "sleep 1000 | program wait | (read said; program crash)";
+    let mut job = start(&format!("wavestub run --snapshot kept --wait 5m sh -c '{both}'"));
+    let crashed = job.capture(r"\(pid (\d+) on \S+ has crashed with SIGSEGV, and left a snapshot");
+    job.expect(&format!(r"\(pid {crashed} on \S+ has crashed with SIGSEGV, and waits"));
+    assert_eq!(ranks()[0]["pid"].to_string(), crashed);
+    connect("wavestub connect --rank 0", &[r"crash \(unused=0x0\) at .*job.c"]).map(drop)
+}
+
 fn a_full_disk_costs_only_the_snapshot() -> Outcome {
     install(JOB)?;
     let run = "wavestub run --snapshot small program crash; echo status $?";
@@ -219,6 +234,50 @@ fn a_stuck_kernel_is_shown_and_left_running() -> Outcome {
     gdb.run("set var flags->released = 1");
     gdb.quit();
     assert_ends_with(&mut job, 0);
+    Ok(())
+}
+
+fn one_of_eight_ranks_is_in_another_kernel() -> Outcome {
+    install("toil.hip")?;
+    let rank = |n| {
+        let choice = if n == 5 { "unusual" } else { "" };
+        start(&format!("nice wavestub run --gpu sim --job j --rank {n} program finish {choice}"))
+    };
+    let mut jobs = Vec::from_iter((0..8).map(rank));
+    jobs.iter_mut().for_each(|job| drop(job.expect("toiling")));
+    let expected = [
+        "Main threads:\n +8 ranks: 0-7\n +main at toil.hip",
+        "Kernels:\n +7 ranks: 0-4,6-7\n +usual.* at toil.hip:12",
+        "rank 5 +<-- the odd one out\n +unusual.* at toil.hip:13",
+        "Odd one out: rank 5,",
+    ];
+    await_reply("wavestub stacks", &expected);
+    write("finish", "");
+    jobs.iter_mut().for_each(|job| assert_ends_with(job, 0));
+    Ok(())
+}
+
+fn two_jobs_of_sixteen_need_no_port() -> Outcome {
+    install(JOB)?;
+    let rank = |(job, n)| {
+        let variables = format!("PMI_JOBID={job} PMI_SIZE=16 PMI_RANK={n}");
+        (job, n, start(&format!("env {variables} wavestub run program other")))
+    };
+    let mut all = Vec::from_iter((0..16).flat_map(|n| [("a", n), ("b", n)]).map(rank));
+    all.iter_mut().for_each(|(_, _, process)| drop(process.expect("waiting")));
+    await_reply("wavestub ps | grep -c running", &["^32$"]);
+    assert_eq!(succeed("ss -Hltun"), "");
+    let mut gdb = Gdb::spawn(Client::all()[0].command()?);
+    gdb.run("set sysroot /nowhere");
+    for (job, n, process) in &all {
+        let connect = format!("{} connect --job {job} --rank {n}", path("wavestub"));
+        gdb.check(&format!("target remote | {connect}"), &["Remote debugging"]);
+        gdb.check("detach", &[&format!(r"process {}\) detached", process.pid())]);
+    }
+    for (_, _, process) in &mut all {
+        process.send_line("");
+        assert_ends_with(process, b'\n'.into());
+    }
     Ok(())
 }
 

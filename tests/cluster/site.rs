@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
+pub use crate::support::gdb::assert_says;
 use crate::support::process::{Process, eventually};
 use crate::support::program::Program;
 use crate::support::settings;
@@ -77,12 +78,6 @@ pub fn succeed(line: &str) -> String {
     text
 }
 
-pub fn assert_says(text: &str, expected: &[&str]) {
-    if let Err(problem) = crate::support::gdb::check_reply(text, expected) {
-        panic!("the command {problem}:\n{text}");
-    }
-}
-
 /// Runs a command until what it prints is as expected.
 pub fn await_reply(line: &str, expected: &[&str]) -> String {
     let mut text = String::new();
@@ -106,12 +101,23 @@ pub fn assert_ends_with(process: &mut Process, code: i32) {
 
 /// A gdb that is told nothing of the program, and has run `target remote | COMMAND`.
 pub fn connect(command: &str, expected: &[&str]) -> Result<Gdb, Skip> {
-    let mut gdb = Client::all()[0].command()?;
+    Ok(connect_with(Client::all()[0].command()?, command, expected))
+}
+
+/// As [`connect`], with gdb on a node of its own.
+pub fn connect_from_afar(command: &str) -> Result<Gdb, Skip> {
+    let (gdb, mut unshare) = (Client::all()[0].command()?, Command::new("unshare"));
+    unshare.args(NAMESPACES).arg(gdb.get_program()).args(gdb.get_args());
+    unshare.envs(gdb.get_envs().filter_map(|(name, value)| Some((name, value?))));
+    Ok(connect_with(unshare, command, &[]))
+}
+
+fn connect_with(mut gdb: Command, command: &str, expected: &[&str]) -> Gdb {
     gdb.args(["-ex", "set breakpoint pending on", "-ex", "set width 0", "-ex", "set height 0"]);
     gdb.env("PATH", search_path());
     let mut gdb = Gdb::spawn(gdb);
     gdb.check(&format!("target remote | {command}"), expected);
-    Ok(gdb)
+    gdb
 }
 
 /// Another node, on which `daemon` runs. Nodes share files and loopback, and no processes.

@@ -140,7 +140,8 @@ fn disassembly() {
         let id = library.architecture(target.machine()).unwrap();
         let program = Program::new("reduce.hip").arch(target.name()).build_or_skip().unwrap();
         let host = Elf::open(&Root::default(), &program).unwrap();
-        let image = Amdgpu.bundles(host.bytes()).unwrap()[0].images[0].bytes().unwrap();
+        let image =
+            Amdgpu.bundles(host.bytes()).next().unwrap().unwrap().images[0].bytes().unwrap();
         let file = object::File::parse(&*image).unwrap();
         let text = object::Object::section_by_name(&file, ".text").unwrap();
         let (mut rest, mut barriers) = (object::ObjectSection::data(&text).unwrap(), 0);

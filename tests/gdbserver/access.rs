@@ -12,10 +12,10 @@ use crate::support::gdb::Gdb;
 use crate::support::process::Process;
 use crate::support::server::{self, TcpServer};
 use crate::support::settings::find_executable;
-use crate::support::trial::{Outcome, Skip, missing};
-use crate::{Test, debuggee, need_root, run_basics, tests};
+use crate::support::trial::{Outcome, Skip, missing, need_root};
+use crate::{Test, debuggee, named, run_basics};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = named![
     only_the_address_given_is_bound,
     a_bare_port_is_everywhere_and_warns,
     other_users_are_refused,

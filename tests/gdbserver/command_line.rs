@@ -15,9 +15,9 @@ use crate::support::program::Program;
 use crate::support::server::{self, TcpServer};
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
-use crate::{Test, build, debuggee, run_basics, tests};
+use crate::{Test, build, debuggee, named, run_basics};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = named![
     named_gdbserver,
     selftest,
     started_with_sigchld_ignored,

@@ -8,10 +8,10 @@ use crate::support::client::{Client, Feature};
 use crate::support::gdb::Gdb;
 use crate::support::process::{Process, eventually};
 use crate::support::server::{Debuggee, TcpServer, pipe_command};
-use crate::support::trial::{Outcome, Skip};
-use crate::{Test, debuggee, need_root, tests};
+use crate::support::trial::{Outcome, Skip, need_root};
+use crate::{Test, debuggee, named};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = named![
     avx,
     avx_512,
     core_file,

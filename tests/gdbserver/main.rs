@@ -1,10 +1,15 @@
 //! The server as a gdbserver, where GDB's own suite (`scripts/gdb-suite`) does not reach.
 
 mod access;
+mod attaching;
 mod command_line;
+mod endings;
+mod faults;
 mod features;
 mod modes;
+mod names;
 mod packets;
+mod relay;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -17,20 +22,20 @@ use support::trial::{self, Outcome, Skip};
 
 type Test = (&'static str, fn(&Client) -> Outcome);
 
-/// Lists functions under their own names.
-macro_rules! tests {
-    ($($function:ident),* $(,)?) => {
-        &[$((concat!(module_path!(), "::", stringify!($function)), $function)),*]
-    };
-}
-use tests;
-
 fn main() {
     let clients = Client::all();
     // These need XML, which conda-forge's builds lack.
     let with_xml = || clients.iter().filter(|client| !client.name.starts_with("conda"));
     let with_each = [features::TESTS, modes::TESTS].into_iter().flatten();
-    let with_one = [access::TESTS, command_line::TESTS, packets::TESTS].into_iter().flatten();
+    let with_one = [
+        access::TESTS,
+        attaching::TESTS,
+        command_line::TESTS,
+        endings::TESTS,
+        names::TESTS,
+        packets::TESTS,
+    ];
+    let with_one = with_one.into_iter().flatten();
     let pairs = with_each
         .flat_map(|test| with_xml().map(move |client| (test, client)))
         .chain(with_one.map(|test| (test, &clients[0])));
@@ -39,7 +44,7 @@ fn main() {
         let client = client.clone();
         trial::trial(name, move || client.require(Feature::Xml).and_then(|()| test(&client)))
     });
-    trial::run(trials.collect())
+    trial::run(trials.chain(faults::trials(&clients[0])).collect())
 }
 
 /// Builds a source of `tests/programs`.
@@ -53,13 +58,6 @@ fn build(program: &Program) -> Result<Debuggee, Skip> {
         return Err(Skip("built only".into()));
     }
     Ok(debuggee)
-}
-
-fn need_root() -> Outcome {
-    match nix::unistd::geteuid().is_root() {
-        true => Ok(()),
-        false => Err(Skip("it takes root".into())),
-    }
 }
 
 /// Shows that a connection to `host/basics.c` works.

@@ -8,9 +8,9 @@ use crate::support::gdb::Gdb;
 use crate::support::server::{Debuggee, TcpServer};
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
-use crate::{Test, debuggee, tests};
+use crate::{Test, debuggee, named};
 
-pub const TESTS: &[Test] = tests![
+pub const TESTS: &[Test] = named![
     non_stop_displaced,
     non_stop_in_place,
     non_stop_condition_in_gdb,
@@ -176,7 +176,7 @@ fn reach_saxpy(client: &Client, program: &Debuggee, arguments: &[&str], mode: &s
     crate::support::gdb::SETTINGS.iter().for_each(|setting| drop(gdb.run(setting)));
     gdb.run(&format!("set follow-fork-mode {mode}"));
     gdb.run(&format!("target remote {}", server.address));
-    gdb.run("break saxpy.hip:7 if i == 150");
+    gdb.check("break saxpy.hip:7 if i == 150", &["Breakpoint 1 "]);
     gdb.check("continue", &[r"Breakpoint 1\b.* saxpy"]);
     gdb.check("print {scaled, (float) $lane}", &[r"\{300, 22\}"]);
     gdb.check("continue", &["exited normally"]);

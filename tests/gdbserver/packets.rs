@@ -9,11 +9,12 @@ use proptest::test_runner::{Config, RngSeed, TestRunner};
 use crate::support::client::Client;
 use crate::support::process::Process;
 use crate::support::server::{self, Debuggee};
+use crate::support::settings::is_thorough;
 use crate::support::trial::Outcome;
-use crate::{Test, debuggee, tests};
+use crate::{Test, debuggee, named};
 
 pub const TESTS: &[Test] =
-    tests![with_a_host_program, with_a_stopped_wave, impatience_gets_no_reply];
+    named![with_a_host_program, with_a_stopped_wave, impatience_gets_no_reply];
 
 /// `@` is a number, `%` a thread, `&` bytes in hex, and `^` a process.
 const SHAPES: &str = "? g G& p@ P@=& m@,@ x@,@ M@,@:& X@,@:& M@,1:00 Z0,@,1 z0,@,1 Z1,@,1 z1,@,1 \
@@ -30,10 +31,12 @@ const SHAPES: &str = "? g G& p@ P@=& m@,@ x@,@ M@,@:& X@,@:& M@,1:00 Z0,@,1 z0,@
 /// These are rare, and never cut short.
 const DRASTIC: [&str; 6] = ["vKill;^", "k", "R00", "vRun;;&", "vAttach;^", "vFile:setfs:^"];
 
+/// The last are in a GPU's address spaces, and at the edges of the windows.
 const NUMBERS: &str = "0 1 2 3 8 10 3f 101 ffff 20001 7fffffff ffffffff 100000000 -1 zz é \
     7fffffffe000 555555555000 7fffffffffffffff ffffffffffffffff fffffffffffffff8 \
-    10000000000000000 9fffff0000000000 afffff00fffffff0 bfffff0000000000 cfffff00000fffc0 \
-    dfffff0000000000 0fed000000000000 ";
+    10000000000000000 0fed000000000000 1000000000000 10000fffffffe 2000000000000 680100000000 \
+    7ff5000000000000 7ff51ffffffffffe 7ff5200000000000 7ff5400000000000 7ff5600000000000 \
+    7ff5800000000000 7ff5a00000000000 7ff5bffffffffffe ";
 const THREADS: &str = "p^.^ p^.40000000 p^.40000001 p^.7fffffff p^.-1 p^ ^ -1 0 p-1.-1 p0.0 p. ";
 const BYTES: &str = "00 0 ff 3d 413d42 0500000000000000 05000000 } zz 2200 ";
 
@@ -67,7 +70,7 @@ fn packet() -> impl Strategy<Value = String> {
 
 fn survives(program: &Debuggee, prepare: fn(&mut Process)) -> Outcome {
     let config = Config {
-        cases: 12,
+        cases: if is_thorough() { 120 } else { 12 },
         rng_seed: RngSeed::Fixed(1),
         failure_persistence: None,
         max_shrink_iters: 0,

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::mem::offset_of;
 use std::process::Command;
 
+use gimli::UnwindSection;
 use gimli::{AttributeValue, EndianSlice, LittleEndian};
 use libtest_mimic::Trial;
 use object::{Object, ObjectSection};
@@ -12,9 +13,10 @@ use wavestub::isa::expression::{self, Evaluator, Location, Op, Subject, Variable
 use wavestub::isa::intel::{Intel, Zebin};
 use wavestub::isa::{Code, Error, Frame, Isa, Lane, LaneMask};
 
-use crate::gpu::module::relocate;
+use crate::gpu::module::{relocate, texts, without_names};
 use crate::rig::Module;
-use crate::support::damage::{self, Noise};
+use crate::support::damage;
+use crate::support::noise::Noise;
 use crate::support::process::pattern;
 use crate::support::settings::{self, root};
 use crate::support::trial::{Outcome, missing, trial};
@@ -27,6 +29,7 @@ pub fn trials() -> Vec<Trial> {
     let mut trials = vec![
         trial("modules/header".into(), header),
         trial("modules/relocation".into(), relocation),
+        trial("modules/lost_names".into(), lost_names),
         trial("modules/damage".into(), || {
             let image = Module::new("intel/calls.cl", "dg2", &["-O2"]).image()?;
             damage::check(&Intel, &image, true);
@@ -84,15 +87,16 @@ fn evaluate(code: &dyn Code, at: u64, bytes: &[u8], it: Variable, width: u8) -> 
     Ok(())
 }
 
+fn mended<'a>(file: &object::File<'a>, code: &'a dyn Code, id: gimli::SectionId) -> Reader<'a> {
+    let bytes = file.section_by_name(id.name()).map_or(&[][..], |it| it.data().unwrap());
+    let mended = code.layout().unwrap().debug_sections.get(id.name()).filter(|it| !it.is_empty());
+    Reader::new(mended.map_or(bytes, Vec::as_slice), LittleEndian)
+}
+
 /// Each with an address where it holds, and what its dialect needs to know of its variable.
 fn expressions(image: &[u8], code: &dyn Code) -> Vec<(u64, Vec<u8>, Variable)> {
     let file = object::File::parse(image).unwrap();
-    let section = |id: gimli::SectionId| {
-        let bytes = file.section_by_name(id.name()).map_or(&[][..], |it| it.data().unwrap());
-        let mended =
-            code.layout().unwrap().debug_sections.get(id.name()).filter(|it| !it.is_empty());
-        Ok::<_, ()>(Reader::new(mended.map_or(bytes, Vec::as_slice), LittleEndian))
-    };
+    let section = |id| Ok::<_, ()>(mended(&file, code, id));
     let (dwarf, mut all) = (gimli::Dwarf::load(section).unwrap(), Vec::new());
     let mut headers = dwarf.units();
     while let Some(header) = headers.next().unwrap() {
@@ -134,6 +138,35 @@ fn relocation() -> Outcome {
             let [a, b] = [&ours, &theirs].map(|file| file.section_by_name(name).unwrap());
             assert!((a.address(), a.data()) == (b.address(), b.data()), "{name} differs");
         }
+    }
+    Ok(())
+}
+
+/// Whichever units the compiler leaves at address 0, each function has its lines and its frame.
+fn lost_names() -> Outcome {
+    let zebin = std::fs::read(Module::new("intel/units.cl", "bmg", &[""; 0]).build()?).unwrap();
+    let texts = texts(&zebin);
+    assert_eq!(texts.len(), 4, "the shared function has no section of its own: {texts:?}");
+    for choice in 0..1 << texts.len() {
+        let lost = texts.iter().enumerate().filter(|(index, _)| choice >> index & 1 == 1);
+        let lost: Vec<_> = lost.map(|(_, name)| *name).collect();
+        let image = relocate(&without_names(&zebin, &lost), 0x8000_fff0_0000);
+        let code = Intel.open(image[..].into()).unwrap();
+        let file = object::File::parse(&*image).unwrap();
+        let dwarf = gimli::Dwarf::load(|id| Ok::<_, ()>(mended(&file, &*code, id))).unwrap();
+        let lines = addr2line::Context::from_dwarf(dwarf).unwrap();
+        let frames = gimli::DebugFrame::from(mended(&file, &*code, gimli::SectionId::DebugFrame));
+        let mut found = BTreeMap::new();
+        for function in code.functions() {
+            let (start, last) = (function.range.start, function.range.end - 1);
+            let get_cie = gimli::DebugFrame::cie_from_offset;
+            let frame = frames.fde_for_address(&Default::default(), last, get_cie);
+            assert_eq!(frame.map(|it| it.initial_address()), Ok(start), "without {lost:?}");
+            let mut rows = lines.find_location_range(start, last).unwrap();
+            found.insert(start, rows.find_map(|(.., location)| location.line));
+        }
+        let lines: Vec<_> = found.into_values().collect();
+        assert_eq!(lines, [8, 10, 12, 6, 4].map(Some), "without {lost:?}");
     }
     Ok(())
 }

@@ -5,7 +5,8 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::gpu::{self, Gpu, Model, Script};
+use crate::gpu::module::{relocate, texts, without_names};
+use crate::gpu::{Gpu, Model, Script};
 use crate::support::machine::Machine;
 use crate::support::process::pattern;
 use crate::support::program::{Program, build_once};
@@ -102,7 +103,9 @@ impl Module {
             return Ok(fs::read(self.capture()?.join("image")).unwrap());
         }
         let start = if self.device == "pvc" { 0x8000_fff0_0000 } else { 0xffff_8000_fff0_0000 };
-        Ok(gpu::module::relocate(&fs::read(self.build()?).unwrap(), start))
+        // Which names the compiler loses is up to chance, so tests always meet the worst case.
+        let zebin = fs::read(self.build()?).unwrap();
+        Ok(relocate(&without_names(&zebin, &texts(&zebin)), start))
     }
 
     /// Later GPUs get the registers of a pvc, with a shorter control register.

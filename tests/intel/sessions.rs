@@ -11,6 +11,7 @@ use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::machine::Machine;
 use crate::support::process::{Process, eventually};
+use crate::support::server::pipe_command;
 use crate::support::server::pipe_command_with;
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
@@ -25,6 +26,7 @@ pub const SESSIONS: &[Session] = named![
     another_debugger_on_one_tile,
     second_launch_in_the_same_memory,
     breakpoint_before_its_module,
+    waves_with_no_place_keep_their_own_local_memory,
     tiles_and_false_alarms,
     slow_answers,
     module_goes_as_a_step_ends,
@@ -77,7 +79,8 @@ fn runs_undebugged(client: &Client, rig: &Rig, remedy: &str) -> Outcome {
     let mut gdb = Gdb::open(client, &rig.debuggee)?;
     let mut output = gdb.check(&rig.debuggee.target_remote(), &["Remote debugging"]);
     output += &gdb.check("continue", &[RESULT, "exited normally"]);
-    assert!(output.contains("host debugging goes on") && output.contains(remedy), "{output}");
+    let (before, _) = output.split_once(RESULT).unwrap();
+    assert!(before.contains("host debugging goes on") && before.contains(remedy), "{output}");
     assert!(!rig.gpu().was_asked_to_debug());
     Ok(())
 }
@@ -134,6 +137,28 @@ fn breakpoint_before_its_module(client: &Client) -> Outcome {
         gdb.run("break *mykernel");
         gdb.check("continue", &["a GPU may start mykernel past", "Breakpoint 1, mykernel"]);
     })
+}
+
+fn waves_with_no_place_keep_their_own_local_memory(client: &Client) -> Outcome {
+    let module = Module::new("intel/tiles.cl", "dg2", &[""; 0]);
+    let script = Script { tells_grid: false, ..Script::default() };
+    let rig = Rig::scripted(&module, &["mykernel", "2", "16", "1"], script)?;
+    let file = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    // Each of the two groups has stored its own number there.
+    let check = |gdb: &mut Gdb| {
+        let reply = gdb.run("thread apply all -s -q print tile[0]");
+        assert!(reply.contains("= 0\n") && reply.contains("= 1\n"), "{reply}");
+    };
+    debug(client, &rig, |gdb| {
+        gdb.run("break tiles.cl:9");
+        gdb.check("continue", &["Breakpoint 1, mykernel"]);
+        check(gdb);
+        gdb.check(&format!("monitor snapshot {}", file.display()), &["Wrote"]);
+    })?;
+    let mut gdb = Gdb::spawn(client.command()?);
+    gdb.run(&pipe_command("remote", &["open".into(), file.display().to_string()]));
+    check(&mut gdb);
+    Ok(())
 }
 
 fn two_hits(client: &Client, script: Script) -> Outcome {
@@ -214,7 +239,6 @@ fn page_fault(client: &Client) -> Outcome {
     debug(client, &other("stray")?, |gdb| {
         let reply = ["an access to 0x3000, which is not mapped", "SIGSEGV", "poke .*others.cl:21"];
         gdb.check("continue", &reply);
-        // The compiler leaves this kernel's DWARF without an address.
         gdb.check("up", &["stray .*others.cl:26"]);
         gdb.check("print nowhere", &["0x3000$"]);
         gdb.check("continue", &["LaunchKernel.* failed", "exited with code 01"]);

@@ -309,3 +309,13 @@ mykernel .*tiles.cl:9
 (gdb) print mine
 = 94$
 (gdb:xml) print $r[3]
+
+# The GPU cannot watch memory, and says so when asked to.
+program intel/tiles.cl
+args mykernel 1 32 1
+(gdb) break mykernel
+pending
+(gdb) continue
+(gdb) watch -location out[5]
+(gdb) continue
+Could not insert hardware watchpoint

@@ -77,6 +77,8 @@ program saxpy.hip
 (gdb) break saxpy.hip:23
 (gdb) continue
 Breakpoint 1, main
+(gdb) print *dx@4
+= \{0, 1, 2, 3\}$
 (gdb) continue
 Breakpoint 2, saxpy
 (gdb) continue

@@ -32,6 +32,8 @@ needs xml
 \Alanes 0-15: 4\nlanes 16-31: 5\nlanes 32-47: 6\nlanes 48-63: 7\n\z
 (gdb:wave32) lanes id / 16
 \Alanes 0-15: 4\nlanes 16-31: 5\n\z
+(gdb) lanes id - $lane
+\Alanes 0-(31|63): 64\n\z
 (gdb) lanes nothing
 \Alanes 0-(31|63): <error: No symbol "nothing"
 (gdb) print local
@@ -58,6 +60,7 @@ needs xml
 # GPU code is disassembled as such, and host code as before.
 program assembly.hip
 only sim amd
+needs gdb13
 gdbinit
 (gdb) tbreak assembly.hip:6
 (gdb) continue
@@ -76,6 +79,7 @@ push +%rbp
 # Disassembling at a stop must not start the breakpoint's commands early.
 program assembly.hip
 only sim amd
+needs gdb13
 gdbinit
 (gdb) break assembly.hip:6
 (gdb) python gdb.breakpoints()[0].commands = "echo commands ran\\n\ncontinue"

@@ -1,5 +1,6 @@
 # The exit code is the sum of the handled signals, in octal: SIGUSR1 is 012 and SIGUSR2 is 014.
 program host/signals.c
+needs gdb13
 (gdb) continue
 received signal SIGUSR1
 (gdb) break handler

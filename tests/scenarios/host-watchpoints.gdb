@@ -114,6 +114,7 @@ exited normally
 # Signals reach a watched stack, and the program's own faults stay its own.
 program host/wide.c
 args signals
+needs gdb13
 (gdb) break wide.c:64
 (gdb) continue
 (gdb) handle SIGUSR1 nostop noprint

@@ -31,6 +31,7 @@ exited normally
 # A load is not held up while gdb steps the host instruction by instruction.
 program late-loader.hip
 only sim amd
+needs gdb13
 build kernel late-kernel.hip --cuda-device-only
 args {kernel}
 (gdb) break late

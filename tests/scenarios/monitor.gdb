@@ -60,3 +60,19 @@ triangle
 (gdb) monitor break-on-launch off
 (gdb) continue
 exited normally
+
+# One stop for each kernel of a graph, each time that it is launched.
+program variety.hip
+args graph
+(gdb) monitor break-on-launch on
+(gdb) continue
+first \(out=0x\w+, amount=5\)
+(gdb) continue
+second \(out=0x\w+, amount=7\)
+(gdb) continue
+first \(out=0x\w+, amount=5\)
+(gdb) continue
+second \(out=0x\w+, amount=7\)
+(gdb) continue
+^mean 12$
+exited normally

@@ -77,6 +77,15 @@ Could not insert hardware watchpoint
 (gdb) continue
 exited normally
 
+# Nor can it watch global memory for a host thread.
+program spaces.hip
+only nvidia
+(gdb) tbreak spaces.hip:30
+(gdb) continue
+(gdb) watch -location out[201]
+(gdb) continue
+Could not insert hardware watchpoint
+
 # Going on after a fault must not turn it into a success.
 program faults.hip
 only nvidia

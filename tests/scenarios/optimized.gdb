@@ -52,6 +52,7 @@ flags -O2
 program twins/classes.hip
 only sim amd
 flags -O2 -fdebug-types-section
+needs gdb13
 (gdb) break classes.hip:32
 (gdb) disable 1.1
 (gdb) continue

@@ -33,10 +33,10 @@ Value returned .* = \{first = 5, second = -5\}
 (gdb) finish
 x = 5, y = 2, z = 3, w = 4
 (gdb) continue
-(gdb) finish
+(gdb:gdb13) finish
 Value returned has type: Mixed. Cannot determine contents
 (gdb) continue
-(gdb) finish
+(gdb:gdb13) finish
 Value returned has type: Big. Cannot determine contents
 
 # Arguments that come by a hidden pointer, a realigned frame and a deep recursion.

@@ -136,3 +136,38 @@ only sim amd
 (gdb) break handoff.hip:8 if turns < 0
 (gdb) continue
 exited normally
+
+# Holding one wave while another runs brings out a missing barrier.
+program variety.hip
+only sim amd
+args unguarded
+gdbinit
+needs xml
+(gdb) tbreak variety.hip:25
+(gdb) continue
+(gdb) set scheduler-locking on
+(gdb) break variety.hip:28
+(gdb) focus 0 127
+(gdb) continue
+Breakpoint 2\b
+(gdb) print out[127]
+= 1$
+
+# The other order hides it.
+program variety.hip
+only sim amd
+args unguarded
+gdbinit
+needs xml
+(gdb) tbreak variety.hip:25
+(gdb) continue
+(gdb) set scheduler-locking on
+(gdb) break variety.hip:28
+(gdb) focus 0 0
+(gdb) continue
+Breakpoint 2\b
+(gdb) focus 0 127
+(gdb) continue
+Breakpoint 2\b
+(gdb) print out[127]
+= 42$

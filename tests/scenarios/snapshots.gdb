@@ -69,6 +69,25 @@ calls|factorial|leaf
 (gdb) print threadIdx.x
 = 4$
 
+# At -O2: inlined frames, and values in pieces and in callers' registers.
+program optimized.hip
+only sim
+arch gfx90a
+flags -O2
+(gdb) break record if at == 7
+(gdb) continue
+(snapshot)
+(gdb) backtrace full
+^#0 +record \(log=0x.*, at=7,
+^#1 .* weigh
+^#2 +outer
+(gdb) frame 2
+(gdb) print {t, span.low, log[64]}
+= \{7, 21, 9\}$
+(gdb) set $lane = 9
+(gdb) print span.low
+= 27$
+
 # Host threads with their own storage, and code with no trace of a breakpoint.
 program host/threads.c
 (gdb) break count

@@ -21,6 +21,7 @@ pub const SESSIONS: &[Session] = named![
     old_driver_reaches_a_remote_console,
     gpu_taken_by_another_debugger,
     fatal_error_costs_only_the_gpu,
+    a_slow_reply_is_waited_for,
 ];
 
 fn rigged(source: &str, options: &str) -> Result<(Debuggee, Machine), Skip> {
@@ -71,6 +72,12 @@ fn interrupt_with_no_notifications(client: &Client) -> Outcome {
     gdb.process.send_line("continue");
     gdb.process.expect("spinning\n");
     gdb.interrupt(&["wave 0\" received signal SIGINT"]);
+    // No host thread runs now that could take a signal.
+    gdb.run("set scheduler-locking on");
+    crate::interrupt::resume(&mut gdb, "continue");
+    gdb.interrupt(&["wave 0\" received signal SIGINT"]);
+    gdb.run("set debug remote off");
+    gdb.run("set scheduler-locking off");
     gdb.run("set var flags->released = 1");
     gdb.check("continue", &["exited normally"]);
     Ok(())
@@ -147,5 +154,21 @@ fn fatal_error_costs_only_the_gpu(client: &Client) -> Outcome {
         ["host debugging goes on.*queue_snapshot failed.*driver .*does not match", "!Backtrace"];
     gdb.check("continue", &[&told[..], &["Breakpoint 2, .*exit"]].concat());
     gdb.check("continue", &["exited normally"]);
+    Ok(())
+}
+
+/// The library takes four seconds, and gdb would give up after three.
+fn a_slow_reply_is_waited_for(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("saxpy.hip", "slow")?;
+    let mut gdb = Gdb::over_stdio(client, &program)?;
+    gdb.run("break saxpy.hip:7 if i == 70");
+    gdb.check("continue", &["Breakpoint 1, saxpy"]);
+    gdb.run("set remotetimeout 1");
+    let start = std::time::Instant::now();
+    gdb.check("set var $s[40] = 1234", &["!Ignoring packet|timeout"]);
+    assert!(start.elapsed().as_secs() >= 4, "the library's delay came at another write");
+    gdb.run("set remotetimeout 60");
+    gdb.check("print $s[40]", &["= 1234$"]);
+    gdb.check("print scaled", &["= 140$"]);
     Ok(())
 }

@@ -12,7 +12,7 @@ use crate::support::machine::{CAPABLE, Machine, NODES};
 use crate::support::process::{Process, pattern};
 use crate::support::program::Program;
 use crate::support::server::Debuggee;
-use crate::support::trial::{Outcome, Skip};
+use crate::support::trial::{Outcome, Skip, need_root};
 use crate::support::{dbgapi, settings};
 use crate::{Session, debuggee, named};
 
@@ -36,12 +36,8 @@ pub const SESSIONS: &[Session] = named![
 /// Runs a command with no capabilities, which leaves root no more than the owner of its files.
 const POWERLESS: [&str; 3] = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"];
 
-fn is_root() -> bool {
-    nix::unistd::geteuid().is_root()
-}
-
-fn powerless() -> Vec<String> {
-    if is_root() { POWERLESS.map(String::from).into() } else { vec![] }
+pub fn powerless() -> Vec<String> {
+    if need_root().is_ok() { POWERLESS.map(String::from).into() } else { vec![] }
 }
 
 struct Report {
@@ -206,7 +202,7 @@ fn nvidia_doctor(
     ))
 }
 
-fn nvidia_machine() -> Result<Machine, Skip> {
+pub fn nvidia_machine() -> Result<Machine, Skip> {
     let machine = Machine::empty().with("dev/nvidiactl", "").with("lib/.keep", "");
     let any_library = Program::new("nvidia/idle-driver.c").build_as_library("libcuda.so.1")?;
     fs::copy(any_library.join("libcuda.so.1"), machine.path().join("lib/libcudadebugger.so.1"))
@@ -240,7 +236,10 @@ fn intel(_: &Client) -> Outcome {
     run(Machine::empty().with_gpu_on_bus("0x8086")).fails("intel.driver", "modprobe");
     run(card()).fails("intel.interface", "has no EU debugging");
     let switch = "sys/class/drm/card0/prelim_enable_eu_debug";
-    run(card().with(switch, "0\n")).fails("intel.interface", &format!("tee /{switch}"));
+    let off = card().with(switch, "0\n").with("proc/sys/kernel/hostname", "node17\n");
+    let words = format!("/{switch} is 0 on node17.*tee /{switch}");
+    doctor(&off, &[], &["--gpu=intel"]).fails("intel.interface", &words);
+    assert_eq!(fs::read_to_string(off.path().join(switch)).unwrap(), "0\n");
     let report =
         run(card().with(switch, "1\n").with("sys/class/drm/card0/device/drm/renderD129/dev", ""));
     report.has("ok", "intel.interface", "").fails("intel.render-node", "renderD129 does not exist");
@@ -308,7 +307,7 @@ fn seccomp(_: &Client) -> Outcome {
     Ok(())
 }
 
-fn spinning(before: &[&str]) -> Result<Process, Skip> {
+pub fn spinning(before: &[&str]) -> Result<Process, Skip> {
     // Another user could not reach the program by its path.
     let program = fs::File::open(debuggee("host/spin.c")?.path).unwrap();
     nix::fcntl::fcntl(&program, nix::fcntl::F_SETFD(nix::fcntl::FdFlag::empty())).unwrap();
@@ -334,9 +333,7 @@ fn another_tracer(client: &Client) -> Outcome {
 }
 
 fn owner_and_capability(_: &Client) -> Outcome {
-    if !is_root() {
-        return Err(Skip("needs root, to start a program as another user".into()));
-    }
+    need_root()?;
     let refusal = |running: Process| {
         doctor(&Machine::empty(), &powerless(), &["--pid", &running.pid().to_string()])
     };

@@ -85,7 +85,7 @@ fn stopped_in_loop(client: &Client) -> Result<Gdb, Skip> {
 }
 
 /// Returns once the server has been told to resume, which only the packet log shows.
-fn resume(gdb: &mut Gdb, command: &str) {
+pub fn resume(gdb: &mut Gdb, command: &str) {
     gdb.run("set debug remote on");
     gdb.process.send_line(command);
     gdb.process.expect(r"\$vCont;");

@@ -1,17 +1,25 @@
 //! Interactive sessions with real gdb, for what a transcript cannot say.
 
 mod amd;
+mod attaching;
+mod damage;
+mod dap;
 mod doctor;
+mod frameworks;
 mod frontends;
 mod interrupt;
+mod layers;
 mod lifecycle;
+mod lldb;
 mod mi;
 mod nvidia;
 mod nvidia_faults;
 mod scale;
+mod slow_links;
 mod snapshots;
 #[path = "../support/mod.rs"]
 mod support;
+mod vscode;
 
 use support::client::Client;
 use support::program::Program;
@@ -37,19 +45,45 @@ fn main() {
         .chain(
             scale::SESSIONS
                 .iter()
+                .chain(slow_links::SESSIONS)
+                .chain(frameworks::SESSIONS)
+                .chain(attaching::SESSIONS)
                 .chain(amd::SESSIONS)
+                .chain(damage::SESSIONS)
                 .chain(snapshots::SESSIONS)
                 .chain(doctor::SESSIONS)
+                .chain(layers::SESSIONS)
+                .chain(lldb::SESSIONS)
                 .chain(nvidia::SESSIONS)
                 .chain(nvidia_faults::SESSIONS)
                 .map(|session| (session, &clients[0])),
         );
+    let with_xml = clients.iter().filter(|client| !client.name.starts_with("conda"));
+    let mut with_dap = Vec::from_iter(clients.iter().filter(|client| dap::can_be_used(client)));
+    if with_dap.is_empty() {
+        // Its sessions are then counted as skipped.
+        with_dap.push(&clients[0]);
+    }
+    let pairs = pairs
+        .chain(in_turn(mi::SAMPLED, clients.iter().collect()))
+        .chain(in_turn(vscode::SESSIONS, with_xml.collect()))
+        .chain(in_turn(dap::SESSIONS, with_dap));
     let trials = pairs.map(|(&(name, session), client)| {
         let name = format!("{}/{}", name.trim_start_matches("sessions::"), client.name);
         let client = client.clone();
         trial::trial(name, move || session(&client))
     });
     trial::run(trials.collect())
+}
+
+/// Gives each session the next of these clients, or in a thorough test all of them.
+fn in_turn<'a>(
+    sessions: &'a [Session],
+    clients: Vec<&'a Client>,
+) -> impl Iterator<Item = (&'a Session, &'a Client)> {
+    sessions.iter().enumerate().flat_map(move |(turn, session)| {
+        settings::sample(&clients, turn).into_iter().map(move |client| (session, client))
+    })
 }
 
 /// Builds a source of `tests/programs`.

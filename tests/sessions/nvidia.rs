@@ -16,6 +16,7 @@ pub const SESSIONS: &[Session] = named![
     lost_gdb_leaves_the_gpu_running,
     non_stop,
     every_warp_of_a_full_gpu,
+    shared_memory_ends,
     triton_under_pytorch
 ];
 
@@ -60,6 +61,17 @@ fn attach_twenty_times(client: &Client) -> Outcome {
         gdb.quit();
     }
     expect_right_result(running)
+}
+
+/// The block has 0x600 bytes, and the driver would fill a read up with zeros.
+fn shared_memory_ends(client: &Client) -> Outcome {
+    need_gpu()?;
+    let mut gdb = Gdb::over_stdio(client, &debuggee("matmul.hip")?)?;
+    gdb.run("break matmul.hip:14");
+    gdb.check("continue", &["Breakpoint 1"]);
+    gdb.check("print *(int (*)[4]) ($shared + 0x5f0)", &[r"= \{"]);
+    gdb.check("print *(int (*)[4]) ($shared + 0x5f8)", &["Cannot access memory"]);
+    Ok(())
 }
 
 /// The driver loads a kernel at its first launch.

@@ -9,7 +9,8 @@ use crate::support::server::{self, Debuggee};
 use crate::support::trial::{Outcome, Skip};
 use crate::{Session, debuggee, named};
 
-pub const SESSIONS: &[Session] = named![no_driver, old_driver, hung_driver];
+pub const SESSIONS: &[Session] =
+    named![no_driver, old_driver, old_driver_reaches_the_console, hung_driver];
 
 /// What the server says when it refuses `--gpu nvidia`.
 fn refusal(libraries: PathBuf) -> Result<String, Skip> {
@@ -37,6 +38,25 @@ fn no_driver(_: &Client) -> Outcome {
 fn old_driver(_: &Client) -> Outcome {
     let libraries = Program::new("nvidia/old-driver.c").build_as_library("libcuda.so.1")?;
     assert!(refusal(libraries)?.contains("has CUDA 12.1 (revision 133)"));
+    Ok(())
+}
+
+fn old_driver_reaches_the_console(client: &Client) -> Outcome {
+    let libraries = Program::new("nvidia/old-driver.c").build_as_library("libcuda.so.1")?;
+    let machine = crate::doctor::nvidia_machine()?;
+    let program = Debuggee {
+        server_variables: vec![
+            machine.variable(),
+            format!("LD_LIBRARY_PATH={}", libraries.display()),
+        ],
+        path: Debuggee::new(&Program::new("saxpy.hip").arch("sm_90"))?.path,
+        ..Debuggee::default()
+    };
+    let (mut gdb, _server) = Gdb::over_tcp(client, &program)?;
+    gdb.run("break main");
+    let told =
+        ["driver 530.30.02 has CUDA 12.1", "needed: driver 575", "remedy: ", "Breakpoint 1, main"];
+    gdb.check("continue", &told);
     Ok(())
 }
 

@@ -2,10 +2,11 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 
 use crate::support::client::Client;
-use crate::support::gdb::Gdb;
+use crate::support::gdb::{Gdb, check_reply};
 use crate::support::process::{Process, pattern};
 use crate::support::program::Program;
 use crate::support::server::{self, pipe_command};
@@ -16,6 +17,7 @@ use crate::{Session, debuggee, named};
 pub const SESSIONS: &[Session] = named![
     a_fault_outlives_its_program,
     a_correct_program_leaves_none,
+    a_checks_report_is_no_crash,
     what_is_left_out_is_unavailable,
     device_variables_are_never_the_hosts,
     unused_pages_cost_nothing_and_libraries_travel,
@@ -82,6 +84,34 @@ fn a_correct_program_leaves_none(_: &Client) -> Outcome {
     Ok(())
 }
 
+fn a_checks_report_is_no_crash(client: &Client) -> Outcome {
+    if settings::gpu() != "sim" {
+        return Err(Skip("only the software GPU has checks".into()));
+    }
+    let (built, directory) = (debuggee("checks/bugs.hip")?, tempfile::tempdir().unwrap());
+    let start = |script: &str| {
+        let mut command = server::command();
+        command.args(["run", "--gpu=sim", "--check=memory", "--snapshot"]).arg(directory.path());
+        command.args(["--snapshot-limit=1", "sh", "-c", script, &built.path]);
+        Process::spawn(command)
+    };
+    let mut job = start("$0 off_by_one; echo status $?");
+    let output = job.expect(r"^status \d+\n");
+    let expected = ["invalid write", "has failed a check, and left", "status 66$", "!crashed"];
+    assert_eq!(check_reply(&output, &expected), Ok(()), "{output}");
+    assert_eq!(job.wait().code(), Some(66));
+
+    // The first two go on after their reports, and the third cannot.
+    let mut job = start("exec $0 '@(off_by_one|managed|underrun)'");
+    let report = job.capture(r"has failed a check, and left .*\n.* open (\S+)'\n");
+    let crash = job.capture(r"has crashed with SIGSEGV, and left .*\n.* open (\S+)'\n");
+    assert_eq!(job.wait().signal(), Some(libc::SIGABRT));
+    open(client, report.as_ref(), &["invalid write", r"fill \(out="])?;
+    open(client, crash.as_ref(), &["invalid read", r"shift \(out="])?;
+    assert_eq!(fs::read_dir(directory.path()).unwrap().count(), 3);
+    Ok(())
+}
+
 fn what_is_left_out_is_unavailable(client: &Client) -> Outcome {
     let directory = tempfile::tempdir().unwrap();
     let file = directory.path().join("small");
@@ -97,8 +127,13 @@ fn what_is_left_out_is_unavailable(client: &Client) -> Outcome {
     gdb.check("print i", &["= 777$"]);
     gdb.check("print out[777]", &["Cannot access memory"]);
     gdb.run("monitor show block 4");
-    gdb.check("info threads", &[r"block \(4,0,0\) wave 0|million"]);
-    gdb.check("thread apply all -c -q print i", &[r"!= (?:0|1\d\d\d)$"]);
+    // A wave that was left out has its place and its coordinates, and no variables.
+    let wave =
+        gdb.capture("info threads", r#"^ +(\d+) .*"million block \(4,0,0\) wave 0".*:[456]$"#);
+    gdb.check(&format!("thread {wave}"), &["Switching to thread"]);
+    gdb.check("print blockIdx.x", &["= 4$"]);
+    gdb.check("print i", &["Cannot access memory|<optimized out>|<unavailable>"]);
+    gdb.check("thread apply all -c -q print i", &["= 777$", r"!= (?:0|1\d\d\d)$"]);
     Ok(())
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use object::{CompressionFormat, Object, ObjectSection};
 use tempfile::NamedTempFile;
 use wavestub::isa::amdgpu::Amdgpu;
 use wavestub::shadow::Shadow;
@@ -43,7 +44,10 @@ pub fn compressed(build: &Build) -> Outcome {
         flags.extend(["--offload-compress", "-Xoffload-linker", "--compress-debug-sections=zstd"]);
     }
     let (packed, plain) = (build.with(&flags), build.with(&["-O2"]));
-    assert!(crate::image(&packed)?.len() < crate::image(&plain)?.len(), "nothing is compressed");
+    let image = crate::image(&packed)?;
+    let file = object::File::parse(&*image).unwrap();
+    let entries = file.section_by_name(".debug_info").unwrap().compressed_data().unwrap();
+    assert_ne!(entries.format, CompressionFormat::None);
     let locations = |shadow: Shadow| {
         let variables = crate::debug_info::variables(&shadow.elf());
         let count = |one: crate::debug_info::Variable| (one.name, one.locations.len());

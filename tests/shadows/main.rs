@@ -157,6 +157,6 @@ fn builds(source: &str) -> Vec<Build> {
 /// The one code object in a program.
 fn image(program: &Program) -> Result<Arc<[u8]>, Skip> {
     let file = fs::read(program.build_or_skip()?).unwrap();
-    let bundles = Amdgpu.bundles(&file).unwrap();
-    Ok(bundles[0].images[0].bytes().unwrap())
+    let bundle = Amdgpu.bundles(&file).next().unwrap().unwrap();
+    Ok(bundle.images[0].bytes().unwrap())
 }

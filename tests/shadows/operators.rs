@@ -6,7 +6,7 @@ use wavestub::isa::expression::{self, Evaluator, Op, Subject, Variable};
 use wavestub::isa::{self, Apertures, Code, Frame, Isa, Lane, LaneMask, Register, Space};
 use wavestub::isa::{WaveInfo, WaveState};
 
-use crate::support::damage::Noise;
+use crate::support::noise::Noise;
 use crate::support::program::Program;
 use crate::support::trial::{Outcome, Skip, trial};
 
@@ -37,7 +37,7 @@ const LOCALS: [&str; 3] = [
 ];
 
 /// `OWN` picks the lane's part of a register. See [`Wave`] for what is where.
-const CASES: [(&str, Option<&[u32]>); 21] = [
+const CASES: [(&str, Option<&[u32]>); 23] = [
     ("regx 2567 OWN", Some(&[0x0705])),
     ("regx 2567 offset_uconst 36", Some(&[0x0709, 0x070a])),
     ("regx 2567 constu 72 bit_offset", Some(&[0x0300_0007])),
@@ -68,6 +68,12 @@ const CASES: [(&str, Option<&[u32]>); 21] = [
         Some(&[1]),
     ),
     ("regx 47 deref_size 1 lit1 and lit1 and stack_value", Some(&[0])),
+    // Numbers of 64 bits that differ only in their high halves, and ones that are the same.
+    (
+        "regx 34 piece 4 regx 35 piece 4 piece_end deref_size 8 constu 128 eq stack_value",
+        Some(&[0]),
+    ),
+    ("regx 17 deref_size 8 regx 17 deref_size 8 eq stack_value", Some(&[1])),
     ("undefined", None),
     ("regx 34 piece 4 undefined piece 4 piece_end offset_uconst 4", None),
     ("regx 2567 OWN deref_size 8 lit1 form_aspace_address", None),

@@ -30,7 +30,7 @@ pub struct Moment<'a> {
 
 /// Runs a self-checking program, and shows `visit` the life of the first wave of each kernel.
 pub fn follow(program: &Program, mut visit: impl FnMut(Moment<'_>)) -> Outcome {
-    let mut sim = Sim::new().unwrap();
+    let mut sim = Sim::new(Default::default()).unwrap();
     let mut running = Running::start(&mut sim, &mut Command::new(program.build_or_skip()?));
     let mut device = sim.open(Pid::from_raw(running.child.id() as i32)).unwrap();
     let mut code = CodeMap::default();

@@ -7,7 +7,7 @@ use std::process::Command;
 use libtest_mimic::Trial;
 use regex::Regex;
 
-use crate::support::gdb::check_reply;
+use crate::support::gdb::assert_says;
 use crate::support::process::Process;
 use crate::support::program::Program;
 use crate::support::settings::{self, is_thorough, root};
@@ -148,14 +148,9 @@ fn reports(output: &str) -> usize {
     Regex::new(r"(?m)^wavestub: (invalid|race|a barrier) ").unwrap().find_iter(output).count()
 }
 
-#[track_caller]
-fn assert_says(output: &str, pattern: &str) {
-    check_reply(output, &[pattern]).unwrap_or_else(|problem| panic!("it {problem}:\n{output}"));
-}
-
 fn is_found((name, status, report): &(&str, &str, &str), it: Build) -> Outcome {
     let (output, seen) = checked(&[&build(BUGS, it)?, name]);
-    assert_says(&output, report);
+    assert_says(&output, &[report]);
     assert!(!output.lines().next().unwrap().contains("cannot go on"), "{output}");
     let source = std::fs::read_to_string(root().join(Path::new("tests/programs").join(BUGS)));
     let is_marked = |line: &str| {
@@ -173,7 +168,7 @@ fn is_left_alone(name: &str, it: Build) -> Outcome {
     let program = build(&format!("{name}.hip"), it)?;
     let (output, status) = checked(&[&program]);
     if ONE_WAVE.contains(&name) && wave_size(it.0) == 32 {
-        assert_says(&output, r"race on .*\n  write by thread \(32,");
+        assert_says(&output, &[r"race on .*\n  write by thread \(32,"]);
         return Ok(());
     }
     assert!(status == "0" && !output.contains("wavestub"), "status {status}\n{output}");
@@ -200,14 +195,14 @@ fn the_command_fails_whatever_runs_the_program() -> Outcome {
     assert_eq!(checked(&[&program, "off_by_one", "3"]).1, "3");
     assert_eq!(checked(&[&program, "no such case", "3"]), (String::new(), "3".into()));
     let (output, status) = checked(&["sh", "-c", r#""$0" write_read; echo "gave $?""#, &program]);
-    assert_says(&output, "(?s)race on shared memory.*^PASS\ngave 66$");
+    assert_says(&output, &["(?s)race on shared memory.*^PASS\ngave 66$"]);
     assert_eq!(status, FOUND);
     Ok(())
 }
 
 fn a_program_goes_on_to_its_next_bug() -> Outcome {
     let (output, status) = checked(&[&usual_bugs()?, "two_bugs"]);
-    assert_says(&output, "(?s) in fill at .* in letters at .*^PASS$");
+    assert_says(&output, &["(?s) in fill at .* in letters at .*^PASS$"]);
     assert_eq!((reports(&output), &*status), (2, FOUND));
     Ok(())
 }
@@ -215,7 +210,10 @@ fn a_program_goes_on_to_its_next_bug() -> Outcome {
 fn code_without_lines_is_named_by_function() -> Outcome {
     let program = Program::new("faults.hip").flags(["-O2", "-g0"]).build_or_skip()?;
     let (output, status) = checked(&[&program.display().to_string(), "null"]);
-    assert_says(&output, r"write by thread \(7,0,0\) .* in faults\+0x\w+\n  build with -g to see");
+    assert_says(
+        &output,
+        &[r"write by thread \(7,0,0\) .* in faults\+0x\w+\n  build with -g to see"],
+    );
     assert_eq!(status, ABORTED);
     Ok(())
 }
@@ -224,7 +222,7 @@ fn wavestub_gdb_stops_at_a_report() -> Outcome {
     let gdb = ["gdb", "--gpu=sim", "--check", "races,memory", "-nx", "-batch", "-ex", "run"];
     let (output, _) =
         shell(&[&gdb[..], &["-ex", "print threadIdx.x", &usual_bugs()?, "atomic"]].concat());
-    assert_says(&output, "(?s)invalid atomic operation .*SIGSEGV.*= 48$");
+    assert_says(&output, &["(?s)invalid atomic operation .*SIGSEGV.*= 48$"]);
     Ok(())
 }
 
@@ -243,22 +241,22 @@ fn another_gpu_is_refused() -> Outcome {
         };
         for gpu in ["nvidia", "amd", "intel", "none"] {
             let output = refusal(&["--gpu", gpu, "--check", "races,memory"]);
-            assert_says(&output, "--check works only on the software GPU, .*; give --gpu sim$");
+            assert_says(&output, &["--check works only on the software GPU, .*; give --gpu sim$"]);
         }
-        assert_says(&refusal(&["--check", "memory,leaks"]), "(?s)leaks.*memory, races");
+        assert_says(&refusal(&["--check", "memory,leaks"]), &["(?s)leaks.*memory, races"]);
     }
     let mut sleep = Command::new("sleep");
     sleep.arg("100");
     let sleep = Process::spawn(sleep);
     let pid = sleep.pid().to_string();
     let (output, _) = shell(&["--gpu=sim", "--check=memory", "--attach", "-", &pid]);
-    assert_says(&output, "--check works only in programs that this server has started");
+    assert_says(&output, &["--check works only in programs that this server has started"]);
 
     let cuda = Program::new("nvidia/idle-driver.c").flags(["-Wl,-soname,libcuda.so.1"]);
     let cuda = cuda.build_as_library("libcuda.so.1")?.join("libcuda.so.1").display().to_string();
     let user = Program::new("host/basics.c").flags(["-Wl,--no-as-needed", &cuda]).build();
     let (output, status) = checked(&[&user.display().to_string()]);
-    assert_says(&output, "only on the software GPU, but .* is a program for an NVIDIA GPU");
+    assert_says(&output, &["only on the software GPU, but .* is a program for an NVIDIA GPU"]);
     assert_eq!(status, "1");
     Ok(())
 }

@@ -37,7 +37,7 @@ impl Debuggee {
 
     /// The same for another program that takes a kernel's name.
     pub fn spawn_from(program: &Path, kernel: &str) -> Self {
-        let mut sim = Sim::new().unwrap();
+        let mut sim = Sim::new(Default::default()).unwrap();
         let running = Running::start(&mut sim, Command::new(program).arg(kernel));
         let device = sim.open(Pid::from_raw(running.child.id() as i32)).unwrap();
         Self { device, code: None, running, sim }

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 
 use libtest_mimic::Trial;
 use wavestub::gpu::FaultKind;
-use wavestub::gpu::sim::exec::{self, Descriptor, Launch, Memory, Wave};
+use wavestub::gpu::sim::exec::{self, Wave};
 use wavestub::isa::amdgpu::decode::{decode, mnemonics};
 use wavestub::isa::amdgpu::target::Target;
-use wavestub::isa::{Dim3, Lane, Register};
+use wavestub::isa::{Lane, Register};
 
-use crate::encodings::{Random, samples};
+use crate::encodings::samples;
+use crate::support::random::Random;
 use crate::support::trial::{Outcome, trial};
+use crate::waves::{Everywhere, fresh_wave};
 
 /// What is never executed, by a part of the name. These serve graphics, the trap handler or
 /// hand-written code.
@@ -34,24 +36,6 @@ const REFUSED: &[&str] = &[
 /// Reads and writes of the `MODE` register, which random operands seldom name.
 const MODE_ACCESSES: [u128; 5] = [0xb880_f801, 0xb900_f801, 0xb980_f801, 0xba00_f801, 0xba80_f801];
 
-/// Memory at every address.
-pub struct Everywhere;
-
-impl Memory for Everywhere {
-    fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
-        for (byte, offset) in buffer.iter_mut().zip(0..) {
-            *byte = (address.wrapping_add(offset) % 251) as u8;
-        }
-        true
-    }
-
-    fn is_writable(&mut self, _: u64, _: usize) -> bool {
-        true
-    }
-
-    fn write(&mut self, _: u64, _: &[u8]) {}
-}
-
 pub fn trials() -> Vec<Trial> {
     // gfx1031 has the same instructions as gfx1030.
     let targets = Target::SIMULATED.into_iter().filter(|target| *target != Target::GFX1031);
@@ -68,7 +52,7 @@ fn sweep(target: Target) -> Outcome {
         for before in &waves {
             let mut wave = before.clone();
             let Err(fault) = exec::execute(&it, &mut wave, &mut lds, &mut Everywhere) else {
-                it.operations().for_each(|one| _ = never_ran.remove(one.mnemonic));
+                it.operations().iter().for_each(|one| _ = never_ran.remove(one.mnemonic));
                 continue;
             };
             assert!(wave == *before, "`{it}` faulted and changed the wave");
@@ -79,21 +63,6 @@ fn sweep(target: Target) -> Outcome {
     never_ran.retain(|name| !REFUSED.iter().any(|part| name.contains(part)));
     assert!(never_ran.is_empty(), "{never_ran:?}");
     Ok(())
-}
-
-pub fn fresh_wave(target: Target) -> Wave {
-    let launch = Launch {
-        target,
-        descriptor: Descriptor([0; 64]),
-        entry: 0,
-        dispatch_packet: 0,
-        queue: 0,
-        kernarg: 0,
-        dispatch_id: 0,
-        block_dim: Dim3::new(64, 1, 1),
-        private_limit: 1 << 13,
-    };
-    Wave::start(&launch, Dim3::default(), 0).unwrap()
 }
 
 fn scrambled(wave: &Wave, target: Target) -> Wave {

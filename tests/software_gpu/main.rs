@@ -11,6 +11,8 @@ mod programs;
 mod shortcuts;
 #[path = "../support/mod.rs"]
 mod support;
+#[path = "../support/waves.rs"]
+mod waves;
 
 fn main() {
     let trials = [

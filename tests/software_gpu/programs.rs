@@ -75,7 +75,7 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn passes_the_checks(program: &Path) {
-    let mut gpu = Sim::with_checks(Checks { memory: true, races: true }).unwrap();
+    let mut gpu = Sim::new(Checks { memory: true, races: true }).unwrap();
     let outcome = Running::start(&mut gpu, &mut Command::new(program)).finish(&mut gpu);
     // Whether a thread that ends has returned early is for the debugger to read in the source.
     let is_certain = |fault: &Fault| {
@@ -104,6 +104,7 @@ fn a_refused_call_is_named() -> Outcome {
         stderr.contains("cannot launch add(int*, int) with (1,1,1) blocks of (2000"),
         "{stderr}"
     );
+    assert!(stderr.contains("cannot launch f with"), "{stderr}");
     Ok(())
 }
 

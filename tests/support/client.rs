@@ -10,12 +10,15 @@ use super::trial::{Outcome, Skip, missing};
 
 /// The gdb on `PATH`, then the ones that `scripts/test` unpacks.
 const DEFAULT_CLIENTS: [&str; 5] = ["gdb", "debian-16", "debian-18", "conda-16", "conda-18"];
+const OLDEST_CLIENT: &str = "debian-10";
 
-/// Something that gdb can be built without.
+/// Something that a gdb can lack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Feature {
     Xml,
     Python,
+    /// It is version 13 or later.
+    Gdb13,
 }
 
 impl FromStr for Feature {
@@ -25,6 +28,7 @@ impl FromStr for Feature {
         match name {
             "xml" => Ok(Self::Xml),
             "python" => Ok(Self::Python),
+            "gdb13" => Ok(Self::Gdb13),
             _ => Err(format!("unknown gdb feature `{name}`")),
         }
     }
@@ -39,8 +43,17 @@ pub struct Client {
 impl Client {
     /// The clients to test with. The first is the one for tests that use only one.
     pub fn all() -> Vec<Self> {
+        Self::chosen_or(&DEFAULT_CLIENTS)
+    }
+
+    /// Those and the oldest gdb, for tests that take a sample.
+    pub fn with_oldest() -> Vec<Self> {
+        Self::chosen_or(&[&DEFAULT_CLIENTS[..], &[OLDEST_CLIENT]].concat())
+    }
+
+    fn chosen_or(usual: &[&str]) -> Vec<Self> {
         let chosen = list("WAVESTUB_TEST_GDBS").filter(|names| !names.is_empty());
-        let names = chosen.unwrap_or_else(|| DEFAULT_CLIENTS.map(String::from).into());
+        let names = chosen.unwrap_or_else(|| usual.iter().map(|name| name.to_string()).collect());
         names.into_iter().map(|name| Self { name, configuration: Arc::default() }).collect()
     }
 
@@ -66,13 +79,15 @@ impl Client {
         Ok(configuration.contains(match feature {
             Feature::Xml => "--with-expat",
             Feature::Python => "--with-python",
+            // Version 13 began to list this choice, whichever way it was made.
+            Feature::Gdb13 => "able-threading",
         }))
     }
 
     pub fn require(&self, feature: Feature) -> Outcome {
         match self.has(feature)? {
             true => Ok(()),
-            false => Err(Skip(format!("{} is built without {feature:?}", self.name))),
+            false => Err(Skip(format!("{} lacks {feature:?}", self.name))),
         }
     }
 }

@@ -35,7 +35,7 @@ pub fn variables(arch: &str, options: &str) -> Vec<String> {
 #[must_use]
 pub fn prepare(debuggee: &mut Debuggee, arch: &str, options: &str) -> Machine {
     let machine = Machine::with_amd(arch);
-    debuggee.server_options = vec!["--gpu=amd".into()];
+    debuggee.server_options.push("--gpu=amd".into());
     debuggee.server_variables = [variables(arch, options), vec![machine.variable()]].concat();
     machine
 }

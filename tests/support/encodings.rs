@@ -2,6 +2,8 @@
 
 use wavestub::isa::amdgpu::target::{Generation, Target};
 
+use crate::support::random::Random;
+
 /// A field's lowest bit and its width.
 type Field = (u32, u32);
 
@@ -114,17 +116,7 @@ const GFX11: Layouts = &[
     ((0xdc02_0000 | 0x7c << 48, (18, 7), FLAT_11), &[(12, 1)]),
 ];
 
-/// SplitMix64.
-pub struct Random(pub u64);
-
 impl Random {
-    pub fn bits(&mut self) -> u64 {
-        self.0 = self.0.wrapping_add(0x9e37_79b9_7f4a_7c15);
-        let mixed = (self.0 ^ self.0 >> 30).wrapping_mul(0xbf58_476d_1ce4_e5b9);
-        let mixed = (mixed ^ mixed >> 27).wrapping_mul(0x94d0_49bb_1331_11eb);
-        mixed ^ mixed >> 31
-    }
-
     /// Most opcodes need some fields to be zero and others to be aligned, so both are common.
     fn field(&mut self, (low, width): Field, density: u64) -> u128 {
         let value = match self.bits() % 8 {

@@ -38,6 +38,11 @@ pub fn check_reply(reply: &str, expected: &[impl AsRef<str>]) -> Result<(), Stri
     Ok(())
 }
 
+#[track_caller]
+pub fn assert_says(text: &str, expected: &[&str]) {
+    check_reply(text, expected).unwrap_or_else(|problem| panic!("it {problem}:\n{text}"));
+}
+
 /// gdb's command line interface, waiting at its prompt between calls.
 pub struct Gdb {
     pub process: Process,
@@ -91,6 +96,23 @@ impl Gdb {
     pub fn capture(&mut self, command: &str, expected: &str) -> String {
         let reply = self.check(command, &[expected]);
         pattern(expected).unwrap().captures(&reply).unwrap()[1].into()
+    }
+
+    /// Runs a command as [`Self::check`] does, and returns the packets that gdb sent for it.
+    pub fn packets(&mut self, command: &str, expected: &[&str]) -> Vec<String> {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        self.run(&format!("set logging file {}", log.path().display()));
+        for setting in ["logging debugredirect", "logging enabled", "debug remote"] {
+            self.run(&format!("set {setting} on"));
+        }
+        self.check(command, expected);
+        self.run("set debug remote off");
+        self.run("set logging enabled off");
+        let log = String::from_utf8_lossy(&std::fs::read(log).unwrap()).into_owned();
+        let sent = pattern(r"Sending packet: \$([^#]*)").unwrap();
+        let sent: Vec<_> = sent.captures_iter(&log).map(|packet| packet[1].into()).collect();
+        assert!(!sent.is_empty(), "no packet was logged: {log}");
+        sent
     }
 
     /// Presses Ctrl-C, and judges what gdb prints up to its next prompt.

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, Read, Write};
 use std::os::unix::process::CommandExt;
-use std::process::{Child, Command, ExitStatus, Stdio};
+use std::process::{Child, Command, ExitStatus, Output, Stdio};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -30,6 +30,25 @@ pub fn eventually(mut done: impl FnMut() -> bool) -> bool {
         thread::sleep(Duration::from_millis(5));
     }
     true
+}
+
+/// Runs a command to its end, and keeps its two streams apart.
+pub fn output_of(command: &mut Command) -> Output {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let child = command.process_group(0).spawn().unwrap();
+    let (group, (sender, receiver)) = (Pid::from_raw(child.id() as i32), mpsc::channel());
+    thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
+    receiver.recv_timeout(timeout()).unwrap_or_else(|_| {
+        let _ = killpg(group, Signal::SIGKILL);
+        panic!("timed out waiting for {command:?}")
+    })
+}
+
+/// One line of a thread's `status` file, without its name.
+pub fn status_field(tid: Pid, name: &str) -> Option<String> {
+    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = String::from_utf8_lossy(&status);
+    Some(status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?.trim().into())
 }
 
 /// A running program whose stdout and stderr are read as one stream.
@@ -79,12 +98,21 @@ impl Process {
     /// Waits for `expected`, and returns the output from the last match to the end of this one.
     pub fn expect(&mut self, expected: &str) -> String {
         let regex = regex::bytes::RegexBuilder::new(expected).multi_line(true).build().unwrap();
+        self.read_until(expected, |fresh| Some(regex.find(fresh)?.end()))
+    }
+
+    /// Waits for so many bytes.
+    pub fn take(&mut self, count: usize) -> String {
+        self.read_until(&format!(".{{{count}}}"), |fresh| (fresh.len() >= count).then_some(count))
+    }
+
+    fn read_until(&mut self, expected: &str, find_end: impl Fn(&[u8]) -> Option<usize>) -> String {
         let deadline = Instant::now() + timeout();
         loop {
             let fresh = &self.output[self.consumed..];
-            if let Some(found) = regex.find(fresh) {
-                self.consumed += found.end();
-                return String::from_utf8_lossy(&fresh[..found.end()]).into_owned();
+            if let Some(end) = find_end(fresh) {
+                self.consumed += end;
+                return String::from_utf8_lossy(&fresh[..end]).into_owned();
             }
             match self.chunks.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
                 Ok(chunk) if Instant::now() < deadline => self.output.extend(chunk),
@@ -129,17 +157,37 @@ impl Process {
         self.child.kill().unwrap();
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     pub fn wait(&mut self) -> ExitStatus {
-        if !eventually(|| self.child.try_wait().unwrap().is_some()) {
+        if !eventually(|| self.has_ended()) {
             self.fail("timed out waiting for the process to exit");
         }
         self.child.wait().unwrap()
     }
 
+    /// All that it has printed so far.
+    pub fn said(&mut self) -> String {
+        self.output.extend(self.chunks.try_iter().flatten());
+        String::from_utf8_lossy(&self.output).into()
+    }
+
+    /// The same, once it and its children have closed their output.
+    pub fn said_in_all(&mut self) -> String {
+        loop {
+            match self.chunks.recv_timeout(timeout()) {
+                Ok(chunk) => self.output.extend(chunk),
+                Err(RecvTimeoutError::Disconnected) => return self.said(),
+                Err(RecvTimeoutError::Timeout) => self.fail("timed out waiting for the end"),
+            }
+        }
+    }
+
     /// Fails the test, showing all that the process printed.
     pub fn fail(&mut self, problem: &str) -> ! {
-        self.output.extend(self.chunks.try_iter().flatten());
-        panic!("{problem}\n--- output ---\n{}", String::from_utf8_lossy(&self.output))
+        panic!("{problem}\n--- output ---\n{}", self.said())
     }
 }
 
@@ -170,7 +218,8 @@ impl Identity {
 
     /// The process with this pid and its parent's pid, unless it has ended.
     fn read(pid: i32) -> Option<(Self, i32)> {
-        let stat = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+        let stat = fs::read(format!("/proc/{pid}/stat")).ok()?;
+        let stat = String::from_utf8_lossy(&stat);
         // Fields from the third on, as proc_pid_stat(5) numbers them.
         let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
         let (state, parent, started) = (fields[0], fields[1].parse().ok()?, fields[19]);

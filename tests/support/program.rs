@@ -8,11 +8,12 @@ use std::process::Command;
 
 use nix::fcntl::{Flock, FlockArg};
 
-use super::settings::{archs, program_cache, root};
+use super::settings::{archs, is_thorough, program_cache, root};
 use super::toolchain::{self, Compiler};
 use super::trial::{Skip, missing};
 
 const PROGRAMS: &str = "tests/programs";
+const RUNTIME: &str = "<hip/hip_runtime.h>";
 
 /// How to build one program, library or code object; with `-g -O0` unless flags say otherwise.
 ///
@@ -91,14 +92,50 @@ impl Program {
     }
 
     fn compile(&self, output: &Path) {
-        let compiler = self.chosen();
-        if compiler != Compiler::Hipcc {
+        if self.chosen() != Compiler::Hipcc {
             toolchain::prepare(&self.arch);
         }
+        let mut arguments = self.arguments();
+        if self.takes_precompiled_headers() {
+            arguments.extend(["-include-pch".into(), self.precompile().display().to_string()]);
+        }
+        self.run_compiler(&arguments, output);
+    }
+
+    /// Reading HIP's headers is two thirds of a build. The debug information then lacks their
+    /// `using` declarations, so the commonest program goes without.
+    fn takes_precompiled_headers(&self) -> bool {
+        self.chosen() == Compiler::Clang19
+            && self.flags.iter().all(|flag| flag.starts_with("-O") || flag.starts_with("-g"))
+            && self.sources.iter().all(|it| starts_with_runtime(it) && !it.ends_with("saxpy.hip"))
+            && !is_thorough()
+    }
+
+    /// Returns a directory with the headers for the host and for the device, from which clang picks.
+    fn precompile(&self) -> PathBuf {
+        let options = [self.chosen().options(&self.arch), self.chosen().translate(&self.flags)];
+        let mut hasher = DefaultHasher::new();
+        options.hash(&mut hasher);
+        let directory = program_cache().join(format!("{:016x}", hasher.finish()));
+        build_once(directory.join("headers"), |partial| {
+            let source = directory.join("runtime.hip");
+            fs::write(&source, format!("#include {RUNTIME}\n")).unwrap();
+            fs::create_dir_all(partial).unwrap();
+            for side in ["--cuda-host-only", "--cuda-device-only"] {
+                let how = [side, "--no-gpu-bundle-output", "-S", "-Xclang", "-emit-pch"];
+                let mut arguments = options.concat();
+                arguments.extend(how.into_iter().chain(source.to_str()).map(String::from));
+                self.run_compiler(&arguments, &partial.join(side));
+            }
+        })
+    }
+
+    fn run_compiler(&self, arguments: &[String], output: &Path) {
+        let compiler = self.chosen();
         let mut command = Command::new(compiler.find().unwrap_or(compiler.executable().into()));
-        command.current_dir(root()).args(self.arguments()).arg("-o").arg(output);
+        command.current_dir(root()).args(arguments).arg("-o").arg(output);
         let result = command.output().unwrap_or_else(|error| {
-            panic!("cannot run {}: {error}; scripts/test installs it", self.chosen().executable())
+            panic!("cannot run {}: {error}; scripts/test installs it", compiler.executable())
         });
         let messages = String::from_utf8_lossy(&result.stderr);
         assert!(result.status.success(), "{command:?} failed:\n{messages}");
@@ -123,7 +160,7 @@ impl Program {
         for pair in arguments.windows(2).filter(|pair| pair[0] == "-include") {
             read_with_headers(&Path::new(PROGRAMS).join(&pair[1]), &mut texts);
         }
-        if self.chosen() == Compiler::Nvcc {
+        if self.chosen().is_for_cuda() {
             read_with_headers(&Path::new(PROGRAMS).join("cuda/hip/hip_runtime.h"), &mut texts);
         }
         if let Compiler::Amd(_) = self.chosen() {
@@ -131,10 +168,22 @@ impl Program {
         }
         let mut hasher = DefaultHasher::new();
         (self.chosen().executable(), arguments).hash(&mut hasher);
+        self.takes_precompiled_headers().then(|| RUNTIME.hash(&mut hasher));
         texts.values().for_each(|text| text.hash(&mut hasher));
         let name = self.sources[0].file_stem().unwrap();
         program_cache().join(format!("{:016x}", hasher.finish())).join(name)
     }
+}
+
+/// Whether nothing comes before HIP's header that could change its meaning.
+fn starts_with_runtime(file: &Path) -> bool {
+    let text = fs::read_to_string(root().join(file)).unwrap_or_default();
+    let first = text.lines().find(|line| line.starts_with('#') && *line != "#pragma once");
+    let Some(header) = first.and_then(|line| line.strip_prefix("#include ")) else { return false };
+    let name = header.trim_matches('"');
+    header == RUNTIME
+        || starts_with_runtime(&file.with_file_name(name))
+        || starts_with_runtime(&Path::new(PROGRAMS).join(name))
 }
 
 /// Makes a file unless it is there, however many threads and processes ask at once.

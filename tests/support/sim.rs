@@ -9,8 +9,7 @@ use tempfile::NamedTempFile;
 use wavestub::gpu::sim::Sim;
 use wavestub::gpu::{Backend, Wakeups};
 
-/// A program that takes longer is killed, and its test fails.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+use super::settings;
 
 #[derive(Debug)]
 pub struct Outcome {
@@ -41,7 +40,7 @@ impl Running {
         let [stdout, stderr]: [File; 2] = outputs.each_ref().map(|file| file.reopen().unwrap());
         command.envs(sim.environment(&std::env::vars_os().collect::<Vec<_>>()).unwrap());
         let child = command.stdin(Stdio::null()).stdout(stdout).stderr(stderr).spawn().unwrap();
-        Self { child, outputs, deadline: Instant::now() + PATIENCE }
+        Self { child, outputs, deadline: Instant::now() + settings::timeout() }
     }
 
     /// What it has written to stdout and to stderr.
@@ -80,7 +79,7 @@ impl Drop for Running {
 
 /// Runs a command to its end on a software GPU of its own.
 pub fn run(command: &mut Command) -> Outcome {
-    let mut sim = Sim::new().unwrap();
+    let mut sim = Sim::new(Default::default()).unwrap();
     Running::start(&mut sim, command).finish(&mut sim)
 }
 

@@ -30,6 +30,8 @@ pub enum Compiler {
     Amd(&'static str),
     /// Builds HIP sources too, through the header in `tests/programs/cuda`.
     Nvcc,
+    /// clang 22, with nvcc's assembler, headers and runtime.
+    ClangCuda,
 }
 
 impl Compiler {
@@ -48,8 +50,12 @@ impl Compiler {
         !matches!(self, Self::Gcc | Self::Gxx)
     }
 
+    pub fn is_for_cuda(self) -> bool {
+        matches!(self, Self::Nvcc | Self::ClangCuda)
+    }
+
     pub fn builds_for(self, arch: &str) -> bool {
-        is_nvidia(arch) == (self == Self::Nvcc) && (self != Self::Clang15 || !is_newer(arch))
+        is_nvidia(arch) == self.is_for_cuda() && (self != Self::Clang15 || !is_newer(arch))
     }
 
     pub fn executable(self) -> &'static str {
@@ -58,7 +64,7 @@ impl Compiler {
             Self::Gxx => "g++",
             Self::Clang15 | Self::Hipcc => "hipcc",
             Self::Clang19 => "clang++-19",
-            Self::Clang22 => "clang++-22",
+            Self::Clang22 | Self::ClangCuda => "clang++-22",
             Self::Amd(release) => release,
             Self::Nvcc => "nvcc",
         }
@@ -69,6 +75,7 @@ impl Compiler {
             Self::Amd(release) => {
                 tool_cache().join(release).exists().then(|| root().join(AMD_DRIVER))
             }
+            Self::ClangCuda if !cuda_toolkit().exists() => None,
             _ => find_tool(self.executable()),
         }
     }
@@ -98,6 +105,8 @@ impl Compiler {
         let libs = format!("--rocm-device-lib-path={}", device_libs(arch).display());
         let lanes = format!("-D__AMDGCN_WAVEFRONT_SIZE={}", wave_size(arch));
         let backend = format!("--backend={}", tool_cache().join(self.executable()).display());
+        let toolkit = format!("--cuda-path={}", cuda_toolkit().display());
+        let runtime = format!("-L{}/lib", cuda_toolkit().display());
         let fixed: &[&str] = match self {
             Self::Gcc | Self::Gxx => return vec!["-pthread".into()],
             Self::Clang15 | Self::Hipcc => &[],
@@ -108,6 +117,7 @@ impl Compiler {
                 &[&libs, "-mcode-object-version=5", &lanes, "-include", "fence_compat.h"]
             }
             Self::Nvcc => &["-x", "cu", "-Itests/programs/cuda"],
+            Self::ClangCuda => &["-x", "cuda", "-w", "-Itests/programs/cuda", &toolkit, &runtime],
         };
         let option = if self == Self::Nvcc { "-arch" } else { "--offload-arch" };
         let target = format!("{option}={}", processor(arch));
@@ -122,8 +132,13 @@ impl Compiler {
         match self {
             Self::Gcc | Self::Gxx | Self::Clang15 | Self::Hipcc | Self::Nvcc => &[],
             Self::Clang19 | Self::Clang22 | Self::Amd(_) => &["-lamdhip64"],
+            Self::ClangCuda => &["-lcudart_static"],
         }
     }
+}
+
+fn cuda_toolkit() -> PathBuf {
+    tool_cache().join("nvcc/nvidia/cu13")
 }
 
 pub fn wave_size(arch: &str) -> u8 {
@@ -182,6 +197,7 @@ impl FromStr for Compiler {
             "hipcc" => Ok(Self::Hipcc),
             "clang-19" => Ok(Self::Clang19),
             "clang-22" => Ok(Self::Clang22),
+            "clang-cuda" => Ok(Self::ClangCuda),
             "nvcc" => Ok(Self::Nvcc),
             _ => (AMD_RELEASES.into_iter().find(|release| *release == name).map(Self::Amd))
                 .ok_or_else(|| format!("unknown compiler `{name}`")),

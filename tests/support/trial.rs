@@ -4,7 +4,7 @@ use std::panic;
 
 use libtest_mimic::{Arguments, Completion, Trial};
 
-use super::settings::list;
+use super::settings::{list, root};
 
 /// Why a test did not run. It is counted as ignored, never as passed.
 #[derive(Debug)]
@@ -20,6 +20,18 @@ pub fn missing(tool: &str) -> Skip {
         assert!(optional.iter().any(|name| name == tool), "{reason}");
     }
     Skip(reason)
+}
+
+pub fn need_root() -> Outcome {
+    nix::unistd::geteuid().is_root().then_some(()).ok_or(Skip("it takes root".into()))
+}
+
+/// A file that the tests' archive for a GPU machine lacks.
+pub fn read_from_checkout(path: &str) -> Result<String, Skip> {
+    if !root().join("README.md").exists() {
+        return Err(Skip(format!("{path} is not here")));
+    }
+    Ok(std::fs::read_to_string(root().join(path)).unwrap())
 }
 
 pub fn trial(name: String, test: impl FnOnce() -> Outcome + Send + 'static) -> Trial {

@@ -65,6 +65,8 @@ impl Expression {
     pub fn evaluate(&self, context: &mut dyn Context, output: &mut Vec<u8>) -> Option<u64> {
         let mut code = Code { bytes: &self.0, at: 0 };
         let mut stack: Vec<u64> = Vec::with_capacity(16);
+        // gdb makes an expression of each `printf`, and one in a loop could fill all memory.
+        let mut has_printed = false;
         for _ in 0..MOST_STEPS {
             let value = match code.number(1)? as u8 {
                 op::END => return Some(stack.pop().unwrap_or(0)),
@@ -107,7 +109,9 @@ impl Expression {
                     }
                     continue;
                 }
+                op::PRINTF if has_printed => return None,
                 op::PRINTF => {
+                    has_printed = true;
                     let (count, length) = (code.number(1)? as usize, code.number(2)? as usize);
                     // The arguments lie under a function and a channel, which we have no use for.
                     let values = stack.split_off(stack.len().checked_sub(count + 2)?);

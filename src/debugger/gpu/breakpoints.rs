@@ -26,6 +26,14 @@ pub struct Breakpoints {
     on_device: BTreeSet<u64>,
 }
 
+impl Breakpoints {
+    /// Those that the client has set since it last resumed anything.
+    pub fn unfamiliar(&self) -> impl Iterator<Item = (u64, &Breakpoint)> {
+        let all = self.set.iter().map(|(address, breakpoint)| (*address, breakpoint));
+        all.filter(|(address, _)| !self.familiar.contains(address))
+    }
+}
+
 impl Gpu {
     pub fn owns_code(&self, address: u64) -> bool {
         self.catalog.map.find(address).is_some() || self.device.other_form(address).is_some()

@@ -1,27 +1,14 @@
 //! The code objects of a process, loaded or not, and what the client has heard of them.
 
-use std::cell::LazyCell;
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
-use std::rc::Rc;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Gpu;
-use super::roster::Life;
-use super::twins::{HostSymbols, Twins};
-use crate::debugger::Goal;
-use crate::gpu::{CodeId, LoadedCode};
+use super::twins::Twins;
+use crate::gpu::CodeId;
 use crate::host::ThreadId;
-use crate::host::elf::Elf;
-use crate::host::files::Root;
-use crate::isa::Detail;
-use crate::shadow::{CodeMap, Place, Placed, Shadow};
-
-/// Where code waits until it is loaded: addresses that no program or window has.
-const PLACEHOLDERS: u64 = 0x0fee_0000_0000_0000;
-const PLACEHOLDER_SIZE: u64 = 1 << 32;
-/// In a file above this size, only kernels with debug information are listed before they load.
-const LARGE_FILE: usize = 64 << 20;
+use crate::shadow::{self, CodeMap, Place, Placed};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -46,8 +33,8 @@ pub struct Entry {
     pub source: Option<Source>,
     pub twins: Twins,
     /// The same for a code object in the program's file and on the device.
-    identity: u64,
-    is_listed: bool,
+    pub identity: u64,
+    pub is_listed: bool,
 }
 
 impl Entry {
@@ -60,11 +47,11 @@ impl Entry {
 pub struct Catalog {
     pub entries: Vec<Entry>,
     pub map: CodeMap,
-    scanned: HashSet<Source>,
-    serial: u64,
+    pub scanned: HashSet<Source>,
+    pub serial: u64,
     /// The client reads the list of libraries, and so must hear of changes.
     is_followed: bool,
-    has_changed: bool,
+    pub has_changed: bool,
     /// The thread that told of the last change, until the client has dealt with that.
     pub announcer: Option<ThreadId>,
     /// How many of the device's events wait to be acknowledged.
@@ -102,7 +89,7 @@ impl Catalog {
         self.entries.iter_mut().for_each(|entry| entry.is_listed = false);
     }
 
-    fn remove(&mut self, unwanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+    pub fn remove(&mut self, unwanted: impl Fn(&Entry) -> bool) -> Vec<Entry> {
         let removed: Vec<_> = self.entries.extract_if(.., |entry| unwanted(entry)).collect();
         if !removed.is_empty() {
             self.map = CodeMap::default();
@@ -113,174 +100,6 @@ impl Catalog {
 }
 
 impl Gpu {
-    /// Takes in the GPU code of the program's files. The program itself comes last.
-    pub fn scan_files(&mut self, root: &Root, files: &[Source]) {
-        self.catalog.scanned.retain(|source| files.contains(source));
-        let is_orphan = |entry: &Entry| {
-            !matches!(entry.state, State::Loaded(_))
-                && entry.source.as_ref().is_some_and(|source| !files.contains(source))
-        };
-        for entry in self.catalog.remove(is_orphan) {
-            self.forget_breakpoints_in(&entry.placed);
-        }
-        for (index, source) in files.iter().enumerate() {
-            if self.catalog.scanned.insert(source.clone())
-                && let Some(file) = Elf::open(root, &source.0)
-            {
-                self.scan_file(&file, source, index + 1 == files.len());
-            }
-        }
-    }
-
-    fn scan_file(&mut self, file: &Elf, source: &Source, is_program: bool) {
-        let is_large = file.bytes().len() > LARGE_FILE;
-        if !is_program && is_large && !file.has_debug_information() {
-            return;
-        }
-        let bundles = self.isa.bundles(file.bytes()).unwrap_or_else(|error| {
-            self.messages
-                .push(format!("cannot read the GPU code in {}: {error}", source.0.display()));
-            Vec::new()
-        });
-        let symbols = HostSymbols::new(file, source.1);
-        for bundle in bundles {
-            let Some(index) = self.device.choose(&bundle) else { continue };
-            if (!is_program || is_large) && !bundle.images[index].may_have_debug_information {
-                continue;
-            }
-            let complain = |error| self.messages.push(format!("{}: {error}", source.0.display()));
-            let Ok(image) = &bundle.images[index].bytes().map_err(complain) else { continue };
-            let identity = self.isa.identity(image);
-            let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.identity == identity;
-            let Some(shadow) = self.make_shadow(image) else { continue };
-            let twins = LazyCell::new(|| Twins::find(&symbols, &shadow));
-            if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
-                entry.twins = twins.clone();
-                entry.source = Some(source.clone());
-                if !lacks_kernels(&entry.placed.shadow, &shadow) {
-                    continue;
-                }
-            }
-            let is_empty = shadow.kernels().is_empty() && shadow.variables().is_empty();
-            if (is_empty || !is_program) && shadow.debug_level().detail == Detail::None {
-                continue;
-            }
-            let made_up = PLACEHOLDERS + self.catalog.serial * PLACEHOLDER_SIZE;
-            let reserved = self.device.reserve(image);
-            let state = reserved.map_or(State::Placeholder, |_| State::Reserved);
-            let placed = Placed { shadow: Rc::clone(&shadow), bias: reserved.unwrap_or(made_up) };
-            self.add_entry(identity, placed, state, Some(source.clone()), twins.clone());
-        }
-    }
-
-    fn make_shadow(&mut self, image: &Arc<[u8]>) -> Option<Rc<Shadow>> {
-        let shadow = Shadow::new(self.isa, Arc::clone(image));
-        let complain =
-            |error| self.messages.push(format!("cannot read a GPU code object: {error}"));
-        shadow.map(Rc::new).map_err(complain).ok()
-    }
-
-    fn add_entry(
-        &mut self,
-        identity: u64,
-        placed: Placed,
-        state: State,
-        source: Option<Source>,
-        twins: Twins,
-    ) {
-        let catalog = &mut self.catalog;
-        catalog.serial += 1;
-        let file = source.as_ref().and_then(|(path, _)| Path::file_name(path));
-        let plain = |c: char| if c.is_alphanumeric() || "+-._".contains(c) { c } else { '_' };
-        let file = format!(
-            "{}.{}",
-            file.map_or("module".into(), |f| f.to_string_lossy()),
-            placed.shadow.target()
-        );
-        let file: String = file.chars().map(plain).take(200).collect();
-        let suffix = if state == State::Placeholder { ".not-yet-loaded" } else { "" };
-        let name = format!("/wavestub/{}/{}/{file}{suffix}", self.pid, catalog.serial);
-        catalog.map.insert(placed.clone());
-        catalog.entries.push(Entry {
-            name,
-            placed,
-            state,
-            source,
-            twins,
-            identity,
-            is_listed: false,
-        });
-    }
-
-    pub(super) fn code_was_loaded(&mut self, code: LoadedCode) {
-        self.owe_acknowledgement();
-        let is_promised =
-            |entry: &&mut Entry| entry.state == State::Reserved && entry.placed.bias == code.bias;
-        if let Some(entry) = self.catalog.entries.iter_mut().find(is_promised) {
-            entry.state = State::Loaded(code.id);
-            self.catalog.has_changed |= !entry.is_listed;
-            return;
-        }
-        let identity = self.isa.identity(&code.image);
-        let mut shadows = self.catalog.entries.iter().map(|entry| &entry.placed.shadow);
-        let known = shadows.find(|shadow| shadow.is_of(&code.image)).cloned();
-        let Some(shadow) = known.or_else(|| self.make_shadow(&code.image)) else { return };
-        let is_earlier = |entry: &&Entry| entry.state == State::Loaded(code.id);
-        let waits = |entry: &&Entry| !entry.is_on_device() && entry.identity == identity;
-        let entries = || self.catalog.entries.iter();
-        let old: Vec<_> =
-            entries().find(is_earlier).into_iter().chain(entries().find(waits)).collect();
-        let (source, twins) =
-            old.first().map(|old| (old.source.clone(), old.twins.clone())).unwrap_or_default();
-        // A placeholder stays for as long as some of its kernels have not been loaded.
-        let is_needed = |old: &Entry| {
-            old.state == State::Placeholder && lacks_kernels(&shadow, &old.placed.shadow)
-        };
-        let spent: Vec<_> =
-            old.into_iter().filter(|old| !is_needed(old)).map(|old| old.name.clone()).collect();
-        for old in self.catalog.remove(|entry| spent.contains(&entry.name)) {
-            self.forget_breakpoints_in(&old.placed);
-        }
-        let placed = Placed { shadow, bias: code.bias };
-        self.catalog.remove(|e| e.state == State::Unloaded && e.placed.overlaps(&placed));
-        self.add_entry(identity, placed, State::Loaded(code.id), source, twins);
-        self.catalog.has_changed = true;
-        self.plant_early_breakpoints();
-    }
-
-    /// gdb knows only the addresses that a library has. So code that the user has named in the
-    /// other form of its address is listed a second time, there.
-    pub(super) fn list_other_form(&mut self, address: u64) {
-        let own = self.device.other_form(address).filter(|_| self.catalog.at(address).is_none());
-        let Some((own, entry)) = own.and_then(|own| Some((own, self.catalog.at(own)?))) else {
-            return;
-        };
-        let bias = entry.placed.bias.wrapping_add(address.wrapping_sub(own));
-        let placed = Placed { shadow: entry.placed.shadow.clone(), bias };
-        self.add_entry(entry.identity, placed, entry.state, None, Twins::default());
-        self.catalog.has_changed = true;
-    }
-
-    pub(super) fn code_was_unloaded(&mut self, id: CodeId) {
-        self.owe_acknowledgement();
-        let mut gone = Vec::new();
-        for entry in self.catalog.entries.iter_mut().filter(|it| it.state == State::Loaded(id)) {
-            entry.state = State::Unloaded;
-            gone.push(entry.placed.clone());
-        }
-        // A wave whose step has ended it is shown on a tombstone, for which one shadow must stay.
-        let awaited = self.roster.iter().find(|wave| {
-            wave.life == Life::Buried || wave.goal.as_ref().is_some_and(Goal::is_step)
-        });
-        let kept = awaited.and_then(|wave| self.catalog.map.find(wave.info.entry)).cloned();
-        let is_spent = |entry: &Entry| {
-            let is_kept = kept.as_ref().is_some_and(|kept| entry.placed.is(kept));
-            entry.state == State::Unloaded && entry.source.is_none() && !is_kept
-        };
-        self.catalog.has_changed |= !self.catalog.remove(is_spent).is_empty();
-        gone.iter().for_each(|placed| self.forget_breakpoints_in(placed));
-    }
-
     pub(super) fn owe_acknowledgement(&mut self) {
         self.catalog.owed += 1;
         self.control.reconsider();
@@ -302,8 +121,8 @@ impl Gpu {
         self.catalog.entries.iter().map(|entry| (entry.name.as_str(), entry.placed.bias))
     }
 
-    pub fn shadow_file(&self, name: &str) -> Option<Arc<[u8]>> {
-        Some(self.catalog.entries.iter().find(|entry| entry.name == name)?.placed.shadow.elf())
+    pub fn shadow_file(&self, name: &str) -> Option<Arc<shadow::File>> {
+        Some(self.catalog.entries.iter().find(|entry| entry.name == name)?.placed.shadow.file())
     }
 
     pub fn has_new_code(&self) -> bool {
@@ -320,8 +139,4 @@ impl Gpu {
         self.catalog.has_changed = false;
         self.catalog.announcer = Some(thread);
     }
-}
-
-fn lacks_kernels(loaded: &Shadow, whole: &Shadow) -> bool {
-    loaded.kernels().len() < whole.kernels().len()
 }

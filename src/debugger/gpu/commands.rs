@@ -92,7 +92,7 @@ impl Gpu {
         }
         self.hold();
         match self.roster.find(thread)? {
-            listed if listed.life == Life::Alive => Ok((listed.info, listed.lane)),
+            listed if listed.life == Life::Alive => Ok((listed.info, listed.lane_of(thread))),
             _ => refuse("the wave has ended"),
         }
     }

@@ -1,10 +1,11 @@
 //! Where run control stands for one GPU.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::ops::Range;
 
 use super::roster::Listed;
 use crate::debugger::{Breakpoint, Goal};
-use crate::isa::WaveId;
+use crate::isa::{WaveId, WaveInfo};
 
 /// What the waves do that the client does not know of.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -43,6 +44,8 @@ pub struct Control {
     pub others: Others,
     pub front: Option<(WaveId, Company)>,
     pub lead: Option<Lead>,
+    /// All-stop: the wave and addresses of the present command's last step through a range.
+    pub row: Option<(WaveId, Range<u64>)>,
     /// How often the wave in front has met a breakpoint in the present command.
     pub front_hits: usize,
     /// The breakpoints that the present command has set where the lead returns to.
@@ -61,7 +64,8 @@ pub struct Control {
     pub passed: Option<u64>,
     /// The one whose lanes are being offered, as it was before the client took it out.
     pub offered: Breakpoint,
-    pub launches_met: HashSet<u64>,
+    /// The wave in which each launch was stopped at its start.
+    pub launches_met: HashMap<u64, WaveInfo>,
 }
 
 impl Control {

@@ -7,11 +7,10 @@ use super::Gpu;
 use super::conditions::{LaneContext, candidates};
 use super::queue::Ticket;
 use super::roster::Life;
-use super::snapshots::LastFault;
-use crate::debugger::{Cause, Report, Result, Watchpoint};
-use crate::gpu::{Fault, FaultKind, Reason, Stop};
+use crate::debugger::{Result, Watchpoint};
+use crate::gpu::{Fault, Reason, Stop};
 use crate::host::{Host, Signal};
-use crate::isa::{Lane, LaneMask, WaveId, WaveState};
+use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
 use crate::shadow::{LaneView, active_lanes};
 
 #[derive(Clone, Debug)]
@@ -20,6 +19,12 @@ pub struct Finding {
     pub kind: Kind,
     /// The wave in front waits for this one at a barrier.
     pub is_in_the_way: bool,
+}
+
+impl Finding {
+    pub fn new(wave: WaveId, kind: Kind) -> Self {
+        Self { wave, kind, is_in_the_way: false }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -63,7 +68,7 @@ pub struct Offer {
 
 impl Gpu {
     pub(super) fn add_finding(&mut self, wave: WaveId, kind: Kind) {
-        self.findings.push_back(Finding { wave, kind, is_in_the_way: false });
+        self.findings.push_back(Finding::new(wave, kind));
         self.control.reconsider();
     }
 
@@ -93,8 +98,16 @@ impl Gpu {
         self.count_hit(wave);
         let mut state = self.device.wave(wave).ok()?;
         let address = state.pc().ok()?;
+        let (info, met) = (state.info(), &mut self.control.launches_met);
+        // A graph's kernel can keep its launch's number. Then another wave comes in the same place.
+        let is_repeated = |first: &WaveInfo| {
+            info.is_placed()
+                && (first.block, first.index) == (info.block, info.index)
+                && first.id != info.id
+        };
         let is_launch = self.breakpoints.at_launch.contains(&address)
-            && self.control.launches_met.insert(state.info().launch);
+            && met.get(&info.launch).is_none_or(is_repeated);
+        met.extend(is_launch.then_some((info.launch, info)));
         Some(if is_launch { Kind::Launched } else { Kind::Hit { address, lanes: None } })
     }
 
@@ -104,7 +117,7 @@ impl Gpu {
 
     /// The place in the queue of the finding to report next. Those that come to nothing are
     /// dropped on the way, which frees their waves.
-    fn due(&mut self, host: &dyn Host) -> Option<Ticket> {
+    pub(super) fn due(&mut self, host: &dyn Host) -> Option<Ticket> {
         if let Some(front) = self.control.front() {
             self.findings.bring_forward(front);
         }
@@ -150,9 +163,8 @@ impl Gpu {
         lanes: Option<LaneMask>,
         host: &dyn Host,
     ) -> Result<Option<Kind>> {
-        let listed = self.roster.get(wave);
-        let is_passing = listed.is_some_and(|listed| listed.passes_breakpoint);
-        let focus = listed.map(|listed| listed.lane);
+        let is_passing = self.roster.is_passing(wave);
+        let focus = self.roster.get(wave).map(|listed| listed.lane);
         // The lanes of an offer are tested while the client has the breakpoint out.
         let breakpoint = match self.breakpoints.set.get(&address) {
             Some(breakpoint)
@@ -221,106 +233,5 @@ impl Gpu {
         }
         // The device will not report a breakpoint that a step has ended on.
         if at_breakpoint { self.test_lanes(wave, pc, Some(active), host) } else { Ok(None) }
-    }
-
-    pub fn take_report(&mut self, host: &dyn Host) -> Option<Report> {
-        let ticket = self.due(host)?;
-        let Finding { wave, kind, .. } = self.findings.remove(ticket)?;
-        self.hold();
-        let info = match self.roster.get(wave) {
-            Some(listed) => listed.info,
-            None => self.device.wave(wave).ok()?.info(),
-        };
-        let pc = self.pc(wave).unwrap_or_default();
-        let active = self.active_lanes(wave).unwrap_or_default();
-        let breakpoint = self.breakpoints.set.get(&pc).cloned();
-        let (cause, wanted) = match &kind {
-            Kind::Match { lane, .. } => {
-                (Cause::Breakpoint { hardware: false }, LaneMask::only(*lane))
-            }
-            Kind::Launched => {
-                let kernel = self.kernel_name(info.entry);
-                let (grid, block) = (info.grid_dim, info.block_dim);
-                self.messages.push(format!("launch of {kernel}: grid {grid}, block {block}"));
-                (Cause::Signal(Signal::TRAP), active)
-            }
-            Kind::Hit { .. } | Kind::Moved | Kind::Stepped | Kind::Ended => {
-                (Cause::Stepped, LaneMask(0))
-            }
-            Kind::Watch { watchpoint, lanes } => {
-                (Cause::Watch { access: watchpoint.access, address: watchpoint.address }, *lanes)
-            }
-            Kind::Fault(fault) => {
-                let explained = self.explain(fault, &info);
-                self.messages.push(explained.text.clone());
-                self.last_fault = Some(explained);
-                (
-                    Cause::Signal(signal(fault.kind)),
-                    if fault.lanes.is_empty() { active } else { fault.lanes },
-                )
-            }
-            Kind::Halted(signal) => (signal.map_or(Cause::Halted, Cause::Signal), LaneMask(0)),
-        };
-        let listed = self.enlist(info);
-        let origin = listed.offer.map_or(listed.lane, |offer| offer.origin);
-        if !wanted.contains(listed.lane) {
-            listed.lane = wanted.first().unwrap_or(listed.lane);
-        }
-        let hit = match kind {
-            Kind::Match { address, rest, .. } => Some((address, rest)),
-            _ => breakpoint.as_ref().map(|_| (pc, active.without(listed.lane))),
-        };
-        listed.offer = Some(Offer { hit, is_cause: matches!(kind, Kind::Match { .. }), origin });
-        listed
-            .displaced
-            .take_if(|displaced| displaced.is_jump && !matches!(cause, Cause::Signal(_)));
-        let was_halting = matches!(listed.goal.take(), Some(crate::debugger::Goal::Halt(_)));
-        let cause = if was_halting && cause == Cause::Stepped { Cause::Halted } else { cause };
-        let thread = listed.thread;
-        if let Some(breakpoint) = breakpoint {
-            self.control.offered = breakpoint;
-        }
-        self.control.was_reported(wave);
-        Some(Report { thread, cause })
-    }
-
-    /// Puts a fault into words. The same one in other waves of the launch needs no stop.
-    fn explain(&mut self, fault: &Fault, info: &crate::isa::WaveInfo) -> LastFault {
-        let mut waves = vec![info.id];
-        if fault.violation.is_some() {
-            return LastFault { text: self.violations.describe(fault), waves };
-        }
-        let (device, pc) = (&mut self.device, |state: &mut dyn WaveState| state.pc().ok());
-        let place = device.wave(info.id).ok().and_then(|mut state| pc(state.as_mut()));
-        let is_same = |(_, other): &(Ticket, &Finding)| {
-            let is_alike = matches!(&other.kind, Kind::Fault(other) if other.kind == fault.kind);
-            let is_here = |mut state: Box<dyn WaveState + '_>| {
-                state.info().launch == info.launch && pc(state.as_mut()) == place
-            };
-            is_alike
-                && fault.kind != FaultKind::DebugTrap
-                && device.wave(other.wave).is_ok_and(is_here)
-        };
-        let same = self.findings.from(Ticket::MIN).filter(is_same);
-        let same: Vec<_> = same.map(|(ticket, _)| ticket).collect();
-        waves.extend(same.iter().filter_map(|ticket| Some(self.findings.remove(*ticket)?.wave)));
-        let mut text = format!("{}: {}", self.wave_name(info), fault.text);
-        if fault.lanes.is_empty() {
-            text += " (the device does not say in which lane)";
-        }
-        if let others @ 1.. = same.len() {
-            text += &format!("; {others} more of this launch's waves did the same here");
-        }
-        LastFault { text, waves }
-    }
-}
-
-fn signal(fault: FaultKind) -> Signal {
-    match fault {
-        FaultKind::BadAccess => Signal::SEGV,
-        FaultKind::Abort => Signal::ABRT,
-        FaultKind::BadInstruction => Signal::ILL,
-        FaultKind::Arithmetic => Signal::FPE,
-        FaultKind::DebugTrap => Signal::TRAP,
     }
 }

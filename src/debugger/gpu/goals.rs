@@ -5,7 +5,7 @@ use super::control::Others;
 use super::findings::{Finding, Kind};
 use super::roster::{FEW, Life, Listed};
 use crate::debugger::{Action, Goal, Selector};
-use crate::host::ThreadId;
+use crate::host::{Signal, ThreadId};
 use crate::isa::{LaneMask, WaveId};
 
 impl Gpu {
@@ -37,31 +37,25 @@ impl Gpu {
         if non_stop && self.control.others == Others::Held {
             self.list_some();
         }
+        let is_ahead = self.hand_over(&actions, selected);
         let mut passed = None;
         let waves: Vec<_> =
             self.roster.iter().map(|listed| (listed.info.id, listed.thread)).collect();
         for (wave, thread) in waves.into_iter().filter(|(_, thread)| Some(*thread) != in_flight) {
             if let Some(action) = Action::for_thread(&actions, thread) {
-                passed = self.set_goal(wave, self.furthest(&action.goal)).or(passed);
+                let goal = self.furthest(wave, &action.goal);
+                passed = self.set_goal(wave, goal).or(passed);
             }
         }
         self.control.passed = passed.or(self.control.passed.filter(|_| non_stop));
         if !non_stop {
+            self.follow_step(is_ahead);
             self.choose_front(selected);
             self.breakpoints.lifted.retain(|address| Some(*address) == passed);
             self.watchpoints.forget_deleted();
         }
         self.breakpoints.familiar = self.breakpoints.set.keys().copied().chain(passed).collect();
         self.breakpoints.seen.retain(|address| self.breakpoints.familiar.contains(address));
-    }
-
-    /// gdb steps a line row by row, and each takes a slow device as long as all of them would.
-    fn furthest(&self, goal: &Goal) -> Goal {
-        let Goal::Leave(range) = goal else { return goal.clone() };
-        let end = self.catalog.map.find(range.start).map_or(range.end, |code| {
-            code.shadow.end_of_step(range.end.wrapping_sub(code.bias)).wrapping_add(code.bias)
-        });
-        Goal::Leave(range.start..end)
     }
 
     fn others_under(&self, actions: &[Action]) -> Others {
@@ -136,18 +130,14 @@ impl Gpu {
         passed
     }
 
-    fn halt(&mut self, wave: WaveId, signal: Option<crate::host::Signal>) {
+    fn halt(&mut self, wave: WaveId, signal: Option<Signal>) {
         self.hold();
         if self.device.wave(wave).is_err()
             && let Some(listed) = self.roster.get_mut(wave)
         {
             listed.life = Life::Buried;
         }
-        self.findings.push_front(Finding {
-            wave,
-            kind: Kind::Halted(signal),
-            is_in_the_way: false,
-        });
+        self.findings.push_front(Finding::new(wave, Kind::Halted(signal)));
     }
 
     /// All-stop: the client is about to hear of a stop, after which nothing runs.
@@ -174,6 +164,9 @@ impl Gpu {
     }
 
     pub fn stop_was_shown(&mut self) {
+        if !self.control.is_between_commands {
+            self.focus.wave = self.control.in_question.or(self.focus.wave);
+        }
         if let Some(listed) = self.control.in_question.and_then(|wave| self.roster.get_mut(wave))
             && let Some(offer) = listed.offer.take()
         {
@@ -182,6 +175,7 @@ impl Gpu {
                 .extend(offer.hit.filter(|_| offer.is_cause).map(|(address, _)| address));
         }
         self.control.lead = None;
+        self.control.row = None;
         self.control.returns.clear();
         self.control.front_hits = 0;
         self.control.is_between_commands = true;
@@ -199,12 +193,14 @@ impl Gpu {
     /// The wave to stop for Ctrl-C, if any runs.
     fn running_wave(&mut self) -> Option<WaveId> {
         let waves = self.survey();
-        let resumed = |listed: &&Listed| listed.life == Life::Alive && listed.goal.is_some();
         let is_preferred = |l: &&Listed| {
             (Some(l.info.id) == self.control.front(), Some(l.info.id) == self.control.subject)
         };
-        if let Some(listed) =
-            self.roster.iter().filter(resumed).min_by_key(|l| std::cmp::Reverse(is_preferred(l)))
+        if let Some(listed) = self
+            .roster
+            .iter()
+            .filter(|l| l.is_resumed())
+            .min_by_key(|l| std::cmp::Reverse(is_preferred(l)))
         {
             return Some(listed.info.id);
         }

@@ -11,8 +11,8 @@ use super::conditions::candidates;
 use super::control::{Company, Lead, Others};
 use super::findings::{Finding, Kind};
 use super::queue::Ticket;
-use super::roster::{Life, Listed};
-use crate::debugger::{Breakpoint, Goal};
+use super::roster::Listed;
+use crate::debugger::Breakpoint;
 use crate::host::ThreadId;
 use crate::isa::WaveId;
 
@@ -22,13 +22,13 @@ const MOST_HITS_ALONE: usize = 500;
 impl Gpu {
     /// All-stop: works out from a request which wave the user is following.
     pub(super) fn choose_front(&mut self, selected: Option<ThreadId>) {
-        let is_resumed = |listed: &&Listed| listed.life == Life::Alive && listed.goal.is_some();
         if std::mem::take(&mut self.control.is_between_commands) {
-            let subject = self.roster.iter().find(|listed| Some(listed.thread) == selected);
+            let subject =
+                self.roster.iter().find(|it| selected.is_some_and(|id| it.has_thread(id)));
             self.control.subject = subject.map(|listed| listed.info.id);
         }
-        let resumed = || self.roster.iter().filter(is_resumed);
-        let stepper = resumed().find(|listed| listed.goal.as_ref().is_some_and(Goal::is_step));
+        let resumed = || self.roster.iter().filter(|listed| listed.is_resumed());
+        let stepper = resumed().find(|listed| listed.is_stepping());
         let stepper = stepper.map(|listed| (listed.info.id, listed.passes_breakpoint));
         let only =
             resumed().next().filter(|_| self.control.others != Others::Free).map(|l| l.info.id);
@@ -43,7 +43,7 @@ impl Gpu {
         let lead = self
             .control
             .lead
-            .filter(|lead| self.roster.get(lead.wave).is_some_and(|l| is_resumed(&l)));
+            .filter(|lead| self.roster.get(lead.wave).is_some_and(Listed::is_resumed));
         let front = stepper.map(|(wave, _)| wave).or(only).or(lead.map(|lead| lead.wave));
         let takes_long = lead.is_some_and(|lead| lead.takes_long && Some(lead.wave) == front);
         let is_open = takes_long && self.control.others == Others::Free;
@@ -54,16 +54,16 @@ impl Gpu {
     /// `finish`, `advance` and `next` over a call show only as new breakpoints.
     fn lead_by_breakpoints(&mut self) -> Option<(WaveId, bool)> {
         let listed = self.roster.get(self.control.subject?)?;
-        let is_ahead = |(address, breakpoint): &(&u64, &Breakpoint)| {
-            !self.breakpoints.familiar.contains(address)
-                && !candidates(breakpoint, &listed.info, listed.info.lanes).is_empty()
+        let is_ahead = |(_, breakpoint): &(u64, &Breakpoint)| {
+            !candidates(breakpoint, &listed.info, listed.info.lanes).is_empty()
         };
-        let new = self.breakpoints.set.iter().filter(is_ahead);
-        let new: HashSet<_> = new.map(|(address, _)| *address).collect();
+        let new = self.breakpoints.unfamiliar().filter(is_ahead);
+        let new: HashSet<_> = new.map(|(address, _)| address).collect();
         if new.is_empty() {
             return None;
         }
-        let (wave, lane) = (listed.info.id, listed.lane);
+        let wave = listed.info.id;
+        let lane = self.focus.followed.map_or(listed.lane, |thread| listed.lane_of(thread));
         let returns =
             self.look(wave, lane, |view, code, state| view.return_addresses(code, state)).ok()?;
         self.control.returns.extend(returns.into_iter().filter(|address| new.contains(address)));
@@ -93,7 +93,7 @@ impl Gpu {
             return;
         };
         let Some(info) = waves.iter().find(|info| info.id == wave) else { return };
-        let is_passing = self.roster.get(wave).is_some_and(|listed| listed.passes_breakpoint);
+        let is_passing = self.roster.is_passing(wave);
         let company = match company {
             // The others must not be run past this same breakpoint for the sake of one `continue`.
             Company::Alone
@@ -150,7 +150,7 @@ impl Gpu {
     }
 
     pub(super) fn may_report(&self, finding: &Finding) -> bool {
-        let is_passing = self.roster.get(finding.wave).is_some_and(|l| l.passes_breakpoint);
+        let is_passing = self.roster.is_passing(finding.wave);
         match finding.kind {
             Kind::Hit { .. } => return false,
             Kind::Match { address, .. }

@@ -22,6 +22,9 @@ impl Gpu {
         let (address, length) = self.past_twin(asked, buffer.len())?;
         let buffer = &mut buffer[..length];
         if let Some(count) = self.read_image(address, buffer)? {
+            if buffer.len() == 1 {
+                self.focus.note_probe(address, thread);
+            }
             return Ok(Some(count));
         }
         if let Some((wave, lane)) = self.stopped_lane(thread, address)?
@@ -107,7 +110,7 @@ impl Gpu {
     fn stopped_lane(&mut self, thread: ThreadId, address: u64) -> Result<Option<(WaveId, Lane)>> {
         let listed = is_wave(thread).then(|| self.roster.find(thread).ok()).flatten();
         if let Some(listed) = listed.filter(|l| l.life == Life::Alive && l.goal.is_none()) {
-            let found = (listed.info.id, listed.lane);
+            let found = (listed.info.id, listed.lane_of(thread));
             self.hold();
             if self.device.wave(found.0).is_ok() {
                 return Ok(Some(found));

@@ -2,7 +2,7 @@
 //!
 //! The client's requests give waves `goals`, from which `lead` and `orders` work out what the device
 //! should run. Its stops become `findings`, which wait until the client may hear of them. `roster`
-//! says which waves are threads, and `catalog` which code objects are libraries.
+//! says which waves are threads, `lanes` which lanes, and `catalog` which code objects are libraries.
 
 mod breakpoints;
 mod catalog;
@@ -11,14 +11,18 @@ mod conditions;
 mod control;
 mod findings;
 mod goals;
+mod lanes;
 mod lead;
+mod loading;
 mod memory;
 mod orders;
 mod queue;
 mod registers;
+mod reports;
 mod roster;
 mod snapshots;
 mod stacks;
+mod strides;
 mod twins;
 mod watchpoints;
 
@@ -31,7 +35,7 @@ pub use roster::{decoy_id, is_wave};
 pub use stacks::KernelStack;
 pub use watchpoints::Reach;
 
-use super::violations::Violations;
+use super::checks::Violations;
 use super::{Description, Result};
 use crate::gpu::{self, Arrival, Device, Event, Program, Wakeups};
 use crate::host::Pid;
@@ -49,12 +53,13 @@ pub struct Gpu {
     is_lost: bool,
     catalog: catalog::Catalog,
     roster: roster::Roster,
+    focus: lanes::Focus,
     breakpoints: breakpoints::Breakpoints,
     watchpoints: watchpoints::Watchpoints,
     /// Oldest first. A wave with a finding stays where it is.
     findings: queue::Queue,
     violations: Violations,
-    last_fault: Option<snapshots::LastFault>,
+    last_fault: Option<reports::LastFault>,
     control: control::Control,
     /// What has been worked out about the lane that the client last looked at.
     view: Option<(WaveId, LaneView)>,
@@ -80,6 +85,7 @@ impl Gpu {
             is_lost: false,
             catalog: catalog::Catalog::default(),
             roster: roster::Roster::default(),
+            focus: lanes::Focus::default(),
             breakpoints: breakpoints::Breakpoints::default(),
             watchpoints: watchpoints::Watchpoints::default(),
             findings: queue::Queue::default(),
@@ -135,6 +141,7 @@ impl Gpu {
         self.clear_breakpoints();
         self.clear_watchpoints();
         self.stop_was_shown();
+        self.renew_siblings(false);
     }
 
     pub fn awaits_library(&self) -> bool {

@@ -116,7 +116,7 @@ impl Queue {
             if let Some(Finding { wave, kind, .. }) = self.remove(ticket)
                 && let Some(kind) = revise(kind)
             {
-                self.insert(ticket, Finding { wave, kind, is_in_the_way: false });
+                self.insert(ticket, Finding::new(wave, kind));
             }
         }
         self.recent.clear();
@@ -130,7 +130,7 @@ mod tests {
     fn queue_of(waves: &[u64]) -> Queue {
         let mut queue = Queue::default();
         for wave in waves.iter().copied().map(WaveId) {
-            queue.push_back(Finding { wave, kind: Kind::Launched, is_in_the_way: false });
+            queue.push_back(Finding::new(wave, Kind::Launched));
         }
         queue
     }

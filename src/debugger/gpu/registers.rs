@@ -81,7 +81,9 @@ impl Gpu {
         thread: ThreadId,
         register: &RegisterInfo,
     ) -> Result<Option<Vec<u8>>> {
-        let Listed { info, lane, life, displaced, .. } = *self.stopped(thread)?;
+        let listed = self.stopped(thread)?;
+        let Listed { info, life, displaced, .. } = *listed;
+        let lane = listed.lane_of(thread);
         if let (InWave::Disguise(PC), Some(displaced)) = (register.in_wave, displaced) {
             self.hold();
             return Ok(Some(sized(self.pc(info.id)?.wrapping_add(displaced.offset), register)));
@@ -104,7 +106,7 @@ impl Gpu {
         self.view = None;
         let non_stop = self.control.non_stop;
         let listed = self.stopped(thread)?;
-        let (info, lane) = (listed.info, listed.lane);
+        let (info, lane) = (listed.info, listed.lane_of(thread));
         let number = little_endian(value);
         match register.in_wave {
             InWave::Lane | InWave::Disguise(LANE) => {
@@ -113,7 +115,7 @@ impl Gpu {
                     let count = info.lanes.iter().count();
                     return refuse(format!("this wave has lanes 0 to {}", count.saturating_sub(1)));
                 };
-                listed.lane = lane;
+                listed.set_lane(thread, lane);
                 Ok(())
             }
             InWave::Words(file, first) => self.write_words(info.id, lane, file, first, value),

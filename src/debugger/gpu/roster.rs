@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 
 use super::Gpu;
 use super::findings::{Kind, Offer};
+use super::lanes::Siblings;
 use super::registers::Displaced;
 use crate::debugger::{Error, Goal, Result, ThreadEntry};
 use crate::host::{Pid, ThreadId};
-use crate::isa::{Lane, WaveId, WaveInfo};
+use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
 use crate::shadow::active_lanes;
 
 /// Above every thread id that Linux gives out. Waves follow it.
@@ -23,6 +24,12 @@ pub fn is_wave(id: ThreadId) -> bool {
 
 pub fn decoy_id(pid: Pid) -> ThreadId {
     ThreadId { pid, tid: Pid::from_raw(DECOY) }
+}
+
+pub fn lane_name(info: &WaveInfo, lane: Lane, active: LaneMask) -> String {
+    let thread = info.is_placed().then(|| format!(", thread {}", info.thread(lane)));
+    let state = if active.contains(lane) { "" } else { ", inactive" };
+    format!("lane {lane}{}{state}", thread.unwrap_or_default())
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +48,7 @@ pub struct Listed {
     pub life: Life,
     /// The lane in focus.
     pub lane: Lane,
+    pub siblings: Siblings,
     /// What the client believes it is doing; `None` is stopped.
     pub goal: Option<Goal>,
     /// Its step only takes it past a breakpoint.
@@ -50,6 +58,17 @@ pub struct Listed {
     pub offer: Option<Offer>,
     pub displaced: Option<Displaced>,
     last_used: u64,
+}
+
+impl Listed {
+    /// Whether it is there, and the client believes that it runs.
+    pub fn is_resumed(&self) -> bool {
+        self.life == Life::Alive && self.goal.is_some()
+    }
+
+    pub fn is_stepping(&self) -> bool {
+        self.goal.as_ref().is_some_and(Goal::is_step)
+    }
 }
 
 #[derive(Debug, Default)]
@@ -68,7 +87,7 @@ impl Roster {
     }
 
     pub fn find(&mut self, thread: ThreadId) -> Result<&mut Listed> {
-        let found = self.iter_mut().find(|listed| listed.thread == thread);
+        let found = self.iter_mut().find(|listed| listed.has_thread(thread));
         let found = found.filter(|listed| listed.life != Life::Gone);
         found.ok_or_else(|| Error::Refused("the wave has ended".into()))
     }
@@ -83,6 +102,17 @@ impl Roster {
 
     pub fn retain(&mut self, keep: impl Fn(&Listed) -> bool) {
         self.waves.retain(|_, listed| keep(listed));
+    }
+
+    pub fn is_passing(&self, wave: WaveId) -> bool {
+        self.get(wave).is_some_and(|listed| listed.passes_breakpoint)
+    }
+
+    /// An id that the client has not met.
+    pub fn new_thread(&mut self, pid: Pid) -> ThreadId {
+        self.clock += 1;
+        let tid = DECOY + 1 + (self.clock % (i32::MAX - DECOY) as u64) as i32;
+        ThreadId { pid, tid: Pid::from_raw(tid) }
     }
 
     /// Whether as many waves are stopped as can be listed.
@@ -102,13 +132,13 @@ impl Gpu {
                 roster.waves.remove(&wave);
             }
         }
-        roster.clock += 1;
-        let tid = DECOY + 1 + (roster.clock % (i32::MAX - DECOY) as u64) as i32;
+        let thread = roster.new_thread(self.pid);
         let listed = roster.waves.entry(info.id).or_insert_with(|| Listed {
-            thread: ThreadId { pid: self.pid, tid: Pid::from_raw(tid) },
+            thread,
             info,
             life: Life::Alive,
             lane: info.lanes.first().unwrap_or_default(),
+            siblings: Siblings::default(),
             goal: self.control.goal_of_others(),
             passes_breakpoint: false,
             awaits_lane: false,
@@ -154,7 +184,7 @@ impl Gpu {
         }
     }
 
-    pub fn list_waves(&mut self) -> Vec<ThreadEntry> {
+    pub fn list_waves(&mut self, with_lanes: bool) -> Vec<ThreadEntry> {
         let waves = self.survey();
         self.roster.retain(|listed| listed.life != Life::Gone);
         if waves.len() <= FEW && self.control.may_list_unasked() {
@@ -162,8 +192,15 @@ impl Gpu {
                 self.enlist_quietly(info);
             }
         }
-        let listed: Vec<_> = self.roster.iter().map(|listed| listed.info.id).collect();
-        listed.into_iter().filter_map(|wave| self.entry(wave)).collect()
+        self.renew_siblings(with_lanes);
+        let mut entries = Vec::new();
+        for wave in Vec::from_iter(self.roster.iter().map(|listed| listed.info.id)) {
+            match self.lane_entries(wave) {
+                Some(lanes) => entries.extend(lanes),
+                None => entries.extend(self.entry(wave)),
+            }
+        }
+        entries
     }
 
     fn entry(&mut self, wave: WaveId) -> Option<ThreadEntry> {
@@ -171,10 +208,7 @@ impl Gpu {
         let remark = match life {
             Life::Alive if goal.is_some() => None,
             Life::Alive => {
-                let is_active = self.active_lanes(wave).is_ok_and(|lanes| lanes.contains(lane));
-                let state = if is_active { "" } else { ", inactive" };
-                let thread = info.is_placed().then(|| format!(", thread {}", info.thread(lane)));
-                Some(format!("lane {lane}{}{state}", thread.unwrap_or_default()))
+                Some(lane_name(&info, lane, self.active_lanes(wave).unwrap_or_default()))
             }
             Life::Buried | Life::Gone => Some("ended".into()),
         };
@@ -209,7 +243,7 @@ impl Gpu {
         self.roster.iter().filter(is_stopped).map(|listed| listed.thread).collect()
     }
 
-    pub(super) fn active_lanes(&mut self, wave: WaveId) -> Result<crate::isa::LaneMask> {
+    pub(super) fn active_lanes(&mut self, wave: WaveId) -> Result<LaneMask> {
         Ok(active_lanes(&self.catalog.map, self.device.wave(wave)?.as_mut())?)
     }
 

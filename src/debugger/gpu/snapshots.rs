@@ -11,13 +11,6 @@ use crate::host::ThreadId;
 use crate::isa::{Lane, WaveId};
 use crate::snapshot::{self, Listed};
 
-/// The fault that the client last heard of, until the device goes on.
-#[derive(Debug)]
-pub struct LastFault {
-    pub text: String,
-    pub waves: Vec<WaveId>,
-}
-
 impl Gpu {
     /// `None` unless the thread is a wave that is still there.
     pub fn wave_of(&mut self, thread: ThreadId) -> Option<WaveId> {
@@ -28,8 +21,12 @@ impl Gpu {
         self.last_fault.as_ref().map(|fault| fault.text.clone())
     }
 
-    /// Suspends the device. `None` if it is lost.
-    pub fn for_snapshot(&mut self) -> Option<snapshot::Gpu<'_>> {
+    pub fn survives_last_fault(&self) -> bool {
+        self.last_fault.as_ref().is_some_and(|fault| fault.is_survived)
+    }
+
+    /// Suspends the device. `None` if it is lost. `thread` keeps the lane that it shows.
+    pub fn for_snapshot(&mut self, thread: ThreadId) -> Option<snapshot::Gpu<'_>> {
         self.survey();
         let entries = || self.catalog.entries.iter().filter(|it| it.state != State::Placeholder);
         let code = entries().zip(0..).map(|(entry, id)| {
@@ -49,7 +46,8 @@ impl Gpu {
         let reported = self.last_fault.iter().flat_map(|fault| fault.waves.iter().copied());
         let mut listed: Vec<_> = self.roster.iter().filter(|it| it.life == Life::Alive).collect();
         listed.sort_by_key(|listed| listed.thread);
-        let listed = listed.iter().map(|it| Listed { wave: it.info.id.0, lane: it.lane.0 });
+        let listed =
+            listed.iter().map(|it| Listed { wave: it.info.id.0, lane: it.lane_of(thread).0 });
         (!self.is_lost).then_some(snapshot::Gpu {
             isa: self.isa,
             code: code.collect(),

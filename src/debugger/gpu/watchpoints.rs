@@ -47,6 +47,10 @@ impl Watchpoints {
         self.set.iter().any(|(other, _)| other == watchpoint)
     }
 
+    pub fn is_owner(&self, owner: Owner) -> bool {
+        self.owners.values().any(|other| *other == owner)
+    }
+
     /// One that is not set while threads run has been deleted.
     pub fn forget_deleted(&mut self) {
         self.owners.retain(|watchpoint, _| self.set.iter().any(|(other, _)| other == watchpoint));

@@ -2,6 +2,7 @@
 //!
 //! amd-dbgapi itself attaches happily with no driver, and dies of one that is too old.
 
+use std::cmp::Reverse;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
@@ -14,7 +15,7 @@ use crate::isa::amdgpu::target::Target;
 /// Names the library, where the usual places have none or the wrong one.
 const LIBRARY_VARIABLE: &str = "WAVESTUB_AMD_DBGAPI";
 const SONAME: &str = "librocm-dbgapi.so.0";
-const VENDOR: u16 = 0x1002;
+const PCI_VENDOR: u16 = 0x1002;
 const DEVICE: &str = "/dev/kfd";
 const PASSING: &str = "--device=/dev/kfd --device=/dev/dri";
 const OLDEST_INTERFACE: (u32, u32) = (1, 13);
@@ -26,7 +27,7 @@ const NEWER_DRIVER: &str =
 pub fn has_gpu(machine: &Machine) -> bool {
     machine.has(DEVICE)
         || !topology::gpus(machine).is_empty()
-        || !machine.gpus_on_bus(VENDOR).is_empty()
+        || !machine.gpus_on_bus(PCI_VENDOR).is_empty()
 }
 
 /// Returns the library too, if one will serve.
@@ -43,7 +44,7 @@ pub fn run(machine: &Machine) -> (Vec<Finding>, Option<Library>) {
 fn driver(machine: &Machine) -> Vec<Finding> {
     let check =
         Check { name: "amd.driver", needed: "an AMD GPU, with the amdgpu driver and its /dev/kfd" };
-    let on_bus = machine.gpus_on_bus(VENDOR).join(", ");
+    let on_bus = machine.gpus_on_bus(PCI_VENDOR).join(", ");
     let found = match (topology::gpus(machine).len(), machine.has(NODES) || machine.has(DEVICE)) {
         (0, false) if on_bus.is_empty() => {
             return vec![check.problem(
@@ -130,11 +131,17 @@ fn candidates() -> Vec<PathBuf> {
     let installed = std::fs::read_dir("/opt").into_iter().flatten().flatten().map(|e| e.path());
     let mut installed: Vec<_> =
         installed.filter(|path| path.to_string_lossy().starts_with("/opt/rocm-")).collect();
-    installed.sort_by(|one, other| other.cmp(one));
+    installed.sort_by_key(|root| Reverse(release(root)));
     let roots = std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter();
     let files =
         roots.chain(["/opt/rocm".into()]).chain(installed).map(|r| r.join("lib").join(SONAME));
     [SONAME.into()].into_iter().chain(files.filter(|file| file.exists())).collect()
+}
+
+/// The numbers in a name such as `/opt/rocm-6.4.1`.
+fn release(root: &Path) -> Vec<u32> {
+    let name = root.to_string_lossy();
+    name.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
 }
 
 fn library() -> (Finding, Option<Library>) {
@@ -223,4 +230,15 @@ fn firmware(name: &str, node: &Node) -> Finding {
         format!("{found}, which is too old to debug with"),
         "update linux-firmware (firmware-amd-graphics on Debian) or amdgpu-dkms-firmware, and reboot",
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::release;
+
+    #[test]
+    fn releases_are_ordered_by_their_numbers() {
+        let roots = ["/opt/rocm-6.4.3", "/opt/rocm-6.10.0", "/opt/rocm-7.2", "/opt/rocm-10.0.0"];
+        assert!(roots.is_sorted_by_key(|root| release(root.as_ref())));
+    }
 }

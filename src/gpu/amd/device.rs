@@ -1,6 +1,5 @@
 //! All the AMD GPUs of one process, which run and stop together.
 
-use std::collections::VecDeque;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -9,10 +8,12 @@ use nix::unistd::Pid;
 use super::library::Spot;
 use super::motion::Activity;
 use super::session::Session;
-use super::{RUNTIMES, Shared, waves};
+use super::{Shared, VENDOR};
+use crate::gpu::goals;
+use crate::gpu::relay::Relay;
 use crate::gpu::{
-    Arrival, Device, Error, Event, Kind, Launch, Program, Result, Resume, Stop, Wakeups,
-    Watchpoints, complaints,
+    Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Watchpoints,
+    complaints,
 };
 use crate::isa::amdgpu::{APERTURES, Amdgpu, decode};
 use crate::isa::{Apertures, Bundle, Isa, WaveId, WaveInfo, WaveState};
@@ -23,42 +24,20 @@ pub struct AmdDevice {
     awaits_runtime: bool,
     has_met: bool,
     targets: Vec<String>,
-    /// There is none until the program has its runtime, nor once the GPU is lost.
-    session: Option<Session>,
-    /// What the device would be running if it had a session.
-    orders: Option<Resume>,
-    events: VecDeque<Result<Event>>,
+    /// It has no session until the program has its runtime, nor once the GPU is lost.
+    relay: Relay<Session>,
 }
 
 impl AmdDevice {
     pub fn new(pid: Pid, readiness: Shared, awaits_runtime: bool) -> Self {
-        let (targets, events) = (super::targets(), VecDeque::new());
-        Self {
-            pid,
-            readiness,
-            awaits_runtime,
-            has_met: false,
-            targets,
-            session: None,
-            orders: None,
-            events,
-        }
-    }
-
-    /// A session that fails badly is ended at once, so that the program does not wait for it.
-    fn with<T: Default>(&mut self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        let result = self.session.as_mut().map_or(Ok(T::default()), work);
-        if let Err(error @ Error::Lost(_)) = &result {
-            self.session.take().map(Session::leave);
-            self.events.push_back(Err(error.clone()));
-        }
-        result
+        let (targets, relay) = (super::targets(), Relay::new());
+        Self { pid, readiness, awaits_runtime, has_met: false, targets, relay }
     }
 
     fn suspended(&mut self) -> Result<&mut Session> {
-        match &mut self.session {
+        match self.relay.session_mut() {
             Some(session) if matches!(session.activity, Activity::Suspended) => Ok(session),
-            Some(_) => Err(Error::Request("the GPU is running".into())),
+            Some(_) => Err(Error::running()),
             None => Err(Error::Request("the GPU is not being debugged".into())),
         }
     }
@@ -92,25 +71,24 @@ impl Device for AmdDevice {
     }
 
     fn meet(&mut self, program: &mut dyn Program, _: Arrival) -> Result<()> {
-        if self.awaits_runtime && RUNTIMES.iter().all(|name| program.library(name).is_none()) {
+        if self.awaits_runtime && VENDOR.libraries().all(|name| program.library(name).is_none()) {
             return Ok(());
         }
         self.has_met = true;
         let Some(library) = &self.readiness.library else {
-            let text = complaints(Kind::Amd, false, &self.readiness.findings);
-            self.events.extend(text.map(|text| Ok(Event::Message(text))));
+            let text = complaints(VENDOR.title, false, &self.readiness.findings);
+            text.into_iter().for_each(|text| self.relay.raise(Event::Message(text)));
             return Ok(());
         };
-        self.session = Some(Session::new(Rc::clone(library), self.pid).map_err(Error::lost)?);
-        self.orders.clone().map_or(Ok(()), |orders| self.resume(&orders))
+        self.relay.begin(Session::new(Rc::clone(library), self.pid).map_err(Error::lost)?)
     }
 
     fn hit_hook(&mut self, address: u64) -> Result<()> {
-        self.with(|session| session.hit_hook(address))
+        self.relay.with(|session| session.hit_hook(address))
     }
 
     fn holds_host(&self) -> bool {
-        self.session.as_ref().is_some_and(Session::holds_host)
+        self.relay.session().is_some_and(Session::holds_host)
     }
 
     fn hides_in_host(&self) -> bool {
@@ -118,39 +96,34 @@ impl Device for AmdDevice {
     }
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        self.session.iter().for_each(|session| session.wakeups(wakeups));
-        if !self.events.is_empty() {
+        self.relay.session().inspect(|session| session.wakeups(wakeups));
+        if self.relay.has_events() {
             wakeups.no_later_than(Duration::ZERO);
         }
     }
 
     fn poll(&mut self) -> Result<Option<Event>> {
-        match self.events.pop_front() {
-            Some(event) => event.map(Some),
-            None => self.with(|session| session.poll().map_err(Error::lost)),
-        }
+        self.relay.poll()
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        self.with(|session| session.acknowledge().map_err(Error::lost))
+        self.relay.acknowledge()
     }
 
     fn suspend(&mut self) -> Result<Vec<Stop>> {
-        self.orders = None;
-        self.with(|session| session.suspend().map_err(Error::lost))
+        self.relay.suspend()
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
-        self.orders = Some(resume.clone());
-        self.with(|session| session.resume(resume).map_err(Error::lost))
+        self.relay.resume(resume)
     }
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {
-        if self.session.is_none() {
+        if self.relay.session().is_none() {
             return Ok(Vec::new());
         }
         let mut all: Vec<_> = self.suspended()?.waves.all.values().map(|wave| wave.info).collect();
-        all.sort_by_key(waves::rank);
+        all.sort_by_key(goals::rank);
         Ok(all)
     }
 
@@ -164,7 +137,7 @@ impl Device for AmdDevice {
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        self.with(|session| {
+        self.relay.with(|session| {
             session.on_own_memory(address, buffer.len(), |session, size| {
                 let count = session.process.read(Spot::global(address), &mut buffer[..size])?;
                 session.code.hide(address, &mut buffer[..count]);
@@ -174,7 +147,7 @@ impl Device for AmdDevice {
     }
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
-        self.with(|session| {
+        self.relay.with(|session| {
             session.on_own_memory(address, data.len(), |session, size| {
                 Ok(session.process.write(Spot::global(address), &data[..size])?)
             })
@@ -182,7 +155,7 @@ impl Device for AmdDevice {
     }
 
     fn disassemble(&mut self, address: u64) -> Option<(usize, String)> {
-        let session = self.session.as_ref()?;
+        let session = self.relay.session()?;
         let architecture = session.code.architecture_at(address).ok()?;
         let bytes = session.code.read(&session.process, address, architecture.longest_instruction);
         let bytes =
@@ -191,7 +164,7 @@ impl Device for AmdDevice {
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.with(|session| {
+        self.relay.with(|session| {
             session.code.plant(&session.process, address)?;
             // Waves see it only once their queue has been preempted.
             if !matches!(session.activity, Activity::Suspended) {
@@ -203,15 +176,17 @@ impl Device for AmdDevice {
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.session.iter_mut().for_each(|session| session.code.lift(&session.process, address));
+        if let Some(session) = self.relay.session_mut() {
+            session.code.lift(&session.process, address);
+        }
         Ok(())
     }
 
     fn watchpoints(&mut self) -> Option<&mut dyn Watchpoints> {
-        self.session.as_mut().filter(|session| session.can_watch()).map(|session| session as _)
+        self.relay.session_mut().filter(|session| session.can_watch()).map(|session| session as _)
     }
 
-    fn detach(self: Box<Self>) -> Result<()> {
-        self.session.map_or(Ok(()), Session::leave)
+    fn detach(mut self: Box<Self>) -> Result<()> {
+        self.relay.leave()
     }
 }

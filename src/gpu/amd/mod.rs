@@ -11,6 +11,7 @@ mod checks;
 pub mod client;
 mod code;
 mod device;
+mod images;
 pub mod library;
 mod memory;
 mod motion;
@@ -24,25 +25,28 @@ mod watch;
 mod waves;
 
 use std::cell::LazyCell;
-use std::ffi::OsString;
 use std::rc::Rc;
 
 use nix::unistd::Pid;
 
-use super::{Backend, Device, Result};
+use super::{Backend, Device, Result, Vendor};
 use crate::diagnosis::{Finding, Machine, has_problem};
 use crate::isa::Isa;
 use crate::isa::amdgpu::Amdgpu;
-pub use checks::has_gpu;
 use device::AmdDevice;
 use library::Library;
 
-/// How the file names begin of the libraries through which a program reaches an AMD GPU.
-const RUNTIMES: [&str; 2] = ["libhsa-runtime64.so", "libamdhip64.so"];
-
-pub fn is_runtime_library(name: &str) -> bool {
-    RUNTIMES.iter().any(|runtime| name.starts_with(runtime))
-}
+pub const VENDOR: Vendor = Vendor {
+    name: "amd",
+    title: "AMD GPU",
+    apis: &["libamdhip64.so"],
+    drivers: &["libhsa-runtime64.so"],
+    section: None,
+    calls: &["hip", "nccl"],
+    has_gpu: checks::has_gpu,
+    is_set_up: None,
+    start: |is_a_guess| Box::new(Amd::new(is_a_guess)),
+};
 
 /// What the checks have found.
 struct Readiness {
@@ -54,14 +58,14 @@ struct Readiness {
 /// The library is large, so nothing is checked until a program turns out to use the GPU.
 type Shared = Rc<LazyCell<Readiness>>;
 
-pub struct Amd {
+struct Amd {
     readiness: Shared,
     awaits_runtime: bool,
 }
 
 impl Amd {
     /// Unless it `awaits_runtime`, it attaches to every program, even one linked statically.
-    pub fn new(awaits_runtime: bool) -> Self {
+    fn new(awaits_runtime: bool) -> Self {
         let check = || {
             let (findings, library) = checks::run(&Machine::here());
             Readiness {
@@ -97,10 +101,6 @@ impl Backend for Amd {
 
     fn targets(&self) -> Vec<String> {
         targets()
-    }
-
-    fn environment(&mut self, _: &[(OsString, OsString)]) -> Result<Vec<(OsString, OsString)>> {
-        Ok(Vec::new())
     }
 
     fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>> {

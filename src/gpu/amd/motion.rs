@@ -8,12 +8,11 @@ use std::time::{Duration, Instant};
 use super::abi;
 use super::library::unless;
 use super::session::Session;
-use super::waves::{self, Goal, Wave};
+use super::waves::Wave;
+use crate::gpu::goals::{self, Goal, TURN};
 use crate::gpu::{Error, Event, Fault, FaultKind, Reason, Result, Resume, Stop, Waves};
 use crate::isa::{LaneMask, WaveId};
 
-/// After this long, waves that run alone have had their turn.
-const TURN: Duration = Duration::from_secs(2);
 /// The library stops a wave within the call, so only a driver in trouble takes longer.
 const HALT_LIMIT: Duration = Duration::from_secs(5);
 
@@ -26,6 +25,15 @@ pub enum Activity {
         /// Where the last look found them, if all were at a barrier.
         waiting: Vec<(WaveId, u64)>,
     },
+}
+
+impl Activity {
+    pub fn of(resume: &Resume) -> Self {
+        match resume.waves {
+            Waves::AllBut(_) => Self::Running,
+            Waves::Only(_) => Self::Only { since: Instant::now(), waiting: Vec::new() },
+        }
+    }
 }
 
 impl Session {
@@ -68,9 +76,9 @@ impl Session {
         self.events.extend((!stops.is_empty()).then_some(Event::Stopped(stops)));
     }
 
-    fn take_stops(&mut self) -> Vec<Stop> {
+    pub fn take_stops(&mut self) -> Vec<Stop> {
         let mut stops = std::mem::take(&mut self.stops);
-        stops.sort_by_key(|stop| self.waves.get(stop.wave).ok().map(|w| waves::rank(&w.info)));
+        stops.sort_by_key(|stop| self.waves.get(stop.wave).ok().map(|w| goals::rank(&w.info)));
         stops
     }
 
@@ -155,47 +163,6 @@ impl Session {
             std::thread::sleep(Duration::from_millis(1));
             self.list_waves()?;
         }
-    }
-
-    pub fn suspend(&mut self) -> Result<Vec<Stop>> {
-        if !matches!(self.activity, Activity::Suspended) {
-            self.halt()?;
-            self.activity = Activity::Suspended;
-        }
-        self.events.retain_mut(|event| match event {
-            Event::Stopped(unreported) => {
-                self.stops.append(unreported);
-                false
-            }
-            event => !matches!(event, Event::Stalled { .. }),
-        });
-        Ok(self.take_stops())
-    }
-
-    pub fn resume(&mut self, resume: &Resume) -> Result<()> {
-        let (named, of_named, of_others) = match &resume.waves {
-            Waves::Only(named) => (named, Goal::Run, Goal::Stay),
-            Waves::AllBut(named) => (named, Goal::Stay, Goal::Run),
-        };
-        self.waves.all.values_mut().for_each(|wave| wave.goal = of_others.clone());
-        for id in named {
-            self.waves.all.entry(*id).and_modify(|wave| wave.goal = of_named.clone());
-        }
-        for (id, step) in &resume.steps {
-            match self.waves.all.get_mut(id) {
-                Some(wave) if wave.goal == Goal::Stay => {}
-                Some(wave) => wave.goal = Goal::Step(step.clone()),
-                None => self.stops.push(Stop { wave: *id, reason: Reason::Ended }),
-            }
-        }
-        self.owners.forget();
-        self.watches.look(&self.process);
-        self.poller.restart();
-        self.activity = match of_others {
-            Goal::Run => Activity::Running,
-            _ => Activity::Only { since: Instant::now(), waiting: Vec::new() },
-        };
-        self.take_turn(false)
     }
 
     /// Sets going each stopped wave that has somewhere to go, and then the queues.

@@ -17,7 +17,8 @@ use super::motion::Activity;
 use super::poller::Poller;
 use super::watch::Watches;
 use super::waves::Waves;
-use crate::gpu::{Error, Event, Result, Stop, Wakeups};
+use crate::gpu::relay::Attached;
+use crate::gpu::{Error, Event, Result, Resume, Stop, Wakeups, goals};
 
 pub struct Session {
     pub process: Attachment,
@@ -115,20 +116,6 @@ impl Session {
         wakeups.no_later_than(if has_work { Duration::ZERO } else { self.poller.remaining() });
     }
 
-    pub fn poll(&mut self) -> Result<Option<Event>> {
-        self.library().check()?;
-        if self.events.is_empty() {
-            let is_expected = self.has_rung() | std::mem::take(&mut self.must_drain);
-            if is_expected || self.poller.remaining().is_zero() {
-                self.take_turn(!is_expected)?;
-            }
-            let complaints = client::take_complaints().into_iter();
-            self.events
-                .extend(complaints.map(|text| Event::Message(format!("amd-dbgapi: {text}"))));
-        }
-        Ok(self.events.pop_front())
-    }
-
     fn has_rung(&self) -> bool {
         let Some(notifier) = self.process.notifier() else { return false };
         let reads = std::iter::repeat_with(|| nix::unistd::read(notifier, &mut [0; 4096]));
@@ -181,15 +168,6 @@ impl Session {
         Ok(())
     }
 
-    pub fn acknowledge(&mut self) -> Result<()> {
-        if let Some(event) = self.owed.pop_front().flatten() {
-            self.library().finish_event(event)?;
-            self.must_drain = true;
-            self.poller.restart();
-        }
-        Ok(())
-    }
-
     pub fn hit_hook(&mut self, address: u64) -> Result<()> {
         let hook =
             self.process.client.hooks.borrow().iter().find(|(_, at)| *at == address).copied();
@@ -203,9 +181,51 @@ impl Session {
     pub fn holds_host(&self) -> bool {
         self.held_threads > 0
     }
+}
 
-    /// Takes out all that is ours, and leaves each wave to go on as it would have with no debugger.
-    pub fn leave(mut self) -> Result<()> {
+impl Attached for Session {
+    fn poll(&mut self) -> Result<Option<Event>> {
+        self.library().check()?;
+        if self.events.is_empty() {
+            let is_expected = self.has_rung() | std::mem::take(&mut self.must_drain);
+            if is_expected || self.poller.remaining().is_zero() {
+                self.take_turn(!is_expected)?;
+            }
+            let complaints = client::take_complaints().into_iter();
+            self.events
+                .extend(complaints.map(|text| Event::Message(format!("amd-dbgapi: {text}"))));
+        }
+        Ok(self.events.pop_front())
+    }
+
+    fn acknowledge(&mut self) -> Result<()> {
+        if let Some(event) = self.owed.pop_front().flatten() {
+            self.library().finish_event(event)?;
+            self.must_drain = true;
+            self.poller.restart();
+        }
+        Ok(())
+    }
+
+    fn suspend(&mut self) -> Result<Vec<Stop>> {
+        if !matches!(self.activity, Activity::Suspended) {
+            self.halt()?;
+            self.activity = Activity::Suspended;
+        }
+        self.stops.extend(goals::take_unreported(&mut self.events));
+        Ok(self.take_stops())
+    }
+
+    fn resume(&mut self, resume: &Resume) -> Result<()> {
+        self.stops.extend(goals::assign(resume, &mut self.waves.all, |wave| &mut wave.goal));
+        self.owners.forget();
+        self.watches.look(&self.process);
+        self.poller.restart();
+        self.activity = Activity::of(resume);
+        self.take_turn(false)
+    }
+
+    fn leave(mut self) -> Result<()> {
         let halted = self.halt();
         self.code.lift_all(&self.process);
         halted?;

@@ -3,9 +3,10 @@
 use super::abi;
 use super::access::MemoryAccess;
 use super::library::Spot;
+use super::memory::Owner;
 use super::session::Session;
-use super::waves::Goal;
-use crate::gpu::{Fault, FaultKind, Reason, Result, Step, Stop};
+use crate::gpu::goals::{self, Goal};
+use crate::gpu::{Fault, FaultKind, Reason, Result, Stop};
 use crate::isa::{LaneMask, Space, WaveId, WaveState};
 
 /// The library's reasons that end a launch, worst first, with what each raises in the runtime.
@@ -102,15 +103,10 @@ impl Session {
 
     fn after_step(&mut self, id: WaveId) -> Result<Option<Reason>> {
         let wave = self.waves.get_mut(id)?;
-        let is_done = match &wave.goal {
-            Goal::Stay | Goal::Run => return Ok(None),
-            Goal::Step(Step::Instruction) => true,
-            Goal::Step(Step::Leave(range)) => !range.contains(&wave.pc),
-            Goal::Step(Step::Rejoin(lane)) => {
-                let exec = self.process.library.info(wave.handle(), abi::WAVE_INFO_EXEC_MASK)?;
-                LaneMask(exec).contains(*lane)
-            }
-        };
+        let Goal::Step(step) = &wave.goal else { return Ok(None) };
+        let exec =
+            || self.process.library.info(wave.handle(), abi::WAVE_INFO_EXEC_MASK).map(LaneMask);
+        let is_done = goals::has_arrived(step, wave.pc, exec)?;
         wave.passes_breakpoint = self.code.under_breakpoint(wave.pc).is_some();
         Ok(if is_done {
             Some(Reason::Stepped)
@@ -139,7 +135,7 @@ impl Session {
         let mut guilty = Vec::new();
         for (lane, space, address) in access.addresses.unwrap_or_default() {
             let is_memory = |this: &mut Self| {
-                this.owners.of(address) != super::memory::Owner::Nobody
+                this.owners.of(address) != Owner::Nobody
                     && this.process.read(Spot::global(address), &mut [0]).is_ok_and(|n| n == 1)
             };
             if space == Space::Global && !is_memory(self) {

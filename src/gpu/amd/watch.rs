@@ -7,6 +7,7 @@ use super::abi::{self, WatchpointId};
 use super::access::MemoryAccess;
 use super::library::{Attachment, Library, Spot};
 use super::session::Session;
+use crate::bytes::overlap;
 use crate::gpu::{Access, Error, Event, Reason, Result, Watch, WatchId, Watchpoints};
 use crate::isa::{LaneMask, Space, WaveId};
 
@@ -34,8 +35,7 @@ impl Entry {
         let touches = |&&(lane, other, at): &&_| {
             other == *space
                 && (*space != Space::Private || owner.is_some_and(|(_, own)| own == lane))
-                && at < range.end
-                && range.start < u64::saturating_add(at, access.size)
+                && overlap(range, &(at..u64::saturating_add(at, access.size)))
         };
         Some(access.addresses.as_ref()?.iter().filter(touches).map(|(lane, ..)| *lane).collect())
     }

@@ -9,7 +9,8 @@ use super::abi::{self, DispatchId, DisplacedSteppingId};
 use super::architecture::Architecture;
 use super::library::{Attachment, Spot, unless};
 use super::registers::Table;
-use crate::gpu::{Error, Result, Step};
+use crate::gpu::goals::Goal;
+use crate::gpu::{Error, Result};
 use crate::isa::{Dim3, Lane, WaveId, WaveInfo};
 
 /// Where a kernel's descriptor has the size of its arguments.
@@ -43,27 +44,15 @@ impl Dispatch {
     }
 
     fn blocks(&self) -> Dim3 {
-        dim3(std::array::from_fn(|axis| self.grid[axis].div_ceil(self.block[axis])))
+        Dim3::from(std::array::from_fn(|axis| self.grid[axis].div_ceil(self.block[axis])))
     }
 
     fn size_of_block(&self, at: [u32; 3]) -> Dim3 {
-        dim3(std::array::from_fn(|axis| {
+        Dim3::from(std::array::from_fn(|axis| {
             let before = at[axis].saturating_mul(self.block[axis]);
             self.block[axis].min(self.grid[axis].saturating_sub(before))
         }))
     }
-}
-
-fn dim3([x, y, z]: [u32; 3]) -> Dim3 {
-    Dim3::new(x, y, z)
-}
-
-/// What the debugger wants of a wave.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Goal {
-    Stay,
-    Run,
-    Step(Step),
 }
 
 pub struct Wave {
@@ -98,11 +87,11 @@ pub struct Waves {
 
 impl Waves {
     pub fn get(&self, id: WaveId) -> Result<&Wave> {
-        self.all.get(&id).ok_or_else(ended)
+        self.all.get(&id).ok_or_else(Error::wave_ended)
     }
 
     pub fn get_mut(&mut self, id: WaveId) -> Result<&mut Wave> {
-        self.all.get_mut(&id).ok_or_else(ended)
+        self.all.get_mut(&id).ok_or_else(Error::wave_ended)
     }
 
     /// Takes note of a wave, which runs if it is new. Returns whether it still exists.
@@ -166,18 +155,9 @@ impl Waves {
         };
         (info.launch, info.entry, info.grid_dim) = (id.0, dispatch.entry, dispatch.blocks());
         (info.block, info.block_dim, info.index) =
-            (dim3(block), dispatch.size_of_block(block), index);
+            (block.into(), dispatch.size_of_block(block), index);
         let work_items = info.block_dim.count().saturating_sub(u64::from(index) * u64::from(width));
         info.lanes = (0..work_items.min(width.into()) as u8).map(Lane).collect();
         Ok((info, dispatch))
     }
-}
-
-fn ended() -> Error {
-    Error::Request("the wave has ended".into())
-}
-
-/// The order of the grid, where the library's ids go by where the GPU has put each wave.
-pub fn rank(info: &WaveInfo) -> impl Ord + use<> {
-    (info.launch, info.block.z, info.block.y, info.block.x, info.index)
 }

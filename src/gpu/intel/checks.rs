@@ -1,7 +1,7 @@
 //! Whether Intel GPUs can be debugged here. The kernel is asked first, and the driver only then.
 
 use super::VARIABLE;
-use super::loader::{Gpu, Loader, NAME, VENDOR};
+use super::loader::{Gpu, Loader, NAME, PCI_VENDOR};
 use crate::diagnosis::{Check, Finding, Machine, Status, any_one_of, has_problem};
 use crate::isa::intel::{find_disassembler, registers};
 
@@ -10,13 +10,14 @@ const SWITCHES: [&str; 3] =
     ["prelim_enable_eu_debug", "device/prelim_enable_eudebug", "device/enable_eudebug"];
 
 pub fn has_gpu(machine: &Machine) -> bool {
-    !machine.gpus_on_bus(VENDOR).is_empty() || !cards(machine).is_empty()
+    !machine.gpus_on_bus(PCI_VENDOR).is_empty() || !cards(machine).is_empty()
 }
 
 fn cards(machine: &Machine) -> Vec<String> {
     let is_intels = |card: &String| {
         let is_card = card.rsplit_once("/card").is_some_and(|(_, n)| n.parse::<u32>().is_ok());
-        is_card && machine.read(&format!("{card}/device/vendor")) == Some(format!("{VENDOR:#06x}"))
+        is_card
+            && machine.read(&format!("{card}/device/vendor")) == Some(format!("{PCI_VENDOR:#06x}"))
     };
     machine.list("/sys/class/drm").into_iter().filter(is_intels).collect()
 }
@@ -116,7 +117,7 @@ fn check_disassembler() -> Finding {
 
 fn check_kernel(machine: &Machine) -> Vec<Finding> {
     let driver = Check { name: "intel.driver", needed: "an Intel GPU, with the i915 or xe driver" };
-    let (cards, on_bus) = (cards(machine), machine.gpus_on_bus(VENDOR).join(", "));
+    let (cards, on_bus) = (cards(machine), machine.gpus_on_bus(PCI_VENDOR).join(", "));
     let (found, remedy) = match (cards.is_empty(), on_bus.is_empty()) {
         (false, _) => {
             return any_one_of(cards.iter().map(|card| check_card(machine, card)).collect());
@@ -139,7 +140,8 @@ fn check_card(machine: &Machine, card: &str) -> Vec<Finding> {
     let interface = match switches.find_map(|path| Some((machine.read(&path)?, path))) {
         Some((value, path)) if value == "1" => check.ok(format!("{path} is 1")),
         Some((value, path)) => {
-            check.problem(format!("{path} is {value}"), format!("run `echo 1 | sudo tee {path}`"))
+            let remedy = format!("run `echo 1 | sudo tee {path}` there");
+            check.problem(format!("{path} is {value} on {}", machine.name()), remedy)
         }
         None => check.problem(
             format!("the driver of {card} has no EU debugging"),

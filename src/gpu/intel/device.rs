@@ -1,6 +1,5 @@
 //! All the Intel GPUs of one process, which run and stop together.
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use nix::unistd::Pid;
@@ -10,9 +9,11 @@ use super::loader::{self, Link, Outcome, Spot};
 use super::motion::Activity;
 use super::session::Session;
 use super::state::Stopped;
-use super::{Shared, VARIABLE, stops, threads};
+use super::{Shared, VARIABLE, VENDOR};
+use crate::gpu::goals;
+use crate::gpu::relay::Relay;
 use crate::gpu::{
-    Arrival, Device, Error, Event, Kind, Launch, Program, Result, Resume, Stop, Wakeups, complaints,
+    Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, complaints,
 };
 use crate::host::maps;
 use crate::isa::intel::{APERTURES, other_form, untagged};
@@ -25,33 +26,30 @@ const PAGE: u64 = 1 << 12;
 enum Stage {
     AwaitsLoader,
     AwaitsGpu(Attempts),
-    Attached(Box<Session>),
-    Over,
+    /// The relay has a session, or never will.
+    Settled,
 }
 
 pub struct IntelDevice {
     pid: Pid,
     readiness: Shared,
     stage: Stage,
-    /// What the device would be running if it had a session.
-    orders: Option<Resume>,
-    events: VecDeque<Result<Event>>,
+    relay: Relay<Session>,
     /// How many events of ours are to be acknowledged before any of the session's.
     unanswered: usize,
 }
 
 impl IntelDevice {
     pub fn new(pid: Pid, readiness: Shared) -> Self {
-        let (stage, events) = (Stage::AwaitsLoader, VecDeque::new());
-        Self { pid, readiness, stage, orders: None, events, unanswered: 0 }
+        Self { pid, readiness, stage: Stage::AwaitsLoader, relay: Relay::new(), unanswered: 0 }
     }
 
     fn tell(&mut self, text: String) {
-        self.events.push_back(Ok(Event::Message(text)));
+        self.relay.raise(Event::Message(text));
     }
 
     fn set_hooks(&mut self, hooks: Vec<u64>) {
-        self.events.push_back(Ok(Event::Hooks(hooks)));
+        self.relay.raise(Event::Hooks(hooks));
         self.unanswered += 1;
     }
 
@@ -61,38 +59,13 @@ impl IntelDevice {
         else {
             return Ok(());
         };
-        self.stage = match links.is_empty() {
-            true => Stage::Over,
-            false => Stage::Attached(Box::new(Session::new(links))),
-        };
+        self.stage = Stage::Settled;
         complaint.into_iter().for_each(|text| self.tell(text));
         self.set_hooks(Vec::new());
-        match self.orders.clone() {
-            Some(orders) => self.resume(&orders),
-            None => self.with(|session| session.halt().map_err(Error::lost)),
+        if !links.is_empty() {
+            self.relay.begin(Session::new(links))?;
         }
-    }
-
-    fn session(&self) -> Option<&Session> {
-        if let Stage::Attached(session) = &self.stage { Some(session) } else { None }
-    }
-
-    /// A session that fails badly is ended at once, so that the program does not wait for it.
-    fn with<T: Default>(&mut self, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        let Stage::Attached(session) = &mut self.stage else { return Ok(T::default()) };
-        let result = work(session);
-        if let Err(error @ Error::Lost(_)) = &result {
-            let _ = self.leave();
-            self.events.push_back(Err(error.clone()));
-        }
-        result
-    }
-
-    fn leave(&mut self) -> Result<()> {
-        match std::mem::replace(&mut self.stage, Stage::Over) {
-            Stage::Attached(session) => session.leave(),
-            _ => Ok(()),
-        }
+        if self.relay.is_resumed() { Ok(()) } else { self.relay.control(Session::halt) }
     }
 
     /// Makes an access to as many leading bytes as a GPU has and the host does not.
@@ -102,7 +75,8 @@ impl IntelDevice {
         size: usize,
         mut access: impl FnMut(&Link, Spot, usize) -> Outcome<()>,
     ) -> usize {
-        let Some(session) = self.session().filter(|_| !maps::is_readable(self.pid, address)) else {
+        let Some(session) = self.relay.session().filter(|_| !maps::is_readable(self.pid, address))
+        else {
             return 0;
         };
         let (spot, size) =
@@ -120,6 +94,7 @@ impl IntelDevice {
 impl Device for IntelDevice {
     fn name(&self) -> String {
         let mut names: Vec<_> = self.readiness.gpus.iter().map(|gpu| gpu.name.as_str()).collect();
+        names.sort_unstable();
         names.dedup();
         format!("Intel GPU ({})", names.join(", "))
     }
@@ -144,8 +119,8 @@ impl Device for IntelDevice {
         if let Stage::AwaitsLoader = self.stage {
             let Some((library, bias)) = program.library(loader::NAME) else { return Ok(()) };
             if self.readiness.gpus.is_empty() {
-                self.stage = Stage::Over;
-                let text = complaints(Kind::Intel, false, &self.readiness.findings);
+                self.stage = Stage::Settled;
+                let text = complaints(VENDOR.title, false, &self.readiness.findings);
                 text.into_iter().for_each(|text| self.tell(text));
                 return Ok(());
             }
@@ -168,26 +143,23 @@ impl Device for IntelDevice {
 
     /// Shared allocations that have moved to the GPU leave stale pages behind.
     fn hides_in_host(&self) -> bool {
-        self.session().is_some()
+        self.relay.session().is_some()
     }
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        match &self.stage {
-            _ if !self.events.is_empty() => wakeups.no_later_than(Duration::ZERO),
-            Stage::AwaitsGpu(attempts) if self.orders.is_some() => {
+        match (&self.stage, self.relay.session()) {
+            _ if self.relay.has_events() => wakeups.no_later_than(Duration::ZERO),
+            (Stage::AwaitsGpu(attempts), _) if self.relay.is_resumed() => {
                 wakeups.no_later_than(attempts.time_to_next());
             }
-            Stage::Attached(session) => wakeups.no_later_than(session.poll_interval()),
+            (_, Some(session)) => wakeups.no_later_than(session.poll_interval()),
             _ => {}
         }
     }
 
     fn poll(&mut self) -> Result<Option<Event>> {
         self.attach(Occasion::Poll)?;
-        match self.events.pop_front() {
-            Some(event) => event.map(Some),
-            None => self.with(|session| session.poll().map_err(Error::lost)),
-        }
+        self.relay.poll()
     }
 
     fn acknowledge(&mut self) -> Result<()> {
@@ -195,32 +167,28 @@ impl Device for IntelDevice {
             self.unanswered = rest;
             return Ok(());
         }
-        self.with(|session| session.acknowledge().map_err(Error::lost))
+        self.relay.acknowledge()
     }
 
     fn suspend(&mut self) -> Result<Vec<Stop>> {
-        self.orders = None;
-        self.with(|session| session.suspend().map_err(Error::lost))
+        self.relay.suspend()
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
-        self.orders = Some(resume.clone());
-        self.with(|session| {
-            session.expect_news();
-            session.resume(resume).map_err(Error::lost)
-        })
+        self.relay.resume(resume)
     }
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {
-        let threads = self.session().into_iter().flat_map(|session| session.threads.all.values());
+        let threads =
+            self.relay.session().into_iter().flat_map(|session| session.threads.all.values());
         let mut all: Vec<_> = threads.filter(|it| it.is_stopped()).map(|it| it.info).collect();
-        all.sort_by_key(threads::rank);
+        all.sort_by_key(goals::rank);
         Ok(all)
     }
 
     fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
-        let Stage::Attached(session) = &mut self.stage else { return Err(stops::ended()) };
-        let thread = session.threads.all.get_mut(&id).ok_or_else(stops::ended)?;
+        let session = self.relay.session_mut().ok_or_else(Error::wave_ended)?;
+        let thread = session.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
         if !thread.is_stopped() || !matches!(session.activity, Activity::Suspended) {
             return Err(Error::Request("the wave is running".into()));
         }
@@ -236,23 +204,25 @@ impl Device for IntelDevice {
         let size = buffer.len();
         let count =
             self.on_own_memory(address, size, |link, at, n| link.read(at, &mut buffer[..n]));
-        self.session().inspect(|session| session.modules.hide(address, &mut buffer[..count]));
+        self.relay.session().inspect(|session| session.modules.hide(address, &mut buffer[..count]));
         Ok(count)
     }
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
-        if self.session().is_some_and(|session| session.modules.find(address).is_some()) {
+        if self.relay.session().is_some_and(|session| session.modules.find(address).is_some()) {
             return Err(Error::Request("GPU code cannot be changed".into()));
         }
         Ok(self.on_own_memory(address, data.len(), |link, at, n| link.write(at, &data[..n])))
     }
 
     fn disassemble(&mut self, address: u64) -> Option<(usize, String)> {
-        self.session().and_then(|session| session.modules.disassemble(&session.links, address))
+        self.relay
+            .session()
+            .and_then(|session| session.modules.disassemble(&session.links, address))
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.with(|session| {
+        self.relay.with(|session| {
             session.modules.insert_breakpoint(&session.links, address)?;
             let found = session.modules.find(address);
             let kernel =
@@ -268,10 +238,10 @@ impl Device for IntelDevice {
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.with(|session| session.modules.remove_breakpoint(&session.links, address))
+        self.relay.with(|session| session.modules.remove_breakpoint(&session.links, address))
     }
 
     fn detach(mut self: Box<Self>) -> Result<()> {
-        self.leave()
+        self.relay.leave()
     }
 }

@@ -14,8 +14,8 @@ use crate::isa::{Axes, Dim3, Register, Result, WaveInfo};
 const BLOCK_SIZE: usize = 92;
 const NEWEST_VERSION: u8 = 2;
 
-/// Tells a thread from the others that take its slot. Its like in a second launch of the same shape,
-/// which reuses the first one's memory, is taken for it.
+/// Tells a thread from the others that take its slot. It cannot tell one from its counterpart in a
+/// later launch that has the same shape and reuses the same memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Identity {
     /// The address of the launch's arguments.
@@ -62,7 +62,7 @@ impl Grid {
             size[axis] > 0 && all.div_ceil(size[axis].into()) == u64::from(groups[axis])
         };
         let is_sound = usize::from(block[0]) >= BLOCK_SIZE && block[1] <= NEWEST_VERSION;
-        let [group_size, groups] = [size, groups].map(|[x, y, z]| Dim3::new(x, y, z));
+        let [group_size, groups] = [size, groups].map(Dim3::from);
         let table = little_endian(&block[72..]);
         (is_sound && (0..3).all(fits)).then_some(Self { group_size, groups, table })
     }

@@ -15,7 +15,7 @@ use crate::gpu::{self, loader_complaint};
 use crate::isa;
 
 pub const NAME: &str = "libze_loader.so";
-pub const VENDOR: u16 = 0x8086;
+pub const PCI_VENDOR: u16 = 0x8086;
 /// No list of the driver's, and no register, is nearly so long.
 const MOST: u32 = 1 << 12;
 
@@ -154,7 +154,7 @@ impl Loader {
             let name = CStr::from_bytes_until_nul(&it.name).unwrap_or_default().to_string_lossy();
             let (slice, subslice, eu, thread) = (it.slices, it.subslices, it.eus, it.threads);
             let size = Slot { slice, subslice, eu, thread };
-            if it.kind == abi::DEVICE_TYPE_GPU && it.vendor == u32::from(VENDOR) {
+            if it.kind == abi::DEVICE_TYPE_GPU && it.vendor == u32::from(PCI_VENDOR) {
                 gpus.push(Gpu { loader: self, handle, name: name.into(), size });
             }
         }

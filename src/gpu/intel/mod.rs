@@ -10,7 +10,7 @@ mod checks;
 mod device;
 mod grid;
 mod interrupt;
-pub mod loader;
+mod loader;
 mod modules;
 mod motion;
 mod session;
@@ -24,29 +24,30 @@ use std::rc::Rc;
 
 use nix::unistd::Pid;
 
-use super::{Backend, Device, Result};
+use super::{Backend, Device, Result, Vendor};
 use crate::diagnosis::{Finding, Machine, has_problem};
 use crate::isa::{self, Isa};
 use checks::Readiness;
-pub use checks::{has_gpu, has_kernel_support};
 
 /// With this the driver prepares a program's GPUs for debugging, and drops any that it cannot.
 const VARIABLE: &str = "ZET_ENABLE_PROGRAM_DEBUGGING";
 
-pub fn is_runtime_library(name: &str) -> bool {
-    name.starts_with(loader::NAME)
-}
+pub const VENDOR: Vendor = Vendor {
+    name: "intel",
+    title: "Intel GPU",
+    apis: &[],
+    drivers: &[loader::NAME],
+    section: None,
+    calls: &[],
+    has_gpu: checks::has_gpu,
+    is_set_up: Some(checks::has_kernel_support),
+    start: |_| Box::new(Intel(Rc::new(LazyCell::new(|| checks::run(&Machine::here()))))),
+};
 
 /// Starting the driver takes long, so nothing is checked until a program may need it.
 type Shared = Rc<LazyCell<Readiness>>;
 
-pub struct Intel(Shared);
-
-impl Default for Intel {
-    fn default() -> Self {
-        Self(Rc::new(LazyCell::new(|| checks::run(&Machine::here()))))
-    }
-}
+struct Intel(Shared);
 
 impl Backend for Intel {
     fn isa(&self) -> &'static dyn Isa {

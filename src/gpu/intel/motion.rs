@@ -8,12 +8,11 @@ use super::abi::{self, Slot};
 use super::interrupt::Request;
 use super::loader::Link;
 use super::session::Session;
-use super::threads::{self, Goal, Thread};
-use crate::gpu::{Event, Reason, Result, Resume, Stop, Waves};
+use super::threads::Thread;
+use crate::gpu::goals::{self, Goal, TURN};
+use crate::gpu::{Event, Result, Resume, Stop, Waves};
 use crate::isa::WaveId;
 
-/// After this long, threads that run alone have had their turn.
-const TURN: Duration = Duration::from_secs(2);
 /// Threads that run alone, and say nothing for so long, are interrupted to see where they are.
 const SILENCE: Duration = Duration::from_millis(50);
 
@@ -31,41 +30,24 @@ pub struct Turn {
     waiting: Vec<(WaveId, u64)>,
 }
 
+impl Activity {
+    pub fn of(resume: &Resume) -> Self {
+        let now = Instant::now();
+        match resume.waves {
+            Waves::AllBut(_) => Self::Running,
+            Waves::Only(_) => {
+                Self::Only(Turn { start: now, last_news: now, is_looking: false, waiting: vec![] })
+            }
+        }
+    }
+}
+
 impl Session {
     pub fn goal_of_others(&self) -> Goal {
         if matches!(self.activity, Activity::Running) { Goal::Run } else { Goal::Stay }
     }
 
-    pub fn resume(&mut self, resume: &Resume) -> Result<()> {
-        let now = Instant::now();
-        let (named, of_named) = match &resume.waves {
-            Waves::Only(named) => {
-                let turn = Turn { start: now, last_news: now, is_looking: false, waiting: vec![] };
-                self.activity = Activity::Only(turn);
-                (named, Goal::Run)
-            }
-            Waves::AllBut(named) => {
-                (self.activity, self.may_have_strays) = (Activity::Running, true);
-                (named, Goal::Stay)
-            }
-        };
-        let of_others = self.goal_of_others();
-        self.threads.all.values_mut().for_each(|thread| thread.goal = of_others.clone());
-        for id in named {
-            self.threads.all.entry(*id).and_modify(|thread| thread.goal = of_named.clone());
-        }
-        for (id, step) in &resume.steps {
-            match self.threads.all.get_mut(id) {
-                Some(thread) if thread.goal == Goal::Stay => {}
-                Some(thread) => thread.goal = Goal::Step(step.clone()),
-                None => self.stops.push(Stop { wave: *id, reason: Reason::Ended }),
-            }
-        }
-        self.outdate_requests();
-        self.advance(true)
-    }
-
-    fn outdate_requests(&mut self) {
+    pub fn outdate_requests(&mut self) {
         let pending = self.requests.iter_mut().filter(|request| **request != Request::None);
         pending.for_each(|request| *request = Request::Outdated);
     }
@@ -145,26 +127,9 @@ impl Session {
         Ok(())
     }
 
-    pub fn suspend(&mut self) -> Result<Vec<Stop>> {
-        if !matches!(self.activity, Activity::Suspended) {
-            self.halt()?;
-        }
-        let is_of_run =
-            |event: &mut Event| matches!(event, Event::Stopped(_) | Event::Stalled { .. });
-        let mut events = Vec::from(std::mem::take(&mut self.events));
-        for event in events.extract_if(.., is_of_run) {
-            if let Event::Stopped(unreported) = event {
-                self.stops.extend(unreported);
-            }
-        }
-        self.events = events.into();
-        Ok(self.take_stops())
-    }
-
-    fn take_stops(&mut self) -> Vec<Stop> {
+    pub fn take_stops(&mut self) -> Vec<Stop> {
         let mut stops = std::mem::take(&mut self.stops);
-        stops
-            .sort_by_key(|stop| self.threads.all.get(&stop.wave).map(|it| threads::rank(&it.info)));
+        stops.sort_by_key(|stop| self.threads.all.get(&stop.wave).map(|it| goals::rank(&it.info)));
         stops
     }
 }

@@ -8,8 +8,10 @@ use super::interrupt::Request;
 use super::loader::Link;
 use super::modules::{Loaded, Modules};
 use super::motion::{Activity, resume};
-use super::threads::{Goal, Motion, Thread, Threads};
-use crate::gpu::{Error, Event, LoadedCode, Result, Stop};
+use super::threads::{Motion, Thread, Threads};
+use crate::gpu::goals::{self, Goal};
+use crate::gpu::relay::Attached;
+use crate::gpu::{Error, Event, LoadedCode, Result, Resume, Stop};
 
 /// There is no descriptor to wait on. The driver is asked after a part of the time that it has
 /// been silent, within these bounds.
@@ -62,16 +64,8 @@ impl Session {
     }
 
     /// Something has been set going that may stop soon.
-    pub fn expect_news(&mut self) {
+    fn expect_news(&mut self) {
         self.last_news = Instant::now();
-    }
-
-    pub fn poll(&mut self) -> Result<Option<Event>> {
-        if self.events.is_empty() {
-            let has_news = self.drain()?;
-            self.advance(has_news)?;
-        }
-        Ok(self.events.pop_front())
     }
 
     /// Takes the events that are there, and says whether there were any.
@@ -146,15 +140,42 @@ impl Session {
             }
         })
     }
+}
 
-    pub fn acknowledge(&mut self) -> Result<()> {
+impl Attached for Session {
+    fn poll(&mut self) -> Result<Option<Event>> {
+        if self.events.is_empty() {
+            let has_news = self.drain()?;
+            self.advance(has_news)?;
+        }
+        Ok(self.events.pop_front())
+    }
+
+    fn acknowledge(&mut self) -> Result<()> {
         self.expect_news();
         let waiting = self.unanswered.pop_front().unwrap_or_default();
         waiting.iter().try_for_each(|(link, event)| Ok(self.links[*link].acknowledge(event)?))
     }
 
+    fn suspend(&mut self) -> Result<Vec<Stop>> {
+        if !matches!(self.activity, Activity::Suspended) {
+            self.halt()?;
+        }
+        self.stops.extend(goals::take_unreported(&mut self.events));
+        Ok(self.take_stops())
+    }
+
+    fn resume(&mut self, resume: &Resume) -> Result<()> {
+        self.expect_news();
+        self.activity = Activity::of(resume);
+        self.may_have_strays |= matches!(self.activity, Activity::Running);
+        self.stops.extend(goals::assign(resume, &mut self.threads.all, |thread| &mut thread.goal));
+        self.outdate_requests();
+        self.advance(true)
+    }
+
     /// Goes through every step, whatever fails. A thread that still had to step would stop for good.
-    pub fn leave(mut self) -> Result<()> {
+    fn leave(mut self) -> Result<()> {
         let cleared = self.modules.remove_all_breakpoints(&self.links);
         let halted = self.halt().and_then(|()| self.await_answers());
         let answered =

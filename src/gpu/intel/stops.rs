@@ -3,8 +3,9 @@
 use super::modules::{self, mark};
 use super::session::Session;
 use super::state::{Registers, Stopped};
-use super::threads::{Goal, Motion, Seat};
-use crate::gpu::{Error, Fault, FaultKind, Reason, Result, Step, Stop};
+use super::threads::{Motion, Seat};
+use crate::gpu::goals::{self, Goal};
+use crate::gpu::{Error, Fault, FaultKind, Reason, Result, Stop};
 use crate::isa::intel::registers::{Base, CONTROL, INSTRUCTION_POINTER, special};
 use crate::isa::{self, Lane, LaneMask, Register, WaveId, WaveState};
 
@@ -24,7 +25,7 @@ const SOFTWARE_EXCEPTION: u32 = 1 << 29;
 /// All that the driver takes for causes.
 const ALL_CAUSES: u32 = 0xfce1_0000;
 
-pub fn failed(error: isa::Error) -> Error {
+fn failed(error: isa::Error) -> Error {
     Error::Request(error.to_string())
 }
 
@@ -46,7 +47,7 @@ impl Session {
         let is_same = self.threads.is_same(link, seat, &mut registers).map_err(failed)?;
         let (id, motion, has_moved) = match known.filter(|_| is_same) {
             Some(id) => {
-                let thread = self.threads.all.get_mut(&id).ok_or_else(ended)?;
+                let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
                 thread.registers = registers;
                 let motion = std::mem::replace(&mut thread.motion, Motion::Stopped);
                 (id, motion, std::mem::replace(&mut thread.pc, pc) != pc)
@@ -64,7 +65,7 @@ impl Session {
             self.leave_crossing(end)?;
         }
         let reason = self.reason(id, causes, motion, has_moved)?;
-        let thread = self.threads.all.get_mut(&id).ok_or_else(ended)?;
+        let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
         // An interrupt may come before the instruction that the thread was to pass.
         thread.passes_breakpoint = has_yet_to_pass && !has_moved;
         if let Some(reason) = reason {
@@ -93,7 +94,7 @@ impl Session {
         motion: Motion,
         has_moved: bool,
     ) -> Result<Option<Reason>> {
-        let thread = self.threads.all.get_mut(&id).ok_or_else(ended)?;
+        let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
         let fault = |kind, text: &str| Ok(Some(Reason::Fault(Fault::new(kind, LaneMask(0), text))));
         let others = causes & ALL_CAUSES & !(BREAKPOINT_OR_STEP | INTERRUPTS);
         if others & PAGE_FAULT != 0 {
@@ -115,11 +116,9 @@ impl Session {
         };
         let (pc, shown) = (thread.pc, thread.shown_pc());
         let is_done = match thread.goal.clone() {
-            Goal::Step(Step::Instruction) => true,
-            Goal::Step(Step::Leave(range)) => !range.contains(&shown),
-            Goal::Step(Step::Rejoin(lane)) => {
-                let link = &self.links[thread.seat.0];
-                Stopped { link, thread }.exec().map_err(failed)?.contains(lane)
+            Goal::Step(step) => {
+                let mut wave = Stopped { link: &self.links[thread.seat.0], thread };
+                goals::has_arrived(&step, shown, || wave.exec()).map_err(failed)?
             }
             Goal::Run | Goal::Stay => false,
         };
@@ -137,7 +136,7 @@ impl Session {
 
     /// Tells a stopped thread how to go on, and says whether it may now be resumed.
     pub fn prepare(&mut self, id: WaveId) -> Result<bool> {
-        let thread = self.threads.all.get_mut(&id).ok_or_else(ended)?;
+        let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
         let link = &self.links[thread.seat.0];
         if self.modules.breakpoint(thread.pc).is_some() && !thread.passes_breakpoint {
             self.report(id, Reason::Breakpoint);
@@ -167,7 +166,7 @@ impl Session {
         thread.registers.write(link, &words, Lane(0)).map_err(failed)?;
         thread.motion = motion;
         drop(ahead);
-        // No event tells of that.
+        // No event tells of a thread's end.
         if ends {
             self.note_end(id);
         }
@@ -187,8 +186,4 @@ impl Session {
             self.stops.push(Stop { wave: id, reason: Reason::Ended });
         }
     }
-}
-
-pub fn ended() -> Error {
-    Error::Request("the wave has ended".into())
 }

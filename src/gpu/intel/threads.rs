@@ -1,25 +1,18 @@
 //! The threads that have been seen stopped. The driver lists no others, and tells of no end.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::abi::Slot;
 use super::grid::{Grid, Identity};
 use super::loader::Link;
 use super::modules::Modules;
 use super::state::Registers;
-use crate::gpu::Step;
+use crate::gpu::goals::Goal;
 use crate::isa::intel::registers::Base;
 use crate::isa::{LaneMask, Result, WaveId, WaveInfo};
 
 /// A link's index, and a slot of its GPU.
 pub type Seat = (usize, Slot);
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Goal {
-    Stay,
-    Run,
-    Step(Step),
-}
 
 /// What a thread was last told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -128,17 +121,11 @@ impl Threads {
 
     /// Another launch may take the memory of one that has no thread left.
     pub fn forget_ended_launches(&mut self) {
-        let alive: std::collections::HashSet<_> =
-            self.all.values().map(|t| t.info.launch).collect();
+        let alive: HashSet<_> = self.all.values().map(|t| t.info.launch).collect();
         self.launches.retain(|_, launch| alive.contains(launch));
     }
 
     pub fn which(&self, wanted: impl Fn(&Thread) -> bool) -> Vec<WaveId> {
         self.all.values().filter(|thread| wanted(thread)).map(|thread| thread.info.id).collect()
     }
-}
-
-/// The order in which waves are listed and reported.
-pub fn rank(info: &WaveInfo) -> impl Ord + use<> {
-    (info.launch, info.block.z, info.block.y, info.block.x, info.index, info.id)
 }

@@ -1,92 +1,18 @@
-//! The CUDA Debugger API's calls and structures, with types. The structures are packed.
+//! The CUDA Debugger API's calls, with types.
 
 use std::time::Instant;
 
 use super::request::{Answer, Argument, Driver, Function, Request, status};
+use super::types::{EVENT_SIZE, Event, Fields, Grid, Image, Queue, Resources, Slot, parse_event};
 use crate::gpu::{Error, Result};
-use crate::isa::{Dim3, Lane, LaneMask, Space};
+use crate::isa::{Lane, LaneMask, Space};
 use Argument::{In, Out, Value};
 use Function as F;
 
-pub const EVENT_SIZE: usize = 92;
 const GRID_INFO_SIZE: usize = 112;
 const MOST_CALL_DEPTH: usize = 1024;
 
-/// Where a warp is resident. Another takes its place when it ends.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Slot {
-    pub device: u32,
-    pub sm: u32,
-    pub warp: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Image {
-    pub device: u32,
-    pub context: u64,
-    pub module: u64,
-    pub size: u64,
-    pub handle: u64,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Event {
-    ImageLoaded { image: Image, is_system: bool },
-    ImageUnloaded(Image),
-    FunctionsLoaded { context: u64, module: u64 },
-    ContextCreated { device: u32, context: u64 },
-    ContextDestroyed { context: u64 },
-    Suspended,
-    InternalError(u32),
-    AttachComplete,
-    DetachComplete,
-    Other,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Queue {
-    /// The thread that raised such an event waits until it is acknowledged.
-    Synchronous = 0,
-    Asynchronous = 1,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub struct Grid {
-    pub context: u64,
-    pub entry: u64,
-    pub grid_dim: Dim3,
-    pub block_dim: Dim3,
-}
-
-/// Reads fields one after another; beyond the end they are zero.
-#[derive(Clone, Copy, Debug)]
-pub struct Fields<'a>(pub &'a [u8]);
-
-impl<'a> Fields<'a> {
-    pub fn take(&mut self, size: usize) -> Fields<'a> {
-        let (taken, rest) = self.0.split_at(size.min(self.0.len()));
-        self.0 = rest;
-        Fields(taken)
-    }
-
-    fn number(&mut self, size: usize) -> u64 {
-        crate::bytes::little_endian(self.take(size).0)
-    }
-
-    pub fn u32(&mut self) -> u32 {
-        self.number(4) as u32
-    }
-
-    pub fn u64(&mut self) -> u64 {
-        self.number(8)
-    }
-
-    pub fn dim3(&mut self) -> Dim3 {
-        Dim3::new(self.u32(), self.u32(), self.u32())
-    }
-}
-
-pub fn words(bytes: &[u8]) -> Vec<u32> {
+fn words(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
 }
 
@@ -154,7 +80,7 @@ impl Api {
 
     /// For a call after whose failure nobody knows what state the GPU is in.
     fn must<T>(&mut self, result: Result<T>) -> Result<T> {
-        result.map_err(|error| self.lost.get_or_insert(Error::Lost(error.to_string())).clone())
+        result.map_err(|error| self.lost.get_or_insert(error.lost()).clone())
     }
 
     pub fn initialize(&mut self) -> Result<()> {
@@ -277,11 +203,10 @@ impl Api {
         Ok(self.must(result)?.is_some())
     }
 
-    pub fn register_count(&mut self, slot: Slot) -> Result<u32> {
-        Ok(Fields(
-            self.call(F::ReadWarpResources, slot.with([Out(8)]))?.get(4..).unwrap_or_default(),
-        )
-        .u32())
+    pub fn resources(&mut self, slot: Slot) -> Result<Resources> {
+        let bytes = self.call(F::ReadWarpResources, slot.with([Out(8)]))?;
+        let mut fields = Fields(&bytes);
+        Ok(Resources { shared: fields.u32(), registers: fields.u32() })
     }
 
     /// One register of each lane in turn. The call for a range of registers takes twice as long.
@@ -431,30 +356,4 @@ impl Api {
 
 fn failure(function: Function, code: u32) -> String {
     format!("the driver's {function:?} failed: {}", status::meaning(code))
-}
-
-fn parse_event(mut fields: Fields<'_>) -> Option<Event> {
-    let (kind, device) = (fields.u32(), fields.u32());
-    let mut rest = fields;
-    let mut image = || Image {
-        device,
-        context: rest.u64(),
-        module: rest.u64(),
-        size: rest.u64(),
-        handle: rest.u64(),
-    };
-    let (_thread_or_count, context) = (fields.u32(), fields.u64());
-    Some(match kind {
-        0 => return None,
-        1 => Event::ImageLoaded { image: image(), is_system: rest.u32() & 1 != 0 },
-        4 => Event::InternalError(device),
-        7 => Event::ContextCreated { device, context },
-        8 => Event::ContextDestroyed { context },
-        10 => Event::AttachComplete,
-        11 => Event::DetachComplete,
-        12 => Event::ImageUnloaded(image()),
-        13 => Event::FunctionsLoaded { context, module: fields.u64() },
-        14 => Event::Suspended,
-        _ => Event::Other,
-    })
 }

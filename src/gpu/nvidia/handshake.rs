@@ -15,6 +15,8 @@ use super::request::{Driver, status};
 use crate::gpu::{Arrival, Error, Program, Result};
 use crate::host::elf::Elf;
 
+pub const LIBCUDA: &str = "libcuda.so";
+
 const IPC_FLAG: &str = "cudbgIpcFlag";
 const CAPABILITIES: &str = "cudbgDebuggerCapabilities";
 const MUST_RUN: &str = "cudbgResumeForAttachDetach";
@@ -51,7 +53,7 @@ pub struct Libcuda {
 
 impl Libcuda {
     pub fn find(program: &mut dyn Program) -> Option<Self> {
-        program.library("libcuda.so").map(|(file, bias)| Self { file, bias })
+        program.library(LIBCUDA).map(|(file, bias)| Self { file, bias })
     }
 
     fn address(&self, name: &str) -> Result<u64> {

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{Read, Write};
+use std::marker::PhantomData;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
@@ -34,6 +35,20 @@ const REQUEST_SPIN: Duration = Duration::from_micros(50);
 
 /// Every function takes integers and pointers alone, and ignores arguments beyond its own.
 type Entry = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64, u64) -> u32;
+type Table = [Entry; TABLE_SIZE];
+
+/// The name of something that libcuda exports, with the type that CUDA's headers give it.
+struct Symbol<'a, T>(&'a str, PhantomData<T>);
+
+const GET_VERSION: Symbol<extern "C" fn(&mut u32, &mut u32, &mut u32) -> u32> =
+    Symbol("cudbgGetAPIVersion", PhantomData);
+const GET_API: Symbol<extern "C" fn(u32, u32, u32, &mut *const Table) -> u32> =
+    Symbol("cudbgGetAPI", PhantomData);
+const INITIALIZE: Symbol<extern "C" fn(u32) -> u32> = Symbol("cuInit", PhantomData);
+const COUNT_DEVICES: Symbol<extern "C" fn(&mut u32) -> u32> =
+    Symbol("cuDeviceGetCount", PhantomData);
+const GET_ATTRIBUTE: Symbol<extern "C" fn(&mut u32, u32, u32) -> u32> =
+    Symbol("cuDeviceGetAttribute", PhantomData);
 
 static DOORBELL: OnceLock<File> = OnceLock::new();
 
@@ -71,11 +86,8 @@ impl Library {
         let library = unsafe { libloading::Library::new("libcuda.so.1") }
             .map_err(|error| format!("no driver was found ({})", loader_complaint(&error)))?;
         let mut this = Self { library: Box::leak(Box::new(library)), version: (0, 0), revision: 0 };
-        let get: unsafe extern "C" fn(&mut u32, &mut u32, &mut u32) -> u32 = this
-            .symbol("cudbgGetAPIVersion")
-            .map_err(|_| "this libcuda.so.1 has no debugger API")?;
-        // SAFETY: the function fills three integers.
-        unsafe { get(&mut this.version.0, &mut this.version.1, &mut this.revision) };
+        let get = this.symbol(GET_VERSION).map_err(|_| "this libcuda.so.1 has no debugger API")?;
+        get(&mut this.version.0, &mut this.version.1, &mut this.revision);
         if this.revision < OLDEST_REVISION {
             let version = checks::driver_version(&Machine::here());
             let driver = version.map_or("the driver".into(), |version| format!("driver {version}"));
@@ -94,11 +106,9 @@ impl Library {
         const NOT_FOUND: u32 = 500;
         const MAJOR_AND_MINOR: [u32; 2] = [75, 76];
         let check = |code| if code == 0 { Ok(()) } else { Err(code) };
-        let start: extern "C" fn(u32) -> u32 = self.symbol("cuInit").or(Err(NOT_FOUND))?;
-        let count: extern "C" fn(&mut u32) -> u32 =
-            self.symbol("cuDeviceGetCount").or(Err(NOT_FOUND))?;
-        let get: extern "C" fn(&mut u32, u32, u32) -> u32 =
-            self.symbol("cuDeviceGetAttribute").or(Err(NOT_FOUND))?;
+        let start = self.symbol(INITIALIZE).or(Err(NOT_FOUND))?;
+        let count = self.symbol(COUNT_DEVICES).or(Err(NOT_FOUND))?;
+        let get = self.symbol(GET_ATTRIBUTE).or(Err(NOT_FOUND))?;
         let mut devices = 0;
         check(start(0)).and_then(|()| check(count(&mut devices)))?;
         let capability = |device| {
@@ -110,8 +120,8 @@ impl Library {
         (0..devices).map(capability).collect()
     }
 
-    fn symbol<T: Copy>(&self, name: &str) -> Result<T> {
-        // SAFETY: each caller gives the type that CUDA's headers do.
+    fn symbol<T: Copy>(&self, Symbol(name, _): Symbol<'_, T>) -> Result<T> {
+        // SAFETY: the type is the symbol's, and the library is never unloaded.
         let symbol = unsafe { self.library.get::<T>(name) };
         symbol
             .map(|symbol| *symbol)
@@ -120,18 +130,15 @@ impl Library {
 
     /// Sets one of the 32-bit variables through which a debugger introduces itself.
     pub fn set(&self, name: &str, value: u32) -> Result<()> {
-        let variable: *mut u32 = self.symbol(name)?;
+        let variable: *mut u32 = self.symbol(Symbol(name, PhantomData))?;
         // SAFETY: the variable exists to be written by a debugger.
         unsafe { variable.write_volatile(value) };
         Ok(())
     }
 
     pub fn start(&self) -> Result<Live> {
-        let get: unsafe extern "C" fn(u32, u32, u32, &mut *const [Entry; TABLE_SIZE]) -> u32 =
-            self.symbol("cudbgGetAPI")?;
-        let mut table = std::ptr::null();
-        // SAFETY: the function fills one pointer.
-        let result = unsafe { get(self.version.0, self.version.1, self.revision, &mut table) };
+        let (get, mut table) = (self.symbol(GET_API)?, std::ptr::null());
+        let result = get(self.version.0, self.version.1, self.revision, &mut table);
         // SAFETY: a table of at least the oldest revision has this many entries, and stays.
         let table =
             unsafe { table.as_ref() }.filter(|_| result == status::OK).ok_or_else(|| {
@@ -187,7 +194,7 @@ fn receive<T>(
     channel.recv_timeout(limit)
 }
 
-fn perform(table: &[Entry; TABLE_SIZE], request: Request) -> Answer {
+fn perform(table: &Table, request: Request) -> Answer {
     let mut outputs = Vec::new();
     let mut words = [0; MOST_ARGUMENTS];
     for (word, argument) in words.iter_mut().zip(&request.arguments) {

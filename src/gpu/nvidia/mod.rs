@@ -1,7 +1,7 @@
 //! NVIDIA GPUs, through the CUDA Debugger API in the driver.
 //!
 //! Every call is a plain `request`, so that `library` can make it on a thread that may hang, and
-//! `recording` can keep it or answer it with no GPU. `api` gives the calls types. `handshake`
+//! `recording` can keep it or answer it with no GPU. `api` gives the calls `types`. `handshake`
 //! introduces the server to the driver, `device` serves its events, `warps` knows what is resident,
 //! `motion` moves a few warps while the rest stand still, and `state` shows one that is stopped.
 
@@ -16,41 +16,47 @@ mod recording;
 mod rendezvous;
 mod request;
 mod state;
+mod types;
 mod warps;
 
 use std::cell::Cell;
-use std::ffi::OsString;
 use std::rc::Rc;
 
 use nix::unistd::Pid;
 
-use super::{Backend, Device, Result};
+use super::{Backend, Device, Result, Vendor};
 use crate::diagnosis::{Finding, Machine};
 use crate::isa::{self, Isa};
-pub use checks::has_gpu;
 use device::NvidiaDevice;
 
-/// Whether this is the soname of CUDA's runtime or driver.
-pub fn is_runtime_library(soname: &str) -> bool {
-    ["libcudart.so", "libcuda.so"].iter().any(|name| soname.starts_with(name))
-}
+pub const VENDOR: Vendor = Vendor {
+    name: "nvidia",
+    title: "NVIDIA GPU",
+    apis: &["libcudart.so", handshake::LIBCUDA],
+    drivers: &[],
+    section: Some(".nv_fatbin"),
+    calls: &["cuda", "cu", "nccl"],
+    has_gpu: checks::has_gpu,
+    is_set_up: None,
+    start: |_| Box::<Nvidia>::default(),
+};
 
 #[derive(Default)]
-pub struct Nvidia {
+struct Nvidia {
     /// The process whose GPUs are being debugged. The API serves one at a time.
     owner: Rc<Cell<Option<Pid>>>,
     /// Known only after a probe.
     targets: Vec<String>,
 }
 
-/// Fails if the driver is missing or too old.
-pub fn require_library() -> Result<()> {
-    if recording::is_replaying() { Ok(()) } else { library::Library::open().map(drop) }
-}
-
 impl Backend for Nvidia {
     fn isa(&self) -> &'static dyn Isa {
         &isa::nvidia::Nvidia
+    }
+
+    /// Fails if the driver is missing or too old.
+    fn require(&self) -> Result<()> {
+        if recording::is_replaying() { Ok(()) } else { library::Library::open().map(drop) }
     }
 
     fn check(&mut self) -> Vec<Finding> {
@@ -70,10 +76,6 @@ impl Backend for Nvidia {
 
     fn targets(&self) -> Vec<String> {
         self.targets.clone()
-    }
-
-    fn environment(&mut self, _: &[(OsString, OsString)]) -> Result<Vec<(OsString, OsString)>> {
-        Ok(Vec::new())
     }
 
     fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>> {

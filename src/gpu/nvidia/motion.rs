@@ -4,10 +4,13 @@
 //! ours to the next. Such a run cannot be interrupted, so it never goes round a loop.
 
 use std::collections::{BTreeSet, HashSet};
+use std::convert::Infallible;
 
-use super::api::{Api, Slot};
+use super::api::Api;
 use super::code::{Bounds, Code, needs_step};
+use super::types::Slot;
 use super::warps::{Warp, Warps};
+use crate::gpu::goals::has_arrived;
 use crate::gpu::{Event, Reason, Result, Step, Stop};
 use crate::isa::nvidia::Control;
 use crate::isa::{Lane, WaveId, WaveInfo};
@@ -22,7 +25,14 @@ pub struct Parts<'a> {
     pub warps: &'a mut Warps,
 }
 
-#[derive(Debug)]
+/// Where to catch the warps that step while the whole GPU runs.
+pub enum Exits {
+    At(BTreeSet<u64>),
+    /// That cannot be told until this one has taken a single step.
+    AfterStepOf(WaveId),
+}
+
+#[derive(Debug, Default)]
 pub struct Motion {
     /// The first that can move goes alone.
     waves: Vec<WaveId>,
@@ -34,7 +44,7 @@ pub struct Motion {
 
 impl Motion {
     pub fn new(waves: Vec<WaveId>, steps: Vec<(WaveId, Step)>) -> Self {
-        Self { waves, steps, moves: 0, blocked: HashSet::new() }
+        Self { waves, steps, ..Self::default() }
     }
 
     fn step_of(&self, wave: WaveId) -> Option<&Step> {
@@ -96,20 +106,17 @@ impl Motion {
         self.advance(parts)
     }
 
-    /// Where to catch the warps that step while the whole GPU runs, or else one that must first
-    /// take a single step.
-    pub fn exits(
-        &self,
-        parts: &mut Parts<'_>,
-    ) -> Result<std::result::Result<BTreeSet<u64>, WaveId>> {
+    pub fn exits(&self, parts: &mut Parts<'_>) -> Result<Exits> {
         let mut exits = BTreeSet::new();
         for wave in self.steppers() {
             if parts.warps.get(wave).is_ok() {
-                let Some(own) = self.frontier(parts, wave, false)? else { return Ok(Err(wave)) };
+                let Some(own) = self.frontier(parts, wave, false)? else {
+                    return Ok(Exits::AfterStepOf(wave));
+                };
                 exits.extend(own);
             }
         }
-        Ok(Ok(exits))
+        Ok(Exits::At(exits))
     }
 
     /// Returns those that were let go.
@@ -208,11 +215,8 @@ impl Motion {
     /// Why a warp that has moved should stop where it is now, if it should.
     pub fn reason(&self, code: &mut Code, info: &WaveInfo, warp: &Warp) -> Option<Reason> {
         let pc = warp.pc();
-        let is_done = self.step_of(info.id).is_some_and(|step| match step {
-            Step::Instruction => true,
-            Step::Leave(range) => !range.contains(&pc),
-            Step::Rejoin(lane) => warp.active.contains(*lane),
-        });
+        let exec = || Ok::<_, Infallible>(warp.active);
+        let is_done = self.step_of(info.id).is_some_and(|it| has_arrived(it, pc, exec) == Ok(true));
         // gdb could not find its way out of the driver's own code.
         if is_done && code.is_programs(pc) {
             return Some(Reason::Stepped);

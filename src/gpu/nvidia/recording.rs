@@ -16,8 +16,8 @@ use flate2::write::GzEncoder;
 use nix::unistd::Pid;
 use rmpv::Value;
 
-use super::api::EVENT_SIZE;
 use super::request::{Answer, Argument, Driver, Function, Request, status};
+use super::types::EVENT_SIZE;
 use crate::gpu::{Error, Result};
 
 pub const RECORD: &str = "WAVESTUB_NVIDIA_RECORD";

@@ -131,3 +131,25 @@ pub trait Driver {
         false
     }
 }
+
+#[cfg(test)]
+pub mod fake {
+    use super::*;
+
+    /// Answers with a function, and has no events.
+    pub struct Fake(pub fn(Request) -> Answer);
+
+    impl Driver for Fake {
+        fn call(&mut self, request: Request) -> Result<Answer> {
+            Ok(self.0(request))
+        }
+
+        fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+            None
+        }
+
+        fn has_rung(&mut self) -> bool {
+            false
+        }
+    }
+}

@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::api::{Api, Fields, Slot};
+use super::api::Api;
+use super::types::{Fields, Resources, Slot};
 use super::warps::{ASSERTION, WIDTH, Warp};
 use crate::gpu::{self, Fault, FaultKind};
 use crate::isa::{
@@ -12,11 +13,11 @@ use crate::isa::{
 const STACK_POINTER: Register = Register::Vector(1);
 const PREDICATES: Register = Register::Special(0);
 const UNIFORM_PREDICATES: Register = Register::Special(1);
+/// The next of each is the one that reads as zero.
 const UNIFORM_REGISTERS: u32 = 63;
+const MOST_REGISTERS: u32 = 255;
 /// The size and alignment of the generic windows on shared and local memory.
 const WINDOW_SIZE: u64 = 1 << 24;
-/// A read of more shared memory than this is worth a second call.
-const LONG_READ: usize = 1024;
 /// The driver's own words in a launch's first constant bank lie below this.
 const BANK_HEADER_SIZE: u32 = 0x380;
 
@@ -52,8 +53,7 @@ pub struct Cache {
 
 #[derive(Debug, Default)]
 struct Registers {
-    /// How many each lane has.
-    count: Option<u32>,
+    resources: Option<Resources>,
     uniform: Option<Vec<u32>>,
     /// By number, then by lane.
     vectors: BTreeMap<u16, [Option<u32>; WIDTH as usize]>,
@@ -78,23 +78,37 @@ pub struct StoppedWarp<'a> {
     pub warp: &'a Warp,
 }
 
-fn refused(error: gpu::Error) -> Error {
-    Error::Refused(error.to_string())
-}
-
 impl StoppedWarp<'_> {
     fn living(&self, lane: Lane) -> Result<Lane> {
         let is_alive = self.warp.valid.contains(lane);
         is_alive.then_some(lane).ok_or_else(|| Error::Refused(format!("lane {lane} has exited")))
     }
 
+    fn resources(&mut self) -> gpu::Result<Resources> {
+        let known = &mut self.cache.registers.entry(self.info.id).or_default().resources;
+        Ok(*known.insert(known.map_or_else(|| self.api.resources(self.slot), Ok)?))
+    }
+
+    fn register_count(&mut self) -> gpu::Result<u32> {
+        Ok(self.resources()?.registers.min(MOST_REGISTERS))
+    }
+
+    /// Driver 580 tests only where an access to shared memory starts, and reads zeros beyond the end.
+    /// So one that passes the size which it states must have a last byte that it lets us read.
+    fn check_end(&mut self, space: Space, address: u64, length: usize) -> gpu::Result<()> {
+        let end = address.saturating_add(length as u64);
+        if space == Space::Shared && length > 1 && end > self.resources()?.shared.into() {
+            self.api.read(self.slot, space, Lane(0), end - 1, 1)?;
+        }
+        Ok(())
+    }
+
     /// `None` if the kernel was not given so many.
     fn vector(&mut self, lane: Lane, number: u16) -> gpu::Result<Option<u32>> {
-        let known = self.cache.registers.entry(self.info.id).or_default();
-        let count = known.count.map_or_else(|| self.api.register_count(self.slot), Ok)?;
-        if u32::from(number) >= (*known.count.insert(count)).min(255) {
+        if u32::from(number) >= self.register_count()? {
             return Ok(None);
         }
+        let known = self.cache.registers.entry(self.info.id).or_default();
         let values = known.vectors.entry(number).or_default();
         let is_unread = |lane: &Lane| values[usize::from(lane.0)].is_none();
         if is_unread(&lane) {
@@ -124,7 +138,7 @@ impl StoppedWarp<'_> {
             None => self.uniform(number),
         };
         let missing = || Error::Refused(format!("this kernel has no register {number}"));
-        word.map_err(refused)?.ok_or_else(missing)
+        word?.ok_or_else(missing)
     }
 
     /// The global address of some of the launch's arguments. The driver has a call that reads them,
@@ -133,7 +147,7 @@ impl StoppedWarp<'_> {
         let (device, grid) = (self.slot.device, self.warp.grid);
         let (start, size) = match self.cache.bank.filter(|(of, _)| *of == (device, grid)) {
             Some((_, bank)) => bank,
-            None => self.api.first_constant_bank(device, grid).map_err(refused)?,
+            None => self.api.first_constant_bank(device, grid)?,
         };
         self.cache.bank = Some(((device, grid), (start, size)));
         let is_within = offset.saturating_add(length as u64) <= size.into();
@@ -145,8 +159,10 @@ impl StoppedWarp<'_> {
         match register {
             Register::Vector(number) => self.word(Some(self.living(lane)?), number),
             Register::Scalar(number) => self.word(None, number),
-            PREDICATES => self.api.predicates(self.slot, Some(self.living(lane)?)).map_err(refused),
-            UNIFORM_PREDICATES => self.api.predicates(self.slot, None).map_err(refused),
+            PREDICATES => {
+                self.api.predicates(self.slot, Some(self.living(lane)?)).map_err(Error::from)
+            }
+            UNIFORM_PREDICATES => self.api.predicates(self.slot, None).map_err(Error::from),
             _ => Err(Error::Refused("a warp has no such register".into())),
         }
     }
@@ -155,10 +171,8 @@ impl StoppedWarp<'_> {
     /// are not documented. So each word that could be one is tried.
     fn find_apertures(&mut self) -> Result<Apertures> {
         let lane = self.warp.valid.first().unwrap_or_default();
-        let (bank, size) =
-            self.api.first_constant_bank(self.slot.device, self.warp.grid).map_err(refused)?;
-        let header =
-            self.api.read_global(bank, size.min(BANK_HEADER_SIZE) as usize).map_err(refused)?;
+        let (bank, size) = self.api.first_constant_bank(self.slot.device, self.warp.grid)?;
+        let header = self.api.read_global(bank, size.min(BANK_HEADER_SIZE) as usize)?;
         let words = header.chunks(8).map(|word| Fields(word).u64());
         let mut bases: Vec<_> = words
             .filter(|word| *word >> 40 != 0 && *word >> 48 == 0 && word.is_multiple_of(WINDOW_SIZE))
@@ -206,7 +220,7 @@ impl WaveState for StoppedWarp<'_> {
     }
 
     fn return_addresses(&mut self, lane: Lane) -> Result<Option<Vec<u64>>> {
-        self.api.return_addresses(self.slot, self.living(lane)?).map(Some).map_err(refused)
+        self.api.return_addresses(self.slot, self.living(lane)?).map(Some).map_err(Error::from)
     }
 
     fn apertures(&mut self) -> Result<Apertures> {
@@ -226,11 +240,10 @@ impl WaveState for StoppedWarp<'_> {
     /// What has been read of other warps goes, so that all of a GPU's are never kept at once.
     fn expect_all_registers(&mut self) {
         self.cache.forget_warps();
-        let Ok(count) = self.api.register_count(self.slot) else { return };
+        let Ok(count) = self.register_count() else { return };
         let known = self.cache.registers.entry(self.info.id).or_default();
-        known.count = Some(count);
         for lane in self.warp.valid.iter() {
-            let values = self.api.registers(self.slot, lane, count.min(255)).unwrap_or_default();
+            let values = self.api.registers(self.slot, lane, count).unwrap_or_default();
             for (number, value) in (0..).zip(values) {
                 known.vectors.entry(number).or_default()[usize::from(lane.0)] = Some(value);
             }
@@ -256,25 +269,55 @@ impl WaveState for StoppedWarp<'_> {
                 self.api.set_predicates(self.slot, (register == PREDICATES).then_some(lane), value)
             }
         };
-        result.map_err(refused)
+        result.map_err(Error::from)
     }
 
     fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
         let lane = if space == Space::Private { self.living(lane)? } else { lane };
         let address =
             if space == Space::Constant { self.argument(address, buffer.len())? } else { address };
-        // The driver tests only where a read starts, and gives zeros for what lies beyond the end.
-        if space == Space::Shared && buffer.len() > LONG_READ {
-            self.read(space, lane, address.saturating_add(buffer.len() as u64 - 1), &mut [0])?;
-        }
-        buffer.copy_from_slice(
-            &self.api.read(self.slot, space, lane, address, buffer.len()).map_err(refused)?,
-        );
+        self.check_end(space, address, buffer.len())?;
+        buffer.copy_from_slice(&self.api.read(self.slot, space, lane, address, buffer.len())?);
         Ok(())
     }
 
     fn write(&mut self, space: Space, lane: Lane, address: u64, data: &[u8]) -> Result<()> {
         let lane = if space == Space::Private { self.living(lane)? } else { lane };
-        self.api.write(self.slot, space, lane, address, data).map_err(refused)
+        self.check_end(space, address, data.len())?;
+        Ok(self.api.write(self.slot, space, lane, address, data)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::gpu::nvidia::request::fake::Fake;
+    use crate::gpu::nvidia::request::{Answer, Argument, Function, Request, status};
+
+    /// Like driver 580, for a block that has 0x600 bytes of shared memory.
+    fn answer(Request { function, arguments }: Request) -> Answer {
+        let outputs = match (function, &arguments[3..]) {
+            (Function::ReadWarpResources, _) => vec![0x600_u64.to_le_bytes().into()],
+            (_, [Argument::Value(..0x600), Argument::Out(size), _]) => vec![vec![0; *size]],
+            (_, [Argument::Value(..0x600), ..]) => Vec::new(),
+            _ => return Answer { status: status::BAD_ACCESS, outputs: Vec::new() },
+        };
+        Answer { status: status::OK, outputs }
+    }
+
+    #[test]
+    fn an_access_that_crosses_the_end_of_shared_memory_is_refused() {
+        let mut warp = StoppedWarp {
+            api: &mut Api::new(Box::new(Fake(answer))),
+            cache: &mut Cache::default(),
+            slot: Slot { device: 0, sm: 0, warp: 0 },
+            context: 0,
+            info: WaveInfo::unplaced(WaveId(1), WIDTH),
+            warp: &Warp::default(),
+        };
+        for (address, is_inside) in [(0x5f8, true), (0x5f9, false), (0x600, false)] {
+            assert_eq!(warp.read(Space::Shared, Lane(0), address, &mut [0; 8]).is_ok(), is_inside);
+            assert_eq!(warp.write(Space::Shared, Lane(0), address, &[0; 8]).is_ok(), is_inside);
+        }
     }
 }

@@ -3,8 +3,9 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, HashMap};
 
-use super::api::{Api, Fields, Grid, Slot};
-use crate::gpu::{Error, Launch, Result};
+use super::api::Api;
+use super::types::{Fields, Grid, Slot};
+use crate::gpu::{Error, Result, goals};
 use crate::isa::{Axes, Dim3, Lane, LaneMask, WaveId, WaveInfo};
 
 pub const WIDTH: u8 = 32;
@@ -188,9 +189,7 @@ impl Warps {
             found.push((Slot { device, sm, warp: number }, describe(device, warp, &grid)));
         }
         // New ids go by place in the grid, so that the first warp of the first block comes first.
-        found.sort_by_key(|(_, info)| {
-            (info.launch, info.block.z, info.block.y, info.block.x, info.index)
-        });
+        found.sort_by_key(|(_, info)| goals::rank(info));
         self.resident.retain(|_, (slot, _)| slot.device != device);
         for (slot, info) in found {
             let id = *self.ids.entry((info.launch, info.block, info.index)).or_insert_with(|| {
@@ -229,14 +228,6 @@ impl Warps {
 
     pub fn context(&self, slot: Slot, warp: &Warp) -> u64 {
         self.grids.get(&(slot.device, warp.grid)).map_or(0, |grid| grid.context)
-    }
-
-    pub fn launches(&self) -> Vec<Launch> {
-        let launch = |(_, info): &(Slot, WaveInfo)| {
-            let WaveInfo { launch: id, entry, grid_dim, block_dim, .. } = *info;
-            (id, Launch { id, entry, grid_dim, block_dim })
-        };
-        self.resident.values().map(launch).collect::<BTreeMap<_, _>>().into_values().collect()
     }
 }
 

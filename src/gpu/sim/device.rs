@@ -7,19 +7,18 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::code;
-use super::exec::{APERTURES, Wave};
+use super::exec::APERTURES;
 use super::machine::Machine;
 use super::process::Process;
-use super::scheduler::{Block, Watchpoint};
+use super::scheduler::Watchpoint;
+use super::state::StoppedWave;
 use super::wire::ARENA;
+use super::{TITLE, code};
 use crate::gpu::{
     CodeId, Device, Error, Event, FaultKind, Launch, Reason, Result, Resume, Stop, Wakeups, Watch,
     WatchId, Watchpoints,
 };
-use crate::isa::{
-    self, Apertures, Bundle, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
-};
+use crate::isa::{Apertures, Bundle, Space, WaveId, WaveInfo, WaveState};
 
 pub struct SimDevice {
     process: Rc<Process>,
@@ -37,7 +36,7 @@ impl SimDevice {
     fn suspended(&self) -> Result<RefMut<'_, Machine>> {
         let machine = self.process.machine();
         if !machine.scheduler.is_suspended() {
-            return Err(Error::Request("the GPU is running".into()));
+            return Err(Error::running());
         }
         Ok(machine)
     }
@@ -86,8 +85,8 @@ fn explain_aborts(stops: &mut [Stop], machine: &mut Machine) {
 impl Device for SimDevice {
     fn name(&self) -> String {
         match self.process.machine().code.target() {
-            Some(target) => format!("software GPU ({target})"),
-            None => "software GPU".into(),
+            Some(target) => format!("{TITLE} ({target})"),
+            None => TITLE.into(),
         }
     }
 
@@ -158,9 +157,7 @@ impl Device for SimDevice {
     }
 
     fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
-        let mut machine = self.suspended()?;
-        let info = wave_info(&mut machine, id)?;
-        Ok(Box::new(StoppedWave { machine, info }))
+        Ok(Box::new(StoppedWave::new(self.suspended()?, id)?))
     }
 
     fn launches(&mut self) -> Result<Vec<Launch>> {
@@ -177,7 +174,7 @@ impl Device for SimDevice {
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
         let mut machine = self.process.machine();
         let size = Self::owned(&mut machine, address, data.len())?;
-        write_global(&mut machine, address, &data[..size]);
+        machine.write_for_debugger(address, &data[..size]);
         Ok(size)
     }
 
@@ -238,113 +235,5 @@ impl Watchpoints for SimDevice {
 
     fn can_reach(&self, range: &Range<u64>) -> bool {
         self.process.machine().memory.overlaps(range)
-    }
-}
-
-fn wave_info(machine: &mut Machine, id: WaveId) -> Result<WaveInfo> {
-    let found = machine.scheduler.find(id).map(|(block, index)| block.waves[index].info);
-    found.ok_or_else(|| Error::Request("the wave has ended".into()))
-}
-
-fn write_global(machine: &mut Machine, address: u64, data: &[u8]) -> bool {
-    let written = address..address.saturating_add(data.len() as u64);
-    machine.code.texts().for_each(|text| text.invalidate(&written));
-    machine.memory.write(address, data)
-}
-
-struct StoppedWave<'a> {
-    machine: RefMut<'a, Machine>,
-    info: WaveInfo,
-}
-
-impl StoppedWave<'_> {
-    fn block(&mut self) -> isa::Result<&mut Block> {
-        let found = self.machine.scheduler.find(self.info.id);
-        found
-            .map(|(block, _)| block)
-            .ok_or_else(|| isa::Error::Refused("the wave has ended".into()))
-    }
-
-    fn wave(&mut self) -> isa::Result<&mut Wave> {
-        let index = self.info.index as usize;
-        Ok(&mut self.block()?.waves[index].wave)
-    }
-
-    fn shared(&mut self, address: u64, size: usize) -> isa::Result<&mut [u8]> {
-        let shared = &mut self.block()?.shared;
-        let range = within(address, size, shared.len(), "shared memory")?;
-        Ok(&mut shared[range])
-    }
-
-    /// The global address of some of the launch's arguments.
-    fn argument(&mut self, address: u64, size: usize) -> isa::Result<u64> {
-        let (start, limit) = self.block()?.arguments;
-        within(address, size, limit, "kernel arguments").map(|_| start + address)
-    }
-}
-
-fn within(address: u64, size: usize, limit: usize, what: &str) -> isa::Result<Range<usize>> {
-    let start = address as usize;
-    let end = start.checked_add(size).filter(|&end| end <= limit).ok_or_else(|| {
-        isa::Error::Refused(format!("offset {address:#x} is beyond the {limit} bytes of {what}"))
-    })?;
-    Ok(start..end)
-}
-
-fn reached(is_reached: bool, address: u64) -> isa::Result<()> {
-    is_reached
-        .then_some(())
-        .ok_or_else(|| isa::Error::Refused(format!("{address:#x} is not device memory")))
-}
-
-impl WaveState for StoppedWave<'_> {
-    fn info(&self) -> WaveInfo {
-        self.info
-    }
-
-    fn pc(&mut self) -> isa::Result<u64> {
-        Ok(self.wave()?.pc())
-    }
-
-    fn exec(&mut self) -> isa::Result<LaneMask> {
-        Ok(self.wave()?.exec())
-    }
-
-    fn apertures(&mut self) -> isa::Result<Apertures> {
-        Ok(APERTURES)
-    }
-
-    fn register(&mut self, register: Register, lane: Lane) -> isa::Result<u32> {
-        self.wave()?.register(register, lane)
-    }
-
-    fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> isa::Result<()> {
-        self.wave()?.set_register(register, lane, value)
-    }
-
-    fn read(&mut self, space: Space, lane: Lane, at: u64, buffer: &mut [u8]) -> isa::Result<()> {
-        match space {
-            Space::Global => reached(self.machine.memory.read(at, buffer), at),
-            Space::Shared => {
-                self.shared(at, buffer.len()).map(|bytes| buffer.copy_from_slice(bytes))
-            }
-            Space::Private => self.wave()?.read_private(lane, at, buffer),
-            Space::Constant => {
-                let address = self.argument(at, buffer.len())?;
-                self.read(Space::Global, lane, address, buffer)
-            }
-        }
-    }
-
-    fn write(&mut self, space: Space, lane: Lane, at: u64, data: &[u8]) -> isa::Result<()> {
-        match space {
-            Space::Global => reached(write_global(&mut self.machine, at, data), at),
-            Space::Shared => self.shared(at, data.len()).map(|bytes| bytes.copy_from_slice(data)),
-            Space::Private => self.wave()?.write_private(lane, at, data),
-            Space::Constant => {
-                let address = self.argument(at, data.len())?;
-                self.write(Space::Global, lane, address, data)
-            }
-        }
     }
 }

@@ -44,7 +44,7 @@ pub struct Machine {
     pub last_complaint: Option<String>,
     /// What checks have found while there was no debugger.
     pub violations: Vec<Fault>,
-    hostcalls: Hostcalls,
+    pub hostcalls: Hostcalls,
     transfers: VecDeque<(Ticket, Transfer)>,
 }
 
@@ -158,6 +158,13 @@ impl Machine {
             self.transfers.pop_front();
         }
         false
+    }
+
+    /// Unlike a wave's store, it may change instructions that have been decoded.
+    pub fn write_for_debugger(&mut self, address: u64, data: &[u8]) -> bool {
+        let written = address..address.saturating_add(data.len() as u64);
+        self.code.texts().for_each(|text| text.invalidate(&written));
+        self.memory.write(address, data)
     }
 
     pub fn load(&mut self, image: &Arc<[u8]>) -> isa::Result<CodeId> {

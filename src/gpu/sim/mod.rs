@@ -3,8 +3,8 @@
 //! A stand-in for `libamdhip64` (`standin`, `preload`) forwards the program's calls (`wire`,
 //! `socket`) to a `process`, where `hip` answers them. They act on a `machine`, which has `memory`,
 //! `code`, `streams` of work and a `scheduler` of waves; [`exec`] interprets the instructions.
-//! `check` looks for bugs in kernels. `device` is the debugger's view. All of it runs in short
-//! slices, within the caller's calls.
+//! `check` looks for bugs in kernels. `device` and `state` are the debugger's view. All of it runs
+//! in short slices, within the caller's calls.
 
 mod check;
 mod code;
@@ -18,6 +18,7 @@ mod preload;
 mod process;
 mod scheduler;
 mod socket;
+mod state;
 mod streams;
 #[allow(dead_code, reason = "the stand-in uses the other half")]
 mod wire;
@@ -40,14 +41,18 @@ use preload::Preload;
 use process::Process;
 use socket::Listener;
 
+pub(super) const TITLE: &str = "software GPU";
+/// The library that it stands in for.
+pub(super) const RUNTIME: &str = "libamdhip64.so";
+pub(super) const WHY_CHOSEN: &str =
+    "this machine has no AMD GPU, so kernels run on the software GPU";
+pub(super) const HOW_TO_BUILD: &str = "build it with HIP for gfx90a";
 pub(super) const CHECK: Check<'_> =
     Check { name: "sim.start", needed: "a socket and a sparse file in memory" };
 
 /// Whether this is the soname, or file name, of HIP's runtime library.
-pub fn is_runtime_library(soname: &str) -> bool {
-    soname
-        .strip_prefix("libamdhip64.so")
-        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+pub(super) fn is_runtime_library(soname: &str) -> bool {
+    soname.strip_prefix(RUNTIME).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 /// The back end. Each process that calls on it gets a GPU of its own.
@@ -60,11 +65,7 @@ pub struct Sim {
 }
 
 impl Sim {
-    pub fn new() -> Result<Self> {
-        Self::with_checks(Checks::default())
-    }
-
-    pub fn with_checks(checks: Checks) -> Result<Self> {
+    pub fn new(checks: Checks) -> Result<Self> {
         let listener = Listener::new().map_err(cannot_start)?;
         let preload = Preload::new(listener.name()).map_err(cannot_start)?;
         Ok(Self { listener, preload, processes: BTreeMap::new(), checks, violations: Vec::new() })

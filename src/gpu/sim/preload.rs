@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::time::Duration;
@@ -12,6 +12,8 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::wire::SOCKET_VARIABLE;
 use crate::gpu::Wakeups;
+use crate::host::linux::{environment, is_dead};
+use crate::host::{Pid, namespace};
 
 macro_rules! built {
     ($($name:literal),*) => {
@@ -32,7 +34,7 @@ pub struct Preload {
     files: Vec<File>,
     socket: String,
     /// Processes that were found to have our environment.
-    heirs: RefCell<Vec<u32>>,
+    heirs: RefCell<Vec<Pid>>,
 }
 
 impl Preload {
@@ -60,11 +62,9 @@ impl Preload {
     pub fn has_heirs(&self) -> bool {
         let mut heirs = self.heirs.borrow_mut();
         // Known ones are not read again, since an environment reads as empty during `exec`.
-        heirs.retain(|&pid| is_alive(pid));
+        heirs.retain(|&pid| !is_dead(pid));
         if heirs.is_empty() {
-            let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
-            let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
-            heirs.extend(pids.filter(|&pid| self.is_heir(pid)));
+            heirs.extend(namespace::processes().filter(|&pid| self.is_heir(pid)));
         }
         !heirs.is_empty()
     }
@@ -73,21 +73,15 @@ impl Preload {
         let mut heirs = self.heirs.borrow_mut();
         if !heirs.is_empty() {
             wakeups.no_later_than(HEIR_CHECK);
-            heirs.retain(|&pid| is_alive(pid));
+            heirs.retain(|&pid| !is_dead(pid));
         }
     }
 
-    fn is_heir(&self, pid: u32) -> bool {
-        let ours = format!("{SOCKET_VARIABLE}={}", self.socket);
-        let environment = fs::read(format!("/proc/{pid}/environ")).unwrap_or_default();
-        environment.split(|&byte| byte == 0).any(|entry| entry == ours.as_bytes())
+    fn is_heir(&self, pid: Pid) -> bool {
+        environment(pid)
+            .iter()
+            .any(|(name, value)| name == SOCKET_VARIABLE && *value == *self.socket)
     }
-}
-
-fn is_alive(pid: u32) -> bool {
-    let stat = fs::read(format!("/proc/{pid}/stat")).unwrap_or_default();
-    let after_name = stat.rsplit(|&byte| byte == b')').next().unwrap_or_default();
-    !matches!(after_name.get(1), None | Some(b'Z' | b'X'))
 }
 
 fn sealed_file(name: &str, bytes: &[u8]) -> io::Result<File> {

@@ -12,6 +12,7 @@ use crate::host::{Event, Exit, Memory, Motion, Signal, ThreadId};
 impl Ptrace {
     /// `None` means that the status needed nobody's attention, and has been dealt with.
     pub(super) fn interpret(&mut self, tid: Pid, status: Status) -> Option<(ThreadId, Event)> {
+        self.ahead.get_mut().forget();
         self.event(tid, status).inspect(|(id, event)| log::debug!("thread {id}: {event:?}"))
     }
 
@@ -45,7 +46,7 @@ impl Ptrace {
             _ => Some(self.in_syscall(id).unwrap_or(Event::Paused)),
         }?;
         if let Some(thread) = self.threads.get_mut(&tid) {
-            thread.pausing = false;
+            (thread.pausing, thread.is_stopped) = (false, true);
         }
         Some((id, event))
     }
@@ -78,6 +79,8 @@ impl Ptrace {
     /// gives no other sign.
     fn exiting(&mut self, id: ThreadId) -> Event {
         let raw = ptrace::getevent(id.tid).unwrap_or(0) as i32;
+        let last = self.threads.get_mut(&id.tid).and_then(|it| it.last_registers(&self.registers));
+        self.remains.extend(last.map(|sets| (id, sets)));
         let call = self.word(id, general::SYSCALL_NUMBER);
         self.threads.remove(&id.tid);
         let _ = sys::resume(id.tid, Motion::Run, None);
@@ -142,6 +145,9 @@ impl Ptrace {
 
     /// What a SIGTRAP means, unless it is a signal like any other.
     fn trapped(&mut self, id: ThreadId) -> Option<Event> {
+        if self.threads.get(&id.tid)?.motion == Motion::Run {
+            self.ahead.get_mut().at_trap(id);
+        }
         let code = sys::signal_info(id.tid).ok()?.code();
         let thread = self.threads.get(&id.tid)?;
         if code == libc::SI_KERNEL {

@@ -3,6 +3,7 @@
 //! Threads are seized and stopped with `PTRACE_INTERRUPT`, so no signal of ours is ever left
 //! pending in a program, and one that blocks every signal can still be stopped.
 
+mod ahead;
 mod events;
 mod fence;
 mod procfs;
@@ -15,6 +16,7 @@ mod sys;
 mod terminal;
 mod thread;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
@@ -34,12 +36,16 @@ use super::{
     ThreadDetails, ThreadId, unreachable_memory,
 };
 use crate::tdesc::Feature;
-pub use procfs::{command_line, environment, has_handler, is_killed, is_told_to_end, status_field};
+use ahead::ReadAhead;
+pub use procfs::{
+    command_line, environment, has_handler, is_dead, is_killed, is_told_to_end, numbers_in,
+    status_field,
+};
 pub use refusal::check as check_tracing;
 pub use spawn::quote;
 use statuses::Statuses;
 use sys::Status;
-use thread::{IS_32_BIT, Thread};
+use thread::{IS_32_BIT, RegisterSets, Thread};
 
 const OPTIONS: Options = Options::PTRACE_O_TRACECLONE
     .union(Options::PTRACE_O_TRACEFORK)
@@ -63,11 +69,14 @@ pub struct Ptrace {
     registers: RegisterFile,
     processes: HashMap<Pid, Process>,
     threads: BTreeMap<Pid, Thread>,
+    /// The registers of threads that were killed while they were stopped.
+    remains: HashMap<ThreadId, RegisterSets>,
     /// First stops of threads whose making has not been reported yet.
     unclaimed: HashMap<Pid, Status>,
     /// A status that was collected in the course of other work, and is still to be reported.
     put_back: Option<(Pid, Status)>,
     statuses: Statuses,
+    ahead: RefCell<ReadAhead>,
 }
 
 impl Ptrace {
@@ -80,9 +89,11 @@ impl Ptrace {
             registers: RegisterFile::detect(),
             processes: HashMap::new(),
             threads: BTreeMap::new(),
+            remains: HashMap::new(),
             unclaimed: HashMap::new(),
             put_back: None,
             statuses,
+            ahead: RefCell::default(),
         })
     }
 
@@ -90,6 +101,7 @@ impl Ptrace {
     fn adopt(&mut self, first: ThreadId) {
         let memory = File::options().read(true).write(true).open(procfs::task_path(first, "mem"));
         let process = Process { memory: memory.ok(), ..Process::default() };
+        self.remains.retain(|id, _| id.pid != first.pid);
         self.processes.insert(first.pid, process);
         self.threads.insert(first.tid, Thread::new(first));
     }
@@ -174,7 +186,7 @@ impl Ptrace {
         }
         let found = !waiting.is_empty();
         while !waiting.is_empty() && self.processes.contains_key(&pid) {
-            let Some((id, event)) = self.next_event(true) else { break };
+            let Some((id, mut event)) = self.next_event(true) else { break };
             if id.pid == pid && event == Event::Exec {
                 waiting.clear();
             }
@@ -184,7 +196,12 @@ impl Ptrace {
                 self.resume(id, Motion::Run, None)?;
                 continue;
             }
-            waiting.remove(&id.tid);
+            // One that was seized on its way out gives no exit event, though nothing has killed it.
+            if waiting.remove(&id.tid)
+                && let Event::ThreadExited { alone, .. } = &mut event
+            {
+                *alone = true;
+            }
             events.push((id, event));
         }
         Ok(found)
@@ -201,6 +218,9 @@ fn cannot_attach(pid: Pid, tid: Pid, errno: Errno) -> Error {
 
 impl Memory for Ptrace {
     fn read(&self, pid: Pid, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        if self.ahead.borrow_mut().serve(pid, address, buffer) {
+            return Ok(buffer.len());
+        }
         let memory = self.memory(pid)?;
         let mut done = 0;
         while done < buffer.len() {
@@ -221,6 +241,7 @@ impl Host for Ptrace {
 
     fn launch(&mut self, launch: &Launch) -> Result<Pid> {
         let pid = spawn::spawn(launch, OPTIONS)?;
+        self.remains.clear();
         let leader = ThreadId::leader(pid);
         self.adopt(leader);
         self.threads.entry(pid).and_modify(|thread| thread.takes_signal = true);
@@ -297,6 +318,7 @@ impl Host for Ptrace {
     }
 
     fn resume(&mut self, id: ThreadId, motion: Motion, signal: Option<Signal>) -> Result<()> {
+        self.ahead.get_mut().forget();
         let (Some(thread), Some(process)) =
             (self.threads.get_mut(&id.tid), self.processes.get(&id.pid))
         else {
@@ -315,6 +337,10 @@ impl Host for Ptrace {
 
     fn imitate(&mut self, id: ThreadId, code: &[u8]) -> bool {
         self.imitate_instruction(id, code).is_some()
+    }
+
+    fn allow_read_ahead(&mut self, is_allowed: bool) {
+        self.ahead.get_mut().allow(is_allowed);
     }
 
     fn park(&mut self, id: ThreadId) -> bool {
@@ -366,6 +392,11 @@ impl Host for Ptrace {
     }
 
     fn read_register(&mut self, id: ThreadId, number: usize, value: &mut [u8]) -> Result<()> {
+        if let Some(sets) = self.remains.get(&id).filter(|_| !self.threads.contains_key(&id.tid)) {
+            let set = self.registers.set_of(number).and_then(|set| sets[set as usize].as_ref());
+            let found = set.and_then(|set| self.registers.extract(number, set, value));
+            return found.ok_or_else(|| Error(format!("thread {id} has ended")));
+        }
         self.with_thread(id, |thread, file| {
             let set = thread.registers(file, file.set_of(number).ok_or(Errno::EINVAL)?)?;
             file.extract(number, set, value).ok_or(Errno::EINVAL)
@@ -380,6 +411,7 @@ impl Host for Ptrace {
     }
 
     fn write(&mut self, pid: Pid, address: u64, data: &[u8]) -> Result<()> {
+        self.ahead.get_mut().forget();
         self.memory(pid)?.write_all_at(data, address).map_err(|_| unreachable_memory(address))
     }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::Read;
 use std::os::unix::ffi::OsStringExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
@@ -53,11 +53,14 @@ pub fn is_killed(pid: Pid) -> bool {
     signals(pid, "ShdPnd") >> (libc::SIGKILL - 1) & 1 != 0
 }
 
+/// The entries of a directory whose names are numbers, such as processes or descriptors.
+pub fn numbers_in(directory: &Path) -> impl Iterator<Item = i32> + use<> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
 pub fn threads(pid: Pid) -> Vec<Pid> {
-    let entries = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    entries
-        .filter_map(|entry| entry.file_name().to_str()?.parse().ok().map(Pid::from_raw))
-        .collect()
+    numbers_in(format!("/proc/{pid}/task").as_ref()).map(Pid::from_raw).collect()
 }
 
 pub fn details(thread: ThreadId) -> Option<ThreadDetails> {

@@ -78,16 +78,13 @@ fn cause(pid: Option<Pid>, errno: Errno) -> Finding {
         .or_else(|| pid.and_then(absent))
         .or_else(|| traced(subject, pid.is_none()))
         .or_else(|| pid.filter(|_| !is_privileged()).and_then(foreign))
+        .or_else(|| pid.filter(|_| !is_privileged()).and_then(undumpable))
         .or_else(|| yama(pid.is_some()).filter(|limit| limit.status == Status::Problem));
-    known.unwrap_or_else(|| match pid {
-        Some(_) if !is_privileged() => CAPABILITY.problem(
-            "it is not dumpable, and we lack CAP_SYS_PTRACE",
-            format!("run {WITH_CAPABILITY}"),
-        ),
-        _ => PERMISSION.problem(
+    known.unwrap_or_else(|| {
+        PERMISSION.problem(
             format!("the kernel refuses ptrace ({})", errno.desc()),
             "look for a denial by SELinux (deny_ptrace) or AppArmor in `dmesg`",
-        ),
+        )
     })
 }
 
@@ -136,6 +133,14 @@ fn foreign(pid: Pid) -> Option<Finding> {
     })
 }
 
+/// Yama does not guard this file, so relaxing Yama would not help.
+fn undumpable(pid: Pid) -> Option<Finding> {
+    std::fs::File::open(format!("/proc/{pid}/auxv")).is_err().then(|| {
+        let found = "it is not dumpable, and we lack CAP_SYS_PTRACE";
+        CAPABILITY.problem(found, format!("run {WITH_CAPABILITY}"))
+    })
+}
+
 /// What Yama has against launching, or against attaching.
 fn yama(is_attach: bool) -> Option<Finding> {
     let scope = Machine::here().read("/proc/sys/kernel/yama/ptrace_scope")?;
@@ -152,7 +157,8 @@ fn yama(is_attach: bool) -> Option<Finding> {
             Some(YAMA.problem(found("so tracing needs CAP_SYS_PTRACE"), remedy))
         }
         "1" => {
-            let remedy = format!("launch the program under wavestub, or {lower}");
+            let remedy =
+                format!("run {WITH_CAPABILITY}, or launch the program under wavestub, or {lower}");
             let limit = YAMA.warning(found("so a running program cannot be attached to"), remedy);
             Some(if is_attach { Finding { status: Status::Problem, ..limit } } else { limit })
         }

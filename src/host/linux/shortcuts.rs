@@ -1,27 +1,33 @@
 //! Ways to move a thread that cost fewer stops than single steps would.
 
+use std::cell::RefCell;
 use std::io::{IoSlice, IoSliceMut};
 
 use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 
 use super::Ptrace;
+use super::ahead::ReadAhead;
 use crate::host::arch::{self, Data, RegisterSet};
-use crate::host::{Host, Motion, Pid, ThreadId, maps};
+use crate::host::{Host, Motion, ThreadId, maps};
 
 /// The memory of the process that has this thread.
-struct OwnMemory(Pid);
+struct OwnMemory<'a>(ThreadId, &'a RefCell<ReadAhead>);
 
-impl Data for OwnMemory {
+impl Data for OwnMemory<'_> {
     fn load(&self, address: u64, buffer: &mut [u8]) -> Option<()> {
         let place = RemoteIoVec { base: address as usize, len: buffer.len() };
-        let count = process_vm_readv(self.0, &mut [IoSliceMut::new(buffer)], &[place]);
-        (count == Ok(place.len)).then_some(())
+        let is_read = self.1.borrow_mut().serve(self.0.pid, address, buffer)
+            || process_vm_readv(self.0.tid, &mut [IoSliceMut::new(buffer)], &[place])
+                == Ok(place.len);
+        is_read.then_some(())
     }
 
     fn store(&self, address: u64, bytes: &[u8]) -> Option<()> {
+        self.1.borrow_mut().forget();
         let place = RemoteIoVec { base: address as usize, len: bytes.len() };
-        (process_vm_writev(self.0, &[IoSlice::new(bytes)], &[place]) == Ok(place.len)).then_some(())
+        let count = process_vm_writev(self.0.tid, &[IoSlice::new(bytes)], &[place]);
+        (count == Ok(place.len)).then_some(())
     }
 }
 
@@ -29,14 +35,12 @@ impl Ptrace {
     pub(super) fn imitate_instruction(&mut self, id: ThreadId, code: &[u8]) -> Option<()> {
         // Only the processor itself would set off a watchpoint.
         self.processes.get(&id.pid).filter(|process| process.debug_registers.is_empty())?;
-        let imitate = |thread: &mut super::Thread, file: &_| {
-            thread.edit_registers(file, RegisterSet::General, |registers| {
-                let after = arch::imitate(code, registers, &OwnMemory(id.tid))?;
-                registers.copy_from_slice(&after);
-                Some(())
-            })
+        let memory = OwnMemory(id, &self.ahead);
+        let imitate = |registers: &mut [u8]| {
+            arch::imitate(code, registers, &memory).map(|after| registers.copy_from_slice(&after))
         };
-        self.with_thread(id, imitate).ok()
+        let thread = self.threads.get_mut(&id.tid)?;
+        thread.edit_registers(&self.registers, RegisterSet::General, imitate).ok()
     }
 
     /// The bounds go in the thread's own debug registers, so no other thread meets them, no child

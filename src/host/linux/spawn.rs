@@ -153,11 +153,12 @@ impl Image {
     }
 }
 
-/// Prints a message and `errno` without allocating.
+/// Prints a message, less its control characters, and `errno`, without allocating.
 fn complain(parts: &[&[u8]]) {
     let reason = Errno::last().desc().as_bytes();
-    for part in parts.iter().chain(&[b": ", reason, b"\n"]) {
-        let _ = unistd::write(std::io::stderr(), part);
+    let pieces = parts.iter().flat_map(|part| part.split(u8::is_ascii_control));
+    for piece in pieces.chain([b": ", reason, b"\n"]) {
+        let _ = unistd::write(std::io::stderr(), piece);
     }
 }
 

@@ -94,9 +94,14 @@ pub fn wait(thread: Option<Pid>, block: bool) -> Option<(Pid, Status)> {
 /// Waits for one thread. Unlike [`wait`] it also returns, with nothing, for a leader that has ended
 /// and cannot be reaped before its siblings are.
 pub fn wait_for_stop(tid: Pid) -> Option<(Pid, Status)> {
+    await_stop(tid);
+    wait(Some(tid), false)
+}
+
+/// The same, but leaves the status to be collected.
+pub fn await_stop(tid: Pid) {
     let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
     while waitid(Id::Pid(tid), flags) == Err(Errno::EINTR) {}
-    wait(Some(tid), false)
 }
 
 /// # Safety

@@ -10,6 +10,9 @@ use crate::host::{HardwarePoint, Motion, Signal, ThreadId};
 /// What asking for the registers of a 32-bit program gives.
 pub const IS_32_BIT: Errno = Errno::ENOEXEC;
 
+/// Those that have been read, in the order of [`RegisterSet`].
+pub type RegisterSets = [Option<Vec<u8>>; 2];
+
 #[derive(Debug)]
 pub struct Thread {
     pub id: ThreadId,
@@ -23,6 +26,8 @@ pub struct Thread {
     pub delivered: Option<Signal>,
     /// We asked it to stop, and it has raised no event since.
     pub pausing: bool,
+    /// Its last event has been reported, and it has not been set going since.
+    pub is_stopped: bool,
     /// It is stopped because its whole job is.
     pub is_job_stopped: bool,
     /// The end of the last trap instruction that it met, which need not be looked at again.
@@ -30,7 +35,7 @@ pub struct Thread {
     handle: Option<u64>,
     debug_registers: DebugRegisters,
     /// Copies of the register sets, valid until it runs.
-    sets: [Option<Vec<u8>>; 2],
+    sets: RegisterSets,
     /// The kernel has yet to hear that its PC is this.
     due_pc: Option<u64>,
 }
@@ -44,6 +49,7 @@ impl Thread {
             sent: Vec::new(),
             delivered: None,
             pausing: false,
+            is_stopped: false,
             is_job_stopped: false,
             last_trap: None,
             handle: None,
@@ -58,11 +64,28 @@ impl Thread {
         if let Some(bytes) = cached {
             return Ok(bytes);
         }
-        let bytes = sys::register_set(self.id.tid, file.note(set))?;
+        let read = || sys::register_set(self.id.tid, file.note(set));
+        let bytes = match read() {
+            // It has been killed. It stops once more on its way out, having executed nothing.
+            Err(Errno::ESRCH) if self.is_stopped => {
+                sys::await_stop(self.id.tid);
+                read()
+            }
+            result => result,
+        }?;
         if set == RegisterSet::General && bytes.len() != general::SIZE {
             return Err(IS_32_BIT);
         }
         Ok(cached.insert(bytes))
+    }
+
+    /// For a thread that is ending: the registers of its last stop, unless it has run since.
+    pub fn last_registers(&mut self, file: &RegisterFile) -> Option<RegisterSets> {
+        if std::mem::take(&mut self.is_stopped) {
+            let both = [RegisterSet::General, RegisterSet::Extended];
+            both.into_iter().for_each(|set| _ = self.registers(file, set));
+        }
+        self.sets.iter().any(Option::is_some).then(|| self.sets.clone())
     }
 
     /// In glibc and musl a `pthread_t` is the thread pointer. It is kept for when the thread runs.
@@ -170,11 +193,14 @@ impl Thread {
 
     pub fn park(&mut self) -> bool {
         self.sets = [None, None];
-        self.settle().is_ok() && self.is_job_stopped && sys::listen(self.id.tid).is_ok()
+        let listens =
+            self.settle().is_ok() && self.is_job_stopped && sys::listen(self.id.tid).is_ok();
+        self.is_stopped &= !listens;
+        listens
     }
 
     pub fn resume(&mut self, motion: Motion, signal: Option<Signal>) -> nix::Result<()> {
-        self.motion = motion;
+        (self.motion, self.is_stopped) = (motion, false);
         self.sets = [None, None];
         self.settle()?;
         self.delivered = signal.filter(|_| self.takes_signal);

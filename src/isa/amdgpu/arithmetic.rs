@@ -17,6 +17,8 @@ pub fn with_widths(ops: &[Op], bits: u8) -> Option<Vec<Op>> {
         let bits = width(&ops[index + 1..], bits);
         match *op {
             Op::RegisterValue(..) if bits > 32 => return None,
+            // What is compared comes from registers, whatever the size of the result.
+            Op::Binary(op) if EQUALITIES.contains(&op) => exact.extend(in_width(op, 32)),
             Op::Binary(op) => exact.extend(in_width(op, bits)),
             _ => exact.push(op.clone()),
         }
@@ -32,9 +34,8 @@ pub fn needs_width(op: DwOp) -> bool {
 /// Applies an operator to two numbers of this many bits.
 pub fn in_width(op: DwOp, bits: u8) -> Vec<Op> {
     let prepare: &[Op] = match op {
-        _ if op == DW_OP_shr => &[extend(bits, false)],
+        _ if op == DW_OP_shr || EQUALITIES.contains(&op) => &[extend(bits, false)],
         _ if [DW_OP_shra, DW_OP_div, DW_OP_mod].contains(&op) => &[extend(bits, true)],
-        _ if EQUALITIES.contains(&op) => &[extend(32, false)],
         _ if ORDERINGS.contains(&op) => &refuse_top_bit(),
         _ => return vec![Op::Binary(op)],
     };

@@ -23,13 +23,16 @@ pub struct Audit {
     items: Vec<Item>,
     /// The addresses that branches lead to.
     targets: FastSet<u64>,
+    /// The indices of the instructions that write `exec`, in order.
+    mask_changes: Vec<usize>,
     opening: Opening,
 }
 
 impl Audit {
     pub fn new(items: Vec<Item>, convention: Convention) -> Self {
         let targets = items.iter().filter_map(|item| item.flow.target()).collect();
-        Self { opening: Opening::new(&items, convention), items, targets }
+        let mask_changes = (0..items.len()).filter(|index| items[*index].changes_mask()).collect();
+        Self { opening: Opening::new(&items, convention), items, targets, mask_changes }
     }
 
     pub fn correct(&self, mut list: List, variable: &Variable) -> List {
@@ -43,18 +46,18 @@ impl Audit {
         // A pair that is wrong at one place is wrong at all.
         let is_split = |(range, ops): &&(Range<u64>, Vec<Op>)| {
             let is_relocated = || self.opening.correct(range, ops).is_some();
-            variable.kind.is_scalar()
-                && !is_relocated()
-                && self.is_split(self.index(range.start), ops)
+            variable.kind.is_scalar() && self.is_split(range.start, ops) && !is_relocated()
         };
         let split: Vec<_> = list.iter().filter(is_split).map(|(_, ops)| ops.clone()).collect();
-        let entries = list.into_iter().flat_map(|(range, ops)| {
-            self.opening.correct(&range, &ops).unwrap_or_else(|| match split.contains(&ops) {
-                true => Vec::new(),
-                false => self.trim(range, ops, variable),
-            })
-        });
-        entries.collect()
+        let mut corrected = List::with_capacity(list.len());
+        for (range, ops) in list {
+            match self.opening.correct(&range, &ops) {
+                Some(entries) => corrected.extend(entries),
+                None if split.contains(&ops) => {}
+                None => self.trim(range, ops, variable, &mut corrected),
+            }
+        }
+        corrected
     }
 
     /// Where these registers have all been filled, unless the caller has filled them. A location
@@ -74,64 +77,70 @@ impl Audit {
     /// The end of the first instruction that overwrites a location without ending its range. LLVM
     /// takes all of a clause for one instruction, and can renew a note after a conversion in place.
     fn hidden_write(&self, range: &Range<u64>, ops: &[Op]) -> Option<u64> {
-        let (registers, mut clause_left) = (registers(ops), 0);
+        let mut clause_left = 0;
         let items = self.items.get(self.index(range.start)..self.index(range.end))?;
         let is_hidden = |item: &&Item| {
             let Some(one) = &item.instruction else { return false };
-            let converts = one.op == Operation::Vector(Vector::Convert)
+            let converts = matches!(one.op, Operation::Vector(Vector::Convert))
                 && one.src[0] == one.dst
                 && one.dst_type.is_float() != one.src_types[0].is_float();
             let is_suspect = clause_left > 0 || converts;
             clause_left = one.clause_length().unwrap_or(clause_left.max(1) - 1);
-            is_suspect && registers.iter().any(|register| item.writes(*register))
+            is_suspect && registers(ops).any(|register| item.writes(register))
         };
         items.iter().find(is_hidden).map(Item::end)
     }
 
-    fn trim(&self, range: Range<u64>, ops: Vec<Op>, variable: &Variable) -> List {
+    /// Adds the parts of an entry that nothing belies to `list`.
+    fn trim(&self, range: Range<u64>, ops: Vec<Op>, variable: &Variable, list: &mut List) {
         let (first, end) = (self.index(range.start), self.index(range.end));
-        let registers = registers(&ops);
         if first == 0 || first >= end {
-            return vec![(range, ops)];
+            return list.push((range, ops));
         }
+        let registers: Vec<_> = registers(&ops).collect();
         if self.is_early(first..end, &registers, variable) {
-            return Vec::new();
+            return;
         }
         let Some(doubt) = self.doubt_after_branch(first..end, &registers) else {
-            return vec![(range, ops)];
+            return list.push((range, ops));
         };
-        let parts = [range.start..doubt.start, doubt.end..range.end];
-        parts.into_iter().filter(|part| !part.is_empty()).map(|part| (part, ops.clone())).collect()
+        let parts = [range.start..doubt.start, doubt.end..range.end].into_iter();
+        list.extend(parts.filter(|part| !part.is_empty()).map(|part| (part, ops.clone())));
     }
 
     /// A note that comes before the instruction which it is about ends with that instruction.
     fn is_early(&self, span: Range<usize>, registers: &[Register], variable: &Variable) -> bool {
         let (anchor, items) = (&self.items[span.start - 1], &self.items[span.clone()]);
-        let is_fresh = registers.iter().any(|register| anchor.writes(*register));
+        let is_fresh = || registers.iter().any(|register| anchor.writes(*register));
+        let is_too_brief = || items.len() == 1 && !is_fresh() && !variable.is_parameter;
         let is_awaited = |register: &Register| {
-            let is_unread = !items.iter().any(|item| item.reads(*register));
-            let is_too_brief = items.len() == 1 && !is_fresh && !variable.is_parameter;
             items.last().is_some_and(|last| last.writes(*register))
                 && !anchor.writes(*register)
-                && (is_unread || is_too_brief)
+                && (is_too_brief() || !items.iter().any(|item| item.reads(*register)))
         };
         // Nothing is moved past a call or a change of the mask.
-        let is_barrier = |item: &Item| item.flow != Flow::Next || item.changes_mask();
         anchor.flow == Flow::Next
             && items.len() <= MAX_SEARCH
-            && !items.iter().any(is_barrier)
-            && !self.opening.is_in_prologue(span.start - 1)
-            && self.is_straight(span.start - 1..span.end)
+            && self.mask_changes_in(span.clone()).is_empty()
             && (variable.kind.is_scalar() || registers.len() == 1)
             && registers.iter().any(is_awaited)
+            && items.iter().all(|item| item.flow == Flow::Next)
+            && !self.opening.is_in_prologue(span.start - 1)
+            && self.is_straight(span.start - 1..span.end)
+    }
+
+    fn mask_changes_in(&self, span: Range<usize>) -> &[usize] {
+        let position = |index| self.mask_changes.partition_point(|change| *change < index);
+        &self.mask_changes[position(span.start)..position(span.end)]
     }
 
     /// When the halves of a value are given registers apart, the note goes on naming a pair.
-    fn is_split(&self, at: usize, ops: &[Op]) -> bool {
+    fn is_split(&self, address: u64, ops: &[Op]) -> bool {
         let [Op::Register(low), Op::Piece { .. }, Op::Register(high), Op::Piece { .. }] = *ops
         else {
             return false;
         };
+        let at = self.index(address);
         match [low, high].map(numbering::register) {
             // The halves of an argument are where the calling convention has them.
             _ if at == 0 || self.opening.is_in_prologue(at - 1) => false,
@@ -146,9 +155,9 @@ impl Audit {
     /// location from within it holds for the others only if it is a register that they go on to
     /// use. Returns the addresses at which it may not hold.
     fn doubt_after_branch(&self, span: Range<usize>, registers: &[Register]) -> Option<Range<u64>> {
-        let changes_mask = |index: &usize| self.items[*index].changes_mask();
-        let before = (span.start.saturating_sub(MAX_SEARCH)..span.start).rfind(changes_mask)?;
-        let rejoin = span.clone().take(MAX_SEARCH).find(changes_mask)?;
+        let Range { start, end } = span;
+        let before = *self.mask_changes_in(start.saturating_sub(MAX_SEARCH)..start).last()?;
+        let rejoin = *self.mask_changes_in(start..end.min(start + MAX_SEARCH)).first()?;
         if !self.items[before].narrows_mask()
             || self.items[rejoin].outline().role != Role::Rejoin
             || !self.is_straight(before..rejoin + 1)
@@ -161,7 +170,7 @@ impl Audit {
         if !registers.is_empty() && registers.iter().all(is_merged) {
             return None;
         }
-        let rest = &self.items[rejoin..span.end];
+        let rest = &self.items[rejoin..end];
         let renewal = rest.iter().find(|item| registers.iter().any(|one| item.writes(*one)));
         Some(rest[0].end()..renewal.or(rest.last())?.end())
     }
@@ -191,8 +200,8 @@ impl Audit {
     }
 }
 
-pub fn registers(ops: &[Op]) -> Vec<Register> {
-    ops.iter().filter_map(|op| numbering::register(op.register()?).ok()).collect()
+pub fn registers(ops: &[Op]) -> impl Iterator<Item = Register> {
+    ops.iter().filter_map(|op| numbering::register(op.register()?).ok())
 }
 
 impl Item {
@@ -201,7 +210,7 @@ impl Item {
         let passes_values = matches!(self.flow, Flow::Call | Flow::Leave)
             && instruction.op != Operation::Program(Program::End);
         passes_values && matches!(register, Register::Vector(n) if n < ARGUMENT_REGISTERS)
-            || instruction.reads().any(|one| one == register)
+            || instruction.reads(register)
     }
 
     fn writes(&self, register: Register) -> bool {
@@ -216,7 +225,7 @@ impl Item {
     fn narrows_mask(&self) -> bool {
         use Logic::{And, AndNot2, Xor};
         matches!(
-            self.instruction.as_ref().map(|one| one.op),
+            self.op(),
             Some(
                 Operation::Scalar(Scalar::SaveExec(And | AndNot2) | Scalar::Logic(Xor))
                     | Operation::CompareExec(_)

@@ -1,68 +1,58 @@
 //! Clang's offload bundles: the containers that carry code objects in a HIP program.
 
-use std::io::Read;
+use std::ops::Deref;
+use std::rc::Rc;
 
-use object::{Object, ObjectSection};
-
-use crate::isa::{Bundle, Error, Image, Result};
+use crate::isa::packing::{self, Method};
+use crate::isa::{Bundle, Bundles, Error, Image, Result, bundle};
 
 const PLAIN_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 /// What comes before the GPU's name in an entry's id, such as `hipv4-amdgcn-amd-amdhsa--gfx90a`.
 const TRIPLE: &str = "-amdgcn-amd-amdhsa-";
-/// The most that one bundle may grow to when it is unpacked.
-const MAX_UNPACKED: u64 = 4 << 30;
+/// A bundle has an entry for each GPU, with each choice of its features.
+const MOST_ENTRIES: u64 = 1024;
 
 /// The bundles in a host executable or library, in file order: one for each translation unit
 /// that has device code, or one in all after `-fgpu-rdc`.
-pub fn embedded(host_elf: &[u8]) -> Result<Vec<Bundle<'static>>> {
-    let not_elf = |error| Error::Malformed(format!("cannot look for GPU code: {error}"));
-    let file = object::File::parse(host_elf).map_err(not_elf)?;
-    let Some(section) = file.section_by_name(".hip_fatbin") else { return Ok(Vec::new()) };
-    let mut rest = section.data().map_err(not_elf)?;
-    let mut bundles = Vec::new();
-    while let Some(start) = rest.iter().position(|&byte| byte != 0) {
-        let (bundle, size) = parse(&rest[start..])?;
-        bundles.push(bundle);
-        rest = &rest[start + size..];
-    }
-    Ok(bundles)
+pub fn embedded(host_elf: &[u8]) -> Bundles<'_> {
+    bundle::in_section(host_elf, ".hip_fatbin", &[PLAIN_MAGIC, COMPRESSED_MAGIC], parse)
 }
 
 pub fn is_bundle(bytes: &[u8]) -> bool {
     bytes.starts_with(PLAIN_MAGIC) || bytes.starts_with(COMPRESSED_MAGIC)
 }
 
-/// Reads the bundle that `bytes` start with, and tells how many of them it takes.
-pub fn parse(bytes: &[u8]) -> Result<(Bundle<'static>, usize)> {
-    if bytes.starts_with(COMPRESSED_MAGIC) {
+/// Reads the bundle that `bytes` start with, and returns what follows it too.
+pub fn parse(bytes: &[u8]) -> Result<(Bundle<'_>, &[u8])> {
+    let (bundle, size) = if bytes.starts_with(COMPRESSED_MAGIC) {
         let (plain, size) = unpack(bytes)?;
-        Ok((parse_plain(&plain)?.0, size))
+        (parse_plain(Rc::new(plain))?.0, size)
     } else {
-        parse_plain(bytes)
-    }
+        parse_plain(Rc::new(bytes))?
+    };
+    Ok((bundle, &bytes[size..]))
 }
 
-fn parse_plain(bytes: &[u8]) -> Result<(Bundle<'static>, usize)> {
+/// Also tells how many of the bytes it takes.
+fn parse_plain<'a>(bytes: Rc<impl Deref<Target = [u8]> + 'a>) -> Result<(Bundle<'a>, usize)> {
     let mut header = Fields(bytes.strip_prefix(PLAIN_MAGIC).ok_or_else(|| damaged("bad magic"))?);
-    let mut images = Vec::new();
-    let (mut end, mut copied) = (0, 0);
-    for _ in 0..header.number(8)? {
+    let (mut images, mut end) = (Vec::new(), 0);
+    let count = header.number(8)?;
+    if count > MOST_ENTRIES {
+        return Err(damaged(format!("it has {count} entries, and the limit is {MOST_ENTRIES}")));
+    }
+    for _ in 0..count {
         let (offset, size, id_size) = (header.number(8)?, header.number(8)?, header.number(8)?);
         let id = String::from_utf8_lossy(header.take(id_size)?);
-        let Some(target) = target_of(&id).filter(|_| size > 0) else {
-            end = end.max(offset.saturating_add(size).min(bytes.len() as u64) as usize);
-            continue;
-        };
-        let mut payload = Fields(bytes);
-        payload.take(offset)?;
-        let code = payload.take(size)?;
-        copied += code.len();
-        if copied > bytes.len() {
-            return Err(damaged("its entries overlap"));
+        let range = offset as usize..offset.saturating_add(size) as usize;
+        end = end.max(range.end.min(bytes.len()));
+        let Some(target) = target_of(&id).filter(|_| size > 0) else { continue };
+        if range.end > bytes.len() {
+            return Err(damaged("it is cut short"));
         }
-        end = end.max(bytes.len() - payload.0.len());
-        images.push(Image::new(target.to_owned(), code.into()));
+        let bytes = Rc::clone(&bytes);
+        images.push(Image::packed(target.to_owned(), move || Ok(bytes[range.clone()].into())));
     }
     Ok((Bundle { images, portable: Vec::new() }, end.max(bytes.len() - header.0.len())))
 }
@@ -83,28 +73,15 @@ fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize)> {
         _ => return Err(unsupported(format!("version {version}"))),
     };
     let _hash = fields.take(8)?;
-    if size > MAX_UNPACKED {
-        return Err(damaged("it claims to unpack to more than 4 GiB"));
-    }
-    let mut plain = Vec::new();
-    let mut input = fields.0;
-    // One byte more than is due, so that the decoder reaches the end of its stream.
-    let limit = size + 1;
-    match method {
-        0 => flate2::bufread::ZlibDecoder::new(&mut input).take(limit).read_to_end(&mut plain),
-        1 => ruzstd::decoding::StreamingDecoder::new(&mut input)
-            .map_err(damaged)?
-            .take(limit)
-            .read_to_end(&mut plain),
+    let method = match method {
+        0 => Method::Zlib,
+        1 => Method::Zstd,
         _ => return Err(unsupported(format!("method {method}"))),
-    }
-    .map_err(damaged)?;
-    let used = bytes.len() - input.len();
-    let total = total.map_or(used, |total| total as usize);
-    if plain.len() as u64 != size || !(used..=bytes.len()).contains(&total) {
-        return Err(damaged("its sizes do not match its contents"));
-    }
-    Ok((plain, total))
+    };
+    let header = (bytes.len() - fields.0.len()) as u64;
+    let mut stream = total.map_or(Ok(fields.0), |total| fields.take(total.wrapping_sub(header)))?;
+    let plain = packing::unpack(method, &mut stream, size).map_err(damaged)?;
+    Ok((plain, total.map_or(bytes.len() - stream.len(), |total| total as usize)))
 }
 
 /// Little-endian fields, read from the front.
@@ -186,7 +163,8 @@ mod tests {
     #[test]
     fn every_form_gives_its_images_and_its_own_size() {
         for bytes in every_form() {
-            let (bundle, size) = parse(&[&bytes[..], b"what follows"].concat()).unwrap();
+            let bytes = [&bytes[..], b"what follows"].concat();
+            let (bundle, rest) = parse(&bytes).unwrap();
             let contents: Vec<_> = bundle.images.iter().map(|i| i.bytes().unwrap()).collect();
             let images: Vec<_> = bundle
                 .images
@@ -195,7 +173,7 @@ mod tests {
                 .map(|(i, bytes)| (&*i.target, &**bytes))
                 .collect();
             assert_eq!(images, [("gfx90a", &b"first"[..]), ("gfx906", b"second")]);
-            assert_eq!(size, bytes.len());
+            assert_eq!(rest, b"what follows");
         }
     }
 
@@ -214,8 +192,8 @@ mod tests {
             let mut bytes = every_form().swap_remove(form);
             let at = at % bytes.len();
             bytes[at] = byte;
-            if let Ok((_, size)) = parse(&bytes) {
-                prop_assert!((1..=bytes.len()).contains(&size));
+            if let Ok((_, rest)) = parse(&bytes) {
+                prop_assert!(rest.len() < bytes.len());
             }
         }
     }

@@ -7,6 +7,7 @@
 use std::ops::Range;
 
 use super::convention::{Convention, RETURN_ADDRESS, STACK_POINTER};
+use super::decode::scalar;
 use super::{heterogeneous, numbering};
 use crate::isa::cfi::{Cfa, Row, Rule};
 use crate::isa::expression::{self, Evaluator, Location, Op};
@@ -18,7 +19,7 @@ use crate::isa::{
 /// An epilogue has no more bytes of code than this after it has moved the CFA back.
 const EPILOGUE_TAIL: u64 = 32;
 /// These scalar registers, `vcc` and `exec` among them, do not survive a call.
-const SPECIAL: Range<u16> = numbering::VCC_LO..128;
+const SPECIAL: Range<u16> = scalar::VCC..scalar::COUNT;
 
 /// A row, ready to be evaluated.
 pub struct Rules {

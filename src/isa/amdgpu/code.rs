@@ -1,10 +1,7 @@
 //! One AMD code object. Each analysis of a function is made when it is first needed.
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::{HashMap, HashSet};
 use std::ops::Range;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use object::{Object, ObjectSection};
 
@@ -16,12 +13,14 @@ use super::listing::{self, Item};
 use super::masks::Masks;
 use super::target::Target;
 use super::{cfi, dialect, heterogeneous, lds, metadata, numbering, unwind};
+use crate::isa::cache::{Cache, Latest};
 use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Section};
+use crate::isa::packing::section_data;
 use crate::isa::{
-    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Registers, Result, Shape,
-    SharedLayout, SharedVariable, Space, WaveState,
+    Auditor, Code, Error, FastSet, Flow, Frame, Function, LaneMask, Outline, Register, Registers,
+    Result, Shape, SharedLayout, SharedVariable, Space, WaveState,
 };
 
 /// Calls nested more deeply than this are taken to overwrite all that they may.
@@ -34,31 +33,27 @@ const FRAMELESS_BYTES: usize = 24;
 pub struct CodeObject {
     image: Arc<[u8]>,
     target: Target,
-    pub convention: Convention,
+    convention: Convention,
     sections: Vec<Section>,
     functions: Vec<Function>,
     /// Each kernel's entry, and how many bytes of shared memory its variables take.
-    pub shared_sizes: Vec<(u64, u64)>,
+    shared_sizes: Vec<(u64, u64)>,
     /// Whether its data holds addresses, as tables of virtual functions do.
-    pub has_pointers: bool,
+    has_pointers: bool,
     /// For each function.
     findings: Vec<Findings>,
-    /// The functions whose data flow is being followed, outermost first.
-    analysing: RefCell<Vec<usize>>,
     /// By a frame's address, and whether it is a caller's.
-    states: RefCell<HashMap<(u64, bool), Rc<State>>>,
+    states: Cache<(u64, bool), Option<Arc<State>>>,
     /// The contents of `.debug_frame`.
-    call_frames: OnceCell<(Vec<u8>, Index)>,
+    call_frames: OnceLock<(Vec<u8>, Index)>,
     /// By a frame's address.
-    rules: RefCell<HashMap<u64, Option<Rc<cfi::Rules>>>>,
-    /// That of the function whose variables were translated last.
-    audit: RefCell<Option<(usize, Audit)>>,
+    rules: Cache<u64, Option<Arc<cfi::Rules>>>,
 }
 
 #[derive(Default)]
 struct Findings {
-    scan: OnceCell<Scan>,
-    analysis: OnceCell<Analysis>,
+    scan: OnceLock<Scan>,
+    analysis: OnceLock<Analysis>,
 }
 
 /// What one pass over a function tells, which is all that its innermost frame needs.
@@ -71,11 +66,11 @@ struct Scan {
 impl CodeObject {
     pub fn new(image: Arc<[u8]>) -> Result<Self> {
         let file = image::parse(&image)?;
-        let target = Target::of(&image)?;
         let comment = file.section_by_name(".comment").and_then(|section| section.data().ok());
         let compiler = String::from_utf8_lossy(comment.unwrap_or_default());
         let kernels = metadata::kernels(&image)?;
-        let entries: HashSet<_> = kernels.iter().map(|kernel| kernel.entry).collect();
+        let target = Target::with_kernels(&file, &kernels)?;
+        let entries: FastSet<_> = kernels.iter().map(|kernel| kernel.entry).collect();
         let sections = image::sections(&file)?;
         let functions = image::functions(&file, &sections, |entry| entries.contains(&entry));
         Ok(Self {
@@ -87,46 +82,42 @@ impl CodeObject {
             findings: functions.iter().map(|_| Findings::default()).collect(),
             sections,
             functions,
-            analysing: RefCell::default(),
-            states: RefCell::default(),
-            call_frames: OnceCell::new(),
-            rules: RefCell::default(),
-            audit: RefCell::default(),
+            states: Cache::default(),
+            call_frames: OnceLock::new(),
+            rules: Cache::default(),
         })
     }
 
-    pub fn list(&self, function: &Function) -> Vec<Item> {
+    fn list(&self, function: &Function) -> Vec<Item> {
         let bytes = image::code_of(&self.image, &self.sections, function);
         listing::list(self.target, function.range.start, bytes)
     }
 
     /// What is known in a frame: in a caller, as the call will leave things.
-    pub fn state(&self, frame: &Frame) -> Result<Rc<State>> {
+    fn state(&self, frame: &Frame) -> Result<Arc<State>> {
         let (address, is_caller) = (frame.address(), !frame.is_innermost);
-        if let Some(state) = self.states.borrow().get(&(address, is_caller)) {
-            return Ok(state.clone());
-        }
+        let find = || {
+            let index = image::function_at(&self.functions, address)?;
+            let analysis = self.analysis(&[index]);
+            let state = |context: &Context<'_>| analysis.state(address, is_caller, context);
+            self.in_context(&[index], state).map(Arc::new)
+        };
         let unknown = || Error::Refused(format!("no known path leads to {:#x}", frame.pc));
-        let index = image::function_at(&self.functions, address).ok_or_else(unknown)?;
-        let analysis = self.analysis(index);
-        let state = self.in_context(index, |context| analysis.state(address, is_caller, context));
-        let state = Rc::new(state.ok_or_else(unknown)?);
-        self.states.borrow_mut().insert((address, is_caller), state.clone());
-        Ok(state)
+        self.states.get((address, is_caller), find).ok_or_else(unknown)
     }
 
     /// What the compiler says of the way from this address to the caller, if it can be read.
-    fn rules(&self, address: u64) -> Option<Rc<cfi::Rules>> {
+    fn rules(&self, address: u64) -> Option<Arc<cfi::Rules>> {
         let (section, index) = self.call_frames.get_or_init(|| {
             let read = |file: image::Elf<'_>| {
-                Some(file.section_by_name(".debug_frame")?.uncompressed_data().ok()?.into_owned())
+                Some(section_data(&file.section_by_name(".debug_frame")?).ok()?.into_owned())
             };
             let section = image::parse(&self.image).ok().and_then(read).unwrap_or_default();
             let index = Index::new(&section);
             (section, index)
         });
-        let read = || cfi::Rules::new(self, index.row(section, address).ok()?).ok()?.map(Rc::new);
-        self.rules.borrow_mut().entry(address).or_insert_with(read).clone()
+        let read = || cfi::Rules::new(self, index.row(section, address).ok()?).ok()?.map(Arc::new);
+        self.rules.get(address, read)
     }
 
     /// Errs on the safe side, for code that cannot be decoded.
@@ -137,10 +128,10 @@ impl CodeObject {
             || self.rules(address).is_some_and(|rules| rules.may_be_leaving)
     }
 
-    pub fn follows_call(&self, address: u64) -> bool {
+    fn follows_call(&self, address: u64) -> bool {
         let call = address.wrapping_sub(4);
-        decode::decode(self.target, self.bytes_from(call))
-            .is_ok_and(|one| matches!(one.control_flow(call), ControlFlow::Call(_)))
+        decode::known(self.target, self.bytes_from(call))
+            .is_some_and(|one| matches!(one.control_flow(call), ControlFlow::Call(_)))
     }
 
     fn bytes_from(&self, address: u64) -> &[u8] {
@@ -156,52 +147,67 @@ impl CodeObject {
         })
     }
 
-    fn analysis(&self, index: usize) -> &Analysis {
-        if let Some(analysis) = self.findings[index].analysis.get() {
-            return analysis;
-        }
-        self.analysing.borrow_mut().push(index);
-        let items = self.list(&self.functions[index]);
-        let analysis = self.in_context(index, |context| Analysis::new(items, context));
-        self.analysing.borrow_mut().pop();
-        self.findings[index].analysis.get_or_init(|| analysis)
+    /// That of the last of these functions. The analysis of each waits for that of the next.
+    fn analysis(&self, calls: &[usize]) -> &Analysis {
+        let index = calls[calls.len() - 1];
+        self.findings[index].analysis.get_or_init(|| {
+            let items = self.list(&self.functions[index]);
+            self.in_context(calls, |context| Analysis::new(items, context))
+        })
     }
 
-    fn audit<T>(&self, index: usize, work: impl FnOnce(&Audit) -> T) -> T {
-        let mut latest = self.audit.borrow_mut();
-        latest.take_if(|(function, _)| *function != index);
-        let begin = || (index, Audit::new(self.list(&self.functions[index]), self.convention));
-        work(&latest.get_or_insert_with(begin).1)
-    }
-
-    fn in_context<T>(&self, index: usize, work: impl FnOnce(&Context<'_>) -> T) -> T {
+    fn in_context<T>(&self, calls: &[usize], work: impl FnOnce(&Context<'_>) -> T) -> T {
+        let index = calls[calls.len() - 1];
         work(&Context {
             convention: self.convention,
             is_kernel: self.functions[index].is_kernel,
             masks: &self.scan(index).masks,
-            spared_by: &|callee| self.spared_by(callee),
+            spared_by: &|callee| self.spared_by(callee, calls),
         })
     }
 
     /// A caller that knows its callee may keep values in any register that the callee spares.
-    fn spared_by(&self, callee: Option<u64>) -> Registers {
+    fn spared_by(&self, callee: Option<u64>, calls: &[usize]) -> Registers {
         let index = callee.and_then(|entry| image::function_at(&self.functions, entry));
-        let can_analyse = |index: &usize| {
-            let analysing = self.analysing.borrow();
-            !analysing.contains(index) && analysing.len() < MAX_NESTED_ANALYSES
-        };
-        match index.filter(can_analyse) {
-            Some(index) => self.analysis(index).spared,
+        match index.filter(|index| !calls.contains(index) && calls.len() < MAX_NESTED_ANALYSES) {
+            Some(index) => self.analysis(&[calls, &[index]].concat()).spared,
             None => self.convention.callee_saved(),
         }
+    }
+}
+
+struct FunctionAuditor<'a> {
+    code: &'a CodeObject,
+    latest: Latest<Audit>,
+}
+
+impl FunctionAuditor<'_> {
+    fn audit(&mut self, address: u64) -> Option<&Audit> {
+        let (code, function) = (self.code, self.code.function_at(address)?);
+        let begin = || Audit::new(code.list(function), code.convention);
+        Some(self.latest.get(function.range.start, begin))
+    }
+}
+
+impl Auditor for FunctionAuditor<'_> {
+    fn correct(&mut self, list: List, variable: &Variable) -> List {
+        match list.first().and_then(|(range, _)| self.audit(range.start)) {
+            Some(audit) => audit.correct(list, variable),
+            None => list,
+        }
+    }
+
+    fn holds_from(&mut self, start: u64, ops: &[Op]) -> u64 {
+        let registers: Vec<_> = audit::registers(ops).filter(|one| one.is_per_lane()).collect();
+        let filled = registers.first().and_then(|_| self.audit(start)?.filled_from(&registers));
+        filled.map_or(start, |filled| filled.max(start))
     }
 }
 
 /// From the last write to the frame pointer in each block that returns.
 fn epilogues(items: &[Item]) -> Vec<Range<u64>> {
     let restores = |item: &&Item| {
-        let mut written = item.instruction.iter().flat_map(|instruction| instruction.writes());
-        written.any(|register| register == Register::Scalar(FRAME_POINTER))
+        item.instruction.as_ref().is_some_and(|one| one.writes_to(Register::Scalar(FRAME_POINTER)))
     };
     items
         .split_inclusive(|item| item.flow != Flow::Next)
@@ -238,7 +244,7 @@ impl Code for CodeObject {
         let Some(word) = bytes.first_chunk().map(|word| u32::from_le_bytes(*word)) else {
             return Err(Error::Refused(format!("no code at {:#x}", address.wrapping_add(bias))));
         };
-        let Ok(instruction) = decode::decode(self.target, bytes) else {
+        let Some(instruction) = decode::known(self.target, bytes) else {
             return Ok((decode::length(self.target, bytes), format!(".long {word:#010x}")));
         };
         let text = match instruction.control_flow(address.wrapping_add(bias)) {
@@ -258,15 +264,17 @@ impl Code for CodeObject {
     }
 
     fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
-        let function = image::function_at(&self.functions, frame.address());
-        if function.is_some_and(|index| self.functions[index].is_kernel) {
+        if self.function_at(frame.address()).is_some_and(|function| function.is_kernel) {
             return Ok(None);
         }
         let rules = self.rules(frame.address());
         let stated = rules.map(|rules| cfi::caller(self, self.convention, &rules, frame, wave));
         match stated {
             Some(Ok(caller)) => Ok(Some(caller)),
-            _ if self.target.can_decode() => unwind::caller(self, frame, wave).map(Some),
+            _ if self.target.can_decode() => {
+                let (state, follows_call) = (self.state(frame)?, |at| self.follows_call(at));
+                unwind::caller(&state, self.convention, &follows_call, frame, wave).map(Some)
+            }
             Some(Err(error)) => Err(error),
             None => Err(Error::Unsupported(format!(
                 "callers in code for {} are found only by call frame information; \
@@ -287,8 +295,9 @@ impl Code for CodeObject {
 
     /// An optimized kernel needs no frame pointer, since its frame is the first.
     fn default_frame_base(&self, entry: u64) -> Option<Vec<Op>> {
-        let function = &self.functions[image::function_at(&self.functions, entry)?];
-        function.is_kernel.then(|| vec![Op::Constant(0), Op::InSpace(Space::Private)])
+        self.function_at(entry)?
+            .is_kernel
+            .then(|| vec![Op::Constant(0), Op::InSpace(Space::Private)])
     }
 
     /// Up to 8 bytes are packed. Beyond that each scalar gets registers of its own.
@@ -315,19 +324,8 @@ impl Code for CodeObject {
         Ok(heterogeneous::interpret(ops, &variable, self.convention))
     }
 
-    fn correct(&self, list: List, variable: &Variable) -> List {
-        let function =
-            |(range, _): &(Range<u64>, _)| image::function_at(&self.functions, range.start);
-        let Some(index) = list.first().and_then(function) else { return list };
-        self.audit(index, |audit| audit.correct(list, variable))
-    }
-
-    fn holds_from(&self, start: u64, ops: &[Op]) -> u64 {
-        let mut registers = audit::registers(ops);
-        registers.retain(|register| register.is_per_lane());
-        let index = image::function_at(&self.functions, start).filter(|_| !registers.is_empty());
-        let filled = index.and_then(|index| self.audit(index, |it| it.filled_from(&registers)));
-        filled.map_or(start, |filled| filled.max(start))
+    fn auditor(&self) -> Box<dyn Auditor + '_> {
+        Box::new(FunctionAuditor { code: self, latest: Latest::default() })
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {
@@ -340,7 +338,8 @@ impl Code for CodeObject {
         if !frame.is_innermost
             && register == Register::Scalar(FRAME_POINTER)
             && frame.read(register, wave).is_err()
-            && let Some(value) = unwind::stack_register(self, frame, FRAME_POINTER, wave)
+            && let Ok(state) = self.state(frame)
+            && let Some(value) = unwind::frame_pointer(&state, frame, wave)
         {
             return Ok(Location::Bytes(value.to_le_bytes().into()));
         }
@@ -370,6 +369,12 @@ impl Code for CodeObject {
     }
 
     fn shared_layouts(&self, producer: &str, variables: &[SharedVariable]) -> Vec<SharedLayout> {
-        lds::layouts(self, convention::clang_version(producer), variables)
+        let code = lds::Source {
+            functions: &self.functions,
+            list: &|function| self.list(function),
+            has_pointers: self.has_pointers,
+            clang: convention::clang_version(producer),
+        };
+        lds::layouts(code, &self.shared_sizes, variables)
     }
 }

@@ -16,13 +16,16 @@ pub struct Convention {
     pub stack_scale: u32,
     /// From LLVM 21, only every other run of eight scalar registers is callee-saved.
     has_striped_scalars: bool,
+    /// On gfx908 a function may overwrite them all.
+    saves_accumulators: bool,
 }
 
 impl Convention {
     /// `compiler` is any text that says which clang made the code.
     pub fn new(target: Target, compiler: &str) -> Self {
         let has_striped_scalars = clang_version(compiler).is_some_and(|major| major >= 21);
-        Self { stack_scale: target.stack_scale(), has_striped_scalars }
+        let saves_accumulators = target.has_unified_registers();
+        Self { stack_scale: target.stack_scale(), has_striped_scalars, saves_accumulators }
     }
 
     pub fn callee_saved(self) -> Registers {
@@ -34,7 +37,7 @@ impl Convention {
             Register::Scalar(n @ 40..=105) => !self.has_striped_scalars || n % 16 < 8 || n >= 96,
             Register::Scalar(n) => (RETURN_ADDRESS..40).contains(&n),
             Register::Vector(n) => n >= 40 && n % 16 >= 8,
-            Register::Accumulator(n) => n >= 32,
+            Register::Accumulator(n) => self.saves_accumulators && n >= 32,
             Register::Special(_) => false,
         }
     }
@@ -46,4 +49,19 @@ pub fn clang_version(text: &str) -> Option<u32> {
         .skip(1)
         .filter_map(|rest| rest.split('.').next()?.parse().ok())
         .max()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As clang 19 treats a function whose inline assembly overwrites `a40`.
+    #[test]
+    fn accumulators_survive_a_call_only_from_gfx90a_on() {
+        for (name, survives) in [("gfx908", false), ("gfx90a", true), ("gfx942", true)] {
+            let saved = Convention::new(Target::from_name(name).unwrap(), "").callee_saved();
+            assert_eq!(saved.contains(Register::Accumulator(40)), survives, "{name}");
+            assert!(!saved.contains(Register::Accumulator(31)), "{name}");
+        }
+    }
 }

@@ -193,8 +193,8 @@ impl Context<'_> {
         if instruction.op == Op::WriteLane {
             return self.write_lane(instruction, state);
         }
-        let results = instruction.operations().flat_map(|one| self.results(&one, item, state));
-        let learned: Vec<_> = results.collect();
+        let results = |one: &Instruction| self.results(one, item, state);
+        let learned: Vec<_> = instruction.operations().iter().flat_map(results).collect();
         instruction.writes().for_each(|register| state.forget(Cell::Register(register)));
         if let Op::Memory(Segment::Buffer | Segment::Scratch, Transfer::Store(_)) = instruction.op {
             for word in 0..instruction.data().count() {
@@ -374,7 +374,7 @@ impl Context<'_> {
 }
 
 pub fn is_vector_copy(instruction: &Instruction) -> bool {
-    instruction.op == Op::Vector(Vector::Move)
+    matches!(instruction.op, Op::Vector(Vector::Move))
         && matches!(instruction.src[0], Operand::Vector { .. } | Operand::Accumulator { .. })
         && instruction.modifiers == Default::default()
 }

@@ -3,10 +3,13 @@
 //! They were made for CPUs: they name no lane and no address space, and take the frame pointer
 //! for an address.
 
+use std::borrow::Cow;
+
 use gimli::{DW_OP_and, DW_OP_div, DW_OP_plus, DW_OP_shr};
 
 use super::arithmetic;
 use super::convention::{Convention, FRAME_POINTER, STACK_POINTER};
+use super::decode::scalar::VCC;
 use super::numbering::{self, register};
 use crate::isa::expression::{Kind, Op, Subject, Variable};
 use crate::isa::{Error, Register, Result, Space};
@@ -33,7 +36,7 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject, convention: Convention) -> Res
     {
         return Ok(vec![Op::RegisterValue(low, 0), Op::InSpace(Space::Private)]);
     }
-    let mut meant = Vec::new();
+    let mut meant = Vec::with_capacity(ops.len());
     for piece in ops.split_inclusive(|op| matches!(op, Op::Piece { .. })) {
         let (location, bits) = match piece {
             [location @ .., Op::Piece { bits, .. }] => (location, Some(*bits)),
@@ -74,7 +77,7 @@ fn interpret_piece(
         piece.is_none() && (variable.kind == Kind::Pinned || is_object && bits > 64);
     let is_stack =
         |number| matches!(register(number), Ok(Register::Scalar(STACK_POINTER | FRAME_POINTER)));
-    let is_mask = |number| matches!(register(number), Ok(Register::Scalar(numbering::VCC_LO)));
+    let is_mask = |number| matches!(register(number), Ok(Register::Scalar(VCC)));
     // LLVM may narrow a pair of registers to the half that is used, without saying which.
     let in_register = |number| Vec::from_iter((bits <= 32).then_some(Op::Register(number)));
     Ok(match ops[..] {
@@ -106,7 +109,7 @@ fn interpret_piece(
         }
         // Of the addresses that fit one register, only a private one can be a local variable's.
         [Op::RegisterValue(..)] if !variable.kind.is_scalar() && piece.is_none() => {
-            [ops, vec![Op::InSpace(Space::Private)]].concat()
+            [&ops[..], &[Op::InSpace(Space::Private)]].concat()
         }
         [Op::Register(number)] if variable.kind == Kind::Boolean && is_mask(number) => {
             [own_bit(vec![Op::RegisterValue(number, 0)]), vec![Op::StackValue]].concat()
@@ -119,7 +122,7 @@ fn interpret_piece(
             formula.map_or_else(Vec::new, |rest| [own_bit(ops[..1].to_vec()), rest].concat())
         }
         [Op::Register(number)] => in_register(number),
-        [Op::Implicit(_)] | [Op::Address(_) | Op::FrameBase(_), ..] => ops,
+        [Op::Implicit(_)] | [Op::Address(_) | Op::FrameBase(_), ..] => ops.into_owned(),
         // LLVM leaves the beginning of a formula that it could not finish.
         _ if is_memory => Vec::new(),
         // It cannot read 64-bit pointers from registers, and treats a vector as one number.
@@ -132,14 +135,14 @@ fn interpret_piece(
 }
 
 /// Removes `N; swap; xderef`, which reads nothing, and returns `N`.
-fn without_tag(ops: &[Op]) -> (Vec<Op>, Option<u64>) {
+fn without_tag(ops: &[Op]) -> (Cow<'_, [Op]>, Option<u64>) {
     let found = ops.windows(3).enumerate().find_map(|(index, three)| match three {
         [Op::Constant(tag), Op::Swap, Op::DerefInSpace] => Some((index, *tag)),
         _ => None,
     });
     match found {
-        Some((index, tag)) => ([&ops[..index], &ops[index + 3..]].concat(), Some(tag)),
-        None => (ops.to_vec(), None),
+        Some((index, tag)) => ([&ops[..index], &ops[index + 3..]].concat().into(), Some(tag)),
+        None => (ops.into(), None),
     }
 }
 

@@ -93,9 +93,10 @@ pub fn relative_address(items: &[Item]) -> Option<(Operand, u64)> {
 
 impl Item {
     /// The first of `rest`, which are the last bytes of a function.
+    #[inline(always)]
     fn new(target: Target, function: &Range<u64>, rest: &[u8], before: &[Self]) -> Self {
         let address = function.end - rest.len() as u64;
-        let instruction = decode::decode(target, rest).ok();
+        let instruction = decode::known(target, rest);
         let known = instruction.as_ref();
         let unknown = || decode::length(target, rest).min(rest.len()) as u8;
         let length = known.map_or_else(unknown, |known| known.length);
@@ -112,8 +113,12 @@ impl Item {
         Self { address, length, flow, instruction }
     }
 
+    pub fn op(&self) -> Option<Op> {
+        self.instruction.as_ref().map(|one| one.op)
+    }
+
     fn takes_pc(&self) -> bool {
-        self.instruction.as_ref().is_some_and(|one| one.op == Op::Program(Program::GetPc))
+        matches!(self.op(), Some(Op::Program(Program::GetPc)))
     }
 
     pub fn end(&self) -> u64 {
@@ -121,8 +126,8 @@ impl Item {
     }
 
     /// Compilers put these between any two instructions, to avoid the hardware's hazards.
-    pub fn is_hint(&self) -> bool {
-        self.instruction.as_ref().is_some_and(|one| one.op == Op::Program(Program::Nop))
+    fn is_hint(&self) -> bool {
+        matches!(self.op(), Some(Op::Program(Program::Nop)))
     }
 
     pub fn outline(&self) -> Outline {

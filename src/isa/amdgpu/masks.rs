@@ -49,8 +49,7 @@ impl Masks {
             } else if is_copy_of_exec(instruction) && current.is_none() {
                 copy = Some(instruction.dst);
             } else if let Some(kept) = copy {
-                let is_copy = |written| kept.registers().any(|register| register == written);
-                copy = copy.filter(|_| !instruction.writes().any(is_copy));
+                copy = copy.filter(|_| !kept.registers().any(|one| instruction.writes_to(one)));
             }
             if matches!(item.flow, Flow::Jump(_) | Flow::Leave) {
                 (current, copy) = (None, None);

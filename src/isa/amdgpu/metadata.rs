@@ -1,19 +1,21 @@
 //! The kernels of a code object (versions 4 to 6), from its metadata note and their descriptors.
 
-use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol};
-use rmpv::Value;
+use std::borrow::Cow;
 
-use crate::isa::{Error, Result};
+use object::read::elf::ProgramHeader;
+use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol};
+use rmpv::ValueRef as Value;
+
+use crate::bytes;
+use crate::isa::image::Elf;
+use crate::isa::{Error, FastMap, Result};
 
 /// The size of a kernel descriptor, which tells the hardware how to start a wave.
-pub const DESCRIPTOR_SIZE: usize = 64;
+const DESCRIPTOR_SIZE: usize = 64;
 
 const NOTE_OWNER: &[u8] = b"AMDGPU";
 const NT_AMDGPU_METADATA: u32 = 32;
 const MAX_NESTING: usize = 64;
-
-type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 /// A kernel. Addresses are the image's own, before it is loaded.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -59,37 +61,38 @@ pub fn kernels(code_object: &[u8]) -> Result<Vec<Kernel>> {
     let elf = Elf::parse(code_object).map_err(damaged)?;
     let descriptors = elf
         .dynamic_symbols()
-        .filter_map(|symbol| Some((symbol.name().ok()?, symbol.address())))
-        .collect::<std::collections::HashMap<_, _>>();
+        .filter_map(|symbol| Some((bytes::text(symbol.name_bytes().ok()?), symbol.address())))
+        .collect::<FastMap<_, _>>();
     let mut kernels = Vec::new();
-    for note in notes(&elf)? {
+    for mut note in notes(&elf)? {
+        let note = rmpv::decode::read_value_ref_with_max_depth(&mut note, MAX_NESTING);
+        let note = note.map_err(damaged)?;
         for entry in list(&note, "amdhsa.kernels") {
             let symbol = text(entry, ".symbol")?;
             let address =
-                descriptors.get(symbol).ok_or_else(|| damaged(format!("{symbol} is missing")))?;
+                descriptors.get(&symbol).ok_or_else(|| damaged(format!("{symbol} is missing")))?;
             kernels.push(kernel(&elf, entry, *address)?);
         }
     }
     Ok(kernels)
 }
 
-fn notes(elf: &Elf<'_>) -> Result<Vec<Value>> {
-    let mut values = Vec::new();
+fn notes<'a>(elf: &Elf<'a>) -> Result<Vec<&'a [u8]>> {
+    let mut found = Vec::new();
     for header in elf.elf_program_headers() {
         let Some(mut notes) = header.notes(LittleEndian, elf.data()).map_err(damaged)? else {
             continue;
         };
         while let Some(note) = notes.next().map_err(damaged)? {
             if note.name() == NOTE_OWNER && note.n_type(LittleEndian).0 == NT_AMDGPU_METADATA {
-                let value = rmpv::decode::read_value_with_max_depth(&mut note.desc(), MAX_NESTING);
-                values.push(value.map_err(damaged)?);
+                found.push(note.desc());
             }
         }
     }
-    Ok(values)
+    Ok(found)
 }
 
-fn kernel(elf: &Elf<'_>, entry: &Value, descriptor_address: u64) -> Result<Kernel> {
+fn kernel(elf: &Elf<'_>, entry: &Value<'_>, descriptor_address: u64) -> Result<Kernel> {
     let descriptor: [u8; DESCRIPTOR_SIZE] = elf
         .segments()
         .find_map(|segment| segment.data_range(descriptor_address, DESCRIPTOR_SIZE as u64).ok()?)
@@ -99,7 +102,7 @@ fn kernel(elf: &Elf<'_>, entry: &Value, descriptor_address: u64) -> Result<Kerne
     let kernarg_size = number(entry, ".kernarg_segment_size")?;
     let arguments = list(entry, ".args").iter().map(|value| argument(value, kernarg_size));
     Ok(Kernel {
-        name: text(entry, ".name")?.to_owned(),
+        name: text(entry, ".name")?.into(),
         entry: descriptor_address.wrapping_add(entry_offset),
         descriptor_address,
         descriptor,
@@ -107,31 +110,43 @@ fn kernel(elf: &Elf<'_>, entry: &Value, descriptor_address: u64) -> Result<Kerne
         kernarg_size,
         shared_size: number(entry, ".group_segment_fixed_size")?,
         private_size: number(entry, ".private_segment_fixed_size")?,
-        dynamic_stack: entry[".uses_dynamic_stack"].as_bool().unwrap_or(false),
+        dynamic_stack: field(entry, ".uses_dynamic_stack") == &Value::Boolean(true),
         max_block_size: number(entry, ".max_flat_workgroup_size")?,
         wave_width: number(entry, ".wavefront_size")?,
         vector_registers: number(entry, ".vgpr_count")?,
     })
 }
 
-fn argument(value: &Value, kernarg_size: u32) -> Result<Argument> {
+fn argument(value: &Value<'_>, kernarg_size: u32) -> Result<Argument> {
     let (offset, size) = (number(value, ".offset")?, number(value, ".size")?);
     if offset.checked_add(size).is_none_or(|end| end > kernarg_size) {
         return Err(damaged("an argument lies outside its kernel's argument block"));
     }
-    Ok(Argument { kind: text(value, ".value_kind")?.to_owned(), offset, size })
+    Ok(Argument { kind: text(value, ".value_kind")?.into(), offset, size })
 }
 
-fn list<'a>(map: &'a Value, key: &str) -> &'a [Value] {
-    map[key].as_array().map_or(&[], Vec::as_slice)
+/// `Nil` if there is none.
+fn field<'a>(map: &'a Value<'a>, key: &str) -> &'a Value<'a> {
+    let Value::Map(fields) = map else { return &Value::Nil };
+    let found = fields.iter().find(|(name, _)| as_bytes(name) == Some(key.as_bytes()));
+    found.map_or(&Value::Nil, |(_, value)| value)
 }
 
-fn text<'a>(map: &'a Value, key: &str) -> Result<&'a str> {
-    map[key].as_str().ok_or_else(|| damaged(format!("its metadata lacks {key}")))
+fn as_bytes<'a>(value: &'a Value<'_>) -> Option<&'a [u8]> {
+    if let Value::String(text) = value { Some(text.as_bytes()) } else { None }
 }
 
-fn number(map: &Value, key: &str) -> Result<u32> {
-    let number = map[key].as_u64().and_then(|number| number.try_into().ok());
+fn list<'a>(map: &'a Value<'a>, key: &str) -> &'a [Value<'a>] {
+    field(map, key).as_array().map_or(&[], Vec::as_slice)
+}
+
+fn text<'a>(map: &'a Value<'a>, key: &str) -> Result<Cow<'a, str>> {
+    let text = as_bytes(field(map, key)).map(bytes::text);
+    text.ok_or_else(|| damaged(format!("its metadata lacks {key}")))
+}
+
+fn number(map: &Value<'_>, key: &str) -> Result<u32> {
+    let number = field(map, key).as_u64().and_then(|number| number.try_into().ok());
     number.ok_or_else(|| damaged(format!("its metadata lacks {key}")))
 }
 

@@ -21,7 +21,7 @@ mod unwind;
 
 use std::sync::Arc;
 
-use super::{Apertures, Bundle, Code, Detail, Isa, Result};
+use super::{Apertures, Bundles, Code, Detail, Isa, Result};
 pub use numbering::register as dwarf_register;
 
 pub const APERTURE_SIZE: u64 = 1 << 32;
@@ -44,7 +44,7 @@ impl Isa for Amdgpu {
         include_str!("../../../xml-targets/gpu/amdgpu.xml")
     }
 
-    fn bundles<'a>(&self, host_elf: &'a [u8]) -> Result<Vec<Bundle<'a>>> {
+    fn bundles<'a>(&self, host_elf: &'a [u8]) -> Bundles<'a> {
         bundle::embedded(host_elf)
     }
 

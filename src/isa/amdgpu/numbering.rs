@@ -5,6 +5,7 @@ use std::ops::Range;
 use gimli::DwAt;
 
 use super::convention;
+use super::decode::scalar::{EXEC, VCC};
 use crate::isa::{Error, Register, Result, Space};
 
 /// The column for the return address in call frame information.
@@ -14,9 +15,6 @@ pub const EXEC_64: u64 = 17;
 const VCC_32: u64 = 512;
 const VCC_64: u64 = 768;
 const VECTORS_64: u64 = 2560;
-
-pub const VCC_LO: u16 = 106;
-const EXEC_LO: u16 = 126;
 
 pub const GLOBAL: u64 = 0;
 pub const GENERIC: u64 = 1;
@@ -37,9 +35,9 @@ const MEMORY_PRIVATE: u64 = 4;
 pub fn register(number: u64) -> Result<Register> {
     let from = |first: u64| (number - first) as u16;
     Ok(match number {
-        EXEC_32 | EXEC_64 => Register::Scalar(EXEC_LO),
+        EXEC_32 | EXEC_64 => Register::Scalar(EXEC),
         32..=95 => Register::Scalar(from(32)),
-        VCC_32 | VCC_64 => Register::Scalar(VCC_LO),
+        VCC_32 | VCC_64 => Register::Scalar(VCC),
         1088..=1129 => Register::Scalar(from(1088) + 64),
         1536..=1791 => Register::Vector(from(1536)),
         2048..=2303 => Register::Accumulator(from(2048)),
@@ -52,8 +50,8 @@ pub fn register(number: u64) -> Result<Register> {
 /// The scalar registers that a number stands for, if it is that of a pair.
 pub fn pair(number: u64) -> Option<Range<u16>> {
     match number {
-        EXEC_64 => Some(EXEC_LO..EXEC_LO + 2),
-        VCC_64 => Some(VCC_LO..VCC_LO + 2),
+        EXEC_64 => Some(EXEC..EXEC + 2),
+        VCC_64 => Some(VCC..VCC + 2),
         _ => None,
     }
 }

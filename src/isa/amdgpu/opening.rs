@@ -13,7 +13,7 @@ use super::listing::Item;
 use super::target::Generation;
 use super::{dataflow, numbering};
 use crate::isa::expression::{List, Op};
-use crate::isa::{FastMap, Flow, Register};
+use crate::isa::{FastMap, Flow, Register, Registers};
 
 /// No prologue is spread over more instructions.
 const MAX_STEPS: usize = 500;
@@ -21,17 +21,31 @@ const MAX_STEPS: usize = 500;
 /// A function's instructions up to its first call or loop.
 pub struct Opening {
     steps: Vec<Step>,
+    /// In the order of their steps.
+    writes: Vec<Write>,
+    /// By a vector register's number, the first step that writes it.
+    first_writes: [Option<u16>; 256],
+    /// The vector registers that are read, other than to save them, before they are written.
+    arguments: Registers,
+    /// How many of the first steps do nothing with vector registers but save them.
+    prologue: usize,
 }
 
 struct Step {
     range: Range<u64>,
-    /// Each register that it writes, with the one that it copies there in all lanes, if any.
-    writes: Vec<(Register, Option<Register>)>,
-    reads: Vec<Register>,
     /// Whether it saves a register for the caller, or makes room on the stack.
     is_prologue: bool,
     /// Whether it writes one half of a register whose halves may hold two values.
     writes_half: bool,
+}
+
+/// One to a register that each lane has.
+#[derive(Clone, Copy)]
+struct Write {
+    step: usize,
+    register: Register,
+    /// The register that is copied there in all lanes, if any.
+    source: Option<Register>,
 }
 
 /// What was put in a register by the step with this index, or else by the caller.
@@ -42,115 +56,158 @@ impl Opening {
         let loops =
             items.iter().filter_map(|item| item.flow.target().filter(|to| *to <= item.address));
         let first_loop = loops.min().unwrap_or(u64::MAX);
-        let (mut steps, mut is_straight) = (Vec::<Step>::new(), true);
-        for item in items.iter().take_while(|item| item.address < first_loop) {
+        let items = &items[..items.partition_point(|item| item.address < first_loop)];
+        let items = &items[..items.len().min(MAX_STEPS)];
+        let mut opening = Self {
+            steps: Vec::with_capacity(items.len()),
+            writes: Vec::with_capacity(items.len()),
+            first_writes: [None; _],
+            arguments: Registers::NONE,
+            prologue: 0,
+        };
+        let (mut written, mut is_straight) = (Registers::NONE, true);
+        for item in items {
             let Some(instruction) = &item.instruction else { break };
-            let copies = || instruction.operations().filter(dataflow::is_vector_copy);
-            let source = |register| {
-                let mut pairs =
-                    copies().flat_map(|it| it.dst.registers().zip(it.src[0].registers()));
-                pairs.find(|(to, _)| is_straight && *to == register).map(|(_, from)| from)
-            };
-            let is_unwritten = |register| !steps.iter().any(|step| step.source(register).is_some());
-            let is_prologue = is_straight
-                && instruction.operations().all(|one| is_prologue(&one, convention, is_unwritten));
-            steps.push(Step {
+            let operations = instruction.operations();
+            let is_prologue =
+                is_straight && operations.iter().all(|one| is_prologue(one, convention, &written));
+            let reads = !is_prologue && opening.note_reads(&operations);
+            let in_all_lanes = if is_straight { &operations[..] } else { &[] };
+            let writes = opening.note_writes(instruction, in_all_lanes, &mut written);
+            if opening.prologue == opening.steps.len() && (is_prologue || !reads && !writes) {
+                opening.prologue += 1;
+            }
+            opening.steps.push(Step {
                 range: item.address..item.end(),
-                writes: instruction.writes().map(|register| (register, source(register))).collect(),
-                reads: instruction.reads().filter(|_| !is_prologue).collect(),
                 is_prologue,
                 writes_half: instruction.dst_type.is_16_bit()
                     && instruction.target.generation() >= Generation::Gfx11,
             });
-            if item.flow == Flow::Call || steps.len() == MAX_STEPS {
+            if item.flow == Flow::Call {
                 break;
             }
             // Until the first spill is done, the mask is only borrowed.
-            let has_begun = || steps.iter().any(|step| !step.is_prologue && step.has_vector());
-            is_straight &= item.flow == Flow::Next && !(instruction.writes_exec() && has_begun());
+            let has_begun = opening.prologue < opening.steps.len();
+            is_straight =
+                is_straight && item.flow == Flow::Next && !(has_begun && instruction.writes_exec());
         }
-        Self { steps }
+        opening
+    }
+
+    /// Returns whether the next step, which has these operations, reads a vector register.
+    fn note_reads(&mut self, operations: &[Instruction]) -> bool {
+        let mut has_vector = false;
+        for operation in operations {
+            for source in &operation.src {
+                let Operand::Vector { first, count } = *source else { continue };
+                has_vector = true;
+                for number in first..first + u16::from(count) {
+                    if self.first_write(Register::Vector(number)).is_none() {
+                        self.arguments.set(Register::Vector(number), true);
+                    }
+                }
+            }
+        }
+        has_vector
+    }
+
+    /// Returns whether the next step writes a vector register. `operations` are those of its own
+    /// that are sure to act in all lanes.
+    fn note_writes(
+        &mut self,
+        instruction: &Instruction,
+        operations: &[Instruction],
+        written: &mut Registers,
+    ) -> bool {
+        let (step, mut has_vector) = (self.steps.len(), false);
+        for operand in instruction.written() {
+            if !matches!(operand, Operand::Vector { .. } | Operand::Accumulator { .. }) {
+                continue;
+            }
+            for register in operand.registers() {
+                let source = operations.iter().find_map(|one| source_of(one, register));
+                self.writes.push(Write { step, register, source });
+                written.set(register, true);
+                if let Register::Vector(number) = register {
+                    self.first_writes[usize::from(number)].get_or_insert(step as u16);
+                    has_vector = true;
+                }
+            }
+        }
+        has_vector
     }
 
     /// What to say instead of one entry of a location list, unless it is right.
     pub fn correct(&self, range: &Range<u64>, ops: &[Op]) -> Option<List> {
-        let first = self.steps.iter().position(|step| step.range.start == range.start)?;
+        let first = self.steps.binary_search_by_key(&range.start, |step| step.range.start).ok()?;
         let meant = |op: &Op| self.meant(numbering::register(op.register()?).ok()?, first);
+        ops.iter().find_map(meant)?;
         let values: Vec<_> = ops.iter().map(meant).collect();
-        values.iter().flatten().next()?;
 
-        let mut contents = FastMap::default();
+        let (mut contents, mut writes) = (FastMap::default(), &self.writes[..]);
         let mut corrected = List::new();
-        for (index, step) in self.steps.iter().enumerate() {
-            if range.contains(&step.range.start) {
+        let steps = self.steps.iter().take_while(|step| step.range.start < range.end);
+        for (index, step) in steps.enumerate() {
+            if index >= first {
                 let ops = relocate(ops, &values, &contents);
                 match corrected.last_mut() {
                     Some((range, last)) if *last == ops => range.end = step.range.end,
                     _ => corrected.push((step.range.clone(), ops)),
                 }
             }
-            let written = |&(register, source): &(Register, Option<Register>)| {
+            let written = |&Write { register, source, .. }: &Write| {
                 (register, source.map_or((register, Some(index)), |from| held(&contents, from)))
             };
-            contents.extend(step.writes.iter().map(written).collect::<Vec<_>>());
+            let own;
+            (own, writes) = writes.split_at(writes.partition_point(|write| write.step == index));
+            contents.extend(own.iter().map(written).collect::<Vec<_>>());
         }
         Some(corrected)
     }
 
     /// Whether the function has done nothing but save registers, up to this instruction.
     pub fn is_in_prologue(&self, index: usize) -> bool {
-        let is_idle = |step: &Step| step.is_prologue || !step.has_vector();
-        self.steps.get(..=index).is_some_and(|steps| steps.iter().all(is_idle))
+        index < self.prologue
     }
 
     /// The value that a note on `register` before this step is about, if it is not there.
     fn meant(&self, register: Register, at: usize) -> Option<Value> {
-        let anchor = &self.steps[at.checked_sub(1)?];
-        let write = self.steps.iter().position(|step| step.source(register).is_some())?;
-        let is_argument = self.steps[..=write].iter().any(|step| step.reads.contains(&register));
-        match register {
-            Register::Vector(_) if anchor.is_prologue => {
-                let last = self.steps[..at].iter().rposition(|s| s.source(register).is_some())?;
-                Some((register, None))
-                    .filter(|entry| is_argument && *entry != self.made(register, last))
-            }
-            Register::Vector(_)
-                if !is_argument && write >= at && !self.steps[write].writes_half =>
-            {
-                Some(self.made(register, write))
-            }
-            _ => None,
+        let (anchor, first) = (&self.steps[at.checked_sub(1)?], self.first_write(register)?);
+        let is_argument = self.arguments.contains(register);
+        if anchor.is_prologue {
+            let now = self.value_before(register, at);
+            return Some((register, None)).filter(|entry| is_argument && *entry != now);
+        }
+        let is_early = !is_argument && first >= at && !self.steps[first].writes_half;
+        is_early.then(|| self.value_before(register, first + 1))
+    }
+
+    /// `None` too for any but a vector register.
+    fn first_write(&self, register: Register) -> Option<usize> {
+        let Register::Vector(number) = register else { return None };
+        self.first_writes[usize::from(number)].map(usize::from)
+    }
+
+    /// What a register holds before a step.
+    fn value_before(&self, register: Register, step: usize) -> Value {
+        let earlier = &self.writes[..self.writes.partition_point(|write| write.step < step)];
+        match earlier.iter().rfind(|write| write.register == register) {
+            Some(&Write { step, source: Some(source), .. }) => self.value_before(source, step),
+            last => (register, last.map(|write| write.step)),
         }
     }
-
-    /// What a step writes to a register.
-    fn made(&self, register: Register, index: usize) -> Value {
-        let Some(Some(source)) = self.steps[index].source(register) else {
-            return (register, Some(index));
-        };
-        let earlier = self.steps[..index].iter().rposition(|step| step.source(source).is_some());
-        earlier.map_or((source, None), |earlier| self.made(source, earlier))
-    }
 }
 
-impl Step {
-    /// `None` unless it writes this register.
-    fn source(&self, register: Register) -> Option<Option<Register>> {
-        self.writes.iter().find(|(written, _)| *written == register).map(|(_, source)| *source)
-    }
-
-    fn has_vector(&self) -> bool {
-        let mut all = self.writes.iter().map(|(register, _)| register).chain(&self.reads);
-        all.any(|register| matches!(register, Register::Vector(_)))
-    }
+/// The register that an operation copies to this one, if it does.
+fn source_of(operation: &Instruction, register: Register) -> Option<Register> {
+    let copy = Some(operation).filter(|one| dataflow::is_vector_copy(one))?;
+    let mut pairs = copy.dst.registers().zip(copy.src[0].registers());
+    pairs.find(|(to, _)| *to == register).map(|(_, from)| from)
 }
 
-fn is_prologue(
-    instruction: &Instruction,
-    convention: Convention,
-    is_unwritten: impl Fn(Register) -> bool,
-) -> bool {
-    let is_callers = |operand: Operand| operand.register(0).is_some_and(&is_unwritten);
+/// `written` are the registers that no longer hold what the caller had in them.
+fn is_prologue(instruction: &Instruction, convention: Convention, written: &Registers) -> bool {
+    let is_callers = |operand: Operand| operand.register(0).is_some_and(|it| !written.contains(it));
     match instruction.op {
         Operation::WriteLane => true,
         Operation::Memory(Segment::Buffer | Segment::Scratch, Transfer::Store(_)) => {

@@ -2,9 +2,7 @@
 
 use std::fmt;
 
-use object::Object;
-
-use super::metadata;
+use super::metadata::{self, Kernel};
 use crate::isa::{Error, Register, Result, image};
 
 /// The special registers, as `xml-targets/gpu/amdgpu.xml` numbers them.
@@ -135,14 +133,15 @@ impl Target {
     /// That of a linked code object, with the wave size of its first kernel. A GPU that is newer
     /// than all known ones is taken to be like the last, whose code is not decoded.
     pub fn of(code_object: &[u8]) -> Result<Self> {
-        let object::FileFlags::Elf { e_flags, .. } = image::parse(code_object)?.flags() else {
-            return Err(Error::Malformed("the code object is no ELF file".into()));
-        };
+        Self::with_kernels(&image::parse(code_object)?, &metadata::kernels(code_object)?)
+    }
+
+    pub(super) fn with_kernels(file: &image::Elf<'_>, kernels: &[Kernel]) -> Result<Self> {
+        let e_flags = file.elf_header().e_flags.get(file.endian());
         let target = match e_flags.0 as u8 {
             machine if name_of(machine).is_none() => Self::new(machine, Family::Gfx1200),
             _ => Self::from_elf_flags(e_flags.0)?,
         };
-        let kernels = metadata::kernels(code_object)?;
         kernels.first().map_or(Ok(target), |kernel| target.with_wave_size(kernel.wave_width))
     }
 

@@ -1,14 +1,19 @@
 //! Finds a frame's caller from what the data flow says of its function.
 
-use super::code::CodeObject;
-use super::convention::{BASE_POINTER, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
+use super::convention::{BASE_POINTER, Convention, FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
 use super::dataflow::{Cell, Place, Stack, State, Value};
 use crate::isa::{Error, Frame, Lane, Register, Result, Saved, Storage, WaveState};
 
-pub fn caller(code: &CodeObject, frame: &Frame, wave: &mut dyn WaveState) -> Result<Frame> {
-    let state = code.state(frame)?;
-    let on_entry = entry_stack_pointer(&state, frame, wave)?;
-    let unwinder = Unwinder { frame, on_entry, stack_scale: code.convention.stack_scale };
+/// `follows_call` tells whether an address of the image comes right after a call.
+pub fn caller(
+    state: &State,
+    convention: Convention,
+    follows_call: &dyn Fn(u64) -> bool,
+    frame: &Frame,
+    wave: &mut dyn WaveState,
+) -> Result<Frame> {
+    let on_entry = entry_stack_pointer(state, frame, wave)?;
+    let unwinder = Unwinder { frame, on_entry, stack_scale: convention.stack_scale };
     let mut caller = Frame { is_innermost: false, ..frame.clone() };
     caller.lose(state.intact.others());
     // Stack slots come last and so prevail: a copy in a register may be left over from saving.
@@ -20,23 +25,17 @@ pub fn caller(code: &CodeObject, frame: &Frame, wave: &mut dyn WaveState) -> Res
             caller.set_saved(register, Some(saved));
         }
     }
-    caller.pc = return_address(code, &caller, wave)?;
+    caller.pc = return_address(follows_call, &caller, wave)?;
     caller.set_saved(Register::Scalar(RETURN_ADDRESS), None);
     caller.set_saved(Register::Scalar(RETURN_ADDRESS + 1), None);
     caller.set_saved(Register::Scalar(STACK_POINTER), Some(Saved::at(Storage::Known(on_entry))));
     Ok(caller)
 }
 
-/// The value of a register that points into the frame, even where its saved copy is in doubt.
-pub fn stack_register(
-    code: &CodeObject,
-    frame: &Frame,
-    number: u16,
-    wave: &mut dyn WaveState,
-) -> Option<u32> {
-    let state = code.state(frame).ok()?;
-    let Value::Stack(stack) = state.scalar(number)? else { return None };
-    Some(stack.value(entry_stack_pointer(&state, frame, wave).ok()?))
+/// Its value, even where its saved copy is in doubt.
+pub fn frame_pointer(state: &State, frame: &Frame, wave: &mut dyn WaveState) -> Option<u32> {
+    let Value::Stack(stack) = state.scalar(FRAME_POINTER)? else { return None };
+    Some(stack.value(entry_stack_pointer(state, frame, wave).ok()?))
 }
 
 fn entry_stack_pointer(state: &State, frame: &Frame, wave: &mut dyn WaveState) -> Result<u32> {
@@ -53,7 +52,11 @@ fn entry_stack_pointer(state: &State, frame: &Frame, wave: &mut dyn WaveState) -
 
 /// If the address is in a lane that may or may not have been saved, the register's lane is right
 /// unless it has been overwritten, and then it is no return address.
-fn return_address(code: &CodeObject, caller: &Frame, wave: &mut dyn WaveState) -> Result<u64> {
+fn return_address(
+    follows_call: &dyn Fn(u64) -> bool,
+    caller: &Frame,
+    wave: &mut dyn WaveState,
+) -> Result<u64> {
     let [low, high] = [RETURN_ADDRESS, RETURN_ADDRESS + 1].map(Register::Scalar);
     let certain = caller
         .read(low, wave)
@@ -66,7 +69,7 @@ fn return_address(code: &CodeObject, caller: &Frame, wave: &mut dyn WaveState) -
         homes
             .filter_map(|home| home.read(caller.lane, wave).ok())
             .map(|low| u64::from(low.wrapping_sub(caller.bias as u32)))
-            .find(|address| code.follows_call(*address))
+            .find(|address| follows_call(*address))
             .map(|address| address.wrapping_add(caller.bias))
             .ok_or(error)
     })

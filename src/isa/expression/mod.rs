@@ -14,7 +14,7 @@ pub use parse::{Unit, parse};
 
 /// One step of a machine whose stack holds numbers and [`Location`]s. A number serves as a
 /// location in generic memory, and the reverse.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Op {
     Constant(u64),
     /// An address of the image, to which the bias is added.
@@ -30,7 +30,7 @@ pub enum Op {
     Contents,
     /// The value that a register had when the function was called.
     EntryRegister(u64),
-    /// A register of the compiler's own, which [`super::Code::correct`] has to replace.
+    /// A register of the compiler's own, which [`super::Auditor::correct`] has to replace.
     Virtual(u64),
     /// The contents of that register, plus an offset.
     RegisterValue(u64, i64),

@@ -27,7 +27,7 @@ impl Line {
 }
 
 pub struct Audit {
-    pub function: u64,
+    function: u64,
     /// From here on, a register that has not been written holds an argument.
     start: u64,
     register_size: u64,

@@ -1,8 +1,7 @@
 //! One module, as the shadow asks about it.
 
-use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use object::{Object, ObjectSection};
 
@@ -12,11 +11,12 @@ use super::instruction::Instruction;
 use super::registers::{self, Base};
 use super::zebin::Zebin;
 use super::{dialect, units, unwind};
+use crate::isa::cache::Latest;
 use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Layout};
 use crate::isa::{
-    Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, Space,
+    Auditor, Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, Space,
     WaveState,
 };
 
@@ -28,9 +28,7 @@ pub struct Module {
     functions: Functions,
     is_optimized: bool,
     problems: Vec<String>,
-    frames: OnceCell<Index>,
-    /// That of the function last asked about: variables come function by function.
-    audit: RefCell<Option<Audit>>,
+    frames: OnceLock<Index>,
 }
 
 impl Module {
@@ -59,17 +57,10 @@ impl Module {
         let stated = file.section_by_name(".debug_frame").and_then(|it| it.data().ok());
         let frames = zebin.layout.debug_sections.entry(".debug_frame".into());
         frames.or_insert_with(|| stated.unwrap_or_default().into());
-        Ok(Self {
-            zebin,
-            functions,
-            is_optimized,
-            problems,
-            frames: OnceCell::new(),
-            audit: RefCell::default(),
-        })
+        Ok(Self { zebin, functions, is_optimized, problems, frames: OnceLock::new() })
     }
 
-    pub fn register_size(&self) -> u64 {
+    fn register_size(&self) -> u64 {
         self.zebin.product.register_size()
     }
 
@@ -78,9 +69,21 @@ impl Module {
             .instructions(function.range.start)
             .take_while(|it| it.address < function.range.end)
     }
+}
 
-    fn function_at(&self, address: u64) -> Option<&Function> {
-        image::function_at(self.functions(), address).map(|index| &self.functions()[index])
+struct FunctionAuditor<'a> {
+    code: &'a Module,
+    latest: Latest<Audit>,
+}
+
+impl Auditor for FunctionAuditor<'_> {
+    fn correct(&mut self, list: List, variable: &Variable) -> List {
+        let correct = |(range, ops): (Range<u64>, _)| {
+            let function = self.code.function_at(range.start)?;
+            let begin = || Audit::new(&self.code.zebin, function);
+            self.latest.get(function.range.start, begin).correct(range, ops, variable)
+        };
+        list.into_iter().filter_map(correct).collect()
     }
 }
 
@@ -141,7 +144,7 @@ impl Code for Module {
         let missing = match row(address)
             .and_then(|it| if unwind::may_be_early(&it) { row(before) } else { Ok(it) })
         {
-            Ok(row) => return unwind::caller(self, &row, frame, wave).map(Some),
+            Ok(row) => return unwind::caller(self, size, &row, frame, wave).map(Some),
             Err(error) => error,
         };
         let is_at_entry = address == function.range.start;
@@ -177,15 +180,8 @@ impl Code for Module {
         ops.iter().any(|op| matches!(op, Op::RegisterPart | Op::Register(_)))
     }
 
-    fn correct(&self, list: List, variable: &Variable) -> List {
-        let mut last = self.audit.borrow_mut();
-        let correct = |(range, ops): (Range<u64>, _)| {
-            let function = self.function_at(range.start)?;
-            last.take_if(|audit| audit.function != function.range.start);
-            last.get_or_insert_with(|| Audit::new(&self.zebin, function))
-                .correct(range, ops, variable)
-        };
-        list.into_iter().filter_map(correct).collect()
+    fn auditor(&self) -> Box<dyn Auditor + '_> {
+        Box::new(FunctionAuditor { code: self, latest: Latest::default() })
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {

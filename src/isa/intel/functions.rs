@@ -18,7 +18,8 @@ pub struct Functions {
 
 pub fn find(zebin: &Zebin, file: &Elf<'_>, units: &[Unit]) -> Functions {
     let symbols = image::symbols(file, SymbolKind::Text);
-    let symbols: Vec<_> = symbols.filter(|(name, ..)| ![ENTRY, NO_KERNEL].contains(name)).collect();
+    let symbols: Vec<_> =
+        symbols.filter(|(name, ..)| ![ENTRY, NO_KERNEL].contains(&&**name)).collect();
     let mut known: HashSet<_> = symbols.iter().map(|(_, address, _)| *address).collect();
     let instructions =
         zebin.kernels.iter().flat_map(|kernel| zebin.instructions(kernel.text.start));
@@ -40,7 +41,7 @@ pub fn find(zebin: &Zebin, file: &Elf<'_>, units: &[Unit]) -> Functions {
         let skipped = kernel.filter(|_| !has_lines).map_or(0, |kernel| kernel.start - address);
         (name, address + skipped, size.saturating_sub(skipped), kernel.is_some())
     };
-    let nameless = subroutines.iter().map(|(name, address)| (name.as_str(), *address, 0, false));
+    let nameless = subroutines.iter().map(|(name, address)| (name.into(), *address, 0, false));
     let all = symbols.into_iter().map(function).chain(nameless);
     Functions {
         all: image::without_overlaps(all, &zebin.layout.sections),

@@ -3,7 +3,7 @@
 
 use std::ffi::{CStr, c_char, c_void};
 use std::ptr::{null, null_mut};
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex, PoisonError};
 
 use libloading::Library;
 
@@ -27,7 +27,12 @@ struct TextOptions {
     unused: [u32; 3],
 }
 
-type Context = *mut c_void;
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+struct Context(*mut c_void);
+
+// SAFETY: a context is an object on the heap that is tied to no thread.
+unsafe impl Send for Context {}
 
 struct Functions {
     name: &'static str,
@@ -68,7 +73,7 @@ pub fn find_disassembler() -> Option<&'static str> {
 
 pub struct Disassembler {
     functions: &'static Functions,
-    context: Context,
+    context: Mutex<Context>,
 }
 
 impl Disassembler {
@@ -81,10 +86,10 @@ impl Disassembler {
             size: size_of::<ContextOptions>(),
             generation: product.generation as u32,
         };
-        let mut context = null_mut();
+        let mut context = Context(null_mut());
         // SAFETY: both pointers lead to values of the header's types.
         match unsafe { (functions.create)(&options, &mut context) } {
-            0 => Ok(Self { functions, context }),
+            0 => Ok(Self { functions, context: Mutex::new(context) }),
             _ => Err(lacking(format!("{} is too old for {}", functions.name, product.name))),
         }
     }
@@ -94,12 +99,13 @@ impl Disassembler {
         let size = size_of::<TextOptions>() as u32;
         let options = TextOptions { size, format: NUMERIC_LABELS, unused: [0; 3] };
         let (bytes, mut text) = (instruction.bytes(), null());
+        let context = self.context.lock().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the context is live, and `bytes` has as many as the longest instruction. The
-        // text belongs to the context until its next call, and is copied before that.
+        // text belongs to the context until its next call, and is copied before the lock goes.
         let text = unsafe {
             let disassemble = self.functions.disassemble;
             let status =
-                disassemble(self.context, &options, bytes.as_ptr(), null(), null_mut(), &mut text);
+                disassemble(*context, &options, bytes.as_ptr(), null(), null_mut(), &mut text);
             (status == 0 && !text.is_null()).then(|| CStr::from_ptr(text).to_string_lossy())
         };
         let unknown =
@@ -110,7 +116,8 @@ impl Disassembler {
 
 impl Drop for Disassembler {
     fn drop(&mut self) {
+        let context = self.context.get_mut().unwrap_or_else(PoisonError::into_inner);
         // SAFETY: the context is live, and is not used again.
-        unsafe { (self.functions.release)(self.context) };
+        unsafe { (self.functions.release)(*context) };
     }
 }

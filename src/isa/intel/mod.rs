@@ -1,8 +1,9 @@
 //! Intel's Xe GPUs. An EU thread is a wave, and its SIMD channels are its lanes.
 //!
-//! `zebin` and `units` read the container, and `instruction` the little of an instruction that is the same in
-//! every generation; the rest comes from Intel's disassembler, through `iga` and `operands`.
-//! `dialect` and `fields` say what the compiler's locations mean, and `audit` where they hold.
+//! `zebin` and `units` read the container, and `instruction` the little of an instruction that is
+//! the same in every generation; the rest comes from Intel's disassembler, through `iga` and
+//! `operands`. `dialect` and `fields` say what the compiler's locations mean, and `audit` where
+//! they hold.
 
 mod audit;
 mod code;
@@ -20,7 +21,7 @@ mod zebin;
 
 use std::sync::Arc;
 
-use super::{Apertures, Bundle, Code, Detail, Isa, Result};
+use super::{Apertures, Bundles, Code, Detail, Isa, Result};
 pub use iga::find_disassembler;
 pub use zebin::{Kernel, Zebin};
 
@@ -66,8 +67,8 @@ impl Isa for Intel {
     }
 
     /// Programs carry SPIR-V, or modules that only the driver can give addresses.
-    fn bundles<'a>(&self, _host_elf: &'a [u8]) -> Result<Vec<Bundle<'a>>> {
-        Ok(Vec::new())
+    fn bundles<'a>(&self, _host_elf: &'a [u8]) -> Bundles<'a> {
+        Box::new(std::iter::empty())
     }
 
     fn open(&self, image: Arc<[u8]>) -> Result<Box<dyn Code>> {

@@ -1,7 +1,8 @@
 //! The compilation units of a module, each of which describes one kernel's section.
 //!
 //! In a module of several kernels the compiler loses the symbol by which some units name their
-//! section, and the driver then leaves those units at address 0. Their kernels' names place them.
+//! section, not the same ones in every build, and the driver then leaves those units at address 0.
+//! Their kernels' names place them. The one with no kernel has the functions that kernels share.
 
 use std::collections::HashMap;
 use std::ops::Range;
@@ -9,11 +10,14 @@ use std::ops::Range;
 use gimli::{AttributeValue, EndianSlice, LittleEndian};
 use object::{Object, ObjectSection, RelocationFlags};
 
-use super::zebin::Zebin;
+use super::zebin::{NO_KERNEL, Zebin};
 use crate::bytes::little_endian;
 use crate::isa::image::Elf;
 
 const RELOCATION_ADDRESS: u32 = 1;
+/// A length in 64-bit DWARF takes this many bytes, and begins with this word.
+const LONG_LENGTH_SIZE: u64 = 12;
+const LONG_LENGTH_MARK: u32 = !0;
 
 pub struct Unit {
     /// Its bytes in `.debug_info`, and in `.debug_line`.
@@ -22,8 +26,8 @@ pub struct Unit {
     /// The address that it gives its section, and the true one.
     stated: u64,
     start: u64,
-    /// The size of its kernel's own code.
-    kernel_size: u64,
+    /// The size of its kernel's own code, if it has a kernel.
+    kernel_size: Option<u64>,
     /// The name of each function, by its offset in the section.
     functions: Vec<(u64, String)>,
 }
@@ -58,7 +62,7 @@ fn describe(
         lines: lines.map_or(0..0, |lines| span(lines.offset().0, lines.unit_length())),
         stated: unit.low_pc,
         start: unit.low_pc,
-        kernel_size: 0,
+        kernel_size: None,
         functions: Vec::new(),
     };
     let mut entries = unit.entries();
@@ -79,8 +83,11 @@ fn describe(
         if let (0, Some(AttributeValue::Addr(high))) = (offset, high) {
             it.start =
                 names.filter_map(|name| starts.get(name).copied()).next().unwrap_or(it.start);
-            it.kernel_size = high.wrapping_sub(low);
+            it.kernel_size = Some(high.wrapping_sub(low));
         }
+    }
+    if it.stated == 0 && it.kernel_size.is_none() && !it.functions.is_empty() {
+        it.start = starts.get(NO_KERNEL).copied().unwrap_or_default();
     }
     Ok(it)
 }
@@ -100,9 +107,17 @@ pub fn mend(units: &[Unit], file: &Elf<'_>) -> HashMap<String, Vec<u8>> {
     let (mut rest, mut current) = (units.iter(), None);
     let of_frame = |at: u64, bytes: &[u8]| {
         let word = |at: u64| little_endian(bytes.get(at as usize..).unwrap_or_default());
-        let is_it = |unit: &Unit| (word(at), word(at + 8)) == (unit.stated, unit.kernel_size);
+        // A frame's pointer to its CIE follows its length, and is relocated like an address.
+        if word(at.checked_sub(LONG_LENGTH_SIZE)?) as u32 == LONG_LENGTH_MARK {
+            return None;
+        }
+        let is_it = |unit: &Unit| {
+            word(at) == unit.stated && unit.kernel_size.is_none_or(|size| size == word(at + 8))
+        };
         if let Some(index) = rest.clone().position(is_it) {
             current = rest.nth(index);
+        } else if word(at) == 0 {
+            current = None;
         }
         current
     };

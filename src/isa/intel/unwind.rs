@@ -4,12 +4,11 @@
 //! both of its caller's frame pointers, in the thread's scratch memory. One without keeps its
 //! return address in some register, and overwrites nothing that its caller needs.
 
-use super::code::Module;
 use super::dialect;
 use super::registers::{self, Base, INSTRUCTION_POINTER, WORDS};
 use crate::isa::cfi::{Cfa, Row, Rule};
 use crate::isa::expression::{self, Evaluator, Location};
-use crate::isa::{Error, Frame, Register, Result, Saved, Space, Storage, WaveState, memory};
+use crate::isa::{Code, Error, Frame, Register, Result, Saved, Space, Storage, WaveState, memory};
 
 /// A thread's stack has room for fewer.
 const MAX_DEPTH: usize = 256;
@@ -23,7 +22,8 @@ pub fn may_be_early(row: &Row<'_>) -> bool {
 }
 
 pub fn caller(
-    code: &Module,
+    code: &dyn Code,
+    register_size: u64,
     row: &Row<'_>,
     frame: &Frame,
     wave: &mut dyn WaveState,
@@ -59,7 +59,7 @@ pub fn caller(
     }
     for (&number, &rule) in &row.registers {
         let Some(general) = registers::general(number) else { continue };
-        let words = registers::words(general, code.register_size());
+        let words = registers::words(general, register_size);
         match rule {
             Rule::Unchanged => {
                 caller.moved.extend(words.filter_map(|word| Some((word, frame.saved(word)?))));

@@ -2,10 +2,9 @@
 //!
 //! Each kernel has a section of its own, which also holds the functions that it calls.
 
-use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
@@ -47,7 +46,7 @@ pub struct Zebin {
     pub(super) layout: Layout,
     /// In address order.
     pub kernels: Vec<Kernel>,
-    disassembler: OnceCell<Result<Disassembler>>,
+    disassembler: OnceLock<Result<Disassembler>>,
 }
 
 impl Zebin {
@@ -72,7 +71,7 @@ impl Zebin {
             .map(|(symbol, address, size)| Datum { symbol: symbol.into(), address, size })
             .collect();
         let layout = Layout { sections, variables, is_scattered: true, ..Layout::default() };
-        Ok(Self { image: image.clone(), product, layout, kernels, disassembler: OnceCell::new() })
+        Ok(Self { image: image.clone(), product, layout, kernels, disassembler: OnceLock::new() })
     }
 
     /// The one whose section holds an address.

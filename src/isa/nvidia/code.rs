@@ -1,10 +1,8 @@
 //! One cubin. Its debug sections are read only when something is asked of them.
 
-use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::ops::Range;
-use std::rc::Rc;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use object::{Object, ObjectSection};
 
@@ -12,12 +10,13 @@ use super::control::INSTRUCTION_SIZE;
 use super::homes::{self, Homes};
 use super::listing::Listing;
 use super::{cfi, dialect, disassembly, inlining, link, names, prologue, shared, unwind};
+use crate::isa::cache::{Cache, Latest};
 use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
 use crate::isa::{
-    Code, Error, Frame, Function, Lane, LaneMask, Outline, Register, Result, Shape, SharedLayout,
-    SharedVariable, WaveState,
+    Auditor, Code, Error, Frame, Function, Lane, LaneMask, Outline, Register, Result, Shape,
+    SharedLayout, SharedVariable, WaveState,
 };
 
 const OLDEST: u32 = 70;
@@ -25,7 +24,8 @@ const OLDEST: u32 = 70;
 const NEW_FLAGS: u8 = 8;
 const FIRST_RESULT_REGISTER: u16 = 4;
 
-type Text = Result<HashMap<u64, String>>;
+/// That of a function's instructions, by their loaded addresses.
+type Text = Result<Arc<HashMap<u64, String>>>;
 
 pub struct Cubin {
     image: Arc<[u8]>,
@@ -39,13 +39,11 @@ pub struct Cubin {
     prologue_ends: HashMap<u64, u64>,
     /// Each function's part of the register map, as bytes of the image.
     register_maps: HashMap<String, Range<usize>>,
-    /// Those of the function last asked about: variables come function by function.
-    homes: RefCell<Option<Rc<Homes>>>,
-    frames: OnceCell<Index>,
+    frames: OnceLock<Index>,
     /// By an address of the image.
-    rules: RefCell<HashMap<u64, Result<Rc<cfi::Rules>>>>,
+    rules: Cache<u64, Result<Arc<cfi::Rules>>>,
     /// By a function's loaded address.
-    texts: RefCell<HashMap<u64, Text>>,
+    texts: Cache<u64, Text>,
 }
 
 impl Cubin {
@@ -74,25 +72,18 @@ impl Cubin {
             is_optimized,
             prologue_ends,
             register_maps,
-            homes: RefCell::default(),
-            frames: OnceCell::new(),
-            rules: RefCell::default(),
-            texts: RefCell::default(),
+            frames: OnceLock::new(),
+            rules: Cache::default(),
+            texts: Cache::default(),
         })
     }
 
-    pub fn function_at(&self, address: u64) -> Option<&Function> {
-        image::function_at(&self.functions, address).map(|index| &self.functions[index])
-    }
-
     /// Those for the place that a frame's registers are of.
-    pub fn rules(&self, frame: &Frame) -> Result<Rc<cfi::Rules>> {
+    fn rules(&self, frame: &Frame) -> Result<Arc<cfi::Rules>> {
         let address = frame.later.unwrap_or(frame.site()).wrapping_sub(frame.bias);
         let section = self.layout.debug_section(".debug_frame");
         let index = self.frames.get_or_init(|| Index::new(section));
-        let mut known = self.rules.borrow_mut();
-        let read = || index.row(section, address).map(cfi::Rules::new).map(Rc::new);
-        known.entry(address).or_insert_with(read).clone()
+        self.rules.get(address, || index.row(section, address).map(cfi::Rules::new).map(Arc::new))
     }
 
     fn bytes(&self, function: &Function) -> &[u8] {
@@ -107,21 +98,30 @@ impl Cubin {
             let instruction = text.get_mut(&address.wrapping_add(bias));
             instruction.into_iter().for_each(|one| disassembly::name_reference(one, kind, &target));
         }
-        Ok(text)
+        Ok(Arc::new(text))
     }
 
     fn listing(&self, function: &Function) -> Listing {
         Listing::new(self.sm, function.range.start, self.bytes(function))
     }
 
-    fn homes(&self, function: &Function) -> Rc<Homes> {
-        let mut last = self.homes.borrow_mut();
-        last.take_if(|homes| homes.listing.start != function.range.start);
-        let homes = last.get_or_insert_with(|| {
-            let entries = self.register_maps.get(&function.symbol).cloned().unwrap_or_default();
-            Rc::new(Homes::new(self.listing(function), &self.image[entries]))
-        });
-        homes.clone()
+    fn homes(&self, function: &Function) -> Homes {
+        let entries = self.register_maps.get(&function.symbol).cloned().unwrap_or_default();
+        Homes::new(self.listing(function), &self.image[entries])
+    }
+}
+
+struct FunctionAuditor<'a> {
+    code: &'a Cubin,
+    latest: Latest<Homes>,
+}
+
+impl Auditor for FunctionAuditor<'_> {
+    fn correct(&mut self, list: List, variable: &Variable) -> List {
+        let function = list.first().and_then(|(range, _)| self.code.function_at(range.start));
+        let Some(function) = function else { return List::new() };
+        let homes = self.latest.get(function.range.start, || self.code.homes(function));
+        dialect::resolve(homes, &list, variable)
     }
 }
 
@@ -191,10 +191,9 @@ impl Code for Cubin {
         let loaded = address.wrapping_add(bias);
         let none = || Error::Refused(format!("no instruction starts at {loaded:#x}"));
         let function = self.function_at(address).ok_or_else(none)?;
-        let mut texts = self.texts.borrow_mut();
-        let text = texts.entry(function.range.start.wrapping_add(bias));
-        let text = text.or_insert_with(|| self.text(function, bias));
-        let text = text.as_ref().map_err(Error::clone)?.get(&loaded).ok_or_else(none)?;
+        let start = function.range.start.wrapping_add(bias);
+        let texts = self.texts.get(start, || self.text(function, bias))?;
+        let text = texts.get(&loaded).ok_or_else(none)?;
         Ok((INSTRUCTION_SIZE as usize, text.clone()))
     }
 
@@ -207,7 +206,7 @@ impl Code for Cubin {
     }
 
     fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
-        unwind::caller(self, frame, wave)
+        unwind::caller(self, || self.rules(frame), frame, wave)
     }
 
     /// A class that cannot be copied as bytes is described as a parameter, not as a result.
@@ -223,9 +222,8 @@ impl Code for Cubin {
         dialect::interpret(ops, subject)
     }
 
-    fn correct(&self, list: List, variable: &Variable) -> List {
-        let function = list.first().and_then(|(range, _)| self.function_at(range.start));
-        function.map_or_else(List::new, |one| dialect::resolve(&self.homes(one), &list, variable))
+    fn auditor(&self) -> Box<dyn Auditor + '_> {
+        Box::new(FunctionAuditor { code: self, latest: Latest::default() })
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {

@@ -9,11 +9,11 @@ use std::ops::Range;
 use gimli::write::{
     self, Address, AttributeValue, EndianVec, FileId, LineString, Unit, UnitEntryId,
 };
-use gimli::{DebugLine, DebugLineOffset, EndianSlice, LineInstruction, LittleEndian, Reader as _};
+use gimli::{EndianSlice, LineInstruction, LittleEndian, Reader as _};
 
 use super::control::INSTRUCTION_SIZE;
 use super::names;
-use crate::isa::{Function, image};
+use crate::isa::{Function, image, lines};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
@@ -27,12 +27,10 @@ const ENCODING: gimli::Encoding =
 /// Returns the new sections by name.
 pub fn describe(lines: &[u8], names: &[u8], functions: &[Function]) -> Vec<(String, Vec<u8>)> {
     let mut dwarf = write::Dwarf::new();
-    let (section, mut offset) = (DebugLine::new(lines, LittleEndian), 0);
-    while let Ok(program) = section.program(DebugLineOffset(offset), 8, None, None) {
+    for program in lines::programs(lines).flatten() {
         let header = program.header().clone();
-        offset += header.unit_length() + usize::from(header.format().initial_length_size());
         // The header ends with the offset from which the table's names are counted.
-        let program_start = offset - header.raw_program_buf().len();
+        let program_start = lines::end(&header) - header.raw_program_buf().len();
         let base = lines[..program_start].last_chunk().map_or(0, |end| u32::from_le_bytes(*end));
         let names = names.get(base as usize..).unwrap_or_default();
 

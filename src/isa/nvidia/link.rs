@@ -41,7 +41,7 @@ pub fn is_kernel(symbol: &Symbol<'_>) -> bool {
 }
 
 /// Whether the driver has given anything in this image an address.
-pub fn is_loaded(file: &Elf<'_>) -> bool {
+fn is_loaded(file: &Elf<'_>) -> bool {
     file.sections().any(|section| is_code(&section) && section.address() != 0)
         || variables(file).any(|(symbol, section)| symbol.address() > section.size())
 }

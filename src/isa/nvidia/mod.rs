@@ -22,14 +22,8 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSymbol};
 
-use super::{Bundle, Code, Detail, Isa, Result, image};
+use super::{Bundles, Code, Detail, Isa, Result, image};
 pub use control::{Control, INSTRUCTION_SIZE, control, is_conditional};
-
-/// Whether the driver has given any of an image's functions or variables an address. Until then it
-/// cannot be told from a cubin that was never loaded, and would get made-up ones.
-pub fn is_loaded(image: &[u8]) -> bool {
-    image::parse(image).is_ok_and(|file| link::is_loaded(&file))
-}
 
 /// The NVIDIA GPU family.
 #[derive(Clone, Copy, Debug, Default)]
@@ -44,7 +38,7 @@ impl Isa for Nvidia {
         include_str!("../../../xml-targets/gpu/nvidia.xml")
     }
 
-    fn bundles<'a>(&self, host_elf: &'a [u8]) -> Result<Vec<Bundle<'a>>> {
+    fn bundles<'a>(&self, host_elf: &'a [u8]) -> Bundles<'a> {
         fatbin::embedded(host_elf)
     }
 

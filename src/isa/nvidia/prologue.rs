@@ -5,20 +5,20 @@
 
 use std::collections::HashMap;
 
-use gimli::{AttributeValue, DebugLine, DebugLineOffset, LittleEndian};
+use gimli::AttributeValue;
+
+use crate::isa::lines;
 
 /// The PTX instructions with which a function sets up its frame and fetches its parameters.
-const SETUP: [&[u8]; 3] = [b"ld.param", b"mov.u64 \t%SPL", b"cvta.local"];
+const SETUP: [&[u8]; 4] = [b"ld.param", b"mov.u64 \t%SPL", b"mov.b64 \t%SPL", b"cvta.local"];
 const TRANSFERS: [&[u8]; 5] = [b"bra", b"@", b"call", b"ret", b"{"];
 
 /// The end of each prologue, by the function's entry. `text` finds a section of PTX by its name.
 pub fn ends<'a>(ptx_lines: &[u8], text: impl Fn(&str) -> Option<&'a [u8]>) -> HashMap<u64, u64> {
     let mut ends = HashMap::new();
     let mut texts = HashMap::<String, Vec<&[u8]>>::new();
-    let (section, mut offset) = (DebugLine::new(ptx_lines, LittleEndian), 0);
-    while let Ok(program) = section.program(DebugLineOffset(offset), 8, None, None) {
+    for program in lines::programs(ptx_lines).flatten() {
         let header = program.header();
-        offset += header.unit_length() + usize::from(header.format().initial_length_size());
         let name = match header.file(1).map(|file| file.path_name()) {
             Some(AttributeValue::String(name)) => name.to_string_lossy().into_owned(),
             _ => ".nv_debug_ptx_txt".into(),

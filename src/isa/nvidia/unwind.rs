@@ -1,16 +1,17 @@
 //! A lane's frames. The device tells the return addresses, and `.debug_frame` where each caller's
 //! registers are.
 
+use std::sync::Arc;
+
 use super::cfi::{Rule, Rules};
-use super::code::Cubin;
 use super::effects::STACK_POINTER;
-use crate::isa::{Error, Frame, Lane, Register, Result, Saved, Storage, WaveState};
+use crate::isa::{Code, Error, Frame, Lane, Register, Result, Saved, Storage, WaveState};
 
 /// A warp goes on for some tens of instructions after a fault: it cannot get deeper than this.
 const MAX_DRIFTED_CALLS: usize = 4;
 
 pub fn innermost(
-    code: &Cubin,
+    code: &dyn Code,
     bias: u64,
     lane: Lane,
     wave: &mut dyn WaveState,
@@ -31,13 +32,19 @@ pub fn innermost(
         if function(&frame) == function(&shown) {
             return Ok(Some(Frame { pc, is_innermost: true, later: Some(frame.site()), ..frame }));
         }
-        actual = caller(code, &frame, wave).unwrap_or(None);
+        actual = code.caller(&frame, wave).unwrap_or(None);
     }
     // The function has returned since.
     Ok(Some(Frame { later: Some(own), is_blind: true, ..shown }))
 }
 
-pub fn caller(code: &Cubin, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
+/// `rules` gives the frame's.
+pub fn caller(
+    code: &dyn Code,
+    rules: impl FnOnce() -> Result<Arc<Rules>>,
+    frame: &Frame,
+    wave: &mut dyn WaveState,
+) -> Result<Option<Frame>> {
     let function = code.function_at(frame.address());
     if function.is_some_and(|function| function.is_kernel) {
         return Ok(None);
@@ -48,7 +55,7 @@ pub fn caller(code: &Cubin, frame: &Frame, wave: &mut dyn WaveState) -> Result<O
         return Ok(Some(Frame::innermost(later, frame.bias, frame.lane, frame.active)));
     }
     let mut caller = frame.blind_caller(wave)?;
-    let Ok(rules) = code.rules(frame) else { return Ok(Some(caller)) };
+    let Ok(rules) = rules() else { return Ok(Some(caller)) };
     let Ok(end) = end(&rules, frame, wave) else { return Ok(Some(caller)) };
     for (&register, &rule) in &rules.registers {
         let saved = match rule {

@@ -68,15 +68,17 @@ pub struct Symbols(HashMap<(u64, u64), Option<Table>>);
 impl Symbols {
     pub fn name(&mut self, sample: Sample, rank: &Rank) -> Stacks {
         let root = Root::of(Path::new(&format!("/proc/{}", rank.pid)));
+        let mut identities = HashMap::new();
         let mut name = |(depth, (file, address)): (usize, (Vec<u8>, u64))| {
-            let file = Path::new(OsStr::from_bytes(&file));
-            let frames = self
-                .table(Pid::from_raw(rank.pid), &root, file)
-                .map(|table| table.frames(address))
-                .unwrap_or_default();
+            let path = Path::new(OsStr::from_bytes(&file));
+            let identity = *identities
+                .entry(file.clone())
+                .or_insert_with(|| self.read(Pid::from_raw(rank.pid), &root, path));
+            let table = identity.and_then(|identity| self.0.get(&identity)?.as_ref());
+            let frames = table.map(|table| table.frames(address)).unwrap_or_default();
             // A call's address is the same in ranks that are in one place, and the PC is not.
             let unknown = || {
-                Frame::named(match file.file_name().map(OsStr::to_string_lossy) {
+                Frame::named(match path.file_name().map(OsStr::to_string_lossy) {
                     Some(name) if depth > 0 => format!("?? in {name}+{address:#x}"),
                     Some(name) => format!("?? in {name}"),
                     None => "?? in no file".into(),
@@ -95,9 +97,11 @@ impl Symbols {
         }
     }
 
-    fn table(&mut self, pid: Pid, root: &Root, name: &Path) -> Option<&Table> {
+    /// Returns the file's key.
+    fn read(&mut self, pid: Pid, root: &Root, name: &Path) -> Option<(u64, u64)> {
         let file = maps::open(pid, root, name)?;
         let identity = file.metadata().ok().map(|file| (file.dev(), file.ino()))?;
-        self.0.entry(identity).or_insert_with(|| Table::new(Elf::map(&file)?)).as_ref()
+        self.0.entry(identity).or_insert_with(|| Table::new(Elf::map(&file)?));
+        Some(identity)
     }
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use super::{Frame, Stacks, Thread};
+use crate::gpu::VENDORS;
 use crate::job::Ranks;
 
 /// Where a thread's own frames begin.
@@ -22,8 +23,6 @@ const START_UP: [&str; 9] = [
 ];
 /// How the calls of MPI and its like begin.
 const MESSAGE_CALLS: [&str; 5] = ["MPI_", "PMPI_", "mpi_", "pmpi_", "shmem_"];
-/// How those of the GPUs' libraries begin, before a capital.
-const GPU_CALLS: [&str; 4] = ["cuda", "cu", "hip", "nccl"];
 const NO_KERNEL: &str = "(no kernel is running)";
 
 #[derive(Default)]
@@ -140,7 +139,7 @@ fn is_library_call(frame: &Frame) -> bool {
         frame.function.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_uppercase))
     };
     MESSAGE_CALLS.iter().any(|start| frame.function.starts_with(start))
-        || frame.line.is_none() && GPU_CALLS.iter().any(is_gpu_call)
+        || frame.line.is_none() && VENDORS.iter().flat_map(|vendor| vendor.calls).any(is_gpu_call)
 }
 
 /// Outermost first.

@@ -2,8 +2,8 @@
 
 use gimli::DwAt;
 
-use super::draft::{Draft, Value};
-use super::output::{Id, Output};
+use super::draft::{Draft, Id, Value};
+use super::output::Output;
 use super::shared::Shared;
 use crate::isa::{Lane, WaveInfo};
 use crate::shadow::bytecode::Expression;

@@ -3,8 +3,15 @@
 use gimli::leb128::write::Leb128;
 use gimli::{DwAt, DwAte, DwForm, DwTag};
 
-use super::output::Id;
 use crate::shadow::bytecode::Expression;
+
+/// Names an entry of the shadow, be it written yet or not.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Id(pub u32);
+
+/// The same for a location list.
+#[derive(Clone, Copy)]
+pub struct ListId(pub u32);
 
 pub enum Value<'a> {
     Data1(u8),
@@ -22,8 +29,9 @@ pub enum Value<'a> {
     Text(&'a [u8]),
     /// The text at this offset in `.debug_str`.
     TextAt(usize),
-    /// That of a line program or a list, in its section.
+    /// That of a line program or a list of ranges, in its section.
     Offset(usize),
+    List(ListId),
     /// An entry in the same unit.
     Near(Id),
     /// An entry in any unit.
@@ -39,6 +47,8 @@ pub struct Draft {
     /// Where `values` have an [`Id`] in place of an offset: for [`Value::Near`], and for `Far`.
     pub near: Vec<usize>,
     pub far: Vec<usize>,
+    /// The same for its [`ListId`], if it has one.
+    pub list: Option<usize>,
 }
 
 impl Draft {
@@ -65,6 +75,7 @@ impl Draft {
         self.values.clear();
         self.near.clear();
         self.far.clear();
+        self.list = None;
     }
 
     pub fn set_has_children(&mut self, has_children: bool) {
@@ -93,6 +104,10 @@ impl Draft {
             }
             Value::TextAt(at) => self.put(gimli::DW_FORM_strp, (at as u32).to_le_bytes()),
             Value::Offset(at) => self.put(gimli::DW_FORM_sec_offset, (at as u32).to_le_bytes()),
+            Value::List(id) => {
+                self.list = Some(self.values.len());
+                self.put(gimli::DW_FORM_sec_offset, id.0.to_le_bytes())
+            }
             Value::Near(id) => {
                 self.near.push(self.values.len());
                 self.put(gimli::DW_FORM_ref4, id.0.to_le_bytes())

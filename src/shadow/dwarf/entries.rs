@@ -1,41 +1,52 @@
 //! The second pass over the input: puts the copy of each entry in its place in the tree.
 
 use super::attributes::Attributes;
-use super::draft::Draft;
+use super::draft::{Draft, Id};
 use super::drafter::{Drafter, Scope};
 use super::input::{Entry, Input, Key};
-use super::output::{Id, Output};
+use super::locations::Locations;
+use super::output::Output;
 use super::shared::Shared;
 use super::survey::{self, Survey};
+use super::tables::Tables;
 use super::types::Types;
-use super::{Tables, builtins, lines, pointers, units};
+use super::{audits, builtins, lines, pointers, units};
 use crate::isa::{Error, FastMap};
+use crate::parallel;
 
 /// `lines` is the copy of each unit's line table.
 pub fn copy<'a>(
     input: &Input<'a>,
     survey: &Survey<'a>,
     shared: &Shared,
-    lines: &[lines::Copy],
+    lines: &[lines::Copied],
     output: &mut Output,
     tables: &mut Tables,
 ) {
-    let mut types = Types::new(input);
-    for (unit, lines) in lines.iter().enumerate() {
-        let mut drafter = Drafter {
-            input,
-            survey,
-            shared,
-            unit,
-            attributes: Attributes { input, survey, unit, files: &lines.files },
-            types: &mut types,
-            output,
-            tables,
-            draft: Draft::default(),
-            replaced: Vec::new(),
-        };
-        copy_unit(&mut drafter, lines);
-    }
+    parallel::pipeline(
+        |questions| audits::answer(input, questions),
+        |audits| {
+            let (mut types, mut locations) = (Types::new(input), Locations::new(input, audits));
+            for (unit, lines) in lines.iter().enumerate() {
+                let mut drafter = Drafter {
+                    input,
+                    survey,
+                    shared,
+                    unit,
+                    attributes: Attributes { input, survey, unit, files: &lines.files },
+                    types: &mut types,
+                    locations: &mut locations,
+                    output,
+                    tables,
+                    draft: Draft::default(),
+                    replaced: Vec::new(),
+                    ranges: Vec::new(),
+                };
+                copy_unit(&mut drafter, lines);
+            }
+            locations.finish(output, tables);
+        },
+    );
 }
 
 /// An entry whose children are being copied.
@@ -45,9 +56,9 @@ struct Parent {
     key: Option<Key>,
 }
 
-fn copy_unit(drafter: &mut Drafter<'_, '_, '_>, lines: &lines::Copy) {
+fn copy_unit(drafter: &mut Drafter<'_, '_, '_, '_>, lines: &lines::Copied) {
     let Drafter { input, survey, shared, unit, .. } = *drafter;
-    let root = Key { unit, offset: input.units[unit].header.root_offset() };
+    let root = input.root(unit);
     let mut draft = Draft::new(gimli::DW_TAG_compile_unit, []);
     if let Some(entry) = input.entry(root) {
         drafter.attributes.copy(&entry, &[], &mut draft);
@@ -66,11 +77,11 @@ fn copy_unit(drafter: &mut Drafter<'_, '_, '_>, lines: &lines::Copy) {
 
 /// Copies all that is in the root, which is the one parent at first.
 fn copy_descendants(
-    drafter: &mut Drafter<'_, '_, '_>,
+    drafter: &mut Drafter<'_, '_, '_, '_>,
     parents: &mut Vec<Parent>,
 ) -> gimli::Result<()> {
     let Drafter { input, survey, unit, .. } = *drafter;
-    let root = input.units[unit].header.root_offset();
+    let root = input.root(unit).offset;
     let mut reader = input.units[unit].entries_raw(None)?;
     let (mut entry, mut plainness) = (Entry::null(), FastMap::default());
     while !reader.is_empty() {
@@ -108,7 +119,7 @@ fn copy_descendants(
 
 /// Returns the scope of the entry's children, unless they go to its parent.
 fn copy_entry<'a>(
-    drafter: &mut Drafter<'_, '_, 'a>,
+    drafter: &mut Drafter<'_, '_, '_, 'a>,
     key: Key,
     entry: &Entry<'a>,
     id: Id,
@@ -127,7 +138,7 @@ fn copy_entry<'a>(
 }
 
 /// Writes the draft. If children of its own are to follow, so must [`end_children`].
-fn write(drafter: &mut Drafter<'_, '_, '_>, key: Key, id: Id, has_children: bool) {
+fn write(drafter: &mut Drafter<'_, '_, '_, '_>, key: Key, id: Id, has_children: bool) {
     let only_adopts = !has_children && !drafter.shared.adopted_by(key).is_empty();
     drafter.draft.set_has_children(has_children || only_adopts);
     drafter.output.write(id, &drafter.draft);
@@ -137,7 +148,7 @@ fn write(drafter: &mut Drafter<'_, '_, '_>, key: Key, id: Id, has_children: bool
 }
 
 /// Ends the children of all but the first `count` parents.
-fn leave(drafter: &mut Drafter<'_, '_, '_>, parents: &mut Vec<Parent>, count: usize) {
+fn leave(drafter: &mut Drafter<'_, '_, '_, '_>, parents: &mut Vec<Parent>, count: usize) {
     while parents.len() > count {
         if let Some(Parent { key: Some(key), .. }) = parents.pop() {
             end_children(drafter, key);
@@ -145,7 +156,7 @@ fn leave(drafter: &mut Drafter<'_, '_, '_>, parents: &mut Vec<Parent>, count: us
     }
 }
 
-fn end_children(drafter: &mut Drafter<'_, '_, '_>, parent: Key) {
+fn end_children(drafter: &mut Drafter<'_, '_, '_, '_>, parent: Key) {
     let Drafter { input, survey, shared, .. } = *drafter;
     for &key in shared.adopted_by(parent) {
         let Some((mut entry, id)) = input.entry(key).zip(survey.id(key)) else { continue };

@@ -5,16 +5,18 @@ use std::ops::Range;
 
 use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, Section as _, UnitOffset, UnitType};
 
-use super::Tables;
+use super::tables::Tables;
 use crate::isa::expression::{self, Op, Subject};
 use crate::isa::image::{self, Layout};
-use crate::isa::{Code, Error, Result};
+use crate::isa::{Allowance, Code, Error, Result};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 pub type Attribute<'a> = gimli::Attribute<Reader<'a>>;
 pub type Entries<'u, 'a> = gimli::EntriesRaw<'u, Reader<'a>>;
 pub type Value<'a> = AttributeValue<Reader<'a>>;
+/// An expression as the compiler has it, with the addresses that it is for.
+pub type Stated<'a> = (Range<u64>, Reader<'a>);
 
 /// No sound chain of origins and specifications is longer.
 const MAX_ORIGINS: usize = 8;
@@ -34,25 +36,36 @@ pub struct Input<'a> {
     pub layout: &'a Layout,
     /// `.debug_str`, as far as its strings have an end. The shadow has the same.
     pub strings: &'a [u8],
+    /// For the line tables and lists, to which any number of entries can refer.
+    allowance: Allowance,
     /// The types that have a unit of their own.
     signed: HashMap<gimli::DebugTypeSignature, Key>,
 }
 
 impl<'a> Input<'a> {
     pub fn new(
-        dwarf: gimli::Dwarf<Reader<'a>>,
+        mut dwarf: gimli::Dwarf<Reader<'a>>,
         layout: &'a Layout,
         code: &'a dyn Code,
+        size: usize,
         tables: &mut Tables,
     ) -> Self {
+        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
         let (mut units, mut headers) = (Vec::new(), dwarf.units());
+        let allowance = Allowance::new(size);
         while let Some(header) = headers.next().transpose() {
             match header.and_then(|header| dwarf.unit(header)) {
                 Ok(unit) if unit.dwo_id.is_some() => tables.report(
                     "variables are left out",
                     "they are in a separate file; compile without -gsplit-dwarf",
                 ),
-                Ok(unit) => units.push(unit),
+                Ok(unit) => match allowance.spend(line_bytes(&unit)) {
+                    Ok(()) => units.push(unit),
+                    Err(error) => {
+                        tables.report("some compilation units are left out", error);
+                        break;
+                    }
+                },
                 Err(error) => tables.report("a compilation unit is left out", error),
             }
         }
@@ -64,7 +77,7 @@ impl<'a> Input<'a> {
         });
         let strings = dwarf.debug_str.reader().slice();
         let strings = &strings[..memchr::memrchr(0, strings).map_or(0, |last| last + 1)];
-        Self { signed: signed.collect(), dwarf, units, code, layout, strings }
+        Self { signed: signed.collect(), dwarf, units, code, layout, strings, allowance }
     }
 
     pub fn unit(&self, index: usize) -> gimli::UnitRef<'_, Reader<'a>> {
@@ -89,54 +102,85 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// The first of these attributes that an entry has. That is much quicker than reading them all.
+    fn any_attribute(&self, key: Key, names: &[DwAt]) -> Option<Attribute<'a>> {
+        let mut reader = self.units[key.unit].entries_raw(Some(key.offset)).ok()?;
+        let all = reader.read_abbreviation().ok()??.attributes();
+        let index = names.iter().find_map(|name| all.iter().position(|it| it.name() == *name))?;
+        reader.skip_attributes(&all[..index]).ok()?;
+        reader.read_attribute(all[index]).ok()
+    }
+
+    pub fn attribute(&self, key: Key, name: DwAt) -> Option<Attribute<'a>> {
+        self.any_attribute(key, &[name])
+    }
+
     /// An attribute of an entry or else of what it is an instance of, with the unit that has it.
-    pub fn inherited(
-        &self,
-        unit: usize,
-        entry: &Entry<'a>,
-        name: DwAt,
-    ) -> Option<(usize, Value<'a>)> {
-        if let Some(value) = entry.attr_value(name) {
-            return Some((unit, value));
-        }
-        let mut key = self.origin(unit, entry)?;
-        for _ in 0..MAX_ORIGINS {
-            let entry = self.entry(key)?;
-            match entry.attr_value(name) {
-                Some(value) => return Some((key.unit, value)),
-                None => key = self.origin(key.unit, &entry)?,
+    fn inherited(&self, mut key: Key, name: DwAt) -> Option<(usize, Value<'a>)> {
+        for _ in 0..=MAX_ORIGINS {
+            let names = [name, gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
+            let found = self.any_attribute(key, &names)?;
+            if found.name() == name {
+                return Some((key.unit, found.value()));
             }
+            key = self.follow(key.unit, found.raw_value())?;
         }
         None
     }
 
-    fn origin(&self, unit: usize, entry: &Entry<'a>) -> Option<Key> {
-        let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-        self.follow(unit, origin.or_else(|| entry.attr_value(gimli::DW_AT_specification))?)
+    /// What an entry is a concrete copy of.
+    pub fn origin(&self, key: Key) -> Option<Key> {
+        self.follow(key.unit, self.attribute(key, gimli::DW_AT_abstract_origin)?.raw_value())
     }
 
-    pub fn type_of(&self, unit: usize, entry: &Entry<'a>) -> Option<Key> {
-        let (unit, value) = self.inherited(unit, entry, gimli::DW_AT_type)?;
+    pub fn type_of(&self, key: Key) -> Option<Key> {
+        let (unit, value) = self.inherited(key, gimli::DW_AT_type)?;
         let key = self.follow(unit, value)?;
-        let signature = self.entry(key)?.attr_value(gimli::DW_AT_signature);
-        signature.map_or(Some(key), |signature| self.follow(key.unit, signature))
+        let signature = self.attribute(key, gimli::DW_AT_signature);
+        signature.map_or(Some(key), |signature| self.follow(key.unit, signature.raw_value()))
     }
 
-    pub fn text(&self, unit: usize, entry: &Entry<'a>, name: DwAt) -> Option<&'a str> {
-        let (unit, value) = self.inherited(unit, entry, name)?;
+    pub fn text(&self, key: Key, name: DwAt) -> Option<&'a str> {
+        let (unit, value) = self.inherited(key, name)?;
         self.unit(unit).attr_string(value).ok()?.to_string().ok()
     }
 
     /// The name that the linker knows an entry by.
-    pub fn symbol(&self, unit: usize, entry: &Entry<'a>) -> Option<&'a str> {
+    pub fn symbol(&self, key: Key) -> Option<&'a str> {
         [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name]
             .into_iter()
-            .find_map(|name| self.text(unit, entry, name))
+            .find_map(|name| self.text(key, name))
+    }
+
+    pub fn root(&self, unit: usize) -> Key {
+        Key { unit, offset: self.units[unit].header.root_offset() }
     }
 
     pub fn producer(&self, unit: usize) -> &'a str {
-        let root = self.entry(Key { unit, offset: self.units[unit].header.root_offset() });
-        root.and_then(|root| self.text(unit, &root, gimli::DW_AT_producer)).unwrap_or_default()
+        self.text(self.root(unit), gimli::DW_AT_producer).unwrap_or_default()
+    }
+
+    /// The parts of a location that lie in `code`. One that is no list is for all of it.
+    pub fn locations(
+        &self,
+        unit: usize,
+        value: Value<'a>,
+        code: Range<u64>,
+    ) -> Result<Vec<Stated<'a>>> {
+        if let Some(expression) = value.exprloc_value() {
+            return Ok(vec![(code, expression.0)]);
+        }
+        let list = self.unit(unit).attr_locations(value)?;
+        let mut list = list.ok_or_else(|| Error::Malformed("a location has a bad form".into()))?;
+        let mut stated = Vec::new();
+        while let Some(item) = list.next()? {
+            self.allowance.spend(size_of_val(&item.range) + item.data.0.len())?;
+            let range = item.range.begin.max(code.start)..item.range.end.min(code.end);
+            if !range.is_empty() && self.is_code(range.start) {
+                stated.push((range, item.data.0));
+            }
+        }
+        Ok(stated)
     }
 
     /// What an expression means.
@@ -145,15 +189,22 @@ impl<'a> Input<'a> {
         self.code.interpret(ops, subject)
     }
 
-    /// An entry's code, without any that the linker has discarded.
-    pub fn ranges(&self, unit: usize, entry: &Entry<'a>) -> Result<Vec<Range<u64>>> {
-        let (mut ranges, mut listed) = (Vec::new(), self.unit(unit).die_ranges(entry)?);
+    /// Finds an entry's code, without any that the linker has discarded.
+    pub fn ranges(
+        &self,
+        unit: usize,
+        entry: &Entry<'a>,
+        ranges: &mut Vec<Range<u64>>,
+    ) -> Result<()> {
+        ranges.clear();
+        let mut listed = self.unit(unit).die_ranges(entry)?;
         while let Some(range) = listed.next()? {
+            self.allowance.spend(size_of_val(&range))?;
             if range.begin < range.end && self.is_code(range.begin) {
                 ranges.push(range.begin..range.end);
             }
         }
-        Ok(ranges)
+        Ok(())
     }
 
     pub fn is_code(&self, address: u64) -> bool {
@@ -162,6 +213,15 @@ impl<'a> Input<'a> {
 
     pub fn is_loaded(&self, address: u64) -> bool {
         image::section_at(&self.layout.sections, address).is_some()
+    }
+}
+
+/// How much of its line table is read for a unit. That of a type only borrows the files.
+fn line_bytes(unit: &gimli::Unit<Reader<'_>>) -> usize {
+    let Some(header) = unit.line_program.as_ref().map(|program| program.header()) else { return 0 };
+    match unit.header.type_() {
+        UnitType::Type { .. } => header.file_names().len(),
+        _ => header.unit_length(),
     }
 }
 
@@ -180,16 +240,16 @@ impl expression::Unit for UnitOf<'_, '_> {
     }
 
     fn conversion(&self, offset: usize) -> Result<Op> {
-        let offset = UnitOffset(offset);
+        let key = Key { unit: self.unit, offset: UnitOffset(offset) };
         let unsupported = || Error::Unsupported("a conversion to a type that is no integer".into());
-        let entry = self.input.entry(Key { unit: self.unit, offset }).ok_or_else(unsupported)?;
+        let entry = self.input.entry(key).ok_or_else(unsupported)?;
         let signed = match number(&entry, gimli::DW_AT_encoding).map(|e| gimli::DwAte(e as u8)) {
             Some(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char) => true,
             Some(gimli::DW_ATE_unsigned | gimli::DW_ATE_unsigned_char) => false,
             _ => return Err(unsupported()),
         };
         // LLVM rounds the size of a narrow integer up to bytes, and tells the bits in its name.
-        let name = self.input.text(self.unit, &entry, gimli::DW_AT_name);
+        let name = self.input.text(key, gimli::DW_AT_name);
         let named =
             name.and_then(|name| name.strip_prefix("DW_ATE_")?.rsplit('_').next()?.parse().ok());
         let bits =
@@ -201,4 +261,8 @@ impl expression::Unit for UnitOf<'_, '_> {
 
 pub fn number(entry: &Entry<'_>, name: DwAt) -> Option<u64> {
     entry.attr(name)?.raw_value().udata_value()
+}
+
+pub fn has(kind: &gimli::Abbreviation, name: DwAt) -> bool {
+    kind.attributes().iter().any(|attribute| attribute.name() == name)
 }

@@ -1,68 +1,24 @@
 //! Copies line tables, and keeps an index of them for the server's own messages.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::ops::Range;
 
 use gimli::write::{Address, FileId, LineProgram, LineString};
-use gimli::{DebugLineOffset, IncompleteLineProgram, Section as _};
+use gimli::{IncompleteLineProgram, Section as _};
 
+use super::ENCODING;
 use super::input::{Input, Reader};
 use super::output::Output;
 use super::statements::{self, Line, Row};
 use super::survey::Survey;
-use super::{ENCODING, Tables};
-use crate::isa::{FastSet, Function, image};
+use super::tables::Tables;
+use crate::isa::{FastSet, Function, lines};
 
 const LINES_LEFT_OUT: &str = "some lines are left out";
 
-/// Finds the line of an address.
-#[derive(Default)]
-pub struct Index {
-    /// Where each row starts, with `None` where a function ends. Files are indices into `files`.
-    rows: Vec<(u64, Option<Line>)>,
-    files: Vec<String>,
-    /// Where those rows start that are no statement, and have the line of the row before.
-    sequels: FastSet<u64>,
-}
-
-impl Index {
-    pub fn find(&self, address: u64) -> Option<(&str, u32)> {
-        let after = self.rows.partition_point(|(start, _)| *start <= address);
-        let line = self.rows[..after].last()?.1?;
-        Some((&self.files[line.file as usize], line.number))
-    }
-
-    /// The end of the rows from this address on that only carry on the line before it.
-    pub fn past_sequels(&self, address: u64) -> u64 {
-        if !self.sequels.contains(&address) {
-            return address;
-        }
-        let later = &self.rows[self.rows.partition_point(|(start, _)| *start <= address)..];
-        let mut starts = later.iter().map(|(start, _)| *start);
-        starts.find(|start| !self.sequels.contains(start)).unwrap_or(address)
-    }
-
-    /// Adds the rows of one function, whose files are numbered from `first_file`.
-    fn add(&mut self, rows: &[Row], end: u64, first_file: u32) {
-        let is_sequel = |pair: &&[Row]| pair[0].line == pair[1].line && !pair[1].is_statement;
-        self.sequels.extend(rows.windows(2).filter(is_sequel).map(|pair| pair[1].address));
-        let indexed = |row: &Row| Line { file: first_file + row.line.file, ..row.line };
-        self.rows.extend(rows.iter().map(|row| (row.address, Some(indexed(row)))));
-        self.rows.extend(rows.first().map(|_| (end, None)));
-    }
-
-    pub(super) fn is_empty(&self) -> bool {
-        self.rows.is_empty()
-    }
-
-    pub(super) fn sort(&mut self) {
-        self.rows.sort_by_key(|(address, line)| (*address, line.is_some()));
-    }
-}
-
 /// What a unit has to know of its line table in the shadow.
 #[derive(Default)]
-pub struct Copy {
+pub struct Copied {
     pub offset: Option<usize>,
     /// The files' numbers, by those in the input.
     pub files: Vec<Option<u64>>,
@@ -93,7 +49,7 @@ pub fn copy_all(
     survey: &Survey<'_>,
     output: &mut Output,
     tables: &mut Tables,
-) -> Vec<Copy> {
+) -> Vec<Copied> {
     let mut copies = Vec::new();
     for (unit, survey) in input.units.iter().zip(&survey.units) {
         // A type's unit borrows the line table of the code.
@@ -103,19 +59,13 @@ pub fn copy_all(
         copies.push(program.map(copy).unwrap_or_default());
     }
     let programs = input.units.iter().filter_map(|unit| unit.line_program.as_ref());
-    let claimed: HashSet<_> = programs.map(|program| program.header().offset().0).collect();
-    let mut offset = 0;
-    while offset < input.dwarf.debug_line.reader().len() {
-        let program = input.dwarf.debug_line.program(DebugLineOffset(offset), 8, None, None);
-        let Ok(program) = program.map_err(|error| tables.report(LINES_LEFT_OUT, error)) else {
-            break;
-        };
-        let header = program.header();
-        let size = header.unit_length() + usize::from(header.format().initial_length_size());
-        if !claimed.contains(&offset) {
-            copies.push(copy(input, program, None, true, output, tables));
+    let claimed: FastSet<_> = programs.map(|program| program.header().offset().0).collect();
+    for program in lines::programs(input.dwarf.debug_line.reader().slice()) {
+        match program {
+            Ok(program) if claimed.contains(&program.header().offset().0) => {}
+            Ok(program) => copies.push(copy(input, program, None, true, output, tables)),
+            Err(error) => tables.report(LINES_LEFT_OUT, error),
         }
-        offset += size;
     }
     copies
 }
@@ -127,7 +77,7 @@ fn copy<'a>(
     is_optimized: bool,
     output: &mut Output,
     tables: &mut Tables,
-) -> Copy {
+) -> Copied {
     let first_file = tables.lines.files.len();
     let mut table = copy_files(input, program.header(), directory, &mut tables.lines.files);
     let is_known = |file: u64| table.files.get(file as usize).is_some_and(Option::is_some);
@@ -146,12 +96,12 @@ fn copy<'a>(
         Ok(offset) => offset,
         Err(error) => {
             tables.report(LINES_LEFT_OUT, error);
-            return Copy::default();
+            return Copied::default();
         }
     };
     let numbers: HashMap<_, _> = table.program.files().map(|(id, ..)| id).zip(1..).collect();
     let first_file = tables.lines.files[first_file..].iter().find(|name| !name.is_empty());
-    Copy {
+    Copied {
         offset: Some(offset),
         files: table.files.iter().map(|file| file.map(|id| numbers[&id])).collect(),
         first_file: first_file.cloned().unwrap_or_default(),
@@ -160,23 +110,22 @@ fn copy<'a>(
 }
 
 fn pieces<'a>(input: &Input<'a>, sequences: Vec<(Vec<Row>, u64)>) -> Vec<Piece<'a>> {
-    let functions = input.code.functions();
-    let (mut pieces, mut seen) = (Vec::new(), HashSet::new());
+    let (mut pieces, mut seen) = (Vec::new(), FastSet::default());
     for (rows, end) in sequences.into_iter().filter(|(rows, _)| input.is_code(rows[0].address)) {
         let mut rest = &rows[..];
         while let Some(first) = rest.first() {
-            let Some(index) = image::function_at(functions, first.address) else {
+            let Some(function) = input.code.function_at(first.address) else {
                 rest = &rest[1..];
                 continue;
             };
-            let function = &functions[index];
             let range = first.address..end.min(function.range.end);
             let rows;
             (rows, rest) = rest.split_at(rest.partition_point(|row| row.address < range.end));
             let body = input.code.prologue_end(function).filter(|at| range.contains(at));
             let mut rows = with_prologue_end(rows, body);
             begin_no_sooner(&mut rows, input.code.sure_start(function).min(range.end - 1));
-            pieces.push(Piece { rows, range, to_decode: seen.insert(index).then_some(function) });
+            let to_decode = seen.insert(function.range.start).then_some(function);
+            pieces.push(Piece { rows, range, to_decode });
         }
     }
     pieces

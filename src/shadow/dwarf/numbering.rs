@@ -2,7 +2,7 @@
 
 use gimli::UnitOffset;
 
-use super::output::Id;
+use super::draft::Id;
 
 /// Those of one unit.
 #[derive(Default)]

@@ -10,17 +10,15 @@ use gimli::leb128::write::Leb128;
 use gimli::write::{self, DebugLine, EndianVec, LineProgram};
 
 use super::ENCODING;
-use super::draft::{Draft, Value};
+use super::draft::{Draft, Id, ListId, Value};
 use crate::isa::{Error, FastMap, Result};
 use crate::shadow::bytecode::Expression;
 
 /// Starts a list, and makes its addresses count from zero.
 const ZERO_BASE: Range<u64> = Range { start: u64::MAX, end: 0 };
 const END_OF_LIST: Range<u64> = 0..0;
-
-/// Names an entry of the shadow, be it written yet or not.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Id(pub u32);
+/// A list of DWARF 5 seldom grows by more.
+const LIST_GROWTH: usize = 5;
 
 pub struct Output {
     info: Vec<u8>,
@@ -30,9 +28,12 @@ pub struct Output {
     locations: Vec<u8>,
     /// Where `info` has each entry, by its [`Id`], or zero until it does.
     offsets: Vec<u32>,
+    /// Where `locations` has each list, by its [`ListId`]. It starts with an empty one.
+    list_offsets: Vec<u32>,
     /// Where `info` has references that are yet to be filled in: see [`Draft::near`].
     near: Vec<u32>,
     far: Vec<u32>,
+    lists: Vec<u32>,
     postponed: Vec<(Id, Draft)>,
     /// Where the current unit starts.
     unit: usize,
@@ -41,17 +42,24 @@ pub struct Output {
 }
 
 impl Output {
-    /// The first `count` of the [`Id`]s are taken.
-    pub fn new(count: u32) -> Self {
+    /// The first `count` of the [`Id`]s are taken. The rest are the sizes of the input's entries
+    /// and lists, by which it makes room as [`super::Tables::reserve`] does.
+    pub fn new(count: u32, entries: usize, ranges: usize, locations: usize) -> Self {
+        let mut offsets = Vec::with_capacity(2 * count as usize);
+        offsets.resize(count as usize, 0);
+        let mut locations = Vec::with_capacity(LIST_GROWTH * locations);
+        put_range(&mut locations, &END_OF_LIST);
         Self {
-            info: Vec::new(),
+            info: Vec::with_capacity(2 * entries),
             abbreviations: Vec::new(),
             lines: DebugLine(EndianVec::new(LittleEndian)),
-            ranges: Vec::new(),
-            locations: Vec::new(),
-            offsets: vec![0; count as usize],
+            ranges: Vec::with_capacity(LIST_GROWTH * ranges),
+            locations,
+            list_offsets: Vec::new(),
+            offsets,
             near: Vec::new(),
             far: Vec::new(),
+            lists: Vec::new(),
             postponed: Vec::new(),
             unit: 0,
             codes: FastMap::default(),
@@ -102,9 +110,10 @@ impl Output {
         self.offsets[id.0 as usize] = self.info.len() as u32;
         put_number(&mut self.info, code);
         let start = self.info.len();
-        self.near.extend(draft.near.iter().map(|at| (start + at) as u32));
-        self.far.extend(draft.far.iter().map(|at| (start + at) as u32));
-        self.info.extend(&draft.values);
+        draft.near.iter().for_each(|at| self.near.push((start + at) as u32));
+        draft.far.iter().for_each(|at| self.far.push((start + at) as u32));
+        self.lists.extend(draft.list.map(|at| (start + at) as u32));
+        self.info.extend_from_slice(&draft.values);
     }
 
     /// Writes an entry that nothing has referred to so far.
@@ -138,30 +147,21 @@ impl Output {
         Value::Offset(offset)
     }
 
-    /// Leaves out what the format cannot hold, and gives `None` if that is everything.
-    pub fn location_list(
-        &mut self,
-        mut list: Vec<(Range<u64>, Expression)>,
-    ) -> Option<Value<'static>> {
-        list.retain(|(range, bytes)| !range.is_empty() && bytes.0.len() <= u16::MAX.into());
-        if list.is_empty() {
-            return None;
-        }
-        let offset = self.locations.len();
-        put_range(&mut self.locations, &ZERO_BASE);
-        for (range, Expression(bytes)) in list {
-            put_range(&mut self.locations, &range);
-            self.locations.extend((bytes.len() as u16).to_le_bytes());
-            self.locations.extend(bytes);
-        }
-        put_range(&mut self.locations, &END_OF_LIST);
-        Some(Value::Offset(offset))
+    /// It is empty until [`Self::location_list`] gives it entries.
+    pub fn new_list(&mut self) -> ListId {
+        self.list_offsets.push(0);
+        ListId(self.list_offsets.len() as u32 - 1)
+    }
+
+    pub fn location_list(&mut self, id: ListId) -> LocationList<'_> {
+        LocationList { section: &mut self.locations, offset: &mut self.list_offsets[id.0 as usize] }
     }
 
     /// The sections by name, with `strings` for `.debug_str`.
     pub fn finish(mut self, strings: &[u8]) -> Result<Vec<(&'static str, Vec<u8>)>> {
         if fits(&self.info) {
             resolve(&mut self.info, &self.far, &self.offsets, 0);
+            resolve(&mut self.info, &self.lists, &self.list_offsets, 0);
         }
         let mut sections = vec![
             (".debug_abbrev", self.abbreviations),
@@ -172,6 +172,7 @@ impl Output {
             (".debug_info", self.info),
         ];
         sections.retain(|(_, bytes)| !bytes.is_empty());
+        sections.iter_mut().for_each(|(_, bytes)| bytes.shrink_to_fit());
         match sections.iter().find(|(_, bytes)| !fits(bytes)) {
             Some((name, _)) => Err(Error::Unsupported(format!(
                 "{name} would exceed 4 GB; build fewer files with debug information"
@@ -191,12 +192,39 @@ impl Output {
     }
 }
 
+/// One that is being written.
+pub struct LocationList<'o> {
+    section: &'o mut Vec<u8>,
+    /// Zero until it has an entry.
+    offset: &'o mut u32,
+}
+
+impl LocationList<'_> {
+    /// Leaves out what the format cannot hold.
+    pub fn add(&mut self, range: &Range<u64>, Expression(bytes): &Expression) {
+        let (Ok(length), false) = (u16::try_from(bytes.len()), range.is_empty()) else { return };
+        if *self.offset == 0 {
+            *self.offset = self.section.len() as u32;
+            put_range(self.section, &ZERO_BASE);
+        }
+        put_range(self.section, range);
+        self.section.extend(length.to_le_bytes());
+        self.section.extend_from_slice(bytes);
+    }
+
+    pub fn end(self) {
+        if *self.offset != 0 {
+            put_range(self.section, &END_OF_LIST);
+        }
+    }
+}
+
 /// Whether offsets of 32 bits reach all of a section.
 fn fits(section: &[u8]) -> bool {
     section.len() < 0xffff_fff0
 }
 
-/// Replaces the [`Id`] at each of these places with its entry's distance from `base`.
+/// Replaces the [`Id`] or [`ListId`] at each of these places with its offset's distance from `base`.
 fn resolve(info: &mut [u8], places: &[u32], offsets: &[u32], base: u32) {
     for &place in places {
         let word = info[place as usize..].first_chunk_mut().expect("a reference was written here");

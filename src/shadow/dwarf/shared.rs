@@ -4,28 +4,45 @@ use std::collections::{HashMap, HashSet, VecDeque};
 
 use object::{Object, ObjectSymbol};
 
-use super::Tables;
 use super::builtins::is_builtin;
 use super::input::{Input, Key};
 use super::survey::{Survey, Unplaced};
-use super::symbols::{encoding, function_symbol, local_symbol};
+use super::symbols::{encoding, local_symbol};
+use super::tables::Tables;
 use super::types::{Types, declared_alignment};
-use crate::isa::image::{Elf, demangle, function_at};
+use crate::isa::image::{Elf, demangle};
 use crate::isa::{FastMap, SharedVariable};
 use crate::shadow::bytecode::Expression;
 use crate::shadow::window::{MAX_SHARED_SLOTS, Window};
 
 /// The slot for the start of dynamic shared memory. Those of variables follow it.
 const DYNAMIC_SLOT: usize = 0;
+const MAX_VARIABLES: usize = MAX_SHARED_SLOTS - 1;
 
 pub struct Shared {
     stamp: u32,
-    /// The slot of each variable that some kernel is known to have.
-    slots: FastMap<Key, usize>,
+    /// Each variable that some kernel is known to have, with its slot. In order.
+    slots: Vec<(Key, usize)>,
     /// The function in which to show a variable that the compiler left somewhere else.
     adopted: FastMap<Key, Key>,
     /// The same by function, in order.
     adopters: FastMap<Key, Vec<Key>>,
+}
+
+/// What the search has for the tables.
+#[derive(Default)]
+pub struct Findings {
+    /// See [`Tables::shared`].
+    offsets: FastMap<(u64, usize), u64>,
+    /// What is left out, and why.
+    problems: Vec<(String, String)>,
+}
+
+impl Findings {
+    pub fn record(self, tables: &mut Tables) {
+        tables.shared = self.offsets;
+        self.problems.iter().for_each(|(what, why)| tables.report(what, why));
+    }
 }
 
 impl Shared {
@@ -34,42 +51,46 @@ impl Shared {
         survey: &Survey<'a>,
         file: &Elf<'_>,
         stamp: u32,
-        tables: &mut Tables,
-    ) -> Self {
-        let mut describer = Describer::new(input, survey, file);
-        let (keys, variables): (Vec<_>, Vec<_>) = (survey.unplaced.iter())
-            .filter_map(|unplaced| Some((unplaced.key, describer.describe(unplaced)?)))
-            .take(MAX_SHARED_SLOTS - 1)
-            .unzip();
+    ) -> (Self, Findings) {
+        let (mut describer, mut findings) =
+            (Describer::new(input, survey, file), Findings::default());
+        let mut described = (survey.unplaced.iter())
+            .filter_map(|unplaced| Some((unplaced.key, describer.describe(unplaced)?)));
+        let (keys, variables): (Vec<_>, Vec<_>) = described.by_ref().take(MAX_VARIABLES).unzip();
+        if described.next().is_some() {
+            let why = format!("there are over {MAX_VARIABLES}; build fewer files with -g");
+            findings.problems.push(("some __shared__ variables are left out".into(), why));
+        }
         let producer = keys.first().map_or("", |key| survey.units[key.unit].producer);
-        let mut slots = FastMap::default();
+        let mut is_placed = vec![false; keys.len()];
         for layout in input.code.shared_layouts(producer, &variables) {
-            tables
-                .shared
-                .extend(layout.dynamic.map(|start| ((layout.kernel, DYNAMIC_SLOT), start)));
+            let kernel = layout.kernel;
+            findings.offsets.extend(layout.dynamic.map(|start| ((kernel, DYNAMIC_SLOT), start)));
             for (index, offset) in layout.offsets {
-                slots.insert(keys[index], index + 1);
-                tables.shared.insert((layout.kernel, index + 1), offset);
+                is_placed[index] = true;
+                findings.offsets.insert((kernel, index + 1), offset);
             }
-            if let Some(problem) = layout.problem {
-                let functions = input.code.functions();
-                let kernel = function_at(functions, layout.kernel).map(|index| &functions[index]);
-                let name = kernel.map(|kernel| demangle(&kernel.symbol)).unwrap_or_default();
-                tables.report(&format!("__shared__ variables of {name} are left out"), problem);
+            if let Some(why) = layout.problem {
+                let name = input.code.function_at(kernel).map(|kernel| demangle(&kernel.symbol));
+                let what =
+                    format!("__shared__ variables of {} are left out", name.unwrap_or_default());
+                findings.problems.push((what, why));
             }
         }
+        let slots = keys.into_iter().zip(1..).filter(|(_, slot)| is_placed[slot - 1]).collect();
         let (mut adopted, mut adopters) = (describer.adopted, FastMap::<_, Vec<_>>::default());
         adopted.retain(|_, function| survey.id(*function).is_some());
         for (variable, function) in &adopted {
             adopters.entry(*function).or_default().push(*variable);
         }
         adopters.values_mut().for_each(|variables| variables.sort());
-        Self { stamp, slots, adopted, adopters }
+        (Self { stamp, slots, adopted, adopters }, findings)
     }
 
     /// The expression has no registers, so that a watchpoint on it outlives the frame.
     pub fn location(&self, key: Key) -> Option<Expression> {
-        let mut expression = self.slot_location(*self.slots.get(&key)?);
+        let index = self.slots.binary_search_by_key(&key, |(key, _)| *key).ok()?;
+        let mut expression = self.slot_location(self.slots[index].1);
         expression.op(gimli::DW_OP_deref);
         Some(expression)
     }
@@ -100,8 +121,8 @@ struct Describer<'i, 'a> {
     input: &'i Input<'a>,
     survey: &'i Survey<'a>,
     types: Types<'i, 'a>,
-    /// The symbols given out so far.
-    taken: HashSet<String>,
+    /// How many variables have been given each symbol.
+    taken: FastMap<String, usize>,
     /// By a variable's name, the inlined functions that declare one of that name, in order.
     inlined_owners: HashMap<&'a str, VecDeque<Key>>,
     adopted: FastMap<Key, Key>,
@@ -113,7 +134,7 @@ impl<'i, 'a> Describer<'i, 'a> {
             input,
             survey,
             types: Types::new(input),
-            taken: HashSet::new(),
+            taken: FastMap::default(),
             inlined_owners: inlined_owners(input, survey, file),
             adopted: owners_of_strays(input, survey),
         }
@@ -122,7 +143,7 @@ impl<'i, 'a> Describer<'i, 'a> {
     fn describe(&mut self, unplaced: &Unplaced) -> Option<SharedVariable> {
         let (input, key) = (self.input, unplaced.key);
         let entry = input.entry(key)?;
-        let name = input.symbol(key.unit, &entry).filter(|name| !is_builtin(&demangle(name)))?;
+        let name = input.symbol(key).filter(|name| !is_builtin(&demangle(name)))?;
         if unplaced.offset.is_some() {
             return Some(SharedVariable {
                 symbol: name.to_owned(),
@@ -131,13 +152,13 @@ impl<'i, 'a> Describer<'i, 'a> {
                 ..SharedVariable::default()
             });
         }
-        let layout = self.types.of(key.unit, &entry).filter(|layout| layout.size > 0)?;
+        let layout = self.types.of(key).filter(|layout| layout.size > 0)?;
         let mut function = unplaced.function;
-        if function.is_some_and(|function| function_symbol(input, function).is_none()) {
+        if function.is_some_and(|function| input.symbol(function).is_none()) {
             function = self.inlined_owners.get_mut(name).and_then(VecDeque::pop_front);
             self.adopted.extend(function.filter(|f| f.unit == key.unit).map(|f| (key, f)));
         }
-        let owner = function.and_then(|function| function_symbol(input, function));
+        let owner = function.and_then(|function| input.symbol(function));
         let holders = function.and_then(|function| self.survey.copies.get(&function));
         Some(SharedVariable {
             symbol: owner.map_or_else(|| name.to_owned(), |owner| self.local_symbol(owner, name)),
@@ -155,14 +176,9 @@ impl<'i, 'a> Describer<'i, 'a> {
     /// Mangles a function's static variable, numbering those that have the same name.
     fn local_symbol(&mut self, owner: &str, name: &str) -> String {
         let first = local_symbol(owner, name);
-        let mut symbol = first.clone();
-        for repeat in 0.. {
-            if self.taken.insert(symbol.clone()) {
-                break;
-            }
-            symbol = format!("{first}_{repeat}");
-        }
-        symbol
+        let count = self.taken.entry(first.clone()).or_default();
+        *count += 1;
+        count.checked_sub(2).map(|repeat| format!("{first}_{repeat}")).unwrap_or(first)
     }
 }
 
@@ -170,10 +186,10 @@ impl<'i, 'a> Describer<'i, 'a> {
 fn owners_of_strays(input: &Input<'_>, survey: &Survey<'_>) -> FastMap<Key, Key> {
     let functions = survey.copies.keys().filter(|_| !survey.strays.is_empty());
     let functions: HashMap<_, _> = functions
-        .filter_map(|key| Some(((key.unit, encoding(function_symbol(input, *key)?)), *key)))
+        .filter_map(|key| Some(((key.unit, encoding(input.symbol(*key)?)), *key)))
         .collect();
     let owner = |key: &Key| {
-        let symbol = input.symbol(key.unit, &input.entry(*key)?)?.strip_prefix("_ZZ")?;
+        let symbol = input.symbol(*key)?.strip_prefix("_ZZ")?;
         let mut ends = symbol.rmatch_indices('E');
         ends.find_map(|(end, _)| functions.get(&(key.unit, symbol[..end].to_owned())))
     };
@@ -188,9 +204,9 @@ fn inlined_owners<'a>(
     file: &Elf<'_>,
 ) -> HashMap<&'a str, VecDeque<Key>> {
     let is_orphan = |unplaced: &&Unplaced| {
-        unplaced.function.is_some_and(|function| function_symbol(input, function).is_none())
+        unplaced.function.is_some_and(|function| input.symbol(function).is_none())
     };
-    let name = |orphan: &Unplaced| input.symbol(orphan.key.unit, &input.entry(orphan.key)?);
+    let name = |orphan: &Unplaced| input.symbol(orphan.key);
     let names: HashSet<_> = survey.unplaced.iter().filter(is_orphan).filter_map(name).collect();
     let mut owners = HashMap::<_, VecDeque<_>>::new();
     if names.is_empty() {
@@ -202,7 +218,7 @@ fn inlined_owners<'a>(
             survey.abstract_functions.iter().map(move |&offset| Key { unit, offset })
         })
         .filter(|key| !declarers.contains(key))
-        .filter_map(|key| Some((encoding(function_symbol(input, key)?), key)))
+        .filter_map(|key| Some((encoding(input.symbol(key)?), key)))
         .collect();
     for symbol in file.symbols().filter(|symbol| symbol.is_undefined()) {
         let Some(symbol) = symbol.name().ok().and_then(|name| name.strip_prefix("_ZZ")) else {

@@ -67,7 +67,22 @@ pub fn tidy(rows: &[Row], end: u64, outline: &[Outline], is_optimized: bool) -> 
         disown_joins(&mut runs);
         mark_statements(&mut runs);
     }
-    join(&runs, is_optimized)
+    let mut rows = join(&runs, is_optimized);
+    if !is_optimized {
+        close_up_prologue(&mut rows);
+    }
+    rows
+}
+
+/// `step` runs to a function's second row, whatever the flags say, and so does `break` in gdb 10.
+/// One within the prologue may never be reached, such as the trap of nvcc's check of the stack.
+fn close_up_prologue(rows: &mut Vec<Row>) {
+    let Some(body) = rows.iter().find(|row| row.ends_prologue).copied() else { return };
+    let first = rows[0];
+    rows.retain(|row| {
+        let is_within = first.address < row.address && row.address < body.address;
+        !is_within || row.is_statement || row.line.file != first.line.file
+    });
 }
 
 /// A function's last line must begin while it still has its frame. clang 15 begins it at the jump.
@@ -262,4 +277,25 @@ fn join(runs: &[Run], is_optimized: bool) -> Vec<Row> {
         }
     }
     rows
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_second_row_is_the_body_though_the_prologue_branches() {
+        let flows = [Flow::Branch(2), Flow::Next, Flow::Next, Flow::Next, Flow::Leave];
+        let instruction =
+            |(address, flow)| Outline { address, length: 1, flow, role: Role::Effect };
+        let outline: Vec<_> = (0..).zip(flows).map(instruction).collect();
+        let row = |address, number| Row {
+            address,
+            line: Line { file: 1, number },
+            is_statement: true,
+            ends_prologue: address > 0,
+        };
+        let rows = [row(0, 12), row(3, 13)];
+        assert_eq!(tidy(&rows, 5, &outline, false), rows);
+    }
 }

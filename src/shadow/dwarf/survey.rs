@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use gimli::{Abbreviation, AttributeValue, DwTag, UnitOffset};
 
-use super::Tables;
-use super::input::{Entry, Input, Key, number};
+use super::draft::Id;
+use super::input::{Entry, Input, Key, has};
 use super::numbering::Numbering;
-use super::output::Id;
+use super::tables::Tables;
 use crate::isa::expression::{Op, Subject, Variable};
 use crate::isa::{Detail, FastMap, FastSet, Result, Space};
 
@@ -21,18 +21,19 @@ pub struct Survey<'a> {
     pub units: Vec<UnitSurvey<'a>>,
     /// How many entries there are to copy.
     pub count: u32,
-    /// The variables that are, or may be, somewhere in shared memory.
+    /// The variables that are, or may be, somewhere in shared memory. In order.
     pub unplaced: Vec<Unplaced>,
     /// The static variables of functions that the compiler has put at the top of their unit, in order.
     pub strays: Vec<Key>,
     /// For a function's abstract entry, the first address of each function that has a copy of it.
     pub copies: FastMap<Key, Vec<u64>>,
     /// The variables that have a copy in each copy of their function, and so are not static.
-    automatic: FastSet<Key>,
-    /// The block that each variable is directly in, for those in functions without code.
-    abstract_blocks: FastMap<Key, Key>,
-    /// For a copy of a block, the original of one of its variables.
-    block_samples: FastMap<Key, Key>,
+    automatic: Vec<Key>,
+    /// Each variable of a function without code that is directly in a block, and that block. In
+    /// order, as the look-ups mostly are: that suits the caches much better than a hash table.
+    abstract_blocks: Vec<(Key, Key)>,
+    /// Each copy of a block, with the original of each of its variables. In order too.
+    block_samples: Vec<(Key, Key)>,
     has_variables: bool,
 }
 
@@ -43,6 +44,7 @@ pub struct UnitSurvey<'a> {
     numbering: Numbering,
     pub producer: &'a str,
     pub is_optimized: bool,
+    hides_shared_variables: bool,
     /// The entries of functions that are inlined somewhere.
     pub abstract_functions: Vec<UnitOffset>,
 }
@@ -83,7 +85,10 @@ impl<'a> Survey<'a> {
             }
             survey.units[unit].ids = first..survey.count;
         }
-        survey.unplaced.retain(|variable| !survey.automatic.contains(&variable.key));
+        let mut statics: FastSet<_> = survey.unplaced.iter().map(|one| one.key).collect();
+        std::mem::take(&mut survey.automatic).iter().for_each(|key| _ = statics.remove(key));
+        survey.unplaced.retain(|variable| statics.contains(&variable.key));
+        survey.block_samples.sort_by_key(|(block, _)| *block);
         survey
     }
 
@@ -107,7 +112,11 @@ impl<'a> Survey<'a> {
 
     /// What a block is a copy of. clang does not say, and gdb then lists its variables twice.
     pub fn block_origin(&self, block: Key) -> Option<Key> {
-        self.abstract_blocks.get(self.block_samples.get(&block)?).copied()
+        let find = |pairs: &[(Key, Key)], key| {
+            let (found, value) = *pairs[..pairs.partition_point(|pair| pair.0 <= key)].last()?;
+            (found == key).then_some(value)
+        };
+        find(&self.abstract_blocks, find(&self.block_samples, block)?)
     }
 
     fn walk(&mut self, input: &Input<'a>, unit: usize) -> Result<()> {
@@ -115,7 +124,7 @@ impl<'a> Survey<'a> {
         let (mut scopes, mut root) = (Vec::<Scope>::new(), Scope::default());
         while !entries.is_empty() {
             let (offset, depth) = (entries.next_offset(), entries.next_depth());
-            if depth <= 0 && offset != input.units[unit].header.root_offset() {
+            if depth <= 0 && offset != input.root(unit).offset {
                 break;
             }
             let Some(kind) = entries.read_abbreviation()? else { continue };
@@ -146,44 +155,42 @@ impl<'a> Survey<'a> {
         outer: &mut Scope,
     ) -> Result<Scope> {
         let unit = key.unit;
-        let read = || input.units[unit].entry(key.offset);
-        let has = |name| kind.attributes().iter().any(|attribute| attribute.name() == name);
         let mut inner = Scope { may_have_statics: false, block: None, ..*outer };
         match kind.tag() {
             gimli::DW_TAG_compile_unit => {
-                self.units[unit].producer = input.producer(unit);
+                let (survey, producer) = (&mut self.units[unit], input.producer(unit));
+                survey.producer = producer;
+                survey.hides_shared_variables = input.code.hides_shared_variables(producer);
                 inner.may_have_statics = true;
             }
             gimli::DW_TAG_namespace | gimli::DW_TAG_lexical_block => {
                 inner.block = Some(key).filter(|_| outer.function.is_some());
                 inner.may_have_statics = outer.function.is_none() || !self.units[unit].is_optimized;
             }
-            gimli::DW_TAG_subprogram if !has(gimli::DW_AT_declaration) => {
-                let entry = &read()?;
-                let code = input.ranges(unit, entry).ok().and_then(|all| Some(all.first()?.start));
+            gimli::DW_TAG_subprogram if !has(kind, gimli::DW_AT_declaration) => {
+                let (entry, mut ranges) = (&input.units[unit].entry(key.offset)?, Vec::new());
+                let is_read = input.ranges(unit, entry, &mut ranges).is_ok();
+                let code = ranges.first().filter(|_| is_read).map(|range| range.start);
                 inner = Scope { function: Some(key), code, block: None, may_have_statics: true };
                 self.note_function(input, key, entry, code);
             }
-            gimli::DW_TAG_inlined_subroutine => self.note_copy(input, key, &read()?, outer.code),
+            gimli::DW_TAG_inlined_subroutine => self.note_copy(input, key, outer.code),
             gimli::DW_TAG_formal_parameter => {
                 self.has_variables = true;
                 outer.may_have_statics = false;
             }
             gimli::DW_TAG_variable => {
-                let entry = &read()?;
                 self.has_variables = true;
-                let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-                if depth == 1
-                    && input.symbol(unit, entry).is_some_and(|symbol| symbol.starts_with("_ZZ"))
-                {
+                if depth == 1 && input.symbol(key).is_some_and(|it| it.starts_with("_ZZ")) {
                     self.strays.push(key);
                 }
-                let origin = origin.and_then(|origin| input.follow(unit, origin));
+                let origin =
+                    has(kind, gimli::DW_AT_abstract_origin).then(|| input.origin(key)).flatten();
                 self.automatic.extend(origin);
                 self.block_samples.extend(outer.block.zip(origin));
                 let abstract_block = outer.block.filter(|_| outer.code.is_none());
                 self.abstract_blocks.extend(abstract_block.map(|block| (key, block)));
-                self.note_variable(input, key, entry, *outer);
+                self.note_variable(input, key, kind, *outer);
             }
             _ => {}
         }
@@ -198,24 +205,23 @@ impl<'a> Survey<'a> {
         if entry.has_attr(gimli::DW_AT_inline) {
             unit.abstract_functions.push(key.offset);
         }
-        self.note_copy(input, key, entry, code);
+        self.note_copy(input, key, code);
     }
 
-    fn note_copy(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, code: Option<u64>) {
+    fn note_copy(&mut self, input: &Input<'a>, key: Key, code: Option<u64>) {
         let Some(code) = code else { return };
-        let origin = entry.attr_value(gimli::DW_AT_abstract_origin);
-        let origin = origin.and_then(|origin| input.follow(key.unit, origin));
-        let copies = self.copies.entry(origin.unwrap_or(key)).or_default();
+        let copies = self.copies.entry(input.origin(key).unwrap_or(key)).or_default();
         if copies.last() != Some(&code) {
             copies.push(code);
         }
     }
 
-    fn note_variable(&mut self, input: &Input<'a>, key: Key, entry: &Entry<'a>, scope: Scope) {
+    fn note_variable(&mut self, input: &Input<'a>, key: Key, kind: &Abbreviation, scope: Scope) {
+        let own = |name| has(kind, name).then(|| input.attribute(key, name)).flatten();
         let (mut offset, mut hints) = (None, Vec::new());
-        let is_certain = match entry.attr_value(gimli::DW_AT_location) {
+        let is_certain = match own(gimli::DW_AT_location).map(|it| it.value()) {
             Some(AttributeValue::Exprloc(bytes)) => {
-                let address_class = number(entry, gimli::DW_AT_address_class);
+                let address_class = own(gimli::DW_AT_address_class).and_then(|it| it.udata_value());
                 let subject = Subject::Variable(Variable { address_class, ..Variable::default() });
                 match input.meaning(key.unit, bytes.0, &subject).as_deref() {
                     Ok([stated @ .., Op::SomewhereShared]) => {
@@ -229,14 +235,14 @@ impl<'a> Survey<'a> {
                 true
             }
             None if scope.may_have_statics
-                && input.code.hides_shared_variables(self.units[key.unit].producer)
+                && self.units[key.unit].hides_shared_variables
                 && ![
                     gimli::DW_AT_const_value,
                     gimli::DW_AT_declaration,
                     gimli::DW_AT_abstract_origin,
                 ]
                 .into_iter()
-                .any(|name| entry.has_attr(name)) =>
+                .any(|name| has(kind, name)) =>
             {
                 false
             }

@@ -1,10 +1,6 @@
 //! The symbols of functions and static variables, which their entries do not always give.
 
-use super::input::{Entry, Input, Key};
-
-pub fn function_symbol<'a>(input: &Input<'a>, function: Key) -> Option<&'a str> {
-    input.symbol(function.unit, &input.entry(function)?)
-}
+use super::input::{Input, Key};
 
 pub fn local_symbol(owner: &str, name: &str) -> String {
     format!("_ZZ{}E{}{name}", encoding(owner), name.len())
@@ -17,16 +13,10 @@ pub fn encoding(symbol: &str) -> String {
 
 /// The address of a static variable of this size, going by its symbol. `owner` is the function
 /// that it is in.
-pub fn address<'a>(
-    input: &Input<'a>,
-    unit: usize,
-    variable: &Entry<'a>,
-    owner: Option<Key>,
-    size: u64,
-) -> Option<u64> {
-    let name = input.symbol(unit, variable)?;
+pub fn address(input: &Input<'_>, variable: Key, owner: Option<Key>, size: u64) -> Option<u64> {
+    let name = input.symbol(variable)?;
     let symbol = match owner.filter(|_| !name.starts_with("_Z")) {
-        Some(owner) => local_symbol(function_symbol(input, owner)?, name),
+        Some(owner) => local_symbol(input.symbol(owner)?, name),
         None => name.to_owned(),
     };
     // A function's second variable of one name gets a number, and the linker's copies a suffix.

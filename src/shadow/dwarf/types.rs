@@ -97,8 +97,8 @@ impl<'i, 'a> Types<'i, 'a> {
     }
 
     /// The layout of an entry's type, unless that is void or incomplete.
-    pub fn of(&mut self, unit: usize, entry: &Entry<'a>) -> Option<Rc<Layout>> {
-        self.layout(self.input.type_of(unit, entry)?)
+    pub fn of(&mut self, key: Key) -> Option<Rc<Layout>> {
+        self.layout(self.input.type_of(key)?)
     }
 
     /// The same for the type itself.
@@ -139,7 +139,7 @@ impl<'i, 'a> Types<'i, 'a> {
             | gimli::DW_TAG_unspecified_type => Layout::scalar(Kind::Pointer, size.unwrap_or(8)),
             gimli::DW_TAG_enumeration_type => Layout::scalar(Kind::Integer, size?),
             gimli::DW_TAG_ptr_to_member_type => {
-                let member = self.input.entry(self.input.type_of(key.unit, &entry)?)?;
+                let member = self.input.entry(self.input.type_of(key)?)?;
                 let is_method = member.tag() == gimli::DW_TAG_subroutine_type;
                 let size = if is_method { 16 } else { 8 };
                 Layout { size, scalars: None, ..Layout::scalar(Kind::Integer, 8) }
@@ -148,14 +148,14 @@ impl<'i, 'a> Types<'i, 'a> {
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
                 self.structure(key, &entry, size?)?
             }
-            _ => Layout::clone(&*self.of(key.unit, &entry)?),
+            _ => Layout::clone(&*self.of(key)?),
         };
         layout.alignment = layout.alignment.max(declared_alignment(&entry));
         Some(layout)
     }
 
     fn array(&mut self, key: Key, entry: &Entry<'a>) -> Option<Layout> {
-        let element = self.of(key.unit, entry)?;
+        let element = self.of(key)?;
         let mut count = 1u64;
         for bounds in self.children(key)? {
             let last = || number(&bounds, gimli::DW_AT_upper_bound)?.checked_add(1);
@@ -187,7 +187,7 @@ impl<'i, 'a> Types<'i, 'a> {
             }
             let location = member.attr(gimli::DW_AT_data_member_location);
             let offset = location.map_or(Some(0), member_offset);
-            match (self.of(key.unit, &member), offset) {
+            match (self.of(Key { offset: member.offset(), ..key }), offset) {
                 (Some(part), Some(offset)) => layout.add(&part, offset),
                 _ => layout.scalars = None,
             }

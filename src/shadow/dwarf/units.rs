@@ -3,13 +3,13 @@
 use gimli::{DW_AT_language, DW_AT_name, DW_LANG_C_plus_plus, DW_TAG_compile_unit};
 
 use super::builtins;
-use super::draft::{Draft, Value};
+use super::draft::{Draft, Id, Value};
 use super::lines;
-use super::output::{Id, Output};
+use super::output::Output;
 use super::shared::Shared;
 
 /// Makes a unit's root say what gdb needs to hear, whatever the compiler said, and writes it.
-pub fn begin(id: Id, mut root: Draft, producer: &str, lines: &lines::Copy, output: &mut Output) {
+pub fn begin(id: Id, mut root: Draft, producer: &str, lines: &lines::Copied, output: &mut Output) {
     // Before version 13, gdb finds the end of a prologue by the line table only for clang.
     let producer = format!("clang version 15.0.0 (wavestub's shadow of: {producer})");
     root.add(gimli::DW_AT_producer, Value::Text(producer.as_bytes()));
@@ -26,7 +26,7 @@ pub fn begin(id: Id, mut root: Draft, producer: &str, lines: &lines::Copy, outpu
 }
 
 /// Gives a unit to a line table that has none, as when a compiler emits nothing else.
-pub fn add_for_lines(lines: &lines::Copy, shared: &Shared, output: &mut Output) {
+pub fn add_for_lines(lines: &lines::Copied, shared: &Shared, output: &mut Output) {
     begin(output.new_id(), root(&lines.first_file), "a line table", lines, output);
     builtins::declare(output, shared, false);
     output.end_unit(0..0);

@@ -1,7 +1,6 @@
 //! A snapshot's GPU: its code, its waves and its memory.
 
 use std::collections::{HashMap, VecDeque};
-use std::ffi::OsString;
 use std::rc::Rc;
 
 use super::{Contents, FROZEN};
@@ -37,6 +36,8 @@ impl Stored {
         })?;
         let infos: Option<Vec<_>> = gpu.waves.iter().map(Wave::info).collect();
         let infos = infos.ok_or_else(|| reader.damaged("it has a wave that cannot be"))?;
+        let sizes = gpu.code.iter().map(|code| contents.blob(code.image).map_or(0, |it| it.size));
+        reader.admit(sizes.fold(0, u64::saturating_add))?;
         let mut code = VecDeque::new();
         for (id, stored) in (0..).map(CodeId).zip(&gpu.code) {
             let image = reader.whole(contents.blob(stored.image)?)?.into();
@@ -66,10 +67,6 @@ impl Backend for Stored {
 
     fn targets(&self) -> Vec<String> {
         self.gpu().code.iter().map(|code| code.target.clone()).collect()
-    }
-
-    fn environment(&mut self, _: &[(OsString, OsString)]) -> Result<Vec<(OsString, OsString)>> {
-        frozen()
     }
 
     fn open(&mut self, _: Pid) -> Result<Box<dyn Device>> {

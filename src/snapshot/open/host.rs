@@ -4,9 +4,10 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -245,11 +246,13 @@ struct Files {
 
 impl Files {
     fn unpack(&self, id: BlobId) -> io::Result<File> {
-        let mut file = tempfile::tempfile()?;
+        let file = tempfile::tempfile()?;
         let blob = self.contents.blob(id).map_err(io::Error::other)?;
-        for chunk in self.contents.reader.chunks(blob) {
-            file.write_all(&chunk.map_err(io::Error::other)?)?;
+        for chunk in self.contents.reader.chunks(blob).map_err(io::Error::other)? {
+            let (offset, chunk) = chunk.map_err(io::Error::other)?;
+            file.write_all_at(&chunk, offset)?;
         }
+        file.set_len(blob.size)?;
         Ok(file)
     }
 }
@@ -263,7 +266,7 @@ impl Archive for Files {
         }
         let file = self.unpack(id).inspect_err(|error| {
             let text = format!("cannot unpack {path:?} into the directory TMPDIR names: {error}");
-            crate::logging::tell(&format!("wavestub: {text}\n"));
+            crate::logging::tell(&crate::logging::printable(&format!("wavestub: {text}\n")));
         })?;
         unpacked.entry(id).or_insert(file).try_clone()
     }

@@ -16,6 +16,8 @@ use crate::host::{Host, Pid};
 const FROZEN: &str = "this is a snapshot, which cannot run or be changed";
 /// A larger file would keep gdb waiting, so its chunks are tested only as they are read.
 const LARGEST_VERIFIED: u64 = 256 << 20;
+/// The most threads, code objects or listed waves. Each kind is searched for every one of them.
+const MOST_ITEMS: usize = 1 << 16;
 
 pub struct Opened {
     pub host: Box<dyn Host>,
@@ -34,6 +36,10 @@ pub fn open(path: &Path) -> Result<Opened> {
     }
     if index.pid <= 0 || index.threads.is_empty() || index.threads.iter().any(|it| it.tid <= 0) {
         return Err(reader.damaged("it names no process"));
+    }
+    let counts = index.gpu.iter().flat_map(|gpu| [gpu.code.len(), gpu.listed.len()]);
+    if counts.chain([index.threads.len()]).any(|count| count > MOST_ITEMS) {
+        return Err(reader.damaged(&format!("it has over {MOST_ITEMS} threads or code objects")));
     }
     let Index { pid, program, node, time, stop, left_out, .. } = &index;
     let program = program.path();
@@ -77,7 +83,9 @@ impl Contents {
             let wanted = (buffer.len() - done).min((region.end() - at) as usize);
             let offset = region.offset.saturating_add(at - region.address);
             // gdb would say only that it cannot access the memory.
-            let complain = |error: &Error| crate::logging::tell(&format!("wavestub: {error}\n"));
+            let complain = |error: &Error| {
+                crate::logging::tell(&crate::logging::printable(&format!("wavestub: {error}\n")))
+            };
             let part = &mut buffer[done..done + wanted];
             done += match region.blob {
                 Some(blob) => self.read_chunk(blob, offset, part).inspect_err(complain)?,

@@ -33,8 +33,8 @@ pub struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub fn survey(host: &'a dyn Host, thread: ThreadId) -> Self {
-        let (pid, mappings) = (thread.pid, maps::read(thread.tid));
+    pub fn survey(host: &'a dyn Host, thread: ThreadId, mappings: &[Mapping]) -> Self {
+        let pid = thread.pid;
         let links = libraries::read(host, pid).unwrap_or_default();
         let names = |library: &libraries::Library| {
             let mapping = mappings.iter().find(|it| it.range.contains(&library.dynamic))?;

@@ -10,7 +10,7 @@ use super::pages::{Pages, Use};
 use super::regions::Regions;
 use super::store::{Need, Store};
 use crate::gpu::{self, Device};
-use crate::host::maps::{self, Mapping};
+use crate::host::maps::{Flags, Mapping};
 use crate::host::{Host, ThreadId};
 use crate::snapshot::archive::CHUNK;
 use crate::snapshot::index::Region;
@@ -18,6 +18,8 @@ use crate::snapshot::{Result, size_text};
 
 /// Seeing that memory is blank counts as reading this small a part of it.
 const COST_OF_BLANKS: u64 = 64;
+/// Used memory goes in parts of this size, so that no more is looked at than can be stored.
+const MOST_AT_ONCE: u64 = 64 << 20;
 
 pub struct Memory<'a> {
     host: &'a dyn Host,
@@ -36,24 +38,25 @@ impl<'a> Memory<'a> {
         host: &'a dyn Host,
         thread: ThreadId,
         hide_traps: &'a dyn Fn(u64, &mut [u8]),
+        mut mappings: Vec<Mapping>,
         mut device: Option<&mut dyn Device>,
     ) -> Self {
-        // Those that the program wants in no core dump, and devices' registers.
-        let (mut global, private) = (Global::default(), maps::marked(thread.tid, &["dd", "io"]));
-        let mut mappings = maps::read(thread.tid);
+        let (mut global, flags) = (Global::default(), Flags::read(thread.tid));
         mappings.retain(|mapping| {
             let start = mapping.range.start;
             // A debugger would read zeros in the host's mapping of what is the device's.
             let is_devices = device.as_mut().is_some_and(|device| {
                 matches!(device.read(start, &mut [0]), Ok(1..) | Err(gpu::Error::Request(_)))
             });
-            let is_hosts = !is_devices && mapping.is_readable && !private.contains(&start);
+            // Those that the program wants in no core dump, and devices' registers.
+            let is_private = flags.has(mapping, "dd") || flags.has(mapping, "io");
+            let is_hosts = !is_devices && mapping.is_readable && !is_private;
             if !is_hosts && device.is_some() {
                 global.reserved.push(mapping.range.clone());
             }
             is_hosts
         });
-        let (pages, regions) = (Pages::new(host, thread), Regions::default());
+        let (pages, regions) = (Pages::new(host, thread, flags), Regions::default());
         Self { host, thread, hide_traps, mappings, pages, regions, global }
     }
 
@@ -72,8 +75,7 @@ impl<'a> Memory<'a> {
             let piece = |at: u64| at..end.min(at.saturating_add(CHUNK as u64));
             while at < end && (need == Need::Required || !store.is_full()) {
                 let (start, kind) = (at, use_of(&piece(at)));
-                // Used memory goes in parts, so that no more is looked at than can be stored.
-                let most = if kind == Use::Used { start.saturating_add(1 << 26) } else { end };
+                let most = if kind == Use::Used { start.saturating_add(MOST_AT_ONCE) } else { end };
                 at = piece(at).end;
                 while at < end.min(most) && !store.is_full() && use_of(&piece(at)) == kind {
                     store.count(CHUNK as u64 / COST_OF_BLANKS)?;

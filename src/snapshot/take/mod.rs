@@ -15,7 +15,7 @@ use std::time::SystemTime;
 use super::index::{self, Focus, Index, Listed, Name, Stop, Thread};
 use super::{Error, Result, size_text};
 use crate::gpu::{Device, LoadedCode};
-use crate::host::{Host, Pid, ThreadDetails, ThreadId, arch};
+use crate::host::{Host, Pid, ThreadDetails, ThreadId, arch, maps};
 use crate::isa::{Isa, Register, WaveId};
 use files::Files;
 use memory::Memory;
@@ -98,11 +98,13 @@ pub fn take(
         return Err(gone(crate::host::Error("it has ended".into())));
     };
     let (host, any) = (&*host, ThreadId { pid, tid: any });
-    let mut files = Files::survey(host, any);
+    let mappings = maps::read(any.tid);
+    let mut files = Files::survey(host, any, &mappings);
     files.store_program(store)?;
     let twins = gpu.as_ref().map(|gpu| gpu.twins.clone()).unwrap_or_default();
     let mut waves = gpu.map(|gpu| Waves::survey(gpu, index.stop.focus, store)).transpose()?;
-    let mut memory = Memory::survey(host, any, hide_traps, waves.as_mut().map(Waves::device));
+    let mut memory =
+        Memory::survey(host, any, hide_traps, mappings, waves.as_mut().map(Waves::device));
     twins.into_iter().for_each(|range| memory.exclude(range));
     for range in files.loader_data() {
         memory.store(store, range, Need::Required)?;
@@ -128,6 +130,7 @@ pub fn take(
         memory.global.store_all(store, waves.device())?;
     }
     memory.store_mappings(store, &files, u64::MAX)?;
+    // The host's large mappings may have held more pointers to the device's memory.
     if let Some(waves) = &mut waves {
         memory.global.store_all(store, waves.device())?;
     }

@@ -1,14 +1,13 @@
 //! Which of a process's pages have never been used. Reading those would take long, and for shared
 //! memory would make the kernel allocate them.
 
-use std::collections::HashSet;
 use std::fs::File;
 use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 
 use nix::unistd::{Whence, lseek};
 
-use crate::host::maps::{self, Mapping};
+use crate::host::maps::{self, Flags, Mapping};
 use crate::host::{Host, ThreadId};
 
 const PAGE: u64 = 4096;
@@ -21,7 +20,7 @@ const LITTLE: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Use {
-    /// Perhaps.
+    /// Or not known to be anything else.
     Used,
     Blank,
     /// This process has not touched it, but another may have.
@@ -32,14 +31,13 @@ pub struct Pages<'a> {
     host: &'a dyn Host,
     thread: ThreadId,
     map: Option<File>,
-    /// The starts of the mappings whose absent pages the program supplies by itself.
-    supplied: HashSet<u64>,
+    flags: Flags,
 }
 
 impl<'a> Pages<'a> {
-    pub fn new(host: &'a dyn Host, thread: ThreadId) -> Self {
+    pub fn new(host: &'a dyn Host, thread: ThreadId, flags: Flags) -> Self {
         let map = File::open(format!("/proc/{}/pagemap", thread.tid)).ok();
-        let mut pages = Self { host, thread, map, supplied: maps::marked(thread.tid, &["um"]) };
+        let mut pages = Self { host, thread, map, flags };
         // A sandbox may say of every page that it is absent.
         let read = crate::host::libraries::program_headers(host, thread.pid).ok();
         let read = read.filter(|at| host.read_u64(thread.pid, *at).is_ok());
@@ -61,15 +59,13 @@ impl<'a> Pages<'a> {
         let (Range { start, end }, name) = (mapping.range.clone(), mapping.name.to_string_lossy());
         let is_own =
             name.is_empty() || ["[heap", "[stack", "[anon:"].iter().any(|it| name.starts_with(it));
-        let is_own = is_own && !mapping.is_shared && !self.supplied.contains(&start);
+        // With userfaultfd the program supplies absent pages by itself.
+        let is_own = is_own && !mapping.is_shared && !self.flags.has(mapping, "um");
         let is_shared = mapping.is_shared
             && end - start > LITTLE
             && SHARED_MEMORY.iter().any(|prefix| name.starts_with(prefix));
         let open = || maps::open(self.thread.tid, &self.host.root(self.thread.pid), &mapping.name);
-        let is_it = |file: &File| {
-            file.metadata()
-                .is_ok_and(|it| std::os::unix::fs::MetadataExt::ino(&it) == mapping.inode)
-        };
+        let is_it = |file: &File| file.metadata().is_ok_and(|it| it.ino() == mapping.inode);
         let file = is_shared.then(open).flatten().filter(is_it);
         move |part| {
             let offset = |address: u64| (mapping.offset + (address - start)) as i64;

@@ -11,8 +11,7 @@ use crate::snapshot::{Error, Result, size_text};
 
 /// gdb waits two seconds for a reply.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
-/// Zeros take no room but much time. So this many times the limit are read
-/// at most.
+/// Zeros take no room but much time. So at most this many times the limit is read.
 const MOST_READ: u64 = 32;
 /// With less room than this, nothing more is tried.
 const LEAST_ROOM: u64 = 256;
@@ -70,12 +69,17 @@ impl<'a> Store<'a> {
         if self.last_told.elapsed() < PROGRESS_INTERVAL {
             return Ok(());
         }
-        if is_killed(self.pid) || is_told_to_end(Pid::this()) {
-            return Err(Error("the snapshot was cut off by a signal, and is not kept".into()));
-        }
+        self.check_signals()?;
         let (read, written) = (size_text(self.read), size_text(self.writer.size()));
         (self.tell)(&format!("taking a snapshot: {read} read, {written} written"));
         self.last_told = Instant::now();
+        Ok(())
+    }
+
+    fn check_signals(&self) -> Result<()> {
+        if is_killed(self.pid) || is_told_to_end(Pid::this()) {
+            return Err(Error("the snapshot was cut off by a signal, and is not kept".into()));
+        }
         Ok(())
     }
 
@@ -125,6 +129,42 @@ impl<'a> Store<'a> {
 
     /// Returns the file's size.
     pub fn finish(self, index: Index) -> Result<u64> {
+        // What could not be read of a program that has been killed would be missing without a word.
+        self.check_signals()?;
         self.writer.finish(&Index { blobs: self.blobs, ..index })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use nix::sys::wait::{Id, WaitPidFlag, waitid};
+
+    use super::*;
+
+    #[test]
+    fn a_snapshot_whose_program_is_killed_is_given_up_and_leaves_the_old_file() {
+        let directory = tempfile::tempdir().unwrap();
+        let path = directory.path().join("snapshot");
+        std::fs::write(&path, "old").unwrap();
+        let mut program = Command::new("sleep").arg("1000").spawn().unwrap();
+        let (pid, mut told) = (Pid::from_raw(program.id() as i32), 0);
+        let mut tell = |_: &str| told += 1;
+        let mut store = Store::create(&path, u64::MAX, pid, &mut tell).unwrap();
+        let mut add_later = || {
+            store.last_told -= PROGRESS_INTERVAL;
+            store.add(b"some memory", Need::Required)
+        };
+        let before = add_later();
+        program.kill().unwrap();
+        waitid(Id::Pid(pid), WaitPidFlag::WEXITED | WaitPidFlag::WNOWAIT).unwrap();
+        let errors = [add_later().err(), store.finish(Index::default()).err()];
+        program.wait().unwrap();
+
+        assert!(before.is_ok() && told > 0);
+        assert!(errors.iter().all(|it| it.as_ref().is_some_and(|it| it.0.contains("cut off"))));
+        assert_eq!(std::fs::read_dir(directory.path()).unwrap().count(), 1);
+        assert_eq!(std::fs::read(&path).unwrap(), b"old");
     }
 }

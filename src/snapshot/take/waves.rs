@@ -7,7 +7,7 @@ use super::Gpu;
 use super::global::Global;
 use super::store::{Need, Store};
 use crate::gpu::Device;
-use crate::isa::{Lane, Register, Registers, Space, WaveId, WaveInfo, WaveState};
+use crate::isa::{Dim3, Lane, Register, Registers, Space, WaveId, WaveInfo, WaveState};
 use crate::snapshot::archive::to_json;
 use crate::snapshot::index::{self, Code, File, Focus, Region, Stack, State, Wave, Words};
 use crate::snapshot::{Error, Result};
@@ -23,8 +23,8 @@ pub struct Waves<'a> {
     faulting: Vec<usize>,
     /// The uniform ones that are tried, in order.
     registers: BTreeSet<Register>,
-    /// By launch and block.
-    shared: HashMap<(u64, [u32; 3]), Option<Region>>,
+    /// By launch and block, and by wave if that has no place.
+    shared: HashMap<(u64, Dim3, Option<WaveId>), Option<Region>>,
     /// By launch.
     constant: HashMap<u64, Option<Region>>,
 }
@@ -124,16 +124,19 @@ impl<'a> Waves<'a> {
             let blob = if size == 0 { None } else { store.add(&bytes, need)? };
             Ok::<_, Error>(blob.and(Some(Region { address: 0, size, blob, offset: 0 })))
         };
-        wave.constant = match self.constant.get(&wave.launch.id) {
+        // Nothing says which of the waves that have no place are in one block.
+        let info = self.infos[place];
+        let block = (info.launch, info.block, (!info.is_placed()).then_some(info.id));
+        wave.constant = match self.constant.get(&info.launch) {
             Some(region) => *region,
             None => whole_space(Space::Constant)?,
         };
-        wave.shared = match self.shared.get(&(wave.launch.id, wave.block)) {
+        wave.shared = match self.shared.get(&block) {
             Some(region) => *region,
             None => whole_space(Space::Shared)?,
         };
-        self.constant.insert(wave.launch.id, wave.constant);
-        self.shared.insert((wave.launch.id, wave.block), wave.shared);
+        self.constant.insert(info.launch, wave.constant);
+        self.shared.insert(block, wave.shared);
         wave.pc.into_iter().for_each(|pc| memory.follow(pc));
         state.private.iter().for_each(|stack| memory.scan(0, &stack.bytes));
         // Among the registers of thousands of waves, too many pairs look like addresses.
@@ -184,7 +187,7 @@ fn outline(device: &mut dyn Device, info: &WaveInfo) -> Wave {
 fn state(wave: &mut dyn WaveState, uniform: &BTreeSet<Register>) -> State {
     let (info, mut state) = (wave.info(), State::default());
     wave.expect_all_registers();
-    // A status word may differ by lane, as NVIDIA's predicates do.
+    // A status word may differ by lane, as predicates do.
     let mut by_lane = Vec::new();
     for &register in uniform {
         let is_status = matches!(register, Register::Special(_));
@@ -239,7 +242,7 @@ fn note(rows: &mut Vec<Words>, register: Register, lane: Option<u8>, value: Opti
 
 /// As many leading bytes of a range as can be read.
 fn readable(wave: &mut dyn WaveState, space: Space, lane: Lane, range: Range<u64>) -> Vec<u8> {
-    // A driver may fill a read up with zeros, so the end is found with single bytes.
+    // No device tells where a space ends, and single bytes are the cheapest to try.
     let mut has = |address: u64| wave.read(space, lane, address, &mut [0]).is_ok();
     if range.is_empty() || !has(range.start) {
         return Vec::new();

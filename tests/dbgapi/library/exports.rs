@@ -296,7 +296,13 @@ exports! {
         let process = state.owner(wave);
         match (register, offset, size) {
             (registers::PC, 0, 8) => process.stopped(wave).map(|wave| wave.set_pc(get(value.cast()))),
-            (_, _, 4) => process.word(wave, register, offset, Some(get(value.cast()))).map(drop),
+            (_, _, 4) => {
+                static FIRST: std::sync::Once = std::sync::Once::new();
+                if OPTIONS.has("slow") {
+                    FIRST.call_once(|| std::thread::sleep(std::time::Duration::from_secs(4)));
+                }
+                process.word(wave, register, offset, Some(get(value.cast()))).map(drop)
+            }
             _ => broken("the test library writes only words and the PC"),
         }
     }

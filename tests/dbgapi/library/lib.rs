@@ -12,6 +12,7 @@
 //! | `unplaced` | Waves have no dispatch, as after a late attach |
 //! | `busy` | Another debugger has the GPU |
 //! | `fatal` | Listing waves fails fatally once there are any |
+//! | `slow` | The first write of a register other than the PC takes four seconds |
 //! | `ignorant` | No architecture is known |
 #![allow(unsafe_code)]
 
@@ -111,7 +112,8 @@ struct State {
 unsafe impl Send for State {}
 
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
-    let (sim, processes) = (Sim::new().expect("the software GPU starts"), BTreeMap::new());
+    let (sim, processes) =
+        (Sim::new(Default::default()).expect("the software GPU starts"), BTreeMap::new());
     Mutex::new(State {
         sim,
         client: None,

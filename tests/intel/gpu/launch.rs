@@ -119,6 +119,11 @@ impl Launch {
         }
     }
 
+    /// Gives the block before the arguments a version from the future.
+    pub fn hide_grid(&self, memory: &mut Memory) {
+        memory.store(self.payload + 1, &[99]);
+    }
+
     pub fn shared_memory(memory: &mut Memory) -> u64 {
         memory.allocate(SHARED_SIZE)
     }

@@ -52,12 +52,21 @@ pub struct Script {
     pub false_alarm: usize,
     /// How long the answer to an interrupt takes if no thread runs. Intel's driver takes two seconds.
     pub idle_answer: Duration,
+    /// Whether the block before a kernel's arguments is of a version that the server knows.
+    pub tells_grid: bool,
 }
 
 impl Default for Script {
     fn default() -> Self {
         let idle_answer = Duration::from_millis(5);
-        Self { offers_debugging: true, taken: None, tiles: 0, false_alarm: 0, idle_answer }
+        Self {
+            offers_debugging: true,
+            taken: None,
+            tiles: 0,
+            false_alarm: 0,
+            idle_answer,
+            tells_grid: true,
+        }
     }
 }
 
@@ -286,8 +295,11 @@ impl Shared {
                 let machine = &mut state.machine;
                 let kernel = &machine.module.as_ref().unwrap().kernels[&state.request.kernel];
                 let last = machine.launch.take();
-                machine.launch =
-                    Some(Launch::new(&state.request, first, kernel, &mut machine.memory, last));
+                let launch = Launch::new(&state.request, first, kernel, &mut machine.memory, last);
+                if !state.script.tells_grid {
+                    launch.hide_grid(&mut machine.memory);
+                }
+                machine.launch = Some(launch);
                 let state = self.wait(guard, Duration::MAX, |state| !state.machine.is_idle());
                 if state.is_over || state.machine.launch.as_ref().unwrap().has_failed {
                     return fail(RESULT_ERROR_DEVICE_LOST);

@@ -24,6 +24,22 @@ fn is_loaded(name: &str) -> bool {
     name.starts_with(".text.") || DATA.contains(&name)
 }
 
+/// The names of the sections of code.
+pub fn texts(zebin: &[u8]) -> Vec<&str> {
+    let file = Elf::parse(zebin).unwrap();
+    file.sections().map(|it| it.name().unwrap()).filter(|it| it.starts_with(".text.")).collect()
+}
+
+/// As the compiler may write it by chance: without the names by which DWARF finds these sections.
+pub fn without_names(zebin: &[u8], lost: &[&str]) -> Vec<u8> {
+    let (file, mut bytes) = (Elf::parse(zebin).unwrap(), zebin.to_vec());
+    let table = file.section_by_name(".symtab").unwrap().file_range().unwrap().0 as usize;
+    for symbol in file.symbols().filter(|symbol| lost.contains(&symbol.name().unwrap())) {
+        bytes[table + symbol.index().0 * SYMBOL_SIZE..][..4].fill(0);
+    }
+    bytes
+}
+
 /// The file that a driver shows a debugger, with the sections one after another from `start`.
 pub fn relocate(zebin: &[u8], mut start: u64) -> Vec<u8> {
     let (file, mut image) = (Elf::parse(zebin).unwrap(), zebin.to_vec());

@@ -1,7 +1,8 @@
-// Runs the case that the argument names, or with none all of them.
+// Runs the cases that the argument matches, as in @(one|other), or with none all of them.
 #pragma once
 #include "../check.h"
 #include <cstring>
+#include <fnmatch.h>
 inline struct Case { const char *name; void (*launch)(); } cases[64], *cases_end = cases;
 #define CASE(name, ...) static Case name##_case = *cases_end++ = {#name, [] { __VA_ARGS__; }};
 #define T int(threadIdx.x)
@@ -31,7 +32,7 @@ inline int *pinned(size_t count) {
 int main(int argc, char **argv) {
   bool has_run = false;
   for (Case *it = cases; it < cases_end; it++)
-    if (argc == 1 || !std::strcmp(it->name, argv[1])) it->launch(), has_run = true;
+    if (argc == 1 || !fnmatch(argv[1], it->name, FNM_EXTMATCH)) it->launch(), has_run = true;
   OK(hipDeviceSynchronize());
   return argc > 2 ? std::atoi(argv[2]) : verdict(has_run);
 }

@@ -1,5 +1,6 @@
-// usage: forbid-ptrace error|kill COMMAND...
-// Runs a command under a seccomp filter that answers ptrace in that way.
+// usage: forbid-ptrace error|kill|attach COMMAND...
+// Runs a command under a seccomp filter that answers ptrace in that way. With `attach`, only a call
+// that names a process gets the error, as under Yama.
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -15,7 +16,9 @@ int main(int argc, char **argv) {
   unsigned answer = strcmp(argv[1], "kill") ? SECCOMP_RET_ERRNO | EPERM : SECCOMP_RET_KILL_PROCESS;
   struct sock_filter rules[] = {
       BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 1),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ptrace, 0, 3),
+      BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+      BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, 0, !strcmp(argv[1], "attach"), 0),
       BPF_STMT(BPF_RET | BPF_K, answer),
       BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
   };

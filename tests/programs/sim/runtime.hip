@@ -26,6 +26,9 @@ __global__ void identify(Identity *own) {
 #endif
 }
 
+// As a mangled name, this would mean `float`.
+extern "C" __global__ void f() {}
+
 void devices() {
   int count, lanes, version, grid, block, blocks;
   hipDeviceProp_t device;
@@ -39,6 +42,9 @@ void devices() {
   OK(hipDeviceSynchronize());
   EXPECT(!std::strcmp(device.gcnArchName, own->name) && lanes == own->lanes);
   EXPECT(device.major == std::atoi(own->name + 3) / (own->name[5] == 'a' ? 10 : 100));
+  int major, minor;
+  OK(hipDeviceComputeCapability(&major, &minor, 0));
+  EXPECT(major == device.major && minor == device.minor);
   EXPECT(device.sharedMemPerBlock == 65536);
   EXPECT(device.multiProcessorCount > 0 && device.cooperativeLaunch && device.managedMemory);
   OK(hipFuncGetAttributes(&kernel, (void *)symbols));
@@ -196,7 +202,7 @@ void errors() {
   EXPECT(hipMemcpyToSymbol(&own, &own, 4) == hipErrorInvalidSymbol);
   EXPECT(hipModuleLoad(&module, "no such file") == hipErrorFileNotFound);
   EXPECT(hipModuleLoadData(&module, "no code") == hipErrorInvalidImage);
-  add<<<1, 2000>>>(values, 1);
+  add<<<1, 2000>>>(values, 1), f<<<1, 2000>>>();
   EXPECT(hipGetLastError() == hipErrorInvalidConfiguration);
   EXPECT(hipIpcGetMemHandle(&handle, values) == hipErrorNotSupported);
   OK(hipDeviceReset());

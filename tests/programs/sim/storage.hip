@@ -148,5 +148,7 @@ int main() {
   EXPECT(std::count(words, words + 1000, 1) == 1000);
   EXPECT(lock[1] == 80);
   EXPECT(out[0] == 71 && out[199] == 70);
+  OK(hipDeviceReset());
+  SAME(on_heap(t));
   return verdict(!failures);
 }

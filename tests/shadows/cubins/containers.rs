@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use wavestub::isa::nvidia::{Nvidia, fatbin, is_loaded};
+use wavestub::isa::nvidia::{Nvidia, fatbin};
 use wavestub::isa::{Detail, Isa};
 
 use super::{cubin, driver, shadow};
@@ -16,7 +16,6 @@ pub fn check() -> Outcome {
     assert_ne!(identity, Nvidia.identity(&cubin("reduce.hip", "sm_90", "-O2")?));
 
     let loaded = driver::load(&plain, 0, |name| name == "first");
-    assert_eq!((is_loaded(&plain), is_loaded(&loaded)), (false, true));
     assert_eq!(Nvidia.identity(&loaded), identity);
 
     for (arch, flags, detail) in [
@@ -43,7 +42,7 @@ pub fn check() -> Outcome {
     }
 
     let library = fs::read(spaces("sm_90").flags(["-shared", "-fPIC"]).build_or_skip()?).unwrap();
-    let images = Nvidia.bundles(&library).unwrap().into_iter().flat_map(|bundle| bundle.images);
+    let images = Nvidia.bundles(&library).flat_map(|bundle| bundle.unwrap().images);
     let same = images.filter(|image| Nvidia.identity(&image.bytes().unwrap()) == identity);
     assert_eq!(same.count(), 1);
     Ok(())

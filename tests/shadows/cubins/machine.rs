@@ -53,6 +53,12 @@ impl Machine {
             machine.store(CONSTANT + offset, &value.to_le_bytes());
         }
         (0..64).for_each(|i| machine.store(IO + 4 * i, &(100 + i as u32).to_le_bytes()));
+        let Placed { shadow, bias } = machine.placed.clone();
+        for variable in shadow.variables() {
+            let mut bytes = vec![0; variable.size as usize];
+            shadow.read_data(variable.address, &mut bytes);
+            machine.store(variable.address + bias, &bytes);
+        }
         machine
     }
 
@@ -80,7 +86,11 @@ impl Machine {
         };
         let (name, operands) = unguarded.split_once(' ').unwrap_or((unguarded, ""));
         let operands = Vec::from_iter(operands.split(", "));
-        let size = if name.ends_with(".64") { 8 } else { 4 };
+        let size = match name.rsplit('.').next() {
+            Some("64") => 8,
+            Some("U16" | "S16") => 2,
+            _ => 4,
+        };
         match name.split('.').next().unwrap() {
             "EXIT" => return false,
             "BSSY" | "BSYNC" | "R2UR" | "MEMBAR" | "ERRBAR" | "CGAERRBAR" => {}
@@ -92,7 +102,8 @@ impl Machine {
             "RET" => self.pc = self.returns.remove(0),
             "LD" | "LDC" | "LDL" => {
                 let value = self.load(self.address(name, operands[1]), size);
-                self.set(operands[0], value, size);
+                let value = if name.ends_with("S16") { value as i16 as u64 } else { value };
+                self.set(operands[0], value, size.max(4));
             }
             "ST" | "STL" => {
                 let value = self.pair(operands[1]).to_le_bytes();
@@ -115,6 +126,7 @@ impl Machine {
         let [left, right] = [left, right].map(|operand| self.number(operand) as i32);
         match name.split('.').nth(1).unwrap() {
             "EQ" => left == right,
+            "NE" => left != right,
             "GE" => left >= right,
             "GT" => left > right,
             "LT" => left < right,
@@ -135,6 +147,10 @@ impl Machine {
                 sum
             }
             "IADD3.X" => n[0] + n[1] + n[2] + u64::from(self.predicate),
+            "LOP3.LUT" => (0..32).fold(0, |result, bit| {
+                let row = n[..3].iter().fold(0, |row, input| row << 1 | input >> bit & 1);
+                result | (n[3] >> row & 1) << bit
+            }),
             "SHF.L.U32" => n[0] << n[1],
             "SHF.L.U64.HI" => (n[2] << 32 | n[0]) << n[1] >> 32,
             "SHF.R.S32.HI" => (n[2] as i32 >> n[1]) as u64,

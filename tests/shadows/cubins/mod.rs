@@ -30,6 +30,7 @@ pub fn trials() -> Vec<Trial> {
         add(&format!("decoding/{arch}"), Box::new(move || decoding::check(arch)));
     }
     add("values", Box::new(values::along_the_way));
+    add("values/clang", Box::new(values::from_clang));
     add("values/written", Box::new(values::written));
     add("values/spaces", Box::new(values::spaces));
     add("values/transcripts", Box::new(places::transcripts));

@@ -12,7 +12,9 @@ use wavestub::shadow::{CodeMap, LaneView, Placed};
 use super::machine::{IO, LANE, Machine, SHARED};
 use super::{cubin, driver, need_nvdisasm, shadow};
 use crate::debug_info::{self, Variable};
+use crate::support::program::Program;
 use crate::support::settings::root;
+use crate::support::toolchain::Compiler;
 use crate::support::trial::{Outcome, Skip};
 
 const SOURCE: &str = "cubins/values.cu";
@@ -20,6 +22,11 @@ const SOURCE: &str = "cubins/values.cu";
 const FLOW: [u32; 36] = [
     18, 19, 20, 21, 22, 23, 7, 8, 24, 28, 29, 31, 32, 33, 34, 35, 36, 37, 35, 36, 37, 35, 36, 37,
     35, 39, 40, 12, 13, 12, 13, 12, 14, 14, 41, 42,
+];
+/// clang gives closing braces code, and `threadIdx.x` is an inlined call of line 53 of its header.
+const CLANG_FLOW: [u32; 43] = [
+    53, 18, 19, 20, 21, 22, 23, 7, 8, 24, 28, 29, 31, 32, 33, 34, 35, 36, 37, 38, 35, 36, 37, 38,
+    35, 36, 37, 38, 35, 39, 40, 12, 13, 12, 13, 12, 15, 14, 15, 14, 15, 41, 42,
 ];
 /// How many instructions a warp runs on after a fault.
 const DRIFTS: [usize; 3] = [2, 20, 45];
@@ -149,13 +156,27 @@ fn expectations() -> BTreeMap<u32, Vec<(String, Vec<u64>)>> {
 pub fn along_the_way() -> Outcome {
     need_nvdisasm()?;
     for client in [Client::placeholder(SOURCE)?, Client::loaded(SOURCE)?] {
-        let mut expected = expectations();
-        assert_eq!(run(&client, "flow", &mut expected), FLOW);
-        assert_eq!(run(&client, "spills", &mut expected), [46, 47, 48, 49, 50]);
-        let unmet = expected.iter().find(|(_, all)| all.iter().any(|(_, left)| !left.is_empty()));
-        assert_eq!(unmet, None);
+        check_all(&client, &FLOW);
     }
     Ok(())
+}
+
+/// clang keeps every variable in its frame, where nvcc has registers.
+pub fn from_clang() -> Outcome {
+    need_nvdisasm()?;
+    let program = Program::new(SOURCE).arch("sm_90").compiler(Compiler::ClangCuda);
+    let image = fs::read(program.flags(["--cuda-device-only", "-c"]).build_or_skip()?).unwrap();
+    let shadow = Rc::new(shadow(&image.into()));
+    check_all(&Client::new(Placed { shadow, bias: 0x7ff0 << 32 }), &CLANG_FLOW);
+    Ok(())
+}
+
+fn check_all(client: &Client, flow: &[u32]) {
+    let mut expected = expectations();
+    assert_eq!(run(client, "flow", &mut expected), flow);
+    assert_eq!(run(client, "spills", &mut expected), [46, 47, 48, 49, 50]);
+    let unmet = expected.iter().find(|(_, all)| all.iter().any(|(_, left)| !left.is_empty()));
+    assert_eq!(unmet, None);
 }
 
 /// Checks off the expected values, and returns the lines visited. Once a variable that never

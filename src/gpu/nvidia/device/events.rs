@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::{NvidiaDevice, connected};
-use crate::gpu::nvidia::api::{self, Queue};
 use crate::gpu::nvidia::request::status;
+use crate::gpu::nvidia::types::{self, Queue};
 use crate::gpu::{Error, Event, Program, Result};
 
 /// How long the program may run for an attach or a detach, which takes a tenth of a second.
@@ -23,7 +23,7 @@ impl NvidiaDevice {
                 if queue == Queue::Synchronous {
                     self.owed.get_or_insert(0);
                 }
-                has_stopped |= event == api::Event::Suspended;
+                has_stopped |= event == types::Event::Suspended;
                 match self.absorb(event) {
                     Err(Error::Request(text)) => self.events.push_back(Event::Message(text)),
                     result => result?,
@@ -42,25 +42,25 @@ impl NvidiaDevice {
         Ok(())
     }
 
-    fn absorb(&mut self, event: api::Event) -> Result<()> {
+    fn absorb(&mut self, event: types::Event) -> Result<()> {
         let api = connected(&mut self.api)?;
         let (mut loaded, mut unloaded) = (None, Vec::new());
         match event {
-            api::Event::ImageLoaded { image, is_system: false } => loaded = Some(image),
-            api::Event::FunctionsLoaded { context, module } => {
+            types::Event::ImageLoaded { image, is_system: false } => loaded = Some(image),
+            types::Event::FunctionsLoaded { context, module } => {
                 loaded = self.code.find(context, module).map(|(_, image)| image)
             }
-            api::Event::ImageUnloaded(image) => {
+            types::Event::ImageUnloaded(image) => {
                 unloaded.extend(self.code.find(image.context, image.module))
             }
-            api::Event::ContextCreated { device, context } => {
+            types::Event::ContextCreated { device, context } => {
                 if self.contexts.values().all(|other| *other != device) {
                     self.running.insert(device);
                     self.kinds.extend(api.sm_type(device));
                 }
                 self.contexts.insert(context, device);
             }
-            api::Event::ContextDestroyed { context } => {
+            types::Event::ContextDestroyed { context } => {
                 unloaded.extend(self.code.modules_of(context));
                 self.cache.forget_context(context);
                 if let Some(device) = self
@@ -72,16 +72,16 @@ impl NvidiaDevice {
                     self.warps.forget_device(device);
                 }
             }
-            api::Event::InternalError(code) => {
+            types::Event::InternalError(code) => {
                 return Err(Error::Lost(format!(
                     "the driver has failed: {}",
                     status::meaning(code)
                 )));
             }
-            api::Event::AttachComplete | api::Event::DetachComplete => {
+            types::Event::AttachComplete | types::Event::DetachComplete => {
                 self.handshake_is_done = true
             }
-            api::Event::ImageLoaded { .. } | api::Event::Suspended | api::Event::Other => {}
+            types::Event::ImageLoaded { .. } | types::Event::Suspended | types::Event::Other => {}
         }
         let before = self.events.len();
         for (id, _) in unloaded {

@@ -18,7 +18,7 @@ use super::rendezvous::{POLL_INTERVAL, Rendezvous};
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
 use crate::gpu::{
-    Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves,
+    Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves, goals,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 
@@ -90,7 +90,7 @@ impl NvidiaDevice {
 
     fn end_rendezvous(&mut self) -> Result<()> {
         let Some(api) = self.rendezvous.take().and(self.api.as_mut()) else { return Ok(()) };
-        api.initialize().map_err(|error| Error::Lost(error.to_string()))
+        api.initialize().map_err(Error::lost)
     }
 
     /// Tries ever smaller pieces, since the driver takes an access whole or not at all.
@@ -154,8 +154,7 @@ impl Device for NvidiaDevice {
                 self.pid
             )));
         }
-        let lost = |error: Error| Error::Lost(error.to_string());
-        let (api, pending) = libcuda.connect(program, self.pid, arrival).map_err(lost)?;
+        let (api, pending) = libcuda.connect(program, self.pid, arrival).map_err(Error::lost)?;
         self.owner.set(Some(self.pid));
         (self.api, self.must_drain) = (Some(api), true);
         match pending {
@@ -227,13 +226,7 @@ impl Device for NvidiaDevice {
         let mut stops = self.halt()?;
         self.activity = Activity::Suspended;
         self.cache.forget_warps();
-        self.events.retain_mut(|event| match event {
-            Event::Stopped(unreported) => {
-                stops.append(unreported);
-                false
-            }
-            event => !matches!(event, Event::Stalled { .. }),
-        });
+        stops.extend(goals::take_unreported(&mut self.events));
         Ok(stops)
     }
 
@@ -280,8 +273,7 @@ impl Device for NvidiaDevice {
     }
 
     fn launches(&mut self) -> Result<Vec<Launch>> {
-        self.suspended()?;
-        Ok(self.warps.launches())
+        self.waves().map(|waves| Launch::of(&waves))
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
@@ -322,7 +314,7 @@ impl Device for NvidiaDevice {
             self.settle()?;
             self.code.sync(connected(&mut self.api)?, &BTreeSet::new())?;
             let must_run = libcuda.begin_detach(program, connected(&mut self.api)?)?;
-            self.run_all(Motion::new(Vec::new(), Vec::new()))?;
+            self.run_all(Motion::default())?;
             if must_run && !self.contexts.is_empty() {
                 self.await_handshake(program)
             } else {

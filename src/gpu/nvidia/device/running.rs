@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use nix::sys::signal::{Signal, kill};
 
 use super::{Activity, NvidiaDevice, connected};
-use crate::gpu::nvidia::motion::{Motion, Parts};
+use crate::gpu::nvidia::motion::{Exits, Motion, Parts};
 use crate::gpu::nvidia::state;
 use crate::gpu::{Error, Event, Fault, FaultKind, Reason, Result, Stop};
 
@@ -23,7 +23,7 @@ impl NvidiaDevice {
         halted.iter().try_for_each(|device| api.suspend(*device))?;
         halted.iter().try_for_each(|device| self.warps.refresh(api, *device, false))?;
         self.cache.forget_warps();
-        let idle = Motion::new(Vec::new(), Vec::new());
+        let idle = Motion::default();
         let motion = if let Activity::Running(motion) = &self.activity { motion } else { &idle };
         let mut stops = Vec::new();
         for (_, info, warp) in self.warps.iter().filter(|(slot, ..)| halted.contains(&slot.device))
@@ -64,8 +64,8 @@ impl NvidiaDevice {
         let frontier = loop {
             let Ok(mut parts) = self.parts() else { break BTreeSet::new() };
             match motion.exits(&mut parts)? {
-                Ok(frontier) => break frontier,
-                Err(wave) => {
+                Exits::At(frontier) => break frontier,
+                Exits::AfterStepOf(wave) => {
                     if let Some(event) = motion.advance_with_block(&mut parts, wave)? {
                         self.stop_with(event);
                         return Ok(());
@@ -93,7 +93,7 @@ impl NvidiaDevice {
 
     pub(super) fn suspended(&mut self) -> Result<()> {
         if !matches!(self.activity, Activity::Suspended) {
-            return Err(Error::Request("the GPU is running".into()));
+            return Err(Error::running());
         }
         // A device that has got its first context meanwhile started out running.
         let stops = self.halt()?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Actor, Finding, Settled, Suspicion};
+use super::{Actor, Finding, Settled, SharedSizes, Suspicion};
 use crate::gpu::sim::code::Code;
 use crate::gpu::sim::exec::{AccessKind, DataAccess, SHARED_BASE};
 use crate::gpu::sim::memory::{Allocation, Kind, Memory};
@@ -35,20 +35,19 @@ impl Bounds {
         self.named.extend(code.named_data.iter().cloned());
     }
 
-    /// `shared_sizes` are as in [`super::Audit`].
     #[inline]
     pub fn check(
         &self,
         it: &Instruction,
         access: &DataAccess<'_>,
         actor: Actor<'_>,
-        shared_sizes: (u64, u64),
+        shared: SharedSizes,
         memory: &Memory,
         settled: &Settled,
     ) -> Option<Suspicion> {
         let (size, is_shared) = (access.size as u64, access.space == Space::Shared);
         let room = |address: u64| match is_shared {
-            true => shared_sizes.0.saturating_sub(address),
+            true => shared.asked.saturating_sub(address),
             false => self.room(address, memory),
         };
         let start = if is_shared { 0 } else { access.iter().next()?.1 };
@@ -60,7 +59,7 @@ impl Bounds {
         }
         let (lane, address) = strays().next()?;
         let is_fatal = strays().any(|(_, address)| match is_shared {
-            true => shared_sizes.1.saturating_sub(address) < size,
+            true => shared.reachable.saturating_sub(address) < size,
             false => !memory.is_mapped(address, size),
         });
         let parts = vec![actor.part(access.kind.into(), lane)];
@@ -68,8 +67,8 @@ impl Bounds {
             return None;
         }
         let place = match address.wrapping_sub(SHARED_BASE) as i64 {
-            _ if is_shared => in_shared((address as i32).into(), size, shared_sizes.0),
-            offset if offset.unsigned_abs() < REACH => in_shared(offset, size, shared_sizes.0),
+            _ if is_shared => in_shared((address as i32).into(), size, shared.asked),
+            offset if offset.unsigned_abs() < REACH => in_shared(offset, size, shared.asked),
             _ => format!("{address:#x}, {}", self.in_global(address, size, memory)),
         };
         let text = format!("invalid {} of {} at {place}", Act::from(access.kind), bytes(size));

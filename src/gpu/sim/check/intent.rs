@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Sandbox;
+use crate::bytes::overlap;
 use crate::gpu::sim::exec::{self, Flow, Wave};
 use crate::isa::Space;
 use crate::isa::amdgpu::decode::{Atomic, Instruction, Op, Transfer};
@@ -23,8 +24,7 @@ pub fn starts_atomic(wave: &Wave, sandbox: &mut Sandbox<'_>) -> bool {
             break;
         }
         flow = sandbox.step(&mut wave, |it, wave| {
-            let is_loaded =
-                |at: &Range<u64>| loaded.iter().any(|l| l.start < at.end && at.start < l.end);
+            let is_loaded = |at: &Range<u64>| loaded.iter().any(|other| overlap(other, at));
             let swaps = matches!(
                 it.op,
                 Op::Memory(_, Transfer::Atomic(Atomic::CompareSwap | Atomic::CompareStore, _))

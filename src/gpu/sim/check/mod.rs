@@ -113,10 +113,17 @@ impl Settled {
     }
 }
 
+/// Of a block's shared memory, in bytes.
+#[derive(Clone, Copy)]
+pub struct SharedSizes {
+    pub asked: u64,
+    /// More, since it is handed out in pieces.
+    pub reachable: u64,
+}
+
 /// What is known of one block.
 pub struct Audit {
-    /// The bytes of shared memory that were asked for, and those that can be reached.
-    shared_sizes: (u64, u64),
+    shared_sizes: SharedSizes,
     ledger: Option<Ledger>,
     attendance: Attendance,
     pub vigil: Vigil,
@@ -155,18 +162,18 @@ impl Checker {
     pub fn audit(
         &self,
         waves: impl Iterator<Item = LaneMask>,
-        shared_sizes: (u64, u64),
+        shared_sizes: SharedSizes,
     ) -> Option<Box<Audit>> {
         self.checks.any().then(|| {
             let waves: Vec<_> = waves.collect();
             let ledger =
-                (self.checks.races && waves.len() > 1).then(|| Ledger::new(shared_sizes.1));
+                (self.checks.races && waves.len() > 1).then(|| Ledger::new(shared_sizes.reachable));
             let (attendance, vigil) = (Attendance::new(waves), Vigil::default());
             Box::new(Audit { shared_sizes, ledger, attendance, vigil })
         })
     }
 
-    /// `it` is the instruction at the wave's PC, and one that `is_checked`.
+    /// `it` is the instruction at the wave's PC, and one that [`exec::Prepared::is_checked`].
     #[inline(never)]
     pub fn suspect(
         &self,

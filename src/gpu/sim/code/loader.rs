@@ -56,7 +56,8 @@ pub fn place(image: &[u8], memory: &mut Memory) -> Result<Placed> {
     relocate(&elf, bias..bias + size, memory).inspect_err(|_| memory.free(bias))?;
 
     let text = segments.iter().find(|segment| segment.is_code);
-    let text = text.map_or(0..0, |text| bias + text.addresses.start..bias + text.addresses.end);
+    let text = text.map(|text| (bias + text.addresses.start, text.bytes.len() as u64));
+    let text = text.map_or(0..0, |(start, size)| start..start + size);
     let (variables, named_data) = (variables(&elf, bias..bias + size), named_data(&elf, bias));
     Ok(Placed { target, bias, text, variables, named_data })
 }

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use crate::bytes::overlap;
 use crate::gpu::sim::exec::Prepared;
 use crate::gpu::sim::memory::Memory;
 use crate::isa::Result;
@@ -94,7 +95,7 @@ impl Text {
     /// Takes note that the debugger has written to these addresses.
     pub fn invalidate(&mut self, written: &Range<u64>) {
         let end = self.start + self.slots.len() as u64 * WORD;
-        if written.start < end && self.start < written.end {
+        if overlap(written, &(self.start..end)) {
             self.keep_only(BREAKPOINT);
             self.decoded.clear();
         }

@@ -45,8 +45,8 @@ pub enum Flow {
     GridBarrier(u32),
     /// The wave is waiting for something; others should have a turn.
     Sleep,
-    /// `s_sendmsg` with this immediate, which is how a wave interrupts the host.
-    Message(u16),
+    /// `s_sendmsg`, which is how a wave interrupts the host.
+    Message,
     /// `s_trap` with this id: 2 aborts, 3 is a debug trap. The PC stays on the instruction.
     Trap(u8),
     /// The PC stays on the instruction.

@@ -51,7 +51,7 @@ pub fn execute(
             return Ok(Flow::GridBarrier(others.saturating_add(1)));
         }
         Sleep => return Ok(Flow::Sleep),
-        SendMessage => return Ok(Flow::Message(immediate as u16)),
+        SendMessage => return Ok(Flow::Message),
         Branch(condition) => {
             if holds(condition, wave) {
                 *next = it.branch_target(wave.pc);

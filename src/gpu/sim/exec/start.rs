@@ -23,23 +23,9 @@ impl Descriptor {
         u32::from_le_bytes(std::array::from_fn(|index| self.0[offset + index]))
     }
 
-    /// The bytes of shared memory that the kernel's own variables take.
-    pub fn shared_size(&self) -> u32 {
-        self.word(0)
-    }
-
     /// The bytes of private memory that each lane needs at least.
-    pub fn private_size(&self) -> u32 {
+    fn private_size(&self) -> u32 {
         self.word(4)
-    }
-
-    pub fn kernarg_size(&self) -> u32 {
-        self.word(8)
-    }
-
-    /// The kernel's first instruction, given the descriptor's own address.
-    pub fn entry(&self, address: u64) -> u64 {
-        address.wrapping_add(u64::from(self.word(16)) | u64::from(self.word(20)) << 32)
     }
 
     /// The mode register: rounding and denormals, then `DX10_CLAMP` and `IEEE`.

@@ -167,7 +167,7 @@ impl Wave {
     }
 
     /// The hardware's `STATUS` register: `SCC`, `EXECZ`, `VCCZ` and `VALID`.
-    pub fn status(&self) -> u32 {
+    pub(super) fn status(&self) -> u32 {
         let flag = |number| self.computed(number).unwrap_or(0) as u32;
         flag(scalar::SCC) | flag(scalar::EXEC_ZERO) << 9 | flag(scalar::VCC_ZERO) << 10 | 1 << 16
     }

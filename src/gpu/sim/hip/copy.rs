@@ -141,6 +141,12 @@ impl Call<'_> {
         self.fill(plane(to, size), element, area(size, 1), when)
     }
 
+    /// Fills some bytes with zeros once the device is idle.
+    pub(super) fn clear_after_all_streams(&mut self, start: u64, size: u64) {
+        let zeros = Transfer::new(plane(start, size), Source::Pattern(vec![0]), area(size, 1));
+        self.after_all_streams(Work::Transfer(zeros));
+    }
+
     /// Takes a `hipMemsetParams`, whose width counts elements.
     pub(super) fn fill_described(&mut self, parameters: u64, when: When) -> Result {
         let [to, size, height, pitch, value, width] = self.load(parameters)?;

@@ -2,6 +2,7 @@
 
 use super::properties::{self, Layout};
 use super::{Call, Result, Status, check_device, require};
+use crate::gpu::sim::hostcall::HEAP_SIZE;
 use crate::gpu::sim::memory::{CAPACITY, Kind};
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::Words;
@@ -67,7 +68,10 @@ impl Call<'_> {
             "hipDeviceGetUuid" => check_device(b).and_then(|()| self.store(a, &[0; 16])),
             "hipDeviceTotalMem" => check_device(b).and_then(|()| self.store64(a, CAPACITY)),
             "hipDeviceComputeCapability" => {
-                check_device(c).and_then(|()| self.store32(a, 9)).and_then(|()| self.store32(b, 0))
+                let [major, minor, _] = properties::version(self.target());
+                check_device(c)
+                    .and_then(|()| self.store32(a, major))
+                    .and_then(|()| self.store32(b, minor))
             }
             "hipDeviceCanAccessPeer" => {
                 check_device(b).and(check_device(c)).and_then(|()| self.store32(a, 0))
@@ -150,6 +154,10 @@ impl Call<'_> {
             allocations.filter(|found| found.kind.is_heap() || found.kind == Kind::Registered);
         for start in theirs.map(|allocation| allocation.start).collect::<Vec<_>>() {
             self.after_all_streams(Work::Free(start));
+        }
+        // The memory that kernels' `malloc` deals out has gone with the rest.
+        if let Some(heap) = self.machine.hostcalls.heap() {
+            self.clear_after_all_streams(heap, HEAP_SIZE);
         }
         self.wait_for_device();
         self.runtime.settings = Settings::default();

@@ -9,6 +9,9 @@ use super::{Call, Result, Status, require};
 use crate::gpu::sim::streams::{StreamId, Work};
 use crate::gpu::sim::wire::Words;
 
+/// The most launches, copies and the like in a graph. Each child graph can double them.
+const MAX_WORK: usize = 1 << 20;
+
 #[derive(Clone)]
 pub struct Node {
     pub handle: u64,
@@ -35,6 +38,8 @@ impl Graph {
 
     /// All its work in an order in which it can run; an error if it has a cycle.
     pub fn work(&self) -> Result<Vec<Work>> {
+        let size: usize = self.nodes.iter().map(|node| node.work.len()).sum();
+        require(size <= MAX_WORK, Status::OutOfMemory)?;
         let (mut done, mut work) = (HashSet::new(), Vec::new());
         while done.len() < self.nodes.len() {
             let before = done.len();

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::properties::{MAX_BLOCK, MAX_SHARED, PROCESSOR_SEATS, PROCESSORS};
 use super::{Call, Result, Status, require};
-use crate::gpu::sim::scheduler::{Job, SEATS, demangle, seats};
+use crate::gpu::sim::scheduler::{Job, SEATS, seats, signature};
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::Words;
 use crate::isa::Dim3;
@@ -186,7 +186,7 @@ impl Call<'_> {
         } else {
             return Ok(());
         };
-        let name = demangle(&kernel.name);
+        let name = signature(kernel);
         Err(self.refuse(
             status,
             format!("cannot launch {name} with {grid} blocks of {block} threads: {why}"),

@@ -239,7 +239,7 @@ impl Call<'_> {
 
     fn load_name(&self, address: u64) -> Result<String> {
         let bytes = self.machine.memory.program.string(address).ok_or(Status::InvalidValue)?;
-        Ok(String::from_utf8_lossy(&bytes).into_owned())
+        Ok(crate::bytes::text(&bytes).into())
     }
 }
 

@@ -32,14 +32,21 @@ const PRINTF: u32 = 2;
 const DEVICE_MEMORY: u32 = 3;
 
 /// The bookkeeping of the device library's `malloc`, which starts out as zeros.
-const HEAP_SIZE: u64 = 128 << 10;
+pub const HEAP_SIZE: u64 = 128 << 10;
 /// A message is cut short at this many words.
 const MAX_MESSAGE: usize = 1 << 16;
 
+/// The addresses of what all launches share.
+#[derive(Clone, Copy)]
+pub struct Services {
+    pub hostcall: u64,
+    pub heap: u64,
+}
+
 #[derive(Default)]
 pub struct Hostcalls {
-    /// The buffer and the heap, made at the first launch.
-    addresses: Option<(u64, u64)>,
+    /// Made at the first launch.
+    services: Option<Services>,
     /// Messages that lanes have begun and not ended.
     messages: HashMap<u64, Vec<u64>>,
     messages_begun: u64,
@@ -47,13 +54,18 @@ pub struct Hostcalls {
 }
 
 impl Hostcalls {
-    /// The addresses of the hostcall buffer and of the heap.
-    pub fn services(&mut self, memory: &mut Memory) -> Option<(u64, u64)> {
-        if self.addresses.is_none() {
+    /// `None` if there is no memory for them.
+    pub fn services(&mut self, memory: &mut Memory) -> Option<Services> {
+        if self.services.is_none() {
             let heap = memory.allocate(Kind::Runtime, HEAP_SIZE, 0)?;
-            self.addresses = Some((new_buffer(memory)?, heap));
+            self.services = Some(Services { hostcall: new_buffer(memory)?, heap });
         }
-        self.addresses
+        self.services
+    }
+
+    /// Where `malloc` keeps its books, if any kernel has run.
+    pub fn heap(&self) -> Option<u64> {
+        self.services.map(|services| services.heap)
     }
 
     pub fn take_printed(&mut self) -> Vec<(Output, Vec<u8>)> {
@@ -62,7 +74,7 @@ impl Hostcalls {
 
     /// Answers the packets that are ready, oldest first.
     pub fn serve(&mut self, memory: &mut Memory) {
-        let Some((buffer, _)) = self.addresses else { return };
+        let Some(Services { hostcall: buffer, .. }) = self.services else { return };
         let header = |index| buffer + HEADERS + index * HEADER_SIZE;
         let mut ready = Vec::new();
         let mut next = memory.update(buffer + READY_STACK, 8, |_| 0);

@@ -9,6 +9,8 @@ use std::ffi::CString;
 
 /// Widths and precisions are cut down to this.
 const MAX_WIDTH: i32 = 1 << 16;
+/// And all that one call prints to about this.
+const MAX_TEXT: usize = 1 << 20;
 
 enum Value {
     Integer(u64),
@@ -41,7 +43,7 @@ pub fn format(message: &[u64]) -> Vec<u8> {
     let mut arguments = Arguments(message);
     let format = arguments.string().unwrap_or_default();
     let (mut rest, mut text) = (format.as_bytes(), Vec::new());
-    while let Some(&byte) = rest.split_off_first() {
+    while let Some(&byte) = rest.split_off_first().filter(|_| text.len() < MAX_TEXT) {
         let mut after = rest;
         match (byte == b'%').then(|| convert(&mut after, &mut arguments)).flatten() {
             Some(converted) => {
@@ -135,5 +137,6 @@ mod tests {
         assert_eq!(format("%d %d %y %", &[1]), "1 %d %y %");
         assert_eq!(format("a%nb%s", &[0x1000]), "ab%s");
         assert_eq!(format("%99999999999d", &[1]).len(), 1 << 16);
+        assert_eq!(format(&"%65536d".repeat(1000), &[1; 1000]).len(), super::MAX_TEXT);
     }
 }

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::{Memory, Recent};
+use crate::bytes::overlap;
 use crate::gpu::sim::exec;
 use crate::gpu::sim::wire::ARENA;
 
@@ -88,9 +89,8 @@ impl exec::Memory for Draft<'_> {
             return false;
         }
         self.memory.arena.read(address, buffer);
-        let extent = &self.stores.extent;
-        let is_untouched = extent.end <= address || address + buffer.len() as u64 <= extent.start;
-        is_untouched || self.stores.overlay(address, buffer)
+        !overlap(&self.stores.extent, &(address..address + buffer.len() as u64))
+            || self.stores.overlay(address, buffer)
     }
 
     #[inline]

@@ -12,6 +12,7 @@ use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 
 use super::wire::{ARENA, DEVICE_ONLY, HOST_VISIBLE};
+use crate::bytes::overlap;
 use arena::Arena;
 pub use draft::{Draft, Stores};
 pub use program::ProgramMemory;
@@ -245,8 +246,7 @@ impl Memory {
     /// Whether any of these addresses is in the arena or registered.
     pub fn overlaps(&self, range: &Range<u64>) -> bool {
         let last = self.allocations.range(..range.end).next_back();
-        (range.start < ARENA.end && ARENA.start < range.end)
-            || last.is_some_and(|(_, allocation)| range.start < allocation.end())
+        overlap(range, &ARENA) || last.is_some_and(|(_, allocation)| range.start < allocation.end())
     }
 
     pub fn free(&mut self, start: u64) {

@@ -7,6 +7,8 @@ use super::PAGE;
 
 /// No name or path that a HIP call takes is longer.
 const MAX_STRING: usize = 1 << 20;
+/// Room is made for this much at a time, since a size that the program names may be wrong.
+const PIECE: usize = 1 << 20;
 
 /// The `/proc/self/mem` that the program opened and sent. Unlike one that the server opened, it
 /// works for a process that is neither traced by us nor our descendant.
@@ -28,14 +30,17 @@ impl ProgramMemory {
 
     /// Reads up to `size` bytes, as far as they are mapped.
     pub fn read_some(&self, address: u64, size: usize) -> Vec<u8> {
-        let mut bytes = vec![0; size];
-        let mut done = 0;
-        while let Some(file) = &self.0
-            && let Ok(count @ 1..) = file.read_at(&mut bytes[done..], address + done as u64)
-        {
-            done += count;
+        let mut bytes = Vec::new();
+        while bytes.len() < size {
+            let done = bytes.len();
+            bytes.resize(size.min(done + PIECE), 0);
+            let read = |file: &File| file.read_at(&mut bytes[done..], address + done as u64).ok();
+            let count = self.0.as_ref().and_then(read).unwrap_or(0);
+            bytes.truncate(done + count);
+            if count == 0 {
+                break;
+            }
         }
-        bytes.truncate(done);
         bytes
     }
 

@@ -3,7 +3,7 @@
 use super::dispatch::Dispatch;
 use super::lead::Lead;
 use super::watch::{Bus, Watchpoint};
-use crate::gpu::sim::check::{Actor, Audit, Checker, Sandbox, Suspicion};
+use crate::gpu::sim::check::{Actor, Audit, Checker, Sandbox, SharedSizes, Suspicion};
 use crate::gpu::sim::code::{CodeObjects, Guess};
 use crate::gpu::sim::exec::{Flow, Wave};
 use crate::gpu::sim::memory::Memory;
@@ -100,7 +100,8 @@ impl Block {
         };
         let job = &dispatch.job;
         let waves = (0..job.waves_per_block() as u32).map(wave).collect::<isa::Result<Vec<_>>>()?;
-        let shared_sizes = (job.shared_asked().into(), job.shared_size() as u64);
+        let shared_sizes =
+            SharedSizes { asked: job.shared_asked().into(), reachable: job.shared_size() as u64 };
         Ok(Self {
             audit: checker.audit(waves.iter().map(|wave| wave.info.lanes), shared_sizes),
             waves,

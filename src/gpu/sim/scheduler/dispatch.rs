@@ -4,11 +4,13 @@ use std::rc::Rc;
 
 use crate::gpu::Launch;
 use crate::gpu::sim::exec::{self, APERTURES, Descriptor};
+use crate::gpu::sim::hostcall::Services;
 use crate::gpu::sim::memory::{Kind, Memory};
 use crate::gpu::sim::streams::Ticket;
 use crate::isa::Dim3;
 use crate::isa::amdgpu::metadata::Kernel;
 use crate::isa::amdgpu::target::Target;
+use crate::isa::image::demangle_with;
 
 /// Offsets in a launch's block of memory.
 const PACKET: u64 = 0;
@@ -110,17 +112,15 @@ impl Job {
     }
 }
 
+/// A kernel's name for the user, with the types of its parameters.
+pub fn signature(kernel: &Kernel) -> String {
+    demangle_with(&kernel.name, Default::default())
+}
+
 /// How much of the residency limit a block of so many work-items takes.
 pub fn seats(kernel: &Kernel, work_items: u64) -> usize {
     let per_wave = 1 + (kernel.private_size / PRIVATE_PER_SEAT) as usize;
     work_items.div_ceil(kernel.wave_width.into()) as usize * per_wave
-}
-
-/// The addresses of what all launches share.
-#[derive(Clone, Copy)]
-pub struct Services {
-    pub hostcall: u64,
-    pub heap: u64,
 }
 
 /// A launch that has begun.

@@ -24,7 +24,7 @@ pub use block::Block;
 use block::{Resident, State, World};
 use crew::Crew;
 use dispatch::Dispatch;
-pub use dispatch::{Job, seats};
+pub use dispatch::{Job, seats, signature};
 use lead::Lead;
 pub use watch::Watchpoint;
 
@@ -101,7 +101,6 @@ impl Scheduler {
         self.launches_begun += 1;
         let id = self.launches_begun;
         let services = parts.hostcalls.services(parts.memory);
-        let services = services.map(|(hostcall, heap)| dispatch::Services { hostcall, heap });
         match services.and_then(|services| Dispatch::new(id, ticket, job, services, parts.memory)) {
             Some(dispatch) => self.dispatches.push(dispatch),
             None => self.fail("there is no device memory left for a kernel's arguments".into()),
@@ -360,7 +359,7 @@ impl Scheduler {
         });
         let Some((info, fault)) = failure else { return };
         let launch = self.dispatches.iter().find(|d| d.start.dispatch_id == info.launch);
-        let kernel = launch.map_or(String::new(), |dispatch| demangle(&dispatch.job.kernel.name));
+        let kernel = launch.map_or(String::new(), |dispatch| signature(&dispatch.job.kernel));
         if fault.violation.is_some() {
             return self.fail(format!("{kernel} cannot go on after what --check has found"));
         }
@@ -403,9 +402,4 @@ impl Scheduler {
         let wave = (id.0 - self.blocks[block].info().id.0) as usize;
         (self.blocks[block].waves.get(wave)?.state != State::Ended).then_some((block, wave))
     }
-}
-
-pub fn demangle(name: &str) -> String {
-    let demangled = cpp_demangle::Symbol::new(name).ok().and_then(|symbol| symbol.demangle().ok());
-    demangled.unwrap_or_else(|| name.to_owned())
 }

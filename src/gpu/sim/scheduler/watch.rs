@@ -1,5 +1,6 @@
 //! Watchpoints, and the memory through which a wave's accesses pass them.
 
+use crate::bytes::overlap;
 use crate::gpu::sim::exec::{self, AccessKind, DataAccess};
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::{Access, Watch, WatchId};
@@ -31,8 +32,7 @@ impl Watchpoint {
             }
             _ => access.lanes,
         };
-        let touches =
-            |at: u64| at < range.end && range.start < at.saturating_add(access.size as u64);
+        let touches = |at: u64| overlap(range, &(at..at.saturating_add(access.size as u64)));
         let hits = access.iter().filter(|&(lane, at)| owned.contains(lane) && touches(at));
         hits.map(|(lane, _)| lane).collect()
     }

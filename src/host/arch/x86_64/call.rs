@@ -1,5 +1,8 @@
 //! Makes and changes a stopped thread's calls, as the System V ABI has them.
 
+use iced_x86::{Decoder, DecoderOptions, FlowControl};
+
+use super::{PC_NAME, STACK_POINTER_NAME};
 use crate::host::{Error, Host, Result, ThreadId};
 
 /// A function may use this much below the stack pointer without moving it.
@@ -7,16 +10,13 @@ const RED_ZONE: u64 = 128;
 const DIRECTION_FLAG: u64 = 1 << 10;
 
 /// Every register of a thread.
+#[derive(Debug)]
 pub struct Saved(Vec<(String, Vec<u8>)>);
 
 /// The function takes no arguments, and returns to `end`.
 pub fn begin_call(host: &mut dyn Host, thread: ThreadId, function: u64, end: u64) -> Result<Saved> {
-    let registers = host.features().iter().flat_map(|feature| &feature.registers);
-    let mut saved = Saved(registers.map(|spec| (spec.name.clone(), vec![0; spec.size])).collect());
-    for (number, (_, value)) in saved.0.iter_mut().enumerate() {
-        host.read_register(thread, number, value)?;
-    }
-    let stack = (saved.word("rsp")?.wrapping_sub(RED_ZONE) & !15).wrapping_sub(8);
+    let saved = Saved::take(host, thread)?;
+    let stack = (saved.stack_pointer().wrapping_sub(RED_ZONE) & !15).wrapping_sub(8);
     host.write(thread.pid, stack, &end.to_le_bytes())?;
     let flags = saved.word("eflags")? & !DIRECTION_FLAG;
     // With no call's number, the kernel does not move the PC back to restart one.
@@ -32,11 +32,8 @@ pub fn begin_call(host: &mut dyn Host, thread: ThreadId, function: u64, end: u64
 /// If a thread is at the start of the system call that ends its process with success, makes it give
 /// `status` instead.
 pub fn fail_exit(host: &mut dyn Host, thread: ThreadId, call: u64, status: u8) -> Result<()> {
-    let mut registers = host.features().iter().flat_map(|feature| &feature.registers);
     let is_exit = call == libc::SYS_exit_group as u64;
-    let Some(number) = registers.position(|spec| spec.name == "rdi").filter(|_| is_exit) else {
-        return Ok(());
-    };
+    let Some(number) = number_of(host, "rdi").filter(|_| is_exit) else { return Ok(()) };
     let mut argument = [0; 8];
     host.read_register(thread, number, &mut argument)?;
     if argument[0] == 0 {
@@ -45,7 +42,65 @@ pub fn fail_exit(host: &mut dyn Host, thread: ThreadId, call: u64, status: u8) -
     Ok(())
 }
 
+fn number_of(host: &dyn Host, name: &str) -> Option<usize> {
+    host.features().iter().flat_map(|feature| &feature.registers).position(|it| it.name == name)
+}
+
+pub fn pc_number(host: &dyn Host) -> Option<usize> {
+    number_of(host, PC_NAME)
+}
+
+/// A thread's PC and stack pointer.
+pub fn place(host: &mut dyn Host, thread: ThreadId) -> Result<(u64, u64)> {
+    let number = number_of(host, STACK_POINTER_NAME).ok_or_else(|| absent(STACK_POINTER_NAME))?;
+    let mut stack = [0; 8];
+    host.read_register(thread, number, &mut stack)?;
+    Ok((host.pc(thread)?, u64::from_le_bytes(stack)))
+}
+
+/// A thread is at a copy of the instruction that `code` starts with, or has just executed that copy.
+/// Leaves it as the instruction at `origin` would have.
+pub fn leave_copy(
+    host: &mut dyn Host,
+    thread: ThreadId,
+    code: &[u8],
+    origin: u64,
+    copy: u64,
+) -> Result<()> {
+    let instruction = Decoder::new(64, code, DecoderOptions::NONE).decode();
+    let ((pc, stack), length) = (place(host, thread)?, instruction.len() as u64);
+    let is_call = instruction.is_call_near() || instruction.is_call_near_indirect();
+    if is_call && pc != copy && host.read_u64(thread.pid, stack)? == copy + length {
+        host.write(thread.pid, stack, &(origin + length).to_le_bytes())?;
+    }
+    let is_absolute = matches!(
+        instruction.flow_control(),
+        FlowControl::IndirectBranch | FlowControl::IndirectCall | FlowControl::Return
+    );
+    if is_absolute && pc != copy {
+        return Ok(());
+    }
+    host.set_pc(thread, pc.wrapping_sub(copy).wrapping_add(origin))
+}
+
+fn absent(name: &str) -> Error {
+    Error(format!("there is no {name}"))
+}
+
 impl Saved {
+    pub fn take(host: &mut dyn Host, thread: ThreadId) -> Result<Self> {
+        let registers = host.features().iter().flat_map(|feature| &feature.registers);
+        let mut saved = Self(registers.map(|it| (it.name.clone(), vec![0; it.size])).collect());
+        for (number, (_, value)) in saved.0.iter_mut().enumerate() {
+            host.read_register(thread, number, value)?;
+        }
+        Ok(saved)
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.word(STACK_POINTER_NAME).unwrap_or(0)
+    }
+
     pub fn restore(&self, host: &mut dyn Host, thread: ThreadId) -> Result<()> {
         let mut registers = self.0.iter().enumerate();
         registers.try_for_each(|(number, (_, value))| host.write_register(thread, number, value))
@@ -53,7 +108,7 @@ impl Saved {
 
     fn find(&self, name: &str) -> Result<(usize, &[u8])> {
         let number = self.0.iter().position(|(other, _)| other == name);
-        number.map(|n| (n, &self.0[n].1[..])).ok_or_else(|| Error(format!("there is no {name}")))
+        number.map(|n| (n, &self.0[n].1[..])).ok_or_else(|| absent(name))
     }
 
     fn word(&self, name: &str) -> Result<u64> {

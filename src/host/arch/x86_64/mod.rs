@@ -8,7 +8,7 @@ mod operands;
 mod registers;
 mod writes;
 
-pub use call::{begin_call, fail_exit};
+pub use call::{Saved, begin_call, fail_exit, leave_copy, pc_number, place};
 pub use debug_registers::DebugRegisters;
 pub use flow::bounds;
 pub use imitate::{Data, LONGEST_INSTRUCTION, imitate};

@@ -50,13 +50,9 @@ impl Instruction {
         self.written().into_iter().flat_map(Operand::registers)
     }
 
-    /// Whether it is one of [`Self::writes`].
-    pub fn writes_to(&self, register: Register) -> bool {
-        self.written().iter().any(|operand| operand.contains(register))
-    }
-
+    /// The same as operands, some of which are absent.
     #[inline]
-    fn written(&self) -> [Operand; 4] {
+    pub fn written(&self) -> [Operand; 4] {
         let implicit = match self.op {
             Op::Scalar(Scalar::SaveExec(_) | Scalar::WriteExec(_)) => {
                 Operand::Scalar { first: scalar::EXEC, count: self.dst_type.registers() }
@@ -78,23 +74,26 @@ impl Instruction {
         [self.dst, self.mask_dst, implicit, scc]
     }
 
-    /// The registers that its sources name.
-    pub fn reads(&self) -> impl Iterator<Item = Register> + use<> {
-        let second = self.halves().map(|[_, second]| second.src).unwrap_or_default();
-        self.src.into_iter().chain(second).flat_map(Operand::registers)
+    /// Whether it is one of [`Self::writes`].
+    pub fn writes_to(&self, register: Register) -> bool {
+        self.written().iter().any(|operand| operand.contains(register))
+    }
+
+    /// Whether one of its sources names a register.
+    pub fn reads(&self, register: Register) -> bool {
+        self.operations().iter().any(|one| one.src.iter().any(|source| source.contains(register)))
     }
 
     /// How many of the next instructions `s_clause` groups.
     pub fn clause_length(&self) -> Option<usize> {
-        let is_clause = self.op == Op::Program(Program::Nop) && self.mnemonic == "s_clause";
+        let is_clause = matches!(self.op, Op::Program(Program::Nop)) && self.mnemonic == "s_clause";
         is_clause.then(|| (self.immediate & 63) as usize + 1)
     }
 
     /// Whether it may change either half of `exec`.
     pub fn writes_exec(&self) -> bool {
-        [scalar::EXEC, scalar::EXEC + 1]
-            .into_iter()
-            .any(|half| self.writes_to(Register::Scalar(half)))
+        let [low, high] = [scalar::EXEC, scalar::EXEC + 1].map(Register::Scalar);
+        self.written().iter().any(|operand| operand.contains(low) || operand.contains(high))
     }
 }
 

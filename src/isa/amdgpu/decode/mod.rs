@@ -12,8 +12,8 @@ mod types;
 
 pub use effects::ControlFlow;
 pub use instruction::{
-    Broadcast, Dpp, DppControl, Encoding, Glance, Instruction, MemoryFlags, Modifiers, Operand,
-    ResultModifiers, SourceModifiers, Unused, scalar,
+    Broadcast, Dpp, DppControl, Encoding, Glance, Instruction, Operand, ResultModifiers,
+    SourceModifiers, Unused, scalar,
 };
 pub use op::{
     Atomic, Condition, Element, Logic, Matrix, Op, Predicate, Program, Scalar, Segment, Select,
@@ -29,21 +29,28 @@ pub const MAX_LENGTH: usize = 20;
 
 /// Decodes the instruction at the start of `bytes`.
 pub fn decode(target: Target, bytes: &[u8]) -> Result<Instruction> {
+    known(target, bytes).ok_or_else(|| refusal(target, bytes))
+}
+
+/// The same, for one who needs no reason.
+#[inline]
+pub fn known(target: Target, bytes: &[u8]) -> Option<Instruction> {
+    Fields::new(target, bytes).decode(bytes.len())
+}
+
+fn refusal(target: Target, bytes: &[u8]) -> Error {
     let fields = Fields::new(target, bytes);
     let Some(bytes) = bytes.get(..fields.length()) else {
-        return Err(Error::Malformed("the code ends in the middle of an instruction".into()));
+        return Error::Malformed("the code ends in the middle of an instruction".into());
     };
-    let fields = fields.truncate(bytes.len());
-    fields.decode().ok_or_else(|| {
-        let words = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
-        let words: Vec<_> = words.map(|word| format!("{word:#010x}")).collect();
-        let kind = match fields.graphics_kind() {
-            _ if !target.can_decode() => "of a generation that wavestub cannot decode".into(),
-            Some(kind) => format!("{kind}, which is not supported"),
-            None => "no known compute instruction".into(),
-        };
-        Error::Unsupported(format!("on {target}, {} is {kind}", words.join(" ")))
-    })
+    let words = bytes.as_chunks().0.iter().map(|word| u32::from_le_bytes(*word));
+    let words: Vec<_> = words.map(|word| format!("{word:#010x}")).collect();
+    let kind = match fields.graphics_kind() {
+        _ if !target.can_decode() => "of a generation that wavestub cannot decode".into(),
+        Some(kind) => format!("{kind}, which is not supported"),
+        None => "no known compute instruction".into(),
+    };
+    Error::Unsupported(format!("on {target}, {} is {kind}", words.join(" ")))
 }
 
 /// Gives a function that glances at the instruction at the start of some bytes, if they have all

@@ -5,6 +5,8 @@
 //! itself, and the same checks against the code apply.
 
 mod simplify;
+mod term;
+mod writer;
 
 use gimli::{EndianSlice, LittleEndian, Reader as _};
 

@@ -1,52 +1,20 @@
-//! Runs an expression on terms in place of values, and writes the resulting term out plainly.
+//! Runs an expression on terms in place of values, and has the result written out plainly.
 //!
-//! This also mends what AMD's compiler misstates: it does all arithmetic in 64 bits, gives every
+//! Together they mend what AMD's compiler misstates: it does all arithmetic in 64 bits, gives every
 //! lane the first bit of a mask, and has no address for shared and some constant variables.
 
-use gimli::{DW_OP_and, DW_OP_mul, DW_OP_not, DW_OP_or, DW_OP_plus, DW_OP_shl, DW_OP_shr, DwOp};
+use gimli::{DW_OP_mul, DW_OP_not, DW_OP_or, DW_OP_plus, DW_OP_shl, DW_OP_shr};
 
-use crate::isa::amdgpu::convention::{BASE_POINTER, Convention, STACK_POINTER};
+use super::term::{Number, Term, WORD};
+use super::writer::Writer;
+use crate::bytes::little_endian;
+use crate::isa::Space;
+use crate::isa::amdgpu::convention::Convention;
 use crate::isa::amdgpu::{arithmetic, numbering};
-use crate::isa::expression::{Kind, Op, Variable};
-use crate::isa::{Register, Space};
+use crate::isa::expression::{Op, Variable};
 
-const WORD: u64 = 32;
-const TO_WORD: Op = Op::Convert { bits: 32, signed: false };
 /// No compiler's expression is longer. Terms are never copied, so this bounds their size too.
 const MAX_OPS: usize = 4096;
-
-#[derive(Clone, Debug)]
-enum Term {
-    Number(Number),
-    /// A location that holds a number.
-    Value(Number),
-    /// From bit `offset` of a scalar register, or of the lane's own part of another.
-    Register {
-        number: u64,
-        offset: u64,
-    },
-    /// All lanes of a register.
-    Lanes(u64),
-    /// Without a space, the address is generic.
-    Memory(Number, Option<Space>),
-    /// Each with its size in bits.
-    Pieces {
-        pieces: Vec<(Term, u64)>,
-        is_open: bool,
-    },
-    /// What the compiler does not know, or says wrongly. It spreads to all that is made of it.
-    Unknown,
-}
-
-#[derive(Clone, Debug)]
-struct Number {
-    /// They push it.
-    ops: Vec<Op>,
-    /// Its size in the program, if the expression shows that.
-    bits: Option<u8>,
-    /// Whether the bits beyond that size are zero.
-    is_clean: bool,
-}
 
 /// `None` for an expression of a kind that no compiler is known to emit.
 pub fn simplify(ops: &[Op], variable: &Variable, convention: Convention) -> Option<Vec<Op>> {
@@ -105,8 +73,7 @@ fn step(op: &Op, stack: &mut Vec<Term>) -> Option<()> {
         Op::Constant(_) | Op::Lane => Term::Number(Number::new(op.clone(), None)),
         Op::Address(_) => Term::Number(Number::new(op.clone(), Some(64))),
         Op::Implicit(ref bytes) if bytes.len() <= 8 => {
-            let value = bytes.iter().rfold(0, |value, byte| value << 8 | u64::from(*byte));
-            Term::Value(Number::new(Op::Constant(value), None))
+            Term::Value(Number::new(Op::Constant(little_endian(bytes)), None))
         }
         Op::Register(number) if numbering::is_per_lane(number) => Term::Lanes(number),
         Op::Register(number) => Term::Register { number, offset: 0 },
@@ -229,181 +196,4 @@ fn read(location: Term, bits: u8) -> Option<Option<Number>> {
         }
         Term::Number(_) | Term::Lanes(_) => return None,
     })
-}
-
-impl Number {
-    fn new(op: Op, bits: Option<u8>) -> Self {
-        Self { ops: vec![op], bits, is_clean: true }
-    }
-
-    fn constant(&self) -> Option<u64> {
-        if let [Op::Constant(value)] = self.ops[..] { Some(value) } else { None }
-    }
-
-    fn then(mut self, op: Op, bits: Option<u8>) -> Self {
-        self.ops.push(op);
-        Self { bits, is_clean: false, ..self }
-    }
-
-    fn cut(self, bits: u8) -> Self {
-        let is_done = bits == 64 || self.is_clean && self.bits == Some(bits);
-        let cut = if is_done { self } else { self.then(Op::Convert { bits, signed: false }, None) };
-        Self { bits: Some(bits), is_clean: true, ..cut }
-    }
-
-    /// Whether it is a small offset from zero or from a register that points into the stack.
-    fn is_offset(&self) -> bool {
-        let is_stack = |number| {
-            let register = numbering::register(number);
-            matches!(register, Ok(Register::Scalar(STACK_POINTER..=BASE_POINTER)))
-        };
-        let has_base = matches!(self.ops[0], Op::Constant(0) | Op::RegisterValue(..));
-        has_base
-            && self.ops.iter().all(|op| match *op {
-                Op::Constant(value) => value < 1 << 24,
-                Op::RegisterValue(number, 0) => is_stack(number),
-                Op::Binary(op) => op == DW_OP_plus || op == DW_OP_shr,
-                _ => *op == TO_WORD,
-            })
-    }
-
-    fn without_cuts(mut self) -> Self {
-        if self.is_offset() {
-            self.ops.retain(|op| *op != TO_WORD);
-        }
-        self
-    }
-
-    /// `None` if the result depends on a size that is not known.
-    fn with(mut self, op: DwOp, right: Self) -> Option<Self> {
-        if let [.., Op::Constant(sum), Op::Binary(last)] = &mut self.ops[..]
-            && let Some(addend) = right.constant().filter(|_| [*last, op] == [DW_OP_plus; 2])
-        {
-            *sum = sum.wrapping_add(addend);
-            return Some(self);
-        }
-        // Masking is also how LLVM changes a number's size.
-        let is_mask = |mask: u64| [1, 0xff, 0xffff, 0xffff_ffff].contains(&mask);
-        let resizes = op == DW_OP_and && right.constant().is_some_and(is_mask);
-        let bits = self.bits.or(right.bits);
-        let is_plain_shift = op == DW_OP_shr && self.is_clean && right.is_clean;
-        self.ops.extend(right.ops);
-        match bits {
-            _ if is_plain_shift || !arithmetic::needs_width(op) => self.ops.push(Op::Binary(op)),
-            Some(bits) => self.ops.extend(arithmetic::in_width(op, bits)),
-            None => return None,
-        }
-        Some(Self { bits: bits.filter(|_| !resizes), is_clean: resizes || is_plain_shift, ..self })
-    }
-}
-
-struct Writer<'a> {
-    variable: &'a Variable,
-    convention: Convention,
-}
-
-impl Writer<'_> {
-    fn whole(&self, term: Term) -> Option<Vec<Op>> {
-        let bits = self.variable.size.map_or(WORD, |size| size.saturating_mul(8));
-        match term {
-            Term::Register { offset: 1.., .. } => self.pieces(vec![(term, bits)]),
-            Term::Value(number) if self.variable.kind == Kind::Pointer => self.pointer(number),
-            term => self.location(term, bits),
-        }
-    }
-
-    /// Where a generic pointer is made from one of 32 bits, LLVM gives the latter and changes the
-    /// variable's type, but not in an inlined function.
-    fn pointer(&self, number: Number) -> Option<Vec<Op>> {
-        let is_offset = number.is_offset() && number.constant().is_none();
-        // A kernel's frame starts at zero, which is scaled as a frame pointer would be.
-        let is_stack = |op: &Op| op.register().is_some() || *op == Op::Binary(DW_OP_shr);
-        let is_stack = number.ops.iter().any(is_stack)
-            || self.convention.stack_scale == 1 && self.variable.frame_register.is_none();
-        if is_offset && number.bits != Some(64) && is_stack {
-            let address = Term::Memory(number.without_cuts(), Some(Space::Private));
-            return Some([self.location(address, 64)?, vec![Op::StackValue]].concat());
-        }
-        let is_narrow = is_offset || number.bits.is_some_and(|bits| bits < 64);
-        self.location(if is_narrow { Term::Unknown } else { Term::Value(number) }, 64)
-    }
-
-    fn pieces(&self, pieces: Vec<(Term, u64)>) -> Option<Vec<Op>> {
-        let mut ops = Vec::new();
-        for (term, bits) in pieces {
-            let offset = if let Term::Register { offset, .. } = term { offset } else { 0 };
-            ops.extend(self.location(term, bits)?);
-            ops.push(Op::Piece { bits, offset });
-        }
-        Some(ops)
-    }
-
-    /// An empty result means nowhere.
-    fn location(&self, term: Term, bits: u64) -> Option<Vec<Op>> {
-        Some(match term {
-            Term::Unknown => Vec::new(),
-            Term::Register { number, offset } => {
-                let fits = numbering::pair(number).is_some() || bits <= WORD - offset;
-                Vec::from_iter(fits.then_some(Op::Register(number)))
-            }
-            Term::Value(_) if bits > 64 => Vec::new(),
-            Term::Value(number) => {
-                [self.in_frame(self.own_bit(number.ops)), vec![Op::StackValue]].concat()
-            }
-            // Part of a variable that has only a dummy address.
-            Term::Memory(address, None | Some(Space::Shared))
-                if address.ops.first() == Some(&Op::Constant(0)) =>
-            {
-                Vec::new()
-            }
-            Term::Memory(mut address, space) => {
-                address.ops.extend(space.map(Op::InSpace));
-                self.in_frame(address.ops)
-            }
-            Term::Number(_) | Term::Lanes(_) | Term::Pieces { .. } => return None,
-        })
-    }
-
-    /// Makes what depends on the frame pointer go by the frame base, which is refused in a
-    /// prologue or epilogue.
-    fn in_frame(&self, ops: Vec<Op>) -> Vec<Op> {
-        let Some(number) = self.variable.frame_register else { return ops };
-        let mut base = vec![Op::RegisterValue(number, 0)];
-        if !ops.contains(&base[0]) {
-            return ops;
-        }
-        if let shift @ 1.. = self.convention.stack_scale.ilog2() {
-            base.extend([Op::Constant(shift.into()), Op::Binary(DW_OP_shr)]);
-        }
-        let (offset, rest) = match ops.strip_prefix(&base[..]).unwrap_or_default() {
-            [Op::Constant(offset), Op::Binary(op), rest @ ..] if *op == DW_OP_plus => {
-                (*offset, rest)
-            }
-            rest => (0, rest),
-        };
-        match rest {
-            [Op::InSpace(Space::Private), rest @ ..] => {
-                [&[Op::FrameBase(offset as i64)], rest].concat()
-            }
-            _ => [vec![Op::FrameBase(0), Op::Drop], ops].concat(),
-        }
-    }
-
-    /// A number of one bit in scalar registers is a mask, with a bit for each lane.
-    fn own_bit(&self, ops: Vec<Op>) -> Vec<Op> {
-        let one_bit = [Op::Constant(1), Op::Binary(DW_OP_and)];
-        let byte = Op::Convert { bits: 8, signed: false };
-        let Some(at) = ops.iter().position(|op| *op == byte) else { return ops };
-        let (mask, rest) = (&ops[..at], &ops[at + 1..]);
-        let is_scalar = |op: &Op| {
-            let register = op.register().map(numbering::register);
-            register.is_none_or(|register| matches!(register, Ok(Register::Scalar(_))))
-        };
-        // The first `and` belongs to the read. Had it narrowed a byte, that would be all of it.
-        let is_bit = rest.strip_prefix(&one_bit).is_some_and(|more| !more.is_empty());
-        if !is_bit || !mask.iter().all(is_scalar) || mask.first().and_then(Op::register).is_none() {
-            return ops;
-        }
-        [mask, &[Op::Lane, Op::Binary(DW_OP_shr)], rest].concat()
-    }
 }

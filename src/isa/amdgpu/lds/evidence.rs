@@ -9,7 +9,7 @@ use crate::isa::amdgpu::decode::{
     ControlFlow, Instruction, Op, Operand, Program, Scalar, Segment, Transfer, Vector, scalar,
 };
 use crate::isa::amdgpu::listing::{self, Item};
-use crate::isa::{FastMap, Register};
+use crate::isa::{FastMap, Register, Registers};
 
 /// The field of `s_getreg_b32` that holds the top of the shared aperture's address.
 const SHARED_BASE_FIELD: i32 = 0x7c0f;
@@ -47,15 +47,17 @@ enum Value {
     Aperture,
 }
 
-#[derive(Default)]
 struct Tracker {
-    /// By register, and lane if it is one that a scalar is spilled to.
-    values: FastMap<(Register, Option<u8>), Value>,
+    /// By [`Registers::index`].
+    values: [Option<Value>; Registers::COUNT],
+    /// Those of scalars that are spilled to a lane of a register.
+    spilled: FastMap<(Register, u8), Value>,
     evidence: Evidence,
 }
 
 pub fn gather(items: &[Item]) -> Evidence {
-    let mut tracker = Tracker::default();
+    let mut tracker =
+        Tracker { values: [None; _], spilled: FastMap::default(), evidence: Evidence::default() };
     for (index, item) in items.iter().enumerate() {
         let Some(instruction) = &item.instruction else { continue };
         let evidence = &mut tracker.evidence;
@@ -79,34 +81,46 @@ impl Tracker {
         {
             self.note(self.value(instruction.address(), 0).unwrap_or(Value::Sum(0)), 0);
         }
-        let lane = match instruction.src[1] {
-            Operand::Constant(lane) if instruction.op == Op::WriteLane => Some(lane as u8),
+        let lane = match (instruction.op, instruction.src[1]) {
+            (Op::WriteLane, Operand::Constant(lane)) => Some(lane as u8),
             _ => None,
         };
-        let results =
-            |one: Instruction| (one.op, one.dst, [0, 1].map(|word| self.result(&one, word)));
-        let operations: Vec<_> = instruction.operations().map(results).collect();
-        for register in instruction.writes() {
-            self.values.remove(&(register, lane));
+        // Both halves of a dual instruction read before either writes.
+        let (operations, mut results) = (instruction.operations(), [[None; 2]; 2]);
+        for (one, results) in operations.iter().zip(&mut results) {
+            *results = [self.result(one, 0), self.result(one, 1)];
         }
-        for (_, dst, results) in &operations {
-            for (register, value) in dst.registers().zip(results) {
-                self.values.extend(value.map(|value| ((register, lane), value)));
-            }
+        for operand in instruction.written() {
+            operand.registers().for_each(|register| self.set(register, lane, None));
         }
-        for (op, dst, results) in operations {
-            let may_pair = matches!(
-                op,
-                Op::Scalar(Scalar::Move | Scalar::Select)
-                    | Op::Vector(Vector::Move | Vector::Select | Vector::Add | Vector::Or)
-            );
-            match results {
-                [Some(Value::Aperture), _] if may_pair && dst.count() == 1 => self.pair(dst),
-                [Some(low), Some(Value::Aperture)] if op == Op::Vector(Vector::ShiftAdd) => {
+        for (one, results) in operations.iter().zip(results) {
+            one.dst.registers().zip(results).for_each(|(it, value)| self.set(it, lane, value));
+        }
+        for (&Instruction { op, dst, .. }, results) in operations.iter().zip(results) {
+            match (op, results) {
+                (
+                    Op::Scalar(Scalar::Move | Scalar::Select)
+                    | Op::Vector(Vector::Move | Vector::Select | Vector::Add | Vector::Or),
+                    [Some(Value::Aperture), _],
+                ) if dst.count() == 1 => self.pair(dst),
+                (Op::Vector(Vector::ShiftAdd), [Some(low), Some(Value::Aperture)]) => {
                     self.note(low, 0);
                 }
                 _ => {}
             }
+        }
+    }
+
+    fn get(&self, register: Register) -> Option<Value> {
+        self.values[Registers::index(register)?]
+    }
+
+    fn set(&mut self, register: Register, lane: Option<u8>, value: Option<Value>) {
+        match (lane, value, Registers::index(register)) {
+            (Some(lane), Some(value), _) => _ = self.spilled.insert((register, lane), value),
+            (Some(lane), None, _) => _ = self.spilled.remove(&(register, lane)),
+            (None, _, Some(index)) => self.values[index] = value,
+            (None, _, None) => {}
         }
     }
 
@@ -117,7 +131,7 @@ impl Tracker {
             Operand::Vector { first, .. } => Register::Vector(first.wrapping_sub(1)),
             _ => return,
         };
-        if let Some(&value) = self.values.get(&(low, None)) {
+        if let Some(value) = self.get(low) {
             self.note(value, 0);
         }
     }
@@ -151,6 +165,7 @@ impl Tracker {
         }
     }
 
+    #[inline(always)]
     fn result(&self, instruction: &Instruction, word: u8) -> Option<Value> {
         let source = |index: usize| self.value(instruction.src[index], word);
         match instruction.op {
@@ -168,7 +183,7 @@ impl Tracker {
             _ if word > 0 => None,
             Op::ReadLane => match instruction.src[1] {
                 Operand::Constant(lane) => {
-                    self.values.get(&(instruction.src[0].register(0)?, Some(lane as u8))).copied()
+                    self.spilled.get(&(instruction.src[0].register(0)?, lane as u8)).copied()
                 }
                 _ => None,
             },
@@ -209,7 +224,7 @@ impl Tracker {
         match operand {
             Operand::Constant(bits) => Some(Value::Constant((bits >> (32 * word)) as u32)),
             Operand::Computed(scalar::SHARED_BASE) => (word == 1).then_some(Value::Aperture),
-            _ => self.values.get(&(operand.register(word)?, None)).copied(),
+            _ => self.get(operand.register(word)?),
         }
     }
 }

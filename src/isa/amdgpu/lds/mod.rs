@@ -14,31 +14,36 @@ mod program;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::code::CodeObject;
-use crate::isa::{Code, SharedLayout, SharedVariable, image};
+use crate::isa::{SharedLayout, SharedVariable, image};
+use crate::parallel;
 use program::Program;
+pub use program::Source;
 
 /// The search for one kernel gives up after this many steps.
 const BUDGET: usize = 200_000;
+/// It recurses on the variables that a kernel may have, and does not begin with more than this.
+const MAX_CANDIDATES: usize = 4096;
+const KERNELS_PER_JOB: usize = 64;
 /// No GPU has as much shared memory.
 const MAX_SIZE: u64 = 1 << 24;
 
+/// `sizes` has each kernel's entry, and how many bytes of shared memory its variables take.
 pub fn layouts(
-    code: &CodeObject,
-    clang: Option<u32>,
+    code: Source<'_>,
+    sizes: &[(u64, u64)],
     variables: &[SharedVariable],
 ) -> Vec<SharedLayout> {
-    let program = Program::new(code, clang, variables);
+    let program = Program::new(code, variables);
     let layout = |&(kernel, size): &(u64, u64)| {
         let mut layout = SharedLayout { kernel, dynamic: Some(size), ..SharedLayout::default() };
-        let index = image::function_at(code.functions(), kernel);
+        let index = image::function_at(code.functions, kernel);
         if let Some(index) = index.filter(|_| size > 0 && !variables.is_empty()) {
             Search::new(&program, index, size).solve(&mut layout);
             add_evident(variables, program.locals(index), size, &mut layout);
         }
         layout
     };
-    code.shared_sizes.iter().map(layout).collect()
+    parallel::map(sizes, KERNELS_PER_JOB, layout)
 }
 
 /// If one of a kernel's own variables ends where its shared memory does, its group is the only
@@ -141,8 +146,8 @@ impl<'a> Search<'a> {
             size,
             reach,
             may_have_module,
+            budget: if candidates.len() > MAX_CANDIDATES { 0 } else { BUDGET },
             candidates,
-            budget: BUDGET,
             chosen: Vec::new(),
             passed: Vec::new(),
         }

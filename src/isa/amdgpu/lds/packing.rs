@@ -44,15 +44,10 @@ mod tests {
     #[test]
     fn small_variables_fill_the_gaps_between_big_ones() {
         let variable = |(size, alignment)| SharedVariable {
-            offset: None,
-            hints: Vec::new(),
-            symbol: String::new(),
             size,
             natural_alignment: alignment,
             alignment,
-            owner: None,
-            holders: Vec::new(),
-            is_certain: true,
+            ..SharedVariable::default()
         };
         let variables = [(4, 4), (12, 4), (32, 8), (8, 8), (4, 4)].map(variable);
         let members = vec![(2, 0), (1, 32), (0, 44), (3, 48), (4, 56)];

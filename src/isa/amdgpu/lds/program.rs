@@ -1,22 +1,33 @@
 //! Which functions can name which shared variables. It is worked out once for all kernels, and
 //! only as far as one asks.
 
-use std::cell::OnceCell;
 use std::collections::BTreeSet;
+use std::sync::OnceLock;
 
 use memchr::memmem::Finder;
 
 use super::evidence::{self, Evidence};
-use crate::isa::amdgpu::code::CodeObject;
-use crate::isa::{Code, SharedVariable, image};
+use crate::isa::amdgpu::listing::Item;
+use crate::isa::{Function, SharedVariable, image};
+
+/// What the search needs of a code object.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub functions: &'a [Function],
+    pub list: &'a (dyn Fn(&Function) -> Vec<Item> + Sync),
+    /// Whether its data holds addresses, as tables of virtual functions do.
+    pub has_pointers: bool,
+    /// The major version of the compiler, if it is known.
+    pub clang: Option<u32>,
+}
 
 /// Functions and variables are known by their index.
 pub struct Program<'a> {
-    code: &'a CodeObject,
+    code: Source<'a>,
     pub variables: &'a [SharedVariable],
     pub clang: u32,
     /// For each function.
-    evidence: Vec<OnceCell<Evidence>>,
+    evidence: Vec<OnceLock<Evidence>>,
     /// For each function, the variables whose `scopes` have it.
     locals: Vec<Vec<usize>>,
     /// The variables that any function can name.
@@ -25,10 +36,10 @@ pub struct Program<'a> {
     /// classes.
     scopes: Vec<Vec<usize>>,
     /// See [`Self::users`]: for each local variable, and for all global ones.
-    local_users: Vec<OnceCell<Users>>,
-    global_users: OnceCell<Users>,
+    local_users: Vec<OnceLock<Users>>,
+    global_users: OnceLock<Users>,
     /// The variables with a user that is no kernel.
-    of_module: OnceCell<Vec<usize>>,
+    of_module: OnceLock<Vec<usize>>,
 }
 
 /// The functions that can name a variable, and touch shared memory. In order.
@@ -39,8 +50,8 @@ pub struct Users {
 }
 
 impl<'a> Program<'a> {
-    pub fn new(code: &'a CodeObject, clang: Option<u32>, variables: &'a [SharedVariable]) -> Self {
-        let functions = code.functions();
+    pub fn new(code: Source<'a>, variables: &'a [SharedVariable]) -> Self {
+        let functions = code.functions;
         let is_nested = |index: &usize| functions[*index].symbol.starts_with("_ZZ");
         let nested: Vec<_> = (0..functions.len()).filter(is_nested).collect();
         let scope = |variable: &SharedVariable| {
@@ -63,14 +74,14 @@ impl<'a> Program<'a> {
         Self {
             code,
             variables,
-            clang: clang.unwrap_or(u32::MAX),
-            evidence: functions.iter().map(|_| OnceCell::new()).collect(),
+            clang: code.clang.unwrap_or(u32::MAX),
+            evidence: functions.iter().map(|_| OnceLock::new()).collect(),
             locals,
             globals: (0..variables.len()).filter(|one| variables[*one].owner.is_none()).collect(),
             scopes,
-            local_users: variables.iter().map(|_| OnceCell::new()).collect(),
-            global_users: OnceCell::new(),
-            of_module: OnceCell::new(),
+            local_users: variables.iter().map(|_| OnceLock::new()).collect(),
+            global_users: OnceLock::new(),
+            of_module: OnceLock::new(),
         }
     }
 
@@ -105,17 +116,17 @@ impl<'a> Program<'a> {
 
     pub fn evidence(&self, function: usize) -> &Evidence {
         self.evidence[function]
-            .get_or_init(|| evidence::gather(&self.code.list(&self.code.functions()[function])))
+            .get_or_init(|| evidence::gather(&(self.code.list)(&self.code.functions[function])))
     }
 
     pub fn is_kernel(&self, function: usize) -> bool {
-        self.code.functions()[function].is_kernel
+        self.code.functions[function].is_kernel
     }
 
     /// Whether a function may call one that it finds in the image's data.
     pub fn has_unknown_callee(&self, function: usize) -> bool {
         let evidence = self.evidence(function);
-        let is_code = |at: &&u64| image::function_at(self.code.functions(), **at).is_some();
+        let is_code = |at: &&u64| image::function_at(self.code.functions, **at).is_some();
         self.code.has_pointers
             && evidence.calls > evidence.references.iter().filter(is_code).count()
     }
@@ -125,8 +136,7 @@ impl<'a> Program<'a> {
         let (mut reached, mut pending) = (BTreeSet::from([kernel]), vec![kernel]);
         while let Some(function) = pending.pop() {
             let references = self.evidence(function).references.iter();
-            let callees =
-                references.filter_map(|at| image::function_at(self.code.functions(), *at));
+            let callees = references.filter_map(|at| image::function_at(self.code.functions, *at));
             pending.extend(callees.filter(|callee| reached.insert(*callee)));
         }
         reached

@@ -91,7 +91,7 @@ impl<'a> Sources<'a> {
         values
     }
 
-    pub fn unflushed(&self, index: usize) -> Lanes<f64> {
+    fn unflushed(&self, index: usize) -> Lanes<f64> {
         match self.it.src_types[index].element() {
             Type::F64 => map(&self.wide(index), f64::from_bits),
             Type::F32 => map(&self.word(index), |bits| f32::from_bits(bits).into()),

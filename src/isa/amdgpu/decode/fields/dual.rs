@@ -1,5 +1,7 @@
 //! `v_dual_*`: two operations in one instruction, which both read before either writes.
 
+use std::borrow::Cow;
+
 use super::super::instruction::{Encoding, Instruction, Partner};
 use super::super::op::Op;
 use super::super::opcodes;
@@ -7,11 +9,10 @@ use super::Fields;
 use super::vector::{VECTOR, set_operands, short_sources};
 
 impl Fields {
-    pub fn dual(self) -> Option<Instruction> {
-        let mut it = self.begin(Encoding::Vopd)?;
+    pub fn dual(self, it: &mut Instruction) -> Option<()> {
         let (dst, literal) = (self.get(56, 8), self.get(64, 32));
         let sources = short_sources(it.form, [self.get(0, 9), VECTOR + self.get(9, 8)]);
-        set_operands(&mut it, dst, sources, Some(literal))?;
+        set_operands(it, dst, sources, Some(literal))?;
         let Op::Vector(op) = it.op else { return None };
         it.op = Op::Dual(op);
         it.partner = Some(Partner {
@@ -21,7 +22,7 @@ impl Fields {
             sources: [self.get(32, 9), VECTOR + self.get(41, 8)].map(|number| number as u16),
             literal,
         });
-        it.halves().filter(|_| self.target.wave_size() == 32).map(|_| it)
+        it.halves().filter(|_| self.target.wave_size() == 32).map(drop)
     }
 }
 
@@ -36,8 +37,11 @@ impl Instruction {
     }
 
     /// Its halves, or else itself.
-    pub fn operations(&self) -> impl Iterator<Item = Self> {
-        let count = if self.partner.is_some() { 2 } else { 1 };
-        (0..count).map(|index| self.halves().map_or(*self, |halves| halves[index]))
+    #[inline]
+    pub fn operations(&self) -> Cow<'_, [Self]> {
+        match self.partner.and_then(|_| self.halves()) {
+            Some(halves) => Cow::Owned(halves.into()),
+            None => Cow::Borrowed(std::slice::from_ref(self)),
+        }
     }
 }

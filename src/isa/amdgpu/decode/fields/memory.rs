@@ -14,15 +14,15 @@ const NO_BASE: u32 = 0x7f;
 type CacheBits = [Option<usize>; 3];
 
 impl Fields {
-    pub fn smem(self) -> Option<Instruction> {
+    pub fn smem(self, it: &mut Instruction) -> Option<()> {
         let cache = match self.generation() {
             Gfx9 => [Some(16), None, None],
             Gfx10 => [Some(16), None, Some(14)],
             _ => [Some(14), None, Some(13)],
         };
-        let mut it = self.begin_memory(Encoding::Smem, cache)?;
+        self.set_cache_flags(it, cache);
         it.dst = self.scalars(self.get(6, 7), it.dst_type)?;
-        let Op::Memory(segment, _) = it.op else { return Some(it) };
+        let Op::Memory(segment, _) = it.op else { return Some(()) };
         let (is_buffer, is_gfx9) = (segment == Segment::ScalarBuffer, self.generation() == Gfx9);
         it.src[1] = self.scalars(self.get(6, 7), it.src_types[1])?;
         it.src[2] = self.scalars(2 * self.get(0, 6), Type::Words(if is_buffer { 4 } else { 2 }))?;
@@ -39,12 +39,11 @@ impl Fields {
         if has_immediate && it.src[3] == Operand::Computed(scalar::NULL) {
             it.src[3] = Operand::None;
         }
-        Some(it)
+        Some(())
     }
 
-    pub fn ds(self) -> Option<Instruction> {
+    pub fn ds(self, it: &mut Instruction) -> Option<()> {
         let gds_bit = if self.generation() == Gfx9 { 16 } else { 17 };
-        let mut it = self.begin(Encoding::Ds)?;
         it.immediate = self.get(0, 16) as i32;
         // From gfx90a, CDNA has no global data share, only its barriers.
         let has_gds =
@@ -57,17 +56,17 @@ impl Fields {
         };
         it.src[1] = self.data(40, it.src_types[1], 25)?;
         it.src[2] = self.data(48, it.src_types[2], 25)?;
-        Some(it)
+        Some(())
     }
 
-    pub fn flat(self, encoding: Encoding) -> Option<Instruction> {
-        let generation = self.generation();
+    pub fn flat(self, it: &mut Instruction) -> Option<()> {
+        let (generation, encoding) = (self.generation(), it.encoding);
         let cache = match generation {
             Gfx9 => [Some(16), Some(17), self.target.has_unified_registers().then_some(25)],
             Gfx10 => [Some(16), Some(17), Some(12)],
             _ => [Some(14), Some(15), Some(13)],
         };
-        let mut it = self.begin_memory(encoding, cache)?;
+        self.set_cache_flags(it, cache);
         it.modifiers.memory.lds = !self.target.has_architected_scratch() && self.flag(13);
         let has_base = encoding != Encoding::Flat && self.has_base();
         let used = |is_used| if is_used { Type::U32 } else { Type::Void };
@@ -87,7 +86,7 @@ impl Fields {
         it.src[0] = vector_registers(self.get(32, 8), address, false)?;
         it.src[1] = self.data(40, it.src_types[1], 55)?;
         it.src[2] = self.scalars(self.get(48, 7), base)?;
-        Some(it)
+        Some(())
     }
 
     /// Whether an access to a buffer or to scratch memory has an address in vector registers.
@@ -116,8 +115,8 @@ impl Fields {
         if self.generation() == Gfx11 { 54 } else { 12 }
     }
 
-    pub fn buffer(self, encoding: Encoding) -> Option<Instruction> {
-        let (generation, is_typed) = (self.generation(), encoding == Encoding::Mtbuf);
+    pub fn buffer(self, it: &mut Instruction) -> Option<()> {
+        let (generation, is_typed) = (self.generation(), it.encoding == Encoding::Mtbuf);
         let scope = self.target.has_unified_registers().then_some(15);
         let cache = match generation {
             Gfx9 if is_typed => [Some(14), Some(54), None],
@@ -125,9 +124,9 @@ impl Fields {
             Gfx10 => [Some(14), Some(54), Some(15)],
             _ => [Some(14), Some(12), Some(13)],
         };
-        let mut it = self.begin_memory(encoding, cache)?;
+        self.set_cache_flags(it, cache);
         if let Op::Program(_) = it.op {
-            return Some(it);
+            return Some(());
         }
         let status_bit = if generation == Gfx11 { 53 } else { 55 };
         let flags = MemoryFlags {
@@ -151,18 +150,16 @@ impl Fields {
         it.src[1] = self.data(40, it.src_types[1], 55)?;
         it.src[2] = self.scalars(4 * self.get(48, 5), Type::Words(4))?;
         it.src[3] = source(self.target, self.get(56, 8), Type::U32, None)?;
-        Some(it)
+        Some(())
     }
 
     /// An atomic has a result only if its `glc` bit is set.
-    fn begin_memory(self, encoding: Encoding, bits: CacheBits) -> Option<Instruction> {
-        let mut it = self.begin(encoding)?;
+    fn set_cache_flags(self, it: &mut Instruction, bits: CacheBits) {
         let flags = &mut it.modifiers.memory;
         [flags.glc, flags.slc, flags.dlc] = bits.map(|bit| bit.is_some_and(|bit| self.flag(bit)));
         if matches!(it.op, Op::Memory(_, Transfer::Atomic(..))) && !flags.glc {
             it.dst_type = Type::Void;
         }
-        Some(it)
     }
 
     fn data(self, low: usize, of: Type, accumulator_bit: usize) -> Option<Operand> {

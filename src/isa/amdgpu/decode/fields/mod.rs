@@ -29,29 +29,37 @@ impl Fields {
         Self { target, bits }
     }
 
+    /// `available` is how many bytes there are.
+    #[inline]
+    pub fn decode(self, available: usize) -> Option<Instruction> {
+        let encoding = self.encoding()?;
+        let length = Some(self.length_in(Some(encoding))).filter(|length| *length <= available)?;
+        let (listed_in, opcode) = self.opcode(encoding);
+        let row = opcodes::of(self.target).get(listed_in, opcode)?;
+        let mut it = Instruction::bare(self.target, listed_in, row, length as u8);
+        self.truncate(length).operands(encoding, &mut it)?;
+        Some(it)
+    }
+
     /// With zeros in place of all but the first `length` bytes.
-    pub fn truncate(self, length: usize) -> Self {
+    fn truncate(self, length: usize) -> Self {
         let unwanted = u128::MAX.checked_shl(8 * length as u32).unwrap_or(0);
         Self { bits: self.bits & !unwanted, ..self }
     }
 
-    pub fn decode(self) -> Option<Instruction> {
-        match self.encoding()? {
-            encoding @ (Encoding::Sop1 | Encoding::Sop2 | Encoding::Sopc) => self.scalar(encoding),
-            Encoding::Sopk => self.sopk(),
-            Encoding::Sopp => self.sopp(),
-            encoding @ (Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc) => {
-                self.short_vector(encoding)
-            }
-            Encoding::Vop3 => self.vop3(),
-            Encoding::Vop3p => self.vop3p(),
-            Encoding::Vopd => self.dual(),
-            Encoding::Smem => self.smem(),
-            Encoding::Ds => self.ds(),
-            encoding @ (Encoding::Mubuf | Encoding::Mtbuf) => self.buffer(encoding),
-            encoding @ (Encoding::Flat | Encoding::Global | Encoding::Scratch) => {
-                self.flat(encoding)
-            }
+    fn operands(self, encoding: Encoding, it: &mut Instruction) -> Option<()> {
+        match encoding {
+            Encoding::Sop1 | Encoding::Sop2 | Encoding::Sopc => self.scalar(it),
+            Encoding::Sopk => self.sopk(it),
+            Encoding::Sopp => self.sopp(it),
+            Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc => self.short_vector(it),
+            Encoding::Vop3 => self.vop3(it),
+            Encoding::Vop3p => self.vop3p(it),
+            Encoding::Vopd => self.dual(it),
+            Encoding::Smem => self.smem(it),
+            Encoding::Ds => self.ds(it),
+            Encoding::Mubuf | Encoding::Mtbuf => self.buffer(it),
+            Encoding::Flat | Encoding::Global | Encoding::Scratch => self.flat(it),
             Encoding::Sdwa | Encoding::Dpp => None,
         }
     }
@@ -93,19 +101,11 @@ impl Fields {
         self.scalars(number, mask_type(self.target))
     }
 
-    /// The instruction, as yet without operands.
-    fn begin(self, encoding: Encoding) -> Option<Instruction> {
-        let (encoding, opcode) = self.opcode(encoding);
-        let row = opcodes::of(self.target).get(encoding, opcode)?;
-        Some(Instruction::bare(self.target, encoding, row, self.length() as u8))
-    }
-
     fn scalar_source(self, number: u32, of: Type) -> Option<Operand> {
         source(self.target, number, of, Some(self.get(32, 32)))
     }
 
-    fn scalar(self, encoding: Encoding) -> Option<Instruction> {
-        let mut it = self.begin(encoding)?;
+    fn scalar(self, it: &mut Instruction) -> Option<()> {
         it.dst = self.scalars(self.get(16, 7), it.dst_type)?;
         it.src[0] = self.scalar_source(self.get(0, 8), it.src_types[0])?;
         it.src[1] = self.scalar_source(self.get(8, 8), it.src_types[1])?;
@@ -117,11 +117,10 @@ impl Fields {
             }
             _ => {}
         }
-        Some(it)
+        Some(())
     }
 
-    fn sopk(self) -> Option<Instruction> {
-        let mut it = self.begin(Encoding::Sopk)?;
+    fn sopk(self, it: &mut Instruction) -> Option<()> {
         let register = |of| self.scalars(self.get(16, 7), of);
         let [first, second, _] = it.src_types;
         it.immediate =
@@ -134,15 +133,14 @@ impl Fields {
             _ if it.form == Form::Literal => it.src[0] = self.scalar_source(LITERAL, first)?,
             _ => it.src[0] = register(first)?,
         }
-        Some(it)
+        Some(())
     }
 
-    fn sopp(self) -> Option<Instruction> {
-        let mut it = self.begin(Encoding::Sopp)?;
+    fn sopp(self, it: &mut Instruction) -> Option<()> {
         it.immediate = match it.op {
             Op::Program(Program::Branch(_)) => self.signed(0, 16),
             _ => self.get(0, 16) as i32,
         };
-        Some(it)
+        Some(())
     }
 }

@@ -16,9 +16,8 @@ const HIGH_HALF: u32 = 128;
 pub const SCALES: [i8; 4] = [0, 1, 2, -1];
 
 impl Fields {
-    pub fn short_vector(self, encoding: Encoding) -> Option<Instruction> {
-        let mut it = self.begin(encoding)?;
-        it.has_both_lengths = has_both_lengths(&it);
+    pub fn short_vector(self, it: &mut Instruction) -> Option<()> {
+        it.has_both_lengths = has_both_lengths(it);
         it.modifiers.dpp = self.permutation(it.form);
         let (mut dst, mut numbers) = (self.get(17, 8), [self.get(0, 9), VECTOR + self.get(9, 8)]);
         let mut literal = Some(self.get(32, 32));
@@ -30,14 +29,14 @@ impl Fields {
             if extension == Extension::Sdwa {
                 numbers[0] &= !(VECTOR * self.get(55, 1));
                 numbers[1] &= !(VECTOR * self.get(63, 1));
-                self.sdwa(&mut it)?;
+                self.sdwa(it)?;
             } else {
                 it.encoding = it.has_both_lengths.then_some(Encoding::Dpp)?;
                 it.modifiers.dpp = Some(self.dpp(extension, 32)?);
             }
             if extension == Extension::Dpp16 {
-                set_sign_modifiers(&mut it, 0, self.flag(52), self.flag(53));
-                set_sign_modifiers(&mut it, 1, self.flag(54), self.flag(55));
+                set_sign_modifiers(it, 0, self.flag(52), self.flag(53));
+                set_sign_modifiers(it, 1, self.flag(54), self.flag(55));
             }
         }
         let mut numbers = short_sources(it.form, numbers);
@@ -52,13 +51,14 @@ impl Fields {
                 }
             }
         }
-        set_operands(&mut it, dst, numbers, literal)?;
+        set_operands(it, dst, numbers, literal)?;
         // Of gfx9's 16-bit operations, only those that multiply and add keep the high half.
-        let keeps = it.op == Op::Vector(Vector::Mad) || self.generation() >= Generation::Gfx10;
+        let keeps =
+            matches!(it.op, Op::Vector(Vector::Mad)) || self.generation() >= Generation::Gfx10;
         if keeps && it.encoding != Encoding::Sdwa {
-            keep_other_half(&mut it, writes_high);
+            keep_other_half(it, writes_high);
         }
-        Some(it)
+        Some(())
     }
 
     /// Sets the operands of a long encoding, which from gfx10 may have a third word.
@@ -79,15 +79,14 @@ impl Fields {
         [self.get(32, 9), self.get(41, 9), self.get(50, 9)]
     }
 
-    pub fn vop3(self) -> Option<Instruction> {
+    pub fn vop3(self, it: &mut Instruction) -> Option<()> {
         let generation = self.generation();
-        let mut it = self.begin(Encoding::Vop3)?;
         if it.encoding != Encoding::Vop3 {
-            it.has_both_lengths = has_both_lengths(&it).then_some(true)?;
+            it.has_both_lengths = has_both_lengths(it).then_some(true)?;
             it.encoding = Encoding::Vop3;
         }
         it.modifiers.dpp = self.permutation(it.form);
-        self.set_long_operands(&mut it)?;
+        self.set_long_operands(it)?;
 
         let has_carry = matches!(it.form, Form::MaskOut | Form::MaskInOut);
         if it.writes_mask() {
@@ -96,7 +95,7 @@ impl Fields {
         let has_halves = it.form == Form::Halves || generation >= Generation::Gfx11;
         for index in 0..it.written_sources() {
             let abs = !has_carry && self.flag(8 + index);
-            set_sign_modifiers(&mut it, index, self.flag(61 + index), abs);
+            set_sign_modifiers(it, index, self.flag(61 + index), abs);
             let is_half = it.form == Form::Halves || has_halves && it.src_types[index].is_16_bit();
             let is_pair = it.src_types[index] != it.src_types[index].element();
             if is_half && !is_pair && self.flag(11 + index) {
@@ -105,15 +104,14 @@ impl Fields {
         }
         it.modifiers.result.clamp = self.flag(15);
         it.modifiers.result.scale = SCALES[self.get(59, 2) as usize];
-        let accumulates = it.op == Op::Vector(Vector::Mad) && it.form == Form::Accumulate;
+        let accumulates = matches!(it.op, Op::Vector(Vector::Mad)) && it.form == Form::Accumulate;
         if has_halves || accumulates || generation >= Generation::Gfx10 {
-            keep_other_half(&mut it, has_halves && self.flag(14));
+            keep_other_half(it, has_halves && self.flag(14));
         }
-        Some(it)
+        Some(())
     }
 
-    pub fn vop3p(self) -> Option<Instruction> {
-        let mut it = self.begin(Encoding::Vop3p)?;
+    pub fn vop3p(self, it: &mut Instruction) -> Option<()> {
         if let Op::Matrix(matrix) = it.op {
             return self.matrix(it, matrix.element);
         }
@@ -135,15 +133,14 @@ impl Fields {
             it.modifiers = Default::default();
         }
         let is_high = it.form == Form::ToHighHalf;
-        keep_other_half(&mut it, is_high);
+        keep_other_half(it, is_high);
         if let Op::WaveMatrix(sum, _) = it.op {
             return self.matrix_operands(it, [false; 3], sum);
         }
-        self.set_long_operands(&mut it)?;
-        Some(it)
+        self.set_long_operands(it)
     }
 
-    fn matrix(self, mut it: Instruction, element: Element) -> Option<Instruction> {
+    fn matrix(self, it: &mut Instruction, element: Element) -> Option<()> {
         it.modifiers.broadcast = Broadcast {
             cbsz: self.get(8, 3) as u8,
             abid: self.get(11, 4) as u8,
@@ -161,10 +158,10 @@ impl Fields {
     /// The sums may start from one constant of the type `sum`.
     fn matrix_operands(
         self,
-        mut it: Instruction,
+        it: &mut Instruction,
         in_accumulators: [bool; 3],
         sum: Type,
-    ) -> Option<Instruction> {
+    ) -> Option<()> {
         it.dst = vector_registers(self.get(0, 8), it.dst_type, in_accumulators[2])?;
         for (index, number) in self.long_sources().into_iter().enumerate() {
             it.src[index] = match number.checked_sub(VECTOR) {
@@ -173,7 +170,7 @@ impl Fields {
                 None => None,
             }?;
         }
-        Some(it)
+        Some(())
     }
 }
 
@@ -231,7 +228,7 @@ pub fn set_operands(
 /// `abs` and `neg` apply to floats, and to the values that `v_cndmask_*` picks from.
 pub fn set_sign_modifiers(it: &mut Instruction, index: usize, neg: bool, abs: bool) {
     let modifiers = &mut it.modifiers.src[index];
-    if it.src_types[index].is_float() || (it.op == Op::Vector(Vector::Select) && index < 2) {
+    if it.src_types[index].is_float() || matches!(it.op, Op::Vector(Vector::Select)) && index < 2 {
         (modifiers.neg, modifiers.abs) = (neg, abs);
     } else {
         let is_dot = matches!(it.op, Op::Vector(Vector::Dot(_)));

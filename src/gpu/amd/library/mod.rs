@@ -7,14 +7,13 @@ use std::cell::OnceCell;
 use std::ffi::{CStr, c_char};
 use std::fmt;
 use std::ops::Range;
-use std::os::fd::BorrowedFd;
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
-use std::rc::Rc;
 
 use super::abi::{self, Functions, Given, Query, Status, Subject};
-use super::client::{self, Client};
+use super::client;
 use crate::{gpu, isa};
+pub use attachment::Attachment;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Version(pub u32, pub u32, pub u32);
@@ -116,12 +115,17 @@ macro_rules! list {
     ($library:expr, $name:ident($of:expr $(, $last:expr)?)) => {{
         let (mut count, mut items) = (0, Given(null_mut()));
         let outcome = call!($library, $name($of, &mut count, &mut items.0 $(, $last)?));
-        outcome.map(|()| take(items, count))
+        // SAFETY: the call has made the list, of that length.
+        outcome.map(|()| unsafe { take(items, count) })
     }};
 }
 
+// It uses the macros above.
+mod attachment;
+
+/// # Safety
 /// `items` must come from the library, with this count.
-fn take<T: Copy>(items: Given<T>, count: usize) -> Vec<T> {
+unsafe fn take<T: Copy>(items: Given<T>, count: usize) -> Vec<T> {
     // SAFETY: the library has filled that many, in memory from `malloc` that it has handed over.
     unsafe {
         let copy = (0..count).map(|index| items.0.add(index).read()).collect();
@@ -130,11 +134,11 @@ fn take<T: Copy>(items: Given<T>, count: usize) -> Vec<T> {
     }
 }
 
-/// `text` must come from the library.
-fn take_text(text: Given<c_char>) -> Vec<u8> {
-    // SAFETY: the library has put a C string there.
-    let length = unsafe { libc::strlen(text.0) };
-    take(Given(text.0.cast()), length)
+/// # Safety
+/// `text` must be a C string that comes from the library.
+unsafe fn take_text(text: Given<c_char>) -> Vec<u8> {
+    // SAFETY: as above, and it has as many bytes as `strlen` finds.
+    unsafe { take(Given(text.0.cast()), libc::strlen(text.0)) }
 }
 
 impl Library {
@@ -208,7 +212,8 @@ impl Library {
     }
 
     pub fn text<Of: Subject>(&self, of: Of, query: Query<Of, Given<c_char>>) -> Outcome<Vec<u8>> {
-        self.info(of, query).map(take_text)
+        // SAFETY: the answer to such a query is a C string.
+        self.info(of, query).map(|text| unsafe { take_text(text) })
     }
 
     /// Fails for a GPU that this version does not know.
@@ -218,7 +223,9 @@ impl Library {
 
     pub fn breakpoint_instruction(&self, of: abi::ArchitectureId) -> Outcome<Vec<u8>> {
         let size = self.info(of, abi::ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION_SIZE)?;
-        Ok(take(self.info(of, abi::ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION)?, size as usize))
+        let bytes = self.info(of, abi::ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION)?;
+        // SAFETY: the library has just told its size.
+        Ok(unsafe { take(bytes, size as usize) })
     }
 
     pub fn address_space(
@@ -242,7 +249,9 @@ impl Library {
             self,
             disassemble_instruction(of, address, &mut size, code, &mut text.0, null_mut(), None)
         )?;
-        Ok((size as usize, String::from_utf8_lossy(&take_text(text)).trim().into()))
+        // SAFETY: the call has made the text.
+        let text = unsafe { take_text(text) };
+        Ok((size as usize, String::from_utf8_lossy(&text).trim().into()))
     }
 
     pub fn classify(&self, of: abi::ArchitectureId, address: u64, bytes: &[u8]) -> Outcome<u32> {
@@ -306,8 +315,9 @@ impl Library {
     }
 
     pub fn triggered_watchpoints(&self, wave: abi::WaveId) -> Outcome<Vec<abi::WatchpointId>> {
-        self.info(wave, abi::WAVE_INFO_WATCHPOINTS)
-            .map(|list| take(list.watchpoint_ids, list.count))
+        let list = self.info(wave, abi::WAVE_INFO_WATCHPOINTS)?;
+        // SAFETY: the list comes with its length.
+        Ok(unsafe { take(list.watchpoint_ids, list.count) })
     }
 
     pub fn unwatch(&self, watchpoint: abi::WatchpointId) -> Outcome<()> {
@@ -334,103 +344,5 @@ impl Library {
 impl Drop for Library {
     fn drop(&mut self) {
         self.finalize();
-    }
-}
-
-/// A process that the library is attached to, until this is dropped.
-pub struct Attachment {
-    pub library: Rc<Library>,
-    pub id: abi::ProcessId,
-    pub client: Rc<Client>,
-    notifier: i32,
-}
-
-impl Attachment {
-    pub fn new(library: Rc<Library>, client: Client) -> Outcome<Self> {
-        let client = Rc::new(client);
-        let id = ask!(&library, process_attach(Rc::as_ptr(&client).cast_mut().cast()));
-        let id = id.inspect_err(|_| {
-            if library.check().is_err() {
-                library.finalize();
-            }
-        })?;
-        let mut this = Self { library, id, client, notifier: -1 };
-        this.notifier = this.library.info(id, abi::PROCESS_INFO_NOTIFIER)?;
-        Ok(this)
-    }
-
-    /// Readable when there may be events. It never blocks.
-    pub fn notifier(&self) -> Option<BorrowedFd<'_>> {
-        // SAFETY: the library keeps it open until the process is detached, which after a fatal
-        // error another attachment may have brought about.
-        self.library.check().is_ok().then(|| unsafe { BorrowedFd::borrow_raw(self.notifier) })
-    }
-
-    pub fn set_progress(&self, progress: u32) -> Outcome<()> {
-        call!(&self.library, process_set_progress(self.id, progress))
-    }
-
-    pub fn set_wave_creation(&self, creation: u32) -> Outcome<()> {
-        call!(&self.library, process_set_wave_creation(self.id, creation))
-    }
-
-    pub fn make_memory_precise(&self) -> Outcome<()> {
-        call!(&self.library, set_memory_precision(self.id, abi::MEMORY_PRECISION_PRECISE))
-    }
-
-    /// An event and its kind.
-    pub fn next_event(&self) -> Outcome<Option<(abi::EventId, u32)>> {
-        let mut event = abi::EventId::default();
-        let kind = ask!(&self.library, process_next_pending_event(self.id, &mut event))?;
-        Ok((kind != abi::EVENT_KIND_NONE).then_some((event, kind)))
-    }
-
-    pub fn agents(&self) -> Outcome<Vec<abi::AgentId>> {
-        list!(&self.library, process_agent_list(self.id, null_mut()))
-    }
-
-    pub fn code_objects(&self) -> Outcome<Vec<abi::CodeObjectId>> {
-        list!(&self.library, process_code_object_list(self.id, null_mut()))
-    }
-
-    /// This preempts every queue, which empties the GPU's caches and brings to light the waves
-    /// that have stopped unannounced.
-    pub fn waves(&self) -> Outcome<Vec<abi::WaveId>> {
-        list!(&self.library, process_wave_list(self.id, null_mut()))
-    }
-
-    /// Returns how many leading bytes were read.
-    pub fn read(&self, from: Spot, buffer: &mut [u8]) -> Outcome<usize> {
-        let (Spot { wave, lane, space, address }, mut size) = (from, buffer.len() as u64);
-        let buffer = buffer.as_mut_ptr().cast();
-        let outcome = call!(
-            &self.library,
-            read_memory(self.id, wave, lane, space, address, &mut size, buffer)
-        );
-        Ok(unless(abi::STATUS_ERROR_MEMORY_ACCESS, outcome)?.map_or(0, |()| size as usize))
-    }
-
-    /// Returns how many leading bytes were written.
-    pub fn write(&self, to: Spot, data: &[u8]) -> Outcome<usize> {
-        let (Spot { wave, lane, space, address }, mut size) = (to, data.len() as u64);
-        let data = data.as_ptr().cast();
-        let outcome = call!(
-            &self.library,
-            write_memory(self.id, wave, lane, space, address, &mut size, data)
-        );
-        Ok(unless(abi::STATUS_ERROR_MEMORY_ACCESS, outcome)?.map_or(0, |()| size as usize))
-    }
-
-    pub fn watch(&self, range: &Range<u64>, kind: u32) -> Outcome<abi::WatchpointId> {
-        ask!(&self.library, set_watchpoint(self.id, range.start, range.end - range.start, kind))
-    }
-}
-
-impl Drop for Attachment {
-    fn drop(&mut self) {
-        // Either way the library lets the queues go, and forgets the client before that is freed.
-        if call!(&self.library, process_detach(self.id)).is_err() && self.library.check().is_err() {
-            self.library.finalize();
-        }
     }
 }

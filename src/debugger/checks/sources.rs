@@ -125,7 +125,7 @@ fn function_at(image: &[u8], address: u64) -> Option<(String, u64)> {
     let mut functions = image::symbols(&file, SymbolKind::Text);
     let (name, start, _) =
         functions.find(|(_, start, size)| address.wrapping_sub(*start) < *size)?;
-    Some((demangle(name), start))
+    Some((demangle(&name), start))
 }
 
 /// The frames at an address that have lines. `symbol` names the function that holds it.

@@ -5,8 +5,8 @@
 
 use std::collections::BTreeSet;
 
-use super::Debugger;
 use super::violations::Violations;
+use crate::debugger::Debugger;
 use crate::host::{Motion, Pid, ThreadId, arch};
 
 /// What the sanitizers for threads give, too.
@@ -15,19 +15,19 @@ const STATUS: u8 = 66;
 #[derive(Default)]
 pub struct Unattended {
     violations: Violations,
-    /// The tended processes that must not end with success.
+    /// The processes that must not end with success.
     failing: BTreeSet<Pid>,
 }
 
 impl Unattended {
-    /// How a thread of a tended process is resumed.
+    /// How a thread is resumed with no client there.
     pub fn motion(&self, pid: Pid) -> Motion {
         if self.failing.contains(&pid) { Motion::RunToSyscall } else { Motion::Run }
     }
 }
 
 impl Debugger {
-    pub(super) fn report_violations(&mut self) {
+    pub(in crate::debugger) fn report_violations(&mut self) {
         for (pid, fault) in self.backends.take_violations() {
             if self.unattended.violations.is_news(&fault) {
                 self.messages.push(self.unattended.violations.describe(&fault));
@@ -37,9 +37,10 @@ impl Debugger {
     }
 
     /// The user's command may be a script that ignores this process's status, so both fail.
-    pub(super) fn fail_command(&mut self, guilty: Pid) {
+    pub(in crate::debugger) fn fail_command(&mut self, guilty: Pid) {
         for pid in [guilty].into_iter().chain(self.tending.root) {
-            let is_ours = self.tended.contains_key(&pid) || self.tending.root == Some(pid);
+            let is_ours = self.tended.contains_key(&pid)
+                || self.process(pid).is_ok_and(|process| process.was_tended);
             if is_ours && self.unattended.failing.insert(pid) {
                 let running = self.tended.get(&pid).into_iter().flat_map(|it| &it.running);
                 running.for_each(|&tid| self.host.pause(ThreadId { pid, tid }));
@@ -47,8 +48,8 @@ impl Debugger {
         }
     }
 
-    /// A tended thread is at the start of a system call.
-    pub(super) fn mind_exit_status(&mut self, id: ThreadId, call: u64) {
+    /// A thread is at the start of a system call, with no client there.
+    pub(in crate::debugger) fn mind_exit_status(&mut self, id: ThreadId, call: u64) {
         if self.unattended.failing.contains(&id.pid)
             && let Err(error) = arch::fail_exit(self.host.as_mut(), id, call, STATUS)
         {

@@ -1,0 +1,46 @@
+//! Lengthens the client's steps, up to the next place at which it might stop.
+//!
+//! Each step costs a round trip, and takes a slow device as long as a run of any length.
+
+use std::ops::Range;
+
+use super::Gpu;
+use crate::debugger::Goal;
+use crate::isa::WaveId;
+
+impl Gpu {
+    pub(super) fn furthest(&mut self, wave: WaveId, goal: &Goal) -> Goal {
+        match goal {
+            Goal::Leave(row) => {
+                self.control.row = Some((wave, row.clone())).filter(|_| !self.control.non_stop);
+                Goal::Leave(self.rest_of_line(row))
+            }
+            Goal::Step => self.skipped_call(wave).map_or(Goal::Step, Goal::Leave),
+            _ => goal.clone(),
+        }
+    }
+
+    /// gdb steps a line row by row.
+    fn rest_of_line(&self, row: &Range<u64>) -> Range<u64> {
+        let end = self.catalog.map.find(row.start).map_or(row.end, |code| {
+            code.shadow.end_of_step(row.end.wrapping_sub(code.bias)).wrapping_add(code.bias)
+        });
+        row.start..end
+    }
+
+    /// gdb goes over an inlined call one instruction at a time. That is the only reason, but for a
+    /// breakpoint to pass, why a command that has left a range goes on with a single step.
+    fn skipped_call(&mut self, wave: WaveId) -> Option<Range<u64>> {
+        let (_, row) = self.control.row.clone().filter(|(stepped, _)| *stepped == wave)?;
+        self.hold();
+        let pc = self.pc(wave).ok()?;
+        if self.roster.get(wave)?.displaced.is_some() || self.breakpoints.lifted.contains(&pc) {
+            // gdb may have a new range by now, and does not tell it with this step.
+            self.control.row = None;
+            return None;
+        }
+        let code = self.catalog.map.find(pc).filter(|_| !row.contains(&pc))?;
+        let call = code.shadow.inlined_call(pc.wrapping_sub(code.bias))?;
+        Some(call.start.wrapping_add(code.bias)..call.end.wrapping_add(code.bias))
+    }
+}

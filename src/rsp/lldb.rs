@@ -1,0 +1,97 @@
+//! What lldb needs that gdb does not.
+
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use tempfile::TempDir;
+
+use super::text::hex;
+use super::{Failure, Reply, Session, refusal, say};
+use crate::diagnosis::describe;
+use crate::host::ThreadId;
+use crate::host::libraries::Library;
+use crate::shadow;
+
+/// lldb reads memory in aligned pieces of this size unless its cache is off.
+const CACHE_LINE: u64 = 512;
+
+#[derive(Debug, Default)]
+pub struct Lldb {
+    /// lldb fetches no file from a server, so these lie in a private directory until it leaves.
+    shadows: Option<TempDir>,
+    has_read: bool,
+}
+
+impl Lldb {
+    fn store(&mut self, name: &Path, file: &shadow::File) -> io::Result<PathBuf> {
+        let directory = match &mut self.shadows {
+            Some(directory) => directory,
+            none => {
+                let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+                let mut builder = tempfile::Builder::new();
+                none.insert(builder.prefix("wavestub-").permissions(private).tempdir()?)
+            }
+        };
+        let path = directory.path().join(name.strip_prefix("/").unwrap_or(name));
+        if !path.exists() {
+            path.parent().map_or(Ok(()), fs::create_dir_all)?;
+            let mut contents = vec![0; file.size() as usize];
+            file.read_at(&mut contents, 0);
+            fs::write(&path, contents).inspect_err(|_| drop(fs::remove_file(&path)))?;
+        }
+        Ok(path)
+    }
+}
+
+impl Session {
+    /// Only lldb asks about the server's machine, and it does without the answer.
+    pub(super) fn meet_lldb(&mut self) -> Reply {
+        self.client.lldb.get_or_insert_default();
+        let settings = &mut self.debugger().settings;
+        (settings.ignores_probes, settings.has_one_view) = (true, true);
+        Err(Failure::Unknown)
+    }
+
+    /// lldb's first read, of one pointer, shows whether its cache is on.
+    pub(super) fn mind_cache(&mut self, address: u64, length: u64) {
+        let is_line = length == CACHE_LINE && address.is_multiple_of(CACHE_LINE);
+        if let Some(lldb) = &mut self.client.lldb
+            && !std::mem::replace(&mut lldb.has_read, true)
+        {
+            self.debugger().settings.keeps_memory = is_line;
+        }
+    }
+
+    /// Without this, lldb takes the list's `main-lm` for it, and finds no library.
+    pub(super) fn debug_pointer(&mut self) -> Reply {
+        let pid = self.debugger().selected()?.pid;
+        let address = self.debugger().list_libraries(pid)?.debug_pointer;
+        say(format!("{:x}", address.ok_or(Failure::Unknown)?))
+    }
+
+    /// Under lldb, turns the shadows among these into files of this machine.
+    pub(super) fn store_shadows(&mut self, libraries: &mut [Library]) -> Result<(), Failure> {
+        let Some(lldb) = &mut self.client.lldb else { return Ok(()) };
+        for library in libraries {
+            let name = library.name.to_str().and_then(|name| name.strip_prefix("target:"));
+            if let Some(name) = name.map(Path::new)
+                && let Some(file) = self.target.debugger.shadow_file(name)
+            {
+                library.name = lldb.store(name, &file).map_err(|error| {
+                    let why = describe(&error);
+                    log::error!("cannot store GPU symbols for lldb: {why}; set TMPDIR elsewhere");
+                    refusal(why)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// lldb learns a thread's name only from its stops.
+    pub(super) fn name_for_lldb(&mut self, thread: ThreadId) -> Option<String> {
+        self.client.lldb.as_ref()?;
+        let entry = self.debugger().list_threads().into_iter().find(|entry| entry.id == thread)?;
+        Some(format!("hexname:{};", hex(entry.name?.as_bytes())))
+    }
+}

@@ -1,0 +1,133 @@
+//! The frames of one lane, which are unwound as far as they are asked for.
+
+use std::rc::Rc;
+
+use super::dwarf::{Formula, Slot};
+use super::window::MAX_FRAMES;
+use super::{CodeMap, Shadow};
+use crate::isa::expression::Evaluator;
+use crate::isa::{Error, Frame, Lane, LaneMask, Result, WaveState};
+
+/// The work-items that are really at this wave's place in the source.
+pub fn active_lanes(code: &CodeMap, wave: &mut dyn WaveState) -> Result<LaneMask> {
+    let pc = wave.pc()?;
+    match code.find(pc) {
+        Some(placed) => placed.shadow.code.active_lanes(pc.wrapping_sub(placed.bias), wave),
+        None => wave.exec(),
+    }
+}
+
+pub struct Calls {
+    lane: Lane,
+    /// The frames found so far, innermost first.
+    found: Vec<Call>,
+    /// False if the frames are only the wave's, because the lane's own place cannot be known.
+    is_present: bool,
+    /// Once there are no more frames to find, whether the last is truly the outermost.
+    end: Option<Result<()>>,
+}
+
+pub struct Call {
+    pub frame: Frame,
+    shadow: Option<Rc<Shadow>>,
+}
+
+impl Call {
+    fn new(code: &CodeMap, mut frame: Frame) -> Self {
+        let placed = code.find(frame.site());
+        frame.bias = placed.map_or(0, |placed| placed.bias);
+        Self { frame, shadow: placed.map(|placed| placed.shadow.clone()) }
+    }
+
+    pub fn shadow(&self) -> Result<&Shadow> {
+        let unknown = || Error::Refused(format!("no code is known at {:#x}", self.frame.pc));
+        self.shadow.as_deref().ok_or_else(unknown)
+    }
+
+    pub fn evaluator<'a>(&'a self, wave: &'a mut dyn WaveState) -> Result<Evaluator<'a>> {
+        let (shadow, address) = (self.shadow()?, self.frame.address());
+        let frame_base = shadow.tables.frame_base(address).filter(|_| {
+            !self.frame.is_innermost
+                || shadow.code.has_frame(address) && !shadow.is_in_prologue(address)
+        });
+        Ok(Evaluator { code: &*shadow.code, frame: &self.frame, frame_base, caller: None, wave })
+    }
+
+    /// That of a slot, if it holds here: gdb may keep the address of a value until the frame
+    /// is somewhere else.
+    pub fn formula(&self, index: usize) -> Result<&Formula> {
+        let slot = self.shadow()?.tables.slots.get(index);
+        let later = self.frame.later.map(|later| later.wrapping_sub(self.frame.bias));
+        let has_lasted = |slot: &&Slot| {
+            later.is_none_or(|later| slot.range.contains(&later))
+                || slot.formula.ops.iter().all(|op| op.register().is_none())
+        };
+        slot.filter(|slot| slot.range.contains(&self.frame.address()))
+            .filter(has_lasted)
+            .map(|slot| &*slot.formula)
+            .ok_or_else(|| Error::Refused("the variable is not here any more".into()))
+    }
+}
+
+impl Calls {
+    pub fn new(lane: Lane) -> Self {
+        Self { lane, found: Vec::new(), is_present: false, end: None }
+    }
+
+    /// Innermost first.
+    pub fn all(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> &[Call] {
+        self.get(code, wave, MAX_FRAMES);
+        &self.found
+    }
+
+    /// Why the frames end before a kernel's, if they have been found to.
+    pub fn end(&self) -> Result<()> {
+        self.end.clone().unwrap_or(Ok(()))
+    }
+
+    /// A frame that is known to be this lane's.
+    pub fn own(&mut self, code: &CodeMap, wave: &mut dyn WaveState, index: usize) -> Result<&Call> {
+        self.get(code, wave, index);
+        let call = self.found.get(index).filter(|_| self.is_present);
+        call.ok_or_else(|| Error::Refused(format!("lane {} is not in this frame", self.lane)))
+    }
+
+    pub fn get(&mut self, code: &CodeMap, wave: &mut dyn WaveState, index: usize) -> Option<&Call> {
+        while self.found.len() <= index && self.end.is_none() {
+            match self.next_frame(code, wave) {
+                Ok(Some(frame)) => self.found.push(Call::new(code, frame)),
+                Ok(None) => self.end = Some(Ok(())),
+                Err(error) => self.end = Some(Err(error)),
+            }
+        }
+        self.found.get(index)
+    }
+
+    fn next_frame(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
+        if self.found.len() == MAX_FRAMES {
+            return Err(Error::Unsupported(format!("more than {MAX_FRAMES} frames")));
+        }
+        if let Some(call) = self.found.last() {
+            return match &call.shadow {
+                Some(shadow) => shadow.code.caller(&call.frame, wave),
+                None => call.frame.blind_caller(wave).map(Some),
+            };
+        }
+        let pc = wave.pc()?;
+        let own = match wave.lane_pc(self.lane).unwrap_or(None) {
+            Some(own) if !wave.exec()?.contains(self.lane) => Some(own),
+            own => own.and(Some(pc)),
+        };
+        let frame = match (code.find(own.unwrap_or(pc)), own) {
+            (Some(placed), _) => placed.shadow.code.innermost(placed.bias, self.lane, wave)?,
+            (None, Some(own)) => Some(Frame::innermost(own, 0, self.lane, wave.exec()?)),
+            (None, None) => None,
+        };
+        if frame.is_some() {
+            self.is_present = true;
+            return Ok(frame);
+        }
+        let active = active_lanes(code, wave)?;
+        Ok(Some(Frame::innermost(pc, 0, active.first().unwrap_or(self.lane), active)))
+    }
+}

@@ -1,0 +1,69 @@
+//! Has the ISA hold locations against the code. That is half of a large shadow's work, so it is
+//! done in batches, on other cores, while the entries are being copied.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::draft::ListId;
+use super::input::{Input, Stated};
+use super::tables::Formula;
+use super::translation::{Site, Translation, Translator};
+use crate::isa::Error;
+use crate::isa::expression::{List, Subject};
+
+pub enum Question<'a> {
+    /// What a variable's location list is to say.
+    List { id: ListId, site: Site, stated: Vec<Stated<'a>> },
+    /// Where a slot begins to hold that is given for all of a function's body, from `start` on.
+    Start { slot: usize, start: u64, formula: Arc<Formula> },
+}
+
+#[derive(Default)]
+pub struct Answers {
+    /// Each with the number of its `entries`.
+    pub lists: Vec<(ListId, usize)>,
+    pub entries: Vec<(Range<u64>, Translation)>,
+    /// By slot.
+    pub starts: Vec<(usize, u64)>,
+    /// Why some entries are missing.
+    pub errors: Vec<Error>,
+}
+
+/// The questions about one function should come together, so that it is decoded once.
+pub fn answer<'a>(input: &Input<'a>, questions: Vec<Question<'a>>) -> Answers {
+    let (mut auditor, mut translator) = (input.code.auditor(), Translator::new(input));
+    let mut answers = Answers::default();
+    for question in questions {
+        match question {
+            Question::List { id, site, stated } => {
+                let list = understand(input, &site, stated, &mut answers.errors);
+                let list = auditor.correct(list, &site.variable).into_iter();
+                let translate = |(range, ops)| Some((range, translator.translate(&site, ops)?));
+                let before = answers.entries.len();
+                answers.entries.extend(list.filter_map(translate));
+                answers.lists.push((id, answers.entries.len() - before));
+            }
+            Question::Start { slot, start, formula } => {
+                answers.starts.push((slot, auditor.holds_from(start, &formula.ops)));
+            }
+        }
+    }
+    answers.errors.dedup();
+    answers
+}
+
+fn understand<'a>(
+    input: &Input<'a>,
+    site: &Site,
+    stated: Vec<Stated<'a>>,
+    errors: &mut Vec<Error>,
+) -> List {
+    let (subject, mut list) = (Subject::Variable(site.variable), List::with_capacity(stated.len()));
+    for (range, bytes) in stated {
+        match input.meaning(site.key.unit, bytes, &subject) {
+            Ok(ops) => list.push((range, ops)),
+            Err(error) => errors.push(error),
+        }
+    }
+    list
+}

@@ -1,0 +1,167 @@
+//! What the server keeps in order to answer for the DWARF that it wrote.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::statements::{Line, Row};
+use crate::isa::expression::Op;
+use crate::isa::{Code, Detail, FastMap};
+
+const MAX_PROBLEMS: usize = 20;
+
+pub struct Tables {
+    pub detail: Detail,
+    pub lines: LineIndex,
+    pub inlined: InlinedCalls,
+    pub slots: Vec<Slot>,
+    /// The offset in shared memory for a kernel's entry and a shared slot.
+    pub shared: FastMap<(u64, usize), u64>,
+    pub problems: Vec<String>,
+    /// In address order, once the tables are finished.
+    pub(super) frame_bases: Vec<(Range<u64>, Vec<Op>)>,
+    /// Where the prologue ends, by a function's entry.
+    pub(super) bodies: FastMap<u64, u64>,
+}
+
+/// A location that the server evaluates for gdb.
+pub struct Slot {
+    /// Where it is valid.
+    pub range: Range<u64>,
+    pub formula: Arc<Formula>,
+}
+
+/// Many slots have the same.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Formula {
+    pub ops: Vec<Op>,
+    /// The variable's size.
+    pub size: u64,
+    /// The runs of its bytes that have a place. The shadow tells gdb that the rest have none.
+    pub known: Vec<Range<u64>>,
+}
+
+impl Tables {
+    pub(super) fn new(problems: Vec<String>) -> Self {
+        let (lines, inlined, slots, shared, frame_bases, bodies) = Default::default();
+        Self { detail: Detail::None, lines, inlined, slots, shared, problems, frame_bases, bodies }
+    }
+
+    /// Makes room for the most that line tables and location lists of these sizes usually give.
+    /// Room that is not used costs no memory, but a vector that has moved leaves its own behind.
+    pub(super) fn reserve(&mut self, lines: usize, locations: usize) {
+        self.lines.rows.reserve(lines / 4);
+        self.lines.sequels.reserve(lines / 4);
+        self.slots.reserve(locations / 8);
+    }
+
+    pub(super) fn finish(&mut self) {
+        self.lines.rows.shrink_to_fit();
+        self.lines.sequels.shrink_to_fit();
+        self.slots.shrink_to_fit();
+        self.lines.rows.sort_by_key(|(address, line)| (*address, *line != Line::NONE));
+        self.lines.sequels.sort_unstable();
+        self.frame_bases.sort_by_key(|(range, _)| range.start);
+    }
+
+    pub fn frame_base(&self, address: u64) -> Option<&[Op]> {
+        let after = self.frame_bases.partition_point(|(range, _)| range.start <= address);
+        let (range, ops) = self.frame_bases[..after].last()?;
+        range.contains(&address).then_some(ops)
+    }
+
+    /// The end of the prologue of the function that starts at `entry`.
+    pub fn body(&self, entry: u64) -> u64 {
+        self.bodies.get(&entry).copied().unwrap_or(entry)
+    }
+
+    pub(super) fn report(&mut self, what: &str, why: impl std::fmt::Display) {
+        if self.problems.len() < MAX_PROBLEMS {
+            let problem = format!("{what}: {why}");
+            if !self.problems.contains(&problem) {
+                self.problems.push(problem);
+            }
+        }
+    }
+}
+
+/// The stretches of code that inlined calls have, of which there can be millions.
+#[derive(Default)]
+pub struct InlinedCalls {
+    /// By a function's entry, as offsets from that.
+    stretches: FastMap<u64, Vec<Range<u32>>>,
+}
+
+impl InlinedCalls {
+    /// The stretch around this address of the innermost call, if it is in one.
+    pub fn find(&self, code: &dyn Code, address: u64) -> Option<Range<u64>> {
+        let entry = code.function_at(address)?.range.start;
+        let offset = u32::try_from(address - entry).ok()?;
+        let around = self.stretches.get(&entry)?.iter().filter(|it| it.contains(&offset));
+        let Range { start, end } = around.min_by_key(|stretch| stretch.len())?;
+        Some(entry + u64::from(*start)..entry + u64::from(*end))
+    }
+
+    /// Adds those of one call.
+    pub(super) fn add(&mut self, code: &dyn Code, mut ranges: &[Range<u64>]) {
+        while let [first, rest @ ..] = ranges {
+            let Some(function) = code.function_at(first.start).map(|it| &it.range) else {
+                ranges = rest;
+                continue;
+            };
+            let count = ranges.iter().take_while(|it| function.contains(&it.start)).count();
+            let offset = |at: u64| u32::try_from(at.min(function.end) - function.start).ok();
+            let stretch = |range: &Range<u64>| Some(offset(range.start)?..offset(range.end)?);
+            let stretches = self.stretches.entry(function.start).or_default();
+            stretches.extend(ranges[..count].iter().filter_map(stretch));
+            ranges = &ranges[count..];
+        }
+    }
+}
+
+/// Finds the line of an address.
+#[derive(Default)]
+pub struct LineIndex {
+    /// Where each row starts, with [`Line::NONE`] where a function ends.
+    rows: Vec<(u64, Line)>,
+    /// By the numbers in `rows`.
+    pub(super) files: Vec<String>,
+    /// Where those rows start that are no statement, and have the line of the row before.
+    sequels: Vec<u64>,
+}
+
+impl LineIndex {
+    pub fn find(&self, address: u64) -> Option<(&str, u32)> {
+        let (_, line) = *self.rows[..self.first_after(address)].last()?;
+        (line != Line::NONE).then(|| (&*self.files[line.file as usize], line.number))
+    }
+
+    /// The end of the rows from this address on that only carry on the line before it.
+    pub fn past_sequels(&self, address: u64) -> u64 {
+        let is_sequel = |start: &u64| self.sequels.binary_search(start).is_ok();
+        if !is_sequel(&address) {
+            return address;
+        }
+        let mut starts = self.rows[self.first_after(address)..].iter().map(|(start, _)| *start);
+        starts.find(|start| !is_sequel(start)).unwrap_or(address)
+    }
+
+    fn first_after(&self, address: u64) -> usize {
+        self.rows.partition_point(|(start, _)| *start <= address)
+    }
+
+    /// Adds the rows of one function, whose files are numbered from `first_file`.
+    pub(super) fn add(&mut self, rows: &[Row], end: u64, first_file: u32) {
+        let is_sequel = |pair: &&[Row]| pair[0].line == pair[1].line && !pair[1].is_statement;
+        self.sequels.extend(rows.windows(2).filter(is_sequel).map(|pair| pair[1].address));
+        let indexed = |line: Line| match line {
+            Line::NONE => line,
+            _ => Line { file: first_file + line.file, ..line },
+        };
+        self.rows.extend(rows.iter().map(|row| (row.address, indexed(row.line))));
+        self.rows.extend(rows.first().map(|_| (end, Line::NONE)));
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.rows.is_empty()
+    }
+}
