@@ -5,8 +5,12 @@ mod control;
 mod debuggee;
 #[path = "../support/encodings.rs"]
 mod encodings;
+mod fuzzed;
+#[path = "../fuzzing/mod.rs"]
+mod fuzzing;
 mod instructions;
 mod leading;
+mod limits;
 mod programs;
 mod shortcuts;
 #[path = "../support/mod.rs"]
@@ -22,6 +26,8 @@ fn main() {
         leading::trials(),
         instructions::trials(),
         shortcuts::trials(),
+        fuzzed::trials(),
+        limits::trials(),
     ];
     support::trial::run(trials.into_iter().flatten().collect())
 }
