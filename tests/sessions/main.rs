@@ -11,6 +11,7 @@ mod interrupt;
 mod layers;
 mod lifecycle;
 mod lldb;
+mod manual;
 mod mi;
 mod nvidia;
 mod nvidia_faults;
@@ -19,6 +20,7 @@ mod slow_links;
 mod snapshots;
 #[path = "../support/mod.rs"]
 mod support;
+mod use_cases;
 mod vscode;
 
 use support::client::Client;
@@ -46,6 +48,7 @@ fn main() {
             scale::SESSIONS
                 .iter()
                 .chain(slow_links::SESSIONS)
+                .chain(use_cases::SESSIONS)
                 .chain(frameworks::SESSIONS)
                 .chain(attaching::SESSIONS)
                 .chain(amd::SESSIONS)
@@ -73,7 +76,7 @@ fn main() {
         let client = client.clone();
         trial::trial(name, move || session(&client))
     });
-    trial::run(trials.collect())
+    trial::run(trials.chain(manual::trials()).collect())
 }
 
 /// Gives each session the next of these clients, or in a thorough test all of them.
