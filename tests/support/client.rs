@@ -5,7 +5,7 @@ use std::process::Command;
 use std::str::FromStr;
 use std::sync::{Arc, OnceLock};
 
-use super::settings::{find_executable, list, root, tool_cache};
+use super::settings::{find_executable, is_thorough, list, root, tool_cache};
 use super::trial::{Outcome, Skip, missing};
 
 /// The gdb on `PATH`, then the ones that `scripts/test` unpacks.
@@ -67,6 +67,10 @@ impl Client {
     pub fn command(&self) -> Result<Command, Skip> {
         let mut command = Command::new(self.executable()?);
         command.args(["-nx", "-q"]).current_dir(root()).env_remove("DEBUGINFOD_URLS");
+        // Where the C library's debug information is installed, reading it is most of a session.
+        if !is_thorough() {
+            command.arg("--init-eval-command=set debug-file-directory");
+        }
         Ok(command)
     }
 
