@@ -18,6 +18,10 @@ impl Allowance {
         Self(AtomicUsize::new(LEAST + MOST_READINGS * size))
     }
 
+    pub fn is_spent(&self) -> bool {
+        self.0.load(Relaxed) == 0
+    }
+
     /// Once this has failed, it always does.
     pub fn spend(&self, bytes: usize) -> Result<()> {
         let left = self.0.load(Relaxed).saturating_sub(bytes);

@@ -7,6 +7,7 @@ use object::Object;
 
 use super::image::demangle;
 use super::packing::section_data;
+use super::units::share_abbreviations;
 
 /// One frame at an address, as far as the file describes it.
 pub struct Place {
@@ -18,14 +19,16 @@ pub struct Place {
 
 pub struct Lines<R: Reader>(addr2line::Context<R>);
 
-impl<R: Reader> Lines<R> {
+impl<R: Reader<Offset = usize>> Lines<R> {
     /// `keep` decides how the bytes of each section are held.
     pub fn read<'a>(file: &impl Object<'a>, keep: impl Fn(Cow<'a, [u8]>) -> R) -> Option<Self> {
         let section = |id: gimli::SectionId| {
             let data = file.section_by_name(id.name()).and_then(|it| section_data(&it).ok());
             Ok::<_, gimli::Error>(keep(data.unwrap_or_default()))
         };
-        gimli::Dwarf::load(section).and_then(addr2line::Context::from_dwarf).ok().map(Self)
+        let mut dwarf = gimli::Dwarf::load(section).ok()?;
+        share_abbreviations(&mut dwarf);
+        addr2line::Context::from_dwarf(dwarf).ok().map(Self)
     }
 
     /// Innermost first; more than one where functions are inlined.

@@ -16,6 +16,7 @@ pub mod memory;
 pub mod nvidia;
 pub mod packing;
 mod registers;
+pub mod units;
 mod wave;
 
 use std::collections::{HashMap, HashSet};

@@ -1,10 +1,12 @@
 //! Input past the limits of `docs/limits.md` is refused in little time and memory.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::Write;
 use std::process::Command;
 use std::{env, iter};
 
+use gimli::{EndianArcSlice, LittleEndian};
 use libtest_mimic::Trial;
 use nix::sys::resource::{Resource, setrlimit};
 use object::elf::SHF_COMPRESSED;
@@ -13,6 +15,7 @@ use wavestub::debugger::{Context, Expression};
 use wavestub::host::elf::Elf;
 use wavestub::isa::amdgpu::{Amdgpu, bundle};
 use wavestub::isa::image::demangle;
+use wavestub::isa::lines::Lines;
 use wavestub::isa::nvidia::fatbin;
 use wavestub::isa::{Error, Isa};
 use wavestub::shadow::Shadow;
@@ -35,6 +38,9 @@ const CASES: &[(&str, fn())] = named![
     a_name_that_doubles_and_doubles,
     symbols_that_share_one_name,
     units_that_share_one_line_table,
+    units_that_share_one_name,
+    units_that_fail_at_the_end_of_one_header,
+    units_whose_abbreviations_overlap,
     blocks_nested_without_end,
     printf_in_a_loop,
     a_packet_without_end,
@@ -138,11 +144,14 @@ fn symbols_that_share_one_name() {
     assert_contains(why, "more than 64 times over");
 }
 
+fn unit(abbreviations: u32, entries: &[u8]) -> Vec<u8> {
+    let length = (7 + entries.len() as u32).to_le_bytes();
+    [&length[..], &[4, 0], &abbreviations.to_le_bytes(), &[8], entries].concat()
+}
+
 /// Entry 1 is a unit with a line table, and entry 2 a block.
 fn with_entries(entries: &[u8], units: usize) -> Vec<u8> {
-    let length = (7 + entries.len() as u32).to_le_bytes();
-    let unit = [&length[..], &[4, 0, 0, 0, 0, 0, 8], entries].concat();
-    let image = with_section(code_object(), ".debug_info", &unit.repeat(units));
+    let image = with_section(code_object(), ".debug_info", &unit(0, entries).repeat(units));
     with_section(image, ".debug_abbrev", &[1, 0x11, 1, 0x10, 0x17, 0, 0, 2, 0x0b, 1, 0, 0, 0])
 }
 
@@ -152,6 +161,34 @@ fn units_that_share_one_line_table() {
     table[..2].copy_from_slice(&(header.len() as u16 + 20_000 - 4).to_le_bytes());
     let image = with_section(with_entries(&[1, 0, 0, 0, 0, 0], 500), ".debug_line", &table);
     assert_contains(problems(image), "some compilation units are left out: its parts refer");
+}
+
+fn units_that_share_one_name() {
+    let image = with_entries(&[1, 0, 0, 0, 0], 100_000);
+    let image = with_section(image, ".debug_abbrev", &[1, 0x11, 0, 0x03, 0x0e, 0, 0, 0]);
+    let image = with_section(image, ".debug_str", &[&vec![b'a'; 1 << 20][..], &[0]].concat());
+    assert_contains(problems(image), "some compilation units are left out: its parts refer");
+}
+
+fn units_that_fail_at_the_end_of_one_header() {
+    let endless = [b"\x01\x01\x01\0\x01\x01", &b"a\0".repeat(200_000)[..]].concat();
+    let size = |more: u32| (endless.len() as u32 + more).to_le_bytes();
+    let table = [&size(6)[..], &[4, 0], &size(0), &endless].concat();
+    let image = with_section(with_entries(&[1, 0, 0, 0, 0, 0], 100_000), ".debug_line", &table);
+    assert_contains(problems(image), "some compilation units are left out: its parts refer");
+}
+
+/// Each unit's table begins one abbreviation further into the same long one.
+fn units_whose_abbreviations_overlap() {
+    let code = |n: u32| [n as u8 | 0x80, (n >> 7) as u8 | 0x80, 1 + (n >> 14) as u8];
+    let table = (0..30_000).flat_map(|n| [&code(n)[..], &[0x11, 0, 0, 0]].concat());
+    let units = (0..30_000).flat_map(|n| unit(7 * n, &code(n)));
+    let image = with_section(code_object(), ".debug_info", &Vec::from_iter(units));
+    let image = with_section(image, ".debug_abbrev", &Vec::from_iter(table.chain([0])));
+    let file = object::File::parse(&*image).unwrap();
+    let keep = |bytes: Cow<[u8]>| EndianArcSlice::new(bytes.into(), LittleEndian);
+    assert!(Lines::read(&file, keep).is_some());
+    assert_eq!(problems(image), "");
 }
 
 fn blocks_nested_without_end() {

@@ -13,6 +13,7 @@ use object::{Object, ObjectSection, RelocationFlags};
 use super::zebin::{NO_KERNEL, Zebin};
 use crate::bytes::little_endian;
 use crate::isa::image::Elf;
+use crate::isa::{Allowance, Result, units};
 
 const RELOCATION_ADDRESS: u32 = 1;
 /// A length in 64-bit DWARF takes this many bytes, and begins with this word.
@@ -44,17 +45,19 @@ pub fn read(zebin: &Zebin, file: &Elf<'_>) -> Vec<Unit> {
         let bytes = file.section_by_name(id.name()).and_then(|section| section.data().ok());
         Ok::<_, std::convert::Infallible>(EndianSlice::new(bytes.unwrap_or_default(), LittleEndian))
     };
-    let Ok(dwarf) = gimli::Dwarf::load(section);
+    let Ok(mut dwarf) = gimli::Dwarf::load(section);
+    units::share_abbreviations(&mut dwarf);
     let starts: HashMap<_, _> = zebin.kernels.iter().map(|it| (&*it.name, it.text.start)).collect();
-    let mut headers = dwarf.units();
-    let units = std::iter::from_fn(|| dwarf.unit(headers.next().ok()??).ok());
-    units.filter_map(|unit| describe(unit.unit_ref(&dwarf), &starts).ok()).collect()
+    let allowance = Allowance::new(file.data().len());
+    let units = units::read(&dwarf, &allowance).map_while(Result::ok);
+    units.filter_map(|unit| describe(unit.unit_ref(&dwarf), &starts, &allowance).ok()).collect()
 }
 
 fn describe(
     unit: gimli::UnitRef<'_, EndianSlice<'_, LittleEndian>>,
     starts: &HashMap<&str, u64>,
-) -> gimli::Result<Unit> {
+    allowance: &Allowance,
+) -> Result<Unit> {
     let span = |start: usize, size: usize| start as u64..start.saturating_add(size) as u64;
     let lines = unit.line_program.as_ref().map(|program| program.header());
     let mut it = Unit {
@@ -78,6 +81,7 @@ fn describe(
         };
         let name = |name| unit.attr_string(named.attr_value(name)?).ok()?.to_string().ok();
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_name].into_iter().filter_map(name);
+        allowance.spend(names.clone().map(str::len).sum())?;
         let offset = low.wrapping_sub(it.stated);
         it.functions.extend(names.clone().next().map(|name| (offset, name.into())));
         if let (0, Some(AttributeValue::Addr(high))) = (offset, high) {

@@ -8,7 +8,7 @@ use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, Section as _, UnitO
 use super::tables::Tables;
 use crate::isa::expression::{self, Op, Subject};
 use crate::isa::image::{self, Layout};
-use crate::isa::{Allowance, Code, Error, Result};
+use crate::isa::{Allowance, Code, Error, Result, units};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
@@ -50,22 +50,18 @@ impl<'a> Input<'a> {
         size: usize,
         tables: &mut Tables,
     ) -> Self {
-        dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
-        let (mut units, mut headers) = (Vec::new(), dwarf.units());
-        let allowance = Allowance::new(size);
-        while let Some(header) = headers.next().transpose() {
-            match header.and_then(|header| dwarf.unit(header)) {
+        units::share_abbreviations(&mut dwarf);
+        let (mut units, allowance) = (Vec::new(), Allowance::new(size));
+        for unit in units::read(&dwarf, &allowance) {
+            match unit {
                 Ok(unit) if unit.dwo_id.is_some() => tables.report(
                     "variables are left out",
                     "they are in a separate file; compile without -gsplit-dwarf",
                 ),
-                Ok(unit) => match allowance.spend(line_bytes(&unit)) {
-                    Ok(()) => units.push(unit),
-                    Err(error) => {
-                        tables.report("some compilation units are left out", error);
-                        break;
-                    }
-                },
+                Ok(unit) => units.push(unit),
+                Err(error) if allowance.is_spent() => {
+                    tables.report("some compilation units are left out", error);
+                }
                 Err(error) => tables.report("a compilation unit is left out", error),
             }
         }
@@ -213,15 +209,6 @@ impl<'a> Input<'a> {
 
     pub fn is_loaded(&self, address: u64) -> bool {
         image::section_at(&self.layout.sections, address).is_some()
-    }
-}
-
-/// How much of its line table is read for a unit. That of a type only borrows the files.
-fn line_bytes(unit: &gimli::Unit<Reader<'_>>) -> usize {
-    let Some(header) = unit.line_program.as_ref().map(|program| program.header()) else { return 0 };
-    match unit.header.type_() {
-        UnitType::Type { .. } => header.file_names().len(),
-        _ => header.unit_length(),
     }
 }
 
