@@ -12,10 +12,10 @@ use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::process::Process;
 use crate::support::program::Program;
-use crate::support::server::{self, TcpServer};
+use crate::support::server::{self, Debuggee, TcpServer};
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
-use crate::{Test, build, debuggee, named, run_basics};
+use crate::{Test, debuggee, named, run_basics};
 
 pub const TESTS: &[Test] = named![
     named_gdbserver,
@@ -109,7 +109,8 @@ fn waiting_for_the_port_ends_nothing(client: &Client) -> Outcome {
 }
 
 fn programs_of_32_bits_are_refused(client: &Client) -> Outcome {
-    let program = build(&Program::new("host/narrow.c").flags(["-m32", "-static", "-nostdlib"]))?;
+    let program =
+        Debuggee::to_run(&Program::new("host/narrow.c").flags(["-m32", "-static", "-nostdlib"]))?;
     if !Command::new(&program.path).status().is_ok_and(|status| status.code() == Some(32)) {
         return Err(Skip("this kernel runs no 32-bit programs".into()));
     }

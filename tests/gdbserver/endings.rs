@@ -10,9 +10,9 @@ use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::process::{Process, eventually, status_field};
 use crate::support::program::Program;
-use crate::support::server::{self, TcpServer};
+use crate::support::server::{self, Debuggee, TcpServer};
 use crate::support::trial::{Outcome, Skip};
-use crate::{Test, build, debuggee, named};
+use crate::{Test, debuggee, named};
 
 pub const TESTS: &[Test] = named![
     a_killed_program_keeps_its_registers,
@@ -144,7 +144,7 @@ fn wavestub_gdb_keeps_no_files(client: &Client) -> Outcome {
 
 /// `host/rounds.c`, attached to and stopped in `lead`.
 fn at_work(client: &Client, flags: &[&str]) -> Result<(Gdb, TcpServer, Process), Skip> {
-    let program = build(&Program::new("host/rounds.c").flags(flags.iter().copied()))?;
+    let program = Debuggee::to_run(&Program::new("host/rounds.c").flags(flags.iter().copied()))?;
     let mut gdb = Gdb::open(client, &program)?;
     let mut running = Process::spawn(Command::new(&program.path));
     running.expect("ready\n");

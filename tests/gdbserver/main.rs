@@ -17,7 +17,6 @@ use support::client::{Client, Feature};
 use support::gdb::Gdb;
 use support::program::Program;
 use support::server::Debuggee;
-use support::settings;
 use support::trial::{self, Outcome, Skip};
 
 type Test = (&'static str, fn(&Client) -> Outcome);
@@ -49,15 +48,7 @@ fn main() {
 
 /// Builds a source of `tests/programs`.
 fn debuggee(source: &str) -> Result<Debuggee, Skip> {
-    build(&Program::new(source))
-}
-
-fn build(program: &Program) -> Result<Debuggee, Skip> {
-    let debuggee = Debuggee::new(program)?;
-    if settings::build_only() {
-        return Err(Skip("built only".into()));
-    }
-    Ok(debuggee)
+    Debuggee::to_run(&Program::new(source))
 }
 
 /// Shows that a connection to `host/basics.c` works.

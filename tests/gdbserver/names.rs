@@ -10,9 +10,9 @@ use crate::support::client::Client;
 use crate::support::gdb::{CRASH, check_reply};
 use crate::support::process::{Process, output_of};
 use crate::support::program::Program;
-use crate::support::server::{self, TcpServer};
+use crate::support::server::{self, Debuggee, TcpServer};
 use crate::support::trial::{Outcome, Skip};
-use crate::{Test, build, named};
+use crate::{Test, named};
 
 pub const TESTS: &[Test] =
     named![through_gdb, in_kernels, under_wavestub_gdb, under_run, in_a_snapshot, in_errors];
@@ -48,7 +48,14 @@ impl Place {
         fs::create_dir(&directory).unwrap();
         // Another test's child could inherit a file that this process had open for writing.
         let copy = |from: &Program, to: &Path| {
-            assert!(Command::new("cp").arg(build(from)?.path).arg(to).status().unwrap().success());
+            assert!(
+                Command::new("cp")
+                    .arg(Debuggee::to_run(from)?.path)
+                    .arg(to)
+                    .status()
+                    .unwrap()
+                    .success()
+            );
             Ok(())
         };
         copy(&Program::new(source), &program)?;

@@ -25,9 +25,7 @@ pub const SESSIONS: &[Session] = named![
 ];
 
 fn rigged(source: &str, options: &str) -> Result<(Debuggee, Machine), Skip> {
-    if settings::gpu() != "sim" {
-        return Err(Skip("runs on the test library only".into()));
-    }
+    dbgapi::require()?;
     let mut program = debuggee(source)?;
     let machine = dbgapi::prepare(&mut program, &settings::archs()[0], options);
     Ok((program, machine))

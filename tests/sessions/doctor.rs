@@ -115,6 +115,7 @@ fn no_gpu_at_all(_: &Client) -> Outcome {
 }
 
 fn sound_amd_machine(_: &Client) -> Outcome {
+    dbgapi::require()?;
     let report = amd(&Machine::with_amd("gfx1031"), "", &[]);
     for check in ["driver", "device", "interface", "library", "gpu", "render-node", "firmware"] {
         report.passes().has("ok", &format!("amd.{check}"), r"^\S.* \| \S");
@@ -123,6 +124,7 @@ fn sound_amd_machine(_: &Client) -> Outcome {
 }
 
 fn amd_driver_and_devices(_: &Client) -> Outcome {
+    dbgapi::require()?;
     let (sound, fails) = (
         || Machine::with_amd("gfx90a"),
         |machine, check, text| amd(&machine, "", &[]).fails(check, text),
@@ -154,6 +156,7 @@ fn amd_driver_and_devices(_: &Client) -> Outcome {
 }
 
 fn forbidden_device(_: &Client) -> Outcome {
+    dbgapi::require()?;
     let machine = Machine::with_amd("gfx90a");
     fs::set_permissions(machine.path().join("dev/kfd"), PermissionsExt::from_mode(0o444)).unwrap();
     amd(&machine, "", &[]).fails("amd.device", "may not open /dev/kfd.*usermod -aG");
@@ -161,6 +164,7 @@ fn forbidden_device(_: &Client) -> Outcome {
 }
 
 fn amd_gpus(_: &Client) -> Outcome {
+    dbgapi::require()?;
     let with = |arch, capability| Machine::with_amd("gfx90a").with_amd_gpu(1, arch, capability);
     amd(&with("gfx803", CAPABLE), "", &[]).fails("amd.gpu", "does not know the gfx803");
     amd(&with("gfx1101", CAPABLE), "ignorant", &[])
@@ -175,6 +179,7 @@ fn amd_gpus(_: &Client) -> Outcome {
 }
 
 fn amd_library(_: &Client) -> Outcome {
+    dbgapi::require()?;
     let machine = Machine::with_amd("gfx90a");
     let named =
         |path: &str| doctor(&machine, &[format!("WAVESTUB_AMD_DBGAPI={path}")], &["--gpu=amd"]);
@@ -247,6 +252,7 @@ fn intel(_: &Client) -> Outcome {
 }
 
 fn programs(_: &Client) -> Outcome {
+    dbgapi::require()?;
     let path = |program: Program| Debuggee::new(&program).map(|debuggee| debuggee.path);
     let saxpy = || Program::new("saxpy.hip").arch("gfx90a");
     let (plain, bare) = (path(saxpy())?, path(saxpy().flags(["-g0"]))?);
@@ -273,7 +279,7 @@ fn programs(_: &Client) -> Outcome {
 }
 
 fn program_findings_reach_gdb(client: &Client) -> Outcome {
-    let program = Debuggee::new(&Program::new("saxpy.hip").flags(["-g0"]))?;
+    let program = Debuggee::to_run(&Program::new("saxpy.hip").flags(["-g0"]))?;
     let (mut gdb, _server) = Gdb::over_tcp(client, &program)?;
     gdb.run("break main");
     gdb.check(

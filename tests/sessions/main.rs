@@ -91,9 +91,5 @@ fn in_turn<'a>(
 
 /// Builds a source of `tests/programs`.
 fn debuggee(source: &str) -> Result<Debuggee, Skip> {
-    let debuggee = Debuggee::new(&Program::new(source))?;
-    if settings::build_only() {
-        return Err(Skip("built only".into()));
-    }
-    Ok(debuggee)
+    Debuggee::to_run(&Program::new(source))
 }

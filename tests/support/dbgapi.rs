@@ -6,8 +6,9 @@ use std::sync::LazyLock;
 
 use super::machine::Machine;
 use super::server::Debuggee;
-use super::settings::root;
+use super::settings::{gpu, root};
 use super::toolchain::processor;
+use super::trial::{Outcome, Skip};
 
 /// `cargo test --test NAME` does not build examples, so it is built here if cargo is at hand.
 static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -20,6 +21,11 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     }
     profile.join("examples/libtest_dbgapi.so")
 });
+
+/// Tests for a real GPU go without the library, which their archive lacks.
+pub fn require() -> Outcome {
+    (gpu() == "sim").then_some(()).ok_or(Skip("runs on the test library only".into()))
+}
 
 /// The server's variables for a library with these options, which its `lib.rs` lists.
 pub fn variables(arch: &str, options: &str) -> Vec<String> {

@@ -31,6 +31,12 @@ impl Debuggee {
         Ok(Self { path, server_options, ..Self::default() })
     }
 
+    /// The same, but the test ends here if programs are only to be built.
+    pub fn to_run(program: &Program) -> Result<Self, Skip> {
+        let debuggee = Self::new(program)?;
+        (!settings::build_only()).then_some(debuggee).ok_or(Skip("built only".into()))
+    }
+
     pub fn args(mut self, args: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.args.extend(args.into_iter().map(Into::into));
         self
