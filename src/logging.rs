@@ -130,3 +130,13 @@ pub fn set_file(path: &Path) -> Result<(), String> {
         .map(|mut slot| *slot = file)
         .ok_or_else(|| "the log is broken".into())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::printable;
+
+    #[test]
+    fn an_escape_sequence_becomes_text() {
+        assert_eq!(printable("a\x1b[2Jb\n"), "a\\u{1b}[2Jb\n");
+    }
+}

@@ -239,7 +239,8 @@ impl host_io::HostIoOpen for Target {
             (HostIoOpenFlags::O_TRUNC, OFlag::O_TRUNC),
             (HostIoOpenFlags::O_EXCL, OFlag::O_EXCL),
         ];
-        let open = match self.debugger.shadow_file(&path(name)) {
+        let name = path(name);
+        let open = match self.debugger.shadow_file(&name) {
             Some(file) => Open::Shadow(file),
             None => {
                 // Opening a FIFO must not hang the server, nor a terminal become its own.
@@ -247,7 +248,7 @@ impl host_io::HostIoOpen for Target {
                 let wanted = FLAGS.into_iter().filter(|(theirs, _)| flags.contains(*theirs));
                 let flags = wanted.fold(always, |flags, (_, ours)| flags | ours);
                 Open::File(done(self.files.root.open(
-                    &path(name),
+                    &name,
                     flags,
                     Mode::from_bits_truncate(mode.bits()),
                 ))?)

@@ -36,9 +36,7 @@ impl Lldb {
         let path = directory.path().join(name.strip_prefix("/").unwrap_or(name));
         if !path.exists() {
             path.parent().map_or(Ok(()), fs::create_dir_all)?;
-            let mut contents = vec![0; file.size() as usize];
-            file.read_at(&mut contents, 0);
-            fs::write(&path, contents).inspect_err(|_| drop(fs::remove_file(&path)))?;
+            fs::write(&path, file.to_vec()).inspect_err(|_| drop(fs::remove_file(&path)))?;
         }
         Ok(path)
     }

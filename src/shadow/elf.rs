@@ -20,6 +20,11 @@ impl File {
         self.parts.iter().map(|part| part.len() as u64).sum()
     }
 
+    /// A copy of all of it.
+    pub fn to_vec(&self) -> Vec<u8> {
+        self.parts.concat()
+    }
+
     /// Fills the buffer unless the file ends first, and returns how many bytes it read.
     pub fn read_at(&self, buffer: &mut [u8], mut offset: u64) -> usize {
         let mut done = 0;

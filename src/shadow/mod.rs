@@ -188,9 +188,7 @@ impl Shadow {
 
     /// A copy of that file's bytes.
     pub fn elf(&self) -> Vec<u8> {
-        let mut bytes = vec![0; self.file.size() as usize];
-        self.file.read_at(&mut bytes, 0);
-        bytes
+        self.file.to_vec()
     }
 
     /// From the first address that the image takes to the last, or if it is scattered, from its

@@ -9,6 +9,7 @@ use std::ops::Range;
 use super::fields::{self, Field, HALF};
 use super::operands::{self, Touch};
 use super::zebin::Zebin;
+use crate::bytes::overlap;
 use crate::isa::expression::{Op, Variable};
 use crate::isa::{Flow, Function};
 
@@ -20,9 +21,7 @@ struct Line {
 
 impl Line {
     fn touching(&self, bytes: &Range<u64>, is_write: bool) -> Option<&Touch> {
-        let overlaps =
-            |touch: &&Touch| touch.bytes.start < bytes.end && bytes.start < touch.bytes.end;
-        self.touches.iter().filter(overlaps).find(|touch| touch.is_write == is_write)
+        self.touches.iter().find(|touch| overlap(&touch.bytes, bytes) && touch.is_write == is_write)
     }
 }
 
