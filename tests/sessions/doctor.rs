@@ -124,7 +124,6 @@ fn sound_amd_machine(_: &Client) -> Outcome {
 }
 
 fn amd_driver_and_devices(_: &Client) -> Outcome {
-    dbgapi::require()?;
     let (sound, fails) = (
         || Machine::with_amd("gfx90a"),
         |machine, check, text| amd(&machine, "", &[]).fails(check, text),
@@ -156,7 +155,6 @@ fn amd_driver_and_devices(_: &Client) -> Outcome {
 }
 
 fn forbidden_device(_: &Client) -> Outcome {
-    dbgapi::require()?;
     let machine = Machine::with_amd("gfx90a");
     fs::set_permissions(machine.path().join("dev/kfd"), PermissionsExt::from_mode(0o444)).unwrap();
     amd(&machine, "", &[]).fails("amd.device", "may not open /dev/kfd.*usermod -aG");
@@ -252,7 +250,6 @@ fn intel(_: &Client) -> Outcome {
 }
 
 fn programs(_: &Client) -> Outcome {
-    dbgapi::require()?;
     let path = |program: Program| Debuggee::new(&program).map(|debuggee| debuggee.path);
     let saxpy = || Program::new("saxpy.hip").arch("gfx90a");
     let (plain, bare) = (path(saxpy())?, path(saxpy().flags(["-g0"]))?);
