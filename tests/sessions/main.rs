@@ -4,6 +4,7 @@ mod amd;
 mod attaching;
 mod damage;
 mod dap;
+mod differential;
 mod doctor;
 mod frameworks;
 mod frontends;
@@ -53,6 +54,7 @@ fn main() {
                 .chain(attaching::SESSIONS)
                 .chain(amd::SESSIONS)
                 .chain(damage::SESSIONS)
+                .chain(differential::SESSIONS)
                 .chain(snapshots::SESSIONS)
                 .chain(doctor::SESSIONS)
                 .chain(layers::SESSIONS)

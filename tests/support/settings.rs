@@ -55,6 +55,17 @@ pub fn timeout() -> Duration {
     Duration::from_secs(chosen.map_or(120, |seconds| seconds.parse().expect("whole seconds")))
 }
 
+/// How long the differential test plays, if not just its usual seeds.
+pub fn duration() -> Option<Duration> {
+    let seconds = env::var("WAVESTUB_TEST_SECONDS").ok()?;
+    Some(Duration::from_secs(seconds.parse().expect("whole seconds")))
+}
+
+/// The seed of the differential test's first session.
+pub fn first_seed() -> u64 {
+    env::var("WAVESTUB_TEST_SEED").map_or(0, |seed| seed.parse().expect("a whole number"))
+}
+
 /// Whether to build the programs and run nothing, in preparation for another machine.
 pub fn build_only() -> bool {
     env::var_os("WAVESTUB_TEST_BUILD_ONLY").is_some()
