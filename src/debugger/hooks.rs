@@ -1,4 +1,5 @@
-//! Breakpoints in the host's code through which a GPU's runtime tells of the code that it loads.
+//! Breakpoints in the host's code through which a GPU's runtime tells of the code that it loads, and
+//! at which a device looks for faults before the program can end.
 
 use super::Debugger;
 use super::traps::Purpose;
@@ -29,18 +30,28 @@ impl Debugger {
     pub(super) fn plant_hooks(&mut self, pid: Pid) {
         let Ok((process, host)) = self.process_and_host(pid) else { return };
         let Some(gpu) = &process.gpu else { return };
+        // The child of a `vfork` runs in this memory untraced, and would die of a trap.
+        let lifted = gpu.exit_hook().filter(|_| process.vforks > 0);
+        let hooks: Vec<_> = gpu.hooks().iter().copied().filter(|at| Some(*at) != lifted).collect();
         let mut traps = process.traps.borrow_mut();
-        for address in traps.serving(Purpose::Hook).into_iter().filter(|a| !gpu.hooks().contains(a))
-        {
+        for address in traps.serving(Purpose::Hook).into_iter().filter(|at| !hooks.contains(at)) {
             // The runtime may have been unloaded.
             let _ = traps.remove(host, pid, address, Purpose::Hook);
         }
-        let result = gpu.hooks().iter().try_for_each(|at| traps.add(host, pid, *at, Purpose::Hook));
+        let result = hooks.iter().try_for_each(|at| traps.add(host, pid, *at, Purpose::Hook));
         drop(traps);
         self.messages.extend(result.err().map(|e| format!("cannot watch for the GPU's code: {e}")));
     }
 
-    /// The thread then waits until the client has set its breakpoints in the new code.
+    /// A `vfork` has begun, or its child has given the memory back.
+    pub(super) fn note_vfork(&mut self, pid: Pid, has_begun: bool) {
+        let Ok(process) = self.process_mut(pid) else { return };
+        process.vforks = process.vforks.saturating_add_signed(if has_begun { 1 } else { -1 });
+        self.plant_hooks(pid);
+    }
+
+    /// The thread then waits until the client has set its breakpoints in new code, or for good if
+    /// the device has found a fault.
     pub(super) fn at_hook(&mut self, id: ThreadId, address: u64) {
         if let Some(gpu) = self.processes.get_mut(&id.pid).and_then(|process| process.gpu.as_mut())
         {

@@ -53,6 +53,9 @@ impl Debugger {
             }
             Event::Forked { child, vfork } => {
                 self.add_child(id.pid, child, vfork);
+                if vfork {
+                    self.note_vfork(id.pid, true);
+                }
                 if let Some(thread) = self.thread_mut(id) {
                     thread.lent_to = vfork.then_some(child);
                 }
@@ -63,7 +66,10 @@ impl Debugger {
                 }
                 wanted.then_some(Cause::Forked { child, vfork })
             }
-            Event::VforkDone => self.settings.vfork_events.then_some(Cause::VforkDone),
+            Event::VforkDone => {
+                self.note_vfork(id.pid, false);
+                self.settings.vfork_events.then_some(Cause::VforkDone)
+            }
             Event::Exec => self.after_exec(id),
             Event::ThreadExited { status, alone } => self.remove_thread(id, status, alone),
             Event::Exited(exit) => {

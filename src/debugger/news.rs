@@ -91,7 +91,7 @@ impl Debugger {
     }
 
     pub(super) fn choose_report(&mut self) -> Option<Report> {
-        let wave_steps = self.gpus().any(|gpu| gpu.is_stepping());
+        let waves_go_first = self.gpus().any(|gpu| gpu.is_stepping() || gpu.has_failed());
         let from_waves = |this: &mut Self| {
             let host = this.host.as_ref();
             let mut gpus = this.processes.values_mut().filter_map(|process| process.gpu.as_mut());
@@ -101,7 +101,7 @@ impl Debugger {
             let index = this.due_news()?;
             Some(this.take_news(index)?.report)
         };
-        let report = if wave_steps { from_waves(self) } else { None };
+        let report = if waves_go_first { from_waves(self) } else { None };
         let report = report.or_else(|| from_host(self)).or_else(|| from_waves(self));
         report.or_else(|| self.announce_libraries()).or_else(|| {
             let may_be_due = std::mem::take(&mut self.turn.thread_ended) || self.turn.awaited;

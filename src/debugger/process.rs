@@ -32,6 +32,8 @@ pub struct Process {
     pub syscalls: Syscalls,
     /// Shared with its parent after `vfork`, as its memory is.
     pub traps: Rc<RefCell<Traps>>,
+    /// How many children of `vfork` are using its memory.
+    pub vforks: u32,
     pub hardware_breakpoints: HashMap<u64, Breakpoint>,
     /// One entry for each request, so that equal ones are counted.
     pub hardware_watchpoints: Vec<HostWatch>,
@@ -60,6 +62,7 @@ impl Process {
             is_set_aside: false,
             syscalls: Syscalls::None,
             traps: Rc::default(),
+            vforks: 0,
             hardware_breakpoints: HashMap::new(),
             hardware_watchpoints: Vec::new(),
             wide_watches: Vec::new(),

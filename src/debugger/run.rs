@@ -220,6 +220,7 @@ impl Debugger {
                 return None;
             }
             self.pause(Selector::All);
+            self.gpus().for_each(Gpu::hold);
             let report = self.interruption().or_else(|| self.choose_report())?;
             self.stop_everything();
             self.turn.repeat = report.cause == Cause::Libraries;

@@ -21,7 +21,7 @@ pub enum Purpose {
     Client,
     /// To hear of new libraries.
     Loader,
-    /// To hear of new GPU code.
+    /// To hear of new GPU code, or to look for faults.
     Hook,
 }
 

@@ -268,6 +268,21 @@ pub trait Device {
         false
     }
 
+    /// The one among the hooks that ends the process at once. A child of `vfork` may come there too.
+    fn exit_hook(&self) -> Option<u64> {
+        None
+    }
+
+    /// Whether a fault has stopped it for good, so that [`Device::resume`] would end the program.
+    fn has_failed(&self) -> bool {
+        false
+    }
+
+    /// How many steps of one wave take a few seconds.
+    fn steps_per_turn(&self) -> usize {
+        1000
+    }
+
     /// Whether [`Waves::AllBut`] may name any.
     fn can_hold_waves(&self) -> bool {
         true

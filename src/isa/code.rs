@@ -167,6 +167,11 @@ pub trait Code: Sync {
         false
     }
 
+    /// Whether its blocks can be launched in clusters.
+    fn has_clusters(&self) -> bool {
+        false
+    }
+
     /// Whether it is known to be optimized, whatever its DWARF says.
     fn is_optimized(&self) -> bool {
         false

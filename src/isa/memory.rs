@@ -12,7 +12,12 @@ pub fn resolve(wave: &mut dyn WaveState, address: u64) -> Result<(Space, u64)> {
     if CONSTANT.contains(&address) {
         return Ok((Space::Constant, address - CONSTANT.start));
     }
-    Ok(wave.apertures()?.resolve(address))
+    let apertures = wave.apertures()?;
+    let offset = address.wrapping_sub(apertures.shared.start);
+    if wave.info().shared_owner(&apertures, offset).is_some() {
+        return Ok((Space::Shared, offset));
+    }
+    Ok(apertures.resolve(address))
 }
 
 /// The generic address of an offset in a space.

@@ -31,7 +31,7 @@ pub use code::{
 pub use frame::{Frame, Home, Saved, Storage};
 pub use registers::Registers;
 pub use wave::{
-    Apertures, Axes, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
+    Apertures, Axes, Cluster, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
 };
 
 /// Why a question about code or a wave has no answer. The text is shown to the user.

@@ -84,6 +84,12 @@ impl Dim3 {
         let row = index / width;
         Self::new((index % width) as u32, (row % height) as u32, (row / height) as u32)
     }
+
+    /// The inverse of [`Dim3::position`].
+    pub fn index(self, position: Self) -> u64 {
+        let row = u64::from(position.z) * u64::from(self.y) + u64::from(position.y);
+        row.wrapping_mul(self.x.into()).wrapping_add(position.x.into())
+    }
 }
 
 impl From<[u32; 3]> for Dim3 {
@@ -152,7 +158,8 @@ impl Register {
 pub enum Space {
     /// The program's own virtual addresses, which every wave and host thread shares.
     Global,
-    /// Offsets in the block's shared memory (LDS).
+    /// Offsets in the block's shared memory (LDS). Those of the other blocks of a [`Cluster`] lie
+    /// before and after it: see [`WaveInfo::shared_owner`].
     Shared,
     /// Offsets in one lane's stack memory.
     Private,
@@ -181,6 +188,22 @@ impl Apertures {
     }
 }
 
+/// A group of blocks that run together and can reach each other's shared memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cluster {
+    /// Its position among the grid's clusters.
+    pub index: Dim3,
+    /// Its size in blocks.
+    pub dim: Dim3,
+}
+
+impl Cluster {
+    /// The cluster of a block that was launched without any.
+    pub fn of_one(block: Dim3) -> Self {
+        Self { index: block, dim: Dim3::new(1, 1, 1) }
+    }
+}
+
 /// What stays the same for a wave's whole life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WaveInfo {
@@ -193,6 +216,8 @@ pub struct WaveInfo {
     pub grid_dim: Dim3,
     pub block_dim: Dim3,
     pub block: Dim3,
+    /// `None` on a device that has no clusters, or has not told.
+    pub cluster: Option<Cluster>,
     /// How a block's work-items are dealt out to lanes.
     pub axes: Axes,
     /// The wave's number within its block.
@@ -209,8 +234,8 @@ impl WaveInfo {
     pub fn unplaced(id: WaveId, width: u8) -> Self {
         let (nothing, lanes) = (Dim3::default(), (0..width).map(Lane).collect());
         let (grid_dim, block_dim, block) = (nothing, nothing, nothing);
-        let (launch, axes) = (!id.0, Axes::USUAL);
-        Self { id, launch, entry: 0, grid_dim, block_dim, block, axes, index: 0, width, lanes }
+        let (launch, axes, cluster, entry, index) = (!id.0, Axes::USUAL, None, 0, 0);
+        Self { id, launch, entry, grid_dim, block_dim, block, cluster, axes, index, width, lanes }
     }
 
     pub fn is_placed(&self) -> bool {
@@ -225,6 +250,37 @@ impl WaveInfo {
 
     pub fn shares_block_with(&self, other: &Self) -> bool {
         (self.launch, self.block) == (other.launch, other.block)
+    }
+
+    pub fn shares_cluster_with(&self, other: &Self) -> bool {
+        (self.launch, self.block_of_rank(0)) == (other.launch, other.block_of_rank(0))
+    }
+
+    /// The block's number within its cluster.
+    pub fn cluster_rank(&self) -> u64 {
+        let (dim, Dim3 { x, y, z }) = (self.cluster_dim(), self.block);
+        dim.index(Dim3::new(x % dim.x, y % dim.y, z % dim.z))
+    }
+
+    /// The block of this wave's cluster that has this number, if there are so many.
+    pub fn block_of_rank(&self, rank: u64) -> Option<Dim3> {
+        let dim = Some(self.cluster_dim()).filter(|dim| rank < dim.count())?;
+        let (own, Dim3 { x, y, z }) = (self.block, dim.position(rank));
+        let moved = |own: u32, size: u32, by: u32| (own - own % size).checked_add(by);
+        Some(Dim3::new(moved(own.x, dim.x, x)?, moved(own.y, dim.y, y)?, moved(own.z, dim.z, z)?))
+    }
+
+    /// The block that has an offset of [`Space::Shared`], and the offset in that block's own memory.
+    /// The blocks of a cluster have apertures of one size, side by side in the order of their ranks.
+    pub fn shared_owner(&self, apertures: &Apertures, offset: u64) -> Option<(Dim3, u64)> {
+        let size = apertures.shared.end.wrapping_sub(apertures.shared.start);
+        let from_first = offset.wrapping_add(self.cluster_rank().wrapping_mul(size));
+        Some((self.block_of_rank(from_first.checked_div(size)?)?, from_first % size))
+    }
+
+    fn cluster_dim(&self) -> Dim3 {
+        let dim = self.cluster.map(|cluster| cluster.dim).filter(|dim| dim.count() > 0);
+        dim.unwrap_or(Dim3::new(1, 1, 1))
     }
 }
 
@@ -274,4 +330,27 @@ pub trait WaveState {
     fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()>;
 
     fn write(&mut self, space: Space, lane: Lane, address: u64, data: &[u8]) -> Result<()>;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_shared_memories_of_a_cluster_lie_side_by_side() {
+        let cluster = Some(Cluster { index: Dim3::new(1, 0, 0), dim: Dim3::new(2, 2, 1) });
+        let alone = WaveInfo { block: Dim3::new(3, 0, 0), ..WaveInfo::unplaced(WaveId(1), 32) };
+        let info = WaveInfo { cluster, ..alone };
+        let apertures = Apertures { shared: 0x1100..0x1200, private: 0..0 };
+        let owner = |info: &WaveInfo, offset: i64| {
+            let (block, offset) = info.shared_owner(&apertures, offset as u64)?;
+            Some((block.x, block.y, offset))
+        };
+        assert_eq!(info.cluster_rank(), 1);
+        assert_eq!(owner(&info, 8), Some((3, 0, 8)));
+        assert_eq!(owner(&info, -0xf8), Some((2, 0, 8)));
+        assert_eq!(owner(&info, 0x2ff), Some((3, 1, 0xff)));
+        assert_eq!([owner(&info, -0x101), owner(&info, 0x300)], [None, None]);
+        assert_eq!([owner(&alone, 8), owner(&alone, 0x100)], [Some((3, 0, 8)), None]);
+    }
 }

@@ -251,9 +251,10 @@ impl Shadow {
         if self.code.is_optimized() { address } else { self.tables.lines.past_sequels(address) }
     }
 
-    /// The stretch around this address of the innermost inlined call, if it is in one.
-    pub fn inlined_call(&self, address: u64) -> Option<Range<u64>> {
-        self.tables.inlined.find(&*self.code, address)
+    /// The stretch around `address` of the outermost inlined call that `from` is not in, or else
+    /// that of the innermost.
+    pub fn inlined_call(&self, address: u64, from: u64) -> Option<Range<u64>> {
+        self.tables.inlined.find(&*self.code, address, from)
     }
 
     pub fn kernels(&self) -> &[Kernel] {

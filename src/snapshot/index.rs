@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::Blob;
 use crate::gpu;
-use crate::isa::{Apertures, Axes, Dim3, LaneMask, Register, WaveId, WaveInfo};
+use crate::isa::{Apertures, Axes, Cluster, Dim3, LaneMask, Register, WaveId, WaveInfo};
 
 /// A place in [`Index::blobs`].
 pub type BlobId = usize;
@@ -173,6 +173,9 @@ pub struct Wave {
     pub id: u64,
     pub launch: Launch,
     pub block: [u32; 3],
+    /// The cluster's position and its size.
+    #[serde(default)]
+    pub cluster: Option<[[u32; 3]; 2]>,
     pub axes: [u8; 3],
     pub index: u32,
     pub width: u8,
@@ -195,6 +198,7 @@ impl Wave {
             id: info.id.0,
             launch: gpu::Launch::from(info).into(),
             block: triple(info.block),
+            cluster: info.cluster.map(|cluster| [cluster.index, cluster.dim].map(triple)),
             axes: info.axes.order(),
             index: info.index,
             width: info.width,
@@ -219,6 +223,7 @@ impl Wave {
             grid_dim,
             block_dim,
             block: self.block.into(),
+            cluster: self.cluster.map(|[at, dim]| Cluster { index: at.into(), dim: dim.into() }),
             axes: Axes::ALL.into_iter().find(|axes| axes.order() == self.axes)?,
             index: self.index,
             width: Some(self.width).filter(|width| (1..=64).contains(width))?,

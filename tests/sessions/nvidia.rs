@@ -5,7 +5,8 @@ use std::process::Command;
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::process::Process;
-use crate::support::server::{Debuggee, pipe_command};
+use crate::support::program::Program;
+use crate::support::server::{self, Debuggee, pipe_command};
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
 use crate::{Session, debuggee, named};
@@ -16,7 +17,7 @@ pub const SESSIONS: &[Session] = named![
     lost_gdb_leaves_the_gpu_running,
     non_stop,
     every_warp_of_a_full_gpu,
-    shared_memory_ends,
+    failing_jobs_fail,
     triton_under_pytorch
 ];
 
@@ -63,14 +64,22 @@ fn attach_twenty_times(client: &Client) -> Outcome {
     expect_right_result(running)
 }
 
-/// The block has 0x600 bytes, and the driver would fill a read up with zeros.
-fn shared_memory_ends(client: &Client) -> Outcome {
+/// Each of these programs fails with no debugger, and the driver would let it succeed with one.
+fn failing_jobs_fail(_: &Client) -> Outcome {
     need_gpu()?;
-    let mut gdb = Gdb::over_stdio(client, &debuggee("matmul.hip")?)?;
-    gdb.run("break matmul.hip:14");
-    gdb.check("continue", &["Breakpoint 1"]);
-    gdb.check("print *(int (*)[4]) ($shared + 0x5f0)", &[r"= \{"]);
-    gdb.check("print *(int (*)[4]) ($shared + 0x5f8)", &["Cannot access memory"]);
+    let optimized = Debuggee::to_run(&Program::new("nvidia/failing.cu").flags(["-O2"]))?;
+    let plain = debuggee("nvidia/failing.cu")?;
+    let failing = [["add", "return"], ["add", "_exit"], ["add", "reset"], ["guard", "return"]];
+    let jobs = failing.map(|args| (&optimized, args)).into_iter();
+    for (program, args) in jobs.chain([(&plain, ["halt", "return"]), (&plain, ["none", "reset"])]) {
+        let directory = tempfile::tempdir().unwrap();
+        let mut command = server::command();
+        command.args(["run", "--gpu=nvidia", "--snapshot-limit=1M", "--snapshot"]);
+        let output = command.arg(directory.path()).arg(&program.path).args(args).output().unwrap();
+        let (text, is_sound) = (String::from_utf8_lossy(&output.stderr), args[0] == "none");
+        assert_eq!(output.status.success(), is_sound, "{args:?}: {text}");
+        assert_eq!(text.contains("left a snapshot"), !is_sound, "{args:?}: {text}");
+    }
     Ok(())
 }
 

@@ -95,6 +95,7 @@ impl WaveState for Noise {
             grid_dim: size,
             block_dim: size,
             block: Dim3::default(),
+            cluster: None,
             axes: Axes::USUAL,
             index: 0,
             width: 64,

@@ -21,6 +21,7 @@ pub enum Others {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Company {
     Alone,
+    /// The waves of its block, or of its cluster.
     Block(Vec<WaveId>),
     Everyone,
 }
@@ -46,6 +47,10 @@ pub struct Control {
     pub lead: Option<Lead>,
     /// All-stop: the wave and addresses of the present command's last step through a range.
     pub row: Option<(WaveId, Range<u64>)>,
+    /// The part of an inlined call that the present command was last passing over.
+    pub skipped_call: Option<Range<u64>>,
+    /// How many steps the wave in front has taken in the present command.
+    pub front_steps: usize,
     /// How often the wave in front has met a breakpoint in the present command.
     pub front_hits: usize,
     /// The breakpoints that the present command has set where the lead returns to.

@@ -73,10 +73,14 @@ impl Gpu {
     }
 
     pub(super) fn note_stops(&mut self, stops: Vec<Stop>) {
+        let mut faults = Vec::new();
         for Stop { wave, reason } in stops {
             let kind = match reason {
                 Reason::Breakpoint => self.at_breakpoint(wave),
-                Reason::Stepped => Some(Kind::Moved),
+                Reason::Stepped => {
+                    self.count_step(wave);
+                    Some(Kind::Moved)
+                }
                 Reason::Ended => self.roster.get_mut(wave).map(|listed| {
                     listed.life = Life::Buried;
                     Kind::Ended
@@ -88,9 +92,16 @@ impl Gpu {
                     self.violations.is_news(&fault).then_some(Kind::Fault(fault))
                 }
             };
-            if let Some(kind) = kind {
-                self.add_finding(wave, kind);
+            match kind {
+                Some(kind @ Kind::Fault(_)) if self.has_failed() => faults.push((wave, kind)),
+                Some(kind) => self.add_finding(wave, kind),
+                None => {}
             }
+        }
+        for (wave, kind) in faults.into_iter().rev() {
+            self.findings.push_front(Finding::new(wave, kind));
+            self.control.front = None;
+            self.control.reconsider();
         }
     }
 

@@ -175,7 +175,8 @@ impl Gpu {
                 .extend(offer.hit.filter(|_| offer.is_cause).map(|(address, _)| address));
         }
         self.control.lead = None;
-        self.control.row = None;
+        (self.control.row, self.control.skipped_call) = (None, None);
+        self.control.front_steps = 0;
         self.control.returns.clear();
         self.control.front_hits = 0;
         self.control.is_between_commands = true;

@@ -2,7 +2,7 @@
 //!
 //! gdb resumes everything while it steps one thread, and expects that thread to get there. So the
 //! wave that the user is following runs first and alone. Its block joins in when it waits at a
-//! barrier, and all the others only when it takes long.
+//! barrier, then its cluster, and all the others only when it takes long.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ use super::queue::Ticket;
 use super::roster::Listed;
 use crate::debugger::Breakpoint;
 use crate::host::ThreadId;
-use crate::isa::WaveId;
+use crate::isa::{WaveId, WaveInfo};
 
 /// A wave that keeps stopping never uses up its turn on the device, so its hits are counted.
 const MOST_HITS_ALONE: usize = 500;
@@ -45,7 +45,10 @@ impl Gpu {
             .lead
             .filter(|lead| self.roster.get(lead.wave).is_some_and(Listed::is_resumed));
         let front = stepper.map(|(wave, _)| wave).or(only).or(lead.map(|lead| lead.wave));
-        let takes_long = lead.is_some_and(|lead| lead.takes_long && Some(lead.wave) == front);
+        let front = front.filter(|_| !self.has_failed());
+        let has_had_turn = self.control.front_steps >= self.device.steps_per_turn();
+        let takes_long =
+            lead.is_some_and(|lead| (lead.takes_long || has_had_turn) && Some(lead.wave) == front);
         let is_open = takes_long && self.control.others == Others::Free;
         self.control.front =
             front.map(|wave| (wave, if is_open { Company::Everyone } else { Company::Alone }));
@@ -76,12 +79,19 @@ impl Gpu {
     }
 
     pub(super) fn count_hit(&mut self, wave: WaveId) {
-        let control = &mut self.control;
-        if let Some((_, company)) = control.front.as_mut().filter(|(front, _)| *front == wave) {
-            control.front_hits += 1;
-            if control.front_hits >= MOST_HITS_ALONE && control.others == Others::Free {
-                *company = Company::Everyone;
-            }
+        self.control.front_hits += usize::from(self.control.front() == Some(wave));
+        self.end_turn_if(wave, self.control.front_hits >= MOST_HITS_ALONE);
+    }
+
+    /// A wave that waits for another in a loop may finish step after step, and never get out of it.
+    pub(super) fn count_step(&mut self, wave: WaveId) {
+        self.control.front_steps += usize::from(self.control.front() == Some(wave));
+        self.end_turn_if(wave, self.control.front_steps >= self.device.steps_per_turn());
+    }
+
+    fn end_turn_if(&mut self, wave: WaveId, is_over: bool) {
+        if is_over && self.control.front() == Some(wave) && self.control.others == Others::Free {
+            self.control.front = Some((wave, Company::Everyone));
         }
     }
 
@@ -94,6 +104,11 @@ impl Gpu {
         };
         let Some(info) = waves.iter().find(|info| info.id == wave) else { return };
         let is_passing = self.roster.is_passing(wave);
+        let with_mates = |is_mate: fn(&WaveInfo, &WaveInfo) -> bool| {
+            let mates = waves.iter().filter(|other| other.id != wave && is_mate(other, info));
+            Vec::from_iter([wave].into_iter().chain(mates.map(|other| other.id)))
+        };
+        let cluster = with_mates(WaveInfo::shares_cluster_with);
         let company = match company {
             // The others must not be run past this same breakpoint for the sake of one `continue`.
             Company::Alone
@@ -102,13 +117,12 @@ impl Gpu {
                 self.add_finding(wave, Kind::Stepped);
                 Company::Alone
             }
-            Company::Alone if at_barrier => {
-                let block = waves.iter().filter(|other| other.shares_block_with(info));
-                let mates = block.map(|other| other.id).filter(|other| *other != wave);
-                Company::Block([wave].into_iter().chain(mates).collect())
-            }
+            Company::Alone if at_barrier => Company::Block(with_mates(WaveInfo::shares_block_with)),
             Company::Block(block) if at_barrier && self.mark_in_the_way(&block) => {
                 Company::Block(block)
+            }
+            Company::Block(block) if at_barrier && block.len() < cluster.len() => {
+                Company::Block(cluster)
             }
             _ if self.control.others == Others::Free => {
                 self.control.lead.iter_mut().for_each(|lead| lead.takes_long = true);

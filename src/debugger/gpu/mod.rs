@@ -157,6 +157,15 @@ impl Gpu {
         &self.hooks
     }
 
+    pub fn exit_hook(&self) -> Option<u64> {
+        self.device.exit_hook()
+    }
+
+    /// Whether a fault has stopped the device for good. That is reported before anything else.
+    pub fn has_failed(&self) -> bool {
+        self.device.has_failed()
+    }
+
     pub fn hit_hook(&mut self, address: u64) {
         let result = self.device.hit_hook(address);
         self.check(result);
@@ -176,7 +185,7 @@ impl Gpu {
     }
 
     /// Suspends the device, so that waves can be examined. It goes on when it next may.
-    fn hold(&mut self) {
+    pub fn hold(&mut self) {
         if self.is_running {
             self.device_stopped();
             let stops = self.device.suspend();

@@ -13,6 +13,7 @@ impl Gpu {
         match goal {
             Goal::Leave(row) => {
                 self.control.row = Some((wave, row.clone())).filter(|_| !self.control.non_stop);
+                self.control.skipped_call = None;
                 Goal::Leave(self.rest_of_line(row))
             }
             Goal::Step => self.skipped_call(wave).map_or(Goal::Step, Goal::Leave),
@@ -35,12 +36,17 @@ impl Gpu {
         self.hold();
         let pc = self.pc(wave).ok()?;
         if self.roster.get(wave)?.displaced.is_some() || self.breakpoints.lifted.contains(&pc) {
-            // gdb may have a new range by now, and does not tell it with this step.
-            self.control.row = None;
+            // gdb may have a new range by now, and does not tell it with this step. It has none if
+            // the wave has only come back from a function that the inlined one has called.
+            if !self.control.skipped_call.as_ref().is_some_and(|call| call.contains(&pc)) {
+                self.control.row = None;
+            }
             return None;
         }
         let code = self.catalog.map.find(pc).filter(|_| !row.contains(&pc))?;
-        let call = code.shadow.inlined_call(pc.wrapping_sub(code.bias))?;
-        Some(call.start.wrapping_add(code.bias)..call.end.wrapping_add(code.bias))
+        let [at, from] = [pc, row.start].map(|address| address.wrapping_sub(code.bias));
+        let call = code.shadow.inlined_call(at, from)?;
+        let call = call.start.wrapping_add(code.bias)..call.end.wrapping_add(code.bias);
+        Some(self.control.skipped_call.insert(call).clone())
     }
 }

@@ -142,6 +142,30 @@ impl Api {
         Ok(bytes.iter().take_while(|byte| **byte != 0).map(|byte| char::from(*byte)).collect())
     }
 
+    pub fn sm_count(&mut self, device: u32) -> Result<u32> {
+        Ok(Fields(&self.call(F::GetNumSms, vec![Value(device.into()), Out(4)])?).u32())
+    }
+
+    /// The SMs on which a warp has faulted, even if it has ended since. The device may be running.
+    pub fn faulted_sms(&mut self, device: u32, sm_count: u32) -> Result<Vec<u32>> {
+        let words = sm_count.div_ceil(u64::BITS);
+        let arguments = vec![Value(device.into()), Out(8 * words as usize), Value(words.into())];
+        let outputs =
+            self.call_unless(status::INVALID_CONTEXT, F::ReadDeviceExceptionState, arguments)?;
+        let mask = outputs.unwrap_or_default().concat();
+        Ok((0..sm_count).filter(|sm| Fields(&mask).has_bit(*sm)).collect())
+    }
+
+    /// The code of an SM's exception, if it has one, and the guilty instruction if that is known.
+    pub fn sm_exception(&mut self, device: u32, sm: u32) -> Result<Option<(u32, Option<u64>)>> {
+        let arguments = vec![Value(device.into()), Value(sm.into()), Out(4), Out(8), Out(1)];
+        let outputs = self.call_unless(status::INVALID_CONTEXT, F::ReadSmException, arguments)?;
+        let bytes = outputs.unwrap_or_default().concat();
+        let mut fields = Fields(&bytes);
+        let (code, pc) = (fields.u32(), fields.u64());
+        Ok((code != 0).then(|| (code, fields.has_bit(0).then_some(pc))))
+    }
+
     pub fn set_breakpoint(&mut self, device: u32, address: u64, is_set: bool) -> Result<()> {
         let function = if is_set { F::SetBreakpoint } else { F::UnsetBreakpoint };
         self.call(function, values([device.into(), address])).map(drop)
@@ -185,17 +209,19 @@ impl Api {
         Ok((fields.u64(), fields.u32()))
     }
 
-    /// At a barrier the driver runs the block's other warps through it too.
-    pub fn step(&mut self, slot: Slot) -> Result<()> {
+    /// At a barrier the driver runs the other warps of the block or cluster too. Returns the mask of
+    /// those that it has run on this SM.
+    pub fn step(&mut self, slot: Slot) -> Result<u64> {
         const ANY_LANE: u64 = u32::MAX as u64;
         const STOP_AT_WARP_BARRIERS: u64 = 1;
         let arguments =
             slot.with([Value(ANY_LANE), Value(1), Value(STOP_AT_WARP_BARRIERS), Out(8)]);
         let result = self.call(F::SingleStepWarp, arguments);
-        self.must(result).map(drop)
+        Ok(Fields(&self.must(result)?).u64())
     }
 
-    /// Never returns if a warp loops without meeting `pc` or a breakpoint. Says whether they ran.
+    /// Never returns if a warp loops without meeting `pc` or a breakpoint. Says whether they ran:
+    /// the driver refuses if the first of them was waiting at a barrier when it was suspended.
     pub fn run_until(&mut self, device: u32, sm: u32, warps: u64, pc: u64) -> Result<bool> {
         let arguments = values([device.into(), sm.into(), warps, pc]);
         let result =

@@ -3,15 +3,19 @@
 //! Every call is a plain `request`, so that `library` can make it on a thread that may hang, and
 //! `recording` can keep it or answer it with no GPU. `api` gives the calls `types`. `handshake`
 //! introduces the server to the driver, `device` serves its events, `warps` knows what is resident,
-//! `motion` moves a few warps while the rest stand still, and `state` shows one that is stopped.
+//! `motion` moves a few warps while the rest stand still, `state` shows one that is stopped, and
+//! `faults` finds those that have failed, also at the `hooks` before the program ends.
 
 mod api;
 mod checks;
 mod code;
 mod device;
+mod faults;
 mod handshake;
+mod hooks;
 mod library;
 mod motion;
+mod mover;
 mod recording;
 mod rendezvous;
 mod request;

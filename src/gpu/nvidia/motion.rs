@@ -2,28 +2,26 @@
 //!
 //! One instruction step costs as much as a run of any length, so warps run from one breakpoint of
 //! ours to the next. Such a run cannot be interrupted, so it never goes round a loop.
+//!
+//! A block crosses a barrier in one such run. A step would cross it too, but the driver then leaves
+//! some of the other warps inside its trap handler, and shows the handler's registers for theirs.
 
 use std::collections::{BTreeSet, HashSet};
 use std::convert::Infallible;
 
 use super::api::Api;
 use super::code::{Bounds, Code, needs_step};
+use super::faults;
+use super::mover::Mover;
 use super::types::Slot;
 use super::warps::{Warp, Warps};
 use crate::gpu::goals::has_arrived;
 use crate::gpu::{Event, Reason, Result, Step, Stop};
-use crate::isa::nvidia::Control;
+use crate::isa::nvidia::{Control, INSTRUCTION_SIZE};
 use crate::isa::{Lane, WaveId, WaveInfo};
 
 /// After so many calls, which is some seconds, the warps have had their turn.
 const MOST_MOVES: usize = 150;
-
-/// What moving warps takes.
-pub struct Parts<'a> {
-    pub api: &'a mut Api,
-    pub code: &'a mut Code,
-    pub warps: &'a mut Warps,
-}
 
 /// Where to catch the warps that step while the whole GPU runs.
 pub enum Exits {
@@ -32,14 +30,29 @@ pub enum Exits {
     AfterStepOf(WaveId),
 }
 
+/// One call of the driver that moves warps.
+#[derive(Debug)]
+enum Move {
+    /// These run, no further than to a barrier.
+    Run(Vec<WaveId>),
+    /// These are at barriers, and run to just behind them.
+    Cross(Vec<WaveId>),
+    /// This takes a step, for which the driver runs whichever warps it waits for.
+    Step(WaveId),
+}
+
 #[derive(Debug, Default)]
 pub struct Motion {
     /// The first that can move goes alone.
     waves: Vec<WaveId>,
     steps: Vec<(WaveId, Step)>,
     moves: usize,
-    /// Those that were let go and did not move: they have already arrived at a barrier.
+    /// The warps that were let go and did not move: they have already arrived at a barrier.
     blocked: HashSet<WaveId>,
+    /// Not even a step has moved the first.
+    is_stuck: bool,
+    /// The warp that the last call moved, if it moved only one.
+    pub sole_mover: Option<WaveInfo>,
 }
 
 impl Motion {
@@ -52,127 +65,248 @@ impl Motion {
     }
 
     /// Makes one call that moves warps. Returns the event that ends the motion, if it has ended.
-    pub fn advance(&mut self, parts: &mut Parts<'_>) -> Result<Option<Event>> {
-        self.waves.retain(|wave| parts.warps.get(*wave).is_ok());
+    pub fn advance(&mut self, mover: &mut Mover<'_>) -> Result<Option<Event>> {
+        self.waves.retain(|wave| mover.warps.get(*wave).is_ok());
         self.moves += 1;
         let Some(&first) = self.waves.first().filter(|_| self.moves <= MOST_MOVES) else {
             return Ok(Some(Event::Stalled { at_barrier: false }));
         };
-        let (slot, info, warp) = parts.warps.get(first)?;
+        let control = mover.control(first)?;
+        let (slot, info, warp) = mover.warps.get(first)?;
         // A step through the exit takes a quarter of a second, and letting all run may do it too.
-        let is_ending = warp.active == warp.valid
-            && parts.code.control(parts.api, warp.pc())? == Control::Exit { is_conditional: false };
+        let is_ending =
+            warp.active == warp.valid && control == Control::Exit { is_conditional: false };
         if is_ending && self.moves > 1 && self.steps.is_empty() && self.waves.len() == 1 {
             return Ok(Some(Event::Stalled { at_barrier: false }));
         }
-        let block = parts.warps.block_of(&info);
-        let before: Vec<_> = block.map(|(wave, warp)| (wave, warp.clone())).collect();
-        let (mut free, mut at_barrier) = (Vec::new(), None);
-        for (wave, warp) in before.iter().filter(|(wave, _)| self.waves.contains(wave)) {
-            if parts.code.control(parts.api, warp.pc())? == Control::Barrier {
-                at_barrier = at_barrier.or(Some(*wave));
-            } else if !self.blocked.contains(wave) {
-                free.push(*wave);
-            }
-        }
-        let movers = if free.contains(&first) { vec![first] } else { free };
-        let moved = if !movers.is_empty() {
-            self.move_warps(parts, &movers)?
-        } else if let Some(wave) =
-            at_barrier.filter(|_| before.iter().all(|(w, _)| self.waves.contains(w)))
-        {
-            // Stepping it makes the driver run the whole block, so the whole block must be free to.
-            parts.code.sync(parts.api, &BTreeSet::new())?;
-            parts.api.step(parts.warps.get(wave)?.0)?;
-            self.blocked.clear();
-            Vec::new()
-        } else {
+        let group = match control {
+            Control::ClusterBarrier => mover.warps.of_cluster(&info),
+            _ => mover.warps.of_block(&info, info.block),
+        };
+        let Some(planned) = self.plan(mover, first, &group)? else {
             return Ok(Some(Event::Stalled { at_barrier: true }));
         };
-        parts.warps.refresh(parts.api, slot.device, true)?;
-        let stops = self.stops(parts, &before, &moved);
+        if let Move::Run(waves) = &planned
+            && let traps @ [_, ..] = &mover.coming_traps(waves)?[..]
+        {
+            return Ok(Some(Event::Stopped(traps.to_vec())));
+        }
+        let warp_of = |wave: &WaveId| Some((*wave, mover.warps.get(*wave).ok()?.2.clone()));
+        let before: Vec<_> = group.iter().filter_map(warp_of).collect();
+        let Some(made) = self.make(mover, planned)? else { return Ok(None) };
+        mover.warps.refresh(mover.api, slot.device, true)?;
+        let moved = self.note(mover.warps, made, &before);
+        let stops = self.stops(mover, &before, &moved);
         Ok((!stops.is_empty()).then_some(Event::Stopped(stops)))
     }
 
     /// As [`Motion::advance`], for one warp and whichever of its block it has to wait for.
     pub fn advance_with_block(
         &mut self,
-        parts: &mut Parts<'_>,
+        mover: &mut Mover<'_>,
         wave: WaveId,
     ) -> Result<Option<Event>> {
-        let (_, info, _) = parts.warps.get(wave)?;
-        let mates = parts.warps.block_of(&info).map(|(mate, _)| mate);
-        self.waves = [wave].into_iter().chain(mates).collect();
-        self.advance(parts)
+        let (_, info, _) = mover.warps.get(wave)?;
+        self.waves = [wave].into_iter().chain(mover.warps.of_block(&info, info.block)).collect();
+        self.advance(mover)
     }
 
-    pub fn exits(&self, parts: &mut Parts<'_>) -> Result<Exits> {
+    pub fn exits(&self, mover: &mut Mover<'_>) -> Result<Exits> {
         let mut exits = BTreeSet::new();
         for wave in self.steppers() {
-            if parts.warps.get(wave).is_ok() {
-                let Some(own) = self.frontier(parts, wave, false)? else {
-                    return Ok(Exits::AfterStepOf(wave));
-                };
-                exits.extend(own);
+            let Ok(pc) = mover.pc(wave) else { continue };
+            // A warp that has not trapped where it stands hits a breakpoint there when it goes on.
+            if mover.awaited_barrier(wave)?.is_some() {
+                exits.insert(pc);
+                continue;
             }
+            let Some(own) = self.frontier(mover, wave, false)? else {
+                return Ok(Exits::AfterStepOf(wave));
+            };
+            exits.extend(own);
         }
         Ok(Exits::At(exits))
     }
 
-    /// Returns those that were let go.
-    fn move_warps(&mut self, parts: &mut Parts<'_>, waves: &[WaveId]) -> Result<Vec<WaveId>> {
-        let (mut frontier, mut mask, mut pcs) = (BTreeSet::new(), 0, Vec::new());
-        let (mut slot, _, _) = parts.warps.get(waves[0])?;
-        for &wave in waves {
-            slot = parts.warps.get(wave)?.0;
-            let Some(own) = self.frontier(parts, wave, true)? else {
-                parts.api.step(slot)?;
-                return Ok(vec![wave]);
-            };
-            frontier.extend(own);
-            mask |= 1 << slot.warp;
-            pcs.push(parts.warps.get(wave)?.2.pc());
-        }
-        // The call sets a breakpoint of its own at the target, and takes it out afterwards.
-        let is_spare =
-            |address: &&u64| !pcs.contains(address) && !parts.code.wanted.contains(address);
-        let target = frontier.iter().find(is_spare).copied();
-        let target = target.or_else(|| parts.code.padding_after(pcs[0]));
-        let has_run = match target {
-            Some(target) => {
-                frontier.remove(&target);
-                parts.code.sync(parts.api, &frontier)?;
-                parts.api.run_until(slot.device, slot.sm, mask, target)?
+    /// What brings the first warp on, or `None` if it waits for warps that may not run. `group` has
+    /// all that it can wait for at a barrier.
+    fn plan(&self, mover: &mut Mover<'_>, first: WaveId, group: &[WaveId]) -> Result<Option<Move>> {
+        let is_whole = group.iter().all(|wave| self.waves.contains(wave));
+        let is_blocked = self.blocked.contains(&first);
+        match mover.control(first)? {
+            Control::ClusterBarrier => {
+                return Ok((is_whole && !is_blocked).then_some(Move::Step(first)));
             }
-            None => false,
-        };
-        if has_run {
-            return Ok(waves.to_vec());
+            control if control != Control::Barrier && !is_blocked => {
+                return Ok(Some(Move::Run(vec![first])));
+            }
+            _ => {}
         }
-        parts.api.step(parts.warps.get(waves[0])?.0)?;
-        Ok(vec![waves[0]])
+        let own_barrier = mover.awaited_barrier(first)?;
+        let (mut free, mut arriving, mut elsewhere) = (Vec::new(), Vec::new(), Vec::new());
+        let may_move = |wave: &&WaveId| self.waves.contains(wave) && !self.blocked.contains(wave);
+        for &wave in group.iter().filter(may_move) {
+            match (mover.control(wave)?, mover.awaited_barrier(wave)?) {
+                (_, barrier @ Some(_)) => {
+                    elsewhere.extend((barrier != own_barrier).then_some(wave))
+                }
+                (Control::ClusterBarrier, _) => {}
+                (Control::Barrier, _) => arriving.push(wave),
+                _ => free.push(wave),
+            }
+        }
+        Ok(if !free.is_empty() {
+            Some(Move::Run(free))
+        } else if !is_whole || self.is_stuck {
+            None
+        } else if !arriving.is_empty() {
+            Some(Move::Cross(arriving))
+        } else if !elsewhere.is_empty() {
+            // The barrier is still shut, so the one that these seem to wait at has opened.
+            mover.warps.unblocked.extend(&elsewhere);
+            Some(Move::Run(elsewhere))
+        } else {
+            Some(Move::Step(first))
+        })
+    }
+
+    /// Makes a move, or a smaller one if the driver refuses it. Returns the one that was made.
+    fn make(&mut self, mover: &mut Mover<'_>, planned: Move) -> Result<Option<Move>> {
+        let waves = match &planned {
+            Move::Run(waves) | Move::Cross(waves) => waves,
+            Move::Step(wave) => {
+                // The warps that it waits for must not be caught on their way.
+                mover.code.sync(mover.api, &BTreeSet::new())?;
+                return self.step(mover, *wave).map(Some);
+            }
+        };
+        let mut frontier = BTreeSet::new();
+        for &wave in waves {
+            let own = match planned {
+                Move::Cross(_) => Some([mover.pc(wave)? + INSTRUCTION_SIZE].into()),
+                _ => self.frontier(mover, wave, true)?,
+            };
+            let Some(own) = own else { return self.step_unless_waiting(mover, wave) };
+            frontier.extend(own);
+        }
+        if mover.run(waves, frontier)? {
+            self.sole_mover = (waves.len() == 1).then_some(mover.warps.get(waves[0])?.1);
+            return Ok(Some(planned));
+        }
+        let slot = |wave: &&WaveId| mover.warps.get(**wave).ok().map(|(slot, ..)| slot);
+        let refused = *waves.iter().min_by_key(slot).unwrap_or(&waves[0]);
+        self.step_unless_waiting(mover, refused)
+    }
+
+    fn step_unless_waiting(&mut self, mover: &mut Mover<'_>, wave: WaveId) -> Result<Option<Move>> {
+        if mover.awaited_barrier(wave)?.is_some() {
+            self.blocked.insert(wave);
+            return Ok(None);
+        }
+        self.step(mover, wave).map(Some)
+    }
+
+    fn step(&mut self, mover: &mut Mover<'_>, wave: WaveId) -> Result<Move> {
+        let (slot, info, _) = mover.warps.get(wave)?;
+        let mask = mover.api.step(slot)?;
+        self.sole_mover = (mask.count_ones() <= 1).then_some(info);
+        Ok(Move::Step(wave))
+    }
+
+    /// Records what a move has shown about the warps. Returns those that have got somewhere.
+    fn note(&mut self, warps: &mut Warps, made: Move, before: &[(WaveId, Warp)]) -> Vec<WaveId> {
+        let now = |wave: &WaveId| warps.get(*wave).ok().map(|(_, _, warp)| warp);
+        let has_trapped = |wave: &WaveId| now(wave).is_some_and(|warp| warp.is_broken);
+        let has_moved = |(wave, old): &&(WaveId, Warp)| {
+            now(wave).is_none_or(|warp| warp.position() != old.position())
+        };
+        let mut moved: Vec<_> = before.iter().filter(has_moved).map(|(wave, _)| *wave).collect();
+        let mut dragged = Vec::new();
+        match made {
+            Move::Cross(movers) if moved.is_empty() => {
+                // A warp can trap once more at a breakpoint that has gone, which ends the run.
+                if !movers.iter().any(has_trapped) {
+                    self.blocked.extend(movers);
+                }
+            }
+            Move::Cross(_) => moved = self.note_crossing(warps, &moved, before),
+            Move::Run(movers) => {
+                // One turn of a loop ends where it began, but on a breakpoint.
+                let has_looped = |wave: &WaveId| has_trapped(wave) && !moved.contains(wave);
+                moved.extend(Vec::from_iter(movers.iter().copied().filter(has_looped)));
+                if moved.is_empty() {
+                    self.blocked.extend(movers);
+                }
+            }
+            Move::Step(wave) if moved.is_empty() => self.is_stuck = !self.blocked.insert(wave),
+            Move::Step(wave) => {
+                dragged.extend(moved.iter().filter(|it| **it != wave && !has_trapped(it)));
+                self.blocked.clear();
+            }
+        }
+        warps.unblocked.extend(&moved);
+        warps.in_trap_handler.retain(|wave| !moved.contains(wave));
+        warps.in_trap_handler.extend::<Vec<WaveId>>(dragged);
+        moved
+    }
+
+    /// A warp that has arrived at a barrier is shown behind it, but traps there only once it opens.
+    /// Returns the warps that have passed one.
+    fn note_crossing(
+        &mut self,
+        warps: &mut Warps,
+        arrived: &[WaveId],
+        block: &[(WaveId, Warp)],
+    ) -> Vec<WaveId> {
+        let now = |wave: &WaveId| warps.get(*wave).ok().map(|(_, _, warp)| warp);
+        let pc = |wave: &WaveId| now(wave).map_or(0, Warp::pc);
+        let trapped = arrived.iter().filter_map(now).filter(|warp| warp.is_broken);
+        let opened: Vec<_> = trapped.map(Warp::pc).collect();
+        let waits = |wave: &WaveId| arrived.contains(wave) && !opened.contains(&pc(wave));
+        let (waiting, mut released): (Vec<_>, Vec<_>) =
+            block.iter().map(|(wave, _)| *wave).partition(waits);
+        if opened.is_empty() {
+            released.clear();
+        }
+        let has_passed =
+            |wave: &WaveId| arrived.contains(wave) || self.has_stepped_out(*wave, pc(wave));
+        let passed = released.iter().copied().filter(has_passed).collect();
+        self.blocked.retain(|wave| !released.contains(wave));
+        self.blocked.extend(&waiting);
+        warps.unblocked.retain(|wave| !waiting.contains(wave));
+        warps.unblocked.extend(released);
+        passed
+    }
+
+    /// Whether a warp stands outside the range that it is to leave.
+    fn has_stepped_out(&self, wave: WaveId, pc: u64) -> bool {
+        matches!(self.step_of(wave), Some(Step::Leave(range)) if !range.contains(&pc))
     }
 
     /// Where to catch a warp that is let go, or `None` if it must take a single step.
     fn frontier(
         &self,
-        parts: &mut Parts<'_>,
+        mover: &mut Mover<'_>,
         wave: WaveId,
         is_brief: bool,
     ) -> Result<Option<BTreeSet<u64>>> {
-        let (slot, _, warp) = parts.warps.get(wave)?;
+        let control = mover.control(wave)?;
+        let (slot, _, warp) = mover.warps.get(wave)?;
         let pc = warp.pc();
-        if !parts.code.is_programs(pc) {
-            return way_back(parts.api, parts.code, slot, warp.active.first().unwrap_or(Lane(0)));
+        if !mover.code.is_programs(pc) {
+            return way_back(mover.api, mover.code, slot, warp.active.first().unwrap_or(Lane(0)));
         }
         let mut bounds = Bounds { is_brief, ..Bounds::default() };
         match self.step_of(wave) {
-            Some(Step::Instruction) => return Ok(None),
+            Some(Step::Instruction) => {
+                let is_barrier = matches!(control, Control::Barrier | Control::ClusterBarrier);
+                return Ok(is_barrier.then(|| [pc + INSTRUCTION_SIZE].into()));
+            }
             Some(Step::Leave(range)) => bounds.range = Some(range),
             Some(Step::Rejoin(lane)) => bounds.at = warp.lane_pc(*lane),
             None => {}
         }
-        if bounds.at == Some(pc) || needs_step(parts.code.control(parts.api, pc)?) {
+        if bounds.at == Some(pc) || needs_step(control) {
             return Ok(None);
         }
         let others: Vec<_> = warp
@@ -181,31 +315,24 @@ impl Motion {
             .filter(|lane| !warp.active.contains(*lane))
             .filter_map(|lane| warp.lane_pc(lane))
             .collect();
-        parts.code.frontier(parts.api, pc, &others, &bounds).map(Some)
+        mover.code.frontier(mover.api, pc, &others, &bounds).map(Some)
     }
 
     fn stops(
-        &mut self,
-        parts: &mut Parts<'_>,
+        &self,
+        mover: &mut Mover<'_>,
         before: &[(WaveId, Warp)],
         moved: &[WaveId],
     ) -> Vec<Stop> {
         let mut stops = Vec::new();
         for (wave, old) in before {
-            let reason = match parts.warps.get(*wave) {
+            let reason = match mover.warps.get(*wave) {
                 Err(_) => self.step_of(*wave).map(|_| Reason::Ended),
                 Ok((_, _, warp)) if warp.exception.is_some() && old.exception.is_none() => {
-                    super::state::fault(warp).map(Reason::Fault)
+                    faults::of_warp(warp).map(Reason::Fault)
                 }
-                Ok((_, info, warp)) => {
-                    // One turn of a loop also ends where it began, but on a breakpoint.
-                    let has_moved = warp.position() != old.position()
-                        || moved.contains(wave) && parts.code.is_planted(warp.pc());
-                    if !has_moved && moved.contains(wave) {
-                        self.blocked.insert(*wave);
-                    }
-                    has_moved.then(|| self.reason(parts.code, &info, warp)).flatten()
-                }
+                Ok((_, info, warp)) if moved.contains(wave) => self.reason(mover.code, &info, warp),
+                Ok(_) => None,
             };
             stops.extend(reason.map(|reason| Stop { wave: *wave, reason }));
         }

@@ -23,6 +23,10 @@ use crate::gpu::{Error, Result};
 pub const RECORD: &str = "WAVESTUB_NVIDIA_RECORD";
 pub const REPLAY: &str = "WAVESTUB_NVIDIA_REPLAY";
 
+/// The calls that ask about a whole device, whose answer may be that nothing is there.
+const SURVEYS: [Function; 3] =
+    [Function::GetDeviceInfo, Function::ReadDeviceExceptionState, Function::ReadSmException];
+
 pub fn is_replaying() -> bool {
     std::env::var_os(REPLAY).is_some()
 }
@@ -175,8 +179,9 @@ impl Replayer {
             Role::Event => {
                 Some(Answer { status: status::NO_EVENT, outputs: vec![vec![0; EVENT_SIZE]] })
             }
-            // A host thread has stopped between two events, when no warp was resident.
-            _ if recorded.is_none() && key.0 == Function::GetDeviceInfo as u64 => {
+            // A host thread has stopped between two events, when no warp was resident, or the clock
+            // has called for a search for faults.
+            _ if recorded.is_none() && SURVEYS.iter().any(|it| *it as u64 == key.0) => {
                 Some(Answer::default())
             }
             _ if self.lasting.contains_key(key) => self.lasting.get(key).cloned(),

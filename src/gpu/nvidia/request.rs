@@ -21,6 +21,7 @@ pub enum Function {
     WriteLocalMemory = 27,
     WriteRegister = 28,
     GetSmType = 34,
+    GetNumSms = 36,
     SetBreakpoint = 60,
     UnsetBreakpoint = 61,
     SetNotifyCallback = 73,
@@ -37,6 +38,7 @@ pub enum Function {
     RequestCleanupOnDetach = 105,
     ReadPredicates = 106,
     WritePredicates = 107,
+    ReadDeviceExceptionState = 113,
     ReadUniformRegisterRange = 115,
     WriteUniformRegister = 116,
     ReadUniformPredicates = 118,
@@ -46,6 +48,7 @@ pub enum Function {
     GetConstBankAddress = 131,
     SingleStepWarp = 132,
     ReadAllVirtualReturnAddresses = 133,
+    ReadSmException = 135,
     GetGridInfo = 137,
     ReadWarpResources = 141,
 }
@@ -80,6 +83,7 @@ pub mod status {
     pub const ALREADY_SUSPENDED: u32 = 0xf;
     pub const ALREADY_RUNNING: u32 = 0x10;
     pub const NO_EVENT: u32 = 0x16;
+    pub const INVALID_CONTEXT: u32 = 0x1d;
     pub const ATTACH_NOT_POSSIBLE: u32 = 0x28;
     pub const WARP_RESUME_NOT_POSSIBLE: u32 = 0x29;
 

@@ -1,11 +1,11 @@
-//! One stopped warp: its registers, memory and fault.
+//! One stopped warp: its registers and memory.
 
 use std::collections::{BTreeMap, HashMap};
 
 use super::api::Api;
 use super::types::{Fields, Resources, Slot};
-use super::warps::{ASSERTION, WIDTH, Warp};
-use crate::gpu::{self, Fault, FaultKind};
+use super::warps::{WIDTH, Warp, Warps};
+use crate::gpu;
 use crate::isa::{
     Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveId, WaveInfo, WaveState,
 };
@@ -20,32 +20,18 @@ const MOST_REGISTERS: u32 = 255;
 const WINDOW_SIZE: u64 = 1 << 24;
 /// The driver's own words in a launch's first constant bank lie below this.
 const BANK_HEADER_SIZE: u32 = 0x380;
-
-pub fn fault(warp: &Warp) -> Option<Fault> {
-    let code = warp.exception?;
-    let (kind, text) = match code {
-        ASSERTION => (FaultKind::Abort, "an assertion failed"),
-        19 => (FaultKind::Abort, "the stack was overwritten"),
-        4 | 25..=28 => (FaultKind::BadInstruction, "illegal instruction"),
-        8 | 23 | 24 => (FaultKind::BadInstruction, "jump to a bad address"),
-        5 | 17 => (FaultKind::BadAccess, "address out of range in shared or local memory"),
-        6 => (FaultKind::BadAccess, "misaligned address"),
-        7 => (FaultKind::BadAccess, "address in the wrong address space"),
-        9 | 35 => (FaultKind::BadAccess, "stack overflow"),
-        10 | 14 | 30 => (FaultKind::BadAccess, "illegal address"),
-        _ => (FaultKind::BadAccess, "the warp faulted"),
-    };
-    // A warp runs on for a while after a bad access, and all its lanes carry the code.
-    let is_known = code == ASSERTION || warp.valid.iter().count() == 1;
-    let lanes = if is_known { warp.active } else { LaneMask(0) };
-    Some(Fault::new(kind, lanes, format!("{text} (CUDA exception {code})")))
-}
+/// Where that bank has the end of a block's shared memory, on sm_90 and from sm_100 on.
+const SHARED_END_PLACES: [u64; 2] = [0x13c, 0x2bc];
+/// Shared memory is given out in pieces of this size at most.
+const SHARED_GRANULE: u64 = 256;
 
 /// What has been read, since each call takes some tens of microseconds.
 #[derive(Debug, Default)]
 pub struct Cache {
     registers: BTreeMap<WaveId, Registers>,
-    /// By context.
+    /// By launch: the offset at which a block's shared memory ends.
+    shared_ends: HashMap<u64, u64>,
+    /// By context, for the first block of a cluster.
     apertures: HashMap<u64, Apertures>,
     /// A device and a grid, and the address and size of its first constant bank.
     bank: Option<((u32, u64), (u64, u32))>,
@@ -62,6 +48,7 @@ struct Registers {
 impl Cache {
     pub fn forget_warps(&mut self) {
         self.registers.clear();
+        self.shared_ends.clear();
     }
 
     pub fn forget_context(&mut self, context: u64) {
@@ -72,6 +59,7 @@ impl Cache {
 pub struct StoppedWarp<'a> {
     pub api: &'a mut Api,
     pub cache: &'a mut Cache,
+    pub warps: &'a Warps,
     pub slot: Slot,
     pub context: u64,
     pub info: WaveInfo,
@@ -93,14 +81,50 @@ impl StoppedWarp<'_> {
         Ok(self.resources()?.registers.min(MOST_REGISTERS))
     }
 
-    /// Driver 580 tests only where an access to shared memory starts, and reads zeros beyond the end.
-    /// So one that passes the size which it states must have a last byte that it lets us read.
-    fn check_end(&mut self, space: Space, address: u64, length: usize) -> gpu::Result<()> {
-        let end = address.saturating_add(length as u64);
-        if space == Space::Shared && length > 1 && end > self.resources()?.shared.into() {
-            self.api.read(self.slot, space, Lane(0), end - 1, 1)?;
+    /// The driver rounds the size up, and reads zeros beyond the end. The exact size is among its
+    /// words in the first constant bank, at a place that is not documented.
+    fn shared_end(&mut self) -> Result<u64> {
+        if let Some(end) = self.cache.shared_ends.get(&self.info.launch) {
+            return Ok(*end);
+        }
+        let rounded = u64::from(self.resources()?.shared);
+        let mut words = SHARED_END_PLACES.into_iter().filter_map(|place| {
+            let address = self.argument(place, 4).ok()?;
+            Some(u64::from(Fields(&self.api.read_global(address, 4).ok()?).u32()))
+        });
+        let fits = |end: &u64| *end > 0 && *end <= rounded && end + SHARED_GRANULE > rounded;
+        let end = words.find(fits).unwrap_or(rounded);
+        Ok(*self.cache.shared_ends.entry(self.info.launch).or_insert(end))
+    }
+
+    /// A warp of the block that has these bytes of shared memory, and their offset in that block's.
+    fn shared_place(&mut self, offset: u64, length: usize) -> Result<(Slot, u64)> {
+        let beyond = || Error::Refused("that is beyond the end of shared memory".into());
+        let (slot, offset) = if offset < WINDOW_SIZE {
+            (self.slot, offset)
+        } else {
+            let apertures = self.apertures()?;
+            let (block, offset) = self.info.shared_owner(&apertures, offset).ok_or_else(beyond)?;
+            let mate = self.warps.of_block(&self.info, block).first().copied();
+            let ended = || Error::Refused(format!("block {block} has ended"));
+            (self.warps.get(mate.ok_or_else(ended)?)?.0, offset)
+        };
+        let is_within = offset + length as u64 <= self.shared_end()?;
+        is_within.then_some((slot, offset)).ok_or_else(beyond)
+    }
+
+    /// Fails if the driver would show other registers than the lane's own.
+    fn check_registers(&self, lane: Lane) -> Result<()> {
+        if self.warp.in_driver.contains(lane) || self.is_in_trap_handler() {
+            return Err(Error::Refused(
+                "a routine of the driver's has this lane's registers".into(),
+            ));
         }
         Ok(())
+    }
+
+    fn is_in_trap_handler(&self) -> bool {
+        self.warps.in_trap_handler.contains(&self.info.id)
     }
 
     /// `None` if the kernel was not given so many.
@@ -220,15 +244,20 @@ impl WaveState for StoppedWarp<'_> {
     }
 
     fn return_addresses(&mut self, lane: Lane) -> Result<Option<Vec<u64>>> {
+        if self.is_in_trap_handler() {
+            self.check_registers(lane)?;
+        }
         self.api.return_addresses(self.slot, self.living(lane)?).map(Some).map_err(Error::from)
     }
 
     fn apertures(&mut self) -> Result<Apertures> {
-        if let Some(apertures) = self.cache.apertures.get(&self.context) {
-            return Ok(apertures.clone());
+        if !self.cache.apertures.contains_key(&self.context) {
+            let apertures = self.find_apertures()?;
+            self.cache.apertures.insert(self.context, apertures);
         }
-        let apertures = self.find_apertures()?;
-        Ok(self.cache.apertures.entry(self.context).or_insert(apertures).clone())
+        let Apertures { shared, private } = self.cache.apertures[&self.context].clone();
+        let start = shared.start + self.info.cluster_rank() * WINDOW_SIZE;
+        Ok(Apertures { shared: start..start + WINDOW_SIZE, private })
     }
 
     /// Before its first instruction a lane has no stack pointer.
@@ -251,11 +280,7 @@ impl WaveState for StoppedWarp<'_> {
     }
 
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
-        if self.warp.in_driver.contains(lane) {
-            return Err(Error::Refused(
-                "a routine of the driver's has this lane's registers".into(),
-            ));
-        }
+        self.check_registers(lane)?;
         self.raw_register(register, lane)
     }
 
@@ -274,17 +299,22 @@ impl WaveState for StoppedWarp<'_> {
 
     fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
         let lane = if space == Space::Private { self.living(lane)? } else { lane };
-        let address =
-            if space == Space::Constant { self.argument(address, buffer.len())? } else { address };
-        self.check_end(space, address, buffer.len())?;
-        buffer.copy_from_slice(&self.api.read(self.slot, space, lane, address, buffer.len())?);
+        let (slot, address) = match space {
+            Space::Constant => (self.slot, self.argument(address, buffer.len())?),
+            Space::Shared => self.shared_place(address, buffer.len())?,
+            Space::Global | Space::Private => (self.slot, address),
+        };
+        buffer.copy_from_slice(&self.api.read(slot, space, lane, address, buffer.len())?);
         Ok(())
     }
 
     fn write(&mut self, space: Space, lane: Lane, address: u64, data: &[u8]) -> Result<()> {
         let lane = if space == Space::Private { self.living(lane)? } else { lane };
-        self.check_end(space, address, data.len())?;
-        Ok(self.api.write(self.slot, space, lane, address, data)?)
+        let (slot, address) = match space {
+            Space::Shared => self.shared_place(address, data.len())?,
+            _ => (self.slot, address),
+        };
+        Ok(self.api.write(slot, space, lane, address, data)?)
     }
 }
 
@@ -294,28 +324,35 @@ mod tests {
     use crate::gpu::nvidia::request::fake::Fake;
     use crate::gpu::nvidia::request::{Answer, Argument, Function, Request, status};
 
-    /// Like driver 580, for a block that has 0x600 bytes of shared memory.
+    /// Like driver 580, for a block that has asked for 0x5c4 bytes of shared memory.
     fn answer(Request { function, arguments }: Request) -> Answer {
-        let outputs = match (function, &arguments[3..]) {
-            (Function::ReadWarpResources, _) => vec![0x600_u64.to_le_bytes().into()],
-            (_, [Argument::Value(..0x600), Argument::Out(size), _]) => vec![vec![0; *size]],
-            (_, [Argument::Value(..0x600), ..]) => Vec::new(),
+        let word = |word: u64, size| word.to_le_bytes()[..size].to_vec();
+        let outputs = match (function, &arguments[..]) {
+            (Function::ReadWarpResources, _) => vec![word(0x600, 8)],
+            (Function::GetConstBankAddress, _) => vec![word(0, 8), word(0x220, 4)],
+            (Function::ReadGlobalMemory, [Argument::Value(0x13c), ..]) => vec![word(0x5c4, 4)],
+            (_, [_, _, _, Argument::Value(..0x600), Argument::Out(size), _]) => {
+                vec![vec![0; *size]]
+            }
+            (_, [_, _, _, Argument::Value(..0x600), ..]) => Vec::new(),
             _ => return Answer { status: status::BAD_ACCESS, outputs: Vec::new() },
         };
         Answer { status: status::OK, outputs }
     }
 
     #[test]
-    fn an_access_that_crosses_the_end_of_shared_memory_is_refused() {
+    fn an_access_that_passes_the_end_of_shared_memory_is_refused() {
         let mut warp = StoppedWarp {
             api: &mut Api::new(Box::new(Fake(answer))),
             cache: &mut Cache::default(),
+            warps: &Warps::default(),
             slot: Slot { device: 0, sm: 0, warp: 0 },
             context: 0,
             info: WaveInfo::unplaced(WaveId(1), WIDTH),
             warp: &Warp::default(),
         };
-        for (address, is_inside) in [(0x5f8, true), (0x5f9, false), (0x600, false)] {
+        for (address, is_inside) in [(0x5bc, true), (0x5bd, false), (0x5c4, false), (0x600, false)]
+        {
             assert_eq!(warp.read(Space::Shared, Lane(0), address, &mut [0; 8]).is_ok(), is_inside);
             assert_eq!(warp.write(Space::Shared, Lane(0), address, &[0; 8]).is_ok(), is_inside);
         }

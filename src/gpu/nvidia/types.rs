@@ -83,6 +83,11 @@ impl<'a> Fields<'a> {
         self.number(8)
     }
 
+    /// Takes the rest as a mask.
+    pub fn has_bit(self, bit: u32) -> bool {
+        self.0.get(bit as usize / 8).is_some_and(|byte| byte >> (bit % 8) & 1 != 0)
+    }
+
     pub fn dim3(&mut self) -> Dim3 {
         Dim3::new(self.u32(), self.u32(), self.u32())
     }

@@ -1,12 +1,13 @@
 //! The resident warps, from the driver's one call that describes a whole device.
 
 use std::collections::btree_map::Entry;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::api::Api;
 use super::types::{Fields, Grid, Slot};
 use crate::gpu::{Error, Result, goals};
-use crate::isa::{Axes, Dim3, Lane, LaneMask, WaveId, WaveInfo};
+use crate::isa::nvidia::INSTRUCTION_SIZE;
+use crate::isa::{Axes, Cluster, Dim3, Lane, LaneMask, WaveId, WaveInfo};
 
 pub const WIDTH: u8 = 32;
 /// The exception of a failed assertion, which is raised inside the driver.
@@ -16,6 +17,7 @@ pub const ASSERTION: u32 = 12;
 pub struct Warp {
     pub grid: u64,
     block: Dim3,
+    cluster: Option<Cluster>,
     first_thread: Dim3,
     /// The lanes that have not exited.
     pub valid: LaneMask,
@@ -78,9 +80,7 @@ struct Table {
 
 /// With no mask, every bit counts as set.
 fn has_bit(mask: Option<Fields<'_>>, bit: u32) -> bool {
-    mask.is_none_or(|mask| {
-        mask.0.get(bit as usize / 8).is_some_and(|byte| byte >> (bit % 8) & 1 != 0)
-    })
+    mask.is_none_or(|mask| mask.has_bit(bit))
 }
 
 impl Table {
@@ -142,8 +142,11 @@ fn read_warp(warp: &mut Warp, layout: &Layout, of_lane: &Layout, rest: &mut Fiel
     let mut record = rest.take(layout.size);
     (warp.grid, warp.block, warp.first_thread) = (record.u64(), record.dim3(), record.dim3());
     (warp.valid, warp.active) = (LaneMask(record.u32().into()), LaneMask(record.u32().into()));
-    let [updated, lanes_have_attributes, exception, error_pc, _, _, _, in_driver, ..] =
+    let [updated, lanes_have_attributes, exception, error_pc, cluster, dim, _, in_driver, ..] =
         layout.attributes(record.u32(), rest);
+    let cluster =
+        cluster.zip(dim).map(|(mut at, mut dim)| Cluster { index: at.dim3(), dim: dim.dim3() });
+    warp.cluster = cluster.filter(|cluster| cluster.dim.count() > 0);
     warp.exception = exception.map(|mut code| code.u32()).filter(|code| *code != 0);
     warp.error_pc = error_pc.map(|mut pc| pc.u64());
     let asserting = if warp.exception == Some(ASSERTION) { warp.active.0 } else { 0 };
@@ -164,6 +167,11 @@ pub struct Warps {
     ids: HashMap<(u64, Dim3, u32), WaveId>,
     resident: BTreeMap<WaveId, (Slot, WaveInfo)>,
     last_id: u64,
+    /// The warps that are known not to be waiting at a barrier, since the devices last ran freely.
+    pub unblocked: BTreeSet<WaveId>,
+    /// The warps that the driver has left inside its trap handler, whose registers it shows in
+    /// place of theirs until they next move.
+    pub in_trap_handler: BTreeSet<WaveId>,
 }
 
 impl Warps {
@@ -202,6 +210,23 @@ impl Warps {
         Ok(())
     }
 
+    /// An id for a warp that is not resident.
+    pub fn new_id(&mut self) -> WaveId {
+        self.last_id += 1;
+        WaveId(self.last_id)
+    }
+
+    /// Shows a warp at the instruction that it has just executed.
+    pub fn rewind(&mut self, id: WaveId) {
+        let Some((slot, _)) = self.resident.get(&id) else { return };
+        let table = self.tables.get_mut(&slot.device);
+        if let Some(warp) = table.and_then(|table| table.warps.get_mut(&(slot.sm, slot.warp))) {
+            for lane in warp.active.iter() {
+                warp.pcs[usize::from(lane.0)] -= INSTRUCTION_SIZE;
+            }
+        }
+    }
+
     pub fn forget_device(&mut self, device: u32) {
         self.tables.remove(&device);
         self.resident.retain(|_, (slot, _)| slot.device != device);
@@ -219,11 +244,16 @@ impl Warps {
         self.resident.keys().filter_map(|id| self.get(*id).ok())
     }
 
-    /// The warps of this one's block, itself included.
-    pub fn block_of(&self, info: &WaveInfo) -> impl Iterator<Item = (WaveId, &Warp)> {
+    /// The warps of one block of this wave's launch.
+    pub fn of_block(&self, info: &WaveInfo, block: Dim3) -> Vec<WaveId> {
         let count = info.block_dim.count().div_ceil(WIDTH.into()).min(u64::BITS.into()) as u32;
-        let ids = (0..count).filter_map(|index| self.ids.get(&(info.launch, info.block, index)));
-        ids.filter_map(|id| Some((*id, self.get(*id).ok()?.2)))
+        (0..count).filter_map(|index| self.ids.get(&(info.launch, block, index))).copied().collect()
+    }
+
+    /// The warps of this wave's cluster, itself included.
+    pub fn of_cluster(&self, info: &WaveInfo) -> Vec<WaveId> {
+        let blocks = (0..).map_while(|rank| info.block_of_rank(rank));
+        blocks.flat_map(|block| self.of_block(info, block)).collect()
     }
 
     pub fn context(&self, slot: Slot, warp: &Warp) -> u64 {
@@ -232,10 +262,8 @@ impl Warps {
 }
 
 fn describe(device: u32, warp: &Warp, grid: &Grid) -> WaveInfo {
-    let (Dim3 { x, y, z }, size) = (warp.first_thread, grid.block_dim);
-    let first =
-        (u64::from(z) * u64::from(size.y) + u64::from(y)) * u64::from(size.x) + u64::from(x);
-    let index = first / u64::from(WIDTH);
+    let size = grid.block_dim;
+    let index = size.index(warp.first_thread) / u64::from(WIDTH);
     let count = size.count().saturating_sub(index * u64::from(WIDTH)).min(WIDTH.into());
     WaveInfo {
         id: WaveId(0),
@@ -244,6 +272,7 @@ fn describe(device: u32, warp: &Warp, grid: &Grid) -> WaveInfo {
         grid_dim: grid.grid_dim,
         block_dim: size,
         block: warp.block,
+        cluster: warp.cluster.or(Some(Cluster::of_one(warp.block))),
         axes: Axes::USUAL,
         index: index as u32,
         width: WIDTH,

@@ -173,6 +173,10 @@ impl Code for Cubin {
         true
     }
 
+    fn has_clusters(&self) -> bool {
+        true
+    }
+
     fn is_optimized(&self) -> bool {
         self.is_optimized
     }

@@ -26,8 +26,11 @@ pub enum Control {
     Exit {
         is_conditional: bool,
     },
-    /// Waits for other warps.
+    /// Waits for other warps of the block.
     Barrier,
+    /// Waits for the other blocks of the cluster.
+    ClusterBarrier,
+    /// Ends the kernel with an error, unless a debugger lets the warp go on.
     Trap,
     /// An instruction of the control unit that compilers are not known to use.
     Unknown,
@@ -76,9 +79,10 @@ pub fn control(sm: u32, address: u64, instruction: &[u8; 16]) -> Control {
     // `.U`, `.DIV` and `.CONV` branch by what the other lanes do.
     let is_plain = is_immediate && bits.field(32, 2) == 0;
     match bits.operation() {
-        // BAR, unless it is BAR.ARV; UCGABAR_WAIT.
+        // BAR, unless it is BAR.ARV.
         0x11d if bits.field(77, 3) != 1 => Control::Barrier,
-        0x1c7 if bits.form() == 6 => Control::Barrier,
+        // UCGABAR_WAIT.
+        0x1c7 if bits.form() == 6 => Control::ClusterBarrier,
         0x143 => Control::Call { target: absolute.filter(|_| is_immediate) },
         0x144 => Control::Call { target: is_immediate.then_some(relative) },
         0x147 => Control::Branch { target: relative, is_conditional: is_conditional || !is_plain },
@@ -111,4 +115,10 @@ pub fn is_conditional(instruction: &[u8; 16]) -> bool {
     let bits = Bits::new(instruction);
     let has_second = matches!(bits.operation(), 0x141..=0x14d | 0x150 | 0x158 | 0x159 | 0x15b);
     bits.field(12, 4) != ALWAYS || has_second && bits.field(87, 4) != ALWAYS
+}
+
+/// Whether an instruction's guard holds in a lane that has these predicates, one in each bit.
+pub fn is_enabled(instruction: &[u8; 16], predicates: u32) -> bool {
+    let bits = Bits::new(instruction);
+    u64::from(predicates | 1 << ALWAYS) >> bits.field(12, 3) & 1 != bits.field(15, 1)
 }

@@ -71,7 +71,9 @@ impl Listing {
 
     fn flow(&self, index: usize) -> Flow {
         match self.controls[index] {
-            Control::Next | Control::Barrier | Control::Trap => Flow::Next,
+            Control::Next | Control::Barrier | Control::ClusterBarrier | Control::Trap => {
+                Flow::Next
+            }
             Control::Branch { target, is_conditional: true } => Flow::Branch(target),
             Control::Branch { target, .. } => Flow::Jump(target),
             Control::Call { .. } => Flow::Call,

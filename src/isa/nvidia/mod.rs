@@ -23,7 +23,7 @@ use std::sync::Arc;
 use object::{Object, ObjectSymbol};
 
 use super::{Bundles, Code, Detail, Isa, Result, image};
-pub use control::{Control, INSTRUCTION_SIZE, control, is_conditional};
+pub use control::{Control, INSTRUCTION_SIZE, control, is_conditional, is_enabled};
 
 /// The NVIDIA GPU family.
 #[derive(Clone, Copy, Debug, Default)]

@@ -77,7 +77,7 @@ pub fn translate(
     let (claimed, unclaimed) = lines.split_at(input.units.len());
     entries::copy(&input, &survey, &shared, claimed, &mut output, &mut tables);
     unclaimed.iter().for_each(|lines| units::add_for_lines(lines, &shared, &mut output));
-    units::add_fallback(&shared, &mut output);
+    units::add_fallback(&shared, code.has_clusters(), &mut output);
 
     tables.finish();
     tables.detail = survey.detail(!tables.lines.is_empty());

@@ -87,22 +87,32 @@ impl Tables {
 /// The stretches of code that inlined calls have, of which there can be millions.
 #[derive(Default)]
 pub struct InlinedCalls {
-    /// By a function's entry, as offsets from that.
-    stretches: FastMap<u64, Vec<Range<u32>>>,
+    /// By a function's entry: offsets from that, and the number of the call that has them.
+    stretches: FastMap<u64, Vec<(Range<u32>, u32)>>,
+    count: u32,
 }
 
 impl InlinedCalls {
-    /// The stretch around this address of the innermost call, if it is in one.
-    pub fn find(&self, code: &dyn Code, address: u64) -> Option<Range<u64>> {
-        let entry = code.function_at(address)?.range.start;
-        let offset = u32::try_from(address - entry).ok()?;
-        let around = self.stretches.get(&entry)?.iter().filter(|it| it.contains(&offset));
-        let Range { start, end } = around.min_by_key(|stretch| stretch.len())?;
+    /// The stretch around `address` of the outermost call that `from` is not in, or else that of
+    /// the innermost call.
+    pub fn find(&self, code: &dyn Code, address: u64, from: u64) -> Option<Range<u64>> {
+        let function = &code.function_at(address)?.range;
+        let (entry, stretches) = (function.start, self.stretches.get(&function.start)?);
+        let around = |address: u64| {
+            let offset = u32::try_from(address.wrapping_sub(entry)).unwrap_or(u32::MAX);
+            stretches.iter().filter(move |(stretch, _)| stretch.contains(&offset))
+        };
+        let left: Vec<_> = around(from).map(|(_, call)| *call).collect();
+        let entered = around(address).filter(|(_, call)| !left.contains(call)).map(|(it, _)| it);
+        let outermost = entered.filter(|_| function.contains(&from)).max_by_key(|it| it.len());
+        let innermost = || around(address).map(|(it, _)| it).min_by_key(|it| it.len());
+        let Range { start, end } = outermost.or_else(innermost)?;
         Some(entry + u64::from(*start)..entry + u64::from(*end))
     }
 
     /// Adds those of one call.
     pub(super) fn add(&mut self, code: &dyn Code, mut ranges: &[Range<u64>]) {
+        self.count = self.count.wrapping_add(1);
         while let [first, rest @ ..] = ranges {
             let Some(function) = code.function_at(first.start).map(|it| &it.range) else {
                 ranges = rest;
@@ -110,7 +120,8 @@ impl InlinedCalls {
             };
             let count = ranges.iter().take_while(|it| function.contains(&it.start)).count();
             let offset = |at: u64| u32::try_from(at.min(function.end) - function.start).ok();
-            let stretch = |range: &Range<u64>| Some(offset(range.start)?..offset(range.end)?);
+            let stretch =
+                |range: &Range<u64>| Some((offset(range.start)?..offset(range.end)?, self.count));
             let stretches = self.stretches.entry(function.start).or_default();
             stretches.extend(ranges[..count].iter().filter_map(stretch));
             ranges = &ranges[count..];

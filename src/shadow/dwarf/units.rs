@@ -33,10 +33,13 @@ pub fn add_for_lines(lines: &lines::Copied, shared: &Shared, output: &mut Output
 }
 
 /// Declares the built-in variables for code that is in no unit.
-pub fn add_fallback(shared: &Shared, output: &mut Output) {
+pub fn add_fallback(shared: &Shared, has_clusters: bool, output: &mut Output) {
     let id = output.new_id();
     output.begin_unit(id, root("<built-in>"));
     builtins::declare(output, shared, true);
+    if has_clusters {
+        builtins::declare_cluster(output);
+    }
     output.end_unit(0..0);
 }
 

@@ -171,6 +171,18 @@ impl StoredWave<'_> {
         Ok(Rc::clone(&self.device.state.insert((id, Rc::new(state.map_err(damaged)?))).1))
     }
 
+    /// The shared memory that has this offset, which may be another block's, and the offset in it.
+    fn shared(&mut self, offset: u64) -> (Option<Region>, u64) {
+        let own = self.info();
+        let owner = self.apertures().ok().and_then(|windows| own.shared_owner(&windows, offset));
+        let Some((block, offset)) = owner.filter(|(block, _)| *block != own.block) else {
+            return (self.outline().shared, offset);
+        };
+        let waves = self.device.infos.iter().zip(&self.device.gpu().waves);
+        let mut mates = waves.filter(|(info, _)| (info.launch, info.block) == (own.launch, block));
+        (mates.find_map(|(_, wave)| wave.shared), offset)
+    }
+
     fn has_all(&self, regions: &[Region], address: u64, buffer: &mut [u8]) -> isa::Result<bool> {
         Ok(self.device.contents.read(regions, address, buffer).map_err(damaged)? == buffer.len())
     }
@@ -224,7 +236,10 @@ impl WaveState for StoredWave<'_> {
                 self.has_all(&self.device.gpu().memory, at, buffer)?
                     || self.has_all(&self.device.contents.index.memory, at, buffer)?
             }
-            Space::Shared => self.has_all(self.outline().shared.as_slice(), at, buffer)?,
+            Space::Shared => {
+                let (region, at) = self.shared(at);
+                self.has_all(region.as_slice(), at, buffer)?
+            }
             Space::Constant => self.has_all(self.outline().constant.as_slice(), at, buffer)?,
             Space::Private => {
                 let state = self.state()?;

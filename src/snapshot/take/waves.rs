@@ -76,11 +76,11 @@ impl<'a> Waves<'a> {
         self.store_all(store, memory, self.faulting.clone())
     }
 
-    /// Those that are threads, and the rest of the block that matters most.
+    /// Those that are threads, and the rest of the block or cluster that matters most.
     pub fn store_listed(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
         let listed = self.index.listed.iter().map(|listed| WaveId(listed.wave));
         let first = self.faulting.first().map(|place| self.infos[*place]);
-        let block = self.infos.iter().filter(|it| first.is_some_and(|f| f.shares_block_with(it)));
+        let block = self.infos.iter().filter(|it| first.is_some_and(|f| f.shares_cluster_with(it)));
         self.store_all(store, memory, places(&self.infos, listed.chain(block.map(|it| it.id))))
     }
 

@@ -65,7 +65,7 @@ fn expected(is_guarded: bool, name: &str, operands: &[&str]) -> Control {
         "RET" => Control::Return,
         "EXIT" => Control::Exit { is_conditional: is_guarded || !operands.is_empty() },
         "BAR" if !name.contains("ARV") => Control::Barrier,
-        "UCGABAR_WAIT" => Control::Barrier,
+        "UCGABAR_WAIT" => Control::ClusterBarrier,
         "BPT" => Control::Trap,
         _ => Control::Next,
     }

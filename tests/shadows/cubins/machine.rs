@@ -226,6 +226,7 @@ impl WaveState for Machine {
             grid_dim: Dim3::new(1, 1, 1),
             block_dim: Dim3::new(32, 1, 1),
             block: Dim3::default(),
+            cluster: None,
             axes: Axes::USUAL,
             index: 0,
             width: 32,

@@ -26,6 +26,7 @@ pub fn needs_step(control: Control) -> bool {
             | Control::Branch { .. }
             | Control::Call { target: Some(_) }
             | Control::Barrier
+            | Control::ClusterBarrier
     )
 }
 
@@ -67,7 +68,7 @@ impl Code {
                 _ if bounds.is_brief && self.wanted.contains(&address) => true,
                 // The call that it returns to has been followed past.
                 Control::Return => !is_called,
-                Control::Barrier => bounds.is_brief,
+                Control::Barrier | Control::ClusterBarrier => bounds.is_brief,
                 control => needs_step(control),
             };
             if is_end {
@@ -116,7 +117,8 @@ mod tests {
         let branch = |to| Control::Branch { target: at(to), is_conditional: true };
         let (next, exit) = (Control::Next, Control::Exit { is_conditional: false });
         let controls = Some(vec![next, next, branch(4), next, next, branch(1), exit]);
-        let section = Section { end: at(7), device: 0, module: CodeId(1), sm: 90, controls };
+        let (module, is_brkpt) = (CodeId(1), false);
+        let section = Section { end: at(7), device: 0, module, sm: 90, is_brkpt, controls };
         let (sections, wanted) = ([(0, section)].into(), [at(breakpoint)].into());
         let mut code = Code { sections, wanted, ..Code::default() };
         let bounds = Bounds { is_brief: true, ..Bounds::default() };

@@ -19,6 +19,8 @@ struct Section {
     module: CodeId,
     /// 90 for `sm_90`.
     sm: u32,
+    /// It is the function `__brkpt`, which code that is not optimized calls.
+    is_brkpt: bool,
     /// Read when a warp is first stepped here.
     controls: Option<Vec<Control>>,
 }
@@ -35,6 +37,9 @@ pub struct Code {
     planted: HashMap<u64, u32>,
     /// A warp may have trapped at one of these just before it went.
     pub ever_planted: HashSet<u64>,
+    /// The program's traps that have a breakpoint right behind them. A warp that executed one would
+    /// seem to have hit that breakpoint, so each has a breakpoint too.
+    guarded_traps: HashSet<u64>,
 }
 
 impl Code {
@@ -54,9 +59,10 @@ impl Code {
         for section in file.sections().filter(|s| s.kind() == SectionKind::Text && s.address() != 0)
         {
             let end = section.address().saturating_add(section.size());
+            let is_brkpt = section.name() == Ok(".text.__brkpt");
             self.sections.insert(
                 section.address(),
-                Section { end, device: image.device, module: id, sm, controls: None },
+                Section { end, device: image.device, module: id, sm, is_brkpt, controls: None },
             );
         }
         Ok(LoadedCode { id, image: bytes.into(), bias: 0 })
@@ -113,19 +119,45 @@ impl Code {
             self.planted.insert(address, device);
             self.ever_planted.insert(address);
         }
+        let previous = address - INSTRUCTION_SIZE;
+        if self.is_fatal_trap(api, previous)? {
+            self.guarded_traps.insert(previous);
+            self.plant(api, previous)?;
+        }
         Ok(())
     }
 
     /// Leaves the driver with the debugger's breakpoints, and these besides.
     pub fn sync(&mut self, api: &mut Api, temporary: &BTreeSet<u64>) -> Result<()> {
+        let is_needed = |address| self.wanted.contains(&address) || temporary.contains(&address);
+        self.guarded_traps.retain(|trap| is_needed(trap + INSTRUCTION_SIZE));
         let is_spare =
-            |address: &u64| !self.wanted.contains(address) && !temporary.contains(address);
+            |address: &u64| !is_needed(*address) && !self.guarded_traps.contains(address);
         let spare: BTreeMap<_, _> =
             self.planted.extract_if(|address, _| is_spare(address)).collect();
         spare
             .into_iter()
             .try_for_each(|(address, device)| api.set_breakpoint(device, address, false))?;
         temporary.iter().try_for_each(|address| self.plant(api, *address))
+    }
+
+    /// Whether this instruction ends the kernel with an error. `__brkpt()` is the same instruction,
+    /// and can be told from `__trap()` only where it has not been inlined.
+    pub fn is_fatal_trap(&mut self, api: &mut Api, address: u64) -> Result<bool> {
+        let is_brkpt = self.section(address).is_some_and(|(_, section)| section.is_brkpt);
+        Ok(!is_brkpt && self.control(api, address)? == Control::Trap)
+    }
+
+    /// The barrier that a warp which is shown here may be waiting at. Such a warp goes on past the
+    /// barrier, up to the first instruction that does more than compute.
+    pub fn barrier_before(&mut self, api: &mut Api, mut address: u64) -> Result<Option<u64>> {
+        loop {
+            address = address.wrapping_sub(INSTRUCTION_SIZE);
+            match self.control(api, address)? {
+                Control::Next => {}
+                control => return Ok((control == Control::Barrier).then_some(address)),
+            }
+        }
     }
 
     /// Outside the program's modules nothing is known.

@@ -56,6 +56,7 @@ impl NvidiaDevice {
             types::Event::ContextCreated { device, context } => {
                 if self.contexts.values().all(|other| *other != device) {
                     self.running.insert(device);
+                    self.sm_counts.insert(device, api.sm_count(device)?);
                     self.kinds.extend(api.sm_type(device));
                 }
                 self.contexts.insert(context, device);
@@ -69,6 +70,7 @@ impl NvidiaDevice {
                     .filter(|d| self.contexts.values().all(|other| other != d))
                 {
                     self.running.remove(&device);
+                    self.sm_counts.remove(&device);
                     self.warps.forget_device(device);
                 }
             }

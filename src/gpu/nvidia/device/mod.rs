@@ -6,14 +6,16 @@ mod running;
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
 use super::api::Api;
 use super::code::Code;
+use super::faults::{EndedWarp, Search};
 use super::handshake::{Libcuda, Pending};
-use super::motion::{Motion, Parts};
+use super::hooks::Hooks;
+use super::motion::Motion;
 use super::rendezvous::{POLL_INTERVAL, Rendezvous};
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
@@ -21,6 +23,10 @@ use crate::gpu::{
     Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves, goals,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
+
+/// How often running devices are asked for the faults of warps that have ended. That takes the driver
+/// some tens of microseconds, and does not hold the GPU up.
+const FAULT_INTERVAL: Duration = Duration::from_millis(20);
 
 /// What the debugger has asked for.
 #[derive(Debug, Default)]
@@ -43,6 +49,8 @@ pub struct NvidiaDevice {
     rendezvous: Option<Rendezvous>,
     /// The device of each context.
     contexts: BTreeMap<u64, u32>,
+    /// For each device that has a context.
+    sm_counts: BTreeMap<u32, u32>,
     /// The devices that really run. A read there succeeds with stale data, and a step hangs.
     running: BTreeSet<u32>,
     kinds: BTreeSet<String>,
@@ -57,6 +65,14 @@ pub struct NvidiaDevice {
     /// There may be events that no doorbell will ring for again.
     must_drain: bool,
     has_faulted: bool,
+    /// A warp has stopped at `__brkpt()`, which with no debugger would be a fault.
+    is_at_brkpt: bool,
+    /// The warps whose faults were found only after they had ended.
+    ended_warps: Vec<EndedWarp>,
+    next_look_for_faults: Instant,
+    hooks: Hooks,
+    /// [`Event::Hooks`], which is the first event, has yet to be acknowledged.
+    hooks_are_unanswered: bool,
     handshake_is_done: bool,
 }
 
@@ -74,6 +90,7 @@ impl NvidiaDevice {
             api: None,
             rendezvous: None,
             contexts: BTreeMap::new(),
+            sm_counts: BTreeMap::new(),
             running: BTreeSet::new(),
             kinds: BTreeSet::new(),
             activity: Activity::Suspended,
@@ -84,6 +101,11 @@ impl NvidiaDevice {
             owed: None,
             must_drain: false,
             has_faulted: false,
+            is_at_brkpt: false,
+            ended_warps: Vec::new(),
+            next_look_for_faults: Instant::now(),
+            hooks: Hooks::default(),
+            hooks_are_unanswered: false,
             handshake_is_done: false,
         }
     }
@@ -91,6 +113,16 @@ impl NvidiaDevice {
     fn end_rendezvous(&mut self) -> Result<()> {
         let Some(api) = self.rendezvous.take().and(self.api.as_mut()) else { return Ok(()) };
         api.initialize().map_err(Error::lost)
+    }
+
+    /// Whether a running device has a fault, if it is time to ask.
+    fn is_fault_due(&mut self) -> Result<bool> {
+        let now = Instant::now();
+        if self.running.is_empty() || now < self.next_look_for_faults {
+            return Ok(false);
+        }
+        self.next_look_for_faults = now + FAULT_INTERVAL;
+        Ok(!self.hidden_faults(Search::Quick)?.is_empty())
     }
 
     /// Tries ever smaller pieces, since the driver takes an access whole or not at all.
@@ -157,6 +189,9 @@ impl Device for NvidiaDevice {
         let (api, pending) = libcuda.connect(program, self.pid, arrival).map_err(Error::lost)?;
         self.owner.set(Some(self.pid));
         (self.api, self.must_drain) = (Some(api), true);
+        self.hooks = Hooks::find(program);
+        self.events.push_back(Event::Hooks(self.hooks.addresses()));
+        self.hooks_are_unanswered = true;
         match pending {
             Pending::Nothing => {}
             Pending::Start(rendezvous) => self.rendezvous = Some(rendezvous),
@@ -166,6 +201,29 @@ impl Device for NvidiaDevice {
             }
         }
         Ok(())
+    }
+
+    fn hit_hook(&mut self, address: u64) -> Result<()> {
+        if self.hooks.hit(address) && !self.running.is_empty() {
+            self.collect_stops()?;
+        }
+        Ok(())
+    }
+
+    fn holds_host(&self) -> bool {
+        self.has_faulted
+    }
+
+    fn exit_hook(&self) -> Option<u64> {
+        self.hooks.of_exit()
+    }
+
+    fn has_failed(&self) -> bool {
+        self.has_faulted
+    }
+
+    fn steps_per_turn(&self) -> usize {
+        80
     }
 
     fn can_hold_waves(&self) -> bool {
@@ -182,6 +240,10 @@ impl Device for NvidiaDevice {
             return wakeups.no_later_than(POLL_INTERVAL);
         }
         wakeups.readable.extend(api.driver.doorbell());
+        if !self.running.is_empty() {
+            let now = Instant::now();
+            wakeups.no_later_than(self.next_look_for_faults.saturating_duration_since(now));
+        }
         let is_moving = matches!(self.activity, Activity::Moving(_));
         if is_moving
             || self.must_drain
@@ -199,25 +261,21 @@ impl Device for NvidiaDevice {
             return Ok(None);
         }
         self.end_rendezvous()?;
-        if self.events.is_empty() && self.drain()? && !self.running.is_empty() {
-            let stops = self.halt()?;
-            match std::mem::take(&mut self.activity) {
-                Activity::Running(motion) if stops.is_empty() => self.run_all(motion)?,
-                activity if stops.is_empty() => self.activity = activity,
-                _ => self.stop_with(Event::Stopped(stops)),
-            }
-        }
         if self.events.is_empty()
-            && let (Activity::Moving(motion), Some(api)) = (&mut self.activity, &mut self.api)
-            && let Some(event) =
-                motion.advance(&mut Parts { api, code: &mut self.code, warps: &mut self.warps })?
+            && (self.drain()? && !self.running.is_empty() || self.is_fault_due()?)
         {
-            self.stop_with(event);
+            self.collect_stops()?;
+        }
+        if self.events.is_empty() {
+            self.advance_motion()?;
         }
         Ok(self.events.pop_front())
     }
 
     fn acknowledge(&mut self) -> Result<()> {
+        if std::mem::take(&mut self.hooks_are_unanswered) {
+            return Ok(());
+        }
         self.owed = self.owed.map(|count| count.saturating_sub(1));
         self.settle()
     }
@@ -236,6 +294,7 @@ impl Device for NvidiaDevice {
             self.events.push_back(Event::Message(message));
             return Ok(());
         }
+        self.is_at_brkpt = false;
         self.cache.forget_warps();
         match &resume.waves {
             Waves::Only(waves) => {
@@ -255,16 +314,21 @@ impl Device for NvidiaDevice {
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {
         self.suspended()?;
-        Ok(self.warps.iter().map(|(_, info, _)| info).collect())
+        let resident = self.warps.iter().map(|(_, info, _)| info);
+        Ok(resident.chain(self.ended_warps.iter().map(|warp| warp.info)).collect())
     }
 
     fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
         self.suspended()?;
+        if let Some(ended) = self.ended_warps.iter().find(|warp| warp.info.id == id) {
+            return Ok(Box::new(*ended));
+        }
         let (slot, info, warp) = self.warps.get(id)?;
         let context = self.warps.context(slot, warp);
         Ok(Box::new(StoppedWarp {
             api: connected(&mut self.api)?,
             cache: &mut self.cache,
+            warps: &self.warps,
             slot,
             context,
             info,
@@ -299,7 +363,9 @@ impl Device for NvidiaDevice {
     }
 
     fn release(&mut self, program: &mut dyn Program) -> Result<()> {
-        if self.has_faulted {
+        // A failure to halt comes up again below.
+        let _ = self.suspend();
+        if self.has_faulted || self.is_at_brkpt {
             return Err(Error::Request(self.end_failed_program()));
         }
         let Some(libcuda) = Libcuda::find(program) else { return Ok(()) };

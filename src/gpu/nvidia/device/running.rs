@@ -5,13 +5,17 @@ use std::collections::BTreeSet;
 use nix::sys::signal::{Signal, kill};
 
 use super::{Activity, NvidiaDevice, connected};
-use crate::gpu::nvidia::motion::{Exits, Motion, Parts};
-use crate::gpu::nvidia::state;
+use crate::gpu::nvidia::faults::{self, EndedWarp, Search};
+use crate::gpu::nvidia::motion::{Exits, Motion};
+use crate::gpu::nvidia::mover::Mover;
+use crate::gpu::nvidia::warps::WIDTH;
 use crate::gpu::{Error, Event, Fault, FaultKind, Reason, Result, Stop};
+use crate::isa::WaveInfo;
+use crate::isa::nvidia::INSTRUCTION_SIZE;
 
 impl NvidiaDevice {
-    fn parts(&mut self) -> Result<Parts<'_>> {
-        Ok(Parts { api: connected(&mut self.api)?, code: &mut self.code, warps: &mut self.warps })
+    fn mover(&mut self) -> Result<Mover<'_>> {
+        Ok(Mover { api: connected(&mut self.api)?, code: &mut self.code, warps: &mut self.warps })
     }
 
     /// Suspends the devices that run, and finds out which of their warps have stopped.
@@ -25,13 +29,19 @@ impl NvidiaDevice {
         self.cache.forget_warps();
         let idle = Motion::default();
         let motion = if let Activity::Running(motion) = &self.activity { motion } else { &idle };
-        let mut stops = Vec::new();
+        let (mut stops, mut broken, mut trapped) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (_, info, warp) in self.warps.iter().filter(|(slot, ..)| halted.contains(&slot.device))
         {
-            let reason = match state::fault(warp) {
+            let (pc, previous) = (warp.pc(), warp.pc().wrapping_sub(INSTRUCTION_SIZE));
+            broken.extend(warp.is_broken.then_some(info.id));
+            let reason = match faults::of_warp(warp) {
                 Some(fault) => Some(Reason::Fault(fault)),
                 None if !warp.is_broken => None,
-                None if self.code.ever_planted.contains(&warp.pc()) => {
+                None if !self.code.is_planted(pc) && self.code.is_fatal_trap(api, previous)? => {
+                    trapped.push(info.id);
+                    Some(Reason::Fault(faults::trap(warp.active)))
+                }
+                None if self.code.ever_planted.contains(&pc) => {
                     motion.reason(&mut self.code, &info, warp)
                 }
                 None => Some(Reason::Fault(Fault::new(
@@ -44,13 +54,86 @@ impl NvidiaDevice {
         }
         let ended = motion.steppers().filter(|wave| self.warps.get(*wave).is_err());
         stops.extend(ended.map(|wave| Stop { wave, reason: Reason::Ended }));
+        trapped.into_iter().for_each(|wave| self.warps.rewind(wave));
+        // While warps keep hitting breakpoints, the program is not about to end.
+        let search = if broken.is_empty() { Search::Full } else { Search::Quick };
+        self.warps.unblocked.extend(broken);
         self.note_faults(&stops);
+        stops.extend(self.faults_of_ended_warps(search, None)?);
         Ok(stops)
     }
 
     fn note_faults(&mut self, stops: &[Stop]) {
-        let is_fatal = |stop: &Stop| matches!(&stop.reason, Reason::Fault(f) if f.kind != FaultKind::DebugTrap);
-        self.has_faulted |= stops.iter().any(is_fatal);
+        for stop in stops {
+            if let Reason::Fault(fault) = &stop.reason {
+                self.is_at_brkpt |= fault.kind == FaultKind::DebugTrap;
+                self.has_faulted |= fault.kind != FaultKind::DebugTrap;
+            }
+        }
+    }
+
+    /// The faults that SMs remember, each with its instruction, unless one has been reported.
+    pub(super) fn hidden_faults(&mut self, search: Search) -> Result<Vec<(Fault, u64)>> {
+        let mut found = Vec::new();
+        let Some(api) = self.api.as_mut().filter(|_| !self.has_faulted) else { return Ok(found) };
+        for (&device, &sm_count) in &self.sm_counts {
+            found.extend(faults::of_sms(api, device, sm_count, search)?);
+        }
+        Ok(found)
+    }
+
+    /// Finds the faults that the driver raises no event for, because their warps have ended. The
+    /// `culprit` is such a warp, if no other has moved since the last search.
+    fn faults_of_ended_warps(
+        &mut self,
+        search: Search,
+        mut culprit: Option<WaveInfo>,
+    ) -> Result<Vec<Stop>> {
+        let mut stops = Vec::new();
+        for (fault, pc) in self.hidden_faults(search)? {
+            let info = culprit.take().unwrap_or_else(|| WaveInfo {
+                entry: pc,
+                ..WaveInfo::unplaced(self.warps.new_id(), WIDTH)
+            });
+            self.ended_warps.push(EndedWarp { info, pc });
+            stops.push(Stop { wave: info.id, reason: Reason::Fault(fault) });
+        }
+        self.note_faults(&stops);
+        Ok(stops)
+    }
+
+    /// Halts the devices that run, and reports their stops, or lets them go on if they have none.
+    pub(super) fn collect_stops(&mut self) -> Result<()> {
+        let stops = self.halt()?;
+        match std::mem::take(&mut self.activity) {
+            Activity::Running(motion) if stops.is_empty() => self.run_all(motion)?,
+            activity if stops.is_empty() => self.activity = activity,
+            _ => self.stop_with(Event::Stopped(stops)),
+        }
+        Ok(())
+    }
+
+    /// Makes the next move of the few warps that run, if any do.
+    pub(super) fn advance_motion(&mut self) -> Result<()> {
+        let (Activity::Moving(motion), Some(api)) = (&mut self.activity, &mut self.api) else {
+            return Ok(());
+        };
+        let mut event =
+            motion.advance(&mut Mover { api, code: &mut self.code, warps: &mut self.warps })?;
+        let mover = motion.sole_mover;
+        if let Some(Event::Stopped(stops)) = &event {
+            self.note_faults(stops);
+        }
+        let has_ended = mover.is_some_and(|info| self.warps.get(info.id).is_err());
+        let search = if has_ended { Search::Full } else { Search::Quick };
+        let faults = self.faults_of_ended_warps(search, mover.filter(|_| has_ended))?;
+        if !faults.is_empty() {
+            event = Some(Event::Stopped(faults));
+        }
+        if let Some(event) = event {
+            self.stop_with(event);
+        }
+        Ok(())
     }
 
     /// The driver forgets a fault when it resumes, and would tell the program that all went well.
@@ -62,18 +145,28 @@ impl NvidiaDevice {
     /// Lets all devices run, once the warps that step are where a breakpoint can catch them.
     pub(super) fn run_all(&mut self, mut motion: Motion) -> Result<()> {
         let frontier = loop {
-            let Ok(mut parts) = self.parts() else { break BTreeSet::new() };
-            match motion.exits(&mut parts)? {
+            let Ok(mut mover) = self.mover() else { break BTreeSet::new() };
+            match motion.exits(&mut mover)? {
                 Exits::At(frontier) => break frontier,
                 Exits::AfterStepOf(wave) => {
-                    if let Some(event) = motion.advance_with_block(&mut parts, wave)? {
+                    if let Some(event) = motion.advance_with_block(&mut mover, wave)? {
                         self.stop_with(event);
                         return Ok(());
                     }
                 }
             }
         };
-        let devices: BTreeSet<_> = self.contexts.values().copied().collect();
+        if let Ok(mut mover) = self.mover() {
+            let stopped = Vec::from_iter(mover.warps.unblocked.iter().copied());
+            let traps = mover.coming_traps(&stopped)?;
+            if !traps.is_empty() {
+                self.stop_with(Event::Stopped(traps));
+                return Ok(());
+            }
+        }
+        self.warps.unblocked.clear();
+        self.warps.in_trap_handler.clear();
+        let devices: BTreeSet<_> = self.sm_counts.keys().copied().collect();
         if let Some(api) = &mut self.api {
             self.code.sync(api, &frontier)?;
             devices.difference(&self.running).try_for_each(|device| api.resume(*device))?;

@@ -87,6 +87,7 @@ impl Block {
                 id: WaveId(first_id + u64::from(index)),
                 launch: launch.id,
                 entry: launch.entry,
+                cluster: None,
                 axes: Axes::USUAL,
                 grid_dim: launch.grid_dim,
                 block_dim: launch.block_dim,

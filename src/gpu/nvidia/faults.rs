@@ -1,0 +1,141 @@
+//! The ways in which a kernel fails: an exception in a warp, one that only its SM remembers, and a
+//! trap instruction.
+
+use std::collections::BTreeSet;
+
+use super::api::Api;
+use super::code::Code;
+use super::types::Slot;
+use super::warps::{ASSERTION, Warp};
+use crate::gpu::{self, Fault, FaultKind};
+use crate::isa::nvidia::{INSTRUCTION_SIZE, is_conditional, is_enabled};
+use crate::isa::{Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveInfo, WaveState};
+
+fn exception(code: u32, lanes: LaneMask) -> Fault {
+    let (kind, text) = match code {
+        ASSERTION => (FaultKind::Abort, "an assertion failed"),
+        19 => (FaultKind::Abort, "the stack was overwritten"),
+        4 | 25..=28 => (FaultKind::BadInstruction, "illegal instruction"),
+        8 | 23 | 24 => (FaultKind::BadInstruction, "jump to a bad address"),
+        5 | 17 => (FaultKind::BadAccess, "address out of range in shared or local memory"),
+        6 => (FaultKind::BadAccess, "misaligned address"),
+        7 => (FaultKind::BadAccess, "address in the wrong address space"),
+        9 | 35 => (FaultKind::BadAccess, "stack overflow"),
+        10 | 14 | 30 => (FaultKind::BadAccess, "illegal address"),
+        18 | 34 => (FaultKind::BadAccess, "access to a block of the cluster that is not there"),
+        _ => (FaultKind::BadAccess, "the warp faulted"),
+    };
+    Fault::new(kind, lanes, format!("{text} (CUDA exception {code})"))
+}
+
+/// The exception that a resident warp has raised.
+pub fn of_warp(warp: &Warp) -> Option<Fault> {
+    let code = warp.exception?;
+    // A warp runs on for a while after a bad access, and all its lanes carry the code.
+    let is_known = code == ASSERTION || warp.valid.iter().count() == 1;
+    Some(exception(code, if is_known { warp.active } else { LaneMask(0) }))
+}
+
+/// How to look for the exceptions that SMs remember.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Search {
+    /// By one call, which a running device answers too. That can lag by some milliseconds.
+    Quick,
+    /// By asking each SM of a suspended device.
+    Full,
+}
+
+/// The different exceptions that a device's SMs remember, each with its instruction or else zero.
+pub fn of_sms(
+    api: &mut Api,
+    device: u32,
+    sm_count: u32,
+    search: Search,
+) -> gpu::Result<Vec<(Fault, u64)>> {
+    let sms = match search {
+        Search::Quick => api.faulted_sms(device, sm_count)?,
+        Search::Full => (0..sm_count).collect(),
+    };
+    let mut exceptions = BTreeSet::new();
+    for sm in sms {
+        exceptions.extend(api.sm_exception(device, sm)?);
+    }
+    let describe = |(code, pc): (u32, Option<u64>)| {
+        let mut fault = exception(code, LaneMask(0));
+        fault.text += ", just before the warp ended";
+        (fault, pc.unwrap_or(0))
+    };
+    Ok(exceptions.into_iter().map(describe).collect())
+}
+
+pub fn trap(lanes: LaneMask) -> Fault {
+    Fault::new(FaultKind::Abort, lanes, "the kernel executed a trap")
+}
+
+/// The fault of a warp whose next instruction is a trap. Once it has stopped there, the driver would
+/// take it past the trap as if that were a breakpoint.
+pub fn coming_trap(
+    api: &mut Api,
+    code: &mut Code,
+    slot: Slot,
+    warp: &Warp,
+) -> gpu::Result<Option<Fault>> {
+    if !code.is_fatal_trap(api, warp.pc())? {
+        return Ok(None);
+    }
+    let bytes = api.read_code(slot.device, warp.pc(), INSTRUCTION_SIZE as usize)?;
+    let mut lanes = warp.active;
+    if let Some(instruction) = bytes.first_chunk().filter(|bytes| is_conditional(bytes)) {
+        for lane in warp.active.iter() {
+            if !is_enabled(instruction, api.predicates(slot, Some(lane))?) {
+                lanes = lanes.without(lane);
+            }
+        }
+    }
+    Ok((!lanes.is_empty()).then(|| trap(lanes)))
+}
+
+/// A warp that has faulted and ended. Only the guilty instruction is known.
+#[derive(Clone, Copy, Debug)]
+pub struct EndedWarp {
+    pub info: WaveInfo,
+    pub pc: u64,
+}
+
+fn gone<T>() -> Result<T> {
+    Err(Error::Refused("the warp ended before the GPU noticed its fault".into()))
+}
+
+impl WaveState for EndedWarp {
+    fn info(&self) -> WaveInfo {
+        self.info
+    }
+
+    fn pc(&mut self) -> Result<u64> {
+        Ok(self.pc)
+    }
+
+    fn exec(&mut self) -> Result<LaneMask> {
+        Ok(self.info.lanes)
+    }
+
+    fn apertures(&mut self) -> Result<Apertures> {
+        gone()
+    }
+
+    fn register(&mut self, _: Register, _: Lane) -> Result<u32> {
+        gone()
+    }
+
+    fn set_register(&mut self, _: Register, _: Lane, _: u32) -> Result<()> {
+        gone()
+    }
+
+    fn read(&mut self, _: Space, _: Lane, _: u64, _: &mut [u8]) -> Result<()> {
+        gone()
+    }
+
+    fn write(&mut self, _: Space, _: Lane, _: u64, _: &[u8]) -> Result<()> {
+        gone()
+    }
+}
