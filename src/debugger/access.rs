@@ -44,6 +44,7 @@ impl Debugger {
 
     /// Returns how many leading bytes could be read; none is an error.
     pub fn read_memory(&mut self, id: ThreadId, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        self.prepare_overlay(id.pid, buffer.len());
         let (id, mut done) = (self.viewer(id), 0);
         while done < buffer.len() {
             match self.read_piece(id, address.wrapping_add(done as u64), &mut buffer[done..]) {

@@ -31,14 +31,7 @@ pub struct LibraryList {
 
 impl Debugger {
     pub fn list_libraries(&mut self, pid: Pid) -> Result<LibraryList> {
-        let (mut maps, added) = self.survey_libraries(pid)?;
-        if self.refusal_to_run().is_some() {
-            let is_file =
-                |it: &&mut Library| !it.name.as_os_str().as_bytes().starts_with(b"linux-vdso");
-            for library in maps.libraries.iter_mut().filter(is_file) {
-                library.name = crate::snapshot::full_name(pid, &library.name);
-            }
-        }
+        let (maps, added) = self.survey_libraries(pid)?;
         // gdb then looks for the list in its own ways, as when the loader is run as a program.
         if maps.debug_pointer.is_none() && added.is_empty() {
             return super::refuse("the program does not point to a list of libraries");
@@ -87,15 +80,34 @@ impl Debugger {
         gpus.find_map(|gpu| gpu.shadow_file(name.to_str()?))
     }
 
-    /// Lets a gdb without XML, which walks the loader's list in memory, find the shadows at its
-    /// end. Call it at each stop, since the list may have changed.
+    /// Lets a gdb without XML, which walks the loader's list in memory, find the true names there
+    /// and the shadows at its end. Call it at each stop, since the list may have changed.
     pub fn refresh_overlay(&mut self, pid: Pid) {
-        let has_gpu = self.process(pid).is_ok_and(|process| process.gpu.is_some());
-        let survey = (has_gpu && !self.settings.reads_xml).then(|| self.survey_libraries(pid));
+        let is_wanted = !self.settings.reads_xml;
         let Ok(process) = self.process_mut(pid) else { return };
-        process.overlay = Overlay::default();
-        if let (Some(Ok((maps, added))), Some(gpu)) = (survey, &mut process.gpu) {
-            process.overlay = Overlay::new(&maps, &added);
+        process.overlay = Overlay { is_due: is_wanted, ..Overlay::default() };
+        if is_wanted && process.gpu.is_some() {
+            self.make_overlay(pid);
+        }
+    }
+
+    /// With no shadows to list, the overlay waits for a read that could be of a `link_map`, so
+    /// that stops stay cheap.
+    pub(super) fn prepare_overlay(&mut self, pid: Pid, length: usize) {
+        let is_due = |process: &super::Process| process.overlay.is_due;
+        if length == layout::LINK_MAP_SIZE && self.process(pid).is_ok_and(is_due) {
+            self.make_overlay(pid);
+        }
+    }
+
+    fn make_overlay(&mut self, pid: Pid) {
+        let Ok((maps, added)) = self.survey_libraries(pid) else { return };
+        let Ok((process, host)) = self.process_and_host(pid) else { return };
+        process.overlay = Overlay::new(&maps, &added);
+        for library in maps.libraries.iter().filter(|it| libraries::is_renamed(host, pid, it)) {
+            process.overlay.rename(library);
+        }
+        if let Some(gpu) = &mut process.gpu {
             gpu.code_was_listed();
         }
     }
@@ -172,11 +184,13 @@ impl Decoy {
     }
 }
 
-/// Made-up `link_map`s, and the words of real memory that appear to lead to them.
+/// Made-up `link_map`s and names, and the words of real memory that appear to lead to them.
 #[derive(Debug, Default)]
 pub(super) struct Overlay {
     entries: Vec<u8>,
     patches: HashMap<u64, u64>,
+    /// The client needs an overlay, and none has been made since the last stop.
+    is_due: bool,
 }
 
 fn entry_address(index: usize) -> u64 {
@@ -211,6 +225,14 @@ impl Overlay {
                 .copy_from_slice(name);
         }
         overlay
+    }
+
+    /// Gives one of the loader's own entries this library's name.
+    fn rename(&mut self, library: &Library) {
+        let name = MADE_UP + self.entries.len() as u64;
+        self.entries.extend(library.name.as_os_str().as_bytes());
+        self.entries.resize((self.entries.len() + 1).next_multiple_of(ENTRY_SIZE), 0);
+        self.patches.insert(library.link_map.wrapping_add(layout::L_NAME), name);
     }
 
     fn set(&mut self, entry: u64, field: u64, value: u64) {

@@ -16,6 +16,8 @@ pub mod layout {
     pub const L_LD: u64 = 16;
     pub const L_NEXT: u64 = 24;
     pub const L_PREV: u64 = 32;
+    /// The size of the public part.
+    pub const LINK_MAP_SIZE: usize = 40;
 }
 use layout::*;
 
@@ -25,6 +27,7 @@ const MOST_DYNAMIC_ENTRIES: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Library {
+    /// The loader's name for it, unless that is a relative one which would lead elsewhere.
     pub name: PathBuf,
     /// The address of its `link_map`; zero before the loader has made one.
     pub link_map: u64,
@@ -81,6 +84,8 @@ pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
             host.read_u64(pid, namespace.wrapping_add(R_NEXT)).unwrap_or(0)
         };
     }
+
+    super::relative::resolve(host, pid, auxiliary(libc::AT_SYSINFO_EHDR), &mut maps.libraries);
 
     let base = auxiliary(libc::AT_BASE);
     maps.loader = maps.libraries.iter().find(|library| library.bias == base).cloned();
@@ -140,7 +145,7 @@ fn find_debug_pointer(host: &dyn Host, pid: Pid, dynamic: u64) -> Option<u64> {
 fn read_namespace(host: &dyn Host, pid: Pid, namespace: u64, maps: &mut LinkMaps) {
     let mut previous = 0;
     let mut link_map = host.read_u64(pid, namespace.wrapping_add(R_MAP)).unwrap_or(0);
-    let mut entry = [0; L_PREV as usize + 8];
+    let mut entry = [0; LINK_MAP_SIZE];
     while link_map != 0 && host.read_exact(pid, link_map, &mut entry).is_ok() {
         let field = |offset: u64| word(&entry, offset as usize);
         if field(L_PREV) != previous {
@@ -158,6 +163,13 @@ fn read_namespace(host: &dyn Host, pid: Pid, namespace: u64, maps: &mut LinkMaps
         }
         (previous, link_map) = (link_map, field(L_NEXT));
     }
+}
+
+/// Whether the loader's own list has another name for a library.
+pub fn is_renamed(host: &dyn Host, pid: Pid, library: &Library) -> bool {
+    let (name, mut first) = (host.read_u64(pid, library.link_map.wrapping_add(L_NAME)), [0]);
+    let is_read = name.and_then(|name| host.read_exact(pid, name, &mut first)).is_ok();
+    is_read && library.name.is_absolute() && first != *b"/"
 }
 
 fn read_path(host: &dyn Host, pid: Pid, address: u64) -> PathBuf {

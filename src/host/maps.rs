@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io::IoSliceMut;
+use std::io::{IoSliceMut, Read, Seek};
 use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
@@ -30,7 +30,16 @@ pub struct Mapping {
 
 /// In address order; none if the process has ended or is not ours to see.
 pub fn read(pid: Pid) -> Vec<Mapping> {
-    let text = std::fs::read(format!("/proc/{pid}/maps")).unwrap_or_default();
+    read_in(&Root::Own, pid)
+}
+
+/// The mappings that the `/proc` of some file system lists.
+pub fn read_in(root: &Root, pid: Pid) -> Vec<Mapping> {
+    let mut text = Vec::new();
+    if let Ok(mut file) = root.open_to_read(Path::new(&format!("/proc/{pid}/maps"))) {
+        // A copy of an open file shares its position.
+        let _ = file.rewind().and_then(|()| file.read_to_end(&mut text));
+    }
     text.split(|byte| *byte == b'\n').filter_map(parse).collect()
 }
 
@@ -89,10 +98,16 @@ fn unescape(mut name: &[u8]) -> PathBuf {
     OsStr::from_bytes(&bytes).into()
 }
 
+/// The name that a mapped file had, even if it has been deleted since.
+pub fn without_deletion_mark(name: &Path) -> &Path {
+    let bytes = name.as_os_str().as_bytes();
+    Path::new(OsStr::from_bytes(bytes.strip_suffix(b" (deleted)").unwrap_or(bytes)))
+}
+
 /// The file that a mapping names. One that has been deleted or rebuilt since, or never had a name,
 /// is found among those that the process or its tracer holds.
 pub fn open(pid: Pid, root: &Root, name: &Path) -> Option<File> {
-    if !name.as_os_str().as_bytes().ends_with(b" (deleted)") {
+    if without_deletion_mark(name) == name {
         return root.open_to_read(name).ok();
     }
     let entries = |pid: Pid, directory: &str| {

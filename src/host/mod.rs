@@ -12,6 +12,7 @@ pub mod linkage;
 pub mod linux;
 pub mod maps;
 pub mod namespace;
+mod relative;
 pub mod role;
 pub mod sockets;
 pub mod tables;
@@ -362,6 +363,11 @@ pub trait Host: Memory {
     fn executable(&self, pid: Pid) -> Result<PathBuf>;
 
     fn describe(&mut self, thread: ThreadId) -> ThreadDetails;
+
+    /// A process's mappings, in address order.
+    fn mappings(&self, pid: Pid) -> Vec<maps::Mapping> {
+        maps::read_in(&self.own_root(), pid)
+    }
 
     /// The file system as a process sees it.
     fn root(&self, pid: Pid) -> files::Root;

@@ -474,6 +474,10 @@ impl Host for Ptrace {
         ThreadDetails { handle, ..procfs::details(id).unwrap_or_default() }
     }
 
+    fn mappings(&self, pid: Pid) -> Vec<super::maps::Mapping> {
+        super::maps::read(self.threads_of(pid).next().map_or(pid, |id| id.tid))
+    }
+
     fn root(&self, pid: Pid) -> Root {
         Root::of(&self.proc_path(pid, ""))
     }

@@ -13,7 +13,7 @@ use crate::host::libraries::{self, LinkMaps, layout};
 use crate::host::maps::{self, Mapping};
 use crate::host::{Host, ThreadId};
 use crate::snapshot::index::{BlobId, Name};
-use crate::snapshot::{Error, Result, full_name};
+use crate::snapshot::{Error, Result};
 
 /// gdb finds the vDSO and answers `info proc` from these.
 const IN_PROC: [&str; 4] = ["maps", "status", "stat", "cmdline"];
@@ -38,7 +38,8 @@ impl<'a> Files<'a> {
         let links = libraries::read(host, pid).unwrap_or_default();
         let names = |library: &libraries::Library| {
             let mapping = mappings.iter().find(|it| it.range.contains(&library.dynamic))?;
-            mapping.name.is_absolute().then(|| (library.name.clone(), mapping.name.clone()))
+            let name = if library.name.is_absolute() { &library.name } else { &mapping.name };
+            mapping.name.is_absolute().then(|| (name.clone(), mapping.name.clone()))
         };
         Self {
             host,
@@ -115,9 +116,8 @@ impl<'a> Files<'a> {
             if let Some(file) = self.open(&mapped) {
                 self.store(store, &mapped, &file, Need::Wanted)?;
             }
-            let names = [full_name(self.thread.pid, &name), name];
             if let Some(&blob) = self.stored.get(&mapped) {
-                self.stored.extend(names.map(|name| (name, blob)));
+                self.stored.insert(name, blob);
             }
         }
         Ok(())
