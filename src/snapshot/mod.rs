@@ -11,10 +11,6 @@ mod index;
 mod open;
 mod take;
 
-use std::path::{Path, PathBuf};
-
-use crate::host::Pid;
-
 pub use index::{Focus, Listed, Stop};
 pub use open::{Opened, open};
 pub use take::{Gpu, Subject, Summary, take};
@@ -28,11 +24,6 @@ pub const USUAL_LIMIT: u64 = 2 << 30;
 pub struct Error(String);
 
 pub type Result<T> = std::result::Result<T, Error>;
-
-/// The name under which a snapshot has a library. gdb would look for a relative one on its own machine.
-pub fn full_name(pid: Pid, library: &Path) -> PathBuf {
-    Path::new(&format!("/proc/{pid}/cwd")).join(library)
-}
 
 /// Bytes, or with K, M, G or T so many powers of 1,024.
 pub fn parse_size(text: &str) -> std::result::Result<u64, String> {
