@@ -57,17 +57,27 @@ impl Debugger {
     }
 
     /// Reads from whichever owns the first byte, as far as its part goes.
-    fn read_piece(&mut self, id: ThreadId, address: u64, mut buffer: &mut [u8]) -> Result<usize> {
+    fn read_piece(
+        &mut self,
+        id: ThreadId,
+        mut address: u64,
+        mut buffer: &mut [u8],
+    ) -> Result<usize> {
         let (process, host) = self.process_and_host(id.pid)?;
         if let Some(count) = process.overlay.read(address, buffer) {
             return Ok(count);
         }
         if let Some(gpu) = &mut process.gpu {
+            let storage = gpu.storage(host, address)?;
+            if let Some(storage) = storage {
+                let length = storage.part_of(buffer.len());
+                (address, buffer) = (storage.address, &mut buffer[..length]);
+            }
             if let Some(count) = gpu.read(id, address, buffer)? {
                 return Ok(count);
             }
             // The host would read zeros where a device has its memory.
-            if gpu.hides_in_host() && !host.can_access(id.pid, address) {
+            if (storage.is_some() || gpu.hides_in_host()) && !host.can_access(id.pid, address) {
                 return Err(crate::host::unreachable_memory(address).into());
             }
             let length = gpu.host_extent(address, buffer.len());
@@ -84,13 +94,20 @@ impl Debugger {
         let (process, host) = self.process_and_host(id.pid)?;
         let written = address..address.saturating_add(data.len() as u64);
         while !data.is_empty() {
-            let (mut on_gpu, mut count) = (None, data.len());
+            let (mut on_gpu, mut place, mut count) = (None, address, data.len());
             if let Some(gpu) = &mut process.gpu {
-                on_gpu = gpu.write(id, address, data)?;
-                count = on_gpu.unwrap_or_else(|| gpu.host_extent(address, data.len()));
+                if let Some(storage) = gpu.live_storage(host, address)? {
+                    (place, count) = (storage.address, storage.part_of(count));
+                }
+                on_gpu = gpu.write(id, place, &data[..count])?;
+                count = on_gpu.unwrap_or_else(|| gpu.host_extent(place, count));
             }
             if on_gpu.is_none() {
-                process.traps.borrow_mut().write(host, id.pid, address, &data[..count])?;
+                // The host would take the bytes where a device has its memory, and lose them.
+                if place != address && !host.can_access(id.pid, place) {
+                    return Err(crate::host::unreachable_memory(place).into());
+                }
+                process.traps.borrow_mut().write(host, id.pid, place, &data[..count])?;
             }
             (address, data) = (address.wrapping_add(count as u64), &data[count..]);
         }

@@ -61,7 +61,7 @@ impl Debugger {
         let shadow = |(name, bias): (&str, u64)| {
             // The prefix makes gdb fetch the file from us, whatever its sysroot is.
             let name = format!("target:{name}").into();
-            Library { name, link_map: 0, bias, dynamic: 0, namespace }
+            Library { name, link_map: 0, bias, dynamic: bias, namespace }
         };
         let mut added: Vec<_> = gpu.shadows().map(shadow).collect();
         // gdb assumes the loader only while the list is empty, which ours now never is.

@@ -25,6 +25,8 @@ impl Watchpoint {
 #[derive(Clone, Debug)]
 pub struct HostWatch {
     pub watchpoint: Watchpoint,
+    /// The same as the client has it, which for a managed variable is at another address.
+    asked: Watchpoint,
     /// The processor cannot watch for reads alone, so an access that changes this is a write.
     value: Vec<u8>,
 }
@@ -46,33 +48,34 @@ impl Debugger {
     pub(super) fn at_watchpoint(&mut self, pid: Pid, piece: HardwarePoint) -> Option<Cause> {
         let (process, host) = self.process_and_host(pid).ok()?;
         let (mut is_write, mut wanted) = (piece.trigger == Trigger::Write, Vec::new());
+        let mut named = piece.address;
         for watch in &mut process.hardware_watchpoints {
             let Watchpoint { access, address, length } = watch.watchpoint;
             if address < piece.address + piece.length && piece.address < address + length {
                 is_write |= watch.look(host, pid);
                 wanted.push(access);
+                named = piece.address.wrapping_add(watch.asked.address.wrapping_sub(address));
             }
         }
         let kinds = [if is_write { Access::Write } else { Access::Read }, Access::Any];
         let access = kinds.into_iter().find(|access| wanted.contains(access))?;
-        Some(Cause::Watch { access, address: piece.address })
+        Some(Cause::Watch { access, address: named })
     }
 
-    pub fn insert_watchpoint(&mut self, pid: Pid, watchpoint: Watchpoint) -> Result<()> {
+    pub fn insert_watchpoint(&mut self, pid: Pid, asked: Watchpoint) -> Result<()> {
         let (process, host) = self.process_and_host(pid)?;
         let reach = match &mut process.gpu {
-            Some(gpu) => gpu.insert_watchpoint(watchpoint, host)?,
-            None => Reach::Host,
+            Some(gpu) => gpu.insert_watchpoint(asked, host)?,
+            None => Reach::Host(asked.address),
         };
-        if reach == Reach::DeviceOnly {
-            return Ok(());
-        }
+        let Reach::Host(address) = reach else { return Ok(()) };
+        let watchpoint = Watchpoint { address, ..asked };
         let kept = if watchpoint.access == Access::Read { watchpoint.length } else { 0 };
-        let mut watch = HostWatch { watchpoint, value: vec![0; kept.min(LONGEST) as usize] };
+        let mut watch = HostWatch { watchpoint, asked, value: vec![0; kept.min(LONGEST) as usize] };
         watch.look(host, pid);
         process.hardware_watchpoints.push(watch);
         let Err(error) = self.install_hardware_points(pid) else { return Ok(()) };
-        let _ = self.remove_watchpoint(pid, watchpoint);
+        let _ = self.remove_watchpoint(pid, asked);
         let (process, host) = self.process_and_host(pid)?;
         let watch = process.may_be_fenced().then(|| WideWatch::new(host, pid, watchpoint));
         let watch = watch.flatten().ok_or(error)?;
@@ -85,7 +88,7 @@ impl Debugger {
             gpu.remove_watchpoint(watchpoint)?;
         }
         let points = &mut process.hardware_watchpoints;
-        let Some(index) = points.iter().position(|watch| watch.watchpoint == watchpoint) else {
+        let Some(index) = points.iter().position(|watch| watch.asked == watchpoint) else {
             let index = process.wide_watches.iter().position(|it| it.watchpoint == watchpoint);
             let remove = |index| self.change_wide_watches(pid, |all| drop(all.remove(index)));
             return index.map_or(Ok(()), remove);

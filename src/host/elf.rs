@@ -2,26 +2,19 @@
 
 use std::ffi::OsStr;
 use std::fs::File;
+use std::ops::Range;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
 use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader64, PT_DYNAMIC};
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
-use object::{LittleEndian as LE, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use object::{LittleEndian as LE, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 use super::files::Root;
 
 /// A mapped ELF file. Addresses are the file's own; a question about a damaged file finds nothing.
 pub struct Elf(Mmap);
-
-/// A zero-initialised variable.
-#[derive(Clone, Copy, Debug)]
-pub struct BssSymbol<'a> {
-    pub name: &'a str,
-    pub address: u64,
-    pub size: u64,
-}
 
 impl Elf {
     pub fn open(root: &Root, path: &Path) -> Option<Self> {
@@ -40,7 +33,7 @@ impl Elf {
         &self.0
     }
 
-    fn parse(&self) -> Option<ElfFile64<'_, LE>> {
+    pub(super) fn parse(&self) -> Option<ElfFile64<'_, LE>> {
         ElfFile64::parse(self.bytes()).ok()
     }
 
@@ -50,26 +43,26 @@ impl Elf {
         Some(symbols.find(|symbol| !symbol.is_undefined() && symbol.name() == Ok(name))?.address())
     }
 
-    pub fn bss_symbols(&self) -> Vec<BssSymbol<'_>> {
-        let Some(file) = self.parse() else { return Vec::new() };
-        let in_bss = |index| {
-            file.section_by_index(index).is_ok_and(|s| s.kind() == SectionKind::UninitializedData)
-        };
-        file.symbols()
-            .filter(|s| s.kind() == SymbolKind::Data && s.section_index().is_some_and(in_bss))
-            .filter_map(|s| {
-                Some(BssSymbol { name: s.name().ok()?, address: s.address(), size: s.size() })
-            })
-            .collect()
-    }
-
-    pub fn functions(&self) -> Vec<(&str, std::ops::Range<u64>)> {
+    /// The symbol and the address of each function.
+    pub fn functions(&self) -> Vec<(&str, u64)> {
         let Some(file) = self.parse() else { return Vec::new() };
         let functions =
             file.symbols().filter(|s| s.kind() == SymbolKind::Text && s.is_definition());
-        functions
-            .filter_map(|s| Some((s.name().ok()?, s.address()..s.address().checked_add(s.size())?)))
-            .collect()
+        functions.filter_map(|s| Some((s.name().ok()?, s.address()))).collect()
+    }
+
+    /// From the first address that is loaded to the last.
+    pub fn extent(&self) -> Range<u64> {
+        let Some(file) = self.parse() else { return 0..0 };
+        let parts = file.segments().map(|it| it.address()..it.address().saturating_add(it.size()));
+        parts.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
+    }
+
+    /// The bytes of a section from an address on.
+    pub fn section_from(&self, name: &str, address: u64) -> Option<&[u8]> {
+        let file = self.parse()?;
+        let section = file.section_by_name(name)?;
+        section.data().ok()?.get(address.checked_sub(section.address())? as usize..)
     }
 
     pub fn has_section(&self, name: &str) -> bool {

@@ -7,6 +7,7 @@ pub mod arch;
 pub mod descriptor;
 pub mod elf;
 pub mod files;
+pub mod image;
 pub mod libraries;
 pub mod linkage;
 pub mod linux;

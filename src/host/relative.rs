@@ -58,7 +58,10 @@ mod tests {
         let name = |given: &str, mapped: &Path| true_name(&Root::Own, Path::new(given), mapped);
         let here = Path::new("Cargo.toml").canonicalize().unwrap();
         assert_eq!(name("./Cargo.toml", &here), Path::new("./Cargo.toml"));
-        assert_eq!(name("gone.so", &here.with_file_name("gone.so (deleted)")), Path::new("gone.so"));
+        assert_eq!(
+            name("gone.so", &here.with_file_name("gone.so (deleted)")),
+            Path::new("gone.so")
+        );
 
         let directory = tempfile::tempdir().unwrap();
         let there = directory.path().canonicalize().unwrap();

@@ -17,6 +17,12 @@ const MOST_GROWTH: usize = 256;
 /// By other names, gdb would take a section for debug information, a script or the like.
 const PLAIN_NAMES: [&str; 4] = [".text", ".rodata", ".data", ".bss"];
 
+/// clang follows each of these with a hash, to keep a symbol to its file among linked ones.
+const FILE_MARKS: [&str; 6] =
+    [".static.", ".intern.", ".anon.", "__static__", "__intern__", "__anon__"];
+/// clang gives a managed variable's own symbol to a pointer, and this suffix to its first value.
+pub const MANAGED_SUFFIX: &str = ".managed";
+
 pub type Elf<'a> = ElfFile64<'a, LittleEndian>;
 
 /// A section that is loaded.
@@ -63,6 +69,15 @@ impl Layout {
         let relocations = elf.dynamic_relocations().into_iter().flatten();
         let relocated = relocations.map(|(address, _)| address).collect();
         Ok(Self { sections, variables, relocated, ..Self::default() })
+    }
+
+    /// The address of the pointer to each managed variable, by that of its first value.
+    pub fn managed_pointers(&self) -> HashMap<u64, u64> {
+        let values: HashMap<_, _> = (self.variables.iter())
+            .filter_map(|it| Some((it.symbol.strip_suffix(MANAGED_SUFFIX)?, it.address)))
+            .collect();
+        let pair = |pointer: &Datum| Some((*values.get(&*pointer.symbol)?, pointer.address));
+        self.variables.iter().filter_map(pair).collect()
     }
 
     pub fn debug_section(&self, name: &str) -> &[u8] {
@@ -187,12 +202,24 @@ pub fn symbols<'a>(
         })
 }
 
+/// The symbol that a function or variable would have if its file were linked alone.
+pub fn plain_symbol(symbol: &str) -> &str {
+    let symbol = symbol.strip_suffix(MANAGED_SUFFIX).unwrap_or(symbol);
+    let symbol = super::ALL.iter().fold(symbol, |symbol, isa| isa.without_file_prefix(symbol));
+    let stem = symbol.trim_end_matches(|c| matches!(c, '0'..='9' | 'a'..='f'));
+    let number = &symbol[stem.len()..];
+    let marked = FILE_MARKS.iter().find_map(|mark| stem.strip_suffix(mark));
+    // The linker numbers the static functions that would otherwise clash.
+    let numbered = stem.strip_suffix('.').filter(|_| number.parse::<u32>().is_ok());
+    marked.filter(|_| number.len() >= 8).or(numbered).unwrap_or(symbol)
+}
+
 /// Without a parameter list.
 pub fn demangle(symbol: &str) -> String {
     demangle_with(symbol, DemangleOptions::new().no_params().no_return_type())
 }
 
-/// The symbol itself if it is not mangled, or if its name would be absurdly long.
+/// The plain symbol if it is not mangled, or if its name would be absurdly long.
 pub fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
     /// Each part of a symbol can repeat earlier ones, and so double the name.
     struct Bounded(String, usize);
@@ -202,6 +229,7 @@ pub fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
             if self.0.len() <= self.1 { Ok(()) } else { Err(fmt::Error) }
         }
     }
+    let symbol = plain_symbol(symbol);
     let mut name = Bounded(String::new(), MOST_GROWTH * symbol.len());
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     let done = parsed.and_then(|parsed| parsed.structured_demangle(&mut name, &options).ok());
@@ -220,4 +248,26 @@ pub fn unqualified(name: &str) -> &str {
         }
     }
     &name[start..]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_keeps_a_symbol_to_its_file_is_no_part_of_its_name() {
+        for (symbol, name) in [
+            ("_ZL6mirrorPi.intern.4c62fa982f014bef", "mirror"),
+            ("_ZN2nsL4turnEv__intern__fd66321b5ca8205a", "ns::turn"),
+            ("_ZL5table.static.0123456789012345.managed", "table"),
+            ("_ZL6helperi.12", "helper"),
+            ("__nv_static_10__2e_4_a_cu__Z6mirrorPi", "mirror"),
+            ("__nv_static_10__2e_4_a_cu_table", "table"),
+            ("__nv_static_99_cut", "__nv_static_99_cut"),
+            ("is__static__face", "is__static__face"),
+            ("label.add", "label.add"),
+        ] {
+            assert_eq!(demangle(symbol), name);
+        }
+    }
 }

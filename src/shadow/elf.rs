@@ -1,14 +1,15 @@
 //! Writes the shadow's ELF file. Its code and data have addresses but no bytes: gdb reads those
 //! from the server.
 
+use std::borrow::Cow;
 use std::ops::Range;
 
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 
 use super::{TOMBSTONE_SIZE, TOMBSTONE_SYMBOL, Variable, x86};
-use crate::isa::image::Section;
-use crate::isa::{Error, Function, Result};
+use crate::isa::image::{Section, plain_symbol};
+use crate::isa::{Code, Error, Result};
 
 /// It is kept in the parts that it was made in, since a copy would double the memory that it takes.
 pub struct File {
@@ -40,7 +41,7 @@ impl File {
 
 pub struct Contents<'a> {
     pub sections: &'a [Section],
-    pub functions: &'a [Function],
+    pub code: &'a dyn Code,
     pub variables: &'a [Variable],
     pub tombstone: u64,
     pub debug_sections: Vec<(&'static str, Vec<u8>)>,
@@ -54,7 +55,7 @@ struct Region<'a> {
 }
 
 struct Symbol<'a> {
-    name: &'a str,
+    name: Cow<'a, str>,
     range: Range<u64>,
     kind: elf::SymbolType,
 }
@@ -70,12 +71,14 @@ pub fn write(contents: Contents<'_>) -> Result<File> {
     let failed = |error: &dyn std::error::Error| {
         Error::Unsupported(format!("cannot describe the code object to gdb: {error}"))
     };
-    let Contents { sections, functions, variables, tombstone, mut debug_sections } = contents;
+    let Contents { sections, code, variables, tombstone, mut debug_sections } = contents;
+    let functions = code.functions();
     let tombstone = tombstone..tombstone + TOMBSTONE_SIZE;
 
     let frames = functions.iter().map(|function| (function.range.clone(), function.is_kernel));
     let frames = x86::debug_frame(frames.chain([(tombstone.clone(), true)]));
     debug_sections.push((".debug_frame", frames.map_err(|error| failed(&error))?));
+    debug_sections.push((".dynamic", dynamic_section()));
 
     let mut regions: Vec<_> = sections
         .iter()
@@ -95,20 +98,32 @@ pub fn write(contents: Contents<'_>) -> Result<File> {
     });
 
     let functions = functions.iter().map(|function| Symbol {
-        name: &function.symbol,
+        name: shown_symbol(code, &function.symbol),
         range: function.range.clone(),
         kind: elf::STT_FUNC,
     });
     let variables = variables.iter().map(|variable| Symbol {
-        name: &variable.symbol,
+        name: shown_symbol(code, &variable.symbol),
         range: variable.address..variable.address.saturating_add(variable.size),
         kind: elf::STT_OBJECT,
     });
-    let ended = Symbol { name: TOMBSTONE_SYMBOL, range: tombstone, kind: elf::STT_FUNC };
+    let ended = Symbol { name: TOMBSTONE_SYMBOL.into(), range: tombstone, kind: elf::STT_FUNC };
     let symbols: Vec<_> = variables.chain(functions).chain([ended]).collect();
     let head = head(&regions, &symbols, &debug_sections).map_err(|error| failed(&error))?;
     let sections = debug_sections.into_iter().map(|(_, bytes)| bytes);
     Ok(File { parts: [head].into_iter().chain(sections).collect() })
+}
+
+/// A symbol from which gdb gets the name that the source has.
+fn shown_symbol<'a>(code: &dyn Code, symbol: &'a str) -> Cow<'a, str> {
+    code.source_name(symbol).map_or(plain_symbol(symbol).into(), Cow::from)
+}
+
+/// Makes gdb look in a wave's own code object before it takes a global of the same name from the
+/// host or from another library. The section is at address 0.
+fn dynamic_section() -> Vec<u8> {
+    const DT_SYMBOLIC: u64 = 16;
+    [DT_SYMBOLIC, 0, 0, 0].map(u64::to_le_bytes).concat()
 }
 
 /// All of the file but the contents of the debug sections, which come last.

@@ -17,6 +17,7 @@ mod x86;
 
 use std::borrow::Cow;
 use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::ops::Range;
@@ -54,6 +55,7 @@ pub struct Shadow {
     /// For each function.
     outlines: Vec<OnceCell<Vec<Outline>>>,
     kernels: Vec<Kernel>,
+    /// In address order.
     variables: Vec<Variable>,
     debug_level: DebugLevel,
 }
@@ -76,7 +78,7 @@ pub struct Kernel {
     pub body: u64,
 }
 
-/// A `__device__` or `__constant__` variable.
+/// A `__device__`, `__constant__` or `__managed__` variable.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Variable {
     pub symbol: String,
@@ -84,6 +86,8 @@ pub struct Variable {
     pub name: String,
     pub address: u64,
     pub size: u64,
+    /// If its address has only the first value, that of the pointer to the variable itself.
+    pub pointer: Option<u64>,
 }
 
 /// How much debug information a code object has.
@@ -138,7 +142,7 @@ impl Shadow {
         let (debug_sections, tables) = dwarf::translate(&file, &layout, &*code, stamp);
         let contents = elf::Contents {
             sections: &sections,
-            functions: code.functions(),
+            code: &*code,
             variables: &variables,
             tombstone,
             debug_sections,
@@ -150,7 +154,7 @@ impl Shadow {
         let kernels = kernels
             .map(|function| Kernel {
                 symbol: function.symbol.clone(),
-                name: demangle(&function.symbol),
+                name: source_name(&*code, &function.symbol),
                 entry: function.range.start,
                 body: tables.body(function.range.start),
             })
@@ -240,7 +244,7 @@ impl Shadow {
             return Place { function: Some(TOMBSTONE_SYMBOL.into()), line: None };
         }
         Place {
-            function: self.code.function_at(address).map(|function| demangle(&function.symbol)),
+            function: self.code.function_at(address).map(|it| source_name(&*self.code, &it.symbol)),
             line: self.tables.lines.find(address).map(|(file, line)| (file.to_owned(), line)),
         }
     }
@@ -263,6 +267,15 @@ impl Shadow {
 
     pub fn variables(&self) -> &[Variable] {
         &self.variables
+    }
+
+    pub fn variable(&self, symbol: &str) -> Option<&Variable> {
+        self.variables.iter().find(|variable| variable.symbol == symbol)
+    }
+
+    pub fn variable_at(&self, address: u64) -> Option<&Variable> {
+        let after = self.variables.partition_point(|variable| variable.address <= address);
+        self.variables[..after].last().filter(|last| address - last.address < last.size)
     }
 
     /// Where a wave that has ended is shown: in an outermost frame with no line.
@@ -343,12 +356,21 @@ fn union(ranges: impl Iterator<Item = Range<u64>>) -> Vec<Range<u64>> {
     ranges
 }
 
+/// Without a parameter list.
+fn source_name(code: &dyn Code, symbol: &str) -> String {
+    code.source_name(symbol).unwrap_or_else(|| demangle(symbol))
+}
+
 fn variables(layout: &Layout, code: &dyn Code) -> Vec<Variable> {
-    let variables = layout.variables.iter().filter(|datum| !code.is_internal(&datum.symbol));
+    let pointers = layout.managed_pointers();
+    let hidden: HashSet<_> = pointers.values().collect();
+    let variables = layout.variables.iter().filter(|datum| !hidden.contains(&datum.address));
+    let variables = variables.filter(|datum| !code.is_internal(&datum.symbol));
     let variables = variables.cloned().map(|Datum { symbol, address, size }| {
-        // A static variable that the host refers to may get a suffix on the device.
-        let plain = || demangle(symbol.split('.').next().unwrap_or_default());
-        Variable { name: code.source_name(&symbol).unwrap_or_else(plain), symbol, address, size }
+        let (name, pointer) = (source_name(code, &symbol), pointers.get(&address).copied());
+        Variable { name, symbol, address, size, pointer }
     });
-    variables.filter(|variable| !dwarf::is_builtin(&variable.name)).collect()
+    let mut variables = Vec::from_iter(variables.filter(|it| !dwarf::is_builtin(&it.name)));
+    variables.sort_by_key(|variable| (variable.address, variable.size));
+    variables
 }

@@ -1,11 +1,12 @@
 //! The code objects of a process, loaded or not, and what the client has heard of them.
 
+use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::Gpu;
-use super::twins::Twins;
+use super::doubles::{HostFile, Signature};
 use crate::gpu::CodeId;
 use crate::host::ThreadId;
 use crate::shadow::{self, CodeMap, Place, Placed};
@@ -31,9 +32,9 @@ pub struct Entry {
     pub placed: Placed,
     pub state: State,
     pub source: Option<Source>,
-    pub twins: Twins,
-    /// The same for a code object in the program's file and on the device.
-    pub identity: u64,
+    pub signature: Signature,
+    /// The address of the bundle that it was loaded from, if the device tells.
+    pub origin: Option<u64>,
     pub is_listed: bool,
 }
 
@@ -48,6 +49,8 @@ pub struct Catalog {
     pub entries: Vec<Entry>,
     pub map: CodeMap,
     pub scanned: HashSet<Source>,
+    /// The scanned files that have GPU code.
+    pub files: Vec<HostFile>,
     pub serial: u64,
     /// The client reads the list of libraries, and so must hear of changes.
     is_followed: bool,
@@ -68,9 +71,20 @@ impl Catalog {
     pub fn is_partly_loaded(&self, placeholder: &Entry) -> bool {
         self.entries.iter().any(|entry| {
             entry.is_on_device()
-                && entry.identity == placeholder.identity
+                && entry.signature.likeness(&placeholder.signature).is_some()
                 && entry.source == placeholder.source
         })
+    }
+
+    /// The index of the first of the eligible entries that are most like a code object.
+    pub fn most_alike(
+        &self,
+        signature: &Signature,
+        is_eligible: impl Fn(&Entry) -> bool,
+    ) -> Option<usize> {
+        let entries = self.entries.iter().enumerate().filter(|(_, entry)| is_eligible(entry));
+        let alike = entries.filter_map(|(at, it)| Some((it.signature.likeness(signature)?, at)));
+        alike.min_by_key(|(likeness, _)| Reverse(*likeness)).map(|(_, index)| index)
     }
 
     pub fn place(&self, address: u64) -> Place {

@@ -1,14 +1,13 @@
 //! Keeps the catalog in step with the program's files, and with what the device loads and unloads.
 
-use std::cell::LazyCell;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use super::Gpu;
 use super::catalog::{Entry, Source, State};
+use super::doubles::{HostFile, Signature};
 use super::roster::Life;
-use super::twins::{HostSymbols, Twins};
 use crate::gpu::{CodeId, LoadedCode};
 use crate::host::elf::Elf;
 use crate::host::files::Root;
@@ -25,6 +24,7 @@ impl Gpu {
     /// Takes in the GPU code of the program's files. The program itself comes last.
     pub fn scan_files(&mut self, root: &Root, files: &[Source]) {
         self.catalog.scanned.retain(|source| files.contains(source));
+        self.catalog.files.retain(|file| files.contains(&file.source));
         let is_orphan = |entry: &Entry| {
             !matches!(entry.state, State::Loaded(_))
                 && entry.source.as_ref().is_some_and(|source| !files.contains(source))
@@ -37,6 +37,7 @@ impl Gpu {
                 && let Some(file) = Elf::open(root, &source.0)
             {
                 self.scan_file(&file, source, index + 1 == files.len());
+                self.catalog.files.extend(HostFile::new(source.clone(), file, self.isa));
             }
         }
     }
@@ -46,7 +47,6 @@ impl Gpu {
         if !is_program && is_large && !file.has_debug_information() {
             return;
         }
-        let symbols = HostSymbols::new(file, source.1);
         for bundle in self.isa.bundles(file.bytes()) {
             let text =
                 |error| format!("cannot read the GPU code in {}: {error}", source.0.display());
@@ -59,12 +59,10 @@ impl Gpu {
             }
             let complain = |error| self.messages.push(format!("{}: {error}", source.0.display()));
             let Ok(image) = &bundle.images[index].bytes().map_err(complain) else { continue };
-            let identity = self.isa.identity(image);
-            let is_same = |entry: &&mut Entry| entry.source.is_none() && entry.identity == identity;
+            let signature = Signature::of(self.isa, image);
             let Some(shadow) = self.make_shadow(image) else { continue };
-            let twins = LazyCell::new(|| Twins::find(&symbols, &shadow));
-            if let Some(entry) = self.catalog.entries.iter_mut().find(is_same) {
-                entry.twins = twins.clone();
+            if let Some(index) = self.catalog.most_alike(&signature, |it| it.source.is_none()) {
+                let entry = &mut self.catalog.entries[index];
                 entry.source = Some(source.clone());
                 if !lacks_kernels(&entry.placed.shadow, &shadow) {
                     continue;
@@ -78,7 +76,7 @@ impl Gpu {
             let reserved = self.device.reserve(image);
             let state = reserved.map_or(State::Placeholder, |_| State::Reserved);
             let placed = Placed { shadow: Rc::clone(&shadow), bias: reserved.unwrap_or(made_up) };
-            self.add_entry(identity, placed, state, Some(source.clone()), twins.clone());
+            self.add_entry(signature, placed, state, Some(source.clone()));
         }
     }
 
@@ -91,12 +89,12 @@ impl Gpu {
 
     fn add_entry(
         &mut self,
-        identity: u64,
+        signature: Signature,
         placed: Placed,
         state: State,
         source: Option<Source>,
-        twins: Twins,
     ) {
+        let origin = if let State::Loaded(id) = state { self.device.origin(id) } else { None };
         let catalog = &mut self.catalog;
         catalog.serial += 1;
         let file = source.as_ref().and_then(|(path, _)| Path::file_name(path));
@@ -115,8 +113,8 @@ impl Gpu {
             placed,
             state,
             source,
-            twins,
-            identity,
+            signature,
+            origin,
             is_listed: false,
         });
     }
@@ -126,21 +124,20 @@ impl Gpu {
         let is_promised =
             |entry: &&mut Entry| entry.state == State::Reserved && entry.placed.bias == code.bias;
         if let Some(entry) = self.catalog.entries.iter_mut().find(is_promised) {
-            entry.state = State::Loaded(code.id);
+            (entry.state, entry.origin) = (State::Loaded(code.id), self.device.origin(code.id));
             self.catalog.has_changed |= !entry.is_listed;
             return;
         }
-        let identity = self.isa.identity(&code.image);
+        let signature = Signature::of(self.isa, &code.image);
         let mut shadows = self.catalog.entries.iter().map(|entry| &entry.placed.shadow);
         let known = shadows.find(|shadow| shadow.is_of(&code.image)).cloned();
         let Some(shadow) = known.or_else(|| self.make_shadow(&code.image)) else { return };
         let is_earlier = |entry: &&Entry| entry.state == State::Loaded(code.id);
-        let waits = |entry: &&Entry| !entry.is_on_device() && entry.identity == identity;
-        let entries = || self.catalog.entries.iter();
-        let old: Vec<_> =
-            entries().find(is_earlier).into_iter().chain(entries().find(waits)).collect();
-        let (source, twins) =
-            old.first().map(|old| (old.source.clone(), old.twins.clone())).unwrap_or_default();
+        let waiting = self.catalog.most_alike(&signature, |entry| !entry.is_on_device());
+        let entries = &self.catalog.entries;
+        let old = entries.iter().find(is_earlier).into_iter();
+        let old: Vec<_> = old.chain(waiting.map(|index| &entries[index])).collect();
+        let source = old.first().and_then(|old| old.source.clone());
         // A placeholder stays for as long as some of its kernels have not been loaded.
         let is_needed = |old: &Entry| {
             old.state == State::Placeholder && lacks_kernels(&shadow, &old.placed.shadow)
@@ -152,9 +149,10 @@ impl Gpu {
         }
         let placed = Placed { shadow, bias: code.bias };
         self.catalog.remove(|e| e.state == State::Unloaded && e.placed.overlaps(&placed));
-        self.add_entry(identity, placed, State::Loaded(code.id), source, twins);
+        self.add_entry(signature, placed, State::Loaded(code.id), source);
         self.catalog.has_changed = true;
         self.plant_early_breakpoints();
+        self.plant_early_watchpoints();
     }
 
     /// gdb knows only the addresses that a library has. So code that the user has named in the
@@ -166,7 +164,7 @@ impl Gpu {
         };
         let bias = entry.placed.bias.wrapping_add(address.wrapping_sub(own));
         let placed = Placed { shadow: entry.placed.shadow.clone(), bias };
-        self.add_entry(entry.identity, placed, entry.state, None, Twins::default());
+        self.add_entry(entry.signature, placed, entry.state, None);
         self.catalog.has_changed = true;
     }
 

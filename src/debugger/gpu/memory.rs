@@ -4,9 +4,11 @@ use std::ops::Range;
 
 use super::Gpu;
 use super::catalog::State;
+use super::doubles::{Storage, StorageKind};
 use super::roster::{Life, is_wave};
 use crate::debugger::{Result, refuse};
-use crate::host::ThreadId;
+use crate::gpu::Device;
+use crate::host::{Host, Pid, ThreadId};
 use crate::isa::{Lane, Space, WaveId, WaveState};
 use crate::shadow::{CodeMap, LaneView, window};
 
@@ -18,9 +20,6 @@ impl Gpu {
         address: u64,
         buffer: &mut [u8],
     ) -> Result<Option<usize>> {
-        let asked = address;
-        let (address, length) = self.past_twin(asked, buffer.len())?;
-        let buffer = &mut buffer[..length];
         if let Some(count) = self.read_image(address, buffer)? {
             if buffer.len() == 1 {
                 self.focus.note_probe(address, thread);
@@ -37,11 +36,7 @@ impl Gpu {
             }
             return Ok(Some(count));
         }
-        match self.on_device(|gpu| gpu.device.read(address, buffer))? {
-            // The host would answer from its own copy, which nothing ever writes to.
-            None if address != asked => refuse("the device's copy of this variable cannot be read"),
-            count => Ok(count),
-        }
+        self.on_device(|gpu| gpu.device.read(address, buffer))
     }
 
     /// Code, and the data of code objects that the device does not have.
@@ -51,7 +46,7 @@ impl Gpu {
         let count = match entry.state {
             _ if shadow.is_code(offset) => shadow.read_code(offset, buffer),
             State::Reserved | State::Loaded(_) | State::Unloaded => return Ok(None),
-            State::Placeholder if self.catalog.is_partly_loaded(entry) => 0,
+            State::Placeholder if self.is_lost || self.catalog.is_partly_loaded(entry) => 0,
             State::Placeholder => shadow.read_data(offset, buffer),
         };
         if count == 0 {
@@ -68,8 +63,11 @@ impl Gpu {
                 "that address exists only in the debugger; the program could not use it",
             );
         }
-        let (address, length) = self.past_twin(address, data.len())?;
-        let data = &data[..length];
+        if self.catalog.is_managed_pointer(address) {
+            return refuse(
+                "in host code this name is a pointer to the managed variable; set `*NAME`",
+            );
+        }
         if let Some(entry) = self.catalog.at(address) {
             if entry.placed.shadow.is_code(address.wrapping_sub(entry.placed.bias)) {
                 return refuse("GPU code cannot be changed");
@@ -137,35 +135,31 @@ impl Gpu {
         Ok(ask(view, &self.catalog.map, state.as_mut()))
     }
 
-    /// Turns an address in the host's copy of a device variable into the device's own, and cuts
-    /// the length off at the variable's end.
-    pub(super) fn past_twin(&self, address: u64, length: usize) -> Result<(u64, usize)> {
-        let (loaded, others): (Vec<_>, Vec<_>) =
-            self.catalog.entries.iter().partition(|entry| entry.is_on_device());
-        for entry in loaded.into_iter().chain(others) {
-            let Some(twin) = entry.twins.from(address).filter(|t| t.host.contains(&address)) else {
-                continue;
-            };
-            let mut variables = entry.placed.shadow.variables().iter();
-            let device = variables.find(|variable| Some(&variable.symbol) == twin.symbol.as_ref());
-            let Some(device) = device.filter(|_| entry.state != State::Unloaded) else {
-                return refuse(
-                    "the device's copy of this variable is not known here; look at it from a wave",
-                );
-            };
-            let moved =
-                device.address.wrapping_add(entry.placed.bias) + (address - twin.host.start);
-            return Ok((moved, length.min((twin.host.end - address) as usize)));
+    /// Where the bytes are that gdb takes to be at an address; `None` if they are there.
+    pub fn storage(&mut self, host: &dyn Host, address: u64) -> Result<Option<Storage>> {
+        let (device, pid) = (self.device.as_mut(), self.pid);
+        self.catalog.storage(address, &mut |at| read_pointer(device, host, pid, at))
+    }
+
+    /// The same for an address that is to be written or watched.
+    pub fn live_storage(&mut self, host: &dyn Host, address: u64) -> Result<Option<Storage>> {
+        let storage = self.storage(host, address)?;
+        if storage.is_some_and(|storage| storage.kind == StorageKind::Initializer) {
+            return refuse(
+                "the program has not made this managed variable yet; try at a later stop",
+            );
         }
-        Ok((address, length))
+        Ok(storage)
+    }
+
+    pub(super) fn managed_variables(&mut self, host: &dyn Host) -> Vec<Range<u64>> {
+        let (device, pid) = (self.device.as_mut(), self.pid);
+        self.catalog.managed_variables(&mut |at| read_pointer(device, host, pid, at))
     }
 
     /// How many of these bytes are the host's, given that the first is.
     pub fn host_extent(&self, address: u64, length: usize) -> usize {
-        let twins = self.catalog.entries.iter().filter_map(|entry| entry.twins.from(address));
-        let gaps =
-            twins.filter(|twin| twin.host.start > address).map(|twin| twin.host.start - address);
-        gaps.fold(length, |length, gap| length.min(gap as usize))
+        self.catalog.host_extent(address, length)
     }
 
     /// The address spaces that are not the host's.
@@ -173,4 +167,12 @@ impl Gpu {
         let apertures = self.device.apertures().into_iter().flat_map(|a| [a.shared, a.private]);
         apertures.chain(window::regions()).collect()
     }
+}
+
+fn read_pointer(device: &mut dyn Device, host: &dyn Host, pid: Pid, address: u64) -> Option<u64> {
+    let mut word = [0; 8];
+    if host.can_access(pid, address) {
+        return host.read_u64(pid, address).ok();
+    }
+    (device.read(address, &mut word) == Ok(word.len())).then(|| u64::from_le_bytes(word))
 }

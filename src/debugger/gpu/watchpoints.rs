@@ -7,6 +7,7 @@ use std::collections::{HashMap, VecDeque};
 use std::ops::Range;
 
 use super::Gpu;
+use super::catalog::Entry;
 use crate::debugger::{Error, Result, Watchpoint, refuse};
 use crate::gpu::{Watch, WatchId};
 use crate::host::Host;
@@ -20,13 +21,16 @@ type Owner = (WaveId, Lane);
 /// Who can touch watched memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reach {
-    Host,
+    /// The host's threads too, at this address.
+    Host(u64),
     DeviceOnly,
 }
 
 #[derive(Debug, Default)]
 pub struct Watchpoints {
     set: Vec<(Watchpoint, Vec<WatchId>)>,
+    /// Those of them that are on the double of a variable which is not loaded yet.
+    early: Vec<Watchpoint>,
     /// Whose copy each was first set on. gdb sets it anew at each resume, from any thread.
     owners: HashMap<Watchpoint, Owner>,
     /// The client's last reads of private and shared memory, newest first.
@@ -118,22 +122,47 @@ impl Gpu {
         watchpoint: &Watchpoint,
         host: &dyn Host,
     ) -> Result<(Vec<Watch>, Reach)> {
-        let (start, _) = self.past_twin(watchpoint.address, 0)?;
-        // gdb sets it again at the true address when the code is loaded.
+        let storage = self.live_storage(host, watchpoint.address)?;
+        let start = storage.map_or(watchpoint.address, |storage| storage.address);
         if self.catalog.at(start).is_some_and(|entry| !entry.is_on_device()) {
-            return self
-                .device
-                .watchpoints()
-                .map(|_| (Vec::new(), Reach::DeviceOnly))
-                .ok_or_else(|| self.cannot_watch());
+            if self.device.watchpoints().is_none() {
+                return Err(self.cannot_watch());
+            }
+            // gdb sets one in a shadow again, at the true address, when the code is loaded.
+            if self.catalog.at(watchpoint.address).is_none() {
+                self.watchpoints.early.push(*watchpoint);
+            }
+            return Ok((Vec::new(), Reach::DeviceOnly));
         }
         let is_owned = self.device.read(start, &mut [0]) != Ok(0);
-        let range = start..start.saturating_add(watchpoint.length);
-        let is_shared = is_owned && host.can_access(self.pid, start);
-        let reaches = self.device.watchpoints().is_some_and(|device| device.can_reach(&range));
-        let watch = Watch { space: Space::Global, range, access: watchpoint.access, owner: None };
-        let reach = if is_owned && !is_shared { Reach::DeviceOnly } else { Reach::Host };
+        // The program may have yet to map a managed variable.
+        let is_shared = host.can_access(self.pid, start)
+            || self.managed_variables(host).iter().any(|variable| variable.contains(&start));
+        let watch = global_watch(watchpoint, start);
+        let reaches = self.device.watchpoints().is_some_and(|it| it.can_reach(&watch.range));
+        let reach = if is_owned && !is_shared { Reach::DeviceOnly } else { Reach::Host(start) };
         Ok(((is_owned || reaches).then_some(watch).into_iter().collect(), reach))
+    }
+
+    /// Sets those that were given by a double before its variable was loaded.
+    pub(super) fn plant_early_watchpoints(&mut self) {
+        for watchpoint in std::mem::take(&mut self.watchpoints.early) {
+            let storage = self.catalog.storage(watchpoint.address, &mut |_| None).ok().flatten();
+            let is_loaded = |start: &u64| self.catalog.at(*start).is_some_and(Entry::is_on_device);
+            let start = storage.map(|storage| storage.address).filter(is_loaded);
+            let Some((start, device)) = start.zip(self.device.watchpoints()) else {
+                self.watchpoints.early.push(watchpoint);
+                continue;
+            };
+            let mut set = self.watchpoints.set.iter_mut();
+            let ids = set.find(|(other, ids)| *other == watchpoint && ids.is_empty());
+            match (ids, device.insert(global_watch(&watchpoint, start))) {
+                (Some((_, ids)), Ok(id)) => ids.push(id),
+                (_, result) => {
+                    self.messages.extend(result.err().map(|why| format!("cannot watch: {why}")));
+                }
+            }
+        }
     }
 
     pub fn remove_watchpoint(&mut self, watchpoint: Watchpoint) -> Result<()> {
@@ -142,6 +171,10 @@ impl Gpu {
             return Ok(());
         };
         let (_, ids) = set.remove(index);
+        let early = &mut self.watchpoints.early;
+        if let Some(index) = early.iter().position(|other| *other == watchpoint) {
+            early.remove(index);
+        }
         let Some(device) = self.device.watchpoints() else { return Ok(()) };
         Ok(ids.into_iter().try_for_each(|id| device.remove(id))?)
     }
@@ -151,4 +184,9 @@ impl Gpu {
             let _ = self.remove_watchpoint(watchpoint);
         }
     }
+}
+
+fn global_watch(watchpoint: &Watchpoint, start: u64) -> Watch {
+    let range = start..start.saturating_add(watchpoint.length);
+    Watch { space: Space::Global, range, access: watchpoint.access, owner: None }
 }

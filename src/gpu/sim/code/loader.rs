@@ -11,6 +11,7 @@ use object::{
 
 use crate::gpu::sim::memory::{Kind, Memory, PAGE};
 use crate::isa::amdgpu::target::Target;
+use crate::isa::image::MANAGED_SUFFIX;
 use crate::isa::{Error, Result};
 
 const R_AMDGPU_NONE: u32 = 0;
@@ -31,6 +32,17 @@ pub struct Placed {
     pub variables: HashMap<String, Range<u64>>,
     /// The addresses that hold nothing but those variables.
     pub named_data: Vec<Range<u64>>,
+    pub managed: HashMap<String, Managed>,
+}
+
+/// A `__managed__` variable. It is made along with its code, so that a debugger can set and watch
+/// it from the program's first instruction.
+#[derive(Clone, Copy)]
+pub struct Managed {
+    pub start: u64,
+    pub size: u64,
+    /// Where the code has the value that it starts with.
+    pub first_value: u64,
 }
 
 struct Segment<'a> {
@@ -59,7 +71,33 @@ pub fn place(image: &[u8], memory: &mut Memory) -> Result<Placed> {
     let text = text.map(|text| (bias + text.addresses.start, text.bytes.len() as u64));
     let text = text.map_or(0..0, |(start, size)| start..start + size);
     let (variables, named_data) = (variables(&elf, bias..bias + size), named_data(&elf, bias));
-    Ok(Placed { target, bias, text, variables, named_data })
+    let managed = make_managed(&variables, memory);
+    Ok(Placed { target, bias, text, variables, named_data, managed })
+}
+
+fn make_managed(
+    variables: &HashMap<String, Range<u64>>,
+    memory: &mut Memory,
+) -> HashMap<String, Managed> {
+    let mut values = Vec::from_iter(variables.iter().filter_map(|(symbol, value)| {
+        let symbol = symbol.strip_suffix(MANAGED_SUFFIX)?;
+        Some((symbol, value, variables.get(symbol).filter(|it| it.end - it.start == 8)?.start))
+    }));
+    values.sort_by_key(|(symbol, ..)| *symbol);
+    let make = |(symbol, value, pointer): (&str, &Range<u64>, u64)| {
+        let size = value.end - value.start;
+        let start = memory.allocate(Kind::Static, size, 0)?;
+        for offset in (0..size).step_by(PAGE as usize) {
+            let page = &mut [0; PAGE as usize][..(size - offset).min(PAGE) as usize];
+            memory.read(value.start + offset, page);
+            if page.iter().any(|byte| *byte != 0) {
+                memory.write(start + offset, page);
+            }
+        }
+        memory.write(pointer, &start.to_le_bytes());
+        Some((symbol.to_owned(), Managed { start, size, first_value: value.start }))
+    };
+    values.into_iter().filter_map(make).collect()
 }
 
 fn target(elf: &Elf<'_>) -> Result<Target> {

@@ -14,6 +14,7 @@ use crate::gpu::{CodeId, LoadedCode};
 use crate::isa::amdgpu::metadata::{self, Kernel};
 use crate::isa::amdgpu::target::Target;
 use crate::isa::{Bundle, Result};
+pub use loader::Managed;
 pub use text::{Guess, Text};
 
 /// Which image of a bundle runs. Each wave follows its own code's target, so the answer does not
@@ -41,6 +42,10 @@ pub struct Code {
     pub variables: HashMap<String, Range<u64>>,
     /// The addresses that hold nothing but those variables.
     pub named_data: Vec<Range<u64>>,
+    /// The memory of each managed variable, by the symbol of the pointer to it.
+    pub managed: HashMap<String, Managed>,
+    /// Where the program has the bundle that this was loaded from, once it is loaded.
+    pub origin: Option<u64>,
     image: Arc<[u8]>,
     text: Text,
     /// False while it only stands in memory because of a promise to the debugger.
@@ -94,6 +99,8 @@ impl CodeObjects {
                 .collect(),
             variables: placed.variables,
             named_data: placed.named_data,
+            managed: placed.managed,
+            origin: None,
             image: Arc::clone(image),
             text: Text::new(placed.target, placed.text),
             is_loaded: false,
@@ -109,6 +116,12 @@ impl CodeObjects {
 
     pub fn get(&self, id: CodeId) -> Option<&Code> {
         self.all.iter().find(|code| code.id == id)
+    }
+
+    pub fn set_origin(&mut self, id: CodeId, origin: u64) {
+        if let Some(code) = self.all.iter_mut().find(|code| code.id == id) {
+            code.origin = Some(origin);
+        }
     }
 
     pub fn loaded(&self) -> impl Iterator<Item = &Code> {

@@ -26,6 +26,9 @@ use crate::isa::amdgpu::metadata::Kernel;
 /// The most bytes that are read as a bundle or a code object.
 const MAX_IMAGE: usize = 2 << 30;
 
+/// The origin of code that no constructor has registered.
+const NO_BUNDLE: u64 = 0;
+
 /// Why some code cannot run.
 #[derive(Clone)]
 struct Refusal(Status, String);
@@ -91,6 +94,9 @@ impl Call<'_> {
         {
             self.machine.tell_debugger(why.clone());
         }
+        if let Ok(code) = loaded {
+            self.machine.code.set_origin(code, address);
+        }
         self.runtime.modules.all.insert(wrapper, loaded);
         wrapper
     }
@@ -111,6 +117,7 @@ impl Call<'_> {
         require(out != 0, Status::InvalidValue)?;
         let code =
             self.load_image(image).map_err(|Refusal(status, why)| self.refuse(status, why))?;
+        self.machine.code.set_origin(code, NO_BUNDLE);
         let handle = self.new_handle();
         self.runtime.modules.all.insert(handle, Ok(code));
         self.store64(out, handle)
@@ -202,10 +209,22 @@ impl Call<'_> {
 
     /// Host and device code both reach a `__managed__` variable through a pointer of their own.
     fn manage(&mut self, member: &Member, pointer: u64, initial: u64, size: u64) -> Result {
+        let code = self.runtime.modules.all.get(&member.module).and_then(|it| it.as_ref().ok());
+        let made = code.and_then(|code| self.machine.code.get(*code)?.managed.get(&member.name));
+        let made = made.copied().filter(|made| made.size == size);
         let memory = &mut self.machine.memory;
-        let start = memory.allocate(Kind::Static, size, 0).ok_or(Status::OutOfMemory)?;
+        let start = made.map(|made| made.start).or_else(|| memory.allocate(Kind::Static, size, 0));
+        let start = start.ok_or(Status::OutOfMemory)?;
         let value = memory.program.read_some(initial, size as usize);
-        memory.write(start, &value);
+        let is_known = made.is_some_and(|made| {
+            let mut first = vec![0; value.len()];
+            memory.read(made.first_value, &mut first);
+            first == value
+        });
+        // What a debugger has put there meanwhile stays.
+        if !is_known {
+            memory.write(start, &value);
+        }
         if let Ok(device_pointer) = self.variable(member) {
             self.machine.memory.write(device_pointer.start, &start.to_le_bytes());
         }

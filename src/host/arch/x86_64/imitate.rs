@@ -8,13 +8,13 @@ use super::operands::Registers;
 /// The most bytes that an instruction has.
 pub const LONGEST_INSTRUCTION: usize = 15;
 
-const CARRY: u64 = 1;
+pub(super) const CARRY: u64 = 1;
 const PARITY: u64 = 1 << 2;
 const HALF_CARRY: u64 = 1 << 4;
-const ZERO: u64 = 1 << 6;
-const SIGN: u64 = 1 << 7;
+pub(super) const ZERO: u64 = 1 << 6;
+pub(super) const SIGN: u64 = 1 << 7;
 const TRAP_FLAG: u64 = 1 << 8;
-const OVERFLOW: u64 = 1 << 11;
+pub(super) const OVERFLOW: u64 = 1 << 11;
 const ALIGNMENT_CHECK: u64 = 1 << 18;
 
 /// The kernel's copy to another process need not be one access, so only the thread's own
@@ -40,19 +40,26 @@ pub fn imitate(code: &[u8], registers: &[u8], data: &dyn Data) -> Option<[u8; ge
     }
     registers.set_word(PC, instruction.next_ip());
     registers.set_word(FLAGS, registers.word(FLAGS) & !RESUME_FLAG);
-    let mut execution = Execution { instruction, registers, data };
+    let mut execution = Execution { instruction, registers, data, reach: NEAR_STACK };
     execution.run().map(|()| execution.registers.0)
 }
 
 /// A store is the last thing that can fail, so that a refused instruction leaves no trace.
-struct Execution<'a> {
-    instruction: Instruction,
-    registers: Registers,
-    data: &'a dyn Data,
+pub(super) struct Execution<'a> {
+    pub instruction: Instruction,
+    pub registers: Registers,
+    pub data: &'a dyn Data,
+    /// How far from the stack pointer it may write.
+    reach: u64,
 }
 
-impl Execution<'_> {
-    fn run(&mut self) -> Option<()> {
+impl<'a> Execution<'a> {
+    /// For memory that no program shares, and that may be written anywhere.
+    pub fn dry(instruction: Instruction, registers: Registers, data: &'a dyn Data) -> Self {
+        Self { instruction, registers, data, reach: u64::MAX }
+    }
+
+    pub fn run(&mut self) -> Option<()> {
         match self.instruction.mnemonic() {
             Mnemonic::Nop | Mnemonic::Endbr64 => Some(()),
             Mnemonic::Mov | Mnemonic::Movzx => self.write(self.read(1)?),
@@ -122,7 +129,7 @@ impl Execution<'_> {
         self.instruction.virtual_address(operand, 0, |register, _, _| self.registers.get(register))
     }
 
-    fn read(&self, operand: u32) -> Option<u64> {
+    pub fn read(&self, operand: u32) -> Option<u64> {
         match self.instruction.op_kind(operand) {
             OpKind::Register => {
                 let register = self.instruction.op_register(operand);
@@ -139,7 +146,7 @@ impl Execution<'_> {
         }
     }
 
-    fn write(&mut self, value: u64) -> Option<()> {
+    pub fn write(&mut self, value: u64) -> Option<()> {
         match self.instruction.op0_kind() {
             OpKind::Register => self.registers.set(self.instruction.op0_register(), value),
             _ => self.store(self.address(0)?, self.size(0)?, value),
@@ -147,7 +154,7 @@ impl Execution<'_> {
     }
 
     fn store(&self, address: u64, size: usize, value: u64) -> Option<()> {
-        let is_own = address.abs_diff(self.registers.word(STACK_POINTER)) < NEAR_STACK;
+        let is_own = address.abs_diff(self.registers.word(STACK_POINTER)) < self.reach;
         (is_own && address.is_multiple_of(size as u64)).then_some(())?;
         self.data.store(address, &value.to_le_bytes()[..size])
     }

@@ -2,6 +2,7 @@
 
 mod call;
 mod debug_registers;
+mod dry_run;
 mod flow;
 mod imitate;
 mod operands;
@@ -10,6 +11,7 @@ mod writes;
 
 pub use call::{Saved, begin_call, fail_exit, leave_copy, pc_number, place};
 pub use debug_registers::DebugRegisters;
+pub use dry_run::{DryRun, Outcome};
 pub use flow::bounds;
 pub use imitate::{Data, LONGEST_INSTRUCTION, imitate};
 pub use registers::{RegisterFile, RegisterSet, all_features, general};

@@ -1,0 +1,122 @@
+//! A program or library that has GPU code in it.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
+use std::ops::Range;
+
+use super::likeness::{Likeness, Signature};
+use super::registrations::{Double, Registrations};
+use crate::debugger::gpu::catalog::{Entry, Source};
+use crate::host::elf::Elf;
+use crate::host::image::Image;
+use crate::isa::{Embedding, Isa};
+
+/// clang's stubs have this in their names, and so cannot be taken for their kernels.
+const OWN_NAME: &str = "__device_stub__";
+
+/// The file is read only when something is asked about its addresses.
+pub struct HostFile {
+    pub source: Source,
+    file: Elf,
+    isa: &'static dyn Isa,
+    embedding: &'static Embedding,
+    /// The file's own addresses.
+    extent: Range<u64>,
+    registrations: OnceCell<Registrations>,
+    /// The code of each stub, with its index among the registered kernels. In order.
+    stubs: OnceCell<Vec<(Range<u64>, usize)>>,
+    /// Those of the images in each bundle.
+    signatures: RefCell<HashMap<u64, Vec<Signature>>>,
+}
+
+impl HostFile {
+    /// `None` if the file has no code for this family of GPUs.
+    pub fn new(source: Source, file: Elf, isa: &'static dyn Isa) -> Option<Self> {
+        let embedding = isa.embedding().filter(|it| file.has_section(it.section))?;
+        let (registrations, stubs, signatures) = Default::default();
+        let extent = file.extent();
+        Some(Self { source, file, isa, embedding, extent, registrations, stubs, signatures })
+    }
+
+    /// Turns an address of the file's own into the process's.
+    pub fn loaded(&self, address: u64) -> u64 {
+        address.wrapping_add(self.source.1)
+    }
+
+    /// Turns an address of the process's into the file's own, if the file has it.
+    pub fn own(&self, address: u64) -> Option<u64> {
+        Some(address.wrapping_sub(self.source.1)).filter(|own| self.extent.contains(own))
+    }
+
+    fn registrations(&self) -> &Registrations {
+        self.registrations.get_or_init(|| {
+            let image = Image::new(&self.file);
+            let found =
+                image.map(|it| Registrations::find(&it, self.embedding)).unwrap_or_default();
+            let (path, variables, kernels) = (&self.source.0, &found.variables, &found.kernels);
+            log::debug!(
+                "{path:?} registers {} variables, {} kernels",
+                variables.len(),
+                kernels.len()
+            );
+            found
+        })
+    }
+
+    /// In the order of their copies.
+    pub fn doubles(&self) -> &[Double] {
+        &self.registrations().variables
+    }
+
+    /// The first double whose copy ends after this address of the file's own.
+    pub fn double_from(&self, address: u64) -> Option<&Double> {
+        self.doubles().get(self.doubles().partition_point(|double| double.copy.end <= address))
+    }
+
+    /// The symbol of the kernel that the code at this address of the file's own launches, if that
+    /// code has the kernel's name.
+    pub fn kernel_of_stub(&self, address: u64) -> Option<&str> {
+        let stubs = self.stubs.get_or_init(|| self.find_stubs().unwrap_or_default());
+        let (code, index) = stubs.get(stubs.partition_point(|(code, _)| code.end <= address))?;
+        code.contains(&address).then(|| &*self.registrations().kernels[*index].symbol)
+    }
+
+    fn find_stubs(&self) -> Option<Vec<(Range<u64>, usize)>> {
+        let image = Image::new(&self.file)?;
+        let function_at = image.function_finder();
+        let named = self.file.functions().into_iter().filter(|(name, _)| name.contains(OWN_NAME));
+        let named: HashSet<_> = named.map(|(_, start)| start).collect();
+        let kernels = self.registrations().kernels.iter().enumerate();
+        let kernels = kernels.filter(|(_, kernel)| !named.contains(&kernel.address));
+        let mut stubs = Vec::from_iter(
+            kernels.filter_map(|(index, it)| Some((function_at(it.address)?, index))),
+        );
+        stubs.sort_by_key(|(code, _)| code.end);
+        Some(stubs)
+    }
+
+    /// How sure it is that a code object is from the bundle at this address; `None` if it is not.
+    pub fn likeness(&self, bundle: u64, entry: &Entry) -> Option<Likeness> {
+        if let Some(origin) = entry.origin {
+            return (origin == self.loaded(bundle)).then_some(Likeness::Origin);
+        }
+        let mut signatures = self.signatures.borrow_mut();
+        let images = signatures.entry(bundle).or_insert_with(|| self.sign(bundle));
+        let best = images.iter().filter_map(|image| image.likeness(&entry.signature)).max();
+        best.or_else(|| {
+            let registered = self.registrations().kernels.iter().filter(|it| it.bundle == bundle);
+            let registered: HashSet<_> = registered.map(|it| &it.symbol).collect();
+            let kernels = entry.placed.shadow.kernels();
+            let is_possible = entry.source.is_none()
+                && (images.is_empty() || !kernels.is_empty())
+                && kernels.iter().all(|kernel| registered.contains(&kernel.symbol));
+            is_possible.then_some(Likeness::Kernels)
+        })
+    }
+
+    fn sign(&self, bundle: u64) -> Vec<Signature> {
+        let bytes = self.file.section_from(self.embedding.section, bundle).unwrap_or_default();
+        let images = (self.embedding.parse)(bytes).map(|(it, _)| it.images).unwrap_or_default();
+        images.iter().filter_map(|it| Some(Signature::of(self.isa, &it.bytes().ok()?))).collect()
+    }
+}
