@@ -35,12 +35,13 @@ impl Debugger {
         };
         let fault = process.gpu.as_ref().and_then(|gpu| gpu.last_fault());
         let traps = process.traps.borrow();
+        let gpu = process.gpu.as_mut().and_then(|gpu| gpu.for_snapshot(host, thread));
         let subject = Subject {
             host,
             pid,
             threads: process.threads.keys().copied().collect(),
             hide_traps: &|address, bytes| traps.hide(address, bytes),
-            gpu: process.gpu.as_mut().and_then(|gpu| gpu.for_snapshot(thread)),
+            gpu,
             stop: Stop { focus, signal, fault },
         };
         Ok(snapshot::take(subject, path, limit, tell)?)

@@ -237,6 +237,11 @@ pub trait Device {
         None
     }
 
+    /// The address in the program of the bundle that some code was loaded from, if that is known.
+    fn origin(&self, _code: CodeId) -> Option<u64> {
+        None
+    }
+
     /// For an address that only the device can have code at, and that it takes in two forms, the
     /// other one. A wave shows its PC in the form of the last breakpoint that it has reported.
     fn other_form(&self, _address: u64) -> Option<u64> {

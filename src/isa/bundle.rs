@@ -17,6 +17,17 @@ pub type Bundles<'a> = Box<dyn Iterator<Item = Result<Bundle<'a>>> + 'a>;
 /// Reads the bundle that some bytes start with, and returns what follows it too.
 type Parser = fn(&[u8]) -> Result<(Bundle<'_>, &[u8])>;
 
+/// How a host file holds a family's bundles, and hands them to the runtime.
+pub struct Embedding {
+    /// The section that has the bundles.
+    pub section: &'static str,
+    pub parse: Parser,
+    /// The first word of the record that points the runtime to a bundle.
+    pub wrapper_magic: u32,
+    /// The section of the pointers that host code has in place of managed variables, if any.
+    pub managed_pointers: Option<&'static str>,
+}
+
 /// Those in a section of a host file, where each begins with one of `magics`.
 pub(super) fn in_section<'a>(
     host_elf: &'a [u8],

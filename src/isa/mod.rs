@@ -24,7 +24,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
 pub use allowance::Allowance;
-pub use bundle::{Bundle, Bundles, Image};
+pub use bundle::{Bundle, Bundles, Embedding, Image};
 pub use code::{
     Auditor, Code, Detail, Flow, Function, Outline, Role, Shape, SharedLayout, SharedVariable,
 };
@@ -76,6 +76,16 @@ pub trait Isa: Sync {
 
     /// The device code embedded in a host executable or library, in file order.
     fn bundles<'a>(&self, host_elf: &'a [u8]) -> Bundles<'a>;
+
+    /// `None` if no host file has this family's code in it.
+    fn embedding(&self) -> Option<&'static Embedding> {
+        None
+    }
+
+    /// A symbol without the prefix by which this family's own compiler keeps it to one file.
+    fn without_file_prefix<'a>(&self, symbol: &'a str) -> &'a str {
+        symbol
+    }
 
     /// The same for an image in a bundle and for what a device shows of it once it is loaded.
     fn identity(&self, image: &[u8]) -> u64 {

@@ -62,8 +62,7 @@ impl Gpu {
     /// Whether a breakpoint at this host address is only the other half of one in a kernel, which
     /// gdb has also set in the stub that has the kernel's name and lines.
     pub fn is_meant_for_kernel(&self, address: u64) -> bool {
-        let mut entries = self.catalog.entries.iter();
-        let kernel = entries.find_map(|entry| entry.twins.kernel_of_stub(address));
+        let kernel = self.catalog.kernel_of_stub(address);
         let is_inside = |other: &u64| self.catalog.place(*other).function.as_deref() == kernel;
         !self.is_lost && kernel.is_some() && self.breakpoints.set.keys().any(is_inside)
     }

@@ -1,5 +1,6 @@
 //! What a breakpoint's condition sees of a lane, and what its place in the grid alone decides.
 
+use super::catalog::Catalog;
 use super::registers;
 use crate::bytes::little_endian;
 use crate::debugger::agent::{Context, Expression};
@@ -50,6 +51,7 @@ impl Context for Coordinates<'_> {
 pub struct LaneContext<'a> {
     pub view: LaneView,
     pub code: &'a CodeMap,
+    pub catalog: &'a Catalog,
     pub wave: &'a mut dyn WaveState,
     pub description: &'a Description,
     pub host: &'a dyn Host,
@@ -66,6 +68,16 @@ impl Context for LaneContext<'_> {
         if let Some(count) = self.view.read(self.code, self.wave, address, buffer) {
             return (count.ok()? == buffer.len()).then_some(());
         }
+        let storage = self.catalog.storage(address, &mut |at| {
+            let mut word = [0; 8];
+            self.read_global(at, &mut word).map(|()| u64::from_le_bytes(word))
+        });
+        self.read_global(storage.ok()?.map_or(address, |storage| storage.address), buffer)
+    }
+}
+
+impl LaneContext<'_> {
+    fn read_global(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
         self.wave.read(Space::Global, self.view.lane(), address, buffer).ok().or_else(|| {
             let is_host = self.host.can_access(self.pid, address);
             is_host.then(|| self.host.read_exact(self.pid, address, buffer).ok())?

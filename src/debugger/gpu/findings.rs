@@ -208,6 +208,7 @@ impl Gpu {
             if breakpoint.hit(&mut LaneContext {
                 view,
                 code,
+                catalog: &self.catalog,
                 wave,
                 description,
                 host,

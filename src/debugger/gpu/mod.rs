@@ -9,6 +9,7 @@ mod catalog;
 mod commands;
 mod conditions;
 mod control;
+mod doubles;
 mod findings;
 mod goals;
 mod lanes;
@@ -23,7 +24,6 @@ mod roster;
 mod snapshots;
 mod stacks;
 mod strides;
-mod twins;
 mod watchpoints;
 
 use std::rc::Rc;

@@ -7,7 +7,7 @@ use super::queue::Ticket;
 use super::roster::Life;
 use crate::debugger::description::InWave;
 use crate::gpu::{CodeId, LoadedCode};
-use crate::host::ThreadId;
+use crate::host::{Host, ThreadId};
 use crate::isa::{Lane, WaveId};
 use crate::snapshot::{self, Listed};
 
@@ -26,8 +26,9 @@ impl Gpu {
     }
 
     /// Suspends the device. `None` if it is lost. `thread` keeps the lane that it shows.
-    pub fn for_snapshot(&mut self, thread: ThreadId) -> Option<snapshot::Gpu<'_>> {
+    pub fn for_snapshot(&mut self, host: &dyn Host, thread: ThreadId) -> Option<snapshot::Gpu<'_>> {
         self.survey();
+        let managed = self.managed_variables(host).into_iter().map(|variable| variable.start);
         let entries = || self.catalog.entries.iter().filter(|it| it.state != State::Placeholder);
         let code = entries().zip(0..).map(|(entry, id)| {
             let (shadow, bias) = (&entry.placed.shadow, entry.placed.bias);
@@ -51,8 +52,8 @@ impl Gpu {
         (!self.is_lost).then_some(snapshot::Gpu {
             isa: self.isa,
             code: code.collect(),
-            variables: variables.collect(),
-            twins: self.catalog.entries.iter().flat_map(|entry| entry.twins.ranges()).collect(),
+            variables: variables.chain(managed).collect(),
+            twins: self.catalog.copies(),
             registers: registers.flatten().collect(),
             faulting: reported.chain(unreported).collect(),
             listed: listed.collect(),

@@ -98,6 +98,10 @@ impl Device for SimDevice {
         code::choose(bundle)
     }
 
+    fn origin(&self, code: CodeId) -> Option<u64> {
+        self.process.machine().code.get(code)?.origin
+    }
+
     fn reserve(&mut self, image: &Arc<[u8]>) -> Option<u64> {
         let machine = &mut *self.process.machine();
         // A load that the debugger has yet to hear of is still to come, as far as it knows.

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::rc::Rc;
 
 use crate::isa::packing::{self, Method};
-use crate::isa::{Bundle, Bundles, Error, Image, Result, bundle};
+use crate::isa::{Bundle, Bundles, Embedding, Error, Image, Result, bundle};
 
 const PLAIN_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_MAGIC: &[u8] = b"CCOB";
@@ -13,10 +13,13 @@ const TRIPLE: &str = "-amdgcn-amd-amdhsa-";
 /// A bundle has an entry for each GPU, with each choice of its features.
 const MOST_ENTRIES: u64 = 1024;
 
+pub const EMBEDDING: Embedding =
+    Embedding { section: ".hip_fatbin", parse, wrapper_magic: 0x4849_5046, managed_pointers: None };
+
 /// The bundles in a host executable or library, in file order: one for each translation unit
 /// that has device code, or one in all after `-fgpu-rdc`.
 pub fn embedded(host_elf: &[u8]) -> Bundles<'_> {
-    bundle::in_section(host_elf, ".hip_fatbin", &[PLAIN_MAGIC, COMPRESSED_MAGIC], parse)
+    bundle::in_section(host_elf, EMBEDDING.section, &[PLAIN_MAGIC, COMPRESSED_MAGIC], parse)
 }
 
 pub fn is_bundle(bytes: &[u8]) -> bool {

@@ -21,7 +21,7 @@ mod unwind;
 
 use std::sync::Arc;
 
-use super::{Apertures, Bundles, Code, Detail, Isa, Result};
+use super::{Apertures, Bundles, Code, Detail, Embedding, Isa, Result};
 pub use numbering::register as dwarf_register;
 
 pub const APERTURE_SIZE: u64 = 1 << 32;
@@ -46,6 +46,10 @@ impl Isa for Amdgpu {
 
     fn bundles<'a>(&self, host_elf: &'a [u8]) -> Bundles<'a> {
         bundle::embedded(host_elf)
+    }
+
+    fn embedding(&self) -> Option<&'static Embedding> {
+        Some(&bundle::EMBEDDING)
     }
 
     fn open(&self, image: Arc<[u8]>) -> Result<Box<dyn Code>> {

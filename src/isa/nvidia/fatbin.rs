@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::isa::packing::{self, Method};
-use crate::isa::{Bundle, Bundles, Error, Image, Result, bundle};
+use crate::isa::{Bundle, Bundles, Embedding, Error, Image, Result, bundle};
 
 const MAGIC: &[u8] = &0xba55_ed50u32.to_le_bytes();
 const KIND_PTX: u64 = 1;
@@ -14,9 +14,16 @@ const ZSTD: u64 = 0x8000;
 const FOR_THIS_GPU_ONLY: u64 = 0x10_0000;
 const FOR_THIS_FAMILY: u64 = 0x20_0000;
 
+pub const EMBEDDING: Embedding = Embedding {
+    section: ".nv_fatbin",
+    parse,
+    wrapper_magic: 0x4662_43b1,
+    managed_pointers: Some("__nv_managed_data__"),
+};
+
 /// The fat binaries in a host executable or library, in file order. Only headers are read.
 pub fn embedded(host_elf: &[u8]) -> Bundles<'_> {
-    bundle::in_section(host_elf, ".nv_fatbin", &[MAGIC], parse)
+    bundle::in_section(host_elf, EMBEDDING.section, &[MAGIC], parse)
 }
 
 /// Reads the fat binary that `bytes` start with, and returns what follows it too.

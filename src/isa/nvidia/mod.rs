@@ -22,7 +22,7 @@ use std::sync::Arc;
 
 use object::{Object, ObjectSymbol};
 
-use super::{Bundles, Code, Detail, Isa, Result, image};
+use super::{Bundles, Code, Detail, Embedding, Isa, Result, image};
 pub use control::{Control, INSTRUCTION_SIZE, control, is_conditional, is_enabled};
 
 /// The NVIDIA GPU family.
@@ -40,6 +40,14 @@ impl Isa for Nvidia {
 
     fn bundles<'a>(&self, host_elf: &'a [u8]) -> Bundles<'a> {
         fatbin::embedded(host_elf)
+    }
+
+    fn embedding(&self) -> Option<&'static Embedding> {
+        Some(&fatbin::EMBEDDING)
+    }
+
+    fn without_file_prefix<'a>(&self, symbol: &'a str) -> &'a str {
+        names::without_file(symbol).unwrap_or(symbol)
     }
 
     /// The names of the kernels, or where there are none, of the variables.

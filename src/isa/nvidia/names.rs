@@ -10,13 +10,21 @@ pub fn without_kernel(symbol: &str) -> &str {
     symbol.strip_prefix('$').and_then(|rest| rest.split_once('$')).map_or(symbol, |(_, own)| own)
 }
 
+/// Under `-rdc`, what a file keeps to itself is `__nv_static_LENGTH_FILE_SYMBOL`.
+pub fn without_file(symbol: &str) -> Option<&str> {
+    let (length, rest) = symbol.strip_prefix("__nv_static_")?.split_once('_')?;
+    rest.get(length.parse().ok()?..)?.strip_prefix('_')
+}
+
 /// Whether a data symbol is a string literal or the like.
 pub fn is_generated(symbol: &str) -> bool {
+    let symbol = without_file(symbol).unwrap_or(symbol);
     ["$", "__unnamed_", "__nv_", "__cudart_", ".nv."].iter().any(|start| symbol.starts_with(start))
 }
 
 /// The name in the source, if the symbol would show a namespace that the source does not have.
 pub fn private_name(symbol: &str) -> Option<String> {
+    let symbol = without_file(symbol).unwrap_or(symbol);
     let after_length = symbol.strip_prefix("_ZN")?.trim_start_matches(|c: char| c.is_ascii_digit());
     let name = after_length.starts_with(PRIVATE).then(|| demangle(symbol))?;
     Some(name.split_once("::")?.1.to_owned())
@@ -30,6 +38,8 @@ mod tests {
     fn decorations_are_removed() {
         assert_eq!(without_kernel("$_Z5callsPi$_Z5twicei"), "_Z5twicei");
         assert_eq!(without_kernel("_Z5callsPi"), "_Z5callsPi");
+        assert_eq!(without_file("__nv_static_10__2e_4_a_cu__Z1kv"), Some("_Z1kv"));
+        assert!(!is_generated("__nv_static_10__2e_4_a_cu_table"));
         let hidden = "_ZN37_INTERNAL_719a58fe_7_more_cu__Z4makei2ns4statEi";
         assert_eq!(private_name(hidden).as_deref(), Some("ns::stat"));
         assert_eq!(private_name("_ZN2ns1S1mEi"), None);

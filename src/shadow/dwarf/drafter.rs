@@ -81,7 +81,7 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             | gimli::DW_TAG_inlined_subroutine => false,
             tag => !pointers::is_pointer(tag),
         };
-        let is_decorated = |name| LINKAGE.contains(&name) && self.input.code.decorates_symbols();
+        let is_decorated = |name| LINKAGE.contains(&name) && self.input.has_decorated_symbols;
         is_plain && !names.any(|name| PLACES.contains(&name) || is_decorated(name))
     }
 
@@ -101,7 +101,7 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
 
     /// Gives the draft the attributes that differ from the entry's.
     fn amend(&mut self, key: Key, entry: &Entry<'a>, outer: &Scope) -> Option<Scope> {
-        if self.input.code.decorates_symbols() {
+        if self.input.has_decorated_symbols {
             self.undecorate(key, entry);
         }
         if matches!(entry.tag(), gimli::DW_TAG_lexical_block | gimli::DW_TAG_namespace)
@@ -160,6 +160,10 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
         if let Some(name) = symbol.and_then(|symbol| self.input.code.source_name(symbol)) {
             self.replaced.extend(LINKAGE);
             self.replace(gimli::DW_AT_name, Value::Text(image::unqualified(&name).as_bytes()));
+        } else if let Some(plain) = symbol.map(image::plain_symbol).filter(|it| Some(*it) != symbol)
+        {
+            self.replaced.extend(LINKAGE.into_iter().chain([gimli::DW_AT_external]));
+            self.draft.add(gimli::DW_AT_linkage_name, Value::Text(plain.as_bytes()));
         }
     }
 

@@ -34,6 +34,7 @@ pub struct Input<'a> {
     pub units: Vec<gimli::Unit<Reader<'a>>>,
     pub code: &'a dyn Code,
     pub layout: &'a Layout,
+    pub has_decorated_symbols: bool,
     /// `.debug_str`, as far as its strings have an end. The shadow has the same.
     pub strings: &'a [u8],
     /// For the line tables and lists, to which any number of entries can refer.
@@ -73,7 +74,9 @@ impl<'a> Input<'a> {
         });
         let strings = dwarf.debug_str.reader().slice();
         let strings = &strings[..memchr::memrchr(0, strings).map_or(0, |last| last + 1)];
-        Self { signed: signed.collect(), dwarf, units, code, layout, strings, allowance }
+        let (signed, has_decorated_symbols) =
+            (signed.collect(), super::symbols::are_decorated(code, layout));
+        Self { signed, dwarf, units, code, layout, has_decorated_symbols, strings, allowance }
     }
 
     pub fn unit(&self, index: usize) -> gimli::UnitRef<'_, Reader<'a>> {

@@ -2,6 +2,7 @@
 //!
 //! None uses `DW_OP_fbreg`: gdb would cache the value across a change of lane.
 
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -36,11 +37,13 @@ pub struct Translator<'i, 'a> {
     input: &'i Input<'a>,
     /// Those given out so far, which are shared to save memory.
     formulas: FastSet<Arc<Formula>>,
+    /// The pointer to each managed variable, by the address that the compiler states.
+    managed: HashMap<u64, u64>,
 }
 
 impl<'i, 'a> Translator<'i, 'a> {
     pub fn new(input: &'i Input<'a>) -> Self {
-        Self { input, formulas: FastSet::default() }
+        Self { input, formulas: FastSet::default(), managed: input.layout.managed_pointers() }
     }
 
     /// `None` if the variable is not to be found there.
@@ -48,6 +51,11 @@ impl<'i, 'a> Translator<'i, 'a> {
         let Variable { mut size, kind, .. } = site.variable;
         if ops == [Op::AtSymbol] {
             ops[0] = Op::Address(symbols::address(self.input, site.key, site.owner, size?)?);
+        }
+        if let [Op::Address(address)] = ops[..]
+            && let Some(&pointer) = self.managed.get(&address)
+        {
+            return Some(Translation::Direct(symbols::managed_location(address, pointer)));
         }
         let is_lost = |op: &Op| match op {
             Op::Address(address) => !self.input.is_loaded(*address),
