@@ -89,9 +89,11 @@ impl Debugger {
         Ok(count)
     }
 
-    pub fn write_memory(&mut self, id: ThreadId, mut address: u64, mut data: &[u8]) -> Result<()> {
+    pub fn write_memory(&mut self, id: ThreadId, mut address: u64, data: &[u8]) -> Result<()> {
         let id = self.viewer(id);
         let (process, host) = self.process_and_host(id.pid)?;
+        let pointer = process.gpu.as_mut().and_then(|gpu| gpu.true_pointer(host, data));
+        let mut data = pointer.as_ref().map_or(data, |pointer| pointer);
         let written = address..address.saturating_add(data.len() as u64);
         while !data.is_empty() {
             let (mut on_gpu, mut place, mut count) = (None, address, data.len());

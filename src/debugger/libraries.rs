@@ -74,8 +74,19 @@ impl Debugger {
         Ok((maps, added))
     }
 
+    /// The contents of `/wavestub/PID/symbols`, which is the program with mended debug information.
+    fn program_symbols(&self, name: &Path) -> Option<Arc<shadow::File>> {
+        let pid = name.to_str()?.strip_prefix("/wavestub/")?.strip_suffix("/symbols")?;
+        let pid = Pid::from_raw(pid.parse().ok()?);
+        let gpu = self.process(pid).ok()?.gpu.as_ref()?;
+        Some(Arc::new(gpu.program_symbols(&self.host.executable(pid).ok()?)?.into()))
+    }
+
     /// The contents of a shadow, by the name that the list of libraries gave it.
     pub fn shadow_file(&self, name: &Path) -> Option<Arc<shadow::File>> {
+        if let Some(file) = self.program_symbols(name) {
+            return Some(file);
+        }
         let mut gpus = self.processes.values().filter_map(|process| process.gpu.as_ref());
         gpus.find_map(|gpu| gpu.shadow_file(name.to_str()?))
     }

@@ -39,6 +39,12 @@ impl File {
     }
 }
 
+impl From<Vec<u8>> for File {
+    fn from(bytes: Vec<u8>) -> Self {
+        Self { parts: vec![bytes] }
+    }
+}
+
 pub struct Contents<'a> {
     pub sections: &'a [Section],
     pub code: &'a dyn Code,

@@ -2,6 +2,7 @@
 program doubles/managed.hip
 only sim
 prints ^tickets 59, sold 6 and 43, price 65$
+prints ^cursor 5$
 (gdb) print tickets
 = 4$
 (gdb) set var sold[0] = 6
@@ -33,8 +34,8 @@ Old value = 5$
 New value = 6$
 (gdb) continue
 Breakpoint 3\b.* main
-(gdb) watch shop::stock.price
 (gdb) set var shop::stock.price = 65
+(gdb) set var cursor = &sold[5]
 (gdb) set var tickets = 58
 (gdb) watch tickets
 (gdb) continue
@@ -74,7 +75,6 @@ Breakpoint 3\b.* main
 
 # Each file has its own variables, from its host code and from its waves.
 program doubles/left.hip doubles/right.hip
-recorded doubles
 prints ^right 642$
 prints ^left 139$
 (gdb) tbreak left.hip:9
@@ -101,6 +101,14 @@ Temporary breakpoint 2\b.* right
 (gdb) continue
 exited normally
 
+# A watchpoint that is set on a double at the first instruction follows its variable to the device.
+program doubles/managed.hip
+only sim amd
+(gdb) watch 'managed.hip'::visits
+(gdb) continue
+Old value = 5$
+New value = 6$
+
 # Separate compilation gives those other symbols, which never show.
 program doubles/left.hip doubles/right.hip
 only sim amd
@@ -109,13 +117,13 @@ flags -O1 -fgpu-rdc --hip-link
 (gdb) continue
 "mirror block .*Breakpoint 1\b.* mirror \(
 (gdb) delete
-(gdb) tbreak own.h:21
+(gdb) tbreak own.h:22
 (gdb) continue
+(gdb) info symbol $pc
+^mirror\(int\*\) \+ \d+ in
 (snapshot)
 (gdb) backtrace
 ^#0 .*mirror \(
-(gdb) info symbol $pc
-^mirror\(int\*\) \+ \d+ in
 (gdb) print staged
 = \{642, 643\}$
 (gdb) print table

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::HashSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::Gpu;
@@ -137,6 +137,11 @@ impl Gpu {
 
     pub fn shadow_file(&self, name: &str) -> Option<Arc<shadow::File>> {
         Some(self.catalog.entries.iter().find(|entry| entry.name == name)?.placed.shadow.file())
+    }
+
+    /// The symbols that `wavestub gdbinit` loads in place of the program's own, if it needs any.
+    pub fn program_symbols(&self, program: &Path) -> Option<Vec<u8>> {
+        self.catalog.files.iter().find(|file| file.source.0 == program)?.retyped()
     }
 
     pub fn has_new_code(&self) -> bool {

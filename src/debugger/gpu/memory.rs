@@ -152,6 +152,13 @@ impl Gpu {
         Ok(storage)
     }
 
+    /// What to store in place of the address that gdb has for a managed variable, which is that of
+    /// its double. The program itself never uses that.
+    pub fn true_pointer(&mut self, host: &dyn Host, data: &[u8]) -> Option<[u8; 8]> {
+        let storage = self.storage(host, u64::from_le_bytes(data.try_into().ok()?)).ok()??;
+        (storage.kind == StorageKind::Managed).then(|| storage.address.to_le_bytes())
+    }
+
     pub(super) fn managed_variables(&mut self, host: &dyn Host) -> Vec<Range<u64>> {
         let (device, pid) = (self.device.as_mut(), self.pid);
         self.catalog.managed_variables(&mut |at| read_pointer(device, host, pid, at))

@@ -99,6 +99,16 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
+    /// Stores a managed variable, although a runtime keeps its memory out of core dumps.
+    pub fn store_variable(&mut self, store: &mut Store, range: Range<u64>) -> Result<()> {
+        let (host, pid) = (self.host, self.thread.pid);
+        if host.can_access(pid, range.start) {
+            let read = |address, buffer: &mut [u8]| host.read(pid, address, buffer).unwrap_or(0);
+            self.regions.fill(store, range, Need::Wanted, read)?;
+        }
+        Ok(())
+    }
+
     /// Those of at most this size, the writable and the small ones first.
     pub fn store_mappings(&mut self, store: &mut Store, files: &Files, most: u64) -> Result<()> {
         let size = |mapping: &Mapping| mapping.range.end - mapping.range.start;

@@ -22,9 +22,10 @@ __global__ void sell(int *same) {
   if (id == 3) shop::stock.price = *same + visits++;
 }
 int main() {
-  open_shop();
+  int *cursor = (open_shop(), sold);
   sell<<<1, 4>>>(&tickets);
   OK(hipDeviceSynchronize());
   tickets++;
   printf("tickets %d, sold %d and %d, price %g\n", tickets, sold[0], sold[5], shop::stock.price);
+  printf("cursor %d\n", int(cursor - sold));
 }

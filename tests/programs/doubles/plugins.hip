@@ -1,18 +1,20 @@
-// Opens ./right in each directory that it is given, comes back, and calls each twice.
+// Opens each library by a relative name from its own directory, comes back, and calls each twice.
 #include "check.h"
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <string>
 #include <unistd.h>
 int main(int count, char **arguments) {
   void (*plugins[8])(int *);
   int *out, home = open(".", O_RDONLY);
+  std::string name = "right";
   OK(hipMalloc(&out, 8));
   for (int i = 1; i < count; i++) {
-    char name[32];
-    if (chdir(arguments[i])) return 2;
+    std::string path = arguments[i];
+    if (chdir(path.erase(path.rfind('/')).c_str())) return 2;
     // The loader would take an equal name for the same library.
-    snprintf(name, sizeof name, "%.*sright", 2 * i, "./././././././");
-    plugins[i] = (void (*)(int *))dlsym(dlopen(name, RTLD_NOW), "right");
+    name = "./" + name;
+    plugins[i] = (void (*)(int *))dlsym(dlopen(name.c_str(), RTLD_NOW), "right");
     if (fchdir(home)) return 2;
   }
   for (int i = count - 1; i > 0; i--) plugins[i](out);

@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::likeness::{Likeness, Signature};
 use super::registrations::{Double, Registrations};
+use super::retyping;
 use crate::debugger::gpu::catalog::{Entry, Source};
 use crate::host::elf::Elf;
 use crate::host::image::Image;
@@ -66,6 +67,17 @@ impl HostFile {
     /// In the order of their copies.
     pub fn doubles(&self) -> &[Double] {
         &self.registrations().variables
+    }
+
+    /// The pointers that have the names of managed variables in the file's debug information.
+    pub fn bare_pointers(&self) -> impl Iterator<Item = u64> {
+        self.doubles().iter().filter(|it| it.copy.is_empty()).filter_map(|it| it.pointer)
+    }
+
+    /// A copy of the file in which those names are the variables' own, if it has any.
+    pub fn retyped(&self) -> Option<Vec<u8>> {
+        let pointers = self.bare_pointers().map(|own| (own, self.loaded(own))).collect();
+        retyping::retyped(self.file.bytes(), &pointers)
     }
 
     /// The first double whose copy ends after this address of the file's own.

@@ -6,10 +6,12 @@
 //! a stub with each kernel's name and lines, which only launches it.
 //!
 //! `registrations` finds the doubles in a `file`, and `likeness` their code objects on the device.
+//! `retyping` mends the program's debug information where that has only pointers.
 
 mod file;
 mod likeness;
 mod registrations;
+mod retyping;
 
 use std::ops::Range;
 
@@ -195,11 +197,7 @@ impl Catalog {
 
     /// Whether gdb shows the pointer at this address under the name of a managed variable.
     pub fn is_managed_pointer(&self, address: u64) -> bool {
-        self.file_at(address).is_some_and(|(file, own)| {
-            file.doubles()
-                .iter()
-                .any(|double| double.copy.is_empty() && double.pointer == Some(own))
-        })
+        self.file_at(address).is_some_and(|(file, own)| file.bare_pointers().any(|it| it == own))
     }
 
     /// The addresses of the host's copies of all variables.
