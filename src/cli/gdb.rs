@@ -72,6 +72,7 @@ pub fn script() -> String {
     include_str!("gdbinit.gdb")
         .replace("\n#include \"gdbinit.py\"\n", concat!("\n", include_str!("gdbinit.py")))
         .replace("\n#include \"ide.py\"\n", concat!("\n", include_str!("ide.py")))
+        .replace("\n#include \"managed.py\"\n", concat!("\n", include_str!("managed.py")))
 }
 
 impl Options {

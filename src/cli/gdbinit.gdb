@@ -14,4 +14,7 @@ end
 python
 #include "ide.py"
 end
+python
+#include "managed.py"
+end
 end

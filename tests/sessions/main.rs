@@ -6,6 +6,7 @@ mod damage;
 mod dap;
 mod differential;
 mod doctor;
+mod doubles;
 mod frameworks;
 mod frontends;
 mod interrupt;
@@ -57,6 +58,7 @@ fn main() {
                 .chain(differential::SESSIONS)
                 .chain(snapshots::SESSIONS)
                 .chain(doctor::SESSIONS)
+                .chain(doubles::SESSIONS)
                 .chain(layers::SESSIONS)
                 .chain(lldb::SESSIONS)
                 .chain(nvidia::SESSIONS)

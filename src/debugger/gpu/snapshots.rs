@@ -28,7 +28,8 @@ impl Gpu {
     /// Suspends the device. `None` if it is lost. `thread` keeps the lane that it shows.
     pub fn for_snapshot(&mut self, host: &dyn Host, thread: ThreadId) -> Option<snapshot::Gpu<'_>> {
         self.survey();
-        let managed = self.managed_variables(host).into_iter().map(|variable| variable.start);
+        let (on_host, managed): (Vec<_>, Vec<_>) = (self.managed_variables(host).into_iter())
+            .partition(|variable| self.device.read(variable.start, &mut [0]) == Ok(0));
         let entries = || self.catalog.entries.iter().filter(|it| it.state != State::Placeholder);
         let code = entries().zip(0..).map(|(entry, id)| {
             let (shadow, bias) = (&entry.placed.shadow, entry.placed.bias);
@@ -52,7 +53,8 @@ impl Gpu {
         (!self.is_lost).then_some(snapshot::Gpu {
             isa: self.isa,
             code: code.collect(),
-            variables: variables.chain(managed).collect(),
+            variables: variables.chain(managed.iter().map(|it| it.start)).collect(),
+            managed_on_host: on_host,
             twins: self.catalog.copies(),
             registers: registers.flatten().collect(),
             faulting: reported.chain(unreported).collect(),

@@ -365,7 +365,11 @@ impl Code for CodeObject {
     }
 
     fn hides_shared_variables(&self, producer: &str) -> bool {
-        convention::clang_version(producer).is_some_and(|major| major >= 20)
+        // clang 19 loses their locations only in linking files, which such a symbol betrays.
+        let is_linked =
+            || self.functions.iter().any(|it| image::plain_symbol(&it.symbol) != it.symbol);
+        convention::clang_version(producer)
+            .is_some_and(|major| major >= 20 || major == 19 && is_linked())
     }
 
     fn shared_layouts(&self, producer: &str, variables: &[SharedVariable]) -> Vec<SharedLayout> {

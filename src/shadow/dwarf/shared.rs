@@ -10,7 +10,7 @@ use super::survey::{Survey, Unplaced};
 use super::symbols::{encoding, local_symbol};
 use super::tables::Tables;
 use super::types::{Types, declared_alignment};
-use crate::isa::image::{Elf, demangle};
+use crate::isa::image::{Elf, demangle, plain_symbol};
 use crate::isa::{FastMap, SharedVariable};
 use crate::shadow::bytecode::Expression;
 use crate::shadow::window::{MAX_SHARED_SLOTS, Window};
@@ -167,7 +167,7 @@ impl<'i, 'a> Describer<'i, 'a> {
             size: layout.size,
             natural_alignment: layout.natural_alignment,
             alignment: layout.alignment.max(declared_alignment(&entry)),
-            owner: owner.map(str::to_owned),
+            owner: owner.map(|owner| plain_symbol(owner).to_owned()),
             holders: holders.cloned().unwrap_or_default(),
             is_certain: unplaced.is_certain,
         })

@@ -50,6 +50,8 @@ pub struct Gpu<'a> {
     pub variables: Vec<u64>,
     /// The host's copies of those, whose values would be taken for the device's.
     pub twins: Vec<Range<u64>>,
+    /// The managed variables that only the host can read.
+    pub managed_on_host: Vec<Range<u64>>,
     /// Those that gdb can name.
     pub registers: Vec<Register>,
     pub faulting: Vec<WaveId>,
@@ -102,6 +104,7 @@ pub fn take(
     let mut files = Files::survey(host, any, &mappings);
     files.store_program(store)?;
     let twins = gpu.as_ref().map(|gpu| gpu.twins.clone()).unwrap_or_default();
+    let managed = gpu.as_ref().map(|gpu| gpu.managed_on_host.clone()).unwrap_or_default();
     let mut waves = gpu.map(|gpu| Waves::survey(gpu, index.stop.focus, store)).transpose()?;
     let mut memory =
         Memory::survey(host, any, hide_traps, mappings, waves.as_mut().map(Waves::device));
@@ -122,6 +125,7 @@ pub fn take(
     for range in index.threads.iter().filter_map(top_of_stack) {
         memory.store(store, range, Need::Wanted)?;
     }
+    managed.into_iter().try_for_each(|range| memory.store_variable(store, range))?;
     files.store_libraries(store)?;
     memory.store_mappings(store, &files, SMALL)?;
     if let Some(waves) = &mut waves {
