@@ -55,6 +55,8 @@ only sim amd
 (gdb) continue
 (gdb) print sold
 = \{7, 0 <repeats 19 times>\}$
+(gdb) print queue
+Cannot access memory
 (gdb) watch visits
 (gdb) continue
 Old value = 5$

@@ -132,6 +132,7 @@ fn the_script_retypes_managed_pointers(client: &Client) -> Outcome {
     gdb.check("continue", &["Breakpoint 1, main"]);
     gdb.check("whatis sold", &[r"= int \[20\]$"]);
     gdb.check("whatis shop::stock", &["= Stock$"]);
+    gdb.check("print queue", &["Cannot access memory"]);
     gdb.check("print tickets", &["Cannot access memory at address 0x0"]);
 
     // This sets the pointer as the runtime would, but for its first byte, where writes are refused.

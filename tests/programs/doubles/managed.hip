@@ -9,14 +9,14 @@ namespace shop {
 __managed__ Stock stock = {1, 2.5};
 }
 static __managed__ int sold[20] = {7};
-__device__ int visits = 5;
+__device__ int visits = 5; __shared__ int queue[4];
 void open_shop() {
   tickets = 100;
   sold[1] = 8;
   shop::stock.count = 30;
 }
 __global__ void sell(int *same) {
-  int id = threadIdx.x;
+  int id = queue[threadIdx.x] = threadIdx.x;
   if (id == 2) tickets += 8;
   sold[id + 2] = shop::stock.count + id;
   if (id == 3) shop::stock.price = *same + visits++;

@@ -6,11 +6,11 @@ use std::ops::Range;
 
 use super::likeness::{Likeness, Signature};
 use super::registrations::{Double, Registrations};
-use super::retyping;
+use super::{retyping, shared};
 use crate::debugger::gpu::catalog::{Entry, Source};
 use crate::host::elf::Elf;
 use crate::host::image::Image;
-use crate::isa::{Embedding, Isa};
+use crate::isa::{self, Embedding, Isa};
 
 /// clang's stubs have this in their names, and so cannot be taken for their kernels.
 const OWN_NAME: &str = "__device_stub__";
@@ -28,15 +28,29 @@ pub struct HostFile {
     stubs: OnceCell<Vec<(Range<u64>, usize)>>,
     /// Those of the images in each bundle.
     signatures: RefCell<HashMap<u64, Vec<Signature>>>,
+    zeroed: OnceCell<Vec<shared::Candidate>>,
+    /// The names of the shared variables in each bundle.
+    shared: RefCell<HashMap<u64, HashSet<String>>>,
 }
 
 impl HostFile {
     /// `None` if the file has no code for this family of GPUs.
     pub fn new(source: Source, file: Elf, isa: &'static dyn Isa) -> Option<Self> {
         let embedding = isa.embedding().filter(|it| file.has_section(it.section))?;
-        let (registrations, stubs, signatures) = Default::default();
+        let (registrations, stubs, signatures, zeroed, shared) = Default::default();
         let extent = file.extent();
-        Some(Self { source, file, isa, embedding, extent, registrations, stubs, signatures })
+        Some(Self {
+            source,
+            file,
+            isa,
+            embedding,
+            extent,
+            registrations,
+            stubs,
+            signatures,
+            zeroed,
+            shared,
+        })
     }
 
     /// Turns an address of the file's own into the process's.
@@ -127,8 +141,28 @@ impl HostFile {
     }
 
     fn sign(&self, bundle: u64) -> Vec<Signature> {
+        let images = self.images(bundle).into_iter().filter_map(|image| image.bytes().ok());
+        images.map(|image| Signature::of(self.isa, &image)).collect()
+    }
+
+    fn images(&self, bundle: u64) -> Vec<isa::Image<'_>> {
         let bytes = self.file.section_from(self.embedding.section, bundle).unwrap_or_default();
-        let images = (self.embedding.parse)(bytes).map(|(it, _)| it.images).unwrap_or_default();
-        images.iter().filter_map(|it| Some(Signature::of(self.isa, &it.bytes().ok()?))).collect()
+        (self.embedding.parse)(bytes).map(|(bundle, _)| bundle.images).unwrap_or_default()
+    }
+
+    /// Whether this address of the file's own is in its copy of a `__shared__` variable.
+    pub fn is_copy_of_shared(&self, address: u64) -> bool {
+        let all = self.zeroed.get_or_init(|| {
+            let find = |image| shared::candidates(self.file.bytes(), &image, self.embedding);
+            Image::new(&self.file).map(find).unwrap_or_default()
+        });
+        let next = all.get(all.partition_point(|candidate| candidate.range.end <= address));
+        let Some(candidate) = next.filter(|it| it.range.contains(&address)) else { return false };
+        let names = || {
+            let image = self.images(candidate.bundle).last().and_then(|image| image.bytes().ok());
+            image.map(|image| shared::names(&image)).unwrap_or_default()
+        };
+        let mut known = self.shared.borrow_mut();
+        known.entry(candidate.bundle).or_insert_with(names).contains(&candidate.name)
     }
 }

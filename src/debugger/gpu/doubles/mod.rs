@@ -6,12 +6,14 @@
 //! a stub with each kernel's name and lines, which only launches it.
 //!
 //! `registrations` finds the doubles in a `file`, and `likeness` their code objects on the device.
-//! `retyping` mends the program's debug information where that has only pointers.
+//! `retyping` mends the program's debug information where that has only pointers, and `shared`
+//! finds the doubles that nothing registers.
 
 mod file;
 mod likeness;
 mod registrations;
 mod retyping;
+mod shared;
 
 use std::ops::Range;
 
@@ -72,6 +74,8 @@ impl Catalog {
             && let Some(storage) = self.storage_of_variable(definition, read)?
         {
             (address_of(definition), storage)
+        } else if self.file_at(address).is_some_and(|(file, own)| file.is_copy_of_shared(own)) {
+            return refuse("each block has its own copy of this variable; select a wave");
         } else {
             return Ok(None);
         };

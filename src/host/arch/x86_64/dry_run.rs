@@ -23,6 +23,9 @@ const STACK: u64 = 1 << 60;
 const MOST_DEPTH: usize = 6;
 /// A function is given up when it has gone on for so many instructions with no call of interest.
 const PATIENCE: u32 = 1000;
+/// A file gets an instruction for each of its bytes, within these bounds.
+const LEAST_FUEL: usize = 1 << 20;
+const MOST_FUEL: usize = 1 << 24;
 
 /// What is to become of a call.
 pub enum Outcome {
@@ -42,7 +45,8 @@ pub struct DryRun<'a> {
 
 impl<'a> DryRun<'a> {
     pub fn new(image: &'a Image<'a>) -> Self {
-        Self { memory: Memory { image, written: RefCell::default() }, fuel: 4 * image.size() }
+        let fuel = image.size().clamp(LEAST_FUEL, MOST_FUEL);
+        Self { memory: Memory { image, written: RefCell::default() }, fuel }
     }
 
     /// Runs a function that has no parameters. `decide` gets the arguments of each call.
