@@ -55,7 +55,7 @@ impl Gpu {
             code: code.collect(),
             variables: variables.chain(managed.iter().map(|it| it.start)).collect(),
             managed_on_host: on_host,
-            twins: self.catalog.copies(),
+            doubles: self.catalog.copies(),
             registers: registers.flatten().collect(),
             faulting: reported.chain(unreported).collect(),
             listed: listed.collect(),

@@ -49,7 +49,7 @@ pub struct Gpu<'a> {
     /// The loaded addresses of the code's variables.
     pub variables: Vec<u64>,
     /// The host's copies of those, whose values would be taken for the device's.
-    pub twins: Vec<Range<u64>>,
+    pub doubles: Vec<Range<u64>>,
     /// The managed variables that only the host can read.
     pub managed_on_host: Vec<Range<u64>>,
     /// Those that gdb can name.
@@ -103,12 +103,12 @@ pub fn take(
     let mappings = maps::read(any.tid);
     let mut files = Files::survey(host, any, &mappings);
     files.store_program(store)?;
-    let twins = gpu.as_ref().map(|gpu| gpu.twins.clone()).unwrap_or_default();
+    let doubles = gpu.as_ref().map(|gpu| gpu.doubles.clone()).unwrap_or_default();
     let managed = gpu.as_ref().map(|gpu| gpu.managed_on_host.clone()).unwrap_or_default();
     let mut waves = gpu.map(|gpu| Waves::survey(gpu, index.stop.focus, store)).transpose()?;
     let mut memory =
         Memory::survey(host, any, hide_traps, mappings, waves.as_mut().map(Waves::device));
-    twins.into_iter().for_each(|range| memory.exclude(range));
+    doubles.into_iter().for_each(|range| memory.exclude(range));
     for range in files.loader_data() {
         memory.store(store, range, Need::Required)?;
     }
