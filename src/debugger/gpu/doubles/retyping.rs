@@ -56,13 +56,15 @@ fn patches(
     while !reader.is_empty() {
         let offset = reader.next_offset();
         let Some(kind) = reader.read_abbreviation()? else { continue };
-        match kind.tag() {
-            gimli::DW_TAG_variable => drop(variables.insert(offset, read(&mut reader, kind)?)),
-            gimli::DW_TAG_pointer_type => {
-                drop(pointer_types.insert(offset, read(&mut reader, kind)?))
+        let entries = match kind.tag() {
+            gimli::DW_TAG_variable => &mut variables,
+            gimli::DW_TAG_pointer_type => &mut pointer_types,
+            _ => {
+                reader.skip_attributes(kind.attributes())?;
+                continue;
             }
-            _ => reader.skip_attributes(kind.attributes())?,
-        }
+        };
+        entries.insert(offset, read(&mut reader, kind)?);
     }
     let base = unit.header.offset().0;
     let retype = |variable: &Entry| {
