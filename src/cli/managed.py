@@ -20,7 +20,7 @@ class ManagedSymbols:
         # The program's own symbol file and the directory of its copy, while the copy is in use.
         self.swap: tuple[str, tempfile.TemporaryDirectory[str]] | None = None
         gdb.events.stop.connect(self.at_stop)
-        gdb.events.before_prompt.connect(self.load)
+        gdb.events.before_prompt.connect(lambda *_: self.load())
         gdb.events.exited.connect(self.restore)
 
     def at_stop(self, event: gdb.StopEvent) -> None:
@@ -29,7 +29,8 @@ class ManagedSymbols:
             self.load()
 
     def load(self) -> None:
-        pid, own = gdb.selected_inferior().pid, gdb.current_progspace().filename
+        inferior = gdb.selected_inferior()
+        pid, own = inferior.pid, inferior.progspace.filename
         if not pid or pid == self.pid or not own or self.swap or len(gdb.inferiors()) > 1:
             return
         self.pid = pid

@@ -13,7 +13,7 @@ pub mod linkage;
 pub mod linux;
 pub mod maps;
 pub mod namespace;
-mod relative;
+pub mod relative;
 pub mod role;
 pub mod sockets;
 pub mod tables;

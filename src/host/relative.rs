@@ -3,6 +3,7 @@
 //! The loader keeps the name that it was given, which meant something only in the program's
 //! directory of that moment. gdb would look for it in its own directory.
 
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::files::Root;
@@ -25,10 +26,19 @@ pub fn resolve(host: &dyn Host, pid: Pid, vdso: u64, libraries: &mut [Library]) 
     }
 }
 
+/// The given name in the directory of the mapped file. If that is a symbolic link to the file, it is
+/// what the user knows, and what `solib-search-path` looks for.
+pub fn beside(given: &Path, mapped: &Path) -> PathBuf {
+    mapped.with_file_name(given.file_name().unwrap_or_default())
+}
+
 /// The name stays the same when the file is deleted, or gdb would take it for another library.
 fn true_name(root: &Root, given: &Path, mapped: &Path) -> PathBuf {
+    let beside = beside(given, mapped);
     if let Root::Archive(_) = root {
-        return mapped.into();
+        let metadata = |name| root.open_to_read(name).and_then(|file| file.metadata()).ok();
+        let both = metadata(&beside).zip(metadata(mapped));
+        return if both.is_some_and(|(a, b)| a.ino() == b.ino()) { beside } else { mapped.into() };
     }
     let mapped = super::maps::without_deletion_mark(mapped);
     if let Root::Foreign(process) = root {
@@ -36,8 +46,6 @@ fn true_name(root: &Root, given: &Path, mapped: &Path) -> PathBuf {
         let top = std::fs::read_link(process.join("root")).unwrap_or_default();
         return Path::new("/").join(mapped.strip_prefix(top).unwrap_or(mapped));
     }
-    // A symbolic link has the name that the user knows, and that `solib-search-path` looks for.
-    let beside = mapped.with_file_name(given.file_name().unwrap_or_default());
     let leads_there = |name: &&Path| canonical(name).is_some_and(|name| name == mapped);
     [given, &beside].into_iter().find(leads_there).unwrap_or(mapped).into()
 }

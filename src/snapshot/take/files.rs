@@ -11,7 +11,7 @@ use crate::host::elf::Elf;
 use crate::host::files::Root;
 use crate::host::libraries::{self, LinkMaps, layout};
 use crate::host::maps::{self, Mapping};
-use crate::host::{Host, ThreadId};
+use crate::host::{Host, ThreadId, relative};
 use crate::snapshot::index::{BlobId, Name};
 use crate::snapshot::{Error, Result};
 
@@ -38,8 +38,12 @@ impl<'a> Files<'a> {
         let links = libraries::read(host, pid).unwrap_or_default();
         let names = |library: &libraries::Library| {
             let mapping = mappings.iter().find(|it| it.range.contains(&library.dynamic))?;
-            let name = if library.name.is_absolute() { &library.name } else { &mapping.name };
-            mapping.name.is_absolute().then(|| (name.clone(), mapping.name.clone()))
+            let name = if library.name.is_absolute() {
+                library.name.clone()
+            } else {
+                relative::beside(&library.name, &mapping.name)
+            };
+            mapping.name.is_absolute().then(|| (name, mapping.name.clone()))
         };
         Self {
             host,
@@ -117,7 +121,7 @@ impl<'a> Files<'a> {
                 self.store(store, &mapped, &file, Need::Wanted)?;
             }
             if let Some(&blob) = self.stored.get(&mapped) {
-                self.stored.insert(name, blob);
+                self.stored.entry(name).or_insert(blob);
             }
         }
         Ok(())
