@@ -49,30 +49,38 @@ pub struct Row<'a> {
     pub registers: BTreeMap<u64, Rule<'a>>,
 }
 
-/// The code and the section offset of each function's entry, in address order.
-pub struct Index(Vec<(Range<u64>, usize)>);
+/// Each function's code, with the section offsets of its entry and of the common entry for that,
+/// in address order.
+pub struct Index(Vec<(Range<u64>, usize, usize)>);
 
 impl Index {
     /// Takes the entries up to the first that cannot be read.
+    ///
+    /// A common entry serves the entry right after it, whatever that one says: in relocatable code
+    /// from ptxas 13.0, all but the first function's pointer to it are some bytes off.
     pub fn new(section: &[u8]) -> Self {
         let (mut entries, mut offset) = (Vec::new(), 0);
+        let mut adjacent = None;
         while let Ok(Record { common, mut rest, next }) = Record::at(section, offset) {
-            if let (Some(_), Ok(start), Ok(size)) = (common, rest.read_u64(), rest.read_u64()) {
-                entries.push((start..start.saturating_add(size), offset));
+            if let (Some(stated), Ok(start), Ok(size)) = (common, rest.read_u64(), rest.read_u64())
+            {
+                let code = start..start.saturating_add(size);
+                entries.push((code, offset, adjacent.unwrap_or(stated)));
             }
+            adjacent = common.is_none().then_some(offset);
             offset = next;
         }
-        entries.sort_by_key(|(code, _)| code.start);
+        entries.sort_by_key(|(code, ..)| code.start);
         Self(entries)
     }
 
     pub fn row<'a>(&self, section: &'a [u8], address: u64) -> Result<Row<'a>> {
         let none = || Error::Refused("the function has no call frame information".into());
-        let before = &self.0[..self.0.partition_point(|(code, _)| code.start <= address)];
-        let found = before.last().filter(|(code, _)| code.contains(&address));
-        let (code, offset) = found.ok_or_else(none)?;
-        let Record { common, rest: mut own, .. } = Record::at(section, *offset)?;
-        let mut common = Record::at(section, common.ok_or_else(none)?)?.rest;
+        let before = &self.0[..self.0.partition_point(|(code, ..)| code.start <= address)];
+        let found = before.last().filter(|(code, ..)| code.contains(&address));
+        let (code, own, common) = found.ok_or_else(none)?;
+        let mut own = Record::at(section, *own)?.rest;
+        let mut common = Record::at(section, *common)?.rest;
         let (version, augmentation) = (common.read_u8()?, common.read_null_terminated_slice()?);
         // Version 4 adds the sizes of an address and a segment.
         let is_known = version == 3 || version == 4 && common.read_u16()? == 8;
