@@ -8,7 +8,9 @@ use object::{Object, ObjectSection};
 
 use super::control::INSTRUCTION_SIZE;
 use super::homes::{self, Homes};
+use super::lifetimes::Lifetimes;
 use super::listing::Listing;
+use super::ptx::{self, Ptx};
 use super::{cfi, dialect, disassembly, inlining, link, names, prologue, shared, unwind};
 use crate::isa::cache::{Cache, Latest};
 use crate::isa::cfi::Index;
@@ -36,7 +38,7 @@ pub struct Cubin {
     starts: link::Starts,
     is_optimized: bool,
     /// By a function's entry.
-    prologue_ends: HashMap<u64, u64>,
+    ptx: HashMap<u64, Ptx>,
     /// Each function's part of the register map, as bytes of the image.
     register_maps: HashMap<String, Range<usize>>,
     frames: OnceLock<Index>,
@@ -52,14 +54,13 @@ impl Cubin {
         let (sm, target) = target(&file)?;
         let (mut layout, functions, starts) = link::link(&file)?;
         let is_optimized = layout.debug_section(".debug_info").is_empty();
-        let (mut prologue_ends, mut register_maps) = Default::default();
+        let (mut ptx, mut register_maps) = Default::default();
         if is_optimized {
             let [lines, names] = [".debug_line", ".debug_str"].map(|s| layout.debug_section(s));
             let described = inlining::describe(lines, names, &functions);
             layout.debug_sections.extend(described);
         } else {
-            let text = |name: &str| file.section_by_name(name)?.data().ok();
-            prologue_ends = prologue::ends(layout.debug_section(".nv_debug_line_sass"), text);
+            ptx = ptx::functions(&file, layout.debug_section(".nv_debug_line_sass"));
             register_maps = self::register_maps(&file).unwrap_or_default();
         }
         Ok(Self {
@@ -70,7 +71,7 @@ impl Cubin {
             functions,
             starts,
             is_optimized,
-            prologue_ends,
+            ptx,
             register_maps,
             frames: OnceLock::new(),
             rules: Cache::default(),
@@ -105,23 +106,31 @@ impl Cubin {
         Listing::new(self.sm, function.range.start, self.bytes(function))
     }
 
-    fn homes(&self, function: &Function) -> Homes {
+    fn analyze(&self, function: &Function) -> (Homes, Lifetimes) {
+        let (listing, ptx) = (self.listing(function), self.ptx.get(&function.range.start));
+        let lifetimes = ptx.map(|ptx| Lifetimes::new(ptx, &self.image, &listing));
         let entries = self.register_maps.get(&function.symbol).cloned().unwrap_or_default();
-        Homes::new(self.listing(function), &self.image[entries])
+        (Homes::new(listing, &self.image[entries]), lifetimes.unwrap_or_default())
     }
 }
 
 struct FunctionAuditor<'a> {
     code: &'a Cubin,
-    latest: Latest<Homes>,
+    latest: Latest<(Homes, Lifetimes)>,
 }
 
 impl Auditor for FunctionAuditor<'_> {
     fn correct(&mut self, list: List, variable: &Variable) -> List {
         let function = list.first().and_then(|(range, _)| self.code.function_at(range.start));
         let Some(function) = function else { return List::new() };
-        let homes = self.latest.get(function.range.start, || self.code.homes(function));
-        dialect::resolve(homes, &list, variable)
+        let analyze = || self.code.analyze(function);
+        let (homes, lifetimes) = self.latest.get(function.range.start, analyze);
+        if let [(_, ops)] = &list[..]
+            && let Some(list) = dialect::resolve_in_frame(&homes.listing, lifetimes, ops, variable)
+        {
+            return list;
+        }
+        dialect::resolve(homes, &lifetimes.without_blanks(list, variable), variable)
     }
 }
 
@@ -184,7 +193,11 @@ impl Code for Cubin {
     /// Optimized code has no variables to wait for, and may branch at any point.
     fn prologue_end(&self, function: &Function) -> Option<u64> {
         let entry = function.range.start;
-        if self.is_optimized { Some(entry) } else { self.prologue_ends.get(&entry).copied() }
+        if self.is_optimized {
+            return Some(entry);
+        }
+        let ptx = self.ptx.get(&entry)?;
+        Some(entry + prologue::length(ptx, &ptx.lines(&self.image))?)
     }
 
     fn outline(&self, function: &Function) -> Vec<Outline> {
@@ -224,6 +237,10 @@ impl Code for Cubin {
 
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
         dialect::interpret(ops, subject)
+    }
+
+    fn must_correct(&self, ops: &[Op]) -> bool {
+        ops.iter().any(|op| matches!(op, Op::Virtual(_) | Op::FrameBase(_)))
     }
 
     fn auditor(&self) -> Box<dyn Auditor + '_> {

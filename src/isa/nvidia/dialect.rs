@@ -7,6 +7,8 @@ use std::ops::Range;
 use super::assignments::{self, Value};
 use super::effects::STACK_POINTER;
 use super::homes::{Half, Home, Homes, Stay};
+use super::lifetimes::Lifetimes;
+use super::listing::Listing;
 use crate::isa::expression::{List, Op, Subject, Variable};
 use crate::isa::{Error, Register, Result, Space};
 
@@ -52,7 +54,10 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
         ([Op::CallFrame], _) => {
             vec![Op::RegisterValue(FRAME_END, offset as i64), Op::InSpace(Space::Private)]
         }
-        (&[Op::FrameBase(base)], _) => vec![Op::FrameBase(at(base as u64) as i64)],
+        // The frame's variables start at `base`, and the PTX knows each by its offset from there.
+        (&[Op::FrameBase(base)], _) => {
+            vec![Op::FrameBase(base), Op::Constant(offset), Op::Binary(gimli::DW_OP_plus)]
+        }
         (&[Op::Register(name)], _) if offset == 0 => vec![Op::Virtual(name)],
         // From sm_100, a variable that is narrower than its register.
         (&[Op::RegisterValue(name, 0)], Some(CLASS_REGISTER)) if offset == 0 => {
@@ -70,6 +75,22 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {
         }
         _ => return Err(Error::Unsupported("a location of an unknown form".into())),
     })
+}
+
+/// The list for a variable that stays in one place in the frame, if it does.
+pub fn resolve_in_frame(
+    listing: &Listing,
+    lifetimes: &Lifetimes,
+    ops: &[Op],
+    variable: &Variable,
+) -> Option<List> {
+    let [Op::FrameBase(base), Op::Constant(offset), _] = *ops else { return None };
+    let bytes = offset..offset.saturating_add(variable.size.unwrap_or(0));
+    let entry = |range: Range<usize>| {
+        let place = Op::FrameBase(base.wrapping_add_unsigned(offset));
+        (listing.address(range.start)..listing.address(range.end), vec![place])
+    };
+    Some(lifetimes.in_frame(listing, bytes).into_iter().map(entry).collect())
 }
 
 /// Replaces PTX registers by their homes, and leaves out the places where they have none.

@@ -19,6 +19,11 @@ const MAX_PASSES: usize = 8;
 /// A PTX register's name, with the first character in the highest byte, as DWARF gives it.
 pub type Name = u64;
 
+/// `None` if the name is too long for DWARF.
+pub fn name(text: &[u8]) -> Option<Name> {
+    (text.len() <= 8).then(|| text.iter().fold(0, |name, byte| name << 8 | u64::from(*byte)))
+}
+
 /// Holds 32 bits of a PTX register, or all of a narrower one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Home {
@@ -140,11 +145,9 @@ impl Homes {
         let mut claims = HashMap::<_, Vec<_>>::new();
         while let Some(Entry { word, name, home, start, end }) = Entry::read(&mut entries) {
             let [start, end] = [start, end].map(|offset| listing.index(listing.start + offset));
-            if name.len() > 8 || listing.block_of(start) == listing.blocks.len() {
-                continue;
-            }
             let is_narrow = name.starts_with(b"%rs") || name.starts_with(b"%h");
-            let name = name.iter().fold(0, |name, byte| name << 8 | u64::from(*byte));
+            let is_inside = listing.block_of(start) < listing.blocks.len();
+            let Some(name) = self::name(name).filter(|_| is_inside) else { continue };
             let claim = Claim { home: Home::decode(home), start, end, is_narrow };
             claims.entry((name, word)).or_default().push(claim);
         }

@@ -10,10 +10,12 @@ pub mod effects;
 pub mod fatbin;
 mod homes;
 mod inlining;
+mod lifetimes;
 mod link;
 mod listing;
 mod names;
 mod prologue;
+mod ptx;
 mod shared;
 mod unwind;
 

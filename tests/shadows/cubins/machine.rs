@@ -1,4 +1,4 @@
-//! One lane that runs the few sm_90 instructions of `values.cu`, from nvdisasm's text.
+//! One lane that runs the few sm_90 instructions of the test programs, from nvdisasm's text.
 
 use std::collections::HashMap;
 
@@ -24,7 +24,7 @@ pub struct Machine {
     pub is_active: bool,
     entry: u64,
     registers: [u32; 256],
-    predicate: bool,
+    predicates: [bool; 7],
     returns: Vec<u64>,
     /// By generic address.
     memory: HashMap<u64, u8>,
@@ -37,14 +37,16 @@ impl Machine {
         let file = object::File::parse(&*elf).unwrap();
         let symbols = file.symbols().map(|s| (s.name().unwrap().into(), s.address() + placed.bias));
         let symbols: HashMap<_, _> = symbols.collect();
+        let mut kernels = placed.shadow.kernels().iter();
+        let entry = kernels.find(|one| one.name.contains(kernel)).unwrap().entry + placed.bias;
         let mut machine = Self {
             placed,
-            pc: symbols[kernel],
+            pc: entry,
             shown: None,
             is_active: true,
-            entry: symbols[kernel],
+            entry,
             registers: std::array::from_fn(|number| 0xbad0_0000 + number as u32),
-            predicate: false,
+            predicates: [false; 7],
             returns: vec![],
             memory: HashMap::new(),
             symbols,
@@ -80,9 +82,10 @@ impl Machine {
     pub fn step(&mut self) -> bool {
         let text = self.text();
         self.pc += 16;
-        let unguarded = match text.strip_prefix("@P0 ") {
-            Some(_) if !self.predicate => return true,
-            other => other.unwrap_or(&text),
+        let unguarded = match text.strip_prefix('@').and_then(|rest| rest.split_once(' ')) {
+            Some((guard, _)) if !self.holds(guard) => return true,
+            Some((_, rest)) => rest,
+            None => &text,
         };
         let (name, operands) = unguarded.split_once(' ').unwrap_or((unguarded, ""));
         let operands = Vec::from_iter(operands.split(", "));
@@ -93,7 +96,7 @@ impl Machine {
         };
         match name.split('.').next().unwrap() {
             "EXIT" => return false,
-            "BSSY" | "BSYNC" | "R2UR" | "MEMBAR" | "ERRBAR" | "CGAERRBAR" => {}
+            "BSSY" | "BSYNC" | "R2UR" | "MEMBAR" | "ERRBAR" | "CGAERRBAR" | "YIELD" => {}
             "BRA" => self.pc = self.number(operands[0]),
             "CALL" => {
                 self.returns.insert(0, self.pc);
@@ -110,10 +113,12 @@ impl Machine {
                 self.store(self.address(name, operands[0]), &value[..size as usize]);
             }
             "PLOP3" => {
-                self.predicate =
-                    self.number(operands[5]) >> [3, 7][self.predicate as usize] & 1 == 1
+                let row =
+                    operands[2..5].iter().fold(0, |row, p| row << 1 | u8::from(self.holds(p)));
+                self.set_predicate(operands[0], self.number(operands[5]) >> row & 1 == 1);
             }
-            "ISETP" => self.predicate = self.compare(name, operands[2], operands[3]),
+            "ISETP" => self.set_predicate(operands[0], self.compare(name, &operands[2..])),
+            "CS2R" => self.set(operands[0], 0, 8),
             _ => {
                 let value = self.compute(name, &operands[1..]);
                 self.set(operands[0], value, 4);
@@ -122,8 +127,23 @@ impl Machine {
         true
     }
 
-    fn compare(&self, name: &str, left: &str, right: &str) -> bool {
-        let [left, right] = [left, right].map(|operand| self.number(operand) as i32);
+    fn holds(&self, predicate: &str) -> bool {
+        match predicate.strip_prefix('!') {
+            Some(opposite) => !self.holds(opposite),
+            None => predicate == "PT" || self.predicates[predicate[1..].parse::<usize>().unwrap()],
+        }
+    }
+
+    fn set_predicate(&mut self, predicate: &str, value: bool) {
+        self.predicates[predicate[1..].parse::<usize>().unwrap()] = value;
+    }
+
+    fn compare(&self, name: &str, operands: &[&str]) -> bool {
+        let [left, right] = [0, 1].map(|index| self.number(operands[index]) as i32);
+        // The high halves leave it to the low ones.
+        if name.ends_with(".EX") && left == right {
+            return self.holds(operands[3]);
+        }
         match name.split('.').nth(1).unwrap() {
             "EQ" => left == right,
             "NE" => left != right,
@@ -135,7 +155,7 @@ impl Machine {
     }
 
     fn compute(&mut self, name: &str, operands: &[&str]) -> u64 {
-        let has_carry = operands[0] == "P0";
+        let has_carry = operands[0].starts_with('P');
         let numbers =
             operands.iter().filter(|operand| !operand.contains('P') || operand.contains('@'));
         let n = Vec::from_iter(numbers.map(|operand| self.number(operand) & 0xffff_ffff));
@@ -143,10 +163,13 @@ impl Machine {
             "MOV" | "S2R" => n[0],
             "IADD3" => {
                 let sum = n[0] + n[1] + n[2];
-                self.predicate = if has_carry { sum >> 32 != 0 } else { self.predicate };
+                if has_carry {
+                    self.set_predicate(operands[0], sum >> 32 != 0);
+                }
                 sum
             }
-            "IADD3.X" => n[0] + n[1] + n[2] + u64::from(self.predicate),
+            "IADD3.X" => n[0] + n[1] + n[2] + u64::from(self.holds(operands[3])),
+            "SEL" => n[usize::from(!self.holds(operands[2]))],
             "LOP3.LUT" => (0..32).fold(0, |result, bit| {
                 let row = n[..3].iter().fold(0, |row, input| row << 1 | input >> bit & 1);
                 result | (n[3] >> row & 1) << bit

@@ -1,5 +1,6 @@
 //! Shadows of NVIDIA code, checked without a GPU.
 
+mod calls;
 mod containers;
 mod decoding;
 mod driver;
@@ -31,6 +32,8 @@ pub fn trials() -> Vec<Trial> {
     }
     add("values", Box::new(values::along_the_way));
     add("values/clang", Box::new(values::from_clang));
+    add("values/linked", Box::new(calls::linked));
+    add("values/numba", Box::new(calls::numba));
     add("values/written", Box::new(values::written));
     add("values/spaces", Box::new(values::spaces));
     add("values/transcripts", Box::new(places::transcripts));

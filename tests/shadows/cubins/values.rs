@@ -32,8 +32,8 @@ const CLANG_FLOW: [u32; 43] = [
 const DRIFTS: [usize; 3] = [2, 20, 45];
 
 /// What gdb has of a shadow.
-struct Client {
-    placed: Placed,
+pub struct Client {
+    pub placed: Placed,
     code: CodeMap,
     variables: Vec<Variable>,
     /// The line that starts at each address of the image.
@@ -51,13 +51,13 @@ impl Client {
         Ok(Self::new(Placed { shadow, bias: 0 }))
     }
 
-    fn new(placed: Placed) -> Self {
+    pub fn new(placed: Placed) -> Self {
         let (mut code, elf) = (CodeMap::default(), placed.shadow.elf());
         code.insert(placed.clone());
         Self { placed, code, variables: debug_info::variables(&elf), statements: statements(&elf) }
     }
 
-    fn line(&self, machine: &Machine) -> Option<u32> {
+    pub fn line(&self, machine: &Machine) -> Option<u32> {
         self.statements.get(&(machine.pc - self.placed.bias)).copied()
     }
 
@@ -115,7 +115,7 @@ impl Client {
         Some((address, size))
     }
 
-    fn value(&self, machine: &mut Machine, frame: u64, name: &str) -> Option<u64> {
+    pub fn value(&self, machine: &mut Machine, frame: u64, name: &str) -> Option<u64> {
         let (address, size) = self.locate(machine, frame, name)?;
         self.load(machine, address, size)
     }
@@ -124,14 +124,18 @@ impl Client {
 pub fn statements(elf: &[u8]) -> HashMap<u64, u32> {
     let file = object::File::parse(elf).unwrap();
     let lines = file.section_by_name(".debug_line").unwrap().data().unwrap();
-    let lines = gimli::DebugLine::new(lines, LittleEndian);
-    let mut rows = lines.program(gimli::DebugLineOffset(0), 8, None, None).unwrap().rows();
-    let (mut statements, mut is_entry) = (HashMap::new(), true);
-    while let Some((_, row)) = rows.next_row().unwrap() {
-        if row.is_stmt() && !row.end_sequence() && (!is_entry || row.prologue_end()) {
-            statements.insert(row.address(), row.line().unwrap().get() as u32);
+    let (size, lines) = (lines.len(), gimli::DebugLine::new(lines, LittleEndian));
+    let (mut statements, mut is_entry, mut offset) = (HashMap::new(), true, 0);
+    while offset < size {
+        let program = lines.program(gimli::DebugLineOffset(offset), 8, None, None).unwrap();
+        offset += 4 + program.header().unit_length();
+        let mut rows = program.rows();
+        while let Some((_, row)) = rows.next_row().unwrap() {
+            if row.is_stmt() && !row.end_sequence() && (!is_entry || row.prologue_end()) {
+                statements.insert(row.address(), row.line().unwrap().get() as u32);
+            }
+            is_entry = row.end_sequence();
         }
-        is_entry = row.end_sequence();
     }
     statements
 }
