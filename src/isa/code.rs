@@ -213,6 +213,12 @@ pub trait Code: Sync {
         true
     }
 
+    /// Where the kernel with this entry has each argument of its source in [`Space::Constant`], if
+    /// its debug information does not say.
+    fn arguments(&self, _entry: u64) -> &[Range<u64>] {
+        &[]
+    }
+
     /// The frame base of the function with this entry, if its debug information gives none.
     fn default_frame_base(&self, _entry: u64) -> Option<Vec<Op>> {
         None

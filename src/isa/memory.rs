@@ -6,11 +6,17 @@ use super::{Result, Space, WaveState};
 
 /// Devices have no generic addresses for [`Space::Constant`]. It gets these, which no process has.
 pub const CONSTANT: Range<u64> = 0x7ff5_4000 << 32..0x7ff5_4001 << 32;
+/// From this offset on, those addresses show the same bytes again and refuse writes.
+pub const READ_ONLY: u64 = 1 << 31;
+
+pub fn is_read_only(address: u64) -> bool {
+    (CONSTANT.start + READ_ONLY..CONSTANT.end).contains(&address)
+}
 
 /// The space that a generic address falls in, and its address there.
 pub fn resolve(wave: &mut dyn WaveState, address: u64) -> Result<(Space, u64)> {
     if CONSTANT.contains(&address) {
-        return Ok((Space::Constant, address - CONSTANT.start));
+        return Ok((Space::Constant, (address - CONSTANT.start) % READ_ONLY));
     }
     let apertures = wave.apertures()?;
     let offset = address.wrapping_sub(apertures.shared.start);

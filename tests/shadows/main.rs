@@ -1,5 +1,6 @@
 //! Checks shadow libraries against oracles that need no expected values. See `docs/shadows.md`.
 
+mod arguments;
 mod cubins;
 mod damage;
 mod debug_info;
@@ -15,6 +16,7 @@ mod undecoded;
 mod values;
 
 use std::fs;
+use std::path::Path;
 use std::sync::Arc;
 
 use libtest_mimic::Trial;
@@ -33,7 +35,8 @@ const UPSTREAM: [&str; 3] = ["clang-15", "clang-19", "clang-22"];
 const TWINS: [&str; 4] =
     ["twins/classes.hip", "twins/flow.hip", "twins/numbers.hip", "twins/objects.hip"];
 const USUAL: [&str; 4] = ["halves.hip", "inlined.hip", "optimized.hip", "returns.hip"];
-const MORE: [&str; 10] = [
+const MORE: [&str; 11] = [
+    "arguments.hip",
     "bits.hip",
     "calls.hip",
     "hello.hip",
@@ -46,7 +49,7 @@ const MORE: [&str; 10] = [
     "spaces.hip",
 ];
 /// All that AMD's compiler builds unless the tests are thorough.
-const USUAL_FOR_AMD: [&str; 4] = ["classes", "numbers", "optimized", "layouts-0"];
+const USUAL_FOR_AMD: [&str; 5] = ["arguments", "classes", "numbers", "optimized", "layouts-0"];
 
 /// The usual target of each upstream compiler, and then of AMD's.
 const SAMPLED: [&str; 4] = ["gfx906", "gfx90a", "gfx1100", "gfx90a"];
@@ -107,6 +110,15 @@ fn main() {
     for build in builds("optimized.hip") {
         add(&mut trials, "compressed", &build, loading::compressed);
     }
+    let levels = if is_thorough() { &["-O1", "-O2", "-O3"][..] } else { &["-O2"] };
+    for build in builds(arguments::SOURCE) {
+        for level in levels {
+            add(&mut trials, &format!("arguments/{level}"), &build, |it| {
+                arguments::check(it, level)
+            });
+        }
+    }
+    trials.push(trial("arguments/edited".into(), arguments::edited));
     trials.extend(layouts::trials());
     trials.extend(operators::trials());
     trials.extend(undecoded::trials());
@@ -156,7 +168,11 @@ fn builds(source: &str) -> Vec<Build> {
 
 /// The one code object in a program.
 fn image(program: &Program) -> Result<Arc<[u8]>, Skip> {
-    let file = fs::read(program.build_or_skip()?).unwrap();
+    Ok(image_in(&program.build_or_skip()?))
+}
+
+fn image_in(program: &Path) -> Arc<[u8]> {
+    let file = fs::read(program).unwrap();
     let bundle = Amdgpu.bundles(&file).next().unwrap().unwrap();
-    Ok(bundle.images[0].bytes().unwrap())
+    bundle.images[0].bytes().unwrap()
 }

@@ -19,8 +19,8 @@ use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::packing::section_data;
 use crate::isa::{
-    Auditor, Code, Error, FastSet, Flow, Frame, Function, LaneMask, Outline, Register, Registers,
-    Result, Shape, SharedLayout, SharedVariable, Space, WaveState,
+    Auditor, Code, Error, FastMap, FastSet, Flow, Frame, Function, LaneMask, Outline, Register,
+    Registers, Result, Shape, SharedLayout, SharedVariable, Space, WaveState,
 };
 
 /// Calls nested more deeply than this are taken to overwrite all that they may.
@@ -38,6 +38,8 @@ pub struct CodeObject {
     functions: Vec<Function>,
     /// Each kernel's entry, and how many bytes of shared memory its variables take.
     shared_sizes: Vec<(u64, u64)>,
+    /// By a kernel's entry, the bytes of the argument block that each of its arguments takes.
+    arguments: FastMap<u64, Vec<Range<u64>>>,
     /// Whether its data holds addresses, as tables of virtual functions do.
     has_pointers: bool,
     /// For each function.
@@ -78,6 +80,7 @@ impl CodeObject {
             target,
             convention: Convention::new(target, &compiler),
             shared_sizes: kernels.iter().map(|one| (one.entry, one.shared_size.into())).collect(),
+            arguments: kernels.iter().map(|one| (one.entry, one.explicit_arguments())).collect(),
             has_pointers: file.dynamic_relocations().is_some_and(|mut all| all.next().is_some()),
             findings: functions.iter().map(|_| Findings::default()).collect(),
             sections,
@@ -291,6 +294,10 @@ impl Code for CodeObject {
             }
             !self.scan(index).epilogues.iter().any(|epilogue| epilogue.contains(&address))
         })
+    }
+
+    fn arguments(&self, entry: u64) -> &[Range<u64>] {
+        self.arguments.get(&entry).map_or(&[], Vec::as_slice)
     }
 
     /// An optimized kernel needs no frame pointer, since its frame is the first.

@@ -1,6 +1,7 @@
 //! The kernels of a code object (versions 4 to 6), from its metadata note and their descriptors.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 use object::read::elf::ProgramHeader;
 use object::{LittleEndian, Object, ObjectSegment, ObjectSymbol};
@@ -38,6 +39,14 @@ pub struct Kernel {
     pub max_block_size: u32,
     pub wave_width: u32,
     pub vector_registers: u32,
+}
+
+impl Kernel {
+    /// The bytes of the argument block that each argument of the source takes.
+    pub fn explicit_arguments(&self) -> Vec<Range<u64>> {
+        let explicit = self.arguments.iter().filter(|argument| !argument.is_hidden());
+        explicit.map(|one| one.offset.into()..u64::from(one.offset) + u64::from(one.size)).collect()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -4,6 +4,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
+use super::arguments::Launched;
 use super::draft::ListId;
 use super::input::{Input, Stated};
 use super::tables::Formula;
@@ -13,7 +14,7 @@ use crate::isa::expression::{List, Subject};
 
 pub enum Question<'a> {
     /// What a variable's location list is to say.
-    List { id: ListId, site: Site, stated: Vec<Stated<'a>> },
+    List { id: ListId, site: Site, stated: Vec<Stated<'a>>, launched: Option<Launched> },
     /// Where a slot begins to hold that is given for all of a function's body, from `start` on.
     Start { slot: usize, start: u64, formula: Arc<Formula> },
 }
@@ -35,12 +36,12 @@ pub fn answer<'a>(input: &Input<'a>, questions: Vec<Question<'a>>) -> Answers {
     let mut answers = Answers::default();
     for question in questions {
         match question {
-            Question::List { id, site, stated } => {
+            Question::List { id, site, stated, launched } => {
                 let list = understand(input, &site, stated, &mut answers.errors);
-                let list = auditor.correct(list, &site.variable).into_iter();
+                let list = with_launch_value(auditor.correct(list, &site.variable), launched);
                 let translate = |(range, ops)| Some((range, translator.translate(&site, ops)?));
                 let before = answers.entries.len();
-                answers.entries.extend(list.filter_map(translate));
+                answers.entries.extend(list.into_iter().filter_map(translate));
                 answers.lists.push((id, answers.entries.len() - before));
             }
             Question::Start { slot, start, formula } => {
@@ -50,6 +51,17 @@ pub fn answer<'a>(input: &Input<'a>, questions: Vec<Question<'a>>) -> Answers {
     }
     answers.errors.dedup();
     answers
+}
+
+/// The argument block has an argument whole, and before any register does.
+fn with_launch_value(mut list: List, launched: Option<Launched>) -> List {
+    let Some(launched) = launched else { return list };
+    for (range, _) in &mut list {
+        range.start = range.start.max(launched.code.end);
+    }
+    list.insert(0, (launched.code.clone(), launched.location()));
+    list.retain(|(range, _)| !range.is_empty());
+    list
 }
 
 fn understand<'a>(

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::arguments::Arguments;
 use super::audits::{Answers, Question};
 use super::draft;
 use super::input::{Entry, Input, Value};
@@ -21,6 +22,7 @@ const BATCH_SIZE: usize = 256;
 
 pub struct Locations<'l, 'p, 'a> {
     input: &'l Input<'a>,
+    pub arguments: Arguments<'l, 'a>,
     translator: Translator<'l, 'a>,
     audits: &'l mut Pipeline<'p, Vec<Question<'a>>, Answers>,
     batch: Vec<Question<'a>>,
@@ -35,6 +37,7 @@ impl<'l, 'p, 'a> Locations<'l, 'p, 'a> {
     ) -> Self {
         Self {
             input,
+            arguments: Arguments::new(input),
             translator: Translator::new(input),
             audits,
             batch: Vec::new(),
@@ -53,9 +56,14 @@ impl<'l, 'p, 'a> Locations<'l, 'p, 'a> {
     ) -> Option<draft::Value<'static>> {
         let (input, unit) = (self.input, site.key.unit);
         let code = site.function.clone().unwrap_or(EVERYWHERE);
-        let stated = reported(input.locations(unit, value, code), tables)?;
-        let (_, first) = *stated.first()?;
-        if value.exprloc_value().is_some() {
+        let mut stated = reported(input.locations(unit, value, code), tables)?;
+        let launched = self.arguments.find(site.key).cloned();
+        let launched =
+            launched.filter(|it| site.variable.size == Some(it.size()) && site.narrow.is_none());
+        if let Some(launched) = &launched {
+            stated.retain(|(range, bytes)| range.end > launched.code.end && !bytes.is_empty());
+        } else if value.exprloc_value().is_some() || stated.is_empty() {
+            let (_, first) = *stated.first()?;
             let ops = input.meaning(unit, first, &Subject::Variable(site.variable));
             let ops = reported(ops, tables)?;
             if site.function.is_none() || !input.code.must_correct(&ops) {
@@ -64,7 +72,7 @@ impl<'l, 'p, 'a> Locations<'l, 'p, 'a> {
             }
         }
         let (id, function) = (output.new_list(), site.function.clone());
-        self.ask(Question::List { id, site, stated }, function, output, tables);
+        self.ask(Question::List { id, site, stated, launched }, function, output, tables);
         Some(draft::Value::List(id))
     }
 

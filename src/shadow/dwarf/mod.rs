@@ -3,6 +3,7 @@
 //! One pass surveys the entries. Then the lines are tidied while the shared variables are placed,
 //! and a second pass copies the entries with new locations.
 
+mod arguments;
 mod attributes;
 mod audits;
 mod builtins;

@@ -1,0 +1,184 @@
+//! Finds a kernel's body in its source file.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use super::macros::Macros;
+use super::tokens::{NUMBERS, Token, Tokens, closer, nesting};
+use crate::isa::{FastMap, FastSet};
+
+/// No more bytes of source are read for one code object.
+const MAX_BYTES: u64 = 32 << 20;
+/// The macros of the headers here know no variable of the program's.
+const SYSTEM: [&str; 3] = ["/usr/include", "/usr/lib", "/opt/rocm"];
+
+/// The files that have been read.
+#[derive(Default)]
+pub struct Sources {
+    with_kernels: FastMap<PathBuf, Option<Rc<Source>>>,
+    /// Only their directives.
+    headers: FastMap<PathBuf, Option<Rc<Tokens>>>,
+    bytes: u64,
+}
+
+pub struct Source {
+    code: Vec<Token>,
+    /// Those of the file, and of the headers that could be found.
+    pub macros: Macros,
+    /// The names of the functions that it defines, and whether all of each name are sure to take
+    /// copies of their arguments. The DWARF lacks a function that has left no instruction.
+    functions: FastMap<Rc<str>, bool>,
+}
+
+impl Sources {
+    /// `others` are the files of the same compilation. Headers are looked for beside them.
+    pub fn get(&mut self, path: &Path, others: &[PathBuf]) -> Option<Rc<Source>> {
+        if let Some(source) = self.with_kernels.get(path) {
+            return source.clone();
+        }
+        let tokens = self.read(path, true);
+        let source = tokens.map(|Tokens { code, .. }| Source {
+            functions: functions(&code),
+            macros: self.macros(path, others),
+            code,
+        });
+        self.with_kernels.entry(path.into()).or_insert(source.map(Rc::new)).clone()
+    }
+
+    fn macros(&mut self, path: &Path, others: &[PathBuf]) -> Macros {
+        let is_own = |file: &&PathBuf| {
+            file.to_str().is_some_and(|it| !SYSTEM.iter().any(|system| it.starts_with(system)))
+        };
+        let mut pending: Vec<_> = others.iter().filter(is_own).cloned().collect();
+        let directories = pending.iter().filter_map(|file| file.parent());
+        let mut directories: Vec<_> = directories.map(Path::to_owned).collect();
+        directories.sort_unstable();
+        directories.dedup();
+        pending.push(path.into());
+        let (mut macros, mut seen) = (Macros::default(), FastSet::default());
+        while let Some(file) = pending.pop() {
+            let file = file.canonicalize().ok().filter(|file| seen.insert(file.clone()));
+            let Some((tokens, file)) = file.and_then(|it| Some((self.header(&it)?, it))) else {
+                continue;
+            };
+            for directive in &tokens.directives {
+                match &directive[..] {
+                    [kind, rest @ ..] if kind.is("define") => macros.define(rest),
+                    [kind, rest @ ..] if kind.is("include") => {
+                        let name: String = rest.iter().map(|token| &*token.text).collect();
+                        let name = name.trim_matches(['"', '<', '>']);
+                        let places =
+                            file.parent().into_iter().chain(directories.iter().map(|it| &**it));
+                        pending
+                            .extend(places.map(|place| place.join(name)).find(|it| it.is_file()));
+                    }
+                    _ => {}
+                }
+            }
+        }
+        macros
+    }
+
+    fn header(&mut self, path: &Path) -> Option<Rc<Tokens>> {
+        if let Some(tokens) = self.headers.get(path) {
+            return tokens.clone();
+        }
+        let tokens = self.read(path, false).map(Rc::new);
+        self.headers.entry(path.into()).or_insert(tokens).clone()
+    }
+
+    fn read(&mut self, path: &Path, keeps_code: bool) -> Option<Tokens> {
+        let size = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
+        self.bytes = self.bytes.checked_add(size).filter(|total| *total <= MAX_BYTES)?;
+        let mut bytes = Vec::new();
+        File::open(path).ok()?.take(size).read_to_end(&mut bytes).ok()?;
+        Some(Tokens::new(&String::from_utf8_lossy(&bytes), keeps_code))
+    }
+}
+
+impl Source {
+    /// The body, with its braces and without directives, of the function that is named on this line.
+    pub fn body(&self, name: &str, line: u32) -> Option<Vec<Token>> {
+        let rest = &self.code[self.code.partition_point(|token| token.line < line)..];
+        let on_line = rest.iter().take_while(|token| token.line == line).enumerate();
+        let mut named = on_line.filter(|(_, token)| token.is(name));
+        let (Some((name, _)), None) = (named.next(), named.next()) else { return None };
+        let open = name + 1;
+        let is_list = rest.get(open)?.is("(") || rest[open].is("<");
+        let open =
+            open + rest[open..].iter().position(|token| token.is("(")).filter(|_| is_list)?;
+        let rest = &rest[closer(rest, open)? + 1..];
+        let rest = &rest[usize::from(rest.first()?.is("noexcept"))..];
+        let end = closer(rest, 0).filter(|_| rest[0].is("{"))?;
+        without_directives(&rest[..=end])
+    }
+
+    pub fn takes_copies(&self, function: &str) -> bool {
+        self.functions.get(function) == Some(&true)
+    }
+
+    /// Whether a token starts at this place. The compiler may also point into an operator, as it
+    /// does where `>>` closes two templates.
+    pub fn has_token_at(&self, line: u32, column: u32) -> bool {
+        let after = self.code.partition_point(|it| (it.line, it.column) <= (line, column));
+        self.code[..after]
+            .last()
+            .is_some_and(|token| token.line == line && (token.column == column || token.is(">>")))
+    }
+}
+
+fn functions(code: &[Token]) -> FastMap<Rc<str>, bool> {
+    let is_copy = |parameter: &[Token]| {
+        let has = |text| parameter.iter().any(|token| token.is(text));
+        let is_plain = parameter.first().is_some_and(|first| NUMBERS.contains(&&*first.text));
+        (is_plain || has("*") && !has("<")) && !has("&") && !has("&&")
+            || parameter.first().is_some_and(|first| first.is("const")) && !has("*")
+    };
+    let (mut functions, mut open) = (FastMap::default(), Vec::new());
+    for (index, token) in code.iter().enumerate() {
+        if token.is("(") {
+            open.push(index);
+        } else if token.is(")")
+            && let Some(start @ 1..) = open.pop()
+            && open.is_empty()
+            && code.get(index + 1).is_some_and(|next| next.is("{") || next.is("const"))
+            && !["for", "if", "while"].contains(&&*code[start - 1].text)
+        {
+            let takes_copies = code[start + 1..index].split(|token| token.is(",")).all(is_copy);
+            *functions.entry(code[start - 1].text.clone()).or_insert(true) &= takes_copies;
+        }
+    }
+    functions
+}
+
+/// Keeps all arms of each `#if`. `None` if the arms are not whole statements, or if a file is
+/// included.
+fn without_directives(tokens: &[Token]) -> Option<Vec<Token>> {
+    let (mut open, mut conditions, mut kept) = (Vec::new(), Vec::new(), Vec::new());
+    for token in tokens {
+        let is_sound = match token.text.strip_prefix('#') {
+            None => {
+                match nesting(token) {
+                    1 => open.push(token),
+                    -1 => _ = open.pop(),
+                    _ => {}
+                }
+                kept.push(token.clone());
+                true
+            }
+            Some("if" | "ifdef" | "ifndef") => {
+                conditions.push(open.len());
+                open.last()?.is("{")
+            }
+            Some("else" | "elif") => conditions.last() == Some(&open.len()),
+            Some("endif") => conditions.pop() == Some(open.len()),
+            Some(directive) => !directive.starts_with("include"),
+        };
+        if !is_sound {
+            return None;
+        }
+    }
+    conditions.is_empty().then_some(kept)
+}
