@@ -97,6 +97,9 @@ impl LaneView {
         match memory::resolve(wave, address) {
             Ok((Space::Global, _)) | Err(_) if !window::contains(address) => None,
             Ok((Space::Global, _)) | Err(_) => Some(self.write_window(code, wave, address, data)),
+            Ok(_) if memory::is_read_only(address) => {
+                Some(Err(Error::Refused("an optimized kernel's argument cannot be set".into())))
+            }
             Ok((space, offset)) => Some(wave.write(space, self.lane, offset, data)),
         }
     }

@@ -130,6 +130,7 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
                     let convention = Value::Data1(gimli::DW_CC_nocall.0);
                     self.replace(gimli::DW_AT_calling_convention, convention);
                 }
+                self.locations.arguments.enter(key, &code, self.tables);
                 locations::record_frame_base(self.input, self.unit, entry, code, self.tables);
             }
         }
@@ -218,6 +219,7 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             && entry.depth() == 1
             && !entry.has_attr(gimli::DW_AT_const_value)
             && !entry.has_attr(gimli::DW_AT_declaration);
+        let is_bare = is_bare || self.locations.arguments.has(key);
         let nothing = is_bare.then(|| In::Exprloc(gimli::Expression(Reader::default())));
         let value = entry.attr_value(gimli::DW_AT_location).or(nothing)?;
         let (site, pointer) = self.site(key, entry, scope);

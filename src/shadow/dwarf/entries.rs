@@ -96,7 +96,9 @@ fn copy_descendants(
         };
         leave(drafter, parents, depth as usize);
         let (outer, has_children) = (&parents[parents.len() - 1].scope, kind.has_children());
-        if *plainness.entry(kind.code()).or_insert_with(|| drafter.is_plain(kind)) {
+        if *plainness.entry(kind.code()).or_insert_with(|| drafter.is_plain(kind))
+            && !drafter.locations.arguments.has(key)
+        {
             drafter.draft.restart(kind.tag());
             drafter.attributes.pass(kind, &mut reader, &mut drafter.draft)?;
             write(drafter, key, id, has_children);
