@@ -13,6 +13,8 @@ type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
 
 /// How AMD's compiler ends an expression to say that there is no location.
 const UNDEFINED: [u8; 2] = [0xe9, 8];
+/// How it ends a piece of four bytes that is in memory.
+const WORD_IN_MEMORY: [u8; 4] = [0xe9, 2, DW_OP_piece.0, 4];
 
 pub struct Variable {
     /// The same in every build of a program: `FUNCTION: NAME on line N`.
@@ -38,6 +40,10 @@ impl Variable {
     pub fn is_whole_at(&self, address: u64) -> bool {
         let Some(location) = self.location(address) else { return false };
         if location.ends_with(&UNDEFINED) {
+            return false;
+        }
+        // It cuts the pointer to a result in two, and offers each half as the address of a piece.
+        if location.windows(4).filter(|four| *four == WORD_IN_MEMORY).count() == 2 {
             return false;
         }
         // The other bytes of AMD's expressions for pieces of a scalar never look like this.

@@ -35,7 +35,7 @@ const UPSTREAM: [&str; 3] = ["clang-15", "clang-19", "clang-22"];
 const TWINS: [&str; 4] =
     ["twins/classes.hip", "twins/flow.hip", "twins/numbers.hip", "twins/objects.hip"];
 const USUAL: [&str; 4] = ["halves.hip", "inlined.hip", "optimized.hip", "returns.hip"];
-const MORE: [&str; 11] = [
+const MORE: [&str; 12] = [
     "arguments.hip",
     "bits.hip",
     "calls.hip",
@@ -47,6 +47,7 @@ const MORE: [&str; 11] = [
     "nbody.hip",
     "reduce.hip",
     "spaces.hip",
+    "unfinished.hip",
 ];
 /// All that AMD's compiler builds unless the tests are thorough.
 const USUAL_FOR_AMD: [&str; 5] = ["arguments", "classes", "numbers", "optimized", "layouts-0"];

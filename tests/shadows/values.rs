@@ -24,23 +24,6 @@ const CALLERS: usize = 3;
 /// Of the values that an optimizer claims to have, the code belies some.
 const MAX_REFUSED_PERCENT: usize = 10;
 
-/// clang misstates these at times, and the code shows no sign of it.
-const MISSTATED: [&str; 9] = [
-    // Parts of an object that is being built.
-    "work: flags on",
-    "work: tuple on",
-    "consume: large on",
-    "fill: made on",
-    // The counters of an unrolled loop that the lane has left.
-    "search: row on",
-    "search: column on",
-    // A formula over a register that has changed since.
-    "__shfl_down: index on",
-    // A pair of registers whose second holds another live value.
-    "work: sum on line 51",
-    "mix: v on line 4",
-];
-
 pub fn check(build: &Build) -> Outcome {
     let plain = record(&build.with(&[]), None)?;
     let mut optimized = record(&build.with(&["-O2"]), Some(&plain))?;
@@ -49,7 +32,6 @@ pub fn check(build: &Build) -> Outcome {
     for (name, _) in plain.tallies.iter().filter(|(_, tally)| tally.missing > 0) {
         faults.insert(format!("{name} is refused"), "without optimization".into());
     }
-    optimized.tallies.retain(|name, _| !is_excused(name));
     let total = |count: fn(&Tally) -> usize| optimized.tallies.values().map(count).sum::<usize>();
     let (shown, missing) = (total(|tally| tally.shown), total(|tally| tally.missing));
     let refused = Vec::from_iter(optimized.tallies.iter().filter(|(_, tally)| tally.missing > 0));
@@ -65,7 +47,7 @@ pub fn check(build: &Build) -> Outcome {
         let Some(truth) = plain.values.get(&(name.clone(), *lane, *index)) else { continue };
         let is_true = |value: &u128| truth.has(*value);
         // Memory holds something before the program first writes to it.
-        if seen.is_in_memory && seen.at.keys().any(is_true) || is_excused(name) {
+        if seen.is_in_memory && seen.at.keys().any(is_true) {
             continue;
         }
         for (value, address) in seen.at.iter().filter(|(value, _)| !is_true(value)) {
@@ -80,10 +62,6 @@ pub fn check(build: &Build) -> Outcome {
     let paths = [build.with(&[]).build(), build.with(&["-O2"]).build()];
     assert!(faults.is_empty(), "in {paths:?}:\n{}", faults.join("\n"));
     Ok(())
-}
-
-fn is_excused(name: &str) -> bool {
-    MISSTATED.iter().any(|excused| name.starts_with(excused))
 }
 
 /// The values of one scalar.

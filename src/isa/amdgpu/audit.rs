@@ -8,13 +8,13 @@ use std::ops::Range;
 use super::convention::Convention;
 use super::decode::{Logic, Op as Operation, Program, Scalar, Vector};
 use super::listing::Item;
-use super::numbering;
 use super::opening::Opening;
+use super::{numbering, unfinished};
 use crate::isa::expression::{List, Op, Variable};
 use crate::isa::{FastSet, Flow, Register, Role};
 
 /// No check looks at more instructions. A register that outlives them counts as needed.
-const MAX_SEARCH: usize = 400;
+pub const MAX_SEARCH: usize = 400;
 /// Calls and returns may pass values in this many vector registers.
 const ARGUMENT_REGISTERS: u16 = 32;
 
@@ -49,15 +49,18 @@ impl Audit {
             variable.kind.is_scalar() && self.is_split(range.start, ops) && !is_relocated()
         };
         let split: Vec<_> = list.iter().filter(is_split).map(|(_, ops)| ops.clone()).collect();
-        let mut corrected = List::with_capacity(list.len());
+        let (mut relocated, mut corrected) = (List::new(), List::with_capacity(list.len()));
         for (range, ops) in list {
             match self.opening.correct(&range, &ops) {
-                Some(entries) => corrected.extend(entries),
+                Some(entries) => relocated.extend(entries),
                 None if split.contains(&ops) => {}
                 None => self.trim(range, ops, variable, &mut corrected),
             }
         }
-        corrected
+        let function = unfinished::Function { items: &self.items, targets: &self.targets };
+        relocated.extend(function.without_unfinished(corrected, variable));
+        relocated.sort_by_key(|(range, _)| range.start);
+        relocated
     }
 
     /// Where these registers have all been filled, unless the caller has filled them. A location
@@ -205,7 +208,7 @@ pub fn registers(ops: &[Op]) -> impl Iterator<Item = Register> {
 }
 
 impl Item {
-    fn reads(&self, register: Register) -> bool {
+    pub fn reads(&self, register: Register) -> bool {
         let Some(instruction) = &self.instruction else { return true };
         let passes_values = matches!(self.flow, Flow::Call | Flow::Leave)
             && instruction.op != Operation::Program(Program::End);
@@ -213,11 +216,11 @@ impl Item {
             || instruction.reads(register)
     }
 
-    fn writes(&self, register: Register) -> bool {
+    pub fn writes(&self, register: Register) -> bool {
         self.instruction.as_ref().is_some_and(|instruction| instruction.writes_to(register))
     }
 
-    fn changes_mask(&self) -> bool {
+    pub fn changes_mask(&self) -> bool {
         self.instruction.as_ref().is_some_and(|instruction| instruction.writes_exec())
     }
 

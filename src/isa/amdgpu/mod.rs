@@ -9,6 +9,7 @@ mod convention;
 mod dataflow;
 pub mod decode;
 mod dialect;
+mod filling;
 mod heterogeneous;
 mod lds;
 mod listing;
@@ -17,6 +18,7 @@ pub mod metadata;
 mod numbering;
 mod opening;
 pub mod target;
+mod unfinished;
 mod unwind;
 
 use std::sync::Arc;
