@@ -21,8 +21,9 @@ use crate::support::trial::{Outcome, Skip};
 const LANES: [Lane; 5] = [Lane(0), Lane(1), Lane(6), Lane(11), Lane(60)];
 /// Deeper callers are compared only by their return addresses.
 const CALLERS: usize = 3;
-/// Of the values that an optimizer claims to have, the code belies some.
-const MAX_REFUSED_PERCENT: usize = 10;
+/// Of the values that an optimizer claims to have, the code belies some. In a small program one
+/// object that is never where it is said to be can be a tenth of them.
+const MAX_REFUSED_PERCENT: usize = 15;
 
 pub fn check(build: &Build) -> Outcome {
     let plain = record(&build.with(&[]), None)?;

@@ -139,12 +139,18 @@ impl Function<'_> {
         rest.split_inclusive(is_last).next().unwrap_or_default()
     }
 
-    /// Such a word is a formula that masks, or its location ends where more bits are put in.
+    /// Such a word is a formula that masks, or its location ends where more bits are put in. An
+    /// object of one word is also in doubt if that is the next thing done with it.
     #[expect(non_upper_case_globals, reason = "the names are DWARF's")]
     fn drop_partial_words(&self, span: Range<usize>, ops: &mut Vec<Op>) {
         let last = &self.items[span.start.max(span.end.saturating_sub(SLACK))..span.end];
         let is_partial = |piece: &[Op]| match *piece {
-            [Op::Register(_)] | [Op::Register(_), Op::Piece { .. }] => registers(piece)
+            [Op::Register(_)] => registers(piece).any(|register| {
+                let mut later = self.run(span.start).iter().filter(|item| item.flow == Flow::Next);
+                let used = later.find(|item| item.reads(register) || item.writes(register));
+                used.into_iter().chain(last).any(|it| inserts_bits(it) && it.reads(register))
+            }),
+            [Op::Register(_), Op::Piece { .. }] => registers(piece)
                 .any(|register| last.iter().any(|item| inserts_bits(item) && item.reads(register))),
             [.., Op::StackValue, Op::Piece { bits: ..32, .. }] => {
                 piece.contains(&Op::Binary(DW_OP_or))
