@@ -13,7 +13,7 @@ struct Table {
 struct Big { int words[500]; };
 struct Nothing {};
 using Alias = int &;
-
+using Real = double;
 __device__ void halve(int &number) { number /= 2; }
 __device__ void store(int value, int &place) { place = value; }
 __device__ int sum(const Pair &pair) { return pair.low + pair.high; }
@@ -29,7 +29,7 @@ __device__ __attribute__((noinline)) int twice(int number) { return 2 * number; 
 __global__ void scalars(int *out, int count, char tiny, double scale, Nothing nothing, bool flag,
                         long unused) {
   int own = threadIdx.x;
-  EACH(at, count) out[at] = INDEX(own, count) + (int)(scale) + (own & tiny);
+  EACH(at, count) out[at] = INDEX(own, count) + (int)(Real(scale)) + (own & tiny);
   __syncthreads();
   if (flag) *out = twice(same(count));
   store(count, out[own < count ? count : own]);

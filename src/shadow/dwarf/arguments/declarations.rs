@@ -11,6 +11,10 @@ use crate::shadow::dwarf::input::{Input, Key, has};
 const MAX_DEPTH: usize = 32;
 /// The search for one member looks at no more classes.
 const MAX_CLASSES: usize = 256;
+/// A name that is given to more types than this is not looked into.
+const MAX_MEANINGS: usize = 16;
+/// The words that the name of a number's type starts or ends with.
+const NUMBERS: [&str; 8] = ["bool", "char", "short", "int", "long", "unsigned", "float", "double"];
 
 /// The type of an expression that names an argument or a part of one.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -29,8 +33,8 @@ pub enum Type {
 pub struct Declarations<'i, 'a> {
     input: &'i Input<'a>,
     unit: usize,
-    /// By their names without template arguments.
-    functions: OnceCell<FastMap<&'a str, Vec<Key>>>,
+    /// Its functions and the names that it gives to types, without template arguments.
+    named: OnceCell<FastMap<&'a str, Vec<(Key, DwTag)>>>,
     /// For each name that has been asked about, the parameters that are references which some
     /// function of that name can write through. `None` if there is no such function.
     outputs: RefCell<FastMap<String, Option<Vec<usize>>>>,
@@ -38,7 +42,7 @@ pub struct Declarations<'i, 'a> {
 
 impl<'i, 'a> Declarations<'i, 'a> {
     pub fn new(input: &'i Input<'a>, unit: usize) -> Self {
-        Self { input, unit, functions: OnceCell::new(), outputs: RefCell::default() }
+        Self { input, unit, named: OnceCell::new(), outputs: RefCell::default() }
     }
 
     /// That of a variable or a member.
@@ -86,13 +90,31 @@ impl<'i, 'a> Declarations<'i, 'a> {
     pub fn can_write(&self, function: &str, position: Option<usize>) -> Option<bool> {
         let mut known = self.outputs.borrow_mut();
         let outputs = known.entry(function.into()).or_insert_with(|| {
-            let overloads = self.functions.get_or_init(|| self.index()).get(function)?;
-            let mut outputs: Vec<_> = overloads.iter().flat_map(|it| self.outputs(*it)).collect();
+            let overloads =
+                self.named(function).filter(|(_, tag)| *tag == gimli::DW_TAG_subprogram);
+            let mut overloads = overloads.map(|(key, _)| key).peekable();
+            overloads.peek()?;
+            let mut outputs: Vec<_> = overloads.flat_map(|it| self.outputs(it)).collect();
             outputs.sort_unstable();
             outputs.dedup();
             Some(outputs)
         });
         Some(outputs.as_ref()?.iter().any(|output| position.is_none_or(|it| it == *output)))
+    }
+
+    /// Whether a word is sure to name the type of a number or a pointer.
+    pub fn is_scalar(&self, name: &str) -> bool {
+        let mut meanings = self.named(name).take(MAX_MEANINGS + 1).enumerate().peekable();
+        let is_scalar = |(count, (key, tag))| {
+            count < MAX_MEANINGS
+                && tag != gimli::DW_TAG_subprogram
+                && self.type_of(key) == Some(Type::Scalar)
+        };
+        NUMBERS.contains(&name) || meanings.peek().is_some() && meanings.all(is_scalar)
+    }
+
+    fn named(&self, name: &str) -> impl Iterator<Item = (Key, DwTag)> {
+        self.named.get_or_init(|| self.index()).get(name).into_iter().flatten().copied()
     }
 
     /// Whether a variable is a reference that can be written through.
@@ -156,9 +178,9 @@ impl<'i, 'a> Declarations<'i, 'a> {
         Vec::new()
     }
 
-    fn index(&self) -> FastMap<&'a str, Vec<Key>> {
-        let (unit, mut functions) = (self.unit, FastMap::<_, Vec<_>>::default());
-        let Ok(mut reader) = self.input.units[unit].entries_raw(None) else { return functions };
+    fn index(&self) -> FastMap<&'a str, Vec<(Key, DwTag)>> {
+        let (unit, mut named) = (self.unit, FastMap::<_, Vec<_>>::default());
+        let Ok(mut reader) = self.input.units[unit].entries_raw(None) else { return named };
         while !reader.is_empty() {
             let key = Key { unit, offset: reader.next_offset() };
             let Ok(kind) = reader.read_abbreviation() else { break };
@@ -166,14 +188,14 @@ impl<'i, 'a> Declarations<'i, 'a> {
             if reader.skip_attributes(kind.attributes()).is_err() {
                 break;
             }
-            if kind.tag() == gimli::DW_TAG_subprogram
+            if matches!(kind.tag(), gimli::DW_TAG_subprogram | gimli::DW_TAG_typedef)
                 && has(kind, gimli::DW_AT_name)
                 && let Some(name) = self.input.text(key, gimli::DW_AT_name)
             {
-                functions.entry(bare(name)).or_default().push(key);
+                named.entry(bare(name)).or_default().push((key, kind.tag()));
             }
         }
-        functions
+        named
     }
 }
 

@@ -96,7 +96,9 @@ impl<'i, 'a> Arguments<'i, 'a> {
         let source = source.as_deref();
         let tokens = source.and_then(|source| kernel.body(source, &names.collect::<Vec<_>>()));
         let (declarations, references) = (&unit.declarations, &kernel.references[..]);
-        let body = |(source, tokens)| Body { tokens, source, declarations, references };
+        let scalar_types = &kernel.scalar_types[..];
+        let body =
+            |(source, tokens)| Body { tokens, source, declarations, references, scalar_types };
         let body = source.zip(tokens.as_deref()).map(body);
         let launched = |(&(key, _), bytes): (&(Key, _), &Range<u64>)| {
             let end = match (unit.declarations.type_of(key)?, &body) {
@@ -128,22 +130,28 @@ struct Kernel<'k, 'a> {
     code: &'k Range<u64>,
     /// The names of its references that can be written through.
     references: Vec<&'a str>,
+    /// Its template's parameters that stand for the type of a number or a pointer.
+    scalar_types: Vec<&'a str>,
     /// The calls in it that are inlined.
     calls: Vec<Key>,
 }
 
 impl<'k, 'a> Kernel<'k, 'a> {
     fn new(input: &'k Input<'a>, unit: &'k Unit<'k, 'a>, key: Key, code: &'k Range<u64>) -> Self {
-        let (mut references, mut calls) = (Vec::new(), Vec::new());
+        let (mut references, mut scalar_types, mut calls) = (Vec::new(), Vec::new(), Vec::new());
         descend(input, key, |key, tag| {
             if tag == gimli::DW_TAG_variable && unit.declarations.is_output(key) {
                 references.extend(input.text(key, gimli::DW_AT_name));
+            } else if tag == gimli::DW_TAG_template_type_parameter
+                && unit.declarations.type_of(key) == Some(Type::Scalar)
+            {
+                scalar_types.extend(input.text(key, gimli::DW_AT_name));
             } else if tag == gimli::DW_TAG_inlined_subroutine {
                 calls.push(key);
             }
             tag == gimli::DW_TAG_lexical_block
         });
-        Self { input, unit, key, code, references, calls }
+        Self { input, unit, key, code, references, scalar_types, calls }
     }
 
     fn rows(&self) -> &'k [Row] {

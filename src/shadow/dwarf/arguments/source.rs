@@ -2,11 +2,12 @@
 
 use std::fs::File;
 use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use super::macros::Macros;
-use super::tokens::{NUMBERS, Token, Tokens, closer, nesting};
+use super::tokens::{Token, Tokens, closer, nesting};
 use crate::isa::{FastMap, FastSet};
 
 /// No more bytes of source are read for one code object.
@@ -27,9 +28,9 @@ pub struct Source {
     code: Vec<Token>,
     /// Those of the file, and of the headers that could be found.
     pub macros: Macros,
-    /// The names of the functions that it defines, and whether all of each name are sure to take
-    /// copies of their arguments. The DWARF lacks a function that has left no instruction.
-    functions: FastMap<Rc<str>, bool>,
+    /// The tokens of the parameters of each function that it defines, by name. The DWARF lacks a
+    /// function that has left no instruction.
+    functions: FastMap<Rc<str>, Vec<Range<usize>>>,
 }
 
 impl Sources {
@@ -115,8 +116,31 @@ impl Source {
         without_directives(&rest[..=end])
     }
 
-    pub fn takes_copies(&self, function: &str) -> bool {
-        self.functions.get(function) == Some(&true)
+    /// Whether it defines functions of this name, and none can write to the argument in this
+    /// position, or with `None` to any. `is_scalar` knows the names of types.
+    pub fn only_reads(
+        &self,
+        function: &str,
+        position: Option<usize>,
+        is_scalar: impl Fn(&str) -> bool,
+    ) -> bool {
+        let is_input = |parameter: &[Token]| {
+            let has = |text| parameter.iter().any(|token| token.is(text));
+            let first = parameter.first().map_or("", |token| &token.text);
+            (is_scalar(first) || has("*")) && !has("&") && !has("&&")
+                || first == "const" && !has("*")
+        };
+        let only_reads = |list: &Range<usize>| {
+            let list = &self.code[list.clone()];
+            let mut parameters = list.split(|token| token.is(","));
+            let is_countable = !list.iter().any(|token| ["<", "(", "..."].contains(&&*token.text));
+            match position {
+                _ if !is_countable => false,
+                Some(position) => parameters.nth(position).is_none_or(is_input),
+                None => parameters.all(is_input),
+            }
+        };
+        self.functions.get(function).is_some_and(|overloads| overloads.iter().all(only_reads))
     }
 
     /// Whether a token starts at this place. The compiler may also point into an operator, as it
@@ -129,14 +153,8 @@ impl Source {
     }
 }
 
-fn functions(code: &[Token]) -> FastMap<Rc<str>, bool> {
-    let is_copy = |parameter: &[Token]| {
-        let has = |text| parameter.iter().any(|token| token.is(text));
-        let is_plain = parameter.first().is_some_and(|first| NUMBERS.contains(&&*first.text));
-        (is_plain || has("*") && !has("<")) && !has("&") && !has("&&")
-            || parameter.first().is_some_and(|first| first.is("const")) && !has("*")
-    };
-    let (mut functions, mut open) = (FastMap::default(), Vec::new());
+fn functions(code: &[Token]) -> FastMap<Rc<str>, Vec<Range<usize>>> {
+    let (mut functions, mut open) = (FastMap::<_, Vec<_>>::default(), Vec::new());
     for (index, token) in code.iter().enumerate() {
         if token.is("(") {
             open.push(index);
@@ -146,8 +164,7 @@ fn functions(code: &[Token]) -> FastMap<Rc<str>, bool> {
             && code.get(index + 1).is_some_and(|next| next.is("{") || next.is("const"))
             && !["for", "if", "while"].contains(&&*code[start - 1].text)
         {
-            let takes_copies = code[start + 1..index].split(|token| token.is(",")).all(is_copy);
-            *functions.entry(code[start - 1].text.clone()).or_insert(true) &= takes_copies;
+            functions.entry(code[start - 1].text.clone()).or_default().push(start + 1..index);
         }
     }
     functions

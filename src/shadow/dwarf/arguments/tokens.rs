@@ -8,12 +8,6 @@ const OPERATORS: [&str; 24] = [
     "||", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=",
 ];
 
-/// The words that the name of a number's type starts or ends with.
-pub const NUMBERS: [&str; 13] = [
-    "bool", "char", "short", "int", "long", "unsigned", "float", "double", "size_t", "int32_t",
-    "uint32_t", "int64_t", "uint64_t",
-];
-
 #[derive(Clone, Debug)]
 pub struct Token {
     pub text: Rc<str>,

@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use super::declarations::{Declarations, Type};
 use super::source::Source;
-use super::tokens::{NUMBERS, Token, closer, is_name, nesting, siblings_before};
+use super::tokens::{Token, closer, is_name, nesting, siblings_before};
 
 const ASSIGNMENTS: [&str; 11] = ["=", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "<<=", ">>="];
 const STEPS: [&str; 2] = ["++", "--"];
@@ -32,6 +32,8 @@ pub struct Body<'b, 'a> {
     pub declarations: &'b Declarations<'b, 'a>,
     /// The names of its references that can be written through.
     pub references: &'b [&'b str],
+    /// Those of its template's parameters that stand for the type of a number or a pointer.
+    pub scalar_types: &'b [&'b str],
 }
 
 /// What becomes of an expression that names an argument or a part of one.
@@ -245,7 +247,7 @@ impl Body<'_, '_> {
             }
         }
         let function = self.text(name);
-        if BUILT_IN.contains(&function) || NUMBERS.contains(&function) {
+        if BUILT_IN.contains(&function) || self.is_scalar(function) {
             return Some(read_if(of_type == Type::Scalar));
         }
         if function == ")" && self.is_plain_cast(name) {
@@ -264,18 +266,21 @@ impl Body<'_, '_> {
         let is_countable = !earlier().any(|text| text == "<" || text == "...");
         let position = is_countable.then(|| earlier().filter(|text| *text == ",").count());
         let can_write = self.declarations.can_write(function, position);
-        let takes_copies = || {
-            function.starts_with("__")
-                || ["min", "max"].contains(&function)
-                || self.source.takes_copies(function)
+        let only_reads = || {
+            is_intrinsic(function)
+                || self.source.only_reads(function, position, |it| self.declarations.is_scalar(it))
         };
-        Some(read_if(can_write.map_or_else(takes_copies, |can_write| !can_write)))
+        Some(read_if(can_write.map_or_else(only_reads, |can_write| !can_write)))
+    }
+
+    fn is_scalar(&self, name: &str) -> bool {
+        self.scalar_types.contains(&name) || self.declarations.is_scalar(name)
     }
 
     /// Whether this parenthesis closes the name of a number's or a pointer's type.
     fn is_plain_cast(&self, close: usize) -> bool {
         let last = self.before(close, 1);
-        last == "*" || NUMBERS.contains(&last)
+        last == "*" || self.is_scalar(last)
     }
 
     /// The `<` that the `>` or `>>` at this index closes.
@@ -291,6 +296,14 @@ impl Body<'_, '_> {
             depth == 0
         })
     }
+}
+
+/// Whether the compiler or the runtime has a function of this name, such as `make_int2`, that takes
+/// copies and may leave no instruction.
+fn is_intrinsic(name: &str) -> bool {
+    name.starts_with("__")
+        || ["min", "max"].contains(&name)
+        || name.starts_with("make_") && name.ends_with(['1', '2', '3', '4'])
 }
 
 fn read_if(is_read: bool) -> Use {
