@@ -1,6 +1,9 @@
 //! Runs gdb's agent bytecode, in which it hands over conditions and `dprintf` commands.
 
 mod printf;
+mod references;
+
+use references::Operand;
 
 /// A loop can only come from a hand-written DWARF expression; gdb's own code runs straight.
 const MOST_STEPS: usize = 100_000;
@@ -61,32 +64,38 @@ mod op {
 
 impl Expression {
     /// The value left on the stack, or zero if there is none. `None` if the expression is
-    /// malformed, divides by zero or needs what cannot be read. What it prints goes to `output`.
+    /// malformed, divides by zero, needs what cannot be read or misuses a reference. What it
+    /// prints goes to `output`.
     pub fn evaluate(&self, context: &mut dyn Context, output: &mut Vec<u8>) -> Option<u64> {
         let mut code = Code { bytes: &self.0, at: 0 };
-        let mut stack: Vec<u64> = Vec::with_capacity(16);
+        let mut stack: Vec<Operand> = Vec::with_capacity(16);
         // gdb makes an expression of each `printf`, and one in a loop could fill all memory.
         let mut has_printed = false;
+        let mut kind = op::END;
         for _ in 0..MOST_STEPS {
-            let value = match code.number(1)? as u8 {
-                op::END => return Some(stack.pop().unwrap_or(0)),
-                kind @ op::CONST_8..=op::CONST_64 => code.number(1 << (kind - op::CONST_8))?,
-                op::REGISTER => context.register(code.number(2)? as usize)?,
-                kind @ op::LOAD_8..=op::LOAD_64 => {
-                    let mut bytes = [0; 8];
-                    context.read(stack.pop()?, &mut bytes[..1 << (kind - op::LOAD_8)])?;
-                    u64::from_le_bytes(bytes)
+            let previous = std::mem::replace(&mut kind, code.number(1)? as u8);
+            let value = match kind {
+                op::END => return stack.pop().map_or(Some(0), |top| top.trusted(context)),
+                op::CONST_8..=op::CONST_64 => {
+                    Operand::constant(code.number(1 << (kind - op::CONST_8))?)
                 }
-                op::LOGICAL_NOT => u64::from(stack.pop()? == 0),
-                op::NOT => !stack.pop()?,
-                kind @ (op::SIGN_EXTEND | op::ZERO_EXTEND) => {
-                    let spare = 64u64.saturating_sub(code.number(1)?) as u32;
-                    let high = stack.pop()?.checked_shl(spare)?;
-                    if kind == op::SIGN_EXTEND {
-                        (high as i64 >> spare) as u64
-                    } else {
-                        high >> spare
-                    }
+                op::REGISTER => Operand::place(context.register(code.number(2)? as usize)?),
+                op::LOAD_8..=op::LOAD_64 => {
+                    let (address, size) = (stack.pop()?, 1 << (kind - op::LOAD_8));
+                    let mut bytes = [0; 8];
+                    context.read(address.value, &mut bytes[..size])?;
+                    address.loaded(u64::from_le_bytes(bytes), size)
+                }
+                op::LOGICAL_NOT => Operand::number((stack.pop()?.trusted(context)? == 0).into()),
+                op::NOT => Operand::number(!stack.pop()?.trusted(context)?),
+                op::SIGN_EXTEND | op::ZERO_EXTEND => {
+                    stack.pop()?.extended(kind, code.number(1)?, previous, context)?
+                }
+                // A shadow's location tests in this way the address that it has fetched.
+                op::DUPLICATE if previous == op::LOAD_64 => {
+                    let top = stack.last_mut()?;
+                    *top = Operand::place(top.value);
+                    *top
                 }
                 op::DUPLICATE => *stack.last()?,
                 op::PICK => *stack.iter().rev().nth(code.number(1)? as usize)?,
@@ -102,9 +111,9 @@ impl Expression {
                     stack.pop()?;
                     continue;
                 }
-                kind @ (op::GOTO | op::IF_GOTO) => {
+                op::GOTO | op::IF_GOTO => {
                     let target = code.number(2)? as usize;
-                    if kind == op::GOTO || stack.pop()? != 0 {
+                    if kind == op::GOTO || stack.pop()?.trusted(context)? != 0 {
                         code.at = target;
                     }
                     continue;
@@ -116,12 +125,14 @@ impl Expression {
                     // The arguments lie under a function and a channel, which we have no use for.
                     let values = stack.split_off(stack.len().checked_sub(count + 2)?);
                     let arguments = values.into_iter().rev().skip(2);
-                    printf::print(code.take(length)?, arguments, context, output)?;
+                    let arguments: Vec<_> =
+                        arguments.map(|one| one.printable(context)).collect::<Option<_>>()?;
+                    printf::print(code.take(length)?, arguments.into_iter(), context, output)?;
                     continue;
                 }
-                kind => {
+                _ => {
                     let (right, left) = (stack.pop()?, stack.pop()?);
-                    combine(kind, left, right)?
+                    left.combined(kind, right, combine(kind, left.value, right.value)?, context)?
                 }
             };
             if stack.len() == MOST_DEPTH {
