@@ -1,19 +1,16 @@
 //! The sizes, alignments and members of types.
 
-use std::ops::Range;
 use std::rc::Rc;
 
-use gimli::Reader as _;
+use gimli::{DwTag, Reader as _};
 
-use super::input::{Attribute, Entry, Input, Key, number};
-use super::pointers;
+use super::input::{Entry, Input, Key, number};
+use super::{indirect, pointers};
 use crate::isa::expression::Kind;
-use crate::isa::{FastMap, Shape, Space};
+use crate::isa::{FastMap, Space};
 
 /// No sound type is nested more deeply.
-const MAX_DEPTH: usize = 100;
-/// x86-64 returns nothing bigger in registers.
-const MAX_RESULT: u64 = 16;
+pub const MAX_DEPTH: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -24,64 +21,26 @@ pub struct Layout {
     pub alignment: u64,
     /// If it is a pointer of 32 bits, the entry that says so and the space that it points into.
     pub narrow: Option<(Key, Space)>,
-    /// The bytes of each scalar and whether it is a float, if the type is small and can be copied
-    /// as bytes.
-    scalars: Option<Vec<(Range<u64>, bool)>>,
+    /// If it is a reference, the type that a variable is shown with: see [`indirect::referent`].
+    pub referent: Option<Key>,
 }
 
 impl Layout {
-    /// Its shape, if gdb would look for a result of this type in rax and rdx, or in xmm0 and xmm1.
-    pub fn as_result(&self) -> Option<Shape> {
-        let scalars = self.scalars.as_ref()?;
-        let is_float_half = |half: u64| {
-            scalars.iter().filter(|(bytes, _)| bytes.start / 8 == half).all(|(_, float)| *float)
-        };
-        let is_plain = |(bytes, _): &(Range<u64>, bool)| {
-            let size = bytes.end - bytes.start;
-            (1..=8).contains(&size) && bytes.start % size == 0
-        };
-        let is_uniform = self.size <= 8 || is_float_half(0) == is_float_half(1);
-        (is_uniform && scalars.iter().all(is_plain)).then(|| Shape {
-            size: self.size,
-            scalars: scalars.iter().map(|(bytes, _)| bytes.clone()).collect(),
-        })
-    }
-
     fn scalar(kind: Kind, size: u64) -> Self {
         let alignment = 1 << size.clamp(1, 16).ilog2();
-        let scalars = (size <= MAX_RESULT).then(|| vec![(0..size, kind == Kind::Float)]);
-        Self { kind, size, natural_alignment: alignment, alignment, narrow: None, scalars }
+        Self { kind, size, natural_alignment: alignment, alignment, narrow: None, referent: None }
     }
 
     fn empty_aggregate(size: u64) -> Self {
-        let scalars = (size <= MAX_RESULT).then(Vec::new);
-        Self {
-            kind: Kind::Aggregate,
-            size,
-            natural_alignment: 1,
-            alignment: 1,
-            narrow: None,
-            scalars,
-        }
+        Self { size, ..Self::scalar(Kind::Aggregate, 1) }
     }
 
-    fn add(&mut self, member: &Self, offset: u64) {
+    fn add(&mut self, member: &Self) {
         if (self.kind, member.kind, member.size) == (Kind::Aggregate, Kind::Vector, self.size) {
             self.kind = Kind::Vector;
         }
         self.natural_alignment = self.natural_alignment.max(member.natural_alignment);
         self.alignment = self.alignment.max(member.alignment);
-        match (&mut self.scalars, &member.scalars) {
-            (Some(all), Some(added)) if offset <= MAX_RESULT => {
-                for (bytes, is_float) in added {
-                    let moved = (bytes.start + offset..bytes.end + offset, *is_float);
-                    if !all.contains(&moved) {
-                        all.push(moved);
-                    }
-                }
-            }
-            _ => self.scalars = None,
-        }
     }
 }
 
@@ -126,7 +85,7 @@ impl<'i, 'a> Types<'i, 'a> {
         }
         let mut layout = match entry.tag() {
             gimli::DW_TAG_base_type => {
-                let kind = match gimli::DwAte(number(&entry, gimli::DW_AT_encoding)? as u8) {
+                let kind = match encoding(&entry)? {
                     gimli::DW_ATE_boolean => Kind::Boolean,
                     gimli::DW_ATE_float | gimli::DW_ATE_complex_float => Kind::Float,
                     _ => Kind::Integer,
@@ -136,13 +95,16 @@ impl<'i, 'a> Types<'i, 'a> {
             gimli::DW_TAG_pointer_type
             | gimli::DW_TAG_reference_type
             | gimli::DW_TAG_rvalue_reference_type
-            | gimli::DW_TAG_unspecified_type => Layout::scalar(Kind::Pointer, size.unwrap_or(8)),
+            | gimli::DW_TAG_unspecified_type => Layout {
+                referent: indirect::referent(self.input, key),
+                ..Layout::scalar(Kind::Pointer, size.unwrap_or(8))
+            },
             gimli::DW_TAG_enumeration_type => Layout::scalar(Kind::Integer, size?),
             gimli::DW_TAG_ptr_to_member_type => {
                 let member = self.input.entry(self.input.type_of(key)?)?;
                 let is_method = member.tag() == gimli::DW_TAG_subroutine_type;
                 let size = if is_method { 16 } else { 8 };
-                Layout { size, scalars: None, ..Layout::scalar(Kind::Integer, 8) }
+                Layout { size, ..Layout::scalar(Kind::Integer, 8) }
             }
             gimli::DW_TAG_array_type => self.array(key, &entry)?,
             gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type => {
@@ -156,15 +118,11 @@ impl<'i, 'a> Types<'i, 'a> {
 
     fn array(&mut self, key: Key, entry: &Entry<'a>) -> Option<Layout> {
         let element = self.of(key)?;
-        let mut count = 1u64;
-        for bounds in self.children(key)? {
-            let last = || number(&bounds, gimli::DW_AT_upper_bound)?.checked_add(1);
-            count = count.checked_mul(number(&bounds, gimli::DW_AT_count).or_else(last)?)?;
-        }
+        let count = element_count(self.input, key)?;
         let size = number(entry, gimli::DW_AT_byte_size).or(count.checked_mul(element.size))?;
         let mut layout = Layout::empty_aggregate(size);
-        for index in 0..count.min(MAX_RESULT) {
-            layout.add(&element, index.saturating_mul(element.size));
+        if count > 0 {
+            layout.add(&element);
         }
         if entry.has_attr(gimli::DW_AT_GNU_vector) {
             layout.kind = Kind::Vector;
@@ -176,46 +134,107 @@ impl<'i, 'a> Types<'i, 'a> {
 
     fn structure(&mut self, key: Key, entry: &Entry<'a>, size: u64) -> Option<Layout> {
         let mut layout = Layout::empty_aggregate(size);
-        let convention = number(entry, gimli::DW_AT_calling_convention);
-        if convention == Some(gimli::DW_CC_pass_by_reference.0.into()) {
-            (layout.kind, layout.scalars) = (Kind::Pinned, None);
+        if is_pinned(entry) {
+            layout.kind = Kind::Pinned;
         }
-        for member in self.children(key)? {
-            let is_part = matches!(member.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance);
-            if !is_part || member.has_attr(gimli::DW_AT_declaration) {
-                continue;
-            }
-            let location = member.attr(gimli::DW_AT_data_member_location);
-            let offset = location.map_or(Some(0), member_offset);
-            match (self.of(Key { offset: member.offset(), ..key }), offset) {
-                (Some(part), Some(offset)) => layout.add(&part, offset),
-                _ => layout.scalars = None,
-            }
-            if member.has_attr(gimli::DW_AT_bit_size) && size > 8 {
-                layout.scalars = None;
+        for member in children(self.input, key)?.into_iter().filter(is_part) {
+            if let Some(part) = self.of(Key { offset: member.offset(), ..key }) {
+                layout.add(&part);
             }
             layout.alignment = layout.alignment.max(declared_alignment(&member));
         }
         Some(layout)
     }
-
-    fn children(&self, key: Key) -> Option<Vec<Entry<'a>>> {
-        let mut tree = self.input.units[key.unit].entries_tree(Some(key.offset)).ok()?;
-        let (mut children, mut rest) = (Vec::new(), tree.root().ok()?.children());
-        while let Some(child) = rest.next().ok()? {
-            children.push(child.entry().clone());
-        }
-        Some(children)
-    }
 }
 
-/// DWARF 2 says it with an expression.
-fn member_offset(location: &Attribute<'_>) -> Option<u64> {
+pub fn children<'a>(input: &Input<'a>, key: Key) -> Option<Vec<Entry<'a>>> {
+    let mut tree = input.units[key.unit].entries_tree(Some(key.offset)).ok()?;
+    let (mut children, mut rest) = (Vec::new(), tree.root().ok()?.children());
+    while let Some(child) = rest.next().ok()? {
+        children.push(child.entry().clone());
+    }
+    Some(children)
+}
+
+/// A type without its typedefs and qualifiers.
+pub fn underlying<'a>(input: &Input<'a>, mut key: Key) -> Option<(Key, Entry<'a>)> {
+    for _ in 0..MAX_DEPTH {
+        let entry = input.entry(key)?;
+        match entry.tag() {
+            gimli::DW_TAG_typedef
+            | gimli::DW_TAG_const_type
+            | gimli::DW_TAG_volatile_type
+            | gimli::DW_TAG_restrict_type
+            | gimli::DW_TAG_atomic_type => key = input.type_of(key)?,
+            _ => return Some((key, entry)),
+        }
+    }
+    None
+}
+
+pub fn is_record(tag: DwTag) -> bool {
+    matches!(
+        tag,
+        gimli::DW_TAG_structure_type | gimli::DW_TAG_class_type | gimli::DW_TAG_union_type
+    )
+}
+
+/// Whether a class cannot be copied as bytes.
+pub fn is_pinned(class: &Entry<'_>) -> bool {
+    number(class, gimli::DW_AT_calling_convention) == Some(gimli::DW_CC_pass_by_reference.0.into())
+}
+
+/// Whether a child of a class takes room in its objects.
+pub fn is_part(child: &Entry<'_>) -> bool {
+    matches!(child.tag(), gimli::DW_TAG_member | gimli::DW_TAG_inheritance)
+        && !child.has_attr(gimli::DW_AT_declaration)
+}
+
+pub fn encoding(base_type: &Entry<'_>) -> Option<gimli::DwAte> {
+    Some(gimli::DwAte(number(base_type, gimli::DW_AT_encoding)?.try_into().ok()?))
+}
+
+pub fn is_float(base_type: &Entry<'_>) -> bool {
+    matches!(encoding(base_type), Some(gimli::DW_ATE_float | gimli::DW_ATE_complex_float))
+}
+
+pub fn is_signed(input: &Input<'_>, key: Key) -> bool {
+    let base = underlying(input, key).and_then(|(key, entry)| match entry.tag() {
+        gimli::DW_TAG_enumeration_type => underlying(input, input.type_of(key)?),
+        _ => Some((key, entry)),
+    });
+    let encoding = base.and_then(|(_, entry)| encoding(&entry));
+    matches!(encoding, Some(gimli::DW_ATE_signed | gimli::DW_ATE_signed_char))
+}
+
+/// How many elements an array has, in all its dimensions.
+pub fn element_count(input: &Input<'_>, array: Key) -> Option<u64> {
+    children(input, array)?.iter().try_fold(1u64, |count, bounds| {
+        let last = || number(bounds, gimli::DW_AT_upper_bound)?.checked_add(1);
+        count.checked_mul(number(bounds, gimli::DW_AT_count).or_else(last)?)
+    })
+}
+
+/// A member's offset in bytes, if that is constant. DWARF 2 says it with an expression.
+pub fn member_offset(member: &Entry<'_>) -> Option<u64> {
+    let Some(location) = member.attr(gimli::DW_AT_data_member_location) else { return Some(0) };
     let Some(gimli::Expression(mut bytes)) = location.exprloc_value() else {
         return location.udata_value();
     };
     let offset = (bytes.read_u8() == Ok(gimli::DW_OP_plus_uconst.0)).then(|| bytes.read_uleb128());
     offset?.ok().filter(|_| bytes.is_empty())
+}
+
+/// The same in bits, which for a bit-field DWARF has two ways to say.
+pub fn member_bit(member: &Entry<'_>) -> Option<u64> {
+    let start = member_offset(member)?.checked_mul(8)?;
+    let Some(from_top) = member.attr(gimli::DW_AT_bit_offset) else {
+        return start.checked_add(number(member, gimli::DW_AT_data_bit_offset).unwrap_or(0));
+    };
+    // That is negative for a packed field which sticks out of its unit.
+    let from_top = from_top.udata_value().or(from_top.sdata_value().map(|bits| bits as u64))?;
+    let top = start.checked_add(number(member, gimli::DW_AT_byte_size)?.checked_mul(8)?)?;
+    top.wrapping_sub(from_top).checked_sub(number(member, gimli::DW_AT_bit_size)?)
 }
 
 pub fn declared_alignment(entry: &Entry<'_>) -> u64 {
