@@ -1,5 +1,6 @@
 # Optional gdb commands for wavestub: `lane`, `lanes`, `focus`, and GPU instructions in `x/i`
-# and `disassemble`. Debugging works without them. To load them in every session:
+# and `disassemble`. It also keeps conditions in C++ alive that were set from a frame of C.
+# Debugging works without them. To load them in every session:
 #
 #     wavestub gdbinit > ~/.wavestub.gdb && echo 'source ~/.wavestub.gdb' >> ~/.gdbinit
 #

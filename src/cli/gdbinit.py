@@ -12,6 +12,9 @@ from collections.abc import Iterator
 
 import gdb
 
+# gdb 10 has no name for the second, a hardware breakpoint.
+BREAKPOINTS = (gdb.BP_BREAKPOINT, gdb.BP_BREAKPOINT + 1)
+
 
 def wave_register(name: str) -> int:
     """Read a register that only waves have, or say why it cannot be read."""
@@ -237,6 +240,47 @@ def register_gpu_disassembler() -> None:
     disassembler.previous = register_disassembler(disassembler)  # type: ignore[arg-type]
 
 
+class ConditionKeeper:
+    """Keeps a condition in C++ alive that was set while a frame of C was selected.
+
+    Whenever a library loads, gdb parses each condition again, in the language of that frame, and
+    disables with no word the locations at which that fails (`breakpoint_re_set`).
+    """
+
+    def __init__(self) -> None:
+        self.hits: dict[int, int] = {}
+        # Whether the program runs or is being read, and the user has left the language to gdb.
+        self.is_armed = False
+        gdb.events.cont.connect(self.arm)
+        gdb.events.new_objfile.connect(self.arm)
+        gdb.events.stop.connect(self.disarm)
+        gdb.events.before_prompt.connect(self.disarm)
+        gdb.events.breakpoint_modified.connect(self.notice)
+
+    def arm(self, _event: object) -> None:
+        self.is_armed = gdb.parameter("language") == "auto"
+
+    def disarm(self, _event: object = None) -> None:
+        self.is_armed = False
+
+    def notice(self, point: gdb.Breakpoint) -> None:
+        before, self.hits[point.number] = self.hits.get(point.number, 0), point.hit_count
+        if not self.is_armed or before != point.hit_count:
+            return
+        if point.type not in BREAKPOINTS or not point.condition:
+            return
+        shown = gdb.execute("show language", to_string=True) or ""
+        if not re.search(r'[" ](c|asm|minimal)"', shown):
+            return
+        self.is_armed = False
+        with contextlib.suppress(gdb.error):
+            # gdb has fixed the language for the moment. Under "auto" it takes each location's own.
+            gdb.execute("set language auto", to_string=True)
+            gdb.execute(f"condition {point.number} {point.condition}", to_string=True)
+        self.is_armed = True
+
+
+ConditionKeeper()
 LaneCommand()
 LanesCommand()
 FocusCommand()
