@@ -4,6 +4,7 @@ use gimli::X86_64;
 
 use super::calls::Calls;
 use super::dwarf::{self, Formula};
+use super::result::{self, Callees};
 use super::window::{self, MAX_VALUE, RECORD_SIZE, Window};
 use super::{CodeMap, x86};
 use crate::isa::expression::{Evaluator, Location};
@@ -25,11 +26,13 @@ pub struct LaneView {
     calls: Calls,
     /// The innermost frame's base, which a condition reads for every variable.
     innermost_base: Option<Option<u64>>,
+    /// An address in the function that has just returned, if one has.
+    returned: Option<u64>,
 }
 
 impl LaneView {
     pub fn new(lane: Lane) -> Self {
-        Self { lane, calls: Calls::new(lane), innermost_base: None }
+        Self { lane, calls: Calls::new(lane), innermost_base: None, returned: None }
     }
 
     pub fn lane(&self) -> Lane {
@@ -39,6 +42,14 @@ impl LaneView {
     /// Where the lane itself is, if that is known.
     pub fn own_pc(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> Option<u64> {
         self.calls.own(code, wave, 0).ok().map(|call| call.frame.pc)
+    }
+
+    /// Adds the lane's calls to those that the client has seen, and finds the one that has just
+    /// returned. Until then the registers for results are unavailable.
+    pub fn track_calls(&mut self, code: &CodeMap, wave: &mut dyn WaveState, callees: &mut Callees) {
+        let calls = self.calls.all(code, wave);
+        callees.note(self.lane, calls);
+        self.returned = callees.returned(self.lane, calls);
     }
 
     /// The x86-64 register with this DWARF number, or for xmm0 and xmm1 the low half. `None`
@@ -55,8 +66,9 @@ impl LaneView {
                 let depth = self.calls.all(code, wave).len().saturating_sub(1);
                 Some(Window::Stack { depth }.address())
             }
-            X86_64::RAX | X86_64::XMM0 => self.result(code, wave, 0),
-            X86_64::RDX | X86_64::XMM1 => self.result(code, wave, 2),
+            register @ (X86_64::RAX | X86_64::RDX | X86_64::XMM0 | X86_64::XMM1) => {
+                self.result(code, wave, register)
+            }
             x86::FRAME_BASE => {
                 let known = self.innermost_base;
                 let base = known.unwrap_or_else(|| self.base(code, wave, 0).ok());
@@ -129,6 +141,9 @@ impl LaneView {
                     log::debug!("a variable in frame {frame} is unavailable: {error}");
                     0
                 }))
+            }
+            Window::Result { index } => {
+                result::contents(index, self.calls.own(code, wave, 0)?, wave)?
             }
             Window::Value { frame, slot } => {
                 let call = self.calls.own(code, wave, frame)?;
@@ -214,12 +229,18 @@ impl LaneView {
         self.calls.own(code, wave, frame)?.evaluator(wave)?.base()
     }
 
-    /// 64 bits of what a function has just returned, from the 32-bit word with this index.
-    fn result(&mut self, code: &CodeMap, wave: &mut dyn WaveState, first: u16) -> Option<u64> {
-        let call = self.calls.own(code, wave, 0).ok()?;
-        let code = &call.shadow().ok()?.code;
-        let mut word = |index| call.frame.read(code.result_register(index), wave).ok();
-        Some(u64::from(word(first)?) | u64::from(word(first + 1)?) << 32)
+    /// One of the registers that hold what a function has just returned.
+    fn result(
+        &mut self,
+        code: &CodeMap,
+        wave: &mut dyn WaveState,
+        register: gimli::Register,
+    ) -> Option<u64> {
+        let callee = self.returned?;
+        let caller = self.calls.own(code, wave, 0).ok()?;
+        let shadow = caller.shadow().ok()?;
+        let function = shadow.function_at(callee.wrapping_sub(caller.frame.bias))?;
+        result::register(register, shadow.tables.result_index(function.range.start)?, caller, wave)
     }
 
     /// Where gdb can find a variable whose value is known.

@@ -18,7 +18,8 @@ pub const CONSTANT: u64 = BASE + 2 * SIZE;
 const SHARED_SLOTS: u64 = BASE + 3 * SIZE;
 const FRAME_SLOTS: u64 = BASE + 4 * SIZE;
 const VALUES: u64 = BASE + 5 * SIZE;
-const END: u64 = BASE + 6 * SIZE;
+const RESULTS: u64 = BASE + 6 * SIZE;
+const END: u64 = BASE + 7 * SIZE;
 
 const _: () = assert!(CONSTANT == memory::CONSTANT.start);
 const CONSTANT_SIZE: u64 = memory::CONSTANT.end - CONSTANT;
@@ -78,6 +79,10 @@ pub(super) enum Window {
         frame: usize,
         slot: usize,
     },
+    /// Holds what a function has just returned, by its index in the innermost frame's shadow.
+    Result {
+        index: usize,
+    },
 }
 
 impl Window {
@@ -96,6 +101,7 @@ impl Window {
             }
             Self::FrameSlot { frame, slot } => FRAME_SLOTS + in_frame(frame, 8 * slot as u64),
             Self::Value { frame, slot } => VALUES + in_frame(frame, MAX_VALUE * slot as u64),
+            Self::Result { index } => RESULTS + MAX_VALUE * index as u64,
         }
     }
 
@@ -117,6 +123,7 @@ impl Window {
                 Self::FrameSlot { frame, slot: (in_frame / 8) as usize }
             }
             VALUES => Self::Value { frame, slot: (in_frame / MAX_VALUE) as usize },
+            RESULTS => Self::Result { index: (offset / MAX_VALUE) as usize },
             _ => return None,
         };
         Some((window, address - window.address()))
@@ -127,7 +134,7 @@ impl Window {
 mod tests {
     use super::*;
 
-    const EXTREMES: [Window; 7] = [
+    const EXTREMES: [Window; 8] = [
         Window::Stack { depth: 0 },
         Window::Stack { depth: MAX_FRAMES - 1 },
         Window::Builtins,
@@ -135,6 +142,7 @@ mod tests {
         Window::SharedSlot { stamp: STAMP_MASK, slot: MAX_SHARED_SLOTS - 1 },
         Window::FrameSlot { frame: MAX_FRAMES - 1, slot: MAX_SLOTS - 1 },
         Window::Value { frame: MAX_FRAMES - 1, slot: MAX_SLOTS - 1 },
+        Window::Result { index: u32::MAX as usize },
     ];
 
     #[test]

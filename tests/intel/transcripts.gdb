@@ -319,3 +319,39 @@ pending
 (gdb) watch -location out[5]
 (gdb) continue
 Could not insert hardware watchpoint
+
+# A result has a row of the lanes' values for each scalar. One that goes through memory is refused.
+program intel/results.cl
+args results 1 16 1
+arch bmg pvc
+(gdb) tbreak results.cl:18 if t == 11
+pending
+(gdb) continue
+(gdb) rbreak results.cl:^get_
+(gdb) continue
+(gdb) finish
+returned is \$\d+ = -11 '.*'$
+(gdb) continue
+(gdb) finish
+returned is \$\d+ = 94489280512$
+(gdb) continue
+(gdb) finish
+returned is \$\d+ = \{11, 2, 3, -4\}$
+(gdb) continue
+(gdb) finish
+returned is \$\d+ = \{id = 11, weight = 0.5\}$
+(gdb) continue
+(gdb) finish
+returned is \$\d+ = \{tag = 108 'l', count = -11, mark = 122 'z'\}$
+(gdb) continue
+(gdb) finish
+returned is \$\d+ = \{part = 11.5, wide = 94489280512\}$
+(gdb) continue
+(gdb) finish
+returned is \$\d+ = \{11, 2, -3\}$
+(gdb) continue
+(gdb) finish
+returned is \$\d+ = \{11, 2, 3, 4, 5, 6, 7, 11.5\}$
+(gdb) continue
+(gdb) finish
+Cannot determine contents|<incomplete type>

@@ -1,4 +1,4 @@
-# `finish` shows a result where x86-64 would have it in registers, and otherwise says that it cannot.
+# `finish` shows scalars and plain structs. result-types.gdb has the harder kinds.
 program returns.hip
 only sim amd
 (gdb) rbreak returns.hip:^get_
@@ -33,11 +33,11 @@ Value returned .* = \{first = 5, second = -5\}
 (gdb) finish
 x = 5, y = 2, z = 3, w = 4
 (gdb) continue
-(gdb:gdb13) finish
-Value returned has type: Mixed. Cannot determine contents
+(gdb) finish
+Value returned .* = \{id = 5, weight = 0.5\}
 (gdb) continue
-(gdb:gdb13) finish
-Value returned has type: Big. Cannot determine contents
+(gdb) finish
+Value returned .* = \{items = \{5, 6, 7, .* 23, 24\}\}
 
 # Arguments that come by a hidden pointer, a realigned frame and a deep recursion.
 program returns.hip

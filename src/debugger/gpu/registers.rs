@@ -13,6 +13,9 @@ use crate::shadow::{self, CodeMap, LaneView, active_lanes, window};
 pub const PC: u16 = 16;
 /// That of `r15`, which stands in for `$lane` in a gdb without XML.
 const LANE: u16 = 15;
+/// Those of `rax` and `rsp`.
+const FIRST_RESULT: u16 = 0;
+const STACK_POINTER: u16 = 7;
 
 /// In non-stop mode gdb passes a breakpoint by copying the instruction elsewhere and stepping it
 /// there. The wave steps in place, and its PC is shown as gdb expects to find it.
@@ -84,16 +87,33 @@ impl Gpu {
         let listed = self.stopped(thread)?;
         let Listed { info, life, displaced, .. } = *listed;
         let lane = listed.lane_of(thread);
+        if let (InWave::Disguise(PC), Some(stub)) = (register.in_wave, listed.reentry.stub) {
+            return Ok(Some(sized(stub, register)));
+        }
         if let (InWave::Disguise(PC), Some(displaced)) = (register.in_wave, displaced) {
             self.hold();
             return Ok(Some(sized(self.pc(info.id)?.wrapping_add(displaced.offset), register)));
         }
         if life == Life::Alive {
+            if matches!(register.in_wave, InWave::Disguise(FIRST_RESULT | STACK_POINTER)) {
+                self.track_calls(info.id, lane)?;
+            }
             return self.look(info.id, lane, |view, code, wave| read(register, view, code, wave));
         }
         let InWave::Disguise(number) = register.in_wave else { return Ok(None) };
         let value = shadow::ended_register(self.catalog.tombstone(info.entry), number);
         Ok(value.map(|value| sized(value, register)))
+    }
+
+    fn track_calls(&mut self, wave: WaveId, lane: Lane) -> Result<()> {
+        let Some(listed) = self.roster.get_mut(wave) else { return Ok(()) };
+        let mut callees = std::mem::take(&mut listed.callees);
+        let result =
+            self.look(wave, lane, |view, code, state| view.track_calls(code, state, &mut callees));
+        if let Some(listed) = self.roster.get_mut(wave) {
+            listed.callees = callees;
+        }
+        result
     }
 
     pub fn write_register(

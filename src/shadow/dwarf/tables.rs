@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::statements::{Line, Row};
 use crate::isa::expression::Op;
 use crate::isa::{Code, Detail, FastMap};
+use crate::shadow::result::Delivery;
 
 const MAX_PROBLEMS: usize = 20;
 
@@ -16,6 +17,8 @@ pub struct Tables {
     pub slots: Vec<Slot>,
     /// The offset in shared memory for a kernel's entry and a shared slot.
     pub shared: FastMap<(u64, usize), u64>,
+    /// Those that `finish` can show, each with its function's entry, and in that order.
+    pub results: Vec<(u64, Delivery)>,
     pub problems: Vec<String>,
     /// In address order, once the tables are finished.
     pub(super) frame_bases: Vec<(Range<u64>, Vec<Op>)>,
@@ -42,8 +45,18 @@ pub struct Formula {
 
 impl Tables {
     pub(super) fn new(problems: Vec<String>) -> Self {
-        let (lines, inlined, slots, shared, frame_bases, bodies) = Default::default();
-        Self { detail: Detail::None, lines, inlined, slots, shared, problems, frame_bases, bodies }
+        let (lines, inlined, slots, shared, results, frame_bases, bodies) = Default::default();
+        Self {
+            detail: Detail::None,
+            lines,
+            inlined,
+            slots,
+            shared,
+            results,
+            problems,
+            frame_bases,
+            bodies,
+        }
     }
 
     /// Makes room for the most that line tables and location lists of these sizes usually give.
@@ -61,6 +74,12 @@ impl Tables {
         self.lines.rows.sort_by_key(|(address, line)| (*address, *line != Line::NONE));
         self.lines.sequels.sort_unstable();
         self.frame_bases.sort_by_key(|(range, _)| range.start);
+        self.results.sort_by_key(|(entry, _)| *entry);
+    }
+
+    /// The index in `results` for the function that starts at `entry`.
+    pub fn result_index(&self, entry: u64) -> Option<usize> {
+        self.results.binary_search_by_key(&entry, |(entry, _)| *entry).ok()
     }
 
     pub fn frame_base(&self, address: u64) -> Option<&[Op]> {

@@ -6,6 +6,7 @@ mod decoding;
 mod driver;
 mod machine;
 mod places;
+mod results;
 mod values;
 
 use std::fs;
@@ -37,6 +38,7 @@ pub fn trials() -> Vec<Trial> {
     add("values/written", Box::new(values::written));
     add("values/spaces", Box::new(values::spaces));
     add("values/transcripts", Box::new(places::transcripts));
+    add("results", Box::new(results::check));
     add("inlining/call-lines", Box::new(places::call_lines));
     for client in Client::all() {
         let (name, other) = (client.name.clone(), client.clone());

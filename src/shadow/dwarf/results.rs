@@ -1,0 +1,117 @@
+//! Decides how `finish` gets each function's result, or is made to refuse it.
+
+use std::ops::Range;
+
+use gimli::DwAt;
+
+use super::attributes::Attributes;
+use super::draft::{Id, Value};
+use super::input::{Input, Key};
+use super::output::Output;
+use super::shapes::Shapes;
+use super::stand_ins::{self, StandIn};
+use super::tables::Tables;
+use super::types;
+use crate::isa::FastMap;
+use crate::isa::shape::{DeclaredResult, Form, ResultPlace, Shape};
+use crate::shadow::classes::{self, Class, MOST_BYTES, Passing};
+use crate::shadow::result::{Delivery, SmallFloat};
+
+pub struct Results<'i, 'a> {
+    input: &'i Input<'a>,
+    shapes: Shapes<'i, 'a>,
+    /// By the unit that has them, and the type that they stand in for.
+    stand_ins: FastMap<(usize, Key, StandIn), Id>,
+}
+
+impl<'i, 'a> Results<'i, 'a> {
+    pub fn new(input: &'i Input<'a>) -> Self {
+        Self { input, shapes: Shapes::new(input), stand_ins: FastMap::default() }
+    }
+
+    /// Records the result of a function with this code, and returns the attributes to replace.
+    pub fn amend(
+        &mut self,
+        function: Key,
+        code: &Range<u64>,
+        attributes: &Attributes<'_, 'a>,
+        output: &mut Output,
+        tables: &mut Tables,
+    ) -> Vec<(DwAt, Value<'static>)> {
+        let is_void = |key| {
+            let tag = types::underlying(self.input, key).map(|(_, entry)| entry.tag());
+            tag.is_none_or(|tag| tag == gimli::DW_TAG_unspecified_type)
+        };
+        let Some(stated) = self.input.type_of(function).filter(|key| !is_void(*key)) else {
+            return Vec::new();
+        };
+        let original = self.input.origin(function).unwrap_or(function);
+        let own = |name| self.input.attribute(original, name);
+        // LLVM marks a function whose signature it has changed, unless that is a method.
+        let convention = own(gimli::DW_AT_calling_convention).and_then(|it| it.udata_value());
+        let is_marked = convention == Some(gimli::DW_CC_nocall.0.into());
+        let is_optimized = attributes.survey.units[function.unit].is_optimized;
+        let may_be_removed = is_marked || is_optimized && own(gimli::DW_AT_specification).is_some();
+        let delivery = self.shapes.of(stated).and_then(|shape| {
+            let result = DeclaredResult { shape: &shape, is_optimized, may_be_removed };
+            delivery(self.input, stated, code, result)
+        });
+        let mut replaced = Vec::new();
+        let stand_in = match delivery {
+            Some((entry, delivery, stand_in)) => {
+                tables.results.push((entry, delivery));
+                if is_marked {
+                    let normal = Value::Data1(gimli::DW_CC_normal.0);
+                    replaced.push((gimli::DW_AT_calling_convention, normal));
+                }
+                stand_in
+            }
+            None => {
+                let refusal = Value::Data1(gimli::DW_CC_nocall.0);
+                replaced.push((gimli::DW_AT_calling_convention, refusal));
+                // gdb 10 ignores that, and shows as zero a register that is unavailable.
+                Some(StandIn::Incomplete)
+            }
+        };
+        if let Some(kind) = stand_in {
+            let write = || stand_ins::write(kind, stated, attributes, output);
+            let id = *self.stand_ins.entry((function.unit, stated, kind)).or_insert_with(write);
+            replaced.push((gimli::DW_AT_type, Value::Near(id)));
+        }
+        replaced
+    }
+}
+
+/// With the function's entry, and the type that gdb is told if that is not the `stated` one.
+fn delivery(
+    input: &Input<'_>,
+    stated: Key,
+    code: &Range<u64>,
+    result: DeclaredResult<'_>,
+) -> Option<(u64, Delivery, Option<StandIn>)> {
+    let (shape, function) = (result.shape, input.code.function_at(code.start)?);
+    let place = input.code.result_place(function, result)?;
+    // Only in memory can a result be refused at the last moment, if its address is not found.
+    let is_sure = place != ResultPlace::Memory || shape.size > MOST_BYTES;
+    let widened = small_float(input, stated, shape).filter(|_| is_sure);
+    let (passing, stand_in) = match classes::passing(shape).filter(|_| is_sure) {
+        _ if widened.is_some() => {
+            (Passing::Registers([Class::Float, Class::Empty]), Some(StandIn::Float))
+        }
+        Some(passing) => (passing, None),
+        None => (Passing::Memory, Some(StandIn::Padded)),
+    };
+    Some((function.range.start, Delivery { place, size: shape.size, passing, widened }, stand_in))
+}
+
+/// The format of a type that gdb sees as a float of 16 bits.
+fn small_float(input: &Input<'_>, stated: Key, shape: &Shape) -> Option<SmallFloat> {
+    let (key, _) = types::underlying(input, stated).filter(|_| shape.size == 2)?;
+    let name = input.text(key, gimli::DW_AT_name)?.to_ascii_lowercase();
+    if name.contains("bf16") || name.contains("bfloat16") {
+        return Some(SmallFloat::Bfloat);
+    }
+    let is_half =
+        matches!(shape.form, Form::Float) || ["__half", "half", "half_t"].contains(&&*name);
+    is_half.then_some(SmallFloat::Half)
+}

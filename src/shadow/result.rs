@@ -1,0 +1,148 @@
+//! What a function has just returned, in the registers where x86-64 would have it.
+
+use gimli::X86_64;
+
+use super::calls::Call;
+use super::classes::{Class, MOST_BYTES, Passing};
+use super::window::Window;
+use crate::bytes::little_endian;
+use crate::isa::shape::ResultPlace;
+use crate::isa::{Error, FastMap, Lane, Result, Space, WaveState, memory};
+
+/// That of a type which stands in for a smaller one, so that gdb looks for it in memory.
+pub const PADDED_SIZE: u64 = 2 * MOST_BYTES;
+
+/// How one function's result gets to gdb.
+pub struct Delivery {
+    pub place: ResultPlace,
+    pub size: u64,
+    pub passing: Passing,
+    /// If it is a small float that is shown as a `float`.
+    pub widened: Option<SmallFloat>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SmallFloat {
+    Half,
+    Bfloat,
+}
+
+impl SmallFloat {
+    fn widen(self, bits: u16) -> f32 {
+        let (sign, magnitude) = (u32::from(bits >> 15) << 31, u32::from(bits & 0x7fff));
+        let wide = match self {
+            Self::Bfloat => magnitude << 16,
+            Self::Half if magnitude >= 0x7c00 => 0x7f80_0000 | magnitude << 13,
+            // The exponents' biases differ by 112.
+            Self::Half => (f32::from_bits(magnitude << 13) * 2f32.powi(112)).to_bits(),
+        };
+        f32::from_bits(sign | wide)
+    }
+}
+
+/// The calls that the client has seen a wave in. It sees one before it finishes it, and afterwards
+/// nothing in the wave tells where an indirect call or a tail call went.
+#[derive(Debug, Default)]
+pub struct Callees {
+    /// By the caller's depth and a lane: the return address, and an address in the callee.
+    calls: FastMap<(usize, Lane), (u64, u64)>,
+}
+
+impl Callees {
+    /// `calls` are all of a lane's, innermost first.
+    pub(super) fn note(&mut self, lane: Lane, calls: &[Call]) {
+        for (depth, pair) in calls.windows(2).rev().enumerate() {
+            self.calls.insert((depth, lane), (pair[1].frame.pc, pair[0].frame.site()));
+        }
+    }
+
+    /// An address in the function that has just returned to the innermost of these calls.
+    pub(super) fn returned(&self, lane: Lane, calls: &[Call]) -> Option<u64> {
+        let (depth, pc) = (calls.len().checked_sub(1)?, calls[0].frame.pc);
+        let seen = |lane| self.calls.get(&(depth, lane)).filter(|(back, _)| *back == pc);
+        let (_, callee) = seen(lane).or_else(|| (0..64).map(Lane).find_map(seen))?;
+        Some(*callee)
+    }
+}
+
+/// `rax`, `rdx` or the low half of `xmm0` or `xmm1`, for the result with this index.
+pub(super) fn register(
+    register: gimli::Register,
+    index: usize,
+    caller: &Call,
+    wave: &mut dyn WaveState,
+) -> Option<u64> {
+    let delivery = delivery(index, caller).ok()?;
+    let Passing::Registers(classes) = delivery.passing else {
+        return match delivery.place {
+            _ if register != X86_64::RAX => None,
+            ResultPlace::Memory if delivery.size > MOST_BYTES => address(caller, wave).ok(),
+            _ => Some(Window::Result { index }.address()),
+        };
+    };
+    let (class, position) = match register {
+        X86_64::RAX => (Class::Integer, 0),
+        X86_64::RDX => (Class::Integer, 1),
+        X86_64::XMM0 => (Class::Float, 0),
+        _ => (Class::Float, 1),
+    };
+    // The registers of an unused class get the value too, in case gdb sees another class.
+    let is_used = classes.contains(&class);
+    let is_held = |half: &usize| {
+        if is_used { classes[*half] == class } else { classes[*half] != Class::Empty }
+    };
+    let half = (0..2).filter(is_held).nth(position)?;
+    Some(little_endian(&contents(index, caller, wave).ok()?[8 * half..][..8]))
+}
+
+/// The bytes of the result with this index, and zeros up to [`PADDED_SIZE`].
+pub(super) fn contents(index: usize, caller: &Call, wave: &mut dyn WaveState) -> Result<Vec<u8>> {
+    let (delivery, code) = (delivery(index, caller)?, &caller.shadow()?.code);
+    let mut bytes = vec![0; PADDED_SIZE as usize];
+    match &delivery.place {
+        ResultPlace::Registers(parts) => {
+            bytes.resize(delivery.size.max(PADDED_SIZE) as usize, 0);
+            for part in parts {
+                let value = code.read_result(part, &caller.frame, wave)?.to_le_bytes();
+                let room = bytes.iter_mut().take(part.bytes.end as usize);
+                room.skip(part.bytes.start as usize).zip(value).for_each(|(to, byte)| *to = byte);
+            }
+        }
+        ResultPlace::Memory => {
+            let offset = code.result_offset(&caller.frame, wave)?;
+            let room = &mut bytes[..delivery.size.min(PADDED_SIZE) as usize];
+            wave.read(Space::Private, caller.frame.lane, offset, room)?;
+        }
+    }
+    if let Some(format) = delivery.widened {
+        let wide = format.widen(little_endian(&bytes[..2]) as u16);
+        bytes[..4].copy_from_slice(&wide.to_le_bytes());
+    }
+    Ok(bytes)
+}
+
+fn delivery(index: usize, caller: &Call) -> Result<&Delivery> {
+    let (_, delivery) = (caller.shadow()?.tables.results.get(index))
+        .ok_or_else(|| Error::Refused("no function has just returned this".into()))?;
+    Ok(delivery)
+}
+
+fn address(caller: &Call, wave: &mut dyn WaveState) -> Result<u64> {
+    let offset = caller.shadow()?.code.result_offset(&caller.frame, wave)?;
+    memory::generic(wave, Space::Private, offset)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn small_floats_widen_exactly() {
+        assert_eq!(SmallFloat::Half.widen(0xc480), -4.5);
+        assert_eq!(SmallFloat::Half.widen(0x0001), 2f32.powi(-24));
+        assert_eq!(SmallFloat::Half.widen(0x7bff), 65504.0);
+        assert_eq!(SmallFloat::Half.widen(0xfc00), f32::NEG_INFINITY);
+        assert!(SmallFloat::Half.widen(0x7e00).is_nan());
+        assert_eq!(SmallFloat::Bfloat.widen(0xc090), -4.5);
+    }
+}
