@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use super::expression::{List, Location, Op, Subject, Variable};
 use super::image::{self, Layout};
+use super::shape::{DeclaredResult, ResultPart, ResultPlace};
 use super::{Error, Frame, Lane, LaneMask, Register, Result, Space, WaveState};
 
 /// How much a code object's debug information tells.
@@ -75,14 +76,6 @@ pub enum Role {
     Bookkeeping,
     /// Brings back lanes that sat out, or swaps them for those that ran.
     Rejoin,
-}
-
-/// How a type lies in memory.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Shape {
-    pub size: u64,
-    /// The bytes of each scalar in it. Those of a union overlap.
-    pub scalars: Vec<Range<u64>>,
 }
 
 /// A variable in shared memory. Its place may differ from kernel to kernel.
@@ -224,11 +217,23 @@ pub trait Code: Sync {
         None
     }
 
-    /// Whether a returned value of this shape fills [`Code::result_register`]s as it would memory.
-    fn returns_in_registers(&self, shape: &Shape) -> bool;
+    /// Where a function leaves its result, if that can be known.
+    fn result_place(&self, function: &Function, result: DeclaredResult<'_>) -> Option<ResultPlace>;
 
-    /// What holds the `index`th 32 bits of a result just after the return.
-    fn result_register(&self, index: u16) -> Register;
+    /// Reads a part of a result, in the frame to which its function has just returned.
+    fn read_result(
+        &self,
+        part: &ResultPart,
+        frame: &Frame,
+        wave: &mut dyn WaveState,
+    ) -> Result<u64> {
+        frame.read(Register::Vector(part.register), wave).map(u64::from)
+    }
+
+    /// The offset in private memory of a result that is there, in the same frame.
+    fn result_offset(&self, _frame: &Frame, _wave: &mut dyn WaveState) -> Result<u64> {
+        Err(Error::Unsupported("results in memory cannot be found".into()))
+    }
 
     /// Reads the operands of an operator that DWARF leaves to vendors, and gives its meaning.
     fn vendor_operator(&self, opcode: u8, _operands: &mut &[u8]) -> Result<Vec<Op>> {

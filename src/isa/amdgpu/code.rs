@@ -11,6 +11,7 @@ use super::dataflow::{Analysis, Context, State};
 use super::decode::{self, ControlFlow};
 use super::listing::{self, Item};
 use super::masks::Masks;
+use super::result::{self, Destination};
 use super::target::Target;
 use super::{cfi, dialect, heterogeneous, lds, metadata, numbering, unwind};
 use crate::isa::cache::{Cache, Latest};
@@ -18,13 +19,16 @@ use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::packing::section_data;
+use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::isa::{
     Auditor, Code, Error, FastMap, FastSet, Flow, Frame, Function, LaneMask, Outline, Register,
-    Registers, Result, Shape, SharedLayout, SharedVariable, Space, WaveState,
+    Registers, Result, SharedLayout, SharedVariable, Space, WaveState,
 };
 
 /// Calls nested more deeply than this are taken to overwrite all that they may.
 const MAX_NESTED_ANALYSES: usize = 64;
+/// The address of a result is followed through no more callers that have handed it on.
+const MAX_INHERITED_RESULTS: usize = 1000;
 /// How `s_setpc_b64` is encoded since gfx11, but for its operand in the low byte.
 const SET_PC: u32 = 0xbe80_4800;
 /// A function has given up its frame for no more bytes of code than this before it jumps away.
@@ -307,15 +311,26 @@ impl Code for CodeObject {
             .then(|| vec![Op::Constant(0), Op::InSpace(Space::Private)])
     }
 
-    /// Up to 8 bytes are packed. Beyond that each scalar gets registers of its own.
-    fn returns_in_registers(&self, shape: &Shape) -> bool {
-        let is_words = |bytes: &Range<u64>| (bytes.start | bytes.end).is_multiple_of(4);
-        let is_covered = |byte| shape.scalars.iter().any(|bytes| bytes.contains(&byte));
-        shape.size <= 8 || shape.scalars.iter().all(is_words) && (0..shape.size).all(is_covered)
+    fn result_place(&self, function: &Function, result: DeclaredResult<'_>) -> Option<ResultPlace> {
+        let decode = || if self.target.can_decode() { self.list(function) } else { Vec::new() };
+        let place = result::place(result, &decode)?;
+        (place != ResultPlace::Memory || self.target.can_decode()).then_some(place)
     }
 
-    fn result_register(&self, index: u16) -> Register {
-        Register::Vector(index)
+    fn result_offset(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<u64> {
+        let unknown = || Error::Refused("the address of the result is not known".into());
+        let mut frame = Frame { is_innermost: false, ..frame.clone() };
+        for _ in 0..MAX_INHERITED_RESULTS {
+            let function = self.function_at(frame.address()).ok_or_else(unknown)?;
+            let pointer = Register::Scalar(FRAME_POINTER);
+            let pointer = (!function.is_kernel).then(|| frame.read(pointer, wave)).transpose()?;
+            let address = frame.pc.wrapping_sub(frame.bias);
+            match result::destination(&self.list(function), address, pointer).ok_or_else(unknown)? {
+                Destination::At(offset) => return Ok(offset.into()),
+                Destination::Inherited => frame = self.caller(&frame, wave)?.ok_or_else(unknown)?,
+            }
+        }
+        Err(unknown())
     }
 
     fn vendor_operator(&self, opcode: u8, operands: &mut &[u8]) -> Result<Vec<Op>> {

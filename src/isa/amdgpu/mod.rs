@@ -17,6 +17,7 @@ mod masks;
 pub mod metadata;
 mod numbering;
 mod opening;
+mod result;
 pub mod target;
 mod unfinished;
 mod unwind;

@@ -10,18 +10,15 @@ use super::functions::{self, Functions};
 use super::instruction::Instruction;
 use super::registers::{self, Base};
 use super::zebin::Zebin;
-use super::{dialect, units, unwind};
+use super::{dialect, result, units, unwind};
 use crate::isa::cache::Latest;
 use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Layout};
+use crate::isa::shape::{DeclaredResult, ResultPart, ResultPlace};
 use crate::isa::{
-    Auditor, Code, Error, Flow, Frame, Function, LaneMask, Outline, Register, Result, Shape, Space,
-    WaveState,
+    Auditor, Code, Error, Flow, Frame, Function, LaneMask, Outline, Result, Space, WaveState,
 };
-
-/// Where a function with a stack leaves its result.
-const FIRST_RESULT_REGISTER: u16 = 26;
 
 pub struct Module {
     zebin: Zebin,
@@ -159,13 +156,24 @@ impl Code for Module {
         .map(Some)
     }
 
-    /// Each lane's word is then next to its neighbour's. Other functions return where they like.
-    fn returns_in_registers(&self, shape: &Shape) -> bool {
-        shape.size == 4 && shape.scalars.len() == 1 && !self.functions.has_subroutines
+    /// Functions without a stack return where they like.
+    fn result_place(&self, function: &Function, result: DeclaredResult<'_>) -> Option<ResultPlace> {
+        let section = self.zebin.layout.debug_section(".debug_frame");
+        let row =
+            self.frames.get_or_init(|| Index::new(section)).row(section, function.range.start);
+        let is_old = !row.is_ok_and(|row| !unwind::is_old(&row));
+        let lanes = self.zebin.kernel_at(function.range.start).and_then(|kernel| kernel.width);
+        result::place(result.shape, lanes.unwrap_or(32).into(), self.register_size(), is_old)
+            .filter(|_| !self.functions.has_subroutines && !result.may_be_removed)
     }
 
-    fn result_register(&self, index: u16) -> Register {
-        Register::Vector(FIRST_RESULT_REGISTER + index)
+    fn read_result(
+        &self,
+        part: &ResultPart,
+        frame: &Frame,
+        wave: &mut dyn WaveState,
+    ) -> Result<u64> {
+        result::read(part, self.register_size(), frame, wave)
     }
 
     fn vendor_operator(&self, opcode: u8, operands: &mut &[u8]) -> Result<Vec<Op>> {

@@ -15,6 +15,7 @@ pub mod instruction;
 mod operands;
 mod product;
 pub mod registers;
+mod result;
 mod units;
 mod unwind;
 mod zebin;

@@ -16,6 +16,11 @@ const RETURN_COLUMN: u64 = 0;
 /// That of compilers up to 2022, which misplace every saved register but the last.
 const OLD_RETURN_COLUMN: u64 = 144;
 
+/// Whether a compiler of 2022 or before wrote these rules.
+pub fn is_old(row: &Row<'_>) -> bool {
+    !row.registers.contains_key(&RETURN_COLUMN)
+}
+
 /// Compilers up to 2022 end a function's rules one instruction before it has its registers back.
 pub fn may_be_early(row: &Row<'_>) -> bool {
     matches!(row.registers.get(&OLD_RETURN_COLUMN), Some(Rule::In(_)))
@@ -35,7 +40,7 @@ pub fn caller(
         dialect::normalize(&mut ops);
         evaluator.locate_from(first, &ops)
     };
-    let is_old = !row.registers.contains_key(&RETURN_COLUMN);
+    let is_old = is_old(row);
     let cfa = match row.cfa {
         Some(Cfa::Expression(bytes)) if !is_old => Some(locate(&mut evaluator, None, bytes)?),
         _ => None,

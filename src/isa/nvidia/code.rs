@@ -7,24 +7,25 @@ use std::sync::{Arc, OnceLock};
 use object::{Object, ObjectSection};
 
 use super::control::INSTRUCTION_SIZE;
+use super::effects::STACK_POINTER;
 use super::homes::{self, Homes};
 use super::lifetimes::Lifetimes;
 use super::listing::Listing;
 use super::ptx::{self, Ptx};
-use super::{cfi, dialect, disassembly, inlining, link, names, prologue, shared, unwind};
+use super::{cfi, dialect, disassembly, inlining, link, names, prologue, result, shared, unwind};
 use crate::isa::cache::{Cache, Latest};
 use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
+use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::isa::{
-    Auditor, Code, Error, Frame, Function, Lane, LaneMask, Outline, Register, Result, Shape,
-    SharedLayout, SharedVariable, WaveState,
+    Auditor, Code, Error, Frame, Function, Lane, LaneMask, Outline, Register, Result, SharedLayout,
+    SharedVariable, WaveState,
 };
 
 const OLDEST: u32 = 70;
 /// The first version of the ELF ABI with the present layout of `e_flags`.
 const NEW_FLAGS: u8 = 8;
-const FIRST_RESULT_REGISTER: u16 = 4;
 
 /// That of a function's instructions, by their loaded addresses.
 type Text = Result<Arc<HashMap<u64, String>>>;
@@ -226,13 +227,17 @@ impl Code for Cubin {
         unwind::caller(self, || self.rules(frame), frame, wave)
     }
 
-    /// A class that cannot be copied as bytes is described as a parameter, not as a result.
-    fn returns_in_registers(&self, _shape: &Shape) -> bool {
-        true
+    fn result_place(&self, _: &Function, result: DeclaredResult<'_>) -> Option<ResultPlace> {
+        result::place(result.shape).filter(|_| !result.may_be_removed)
     }
 
-    fn result_register(&self, index: u16) -> Register {
-        Register::Vector(FIRST_RESULT_REGISTER + index)
+    fn result_offset(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<u64> {
+        let address = frame.pc.wrapping_sub(frame.bias);
+        let listing = self.function_at(address).map(|function| self.listing(function));
+        let offset = listing.and_then(|listing| result::stack_offset(&listing, address));
+        let unknown = || Error::Refused("the address of the result is not known".into());
+        let stack_pointer = frame.read(Register::Vector(STACK_POINTER), wave)?;
+        Ok(stack_pointer.wrapping_add(offset.ok_or_else(unknown)?).into())
     }
 
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>> {

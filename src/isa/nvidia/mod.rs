@@ -16,6 +16,7 @@ mod listing;
 mod names;
 mod prologue;
 mod ptx;
+mod result;
 mod shared;
 mod unwind;
 
