@@ -7,7 +7,7 @@ use std::ops::Range;
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 
-use super::{TOMBSTONE_SIZE, TOMBSTONE_SYMBOL, Variable, x86};
+use super::{CALL_STUB_OFFSET, TOMBSTONE_SIZE, TOMBSTONE_SYMBOL, Variable, x86};
 use crate::isa::image::{Section, plain_symbol};
 use crate::isa::{Code, Error, Result};
 
@@ -79,10 +79,11 @@ pub fn write(contents: Contents<'_>) -> Result<File> {
     };
     let Contents { sections, code, variables, tombstone, mut debug_sections } = contents;
     let functions = code.functions();
-    let tombstone = tombstone..tombstone + TOMBSTONE_SIZE;
+    let stub = tombstone + CALL_STUB_OFFSET..tombstone + TOMBSTONE_SIZE;
+    let tombstone = tombstone..stub.start;
 
     let frames = functions.iter().map(|function| (function.range.clone(), function.is_kernel));
-    let frames = x86::debug_frame(frames.chain([(tombstone.clone(), true)]));
+    let frames = x86::debug_frame(frames.chain([(tombstone.clone(), true), (stub.clone(), false)]));
     debug_sections.push((".debug_frame", frames.map_err(|error| failed(&error))?));
     debug_sections.push((".dynamic", dynamic_section()));
 
@@ -94,6 +95,7 @@ pub fn write(contents: Contents<'_>) -> Result<File> {
             is_code: *is_code,
         })
         .chain([Region { name: ".ended", range: tombstone.clone(), is_code: true }])
+        .chain([Region { name: ".plt", range: stub, is_code: true }])
         .collect();
     regions.sort_by_key(|region| region.range.start);
     // There can be one for each of many thousand functions.

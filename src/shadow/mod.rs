@@ -6,11 +6,13 @@
 
 mod bytecode;
 mod calls;
+mod classes;
 mod coordinates;
 mod dwarf;
 mod elf;
 mod filler;
 mod map;
+mod result;
 mod view;
 pub mod window;
 mod x86;
@@ -26,15 +28,18 @@ use std::sync::Arc;
 use object::{Object, ObjectSegment};
 
 use crate::isa::image::{self, Datum, Elf, Layout, Section, demangle};
-use crate::isa::{Code, Detail, Isa, Outline, Result};
+use crate::isa::{Code, Detail, Function, Isa, Outline, Result};
 pub use calls::active_lanes;
 pub use coordinates::{Scope, read_builtin};
 pub use elf::File;
 pub use map::{CodeMap, Placed};
+pub use result::Callees;
 pub use view::{LaneView, ended_register};
 
 const TOMBSTONE_SYMBOL: &str = "__wave_ended";
 const TOMBSTONE_SIZE: u64 = 16;
+/// The second half of a tombstone serves as the call stub.
+const CALL_STUB_OFFSET: u64 = TOMBSTONE_SIZE / 2;
 /// Where scattered images have their tombstones: addresses that no program or window has.
 const GRAVEYARD: u64 = 0x0fed << 48;
 
@@ -281,6 +286,20 @@ impl Shadow {
     /// Where a wave that has ended is shown: in an outermost frame with no line.
     pub fn tombstone(&self) -> u64 {
         self.tombstone
+    }
+
+    /// Where a wave is shown that is on its way into a function: in `.plt`, with no line.
+    pub fn call_stub(&self) -> u64 {
+        self.tombstone + CALL_STUB_OFFSET
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<&Function> {
+        self.code.function_at(address)
+    }
+
+    /// The end of the prologue of the function that starts at `entry`.
+    pub fn body(&self, entry: u64) -> u64 {
+        self.tables.body(entry)
     }
 
     pub fn target(&self) -> &str {

@@ -8,15 +8,18 @@ use super::attributes::Attributes;
 use super::draft::{Draft, Value};
 use super::input::{Entry, Input, Key, Reader, has, number};
 use super::locations::{self, Locations};
+use super::methods::Methods;
 use super::output::Output;
+use super::results::Results;
 use super::shared::Shared;
 use super::survey::Survey;
 use super::tables::Tables;
 use super::translation::Site;
 use super::types::Types;
-use super::{builtins, pointers};
+use super::{builtins, indirect, pointers};
 use crate::isa::expression::Variable;
 use crate::isa::{Result, image};
+use crate::shadow::bytecode::Expression;
 
 const LINKAGE: [DwAt; 2] = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
 const PLACES: [DwAt; 3] = [gimli::DW_AT_low_pc, gimli::DW_AT_ranges, gimli::DW_AT_location];
@@ -30,6 +33,8 @@ pub struct Drafter<'c, 'i, 'p, 'a> {
     pub attributes: Attributes<'c, 'a>,
     pub types: &'c mut Types<'i, 'a>,
     pub locations: &'c mut Locations<'i, 'p, 'a>,
+    pub methods: &'c mut Methods<'a>,
+    pub results: &'c mut Results<'i, 'a>,
     pub output: &'c mut Output,
     pub tables: &'c mut Tables,
     /// The copy of the current entry.
@@ -118,6 +123,9 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             return None;
         }
         let mut scope = outer.inside(key, entry.tag());
+        if scope.owner == Some(key) && entry.has_children() {
+            self.methods.enter(self.input, key, code.is_some(), self.shared.adopted_by(key));
+        }
         if entry.tag() == gimli::DW_TAG_subprogram {
             scope.function = code;
             // clang keeps an inlined function's static variables in one that gdb complains of.
@@ -126,18 +134,32 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
                 self.replace(gimli::DW_AT_external, Value::True);
             }
             if let Some(code) = scope.function.clone() {
-                if !self.has_visible_result(key) {
-                    let convention = Value::Data1(gimli::DW_CC_nocall.0);
-                    self.replace(gimli::DW_AT_calling_convention, convention);
+                let (attributes, output) = (&self.attributes, &mut *self.output);
+                for (name, value) in self.results.amend(key, &code, attributes, output, self.tables)
+                {
+                    self.replace(name, value);
                 }
                 self.locations.arguments.enter(key, &code, self.tables);
                 locations::record_frame_base(self.input, self.unit, entry, code, self.tables);
             }
         }
         if let Some(location) = self.location(key, entry, &scope) {
+            if entry.tag() == gimli::DW_TAG_formal_parameter {
+                self.methods.note_parameter(self.input, key, &location);
+            }
+            let location = self.past_reference(key, &location).unwrap_or(location);
             self.draft.add(gimli::DW_AT_location, location);
         }
         Some(scope)
+    }
+
+    /// Gives a variable the type of what it refers to, if that is better, and returns its place.
+    fn past_reference(&mut self, key: Key, location: &Value<'_>) -> Option<Value<'static>> {
+        let referent = self.types.of(key)?.referent?;
+        let shown_type = self.attributes.reference(referent)?;
+        let location = indirect::follow(location, &Expression::default(), self.output)?;
+        self.replace(gimli::DW_AT_type, shown_type);
+        Some(location)
     }
 
     fn replace(&mut self, name: DwAt, value: Value<'_>) {
@@ -200,13 +222,6 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             self.tables.inlined.add(self.input.code, &self.ranges);
         }
         Ok(self.ranges.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)))
-    }
-
-    /// Whether `finish` would show the right value, if any.
-    fn has_visible_result(&mut self, function: Key) -> bool {
-        let Some(result) = self.input.type_of(function) else { return true };
-        let shape = self.types.layout(result).and_then(|layout| layout.as_result());
-        shape.is_some_and(|shape| self.input.code.returns_in_registers(&shape))
     }
 
     fn location(&mut self, key: Key, entry: &Entry<'a>, scope: &Scope) -> Option<Value<'static>> {

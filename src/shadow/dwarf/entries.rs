@@ -5,7 +5,9 @@ use super::draft::{Draft, Id};
 use super::drafter::{Drafter, Scope};
 use super::input::{Entry, Input, Key};
 use super::locations::Locations;
+use super::methods::{self, Methods};
 use super::output::Output;
+use super::results::Results;
 use super::shared::Shared;
 use super::survey::{self, Survey};
 use super::tables::Tables;
@@ -27,6 +29,7 @@ pub fn copy<'a>(
         |questions| audits::answer(input, questions),
         |audits| {
             let (mut types, mut locations) = (Types::new(input), Locations::new(input, audits));
+            let (mut methods, mut results) = (Methods::default(), Results::new(input));
             for (unit, lines) in lines.iter().enumerate() {
                 let mut drafter = Drafter {
                     input,
@@ -36,6 +39,8 @@ pub fn copy<'a>(
                     attributes: Attributes { input, survey, unit, files: &lines.files },
                     types: &mut types,
                     locations: &mut locations,
+                    methods: &mut methods,
+                    results: &mut results,
                     output,
                     tables,
                     draft: Draft::default(),
@@ -72,6 +77,7 @@ fn copy_unit(drafter: &mut Drafter<'_, '_, '_, '_>, lines: &lines::Copied) {
     }
     leave(drafter, &mut parents, 0);
     builtins::declare(drafter.output, shared, false);
+    methods::declare_keywords(drafter.output);
     drafter.output.end_unit(survey.units[unit].ids.clone());
 }
 
@@ -167,5 +173,6 @@ fn end_children(drafter: &mut Drafter<'_, '_, '_, '_>, parent: Key) {
         drafter.describe(&entry, &Scope::default());
         drafter.output.write(id, &drafter.draft);
     }
+    drafter.methods.leave(parent, &drafter.attributes, drafter.output);
     drafter.output.end_children();
 }

@@ -9,8 +9,9 @@ use gimli::LittleEndian;
 use gimli::leb128::write::Leb128;
 use gimli::write::{self, DebugLine, EndianVec, LineProgram};
 
-use super::ENCODING;
 use super::draft::{Draft, Id, ListId, Value};
+use super::{ENCODING, indirect};
+use crate::bytes::little_endian;
 use crate::isa::{Error, FastMap, Result};
 use crate::shadow::bytecode::Expression;
 
@@ -34,7 +35,10 @@ pub struct Output {
     near: Vec<u32>,
     far: Vec<u32>,
     lists: Vec<u32>,
-    postponed: Vec<(Id, Draft)>,
+    /// Lists that are yet to be made, each from that of a pointer and the path from there.
+    followed: Vec<(ListId, ListId, Expression)>,
+    /// Each entry with its children.
+    postponed: Vec<(Id, Draft, Vec<(Id, Draft)>)>,
     /// Where the current unit starts.
     unit: usize,
     /// The codes of its abbreviations, by [`Draft::shape`].
@@ -60,6 +64,7 @@ impl Output {
             near: Vec::new(),
             far: Vec::new(),
             lists: Vec::new(),
+            followed: Vec::new(),
             postponed: Vec::new(),
             unit: 0,
             codes: FastMap::default(),
@@ -84,8 +89,12 @@ impl Output {
     /// `ids` are those of the unit's that [`Self::new`] took. Any that damage to the input has left
     /// unwritten becomes an unknown type, since others may refer to it.
     pub fn end_unit(&mut self, ids: Range<u32>) {
-        for (id, draft) in std::mem::take(&mut self.postponed) {
+        for (id, draft, children) in std::mem::take(&mut self.postponed) {
             self.write(id, &draft);
+            children.iter().for_each(|(id, child)| self.write(*id, child));
+            if !children.is_empty() {
+                self.end_children();
+            }
         }
         for id in ids {
             if self.offsets[id as usize] == 0 {
@@ -125,7 +134,13 @@ impl Output {
 
     /// Writes an entry at the top level, when the unit ends.
     pub fn postpone(&mut self, id: Id, draft: Draft) {
-        self.postponed.push((id, draft));
+        self.postpone_family(id, draft, Vec::new());
+    }
+
+    /// The same for an entry with children.
+    pub fn postpone_family(&mut self, id: Id, mut draft: Draft, children: Vec<(Id, Draft)>) {
+        draft.set_has_children(!children.is_empty());
+        self.postponed.push((id, draft, children));
     }
 
     pub fn end_children(&mut self) {
@@ -157,8 +172,30 @@ impl Output {
         LocationList { section: &mut self.locations, offset: &mut self.list_offsets[id.0 as usize] }
     }
 
+    /// A list for what `path` makes of the pointer that has this one: see [`indirect::follow`].
+    pub fn followed_list(&mut self, pointer: ListId, path: Expression) -> ListId {
+        let id = self.new_list();
+        self.followed.push((id, pointer, path));
+        id
+    }
+
+    fn write_followed_lists(&mut self) {
+        for (id, pointer, path) in std::mem::take(&mut self.followed) {
+            let start = self.list_offsets[pointer.0 as usize] as usize;
+            let entries = list_entries(&self.locations[start..]);
+            let follow = |(range, bytes)| Some((range, indirect::followed(bytes, &path)?));
+            let entries: Vec<_> = entries.filter_map(follow).collect();
+            let mut list = self.location_list(id);
+            entries.iter().for_each(|(range, expression)| list.add(range, expression));
+            list.end();
+        }
+    }
+
     /// The sections by name, with `strings` for `.debug_str`.
     pub fn finish(mut self, strings: &[u8]) -> Result<Vec<(&'static str, Vec<u8>)>> {
+        if fits(&self.locations) {
+            self.write_followed_lists();
+        }
         if fits(&self.info) {
             resolve(&mut self.info, &self.far, &self.offsets, 0);
             resolve(&mut self.info, &self.lists, &self.list_offsets, 0);
@@ -217,6 +254,22 @@ impl LocationList<'_> {
             put_range(self.section, &END_OF_LIST);
         }
     }
+}
+
+/// Reads back the location list that these bytes begin with.
+fn list_entries(mut bytes: &[u8]) -> impl Iterator<Item = (Range<u64>, &[u8])> {
+    std::iter::from_fn(move || {
+        let mut range = ZERO_BASE;
+        while range == ZERO_BASE {
+            let (start, end) = bytes.split_off(..16)?.split_at(8);
+            range = little_endian(start)..little_endian(end);
+        }
+        if range == END_OF_LIST {
+            return None;
+        }
+        let length = little_endian(bytes.split_off(..2)?);
+        Some((range, bytes.split_off(..length as usize)?))
+    })
 }
 
 /// Whether offsets of 32 bits reach all of a section.
