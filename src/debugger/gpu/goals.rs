@@ -174,6 +174,7 @@ impl Gpu {
                 .seen
                 .extend(offer.hit.filter(|_| offer.is_cause).map(|(address, _)| address));
         }
+        self.forget_steps();
         self.control.lead = None;
         (self.control.row, self.control.skipped_call) = (None, None);
         self.control.front_steps = 0;

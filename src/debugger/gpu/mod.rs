@@ -18,6 +18,7 @@ mod loading;
 mod memory;
 mod orders;
 mod queue;
+mod reentry;
 mod registers;
 mod reports;
 mod roster;

@@ -56,6 +56,9 @@ impl Gpu {
             }
             Kind::Halted(signal) => (signal.map_or(Cause::Halted, Cause::Signal), LaneMask(0)),
         };
+        if matches!(kind, Kind::Stepped) {
+            self.enter_stub(wave, pc);
+        }
         let listed = self.enlist(info);
         let origin = listed.offer.map_or(listed.lane, |offer| offer.origin);
         if !wanted.contains(listed.lane) {

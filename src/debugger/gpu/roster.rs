@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 use super::Gpu;
 use super::findings::{Kind, Offer};
 use super::lanes::Siblings;
+use super::reentry::Reentry;
 use super::registers::Displaced;
 use crate::debugger::{Error, Goal, Result, ThreadEntry};
 use crate::host::{Pid, ThreadId};
 use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
-use crate::shadow::active_lanes;
+use crate::shadow::{Callees, active_lanes};
 
 /// Above every thread id that Linux gives out. Waves follow it.
 const DECOY: i32 = 10_000_000;
@@ -57,6 +58,8 @@ pub struct Listed {
     pub awaits_lane: bool,
     pub offer: Option<Offer>,
     pub displaced: Option<Displaced>,
+    pub reentry: Reentry,
+    pub callees: Callees,
     last_used: u64,
 }
 
@@ -144,6 +147,8 @@ impl Gpu {
             awaits_lane: false,
             offer: None,
             displaced: None,
+            reentry: Reentry::default(),
+            callees: Callees::default(),
             last_used: 0,
         });
         listed.last_used = roster.clock;

@@ -10,6 +10,9 @@ use crate::isa::WaveId;
 
 impl Gpu {
     pub(super) fn furthest(&mut self, wave: WaveId, goal: &Goal) -> Goal {
+        if let Some(goal) = self.leave_stub(wave, goal) {
+            return goal;
+        }
         match goal {
             Goal::Leave(row) => {
                 self.control.row = Some((wave, row.clone())).filter(|_| !self.control.non_stop);
