@@ -111,6 +111,21 @@ pub struct SharedLayout {
     pub problem: Option<String>,
 }
 
+/// What a made-up name stands for, where a compiler describes C++ as C.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lowered<'a> {
+    /// A member that is a base class, with that class's name mangled as a type.
+    Base {
+        mangled: &'a str,
+        is_virtual: bool,
+    },
+    /// A class as it lies in a derived one, without its virtual bases and its padding.
+    Part,
+    VtablePointer,
+    /// A namespace that only keeps the names of one file apart from those of others.
+    PrivateScope,
+}
+
 /// Holds interpreted locations against the code. It decodes a function again only when it has been
 /// asked about another in between.
 pub trait Auditor {
@@ -163,6 +178,16 @@ pub trait Code: Sync {
     /// Whether its blocks can be launched in clusters.
     fn has_clusters(&self) -> bool {
         false
+    }
+
+    /// Whether this compiler describes C++ as C, with no scopes and no inheritance.
+    fn lowers_to_c(&self, _producer: &str) -> bool {
+        false
+    }
+
+    /// What such a compiler means by a name, if it has made that up.
+    fn lowered_name<'a>(&self, _name: &'a str) -> Option<Lowered<'a>> {
+        None
     }
 
     /// Whether it is known to be optimized, whatever its DWARF says.

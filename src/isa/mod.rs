@@ -27,7 +27,7 @@ use std::sync::Arc;
 pub use allowance::Allowance;
 pub use bundle::{Bundle, Bundles, Embedding, Image};
 pub use code::{
-    Auditor, Code, Detail, Flow, Function, Outline, Role, SharedLayout, SharedVariable,
+    Auditor, Code, Detail, Flow, Function, Lowered, Outline, Role, SharedLayout, SharedVariable,
 };
 pub use frame::{Frame, Home, Saved, Storage};
 pub use registers::Registers;

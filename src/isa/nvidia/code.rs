@@ -19,7 +19,7 @@ use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
 use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::isa::{
-    Auditor, Code, Error, Frame, Function, Lane, LaneMask, Outline, Register, Result, SharedLayout,
+    Auditor, Code, Error, Frame, Function, Lane, LaneMask, Lowered, Outline, Register, Result, SharedLayout,
     SharedVariable, WaveState,
 };
 
@@ -185,6 +185,14 @@ impl Code for Cubin {
 
     fn has_clusters(&self) -> bool {
         true
+    }
+
+    fn lowers_to_c(&self, producer: &str) -> bool {
+        names::is_lowering(producer)
+    }
+
+    fn lowered_name<'a>(&self, name: &'a str) -> Option<Lowered<'a>> {
+        names::lowered(name)
     }
 
     fn is_optimized(&self) -> bool {

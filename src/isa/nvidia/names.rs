@@ -1,5 +1,6 @@
 //! What nvcc does to the names of the source.
 
+use crate::isa::Lowered;
 use crate::isa::image::demangle;
 
 /// A name that a file keeps to itself is put in a namespace that starts like this.
@@ -30,6 +31,27 @@ pub fn private_name(symbol: &str) -> Option<String> {
     Some(name.split_once("::")?.1.to_owned())
 }
 
+/// Whether a producer is nvcc's front end, which turns C++ into C before anything is described.
+pub fn is_lowering(producer: &str) -> bool {
+    producer.starts_with("lgenfe")
+}
+
+/// What that front end means by a name, if it has made that up.
+pub fn lowered(name: &str) -> Option<Lowered<'_>> {
+    if let Some(mangled) = name.strip_prefix("__b_").or(name.strip_prefix("__v_")) {
+        let (symbol, is_virtual) = (format!("_Z{mangled}"), name.starts_with("__v_"));
+        return (demangle(&symbol) != symbol).then_some(Lowered::Base { mangled, is_virtual });
+    }
+    match name {
+        "__vptr" => Some(Lowered::VtablePointer),
+        _ if name.starts_with("__SO__") => Some(Lowered::Part),
+        _ if name.starts_with(PRIVATE) || name.starts_with("_GLOBAL__N_") => {
+            Some(Lowered::PrivateScope)
+        }
+        _ => None,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -43,5 +65,13 @@ mod tests {
         let hidden = "_ZN37_INTERNAL_719a58fe_7_more_cu__Z4makei2ns4statEi";
         assert_eq!(private_name(hidden).as_deref(), Some("ns::stat"));
         assert_eq!(private_name("_ZN2ns1S1mEi"), None);
+    }
+
+    #[test]
+    fn a_base_class_is_known_by_its_mangled_name() {
+        let base = |mangled, is_virtual| Some(Lowered::Base { mangled, is_virtual });
+        assert_eq!(lowered("__b_N3lib3BoxIiEE"), base("N3lib3BoxIiEE", false));
+        assert_eq!(lowered("__v_1V"), base("1V", true));
+        assert_eq!(["__b_", "__b_size", "__v_1"].map(lowered), [None; 3]);
     }
 }
