@@ -88,7 +88,7 @@ impl Debugger {
             return Some(file);
         }
         let mut gpus = self.processes.values().filter_map(|process| process.gpu.as_ref());
-        gpus.find_map(|gpu| gpu.shadow_file(name.to_str()?))
+        gpus.find_map(|gpu| gpu.shadow_file(name.to_str()?, self.settings.knows_bfloat16))
     }
 
     /// Lets a gdb without XML, which walks the loader's list in memory, find the true names there

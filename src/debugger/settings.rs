@@ -10,6 +10,8 @@ pub struct Settings {
     pub non_stop: bool,
     /// The client reads target descriptions and XML lists.
     pub reads_xml: bool,
+    /// Whether the client tells bfloat16 from half in debug information.
+    pub knows_bfloat16: bool,
     /// It reads the list of libraries whenever it is told to, whatever probes the loader has.
     pub ignores_probes: bool,
     /// It does not say whose memory it means, so it is shown only the wave that has just stopped.

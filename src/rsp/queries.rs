@@ -26,6 +26,8 @@ impl Session {
         client.one_argument_string = has("single-inf-arg+");
         let settings = &mut self.debugger().settings;
         settings.reads_xml = offers.split(';').any(|offer| offer.starts_with("xmlRegisters="));
+        // gdb gained both in version 11.
+        settings.knows_bfloat16 = has("memory-tagging+");
         settings.fork_events = has("fork-events+");
         settings.vfork_events = has("vfork-events+");
         settings.exec_events = has("exec-events+");

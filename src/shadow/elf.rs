@@ -26,6 +26,18 @@ impl File {
         self.parts.concat()
     }
 
+    /// A copy with `new` written over each occurrence of `old`, if there is any. Both have one length.
+    pub(super) fn overwritten(&self, old: &[u8], new: &[u8]) -> Option<Self> {
+        let mut copy = None;
+        for (index, part) in self.parts.iter().enumerate() {
+            for start in memchr::memmem::find_iter(part, old) {
+                let parts = copy.get_or_insert_with(|| self.parts.clone());
+                parts[index][start..][..new.len()].copy_from_slice(new);
+            }
+        }
+        copy.map(|parts| Self { parts })
+    }
+
     /// Fills the buffer unless the file ends first, and returns how many bytes it read.
     pub fn read_at(&self, buffer: &mut [u8], mut offset: u64) -> usize {
         let mut done = 0;

@@ -13,6 +13,7 @@ mod elf;
 mod filler;
 mod map;
 mod result;
+mod small_floats;
 mod view;
 pub mod window;
 mod x86;
@@ -56,6 +57,7 @@ pub struct Shadow {
     /// Tells this code object's windows from those of others.
     stamp: u32,
     file: Arc<File>,
+    file_without_bfloat16: OnceCell<Arc<File>>,
     tables: dwarf::Tables,
     /// For each function.
     outlines: Vec<OnceCell<Vec<Outline>>>,
@@ -164,10 +166,12 @@ impl Shadow {
                 body: tables.body(function.range.start),
             })
             .collect();
+        let advice =
+            isa.advice(tables.detail).or(tables.lacks_classes.then_some(dwarf::CLASS_ADVICE));
         Ok(Self {
             image: image.clone(),
             outlines: vec![OnceCell::new(); code.functions().len()],
-            debug_level: DebugLevel { detail: tables.detail, advice: isa.advice(tables.detail) },
+            debug_level: DebugLevel { detail: tables.detail, advice },
             code,
             sections,
             relocated,
@@ -176,6 +180,7 @@ impl Shadow {
             tombstone,
             stamp,
             file: Arc::new(written),
+            file_without_bfloat16: OnceCell::new(),
             tables,
             kernels,
             variables,
@@ -191,8 +196,15 @@ impl Shadow {
     }
 
     /// An x86-64 shared library, for gdb to load with the code object's bias.
-    pub fn file(&self) -> Arc<File> {
-        Arc::clone(&self.file)
+    pub fn file(&self, client_knows_bfloat16: bool) -> Arc<File> {
+        if client_knows_bfloat16 {
+            return Arc::clone(&self.file);
+        }
+        Arc::clone(self.file_without_bfloat16.get_or_init(|| {
+            let [bfloat16, refusal] = dwarf::bfloat16_and_refusal();
+            let changed = self.file.overwritten(&bfloat16, &refusal);
+            changed.map_or_else(|| Arc::clone(&self.file), Arc::new)
+        }))
     }
 
     /// A copy of that file's bytes.

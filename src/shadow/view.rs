@@ -6,7 +6,7 @@ use super::calls::Calls;
 use super::dwarf::{self, Formula};
 use super::result::{self, Callees};
 use super::window::{self, MAX_VALUE, RECORD_SIZE, Window};
-use super::{CodeMap, x86};
+use super::{CodeMap, small_floats, x86};
 use crate::isa::expression::{Evaluator, Location};
 use crate::isa::{Error, Lane, Result, Space, WaveState, memory};
 
@@ -116,6 +116,22 @@ impl LaneView {
         }
     }
 
+    /// The memory that holds a small float, if this is the address of the `float` shown for it.
+    pub fn storage(
+        &mut self,
+        code: &CodeMap,
+        wave: &mut dyn WaveState,
+        address: u64,
+    ) -> Option<std::ops::Range<u64>> {
+        let (Window::Value { frame, slot }, 0) = Window::find(address)? else { return None };
+        let call = self.calls.own(code, wave, frame).ok()?;
+        let formula = call.formula(slot).ok().filter(|formula| formula.widened.is_some())?;
+        match call.evaluator(wave).ok()?.locate(&formula.ops).ok()? {
+            Location::Memory(start) => Some(start..start.checked_add(formula.size)?),
+            _ => None,
+        }
+    }
+
     fn read_window(
         &mut self,
         code: &CodeMap,
@@ -149,6 +165,9 @@ impl LaneView {
                 let call = self.calls.own(code, wave, frame)?;
                 let (formula, mut evaluator) = (call.formula(slot)?, call.evaluator(wave)?);
                 let location = evaluator.locate(&formula.ops)?;
+                if formula.widened.is_some() {
+                    small_floats::check_whole(offset, buffer.len())?;
+                }
                 value(&mut evaluator, &location, formula)?
             }
         };
@@ -170,6 +189,10 @@ impl LaneView {
             Some((Window::Value { frame, slot }, offset)) => {
                 let call = self.calls.own(code, wave, frame)?;
                 let (formula, mut evaluator) = (call.formula(slot)?, call.evaluator(wave)?);
+                if let Some(format) = formula.widened {
+                    let location = evaluator.locate(&formula.ops)?;
+                    return evaluator.write(&location, 0, &format.narrow(offset, data)?);
+                }
                 if offset + data.len() as u64 <= formula.size {
                     let location = evaluator.locate(&formula.ops)?;
                     return evaluator.write(&location, offset, data);
@@ -254,7 +277,7 @@ impl LaneView {
         let call = self.calls.own(code, wave, frame)?;
         let (formula, mut evaluator) = (call.formula(index)?, call.evaluator(wave)?);
         match evaluator.locate(&formula.ops)? {
-            Location::Memory(address) => Ok(address),
+            Location::Memory(address) if formula.widened.is_none() => Ok(address),
             location => {
                 value(&mut evaluator, &location, formula)?;
                 Ok(Window::Value { frame, slot: index }.address())
@@ -272,7 +295,7 @@ fn value(evaluator: &mut Evaluator<'_>, location: &Location, formula: &Formula) 
     for run in &formula.known {
         evaluator.read(location, run.start, &mut bytes[run.start as usize..run.end as usize])?;
     }
-    Ok(bytes)
+    Ok(formula.widened.map(|format| format.widen(&bytes)).unwrap_or(bytes))
 }
 
 fn shared_address(

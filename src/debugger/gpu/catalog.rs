@@ -135,8 +135,9 @@ impl Gpu {
         self.catalog.entries.iter().map(|entry| (entry.name.as_str(), entry.placed.bias))
     }
 
-    pub fn shadow_file(&self, name: &str) -> Option<Arc<shadow::File>> {
-        Some(self.catalog.entries.iter().find(|entry| entry.name == name)?.placed.shadow.file())
+    pub fn shadow_file(&self, name: &str, knows_bfloat16: bool) -> Option<Arc<shadow::File>> {
+        let entry = self.catalog.entries.iter().find(|entry| entry.name == name)?;
+        Some(entry.placed.shadow.file(knows_bfloat16))
     }
 
     /// The symbols that `wavestub gdbinit` loads in place of the program's own, if it needs any.

@@ -19,8 +19,8 @@ use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
 use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::isa::{
-    Auditor, Code, Error, Frame, Function, Lane, LaneMask, Lowered, Outline, Register, Result, SharedLayout,
-    SharedVariable, WaveState,
+    Auditor, Code, Error, Frame, Function, Lane, LaneMask, Lowered, Outline, Register, Result,
+    SharedLayout, SharedVariable, WaveState,
 };
 
 const OLDEST: u32 = 70;

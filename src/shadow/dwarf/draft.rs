@@ -38,7 +38,7 @@ pub enum Value<'a> {
     Far(Id),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Draft {
     /// What its abbreviation has to say: the tag, whether it has children, and then the name and
     /// the form of each attribute.
@@ -76,6 +76,11 @@ impl Draft {
         self.near.clear();
         self.far.clear();
         self.list = None;
+    }
+
+    /// The names of its attributes.
+    pub fn names(&self) -> impl Iterator<Item = DwAt> {
+        self.shape.iter().step_by(2).skip(1).map(|name| DwAt(*name))
     }
 
     pub fn set_has_children(&mut self, has_children: bool) {

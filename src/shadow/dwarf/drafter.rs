@@ -16,8 +16,8 @@ use super::survey::Survey;
 use super::tables::Tables;
 use super::translation::Site;
 use super::types::Types;
-use super::{builtins, indirect, pointers};
-use crate::isa::expression::Variable;
+use super::{builtins, declarations, indirect, numbers, pointers};
+use crate::isa::expression::{Kind, Variable};
 use crate::isa::{Result, image};
 use crate::shadow::bytecode::Expression;
 
@@ -99,6 +99,9 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             return Some(Scope::default());
         }
         self.replaced.clear();
+        if let Some(revision) = self.survey.revisions.of(key) {
+            revision.start(&mut self.draft, &mut self.replaced);
+        }
         let scope = self.amend(key, entry, outer);
         self.attributes.copy(entry, &self.replaced, &mut self.draft);
         scope
@@ -238,7 +241,13 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
         let nothing = is_bare.then(|| In::Exprloc(gimli::Expression(Reader::default())));
         let value = entry.attr_value(gimli::DW_AT_location).or(nothing)?;
         let (site, pointer) = self.site(key, entry, scope);
+        let is_widened = site.widened.is_some();
         let location = self.locations.variable(site, value, self.output, self.tables)?;
+        if is_widened {
+            let float = self.output.new_id();
+            self.output.postpone(float, numbers::widened_type(self.input, key));
+            self.replace(gimli::DW_AT_type, Value::Near(float));
+        }
         if let Some(pointer) = pointer.filter(|_| scope.function.is_some()) {
             let tag = self.input.entry(pointer)?.tag();
             let target = self.input.type_of(pointer).and_then(|it| self.attributes.reference(it));
@@ -255,6 +264,14 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
         let layout = stated_type.and_then(|key| self.types.layout(key));
         let (pointer, narrow) = layout.as_ref().and_then(|layout| layout.narrow).unzip();
         let function = scope.function.as_ref();
+        let may_be_small_float =
+            layout.as_ref().is_none_or(|it| it.size <= 4 && it.kind != Kind::Integer);
+        let widened = function.and(stated_type).filter(|_| may_be_small_float);
+        let widened = widened.and_then(|key| numbers::widened(self.input, key));
+        if layout.is_none() && widened.is_none() {
+            self.tables.lacks_classes |=
+                stated_type.is_some_and(|key| declarations::is_undefined(self.input, key));
+        }
         let variable = Variable {
             size: layout.as_ref().map(|layout| layout.size),
             kind: layout.map(|layout| layout.kind).unwrap_or_default(),
@@ -265,6 +282,7 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             body: function.map(|code| self.tables.body(code.start)),
             is_narrow: narrow.is_some(),
         };
-        (Site { key, variable, owner: scope.owner, function: function.cloned(), narrow }, pointer)
+        let function = function.cloned();
+        (Site { key, variable, owner: scope.owner, function, narrow, widened }, pointer)
     }
 }

@@ -76,6 +76,7 @@ fn copy_unit(drafter: &mut Drafter<'_, '_, '_, '_>, lines: &lines::Copied) {
         drafter.tables.report(survey::END_LEFT_OUT, Error::from(error));
     }
     leave(drafter, &mut parents, 0);
+    survey.revisions.end_unit(unit, drafter.output);
     builtins::declare(drafter.output, shared, false);
     methods::declare_keywords(drafter.output);
     drafter.output.end_unit(survey.units[unit].ids.clone());
@@ -102,9 +103,8 @@ fn copy_descendants(
         };
         leave(drafter, parents, depth as usize);
         let (outer, has_children) = (&parents[parents.len() - 1].scope, kind.has_children());
-        if *plainness.entry(kind.code()).or_insert_with(|| drafter.is_plain(kind))
-            && !drafter.locations.arguments.has(key)
-        {
+        let is_plain = *plainness.entry(kind.code()).or_insert_with(|| drafter.is_plain(kind));
+        if is_plain && !survey.revisions.includes(id) && !drafter.locations.arguments.has(key) {
             drafter.draft.restart(kind.tag());
             drafter.attributes.pass(kind, &mut reader, &mut drafter.draft)?;
             write(drafter, key, id, has_children);
@@ -140,8 +140,14 @@ fn copy_entry<'a>(
     if drafter.shared.is_adopted(key) {
         return None;
     }
+    let revision = drafter.survey.revisions.of(key);
+    let id = revision.map_or(id, |revision| revision.open(id, drafter.output));
     let scope = drafter.describe(entry, outer);
-    write(drafter, key, id, scope.is_some() && entry.has_children());
+    let has_children = scope.is_some() && entry.has_children();
+    write(drafter, key, id, has_children);
+    if let Some(revision) = revision.filter(|_| !has_children) {
+        revision.close(drafter.output);
+    }
     scope
 }
 
@@ -160,6 +166,9 @@ fn leave(drafter: &mut Drafter<'_, '_, '_, '_>, parents: &mut Vec<Parent>, count
     while parents.len() > count {
         if let Some(Parent { key: Some(key), .. }) = parents.pop() {
             end_children(drafter, key);
+            if let Some(revision) = drafter.survey.revisions.of(key) {
+                revision.close(drafter.output);
+            }
         }
     }
 }

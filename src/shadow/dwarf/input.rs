@@ -3,12 +3,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use gimli::{AttributeValue, DwAt, EndianSlice, LittleEndian, Section as _, UnitOffset, UnitType};
+use gimli::{
+    AttributeValue, DwAt, DwTag, EndianSlice, LittleEndian, Section as _, UnitOffset, UnitType,
+};
 
+use super::float_names::Numbers;
 use super::tables::Tables;
 use crate::isa::expression::{self, Op, Subject};
 use crate::isa::image::{self, Layout};
-use crate::isa::{Allowance, Code, Error, Result, units};
+use crate::isa::{Allowance, Code, Error, FastMap, Result, units};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
@@ -20,6 +23,8 @@ pub type Stated<'a> = (Range<u64>, Reader<'a>);
 
 /// No sound chain of origins and specifications is longer.
 const MAX_ORIGINS: usize = 8;
+/// Nor one of typedefs and qualifiers.
+const MAX_ALIASES: usize = 100;
 
 /// Names an entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,6 +42,10 @@ pub struct Input<'a> {
     pub has_decorated_symbols: bool,
     /// `.debug_str`, as far as its strings have an end. The shadow has the same.
     pub strings: &'a [u8],
+    /// The definition of each declared class that has one. Empty until the types are surveyed.
+    pub definitions: FastMap<Key, Key>,
+    /// The types that hold small floats. Empty until then too.
+    pub numbers: FastMap<Key, Numbers>,
     /// For the line tables and lists, to which any number of entries can refer.
     allowance: Allowance,
     /// The types that have a unit of their own.
@@ -74,9 +83,20 @@ impl<'a> Input<'a> {
         });
         let strings = dwarf.debug_str.reader().slice();
         let strings = &strings[..memchr::memrchr(0, strings).map_or(0, |last| last + 1)];
-        let (signed, has_decorated_symbols) =
-            (signed.collect(), super::symbols::are_decorated(code, layout));
-        Self { signed, dwarf, units, code, layout, has_decorated_symbols, strings, allowance }
+        let (signed, (definitions, numbers)) = (signed.collect(), Default::default());
+        let has_decorated_symbols = super::symbols::are_decorated(code, layout);
+        Self {
+            dwarf,
+            units,
+            code,
+            layout,
+            has_decorated_symbols,
+            strings,
+            definitions,
+            numbers,
+            allowance,
+            signed,
+        }
     }
 
     pub fn unit(&self, index: usize) -> gimli::UnitRef<'_, Reader<'a>> {
@@ -85,6 +105,30 @@ impl<'a> Input<'a> {
 
     pub fn entry(&self, key: Key) -> Option<Entry<'a>> {
         self.units[key.unit].entry(key.offset).ok()
+    }
+
+    pub fn tag(&self, key: Key) -> Option<DwTag> {
+        let mut reader = self.units[key.unit].entries_raw(Some(key.offset)).ok()?;
+        Some(reader.read_abbreviation().ok()??.tag())
+    }
+
+    /// An entry's children, as far as they can be read.
+    pub fn children(&self, key: Key) -> impl Iterator<Item = Key> {
+        let mut reader = self.units[key.unit].entries_raw(Some(key.offset)).ok();
+        std::iter::from_fn(move || {
+            let reader = reader.as_mut()?;
+            loop {
+                let (offset, depth) = (reader.next_offset(), reader.next_depth());
+                if depth <= 0 && offset != key.offset {
+                    return None;
+                }
+                let Some(kind) = reader.read_abbreviation().ok()? else { continue };
+                reader.skip_attributes(kind.attributes()).ok()?;
+                if depth == 1 {
+                    return Some(Key { offset, ..key });
+                }
+            }
+        })
     }
 
     /// The entry that an attribute in this unit refers to.
@@ -114,6 +158,10 @@ impl<'a> Input<'a> {
         self.any_attribute(key, &[name])
     }
 
+    pub fn number(&self, key: Key, name: DwAt) -> Option<u64> {
+        self.attribute(key, name)?.raw_value().udata_value()
+    }
+
     /// An attribute of an entry or else of what it is an instance of, with the unit that has it.
     fn inherited(&self, mut key: Key, name: DwAt) -> Option<(usize, Value<'a>)> {
         for _ in 0..=MAX_ORIGINS {
@@ -132,11 +180,34 @@ impl<'a> Input<'a> {
         self.follow(key.unit, self.attribute(key, gimli::DW_AT_abstract_origin)?.raw_value())
     }
 
+    /// An entry's type. For a class that is only declared here, that is its definition, if any.
     pub fn type_of(&self, key: Key) -> Option<Key> {
+        let stated = self.stated_type(key)?;
+        Some(self.definitions.get(&stated).copied().unwrap_or(stated))
+    }
+
+    pub fn stated_type(&self, key: Key) -> Option<Key> {
         let (unit, value) = self.inherited(key, gimli::DW_AT_type)?;
         let key = self.follow(unit, value)?;
         let signature = self.attribute(key, gimli::DW_AT_signature);
         signature.map_or(Some(key), |signature| self.follow(key.unit, signature.raw_value()))
+    }
+
+    /// A type, and then what each typedef or qualifier leads to.
+    pub fn aliases(&self, key: Key) -> impl Iterator<Item = Key> {
+        let next = |key: &Key| match self.tag(*key)? {
+            gimli::DW_TAG_typedef
+            | gimli::DW_TAG_const_type
+            | gimli::DW_TAG_volatile_type
+            | gimli::DW_TAG_restrict_type => self.stated_type(*key),
+            _ => None,
+        };
+        std::iter::successors(Some(key), next).take(MAX_ALIASES)
+    }
+
+    /// A type without its typedefs and qualifiers.
+    pub fn unqualified(&self, key: Key) -> Key {
+        self.aliases(key).last().unwrap_or(key)
     }
 
     pub fn text(&self, key: Key, name: DwAt) -> Option<&'a str> {

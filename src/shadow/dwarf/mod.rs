@@ -7,19 +7,26 @@ mod arguments;
 mod attributes;
 mod audits;
 mod builtins;
+mod declarations;
 mod draft;
 mod drafter;
 mod entries;
+mod float_names;
 mod indirect;
 mod input;
+mod inventory;
 mod lines;
 mod locations;
+mod lowered;
 mod members;
 mod methods;
 mod numbering;
+mod numbers;
 mod output;
 mod pointers;
 mod results;
+mod retyping;
+mod revisions;
 mod shapes;
 mod shared;
 mod stand_ins;
@@ -40,7 +47,9 @@ use crate::isa::image::{Elf, Layout};
 use crate::isa::{Code, Detail, FastMap, packing};
 use crate::parallel;
 pub use builtins::{VECTOR_SIZE, is_builtin, values as builtin_values};
+pub use declarations::CLASS_ADVICE;
 use input::Input;
+pub use numbers::bfloat16_and_refusal;
 use output::Output;
 pub use tables::{Formula, Slot, Tables};
 
@@ -65,8 +74,9 @@ pub fn translate(
         Ok::<_, std::convert::Infallible>(data)
     });
     let dwarf = data.borrow(|data| EndianSlice::new(data, LittleEndian));
-    let input = Input::new(dwarf, layout, code, sizes.values().sum(), &mut tables);
-    let survey = survey::Survey::new(&input, &mut tables);
+    let mut input = Input::new(dwarf, layout, code, sizes.values().sum(), &mut tables);
+    let mut survey = survey::Survey::new(&input, &mut tables);
+    retyping::plan(&mut input, &mut survey, &mut tables);
 
     let size = |id| sizes.get(&id).copied().unwrap_or(0);
     // The lists of DWARF 5 are more compact than those before.

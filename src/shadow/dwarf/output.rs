@@ -96,11 +96,7 @@ impl Output {
                 self.end_children();
             }
         }
-        for id in ids {
-            if self.offsets[id as usize] == 0 {
-                self.write(Id(id), &Draft::new(gimli::DW_TAG_unspecified_type, []));
-            }
-        }
+        ids.for_each(|id| self.fill_in(Id(id)));
         self.end_children();
         let length = (self.info.len() - self.unit - 4) as u32;
         self.info[self.unit..][..4].copy_from_slice(&length.to_le_bytes());
@@ -123,6 +119,13 @@ impl Output {
         draft.far.iter().for_each(|at| self.far.push((start + at) as u32));
         self.lists.extend(draft.list.map(|at| (start + at) as u32));
         self.info.extend_from_slice(&draft.values);
+    }
+
+    /// Writes an unknown type with this number, unless some entry has it.
+    pub fn fill_in(&mut self, id: Id) {
+        if self.offsets[id.0 as usize] == 0 {
+            self.write(id, &Draft::new(gimli::DW_TAG_unspecified_type, []));
+        }
     }
 
     /// Writes an entry that nothing has referred to so far.

@@ -6,7 +6,9 @@ use gimli::{Abbreviation, AttributeValue, DwTag, UnitOffset};
 
 use super::draft::Id;
 use super::input::{Entry, Input, Key, has};
+use super::inventory::Inventory;
 use super::numbering::Numbering;
+use super::revisions::Revisions;
 use super::tables::Tables;
 use crate::isa::expression::{Op, Subject, Variable};
 use crate::isa::{Detail, FastMap, FastSet, Result, Space};
@@ -19,8 +21,10 @@ pub const END_LEFT_OUT: &str = "the end of a compilation unit is left out";
 pub struct Survey<'a> {
     /// For each unit of the input.
     pub units: Vec<UnitSurvey<'a>>,
-    /// How many entries there are to copy.
+    /// How many entries there are to copy, and to add by revisions.
     pub count: u32,
+    pub inventory: Inventory,
+    pub revisions: Revisions<'a>,
     /// The variables that are, or may be, somewhere in shared memory. In order.
     pub unplaced: Vec<Unplaced>,
     /// The static variables of functions that the compiler has put at the top of their unit, in order.
@@ -44,6 +48,8 @@ pub struct UnitSurvey<'a> {
     numbering: Numbering,
     pub producer: &'a str,
     pub is_optimized: bool,
+    /// Whether the compiler has described its C++ as C.
+    pub is_lowered: bool,
     hides_shared_variables: bool,
     /// The entries of functions that are inlined somewhere.
     pub abstract_functions: Vec<UnitOffset>,
@@ -136,6 +142,8 @@ impl<'a> Survey<'a> {
             }
             self.units[unit].numbering.push(offset, Id(self.count));
             self.count += 1;
+            let is_lowered = self.units[unit].is_lowered;
+            self.inventory.note(Key { unit, offset }, kind, depth as usize, is_lowered);
             let outer = scopes.last_mut().unwrap_or(&mut root);
             let scope = self.visit(input, Key { unit, offset }, kind, depth, outer)?;
             if kind.has_children() {
@@ -160,6 +168,7 @@ impl<'a> Survey<'a> {
             gimli::DW_TAG_compile_unit => {
                 let (survey, producer) = (&mut self.units[unit], input.producer(unit));
                 survey.producer = producer;
+                survey.is_lowered = input.code.lowers_to_c(producer);
                 survey.hides_shared_variables = input.code.hides_shared_variables(producer);
                 inner.may_have_statics = true;
             }

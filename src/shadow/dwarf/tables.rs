@@ -7,11 +7,14 @@ use super::statements::{Line, Row};
 use crate::isa::expression::Op;
 use crate::isa::{Code, Detail, FastMap};
 use crate::shadow::result::Delivery;
+use crate::shadow::small_floats::Format;
 
 const MAX_PROBLEMS: usize = 20;
 
 pub struct Tables {
     pub detail: Detail,
+    /// Whether the code uses a class that its debug information only declares.
+    pub lacks_classes: bool,
     pub lines: LineIndex,
     pub inlined: InlinedCalls,
     pub slots: Vec<Slot>,
@@ -41,6 +44,8 @@ pub struct Formula {
     pub size: u64,
     /// The runs of its bytes that have a place. The shadow tells gdb that the rest have none.
     pub known: Vec<Range<u64>>,
+    /// Its format, if it is a small float that is shown as a `float`.
+    pub widened: Option<Format>,
 }
 
 impl Tables {
@@ -48,6 +53,7 @@ impl Tables {
         let (lines, inlined, slots, shared, results, frame_bases, bodies) = Default::default();
         Self {
             detail: Detail::None,
+            lacks_classes: false,
             lines,
             inlined,
             slots,

@@ -12,6 +12,7 @@ use super::{pointers, symbols};
 use crate::isa::expression::{Op, Variable};
 use crate::isa::{FastSet, Space};
 use crate::shadow::bytecode::Expression;
+use crate::shadow::small_floats::Format;
 use crate::shadow::x86;
 
 /// A variable, and where it is declared.
@@ -24,6 +25,8 @@ pub struct Site {
     pub function: Option<Range<u64>>,
     /// The space that it points into, if it is a pointer of 32 bits.
     pub narrow: Option<Space>,
+    /// Its format, if it is a small float that is shown as a `float`.
+    pub widened: Option<Format>,
 }
 
 pub enum Translation {
@@ -64,6 +67,12 @@ impl<'i, 'a> Translator<'i, 'a> {
         if ops.is_empty() || ops.iter().any(is_lost) {
             return None;
         }
+        if let widened @ Some(format) = site.widened {
+            let (size, known) = (format.size().into(), known_bytes(&ops, format.size().into()));
+            let is_whole = known.first() == Some(&(0..size));
+            let formula = Formula { ops, size, known, widened };
+            return is_whole.then(|| Translation::Indirect(self.share(formula)));
+        }
         let narrow = site.narrow.filter(|_| site.function.is_some());
         if let Some(space) = narrow {
             pointers::widen(&mut ops, space, self.input.code);
@@ -77,7 +86,7 @@ impl<'i, 'a> Translator<'i, 'a> {
         if site.function.is_none() || matches!(ops[0], Op::Address(_)) && narrow.is_none() {
             return without_frame(&ops, !kind.is_scalar()).map(Translation::Direct);
         }
-        let formula = Formula { known: known_bytes(&ops, size?), ops, size: size? };
+        let formula = Formula { known: known_bytes(&ops, size?), ops, size: size?, widened: None };
         // gdb 13 crashes when it computes with a scalar that is made of pieces.
         let is_usable = *formula.known.first()? == (0..formula.size) || !kind.is_scalar();
         is_usable.then(|| Translation::Indirect(self.share(formula)))
