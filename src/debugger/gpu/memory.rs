@@ -33,6 +33,10 @@ impl Gpu {
             let count = count?;
             if !window::contains(address) {
                 self.watchpoints.note_read(address..address + count as u64, (wave, lane));
+            } else {
+                let storage =
+                    self.look(wave, lane, |view, code, state| view.storage(code, state, address))?;
+                self.watchpoints.note_storage(address, storage, (wave, lane));
             }
             return Ok(Some(count));
         }

@@ -35,12 +35,29 @@ pub struct Watchpoints {
     owners: HashMap<Watchpoint, Owner>,
     /// The client's last reads of private and shared memory, newest first.
     reads: VecDeque<(Range<u64>, Owner)>,
+    /// The memory of each small float that the client has read, by the address that it has for it.
+    storage: HashMap<u64, Range<u64>>,
 }
 
 impl Watchpoints {
     pub fn note_read(&mut self, range: Range<u64>, owner: Owner) {
         self.reads.truncate(READS_KEPT);
         self.reads.push_front((range, owner));
+    }
+
+    pub fn note_storage(&mut self, address: u64, storage: Option<Range<u64>>, owner: Owner) {
+        if let Some(storage) = storage {
+            self.note_read(address..address + 1, owner);
+            self.storage.insert(address, storage);
+        } else {
+            self.storage.remove(&address);
+        }
+    }
+
+    /// The address and the length of the memory that a watchpoint is on.
+    fn memory(&self, watchpoint: &Watchpoint) -> (u64, u64) {
+        let storage = self.storage.get(&watchpoint.address);
+        storage.map_or((watchpoint.address, watchpoint.length), |it| (it.start, it.end - it.start))
     }
 
     pub fn named(&self, id: WatchId) -> Option<Watchpoint> {
@@ -63,7 +80,7 @@ impl Watchpoints {
 
 impl Gpu {
     pub fn insert_watchpoint(&mut self, watchpoint: Watchpoint, host: &dyn Host) -> Result<Reach> {
-        let address = watchpoint.address;
+        let (address, _) = self.watchpoints.memory(&watchpoint);
         if window::contains(address) {
             return refuse(
                 "this value is not in memory that the GPU can watch; \
@@ -109,10 +126,11 @@ impl Gpu {
         let mut owners: Vec<_> = first.into_iter().chain(reader).map(Some).collect();
         let of_wave = |(wave, _): Owner| self.device.wave(wave).ok()?.apertures().ok();
         let apertures = reader.and_then(of_wave).or_else(|| self.device.apertures())?;
-        let (space, start) = apertures.resolve(watchpoint.address);
+        let (address, length) = self.watchpoints.memory(watchpoint);
+        let (space, start) = apertures.resolve(address);
         owners.dedup();
         owners.resize(owners.len().max(1), None);
-        let range = start..start.saturating_add(watchpoint.length);
+        let range = start..start.saturating_add(length);
         let watch = |owner| Watch { space, range: range.clone(), access: watchpoint.access, owner };
         (space != Space::Global).then(|| owners.into_iter().map(watch).collect())
     }
@@ -122,8 +140,9 @@ impl Gpu {
         watchpoint: &Watchpoint,
         host: &dyn Host,
     ) -> Result<(Vec<Watch>, Reach)> {
-        let storage = self.live_storage(host, watchpoint.address)?;
-        let start = storage.map_or(watchpoint.address, |storage| storage.address);
+        let (address, length) = self.watchpoints.memory(watchpoint);
+        let watchpoint = &Watchpoint { address, length, ..*watchpoint };
+        let start = self.live_storage(host, address)?.map_or(address, |storage| storage.address);
         if self.catalog.at(start).is_some_and(|entry| !entry.is_on_device()) {
             if self.device.watchpoints().is_none() {
                 return Err(self.cannot_watch());
