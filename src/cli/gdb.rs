@@ -73,6 +73,7 @@ pub fn script() -> String {
         .replace("\n#include \"gdbinit.py\"\n", concat!("\n", include_str!("gdbinit.py")))
         .replace("\n#include \"ide.py\"\n", concat!("\n", include_str!("ide.py")))
         .replace("\n#include \"managed.py\"\n", concat!("\n", include_str!("managed.py")))
+        .replace("\n#include \"floats.py\"\n", concat!("\n", include_str!("floats.py")))
 }
 
 impl Options {

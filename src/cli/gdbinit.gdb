@@ -1,5 +1,6 @@
 # Optional gdb commands for wavestub: `lane`, `lanes`, `focus`, and GPU instructions in `x/i`
-# and `disassemble`. It also keeps conditions in C++ alive that were set from a frame of C.
+# and `disassemble`. In host code it also shows small floats and managed variables, and keeps
+# conditions in C++ alive that were set from a frame of C.
 # Debugging works without them. To load them in every session:
 #
 #     wavestub gdbinit > ~/.wavestub.gdb && echo 'source ~/.wavestub.gdb' >> ~/.gdbinit
@@ -17,5 +18,8 @@ python
 end
 python
 #include "managed.py"
+end
+python
+#include "floats.py"
 end
 end
