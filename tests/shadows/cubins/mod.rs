@@ -1,6 +1,7 @@
 //! Shadows of NVIDIA code, checked without a GPU.
 
 mod calls;
+mod classes;
 mod containers;
 mod decoding;
 mod driver;
@@ -42,10 +43,14 @@ pub fn trials() -> Vec<Trial> {
     add("inlining/call-lines", Box::new(places::call_lines));
     for client in Client::all() {
         let (name, other) = (client.name.clone(), client.clone());
+        let third = client.clone();
+        add(&format!("classes/{name}"), Box::new(move || classes::check(&third)));
         add(&format!("scattered/{name}"), Box::new(move || places::scattered(&client)));
         add(&format!("inlining/{name}"), Box::new(move || places::inlining(&other)));
     }
-    for (source, level) in [("cubins/spaces.cu", "-O0"), ("reduce.hip", "-O2")] {
+    for (source, level) in
+        [("cubins/spaces.cu", "-O0"), ("reduce.hip", "-O2"), ("types/classes.cu", "-G")]
+    {
         let check = move || {
             let image = cubin(source, "sm_90", level)?;
             damage::check(&Nvidia, &image, false);

@@ -124,7 +124,7 @@ pub fn call_lines() -> Outcome {
 }
 
 /// What gdb says, errors included.
-fn ask(client: &Client, shadows: &[&Shadow], commands: &[String]) -> Result<String, Skip> {
+pub fn ask(client: &Client, shadows: &[&Shadow], commands: &[String]) -> Result<String, Skip> {
     let (mut gdb, log) = (client.command()?, NamedTempFile::new().unwrap());
     let files = Vec::from_iter(shadows.iter().map(|_| NamedTempFile::new().unwrap()));
     gdb.args(["-batch", "-ex", "set width 0"]);
