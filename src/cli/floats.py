@@ -96,44 +96,44 @@ def small_float_kind(stated: gdb.Type) -> tuple[FloatFormat, int] | None:
     return None
 
 
-def small_floats_in(value: gdb.Value) -> list[float]:
-    """The numbers in a value. There are none unless its type holds small floats."""
-    kind = small_float_kind(value.type)
-    if kind is None or value.is_optimized_out:
-        return []
-    (form, count), size = kind, value.type.sizeof
-    if value.type.strip_typedefs().code == gdb.TYPE_CODE_STRUCT:
-        unsigned = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int"}[size]
-        stored = int(value.cast(gdb.lookup_type(unsigned)))
-    elif value.address is not None and int(re.findall(r"\d+", gdb.VERSION)[0]) < 11:
-        # Such a gdb has no bfloat16.
-        stored = int(value.address.cast(gdb.lookup_type("unsigned short").pointer()).dereference())
-    else:
-        return []
-    return [form.decode(stored >> index * size * 8 // count) for index in range(count)]
-
-
 class SmallFloatPrinter:
-    def __init__(self, numbers: list[float]) -> None:
-        self._numbers = numbers
+    def __init__(self, bits: gdb.Value, form: FloatFormat, count: int) -> None:
+        width = bits.type.sizeof * 8 // count
+        self._bits = bits
+        self._numbers = [form.decode(int(bits) >> index * width) for index in range(count)]
 
-    def to_string(self) -> str:
+    def only_number(self) -> float | None:
+        return self._numbers[0] if len(self._numbers) == 1 else None
+
+    def to_string(self) -> gdb.Value | str:
+        # From version 13, gdb tells of a format such as that of `print/x`.
+        if hasattr(gdb, "print_options") and "format" in gdb.print_options():
+            return self._bits
         if len(self._numbers) == 1:
             return f"{self._numbers[0]:.9g}"
-        return (
-            "{" + ", ".join(f"{axis} = {it:.9g}" for axis, it in zip("xyzw", self._numbers)) + "}"
-        )
+        members = (f"{name} = {number:.9g}" for name, number in zip("xyzw", self._numbers))
+        return "{" + ", ".join(members) + "}"
 
 
 def find_small_float_printer(value: gdb.Value) -> SmallFloatPrinter | None:
+    """A printer for a value that holds small floats, unless gdb knows its type itself."""
+    kind = small_float_kind(value.type)
+    if kind is None:
+        return None
+    plain = value.type.strip_typedefs()
     try:
-        numbers = small_floats_in(value)
+        word = gdb.lookup_type(
+            {1: "unsigned char", 2: "unsigned short"}.get(plain.sizeof, "unsigned int")
+        )
+        if plain.code == gdb.TYPE_CODE_STRUCT:
+            return SmallFloatPrinter(value.cast(word), *kind)
+        # Such a gdb has no bfloat16.
+        if value.address is not None and int(re.findall(r"\d+", gdb.VERSION)[0]) < 11:
+            return SmallFloatPrinter(value.address.cast(word.pointer()).dereference(), *kind)
     except gdb.error:
-        return None
-    # From version 13, gdb tells of a format such as that of `print/x`.
-    if not numbers or (hasattr(gdb, "print_options") and "format" in gdb.print_options()):
-        return None
-    return SmallFloatPrinter(numbers)
+        # gdb says itself why the value cannot be read.
+        pass
+    return None
 
 
 class AsFloatFunction(gdb.Function):
@@ -150,13 +150,15 @@ class AsFloatFunction(gdb.Function):
         value, single = values[0], gdb.lookup_type("float")
         if value.type.strip_typedefs().code in (gdb.TYPE_CODE_REF, gdb.TYPE_CODE_RVALUE_REF):
             value = value.referenced_value()
-        numbers = small_floats_in(value)
-        if len(numbers) == 1:
-            return gdb.Value(numbers[0]).cast(single)
+        printer = find_small_float_printer(value)
+        number = printer.only_number() if printer else None
+        if number is not None:
+            return gdb.Value(number).cast(single)
         if value.type.strip_typedefs().code != gdb.TYPE_CODE_FLT:
-            raise gdb.GdbError(f"A value of type {value.type} is not one floating-point number.")
+            raise gdb.GdbError(f"A value of type {value.type} is not one readable number.")
         return value.cast(single)
 
 
-gdb.pretty_printers.append(find_small_float_printer)
+# The type stubs do not know that `to_string` may return a value.
+gdb.pretty_printers.append(find_small_float_printer)  # type: ignore[arg-type]
 AsFloatFunction()

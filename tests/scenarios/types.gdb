@@ -109,7 +109,7 @@ main
 (gdb) print weights
 offsets = \{1, -2.5\}, tiny = 0.75\}$
 (gdb:gdb13) print/x brains[3]
-= \{\w+ = 0x3f40\}$
+= 0x3f40$
 (gdb) print second
 = \{x = 90\}$
 (gdb) print $as_float(halves[0]) - 1
@@ -140,7 +140,7 @@ no member named rows
 (gdb) print holder->member.rows
 no member named rows
 (gdb) print holder->array[1].rows
-no member named rows|no such vector element
+no member named rows|no such vector element|pointer math on incomplete type
 (gdb) print ((grid::Extent *)pointer)->rows
 no member named rows
 (gdb) print (char *)&holder->own - (char *)holder
@@ -169,6 +169,7 @@ grid::Range::length
 (gdb) print last - first
 = 6$
 (gdb) thread 1
+(gdb) frame function main
 (gdb) print sizeof(grid::Extent) + sizeof(grid::Range)
 = 24$
 

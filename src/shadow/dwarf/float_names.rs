@@ -66,7 +66,7 @@ pub fn meaning(name: &str) -> Option<Numbers> {
 
 /// The format of the elements of an array class that packs several into each word, as CUTLASS's does.
 pub fn packed_elements(name: &str) -> Option<Format> {
-    let (element, _) = name.strip_prefix("Array<")?.strip_suffix(", false>")?.split_once(',')?;
+    let (element, _) = name.strip_prefix("Array<")?.strip_suffix("false>")?.split_once(',')?;
     let numbers = meaning(element.strip_prefix("cutlass::").unwrap_or(element))?;
     (numbers.count == 1 && matches!(numbers.format.bits(), 8 | 16)).then_some(numbers.format)
 }
@@ -123,6 +123,13 @@ mod tests {
         ] {
             assert_eq!(meaning(name).map(|it| (it.format, it.size())), Some((format, size)));
         }
+    }
+
+    #[test]
+    fn arrays_are_known_as_either_compiler_spells_them() {
+        assert_eq!(packed_elements("Array<half_t,4,false>"), Some(Format::HALF));
+        assert_eq!(packed_elements("Array<cutlass::float_e5m2_t, 8, false>"), Some(Format::E5M2));
+        assert_eq!(packed_elements("Array<float, 4, true>"), None);
     }
 
     #[test]

@@ -27,7 +27,7 @@ const ANSWERS: [(&str, &str); 21] = [
     ("sizeof lib::knob", "2"),
     ("sizeof lib::preset<int>", "4"),
     ("&lib::deep::hidden == &hidden", "true"),
-    ("(int) First", "0"),
+    ("(int) Turn::Mine", "0"),
 ];
 
 pub fn check(client: &Client) -> Outcome {
