@@ -91,13 +91,15 @@ gdbinit
 = \{x = 1.5, y = -6\}$
 (gdb) print $as_float(bytes[0]) + $as_float(brains[1])
 = 40960.25$
+(gdb) info line widen
+^Line 58 of
 (gdb) rwatch h
 Hardware read watchpoint
 (gdb) continue
 ^Value = 6.5$
 (gdb) delete
 # On the host, the script reads the host's types.
-(gdb) break small-floats.hip:64
+(gdb) break small-floats.hip:67
 (gdb) continue
 main
 (gdb) print *halves@3

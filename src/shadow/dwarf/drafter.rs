@@ -131,6 +131,9 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
         }
         if entry.tag() == gimli::DW_TAG_subprogram {
             scope.function = code;
+            if numbers::is_bfloat16_in_symbol(self.input, key) {
+                self.replaced.extend(LINKAGE);
+            }
             // clang keeps an inlined function's static variables in one that gdb complains of.
             if entry.attrs().is_empty() {
                 self.replace(gimli::DW_AT_name, Value::Text(b"?"));

@@ -136,7 +136,14 @@ pub fn widened(input: &Input<'_>, key: Key) -> Option<Format> {
 pub fn widened_type(input: &Input<'_>, variable: Key) -> Draft {
     let mut stated = input.stated_type(variable).into_iter().flat_map(|key| input.aliases(key));
     let name = stated.find_map(|key| input.text(key, gimli::DW_AT_name)).unwrap_or("number");
-    Draft::base_type(&format!("{name} as float"), gimli::DW_ATE_float, 4)
+    // gdb may make a function's name from its parameters' types, and then has to parse it.
+    Draft::base_type(&format!("as_float<{name}>"), gimli::DW_ATE_float, 4)
+}
+
+/// Whether a function's symbol names the language's bfloat16. gdb 13 cannot demangle that, and
+/// would then know the function by no other name.
+pub fn is_bfloat16_in_symbol(input: &Input<'_>, function: Key) -> bool {
+    !input.numbers.is_empty() && input.symbol(function).is_some_and(|it| it.contains("DF16b"))
 }
 
 /// Whether gdb sees floats in a type that holds these numbers, and not integers.

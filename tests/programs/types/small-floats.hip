@@ -54,6 +54,9 @@ __global__ void mix(__half *halves, brain *brains, cutlass::float_e5m2_t *bytes,
   keep(halves, brains, bytes, out, t);
 }
 
+#if !defined(__CUDACC__) && __clang_major__ >= 17
+__device__ __attribute__((used)) float widen(__bf16 brain) { return brain; }
+#endif
 int main() {
   __half *halves; brain *brains; cutlass::float_e5m2_t *bytes; float *out;
   hipMalloc(&halves, 16); hipMalloc(&brains, 16); hipMalloc(&bytes, 8); hipMalloc(&out, 64);
