@@ -61,7 +61,7 @@ int main() {
   __half *halves; brain *brains; cutlass::float_e5m2_t *bytes; float *out;
   hipMalloc(&halves, 16); hipMalloc(&brains, 16); hipMalloc(&bytes, 8); hipMalloc(&out, 64);
   mix<<<1, 8>>>(halves, brains, bytes, out);
-  Weights weights = {2, {}, {{0x3c00}, {0xc100}}, {0x34}};
+  Weights weights; weights.count = 2; weights.offsets[0].x = 0x3c00; weights.offsets[1].x = 0xc100; weights.tiny.x = 0x34;
   match::Half second = {90};
   int status = hipDeviceSynchronize();
   return status + weights.count + second.x - 92; // on the host
