@@ -33,7 +33,8 @@ pub fn check() -> Outcome {
         let ([address, _], mut bytes) = (finish(&mut machine), vec![0; 4 * count as usize]);
         let read = LaneView::new(LANE).read(&code, &mut machine, address, &mut bytes);
         assert_eq!(read.unwrap().unwrap(), bytes.len());
-        let items = (0..count).map(|at: u32| if at % (count - 1) == 0 { at + 3 } else { at });
+        let items =
+            (0..count).map(|at: u32| if at.is_multiple_of(count - 1) { at + 3 } else { at });
         assert_eq!(bytes, Vec::from_iter(items.flat_map(u32::to_le_bytes)));
     }
     Ok(())

@@ -5,21 +5,23 @@
 
 use super::super::convention::FRAME_POINTER;
 use super::super::decode::{
-    Instruction, Logic, Op, Operand, Scalar, Segment, Transfer, Vector, Width,
+    Instruction, Logic, Op, Operand, Scalar, Segment, Transfer, Vector, Width, scalar,
 };
 use super::super::listing::Item;
 use crate::isa::{FastMap, FastSet, Flow, Register};
 
 const ARGUMENT: Register = Register::Vector(0);
-/// No more instructions than this are looked at, and no value is followed through more.
+/// No more instructions than this are looked at, and no value is computed from a longer chain.
 const MOST_STEPS: usize = 1 << 20;
-const MOST_DEPTH: usize = 64;
+const MOST_DEPTH: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
     At(u32),
     /// The address that the function was given for its own result.
     Inherited,
+    /// The upper half of any address in shared memory.
+    Shared,
 }
 
 /// For the call that returns to `address`. A kernel has no `frame_pointer`.
@@ -37,14 +39,25 @@ pub fn destination(
     }
     let call = index_of(address)?.checked_sub(1).filter(|call| items[*call].flow == Flow::Call)?;
     let mut search = Search { items, branches, frame_pointer, steps: 0, depth: 0 };
-    search.value(Cell::Register(ARGUMENT), None, call)
+    let mut argument =
+        |number| search.value(Source::In(Cell::Register(Register::Vector(number)), None), call);
+    // A class that cannot be copied gets a generic address, with its upper half in `v1`.
+    argument(0).filter(|_| argument(1) != Some(Destination::Shared))
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 enum Cell {
     Register(Register),
     /// A spill slot, by its offset from this scalar register or from nothing.
     Slot(Option<Register>, i32),
+}
+
+/// Where a value comes from.
+#[derive(Clone, Copy)]
+enum Source {
+    /// A cell, or the lane of it that holds a spilled scalar.
+    In(Cell, Option<u64>),
+    Known(Destination),
 }
 
 struct Search<'i> {
@@ -57,67 +70,77 @@ struct Search<'i> {
 }
 
 impl Search<'_> {
-    /// What a cell holds before an instruction. A `lane` of it may hold a spilled scalar.
-    fn value(&mut self, cell: Cell, lane: Option<u64>, before: usize) -> Option<Destination> {
-        if let (Cell::Register(Register::Scalar(FRAME_POINTER)), Some(value)) =
-            (cell, self.frame_pointer)
-        {
-            return Some(Destination::At(value));
+    /// What a source holds before an instruction, if that is the same on all paths.
+    fn value(&mut self, source: Source, before: usize) -> Option<Destination> {
+        if self.depth == MOST_DEPTH {
+            return None;
         }
-        self.depth = Some(self.depth + 1).filter(|depth| *depth < MOST_DEPTH)?;
-        let (mut pending, mut seen, mut found) = (vec![before], FastSet::default(), None);
+        self.depth += 1;
+        let value = self.follow_copies(source, before);
+        self.depth -= 1;
+        value
+    }
+
+    fn follow_copies(&mut self, source: Source, before: usize) -> Option<Destination> {
+        let (mut pending, mut seen, mut found) = (vec![(source, before)], FastSet::default(), None);
         let mut agree = |value| (*found.get_or_insert(value) == value).then_some(());
-        while let Some(index) = pending.pop() {
+        while let Some((source, index)) = pending.pop() {
             self.steps = Some(self.steps + 1).filter(|steps| *steps < MOST_STEPS)?;
+            let (cell, lane) = match (source, self.frame_pointer) {
+                (Source::Known(value), _) => {
+                    agree(value)?;
+                    continue;
+                }
+                (Source::In(Cell::Register(Register::Scalar(FRAME_POINTER)), _), Some(value)) => {
+                    agree(Destination::At(value))?;
+                    continue;
+                }
+                (Source::In(cell, lane), _) => (cell, lane),
+            };
+            let is_argument = cell == Cell::Register(ARGUMENT) && lane.is_none();
             if index == 0 {
-                let is_argument = cell == Cell::Register(ARGUMENT) && lane.is_none();
                 agree(self.frame_pointer.filter(|_| is_argument).map(|_| Destination::Inherited)?)?;
             }
             let previous = index.checked_sub(1).filter(|at| self.items[*at].flow.goes_on());
             let branches = self.branches.get(&index).cloned().unwrap_or_default();
-            for earlier in previous.into_iter().chain(branches).filter(|at| seen.insert(*at)) {
+            for earlier in previous.into_iter().chain(branches) {
                 let item = &self.items[earlier];
-                let instruction = item.instruction.as_ref()?;
-                if item.flow == Flow::Call && cell == Cell::Register(ARGUMENT) && lane.is_none() {
+                if item.flow == Flow::Call && is_argument {
                     return None;
-                }
-                match self.written(instruction, cell, lane, earlier) {
-                    Some(value) => agree(value?)?,
-                    None => pending.push(earlier),
+                } else if seen.insert((cell, lane, earlier)) {
+                    let source = self.source(item.instruction.as_ref()?, cell, lane, earlier)?;
+                    pending.push((source, earlier));
                 }
             }
         }
-        self.depth -= 1;
         found
     }
 
-    /// `None` if the instruction leaves the cell alone, and otherwise the value, if that is known.
-    fn written(
+    /// Where the value was before an instruction, that is in this cell after it.
+    fn source(
         &mut self,
         instruction: &Instruction,
         cell: Cell,
         lane: Option<u64>,
         index: usize,
-    ) -> Option<Option<Destination>> {
-        let Cell::Register(register) = cell else {
-            let Op::Memory(_, Transfer::Store(Width::Words(count))) = instruction.op else {
-                return None;
-            };
-            let word = (0..count).find(|word| slot(instruction, *word) == Some(cell))?;
-            return Some(self.operand(instruction.data(), word, lane, index));
-        };
-        if !instruction.writes_to(register) {
-            return None;
+    ) -> Option<Source> {
+        let unchanged = Some(Source::In(cell, lane));
+        match (cell, instruction.op) {
+            (Cell::Slot(..), Op::Memory(_, Transfer::Store(Width::Words(count)))) => {
+                let word = (0..count).find(|word| slot(instruction, *word) == Some(cell));
+                word.map_or(unchanged, |word| operand(instruction.data(), word, lane))
+            }
+            (Cell::Register(register), op) if instruction.writes_to(register) => {
+                if op != Op::WriteLane {
+                    let operations = instruction.operations();
+                    let writer = operations.iter().find(|one| one.dst.contains(register))?;
+                    return self.result(writer, register, lane, index);
+                }
+                let Operand::Constant(written) = instruction.src[1] else { return None };
+                if written == lane? { operand(instruction.src[0], 0, None) } else { unchanged }
+            }
+            _ => unchanged,
         }
-        if instruction.op == Op::WriteLane {
-            let is_other =
-                matches!((instruction.src[1], lane), (Operand::Constant(a), Some(b)) if a != b);
-            let value = |search: &mut Self| search.operand(instruction.src[0], 0, None, index);
-            return (!is_other).then(|| lane.and_then(|_| value(self)));
-        }
-        let operations = instruction.operations();
-        let operation = operations.iter().find(|one| one.dst.contains(register));
-        Some(operation.and_then(|one| self.result(one, register, lane, index)))
     }
 
     fn result(
@@ -126,32 +149,32 @@ impl Search<'_> {
         register: Register,
         lane: Option<u64>,
         index: usize,
-    ) -> Option<Destination> {
+    ) -> Option<Source> {
         let word = instruction.dst.registers().position(|one| one == register)? as u8;
         let [first, second, ..] = instruction.src;
-        let mut number = |operand| match self.operand(operand, 0, None, index)? {
+        let mut number = |source| match self.value(operand(source, 0, None)?, index)? {
             Destination::At(number) => Some(number),
-            Destination::Inherited => None,
+            _ => None,
         };
         let value = match instruction.op {
             Op::Memory(_, Transfer::Load(Width::Words(_))) => {
-                return self.value(slot(instruction, word)?, lane, index);
+                return Some(Source::In(slot(instruction, word)?, lane));
             }
             _ if instruction.modifiers != Default::default() => return None,
             Op::Scalar(Scalar::Move) | Op::Vector(Vector::Move) => {
-                return self.operand(first, word, lane, index);
+                return operand(first, word, lane);
             }
             _ if word > 0 || lane.is_some() => return None,
             Op::ReadLane => {
                 let Operand::Constant(lane) = second else { return None };
-                return self.operand(first, 0, Some(lane), index);
+                return operand(first, 0, Some(lane));
             }
             // A cast between private and generic addresses keeps the null pointer apart.
             Op::Vector(Vector::Select) if matches!(number(first), Some(0 | u32::MAX)) => {
-                return self.operand(second, 0, None, index);
+                return operand(second, 0, None);
             }
             Op::Scalar(Scalar::Select) if matches!(number(second), Some(0 | u32::MAX)) => {
-                return self.operand(first, 0, None, index);
+                return operand(first, 0, None);
             }
             Op::Scalar(Scalar::Add) | Op::Vector(Vector::Add) => {
                 number(first)?.wrapping_add(number(second)?)
@@ -163,23 +186,19 @@ impl Search<'_> {
             Op::Vector(Vector::ShiftRight) => number(second)?.checked_shr(number(first)?)?,
             _ => return None,
         };
-        Some(Destination::At(value))
+        Some(Source::Known(Destination::At(value)))
     }
+}
 
-    fn operand(
-        &mut self,
-        operand: Operand,
-        word: u8,
-        lane: Option<u64>,
-        index: usize,
-    ) -> Option<Destination> {
-        match operand {
-            Operand::Constant(bits) => {
-                Some(Destination::At(bits.checked_shr(32 * u32::from(word))? as u32))
-            }
-            _ => self.value(Cell::Register(operand.register(word)?), lane, index),
+/// One word of an operand.
+fn operand(operand: Operand, word: u8, lane: Option<u64>) -> Option<Source> {
+    Some(match operand {
+        Operand::Constant(bits) => {
+            Source::Known(Destination::At(bits.checked_shr(32 * u32::from(word))? as u32))
         }
-    }
+        Operand::Computed(scalar::SHARED_BASE) => Source::Known(Destination::Shared),
+        _ => Source::In(Cell::Register(operand.register(word)?), lane),
+    })
 }
 
 /// The slot of one word of a spill or a reload.

@@ -71,9 +71,10 @@ impl Evidence {
     }
 }
 
-/// Whether a register gets the upper half of an integer, of which only the lower may be wanted.
+/// Whether a register gets a spilled scalar, or the upper half of an integer of which only the lower
+/// may be wanted.
 fn may_be_waste(instruction: &Instruction, register: Register) -> bool {
-    !matches!(instruction.op, Op::Memory(..))
-        && matches!(instruction.dst_type, Type::U64 | Type::I64)
-        && instruction.dst.register(1) == Some(register)
+    let is_wide = !matches!(instruction.op, Op::Memory(..))
+        && matches!(instruction.dst_type, Type::U64 | Type::I64);
+    instruction.op == Op::WriteLane || is_wide && instruction.dst.register(1) == Some(register)
 }
