@@ -327,6 +327,7 @@ impl Code for CodeObject {
             let address = frame.pc.wrapping_sub(frame.bias);
             match result::destination(&self.list(function), address, pointer).ok_or_else(unknown)? {
                 Destination::At(offset) => return Ok(offset.into()),
+                Destination::Shared => break,
                 Destination::Inherited => frame = self.caller(&frame, wave)?.ok_or_else(unknown)?,
             }
         }

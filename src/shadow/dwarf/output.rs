@@ -21,6 +21,8 @@ const END_OF_LIST: Range<u64> = 0..0;
 /// A list of DWARF 5 seldom grows by more.
 const LIST_GROWTH: usize = 5;
 
+type Children = Vec<(Id, Draft)>;
+
 pub struct Output {
     info: Vec<u8>,
     abbreviations: Vec<u8>,
@@ -37,8 +39,7 @@ pub struct Output {
     lists: Vec<u32>,
     /// Lists that are yet to be made, each from that of a pointer and the path from there.
     followed: Vec<(ListId, ListId, Expression)>,
-    /// Each entry with its children.
-    postponed: Vec<(Id, Draft, Vec<(Id, Draft)>)>,
+    postponed: Vec<(Id, Draft, Children)>,
     /// Where the current unit starts.
     unit: usize,
     /// The codes of its abbreviations, by [`Draft::shape`].
@@ -141,7 +142,7 @@ impl Output {
     }
 
     /// The same for an entry with children.
-    pub fn postpone_family(&mut self, id: Id, mut draft: Draft, children: Vec<(Id, Draft)>) {
+    pub fn postpone_family(&mut self, id: Id, mut draft: Draft, children: Children) {
         draft.set_has_children(!children.is_empty());
         self.postponed.push((id, draft, children));
     }
