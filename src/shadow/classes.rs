@@ -14,8 +14,6 @@ pub const MOST_BYTES: u64 = 16;
 pub enum Class {
     Empty,
     Float,
-    /// It depends on the version of gdb, or on whether the shadow shows a struct as a float.
-    Unsure,
     Integer,
 }
 
@@ -33,18 +31,17 @@ pub fn passing(shape: &Shape) -> Option<Passing> {
     }
     let mut classes = [Class::Empty; 2];
     add(shape, 0, &mut classes)?;
-    (!classes.contains(&Class::Unsure)).then_some(Passing::Registers(classes))
+    Some(Passing::Registers(classes))
 }
 
 fn add(shape: &Shape, offset: u64, classes: &mut [Class; 2]) -> Option<()> {
     let class = match (&shape.form, shape.size) {
         (Form::Integer, 1 | 2 | 4 | 8) => Class::Integer,
         (Form::Float, 4 | 8) | (Form::Complex, 8 | 16) => Class::Float,
-        (Form::Float, 2) | (Form::Complex, 4) => Class::Unsure,
         (Form::Vector(element, _) | Form::Array(element, _), _) => {
             // gdb classes one element, and gives that class to the whole array.
             let mut own = [Class::Empty; 2];
-            add_member(element, 0, &mut own)?;
+            add(element, 0, &mut own)?;
             if element.size > 8 {
                 return add(element, offset, classes);
             }
@@ -65,21 +62,8 @@ fn add_field(field: &Field, offset: u64, classes: &mut [Class; 2]) -> Option<()>
         Some(_) => merge(Class::Integer, offset + bytes.start, bytes.end - bytes.start, classes),
         // Versions differ in what they take for misaligned, and so look for in memory.
         None if !bytes.start.is_multiple_of(field.shape.alignment) => None,
-        None => add_member(&field.shape, offset + bytes.start, classes),
+        None => add(&field.shape, offset + bytes.start, classes),
     }
-}
-
-fn add_member(shape: &Shape, offset: u64, classes: &mut [Class; 2]) -> Option<()> {
-    let may_be_float = match &shape.form {
-        Form::Struct(fields) | Form::Union(fields) if shape.size == 2 => {
-            fields.iter().all(|field| field.shape.size == 2 || field.shape.is_empty())
-        }
-        _ => false,
-    };
-    if may_be_float && !shape.is_empty() {
-        return merge(Class::Unsure, offset, shape.size, classes);
-    }
-    add(shape, offset, classes)
 }
 
 fn merge(class: Class, offset: u64, size: u64, classes: &mut [Class; 2]) -> Option<()> {

@@ -4,6 +4,7 @@ use gimli::X86_64;
 
 use super::calls::Call;
 use super::classes::{Class, MOST_BYTES, Passing};
+use super::small_floats::Format;
 use super::window::Window;
 use crate::bytes::little_endian;
 use crate::isa::shape::ResultPlace;
@@ -18,26 +19,7 @@ pub struct Delivery {
     pub size: u64,
     pub passing: Passing,
     /// If it is a small float that is shown as a `float`.
-    pub widened: Option<SmallFloat>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SmallFloat {
-    Half,
-    Bfloat,
-}
-
-impl SmallFloat {
-    fn widen(self, bits: u16) -> f32 {
-        let (sign, magnitude) = (u32::from(bits >> 15) << 31, u32::from(bits & 0x7fff));
-        let wide = match self {
-            Self::Bfloat => magnitude << 16,
-            Self::Half if magnitude >= 0x7c00 => 0x7f80_0000 | magnitude << 13,
-            // The exponents' biases differ by 112.
-            Self::Half => (f32::from_bits(magnitude << 13) * 2f32.powi(112)).to_bits(),
-        };
-        f32::from_bits(sign | wide)
-    }
+    pub widened: Option<Format>,
 }
 
 /// The calls that the client has seen a wave in. It sees one before it finishes it, and afterwards
@@ -115,8 +97,8 @@ pub(super) fn contents(index: usize, caller: &Call, wave: &mut dyn WaveState) ->
         }
     }
     if let Some(format) = delivery.widened {
-        let wide = format.widen(little_endian(&bytes[..2]) as u16);
-        bytes[..4].copy_from_slice(&wide.to_le_bytes());
+        let wide = format.widen(&bytes[..format.size().into()]);
+        bytes[..wide.len()].copy_from_slice(&wide);
     }
     Ok(bytes)
 }
@@ -130,19 +112,4 @@ fn delivery(index: usize, caller: &Call) -> Result<&Delivery> {
 fn address(caller: &Call, wave: &mut dyn WaveState) -> Result<u64> {
     let offset = caller.shadow()?.code.result_offset(&caller.frame, wave)?;
     memory::generic(wave, Space::Private, offset)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn small_floats_widen_exactly() {
-        assert_eq!(SmallFloat::Half.widen(0xc480), -4.5);
-        assert_eq!(SmallFloat::Half.widen(0x0001), 2f32.powi(-24));
-        assert_eq!(SmallFloat::Half.widen(0x7bff), 65504.0);
-        assert_eq!(SmallFloat::Half.widen(0xfc00), f32::NEG_INFINITY);
-        assert!(SmallFloat::Half.widen(0x7e00).is_nan());
-        assert_eq!(SmallFloat::Bfloat.widen(0xc090), -4.5);
-    }
 }

@@ -6,8 +6,6 @@ program doubles/managed.hip
 only nvidia
 recorded managed
 prints ^tickets 51, sold 7 and 43, price 55$
-(gdb) print tickets
-= 4$
 (gdb) break managed.hip:21 if tickets == 108 && shop::stock.count == 30 && id == 3
 (gdb) continue
 Breakpoint 1\b.* sell

@@ -54,16 +54,15 @@ args add return
 (gdb) continue
 SIGSEGV
 
-# A warp that is stepped into its fault is known by name.
+# A fault in the middle of a command that follows its warp.
 program nvidia/failing.cu
 only nvidia
 flags -O2
 args add return
-recorded stepped-into-fault
 (gdb) tbreak failing.cu:14
 (gdb) continue
 (gdb) advance failing.cu:40
-"add block \(0,0,0\) wave 0" received signal SIGSEGV
+received signal SIGSEGV
 
 # Looking for faults harms neither a sound program nor its child.
 program nvidia/failing.cu

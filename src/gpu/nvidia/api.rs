@@ -209,15 +209,14 @@ impl Api {
         Ok((fields.u64(), fields.u32()))
     }
 
-    /// At a barrier the driver runs the other warps of the block or cluster too. Returns the mask of
-    /// those that it has run on this SM.
-    pub fn step(&mut self, slot: Slot) -> Result<u64> {
+    /// At a barrier the driver runs the other warps of the block or cluster too.
+    pub fn step(&mut self, slot: Slot) -> Result<()> {
         const ANY_LANE: u64 = u32::MAX as u64;
         const STOP_AT_WARP_BARRIERS: u64 = 1;
         let arguments =
             slot.with([Value(ANY_LANE), Value(1), Value(STOP_AT_WARP_BARRIERS), Out(8)]);
         let result = self.call(F::SingleStepWarp, arguments);
-        Ok(Fields(&self.must(result)?).u64())
+        self.must(result).map(drop)
     }
 
     /// Never returns if a warp loops without meeting `pc` or a breakpoint. Says whether they ran:

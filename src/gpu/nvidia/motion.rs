@@ -51,8 +51,6 @@ pub struct Motion {
     blocked: HashSet<WaveId>,
     /// Not even a step has moved the first.
     is_stuck: bool,
-    /// The warp that the last call moved, if it moved only one.
-    pub sole_mover: Option<WaveInfo>,
 }
 
 impl Motion {
@@ -177,7 +175,8 @@ impl Motion {
             Move::Step(wave) => {
                 // The warps that it waits for must not be caught on their way.
                 mover.code.sync(mover.api, &BTreeSet::new())?;
-                return self.step(mover, *wave).map(Some);
+                mover.step(*wave)?;
+                return Ok(Some(planned));
             }
         };
         let mut frontier = BTreeSet::new();
@@ -190,7 +189,6 @@ impl Motion {
             frontier.extend(own);
         }
         if mover.run(waves, frontier)? {
-            self.sole_mover = (waves.len() == 1).then_some(mover.warps.get(waves[0])?.1);
             return Ok(Some(planned));
         }
         let slot = |wave: &&WaveId| mover.warps.get(**wave).ok().map(|(slot, ..)| slot);
@@ -203,14 +201,8 @@ impl Motion {
             self.blocked.insert(wave);
             return Ok(None);
         }
-        self.step(mover, wave).map(Some)
-    }
-
-    fn step(&mut self, mover: &mut Mover<'_>, wave: WaveId) -> Result<Move> {
-        let (slot, info, _) = mover.warps.get(wave)?;
-        let mask = mover.api.step(slot)?;
-        self.sole_mover = (mask.count_ones() <= 1).then_some(info);
-        Ok(Move::Step(wave))
+        mover.step(wave)?;
+        Ok(Some(Move::Step(wave)))
     }
 
     /// Records what a move has shown about the warps. Returns those that have got somewhere.

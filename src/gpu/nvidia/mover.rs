@@ -45,6 +45,10 @@ impl Mover<'_> {
         Ok(stops)
     }
 
+    pub fn step(&mut self, wave: WaveId) -> Result<()> {
+        self.api.step(self.warps.get(wave)?.0)
+    }
+
     /// Runs warps of one SM until one of them meets the frontier. Says whether the driver would.
     pub fn run(&mut self, waves: &[WaveId], mut frontier: BTreeSet<u64>) -> Result<bool> {
         let (slot, _, _) = self.warps.get(waves[0])?;

@@ -2,7 +2,7 @@
 
 use super::input::{Entry, Input, Key, number};
 use super::{indirect, pointers, types};
-use crate::isa::FastSet;
+use crate::isa::{FastSet, Lowered};
 use crate::shadow::bytecode::Expression;
 
 /// No more entries than this are looked at for one class, with its bases.
@@ -48,10 +48,17 @@ impl<'a> Search<'_, 'a> {
         for child in types::children(self.input, class)? {
             let is_static = child.has_attr(gimli::DW_AT_declaration);
             let key = Key { offset: child.offset(), ..class };
-            let name = || self.input.text(key, gimli::DW_AT_name);
+            let name = self.input.text(key, gimli::DW_AT_name);
+            let lowered = name.and_then(|name| self.input.code.lowered_name(name));
             match child.tag() {
                 gimli::DW_TAG_inheritance => inner.push((key, child)),
-                gimli::DW_TAG_member if !is_static && name().is_none_or(lends_its_members) => {
+                // A lowered virtual base has its offset only in an object of this very class.
+                gimli::DW_TAG_member if lowered.is_some() => {
+                    if let Some(Lowered::Base { is_virtual: false, .. }) = lowered {
+                        inner.push((key, child));
+                    }
+                }
+                gimli::DW_TAG_member if !is_static && name.is_none_or(is_captured_this) => {
                     inner.push((key, child));
                 }
                 gimli::DW_TAG_member | gimli::DW_TAG_variable => {
@@ -119,9 +126,9 @@ impl<'a> Search<'_, 'a> {
     }
 }
 
-/// Compilers give a captured `this` one of these names, or none. nvcc makes a member of a base.
-fn lends_its_members(name: &str) -> bool {
-    matches!(name, "this" | "__this") || name.starts_with("__b_")
+/// Compilers give a captured `this` one of these names, or none.
+fn is_captured_this(name: &str) -> bool {
+    matches!(name, "this" | "__this")
 }
 
 /// The path to a member, given that to its object.

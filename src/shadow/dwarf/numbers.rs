@@ -8,6 +8,7 @@ use super::float_names::{self, Numbers};
 use super::input::{Input, Key};
 use super::inventory::{Inventory, Parent, Scope, ScopeKind};
 use super::revisions::{Plan, named, reference};
+use super::types;
 use crate::isa::FastMap;
 use crate::shadow::small_floats::Format;
 
@@ -124,6 +125,27 @@ pub fn held_by(input: &Input<'_>, key: Key) -> Option<Numbers> {
         let key = input.definitions.get(&key).unwrap_or(&key);
         input.numbers.get(key).copied()
     })
+}
+
+/// Whether a type is a small float or has one among its parts. The type must have a shape, which
+/// bounds the search.
+pub fn are_within(input: &Input<'_>, key: Key) -> bool {
+    if input.numbers.is_empty() {
+        return false;
+    }
+    if held_by(input, key).is_some() {
+        return true;
+    }
+    let Some((key, entry)) = types::underlying(input, key) else { return false };
+    let has_any = |part| input.type_of(part).is_some_and(|of| are_within(input, of));
+    match entry.tag() {
+        gimli::DW_TAG_array_type => has_any(key),
+        tag if types::is_record(tag) => {
+            input.text(key, gimli::DW_AT_name).and_then(float_names::packed_elements).is_some()
+                || input.children(key).filter(|child| is_data(input, *child)).any(has_any)
+        }
+        _ => false,
+    }
 }
 
 /// The format of a variable of this type, if it is to be shown as the `float` of the same value.

@@ -11,11 +11,11 @@ use super::output::Output;
 use super::shapes::Shapes;
 use super::stand_ins::{self, StandIn};
 use super::tables::Tables;
-use super::types;
+use super::{numbers, types};
 use crate::isa::FastMap;
-use crate::isa::shape::{DeclaredResult, Form, ResultPlace, Shape};
+use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::shadow::classes::{self, Class, MOST_BYTES, Passing};
-use crate::shadow::result::{Delivery, SmallFloat};
+use crate::shadow::result::Delivery;
 
 pub struct Results<'i, 'a> {
     input: &'i Input<'a>,
@@ -93,8 +93,12 @@ fn delivery(
     let place = input.code.result_place(function, result)?;
     // Only in memory can a result be refused at the last moment, if its address is not found.
     let is_sure = place != ResultPlace::Memory || shape.size > MOST_BYTES;
-    let widened = small_float(input, stated, shape).filter(|_| is_sure);
-    let (passing, stand_in) = match classes::passing(shape).filter(|_| is_sure) {
+    let widened = numbers::widened(input, stated).filter(|_| is_sure);
+    // The shadow gives small floats other types, which gdb's versions look for in different places.
+    let passing = classes::passing(shape).filter(|passing| {
+        is_sure && (*passing == Passing::Memory || !numbers::are_within(input, stated))
+    });
+    let (passing, stand_in) = match passing {
         _ if widened.is_some() => {
             (Passing::Registers([Class::Float, Class::Empty]), Some(StandIn::Float))
         }
@@ -102,16 +106,4 @@ fn delivery(
         None => (Passing::Memory, Some(StandIn::Padded)),
     };
     Some((function.range.start, Delivery { place, size: shape.size, passing, widened }, stand_in))
-}
-
-/// The format of a type that gdb sees as a float of 16 bits.
-fn small_float(input: &Input<'_>, stated: Key, shape: &Shape) -> Option<SmallFloat> {
-    let (key, _) = types::underlying(input, stated).filter(|_| shape.size == 2)?;
-    let name = input.text(key, gimli::DW_AT_name)?.to_ascii_lowercase();
-    if name.contains("bf16") || name.contains("bfloat16") {
-        return Some(SmallFloat::Bfloat);
-    }
-    let is_half =
-        matches!(shape.form, Form::Float) || ["__half", "half", "half_t"].contains(&&*name);
-    is_half.then_some(SmallFloat::Half)
 }

@@ -59,7 +59,7 @@ impl NvidiaDevice {
         let search = if broken.is_empty() { Search::Full } else { Search::Quick };
         self.warps.unblocked.extend(broken);
         self.note_faults(&stops);
-        stops.extend(self.faults_of_ended_warps(search, None)?);
+        stops.extend(self.faults_of_ended_warps(search)?);
         Ok(stops)
     }
 
@@ -82,19 +82,11 @@ impl NvidiaDevice {
         Ok(found)
     }
 
-    /// Finds the faults that the driver raises no event for, because their warps have ended. The
-    /// `culprit` is such a warp, if no other has moved since the last search.
-    fn faults_of_ended_warps(
-        &mut self,
-        search: Search,
-        mut culprit: Option<WaveInfo>,
-    ) -> Result<Vec<Stop>> {
+    /// Finds the faults that the driver raises no event for, because their warps have ended.
+    fn faults_of_ended_warps(&mut self, search: Search) -> Result<Vec<Stop>> {
         let mut stops = Vec::new();
         for (fault, pc) in self.hidden_faults(search)? {
-            let info = culprit.take().unwrap_or_else(|| WaveInfo {
-                entry: pc,
-                ..WaveInfo::unplaced(self.warps.new_id(), WIDTH)
-            });
+            let info = WaveInfo { entry: pc, ..WaveInfo::unplaced(self.warps.new_id(), WIDTH) };
             self.ended_warps.push(EndedWarp { info, pc });
             stops.push(Stop { wave: info.id, reason: Reason::Fault(fault) });
         }
@@ -118,20 +110,17 @@ impl NvidiaDevice {
         let (Activity::Moving(motion), Some(api)) = (&mut self.activity, &mut self.api) else {
             return Ok(());
         };
-        let mut event =
-            motion.advance(&mut Mover { api, code: &mut self.code, warps: &mut self.warps })?;
-        let mover = motion.sole_mover;
-        if let Some(Event::Stopped(stops)) = &event {
-            self.note_faults(stops);
-        }
-        let has_ended = mover.is_some_and(|info| self.warps.get(info.id).is_err());
-        let search = if has_ended { Search::Full } else { Search::Quick };
-        let faults = self.faults_of_ended_warps(search, mover.filter(|_| has_ended))?;
-        if !faults.is_empty() {
-            event = Some(Event::Stopped(faults));
-        }
-        if let Some(event) = event {
-            self.stop_with(event);
+        let mut mover = Mover { api, code: &mut self.code, warps: &mut self.warps };
+        match motion.advance(&mut mover)? {
+            Some(Event::Stopped(mut stops)) => {
+                self.note_faults(&stops);
+                let has_ended = stops.iter().any(|stop| stop.reason == Reason::Ended);
+                let search = if has_ended { Search::Full } else { Search::Quick };
+                stops.extend(self.faults_of_ended_warps(search)?);
+                self.stop_with(Event::Stopped(stops));
+            }
+            Some(event) => self.stop_with(event),
+            None => {}
         }
         Ok(())
     }
