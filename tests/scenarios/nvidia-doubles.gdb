@@ -5,7 +5,6 @@
 program doubles/managed.hip
 only nvidia
 recorded managed
-prints ^tickets 51, sold 7 and 43, price 55$
 (gdb) break managed.hip:21 if tickets == 108 && shop::stock.count == 30 && id == 3
 (gdb) continue
 Breakpoint 1\b.* sell
@@ -19,6 +18,7 @@ Breakpoint 1\b.* sell
 = 50$
 (gdb) delete
 (gdb) continue
+^tickets 51, sold 7 and 43, price 55$
 exited normally
 
 # Separate compilation gives static kernels and variables other symbols, which never show.

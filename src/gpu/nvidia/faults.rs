@@ -8,7 +8,7 @@ use super::code::Code;
 use super::types::Slot;
 use super::warps::{ASSERTION, Warp};
 use crate::gpu::{self, Fault, FaultKind};
-use crate::isa::nvidia::{INSTRUCTION_SIZE, is_conditional, is_enabled};
+use crate::isa::nvidia::{is_conditional, is_enabled};
 use crate::isa::{Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveInfo, WaveState};
 
 fn exception(code: u32, lanes: LaneMask) -> Fault {
@@ -80,12 +80,9 @@ pub fn coming_trap(
     slot: Slot,
     warp: &Warp,
 ) -> gpu::Result<Option<Fault>> {
-    if !code.is_fatal_trap(api, warp.pc())? {
-        return Ok(None);
-    }
-    let bytes = api.read_code(slot.device, warp.pc(), INSTRUCTION_SIZE as usize)?;
+    let Some(instruction) = &code.fatal_trap(warp.pc()) else { return Ok(None) };
     let mut lanes = warp.active;
-    if let Some(instruction) = bytes.first_chunk().filter(|bytes| is_conditional(bytes)) {
+    if is_conditional(instruction) {
         for lane in warp.active.iter() {
             if !is_enabled(instruction, api.predicates(slot, Some(lane))?) {
                 lanes = lanes.without(lane);

@@ -61,7 +61,7 @@ impl Mover<'_> {
         let is_spare = |address: &u64| {
             !pcs.contains(address)
                 && !self.code.wanted.contains(address)
-                && self.code.is_fatal_trap(self.api, *address) == Ok(false)
+                && self.code.fatal_trap(*address).is_none()
         };
         let target = frontier.iter().copied().find(is_spare);
         let Some(target) = target.or_else(|| self.code.padding_after(pcs[0])) else {

@@ -117,8 +117,8 @@ mod tests {
         let branch = |to| Control::Branch { target: at(to), is_conditional: true };
         let (next, exit) = (Control::Next, Control::Exit { is_conditional: false });
         let controls = Some(vec![next, next, branch(4), next, next, branch(1), exit]);
-        let (module, is_brkpt) = (CodeId(1), false);
-        let section = Section { end: at(7), device: 0, module, sm: 90, is_brkpt, controls };
+        let (module, is_brkpt, file) = (CodeId(1), false, Default::default());
+        let section = Section { end: at(7), device: 0, module, sm: 90, is_brkpt, file, controls };
         let (sections, wanted) = ([(0, section)].into(), [at(breakpoint)].into());
         let mut code = Code { sections, wanted, ..Code::default() };
         let bounds = Bounds { is_brief: true, ..Bounds::default() };

@@ -3,6 +3,7 @@
 mod frontier;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
 
 use object::{Object, ObjectSection, SectionKind};
 
@@ -21,6 +22,9 @@ struct Section {
     sm: u32,
     /// It is the function `__brkpt`, which code that is not optimized calls.
     is_brkpt: bool,
+    /// The module's image, and where the section starts in it. The driver cannot read the code of a
+    /// context that is not the current one.
+    file: (Arc<[u8]>, u64),
     /// Read when a warp is first stepped here.
     controls: Option<Vec<Control>>,
 }
@@ -49,7 +53,7 @@ impl Code {
             self.last_id += 1;
             CodeId(self.last_id)
         });
-        let bytes = api.relocated_image(image)?;
+        let bytes: Arc<[u8]> = api.relocated_image(image)?.into();
         self.modules.insert(id, image);
         let file = object::File::parse(&*bytes).map_err(|error| {
             Error::Request(format!("the driver gave a module that is no ELF file: {error}"))
@@ -60,12 +64,21 @@ impl Code {
         {
             let end = section.address().saturating_add(section.size());
             let is_brkpt = section.name() == Ok(".text.__brkpt");
+            let file = (Arc::clone(&bytes), section.file_range().map_or(u64::MAX, |(at, _)| at));
             self.sections.insert(
                 section.address(),
-                Section { end, device: image.device, module: id, sm, is_brkpt, controls: None },
+                Section {
+                    end,
+                    device: image.device,
+                    module: id,
+                    sm,
+                    is_brkpt,
+                    file,
+                    controls: None,
+                },
             );
         }
-        Ok(LoadedCode { id, image: bytes.into(), bias: 0 })
+        Ok(LoadedCode { id, image: Arc::clone(&bytes), bias: 0 })
     }
 
     pub fn find(&self, context: u64, module: u64) -> Option<(CodeId, Image)> {
@@ -120,7 +133,7 @@ impl Code {
             self.ever_planted.insert(address);
         }
         let previous = address - INSTRUCTION_SIZE;
-        if self.is_fatal_trap(api, previous)? {
+        if self.fatal_trap(previous).is_some() {
             self.guarded_traps.insert(previous);
             self.plant(api, previous)?;
         }
@@ -141,11 +154,13 @@ impl Code {
         temporary.iter().try_for_each(|address| self.plant(api, *address))
     }
 
-    /// Whether this instruction ends the kernel with an error. `__brkpt()` is the same instruction,
-    /// and can be told from `__trap()` only where it has not been inlined.
-    pub fn is_fatal_trap(&mut self, api: &mut Api, address: u64) -> Result<bool> {
-        let is_brkpt = self.section(address).is_some_and(|(_, section)| section.is_brkpt);
-        Ok(!is_brkpt && self.control(api, address)? == Control::Trap)
+    /// The instruction at this address, if it ends the kernel with an error. `__brkpt()` is the same
+    /// one as `__trap()`, and can be told from it only where it has not been inlined.
+    pub fn fatal_trap(&mut self, address: u64) -> Option<[u8; 16]> {
+        let (start, section) = self.section(address).filter(|(_, section)| !section.is_brkpt)?;
+        let (image, offset) = &section.file;
+        let bytes = image.get(offset.checked_add(address - start)? as usize..)?.first_chunk()?;
+        (control(section.sm, address, bytes) == Control::Trap).then_some(*bytes)
     }
 
     /// The barrier that a warp which is shown here may be waiting at. Such a warp goes on past the

@@ -37,7 +37,7 @@ impl NvidiaDevice {
             let reason = match faults::of_warp(warp) {
                 Some(fault) => Some(Reason::Fault(fault)),
                 None if !warp.is_broken => None,
-                None if !self.code.is_planted(pc) && self.code.is_fatal_trap(api, previous)? => {
+                None if !self.code.is_planted(pc) && self.code.fatal_trap(previous).is_some() => {
                     trapped.push(info.id);
                     Some(Reason::Fault(faults::trap(warp.active)))
                 }
