@@ -201,6 +201,10 @@ impl Recorder {
             if apertures.shared.contains(&place) {
                 continue;
             }
+            // An optimizer may drop or delay the stores to what a pointer leads to, as on a CPU.
+            if self.is_optimized && !window::contains(place) && self.is_pointee(variable) {
+                continue;
+            }
             for (index, scalar) in variable.scalars.iter().enumerate() {
                 let Some(mut value) = extract(&bytes, scalar) else { continue };
                 // Of an address that differs between builds, only the kind can be compared.
@@ -233,6 +237,15 @@ impl Recorder {
             }
         }
         (frame.rbp, in_registers)
+    }
+
+    /// Whether the shadow has made this variable of a member of `*this`, or of a reference's target.
+    fn is_pointee(&self, variable: &Variable) -> bool {
+        let is_address = |one: &Variable| matches!(&one.scalars[..], [only] if only.encoding == gimli::DW_ATE_address);
+        match self.originals.iter().find(|original| original.name == variable.name) {
+            Some(original) => is_address(original) && !is_address(variable),
+            None => variable.name.ends_with(" on line 0"),
+        }
     }
 
     fn callers(&mut self, moment: &mut Moment<'_>, lane: Lane) {

@@ -4,11 +4,10 @@
 use std::collections::BTreeSet;
 
 use super::api::Api;
-use super::code::Code;
+use super::code::Trap;
 use super::types::Slot;
 use super::warps::{ASSERTION, Warp};
 use crate::gpu::{self, Fault, FaultKind};
-use crate::isa::nvidia::{is_conditional, is_enabled};
 use crate::isa::{Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveInfo, WaveState};
 
 fn exception(code: u32, lanes: LaneMask) -> Fault {
@@ -68,28 +67,18 @@ pub fn of_sms(
     Ok(exceptions.into_iter().map(describe).collect())
 }
 
-pub fn trap(lanes: LaneMask) -> Fault {
-    Fault::new(FaultKind::Abort, lanes, "the kernel executed a trap")
-}
-
-/// The fault of a warp whose next instruction is a trap. Once it has stopped there, the driver would
-/// take it past the trap as if that were a breakpoint.
-pub fn coming_trap(
-    api: &mut Api,
-    code: &mut Code,
-    slot: Slot,
-    warp: &Warp,
-) -> gpu::Result<Option<Fault>> {
-    let Some(instruction) = &code.fatal_trap(warp.pc()) else { return Ok(None) };
+/// The fault of a warp that is at a trap or just behind it. The predicates decide, since a warp that
+/// has only branched over the trap can be shown in the same place.
+pub fn of_trap(api: &mut Api, slot: Slot, warp: &Warp, trap: Trap) -> gpu::Result<Option<Fault>> {
+    log::debug!("{slot:x?} is at a trap: {warp:x?}");
     let mut lanes = warp.active;
-    if is_conditional(instruction) {
-        for lane in warp.active.iter() {
-            if !is_enabled(instruction, api.predicates(slot, Some(lane))?) {
-                lanes = lanes.without(lane);
-            }
+    for lane in warp.active.iter() {
+        if !trap.catches(api.predicates(slot, Some(lane))?) {
+            lanes = lanes.without(lane);
         }
     }
-    Ok((!lanes.is_empty()).then(|| trap(lanes)))
+    let fault = Fault::new(FaultKind::Abort, lanes, "the kernel executed a trap");
+    Ok((!lanes.is_empty()).then_some(fault))
 }
 
 /// A warp that has faulted and ended. Only the guilty instruction is known.

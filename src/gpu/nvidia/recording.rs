@@ -27,6 +27,9 @@ pub const REPLAY: &str = "WAVESTUB_NVIDIA_REPLAY";
 const SURVEYS: [Function; 3] =
     [Function::GetDeviceInfo, Function::ReadDeviceExceptionState, Function::ReadSmException];
 
+/// The calls whose answers hold in any scene that has none of its own.
+const LASTING: [Function; 2] = [Function::GetDeviceInfoSizes, Function::ReadCodeMemory];
+
 pub fn is_replaying() -> bool {
     std::env::var_os(REPLAY).is_some()
 }
@@ -146,9 +149,9 @@ impl Replayer {
     pub fn new(path: &Path, program: Pid) -> Result<Self> {
         let mut coming = read_scenes(path).map_err(|error| cannot("read", path, &error))?;
         let answers = coming.iter().flat_map(|scene| &scene.answers);
-        let sizes = answers.filter(|(key, _)| key.0 == Function::GetDeviceInfoSizes as u64);
+        let lasting = answers.filter(|(key, _)| LASTING.iter().any(|it| *it as u64 == key.0));
         let lasting =
-            sizes.filter_map(|(key, all)| Some((key.clone(), all.front()?.clone()))).collect();
+            lasting.filter_map(|(key, all)| Some((key.clone(), all.front()?.clone()))).collect();
         Ok(Self {
             scene: coming.pop_front().unwrap_or_default(),
             coming,
@@ -184,7 +187,9 @@ impl Replayer {
             _ if recorded.is_none() && SURVEYS.iter().any(|it| *it as u64 == key.0) => {
                 Some(Answer::default())
             }
-            _ if self.lasting.contains_key(key) => self.lasting.get(key).cloned(),
+            _ if recorded.is_none() && self.lasting.contains_key(key) => {
+                self.lasting.get(key).cloned()
+            }
             _ if running_after(key.0).is_some() => Some(Answer::default()),
             _ => recorded
                 .and_then(|all| if all.len() > 1 { all.pop_front() } else { all.front().cloned() }),

@@ -122,3 +122,27 @@ pub fn is_enabled(instruction: &[u8; 16], predicates: u32) -> bool {
     let bits = Bits::new(instruction);
     u64::from(predicates | 1 << ALWAYS) >> bits.field(12, 3) & 1 != bits.field(15, 1)
 }
+
+/// Whether this is a branch over the next instruction, which a lane takes if it [`is_enabled`].
+pub fn skips_next(sm: u32, instruction: &[u8; 16]) -> bool {
+    let mut unguarded = *instruction;
+    unguarded[1] = unguarded[1] & 0xf | (ALWAYS as u8) << 4;
+    let branch = Control::Branch { target: 2 * INSTRUCTION_SIZE, is_conditional: false };
+    control(sm, 0, &unguarded) == branch
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_branch_over_a_trap_is_taken_as_its_predicate_says() {
+        // `@P0 BRA` to just behind `BPT.TRAP 0x1`, for sm_90.
+        let branch = 0x000f_ea00_0380_0000_0000_0000_0004_0947_u128.to_le_bytes();
+        let trap = 0x000f_e200_0030_0000_0000_0004_0000_795c_u128.to_le_bytes();
+        assert!(skips_next(90, &branch) && !skips_next(90, &trap));
+        assert!(is_enabled(&branch, 0b01) && !is_enabled(&branch, 0b10));
+        assert_eq!(control(90, 0, &trap), Control::Trap);
+        assert!(is_enabled(&trap, 0));
+    }
+}

@@ -26,7 +26,7 @@ use std::sync::Arc;
 use object::{Object, ObjectSymbol};
 
 use super::{Bundles, Code, Detail, Embedding, Isa, Result, image};
-pub use control::{Control, INSTRUCTION_SIZE, control, is_conditional, is_enabled};
+pub use control::{Control, INSTRUCTION_SIZE, control, is_conditional, is_enabled, skips_next};
 
 /// The NVIDIA GPU family.
 #[derive(Clone, Copy, Debug, Default)]

@@ -213,7 +213,7 @@ impl Machine {
                 "RZ" | "SR_LMEMHIOFF" => 0,
                 "SR_TID.X" => LANE.0.into(),
                 _ if operand.starts_with('R') => self.pair(operand) & 0xffff_ffff,
-                symbol => self.symbols[symbol],
+                symbol => self.symbols[wavestub::isa::image::plain_symbol(symbol)],
             }
         }
     }

@@ -10,7 +10,7 @@ use object::{Object, ObjectSection, SectionKind};
 use super::api::Api;
 use super::types::Image;
 use crate::gpu::{CodeId, Error, LoadedCode, Result};
-use crate::isa::nvidia::{Control, INSTRUCTION_SIZE, control};
+use crate::isa::nvidia::{Control, INSTRUCTION_SIZE, control, is_enabled, skips_next};
 pub use frontier::{Bounds, needs_step};
 
 #[derive(Debug)]
@@ -27,6 +27,22 @@ struct Section {
     file: (Arc<[u8]>, u64),
     /// Read when a warp is first stepped here.
     controls: Option<Vec<Control>>,
+}
+
+/// A trap instruction of the program's.
+#[derive(Clone, Copy, Debug)]
+pub struct Trap {
+    instruction: [u8; 16],
+    /// The branch over it, if one comes right before it.
+    bypass: Option<[u8; 16]>,
+}
+
+impl Trap {
+    /// Whether a lane that has these predicates executes it.
+    pub fn catches(&self, predicates: u32) -> bool {
+        is_enabled(&self.instruction, predicates)
+            && !self.bypass.is_some_and(|branch| is_enabled(&branch, predicates))
+    }
 }
 
 #[derive(Debug, Default)]
@@ -154,13 +170,18 @@ impl Code {
         temporary.iter().try_for_each(|address| self.plant(api, *address))
     }
 
-    /// The instruction at this address, if it ends the kernel with an error. `__brkpt()` is the same
-    /// one as `__trap()`, and can be told from it only where it has not been inlined.
-    pub fn fatal_trap(&mut self, address: u64) -> Option<[u8; 16]> {
+    /// The trap at this address, if it ends the kernel with an error. `__brkpt()` is the same
+    /// instruction as `__trap()`, and can be told from it only where it has not been inlined.
+    pub fn fatal_trap(&mut self, address: u64) -> Option<Trap> {
         let (start, section) = self.section(address).filter(|(_, section)| !section.is_brkpt)?;
-        let (image, offset) = &section.file;
-        let bytes = image.get(offset.checked_add(address - start)? as usize..)?.first_chunk()?;
-        (control(section.sm, address, bytes) == Control::Trap).then_some(*bytes)
+        let (sm, (image, offset)) = (section.sm, &section.file);
+        let at = |address: u64| {
+            let offset = offset.checked_add(address.checked_sub(start)?)?;
+            image.get(offset as usize..)?.first_chunk().copied()
+        };
+        let instruction = at(address).filter(|it| control(sm, address, it) == Control::Trap)?;
+        let bypass = at(address - INSTRUCTION_SIZE).filter(|branch| skips_next(sm, branch));
+        Some(Trap { instruction, bypass })
     }
 
     /// The barrier that a warp which is shown here may be waiting at. Such a warp goes on past the

@@ -30,21 +30,26 @@ impl NvidiaDevice {
         let idle = Motion::default();
         let motion = if let Activity::Running(motion) = &self.activity { motion } else { &idle };
         let (mut stops, mut broken, mut trapped) = (Vec::new(), BTreeSet::new(), Vec::new());
-        for (_, info, warp) in self.warps.iter().filter(|(slot, ..)| halted.contains(&slot.device))
+        for (slot, info, warp) in
+            self.warps.iter().filter(|(slot, ..)| halted.contains(&slot.device))
         {
-            let (pc, previous) = (warp.pc(), warp.pc().wrapping_sub(INSTRUCTION_SIZE));
+            let pc = warp.pc();
             broken.extend(warp.is_broken.then_some(info.id));
-            let reason = match faults::of_warp(warp) {
-                Some(fault) => Some(Reason::Fault(fault)),
-                None if !warp.is_broken => None,
-                None if !self.code.is_planted(pc) && self.code.fatal_trap(previous).is_some() => {
-                    trapped.push(info.id);
-                    Some(Reason::Fault(faults::trap(warp.active)))
+            let executed = (warp.is_broken && !self.code.is_planted(pc))
+                .then(|| self.code.fatal_trap(pc.wrapping_sub(INSTRUCTION_SIZE)))
+                .flatten();
+            let reason = match (faults::of_warp(warp), executed) {
+                (Some(fault), _) => Some(Reason::Fault(fault)),
+                (None, Some(trap)) => {
+                    let fault = faults::of_trap(api, slot, warp, trap)?;
+                    trapped.extend(fault.is_some().then_some(info.id));
+                    fault.map(Reason::Fault)
                 }
-                None if self.code.ever_planted.contains(&pc) => {
+                _ if !warp.is_broken => None,
+                _ if self.code.ever_planted.contains(&pc) => {
                     motion.reason(&mut self.code, &info, warp)
                 }
-                None => Some(Reason::Fault(Fault::new(
+                _ => Some(Reason::Fault(Fault::new(
                     FaultKind::DebugTrap,
                     warp.active,
                     "the kernel has a breakpoint instruction of its own",
