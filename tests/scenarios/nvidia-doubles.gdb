@@ -45,6 +45,14 @@ recorded static-names
 (gdb) monitor kernels
 mirror
 !__nv_static
+
+# A host frame shows its own file's. Those symbols depend on the directory of the build, so a
+# recording would not fit the program.
+program doubles/left.hip doubles/right.hip
+only nvidia
+flags -rdc=true
+(gdb) tbreak own.h:21
+(gdb) continue
 (gdb) thread 1
 (gdb) frame function main
 (gdb) print table
