@@ -280,8 +280,8 @@ class ConditionKeeper:
         self.is_armed = True
 
 
-# At its first command from Python, gdb 13 keeps for good the stream that it is writing to. Were that
-# in an event during `pipe`, the next command that prints would crash gdb.
+# At its first command from Python, gdb 13 keeps for good the stream that it is writing to. Were
+# that in an event during `pipe`, the next command that prints would crash gdb.
 gdb.execute("echo")
 ConditionKeeper()
 LaneCommand()

@@ -79,6 +79,13 @@ impl<'a> Oracle<'a> {
             .filter(|(_, moment)| !is_exact || moment.phase != Phase::Inside)
             .map(|(index, moment)| (index, compare(view, moment)))
             .collect();
+        if comparisons.is_empty() && !view.is_active {
+            // A lane that has exited has no place on NVIDIA either, and never gets one again.
+            self.judge_unplaced(view, &trace, totals)?;
+            let last = trace.moments.len() - 1;
+            self.progress.insert(thread, last);
+            return Ok(Place { thread, trace, moments: vec![last] });
+        }
         let Some((_, best)) = comparisons.iter().min_by_key(|(_, it)| (it.wrong.len(), it.right))
         else {
             totals.wrong += 1;

@@ -1,4 +1,4 @@
-"""The source of the PTX files beside it, which numba-cuda 0.30.4 wrote. Run it to make them anew."""
+"""The source of the PTX files beside it, which numba-cuda 0.30.4 wrote. Run it to renew them."""
 
 from numba import cuda, int32, types
 
