@@ -10,6 +10,7 @@ use wavestub::shadow::Shadow;
 use crate::debug_info::{self, Variable};
 use crate::frames::Inspector;
 use crate::support::program::Program;
+use crate::support::random::Random;
 use crate::support::settings::root;
 use crate::support::trial::{Outcome, Skip};
 use crate::{Build, probe};
@@ -61,6 +62,30 @@ pub fn edited() -> Outcome {
     assert_eq!(launched(), ["out"]);
     fs::remove_file(&path).unwrap();
     assert_eq!(launched(), ["out"]);
+    Ok(())
+}
+
+/// Seeded damage to the source causes no panic or hang. It keeps the columns, so that the file is
+/// often still taken for the kernels' source.
+pub fn damaged() -> Outcome {
+    const PUNCTUATION: &[u8] = b"(){}[]<>&*=,;.#\"'\\/:?\n";
+    let directory = tempfile::tempdir().unwrap();
+    let path = directory.path().join(SOURCE);
+    let source = fs::read(root().join("tests/programs").join(SOURCE)).unwrap();
+    fs::write(&path, &source).unwrap();
+    let image = crate::image(&Program::new(&path).flags(["-O2"]))?;
+    let kernels = || Shadow::new(&Amdgpu, image.clone()).unwrap().kernels().len();
+    let places = Vec::from_iter((0..source.len()).filter(|at| PUNCTUATION.contains(&source[*at])));
+    let sound = kernels();
+    for seed in 0..if crate::is_thorough() { 5000 } else { 100 } {
+        let (mut random, mut damaged) = (Random(seed), source.clone());
+        for _ in 0..=random.below(12) {
+            damaged[places[random.below(places.len())]] =
+                PUNCTUATION[random.below(PUNCTUATION.len())];
+        }
+        fs::write(&path, damaged).unwrap();
+        assert_eq!(kernels(), sound, "seed {seed}");
+    }
     Ok(())
 }
 

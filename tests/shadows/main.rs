@@ -120,6 +120,7 @@ fn main() {
         }
     }
     trials.push(trial("arguments/edited".into(), arguments::edited));
+    trials.push(trial("arguments/damaged".into(), arguments::damaged));
     trials.extend(layouts::trials());
     trials.extend(operators::trials());
     trials.extend(undecoded::trials());

@@ -208,3 +208,25 @@ impl Data for Memory<'_> {
         Some(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::elf::Elf;
+
+    /// Most of these addresses are in the middle of an instruction.
+    #[test]
+    fn any_bytes_can_be_run_and_the_run_ends() {
+        let file = Elf::map(&std::fs::File::open("/proc/self/exe").unwrap()).unwrap();
+        let image = Image::new(&file).unwrap();
+        let mut calls = 0;
+        for start in image.section(".text").step_by(1009) {
+            let mut run = DryRun { fuel: 2000, ..DryRun::new(&image) };
+            run.run(start, &mut |_| {
+                calls += 1;
+                if calls % 3 == 0 { Outcome::Returns(start) } else { Outcome::Entered }
+            });
+        }
+        assert!(calls > 0);
+    }
+}
