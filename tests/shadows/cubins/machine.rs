@@ -35,7 +35,13 @@ impl Machine {
     pub fn new(placed: Placed, kernel: &str) -> Self {
         let elf = placed.shadow.elf();
         let file = object::File::parse(&*elf).unwrap();
-        let symbols = file.symbols().map(|s| (s.name().unwrap().into(), s.address() + placed.bias));
+        // nvdisasm's text has the cubin's own symbols, and the shadow has the source's names.
+        let symbols = file.symbols().filter_map(|symbol| {
+            let address = symbol.address();
+            let function = placed.shadow.function_at(address).map(|it| it.symbol.to_string());
+            let variable = || placed.shadow.variable_at(address).map(|it| it.symbol.clone());
+            Some((function.or_else(variable)?, address + placed.bias))
+        });
         let symbols: HashMap<_, _> = symbols.collect();
         let mut kernels = placed.shadow.kernels().iter();
         let entry = kernels.find(|one| one.name.contains(kernel)).unwrap().entry + placed.bias;
@@ -213,7 +219,7 @@ impl Machine {
                 "RZ" | "SR_LMEMHIOFF" => 0,
                 "SR_TID.X" => LANE.0.into(),
                 _ if operand.starts_with('R') => self.pair(operand) & 0xffff_ffff,
-                symbol => self.symbols[wavestub::isa::image::plain_symbol(symbol)],
+                symbol => self.symbols[symbol],
             }
         }
     }
