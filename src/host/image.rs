@@ -9,6 +9,7 @@ use object::{
     LittleEndian as LE, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
 };
 
+use super::arch;
 use super::elf::Elf;
 use crate::bytes::little_endian;
 
@@ -83,6 +84,21 @@ impl<'a> Image<'a> {
     pub fn text(&self, address: u64, most: usize) -> Option<&'a str> {
         let (bytes, _) = self.segment_from(address)?;
         str::from_utf8(&bytes[..memchr::memchr(0, &bytes[..bytes.len().min(most)])?]).ok()
+    }
+
+    /// The addresses in `range` that the file's code or data may refer to, in order.
+    pub fn references_into(&self, range: Range<u64>) -> Vec<u64> {
+        let text = self.section(".text");
+        let code = self.code_from(text.start).unwrap_or_default();
+        let code = &code[..code.len().min((text.end - text.start) as usize)];
+        let data = [".data", ".data.rel.ro"].map(|name| self.section(name).step_by(8));
+        let data = data.map(|words| words.take_while(|at| self.segment_from(*at).is_some()));
+        let pointers = data.into_iter().flatten().map(|address| self.word(address));
+        let relocated = self.relocated.iter().map(|(_, value)| *value);
+        let all = arch::addresses_named(code, text.start).chain(pointers).chain(relocated);
+        let mut found = Vec::from_iter(all.filter(|address| range.contains(address)));
+        found.sort_unstable();
+        found
     }
 
     /// Gives the code of the function around an address, which needs no symbols.

@@ -18,6 +18,7 @@ pub const SESSIONS: &[Session] = named![
     copies_of_one_library_after_attaching,
     stripped_with_the_runtime_linked_in,
     the_script_retypes_managed_pointers,
+    shared_variables_have_no_value_on_the_host,
 ];
 
 fn two_files() -> Program {
@@ -146,5 +147,37 @@ fn the_script_retypes_managed_pointers(client: &Client) -> Outcome {
 
     gdb.check("kill", &["killed"]);
     gdb.check("info files", &[&format!("Symbols from \"{}\"", program.path)]);
+    Ok(())
+}
+
+fn shared_variables_have_no_value_on_the_host(client: &Client) -> Outcome {
+    let source = || Program::new("doubles/tiles.hip");
+    let line_tables_only = ["-g0", "-lineinfo", "-Xcompiler=-g"];
+    let builds = [
+        Debuggee::to_run(&source())?,
+        Debuggee::to_run(&source().flags(["-Xarch_device", "-g0"]))?,
+        without_driver(source())?,
+        without_driver(source().flags(line_tables_only))?,
+    ];
+    for whole in builds {
+        let directory = tempfile::tempdir().unwrap();
+        let (stripped, debug) = (directory.path().join("tiles"), directory.path().join("symbols"));
+        run("objcopy", &["--only-keep-debug".as_ref(), whole.path.as_ref(), &debug]);
+        let options = ["--strip-all", "--add-gnu-debuglink"].map(Path::new);
+        run("objcopy", &[options[0], options[1], &debug, whole.path.as_ref(), &stripped]);
+        let split = Debuggee { path: stripped.display().to_string(), ..whole.clone() };
+        for program in [whole, split] {
+            let mut gdb = Gdb::open(client, &program)?;
+            gdb.run(&program.target_remote());
+            gdb.run("break counted");
+            gdb.check("continue", &["Breakpoint 1, counted"]);
+            for variable in ["tile", "tile[7]", "grid::total"] {
+                gdb.check(&format!("print {variable}"), &["Cannot access memory|own copy"]);
+            }
+            gdb.check("print counts", &[r"= \{0, 3, 0, 0\}$"]);
+            gdb.check("print flag", &["= 0$"]);
+            gdb.check("print behind_a_pointer", &["= 5$"]);
+        }
+    }
     Ok(())
 }

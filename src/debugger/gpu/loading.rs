@@ -37,7 +37,7 @@ impl Gpu {
                 && let Some(file) = Elf::open(root, &source.0)
             {
                 self.scan_file(&file, source, index + 1 == files.len());
-                self.catalog.files.extend(HostFile::new(source.clone(), file, self.isa));
+                self.catalog.files.extend(HostFile::new(root, source.clone(), file, self.isa));
             }
         }
     }

@@ -9,6 +9,7 @@ use super::registrations::{Double, Registrations};
 use super::{retyping, shared};
 use crate::debugger::gpu::catalog::{Entry, Source};
 use crate::host::elf::Elf;
+use crate::host::files::Root;
 use crate::host::image::Image;
 use crate::isa::{self, Embedding, Isa};
 
@@ -28,16 +29,21 @@ pub struct HostFile {
     stubs: OnceCell<Vec<(Range<u64>, usize)>>,
     /// Those of the images in each bundle.
     signatures: RefCell<HashMap<u64, Vec<Signature>>>,
+    /// Has the symbols that were stripped from the file.
+    debug_file: Option<Elf>,
     zeroed: OnceCell<Vec<shared::Candidate>>,
-    /// The names of the shared variables in each bundle.
-    shared: RefCell<HashMap<u64, HashSet<String>>>,
+    /// The zeroed bytes that the file refers to, in order.
+    referenced: OnceCell<Vec<u64>>,
+    /// The names of the shared variables in each bundle, if it has kept them.
+    shared: RefCell<HashMap<u64, Option<HashSet<String>>>>,
 }
 
 impl HostFile {
     /// `None` if the file has no code for this family of GPUs.
-    pub fn new(source: Source, file: Elf, isa: &'static dyn Isa) -> Option<Self> {
+    pub fn new(root: &Root, source: Source, file: Elf, isa: &'static dyn Isa) -> Option<Self> {
         let embedding = isa.embedding().filter(|it| file.has_section(it.section))?;
-        let (registrations, stubs, signatures, zeroed, shared) = Default::default();
+        let (registrations, stubs, signatures, zeroed, referenced, shared) = Default::default();
+        let debug_file = file.debug_files(&source.0).iter().find_map(|path| Elf::open(root, path));
         let extent = file.extent();
         Some(Self {
             source,
@@ -48,7 +54,9 @@ impl HostFile {
             registrations,
             stubs,
             signatures,
+            debug_file,
             zeroed,
+            referenced,
             shared,
         })
     }
@@ -153,16 +161,28 @@ impl HostFile {
     /// Whether this address of the file's own is in its copy of a `__shared__` variable.
     pub fn is_copy_of_shared(&self, address: u64) -> bool {
         let all = self.zeroed.get_or_init(|| {
-            let find = |image| shared::candidates(self.file.bytes(), &image, self.embedding);
+            let symbols = self.debug_file.as_ref().unwrap_or(&self.file);
+            let find = |image| shared::candidates(symbols.bytes(), &image, self.embedding);
             Image::new(&self.file).map(find).unwrap_or_default()
         });
         let next = all.get(all.partition_point(|candidate| candidate.range.end <= address));
         let Some(candidate) = next.filter(|it| it.range.contains(&address)) else { return false };
         let names = || {
             let image = self.images(candidate.bundle).last().and_then(|image| image.bytes().ok());
-            image.map(|image| shared::names(&image)).unwrap_or_default()
+            shared::names(&image?)
         };
-        let mut known = self.shared.borrow_mut();
-        known.entry(candidate.bundle).or_insert_with(names).contains(&candidate.name)
+        match self.shared.borrow_mut().entry(candidate.bundle).or_insert_with(names) {
+            Some(names) => names.contains(&candidate.name),
+            None => !self.refers_to(&candidate.range),
+        }
+    }
+
+    fn refers_to(&self, variable: &Range<u64>) -> bool {
+        let all = self.referenced.get_or_init(|| {
+            let find = |image: Image<'_>| image.references_into(image.section(".bss"));
+            Image::new(&self.file).map(find).unwrap_or_default()
+        });
+        let next = all.get(all.partition_point(|address| *address < variable.start));
+        next.is_some_and(|address| variable.contains(address))
     }
 }

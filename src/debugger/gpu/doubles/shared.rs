@@ -1,7 +1,8 @@
 //! The host's copies of `__shared__` variables that are declared outside functions.
 //!
 //! Nothing registers these, so only symbols tell: a source file's own zeroed variable is such a copy
-//! if the bundle of the same source file has a shared variable of that name.
+//! if the bundle of the same source file has a shared variable of that name. Device code without
+//! debug information keeps no such names; then a copy is known by the host's never referring to it.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -20,9 +21,9 @@ pub struct Candidate {
     pub bundle: u64,
 }
 
-/// Those of a host file, in address order.
-pub fn candidates(host: &[u8], loaded: &Image<'_>, embedding: &Embedding) -> Vec<Candidate> {
-    let Ok(file) = image::parse(host) else { return Vec::new() };
+/// The candidates of a host file, in address order. `symbols` is that file, or its debug file.
+pub fn candidates(symbols: &[u8], loaded: &Image<'_>, embedding: &Embedding) -> Vec<Candidate> {
+    let Ok(file) = image::parse(symbols) else { return Vec::new() };
     let (bundles, zeroed) = (loaded.section(embedding.section), loaded.section(".bss"));
     let symbols = Vec::from_iter(file.symbols().filter(|symbol| symbol.is_local()));
     let mut found = Vec::new();
@@ -41,10 +42,10 @@ pub fn candidates(host: &[u8], loaded: &Image<'_>, embedding: &Embedding) -> Vec
     found
 }
 
-/// The names of a code object's shared variables. Their symbols are undefined, or in a section for
-/// such memory.
-pub fn names(code: &[u8]) -> HashSet<String> {
-    let Ok(file) = image::parse(code) else { return HashSet::new() };
+/// The names of a code object's shared variables, or `None` if it was built without them. Their
+/// symbols are undefined, or in a section for such memory.
+pub fn names(code: &[u8]) -> Option<HashSet<String>> {
+    let file = image::parse(code).ok().filter(|file| file.has_debug_symbols())?;
     let is_shared = |index| {
         file.section_by_index(index).is_ok_and(|section| {
             section.kind() == SectionKind::UninitializedData
@@ -52,7 +53,7 @@ pub fn names(code: &[u8]) -> HashSet<String> {
         })
     };
     let shared = file.symbols().filter(|symbol| symbol.section_index().is_none_or(is_shared));
-    shared.filter_map(|symbol| name(&symbol)).collect()
+    Some(shared.filter_map(|symbol| name(&symbol)).collect())
 }
 
 /// `None` for a function's variable, of which the host has either none or a live one.

@@ -1,4 +1,4 @@
-//! Finds where a thread must be stopped so that it cannot leave a piece of code unseen.
+//! Where a piece of code can lead: to other code, and to data.
 
 use std::collections::BTreeSet;
 
@@ -31,6 +31,14 @@ pub fn bounds(code: &[u8], start: u64, pc: u64) -> Vec<u64> {
     bounds
 }
 
+/// The constants in `code`, which is at `start`, that may be addresses of data.
+pub fn addresses_named(code: &[u8], start: u64) -> impl Iterator<Item = u64> {
+    Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter().flat_map(|instruction| {
+        let immediates = (0..instruction.op_count()).map(move |it| instruction.try_immediate(it));
+        immediates.flatten().chain([instruction.memory_displacement64()])
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -46,6 +54,14 @@ mod tests {
         // jz to before; jc over; syscall; ret
         let code = [0x74, 0xf0, 0x72, 0x02, 0x0f, 0x05, 0xc3];
         assert_eq!(bounds(&code, 0x100, 0x100), [0xf2, 0x104, 0x106]);
+    }
+
+    #[test]
+    fn data_is_named_relative_to_the_pc_or_outright() {
+        // movl $7, 0x10(%rip); mov $0x404040, %edi
+        let code = [0xc7, 0x05, 0x10, 0, 0, 0, 7, 0, 0, 0, 0xbf, 0x40, 0x40, 0x40, 0];
+        let named = Vec::from_iter(addresses_named(&code, 0x100).filter(|it| *it >= 0x100));
+        assert_eq!(named, [0x11a, 0x40_4040]);
     }
 
     #[test]

@@ -12,7 +12,7 @@ mod writes;
 pub use call::{Saved, begin_call, fail_exit, leave_copy, pc_number, place};
 pub use debug_registers::DebugRegisters;
 pub use dry_run::{DryRun, Outcome};
-pub use flow::bounds;
+pub use flow::{addresses_named, bounds};
 pub use imitate::{Data, LONGEST_INSTRUCTION, imitate};
 pub use registers::{RegisterFile, RegisterSet, all_features, general};
 pub use writes::{effect_of_instruction, writes_of_call};
