@@ -10,10 +10,10 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 
-use super::keeper::{Keeper, Settings};
+use super::common::{DEFAULT_WAIT, LANE_THREADS, gdb_command, parse_time, shell_word};
+use super::rank_server::{RankServer, Settings};
 use super::ranks::{Search, only_launch, warn_of_silent_nodes};
 use super::relay::Relay;
-use super::words::{DEFAULT_WAIT, LANE_THREADS, gdb_command, parse_time, shell_word};
 use super::{Result, daemon};
 use crate::diagnosis::describe;
 use crate::gpu::Kind;
@@ -98,7 +98,7 @@ fn server_of(id: Pid, options: &Options) -> Result<Server> {
             is_guest: true,
             snapshots: None,
         };
-        Keeper::new(pid, settings, |server| {
+        RankServer::new(pid, settings, |server| {
             Rank::identify(server, variable, &launcher.unwrap_or_default())
         })
     };

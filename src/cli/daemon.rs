@@ -11,7 +11,7 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::Result;
-use super::keeper::Keeper;
+use super::rank_server::RankServer;
 use crate::host::linux::numbers_in;
 
 /// Schedulers send these to every process of a job, to warn it.
@@ -20,7 +20,7 @@ const IGNORED: [Signal; 5] =
 
 /// Returns the server's process id once `make` has succeeded there. The server may trace this
 /// process. Of our descriptors it keeps standard error, if `keeps_errors`, and no other.
-pub fn start(keeps_errors: bool, make: impl FnOnce() -> Result<Keeper>) -> Result<Pid> {
+pub fn start(keeps_errors: bool, make: impl FnOnce() -> Result<RankServer>) -> Result<Pid> {
     let failed = |error: io::Error| format!("cannot start the server: {error}");
     let (mut ours, theirs) = UnixStream::pair().map_err(failed)?;
     if is_in_orphan().map_err(|errno| failed(errno.into()))? {
@@ -73,7 +73,11 @@ fn is_in_orphan() -> nix::Result<bool> {
     unsafe { libc::_exit(0) }
 }
 
-fn serve(mut starter: UnixStream, keeps_errors: bool, make: impl FnOnce() -> Result<Keeper>) -> ! {
+fn serve(
+    mut starter: UnixStream,
+    keeps_errors: bool,
+    make: impl FnOnce() -> Result<RankServer>,
+) -> ! {
     let _ = unistd::setsid();
     let _ = SigSet::from_iter(IGNORED).thread_block();
     // The launcher's pipes and sockets must close when the program closes them.

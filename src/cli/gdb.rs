@@ -11,8 +11,8 @@ use clap::{Args, ValueHint};
 use tempfile::TempDir;
 
 use super::Result;
+use super::common::{GpuOptions, LANE_THREADS};
 use super::serve::{self, Server, Side};
-use super::words::{GpuOptions, LANE_THREADS};
 use crate::diagnosis::describe;
 use crate::gpu::Request;
 use crate::host::{self, Argument, Console, Launch};

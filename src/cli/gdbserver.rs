@@ -8,8 +8,8 @@ use std::time::Duration;
 use clap::{Args, ValueEnum};
 use ipnet::IpNet;
 
+use super::common::{GpuOptions, LANE_THREADS, parse_time};
 use super::serve::{self, Server};
-use super::words::{GpuOptions, LANE_THREADS, parse_time};
 use super::{Result, help, selftest};
 use crate::host::{Argument, Console, Launch, Pid, namespace};
 use crate::job::{Access, Endpoint, Listener, parse_network};

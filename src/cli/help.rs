@@ -4,8 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
+use super::common::shell_word;
 use super::definition;
-use super::words::shell_word;
 use crate::host::find_program;
 use crate::job::Endpoint;
 

@@ -1,24 +1,24 @@
 //! The command line.
 
+mod common;
 mod completions;
 mod connect;
 mod daemon;
 mod doctor;
+mod event_loop;
 mod gdb;
 mod gdbserver;
 mod help;
-mod keeper;
-mod link;
+mod keepalive;
 mod man;
 mod options;
-mod pulse;
+mod rank_server;
 mod ranks;
 mod relay;
 mod run;
 mod selftest;
 mod serve;
 mod snapshots;
-mod words;
 
 use std::ffi::OsString;
 use std::io::{ErrorKind, Write};

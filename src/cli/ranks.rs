@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 
-use super::words::parse_time;
+use super::common::parse_time;
 use super::{Result, print};
 use crate::job::remote::Via;
 use crate::job::survey::{Answer, Findings, Survey};

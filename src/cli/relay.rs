@@ -10,12 +10,12 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use super::Result;
-use super::pulse::Pulse;
+use super::keepalive::KeepAlive;
 
 pub struct Relay {
     from_gdb: File,
     to_gdb: Arc<File>,
-    pulse: Pulse,
+    keepalive: KeepAlive,
     /// What takes the place of stderr once packets flow.
     later_errors: Option<File>,
 }
@@ -28,7 +28,7 @@ impl Relay {
         };
         let (from_gdb, to_gdb) = (own(io::stdin().as_fd())?, own(io::stdout().as_fd())?);
         let later_errors = File::options().write(true).open("/dev/null").ok();
-        Ok(Self { from_gdb, to_gdb: to_gdb.into(), pulse: Pulse::default(), later_errors })
+        Ok(Self { from_gdb, to_gdb: to_gdb.into(), keepalive: KeepAlive::default(), later_errors })
     }
 
     /// For a link that may break in mid-session, and then has something to say.
@@ -38,12 +38,12 @@ impl Relay {
 
     /// Keeps gdb waiting meanwhile.
     pub fn patiently<T>(&self, work: impl FnOnce() -> T) -> T {
-        self.pulse.during(&self.to_gdb, work)
+        self.keepalive.during(&self.to_gdb, work)
     }
 
     /// Copies gdb's bytes to the server and back, until the server's end closes.
     pub fn run(self, to_server: OwnedFd, from_server: OwnedFd, hang_up: fn(File)) {
-        let Self { from_gdb, to_gdb, pulse, mut later_errors } = self;
+        let Self { from_gdb, to_gdb, keepalive, mut later_errors } = self;
         std::thread::spawn(move || {
             let to_server = File::from(to_server);
             copy(from_gdb, &to_server, |_| {});
@@ -51,7 +51,7 @@ impl Relay {
         });
         // From its first byte on, the other end keeps gdb waiting by itself.
         let mut first = [PollFd::new(from_server.as_fd(), PollFlags::POLLIN)];
-        let _ = pulse.during(&to_gdb, || poll(&mut first, PollTimeout::NONE));
+        let _ = keepalive.during(&to_gdb, || poll(&mut first, PollTimeout::NONE));
         // Until it is closed, gdb reads a command's stderr once for each byte of its stdout. That
         // makes fetching libraries six times slower.
         copy(from_server.into(), &to_gdb, |bytes| {

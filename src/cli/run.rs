@@ -11,9 +11,9 @@ use clap::{Args, ValueHint};
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, Signal, signal};
 
-use super::keeper::{Keeper, Settings};
+use super::common::{DEFAULT_WAIT, GpuOptions, parse_time};
+use super::rank_server::{RankServer, Settings};
 use super::snapshots::Destination;
-use super::words::{DEFAULT_WAIT, GpuOptions, parse_time};
 use super::{Result, daemon};
 use crate::host::{Pid, find_program, linux};
 use crate::job::{Rank, Ranks};
@@ -112,12 +112,12 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             }
         };
         let settings = Settings { gpu, wait, is_guest: false, snapshots };
-        let mut keeper = Keeper::new(pid, settings, identify)?;
+        let mut keeper = RankServer::new(pid, settings, identify)?;
         let is_listed = |ranks: &Option<Ranks>| {
             ranks.as_ref().is_none_or(|it| it.0.contains(&keeper.rank.rank))
         };
-        keeper.debugger().tending.holds_start = options.hold.as_ref().is_some_and(is_listed);
-        keeper.debugger().tending.holds_crashes &= options.wait.is_some() || !is_unattended;
+        keeper.debugger().supervision.holds_start = options.hold.as_ref().is_some_and(is_listed);
+        keeper.debugger().supervision.holds_crashes &= options.wait.is_some() || !is_unattended;
         Ok(keeper)
     };
     match daemon::start(true, make) {

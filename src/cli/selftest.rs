@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use nix::poll::{PollFd, PollFlags, poll};
 
 use super::{Result, print, serve};
-use crate::debugger::{Action, Breakpoint, Cause, Debugger, Goal, Selector};
+use crate::debugger::{Action, Breakpoint, Debugger, ResumeKind, Selector, StopReason};
 use crate::gpu::{Backends, Kind};
 use crate::host::{Argument, Exit, Launch, ThreadId, libraries};
 
@@ -15,10 +15,12 @@ type Outcome = std::result::Result<(), Box<dyn std::error::Error>>;
 type Test = (&'static str, fn(&mut Debugger, ThreadId) -> Outcome);
 
 const TESTS: [Test; 4] = [
-    ("step", |debugger, id| expect(debugger, id, Goal::Step, Cause::Stepped)),
+    ("step", |debugger, id| expect(debugger, id, ResumeKind::Step, StopReason::Stepped)),
     ("breakpoint", |debugger, id| run_to_entry(debugger, id, false)),
     ("hardware-breakpoint", |debugger, id| run_to_entry(debugger, id, true)),
-    ("exit", |debugger, id| expect(debugger, id, Goal::Continue, Cause::Exited(Exit::Status(0)))),
+    ("exit", |debugger, id| {
+        expect(debugger, id, ResumeKind::Continue, StopReason::Exited(Exit::Status(0)))
+    }),
 ];
 
 /// Runs the tests whose names contain one of the filters.
@@ -47,19 +49,19 @@ pub fn run(filters: &[String]) -> Result<ExitCode> {
 fn run_to_entry(debugger: &mut Debugger, id: ThreadId, hardware: bool) -> Outcome {
     let entry = libraries::entry_point(debugger.host(), id.pid)?;
     debugger.insert_breakpoint(id.pid, entry, hardware, Breakpoint::default())?;
-    expect(debugger, id, Goal::Continue, Cause::Breakpoint { hardware })?;
+    expect(debugger, id, ResumeKind::Continue, StopReason::Breakpoint { hardware })?;
     match debugger.host().pc(id)? {
         pc if pc == entry => Ok(()),
         pc => Err(format!("it stopped at {pc:#x}, not at {entry:#x}").into()),
     }
 }
 
-fn expect(debugger: &mut Debugger, id: ThreadId, goal: Goal, wanted: Cause) -> Outcome {
+fn expect(debugger: &mut Debugger, id: ThreadId, goal: ResumeKind, wanted: StopReason) -> Outcome {
     debugger.resume(&[Action { threads: Selector::Thread(id), goal, signal: None }]);
     loop {
         match debugger.advance(true) {
-            Some(report) if report.cause == wanted => return Ok(()),
-            Some(report) => return Err(format!("{:?}, not {wanted:?}", report.cause).into()),
+            Some(report) if report.reason == wanted => return Ok(()),
+            Some(report) => return Err(format!("{:?}, not {wanted:?}", report.reason).into()),
             None => {}
         }
         let mut notifier = [PollFd::new(debugger.host().notifier(), PollFlags::POLLIN)];

@@ -7,7 +7,7 @@ use nix::sys::signal::SigSet;
 use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 
 use super::Result;
-use super::link::{ENDING_SIGNALS, Link};
+use super::event_loop::{ENDING_SIGNALS, EventLoop};
 use crate::debugger::Debugger;
 use crate::gpu::{self, Backends, Request};
 use crate::host::linux::Ptrace;
@@ -36,7 +36,7 @@ pub fn new_debugger(backends: impl FnOnce() -> gpu::Result<Backends>) -> Result<
 }
 
 pub struct Server {
-    link: Link,
+    event_loop: EventLoop,
     listener: Option<Listener>,
     is_single_use: bool,
     /// The server has a use with no program.
@@ -51,7 +51,7 @@ impl Server {
     pub fn new(mut session: Session, listener: Listener, is_single_use: bool) -> Result<Self> {
         let awaits_programs = session.debugger().processes().is_empty();
         Ok(Self {
-            link: Link::new(session)?,
+            event_loop: EventLoop::new(session)?,
             listener: Some(listener),
             is_single_use,
             awaits_programs,
@@ -63,38 +63,38 @@ impl Server {
     pub fn run(mut self) -> Result<ExitCode> {
         let is_stdio = matches!(self.listener, Some(Listener::Stdio));
         if let Some(warning) = self.listener.as_ref().and_then(Listener::warning) {
-            self.link.session.announce(&warning);
+            self.event_loop.session.announce(&warning);
         }
         self.announce();
         loop {
-            if self.link.connection.is_none() {
+            if self.event_loop.connection.is_none() {
                 self.accept()?;
             }
-            if self.link.is_overdue() {
-                self.link.session.announce("No gdb has come back");
+            if self.event_loop.is_overdue() {
+                self.event_loop.session.announce("No gdb has come back");
                 break;
             }
-            let listener = self.listener.as_ref().filter(|_| self.link.connection.is_none());
+            let listener = self.listener.as_ref().filter(|_| self.event_loop.connection.is_none());
             let woken =
-                self.link.sleep(&listener.map(Listener::doorbells).unwrap_or_default(), None);
+                self.event_loop.sleep(&listener.map(Listener::doorbells).unwrap_or_default(), None);
             if woken.by_signal {
                 self.release_programs();
                 return Ok(ExitCode::FAILURE);
             }
-            let is_gone = !self.link.exchange(woken);
-            self.awaits_programs |= self.link.session.is_extended();
+            let is_gone = !self.event_loop.exchange(woken);
+            self.awaits_programs |= self.event_loop.session.is_extended();
             let has_purpose =
-                self.awaits_programs || !self.link.session.debugger().processes().is_empty();
-            let is_over =
-                is_gone && self.is_single_use || self.link.connection.is_none() && !has_purpose;
-            if is_over || self.link.session.ending().is_some() {
+                self.awaits_programs || !self.event_loop.session.debugger().processes().is_empty();
+            let is_over = is_gone && self.is_single_use
+                || self.event_loop.connection.is_none() && !has_purpose;
+            if is_over || self.event_loop.session.ending().is_some() {
                 break;
             } else if is_gone {
-                self.link.session.announce(
+                self.event_loop.session.announce(
                     "Remote side has terminated connection.  GDBserver will reopen the connection.",
                 );
-                self.link.session.forget_client();
-                self.link.limit_wait(self.wait);
+                self.event_loop.session.forget_client();
+                self.event_loop.limit_wait(self.wait);
                 self.announce();
                 if matches!(self.listener, Some(Listener::Serial(_))) {
                     std::thread::sleep(REDIAL);
@@ -103,28 +103,28 @@ impl Server {
         }
         self.release_programs();
         // gdb waits for a server that it started to exit, and soon kills it.
-        if is_stdio && self.link.session.debugger().serves_others() {
+        if is_stdio && self.event_loop.session.debugger().serves_others() {
             continue_in_background();
         }
-        let child = match self.link.session.ending() {
+        let child = match self.event_loop.session.ending() {
             Some(Ending::Detached { was_launched }) if !is_stdio => was_launched,
             _ => None,
         };
         let runs = |child| waitpid(child, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
-        self.link.linger(|| child.is_some_and(runs));
+        self.event_loop.linger(|| child.is_some_and(runs));
         Ok(ExitCode::SUCCESS)
     }
 
     fn announce(&self) {
         if let Some(line) = self.listener.as_ref().and_then(Listener::announcement) {
-            self.link.session.announce(&line);
+            self.event_loop.session.announce(&line);
         }
     }
 
     fn accept(&mut self) -> Result<()> {
-        self.link.admit(self.listener.as_ref().map(Listener::accept).transpose()?.flatten());
-        if let Some(connection) = &self.link.connection {
-            self.link.session.announce(&connection.greeting);
+        self.event_loop.admit(self.listener.as_ref().map(Listener::accept).transpose()?.flatten());
+        if let Some(connection) = &self.event_loop.connection {
+            self.event_loop.session.announce(&connection.greeting);
             self.listener.take_if(|_| self.is_single_use);
             self.directory = None;
             // From now on the connection shows whether a gdb that started us is still there.
@@ -135,21 +135,21 @@ impl Server {
 
     /// Kills the programs that the server started, and lets go of the others.
     fn release_programs(&mut self) {
-        (self.link.connection, self.listener) = (None, None);
-        let debugger = self.link.session.debugger();
+        (self.event_loop.connection, self.listener) = (None, None);
+        let debugger = self.event_loop.session.debugger();
         let (attached, started): (Vec<_>, Vec<_>) = debugger
             .processes()
             .into_iter()
             .partition(|pid| debugger.was_attached(*pid) == Ok(true));
         for (verb, pids) in [("Killing", &started), ("Detaching", &attached)] {
             if !pids.is_empty() {
-                self.link.session.announce(&format!(
+                self.event_loop.session.announce(&format!(
                     "{verb} process(es):{}",
                     pids.iter().map(|pid| format!(" {pid}")).collect::<String>()
                 ));
             }
         }
-        self.link.session.debugger().release_all();
+        self.event_loop.session.debugger().release_all();
     }
 }
 

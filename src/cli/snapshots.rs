@@ -7,8 +7,8 @@ use std::process::ExitCode;
 use clap::Args;
 
 use super::Result;
+use super::common::{LANE_THREADS, gdb_command, shell_word};
 use super::serve::{self, Server};
-use super::words::{LANE_THREADS, gdb_command, shell_word};
 use crate::debugger::Debugger;
 use crate::host::{Console, Launch, ThreadId};
 use crate::job::{Access, Endpoint, Listener, Rank};

@@ -9,8 +9,10 @@ impl Debugger {
     pub fn read_register(&mut self, id: ThreadId, number: usize) -> Result<Option<Vec<u8>>> {
         let description = self.description(Some(id.pid));
         let register = description.registers.get(number).ok_or_else(|| no_register(number))?;
-        if let Some(decoy) = self.decoy.as_ref().filter(|decoy| decoy.thread == id) {
-            return Ok(decoy.register(register));
+        if let Some(solib_thread) =
+            self.solib_thread.as_ref().filter(|solib_thread| solib_thread.thread == id)
+        {
+            return Ok(solib_thread.register(register));
         }
         let result = if is_wave(id) {
             self.gpu_of(id).and_then(|gpu| gpu.read_register(id, register))
@@ -44,7 +46,7 @@ impl Debugger {
 
     /// Returns how many leading bytes could be read; none is an error.
     pub fn read_memory(&mut self, id: ThreadId, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        self.prepare_overlay(id.pid, buffer.len());
+        self.prepare_fake_link_map(id.pid, buffer.len());
         let (id, mut done) = (self.viewer(id), 0);
         while done < buffer.len() {
             match self.read_piece(id, address.wrapping_add(done as u64), &mut buffer[done..]) {
@@ -64,7 +66,7 @@ impl Debugger {
         mut buffer: &mut [u8],
     ) -> Result<usize> {
         let (process, host) = self.process_and_host(id.pid)?;
-        if let Some(count) = process.overlay.read(address, buffer) {
+        if let Some(count) = process.fake_link_map.read(address, buffer) {
             return Ok(count);
         }
         if let Some(gpu) = &mut process.gpu {
@@ -84,8 +86,8 @@ impl Debugger {
             buffer = &mut buffer[..length];
         }
         let count = host.read(id.pid, address, buffer)?;
-        process.traps.borrow().hide(address, &mut buffer[..count]);
-        process.overlay.patch(address, &mut buffer[..count]);
+        process.sites.borrow().hide(address, &mut buffer[..count]);
+        process.fake_link_map.patch(address, &mut buffer[..count]);
         Ok(count)
     }
 
@@ -109,14 +111,14 @@ impl Debugger {
                 if place != address && !host.can_access(id.pid, place) {
                     return Err(crate::host::unreachable_memory(place).into());
                 }
-                process.traps.borrow_mut().write(host, id.pid, place, &data[..count])?;
+                process.sites.borrow_mut().write(host, id.pid, place, &data[..count])?;
             }
             (address, data) = (address.wrapping_add(count as u64), &data[count..]);
         }
         for watch in &mut process.hardware_watchpoints {
             watch.look(host, id.pid);
         }
-        for watch in &mut process.wide_watches {
+        for watch in &mut process.page_watches {
             watch.look(host, id.pid, |address| written.contains(&address));
         }
         Ok(())

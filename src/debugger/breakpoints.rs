@@ -4,7 +4,7 @@ use std::io::Write;
 use std::rc::Rc;
 
 use super::agent::{Context, Expression};
-use super::traps::Purpose;
+use super::breakpoint_sites::Purpose;
 use super::{Debugger, Result, Syscalls};
 use crate::host::{HardwarePoint, Pid};
 
@@ -53,7 +53,7 @@ impl Debugger {
             return gpu.insert_breakpoint(address, breakpoint);
         }
         if !hardware {
-            return Ok(process.traps.borrow_mut().insert(host, pid, address, breakpoint)?);
+            return Ok(process.sites.borrow_mut().insert(host, pid, address, breakpoint)?);
         }
         process.hardware_breakpoints.insert(address, breakpoint);
         self.install_hardware_points(pid).inspect_err(|_| {
@@ -69,7 +69,7 @@ impl Debugger {
             return Ok(());
         }
         if !hardware {
-            return Ok(process.traps.borrow_mut().remove(host, pid, address, Purpose::Client)?);
+            return Ok(process.sites.borrow_mut().remove(host, pid, address, Purpose::Client)?);
         }
         process.hardware_breakpoints.remove(&address);
         self.install_hardware_points(pid)
@@ -87,14 +87,14 @@ impl Debugger {
 
     /// Whether a process has commands that are meant to run with no client.
     pub fn has_lasting_commands(&self, pid: Pid) -> bool {
-        self.process(pid).is_ok_and(|process| !process.traps.borrow().lasting().is_empty())
+        self.process(pid).is_ok_and(|process| !process.sites.borrow().lasting().is_empty())
     }
 
     /// Removes all that would stop a process's host threads.
     pub(super) fn clear_breakpoints(&mut self, pid: Pid) {
-        let _ = self.change_wide_watches(pid, Vec::clear);
+        let _ = self.change_page_watches(pid, Vec::clear);
         let Ok((process, host)) = self.process_and_host(pid) else { return };
-        process.traps.borrow_mut().remove_all(host, pid);
+        process.sites.borrow_mut().remove_all(host, pid);
         process.hardware_breakpoints.clear();
         process.hardware_watchpoints.clear();
         process.syscalls = Syscalls::None;

@@ -2,7 +2,7 @@
 //! at which a device looks for faults before the program can end.
 
 use super::Debugger;
-use super::traps::Purpose;
+use super::breakpoint_sites::Purpose;
 use crate::host::{Pid, ThreadId};
 
 impl Debugger {
@@ -33,13 +33,13 @@ impl Debugger {
         // The child of a `vfork` runs in this memory untraced, and would die of a trap.
         let lifted = gpu.exit_hook().filter(|_| process.vforks > 0);
         let hooks: Vec<_> = gpu.hooks().iter().copied().filter(|at| Some(*at) != lifted).collect();
-        let mut traps = process.traps.borrow_mut();
-        for address in traps.serving(Purpose::Hook).into_iter().filter(|at| !hooks.contains(at)) {
+        let mut sites = process.sites.borrow_mut();
+        for address in sites.serving(Purpose::Hook).into_iter().filter(|at| !hooks.contains(at)) {
             // The runtime may have been unloaded.
-            let _ = traps.remove(host, pid, address, Purpose::Hook);
+            let _ = sites.remove(host, pid, address, Purpose::Hook);
         }
-        let result = hooks.iter().try_for_each(|at| traps.add(host, pid, *at, Purpose::Hook));
-        drop(traps);
+        let result = hooks.iter().try_for_each(|at| sites.add(host, pid, *at, Purpose::Hook));
+        drop(sites);
         self.messages.extend(result.err().map(|e| format!("cannot watch for the GPU's code: {e}")));
     }
 

@@ -7,8 +7,8 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::description::{InWave, RegisterInfo};
-use super::gpu::{Gpu, PC, decoy_id, is_wave};
-use super::{Action, Cause, Debugger, Goal, Report, Result, Selector};
+use super::gpu::{Gpu, PC, is_wave, solib_thread_id};
+use super::{Action, Debugger, Result, ResumeKind, Selector, StopEvent, StopReason};
 use crate::host::elf::Elf;
 use crate::host::libraries::{self, Library, LinkMaps, layout};
 use crate::host::{Pid, ThreadId};
@@ -93,30 +93,30 @@ impl Debugger {
 
     /// Lets a gdb without XML, which walks the loader's list in memory, find the true names there
     /// and the shadows at its end. Call it at each stop, since the list may have changed.
-    pub fn refresh_overlay(&mut self, pid: Pid) {
+    pub fn refresh_fake_link_map(&mut self, pid: Pid) {
         let is_wanted = !self.settings.reads_xml;
         let Ok(process) = self.process_mut(pid) else { return };
-        process.overlay = Overlay { is_due: is_wanted, ..Overlay::default() };
+        process.fake_link_map = FakeLinkMap { is_due: is_wanted, ..FakeLinkMap::default() };
         if is_wanted && process.gpu.is_some() {
-            self.make_overlay(pid);
+            self.make_fake_link_map(pid);
         }
     }
 
     /// With no shadows to list, the overlay waits for a read that could be of a `link_map`, so
     /// that stops stay cheap.
-    pub(super) fn prepare_overlay(&mut self, pid: Pid, length: usize) {
-        let is_due = |process: &super::Process| process.overlay.is_due;
+    pub(super) fn prepare_fake_link_map(&mut self, pid: Pid, length: usize) {
+        let is_due = |process: &super::Process| process.fake_link_map.is_due;
         if length == layout::LINK_MAP_SIZE && self.process(pid).is_ok_and(is_due) {
-            self.make_overlay(pid);
+            self.make_fake_link_map(pid);
         }
     }
 
-    fn make_overlay(&mut self, pid: Pid) {
+    fn make_fake_link_map(&mut self, pid: Pid) {
         let Ok((maps, added)) = self.survey_libraries(pid) else { return };
         let Ok((process, host)) = self.process_and_host(pid) else { return };
-        process.overlay = Overlay::new(&maps, &added);
+        process.fake_link_map = FakeLinkMap::new(&maps, &added);
         for library in maps.libraries.iter().filter(|it| libraries::is_renamed(host, pid, it)) {
-            process.overlay.rename(library);
+            process.fake_link_map.rename(library);
         }
         if let Some(gpu) = &mut process.gpu {
             gpu.code_was_listed();
@@ -129,16 +129,16 @@ impl Debugger {
             |process: &super::Process| process.gpu.as_ref().is_some_and(Gpu::has_new_code);
         let pid = *self.processes.iter().find(|(_, process)| changed(process))?.0;
         // gdb must not be disturbed while it has a breakpoint out to step over it.
-        let single_step = |action: &Action| action.goal == Goal::Step;
-        if !self.settings.non_stop && self.turn.actions.iter().all(single_step) {
+        let single_step = |action: &Action| action.goal == ResumeKind::Step;
+        if !self.settings.non_stop && self.resume_state.actions.iter().all(single_step) {
             return None;
         }
         let is_free = |thread: &super::Thread| {
-            !thread.has_news
+            !thread.has_pending_stop
                 && match thread.goal {
-                    Some(Goal::Continue | Goal::Leave(_)) => true,
-                    Some(Goal::Step) => !self.settings.non_stop,
-                    Some(Goal::Halt(_)) | None => false,
+                    Some(ResumeKind::Continue | ResumeKind::RangeStep(_)) => true,
+                    Some(ResumeKind::Step) => !self.settings.non_stop,
+                    Some(ResumeKind::Stop(_)) | None => false,
                 }
         };
         let mut threads = self.host_threads().filter(|(id, _)| id.pid == pid && !is_wave(*id));
@@ -146,27 +146,28 @@ impl Debugger {
     }
 
     /// The report that makes the client read the list of libraries again, if that is due.
-    pub(super) fn announce_libraries(&mut self) -> Option<Report> {
+    pub(super) fn announce_libraries(&mut self) -> Option<StopEvent> {
         let mut thread = self.library_messenger()?;
-        self.decoy = if self.settings.ignores_probes { None } else { self.make_decoy(thread.pid) };
-        match &self.decoy {
-            Some(decoy) => thread = decoy.thread,
+        self.solib_thread =
+            if self.settings.ignores_probes { None } else { self.make_solib_thread(thread.pid) };
+        match &self.solib_thread {
+            Some(solib_thread) => thread = solib_thread.thread,
             None => {
                 self.pause(Selector::Thread(thread));
-                self.thread(thread).filter(|thread| !thread.has_news)?;
+                self.thread(thread).filter(|thread| !thread.has_pending_stop)?;
             }
         }
         self.process_mut(thread.pid).ok()?.gpu.as_mut()?.code_was_announced(thread);
-        Some(Report { thread, cause: Cause::Libraries })
+        Some(StopEvent { thread, reason: StopReason::Libraries })
     }
 
-    fn make_decoy(&mut self, pid: Pid) -> Option<Decoy> {
+    fn make_solib_thread(&mut self, pid: Pid) -> Option<SolibEventThread> {
         let maps = libraries::read(self.host.as_ref(), pid).ok()?;
         let loader = maps.loader?;
         let probe =
             Elf::open(&self.host.root(pid), &loader.name)?.probe("rtld", "unmap_complete")?;
-        Some(Decoy {
-            thread: decoy_id(pid),
+        Some(SolibEventThread {
+            thread: solib_thread_id(pid),
             pc: probe.wrapping_add(loader.bias),
             namespace: maps.namespace,
         })
@@ -179,13 +180,13 @@ impl Debugger {
 /// unless the event comes from one of those probes. This thread stands on the probe after which
 /// gdb rereads everything, with the probe's argument in whichever register it may be read from.
 #[derive(Debug)]
-pub(super) struct Decoy {
+pub(super) struct SolibEventThread {
     pub thread: ThreadId,
     pc: u64,
     namespace: u64,
 }
 
-impl Decoy {
+impl SolibEventThread {
     pub fn register(&self, register: &RegisterInfo) -> Option<Vec<u8>> {
         match register.in_wave {
             InWave::Disguise(PC) => Some(self.pc.to_le_bytes().into()),
@@ -197,7 +198,7 @@ impl Decoy {
 
 /// Made-up `link_map`s and names, and the words of real memory that appear to lead to them.
 #[derive(Debug, Default)]
-pub(super) struct Overlay {
+pub(super) struct FakeLinkMap {
     entries: Vec<u8>,
     patches: HashMap<u64, u64>,
     /// The client needs an overlay, and none has been made since the last stop.
@@ -208,34 +209,38 @@ fn entry_address(index: usize) -> u64 {
     MADE_UP + (index * ENTRY_SIZE) as u64
 }
 
-impl Overlay {
+impl FakeLinkMap {
     fn new(maps: &LinkMaps, added: &[Library]) -> Self {
-        let mut overlay = Self::default();
-        let Some(first) = added.first() else { return overlay };
+        let mut fake_link_map = Self::default();
+        let Some(first) = added.first() else { return fake_link_map };
         // Entry 0 stands in for the program itself until the loader has a list of its own.
-        overlay.entries = vec![0; ENTRY_SIZE * (added.len() + 1)];
-        overlay.set(entry_address(0), layout::L_NAME, entry_address(0) + NAME_OFFSET);
-        overlay.set(entry_address(0), layout::L_NEXT, first.link_map);
+        fake_link_map.entries = vec![0; ENTRY_SIZE * (added.len() + 1)];
+        fake_link_map.set(entry_address(0), layout::L_NAME, entry_address(0) + NAME_OFFSET);
+        fake_link_map.set(entry_address(0), layout::L_NEXT, first.link_map);
         match maps.last {
-            Some(last) => overlay.patches.extend([(last + layout::L_NEXT, first.link_map)]),
+            Some(last) => fake_link_map.patches.extend([(last + layout::L_NEXT, first.link_map)]),
             None => {
-                overlay.patches.extend(maps.debug_pointer.map(|at| (at, maps.namespace)));
-                overlay.patches.insert(maps.namespace + layout::R_MAP, entry_address(0));
+                fake_link_map.patches.extend(maps.debug_pointer.map(|at| (at, maps.namespace)));
+                fake_link_map.patches.insert(maps.namespace + layout::R_MAP, entry_address(0));
             }
         }
         let mut previous = maps.last.unwrap_or(entry_address(0));
         for (index, library) in added.iter().enumerate() {
             let at = library.link_map;
-            overlay.set(at, layout::L_ADDR, library.bias);
-            overlay.set(at, layout::L_NAME, at + NAME_OFFSET);
-            overlay.set(at, layout::L_LD, library.dynamic);
-            overlay.set(at, layout::L_NEXT, added.get(index + 1).map_or(0, |next| next.link_map));
-            overlay.set(at, layout::L_PREV, std::mem::replace(&mut previous, at));
+            fake_link_map.set(at, layout::L_ADDR, library.bias);
+            fake_link_map.set(at, layout::L_NAME, at + NAME_OFFSET);
+            fake_link_map.set(at, layout::L_LD, library.dynamic);
+            fake_link_map.set(
+                at,
+                layout::L_NEXT,
+                added.get(index + 1).map_or(0, |next| next.link_map),
+            );
+            fake_link_map.set(at, layout::L_PREV, std::mem::replace(&mut previous, at));
             let name = library.name.as_os_str().as_bytes();
-            overlay.entries[(at + NAME_OFFSET - MADE_UP) as usize..][..name.len()]
+            fake_link_map.entries[(at + NAME_OFFSET - MADE_UP) as usize..][..name.len()]
                 .copy_from_slice(name);
         }
-        overlay
+        fake_link_map
     }
 
     /// Gives one of the loader's own entries this library's name.

@@ -9,13 +9,15 @@ use memchr::memmem;
 
 use super::gpu::Gpu;
 use super::process::{Process, Thread};
-use super::{Cause, Debugger, Description, Goal, Report, Result, Selector, Settings, refuse};
+use super::{
+    Debugger, Description, Result, ResumeKind, Selector, Settings, StopEvent, StopReason, refuse,
+};
 use crate::gpu::{Arrival, BackendId, Choice};
 use crate::host::{Event, Launch, Pid, Signal, ThreadId, find_program};
 
 impl Debugger {
     /// Starts a program, and returns its stop at the first instruction.
-    pub fn launch(&mut self, mut launch: Launch) -> Result<Report> {
+    pub fn launch(&mut self, mut launch: Launch) -> Result<StopEvent> {
         let directory = launch.directory.clone().unwrap_or_default();
         let program = find_program(&launch.program, &directory, &launch.environment);
         let program = program.unwrap_or_default();
@@ -23,21 +25,24 @@ impl Debugger {
         let choice = self.backends.for_program(&program, &launch.environment);
         self.messages.extend(choice.notes);
         if let Some(backend) = choice.backend {
-            self.equip(backend, &mut launch.environment)?;
+            self.inject_environment(backend, &mut launch.environment)?;
         }
         let pid = self.host.launch(&launch)?;
-        self.forget_departed();
+        self.forget_exited();
         // A wrapper may have dropped the variables, or started another program.
         let is_direct = launch.wrapper.is_empty();
         let backend =
             if is_direct { choice.backend } else { self.choose_again(pid, choice.backend) };
         self.add_process(pid, false, backend).threads.insert(pid, Thread::default());
         self.open_gpu(pid, Arrival::Early);
-        Ok(self.tell(Report { thread: ThreadId::leader(pid), cause: Cause::Signal(Signal::TRAP) }))
+        Ok(self.commit_stop(StopEvent {
+            thread: ThreadId::leader(pid),
+            reason: StopReason::Signal(Signal::TRAP),
+        }))
     }
 
     /// Adds the variables that a back end needs, and says whether any was missing.
-    fn equip(
+    fn inject_environment(
         &mut self,
         backend: BackendId,
         environment: &mut Vec<(OsString, OsString)>,
@@ -72,11 +77,11 @@ impl Debugger {
             choice.notes.clear();
         }
         choice.backend = choice.backend.or(so_far);
-        self.equip_again(pid, choice, &mut environment)
+        self.restart_with_environment(pid, choice, &mut environment)
     }
 
     /// Starts a program over, at its first instruction, if it lacks what the back end needs.
-    pub(super) fn equip_again(
+    pub(super) fn restart_with_environment(
         &mut self,
         pid: Pid,
         choice: Choice,
@@ -84,9 +89,11 @@ impl Debugger {
     ) -> Option<BackendId> {
         self.messages.extend(choice.notes);
         let result =
-            self.equip(choice.backend?, environment).and_then(|has_changed| match has_changed {
-                true => Ok(self.host.set_environment(pid, environment)?),
-                false => Ok(()),
+            self.inject_environment(choice.backend?, environment).and_then(|has_changed| {
+                match has_changed {
+                    true => Ok(self.host.set_environment(pid, environment)?),
+                    false => Ok(()),
+                }
             });
         self.messages.extend(result.err().map(|error| format!("cannot debug the GPU: {error}")));
         choice.backend
@@ -94,10 +101,10 @@ impl Debugger {
 
     /// Attaches to a running program. In non-stop mode it runs on until the client halts it, which
     /// gdb does once it knows the registers.
-    pub fn attach(&mut self, pid: Pid) -> Result<Option<Report>> {
+    pub fn attach(&mut self, pid: Pid) -> Result<Option<StopEvent>> {
         if self.backends.request().has_checks()
             && let Some(software) = self.backends.software()
-            && self.equip(software, &mut self.host.environment(pid))?
+            && self.inject_environment(software, &mut self.host.environment(pid))?
         {
             return refuse(format!(
                 "Cannot attach to process {pid}: --check works only in programs that this server \
@@ -105,14 +112,14 @@ impl Debugger {
             ));
         }
         let events = self.host.attach(pid)?;
-        self.forget_departed();
+        self.forget_exited();
         let choice = self.backends.for_running_program(pid);
         self.messages.extend(choice.notes);
         // All are known before any event, or a thread that ends might seem to be the last.
         let own = events.iter().filter(|(id, it)| id.pid == pid && !matches!(it, Event::Exited(_)));
         let threads = own.map(|(id, _)| (id.tid, Thread::default()));
         self.add_process(pid, true, choice.backend).threads.extend(threads);
-        events.into_iter().for_each(|(id, event)| self.absorb(id, event));
+        events.into_iter().for_each(|(id, event)| self.handle_event(id, event));
         // What happened before the client knew the process is not news to it.
         self.adopt_early_history(pid);
         self.open_gpu(pid, Arrival::Late);
@@ -120,10 +127,10 @@ impl Debugger {
             return refuse(format!("Cannot attach to process {pid}: it ended meanwhile"));
         };
         if !self.settings.non_stop {
-            let signal = self.news.iter().find(|news| news.report.thread == thread);
-            let cause = signal.map_or(Cause::Halted, |news| news.report.cause.clone());
-            self.drop_news(|report| report.thread == thread);
-            return Ok(Some(self.tell(Report { thread, cause })));
+            let signal = self.pending_stops.iter().find(|pending| pending.report.thread == thread);
+            let reason = signal.map_or(StopReason::Halted, |pending| pending.report.reason.clone());
+            self.drop_pending_stops(|report| report.thread == thread);
+            return Ok(Some(self.commit_stop(StopEvent { thread, reason })));
         }
         self.set_running(pid);
         Ok(None)
@@ -133,8 +140,8 @@ impl Debugger {
         for child in self.unreported_children(pid) {
             let _ = self.detach(child);
         }
-        self.drop_news(|report| {
-            report.thread.pid == pid && !matches!(report.cause, Cause::Signal(_))
+        self.drop_pending_stops(|report| {
+            report.thread.pid == pid && !matches!(report.reason, StopReason::Signal(_))
         });
     }
 
@@ -151,7 +158,7 @@ impl Debugger {
             None => Rc::clone(&self.plain),
         };
         let process = Process { backend, ..Process::new(attached, description) };
-        self.departed.remove(&pid);
+        self.exited.remove(&pid);
         self.processes.entry(pid).insert_entry(process).into_mut()
     }
 
@@ -166,7 +173,7 @@ impl Debugger {
                 process.gpu = Some(gpu);
                 process.has_inherited = arrival == Arrival::Inherited;
                 if !process.has_inherited {
-                    self.meet_driver(pid, arrival);
+                    self.on_libraries_changed(pid, arrival);
                 }
                 self.poll_gpus();
             }
@@ -177,37 +184,37 @@ impl Debugger {
     /// Records the child of a fork, hidden until the client hears of it.
     pub(super) fn add_child(&mut self, parent: Pid, child: Pid, vfork: bool) {
         let Some(parent) = self.processes.get(&parent) else { return };
-        let copy = || Rc::new(RefCell::new(parent.traps.borrow().clone()));
+        let copy = || Rc::new(RefCell::new(parent.sites.borrow().clone()));
         let process = Process {
             hidden: true,
             threads: [(child, Thread::default())].into(),
             syscalls: parent.syscalls.clone(),
-            traps: if vfork { Rc::clone(&parent.traps) } else { copy() },
+            sites: if vfork { Rc::clone(&parent.sites) } else { copy() },
             // The kernel gives a child no debug registers, but gdb removes or keeps them itself.
             hardware_breakpoints: parent.hardware_breakpoints.clone(),
             hardware_watchpoints: parent.hardware_watchpoints.clone(),
-            wide_watches: parent.wide_watches.clone(),
+            page_watches: parent.page_watches.clone(),
             backend: parent.backend,
             ..Process::new(parent.attached, Rc::clone(&parent.description))
         };
-        self.departed.remove(&child);
+        self.exited.remove(&child);
         self.processes.insert(child, process);
         let _ = self.install_hardware_points(child);
     }
 
     /// Starts afresh with a process that has become another program.
     pub(super) fn replace_program(&mut self, pid: Pid) {
-        let is_interrupted = self.turn.interrupted;
+        let is_interrupted = self.resume_state.interrupted;
         let Some(old) = self.remove_process(pid) else { return };
-        self.turn.interrupted = is_interrupted;
+        self.resume_state.interrupted = is_interrupted;
         let (attached, backend, syscalls) = (old.attached, old.backend, old.syscalls.clone());
-        let was_tended = old.was_tended;
+        let was_supervised = old.was_supervised;
         // The back end must see the old device go before it opens the new one.
         drop(old);
         let backend =
-            if attached && !was_tended { backend } else { self.choose_again(pid, backend) };
+            if attached && !was_supervised { backend } else { self.choose_again(pid, backend) };
         let process = self.add_process(pid, attached, backend);
-        (process.syscalls, process.was_tended) = (syscalls, was_tended);
+        (process.syscalls, process.was_supervised) = (syscalls, was_supervised);
         process.threads.insert(pid, Thread::default());
         self.open_gpu(pid, Arrival::Early);
     }
@@ -216,7 +223,7 @@ impl Debugger {
         for child in self.unreported_children(pid) {
             let _ = self.detach(child);
         }
-        self.drop_news(|report| report.thread.pid == pid);
+        self.drop_pending_stops(|report| report.thread.pid == pid);
         self.idle.retain(|id| id.pid != pid);
         let lender = self.host_threads().find(|(_, thread)| thread.lent_to == Some(pid));
         if let Some(id) = lender.map(|(id, _)| id) {
@@ -225,14 +232,18 @@ impl Debugger {
         }
         let process = self.processes.remove(&pid);
         // A Ctrl-C that came too late is not meant for the next program.
-        self.turn.interrupted &= !self.processes.is_empty();
+        self.resume_state.interrupted &= !self.processes.is_empty();
         process
     }
 
     fn unreported_children(&self, pid: Pid) -> Vec<Pid> {
-        let reports = self.news.iter().map(|news| &news.report).filter(|r| r.thread.pid == pid);
-        let child = |report: &Report| match report.cause {
-            Cause::Forked { child, .. } => Some(child),
+        let reports = self
+            .pending_stops
+            .iter()
+            .map(|pending| &pending.report)
+            .filter(|r| r.thread.pid == pid);
+        let child = |report: &StopEvent| match report.reason {
+            StopReason::Forked { child, .. } => Some(child),
             _ => None,
         };
         reports.filter_map(child).collect()
@@ -240,21 +251,23 @@ impl Debugger {
 
     /// The processes that have ended while the client believes them to be stopped.
     pub fn unreported_exits(&self) -> impl Iterator<Item = Pid> {
-        let reports = self.news.iter().map(|news| &news.report);
-        reports.filter(|r| matches!(r.cause, Cause::Exited(_))).map(|report| report.thread.pid)
+        let reports = self.pending_stops.iter().map(|pending| &pending.report);
+        reports
+            .filter(|r| matches!(r.reason, StopReason::Exited(_)))
+            .map(|report| report.thread.pid)
     }
 
     /// Keeps those whose end the client has yet to hear of.
-    fn forget_departed(&mut self) {
+    fn forget_exited(&mut self) {
         let unreported = Vec::from_iter(self.unreported_exits());
-        self.departed.retain(|pid, _| unreported.contains(pid));
+        self.exited.retain(|pid, _| unreported.contains(pid));
     }
 
     /// A client that gives a process up need not hear that it has ended. Says whether it had.
     fn forget_exit(&mut self, pid: Pid) -> bool {
         let has_ended =
-            self.departed.contains_key(&pid) || self.unreported_exits().any(|other| other == pid);
-        self.drop_news(|report| has_ended && report.thread.pid == pid);
+            self.exited.contains_key(&pid) || self.unreported_exits().any(|other| other == pid);
+        self.drop_pending_stops(|report| has_ended && report.thread.pid == pid);
         has_ended
     }
 
@@ -264,10 +277,10 @@ impl Debugger {
         if self.forget_exit(pid) {
             return Ok(());
         }
-        self.change_wide_watches(pid, Vec::clear)?;
+        self.change_page_watches(pid, Vec::clear)?;
         if self.process(pid).is_ok_and(|process| process.gpu.is_some()) {
             // The program may run for this, and must meet nothing of ours.
-            if self.process(pid).is_ok_and(|process| Rc::strong_count(&process.traps) == 1) {
+            if self.process(pid).is_ok_and(|process| Rc::strong_count(&process.sites) == 1) {
                 self.clear_breakpoints(pid);
             }
             self.leave_driver(pid);
@@ -275,15 +288,15 @@ impl Debugger {
         let signals = self.signals_owed(pid);
         let Some(process) = self.remove_process(pid) else { return Ok(()) };
         // While two processes share memory, the traps in it belong to the one that stays.
-        if let Some(traps) = Rc::into_inner(process.traps) {
-            traps.into_inner().remove_all(self.host.as_mut(), pid);
+        if let Some(sites) = Rc::into_inner(process.sites) {
+            sites.into_inner().remove_all(self.host.as_mut(), pid);
         }
         if let Some(Err(error)) = process.gpu.map(Gpu::detach) {
             self.messages.push(format!("cannot release the GPU: {error}"));
         }
-        if process.was_tended {
+        if process.was_supervised {
             let threads = process.threads.into_keys().map(|tid| ThreadId { pid, tid });
-            self.tend_again(pid, &Vec::from_iter(threads), &signals);
+            self.supervise_again(pid, &Vec::from_iter(threads), &signals);
             return Ok(());
         }
         Ok(self.host.detach(pid, &signals)?)
@@ -297,7 +310,7 @@ impl Debugger {
 
     fn set_running(&mut self, pid: Pid) {
         let threads = Selector::Process(pid);
-        self.resume(&[super::Action { threads, goal: Goal::Continue, signal: None }]);
+        self.resume(&[super::Action { threads, goal: ResumeKind::Continue, signal: None }]);
     }
 
     /// The signals that a process would have had by now with no debugger.
@@ -305,9 +318,12 @@ impl Debugger {
         let threads = self.host_threads().filter(|(id, _)| id.pid == pid);
         let mut owed = Vec::new();
         for (id, thread) in threads {
-            let unreported = self.news.iter().filter(|news| news.report.thread == id);
-            for cause in thread.stopped_by.iter().chain(unreported.map(|news| &news.report.cause)) {
-                if let Cause::Signal(signal) = cause
+            let unreported =
+                self.pending_stops.iter().filter(|pending| pending.report.thread == id);
+            for reason in
+                thread.stopped_by.iter().chain(unreported.map(|pending| &pending.report.reason))
+            {
+                if let StopReason::Signal(signal) = reason
                     && self.settings.program_may_get(*signal)
                 {
                     owed.push((id, *signal));
@@ -338,7 +354,7 @@ impl Debugger {
         for pid in self.processes() {
             let attached = self.was_attached(pid) == Ok(true);
             if attached {
-                self.recall_threads(pid);
+                self.roll_back_threads(pid);
             }
             let _ = if attached { self.detach(pid) } else { self.kill(pid) };
         }
@@ -348,19 +364,19 @@ impl Debugger {
     /// only those remain that are meant to.
     pub fn forget_client(&mut self) {
         for pid in self.processes() {
-            let lasting = self.process(pid).map(|process| process.traps.borrow().lasting());
+            let lasting = self.process(pid).map(|process| process.sites.borrow().lasting());
             self.clear_breakpoints(pid);
-            self.recall_threads(pid);
+            self.roll_back_threads(pid);
             for (address, breakpoint) in lasting.unwrap_or_default() {
                 let _ = self.insert_breakpoint(pid, address, false, breakpoint);
             }
-            self.meet_driver(pid, Arrival::Early);
+            self.on_libraries_changed(pid, Arrival::Early);
             self.plant_hooks(pid);
         }
         self.gpus().for_each(Gpu::forget_client);
-        self.decoy = None;
-        self.departed.clear();
-        self.turn.forget_client();
+        self.solib_thread = None;
+        self.exited.clear();
+        self.resume_state.forget_client();
         self.settings = Settings {
             non_stop: self.settings.non_stop,
             program_signals: self.settings.program_signals.take(),
@@ -378,6 +394,6 @@ impl Drop for Debugger {
     /// No way out of the server, a panic included, may leave a trap in a program.
     fn drop(&mut self) {
         self.release_all();
-        self.leave_tended();
+        self.detach_supervised();
     }
 }

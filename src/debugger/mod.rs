@@ -1,36 +1,36 @@
 //! One list of host threads and GPU waves, with run control, breakpoints and focus over both.
 //!
 //! A client resumes threads with [`Debugger::resume`], then calls [`Debugger::advance`] whenever
-//! [`Debugger::wakeups`] says so, until that has a [`Report`]. Nothing here blocks for longer than
+//! [`Debugger::wakeups`] says so, until that has a [`StopEvent`]. Nothing here blocks for longer than
 //! it takes to stop a thread.
 
 mod access;
 mod agent;
+mod breakpoint_sites;
 mod breakpoints;
 mod checks;
 mod description;
-mod errands;
+mod driver_attach;
+mod events;
+mod fast_paths;
+mod fault_capture;
+mod gdb_recovery;
 mod gpu;
-mod handshake;
 mod hooks;
 mod host_events;
 mod libraries;
 mod lifecycle;
 mod motion;
-mod news;
+mod page_watch;
+mod pending_stops;
 mod process;
-mod report;
 mod run;
 mod settings;
-mod shortcuts;
 mod snapshots;
 mod stacks;
-mod tending;
+mod supervisor;
 mod threads;
-mod traps;
-mod vigil;
 mod watchpoints;
-mod wide_watches;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::rc::Rc;
@@ -38,18 +38,18 @@ use std::rc::Rc;
 pub use agent::{Context, Expression};
 pub use breakpoints::Breakpoint;
 pub use description::Description;
+pub use events::{Action, ResumeKind, Selector, StopEvent, StopReason, ThreadEntry};
+pub use fault_capture::CaptureEvent;
 pub use gpu::{Command as GpuCommand, KernelStack};
 pub use libraries::LibraryList;
-pub use report::{Action, Cause, Goal, Report, Selector, ThreadEntry};
 pub use settings::{Settings, Syscalls};
 pub use stacks::Stacks;
-pub use tending::{Halt, Tending};
-pub use vigil::Incident;
+pub use supervisor::{Halt, Supervision};
 pub use watchpoints::Watchpoint;
 
 use crate::gpu::Backends;
 use crate::host::{Host, Pid, ThreadId};
-use process::{Departed, Process, Thread};
+use process::{ExitedProcess, Process, Thread};
 
 /// A failed request. The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -78,27 +78,27 @@ fn no_process(pid: Pid) -> Error {
 
 pub struct Debugger {
     pub settings: Settings,
-    pub tending: Tending,
-    pub vigil: vigil::Vigil,
-    tended: BTreeMap<Pid, tending::Tended>,
+    pub supervision: Supervision,
+    pub fault_capture: fault_capture::FaultCapture,
+    supervised: BTreeMap<Pid, supervisor::Supervised>,
     unattended: checks::Unattended,
     host: Box<dyn Host>,
     backends: Backends,
     processes: BTreeMap<Pid, Process>,
     /// Those that have ended, which the client may go on asking about until it starts another.
-    departed: BTreeMap<Pid, Departed>,
+    exited: BTreeMap<Pid, ExitedProcess>,
     /// The description of a process with no GPU.
     plain: Rc<Description>,
     /// What host threads have done that the client has not heard, oldest first.
-    news: VecDeque<news::News>,
+    pending_stops: VecDeque<pending_stops::PendingStop>,
     /// Host threads that are stopped although the client believes that they run.
     idle: BTreeSet<ThreadId>,
     /// Host threads that wait until their GPU has been given the client's breakpoints.
     held: BTreeSet<ThreadId>,
-    turn: run::Turn,
+    resume_state: run::ResumeState,
     /// The thread that the client last looked at.
     selected: Option<ThreadId>,
-    decoy: Option<libraries::Decoy>,
+    solib_thread: Option<libraries::SolibEventThread>,
     break_on_launch: bool,
     /// The user wants the lanes of the wave in focus as threads.
     lane_threads: bool,
@@ -110,21 +110,21 @@ impl Debugger {
     pub fn new(host: Box<dyn Host>, backends: Backends) -> Self {
         Self {
             settings: Settings::default(),
-            tending: Tending::default(),
-            vigil: Default::default(),
-            tended: BTreeMap::new(),
+            supervision: Supervision::default(),
+            fault_capture: Default::default(),
+            supervised: BTreeMap::new(),
             unattended: Default::default(),
             plain: Rc::new(Description::new(host.features(), None)),
             host,
             backends,
             processes: BTreeMap::new(),
-            departed: BTreeMap::new(),
-            news: VecDeque::new(),
+            exited: BTreeMap::new(),
+            pending_stops: VecDeque::new(),
             idle: BTreeSet::new(),
             held: BTreeSet::new(),
-            turn: run::Turn::default(),
+            resume_state: run::ResumeState::default(),
             selected: None,
-            decoy: None,
+            solib_thread: None,
             break_on_launch: false,
             lane_threads: false,
             messages: Vec::new(),
@@ -147,13 +147,13 @@ impl Debugger {
     pub fn description(&self, pid: Option<Pid>) -> Rc<Description> {
         let process = pid.and_then(|pid| self.processes.get(&pid));
         let description = process.map(|process| &process.description);
-        let departed = || Some(&self.departed.get(&pid?)?.description);
-        Rc::clone(description.or_else(departed).unwrap_or(&self.plain))
+        let exited = || Some(&self.exited.get(&pid?)?.description);
+        Rc::clone(description.or_else(exited).unwrap_or(&self.plain))
     }
 
     /// Whether a process has ended or is about to, though the client may not know.
     pub fn has_ended(&self, pid: Pid) -> bool {
-        self.process(pid).map_or(self.departed.contains_key(&pid), |process| process.ending)
+        self.process(pid).map_or(self.exited.contains_key(&pid), |process| process.ending)
     }
 
     pub fn catch_syscalls(&mut self, pid: Pid, syscalls: Syscalls) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Really stops and starts host threads, whatever the client believes them to be doing.
 
 use super::gpu::Gpu;
-use super::{Cause, Debugger, Goal, Selector, Syscalls};
+use super::{Debugger, ResumeKind, Selector, StopReason, Syscalls};
 use crate::host::{Motion, Pid, Signal, ThreadId};
 
 impl Debugger {
@@ -14,7 +14,7 @@ impl Debugger {
             |(pid, process): (&Pid, &super::Process)| process.ending && threads.covers_all_of(*pid);
         while self.processes.iter().any(is_ending) {
             let Some((id, event)) = self.host.next_event(true) else { break };
-            self.absorb(id, event);
+            self.handle_event(id, event);
         }
     }
 
@@ -29,7 +29,7 @@ impl Debugger {
         while self.thread(id).is_some_and(|thread| thread.running) {
             let event = self.host.event_of(id).or_else(|| self.host.next_event(true));
             let Some((id, event)) = event else { break };
-            self.absorb(id, event);
+            self.handle_event(id, event);
         }
     }
 
@@ -38,14 +38,13 @@ impl Debugger {
         self.pause(Selector::Process(pid));
     }
 
-    pub(super) fn set_going(&mut self, listening: bool) {
+    pub(super) fn resume_ready_threads(&mut self, listening: bool) {
         // Passing a breakpoint and moving a fence need other threads stopped, so they go first.
         loop {
-            while let Some(id) = self.idle.iter().copied().find(|id| self.must_pass_breakpoint(*id))
-            {
-                self.pass_breakpoint(id);
+            while let Some(id) = self.idle.iter().copied().find(|id| self.must_step_over(*id)) {
+                self.step_over_breakpoint(id);
             }
-            if listening && self.turn.awaited && self.has_report() {
+            if listening && self.resume_state.awaited && self.has_report() {
                 return;
             }
             if !self.adjust_a_fence() {
@@ -62,39 +61,43 @@ impl Debugger {
         let Some(process) = self.processes.get_mut(&id.pid) else { return };
         let Some(thread) = process.threads.get_mut(&id.tid) else { return };
         let motion = match &thread.goal {
-            _ if thread.running || thread.has_news => return,
+            _ if thread.running || thread.has_pending_stop => return,
             None => return,
-            Some(Goal::Halt(signal)) => {
-                let cause = signal.map_or(Cause::Halted, Cause::Signal);
+            Some(ResumeKind::Stop(signal)) => {
+                let reason = signal.map_or(StopReason::Halted, StopReason::Signal);
                 self.leave_entries(Selector::Thread(id));
-                return self.add_news(id, cause, None);
+                return self.add_pending_stop(id, reason, None);
             }
             // It could not be stopped again while it waits in the kernel for its child.
             Some(_) if thread.lent_to.is_some() => return,
-            Some(Goal::Continue | Goal::Leave(_)) if self.held.contains(&id) => return,
-            Some(Goal::Continue) if self.vigil.is_kept => self.unattended.motion(id.pid),
-            Some(Goal::Continue) if process.syscalls == Syscalls::None => Motion::Run,
-            Some(Goal::Continue) => Motion::RunToSyscall,
-            Some(Goal::Step | Goal::Leave(_)) => Motion::Step,
+            Some(ResumeKind::Continue | ResumeKind::RangeStep(_)) if self.held.contains(&id) => {
+                return;
+            }
+            Some(ResumeKind::Continue) if self.fault_capture.is_kept => {
+                self.unattended.motion(id.pid)
+            }
+            Some(ResumeKind::Continue) if process.syscalls == Syscalls::None => Motion::Run,
+            Some(ResumeKind::Continue) => Motion::RunToSyscall,
+            Some(ResumeKind::Step | ResumeKind::RangeStep(_)) => Motion::Step,
         };
         let signal = thread.signals.pop_front();
         // With no client to decide, a job that has been stopped stays so.
-        if self.vigil.is_kept && signal.is_none() && self.host.park(id) {
+        if self.fault_capture.is_kept && signal.is_none() && self.host.park(id) {
             thread.running = true;
             return;
         }
-        if signal.is_some() || !self.stride(id) {
+        if signal.is_some() || !self.run_in_range(id) {
             self.move_thread(id, motion, signal);
         }
     }
 
     pub(super) fn move_thread(&mut self, id: ThreadId, motion: Motion, signal: Option<Signal>) {
-        let motion = self.watchful(id, motion, signal.is_some());
+        let motion = self.resume_mode(id, motion, signal.is_some());
         match self.host.resume(id, motion, signal) {
             Ok(()) => self.thread_mut(id).into_iter().for_each(|thread| thread.running = true),
             Err(error) => {
                 self.messages.push(error.to_string());
-                self.add_news(id, Cause::Halted, None);
+                self.add_pending_stop(id, StopReason::Halted, None);
             }
         }
     }

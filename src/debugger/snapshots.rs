@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use super::gpu::is_wave;
-use super::{Cause, Debugger, Report, Result, Selector, refuse};
+use super::{Debugger, Result, Selector, StopEvent, StopReason, refuse};
 use crate::gpu::{Arrival, Backends, Kind};
 use crate::host::{Pid, Signal, ThreadId};
 use crate::snapshot::{self, Focus, Opened, Stop, Subject, Summary};
@@ -23,9 +23,9 @@ impl Debugger {
         let pid = thread.pid;
         self.pause(Selector::Process(pid));
         self.list_libraries_quietly(pid);
-        let last = self.turn.last.as_ref().filter(|last| last.thread == thread);
-        let signal = match last.map(|last| &last.cause) {
-            Some(Cause::Signal(signal)) => Some(signal.0),
+        let last = self.resume_state.last.as_ref().filter(|last| last.thread == thread);
+        let signal = match last.map(|last| &last.reason) {
+            Some(StopReason::Signal(signal)) => Some(signal.0),
             _ => None,
         };
         let (process, host) = self.process_and_host(pid)?;
@@ -34,13 +34,13 @@ impl Debugger {
             None => Some(Focus::Thread(thread.tid.as_raw())),
         };
         let fault = process.gpu.as_ref().and_then(|gpu| gpu.last_fault());
-        let traps = process.traps.borrow();
+        let sites = process.sites.borrow();
         let gpu = process.gpu.as_mut().and_then(|gpu| gpu.for_snapshot(host, thread));
         let subject = Subject {
             host,
             pid,
             threads: process.threads.keys().copied().collect(),
-            hide_traps: &|address, bytes| traps.hide(address, bytes),
+            hide_traps: &|address, bytes| sites.hide(address, bytes),
             gpu,
             stop: Stop { focus, signal, fault },
         };
@@ -68,9 +68,9 @@ impl Debugger {
         }
         let focus = focus.filter(|thread| debugger.is_alive(*thread));
         let signal = stop.signal.filter(|signal| focus.is_some() && (1..=64).contains(signal));
-        let cause = signal.map_or(Cause::Halted, |signal| Cause::Signal(Signal(signal)));
+        let reason = signal.map_or(StopReason::Halted, |signal| StopReason::Signal(Signal(signal)));
         if let Some(thread) = focus.or(debugger.first_thread(pid)) {
-            debugger.tell(Report { thread, cause });
+            debugger.commit_stop(StopEvent { thread, reason });
         }
         Ok(debugger)
     }

@@ -14,13 +14,13 @@ pub struct Stacks {
 
 impl Debugger {
     pub fn stacks(&mut self, pid: Pid) -> Stacks {
-        let is_tended = self.tended.contains_key(&pid);
-        let asleep = if is_tended { self.hold(pid) } else { Vec::new() };
+        let is_supervised = self.supervised.contains_key(&pid);
+        let asleep = if is_supervised { self.hold(pid) } else { Vec::new() };
         self.pause(Selector::Process(pid));
-        let (stopped, was_halted): (Vec<_>, _) = match self.tended.get(&pid) {
-            Some(tended) => (
-                tended.stopped.iter().flatten().map(|(id, _)| *id).collect(),
-                tended.halt.is_some(),
+        let (stopped, was_halted): (Vec<_>, _) = match self.supervised.get(&pid) {
+            Some(supervised) => (
+                supervised.stopped.iter().flatten().map(|(id, _)| *id).collect(),
+                supervised.halt.is_some(),
             ),
             None => {
                 (self.host_threads().map(|(id, _)| id).filter(|id| id.pid == pid).collect(), false)
@@ -33,12 +33,12 @@ impl Debugger {
         threads.sort_by_key(|(tid, _)| (*tid != pid, *tid));
 
         // Opening the GPU of a process that has crashed is left to the client that it waits for.
-        let borrows = is_tended
+        let borrows = is_supervised
             && !was_halted
             && asleep.is_empty()
             && self.processes.is_empty()
             && self.backends.may_serve(pid);
-        let is_borrowed = borrows && self.take_over(pid).is_ok();
+        let is_borrowed = borrows && self.begin_debugging(pid).is_ok();
         let gpu = self.processes.get_mut(&pid).and_then(|process| process.gpu.as_mut());
         let kernels = gpu.map(|gpu| gpu.stacks()).unwrap_or_default();
         if is_borrowed {

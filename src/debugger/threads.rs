@@ -28,7 +28,7 @@ impl Debugger {
 
     /// The one wave that a client with one view of memory knows.
     fn sole_wave(&self) -> Option<ThreadId> {
-        let last = self.turn.last.as_ref().map(|last| last.thread);
+        let last = self.resume_state.last.as_ref().map(|last| last.thread);
         last.filter(|thread| self.settings.has_one_view && is_wave(*thread))
     }
 
@@ -64,7 +64,8 @@ impl Debugger {
             let gpu = self.processes.get_mut(&id.pid).and_then(|process| process.gpu.as_mut());
             return gpu.is_some_and(|gpu| gpu.is_alive(id));
         }
-        self.thread(id).is_some() || self.decoy.as_ref().is_some_and(|decoy| decoy.thread == id)
+        self.thread(id).is_some()
+            || self.solib_thread.as_ref().is_some_and(|solib_thread| solib_thread.thread == id)
     }
 
     /// Picks the thread that later requests are about, and keeps the present one if it will do.

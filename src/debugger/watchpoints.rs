@@ -1,8 +1,8 @@
 //! Watchpoints: on the processor, on the GPU, or on both where both can reach the memory.
 
 use super::gpu::Reach;
-use super::wide_watches::WideWatch;
-use super::{Cause, Debugger, Result};
+use super::page_watch::PageWatch;
+use super::{Debugger, Result, StopReason};
 use crate::gpu::Access;
 use crate::host::{HardwarePoint, Host, Pid, Trigger};
 
@@ -45,7 +45,7 @@ const LONGEST: u64 = 4096;
 
 impl Debugger {
     /// What the client must hear of a hit in this piece of a watchpoint.
-    pub(super) fn at_watchpoint(&mut self, pid: Pid, piece: HardwarePoint) -> Option<Cause> {
+    pub(super) fn at_watchpoint(&mut self, pid: Pid, piece: HardwarePoint) -> Option<StopReason> {
         let (process, host) = self.process_and_host(pid).ok()?;
         let (mut is_write, mut wanted) = (piece.trigger == Trigger::Write, Vec::new());
         let mut named = piece.address;
@@ -59,7 +59,7 @@ impl Debugger {
         }
         let kinds = [if is_write { Access::Write } else { Access::Read }, Access::Any];
         let access = kinds.into_iter().find(|access| wanted.contains(access))?;
-        Some(Cause::Watch { access, address: named })
+        Some(StopReason::Watch { access, address: named })
     }
 
     pub fn insert_watchpoint(&mut self, pid: Pid, asked: Watchpoint) -> Result<()> {
@@ -77,9 +77,9 @@ impl Debugger {
         let Err(error) = self.install_hardware_points(pid) else { return Ok(()) };
         let _ = self.remove_watchpoint(pid, asked);
         let (process, host) = self.process_and_host(pid)?;
-        let watch = process.may_be_fenced().then(|| WideWatch::new(host, pid, watchpoint));
+        let watch = process.may_be_fenced().then(|| PageWatch::new(host, pid, watchpoint));
         let watch = watch.flatten().ok_or(error)?;
-        self.change_wide_watches(pid, |all| all.push(watch))
+        self.change_page_watches(pid, |all| all.push(watch))
     }
 
     pub fn remove_watchpoint(&mut self, pid: Pid, watchpoint: Watchpoint) -> Result<()> {
@@ -89,8 +89,8 @@ impl Debugger {
         }
         let points = &mut process.hardware_watchpoints;
         let Some(index) = points.iter().position(|watch| watch.asked == watchpoint) else {
-            let index = process.wide_watches.iter().position(|it| it.watchpoint == watchpoint);
-            let remove = |index| self.change_wide_watches(pid, |all| drop(all.remove(index)));
+            let index = process.page_watches.iter().position(|it| it.watchpoint == watchpoint);
+            let remove = |index| self.change_page_watches(pid, |all| drop(all.remove(index)));
             return index.map_or(Ok(()), remove);
         };
         points.remove(index);

@@ -4,7 +4,7 @@
 //! is non-stop mode without displaced stepping: there it also reads the list while it halts the
 //! other threads for a step past a breakpoint, and once more to restart them.
 
-use crate::debugger::{Action, Goal};
+use crate::debugger::{Action, ResumeKind};
 
 #[derive(Debug, Default)]
 pub struct Attention {
@@ -25,8 +25,8 @@ impl Attention {
     }
 
     pub fn resumed(&mut self, actions: &[Action]) {
-        if actions.iter().any(|action| !matches!(action.goal, Goal::Halt(_))) {
-            let steps_alone = actions.iter().all(|action| action.goal == Goal::Step);
+        if actions.iter().any(|action| !matches!(action.goal, ResumeKind::Stop(_))) {
+            let steps_alone = actions.iter().all(|action| action.goal == ResumeKind::Step);
             *self = Self { will_restart: self.has_lifted && steps_alone, ..Self::default() };
         }
     }

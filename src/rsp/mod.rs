@@ -27,7 +27,7 @@ use std::collections::VecDeque;
 use framing::{Decoder, Input};
 pub use programs::Startup;
 
-use crate::debugger::{self, Debugger, Report, Selector, ThreadEntry};
+use crate::debugger::{self, Debugger, Selector, StopEvent, ThreadEntry};
 use crate::logging::{PACKETS, printable};
 use target::Target;
 
@@ -114,7 +114,7 @@ struct Client {
     /// Non-stop: the client is fetching stops, and will ask for the next.
     is_draining: bool,
     /// Non-stop: those that it has yet to fetch of the stops from before it came.
-    old_stops: VecDeque<Report>,
+    old_stops: VecDeque<StopEvent>,
     attention: attention::Attention,
     threads: Vec<ThreadEntry>,
     /// How many of them have been sent.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::text::{hex, number, unhex_os};
 use super::threads::parse_pid;
 use super::{Ending, Failure, Reply, Required, Session, ok, refusal, say};
-use crate::debugger::{self, Report};
+use crate::debugger::{self, StopEvent};
 use crate::host::linux::quote;
 use crate::host::{Argument, Launch, Pid};
 use crate::logging::{printable, tell};
@@ -93,7 +93,7 @@ impl Session {
     }
 
     /// Starts the program that the command line or the client last named.
-    pub fn launch(&mut self) -> debugger::Result<Report> {
+    pub fn launch(&mut self) -> debugger::Result<StopEvent> {
         if let Some(reason) = self.debugger().refusal_to_run() {
             return Err(debugger::Error::Refused(reason.into()));
         }
@@ -115,7 +115,7 @@ impl Session {
         Ok(report)
     }
 
-    pub fn attach_to(&mut self, pid: Pid) -> debugger::Result<Option<Report>> {
+    pub fn attach_to(&mut self, pid: Pid) -> debugger::Result<Option<StopEvent>> {
         let report = self.debugger().attach(pid)?;
         self.announce(&format!("Attached; pid = {pid}"));
         self.show_messages(false);

@@ -2,7 +2,7 @@
 
 use super::text::{number, numbers};
 use super::{Failure, Reply, Required, Session, ok, refusal, say, signals};
-use crate::debugger::{Action, Goal, Selector};
+use crate::debugger::{Action, ResumeKind, Selector};
 
 impl Session {
     pub(super) fn resume_actions(&mut self) -> Reply {
@@ -40,11 +40,11 @@ impl Session {
         self.client.attention.resumed(actions);
         let debugger = self.debugger();
         let non_stop = debugger.settings.non_stop;
-        if !non_stop && actions.iter().any(|action| matches!(action.goal, Goal::Halt(_))) {
+        if !non_stop && actions.iter().any(|action| matches!(action.goal, ResumeKind::Stop(_))) {
             return Err(refusal("threads can be stopped one by one only in non-stop mode"));
         }
         // In non-stop mode gdb may not have looked yet at an exit that it has been sent.
-        if !non_stop && debugger.processes().is_empty() && !debugger.has_news() {
+        if !non_stop && debugger.processes().is_empty() && !debugger.has_pending_stop() {
             return Err(refusal("no program is being debugged"));
         }
         debugger.resume(actions);
@@ -55,14 +55,15 @@ impl Session {
 fn parse_action(kind: &str, argument: &str, threads: Selector) -> Result<Action, Failure> {
     let signal = || number(argument).map(signals::to_send).required();
     let (goal, signal) = match (kind, argument) {
-        ("c", "") => (Goal::Continue, None),
-        ("s", "") => (Goal::Step, None),
-        ("t", "") => (Goal::Halt(None), None),
-        ("C", _) => (Goal::Continue, signal()?),
-        ("S", _) => (Goal::Step, signal()?),
-        ("r", _) => {
-            (numbers(argument).map(|[start, end]| Goal::Leave(start..end)).required()?, None)
-        }
+        ("c", "") => (ResumeKind::Continue, None),
+        ("s", "") => (ResumeKind::Step, None),
+        ("t", "") => (ResumeKind::Stop(None), None),
+        ("C", _) => (ResumeKind::Continue, signal()?),
+        ("S", _) => (ResumeKind::Step, signal()?),
+        ("r", _) => (
+            numbers(argument).map(|[start, end]| ResumeKind::RangeStep(start..end)).required()?,
+            None,
+        ),
         _ => return Err(Failure::Malformed),
     };
     Ok(Action { threads, goal, signal })

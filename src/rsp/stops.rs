@@ -5,13 +5,13 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::text::hex;
 use super::{Reply, Session, framing, ok, say, signals};
-use crate::debugger::{Cause, Report};
+use crate::debugger::{StopEvent, StopReason};
 use crate::gpu::Access;
 use crate::host::{Exit, Signal, ThreadId};
 use crate::logging::PACKETS;
 
 impl Session {
-    pub(super) fn send_stop(&mut self, report: &Report) {
+    pub(super) fn send_stop(&mut self, report: &StopEvent) {
         let reply = self.stop_reply(report);
         if !self.debugger().settings.non_stop {
             return self.send(reply.as_bytes());
@@ -42,40 +42,48 @@ impl Session {
         report.map_or_else(ok, |report| say(self.stop_reply(&report)))
     }
 
-    pub(super) fn stop_reply(&mut self, report: &Report) -> String {
-        let Report { thread, ref cause } = *report;
+    pub(super) fn stop_reply(&mut self, report: &StopEvent) -> String {
+        let StopEvent { thread, ref reason } = *report;
         let trap = |reason: String| (Some(Signal::TRAP), reason);
-        let (signal, reason) = match cause {
-            Cause::Exited(exit) => return self.exit_reply(thread, *exit),
-            Cause::ThreadExited(status) => {
+        let (signal, reason) = match reason {
+            StopReason::Exited(exit) => return self.exit_reply(thread, *exit),
+            StopReason::ThreadExited(status) => {
                 return format!("w{status:02x};{}", self.thread_name(thread));
             }
-            Cause::NothingRuns => return "N".into(),
-            Cause::Halted => (None, String::new()),
-            Cause::Signal(signal) => (Some(*signal), String::new()),
+            StopReason::NothingRuns => return "N".into(),
+            StopReason::Halted => (None, String::new()),
+            StopReason::Signal(signal) => (Some(*signal), String::new()),
             // With a signal, lldb would stop for the user.
-            Cause::Libraries => (None, "library:;".into()),
-            Cause::Breakpoint { hardware: false } if self.client.swbreak => {
+            StopReason::Libraries => (None, "library:;".into()),
+            StopReason::Breakpoint { hardware: false } if self.client.swbreak => {
                 trap("swbreak:;".into())
             }
-            Cause::Breakpoint { hardware: true } if self.client.hwbreak => trap("hwbreak:;".into()),
-            Cause::Stepped | Cause::Breakpoint { .. } => trap(String::new()),
-            Cause::Watch { access, address } => trap(match access {
+            StopReason::Breakpoint { hardware: true } if self.client.hwbreak => {
+                trap("hwbreak:;".into())
+            }
+            StopReason::Stepped | StopReason::Breakpoint { .. } => trap(String::new()),
+            StopReason::Watch { access, address } => trap(match access {
                 Access::Write => format!("watch:{address:x};"),
                 Access::Read => format!("rwatch:{address:x};"),
                 Access::Any => format!("awatch:{address:x};"),
             }),
-            Cause::Syscall { number, entry: true } => trap(format!("syscall_entry:{number:x};")),
-            Cause::Syscall { number, entry: false } => trap(format!("syscall_return:{number:x};")),
-            Cause::Forked { child, vfork } => {
+            StopReason::Syscall { number, entry: true } => {
+                trap(format!("syscall_entry:{number:x};"))
+            }
+            StopReason::Syscall { number, entry: false } => {
+                trap(format!("syscall_return:{number:x};"))
+            }
+            StopReason::Forked { child, vfork } => {
                 let child = self.thread_name(ThreadId::leader(*child));
                 trap(format!("{}fork:{child};", if *vfork { "v" } else { "" }))
             }
-            Cause::VforkDone => trap("vforkdone:;".into()),
-            Cause::Exec(program) => trap(format!("exec:{};", hex(program.as_os_str().as_bytes()))),
-            Cause::ThreadCreated => trap("create:;".into()),
+            StopReason::VforkDone => trap("vforkdone:;".into()),
+            StopReason::Exec(program) => {
+                trap(format!("exec:{};", hex(program.as_os_str().as_bytes())))
+            }
+            StopReason::ThreadCreated => trap("create:;".into()),
         };
-        self.debugger().refresh_overlay(thread.pid);
+        self.debugger().refresh_fake_link_map(thread.pid);
         let signal = signal.map_or(0, signals::to_gdb);
         if self.disabled.detailed_stops {
             return format!("S{signal:02x}");

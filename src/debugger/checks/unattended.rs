@@ -38,11 +38,11 @@ impl Debugger {
 
     /// The user's command may be a script that ignores this process's status, so both fail.
     pub(in crate::debugger) fn fail_command(&mut self, guilty: Pid) {
-        for pid in [guilty].into_iter().chain(self.tending.root) {
-            let is_ours = self.tended.contains_key(&pid)
-                || self.process(pid).is_ok_and(|process| process.was_tended);
+        for pid in [guilty].into_iter().chain(self.supervision.root) {
+            let is_ours = self.supervised.contains_key(&pid)
+                || self.process(pid).is_ok_and(|process| process.was_supervised);
             if is_ours && self.unattended.failing.insert(pid) {
-                let running = self.tended.get(&pid).into_iter().flat_map(|it| &it.running);
+                let running = self.supervised.get(&pid).into_iter().flat_map(|it| &it.running);
                 running.for_each(|&tid| self.host.pause(ThreadId { pid, tid }));
             }
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 
 use super::roster::Listed;
-use crate::debugger::{Breakpoint, Goal};
+use crate::debugger::{Breakpoint, ResumeKind};
 use crate::isa::{WaveId, WaveInfo};
 
 /// What the waves do that the client does not know of.
@@ -87,8 +87,8 @@ impl Control {
         self.front.as_ref().map(|(wave, _)| *wave)
     }
 
-    pub fn goal_of_others(&self) -> Option<Goal> {
-        (self.others == Others::Free).then_some(Goal::Continue)
+    pub fn goal_of_others(&self) -> Option<ResumeKind> {
+        (self.others == Others::Free).then_some(ResumeKind::Continue)
     }
 
     /// In non-stop mode gdb takes it that a thread which it finds in the list is running.
@@ -99,7 +99,7 @@ impl Control {
     /// Whether a wave can leave the thread list without upsetting the client.
     pub fn can_spare(&self, listed: &Listed) -> bool {
         let wave = Some(listed.info.id);
-        let is_awaited = self.non_stop && listed.goal != Some(Goal::Continue);
+        let is_awaited = self.non_stop && listed.goal != Some(ResumeKind::Continue);
         !is_awaited && wave != self.subject && wave != self.in_question && wave != self.front()
     }
 

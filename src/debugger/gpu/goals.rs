@@ -4,7 +4,7 @@ use super::Gpu;
 use super::control::Others;
 use super::findings::{Finding, Kind};
 use super::roster::{FEW, Life, Listed};
-use crate::debugger::{Action, Goal, Selector};
+use crate::debugger::{Action, ResumeKind, Selector};
 use crate::host::{Signal, ThreadId};
 use crate::isa::{LaneMask, WaveId};
 
@@ -61,13 +61,15 @@ impl Gpu {
     fn others_under(&self, actions: &[Action]) -> Others {
         let for_all = actions.iter().find(|action| action.threads.covers_all_of(self.pid));
         let is_host = |action: &&Action| !matches!(action.threads, Selector::Thread(id) if super::is_wave(id));
-        let halts = |action: &Action| matches!(action.goal, Goal::Halt(_));
+        let halts = |action: &Action| matches!(action.goal, ResumeKind::Stop(_));
         match for_all {
             Some(action) if halts(action) => Others::Held,
             Some(_) => Others::Free,
             None if self.control.non_stop && actions.iter().all(halts) => self.control.others,
             None if self.control.non_stop => Others::Free,
-            None if actions.iter().filter(is_host).any(|a| a.goal != Goal::Step) => Others::Silent,
+            None if actions.iter().filter(is_host).any(|a| a.goal != ResumeKind::Step) => {
+                Others::Silent
+            }
             None => Others::Held,
         }
     }
@@ -77,25 +79,25 @@ impl Gpu {
         for info in self.survey().into_iter().take(FEW) {
             if self.roster.get(info.id).is_none() {
                 self.enlist_quietly(info);
-                self.enlist(info).goal = Some(Goal::Continue);
+                self.enlist(info).goal = Some(ResumeKind::Continue);
             }
         }
     }
 
     /// Returns the address of the breakpoint that the goal is to step past, if it is.
-    fn set_goal(&mut self, wave: WaveId, goal: Goal) -> Option<u64> {
+    fn set_goal(&mut self, wave: WaveId, goal: ResumeKind) -> Option<u64> {
         let listed = self.roster.get_mut(wave)?;
         // Only a stopped thread can be resumed, and only a running one halted.
-        if matches!(goal, Goal::Halt(_)) != listed.goal.is_some() {
+        if matches!(goal, ResumeKind::Stop(_)) != listed.goal.is_some() {
             return None;
         }
         listed.goal = Some(goal.clone());
-        if let Goal::Halt(signal) = goal {
+        if let ResumeKind::Stop(signal) = goal {
             self.halt(wave, signal);
             return None;
         }
         // gdb steps a wave past its breakpoint before it resumes anything else.
-        if self.is_lost && goal == Goal::Step {
+        if self.is_lost && goal == ResumeKind::Step {
             listed.life = Life::Buried;
             self.add_finding(wave, Kind::Ended);
             return None;
@@ -103,10 +105,10 @@ impl Gpu {
         if listed.life != Life::Alive {
             listed.life = Life::Gone;
         }
-        listed.displaced.take_if(|_| goal != Goal::Step);
+        listed.displaced.take_if(|_| goal != ResumeKind::Step);
         let (is_displaced, offer) = (listed.displaced.is_some(), listed.offer);
         self.control.in_question.take_if(|other| *other == wave);
-        let pc = (goal == Goal::Step).then(|| {
+        let pc = (goal == ResumeKind::Step).then(|| {
             self.hold();
             self.pc(wave).ok()
         });
@@ -219,7 +221,7 @@ impl Gpu {
     }
 
     /// Non-stop: halts one wave, and says whether there was one.
-    pub fn halt_any(&mut self, halt: &Goal) -> bool {
+    pub fn halt_any(&mut self, halt: &ResumeKind) -> bool {
         self.running_wave().map(|wave| self.set_goal(wave, halt.clone())).is_some()
     }
 }

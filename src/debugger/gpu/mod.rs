@@ -32,7 +32,7 @@ use std::time::Duration;
 
 pub use commands::Command;
 pub use registers::PC;
-pub use roster::{decoy_id, is_wave};
+pub use roster::{is_wave, solib_thread_id};
 pub use stacks::KernelStack;
 pub use watchpoints::Reach;
 

@@ -3,7 +3,7 @@
 use super::Gpu;
 use super::control::{Company, Others};
 use super::roster::{Life, Listed};
-use crate::debugger::Goal;
+use crate::debugger::ResumeKind;
 use crate::gpu::{Resume, Step, Waves};
 use crate::isa::WaveId;
 
@@ -78,10 +78,10 @@ impl Gpu {
             }
         };
         let step = |listed: &Listed| match listed.goal.as_ref()? {
-            Goal::Continue | Goal::Halt(_) => None,
+            ResumeKind::Continue | ResumeKind::Stop(_) => None,
             _ if listed.awaits_lane => Some((listed.info.id, Step::Rejoin(listed.lane))),
-            Goal::Leave(range) => Some((listed.info.id, Step::Leave(range.clone()))),
-            Goal::Step => Some((listed.info.id, Step::Instruction)),
+            ResumeKind::RangeStep(range) => Some((listed.info.id, Step::Leave(range.clone()))),
+            ResumeKind::Step => Some((listed.info.id, Step::Instruction)),
         };
         Some(Resume { waves, steps: alive().filter(may_run).filter_map(step).collect() })
     }

@@ -8,7 +8,7 @@
 
 use super::Gpu;
 use super::findings::Kind;
-use crate::debugger::Goal;
+use crate::debugger::ResumeKind;
 use crate::isa::{Function, WaveId};
 
 #[derive(Debug, Default)]
@@ -23,7 +23,7 @@ pub struct Reentry {
 
 impl Gpu {
     /// Notes a new goal of a stopped wave, and returns what it comes to if that is in the stub.
-    pub(super) fn leave_stub(&mut self, wave: WaveId, goal: &Goal) -> Option<Goal> {
+    pub(super) fn leave_stub(&mut self, wave: WaveId, goal: &ResumeKind) -> Option<ResumeKind> {
         let listed = self.roster.get_mut(wave).filter(|listed| listed.goal.is_none())?;
         let was_in_stub = listed.reentry.stub.take().is_some();
         if !goal.is_step() {
@@ -43,14 +43,14 @@ impl Gpu {
         if body == pc {
             self.add_finding(wave, Kind::Moved);
         }
-        Some(Goal::Leave(pc..body))
+        Some(ResumeKind::RangeStep(pc..body))
     }
 
     /// Shows a wave in the stub if need be, now that its step has ended at `pc`.
     pub(super) fn enter_stub(&mut self, wave: WaveId, pc: u64) {
         let is_reentry = self.roster.get(wave).is_some_and(|listed| {
             // A single step may be `stepi`. But in non-stop mode gdb 13 takes no other kind.
-            let is_by_line = matches!(listed.goal, Some(Goal::Leave(_)))
+            let is_by_line = matches!(listed.goal, Some(ResumeKind::RangeStep(_)))
                 || self.control.non_stop && !listed.passes_breakpoint;
             is_by_line && listed.reentry.is_from_kernel && listed.reentry.stepped_in.contains(&pc)
         });

@@ -3,7 +3,7 @@
 use super::Gpu;
 use super::findings::{Finding, Kind, Offer};
 use super::queue::Ticket;
-use crate::debugger::{Cause, Goal, Report};
+use crate::debugger::{ResumeKind, StopEvent, StopReason};
 use crate::gpu::{Fault, FaultKind};
 use crate::host::{Host, Signal};
 use crate::isa::{LaneMask, WaveId, WaveInfo, WaveState};
@@ -18,7 +18,7 @@ pub struct LastFault {
 }
 
 impl Gpu {
-    pub fn take_report(&mut self, host: &dyn Host) -> Option<Report> {
+    pub fn take_report(&mut self, host: &dyn Host) -> Option<StopEvent> {
         let ticket = self.due(host)?;
         let Finding { wave, kind, .. } = self.findings.remove(ticket)?;
         self.hold();
@@ -29,32 +29,35 @@ impl Gpu {
         let pc = self.pc(wave).unwrap_or_default();
         let active = self.active_lanes(wave).unwrap_or_default();
         let breakpoint = self.breakpoints.set.get(&pc).cloned();
-        let (cause, wanted) = match &kind {
+        let (reason, wanted) = match &kind {
             Kind::Match { lane, .. } => {
-                (Cause::Breakpoint { hardware: false }, LaneMask::only(*lane))
+                (StopReason::Breakpoint { hardware: false }, LaneMask::only(*lane))
             }
             Kind::Launched => {
                 let kernel = self.kernel_name(info.entry);
                 let (grid, block) = (info.grid_dim, info.block_dim);
                 self.messages.push(format!("launch of {kernel}: grid {grid}, block {block}"));
-                (Cause::Signal(Signal::TRAP), active)
+                (StopReason::Signal(Signal::TRAP), active)
             }
             Kind::Hit { .. } | Kind::Moved | Kind::Stepped | Kind::Ended => {
-                (Cause::Stepped, LaneMask(0))
+                (StopReason::Stepped, LaneMask(0))
             }
-            Kind::Watch { watchpoint, lanes } => {
-                (Cause::Watch { access: watchpoint.access, address: watchpoint.address }, *lanes)
-            }
+            Kind::Watch { watchpoint, lanes } => (
+                StopReason::Watch { access: watchpoint.access, address: watchpoint.address },
+                *lanes,
+            ),
             Kind::Fault(fault) => {
                 let explained = self.explain(fault, &info);
                 self.messages.push(explained.text.clone());
                 self.last_fault = Some(explained);
                 (
-                    Cause::Signal(signal(fault.kind)),
+                    StopReason::Signal(signal(fault.kind)),
                     if fault.lanes.is_empty() { active } else { fault.lanes },
                 )
             }
-            Kind::Halted(signal) => (signal.map_or(Cause::Halted, Cause::Signal), LaneMask(0)),
+            Kind::Halted(signal) => {
+                (signal.map_or(StopReason::Halted, StopReason::Signal), LaneMask(0))
+            }
         };
         if matches!(kind, Kind::Stepped) {
             self.enter_stub(wave, pc);
@@ -71,16 +74,17 @@ impl Gpu {
         listed.offer = Some(Offer { hit, is_cause: matches!(kind, Kind::Match { .. }), origin });
         listed
             .displaced
-            .take_if(|displaced| displaced.is_jump && !matches!(cause, Cause::Signal(_)));
-        let was_halting = matches!(listed.goal.take(), Some(Goal::Halt(_)));
-        let cause = if was_halting && cause == Cause::Stepped { Cause::Halted } else { cause };
+            .take_if(|displaced| displaced.is_jump && !matches!(reason, StopReason::Signal(_)));
+        let was_halting = matches!(listed.goal.take(), Some(ResumeKind::Stop(_)));
+        let reason =
+            if was_halting && reason == StopReason::Stepped { StopReason::Halted } else { reason };
         self.choose_reporter(wave, &kind);
         let thread = self.roster.get(wave)?.thread;
         if let Some(breakpoint) = breakpoint {
             self.control.offered = breakpoint;
         }
         self.control.was_reported(wave);
-        Some(Report { thread, cause })
+        Some(StopEvent { thread, reason })
     }
 
     /// Puts a fault into words. The same one in other waves of the launch needs no stop.

@@ -7,7 +7,7 @@ use super::findings::{Kind, Offer};
 use super::lanes::Siblings;
 use super::reentry::Reentry;
 use super::registers::Displaced;
-use crate::debugger::{Error, Goal, Result, ThreadEntry};
+use crate::debugger::{Error, Result, ResumeKind, ThreadEntry};
 use crate::host::{Pid, ThreadId};
 use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
 use crate::shadow::{Callees, active_lanes};
@@ -23,7 +23,7 @@ pub fn is_wave(id: ThreadId) -> bool {
     id.tid.as_raw() > DECOY
 }
 
-pub fn decoy_id(pid: Pid) -> ThreadId {
+pub fn solib_thread_id(pid: Pid) -> ThreadId {
     ThreadId { pid, tid: Pid::from_raw(DECOY) }
 }
 
@@ -51,7 +51,7 @@ pub struct Listed {
     pub lane: Lane,
     pub siblings: Siblings,
     /// What the client believes it is doing; `None` is stopped.
-    pub goal: Option<Goal>,
+    pub goal: Option<ResumeKind>,
     /// Its step only takes it past a breakpoint.
     pub passes_breakpoint: bool,
     /// Its step has gone far enough, but the lane in focus sits out.
@@ -70,7 +70,7 @@ impl Listed {
     }
 
     pub fn is_stepping(&self) -> bool {
-        self.goal.as_ref().is_some_and(Goal::is_step)
+        self.goal.as_ref().is_some_and(ResumeKind::is_step)
     }
 }
 
@@ -179,7 +179,7 @@ impl Gpu {
         };
         let mut awaited = Vec::new();
         for listed in self.roster.iter_mut().filter(is_missing) {
-            let must_stop = !matches!(listed.goal, None | Some(Goal::Continue));
+            let must_stop = !matches!(listed.goal, None | Some(ResumeKind::Continue));
             listed.life = if must_stop { Life::Buried } else { Life::Gone };
             awaited.extend(must_stop.then_some(listed.info.id));
         }

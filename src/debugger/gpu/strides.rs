@@ -5,21 +5,23 @@
 use std::ops::Range;
 
 use super::Gpu;
-use crate::debugger::Goal;
+use crate::debugger::ResumeKind;
 use crate::isa::WaveId;
 
 impl Gpu {
-    pub(super) fn furthest(&mut self, wave: WaveId, goal: &Goal) -> Goal {
+    pub(super) fn furthest(&mut self, wave: WaveId, goal: &ResumeKind) -> ResumeKind {
         if let Some(goal) = self.leave_stub(wave, goal) {
             return goal;
         }
         match goal {
-            Goal::Leave(row) => {
+            ResumeKind::RangeStep(row) => {
                 self.control.row = Some((wave, row.clone())).filter(|_| !self.control.non_stop);
                 self.control.skipped_call = None;
-                Goal::Leave(self.rest_of_line(row))
+                ResumeKind::RangeStep(self.rest_of_line(row))
             }
-            Goal::Step => self.skipped_call(wave).map_or(Goal::Step, Goal::Leave),
+            ResumeKind::Step => {
+                self.skipped_call(wave).map_or(ResumeKind::Step, ResumeKind::RangeStep)
+            }
             _ => goal.clone(),
         }
     }

@@ -24,23 +24,23 @@ impl Selector {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Goal {
+pub enum ResumeKind {
     Continue,
     Step,
     /// Step, and go on while the PC stays in here.
-    Leave(Range<u64>),
+    RangeStep(Range<u64>),
     /// Stop running, and report this signal or none. Only in non-stop mode.
-    Halt(Option<Signal>),
+    Stop(Option<Signal>),
 }
 
-impl Goal {
+impl ResumeKind {
     pub fn is_step(&self) -> bool {
-        matches!(self, Self::Step | Self::Leave(_))
+        matches!(self, Self::Step | Self::RangeStep(_))
     }
 
     /// Whether a step that has come to `pc` must go on.
     pub fn goes_on_at(&self, pc: u64) -> bool {
-        matches!(self, Self::Leave(range) if range.contains(&pc))
+        matches!(self, Self::RangeStep(range) if range.contains(&pc))
     }
 }
 
@@ -48,7 +48,7 @@ impl Goal {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Action {
     pub threads: Selector,
-    pub goal: Goal,
+    pub goal: ResumeKind,
     pub signal: Option<Signal>,
 }
 
@@ -59,7 +59,7 @@ impl Action {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Cause {
+pub enum StopReason {
     /// It was stopped on request.
     Halted,
     Stepped,
@@ -91,9 +91,9 @@ pub enum Cause {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Report {
+pub struct StopEvent {
     pub thread: ThreadId,
-    pub cause: Cause,
+    pub reason: StopReason,
 }
 
 /// A thread as the client lists it.

@@ -2,11 +2,11 @@
 
 use std::time::{Duration, Instant};
 
-use super::link::Link;
+use super::common::gdb_command;
+use super::event_loop::EventLoop;
 use super::snapshots::{Destination, open_command};
-use super::words::gdb_command;
 use super::{Result, serve};
-use crate::debugger::{Debugger, Halt, Incident};
+use crate::debugger::{CaptureEvent, Debugger, Halt};
 use crate::gpu;
 use crate::host::linux::is_told_to_end;
 use crate::host::{Pid, namespace};
@@ -29,30 +29,30 @@ pub struct Settings {
     pub snapshots: Option<Destination>,
 }
 
-pub struct Keeper {
-    link: Link,
+pub struct RankServer {
+    event_loop: EventLoop,
     door: Door,
     pub rank: Rank,
     record: Option<Record>,
     settings: Settings,
 }
 
-impl Keeper {
+impl RankServer {
     /// `identify` is given the server's name.
     pub fn new(pid: Pid, settings: Settings, identify: impl FnOnce(&str) -> Rank) -> Result<Self> {
         let door = Door::open().map_err(|error| format!("cannot make a socket: {error}"))?;
         let mut debugger = serve::new_debugger(|| Ok(gpu::Backends::idle(settings.gpu)))?;
-        debugger.tending.holds_crashes = !settings.is_guest && !settings.wait.is_zero();
-        debugger.vigil.is_wanted = settings.snapshots.is_some();
-        debugger.tend(pid).map_err(|error| error.to_string())?;
+        debugger.supervision.holds_crashes = !settings.is_guest && !settings.wait.is_zero();
+        debugger.fault_capture.is_wanted = settings.snapshots.is_some();
+        debugger.supervise(pid).map_err(|error| error.to_string())?;
         let startup = Startup { is_silent: true, is_single_use: true, ..Startup::default() };
-        let link = Link::new(Session::new(debugger, startup, Disabled::default()))?;
+        let event_loop = EventLoop::new(Session::new(debugger, startup, Disabled::default()))?;
         let rank = Rank { pid: pid.as_raw(), ..identify(&door.name) };
-        Ok(Self { link, door, rank, record: None, settings })
+        Ok(Self { event_loop, door, rank, record: None, settings })
     }
 
     pub fn debugger(&mut self) -> &mut Debugger {
-        self.link.session.debugger()
+        self.event_loop.session.debugger()
     }
 
     pub fn run(mut self) {
@@ -62,13 +62,13 @@ impl Keeper {
         let mut first_call =
             self.settings.is_guest.then(|| Instant::now() + super::connect::PATIENCE);
         loop {
-            let check = self.link.is_waiting().then(|| Instant::now() + SIGNAL_CHECK);
-            let woken = self.link.sleep(&[self.door.doorbell()], check.or(first_call));
+            let check = self.event_loop.is_waiting().then(|| Instant::now() + SIGNAL_CHECK);
+            let woken = self.event_loop.sleep(&[self.door.doorbell()], check.or(first_call));
             if woken.by_signal {
                 break;
             }
-            let is_open = self.link.exchange(woken);
-            if !is_open || self.link.session.ending().is_some() {
+            let is_open = self.event_loop.exchange(woken);
+            if !is_open || self.event_loop.session.ending().is_some() {
                 self.part_with_client();
             }
             if let Some((request, caller)) = woken.by_doorbell.then(|| self.door.answer()).flatten()
@@ -79,28 +79,29 @@ impl Keeper {
             self.mind_deadline();
             self.watch();
             first_call.take_if(|deadline| *deadline <= Instant::now());
-            let is_idle = self.settings.is_guest && first_call.is_none() && !self.link.is_waiting();
-            if self.link.connection.is_none() && (is_idle || !self.debugger().has_root()) {
+            let is_idle =
+                self.settings.is_guest && first_call.is_none() && !self.event_loop.is_waiting();
+            if self.event_loop.connection.is_none() && (is_idle || !self.debugger().has_root()) {
                 break;
             }
         }
-        if self.debugger().tending.holds_start {
+        if self.debugger().supervision.holds_start {
             self.say("ended before it started a program to hold; put `wavestub run` just before the program's name");
         }
         self.record.take().inspect(Record::remove);
-        let Self { mut link, door, .. } = self;
+        let Self { mut event_loop, door, .. } = self;
         door.close();
-        link.connection = None;
-        link.session.debugger().let_go();
-        link.session.debugger().leave_tended();
-        link.linger(|| false);
+        event_loop.connection = None;
+        event_loop.session.debugger().let_go();
+        event_loop.session.debugger().detach_supervised();
+        event_loop.linger(|| false);
     }
 
     /// A program that runs is tended again, and one that is stopped stays so.
     fn part_with_client(&mut self) {
-        self.link.connection = None;
+        self.event_loop.connection = None;
         let runs = self.debugger().is_all_running() || self.debugger().processes().is_empty();
-        self.link.session.forget_client();
+        self.event_loop.session.forget_client();
         if runs {
             self.debugger().release_processes();
         }
@@ -113,23 +114,23 @@ impl Keeper {
             Request::Stacks => {
                 drop(caller.reply(focus.map(|pid| Sample::from(self.debugger().stacks(pid)))))
             }
-            Request::Gdb { force: false, .. } if self.link.connection.is_some() => {
+            Request::Gdb { force: false, .. } if self.event_loop.connection.is_some() => {
                 drop(caller.reply::<()>(Err(Refusal::Busy)))
             }
             Request::Gdb { lane_threads, .. } => {
-                if self.link.connection.is_some() {
+                if self.event_loop.connection.is_some() {
                     self.part_with_client();
                 }
-                self.debugger().end_vigil();
+                self.debugger().end_capture();
                 self.debugger().list_lanes(lane_threads);
                 let take = |pid| {
                     self.debugger()
-                        .take_over(pid)
+                        .begin_debugging(pid)
                         .map_err(|error| Refusal::Failed(error.to_string()))
                 };
                 let result = focus.and_then(take);
-                self.link.admit(caller.reply(result));
-                if self.link.connection.is_none() && !self.link.is_waiting() {
+                self.event_loop.admit(caller.reply(result));
+                if self.event_loop.connection.is_none() && !self.event_loop.is_waiting() {
                     self.debugger().release_processes();
                 }
             }
@@ -138,9 +139,9 @@ impl Keeper {
 
     fn state(&mut self) -> State {
         match self.debugger().halted() {
-            _ if self.link.connection.is_some() => State::Debugged,
+            _ if self.event_loop.connection.is_some() => State::Debugged,
             Some((_, Halt::Crash(..))) => State::Crashed,
-            _ if !self.debugger().keeps_vigil() && !self.debugger().processes().is_empty() => {
+            _ if !self.debugger().is_capturing() && !self.debugger().processes().is_empty() => {
                 State::Stopped
             }
             Some((_, Halt::AtStart)) => State::Held,
@@ -163,15 +164,15 @@ impl Keeper {
         let focus = self.debugger().focus();
         let (State::Held | State::Crashed | State::Stopped, Some(pid)) = (self.state(), focus)
         else {
-            return self.link.limit_wait(None);
+            return self.event_loop.limit_wait(None);
         };
-        if !self.link.is_waiting() {
+        if !self.event_loop.is_waiting() {
             self.announce_wait(pid);
-            self.link.limit_wait(Some(self.settings.wait));
+            self.event_loop.limit_wait(Some(self.settings.wait));
         }
         // A scheduler's or a terminal's signal goes to the user's command, which may be a script.
         let root = Pid::from_raw(self.rank.pid);
-        let is_overdue = self.link.is_overdue();
+        let is_overdue = self.event_loop.is_overdue();
         if is_overdue
             || is_told_to_end(pid)
             || is_told_to_end(root) && namespace::relative(root, "TracerPid").is_some()
@@ -182,7 +183,7 @@ impl Keeper {
                 "goes on, to take a signal"
             });
             self.debugger().let_go();
-            self.link.limit_wait(None);
+            self.event_loop.limit_wait(None);
         }
     }
 
@@ -202,18 +203,20 @@ impl Keeper {
 
     /// With no gdb there, takes a snapshot at a program's crash, and at a check's first report.
     fn watch(&mut self) {
-        let is_alone = self.link.connection.is_none();
+        let is_alone = self.event_loop.connection.is_none();
         let Some(destination) = self.settings.snapshots.as_ref().filter(|_| is_alone) else {
             return;
         };
-        let Some((thread, incident)) = self.link.session.debugger().keep_vigil() else { return };
-        self.link.session.show_messages(false);
-        let (rank, debugger) = (&self.rank, self.link.session.debugger());
+        let Some((thread, incident)) = self.event_loop.session.debugger().capture_faults() else {
+            return;
+        };
+        self.event_loop.session.show_messages(false);
+        let (rank, debugger) = (&self.rank, self.event_loop.session.debugger());
         let taken =
             destination.take(debugger, thread, rank, &mut |line| say(rank, &format!("is {line}")));
         let what = match incident {
-            Incident::Crash(signal) => format!("has crashed with {signal}"),
-            Incident::Report => "has failed a check".into(),
+            CaptureEvent::Crash(signal) => format!("has crashed with {signal}"),
+            CaptureEvent::CheckFailed => "has failed a check".into(),
         };
         let what = format!("(pid {} on {}) {what}", thread.pid, rank.node);
         self.say(&match taken {
@@ -222,13 +225,13 @@ impl Keeper {
             }
             Err(error) => format!("{what}, but {error}"),
         });
-        if incident == Incident::Report {
-            self.debugger().resume_vigil();
-        } else if self.debugger().tending.holds_crashes {
+        if incident == CaptureEvent::CheckFailed {
+            self.debugger().resume_capture();
+        } else if self.debugger().supervision.holds_crashes {
             self.mind_deadline();
         } else {
             self.debugger().release_processes();
-            self.link.session.show_messages(false);
+            self.event_loop.session.show_messages(false);
         }
     }
 

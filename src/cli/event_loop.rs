@@ -11,21 +11,21 @@ use nix::sys::signalfd::{SfdFlags, SignalFd};
 use nix::sys::time::TimeSpec;
 
 use super::Result;
-use super::pulse::Pulse;
+use super::keepalive::KeepAlive;
 use crate::job::Connection;
 use crate::rsp::Session;
 
 pub const ENDING_SIGNALS: [Signal; 4] =
     [Signal::SIGTERM, Signal::SIGHUP, Signal::SIGINT, Signal::SIGQUIT];
 
-pub struct Link {
+pub struct EventLoop {
     pub session: Session,
     pub connection: Option<Connection>,
     /// When the wait for a client ends.
     deadline: Option<Instant>,
     signals: SignalFd,
     buffer: Vec<u8>,
-    pulse: Pulse,
+    keepalive: KeepAlive,
 }
 
 /// What a sleep ended for.
@@ -36,7 +36,7 @@ pub struct Woken {
     pub by_doorbell: bool,
 }
 
-impl Link {
+impl EventLoop {
     pub fn new(session: Session) -> Result<Self> {
         let flags = SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK;
         let signals = SignalFd::with_flags(&SigSet::from_iter(ENDING_SIGNALS), flags);
@@ -47,7 +47,7 @@ impl Link {
             deadline: None,
             signals,
             buffer: vec![0; 1 << 16],
-            pulse: Pulse::default(),
+            keepalive: KeepAlive::default(),
         })
     }
 
@@ -98,7 +98,7 @@ impl Link {
         if woken.by_client {
             match connection.input.read(&mut self.buffer) {
                 Ok(count @ 1..) => self
-                    .pulse
+                    .keepalive
                     .during(&connection.output, || self.session.receive(&self.buffer[..count])),
                 Err(error)
                     if matches!(error.kind(), ErrorKind::Interrupted | ErrorKind::WouldBlock) => {}
@@ -109,7 +109,7 @@ impl Link {
             is_open &= send(connection, &self.session.take_output(), &self.signals);
         }
         if is_open {
-            self.pulse.during(&connection.output, || self.session.advance(true));
+            self.keepalive.during(&connection.output, || self.session.advance(true));
             is_open = send(connection, &self.session.take_output(), &self.signals);
         }
         self.connection.take_if(|_| !is_open);

@@ -10,7 +10,7 @@ use std::rc::Rc;
 
 use super::gpu::Gpu;
 use super::process::{Process, Thread};
-use super::{Cause, Debugger, Goal, Result, Selector, Watchpoint};
+use super::{Debugger, Result, ResumeKind, Selector, StopReason, Watchpoint};
 use crate::bytes::overlap;
 use crate::gpu::Access;
 use crate::host::arch::{DebugRegisters, LONGEST_INSTRUCTION, PAGE};
@@ -24,12 +24,12 @@ const STEPS_AFTER_FAILURE: u32 = 4096;
 const LONGEST: u64 = 1 << 28;
 
 #[derive(Clone, Debug)]
-pub struct WideWatch {
+pub struct PageWatch {
     pub watchpoint: Watchpoint,
     value: Vec<u8>,
 }
 
-impl WideWatch {
+impl PageWatch {
     /// `None` for one that cannot be watched in this way, or that free debug registers would hold.
     pub fn new(host: &dyn Host, pid: Pid, watchpoint: Watchpoint) -> Option<Self> {
         let Watchpoint { access, address, length } = watchpoint;
@@ -70,7 +70,7 @@ impl WideWatch {
 
 /// What a thread means to the fence.
 #[derive(Debug, Default)]
-pub struct Conduct {
+pub struct PageWatchState {
     call: Option<Call>,
     /// It is stopped at the start of a call, where the client does not expect it.
     is_at_entry: bool,
@@ -96,7 +96,7 @@ impl Process {
 
 impl Thread {
     fn needs_fence_down(&self) -> bool {
-        let Conduct { call, careful_steps, .. } = self.conduct;
+        let PageWatchState { call, careful_steps, .. } = self.page_watch;
         let is_careful = careful_steps > 0 || !self.signals.is_empty();
         call == Some(Call::Other)
             || self.goal.as_ref().is_some_and(|goal| goal.is_step() || is_careful)
@@ -104,26 +104,28 @@ impl Thread {
 }
 
 impl Debugger {
-    pub(super) fn has_wide_watches(&self, pid: Pid) -> bool {
-        self.process(pid).is_ok_and(|process| !process.wide_watches.is_empty())
+    pub(super) fn has_page_watches(&self, pid: Pid) -> bool {
+        self.process(pid).is_ok_and(|process| !process.page_watches.is_empty())
     }
 
     /// The fence stays down until threads are next set going.
-    pub(super) fn change_wide_watches(
+    pub(super) fn change_page_watches(
         &mut self,
         pid: Pid,
-        change: impl FnOnce(&mut Vec<WideWatch>),
+        change: impl FnOnce(&mut Vec<PageWatch>),
     ) -> Result<()> {
         self.pause(Selector::Process(pid));
-        self.lower_fence(pid);
-        self.process_mut(pid).map(|process| change(&mut process.wide_watches))
+        self.unprotect_pages(pid);
+        self.process_mut(pid).map(|process| change(&mut process.page_watches))
     }
 
     /// Keeps track of a thread's calls. An event that is only the fence's business becomes a pause.
-    pub(super) fn sift(&mut self, id: ThreadId, event: Event) -> Event {
+    pub(super) fn filter_event(&mut self, id: ThreadId, event: Event) -> Event {
         let Ok((process, host)) = self.process_and_host(id.pid) else { return event };
-        let Some(Thread { conduct, .. }) = process.threads.get_mut(&id.tid) else { return event };
-        conduct.call = match event {
+        let Some(Thread { page_watch, .. }) = process.threads.get_mut(&id.tid) else {
+            return event;
+        };
+        page_watch.call = match event {
             Event::Cloned(_) | Event::Forked { .. } | Event::VforkDone | Event::Exec => {
                 Some(Call::Other)
             }
@@ -131,25 +133,25 @@ impl Debugger {
             _ => None,
         };
         match event {
-            Event::Fenced => conduct.careful_steps = CAREFUL_STEPS,
+            Event::Fenced => page_watch.careful_steps = CAREFUL_STEPS,
             Event::Stepped => {
-                conduct.careful_steps = conduct.careful_steps.saturating_sub(1);
+                page_watch.careful_steps = page_watch.careful_steps.saturating_sub(1);
                 process.fence_delay = process.fence_delay.saturating_sub(1);
             }
-            Event::Syscall { number, entry: true } if !process.wide_watches.is_empty() => {
+            Event::Syscall { number, entry: true } if !process.page_watches.is_empty() => {
                 let writes = host.writes_of_call(id);
-                let is_touched = |watch: &WideWatch| {
+                let is_touched = |watch: &PageWatch| {
                     writes.iter().any(|written| overlap(written, &watch.pages()))
                 };
-                conduct.is_at_entry = !process.syscalls.contains(number);
-                if conduct.is_at_entry && !process.wide_watches.iter().any(is_touched) {
-                    (conduct.call, conduct.careful_steps) = (Some(Call::Harmless), 0);
+                page_watch.is_at_entry = !process.syscalls.contains(number);
+                if page_watch.is_at_entry && !process.page_watches.iter().any(is_touched) {
+                    (page_watch.call, page_watch.careful_steps) = (Some(Call::Harmless), 0);
                 } else if process.is_fenced {
-                    conduct.careful_steps = CAREFUL_STEPS;
+                    page_watch.careful_steps = CAREFUL_STEPS;
                     self.leave_entry(id);
                     return Event::Paused;
                 } else {
-                    (conduct.careful_steps, conduct.writes) = (CAREFUL_STEPS, writes);
+                    (page_watch.careful_steps, page_watch.writes) = (CAREFUL_STEPS, writes);
                 }
             }
             _ => {}
@@ -158,13 +160,13 @@ impl Debugger {
     }
 
     /// The hit that a thread has just made, if any.
-    pub(super) fn wide_hit(&mut self, id: ThreadId) -> Option<Cause> {
+    pub(super) fn page_watch_hit(&mut self, id: ThreadId) -> Option<StopReason> {
         let (process, host) = self.process_and_host(id.pid).ok()?;
-        let conduct = &mut process.threads.get_mut(&id.tid)?.conduct;
-        let has_ended = conduct.call.is_none() && !conduct.writes.is_empty();
-        let own = has_ended.then(|| std::mem::take(&mut conduct.writes))?;
+        let page_watch = &mut process.threads.get_mut(&id.tid)?.page_watch;
+        let has_ended = page_watch.call.is_none() && !page_watch.writes.is_empty();
+        let own = has_ended.then(|| std::mem::take(&mut page_watch.writes))?;
         // Another thread may have made its step, and we have yet to hear of it.
-        let others = process.threads.values().flat_map(|thread| &thread.conduct.writes);
+        let others = process.threads.values().flat_map(|thread| &thread.page_watch.writes);
         let size_around = |address: u64, range: &Range<u64>| {
             range.contains(&address).then(|| range.end - range.start)
         };
@@ -173,37 +175,39 @@ impl Debugger {
             let mut others = others.clone().filter_map(|range| size_around(address, range));
             own.is_some_and(|own| others.all(|other| own <= other))
         };
-        let watches = process.wide_watches.iter_mut();
+        let watches = process.page_watches.iter_mut();
         let watches = watches.filter(|it| own.iter().any(|range| overlap(range, &it.bytes())));
         let changes = watches.filter_map(|watch| watch.look(host, id.pid, is_own));
-        Some(Cause::Watch { access: Access::Write, address: changes.min()? })
+        Some(StopReason::Watch { access: Access::Write, address: changes.min()? })
     }
 
     /// How a thread that is about to be resumed must go, for the watches to miss nothing.
-    pub(super) fn watchful(&mut self, id: ThreadId, motion: Motion, has_signal: bool) -> Motion {
-        if !self.has_wide_watches(id.pid) {
+    pub(super) fn resume_mode(&mut self, id: ThreadId, motion: Motion, has_signal: bool) -> Motion {
+        if !self.has_page_watches(id.pid) {
             return motion;
         }
         let effect = self.next_effect(id);
         let Ok(process) = self.process_mut(id.pid) else { return motion };
-        let Some(Thread { conduct, .. }) = process.threads.get_mut(&id.tid) else { return motion };
-        conduct.is_at_entry = false;
+        let Some(Thread { page_watch, .. }) = process.threads.get_mut(&id.tid) else {
+            return motion;
+        };
+        page_watch.is_at_entry = false;
         match effect {
             Effect::Call if !has_signal && motion != Motion::Step => {
                 // The watch may be younger than the call.
-                if conduct.call == Some(Call::Other) && conduct.writes.is_empty() {
-                    conduct.writes.push(ANYWHERE);
+                if page_watch.call == Some(Call::Other) && page_watch.writes.is_empty() {
+                    page_watch.writes.push(ANYWHERE);
                 }
                 return Motion::RunToSyscall;
             }
             Effect::Writes(writes) if !has_signal => {
-                let mut pages = process.wide_watches.iter().map(WideWatch::pages);
+                let mut pages = process.page_watches.iter().map(PageWatch::pages);
                 if pages.any(|pages| writes.iter().any(|written| overlap(written, &pages))) {
-                    conduct.careful_steps = CAREFUL_STEPS;
+                    page_watch.careful_steps = CAREFUL_STEPS;
                 }
-                conduct.writes = writes;
+                page_watch.writes = writes;
             }
-            _ => (conduct.call, conduct.writes) = (Some(Call::Other), vec![ANYWHERE]),
+            _ => (page_watch.call, page_watch.writes) = (Some(Call::Other), vec![ANYWHERE]),
         }
         Motion::Step
     }
@@ -211,7 +215,7 @@ impl Debugger {
     /// Behind the fence, or within a call, a thread can do nothing of note before a call's next stop.
     fn next_effect(&mut self, id: ThreadId) -> Effect {
         let is_fenced = self.process(id.pid).is_ok_and(|process| process.is_fenced);
-        if is_fenced || self.thread(id).is_some_and(|thread| thread.conduct.call.is_some()) {
+        if is_fenced || self.thread(id).is_some_and(|thread| thread.page_watch.call.is_some()) {
             return Effect::Call;
         }
         let mut code = [0; LONGEST_INSTRUCTION];
@@ -226,16 +230,17 @@ impl Debugger {
             // A thread is taken back from a call only to lower the fence, or it might never make it.
             let can_help = |id: &ThreadId| {
                 id.pid == *pid
-                    && (is_fenced || self.thread(*id).is_some_and(|it| it.conduct.call.is_none()))
+                    && (is_fenced
+                        || self.thread(*id).is_some_and(|it| it.page_watch.call.is_none()))
             };
             self.wants_fence(*pid) != is_fenced && self.idle.iter().any(can_help)
         };
         let Some(pid) = self.processes.keys().copied().find(is_amiss) else { return false };
         // A thread in a call stops at its end in any case.
-        self.pause_where(|id, thread| id.pid == pid && thread.conduct.call.is_none());
+        self.pause_where(|id, thread| id.pid == pid && thread.page_watch.call.is_none());
         match self.wants_fence(pid) {
-            true => self.raise_fence(pid),
-            false => self.lower_fence(pid),
+            true => self.protect_pages(pid),
+            false => self.unprotect_pages(pid),
         }
         true
     }
@@ -243,29 +248,29 @@ impl Debugger {
     fn wants_fence(&self, pid: Pid) -> bool {
         self.process(pid).is_ok_and(|process| {
             // After `vfork` the memory is another process's too.
-            !process.wide_watches.is_empty()
+            !process.page_watches.is_empty()
                 && process.may_be_fenced()
                 && !process.ending
                 && process.fence_delay == 0
-                && Rc::strong_count(&process.traps) == 1
-                && process.threads.values().any(|thread| thread.goal == Some(Goal::Continue))
+                && Rc::strong_count(&process.sites) == 1
+                && process.threads.values().any(|thread| thread.goal == Some(ResumeKind::Continue))
                 && !process.threads.values().any(Thread::needs_fence_down)
         })
     }
 
-    fn raise_fence(&mut self, pid: Pid) {
+    fn protect_pages(&mut self, pid: Pid) {
         let thread = self.spare_thread(pid);
         let Ok((process, host)) = self.process_and_host(pid) else { return };
-        let pages: Vec<_> = process.wide_watches.iter().map(WideWatch::pages).collect();
+        let pages: Vec<_> = process.page_watches.iter().map(PageWatch::pages).collect();
         let was_fenced = std::mem::replace(&mut process.is_fenced, true);
         if !was_fenced && thread.is_none_or(|thread| host.fence(thread, &pages).is_err()) {
             process.fence_delay = STEPS_AFTER_FAILURE;
-            self.lower_fence(pid);
+            self.unprotect_pages(pid);
         }
     }
 
     /// No thread of the process may be running, unless it is in a call.
-    pub(super) fn lower_fence(&mut self, pid: Pid) {
+    pub(super) fn unprotect_pages(&mut self, pid: Pid) {
         if !self.process_mut(pid).is_ok_and(|process| std::mem::take(&mut process.is_fenced)) {
             return;
         }
@@ -277,10 +282,11 @@ impl Debugger {
     /// A stopped thread that can make a call for us.
     fn spare_thread(&mut self, pid: Pid) -> Option<ThreadId> {
         let threads = self.process(pid).ok()?.threads.iter().filter(|(_, thread)| !thread.running);
-        let free = threads.filter(|(_, it)| it.conduct.call.is_none() || it.conduct.is_at_entry);
-        let (tid, thread) = free.min_by_key(|(_, thread)| thread.conduct.is_at_entry)?;
+        let free =
+            threads.filter(|(_, it)| it.page_watch.call.is_none() || it.page_watch.is_at_entry);
+        let (tid, thread) = free.min_by_key(|(_, thread)| thread.page_watch.is_at_entry)?;
         let id = ThreadId { pid, tid: *tid };
-        if thread.conduct.is_at_entry {
+        if thread.page_watch.is_at_entry {
             self.leave_entry(id);
         }
         Some(id)
@@ -288,10 +294,10 @@ impl Debugger {
 
     /// The client could not call a function in a thread that is at the start of a system call.
     pub(super) fn leave_entries(&mut self, threads: Selector) {
-        if self.processes.values().all(|process| process.wide_watches.is_empty()) {
+        if self.processes.values().all(|process| process.page_watches.is_empty()) {
             return;
         }
-        let at_entry = self.host_threads().filter(|(_, thread)| thread.conduct.is_at_entry);
+        let at_entry = self.host_threads().filter(|(_, thread)| thread.page_watch.is_at_entry);
         let at_entry: Vec<_> =
             at_entry.map(|(id, _)| id).filter(|id| threads.covers(*id)).collect();
         at_entry.into_iter().for_each(|id| self.leave_entry(id));
@@ -300,7 +306,7 @@ impl Debugger {
     fn leave_entry(&mut self, id: ThreadId) {
         let pc = self.host.undo_call(id).and_then(|()| self.host.pc(id)).ok();
         let Some(thread) = self.thread_mut(id) else { return };
-        (thread.conduct.call, thread.conduct.is_at_entry) = (None, false);
-        thread.passing = pc;
+        (thread.page_watch.call, thread.page_watch.is_at_entry) = (None, false);
+        thread.step_over = pc;
     }
 }

@@ -26,9 +26,9 @@ pub enum Purpose {
 }
 
 #[derive(Clone, Debug, Default)]
-pub struct Traps(BTreeMap<u64, Trap>);
+pub struct BreakpointSites(BTreeMap<u64, Trap>);
 
-impl Traps {
+impl BreakpointSites {
     pub fn get(&self, address: u64) -> Option<&Breakpoint> {
         self.0.get(&address)?.breakpoint.as_ref()
     }
@@ -116,7 +116,7 @@ impl Traps {
         // The user must hear of code that has vanished, but not of a process that has.
         let result = match host.read_exact(pid, address, &mut [0; TRAP.len()]) {
             Err(error) if !host.can_access(pid, address) => Err(error),
-            _ => self.lift(host, pid, address),
+            _ => self.disarm(host, pid, address),
         };
         self.0.remove(&address);
         result
@@ -125,13 +125,13 @@ impl Traps {
     /// Memory that has been unmapped since needs no mending.
     pub fn remove_all(&mut self, host: &mut dyn Host, pid: Pid) {
         for address in self.0.keys() {
-            let _ = self.lift(host, pid, *address);
+            let _ = self.disarm(host, pid, *address);
         }
         self.0.clear();
     }
 
-    /// Puts the original bytes back until [`Traps::lower`].
-    pub fn lift(&self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<()> {
+    /// Puts the original bytes back until [`BreakpointSites::rearm`].
+    pub fn disarm(&self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<()> {
         match self.0.get(&address) {
             // Another library may have been mapped here since, and must not get our old bytes.
             Some(trap) if is_trap(host, pid, address) => host.write(pid, address, &trap.original),
@@ -139,7 +139,7 @@ impl Traps {
         }
     }
 
-    pub fn lower(&self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<()> {
+    pub fn rearm(&self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<()> {
         self.0.get(&address).map_or(Ok(()), |_| host.write(pid, address, &TRAP))
     }
 

@@ -3,9 +3,9 @@
 
 use std::time::{Duration, Instant};
 
+use super::breakpoint_sites::Purpose;
 use super::process::{Process, Thread};
-use super::traps::Purpose;
-use super::{Cause, Debugger, Selector};
+use super::{Debugger, Selector, StopReason};
 use crate::gpu::{self, Arrival, Program};
 use crate::host::elf::Elf;
 use crate::host::{Event, Motion, Pid, ThreadId, arch, libraries};
@@ -17,7 +17,7 @@ const POLL_INTERVAL: Duration = Duration::from_micros(500);
 impl Debugger {
     /// Shows a process's libraries to its device, and keeps a trap in the loader for as long as
     /// the device waits for one.
-    pub(super) fn meet_driver(&mut self, pid: Pid, arrival: Arrival) {
+    pub(super) fn on_libraries_changed(&mut self, pid: Pid, arrival: Arrival) {
         let is_waiting = |this: &Self| {
             this.process(pid).is_ok_and(|p| p.gpu.as_ref().is_some_and(|gpu| gpu.awaits_library()))
         };
@@ -27,14 +27,14 @@ impl Debugger {
         self.with_program(pid, |gpu, program| gpu.meet(program, arrival));
         let is_waiting = is_waiting(self);
         let Ok((process, host)) = self.process_and_host(pid) else { return };
-        let mut traps = process.traps.borrow_mut();
-        let result = match (traps.serving(Purpose::Loader).pop(), is_waiting) {
-            (Some(address), false) => traps.remove(host, pid, address, Purpose::Loader),
+        let mut sites = process.sites.borrow_mut();
+        let result = match (sites.serving(Purpose::Loader).pop(), is_waiting) {
+            (Some(address), false) => sites.remove(host, pid, address, Purpose::Loader),
             (None, true) => libraries::notification_address(host, pid)
-                .map_or(Ok(()), |address| traps.add(host, pid, address, Purpose::Loader)),
+                .map_or(Ok(()), |address| sites.add(host, pid, address, Purpose::Loader)),
             _ => Ok(()),
         };
-        drop(traps);
+        drop(sites);
         self.messages
             .extend(result.err().map(|e| format!("cannot watch for the GPU's driver: {e}")));
     }
@@ -48,7 +48,7 @@ impl Debugger {
             *pid
         };
         for pid in children.map(take).collect::<Vec<_>>() {
-            self.meet_driver(pid, Arrival::Inherited);
+            self.on_libraries_changed(pid, Arrival::Inherited);
         }
     }
 
@@ -63,7 +63,7 @@ impl Debugger {
         work: impl FnOnce(&mut super::gpu::Gpu, &mut dyn Program),
     ) {
         let Some(mut gpu) = self.processes.get_mut(&pid).and_then(|p| p.gpu.take()) else { return };
-        work(&mut gpu, &mut Inside { debugger: self, pid });
+        work(&mut gpu, &mut InferiorAccess { debugger: self, pid });
         self.messages.extend(gpu.take_messages());
         // After an `exec` meanwhile, the process has a new one.
         if let Some(process) = self.processes.get_mut(&pid) {
@@ -72,7 +72,7 @@ impl Debugger {
     }
 }
 
-struct Inside<'a> {
+struct InferiorAccess<'a> {
     debugger: &'a mut Debugger,
     pid: Pid,
 }
@@ -81,7 +81,7 @@ fn failed(error: impl ToString) -> gpu::Error {
     gpu::Error::Request(error.to_string())
 }
 
-impl Inside<'_> {
+impl InferiorAccess<'_> {
     /// Runs every thread until `is_done`, or until `caller` stops at its address. What else the
     /// threads meet is dealt with as usual.
     fn run(
@@ -96,7 +96,7 @@ impl Inside<'_> {
         while !done && Instant::now() < deadline && debugger.processes.contains_key(&pid) {
             let idle = debugger
                 .host_threads()
-                .filter(|(id, t)| id.pid == pid && !t.running && !t.has_news);
+                .filter(|(id, t)| id.pid == pid && !t.running && !t.has_pending_stop);
             for id in idle.map(|(id, _)| id).collect::<Vec<_>>() {
                 debugger.move_thread(id, Motion::Run, None);
             }
@@ -104,7 +104,7 @@ impl Inside<'_> {
             while let Some((id, event)) = debugger.host.next_event(false) {
                 let has_returned =
                     event == Event::Trap && caller == debugger.host.pc(id).ok().map(|pc| (id, pc));
-                debugger.absorb(id, if has_returned { Event::Paused } else { event });
+                debugger.handle_event(id, if has_returned { Event::Paused } else { event });
                 done |= has_returned;
             }
             done = done || is_done();
@@ -116,16 +116,19 @@ impl Inside<'_> {
 
 /// One that is in the middle of a system call would lose its result.
 fn can_call(thread: &Thread) -> bool {
-    let in_kernel = |cause: &Cause| {
+    let in_kernel = |reason: &StopReason| {
         matches!(
-            cause,
-            Cause::Forked { .. } | Cause::VforkDone | Cause::Syscall { .. } | Cause::Exec(_)
+            reason,
+            StopReason::Forked { .. }
+                | StopReason::VforkDone
+                | StopReason::Syscall { .. }
+                | StopReason::Exec(_)
         )
     };
-    !thread.has_news && !thread.stopped_by.as_ref().is_some_and(in_kernel)
+    !thread.has_pending_stop && !thread.stopped_by.as_ref().is_some_and(in_kernel)
 }
 
-impl Program for Inside<'_> {
+impl Program for InferiorAccess<'_> {
     fn library(&mut self, name: &str) -> Option<(Elf, u64)> {
         let host = self.debugger.host.as_ref();
         let is_named = |library: &libraries::Library| {

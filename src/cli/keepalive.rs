@@ -15,7 +15,7 @@ const INTERVAL: Duration = Duration::from_millis(400);
 
 /// Has a thread only while the server works, or has just done so.
 #[derive(Clone, Default)]
-pub struct Pulse(Arc<Mutex<State>>);
+pub struct KeepAlive(Arc<Mutex<State>>);
 
 #[derive(Default)]
 struct State {
@@ -24,14 +24,14 @@ struct State {
     has_thread: bool,
 }
 
-impl Pulse {
+impl KeepAlive {
     /// `work` must not write to `output`.
     pub fn during<T>(&self, output: &Arc<File>, work: impl FnOnce() -> T) -> T {
         let mut state = self.state();
         state.work = Some((Arc::clone(output), Instant::now()));
         if !state.has_thread {
-            let pulse = self.clone();
-            state.has_thread = thread::Builder::new().spawn(move || pulse.beat()).is_ok();
+            let keepalive = self.clone();
+            state.has_thread = thread::Builder::new().spawn(move || keepalive.beat()).is_ok();
         }
         drop(state);
         let result = work();

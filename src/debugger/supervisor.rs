@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
-use super::{Cause, Debugger, Report, Result, refuse};
+use super::{Debugger, Result, StopEvent, StopReason, refuse};
 use crate::gpu::{Arrival, VENDORS};
 use crate::host::linux::has_handler;
 use crate::host::{Event, Pid, Signal, ThreadId, role};
@@ -24,7 +24,7 @@ pub enum Halt {
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Tended {
+pub(super) struct Supervised {
     /// A wrapper's children are tended too, and a program's are not.
     pub is_program: bool,
     /// Later ones have higher numbers.
@@ -40,7 +40,7 @@ pub(super) struct Tended {
 }
 
 #[derive(Debug, Default)]
-pub struct Tending {
+pub struct Supervision {
     /// The process that the user's command is.
     pub(super) root: Option<Pid>,
     /// The next program is held at its first instruction.
@@ -57,35 +57,36 @@ pub(super) fn is_crash(id: ThreadId, signal: Signal) -> bool {
 
 impl Debugger {
     /// Begins to trace a running process, and leaves it running.
-    pub fn tend(&mut self, pid: Pid) -> Result<()> {
+    pub fn supervise(&mut self, pid: Pid) -> Result<()> {
         let events = self.host.attach(pid)?;
-        self.tending.root = Some(pid);
-        self.begin_tending(pid, true).is_starter = self.vigil.is_wanted;
-        events.into_iter().for_each(|(id, event)| self.absorb(id, event));
+        self.supervision.root = Some(pid);
+        self.begin_supervising(pid, true).is_starter = self.fault_capture.is_wanted;
+        events.into_iter().for_each(|(id, event)| self.handle_event(id, event));
         Ok(())
     }
 
-    fn begin_tending(&mut self, pid: Pid, is_program: bool) -> &mut Tended {
-        self.tending.serial += 1;
-        let tended = Tended { is_program, serial: self.tending.serial, ..Tended::default() };
-        self.tended.entry(pid).insert_entry(tended).into_mut()
+    fn begin_supervising(&mut self, pid: Pid, is_program: bool) -> &mut Supervised {
+        self.supervision.serial += 1;
+        let supervised =
+            Supervised { is_program, serial: self.supervision.serial, ..Supervised::default() };
+        self.supervised.entry(pid).insert_entry(supervised).into_mut()
     }
 
     /// One that the vigil should take over.
     pub(super) fn unwatched_program(&self) -> Option<Pid> {
-        let is_due = |it: &Tended| it.is_program && !it.is_starter && it.halt.is_none();
-        let due = self.tended.iter().filter(|(_, tended)| is_due(tended));
-        due.map(|(pid, _)| *pid).find(|pid| !self.vigil.done.contains(pid))
+        let is_due = |it: &Supervised| it.is_program && !it.is_starter && it.halt.is_none();
+        let due = self.supervised.iter().filter(|(_, supervised)| is_due(supervised));
+        due.map(|(pid, _)| *pid).find(|pid| !self.fault_capture.done.contains(pid))
     }
 
     /// Takes back a process whose threads are all stopped, and that has nothing of ours in it.
-    pub(super) fn tend_again(
+    pub(super) fn supervise_again(
         &mut self,
         pid: Pid,
         threads: &[ThreadId],
         signals: &[(ThreadId, Signal)],
     ) {
-        self.begin_tending(pid, true);
+        self.begin_supervising(pid, true);
         for &id in threads {
             let mut own = signals.iter().filter(|(to, _)| *to == id).map(|(_, signal)| *signal);
             let first = own.next();
@@ -96,18 +97,18 @@ impl Debugger {
 
     /// Whether the process that the user's command is has not ended.
     pub fn has_root(&self) -> bool {
-        self.tending
-            .root
-            .is_some_and(|pid| self.tended.contains_key(&pid) || self.processes.contains_key(&pid))
+        self.supervision.root.is_some_and(|pid| {
+            self.supervised.contains_key(&pid) || self.processes.contains_key(&pid)
+        })
     }
 
     /// The process that a client would want: one that waits for it, or else the first program.
     /// While there is none, the newest of the wrappers and their tools.
     pub fn focus(&self) -> Option<Pid> {
-        let tended = || self.tended.iter().map(|(pid, tended)| (*pid, tended));
-        let programs = tended().filter(|(_, tended)| tended.is_program);
-        let first = programs.min_by_key(|(_, tended)| tended.serial);
-        let newest = || tended().max_by_key(|(_, tended)| tended.serial);
+        let supervised = || self.supervised.iter().map(|(pid, supervised)| (*pid, supervised));
+        let programs = supervised().filter(|(_, supervised)| supervised.is_program);
+        let first = programs.min_by_key(|(_, supervised)| supervised.serial);
+        let newest = || supervised().max_by_key(|(_, supervised)| supervised.serial);
         let halted = self.halted().map(|(pid, _)| pid);
         // A vigil has several open, and the first may not be the one that has crashed.
         let crashed = halted.filter(|pid| self.processes.contains_key(pid));
@@ -117,17 +118,19 @@ impl Debugger {
 
     /// A process that waits for a client.
     pub fn halted(&self) -> Option<(Pid, Halt)> {
-        let watched = self.vigil.crash.filter(|(id, _)| self.processes.contains_key(&id.pid));
-        let tended = || self.tended.iter().find_map(|(pid, tended)| Some((*pid, tended.halt?)));
-        watched.map(|(id, signal)| (id.pid, Halt::Crash(id, signal))).or_else(tended)
+        let watched =
+            self.fault_capture.crash.filter(|(id, _)| self.processes.contains_key(&id.pid));
+        let supervised =
+            || self.supervised.iter().find_map(|(pid, supervised)| Some((*pid, supervised.halt?)));
+        watched.map(|(id, signal)| (id.pid, Halt::Crash(id, signal))).or_else(supervised)
     }
 
-    pub(super) fn absorb_tended(&mut self, id: ThreadId, event: Event) {
-        let Some(tended) = self.tended.get_mut(&id.pid) else { return };
-        tended.running.remove(&id.tid);
+    pub(super) fn handle_supervised_event(&mut self, id: ThreadId, event: Event) {
+        let Some(supervised) = self.supervised.get_mut(&id.pid) else { return };
+        supervised.running.remove(&id.tid);
         match event {
-            Event::Exited(_) => drop(self.tended.remove(&id.pid)),
-            Event::ThreadExited { .. } => tended
+            Event::Exited(_) => drop(self.supervised.remove(&id.pid)),
+            Event::ThreadExited { .. } => supervised
                 .stopped
                 .iter_mut()
                 .for_each(|stopped| stopped.retain(|(other, _)| *other != id)),
@@ -143,10 +146,10 @@ impl Debugger {
             }
             Event::Cloned(new) => [new, id].into_iter().for_each(|id| self.pass_on(id, None)),
             Event::Forked { child, .. } => {
-                if tended.is_program {
+                if supervised.is_program {
                     let _ = self.host.detach(child, &[]);
                 } else {
-                    self.begin_tending(child, false);
+                    self.begin_supervising(child, false);
                     self.pass_on(ThreadId::leader(child), None);
                 }
                 self.pass_on(id, None);
@@ -157,13 +160,13 @@ impl Debugger {
 
     /// Lets a stopped thread go on, unless its process is held or its job is stopped.
     fn pass_on(&mut self, id: ThreadId, signal: Option<Signal>) {
-        let Some(tended) = self.tended.get_mut(&id.pid) else { return };
-        if let Some(stopped) = &mut tended.stopped {
+        let Some(supervised) = self.supervised.get_mut(&id.pid) else { return };
+        if let Some(stopped) = &mut supervised.stopped {
             return stopped.push((id, signal));
         }
         let is_parked = signal.is_none() && self.host.park(id);
         if is_parked || self.host.resume(id, self.unattended.motion(id.pid), signal).is_ok() {
-            tended.running.insert(id.tid);
+            supervised.running.insert(id.tid);
         }
     }
 
@@ -171,44 +174,48 @@ impl Debugger {
         let (pid, path) = (id.pid, std::path::PathBuf::from(format!("/proc/{}/exe", id.pid)));
         let file = self.host.executable(pid).unwrap_or_default();
         let is_gpu_api = |library: &str| VENDORS.iter().any(|vendor| vendor.is_api(library));
-        let is_program = role::is_program(&file, &path, self.tending.root == Some(pid), is_gpu_api);
+        let is_program =
+            role::is_program(&file, &path, self.supervision.root == Some(pid), is_gpu_api);
         let mut environment = self.host.environment(pid);
         if let Err(error) = self.backends.request().admit(&file, &environment) {
             self.messages.push(error.to_string());
             self.fail_command(pid);
         }
         let choice = self.backends.for_undebugged_program(&path, &environment);
-        self.equip_again(pid, choice, &mut environment);
-        let Some(tended) = self.tended.get_mut(&pid) else { return };
-        (tended.is_program, tended.is_starter) = (is_program, false);
-        tended.running.clear();
-        tended.stopped.iter_mut().for_each(Vec::clear);
-        if is_program && std::mem::take(&mut self.tending.holds_start) {
-            tended.halt = Some(Halt::AtStart);
+        self.restart_with_environment(pid, choice, &mut environment);
+        let Some(supervised) = self.supervised.get_mut(&pid) else { return };
+        (supervised.is_program, supervised.is_starter) = (is_program, false);
+        supervised.running.clear();
+        supervised.stopped.iter_mut().for_each(Vec::clear);
+        if is_program && std::mem::take(&mut self.supervision.holds_start) {
+            supervised.halt = Some(Halt::AtStart);
         }
-        let is_watched = self.vigil.is_wanted && (self.vigil.is_kept || self.processes.is_empty());
-        tended.is_fresh = tended.halt == Some(Halt::AtStart)
-            || is_program && is_watched && !self.vigil.done.contains(&pid);
-        if tended.is_fresh {
-            tended.stopped = Some(Vec::new());
+        let is_watched = self.fault_capture.is_wanted
+            && (self.fault_capture.is_kept || self.processes.is_empty());
+        supervised.is_fresh = supervised.halt == Some(Halt::AtStart)
+            || is_program && is_watched && !self.fault_capture.done.contains(&pid);
+        if supervised.is_fresh {
+            supervised.stopped = Some(Vec::new());
         }
         self.pass_on(id, None);
     }
 
     fn at_signal(&mut self, id: ThreadId, signal: Signal) {
-        if self.tending.holds_crashes && is_crash(id, signal) {
+        if self.supervision.holds_crashes && is_crash(id, signal) {
             self.begin_hold(id.pid);
-            self.tended
-                .entry(id.pid)
-                .and_modify(|tended| _ = tended.halt.get_or_insert(Halt::Crash(id, signal)));
+            self.supervised.entry(id.pid).and_modify(|supervised| {
+                _ = supervised.halt.get_or_insert(Halt::Crash(id, signal))
+            });
         }
         self.pass_on(id, Some(signal));
     }
 
     fn begin_hold(&mut self, pid: Pid) {
-        if let Some(tended) = self.tended.get_mut(&pid).filter(|tended| tended.stopped.is_none()) {
-            tended.stopped = Some(Vec::new());
-            tended.running.iter().for_each(|&tid| self.host.pause(ThreadId { pid, tid }));
+        if let Some(supervised) =
+            self.supervised.get_mut(&pid).filter(|supervised| supervised.stopped.is_none())
+        {
+            supervised.stopped = Some(Vec::new());
+            supervised.running.iter().for_each(|&tid| self.host.pause(ThreadId { pid, tid }));
         }
     }
 
@@ -218,10 +225,13 @@ impl Debugger {
         let deadline = Instant::now() + STOP_LIMIT;
         loop {
             while let Some((id, event)) = self.host.next_event(false) {
-                self.absorb(id, event);
+                self.handle_event(id, event);
             }
-            let running =
-                self.tended.get(&pid).map(|tended| tended.running.clone()).unwrap_or_default();
+            let running = self
+                .supervised
+                .get(&pid)
+                .map(|supervised| supervised.running.clone())
+                .unwrap_or_default();
             let left = deadline.saturating_duration_since(Instant::now());
             if running.is_empty() || left.is_zero() {
                 return running.into_iter().collect();
@@ -233,18 +243,19 @@ impl Debugger {
 
     /// Ends a hold that was only for a look.
     pub(super) fn end_hold(&mut self, pid: Pid) {
-        let tended = self.tended.get_mut(&pid).filter(|tended| tended.halt.is_none());
-        let release = |tended: &mut Tended| {
-            tended.is_fresh = false;
-            tended.stopped.take()
+        let supervised =
+            self.supervised.get_mut(&pid).filter(|supervised| supervised.halt.is_none());
+        let release = |supervised: &mut Supervised| {
+            supervised.is_fresh = false;
+            supervised.stopped.take()
         };
-        for (id, signal) in tended.and_then(release).unwrap_or_default() {
+        for (id, signal) in supervised.and_then(release).unwrap_or_default() {
             self.pass_on(id, signal);
         }
     }
 
     /// Makes a tended process one that a client can debug, stopped and with its GPU open.
-    pub fn take_over(&mut self, pid: Pid) -> Result<()> {
+    pub fn begin_debugging(&mut self, pid: Pid) -> Result<()> {
         if self.processes.contains_key(&pid) {
             return Ok(());
         }
@@ -254,8 +265,8 @@ impl Debugger {
                 "thread {tid} is asleep in the kernel and cannot be stopped; try again later"
             ));
         }
-        let Some(Tended { stopped: Some(stopped), halt, is_fresh: is_early, .. }) =
-            self.tended.remove(&pid)
+        let Some(Supervised { stopped: Some(stopped), halt, is_fresh: is_early, .. }) =
+            self.supervised.remove(&pid)
         else {
             return refuse("the program has ended");
         };
@@ -267,52 +278,59 @@ impl Debugger {
             choice.backend
         };
         let process = self.add_process(pid, true, backend);
-        process.was_tended = true;
+        process.was_supervised = true;
         let crash =
             if let Some(Halt::Crash(id, signal)) = halt { Some((id, signal)) } else { None };
         for &(id, signal) in &stopped {
             let thread = process.threads.entry(id.tid).or_default();
             thread.signals.extend(signal.filter(|signal| crash != Some((id, *signal))));
             // The GPU's driver may need threads to run, and this one must not.
-            thread.has_news = crash.is_some_and(|(crashed, _)| crashed == id);
+            thread.has_pending_stop = crash.is_some_and(|(crashed, _)| crashed == id);
         }
         self.open_gpu(pid, if is_early { Arrival::Early } else { Arrival::Late });
         let report = match crash {
-            Some((thread, signal)) => Some(Report { thread, cause: Cause::Signal(signal) }),
-            None => self.first_thread(pid).map(|thread| Report { thread, cause: Cause::Halted }),
+            Some((thread, signal)) => {
+                Some(StopEvent { thread, reason: StopReason::Signal(signal) })
+            }
+            None => self
+                .first_thread(pid)
+                .map(|thread| StopEvent { thread, reason: StopReason::Halted }),
         };
         let Some(report) = report else { return refuse("the program has ended") };
         self.thread_mut(report.thread)
             .into_iter()
-            .for_each(|thread| thread.has_news &= crash.is_none());
-        self.tell(report);
+            .for_each(|thread| thread.has_pending_stop &= crash.is_none());
+        self.commit_stop(report);
         Ok(())
     }
 
     /// Takes the processes from a client that has gone, and forgets what it had yet to hear.
     pub fn release_processes(&mut self) {
-        self.end_vigil();
+        self.end_capture();
         self.settings = Default::default();
         self.release_all();
-        self.drop_news(|_| true);
-        self.turn = Default::default();
+        self.drop_pending_stops(|_| true);
+        self.resume_state = Default::default();
     }
 
     /// Lets all that waits for a client go on as if there had never been one.
     pub fn let_go(&mut self) {
         self.release_processes();
         while let Some((pid, _)) = self.halted() {
-            self.tended.entry(pid).and_modify(|tended| tended.halt = None);
+            self.supervised.entry(pid).and_modify(|supervised| supervised.halt = None);
             self.end_hold(pid);
         }
     }
 
     /// Stops tracing them. Whatever does not stop is let go by the kernel when the server exits.
-    pub fn leave_tended(&mut self) {
-        while let Some(&pid) = self.tended.keys().next() {
+    pub fn detach_supervised(&mut self) {
+        while let Some(&pid) = self.supervised.keys().next() {
             self.hold(pid);
-            let stopped =
-                self.tended.remove(&pid).and_then(|tended| tended.stopped).unwrap_or_default();
+            let stopped = self
+                .supervised
+                .remove(&pid)
+                .and_then(|supervised| supervised.stopped)
+                .unwrap_or_default();
             let signals: Vec<_> =
                 stopped.into_iter().filter_map(|(id, signal)| Some((id, signal?))).collect();
             let _ = self.host.detach(pid, &signals);
