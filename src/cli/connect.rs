@@ -19,9 +19,9 @@ use crate::diagnosis::describe;
 use crate::gpu::Kind;
 use crate::host::{Pid, linux, namespace};
 use crate::job::Rank;
-use crate::job::door::{Refusal, Request, Server};
+use crate::job::control_socket::{Refusal, Request, Server};
+use crate::job::fan_out::Answer;
 use crate::job::remote::Node;
-use crate::job::survey::Answer;
 
 /// How long a server may take to stop its program and open the GPU.
 pub const PATIENCE: Duration = Duration::from_secs(60);
@@ -107,31 +107,30 @@ fn server_of(id: Pid, options: &Options) -> Result<Server> {
 }
 
 fn find(options: &Options) -> Result<Rank> {
-    let mut survey = options.search.survey();
-    survey.choice.rank = options.rank;
+    let mut fan_out = options.search.fan_out();
+    fan_out.choice.rank = options.rank;
     let is_it = |rank: &Rank| {
         options.pid.is_none_or(|pid| pid == rank.pid || Some(pid) == rank.container_pid)
     };
     // Where only one rank can be meant, its node need not be asked twice.
     let servers = Server::all();
     let mut known: Vec<_> =
-        survey.neighbours(&servers).into_iter().map(|(_, answer)| answer.rank).collect();
-    if !survey.is_local && (known.is_empty() || options.search.job.is_none()) {
-        known.extend(survey.leads(&servers).into_values().flatten().map(|record| record.rank));
+        fan_out.neighbours(&servers).into_iter().map(|(_, answer)| answer.rank).collect();
+    if !fan_out.is_local && (known.is_empty() || options.search.job.is_none()) {
+        known.extend(
+            fan_out.remote_nodes(&servers).into_values().flatten().map(|record| record.rank),
+        );
     }
     known.retain(is_it);
     if let [one] = &known[..] {
         return Ok(one.clone());
     }
-    let mut findings = survey.run();
-    warn_of_silent_nodes(&findings);
-    findings.answers.retain(|answer| is_it(&answer.rank));
-    let launch = only_launch(&findings.answers)?;
-    match findings
-        .answers
-        .iter()
-        .filter(|answer| answer.rank.launch() == launch)
-        .collect::<Vec<_>>()[..]
+    let mut replies = fan_out.run();
+    warn_of_silent_nodes(&replies);
+    replies.answers.retain(|answer| is_it(&answer.rank));
+    let launch = only_launch(&replies.answers)?;
+    match replies.answers.iter().filter(|answer| answer.rank.launch() == launch).collect::<Vec<_>>()
+        [..]
     {
         [one] => Ok(one.rank.clone()),
         ref several => {

@@ -70,21 +70,21 @@ impl EventLoop {
         self.deadline.is_some_and(|deadline| deadline <= Instant::now())
     }
 
-    pub fn sleep(&mut self, doorbells: &[BorrowedFd<'_>], until: Option<Instant>) -> Woken {
+    pub fn sleep(&mut self, poll_fds: &[BorrowedFd<'_>], until: Option<Instant>) -> Woken {
         let mut wakeups = self.session.debugger().wakeups();
         for end in until.into_iter().chain(self.deadline) {
             wakeups.no_later_than(end.saturating_duration_since(Instant::now()));
         }
         let input = self.connection.as_ref().map(|connection| connection.input.as_fd());
-        let all = [self.signals.as_fd()].into_iter().chain(doorbells.iter().copied()).chain(input);
+        let all = [self.signals.as_fd()].into_iter().chain(poll_fds.iter().copied()).chain(input);
         let all = all.chain(wakeups.readable);
         let mut all: Vec<_> = all.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
         let _ = ppoll(&mut all, wakeups.within.map(TimeSpec::from_duration), None);
         let is_ready = |index: usize| all[index].any().unwrap_or(true);
         Woken {
             by_signal: is_ready(0) && self.signals.read_signal().is_ok(),
-            by_doorbell: (1..=doorbells.len()).any(is_ready),
-            by_client: input.is_some() && is_ready(doorbells.len() + 1),
+            by_doorbell: (1..=poll_fds.len()).any(is_ready),
+            by_client: input.is_some() && is_ready(poll_fds.len() + 1),
         }
     }
 

@@ -10,7 +10,7 @@ use crate::debugger::{CaptureEvent, Debugger, Halt};
 use crate::gpu;
 use crate::host::linux::is_told_to_end;
 use crate::host::{Pid, namespace};
-use crate::job::door::{Caller, Door, Refusal, Request};
+use crate::job::control_socket::{ControlSocket, Peer, Refusal, Request};
 use crate::job::records::Record;
 use crate::job::stacks::Sample;
 use crate::job::{Rank, State};
@@ -31,7 +31,7 @@ pub struct Settings {
 
 pub struct RankServer {
     event_loop: EventLoop,
-    door: Door,
+    socket: ControlSocket,
     pub rank: Rank,
     record: Option<Record>,
     settings: Settings,
@@ -40,15 +40,16 @@ pub struct RankServer {
 impl RankServer {
     /// `identify` is given the server's name.
     pub fn new(pid: Pid, settings: Settings, identify: impl FnOnce(&str) -> Rank) -> Result<Self> {
-        let door = Door::open().map_err(|error| format!("cannot make a socket: {error}"))?;
+        let socket =
+            ControlSocket::open().map_err(|error| format!("cannot make a socket: {error}"))?;
         let mut debugger = serve::new_debugger(|| Ok(gpu::Backends::idle(settings.gpu)))?;
         debugger.supervision.holds_crashes = !settings.is_guest && !settings.wait.is_zero();
         debugger.fault_capture.is_wanted = settings.snapshots.is_some();
         debugger.supervise(pid).map_err(|error| error.to_string())?;
         let startup = Startup { is_silent: true, is_single_use: true, ..Startup::default() };
         let event_loop = EventLoop::new(Session::new(debugger, startup, Disabled::default()))?;
-        let rank = Rank { pid: pid.as_raw(), ..identify(&door.name) };
-        Ok(Self { event_loop, door, rank, record: None, settings })
+        let rank = Rank { pid: pid.as_raw(), ..identify(&socket.name) };
+        Ok(Self { event_loop, socket, rank, record: None, settings })
     }
 
     pub fn debugger(&mut self) -> &mut Debugger {
@@ -63,7 +64,7 @@ impl RankServer {
             self.settings.is_guest.then(|| Instant::now() + super::connect::PATIENCE);
         loop {
             let check = self.event_loop.is_waiting().then(|| Instant::now() + SIGNAL_CHECK);
-            let woken = self.event_loop.sleep(&[self.door.doorbell()], check.or(first_call));
+            let woken = self.event_loop.sleep(&[self.socket.poll_fd()], check.or(first_call));
             if woken.by_signal {
                 break;
             }
@@ -71,7 +72,8 @@ impl RankServer {
             if !is_open || self.event_loop.session.ending().is_some() {
                 self.part_with_client();
             }
-            if let Some((request, caller)) = woken.by_doorbell.then(|| self.door.answer()).flatten()
+            if let Some((request, caller)) =
+                woken.by_doorbell.then(|| self.socket.accept()).flatten()
             {
                 first_call.take_if(|_| matches!(request, Request::Gdb { .. }));
                 self.serve(request, caller);
@@ -89,8 +91,8 @@ impl RankServer {
             self.say("ended before it started a program to hold; put `wavestub run` just before the program's name");
         }
         self.record.take().inspect(Record::remove);
-        let Self { mut event_loop, door, .. } = self;
-        door.close();
+        let Self { mut event_loop, socket, .. } = self;
+        socket.close();
         event_loop.connection = None;
         event_loop.session.debugger().let_go();
         event_loop.session.debugger().detach_supervised();
@@ -107,7 +109,7 @@ impl RankServer {
         }
     }
 
-    fn serve(&mut self, request: Request, caller: Caller) {
+    fn serve(&mut self, request: Request, caller: Peer) {
         let focus = self.debugger().focus().ok_or(Refusal::Failed("the program has ended".into()));
         match request {
             Request::Status => drop(caller.reply(focus.map(|pid| self.status(pid)))),

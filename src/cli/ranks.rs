@@ -11,8 +11,8 @@ use clap::Args;
 
 use super::common::parse_time;
 use super::{Result, print};
+use crate::job::fan_out::{Answer, FanOut, Replies};
 use crate::job::remote::Via;
-use crate::job::survey::{Answer, Findings, Survey};
 use crate::job::{Choice, Ranks, stacks};
 use crate::logging::{printable, tell};
 
@@ -35,14 +35,14 @@ pub struct Search {
 }
 
 impl Search {
-    pub fn survey(&self) -> Survey<'static> {
+    pub fn fan_out(&self) -> FanOut<'static> {
         let choice = Choice { job: self.job.clone(), rank: None };
-        Survey {
+        FanOut {
             choice,
             wants_stacks: false,
             is_local: self.this_node,
             via: self.via,
-            patience: self.timeout,
+            timeout: self.timeout,
             progress: &|_| {},
         }
     }
@@ -86,17 +86,17 @@ fn as_json(answers: &[Answer]) -> Result<ExitCode> {
     print(&(serde_json::to_string(answers).map_err(|error| error.to_string())? + "\n"))
 }
 
-pub fn warn_of_silent_nodes(findings: &Findings) {
-    for (node, why) in &findings.silent_nodes {
+pub fn warn_of_silent_nodes(replies: &Replies) {
+    for (node, why) in &replies.silent_nodes {
         tell(&printable(&format!("wavestub: node {node} has not answered: {why}\n")));
     }
 }
 
 pub fn ps(options: &Ps) -> Result<ExitCode> {
-    let findings = options.search.survey().run();
-    warn_of_silent_nodes(&findings);
+    let replies = options.search.fan_out().run();
+    warn_of_silent_nodes(&replies);
     if options.json {
-        return as_json(&findings.answers);
+        return as_json(&replies.answers);
     }
     let row = |Answer { rank, .. }: &Answer| {
         let pid = rank
@@ -112,7 +112,7 @@ pub fn ps(options: &Ps) -> Result<ExitCode> {
         ]
     };
     let heading = ["JOB", "RANK", "NODE", "PID", "STATE", "PROGRAM"].map(String::from);
-    let rows: Vec<_> = [heading].into_iter().chain(findings.answers.iter().map(row)).collect();
+    let rows: Vec<_> = [heading].into_iter().chain(replies.answers.iter().map(row)).collect();
     let widths: Vec<_> =
         (0..6).map(|column| rows.iter().map(|row| row[column].len()).max().unwrap_or(0)).collect();
     let mut text = String::new();
@@ -121,7 +121,7 @@ pub fn ps(options: &Ps) -> Result<ExitCode> {
             row.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
         let _ = writeln!(text, "{}", line.trim_end());
     }
-    tell(&printable(&silences(&Vec::from_iter(&findings.answers))));
+    tell(&printable(&silences(&Vec::from_iter(&replies.answers))));
     print(&printable(&text))
 }
 
@@ -156,11 +156,11 @@ pub fn only_launch(answers: &[Answer]) -> Result<String> {
 }
 
 pub fn stacks(options: &Stacks) -> Result<ExitCode> {
-    let mut survey = options.search.survey();
+    let mut fan_out = options.search.fan_out();
     // No job may be stopped that the user does not mean. Another node has been told which.
-    let is_asked_by_node = options.json && options.search.this_node && survey.choice.job.is_some();
-    if survey.choice.job.is_none() {
-        survey.choice.job = Some(only_launch(&survey.run().answers)?);
+    let is_asked_by_node = options.json && options.search.this_node && fan_out.choice.job.is_some();
+    if fan_out.choice.job.is_none() {
+        fan_out.choice.job = Some(only_launch(&fan_out.run().answers)?);
     }
     let (is_terminal, last) = (std::io::stderr().is_terminal(), Mutex::new(Instant::now()));
     let progress = |count: usize| {
@@ -173,24 +173,24 @@ pub fn stacks(options: &Stacks) -> Result<ExitCode> {
     if !is_asked_by_node {
         tell(&printable(&format!(
             "Asking the ranks of job {}...\n",
-            survey.choice.job.as_deref().unwrap_or_default()
+            fan_out.choice.job.as_deref().unwrap_or_default()
         )));
     }
-    let findings = Survey {
+    let replies = FanOut {
         wants_stacks: true,
         progress: if is_asked_by_node { &|_| {} } else { &progress },
-        ..survey
+        ..fan_out
     }
     .run();
     tell(if is_terminal && !is_asked_by_node { "\x1b[K" } else { "" });
-    warn_of_silent_nodes(&findings);
+    warn_of_silent_nodes(&replies);
     if options.json {
-        return as_json(&findings.answers);
-    } else if findings.answers.is_empty() {
+        return as_json(&replies.answers);
+    } else if replies.answers.is_empty() {
         only_launch(&[])?;
     }
-    let (mut text, mut is_whole) = (String::new(), findings.silent_nodes.is_empty());
-    for launch in findings.answers.chunk_by(|one, next| one.rank.launch() == next.rank.launch()) {
+    let (mut text, mut is_whole) = (String::new(), replies.silent_nodes.is_empty());
+    for launch in replies.answers.chunk_by(|one, next| one.rank.launch() == next.rank.launch()) {
         is_whole &= describe_launch(&mut text, launch, options.full);
     }
     print(&printable(&text)).map(|success| if is_whole { success } else { ExitCode::FAILURE })

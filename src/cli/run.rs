@@ -96,7 +96,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let program = find_program(&options.command[0], Path::new(""), &environment);
     gpu.admit(&program.unwrap_or_default(), &environment).map_err(|e| format!("wavestub: {e}"))?;
     let wait = options.wait.map_or_else(|| parse_time(DEFAULT_WAIT), Ok)?;
-    let limit = options.snapshot_limit.unwrap_or(snapshot::USUAL_LIMIT);
+    let limit = options.snapshot_limit.unwrap_or(snapshot::DEFAULT_MAX_SIZE);
     let snapshots = options.snapshot.as_ref().map(|it| Destination::new(it, limit)).transpose()?;
     let is_unattended = gpu.has_checks() || snapshots.is_some();
     let make = || {

@@ -76,7 +76,7 @@ impl Server {
             }
             let listener = self.listener.as_ref().filter(|_| self.event_loop.connection.is_none());
             let woken =
-                self.event_loop.sleep(&listener.map(Listener::doorbells).unwrap_or_default(), None);
+                self.event_loop.sleep(&listener.map(Listener::poll_fds).unwrap_or_default(), None);
             if woken.by_signal {
                 self.release_programs();
                 return Ok(ExitCode::FAILURE);

@@ -8,7 +8,7 @@ use super::process::{Process, Thread};
 use super::{Debugger, Selector, StopReason};
 use crate::gpu::{self, Arrival, Program};
 use crate::host::elf::Elf;
-use crate::host::{Event, Motion, Pid, ThreadId, arch, libraries};
+use crate::host::{Event, Pid, ResumeMode, ThreadId, arch, libraries};
 
 /// A function that takes longer is waiting for a lock that its own thread holds.
 const CALL_LIMIT: Duration = Duration::from_secs(5);
@@ -98,7 +98,7 @@ impl InferiorAccess<'_> {
                 .host_threads()
                 .filter(|(id, t)| id.pid == pid && !t.running && !t.has_pending_stop);
             for id in idle.map(|(id, _)| id).collect::<Vec<_>>() {
-                debugger.move_thread(id, Motion::Run, None);
+                debugger.move_thread(id, ResumeMode::Run, None);
             }
             std::thread::sleep(POLL_INTERVAL);
             while let Some((id, event)) = debugger.host.next_event(false) {

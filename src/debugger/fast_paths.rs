@@ -23,15 +23,15 @@ impl Debugger {
         }
         let mut code = vec![0; range.end.saturating_sub(range.start).min(LONGEST_STRIDE) as usize];
         let Some(code) = self.code(id.pid, range.start, &mut code) else { return false };
-        let runs = self.host.stride(id, range.start, code);
+        let runs = self.host.run_in_range(id, range.start, code);
         self.thread_mut(id).into_iter().for_each(|thread| thread.running = runs);
         runs
     }
 
     /// Takes a thread past the instruction under a trap without running it, if that can be done.
     pub(super) fn emulate_instruction(&mut self, id: ThreadId, pc: u64) -> bool {
-        let mut code = [0; arch::LONGEST_INSTRUCTION];
-        self.code(id.pid, pc, &mut code).is_some_and(|code| self.host.imitate(id, code))
+        let mut code = [0; arch::MAX_INSTRUCTION_SIZE];
+        self.code(id.pid, pc, &mut code).is_some_and(|code| self.host.emulate_instruction(id, code))
     }
 
     /// As much of the program's own code as can be read.

@@ -8,8 +8,8 @@ use std::time::{Duration, Instant};
 
 use super::{Breakpoint, Debugger, Result, Selector, StopReason};
 use crate::bytes::little_endian;
-use crate::host::arch::{self, LONGEST_INSTRUCTION, Saved};
-use crate::host::{Motion, Pid, Signal, ThreadId, libraries};
+use crate::host::arch::{self, MAX_INSTRUCTION_SIZE, Saved};
+use crate::host::{Pid, ResumeMode, Signal, ThreadId, libraries};
 
 /// A function that takes longer may be waiting for another thread, and is cut short.
 const CALL_LIMIT: Duration = Duration::from_secs(3);
@@ -116,7 +116,7 @@ impl Debugger {
         let is_over = |last: &mut InProgress| match *last {
             InProgress::InferiorCall { end, .. } => end < stack,
             InProgress::DisplacedStep { copy: at, .. } => {
-                copy.is_some() || pc.wrapping_sub(at) > LONGEST_INSTRUCTION as u64
+                copy.is_some() || pc.wrapping_sub(at) > MAX_INSTRUCTION_SIZE as u64
             }
         };
         // A call may lead back to a state in which an earlier errand was still open.
@@ -138,7 +138,7 @@ impl Debugger {
         let entry = libraries::entry_point(self.host.as_ref(), pid).ok()?;
         let origin = writes[index].old;
         let is_end_of_origin = |write: &Write| {
-            (1..=LONGEST_INSTRUCTION as u64).contains(&write.new.wrapping_sub(origin))
+            (1..=MAX_INSTRUCTION_SIZE as u64).contains(&write.new.wrapping_sub(origin))
                 && Some(write.number) != number
         };
         let borrowed = writes[..index].last().copied().filter(is_end_of_origin);
@@ -174,7 +174,7 @@ impl Debugger {
                     if let Some(Write { number, old, .. }) = borrowed {
                         self.host.write_register(id, number, &old.to_le_bytes())?;
                     }
-                    let mut code = [0; LONGEST_INSTRUCTION];
+                    let mut code = [0; MAX_INSTRUCTION_SIZE];
                     let code = self.code(id.pid, origin, &mut code).unwrap_or_default();
                     arch::leave_copy(self.host.as_mut(), id, code, origin, copy)?;
                 }
@@ -207,7 +207,7 @@ impl Debugger {
                 return;
             }
             let signal = thread.signals.pop_front();
-            self.move_thread(id, Motion::Run, signal);
+            self.move_thread(id, ResumeMode::Run, signal);
             while self.thread(id).is_some_and(|it| it.running) && Instant::now() < deadline {
                 match self.host.next_event(false) {
                     Some((id, event)) => self.handle_event(id, event),

@@ -6,7 +6,7 @@ use super::process::Thread;
 use super::{Debugger, ResumeKind, Selector, StopReason};
 use crate::bytes::little_endian;
 use crate::gpu::Arrival;
-use crate::host::{Event, HardwarePoint, Motion, Signal, ThreadId, Trigger, arch};
+use crate::host::{Event, HardwarePoint, ResumeMode, Signal, ThreadId, Trigger, arch};
 use crate::shadow::window;
 
 impl Debugger {
@@ -18,7 +18,7 @@ impl Debugger {
             thread.running = false;
         }
         let reason = match self.filter_event(id, event) {
-            Event::Paused | Event::Fenced => None,
+            Event::Paused | Event::ProtectionFault => None,
             Event::Trap => self.at_trap(id),
             Event::Stepped => self.after_step(id),
             Event::Hardware(point) => self.at_hardware_point(id, point),
@@ -241,7 +241,11 @@ impl Debugger {
         let mut code = [0; 2];
         let blocks = self.host.read(id.pid, address, &mut code).is_ok() && arch::is_syscall(&code);
         self.idle.remove(&id);
-        self.move_thread(id, if blocks { Motion::RunToSyscall } else { Motion::Step }, None);
+        self.move_thread(
+            id,
+            if blocks { ResumeMode::RunToSyscall } else { ResumeMode::Step },
+            None,
+        );
         self.wait_for(id);
         if self.process(id.pid).is_ok_and(|process| std::rc::Rc::ptr_eq(&process.sites, &sites)) {
             let _ = sites.borrow().rearm(self.host.as_mut(), id.pid, address);

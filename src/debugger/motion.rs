@@ -2,7 +2,7 @@
 
 use super::gpu::Gpu;
 use super::{Debugger, ResumeKind, Selector, StopReason, Syscalls};
-use crate::host::{Motion, Pid, Signal, ThreadId};
+use crate::host::{Pid, ResumeMode, Signal, ThreadId};
 
 impl Debugger {
     /// Returns once these host threads have really stopped. Their goals stay.
@@ -76,9 +76,9 @@ impl Debugger {
             Some(ResumeKind::Continue) if self.fault_capture.is_kept => {
                 self.unattended.motion(id.pid)
             }
-            Some(ResumeKind::Continue) if process.syscalls == Syscalls::None => Motion::Run,
-            Some(ResumeKind::Continue) => Motion::RunToSyscall,
-            Some(ResumeKind::Step | ResumeKind::RangeStep(_)) => Motion::Step,
+            Some(ResumeKind::Continue) if process.syscalls == Syscalls::None => ResumeMode::Run,
+            Some(ResumeKind::Continue) => ResumeMode::RunToSyscall,
+            Some(ResumeKind::Step | ResumeKind::RangeStep(_)) => ResumeMode::Step,
         };
         let signal = thread.signals.pop_front();
         // With no client to decide, a job that has been stopped stays so.
@@ -91,7 +91,7 @@ impl Debugger {
         }
     }
 
-    pub(super) fn move_thread(&mut self, id: ThreadId, motion: Motion, signal: Option<Signal>) {
+    pub(super) fn move_thread(&mut self, id: ThreadId, motion: ResumeMode, signal: Option<Signal>) {
         let motion = self.resume_mode(id, motion, signal.is_some());
         match self.host.resume(id, motion, signal) {
             Ok(()) => self.thread_mut(id).into_iter().for_each(|thread| thread.running = true),

@@ -13,8 +13,8 @@ use super::process::{Process, Thread};
 use super::{Debugger, Result, ResumeKind, Selector, StopReason, Watchpoint};
 use crate::bytes::overlap;
 use crate::gpu::Access;
-use crate::host::arch::{DebugRegisters, LONGEST_INSTRUCTION, PAGE};
-use crate::host::{ANYWHERE, Effect, Event, Host, Motion, Pid, ThreadId};
+use crate::host::arch::{DebugRegisters, MAX_INSTRUCTION_SIZE, PAGE};
+use crate::host::{ANYWHERE, Effect, Event, Host, Pid, ResumeMode, ThreadId};
 
 /// Moving the fence costs about as much as so many steps, and one write is seldom alone.
 const CAREFUL_STEPS: u32 = 16;
@@ -133,7 +133,7 @@ impl Debugger {
             _ => None,
         };
         match event {
-            Event::Fenced => page_watch.careful_steps = CAREFUL_STEPS,
+            Event::ProtectionFault => page_watch.careful_steps = CAREFUL_STEPS,
             Event::Stepped => {
                 page_watch.careful_steps = page_watch.careful_steps.saturating_sub(1);
                 process.fence_delay = process.fence_delay.saturating_sub(1);
@@ -182,7 +182,12 @@ impl Debugger {
     }
 
     /// How a thread that is about to be resumed must go, for the watches to miss nothing.
-    pub(super) fn resume_mode(&mut self, id: ThreadId, motion: Motion, has_signal: bool) -> Motion {
+    pub(super) fn resume_mode(
+        &mut self,
+        id: ThreadId,
+        motion: ResumeMode,
+        has_signal: bool,
+    ) -> ResumeMode {
         if !self.has_page_watches(id.pid) {
             return motion;
         }
@@ -193,12 +198,12 @@ impl Debugger {
         };
         page_watch.is_at_entry = false;
         match effect {
-            Effect::Call if !has_signal && motion != Motion::Step => {
+            Effect::Call if !has_signal && motion != ResumeMode::Step => {
                 // The watch may be younger than the call.
                 if page_watch.call == Some(Call::Other) && page_watch.writes.is_empty() {
                     page_watch.writes.push(ANYWHERE);
                 }
-                return Motion::RunToSyscall;
+                return ResumeMode::RunToSyscall;
             }
             Effect::Writes(writes) if !has_signal => {
                 let mut pages = process.page_watches.iter().map(PageWatch::pages);
@@ -209,7 +214,7 @@ impl Debugger {
             }
             _ => (page_watch.call, page_watch.writes) = (Some(Call::Other), vec![ANYWHERE]),
         }
-        Motion::Step
+        ResumeMode::Step
     }
 
     /// Behind the fence, or within a call, a thread can do nothing of note before a call's next stop.
@@ -218,7 +223,7 @@ impl Debugger {
         if is_fenced || self.thread(id).is_some_and(|thread| thread.page_watch.call.is_some()) {
             return Effect::Call;
         }
-        let mut code = [0; LONGEST_INSTRUCTION];
+        let mut code = [0; MAX_INSTRUCTION_SIZE];
         let code = self.host.pc(id).ok().and_then(|pc| self.code(id.pid, pc, &mut code));
         self.host.effect_of(id, code.unwrap_or_default())
     }
@@ -263,7 +268,7 @@ impl Debugger {
         let Ok((process, host)) = self.process_and_host(pid) else { return };
         let pages: Vec<_> = process.page_watches.iter().map(PageWatch::pages).collect();
         let was_fenced = std::mem::replace(&mut process.is_fenced, true);
-        if !was_fenced && thread.is_none_or(|thread| host.fence(thread, &pages).is_err()) {
+        if !was_fenced && thread.is_none_or(|thread| host.protect(thread, &pages).is_err()) {
             process.fence_delay = STEPS_AFTER_FAILURE;
             self.unprotect_pages(pid);
         }
@@ -274,7 +279,7 @@ impl Debugger {
         if !self.process_mut(pid).is_ok_and(|process| std::mem::take(&mut process.is_fenced)) {
             return;
         }
-        if let Some(Err(error)) = self.spare_thread(pid).map(|thread| self.host.unfence(thread)) {
+        if let Some(Err(error)) = self.spare_thread(pid).map(|thread| self.host.unprotect(thread)) {
             self.messages.push(format!("cannot make the watched pages writable again: {error}"));
         }
     }

@@ -49,7 +49,7 @@ pub struct Site {
     pub wave: WaveInfo,
     pub lane: Lane,
     /// The address of the instruction, and then one within each call that led to it.
-    pub trail: Vec<u64>,
+    pub call_stack: Vec<u64>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -97,7 +97,7 @@ pub enum Exit {
 
 /// How far a resumed thread goes by itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motion {
+pub enum ResumeMode {
     Run,
     /// To the start or end of a system call.
     RunToSyscall,
@@ -114,8 +114,8 @@ pub enum Event {
     Stepped,
     /// This hardware breakpoint or watchpoint fired. A step may have ended with it.
     Hardware(HardwarePoint),
-    /// It is about to touch a page as [`Host::fence`] forbids, and has been spared the signal.
-    Fenced,
+    /// It is about to touch a page as [`Host::protect`] forbids, and has been spared the signal.
+    ProtectionFault,
     /// It is about to receive a signal, unless it is resumed without.
     Signal(Signal),
     /// The stop signal that it was given has taken effect.
@@ -281,15 +281,15 @@ pub trait Host: Memory {
     fn kill(&mut self, pid: Pid) -> Result<()>;
 
     /// A thread that has just been killed is resumed without error; its exit follows.
-    fn resume(&mut self, thread: ThreadId, motion: Motion, signal: Option<Signal>) -> Result<()>;
+    fn resume(&mut self, thread: ThreadId, mode: ResumeMode, signal: Option<Signal>) -> Result<()>;
 
     /// Resumes a thread for a step of many instructions, all of them in `code`, which is the
     /// program's from `start` on. Returns false, with the thread still stopped, if it cannot.
-    fn stride(&mut self, thread: ThreadId, start: u64, code: &[u8]) -> bool;
+    fn run_in_range(&mut self, thread: ThreadId, start: u64, code: &[u8]) -> bool;
 
     /// Leaves a stopped thread as if it had executed the instruction that `code` starts with, and
     /// raises no event. Returns false, with nothing done, if it cannot.
-    fn imitate(&mut self, thread: ThreadId, code: &[u8]) -> bool;
+    fn emulate_instruction(&mut self, thread: ThreadId, code: &[u8]) -> bool;
 
     /// While this is allowed, a read that follows a trap may give the bytes from the moment of that
     /// trap. That suits its condition and instruction, but not a client.
@@ -338,10 +338,10 @@ pub trait Host: Memory {
 
     /// Makes pages read-only, with the help of a thread that is stopped outside a system call. Even
     /// after a failure, some may be.
-    fn fence(&mut self, thread: ThreadId, pages: &[Range<u64>]) -> Result<()>;
+    fn protect(&mut self, thread: ThreadId, pages: &[Range<u64>]) -> Result<()>;
 
-    /// Undoes [`Host::fence`], with the help of such a thread.
-    fn unfence(&mut self, thread: ThreadId) -> Result<()>;
+    /// Undoes [`Host::protect`], with the help of such a thread.
+    fn unprotect(&mut self, thread: ThreadId) -> Result<()>;
 
     /// `code` is the program's own at the stopped thread's PC.
     fn effect_of(&mut self, thread: ThreadId, code: &[u8]) -> Effect;

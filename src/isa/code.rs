@@ -128,7 +128,7 @@ pub enum Lowered<'a> {
 
 /// Holds interpreted locations against the code. It decodes a function again only when it has been
 /// asked about another in between.
-pub trait Auditor {
+pub trait LocationValidator {
     /// Makes a variable's location list agree with the code.
     fn correct(&mut self, list: List, variable: &Variable) -> List;
 
@@ -268,12 +268,12 @@ pub trait Code: Sync {
     /// Rewrites an expression from what this ISA's compilers say into what they mean.
     fn interpret(&self, ops: Vec<Op>, subject: &Subject) -> Result<Vec<Op>>;
 
-    /// Whether a location that is given for all of a scope has to go through [`Auditor::correct`].
+    /// Whether a location that is given for all of a scope has to go through [`LocationValidator::correct`].
     fn must_correct(&self, ops: &[Op]) -> bool {
         ops.iter().any(|op| matches!(op, Op::Virtual(_)))
     }
 
-    fn auditor(&self) -> Box<dyn Auditor + '_>;
+    fn validator(&self) -> Box<dyn LocationValidator + '_>;
 
     /// Where a frame has the register with this DWARF number.
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location>;

@@ -9,7 +9,7 @@ use cpp_demangle::DemangleOptions;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 
-use super::{Allowance, Error, Function, Result};
+use super::{Error, Function, Result, WorkBudget};
 use crate::bytes;
 
 /// How many times as long as its symbol a demangled name may be.
@@ -108,8 +108,8 @@ pub fn admit(elf: &Elf<'_>) -> Result<()> {
     let debug = elf.sections().filter(|it| it.name().is_ok_and(|name| name.contains("debug_")));
     let parts =
         names.chain(elf.sections().map(|it| it.name_bytes())).chain(debug.map(|it| it.data()));
-    let allowance = Allowance::new(elf.data().len());
-    parts.flatten().try_for_each(|bytes| allowance.spend(bytes.len()))
+    let budget = WorkBudget::new(elf.data().len());
+    parts.flatten().try_for_each(|bytes| budget.spend(bytes.len()))
 }
 
 /// The sections of code and data, in address order.

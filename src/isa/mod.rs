@@ -1,7 +1,6 @@
 //! What is known about a GPU's code without running it: containers, decoding, registers, the
 //! DWARF dialect and frames. Nothing here touches a live process.
 
-mod allowance;
 pub mod amdgpu;
 mod bundle;
 mod cache;
@@ -19,21 +18,23 @@ mod registers;
 pub mod shape;
 pub mod units;
 mod wave;
+mod work_budget;
 
 use std::collections::{HashMap, HashSet};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::sync::Arc;
 
-pub use allowance::Allowance;
 pub use bundle::{Bundle, Bundles, Embedding, Image};
 pub use code::{
-    Auditor, Code, Detail, Flow, Function, Lowered, Outline, Role, SharedLayout, SharedVariable,
+    Code, Detail, Flow, Function, LocationValidator, Lowered, Outline, Role, SharedLayout,
+    SharedVariable,
 };
 pub use frame::{Frame, Home, Saved, Storage};
 pub use registers::Registers;
 pub use wave::{
     Apertures, Axes, Cluster, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
 };
+pub use work_budget::WorkBudget;
 
 /// Why a question about code or a wave has no answer. The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

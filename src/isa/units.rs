@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use gimli::{DebugAbbrev, DebugAbbrevOffset, Dwarf, Reader, Section as _, Unit, UnitType};
 
-use super::{Allowance, Result};
+use super::{Result, WorkBudget};
 
 /// Reads each table of abbreviations once, and no further than to where the next begins. One that
 /// cannot be read counts as empty, so that its units fail.
@@ -29,14 +29,14 @@ pub fn share_abbreviations<R: Reader<Offset = usize>>(dwarf: &mut Dwarf<R>) {
 /// error, and the last.
 pub fn read<R: Reader<Offset = usize>>(
     dwarf: &Dwarf<R>,
-    allowance: &Allowance,
+    budget: &WorkBudget,
 ) -> impl Iterator<Item = Result<Unit<R>>> {
     let mut headers = dwarf.units();
     let headers = iter::from_fn(move || headers.next().transpose());
-    headers.take_while(|_| !allowance.is_spent()).map(|header| {
+    headers.take_while(|_| !budget.is_spent()).map(|header| {
         let unit = dwarf.unit(header?);
         // A unit may fail at the very end of its line table's header.
-        allowance.spend(unit.as_ref().map_or(dwarf.debug_line.reader().len(), borrowed_bytes))?;
+        budget.spend(unit.as_ref().map_or(dwarf.debug_line.reader().len(), borrowed_bytes))?;
         Ok(unit?)
     })
 }

@@ -89,7 +89,7 @@ impl Listener {
     }
 
     /// What becomes readable when a client comes; nothing if there is always one.
-    pub fn doorbells(&self) -> Vec<BorrowedFd<'_>> {
+    pub fn poll_fds(&self) -> Vec<BorrowedFd<'_>> {
         match self {
             Self::Tcp(listeners, _) => listeners.iter().map(AsFd::as_fd).collect(),
             Self::Unix(listener, _) => vec![listener.as_fd()],

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::programs::expand_home;
 use super::{Failure, Session, console_packets, framing, refusal};
-use crate::snapshot::{USUAL_LIMIT, parse_size};
+use crate::snapshot::{DEFAULT_MAX_SIZE, parse_size};
 
 #[derive(Debug)]
 pub struct Order {
@@ -24,7 +24,7 @@ impl Order {
                 let (size, file) = rest.split_once(' ').unwrap_or((rest, ""));
                 (parse_size(size).map_err(refusal)?, file.trim_start())
             }
-            None => (USUAL_LIMIT, arguments),
+            None => (DEFAULT_MAX_SIZE, arguments),
         };
         if file.is_empty() || file.starts_with('-') {
             return Err(refusal("usage: monitor snapshot [--limit SIZE] FILE"));

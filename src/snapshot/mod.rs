@@ -16,7 +16,7 @@ pub use open::{Opened, open};
 pub use take::{Gpu, Subject, Summary, take};
 
 /// How large a snapshot may grow, unless the user says otherwise.
-pub const USUAL_LIMIT: u64 = 2 << 30;
+pub const DEFAULT_MAX_SIZE: u64 = 2 << 30;
 
 /// The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::violations::Violations;
 use crate::debugger::Debugger;
-use crate::host::{Motion, Pid, ThreadId, arch};
+use crate::host::{Pid, ResumeMode, ThreadId, arch};
 
 /// What the sanitizers for threads give, too.
 const STATUS: u8 = 66;
@@ -21,8 +21,8 @@ pub struct Unattended {
 
 impl Unattended {
     /// How a thread is resumed with no client there.
-    pub fn motion(&self, pid: Pid) -> Motion {
-        if self.failing.contains(&pid) { Motion::RunToSyscall } else { Motion::Run }
+    pub fn motion(&self, pid: Pid) -> ResumeMode {
+        if self.failing.contains(&pid) { ResumeMode::RunToSyscall } else { ResumeMode::Run }
     }
 }
 

@@ -71,6 +71,6 @@ impl Violations {
     }
 
     fn all_frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {
-        site.trail.iter().flat_map(|at| self.sources.frames(&violation.code, *at)).collect()
+        site.call_stack.iter().flat_map(|at| self.sources.frames(&violation.code, *at)).collect()
     }
 }

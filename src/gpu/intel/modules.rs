@@ -6,7 +6,7 @@ use std::rc::Rc;
 use super::abi::Event;
 use super::loader::{Link, Spot};
 use crate::gpu::{CodeId, Error, Result};
-use crate::isa::intel::instruction::{Instruction, LONGEST};
+use crate::isa::intel::instruction::{Instruction, MAX_SIZE};
 use crate::isa::intel::{Kernel, Zebin, other_form};
 
 /// No module is nearly so large.
@@ -177,8 +177,8 @@ impl Modules {
 
 /// A read that passes the end of the code fails whole, so a compact instruction is tried first.
 pub fn fetch(link: &Link, address: u64) -> Result<Instruction> {
-    let mut bytes = [0; LONGEST];
-    for length in [LONGEST / 2, LONGEST] {
+    let mut bytes = [0; MAX_SIZE];
+    for length in [MAX_SIZE / 2, MAX_SIZE] {
         link.read(Spot::global(address), &mut bytes[..length])?;
         if let Some(instruction) = Instruction::new(address, &bytes[..length]) {
             return Ok(instruction);

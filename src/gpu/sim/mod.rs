@@ -145,7 +145,8 @@ impl Backend for Sim {
     }
 
     fn is_needed(&self) -> bool {
-        self.processes.values().any(|process| process.is_connected()) || self.preload.has_heirs()
+        self.processes.values().any(|process| process.is_connected())
+            || self.preload.has_descendants()
     }
 }
 

@@ -34,14 +34,14 @@ pub struct Preload {
     files: Vec<File>,
     socket: String,
     /// Processes that were found to have our environment.
-    heirs: RefCell<Vec<Pid>>,
+    descendants: RefCell<Vec<Pid>>,
 }
 
 impl Preload {
     pub fn new(socket: &str) -> io::Result<Self> {
         let files = LIBRARIES.iter().map(|(name, bytes)| sealed_file(name, bytes));
         let files = files.collect::<io::Result<_>>()?;
-        Ok(Self { files, socket: socket.into(), heirs: RefCell::default() })
+        Ok(Self { files, socket: socket.into(), descendants: RefCell::default() })
     }
 
     /// The user's own preloads stay first, so that those which wrap HIP calls still see them.
@@ -59,25 +59,25 @@ impl Preload {
     }
 
     /// Whether a process lives that has our environment, and so may yet call on us.
-    pub fn has_heirs(&self) -> bool {
-        let mut heirs = self.heirs.borrow_mut();
+    pub fn has_descendants(&self) -> bool {
+        let mut descendants = self.descendants.borrow_mut();
         // Known ones are not read again, since an environment reads as empty during `exec`.
-        heirs.retain(|&pid| !is_dead(pid));
-        if heirs.is_empty() {
-            heirs.extend(namespace::processes().filter(|&pid| self.is_heir(pid)));
+        descendants.retain(|&pid| !is_dead(pid));
+        if descendants.is_empty() {
+            descendants.extend(namespace::processes().filter(|&pid| self.is_descendant(pid)));
         }
-        !heirs.is_empty()
+        !descendants.is_empty()
     }
 
     pub fn wakeups(&self, wakeups: &mut Wakeups<'_>) {
-        let mut heirs = self.heirs.borrow_mut();
-        if !heirs.is_empty() {
+        let mut descendants = self.descendants.borrow_mut();
+        if !descendants.is_empty() {
             wakeups.no_later_than(HEIR_CHECK);
-            heirs.retain(|&pid| !is_dead(pid));
+            descendants.retain(|&pid| !is_dead(pid));
         }
     }
 
-    fn is_heir(&self, pid: Pid) -> bool {
+    fn is_descendant(&self, pid: Pid) -> bool {
         environment(pid)
             .iter()
             .any(|(name, value)| name == SOCKET_VARIABLE && *value == *self.socket)

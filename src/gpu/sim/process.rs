@@ -43,15 +43,15 @@ struct State {
     is_busy: bool,
     /// When the wait for text to be printed runs out.
     print_deadline: Option<Instant>,
-    doom: Doom,
+    abort: AbortState,
 }
 
 /// How far the process is on its way to aborting after a failed launch.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Doom {
+enum AbortState {
     None,
     Due(Instant),
-    Sealed,
+    Ordered,
 }
 
 /// One thread of the program.
@@ -87,7 +87,7 @@ impl Process {
             lifeline: None,
             is_busy: false,
             print_deadline: None,
-            doom: Doom::None,
+            abort: AbortState::None,
         };
         Ok(Self { epoll, state: RefCell::new(state) })
     }
@@ -145,7 +145,7 @@ impl Process {
         if let Some(deadline) = state.print_deadline.filter(|&deadline| deadline > now) {
             wakeups.no_later_than(deadline - now);
         }
-        if let Doom::Due(deadline) = state.doom {
+        if let AbortState::Due(deadline) = state.abort {
             wakeups.no_later_than(deadline.saturating_duration_since(now));
         }
     }
@@ -223,7 +223,7 @@ impl State {
             self.machine.attach();
         }
         self.runtime = Runtime::default();
-        (self.lifeline, self.print_deadline, self.doom) = (None, None, Doom::None);
+        (self.lifeline, self.print_deadline, self.abort) = (None, None, AbortState::None);
     }
 
     fn close(&mut self, id: u64, epoll: &Epoll) {
@@ -232,7 +232,7 @@ impl State {
             let _ = epoll.delete(&client.connection);
         }
         if self.lifeline == Some(id) {
-            (self.lifeline, self.doom) = (None, Doom::Sealed);
+            (self.lifeline, self.abort) = (None, AbortState::Ordered);
         }
     }
 
@@ -240,15 +240,15 @@ impl State {
     /// makes no further call is sent the signal.
     fn watch_for_failure(&mut self) {
         let Some(failure) = self.machine.scheduler.failure().map(str::to_owned) else { return };
-        match self.doom {
-            Doom::None => {
+        match self.abort {
+            AbortState::None => {
                 self.machine.complain(&failure);
-                self.doom = Doom::Due(Instant::now() + ABORT_GRACE);
+                self.abort = AbortState::Due(Instant::now() + ABORT_GRACE);
             }
-            Doom::Due(deadline) if deadline <= Instant::now() => {
+            AbortState::Due(deadline) if deadline <= Instant::now() => {
                 log::error!("aborting process {}: {failure}", self.pid);
                 let _ = kill(self.pid, Signal::SIGABRT);
-                self.doom = Doom::Sealed;
+                self.abort = AbortState::Ordered;
             }
             _ => {}
         }
@@ -271,8 +271,8 @@ impl State {
             let actions = if let Some((output, text)) = self.machine.unprinted.pop() {
                 (client.errand, must_wait, self.is_busy) = (Some(Errand::Print), true, true);
                 vec![Action::Print { output, text }]
-            } else if self.doom != Doom::None {
-                (client.call, self.doom) = (None, Doom::Sealed);
+            } else if self.abort != AbortState::None {
+                (client.call, self.abort) = (None, AbortState::Ordered);
                 vec![Action::Abort]
             } else {
                 let Some(actions) = client.proceed(&mut self.machine) else { continue };

@@ -7,7 +7,7 @@ use super::sys::{self, Status};
 use super::thread::Thread;
 use super::{Ptrace, procfs};
 use crate::host::arch::{LONG_TRAP, general};
-use crate::host::{Event, Exit, Memory, Motion, Signal, ThreadId};
+use crate::host::{Event, Exit, Memory, ResumeMode, Signal, ThreadId};
 
 impl Ptrace {
     /// `None` means that the status needed nobody's attention, and has been dealt with.
@@ -83,7 +83,7 @@ impl Ptrace {
         self.remains.extend(last.map(|sets| (id, sets)));
         let call = self.word(id, general::SYSCALL_NUMBER);
         self.threads.remove(&id.tid);
-        let _ = sys::resume(id.tid, Motion::Run, None);
+        let _ = sys::resume(id.tid, ResumeMode::Run, None);
         // A seccomp filter can kill one thread.
         let alone = call == Ok(libc::SYS_exit as u64) || libc::WTERMSIG(raw) == libc::SIGSYS;
         Event::ThreadExited { status: libc::WEXITSTATUS(raw) as u8, alone }
@@ -93,7 +93,7 @@ impl Ptrace {
         let tid = Pid::from_raw(ptrace::getevent(parent.tid).ok()? as i32);
         let first = self.unclaimed.remove(&tid).or_else(|| Some(sys::wait(Some(tid), true)?.1))?;
         if matches!(first, Status::Gone(_) | Status::Event(libc::PTRACE_EVENT_EXIT, _)) {
-            let _ = sys::resume(tid, Motion::Run, None);
+            let _ = sys::resume(tid, ResumeMode::Run, None);
             return None;
         }
         let is_thread = kind == libc::PTRACE_EVENT_CLONE
@@ -125,15 +125,15 @@ impl Ptrace {
         {
             return Some(event);
         }
-        if signal == Signal::SEGV && self.has_met_fence(id) {
-            return Some(Event::Fenced);
+        if signal == Signal::SEGV && self.is_protection_fault(id) {
+            return Some(Event::ProtectionFault);
         }
         let thread = self.threads.get_mut(&id.tid)?;
         let Some(index) = thread.sent.iter().position(|sent| *sent == signal) else {
             return Some(Event::Signal(signal));
         };
         thread.sent.swap_remove(index);
-        let _ = thread.resume(thread.motion, Some(signal));
+        let _ = thread.resume(thread.mode, Some(signal));
         None
     }
 
@@ -145,7 +145,7 @@ impl Ptrace {
 
     /// What a SIGTRAP means, unless it is a signal like any other.
     fn trapped(&mut self, id: ThreadId) -> Option<Event> {
-        if self.threads.get(&id.tid)?.motion == Motion::Run {
+        if self.threads.get(&id.tid)?.mode == ResumeMode::Run {
             self.ahead.get_mut().at_trap(id);
         }
         let code = sys::signal_info(id.tid).ok()?.code();
@@ -169,7 +169,7 @@ impl Ptrace {
             let flags = self.word(id, general::FLAGS).ok()? & !general::RESUME_FLAG;
             self.threads.get_mut(&id.tid)?.set_word(general::FLAGS, flags).ok()?;
             Some(Event::Stepped)
-        } else if thread.motion == Motion::Step {
+        } else if thread.mode == ResumeMode::Step {
             // A step into a signal handler ends in a notice from ptrace, which takes no signal.
             self.threads.get_mut(&id.tid)?.takes_signal = code != libc::SIGTRAP;
             Some(Event::Stepped)
@@ -188,7 +188,7 @@ fn paused(thread: &mut Thread, signal: Signal) -> Option<Event> {
         matches!(info.signal(), Signal::TRAP | Signal::SEGV) && info.code() > 0
     };
     if sys::queued_signals(thread.id.tid).iter().any(is_trap) {
-        let _ = sys::resume(thread.id.tid, thread.motion, None);
+        let _ = sys::resume(thread.id.tid, thread.mode, None);
         return None;
     }
     Some(if thread.delivered == Some(signal) && signal != Signal::TRAP {

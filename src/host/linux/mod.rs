@@ -3,13 +3,13 @@
 //! Threads are seized and stopped with `PTRACE_INTERRUPT`, so no signal of ours is ever left
 //! pending in a program, and one that blocks every signal can still be stopped.
 
-mod ahead;
 mod events;
-mod fence;
+mod fast_paths;
+mod page_protection;
 mod procfs;
+mod read_ahead;
 mod refusal;
 mod restart;
-mod shortcuts;
 mod spawn;
 mod statuses;
 mod sys;
@@ -32,15 +32,15 @@ use nix::sys::signal;
 use super::arch::{self, DebugRegisters, RegisterFile, RegisterSet, general};
 use super::files::Root;
 use super::{
-    Effect, Error, Event, HardwarePoint, Host, Launch, Memory, Motion, Pid, Result, Signal,
+    Effect, Error, Event, HardwarePoint, Host, Launch, Memory, Pid, Result, ResumeMode, Signal,
     ThreadDetails, ThreadId, unreachable_memory,
 };
 use crate::tdesc::Feature;
-use ahead::ReadAhead;
 pub use procfs::{
     command_line, environment, has_handler, is_dead, is_killed, is_told_to_end, numbers_in,
     status_field,
 };
+use read_ahead::ReadAhead;
 pub use refusal::check as check_tracing;
 pub use spawn::quote;
 use statuses::Statuses;
@@ -60,7 +60,7 @@ struct Process {
     /// `/proc/PID/mem`, which stays with the address space that it was opened in.
     memory: Option<File>,
     debug_registers: DebugRegisters,
-    fenced: Vec<fence::Fenced>,
+    protected: Vec<page_protection::ProtectedPages>,
     /// While pages are fenced, the address of an instruction that makes a system call.
     call_instruction: u64,
 }
@@ -193,7 +193,7 @@ impl Ptrace {
             // A pause overtakes a signal that was on its way, which the user will want to see.
             if event == Event::Paused && waiting.contains(&id.tid) && procfs::has_signal_due(id.tid)
             {
-                self.resume(id, Motion::Run, None)?;
+                self.resume(id, ResumeMode::Run, None)?;
                 continue;
             }
             // One that was seized on its way out gives no exit event, though nothing has killed it.
@@ -308,35 +308,34 @@ impl Host for Ptrace {
         let others = procfs::threads(pid).into_iter().filter(|tid| *tid != pid);
         for tid in others.chain([pid]) {
             self.unclaimed.remove(&tid);
-            let _ = sys::resume(tid, Motion::Run, None);
+            let _ = sys::resume(tid, ResumeMode::Run, None);
             while sys::wait(Some(tid), true).is_some_and(|(_, s)| !matches!(s, Status::Gone(_))) {
-                let _ = sys::resume(tid, Motion::Run, None);
+                let _ = sys::resume(tid, ResumeMode::Run, None);
             }
         }
         self.forget(pid);
         Ok(())
     }
 
-    fn resume(&mut self, id: ThreadId, motion: Motion, signal: Option<Signal>) -> Result<()> {
+    fn resume(&mut self, id: ThreadId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
         self.ahead.get_mut().forget();
         let (Some(thread), Some(process)) =
             (self.threads.get_mut(&id.tid), self.processes.get(&id.pid))
         else {
             return Err(Error(format!("thread {id} has ended")));
         };
-        match thread.install(&process.debug_registers).and_then(|()| thread.resume(motion, signal))
-        {
+        match thread.install(&process.debug_registers).and_then(|()| thread.resume(mode, signal)) {
             Ok(()) | Err(Errno::ESRCH) => Ok(()),
             Err(errno) => Err(Error(format!("cannot resume thread {id}: {}", errno.desc()))),
         }
     }
 
-    fn stride(&mut self, id: ThreadId, start: u64, code: &[u8]) -> bool {
+    fn run_in_range(&mut self, id: ThreadId, start: u64, code: &[u8]) -> bool {
         self.run_to_bounds(id, start, code).is_some()
     }
 
-    fn imitate(&mut self, id: ThreadId, code: &[u8]) -> bool {
-        self.imitate_instruction(id, code).is_some()
+    fn emulate_instruction(&mut self, id: ThreadId, code: &[u8]) -> bool {
+        self.emulate(id, code).is_some()
     }
 
     fn allow_read_ahead(&mut self, is_allowed: bool) {
@@ -427,12 +426,12 @@ impl Host for Ptrace {
         Ok(())
     }
 
-    fn fence(&mut self, id: ThreadId, pages: &[Range<u64>]) -> Result<()> {
-        self.raise_fence(id, pages)
+    fn protect(&mut self, id: ThreadId, pages: &[Range<u64>]) -> Result<()> {
+        self.protect_pages(id, pages)
     }
 
-    fn unfence(&mut self, id: ThreadId) -> Result<()> {
-        self.lower_fence(id)
+    fn unprotect(&mut self, id: ThreadId) -> Result<()> {
+        self.unprotect_pages(id)
     }
 
     fn effect_of(&mut self, id: ThreadId, code: &[u8]) -> Effect {

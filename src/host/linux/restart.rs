@@ -10,7 +10,7 @@ use std::path::Path;
 use super::Ptrace;
 use super::sys::{self, Status};
 use crate::host::arch::{SYSCALL, general};
-use crate::host::{Error, Host, Memory, Motion, Pid, Result, Signal, ThreadId, libraries};
+use crate::host::{Error, Host, Memory, Pid, Result, ResumeMode, Signal, ThreadId, libraries};
 
 impl Ptrace {
     pub(super) fn exec_again(
@@ -61,7 +61,7 @@ impl Ptrace {
     pub(super) fn step_quietly(&mut self, id: ThreadId) -> Result<bool> {
         let (mut has_execed, mut postponed) = (false, Vec::new());
         loop {
-            self.with_thread(id, |thread, _| thread.resume(Motion::Step, None))?;
+            self.with_thread(id, |thread, _| thread.resume(ResumeMode::Step, None))?;
             match sys::wait_for_stop(id.tid).map(|(_, status)| status) {
                 Some(Status::Signal(Signal::TRAP)) => break,
                 Some(Status::Signal(signal)) if !postponed.contains(&signal) => {

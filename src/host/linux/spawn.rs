@@ -16,7 +16,7 @@ use nix::unistd::{self, ForkResult, Pid};
 
 use super::sys::{self, Status};
 use super::{refusal, terminal};
-use crate::host::{Argument, Console, Error, Exit, Launch, Motion, Result};
+use crate::host::{Argument, Console, Error, Exit, Launch, Result, ResumeMode};
 
 /// Returns the new process, stopped at the program's first instruction.
 pub fn spawn(launch: &Launch, options: Options) -> Result<Pid> {
@@ -69,9 +69,9 @@ fn run_through_execs(pid: Pid, mut execs: usize) -> Result<()> {
             Some(Status::Signal(signal)) => Some(signal),
             Some(_) => None,
         };
-        let motion = if execs == 0 { Motion::Step } else { Motion::Run };
+        let mode = if execs == 0 { ResumeMode::Step } else { ResumeMode::Run };
         // If this fails the process was killed, which the next wait reports.
-        let _ = sys::resume(pid, motion, signal);
+        let _ = sys::resume(pid, mode, signal);
     }
 }
 

@@ -8,7 +8,7 @@ use nix::sys::signal;
 use nix::sys::wait::{Id, WaitPidFlag, waitid};
 use nix::unistd::Pid;
 
-use crate::host::{Exit, Motion, Signal};
+use crate::host::{Exit, ResumeMode, Signal};
 
 pub const SIGINFO_SIZE: usize = size_of::<libc::siginfo_t>();
 
@@ -117,11 +117,11 @@ fn restart(request: i64, tid: Pid, signal: Option<Signal>) -> nix::Result<()> {
     unsafe { ptrace(request, tid, 0, signal) }.map(drop)
 }
 
-pub fn resume(tid: Pid, motion: Motion, signal: Option<Signal>) -> nix::Result<()> {
-    let request = match motion {
-        Motion::Run => libc::PTRACE_CONT,
-        Motion::RunToSyscall => libc::PTRACE_SYSCALL,
-        Motion::Step => libc::PTRACE_SINGLESTEP,
+pub fn resume(tid: Pid, mode: ResumeMode, signal: Option<Signal>) -> nix::Result<()> {
+    let request = match mode {
+        ResumeMode::Run => libc::PTRACE_CONT,
+        ResumeMode::RunToSyscall => libc::PTRACE_SYSCALL,
+        ResumeMode::Step => libc::PTRACE_SINGLESTEP,
     };
     restart(request.into(), tid, signal)
 }

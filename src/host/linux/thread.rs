@@ -5,7 +5,7 @@ use nix::sys::ptrace;
 
 use super::sys;
 use crate::host::arch::{DebugRegisters, RegisterFile, RegisterSet, TRAP, general};
-use crate::host::{HardwarePoint, Motion, Signal, ThreadId};
+use crate::host::{HardwarePoint, ResumeMode, Signal, ThreadId};
 
 /// What asking for the registers of a 32-bit program gives.
 pub const IS_32_BIT: Errno = Errno::ENOEXEC;
@@ -17,7 +17,7 @@ pub type RegisterSets = [Option<Vec<u8>>; 2];
 pub struct Thread {
     pub id: ThreadId,
     /// How it was last resumed.
-    pub motion: Motion,
+    pub mode: ResumeMode,
     /// It is stopped on its way to a signal, which is the only time that ptrace can pass one.
     pub takes_signal: bool,
     /// Signals that we sent to it because ptrace could not; they go through unreported.
@@ -44,7 +44,7 @@ impl Thread {
     pub fn new(id: ThreadId) -> Self {
         Self {
             id,
-            motion: Motion::Run,
+            mode: ResumeMode::Run,
             takes_signal: false,
             sent: Vec::new(),
             delivered: None,
@@ -199,8 +199,8 @@ impl Thread {
         listens
     }
 
-    pub fn resume(&mut self, motion: Motion, signal: Option<Signal>) -> nix::Result<()> {
-        (self.motion, self.is_stopped) = (motion, false);
+    pub fn resume(&mut self, mode: ResumeMode, signal: Option<Signal>) -> nix::Result<()> {
+        (self.mode, self.is_stopped) = (mode, false);
         self.sets = [None, None];
         self.settle()?;
         self.delivered = signal.filter(|_| self.takes_signal);
@@ -211,6 +211,6 @@ impl Thread {
         if self.pausing {
             ptrace::interrupt(self.id.tid)?;
         }
-        sys::resume(self.id.tid, motion, self.delivered)
+        sys::resume(self.id.tid, mode, self.delivered)
     }
 }

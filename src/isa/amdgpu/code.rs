@@ -5,7 +5,6 @@ use std::sync::{Arc, OnceLock};
 
 use object::{Object, ObjectSection};
 
-use super::audit::{self, Audit};
 use super::convention::{self, Convention, FRAME_POINTER};
 use super::dataflow::{Analysis, Context, State};
 use super::decode::{self, ControlFlow};
@@ -13,6 +12,7 @@ use super::listing::{self, Item};
 use super::masks::Masks;
 use super::result::{self, Destination};
 use super::target::Target;
+use super::validate_locations::{self, Validation};
 use super::{cfi, dialect, heterogeneous, lds, metadata, numbering, unwind};
 use crate::isa::cache::{Cache, Latest};
 use crate::isa::cfi::Index;
@@ -21,8 +21,8 @@ use crate::isa::image::{self, Section};
 use crate::isa::packing::section_data;
 use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::isa::{
-    Auditor, Code, Error, FastMap, FastSet, Flow, Frame, Function, LaneMask, Outline, Register,
-    Registers, Result, SharedLayout, SharedVariable, Space, WaveState,
+    Code, Error, FastMap, FastSet, Flow, Frame, Function, LaneMask, LocationValidator, Outline,
+    Register, Registers, Result, SharedLayout, SharedVariable, Space, WaveState,
 };
 
 /// Calls nested more deeply than this are taken to overwrite all that they may.
@@ -47,7 +47,7 @@ pub struct CodeObject {
     /// Whether its data holds addresses, as tables of virtual functions do.
     has_pointers: bool,
     /// For each function.
-    findings: Vec<Findings>,
+    analyses: Vec<Analyses>,
     /// By a frame's address, and whether it is a caller's.
     states: Cache<(u64, bool), Option<Arc<State>>>,
     /// The contents of `.debug_frame`.
@@ -57,7 +57,7 @@ pub struct CodeObject {
 }
 
 #[derive(Default)]
-struct Findings {
+struct Analyses {
     scan: OnceLock<Scan>,
     analysis: OnceLock<Analysis>,
 }
@@ -86,7 +86,7 @@ impl CodeObject {
             shared_sizes: kernels.iter().map(|one| (one.entry, one.shared_size.into())).collect(),
             arguments: kernels.iter().map(|one| (one.entry, one.explicit_arguments())).collect(),
             has_pointers: file.dynamic_relocations().is_some_and(|mut all| all.next().is_some()),
-            findings: functions.iter().map(|_| Findings::default()).collect(),
+            analyses: functions.iter().map(|_| Analyses::default()).collect(),
             sections,
             functions,
             states: Cache::default(),
@@ -146,7 +146,7 @@ impl CodeObject {
     }
 
     fn scan(&self, index: usize) -> &Scan {
-        self.findings[index].scan.get_or_init(|| {
+        self.analyses[index].scan.get_or_init(|| {
             let function = &self.functions[index];
             let items = self.list(function);
             let epilogues = if function.is_kernel { Vec::new() } else { epilogues(&items) };
@@ -157,7 +157,7 @@ impl CodeObject {
     /// That of the last of these functions. The analysis of each waits for that of the next.
     fn analysis(&self, calls: &[usize]) -> &Analysis {
         let index = calls[calls.len() - 1];
-        self.findings[index].analysis.get_or_init(|| {
+        self.analyses[index].analysis.get_or_init(|| {
             let items = self.list(&self.functions[index]);
             self.in_context(calls, |context| Analysis::new(items, context))
         })
@@ -183,30 +183,32 @@ impl CodeObject {
     }
 }
 
-struct FunctionAuditor<'a> {
+struct FunctionValidator<'a> {
     code: &'a CodeObject,
-    latest: Latest<Audit>,
+    latest: Latest<Validation>,
 }
 
-impl FunctionAuditor<'_> {
-    fn audit(&mut self, address: u64) -> Option<&Audit> {
+impl FunctionValidator<'_> {
+    fn validation(&mut self, address: u64) -> Option<&Validation> {
         let (code, function) = (self.code, self.code.function_at(address)?);
-        let begin = || Audit::new(code.list(function), code.convention);
+        let begin = || Validation::new(code.list(function), code.convention);
         Some(self.latest.get(function.range.start, begin))
     }
 }
 
-impl Auditor for FunctionAuditor<'_> {
+impl LocationValidator for FunctionValidator<'_> {
     fn correct(&mut self, list: List, variable: &Variable) -> List {
-        match list.first().and_then(|(range, _)| self.audit(range.start)) {
-            Some(audit) => audit.correct(list, variable),
+        match list.first().and_then(|(range, _)| self.validation(range.start)) {
+            Some(validation) => validation.correct(list, variable),
             None => list,
         }
     }
 
     fn holds_from(&mut self, start: u64, ops: &[Op]) -> u64 {
-        let registers: Vec<_> = audit::registers(ops).filter(|one| one.is_per_lane()).collect();
-        let filled = registers.first().and_then(|_| self.audit(start)?.filled_from(&registers));
+        let registers: Vec<_> =
+            validate_locations::registers(ops).filter(|one| one.is_per_lane()).collect();
+        let filled =
+            registers.first().and_then(|_| self.validation(start)?.filled_from(&registers));
         filled.map_or(start, |filled| filled.max(start))
     }
 }
@@ -347,8 +349,8 @@ impl Code for CodeObject {
         Ok(heterogeneous::interpret(ops, &variable, self.convention))
     }
 
-    fn auditor(&self) -> Box<dyn Auditor + '_> {
-        Box::new(FunctionAuditor { code: self, latest: Latest::default() })
+    fn validator(&self) -> Box<dyn LocationValidator + '_> {
+        Box::new(FunctionValidator { code: self, latest: Latest::default() })
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {

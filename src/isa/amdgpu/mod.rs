@@ -1,7 +1,6 @@
 //! AMD's GCN and CDNA GPUs.
 
 mod arithmetic;
-mod audit;
 pub mod bundle;
 mod cfi;
 mod code;
@@ -16,11 +15,12 @@ mod listing;
 mod masks;
 pub mod metadata;
 mod numbering;
-mod opening;
+mod prologue_locations;
 mod result;
 pub mod target;
 mod unfinished;
 mod unwind;
+mod validate_locations;
 
 use std::sync::Arc;
 

@@ -30,7 +30,7 @@ pub enum Op {
     Contents,
     /// The value that a register had when the function was called.
     EntryRegister(u64),
-    /// A register of the compiler's own, which [`super::Auditor::correct`] has to replace.
+    /// A register of the compiler's own, which [`super::LocationValidator::correct`] has to replace.
     Virtual(u64),
     /// The contents of that register, plus an offset.
     RegisterValue(u64, i64),

@@ -5,10 +5,10 @@ use std::sync::{Arc, OnceLock};
 
 use object::{Object, ObjectSection};
 
-use super::audit::Audit;
 use super::functions::{self, Functions};
 use super::instruction::Instruction;
 use super::registers::{self, Base};
+use super::validate_locations::Validation;
 use super::zebin::Zebin;
 use super::{dialect, result, units, unwind};
 use crate::isa::cache::Latest;
@@ -17,7 +17,8 @@ use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Layout};
 use crate::isa::shape::{DeclaredResult, ResultPart, ResultPlace};
 use crate::isa::{
-    Auditor, Code, Error, Flow, Frame, Function, LaneMask, Outline, Result, Space, WaveState,
+    Code, Error, Flow, Frame, Function, LaneMask, LocationValidator, Outline, Result, Space,
+    WaveState,
 };
 
 pub struct Module {
@@ -68,16 +69,16 @@ impl Module {
     }
 }
 
-struct FunctionAuditor<'a> {
+struct FunctionValidator<'a> {
     code: &'a Module,
-    latest: Latest<Audit>,
+    latest: Latest<Validation>,
 }
 
-impl Auditor for FunctionAuditor<'_> {
+impl LocationValidator for FunctionValidator<'_> {
     fn correct(&mut self, list: List, variable: &Variable) -> List {
         let correct = |(range, ops): (Range<u64>, _)| {
             let function = self.code.function_at(range.start)?;
-            let begin = || Audit::new(&self.code.zebin, function);
+            let begin = || Validation::new(&self.code.zebin, function);
             self.latest.get(function.range.start, begin).correct(range, ops, variable)
         };
         list.into_iter().filter_map(correct).collect()
@@ -188,8 +189,8 @@ impl Code for Module {
         ops.iter().any(|op| matches!(op, Op::RegisterPart | Op::Register(_)))
     }
 
-    fn auditor(&self) -> Box<dyn Auditor + '_> {
-        Box::new(FunctionAuditor { code: self, latest: Latest::default() })
+    fn validator(&self) -> Box<dyn LocationValidator + '_> {
+        Box::new(FunctionValidator { code: self, latest: Latest::default() })
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {

@@ -2,7 +2,7 @@
 
 use crate::isa::{Flow, Outline, Role};
 
-pub const LONGEST: usize = 16;
+pub const MAX_SIZE: usize = 16;
 
 const SYNC: u8 = 0x01;
 const JMPI: u8 = 0x20;
@@ -49,7 +49,7 @@ impl Instruction {
     }
 
     /// Zeros follow those of a compact one.
-    pub fn bytes(&self) -> [u8; LONGEST] {
+    pub fn bytes(&self) -> [u8; MAX_SIZE] {
         self.bits.to_le_bytes()
     }
 

@@ -2,10 +2,9 @@
 //!
 //! `zebin` and `units` read the container, and `instruction` the little of an instruction that is
 //! the same in every generation; the rest comes from Intel's disassembler, through `iga` and
-//! `operands`. `dialect` and `fields` say what the compiler's locations mean, and `audit` where
+//! `operands`. `dialect` and `fields` say what the compiler's locations mean, and `validate_locations` where
 //! they hold.
 
-mod audit;
 mod code;
 mod dialect;
 mod fields;
@@ -18,6 +17,7 @@ pub mod registers;
 mod result;
 mod units;
 mod unwind;
+mod validate_locations;
 mod zebin;
 
 use std::sync::Arc;

@@ -13,7 +13,7 @@ use object::{Object, ObjectSection, RelocationFlags};
 use super::zebin::{NO_KERNEL, Zebin};
 use crate::bytes::little_endian;
 use crate::isa::image::Elf;
-use crate::isa::{Allowance, Result, units};
+use crate::isa::{Result, WorkBudget, units};
 
 const RELOCATION_ADDRESS: u32 = 1;
 /// A length in 64-bit DWARF takes this many bytes, and begins with this word.
@@ -48,15 +48,15 @@ pub fn read(zebin: &Zebin, file: &Elf<'_>) -> Vec<Unit> {
     let Ok(mut dwarf) = gimli::Dwarf::load(section);
     units::share_abbreviations(&mut dwarf);
     let starts: HashMap<_, _> = zebin.kernels.iter().map(|it| (&*it.name, it.text.start)).collect();
-    let allowance = Allowance::new(file.data().len());
-    let units = units::read(&dwarf, &allowance).map_while(Result::ok);
-    units.filter_map(|unit| describe(unit.unit_ref(&dwarf), &starts, &allowance).ok()).collect()
+    let budget = WorkBudget::new(file.data().len());
+    let units = units::read(&dwarf, &budget).map_while(Result::ok);
+    units.filter_map(|unit| describe(unit.unit_ref(&dwarf), &starts, &budget).ok()).collect()
 }
 
 fn describe(
     unit: gimli::UnitRef<'_, EndianSlice<'_, LittleEndian>>,
     starts: &HashMap<&str, u64>,
-    allowance: &Allowance,
+    budget: &WorkBudget,
 ) -> Result<Unit> {
     let span = |start: usize, size: usize| start as u64..start.saturating_add(size) as u64;
     let lines = unit.line_program.as_ref().map(|program| program.header());
@@ -81,7 +81,7 @@ fn describe(
         };
         let name = |name| unit.attr_string(named.attr_value(name)?).ok()?.to_string().ok();
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_name].into_iter().filter_map(name);
-        allowance.spend(names.clone().map(str::len).sum())?;
+        budget.spend(names.clone().map(str::len).sum())?;
         let offset = low.wrapping_sub(it.stated);
         it.functions.extend(names.clone().next().map(|name| (offset, name.into())));
         if let (0, Some(AttributeValue::Addr(high))) = (offset, high) {

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use object::{Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::iga::Disassembler;
-use super::instruction::{Instruction, LONGEST};
+use super::instruction::{Instruction, MAX_SIZE};
 use super::product::Product;
 use crate::isa::image::{self, Datum, Elf, Layout, Section};
 use crate::isa::{Error, Result};
@@ -111,7 +111,7 @@ impl Zebin {
     /// The barrier that a thread at this address may be waiting at. The documents do not say on
     /// which side of the instruction such a thread is shown, and on a PVC it spins just before.
     pub fn barrier_near(&self, address: u64) -> Option<u64> {
-        let behind = self.instructions(address.wrapping_sub(LONGEST as u64)).take(1);
+        let behind = self.instructions(address.wrapping_sub(MAX_SIZE as u64)).take(1);
         let mut near = behind.chain(self.instructions(address).take(SPIN_LENGTH));
         near.find(Instruction::waits_at_barrier).map(|barrier| barrier.address)
     }

@@ -7,8 +7,8 @@
 use std::ops::Range;
 
 use super::effects;
-use super::homes::{Homes, Name};
 use super::listing::Block;
+use super::register_map::{Name, RegisterMap};
 use crate::isa::Role;
 use crate::isa::expression::{List, Op};
 
@@ -25,9 +25,9 @@ pub fn name(ops: &[Op]) -> Option<Name> {
 }
 
 /// The value in each range of instructions where it is known, in order.
-pub fn follow(homes: &Homes, list: &List) -> Vec<(Range<usize>, Value)> {
-    let variable = Variable::new(homes, list);
-    let blocks = &homes.listing.blocks;
+pub fn follow(map: &RegisterMap, list: &List) -> Vec<(Range<usize>, Value)> {
+    let variable = Variable::new(map, list);
+    let blocks = &map.listing.blocks;
     let merges: Vec<_> = blocks.iter().map(|block| variable.merge(block)).collect();
     // The outer `None` is for a block that has not been reached.
     let mut at_start = vec![None::<Option<Value>>; blocks.len()];
@@ -60,7 +60,7 @@ fn meet(one: Option<Value>, other: Option<Value>) -> Option<Value> {
 }
 
 struct Variable<'a> {
-    homes: &'a Homes,
+    map: &'a RegisterMap,
     list: &'a List,
     /// Before which instruction each assignment has taken effect, in order, and the first entry
     /// that names the same place. `None` is for a value that the compiler has lost.
@@ -68,17 +68,17 @@ struct Variable<'a> {
 }
 
 impl<'a> Variable<'a> {
-    fn new(homes: &'a Homes, list: &'a List) -> Self {
+    fn new(map: &'a RegisterMap, list: &'a List) -> Self {
         let mut firsts = std::collections::HashMap::new();
         let mut assignments = Vec::new();
         for (entry, (range, ops)) in list.iter().enumerate() {
             let first = name(ops).map_or(entry, |name| *firsts.entry(name).or_insert(entry));
-            assignments.push((homes.listing.index(range.start), Some(first)));
-            assignments.push((homes.listing.index(range.end), None));
+            assignments.push((map.listing.index(range.start), Some(first)));
+            assignments.push((map.listing.index(range.end), None));
         }
         assignments.sort_by_key(|(index, entry)| (*index, entry.is_none()));
         assignments.dedup_by_key(|(index, _)| *index);
-        Self { homes, list, assignments }
+        Self { map, list, assignments }
     }
 
     fn position(&self, index: usize) -> usize {
@@ -112,9 +112,9 @@ impl<'a> Variable<'a> {
         let entry = self.assignments[..position].last()?.1?;
         let name = name(&self.list[entry].1)?;
         let ends_with_copy = |predecessor: &usize| {
-            let end = self.homes.listing.blocks[*predecessor].range.end;
+            let end = self.map.listing.blocks[*predecessor].range.end;
             let mut tail = (0..end).rev().take_while(|index| self.computes_nothing(*index));
-            tail.any(|index| self.homes.is_written(name, index))
+            tail.any(|index| self.map.is_written(name, index))
         };
         let is_merge = block.range.contains(&assigned)
             && (block.range.start..assigned).all(|index| self.computes_nothing(index))
@@ -123,7 +123,7 @@ impl<'a> Variable<'a> {
     }
 
     fn computes_nothing(&self, index: usize) -> bool {
-        let listing = &self.homes.listing;
+        let listing = &self.map.listing;
         listing.role(index) != Role::Effect || effects::is_copy(&listing.instructions[index])
     }
 }

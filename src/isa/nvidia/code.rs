@@ -8,10 +8,10 @@ use object::{Object, ObjectSection};
 
 use super::control::INSTRUCTION_SIZE;
 use super::effects::STACK_POINTER;
-use super::homes::{self, Homes};
 use super::lifetimes::Lifetimes;
 use super::listing::Listing;
 use super::ptx::{self, Ptx};
+use super::register_map::{self, RegisterMap};
 use super::{cfi, dialect, disassembly, inlining, link, names, prologue, result, shared, unwind};
 use crate::isa::cache::{Cache, Latest};
 use crate::isa::cfi::Index;
@@ -19,8 +19,8 @@ use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
 use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::isa::{
-    Auditor, Code, Error, Frame, Function, Lane, LaneMask, Lowered, Outline, Register, Result,
-    SharedLayout, SharedVariable, WaveState,
+    Code, Error, Frame, Function, Lane, LaneMask, LocationValidator, Lowered, Outline, Register,
+    Result, SharedLayout, SharedVariable, WaveState,
 };
 
 const OLDEST: u32 = 70;
@@ -107,31 +107,31 @@ impl Cubin {
         Listing::new(self.sm, function.range.start, self.bytes(function))
     }
 
-    fn analyze(&self, function: &Function) -> (Homes, Lifetimes) {
+    fn analyze(&self, function: &Function) -> (RegisterMap, Lifetimes) {
         let (listing, ptx) = (self.listing(function), self.ptx.get(&function.range.start));
         let lifetimes = ptx.map(|ptx| Lifetimes::new(ptx, &self.image, &listing));
         let entries = self.register_maps.get(&function.symbol).cloned().unwrap_or_default();
-        (Homes::new(listing, &self.image[entries]), lifetimes.unwrap_or_default())
+        (RegisterMap::new(listing, &self.image[entries]), lifetimes.unwrap_or_default())
     }
 }
 
-struct FunctionAuditor<'a> {
+struct FunctionValidator<'a> {
     code: &'a Cubin,
-    latest: Latest<(Homes, Lifetimes)>,
+    latest: Latest<(RegisterMap, Lifetimes)>,
 }
 
-impl Auditor for FunctionAuditor<'_> {
+impl LocationValidator for FunctionValidator<'_> {
     fn correct(&mut self, list: List, variable: &Variable) -> List {
         let function = list.first().and_then(|(range, _)| self.code.function_at(range.start));
         let Some(function) = function else { return List::new() };
         let analyze = || self.code.analyze(function);
-        let (homes, lifetimes) = self.latest.get(function.range.start, analyze);
+        let (map, lifetimes) = self.latest.get(function.range.start, analyze);
         if let [(_, ops)] = &list[..]
-            && let Some(list) = dialect::resolve_in_frame(&homes.listing, lifetimes, ops, variable)
+            && let Some(list) = dialect::resolve_in_frame(&map.listing, lifetimes, ops, variable)
         {
             return list;
         }
-        dialect::resolve(homes, &lifetimes.without_blanks(list, variable), variable)
+        dialect::resolve(map, &lifetimes.without_blanks(list, variable), variable)
     }
 }
 
@@ -153,7 +153,8 @@ fn target(file: &Elf<'_>) -> Result<(u32, String)> {
 
 fn register_maps(file: &Elf<'_>) -> Option<HashMap<String, Range<usize>>> {
     let section = file.section_by_name(".nv_debug_info_reg_sass")?;
-    let (mut maps, start) = (homes::index(section.data().ok()?), section.file_range()?.0 as usize);
+    let (mut maps, start) =
+        (register_map::index(section.data().ok()?), section.file_range()?.0 as usize);
     maps.values_mut().for_each(|range| *range = start + range.start..start + range.end);
     Some(maps)
 }
@@ -256,8 +257,8 @@ impl Code for Cubin {
         ops.iter().any(|op| matches!(op, Op::Virtual(_) | Op::FrameBase(_)))
     }
 
-    fn auditor(&self) -> Box<dyn Auditor + '_> {
-        Box::new(FunctionAuditor { code: self, latest: Latest::default() })
+    fn validator(&self) -> Box<dyn LocationValidator + '_> {
+        Box::new(FunctionValidator { code: self, latest: Latest::default() })
     }
 
     fn locate(&self, number: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<Location> {

@@ -6,9 +6,9 @@ use std::ops::Range;
 
 use super::assignments::{self, Value};
 use super::effects::STACK_POINTER;
-use super::homes::{Half, Home, Homes, Stay};
 use super::lifetimes::Lifetimes;
 use super::listing::Listing;
+use super::register_map::{Half, Home, RegisterMap, Stay};
 use crate::isa::expression::{List, Op, Subject, Variable};
 use crate::isa::{Error, Register, Result, Space};
 
@@ -94,21 +94,21 @@ pub fn resolve_in_frame(
 }
 
 /// Replaces PTX registers by their homes, and leaves out the places where they have none.
-pub fn resolve(homes: &Homes, list: &List, variable: &Variable) -> List {
+pub fn resolve(map: &RegisterMap, list: &List, variable: &Variable) -> List {
     let words = variable.size.map_or(0, |size| size.div_ceil(4)).min(MAX_WORDS + 1);
     let stays: Vec<Vec<_>> = (list.iter().map(|(_, ops)| assignments::name(ops)))
-        .map(|name| name.map(|name| (0..words).map(|word| homes.stays(name, word)).collect()))
+        .map(|name| name.map(|name| (0..words).map(|word| map.stays(name, word)).collect()))
         .map(Option::unwrap_or_default)
         .collect();
     let mut resolved = List::new();
     let mut add = |range: Range<usize>, ops: Vec<Op>| {
-        let range = homes.listing.address(range.start)..homes.listing.address(range.end);
+        let range = map.listing.address(range.start)..map.listing.address(range.end);
         match resolved.last_mut() {
             Some((last, same)) if last.end == range.start && *same == ops => last.end = range.end,
             _ => resolved.push((range, ops)),
         }
     };
-    for (range, Value { entry, twin }) in assignments::follow(homes, list) {
+    for (range, Value { entry, twin }) in assignments::follow(map, list) {
         if assignments::name(&list[entry].1).is_none() {
             add(range, list[entry].1.clone());
             continue;

@@ -8,10 +8,10 @@ use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
 use super::assignments;
-use super::homes::Name;
 use super::listing::Listing;
 use super::prologue;
 use super::ptx::Ptx;
+use super::register_map::Name;
 use crate::isa::expression::{List, Variable};
 
 /// Holds the generic address of the frame's variables; `%SPL` holds their local one.
@@ -232,5 +232,5 @@ fn reach<'a>(
 }
 
 fn name(register: &str) -> Option<Name> {
-    super::homes::name(register.as_bytes())
+    super::register_map::name(register.as_bytes())
 }

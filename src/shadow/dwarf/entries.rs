@@ -12,7 +12,7 @@ use super::shared::Shared;
 use super::survey::{self, Survey};
 use super::tables::Tables;
 use super::types::Types;
-use super::{audits, builtins, lines, pointers, units};
+use super::{builtins, lines, pointers, units, validation};
 use crate::isa::{Error, FastMap};
 use crate::parallel;
 
@@ -26,9 +26,9 @@ pub fn copy<'a>(
     tables: &mut Tables,
 ) {
     parallel::pipeline(
-        |questions| audits::answer(input, questions),
-        |audits| {
-            let (mut types, mut locations) = (Types::new(input), Locations::new(input, audits));
+        |questions| validation::answer(input, questions),
+        |validation| {
+            let (mut types, mut locations) = (Types::new(input), Locations::new(input, validation));
             let (mut methods, mut results) = (Methods::default(), Results::new(input));
             for (unit, lines) in lines.iter().enumerate() {
                 let mut drafter = Drafter {

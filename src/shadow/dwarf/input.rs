@@ -11,7 +11,7 @@ use super::float_names::Numbers;
 use super::tables::Tables;
 use crate::isa::expression::{self, Op, Subject};
 use crate::isa::image::{self, Layout};
-use crate::isa::{Allowance, Code, Error, FastMap, Result, units};
+use crate::isa::{Code, Error, FastMap, Result, WorkBudget, units};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
@@ -47,7 +47,7 @@ pub struct Input<'a> {
     /// The types that hold small floats. Empty until then too.
     pub numbers: FastMap<Key, Numbers>,
     /// For the line tables and lists, to which any number of entries can refer.
-    allowance: Allowance,
+    budget: WorkBudget,
     /// The types that have a unit of their own.
     signed: HashMap<gimli::DebugTypeSignature, Key>,
 }
@@ -61,15 +61,15 @@ impl<'a> Input<'a> {
         tables: &mut Tables,
     ) -> Self {
         units::share_abbreviations(&mut dwarf);
-        let (mut units, allowance) = (Vec::new(), Allowance::new(size));
-        for unit in units::read(&dwarf, &allowance) {
+        let (mut units, budget) = (Vec::new(), WorkBudget::new(size));
+        for unit in units::read(&dwarf, &budget) {
             match unit {
                 Ok(unit) if unit.dwo_id.is_some() => tables.report(
                     "variables are left out",
                     "they are in a separate file; compile without -gsplit-dwarf",
                 ),
                 Ok(unit) => units.push(unit),
-                Err(error) if allowance.is_spent() => {
+                Err(error) if budget.is_spent() => {
                     tables.report("some compilation units are left out", error);
                 }
                 Err(error) => tables.report("a compilation unit is left out", error),
@@ -94,7 +94,7 @@ impl<'a> Input<'a> {
             strings,
             definitions,
             numbers,
-            allowance,
+            budget,
             signed,
         }
     }
@@ -244,7 +244,7 @@ impl<'a> Input<'a> {
         let mut list = list.ok_or_else(|| Error::Malformed("a location has a bad form".into()))?;
         let mut stated = Vec::new();
         while let Some(item) = list.next()? {
-            self.allowance.spend(size_of_val(&item.range) + item.data.0.len())?;
+            self.budget.spend(size_of_val(&item.range) + item.data.0.len())?;
             let range = item.range.begin.max(code.start)..item.range.end.min(code.end);
             if !range.is_empty() && self.is_code(range.start) {
                 stated.push((range, item.data.0));
@@ -269,7 +269,7 @@ impl<'a> Input<'a> {
         ranges.clear();
         let mut listed = self.unit(unit).die_ranges(entry)?;
         while let Some(range) = listed.next()? {
-            self.allowance.spend(size_of_val(&range))?;
+            self.budget.spend(size_of_val(&range))?;
             if range.begin < range.end && self.is_code(range.begin) {
                 ranges.push(range.begin..range.end);
             }

@@ -3,12 +3,12 @@
 use std::ops::Range;
 
 use super::arguments::Arguments;
-use super::audits::{Answers, Question};
 use super::draft;
 use super::input::{Entry, Input, Value};
 use super::output::Output;
 use super::tables::{Slot, Tables};
 use super::translation::{self, Site, Translation, Translator};
+use super::validation::{Answers, Question};
 use crate::isa::Result;
 use crate::isa::expression::Subject;
 use crate::parallel::Pipeline;
@@ -24,7 +24,7 @@ pub struct Locations<'l, 'p, 'a> {
     input: &'l Input<'a>,
     pub arguments: Arguments<'l, 'a>,
     translator: Translator<'l, 'a>,
-    audits: &'l mut Pipeline<'p, Vec<Question<'a>>, Answers>,
+    validation: &'l mut Pipeline<'p, Vec<Question<'a>>, Answers>,
     batch: Vec<Question<'a>>,
     /// The code of the function that the last question was about.
     function: Option<Range<u64>>,
@@ -33,13 +33,13 @@ pub struct Locations<'l, 'p, 'a> {
 impl<'l, 'p, 'a> Locations<'l, 'p, 'a> {
     pub fn new(
         input: &'l Input<'a>,
-        audits: &'l mut Pipeline<'p, Vec<Question<'a>>, Answers>,
+        validation: &'l mut Pipeline<'p, Vec<Question<'a>>, Answers>,
     ) -> Self {
         Self {
             input,
             arguments: Arguments::new(input),
             translator: Translator::new(input),
-            audits,
+            validation,
             batch: Vec::new(),
             function: None,
         }
@@ -111,7 +111,7 @@ impl<'l, 'p, 'a> Locations<'l, 'p, 'a> {
     }
 
     fn submit(&mut self, output: &mut Output, tables: &mut Tables) {
-        if let Some(answers) = self.audits.submit(std::mem::take(&mut self.batch)) {
+        if let Some(answers) = self.validation.submit(std::mem::take(&mut self.batch)) {
             record(answers, output, tables);
         }
     }
@@ -119,7 +119,7 @@ impl<'l, 'p, 'a> Locations<'l, 'p, 'a> {
     /// Writes the lists that are still due.
     pub fn finish(mut self, output: &mut Output, tables: &mut Tables) {
         self.submit(output, tables);
-        while let Some(answers) = self.audits.take() {
+        while let Some(answers) = self.validation.take() {
             record(answers, output, tables);
         }
     }

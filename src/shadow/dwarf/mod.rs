@@ -5,7 +5,6 @@
 
 mod arguments;
 mod attributes;
-mod audits;
 mod builtins;
 mod declarations;
 mod draft;
@@ -37,6 +36,7 @@ mod tables;
 mod translation;
 mod types;
 mod units;
+mod validation;
 
 use std::borrow::Cow;
 
@@ -85,12 +85,12 @@ pub fn translate(
     let ranges = lists(SectionId::DebugRanges, SectionId::DebugRngLists);
     tables.reserve(size(SectionId::DebugLine), locations);
     let mut output = Output::new(survey.count, size(SectionId::DebugInfo), ranges, locations);
-    let (lines, (shared, findings)) = parallel::both(
+    let (lines, (shared, placements)) = parallel::both(
         code.functions().len() >= MANY_FUNCTIONS,
         || lines::copy_all(&input, &survey, &mut output, &mut tables),
         || shared::Shared::new(&input, &survey, file, stamp),
     );
-    findings.record(&mut tables);
+    placements.record(&mut tables);
     let (claimed, unclaimed) = lines.split_at(input.units.len());
     entries::copy(&input, &survey, &shared, claimed, &mut output, &mut tables);
     unclaimed.iter().for_each(|lines| units::add_for_lines(lines, &shared, &mut output));

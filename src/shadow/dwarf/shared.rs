@@ -31,14 +31,14 @@ pub struct Shared {
 
 /// What the search has for the tables.
 #[derive(Default)]
-pub struct Findings {
+pub struct Placements {
     /// See [`Tables::shared`].
     offsets: FastMap<(u64, usize), u64>,
     /// What is left out, and why.
     problems: Vec<(String, String)>,
 }
 
-impl Findings {
+impl Placements {
     pub fn record(self, tables: &mut Tables) {
         tables.shared = self.offsets;
         self.problems.iter().for_each(|(what, why)| tables.report(what, why));
@@ -51,30 +51,30 @@ impl Shared {
         survey: &Survey<'a>,
         file: &Elf<'_>,
         stamp: u32,
-    ) -> (Self, Findings) {
-        let (mut describer, mut findings) =
-            (Describer::new(input, survey, file), Findings::default());
+    ) -> (Self, Placements) {
+        let (mut describer, mut placements) =
+            (Describer::new(input, survey, file), Placements::default());
         let mut described = (survey.unplaced.iter())
             .filter_map(|unplaced| Some((unplaced.key, describer.describe(unplaced)?)));
         let (keys, variables): (Vec<_>, Vec<_>) = described.by_ref().take(MAX_VARIABLES).unzip();
         if described.next().is_some() {
             let why = format!("there are over {MAX_VARIABLES}; build fewer files with -g");
-            findings.problems.push(("some __shared__ variables are left out".into(), why));
+            placements.problems.push(("some __shared__ variables are left out".into(), why));
         }
         let producer = keys.first().map_or("", |key| survey.units[key.unit].producer);
         let mut is_placed = vec![false; keys.len()];
         for layout in input.code.shared_layouts(producer, &variables) {
             let kernel = layout.kernel;
-            findings.offsets.extend(layout.dynamic.map(|start| ((kernel, DYNAMIC_SLOT), start)));
+            placements.offsets.extend(layout.dynamic.map(|start| ((kernel, DYNAMIC_SLOT), start)));
             for (index, offset) in layout.offsets {
                 is_placed[index] = true;
-                findings.offsets.insert((kernel, index + 1), offset);
+                placements.offsets.insert((kernel, index + 1), offset);
             }
             if let Some(why) = layout.problem {
                 let name = input.code.function_at(kernel).map(|kernel| demangle(&kernel.symbol));
                 let what =
                     format!("__shared__ variables of {} are left out", name.unwrap_or_default());
-                findings.problems.push((what, why));
+                placements.problems.push((what, why));
             }
         }
         let slots = keys.into_iter().zip(1..).filter(|(_, slot)| is_placed[slot - 1]).collect();
@@ -84,7 +84,7 @@ impl Shared {
             adopters.entry(*function).or_default().push(*variable);
         }
         adopters.values_mut().for_each(|variables| variables.sort());
-        (Self { stamp, slots, adopted, adopters }, findings)
+        (Self { stamp, slots, adopted, adopters }, placements)
     }
 
     /// The expression has no registers, so that a watchpoint on it outlives the frame.

@@ -17,7 +17,7 @@ use super::{Contents, FROZEN};
 use crate::bytes::little_endian;
 use crate::host::files::{Archive, Root};
 use crate::host::{
-    Effect, Error, Event, HardwarePoint, Host, Launch, Memory, Motion, Pid, Result, Signal,
+    Effect, Error, Event, HardwarePoint, Host, Launch, Memory, Pid, Result, ResumeMode, Signal,
     ThreadDetails, ThreadId, arch,
 };
 use crate::snapshot::index::{BlobId, Name, Thread};
@@ -117,15 +117,15 @@ impl Host for Stored {
         Ok(())
     }
 
-    fn resume(&mut self, _: ThreadId, _: Motion, _: Option<Signal>) -> Result<()> {
+    fn resume(&mut self, _: ThreadId, _: ResumeMode, _: Option<Signal>) -> Result<()> {
         frozen()
     }
 
-    fn stride(&mut self, _: ThreadId, _: u64, _: &[u8]) -> bool {
+    fn run_in_range(&mut self, _: ThreadId, _: u64, _: &[u8]) -> bool {
         false
     }
 
-    fn imitate(&mut self, _: ThreadId, _: &[u8]) -> bool {
+    fn emulate_instruction(&mut self, _: ThreadId, _: &[u8]) -> bool {
         false
     }
 
@@ -184,11 +184,11 @@ impl Host for Stored {
         frozen()
     }
 
-    fn fence(&mut self, _: ThreadId, _: &[Range<u64>]) -> Result<()> {
+    fn protect(&mut self, _: ThreadId, _: &[Range<u64>]) -> Result<()> {
         frozen()
     }
 
-    fn unfence(&mut self, _: ThreadId) -> Result<()> {
+    fn unprotect(&mut self, _: ThreadId) -> Result<()> {
         frozen()
     }
 

@@ -33,7 +33,7 @@ pub struct Files<'a> {
 }
 
 impl<'a> Files<'a> {
-    pub fn survey(host: &'a dyn Host, thread: ThreadId, mappings: &[Mapping]) -> Self {
+    pub fn list(host: &'a dyn Host, thread: ThreadId, mappings: &[Mapping]) -> Self {
         let pid = thread.pid;
         let links = libraries::read(host, pid).unwrap_or_default();
         let names = |library: &libraries::Library| {

@@ -34,7 +34,7 @@ pub struct Memory<'a> {
 }
 
 impl<'a> Memory<'a> {
-    pub fn survey(
+    pub fn list(
         host: &'a dyn Host,
         thread: ThreadId,
         hide_traps: &'a dyn Fn(u64, &mut [u8]),

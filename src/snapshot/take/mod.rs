@@ -101,13 +101,13 @@ pub fn take(
     };
     let (host, any) = (&*host, ThreadId { pid, tid: any });
     let mappings = maps::read(any.tid);
-    let mut files = Files::survey(host, any, &mappings);
+    let mut files = Files::list(host, any, &mappings);
     files.store_program(store)?;
     let doubles = gpu.as_ref().map(|gpu| gpu.doubles.clone()).unwrap_or_default();
     let managed = gpu.as_ref().map(|gpu| gpu.managed_on_host.clone()).unwrap_or_default();
-    let mut waves = gpu.map(|gpu| Waves::survey(gpu, index.stop.focus, store)).transpose()?;
+    let mut waves = gpu.map(|gpu| Waves::list(gpu, index.stop.focus, store)).transpose()?;
     let mut memory =
-        Memory::survey(host, any, hide_traps, mappings, waves.as_mut().map(Waves::device));
+        Memory::list(host, any, hide_traps, mappings, waves.as_mut().map(Waves::device));
     doubles.into_iter().for_each(|range| memory.exclude(range));
     for range in files.loader_data() {
         memory.store(store, range, Need::Required)?;

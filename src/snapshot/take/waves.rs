@@ -31,7 +31,7 @@ pub struct Waves<'a> {
 
 impl<'a> Waves<'a> {
     /// Stores the code too: without a code object, its variables would show their first values.
-    pub fn survey(gpu: Gpu<'a>, focus: Option<Focus>, store: &mut Store) -> Result<Self> {
+    pub fn list(gpu: Gpu<'a>, focus: Option<Focus>, store: &mut Store) -> Result<Self> {
         let failed = |error| Error(format!("cannot take a snapshot of the GPU: {error}"));
         let infos = gpu.device.waves().map_err(failed)?;
         let mut index = index::Gpu {

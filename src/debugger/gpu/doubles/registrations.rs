@@ -17,7 +17,7 @@ use std::ops::Range;
 use crate::host::arch::{DryRun, Outcome};
 use crate::host::image::Image;
 use crate::isa::image::MANAGED_SUFFIX;
-use crate::isa::{Allowance, Embedding};
+use crate::isa::{Embedding, WorkBudget};
 
 /// A handle is the address of its bundle, with these upper bits.
 const HANDLE: u64 = 0x5a5a << 48;
@@ -61,7 +61,7 @@ impl Registrations {
             magic: embedding.wrapper_magic,
             bundles: image.section(embedding.section),
             pointers: embedding.managed_pointers.map_or(0..0, |name| image.section(name)),
-            allowance: Allowance::new(image.size()),
+            budget: WorkBudget::new(image.size()),
             found: Self::default(),
         };
         let mut run = DryRun::new(image);
@@ -79,7 +79,7 @@ struct Reader<'a> {
     bundles: Range<u64>,
     pointers: Range<u64>,
     /// For the names, since a damaged file could register a long one without end.
-    allowance: Allowance,
+    budget: WorkBudget,
     found: Registrations,
 }
 
@@ -102,7 +102,7 @@ impl Reader<'_> {
     fn register(&mut self, [handle, address, third, name, fifth, sixth]: [u64; 6]) -> Option<()> {
         let is_symbol = |text: &&str| !text.is_empty() && text.bytes().all(|byte| byte > b' ');
         let symbol = self.image.text(name, LONGEST_NAME).filter(|_| name != 0).filter(is_symbol)?;
-        self.allowance.spend(symbol.len() + size_of::<Double>()).ok()?;
+        self.budget.spend(symbol.len() + size_of::<Double>()).ok()?;
         let (bundle, mut symbol) = (handle ^ HANDLE, symbol.to_owned());
         let bytes = |start: u64, size: u64| Some(start..start.checked_add(size)?);
         let (size, copy, pointer) = if third != name {

@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use gimli::{AttributeValue, EndianSlice, LittleEndian, UnitOffset};
 use object::{CompressionFormat, Object, ObjectSection};
 
-use crate::isa::{Allowance, units};
+use crate::isa::{WorkBudget, units};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 /// An offset in `.debug_info`, and the bytes for it.
@@ -27,8 +27,8 @@ pub fn retyped(file: &[u8], pointers: &HashMap<u64, u64>) -> Option<Vec<u8>> {
     };
     let mut dwarf = gimli::Dwarf::load(section).ok()?;
     units::share_abbreviations(&mut dwarf);
-    let allowance = Allowance::new(file.len());
-    let units = units::read(&dwarf, &allowance).flatten();
+    let budget = WorkBudget::new(file.len());
+    let units = units::read(&dwarf, &budget).flatten();
     let patches = Vec::from_iter(units.filter_map(|unit| patches(&unit, pointers).ok()).flatten());
     let mut copy = (!patches.is_empty()).then(|| file.to_vec())?;
     for (offset, bytes) in patches {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Actor, Finding, Settled, SharedSizes, Suspicion};
+use super::{Actor, Defect, KnownSites, SharedSizes, Suspicion};
 use crate::gpu::sim::code::Code;
 use crate::gpu::sim::exec::{AccessKind, DataAccess, SHARED_BASE};
 use crate::gpu::sim::memory::{Allocation, Kind, Memory};
@@ -43,7 +43,7 @@ impl Bounds {
         actor: Actor<'_>,
         shared: SharedSizes,
         memory: &Memory,
-        settled: &Settled,
+        known: &KnownSites,
     ) -> Option<Suspicion> {
         let (size, is_shared) = (access.size as u64, access.space == Space::Shared);
         let room = |address: u64| match is_shared {
@@ -63,7 +63,7 @@ impl Bounds {
             false => !memory.is_mapped(address, size),
         });
         let parts = vec![actor.part(access.kind.into(), lane)];
-        if !is_fatal && settled.has(&parts) {
+        if !is_fatal && known.has(&parts) {
             return None;
         }
         let place = match address.wrapping_sub(SHARED_BASE) as i64 {
@@ -72,14 +72,14 @@ impl Bounds {
             _ => format!("{address:#x}, {}", self.in_global(address, size, memory)),
         };
         let text = format!("invalid {} of {} at {place}", Act::from(access.kind), bytes(size));
-        let finding = Finding { kind: FaultKind::BadAccess, text, parts, is_fatal };
+        let defect = Defect { kind: FaultKind::BadAccess, text, parts, is_fatal };
         // Compilers widen a scalar load to a size that the hardware has.
         let is_scalar = matches!(it.op, Op::Memory(Segment::Scalar | Segment::ScalarBuffer, _));
         Some(match room(address) {
             inside @ 1.. if is_scalar && access.kind == AccessKind::Read && !is_fatal => {
-                Suspicion::OverRead(finding, address + inside..address + size)
+                Suspicion::OverRead(defect, address + inside..address + size)
             }
-            _ => Suspicion::Certain(finding),
+            _ => Suspicion::Certain(defect),
         })
     }
 

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Actor, Finding, Part, Sandbox, Trail, trail};
+use super::{Actor, CallStack, Defect, Part, Sandbox, call_stack};
 use crate::gpu::Act;
 use crate::gpu::sim::exec::{self, AccessKind, Flow, Wave};
 use crate::isa::Lane;
@@ -32,14 +32,14 @@ pub struct Member<'a> {
 
 /// The watch over one shut barrier.
 #[derive(Default)]
-pub struct Vigil {
+pub struct DeadlockDetector {
     /// The block's instructions when a wave was first seen to wait, and the wait at the next look.
     wait: Option<(u64, u64)>,
     /// At the last look only another block could have helped it.
     pub is_stuck: bool,
 }
 
-impl Vigil {
+impl DeadlockDetector {
     /// `executed` counts the instructions of the block, of which some wave waits.
     pub fn is_due(&mut self, executed: u64) -> bool {
         let (since, patience) = *self.wait.get_or_insert((executed, PATIENCE));
@@ -52,7 +52,7 @@ impl Vigil {
         members: &[Member<'_>],
         is_alone: bool,
         sandbox: &mut Sandbox<'_>,
-    ) -> Option<Finding> {
+    ) -> Option<Defect> {
         let (_, patience) = self.wait.as_mut()?;
         let waited = std::mem::replace(patience, patience.saturating_mul(BACKOFF));
         let mut run = |is_open, limit| Trial::new(members, is_open).run(limit, sandbox);
@@ -74,7 +74,7 @@ impl Vigil {
             false => "a barrier can never complete, as a wave is in a loop that never ends",
         };
         let parts = vec![waiter.part(Act::Wait, lane), spinner];
-        Some(Finding { is_fatal: true, ..Finding::trap(text, parts) })
+        Some(Defect { is_fatal: true, ..Defect::trap(text, parts) })
     }
 }
 
@@ -99,7 +99,7 @@ struct Trial {
     /// Where the first of those has last read memory.
     poll: Option<Part>,
     /// What each of their comparisons has had in the run's second half, until one has had more.
-    compared: BTreeMap<(usize, Trail), Vec<u32>>,
+    compared: BTreeMap<(usize, CallStack), Vec<u32>>,
     is_steady: bool,
 }
 
@@ -168,10 +168,10 @@ impl Trial {
                 if let Some(values) =
                     (is_late && self.is_steady).then(|| wave.compared(it)).flatten()
                 {
-                    let earlier = self.compared.entry((place, trail(wave).collect()));
+                    let earlier = self.compared.entry((place, call_stack(wave).collect()));
                     self.is_steady = *earlier.or_insert_with(|| values.clone()) == values;
                 }
-                let lane = exec::foresee(it, wave, |access| {
+                let lane = exec::preview_accesses(it, wave, |access| {
                     access.lanes.first().filter(|_| place == 0 && access.kind != AccessKind::Write)
                 });
                 if let Some(lane) = lane {

@@ -1,15 +1,15 @@
 //! `--check`: looks at each access and barrier just before a wave executes it.
 //!
-//! [`Checker::suspect`] changes only the block's own [`Audit`], and may be repeated, so blocks can
-//! lead under it. What it suspects goes to [`Checker::judge`] in the fixed order. `bounds` is the
-//! check of memory; `ledger`, `attendance` and `deadlock` are that of races. Where machine code
+//! [`Checker::screen`] changes only the block's own [`BlockChecks`], and may be repeated, so blocks can
+//! lead under it. What it suspects goes to [`Checker::confirm`] in the fixed order. `bounds` is the
+//! check of memory; `access_history`, `barrier_divergence` and `deadlock` are that of races. Where machine code
 //! does not show what the source meant, a `sandbox` shows what the wave would do next.
 
-mod attendance;
+mod access_history;
+mod barrier_divergence;
 mod bounds;
 mod deadlock;
-mod intent;
-mod ledger;
+mod load_purpose;
 mod sandbox;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,10 +21,10 @@ use super::memory::Memory;
 use crate::gpu::{Act, Checks, FaultKind};
 use crate::isa::amdgpu::decode::{Instruction, Op, Program};
 use crate::isa::{Lane, LaneMask, Space};
-use attendance::Attendance;
+use access_history::AccessHistory;
+use barrier_divergence::BarrierDivergence;
 use bounds::Bounds;
-pub use deadlock::{Member, Vigil};
-use ledger::Ledger;
+pub use deadlock::{DeadlockDetector, Member};
 pub use sandbox::Sandbox;
 
 /// How many calls around an instruction tell its executions apart.
@@ -32,9 +32,9 @@ const DEPTH: usize = 16;
 
 /// The address of an instruction, and then one within each call that led to it. Without
 /// optimization all of a kernel's barriers are one instruction, and so are its atomics.
-type Trail = Vec<u64>;
+type CallStack = Vec<u64>;
 
-fn trail(wave: &Wave) -> impl Iterator<Item = u64> {
+fn call_stack(wave: &Wave) -> impl Iterator<Item = u64> {
     let calls = wave.returns().iter().rev().take(DEPTH).map(|address| address.wrapping_sub(1));
     [wave.pc()].into_iter().chain(calls)
 }
@@ -56,10 +56,10 @@ pub struct Part {
     /// By its place in the block.
     pub wave: usize,
     pub lane: Lane,
-    pub trail: Trail,
+    pub call_stack: CallStack,
 }
 
-pub struct Finding {
+pub struct Defect {
     pub kind: FaultKind,
     pub text: String,
     /// The first is that of the wave to stop.
@@ -67,7 +67,7 @@ pub struct Finding {
     pub is_fatal: bool,
 }
 
-impl Finding {
+impl Defect {
     /// Those of the check of races stop as a breakpoint does.
     fn trap(text: impl Into<String>, parts: Vec<Part>) -> Self {
         Self { kind: FaultKind::DebugTrap, text: text.into(), parts, is_fatal: false }
@@ -75,9 +75,9 @@ impl Finding {
 }
 
 pub enum Suspicion {
-    Certain(Finding),
+    Certain(Defect),
     /// Unless the wave makes no use of what it reads at these addresses.
-    OverRead(Finding, Range<u64>),
+    OverRead(Defect, Range<u64>),
     /// A load from shared memory that may be the start of an atomic operation.
     NewLoad,
 }
@@ -91,17 +91,17 @@ pub struct Actor<'a> {
 
 impl Actor<'_> {
     fn part(self, act: Act, lane: Lane) -> Part {
-        Part { act, wave: self.index, lane, trail: trail(self.wave).collect() }
+        Part { act, wave: self.index, lane, call_stack: call_stack(self.wave).collect() }
     }
 }
 
 /// The places that have been reported, or found to be harmless.
 #[derive(Default)]
-struct Settled(BTreeSet<BTreeSet<Trail>>);
+struct KnownSites(BTreeSet<BTreeSet<CallStack>>);
 
-impl Settled {
-    fn key(parts: &[Part]) -> BTreeSet<Trail> {
-        parts.iter().map(|part| part.trail.clone()).collect()
+impl KnownSites {
+    fn key(parts: &[Part]) -> BTreeSet<CallStack> {
+        parts.iter().map(|part| part.call_stack.clone()).collect()
     }
 
     fn has(&self, parts: &[Part]) -> bool {
@@ -109,7 +109,7 @@ impl Settled {
     }
 
     fn mentions(&self, part: &Part) -> bool {
-        self.0.iter().any(|trails| trails.contains(&part.trail))
+        self.0.iter().any(|call_stacks| call_stacks.contains(&part.call_stack))
     }
 }
 
@@ -122,18 +122,18 @@ pub struct SharedSizes {
 }
 
 /// What is known of one block.
-pub struct Audit {
+pub struct BlockChecks {
     shared_sizes: SharedSizes,
-    ledger: Option<Ledger>,
-    attendance: Attendance,
-    pub vigil: Vigil,
+    history: Option<AccessHistory>,
+    divergence: BarrierDivergence,
+    pub deadlock: DeadlockDetector,
 }
 
-impl Audit {
+impl BlockChecks {
     pub fn barrier_has_opened(&mut self) {
-        self.ledger.iter_mut().for_each(Ledger::turn_page);
-        self.attendance.open();
-        self.vigil = Vigil::default();
+        self.history.iter_mut().for_each(AccessHistory::next_epoch);
+        self.divergence.open();
+        self.deadlock = DeadlockDetector::default();
     }
 }
 
@@ -142,9 +142,9 @@ impl Audit {
 pub struct Checker {
     pub checks: Checks,
     bounds: Bounds,
-    settled: Settled,
+    known: KnownSites,
     /// For each load from shared memory, whether it starts an atomic operation.
-    loads: BTreeMap<Trail, bool>,
+    loads: BTreeMap<CallStack, bool>,
 }
 
 impl Checker {
@@ -159,74 +159,78 @@ impl Checker {
     }
 
     /// For a block that starts with these lanes in its waves, if there is anything to check.
-    pub fn audit(
+    pub fn for_block(
         &self,
         waves: impl Iterator<Item = LaneMask>,
         shared_sizes: SharedSizes,
-    ) -> Option<Box<Audit>> {
+    ) -> Option<Box<BlockChecks>> {
         self.checks.any().then(|| {
             let waves: Vec<_> = waves.collect();
-            let ledger =
-                (self.checks.races && waves.len() > 1).then(|| Ledger::new(shared_sizes.reachable));
-            let (attendance, vigil) = (Attendance::new(waves), Vigil::default());
-            Box::new(Audit { shared_sizes, ledger, attendance, vigil })
+            let history = (self.checks.races && waves.len() > 1)
+                .then(|| AccessHistory::new(shared_sizes.reachable));
+            let (divergence, deadlock) =
+                (BarrierDivergence::new(waves), DeadlockDetector::default());
+            Box::new(BlockChecks { shared_sizes, history, divergence, deadlock })
         })
     }
 
     /// `it` is the instruction at the wave's PC, and one that [`exec::Prepared::is_checked`].
     #[inline(never)]
-    pub fn suspect(
+    pub fn screen(
         &self,
         it: &Instruction,
         actor: Actor<'_>,
-        audit: &mut Audit,
+        checks: &mut BlockChecks,
         memory: &Memory,
     ) -> Option<Box<Suspicion>> {
         if let Op::Program(op) = it.op {
-            let finding = self.checks.races.then(|| match op {
-                Program::End => audit.attendance.leave(actor, &self.settled),
-                _ => audit.attendance.arrive(actor, &self.settled),
+            let defect = self.checks.races.then(|| match op {
+                Program::End => checks.divergence.leave(actor, &self.known),
+                _ => checks.divergence.arrive(actor, &self.known),
             });
-            return finding.flatten().map(Suspicion::Certain).map(Box::new);
+            return defect.flatten().map(Suspicion::Certain).map(Box::new);
         }
-        exec::foresee(it, actor.wave, |access| {
+        exec::preview_accesses(it, actor.wave, |access| {
             let stray = self.checks.memory.then(|| {
-                self.bounds.check(it, access, actor, audit.shared_sizes, memory, &self.settled)
+                self.bounds.check(it, access, actor, checks.shared_sizes, memory, &self.known)
             });
-            stray.flatten().or_else(|| self.suspect_race(access, actor, audit)).map(Box::new)
+            stray.flatten().or_else(|| self.screen_for_race(access, actor, checks)).map(Box::new)
         })
     }
 
-    fn suspect_race(
+    fn screen_for_race(
         &self,
         access: &DataAccess<'_>,
         actor: Actor<'_>,
-        audit: &mut Audit,
+        checks: &mut BlockChecks,
     ) -> Option<Suspicion> {
         if !self.checks.races || access.space != Space::Shared {
             return None;
         }
-        let absence = audit.attendance.use_shared(access, actor, &self.settled);
-        let race = || audit.ledger.as_mut()?.enter(access, actor, &self.loads, &self.settled);
+        let absence = checks.divergence.use_shared(access, actor, &self.known);
+        let race = || checks.history.as_mut()?.enter(access, actor, &self.loads, &self.known);
         absence.map(Suspicion::Certain).or_else(race)
     }
 
     /// Returns what is to be reported. Unless that is fatal, it is not suspected again.
-    pub fn judge(
+    pub fn confirm(
         &mut self,
         suspicion: Suspicion,
         wave: &Wave,
         sandbox: &mut Sandbox<'_>,
-    ) -> Option<Finding> {
-        let (finding, is_real) = match suspicion {
+    ) -> Option<Defect> {
+        let (defect, is_real) = match suspicion {
             Suspicion::NewLoad => {
-                self.loads.insert(trail(wave).collect(), intent::starts_atomic(wave, sandbox));
+                self.loads
+                    .insert(call_stack(wave).collect(), load_purpose::starts_atomic(wave, sandbox));
                 return None;
             }
-            Suspicion::OverRead(finding, excess) => (finding, intent::uses(excess, wave, sandbox)),
-            Suspicion::Certain(finding) => (finding, true),
+            Suspicion::OverRead(defect, excess) => {
+                (defect, load_purpose::uses(excess, wave, sandbox))
+            }
+            Suspicion::Certain(defect) => (defect, true),
         };
-        self.settled.0.insert(Settled::key(&finding.parts));
-        is_real.then_some(finding)
+        self.known.0.insert(KnownSites::key(&defect.parts));
+        is_real.then_some(defect)
     }
 }

@@ -17,7 +17,7 @@ mod wave;
 
 pub use crate::isa::amdgpu::{APERTURE_SIZE, APERTURES};
 pub use bus::{AccessKind, DataAccess, Memory};
-pub use memory::foresee;
+pub use memory::preview_accesses;
 pub use prepared::Prepared;
 pub use program::reads_clock;
 pub use start::{Descriptor, Launch};

@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
-use super::properties::{MAX_BLOCK, MAX_SHARED, PROCESSOR_SEATS, PROCESSORS};
+use super::properties::{MAX_BLOCK, MAX_SHARED, PROCESSORS, WAVES_PER_PROCESSOR};
 use super::{Call, Result, Status, require};
-use crate::gpu::sim::scheduler::{Job, SEATS, seats, signature};
+use crate::gpu::sim::scheduler::{Job, MAX_RESIDENT_WAVES, signature, wave_slots};
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::Words;
 use crate::isa::Dim3;
@@ -180,7 +180,7 @@ impl Call<'_> {
                 "it has a buffered printf; build with -mprintf-kind=hostcall".into(),
             )
         } else if launch.is_cooperative
-            && grid.count() > (SEATS / seats(kernel, block.count())) as u64
+            && grid.count() > (MAX_RESIDENT_WAVES / wave_slots(kernel, block.count())) as u64
         {
             (Status::CooperativeLaunchTooLarge, "its blocks cannot all be resident".into())
         } else {
@@ -295,7 +295,9 @@ fn occupancy(kernel: &Kernel, threads: u64, dynamic_shared: u64) -> u64 {
         return 0;
     }
     let shared = dynamic_shared.saturating_add(kernel.shared_size.into());
-    (PROCESSOR_SEATS / seats(kernel, threads) as u64).max(1).min(MAX_SHARED / shared.max(1))
+    (WAVES_PER_PROCESSOR / wave_slots(kernel, threads) as u64)
+        .max(1)
+        .min(MAX_SHARED / shared.max(1))
 }
 
 /// A `dim3` that was passed in two registers.

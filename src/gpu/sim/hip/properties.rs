@@ -1,7 +1,7 @@
 //! What the device says about itself, as `hipDeviceProp_t` and as attributes.
 
 use crate::gpu::sim::memory::CAPACITY;
-use crate::gpu::sim::scheduler::SEATS;
+use crate::gpu::sim::scheduler::MAX_RESIDENT_WAVES;
 use crate::isa::amdgpu::target::Target;
 use Value::{Int, Size};
 
@@ -10,8 +10,8 @@ pub const MAX_BLOCK: u64 = 1024;
 pub const MAX_SHARED: u64 = 64 << 10;
 pub const PITCH_ALIGNMENT: u64 = 256;
 /// The resident waves are presented as so many compute units, each with so many of them.
-pub const PROCESSORS: u64 = SEATS as u64 / PROCESSOR_SEATS;
-pub const PROCESSOR_SEATS: u64 = 32;
+pub const PROCESSORS: u64 = MAX_RESIDENT_WAVES as u64 / WAVES_PER_PROCESSOR;
+pub const WAVES_PER_PROCESSOR: u64 = 32;
 
 /// A wave's clocks count its instructions, and this is the order of their rate.
 const CLOCK_KHZ: u64 = 10_000;
@@ -38,47 +38,47 @@ type Property = (u32, [u32; 2], Value);
 
 /// Those that all targets share. What [`properties`] does not list is zero.
 const PROPERTIES: &[Property] = &[
-    (84, [256, 288], Size(CAPACITY)),           // totalGlobalMem
-    (74, [264, 296], Size(MAX_SHARED)),         // sharedMemPerBlock
-    (75, [ABSENT, 696], Size(MAX_SHARED)),      // sharedMemPerBlockOptin
-    (76, [ABSENT, 640], Size(MAX_SHARED)),      // sharedMemPerMultiprocessor
-    (10002, [376, 1416], Size(MAX_SHARED)),     // maxSharedMemoryPerMultiProcessor
-    (83, [320, 352], Size(INT_MAX)),            // totalConstMem
-    (58, [712, 312], Size(INT_MAX)),            // memPitch
-    (81, [720, 368], Size(PITCH_ALIGNMENT)),    // textureAlignment
-    (82, [728, 376], Size(PITCH_ALIGNMENT)),    // texturePitchAlignment
-    (71, [272, 304], Int(65536)),               // regsPerBlock
-    (72, [ABSENT, 648], Int(65536)),            // regsPerMultiprocessor
-    (56, [280, 320], Int(MAX_BLOCK)),           // maxThreadsPerBlock
-    (26, [284, 324], Int(MAX_BLOCK)),           // maxThreadsDim[0]
-    (27, [288, 328], Int(MAX_BLOCK)),           // maxThreadsDim[1]
-    (28, [292, 332], Int(MAX_BLOCK)),           // maxThreadsDim[2]
-    (29, [296, 336], Int(INT_MAX)),             // maxGridSize[0]
-    (30, [300, 340], Int(INT_MAX)),             // maxGridSize[1]
-    (31, [304, 344], Int(INT_MAX)),             // maxGridSize[2]
-    (63, [336, 388], Int(PROCESSORS)),          // multiProcessorCount
-    (10015, [ABSENT, ABSENT], Int(PROCESSORS)), // physicalMultiProcessorCount
-    (25, [ABSENT, 712], Int(PROCESSOR_SEATS)),  // maxBlocksPerMultiProcessor
-    (5, [308, 348], Int(CLOCK_KHZ)),            // clockRate
-    (10000, [352, 1424], Int(CLOCK_KHZ)),       // clockInstructionRate
-    (10017, [ABSENT, ABSENT], Int(CLOCK_KHZ)),  // wallClockRate
-    (60, [312, 608], Int(1_000_000)),           // memoryClockRate
-    (59, [316, 612], Int(64)),                  // memoryBusWidth
-    (19, [340, 616], Int(1 << 20)),             // l2CacheSize
-    (ABSENT, [356, 1428], Int(ARCH_FEATURES)),  // arch
-    (8, [360, 576], Int(1)),                    // concurrentKernels
-    (10, [656, 688], Int(1)),                   // cooperativeLaunch
-    (12, [ABSENT, 384], Int(1)),                // deviceOverlap
-    (2, [ABSENT, 600], Int(1)),                 // asyncEngineCount
-    (3, [388, 400], Int(1)),                    // canMapHostMemory
-    (4, [ABSENT, 684], Int(1)),                 // canUseHostPointerForRegisteredMem
-    (90, [ABSENT, 728], Int(1)),                // hostRegisterSupported
-    (15, [ABSENT, 664], Int(1)),                // hostNativeAtomicSupported
-    (85, [ABSENT, 604], Int(1)),                // unifiedAddressing
-    (24, [772, 652], Int(1)),                   // managedMemory
-    (9, [780, 676], Int(1)),                    // concurrentManagedAccess
-    (13, [776, 708], Int(1)),                   // directManagedMemAccessFromHost
-    (88, [ABSENT, 744], Int(1)),                // memoryPoolsSupported
+    (84, [256, 288], Size(CAPACITY)),              // totalGlobalMem
+    (74, [264, 296], Size(MAX_SHARED)),            // sharedMemPerBlock
+    (75, [ABSENT, 696], Size(MAX_SHARED)),         // sharedMemPerBlockOptin
+    (76, [ABSENT, 640], Size(MAX_SHARED)),         // sharedMemPerMultiprocessor
+    (10002, [376, 1416], Size(MAX_SHARED)),        // maxSharedMemoryPerMultiProcessor
+    (83, [320, 352], Size(INT_MAX)),               // totalConstMem
+    (58, [712, 312], Size(INT_MAX)),               // memPitch
+    (81, [720, 368], Size(PITCH_ALIGNMENT)),       // textureAlignment
+    (82, [728, 376], Size(PITCH_ALIGNMENT)),       // texturePitchAlignment
+    (71, [272, 304], Int(65536)),                  // regsPerBlock
+    (72, [ABSENT, 648], Int(65536)),               // regsPerMultiprocessor
+    (56, [280, 320], Int(MAX_BLOCK)),              // maxThreadsPerBlock
+    (26, [284, 324], Int(MAX_BLOCK)),              // maxThreadsDim[0]
+    (27, [288, 328], Int(MAX_BLOCK)),              // maxThreadsDim[1]
+    (28, [292, 332], Int(MAX_BLOCK)),              // maxThreadsDim[2]
+    (29, [296, 336], Int(INT_MAX)),                // maxGridSize[0]
+    (30, [300, 340], Int(INT_MAX)),                // maxGridSize[1]
+    (31, [304, 344], Int(INT_MAX)),                // maxGridSize[2]
+    (63, [336, 388], Int(PROCESSORS)),             // multiProcessorCount
+    (10015, [ABSENT, ABSENT], Int(PROCESSORS)),    // physicalMultiProcessorCount
+    (25, [ABSENT, 712], Int(WAVES_PER_PROCESSOR)), // maxBlocksPerMultiProcessor
+    (5, [308, 348], Int(CLOCK_KHZ)),               // clockRate
+    (10000, [352, 1424], Int(CLOCK_KHZ)),          // clockInstructionRate
+    (10017, [ABSENT, ABSENT], Int(CLOCK_KHZ)),     // wallClockRate
+    (60, [312, 608], Int(1_000_000)),              // memoryClockRate
+    (59, [316, 612], Int(64)),                     // memoryBusWidth
+    (19, [340, 616], Int(1 << 20)),                // l2CacheSize
+    (ABSENT, [356, 1428], Int(ARCH_FEATURES)),     // arch
+    (8, [360, 576], Int(1)),                       // concurrentKernels
+    (10, [656, 688], Int(1)),                      // cooperativeLaunch
+    (12, [ABSENT, 384], Int(1)),                   // deviceOverlap
+    (2, [ABSENT, 600], Int(1)),                    // asyncEngineCount
+    (3, [388, 400], Int(1)),                       // canMapHostMemory
+    (4, [ABSENT, 684], Int(1)),                    // canUseHostPointerForRegisteredMem
+    (90, [ABSENT, 728], Int(1)),                   // hostRegisterSupported
+    (15, [ABSENT, 664], Int(1)),                   // hostNativeAtomicSupported
+    (85, [ABSENT, 604], Int(1)),                   // unifiedAddressing
+    (24, [772, 652], Int(1)),                      // managedMemory
+    (9, [780, 676], Int(1)),                       // concurrentManagedAccess
+    (13, [776, 708], Int(1)),                      // directManagedMemAccessFromHost
+    (88, [ABSENT, 744], Int(1)),                   // memoryPoolsSupported
 ];
 
 /// Major, minor and stepping, which are the digits of the name.
@@ -92,10 +92,10 @@ pub fn version(target: Target) -> [u32; 3] {
 fn properties(target: Target) -> impl Iterator<Item = Property> {
     let ([major, minor, step], lanes) = (version(target).map(u64::from), target.wave_size().into());
     let own = [
-        (87, [276, 308], Int(lanes)),                   // warpSize
-        (57, [344, 624], Int(PROCESSOR_SEATS * lanes)), // maxThreadsPerMultiProcessor
-        (23, [328, 360], Int(major)),                   // major
-        (61, [332, 364], Int(minor)),                   // minor
+        (87, [276, 308], Int(lanes)),                       // warpSize
+        (57, [344, 624], Int(WAVES_PER_PROCESSOR * lanes)), // maxThreadsPerMultiProcessor
+        (23, [328, 360], Int(major)),                       // major
+        (61, [332, 364], Int(minor)),                       // minor
         (ABSENT, [392, ABSENT], Int(100 * major + 10 * minor + step)), // gcnArch
     ];
     PROPERTIES.iter().copied().chain(own)

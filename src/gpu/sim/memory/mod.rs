@@ -1,9 +1,9 @@
 //! Global memory: what is allocated where, and who may touch it.
 
 mod arena;
-mod draft;
 mod program;
 mod quarantine;
+mod store_buffer;
 mod transfer;
 
 use std::collections::BTreeMap;
@@ -14,9 +14,9 @@ use std::os::fd::{AsFd, BorrowedFd};
 use super::wire::{ARENA, DEVICE_ONLY, HOST_VISIBLE};
 use crate::bytes::overlap;
 use arena::Arena;
-pub use draft::{Draft, Stores};
 pub use program::ProgramMemory;
 use quarantine::Quarantine;
+pub use store_buffer::{StoreBuffer, Stores};
 pub use transfer::{Source, Transfer};
 
 pub const PAGE: u64 = 4096;

@@ -1,9 +1,9 @@
 //! A resident block, and what becomes of each of its waves when it gets a turn.
 
 use super::dispatch::Dispatch;
-use super::lead::Lead;
+use super::run_ahead::RunAhead;
 use super::watch::{Bus, Watchpoint};
-use crate::gpu::sim::check::{Actor, Audit, Checker, Sandbox, SharedSizes, Suspicion};
+use crate::gpu::sim::check::{Actor, BlockChecks, Checker, Sandbox, SharedSizes, Suspicion};
 use crate::gpu::sim::code::{CodeObjects, Guess};
 use crate::gpu::sim::exec::{Flow, Wave};
 use crate::gpu::sim::memory::Memory;
@@ -49,9 +49,9 @@ pub struct Block {
     pub shared: Vec<u8>,
     /// Where the launch's arguments are, and their size.
     pub arguments: (u64, usize),
-    pub lead: Lead,
+    pub run_ahead: RunAhead,
     /// Only under a check.
-    pub audit: Option<Box<Audit>>,
+    pub checks: Option<Box<BlockChecks>>,
 }
 
 /// What waves act on.
@@ -104,11 +104,11 @@ impl Block {
         let shared_sizes =
             SharedSizes { asked: job.shared_asked().into(), reachable: job.shared_size() as u64 };
         Ok(Self {
-            audit: checker.audit(waves.iter().map(|wave| wave.info.lanes), shared_sizes),
+            checks: checker.for_block(waves.iter().map(|wave| wave.info.lanes), shared_sizes),
             waves,
             shared: vec![0; job.shared_size()],
             arguments: (dispatch.start.kernarg, dispatch.job.arguments.len()),
-            lead: Lead::default(),
+            run_ahead: RunAhead::default(),
         })
     }
 
@@ -125,13 +125,13 @@ impl Block {
     pub fn run(&mut self, index: usize, fuel: &mut u32, world: &mut World<'_>) -> bool {
         while *fuel > 0 && self.waves[index].can_run() {
             let resident = &mut self.waves[index];
-            match resident.advance(&mut self.shared, self.audit.as_deref_mut(), fuel, world) {
+            match resident.advance(&mut self.shared, self.checks.as_deref_mut(), fuel, world) {
                 Pause::Interrupted => {}
                 Pause::Suspicion(suspicion) => {
                     let sandbox = &mut Sandbox::new(world.memory, world.code, &self.shared);
-                    if let Some(finding) = world.checker.judge(*suspicion, &resident.wave, sandbox)
+                    if let Some(defect) = world.checker.confirm(*suspicion, &resident.wave, sandbox)
                     {
-                        self.accuse(finding, world.code, world.stops);
+                        self.report_defect(defect, world.code, world.stops);
                     }
                 }
                 Pause::Stop(reasons) => resident.report(reasons, world.stops),
@@ -163,7 +163,7 @@ impl Block {
         let is_done =
             |wave: &Resident| matches!(wave.state, State::AtBarrier { .. } | State::Ended);
         if self.waves.iter().all(is_done) {
-            self.audit.iter_mut().for_each(|audit| audit.barrier_has_opened());
+            self.checks.iter_mut().for_each(|checks| checks.barrier_has_opened());
             for resident in &mut self.waves {
                 if let State::AtBarrier { next } = resident.state {
                     resident.complete(next);
@@ -218,7 +218,7 @@ impl Resident {
     fn advance(
         &mut self,
         shared: &mut [u8],
-        mut audit: Option<&mut Audit>,
+        mut checks: Option<&mut BlockChecks>,
         fuel: &mut u32,
         world: &mut World<'_>,
     ) -> Pause {
@@ -246,9 +246,9 @@ impl Resident {
                     Err(error) => return Pause::Fault(bad_instruction(&error)),
                 }
             };
-            if let Some(audit) = audit.as_deref_mut().filter(|_| instruction.is_checked) {
+            if let Some(checks) = checks.as_deref_mut().filter(|_| instruction.is_checked) {
                 let (it, actor) = (instruction.instruction(), self.actor());
-                if let Some(suspicion) = world.checker.suspect(it, actor, audit, bus.memory) {
+                if let Some(suspicion) = world.checker.screen(it, actor, checks, bus.memory) {
                     return Pause::Suspicion(suspicion);
                 }
             }

@@ -24,7 +24,7 @@ const QUEUE_APERTURES: u64 = 0x40;
 /// Shared memory is handed out in pieces of this size.
 const SHARED_GRANULE: u32 = 512;
 /// A wave counts once more towards the residency limit for each so many private bytes of a lane.
-const PRIVATE_PER_SEAT: u32 = 20 << 10;
+const PRIVATE_PER_SLOT: u32 = 20 << 10;
 
 /// A launch as it waits in a stream. It has passed the runtime's checks.
 pub struct Job {
@@ -48,8 +48,8 @@ impl Job {
     }
 
     /// How much of the residency limit a block takes.
-    pub fn seats_per_block(&self) -> usize {
-        seats(&self.kernel, self.block_dim.count())
+    pub fn slots_per_block(&self) -> usize {
+        wave_slots(&self.kernel, self.block_dim.count())
     }
 
     /// The static and the dynamic part.
@@ -118,8 +118,8 @@ pub fn signature(kernel: &Kernel) -> String {
 }
 
 /// How much of the residency limit a block of so many work-items takes.
-pub fn seats(kernel: &Kernel, work_items: u64) -> usize {
-    let per_wave = 1 + (kernel.private_size / PRIVATE_PER_SEAT) as usize;
+pub fn wave_slots(kernel: &Kernel, work_items: u64) -> usize {
+    let per_wave = 1 + (kernel.private_size / PRIVATE_PER_SLOT) as usize;
     work_items.div_ceil(kernel.wave_width.into()) as usize * per_wave
 }
 

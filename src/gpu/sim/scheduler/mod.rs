@@ -2,13 +2,13 @@
 //!
 //! Resident waves take turns in a fixed order, in rounds. Blocks start and leave only between
 //! rounds, and turns are counted in instructions, so a launch runs the same way every time. With
-//! nothing to stop for, blocks take turns early and on several cores: see [`lead`].
+//! nothing to stop for, blocks take turns early and on several cores: see [`run_ahead`].
 
-mod audit;
 mod block;
-mod crew;
 mod dispatch;
-mod lead;
+mod run_ahead;
+mod thread_pool;
+mod violations;
 mod watch;
 
 use std::rc::Rc;
@@ -22,14 +22,14 @@ use crate::gpu::{Event, FaultKind, Launch, Reason, Resume, Stop, Waves};
 use crate::isa::{WaveId, WaveInfo};
 pub use block::Block;
 use block::{Resident, State, World};
-use crew::Crew;
 use dispatch::Dispatch;
-pub use dispatch::{Job, seats, signature};
-use lead::Lead;
+pub use dispatch::{Job, signature, wave_slots};
+use run_ahead::RunAhead;
+use thread_pool::ThreadPool;
 pub use watch::Watchpoint;
 
 /// How many waves are resident at once.
-pub const SEATS: usize = 256;
+pub const MAX_RESIDENT_WAVES: usize = 256;
 /// The instructions in one wave's turn.
 const TURN: u32 = 1024;
 /// The instructions in one call of [`Scheduler::run`], not counting those of leading blocks.
@@ -76,7 +76,7 @@ pub struct Scheduler {
     dispatches: Vec<Dispatch>,
     /// In the order of their waves' ids.
     blocks: Vec<Block>,
-    seats_taken: usize,
+    slots_taken: usize,
     launches_begun: u64,
     waves_started: u64,
     mode: Mode,
@@ -84,7 +84,7 @@ pub struct Scheduler {
     /// No wave has had its turn in this round.
     is_round_new: bool,
     executed: u64,
-    crew: Crew,
+    pool: ThreadPool,
     /// Stepping waves that get a turn before anyone else. Most steps end within it, and then
     /// cost no round and move no other wave.
     ahead: Vec<WaveId>,
@@ -116,25 +116,26 @@ impl Scheduler {
                     spent += self.turn(block, wave, TURN, parts).0;
                 }
             } else if self.is_round_new {
-                if self.may_lead(parts.code) {
+                if self.may_run_ahead(parts.code) {
                     // Ending here, with blocks just started, leaves waves for an interrupt to show.
                     if spent_leading >= SLICE as usize {
                         break;
                     }
                     spent_leading +=
-                        lead::run(&mut self.crew, &mut self.blocks, parts, &self.checker);
+                        run_ahead::run(&mut self.pool, &mut self.blocks, parts, &self.checker);
                 }
                 self.is_round_new = false;
             } else if let Some(block) = self.blocks.get_mut(self.cursor.block) {
-                match &mut block.lead {
-                    Lead { rounds: 0, wave: 0, used: 0 } => {
+                match &mut block.run_ahead {
+                    RunAhead { rounds: 0, wave: 0, used: 0 } => {
                         spent += TURN_OVERHEAD + self.next_turn(parts);
                     }
-                    lead @ Lead { rounds: 0, .. } => {
-                        Lead { wave: self.cursor.wave, used: self.cursor.used, .. } = *lead;
-                        *lead = Lead::default();
+                    run_ahead @ RunAhead { rounds: 0, .. } => {
+                        RunAhead { wave: self.cursor.wave, used: self.cursor.used, .. } =
+                            *run_ahead;
+                        *run_ahead = RunAhead::default();
                     }
-                    Lead { rounds, .. } => {
+                    RunAhead { rounds, .. } => {
                         *rounds -= 1;
                         self.cursor.block += 1;
                     }
@@ -151,7 +152,7 @@ impl Scheduler {
     }
 
     /// Whether a block needs its turns, and nobody could tell if it took them early.
-    fn may_lead(&self, code: &mut CodeObjects) -> bool {
+    fn may_run_ahead(&self, code: &mut CodeObjects) -> bool {
         self.executed >= WARM_UP
             && self.mode == Mode::Running
             && self.blocks.len() > 1
@@ -224,8 +225,8 @@ impl Scheduler {
         }
         let Mode::Only { executed } = self.mode else {
             self.admit();
-            let has_lead = self.blocks.iter().any(|block| !block.is_level());
-            return has_lead || self.residents().any(Resident::can_run);
+            let is_any_ahead = self.blocks.iter().any(|block| !block.is_level());
+            return is_any_ahead || self.residents().any(Resident::can_run);
         };
         let can_run = self.residents().any(Resident::can_run);
         if !can_run || executed >= STALL_AFTER {
@@ -241,7 +242,7 @@ impl Scheduler {
             let launch = block.info().launch;
             for dispatch in self.dispatches.iter_mut().filter(|d| d.start.dispatch_id == launch) {
                 dispatch.resident -= 1;
-                self.seats_taken -= dispatch.job.seats_per_block();
+                self.slots_taken -= dispatch.job.slots_per_block();
             }
         }
         let has_ended = |d: &mut Dispatch| d.resident == 0 && !d.has_blocks_to_start();
@@ -257,9 +258,9 @@ impl Scheduler {
         while let Some(dispatch) = (self.dispatches.iter_mut())
             .filter(|dispatch| dispatch.has_blocks_to_start())
             .filter(|dispatch| match dispatch.resident {
-                0 => self.seats_taken < 2 * SEATS,
+                0 => self.slots_taken < 2 * MAX_RESIDENT_WAVES,
                 _ if dispatch.job.is_cooperative => true,
-                _ => self.seats_taken + dispatch.job.seats_per_block() <= SEATS,
+                _ => self.slots_taken + dispatch.job.slots_per_block() <= MAX_RESIDENT_WAVES,
             })
             .min_by_key(|dispatch| dispatch.resident)
         {
@@ -269,7 +270,7 @@ impl Scheduler {
             };
             dispatch.started += 1;
             dispatch.resident += 1;
-            self.seats_taken += dispatch.job.seats_per_block();
+            self.slots_taken += dispatch.job.slots_per_block();
             self.waves_started += block.waves.len() as u64;
             self.blocks.push(block);
         }

@@ -17,14 +17,14 @@ mod wire;
 use std::cell::Cell;
 use std::io;
 
-use process::Link;
+use process::Connection;
 use socket::Socket;
 use wire::{Action, Output, Request};
 
 thread_local! {
     /// This thread's link, while no call uses it. A call made from within a call, by a signal
     /// handler, a callback or gdb, finds none here and opens another.
-    static IDLE: Cell<Option<Link>> = const { Cell::new(None) };
+    static IDLE: Cell<Option<Connection>> = const { Cell::new(None) };
 }
 
 /// Makes a HIP call and returns its result.
@@ -32,18 +32,19 @@ fn forward(request: &Request<'static>) -> u64 {
     if !process::note(request) {
         return 0;
     }
-    let link = IDLE.take().filter(Link::is_ours).unwrap_or_else(|| or_die(process::connect()));
-    let result = or_die(call(link.socket, request));
+    let connection =
+        IDLE.take().filter(Connection::is_ours).unwrap_or_else(|| or_die(process::connect()));
+    let result = or_die(call(connection.socket, request));
     process::remember(request);
-    if let Some(nested) = IDLE.replace(Some(link)) {
+    if let Some(nested) = IDLE.replace(Some(connection)) {
         process::close(nested);
     }
     result
 }
 
 extern "C" fn thread_ended(_: *mut std::ffi::c_void) {
-    if let Some(link) = IDLE.take() {
-        process::close(link);
+    if let Some(connection) = IDLE.take() {
+        process::close(connection);
     }
 }
 

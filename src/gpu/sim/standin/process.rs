@@ -14,12 +14,12 @@ use crate::wire::{self, ARENA, DEVICE_ONLY, HOST_VISIBLE, MIRROR, Request};
 
 /// A thread's connection to the server.
 #[derive(Clone, Copy)]
-pub struct Link {
+pub struct Connection {
     pub socket: Socket,
     generation: u32,
 }
 
-impl Link {
+impl Connection {
     /// False in a child that was forked since.
     pub fn is_ours(&self) -> bool {
         self.generation == GENERATION.load(Ordering::Relaxed)
@@ -70,7 +70,7 @@ pub fn remember(request: &Request<'static>) {
 }
 
 /// Opens a link for this thread.
-pub fn connect() -> io::Result<Link> {
+pub fn connect() -> io::Result<Connection> {
     let mut process = lock();
     let key = match process.thread_key {
         Some(key) => key,
@@ -88,14 +88,14 @@ pub fn connect() -> io::Result<Link> {
             crate::call(socket, request)?;
         }
     }
-    Ok(Link { socket, generation: GENERATION.load(Ordering::Relaxed) })
+    Ok(Connection { socket, generation: GENERATION.load(Ordering::Relaxed) })
 }
 
-pub fn close(link: Link) {
-    if link.is_ours() {
+pub fn close(connection: Connection) {
+    if connection.is_ours() {
         let mut process = lock();
-        process.sockets.retain(|socket| *socket != link.socket);
-        link.socket.close();
+        process.sockets.retain(|socket| *socket != connection.socket);
+        connection.socket.close();
     }
 }
 

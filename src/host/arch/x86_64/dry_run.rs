@@ -10,8 +10,8 @@ use iced_x86::{
     ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register,
 };
 
+use super::emulate::{CARRY, Data, Execution, OVERFLOW, SIGN, ZERO};
 use super::general::{self, FLAGS, PC, STACK_POINTER};
-use super::imitate::{CARRY, Data, Execution, OVERFLOW, SIGN, ZERO};
 use super::operands::Registers;
 use crate::bytes::little_endian;
 use crate::host::image::Image;

@@ -3,8 +3,8 @@
 mod call;
 mod debug_registers;
 mod dry_run;
+mod emulate;
 mod flow;
-mod imitate;
 mod operands;
 mod registers;
 mod writes;
@@ -12,8 +12,8 @@ mod writes;
 pub use call::{Saved, begin_call, fail_exit, leave_copy, pc_number, place};
 pub use debug_registers::DebugRegisters;
 pub use dry_run::{DryRun, Outcome};
+pub use emulate::{Data, MAX_INSTRUCTION_SIZE, emulate};
 pub use flow::{addresses_named, bounds};
-pub use imitate::{Data, LONGEST_INSTRUCTION, imitate};
 pub use registers::{RegisterFile, RegisterSet, all_features, general};
 pub use writes::{effect_of_instruction, writes_of_call};
 

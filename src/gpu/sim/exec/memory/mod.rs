@@ -3,8 +3,8 @@
 mod address;
 mod atomic;
 mod common;
-mod foresee;
 mod port;
+mod preview;
 mod uniform;
 
 use super::LANES;
@@ -18,8 +18,8 @@ use crate::isa::amdgpu::decode::{
 };
 use address::Places;
 pub use common::Shortcut;
-pub use foresee::foresee;
 use port::{Port, Words};
+pub use preview::preview_accesses;
 
 pub fn execute(
     it: &Instruction,

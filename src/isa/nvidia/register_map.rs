@@ -134,13 +134,13 @@ pub struct Stay {
 }
 
 /// Those of one function.
-pub struct Homes {
+pub struct RegisterMap {
     pub listing: Listing,
     /// By a register and the index of a word in it, in order.
     claims: HashMap<(Name, u64), Vec<Claim>>,
 }
 
-impl Homes {
+impl RegisterMap {
     pub fn new(listing: Listing, mut entries: &[u8]) -> Self {
         let mut claims = HashMap::<_, Vec<_>>::new();
         while let Some(Entry { word, name, home, start, end }) = Entry::read(&mut entries) {

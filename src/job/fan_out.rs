@@ -7,16 +7,16 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::door::{Call, Refusal, Request, Server};
+use super::control_socket::{Call, Refusal, Request, Server};
 use super::records::Record;
 use super::remote::{self, Node, Via};
 use super::stacks::{Sample, Stacks, Symbols};
 use super::{Choice, Rank, State};
 
 /// How many other nodes are asked at a time. Each costs a process here.
-const FAN_OUT: usize = 64;
+const MAX_NODES_AT_ONCE: usize = 64;
 /// No job runs this long, so a record of a node that cannot be asked has outlived its server.
-const LONGEST_JOB: Duration = Duration::from_secs(30 * 24 * 3600);
+const MAX_JOB_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// What a rank has said.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -40,18 +40,18 @@ impl Answer {
     }
 }
 
-pub struct Survey<'a> {
+pub struct FanOut<'a> {
     pub choice: Choice,
     pub wants_stacks: bool,
     pub is_local: bool,
     pub via: Via,
-    pub patience: Duration,
+    pub timeout: Duration,
     /// Hears how many ranks have answered.
     pub progress: &'a (dyn Fn(usize) + Sync),
 }
 
 #[derive(Default)]
-pub struct Findings {
+pub struct Replies {
     /// In order of job and rank.
     pub answers: Vec<Answer>,
     /// Nodes that may have ranks of which there is no record, and why they cannot be asked.
@@ -59,36 +59,37 @@ pub struct Findings {
 }
 
 /// A node to ask, with the records that lead there.
-pub type Leads = BTreeMap<Node, Vec<Record>>;
+pub type RemoteNodes = BTreeMap<Node, Vec<Record>>;
 
-impl Survey<'_> {
-    pub fn run(&self) -> Findings {
+impl FanOut<'_> {
+    pub fn run(&self) -> Replies {
         let (servers, heard) = (Server::all(), AtomicUsize::new(0));
         let hear = |count| (self.progress)(heard.fetch_add(count, Relaxed) + count);
-        let leads = if self.is_local { Leads::new() } else { self.leads(&servers) };
+        let remote_nodes =
+            if self.is_local { RemoteNodes::new() } else { self.remote_nodes(&servers) };
         // A server in a container is reached by a fork, which must come before there are threads.
         let calls = self.call(&servers);
-        let mut findings = std::thread::scope(|scope| {
-            let elsewhere = scope.spawn(|| self.ask_nodes(leads, &hear));
+        let mut replies = std::thread::scope(|scope| {
+            let elsewhere = scope.spawn(|| self.ask_nodes(remote_nodes, &hear));
             let here = self.collect(calls, &hear);
             let elsewhere = elsewhere.join().unwrap_or_default();
-            Findings { answers: [here, elsewhere.answers].concat(), ..elsewhere }
+            Replies { answers: [here, elsewhere.answers].concat(), ..elsewhere }
         });
         let mut seen = HashSet::new();
-        findings
+        replies
             .answers
             .sort_by_key(|Answer { rank, error, .. }| (rank.launch(), rank.rank, error.is_some()));
-        findings
+        replies
             .answers
             .retain(|answer| seen.insert((answer.rank.server.clone(), answer.rank.rank)));
-        findings
+        replies
     }
 
     /// The chosen ranks on this node. One that does not answer is known only by its record.
     pub fn neighbours(&self, servers: &[Server]) -> Vec<(Server, Answer)> {
         let calls: Vec<_> = servers.iter().map(|server| server.call(Request::Status)).collect();
         // The rest of the time is for their stacks.
-        let deadline = Instant::now() + self.patience / 4;
+        let deadline = Instant::now() + self.timeout / 4;
         let records = std::cell::LazyCell::new(Record::all);
         let listen = |(server, call): (&Server, Result<Call, Refusal>)| {
             let answer = match call.and_then(|mut call| call.answer(deadline)) {
@@ -128,7 +129,7 @@ impl Survey<'_> {
         calls: Vec<(Answer, Option<Result<Call, Refusal>>)>,
         hear: &dyn Fn(usize),
     ) -> Vec<Answer> {
-        let (deadline, mut symbols) = (Instant::now() + self.patience / 2, Symbols::default());
+        let (deadline, mut symbols) = (Instant::now() + self.timeout / 2, Symbols::default());
         let listen = |(answer, call): (Answer, Option<Result<Call, Refusal>>)| {
             let Some(call) = call else { return answer };
             match call.and_then(|mut call| call.answer::<Sample>(deadline)) {
@@ -143,10 +144,10 @@ impl Survey<'_> {
     }
 
     /// The other nodes that may have chosen ranks. Records that are surely stale are removed.
-    pub fn leads(&self, servers: &[Server]) -> Leads {
-        let deadline = Instant::now() + self.patience / 4;
+    pub fn remote_nodes(&self, servers: &[Server]) -> RemoteNodes {
+        let deadline = Instant::now() + self.timeout / 4;
         let jobs = std::cell::LazyCell::new(|| remote::slurm_jobs(deadline));
-        let (mut leads, records) = (Leads::new(), Record::all());
+        let (mut remote_nodes, records) = (RemoteNodes::new(), Record::all());
         // A server may have started since the list was made.
         let now = std::cell::LazyCell::new(Server::all);
         let recorded: BTreeSet<_> = records.iter().map(|record| record.rank.job.clone()).collect();
@@ -162,39 +163,40 @@ impl Survey<'_> {
             let has_ended =
                 |jobs: &Vec<(String, String)>| jobs.iter().all(|(job, _)| *job != record.rank.job);
             if record.is_from_here()
-                || record.age() > LONGEST_JOB
+                || record.age() > MAX_JOB_AGE
                 || record.rank.slurm && jobs.as_ref().is_some_and(has_ended)
             {
                 record.remove();
             } else {
-                leads.entry(Node::of(&record.rank, self.via)).or_default().push(record);
+                remote_nodes.entry(Node::of(&record.rank, self.via)).or_default().push(record);
             }
         }
         // Without a shared or writable home there are no records, but Slurm knows the nodes.
         let chosen = self.choice.job.as_deref().map(|job| job.split('.').next().unwrap_or(job));
         let is_recorded = |job| recorded.iter().any(|known| known.split('.').next() == Some(job));
         if chosen.map_or(!recorded.is_empty(), is_recorded) {
-            return leads;
+            return remote_nodes;
         }
         for (job, list) in
             jobs.iter().flatten().filter(|(job, _)| chosen.is_none_or(|it| it == job))
         {
             for node in remote::slurm_nodes(job, list, deadline) {
-                leads
+                remote_nodes
                     .entry(Node { job: node.job.filter(|_| self.via != Via::Ssh), ..node })
                     .or_default();
             }
         }
-        leads
+        remote_nodes
     }
 
-    fn ask_nodes(&self, leads: Leads, hear: &(dyn Fn(usize) + Sync)) -> Findings {
-        let (workers, queue) = (leads.len().min(FAN_OUT), Mutex::new(leads.into_iter()));
-        let findings = Mutex::new(Findings::default());
+    fn ask_nodes(&self, remote_nodes: RemoteNodes, hear: &(dyn Fn(usize) + Sync)) -> Replies {
+        let (workers, queue) =
+            (remote_nodes.len().min(MAX_NODES_AT_ONCE), Mutex::new(remote_nodes.into_iter()));
+        let replies = Mutex::new(Replies::default());
         let work = || {
             while let Some((node, records)) = queue.lock().ok().and_then(|mut queue| queue.next()) {
                 let result = self.ask_node(&node);
-                let Ok(mut findings) = findings.lock() else { return };
+                let Ok(mut replies) = replies.lock() else { return };
                 match result {
                     Ok(answers) => {
                         let is_gone = |record: &&Record| {
@@ -202,27 +204,27 @@ impl Survey<'_> {
                         };
                         records.iter().filter(is_gone).for_each(Record::remove);
                         hear(answers.iter().filter(|answer| answer.stacks.is_some()).count());
-                        findings.answers.extend(
+                        replies.answers.extend(
                             answers.into_iter().filter(|answer| self.choice.covers(&answer.rank)),
                         );
                     }
-                    Err(why) if records.is_empty() => findings.silent_nodes.push((node.name, why)),
-                    Err(why) => findings.answers.extend(
+                    Err(why) if records.is_empty() => replies.silent_nodes.push((node.name, why)),
+                    Err(why) => replies.answers.extend(
                         records.into_iter().map(|record| Answer::silence(record.rank, &why)),
                     ),
                 }
             }
         };
         std::thread::scope(|scope| (0..workers).for_each(|_| _ = scope.spawn(work)));
-        findings.into_inner().unwrap_or_default()
+        replies.into_inner().unwrap_or_default()
     }
 
     fn ask_node(&self, node: &Node) -> Result<Vec<Answer>, String> {
         let subcommand = if self.wants_stacks { "stacks" } else { "ps" };
         let mut arguments = [subcommand, "--json", "--this-node"].map(String::from).to_vec();
-        arguments.push(format!("--timeout={}ms", self.patience.as_millis()));
+        arguments.push(format!("--timeout={}ms", self.timeout.as_millis()));
         arguments.extend(self.choice.job.iter().map(|job| format!("--job={job}")));
-        let text = remote::output(node.command(&arguments), Instant::now() + self.patience)?;
+        let text = remote::output(node.command(&arguments), Instant::now() + self.timeout)?;
         // A login may print anything first.
         let answers = text.lines().find_map(|line| serde_json::from_str(line.trim()).ok());
         answers.ok_or_else(|| "its wavestub gave no answer that this one understands".into())

@@ -25,7 +25,7 @@ impl Line {
     }
 }
 
-pub struct Audit {
+pub struct Validation {
     function: u64,
     /// From here on, a register that has not been written holds an argument.
     start: u64,
@@ -35,7 +35,7 @@ pub struct Audit {
     lines: Vec<Line>,
 }
 
-impl Audit {
+impl Validation {
     pub fn new(zebin: &Zebin, function: &Function) -> Self {
         let (Range { start, end }, register_size) =
             (function.range.clone(), zebin.product.register_size());

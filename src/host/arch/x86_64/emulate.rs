@@ -6,7 +6,7 @@ use super::general::{self, FLAGS, PC, RESUME_FLAG, STACK_POINTER};
 use super::operands::Registers;
 
 /// The most bytes that an instruction has.
-pub const LONGEST_INSTRUCTION: usize = 15;
+pub const MAX_INSTRUCTION_SIZE: usize = 15;
 
 pub(super) const CARRY: u64 = 1;
 const PARITY: u64 = 1 << 2;
@@ -29,7 +29,7 @@ pub trait Data {
 
 /// The general registers after the instruction that `code` starts with. With `None` nothing has
 /// been done, and the processor must do it.
-pub fn imitate(code: &[u8], registers: &[u8], data: &dyn Data) -> Option<[u8; general::SIZE]> {
+pub fn emulate(code: &[u8], registers: &[u8], data: &dyn Data) -> Option<[u8; general::SIZE]> {
     let mut registers = Registers::new(registers)?;
     if registers.word(FLAGS) & (TRAP_FLAG | ALIGNMENT_CHECK) != 0 {
         return None;

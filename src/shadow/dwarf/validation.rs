@@ -32,20 +32,20 @@ pub struct Answers {
 
 /// The questions about one function should come together, so that it is decoded once.
 pub fn answer<'a>(input: &Input<'a>, questions: Vec<Question<'a>>) -> Answers {
-    let (mut auditor, mut translator) = (input.code.auditor(), Translator::new(input));
+    let (mut validator, mut translator) = (input.code.validator(), Translator::new(input));
     let mut answers = Answers::default();
     for question in questions {
         match question {
             Question::List { id, site, stated, launched } => {
                 let list = understand(input, &site, stated, &mut answers.errors);
-                let list = with_launch_value(auditor.correct(list, &site.variable), launched);
+                let list = with_launch_value(validator.correct(list, &site.variable), launched);
                 let translate = |(range, ops)| Some((range, translator.translate(&site, ops)?));
                 let before = answers.entries.len();
                 answers.entries.extend(list.into_iter().filter_map(translate));
                 answers.lists.push((id, answers.entries.len() - before));
             }
             Question::Start { slot, start, formula } => {
-                answers.starts.push((slot, auditor.holds_from(start, &formula.ops)));
+                answers.starts.push((slot, validator.holds_from(start, &formula.ops)));
             }
         }
     }

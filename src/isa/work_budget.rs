@@ -11,9 +11,9 @@ const LEAST: usize = 1 << 20;
 
 /// How many more bytes may be read of an input whose parts can all refer to one long list or name.
 /// Only one thread may spend it.
-pub struct Allowance(AtomicUsize);
+pub struct WorkBudget(AtomicUsize);
 
-impl Allowance {
+impl WorkBudget {
     pub fn new(size: usize) -> Self {
         Self(AtomicUsize::new(LEAST + MOST_READINGS * size))
     }

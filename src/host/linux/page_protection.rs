@@ -9,16 +9,16 @@ use memchr::memmem;
 use super::Ptrace;
 use super::sys::{self, Status};
 use crate::host::arch::{PAGE, RegisterSet, SYSCALL, general};
-use crate::host::{Error, Host, Memory, Motion, Result, Signal, ThreadId, maps};
+use crate::host::{Error, Host, Memory, Result, ResumeMode, Signal, ThreadId, maps};
 
 /// Pages of one mapping, and the rights that they had.
-pub type Fenced = (Range<u64>, i32);
+pub type ProtectedPages = (Range<u64>, i32);
 
 /// The kind of SIGSEGV that an access without the right gives.
 const FORBIDDEN_ACCESS: i32 = 2;
 
 impl Ptrace {
-    pub(super) fn raise_fence(&mut self, id: ThreadId, pages: &[Range<u64>]) -> Result<()> {
+    pub(super) fn protect_pages(&mut self, id: ThreadId, pages: &[Range<u64>]) -> Result<()> {
         // The kernel writes near each thread's pointer unasked, and kills a thread if it cannot.
         let threads = self.threads.values_mut().filter(|thread| thread.id.pid == id.pid);
         let mut pointers = threads.filter_map(|thread| thread.handle(&self.registers));
@@ -41,29 +41,31 @@ impl Ptrace {
             let Range { start, end } = mapping.range;
             let parts = pages.iter().map(|pages| pages.start.max(start)..pages.end.min(end));
             for part in parts.filter(|part| !part.is_empty()) {
-                self.protect(id, instruction, &part, rights)?;
+                self.call_mprotect(id, instruction, &part, rights)?;
                 let Some(process) = self.processes.get_mut(&id.pid) else { break };
-                process.fenced.push((part, rights | libc::PROT_WRITE));
+                process.protected.push((part, rights | libc::PROT_WRITE));
                 process.call_instruction = instruction;
             }
         }
         Ok(())
     }
 
-    pub(super) fn lower_fence(&mut self, id: ThreadId) -> Result<()> {
+    pub(super) fn unprotect_pages(&mut self, id: ThreadId) -> Result<()> {
         let Some(process) = self.processes.get_mut(&id.pid) else { return Ok(()) };
-        let (fenced, instruction) = (std::mem::take(&mut process.fenced), process.call_instruction);
-        let results = fenced.iter().map(|(at, rights)| self.protect(id, instruction, at, *rights));
+        let (protected, instruction) =
+            (std::mem::take(&mut process.protected), process.call_instruction);
+        let results =
+            protected.iter().map(|(at, rights)| self.call_mprotect(id, instruction, at, *rights));
         results.fold(Ok(()), Result::and)
     }
 
     /// Whether the SIGSEGV at which a thread is stopped is for an access to a fenced page.
-    pub(super) fn has_met_fence(&self, id: ThreadId) -> bool {
-        let fenced = self.processes.get(&id.pid).map_or(&[][..], |process| &process.fenced);
-        !fenced.is_empty()
+    pub(super) fn is_protection_fault(&self, id: ThreadId) -> bool {
+        let protected = self.processes.get(&id.pid).map_or(&[][..], |process| &process.protected);
+        !protected.is_empty()
             && sys::signal_info(id.tid).is_ok_and(|info| {
                 info.code() == FORBIDDEN_ACCESS
-                    && fenced.iter().any(|(pages, _)| pages.contains(&info.address()))
+                    && protected.iter().any(|(pages, _)| pages.contains(&info.address()))
             })
     }
 
@@ -73,7 +75,7 @@ impl Ptrace {
         let (number, pc) = (self.word(id, general::SYSCALL_NUMBER)?, self.pc(id)?);
         self.with_thread(id, |thread, _| {
             thread.set_word(general::SYSCALL_NUMBER, libc::SYS_getpid as u64)?;
-            thread.resume(Motion::RunToSyscall, None)
+            thread.resume(ResumeMode::RunToSyscall, None)
         })?;
         let status = sys::wait_for_stop(id.tid);
         if status != Some((id.tid, Status::Syscall)) {
@@ -100,7 +102,13 @@ impl Ptrace {
     }
 
     /// The thread keeps its registers, and the signal that it was about to get.
-    fn protect(&mut self, id: ThreadId, at: u64, pages: &Range<u64>, rights: i32) -> Result<()> {
+    fn call_mprotect(
+        &mut self,
+        id: ThreadId,
+        at: u64,
+        pages: &Range<u64>,
+        rights: i32,
+    ) -> Result<()> {
         let (registers, info, mask) = self.with_thread(id, |thread, file| {
             let registers = thread.registers(file, RegisterSet::General)?.to_vec();
             let (info, mask) = (sys::signal_info(id.tid).ok(), sys::signal_mask(id.tid)?);

@@ -7,9 +7,9 @@ use nix::errno::Errno;
 use nix::sys::uio::{RemoteIoVec, process_vm_readv, process_vm_writev};
 
 use super::Ptrace;
-use super::ahead::ReadAhead;
+use super::read_ahead::ReadAhead;
 use crate::host::arch::{self, Data, RegisterSet};
-use crate::host::{Host, Motion, ThreadId, maps};
+use crate::host::{Host, ResumeMode, ThreadId, maps};
 
 /// The memory of the process that has this thread.
 struct OwnMemory<'a>(ThreadId, &'a RefCell<ReadAhead>);
@@ -32,15 +32,15 @@ impl Data for OwnMemory<'_> {
 }
 
 impl Ptrace {
-    pub(super) fn imitate_instruction(&mut self, id: ThreadId, code: &[u8]) -> Option<()> {
+    pub(super) fn emulate(&mut self, id: ThreadId, code: &[u8]) -> Option<()> {
         // Only the processor itself would set off a watchpoint.
         self.processes.get(&id.pid).filter(|process| process.debug_registers.is_empty())?;
         let memory = OwnMemory(id, &self.ahead);
-        let imitate = |registers: &mut [u8]| {
-            arch::imitate(code, registers, &memory).map(|after| registers.copy_from_slice(&after))
+        let emulate = |registers: &mut [u8]| {
+            arch::emulate(code, registers, &memory).map(|after| registers.copy_from_slice(&after))
         };
         let thread = self.threads.get_mut(&id.tid)?;
-        thread.edit_registers(&self.registers, RegisterSet::General, imitate).ok()
+        thread.edit_registers(&self.registers, RegisterSet::General, emulate).ok()
     }
 
     /// The bounds go in the thread's own debug registers, so no other thread meets them, no child
@@ -60,6 +60,6 @@ impl Ptrace {
             return None;
         }
         thread.install(&registers).ok().filter(|()| thread.has_debug_registers())?;
-        matches!(thread.resume(Motion::Run, None), Ok(()) | Err(Errno::ESRCH)).then_some(())
+        matches!(thread.resume(ResumeMode::Run, None), Ok(()) | Err(Errno::ESRCH)).then_some(())
     }
 }

@@ -2,21 +2,26 @@
 
 use super::block::{Block, Resident, State};
 use super::{Mode, Parts, Scheduler};
-use crate::gpu::sim::check::{Finding, Member, Part, Sandbox};
+use crate::gpu::sim::check::{Defect, Member, Part, Sandbox};
 use crate::gpu::sim::code::CodeObjects;
 use crate::gpu::{Fault, Reason, Site, Stop, Violation};
 use crate::isa::LaneMask;
 
 impl Block {
     /// Stops the wave that a finding is about.
-    pub(super) fn accuse(&mut self, finding: Finding, code: &CodeObjects, stops: &mut Vec<Stop>) {
-        let Finding { kind, text, parts, is_fatal } = finding;
+    pub(super) fn report_defect(
+        &mut self,
+        defect: Defect,
+        code: &CodeObjects,
+        stops: &mut Vec<Stop>,
+    ) {
+        let Defect { kind, text, parts, is_fatal } = defect;
         let (index, lanes) = (parts[0].wave, LaneMask::only(parts[0].lane));
-        let site = |Part { act, wave, lane, trail }| Site {
+        let site = |Part { act, wave, lane, call_stack }| Site {
             act,
             wave: self.waves[wave].info,
             lane,
-            trail,
+            call_stack,
         };
         let sites = parts.into_iter().map(site).collect();
         let code = code.loaded().map(|code| code.describe()).collect();
@@ -37,11 +42,11 @@ impl Block {
         let executed = || self.waves.iter().map(|resident| resident.wave.executed()).sum();
         self.waves.iter().any(Resident::is_at_barrier)
             && self.waves.iter().all(is_plain)
-            && self.audit.as_mut().is_some_and(|audit| audit.vigil.is_due(executed()))
+            && self.checks.as_mut().is_some_and(|checks| checks.deadlock.is_due(executed()))
     }
 
     fn is_stuck(&self) -> bool {
-        self.audit.as_ref().is_some_and(|audit| audit.vigil.is_stuck)
+        self.checks.as_ref().is_some_and(|checks| checks.deadlock.is_stuck)
     }
 }
 
@@ -54,14 +59,16 @@ impl Scheduler {
         let Some(due) = self.blocks.iter_mut().position(Block::has_long_waited) else { return };
         let mut others = self.blocks.iter().enumerate().filter(|(index, _)| *index != due);
         let is_alone = others.all(|(_, block)| block.is_stuck());
-        let Block { waves, shared, audit: Some(audit), .. } = &mut self.blocks[due] else { return };
+        let Block { waves, shared, checks: Some(checks), .. } = &mut self.blocks[due] else {
+            return;
+        };
         let members = waves.iter().filter(|it| it.state != State::Ended).map(|it| Member {
             actor: it.actor(),
             next: if let State::AtBarrier { next } = it.state { Some(next) } else { None },
         });
         let sandbox = &mut Sandbox::new(parts.memory, parts.code, shared);
-        if let Some(finding) = audit.vigil.look(&Vec::from_iter(members), is_alone, sandbox) {
-            self.blocks[due].accuse(finding, parts.code, &mut self.stops);
+        if let Some(defect) = checks.deadlock.look(&Vec::from_iter(members), is_alone, sandbox) {
+            self.blocks[due].report_defect(defect, parts.code, &mut self.stops);
         }
     }
 }

@@ -5,7 +5,7 @@
 //! away by waiting at another, or by joining those that did wait in a use of shared memory. One
 //! that just ends is passed on too, for the debugger to look for a return in the source.
 
-use super::{Actor, Finding, Part, Settled, trail};
+use super::{Actor, Defect, KnownSites, Part, call_stack};
 use crate::gpu::Act;
 use crate::gpu::sim::exec::DataAccess;
 use crate::isa::{Lane, LaneMask};
@@ -13,7 +13,7 @@ use crate::isa::{Lane, LaneMask};
 const MISSED: &str =
     "a barrier in divergent code can never complete, as a thread goes round it to the kernel's end";
 
-pub struct Attendance {
+pub struct BarrierDivergence {
     /// The first to have come to the barrier that is now shut.
     first: Option<Part>,
     /// The first wave to have ended.
@@ -24,7 +24,7 @@ pub struct Attendance {
     lanes: Vec<LaneMask>,
 }
 
-impl Attendance {
+impl BarrierDivergence {
     pub fn new(lanes: Vec<LaneMask>) -> Self {
         Self { first: None, ended: None, partial: vec![None; lanes.len()], lanes }
     }
@@ -33,22 +33,22 @@ impl Attendance {
         self.first = None;
     }
 
-    pub fn arrive(&mut self, actor: Actor<'_>, settled: &Settled) -> Option<Finding> {
+    pub fn arrive(&mut self, actor: Actor<'_>, known: &KnownSites) -> Option<Defect> {
         // A wave may run through a branch that none of its lanes takes.
         let (present, lane) = (actor.wave.exec(), actor.wave.exec().first()?);
-        if let Some(finding) = self.absentee(Act::Wait, present, actor, settled) {
-            return Some(finding);
+        if let Some(defect) = self.missing_lane(Act::Wait, present, actor, known) {
+            return Some(defect);
         }
         let first = self.first.get_or_insert_with(|| actor.part(Act::Wait, lane));
-        if !trail(actor.wave).eq(first.trail.iter().copied()) {
+        if !call_stack(actor.wave).eq(first.call_stack.iter().copied()) {
             let parts = vec![actor.part(Act::Wait, lane), first.clone()];
-            if !settled.has(&parts) {
+            if !known.has(&parts) {
                 let text = "a barrier can never complete, as its block waits at two different ones";
-                return Some(Finding::trap(text, parts));
+                return Some(Defect::trap(text, parts));
             }
         }
-        if let Some(ended) = self.ended.as_ref().filter(|_| !settled.mentions(first)) {
-            return Some(Finding::trap(MISSED, vec![actor.part(Act::Wait, lane), ended.clone()]));
+        if let Some(ended) = self.ended.as_ref().filter(|_| !known.mentions(first)) {
+            return Some(Defect::trap(MISSED, vec![actor.part(Act::Wait, lane), ended.clone()]));
         }
         let is_partial = present != self.lanes[actor.index];
         self.partial[actor.index] = is_partial.then(|| (actor.part(Act::Wait, lane), present));
@@ -56,15 +56,15 @@ impl Attendance {
     }
 
     /// The wave is about to end.
-    pub fn leave(&mut self, actor: Actor<'_>, settled: &Settled) -> Option<Finding> {
+    pub fn leave(&mut self, actor: Actor<'_>, known: &KnownSites) -> Option<Defect> {
         let end = |waited: u64| {
             let absent = LaneMask(self.lanes[actor.index].0 & !waited);
             actor.part(Act::End, absent.first().unwrap_or(Lane(0)))
         };
         let own = self.partial[actor.index].iter().map(|(barrier, waited)| (barrier, waited.0));
         let mut missed = own.chain(self.first.iter().map(|barrier| (barrier, 0)));
-        if let Some((barrier, waited)) = missed.find(|(barrier, _)| !settled.mentions(barrier)) {
-            return Some(Finding::trap(MISSED, vec![end(waited), barrier.clone()]));
+        if let Some((barrier, waited)) = missed.find(|(barrier, _)| !known.mentions(barrier)) {
+            return Some(Defect::trap(MISSED, vec![end(waited), barrier.clone()]));
         }
         self.ended.get_or_insert_with(|| end(0));
         None
@@ -75,24 +75,24 @@ impl Attendance {
         &self,
         access: &DataAccess<'_>,
         actor: Actor<'_>,
-        settled: &Settled,
-    ) -> Option<Finding> {
+        known: &KnownSites,
+    ) -> Option<Defect> {
         // The compiler may have put the code of an early return after the barrier.
         self.partial[actor.index].as_ref().filter(|(_, waited)| waited.0 & access.lanes.0 != 0)?;
-        self.absentee(access.kind.into(), access.lanes, actor, settled)
+        self.missing_lane(access.kind.into(), access.lanes, actor, known)
     }
 
     /// One of these lanes that was not at its wave's last barrier.
-    fn absentee(
+    fn missing_lane(
         &self,
         act: Act,
         lanes: LaneMask,
         actor: Actor<'_>,
-        settled: &Settled,
-    ) -> Option<Finding> {
+        known: &KnownSites,
+    ) -> Option<Defect> {
         let (barrier, waited) = self.partial[actor.index].as_ref()?;
         let parts = vec![actor.part(act, LaneMask(lanes.0 & !waited.0).first()?), barrier.clone()];
         let text = "a barrier in divergent code can never complete, as a thread has gone round it";
-        (!settled.has(&parts)).then(|| Finding::trap(text, parts))
+        (!known.has(&parts)).then(|| Defect::trap(text, parts))
     }
 }

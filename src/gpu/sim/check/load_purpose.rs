@@ -37,7 +37,7 @@ pub fn starts_atomic(wave: &Wave, sandbox: &mut Sandbox<'_>) -> bool {
 
 fn shared_bytes(it: &Instruction, wave: &Wave) -> Vec<Range<u64>> {
     let mut all = Vec::new();
-    exec::foresee(it, wave, |access| {
+    exec::preview_accesses(it, wave, |access| {
         let shared = access.iter().filter(|_| access.space == Space::Shared);
         all.extend(shared.map(|(_, at)| at..at + access.size as u64));
         None::<()>

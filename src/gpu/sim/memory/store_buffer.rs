@@ -69,19 +69,19 @@ impl Stores {
 /// Shows a block its own stores, and keeps them from everyone else. It may refuse a valid access,
 /// so a fault only means that the instruction must be tried on the [`Memory`] itself. It must not
 /// be used for atomics.
-pub struct Draft<'a> {
+pub struct StoreBuffer<'a> {
     pub memory: &'a Memory,
     recent: Recent,
     pub stores: Stores,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> StoreBuffer<'a> {
     pub fn new(memory: &'a Memory) -> Self {
         Self { memory, recent: memory.recent, stores: Stores::default() }
     }
 }
 
-impl exec::Memory for Draft<'_> {
+impl exec::Memory for StoreBuffer<'_> {
     #[inline(always)]
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
         let span = self.recent.find(&self.memory.allocations, address);
@@ -118,15 +118,15 @@ mod tests {
         let mut memory = Memory::new().unwrap();
         let start = memory.allocate(Kind::Device, 8, 0).unwrap();
         memory.write(start, &[9; 8]);
-        let (mut draft, mut bytes) = (Draft::new(&memory), [0; 6]);
-        draft.write(start, &[1, 2]);
-        draft.write(start + 2, &[3, 4]);
-        draft.write(start + 3, &[5, 6]);
-        assert!(draft.read(start + 1, &mut bytes));
+        let (mut store_buffer, mut bytes) = (StoreBuffer::new(&memory), [0; 6]);
+        store_buffer.write(start, &[1, 2]);
+        store_buffer.write(start + 2, &[3, 4]);
+        store_buffer.write(start + 3, &[5, 6]);
+        assert!(store_buffer.read(start + 1, &mut bytes));
         assert_eq!(bytes, [2, 3, 5, 6, 9, 9]);
-        assert!(Draft::new(&memory).read(start + 1, &mut bytes));
+        assert!(StoreBuffer::new(&memory).read(start + 1, &mut bytes));
         assert_eq!(bytes, [9; 6]);
-        let stores = draft.stores;
+        let stores = store_buffer.stores;
         stores.commit(&mut memory);
         assert!(memory.read(start + 1, &mut bytes));
         assert_eq!(bytes, [2, 3, 5, 6, 9, 9]);

@@ -6,12 +6,12 @@
 //! other's stores, so even a race does not depend on the number or the speed of the cores.
 
 use super::block::{Block, Resident, State};
-use super::crew::Crew;
+use super::thread_pool::ThreadPool;
 use super::{Parts, TURN};
 use crate::gpu::sim::check::Checker;
 use crate::gpu::sim::code::{Guess, Text};
 use crate::gpu::sim::exec::Flow;
-use crate::gpu::sim::memory::{Draft, Stores};
+use crate::gpu::sim::memory::{StoreBuffer, Stores};
 
 /// What a block may spend for each of its waves before it begins no more rounds, in units of
 /// `Prepared::cost`. At twice this it stops within a round.
@@ -21,7 +21,7 @@ const FAR_AHEAD: u32 = 16;
 
 /// The turns that a block has had early: whole rounds, then some waves, then some instructions.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct Lead {
+pub struct RunAhead {
     pub rounds: u32,
     pub wave: usize,
     pub used: u32,
@@ -30,16 +30,20 @@ pub struct Lead {
 /// No wave may be held or stepping, and there must be no breakpoint or watchpoint. Returns the cost
 /// of what was executed.
 pub fn run(
-    crew: &mut Crew,
+    pool: &mut ThreadPool,
     blocks: &mut [Block],
     Parts { memory, code, .. }: &mut Parts<'_>,
     checker: &Checker,
 ) -> usize {
     let texts: Vec<&Text> = code.texts().map(|text| &*text).collect();
-    let mut tasks: Vec<_> = (blocks.iter_mut().filter(|block| block.can_lead()))
+    let mut tasks: Vec<_> = (blocks.iter_mut().filter(|block| block.can_run_ahead()))
         .map(|block| Task { block, stores: Stores::default(), spent: 0 })
         .collect();
-    crew.share(&mut tasks, || Draft::new(memory), |task, draft| task.run(draft, &texts, checker));
+    pool.share(
+        &mut tasks,
+        || StoreBuffer::new(memory),
+        |task, store_buffer| task.run(store_buffer, &texts, checker),
+    );
     tasks.iter().for_each(|task| task.stores.commit(memory));
     tasks.iter().map(|task| task.spent).sum()
 }
@@ -47,11 +51,11 @@ pub fn run(
 impl Block {
     /// Whether it would otherwise take its next turn in order.
     pub fn is_level(&self) -> bool {
-        self.lead == Lead::default()
+        self.run_ahead == RunAhead::default()
     }
 
-    fn can_lead(&self) -> bool {
-        let Lead { rounds, wave, used } = self.lead;
+    fn can_run_ahead(&self) -> bool {
+        let RunAhead { rounds, wave, used } = self.run_ahead;
         // A grid barrier is opened by another block, at a time that only the fixed order knows.
         let is_free = |wave: &Resident| {
             matches!(wave.state, State::Ready | State::AtBarrier { .. } | State::Ended)
@@ -67,24 +71,25 @@ struct Task<'a> {
 }
 
 impl Task<'_> {
-    fn run(&mut self, draft: &mut Draft<'_>, texts: &[&Text], checker: &Checker) {
-        let turn = if self.block.audit.is_some() { turn::<true> } else { turn::<false> };
+    fn run(&mut self, store_buffer: &mut StoreBuffer<'_>, texts: &[&Text], checker: &Checker) {
+        let turn = if self.block.checks.is_some() { turn::<true> } else { turn::<false> };
         let budget = BUDGET * self.block.waves.len();
-        let (mut lead, mut left) = (self.block.lead, 2 * budget);
+        let (mut run_ahead, mut left) = (self.block.run_ahead, 2 * budget);
         'rounds: while left > budget
-            && !draft.stores.is_crowded()
+            && !store_buffer.stores.is_crowded()
             && self.block.waves.iter().any(Resident::can_run)
         {
             for wave in 0..self.block.waves.len() {
-                if let Some(used) = turn(self.block, wave, &mut left, draft, texts, checker) {
-                    (lead.wave, lead.used) = (wave, used);
+                if let Some(used) = turn(self.block, wave, &mut left, store_buffer, texts, checker)
+                {
+                    (run_ahead.wave, run_ahead.used) = (wave, used);
                     break 'rounds;
                 }
             }
-            lead.rounds += 1;
+            run_ahead.rounds += 1;
         }
-        (self.block.lead, self.spent) = (lead, 2 * budget - left);
-        self.stores = std::mem::take(&mut draft.stores);
+        (self.block.run_ahead, self.spent) = (run_ahead, 2 * budget - left);
+        self.stores = std::mem::take(&mut store_buffer.stores);
     }
 }
 
@@ -94,7 +99,7 @@ fn turn<const IS_CHECKED: bool>(
     block: &mut Block,
     index: usize,
     budget: &mut usize,
-    draft: &mut Draft<'_>,
+    store_buffer: &mut StoreBuffer<'_>,
     texts: &[&Text],
     checker: &Checker,
 ) -> Option<u32> {
@@ -112,14 +117,16 @@ fn turn<const IS_CHECKED: bool>(
             };
             if IS_CHECKED
                 && it.is_checked
-                && let Some(audit) = &mut block.audit
+                && let Some(checks) = &mut block.checks
                 && checker
-                    .suspect(it.instruction(), resident.actor(), audit, draft.memory)
+                    .screen(it.instruction(), resident.actor(), checks, store_buffer.memory)
                     .is_some()
             {
                 break;
             }
-            let Ok(asked) = it.execute(&mut resident.wave, &mut block.shared, draft) else { break };
+            let Ok(asked) = it.execute(&mut resident.wave, &mut block.shared, store_buffer) else {
+                break;
+            };
             (flow, used, left) = (asked, used + 1, left - usize::from(it.cost));
         }
         if left == std::mem::replace(budget, left) {

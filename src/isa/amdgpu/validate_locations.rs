@@ -8,7 +8,7 @@ use std::ops::Range;
 use super::convention::Convention;
 use super::decode::{Logic, Op as Operation, Program, Scalar, Vector};
 use super::listing::Item;
-use super::opening::Opening;
+use super::prologue_locations::PrologueLocations;
 use super::{numbering, unfinished};
 use crate::isa::expression::{List, Op, Variable};
 use crate::isa::{FastSet, Flow, Register, Role};
@@ -19,20 +19,20 @@ pub const MAX_SEARCH: usize = 400;
 const ARGUMENT_REGISTERS: u16 = 32;
 
 /// Checks the locations in one function.
-pub struct Audit {
+pub struct Validation {
     items: Vec<Item>,
     /// The addresses that branches lead to.
     targets: FastSet<u64>,
     /// The indices of the instructions that write `exec`, in order.
     mask_changes: Vec<usize>,
-    opening: Opening,
+    entry: PrologueLocations,
 }
 
-impl Audit {
+impl Validation {
     pub fn new(items: Vec<Item>, convention: Convention) -> Self {
         let targets = items.iter().filter_map(|item| item.flow.target()).collect();
         let mask_changes = (0..items.len()).filter(|index| items[*index].changes_mask()).collect();
-        Self { opening: Opening::new(&items, convention), items, targets, mask_changes }
+        Self { entry: PrologueLocations::new(&items, convention), items, targets, mask_changes }
     }
 
     pub fn correct(&self, mut list: List, variable: &Variable) -> List {
@@ -45,13 +45,13 @@ impl Audit {
         }
         // A pair that is wrong at one place is wrong at all.
         let is_split = |(range, ops): &&(Range<u64>, Vec<Op>)| {
-            let is_relocated = || self.opening.correct(range, ops).is_some();
+            let is_relocated = || self.entry.correct(range, ops).is_some();
             variable.kind.is_scalar() && self.is_split(range.start, ops) && !is_relocated()
         };
         let split: Vec<_> = list.iter().filter(is_split).map(|(_, ops)| ops.clone()).collect();
         let (mut relocated, mut corrected) = (List::new(), List::with_capacity(list.len()));
         for (range, ops) in list {
-            match self.opening.correct(&range, &ops) {
+            match self.entry.correct(&range, &ops) {
                 Some(entries) => relocated.extend(entries),
                 None if split.contains(&ops) => {}
                 None => self.trim(range, ops, variable, &mut corrected),
@@ -128,7 +128,7 @@ impl Audit {
             && (variable.kind.is_scalar() || registers.len() == 1)
             && registers.iter().any(is_awaited)
             && items.iter().all(|item| item.flow == Flow::Next)
-            && !self.opening.is_in_prologue(span.start - 1)
+            && !self.entry.is_in_prologue(span.start - 1)
             && self.is_straight(span.start - 1..span.end)
     }
 
@@ -146,7 +146,7 @@ impl Audit {
         let at = self.index(address);
         match [low, high].map(numbering::register) {
             // The halves of an argument are where the calling convention has them.
-            _ if at == 0 || self.opening.is_in_prologue(at - 1) => false,
+            _ if at == 0 || self.entry.is_in_prologue(at - 1) => false,
             [Ok(low @ Register::Vector(n)), Ok(high)] if high == Register::Vector(n + 1) => {
                 self.is_needed(low, at) != self.is_needed(high, at)
             }

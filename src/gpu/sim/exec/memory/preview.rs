@@ -13,7 +13,7 @@ use crate::isa::{LaneMask, Space};
 /// Shows `visit` each access to global or shared memory that active lanes would make, valid or
 /// not, until it returns something.
 #[inline]
-pub fn foresee<T>(
+pub fn preview_accesses<T>(
     it: &Instruction,
     wave: &Wave,
     mut visit: impl FnMut(&DataAccess<'_>) -> Option<T>,

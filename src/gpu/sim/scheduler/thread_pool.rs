@@ -7,7 +7,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
-use rayon_core::{ThreadPool, ThreadPoolBuilder};
+use rayon_core::ThreadPoolBuilder;
 
 /// The work that makes one more helper worth waking.
 const SHARE: Duration = Duration::from_micros(100);
@@ -16,14 +16,14 @@ const PATIENCE: Duration = Duration::from_micros(500);
 
 /// Its helpers start when they are first needed, and sleep between calls.
 #[derive(Default)]
-pub struct Crew {
+pub struct ThreadPool {
     /// How long a task has lately taken.
     pace: Duration,
     /// The process that has tried to start the helpers, and those if it could.
-    helpers: Option<(Pid, Option<ThreadPool>)>,
+    helpers: Option<(Pid, Option<rayon_core::ThreadPool>)>,
 }
 
-impl Crew {
+impl ThreadPool {
     /// Does `work` once for each task, in any order. Each thread has one `tool` for all its tasks.
     pub fn share<Task: Send, Tool>(
         &mut self,
@@ -62,7 +62,7 @@ impl Crew {
         self.pace = pace.unwrap_or(self.pace);
     }
 
-    fn helpers(&mut self) -> Option<&ThreadPool> {
+    fn helpers(&mut self) -> Option<&rayon_core::ThreadPool> {
         self.forget_inherited();
         let start = || {
             let count = thread::available_parallelism().map_or(1, NonZero::get) - 1;
@@ -77,7 +77,7 @@ impl Crew {
     }
 }
 
-impl Drop for Crew {
+impl Drop for ThreadPool {
     fn drop(&mut self) {
         self.forget_inherited();
     }
@@ -89,10 +89,10 @@ mod tests {
 
     #[test]
     fn each_task_is_done_once_with_helpers_or_without() {
-        let (mut crew, mut counts) = (Crew::default(), [0; 100]);
+        let (mut pool, mut counts) = (ThreadPool::default(), [0; 100]);
         for pace in [Duration::ZERO, SHARE, SHARE] {
-            crew.pace = pace;
-            crew.share(&mut counts, || 1, |count, step| *count += *step);
+            pool.pace = pace;
+            pool.share(&mut counts, || 1, |count, step| *count += *step);
         }
         assert_eq!(counts, [3; 100]);
     }

@@ -19,7 +19,7 @@ use crate::isa::{FastMap, Flow, Register, Registers};
 const MAX_STEPS: usize = 500;
 
 /// A function's instructions up to its first call or loop.
-pub struct Opening {
+pub struct PrologueLocations {
     steps: Vec<Step>,
     /// In the order of their steps.
     writes: Vec<Write>,
@@ -51,14 +51,14 @@ struct Write {
 /// What was put in a register by the step with this index, or else by the caller.
 type Value = (Register, Option<usize>);
 
-impl Opening {
+impl PrologueLocations {
     pub fn new(items: &[Item], convention: Convention) -> Self {
         let loops =
             items.iter().filter_map(|item| item.flow.target().filter(|to| *to <= item.address));
         let first_loop = loops.min().unwrap_or(u64::MAX);
         let items = &items[..items.partition_point(|item| item.address < first_loop)];
         let items = &items[..items.len().min(MAX_STEPS)];
-        let mut opening = Self {
+        let mut entry = Self {
             steps: Vec::with_capacity(items.len()),
             writes: Vec::with_capacity(items.len()),
             first_writes: [None; _],
@@ -71,13 +71,13 @@ impl Opening {
             let operations = instruction.operations();
             let is_prologue =
                 is_straight && operations.iter().all(|one| is_prologue(one, convention, &written));
-            let reads = !is_prologue && opening.note_reads(&operations);
+            let reads = !is_prologue && entry.note_reads(&operations);
             let in_all_lanes = if is_straight { &operations[..] } else { &[] };
-            let writes = opening.note_writes(instruction, in_all_lanes, &mut written);
-            if opening.prologue == opening.steps.len() && (is_prologue || !reads && !writes) {
-                opening.prologue += 1;
+            let writes = entry.note_writes(instruction, in_all_lanes, &mut written);
+            if entry.prologue == entry.steps.len() && (is_prologue || !reads && !writes) {
+                entry.prologue += 1;
             }
-            opening.steps.push(Step {
+            entry.steps.push(Step {
                 range: item.address..item.end(),
                 is_prologue,
                 writes_half: instruction.dst_type.is_16_bit()
@@ -87,11 +87,11 @@ impl Opening {
                 break;
             }
             // Until the first spill is done, the mask is only borrowed.
-            let has_begun = opening.prologue < opening.steps.len();
+            let has_begun = entry.prologue < entry.steps.len();
             is_straight =
                 is_straight && item.flow == Flow::Next && !(has_begun && instruction.writes_exec());
         }
-        opening
+        entry
     }
 
     /// Returns whether the next step, which has these operations, reads a vector register.

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Actor, DEPTH, Finding, Part, Settled, Suspicion, Trail, trail};
+use super::{Actor, CallStack, DEPTH, Defect, KnownSites, Part, Suspicion, call_stack};
 use crate::gpu::Act;
 use crate::gpu::sim::exec::{AccessKind, DataAccess, LANES};
 use crate::isa::{Lane, LaneMask};
@@ -64,7 +64,7 @@ impl Cell {
 
 /// An instruction, as reached through certain calls.
 struct Origin {
-    trail: Trail,
+    call_stack: CallStack,
     /// A load that starts an atomic operation counts as that.
     kind: AccessKind,
 }
@@ -84,7 +84,7 @@ fn rivals(kind: AccessKind) -> u32 {
 }
 
 #[derive(Default)]
-pub struct Ledger {
+pub struct AccessHistory {
     size: u64,
     /// A bit for each kind of access since the last barrier.
     kinds: u32,
@@ -96,18 +96,18 @@ pub struct Ledger {
     shift: u32,
     page: u32,
     origins: Vec<Origin>,
-    numbers: BTreeMap<Trail, usize>,
-    /// Pairs of origins that are known to be [`Settled`].
-    settled: BTreeSet<(usize, usize)>,
+    numbers: BTreeMap<CallStack, usize>,
+    /// Pairs of origins that are known to be [`KnownSites`].
+    known: BTreeSet<(usize, usize)>,
 }
 
-impl Ledger {
+impl AccessHistory {
     pub fn new(size: u64) -> Self {
         Self { size, shift: 2, ..Self::default() }
     }
 
     /// Forgets all accesses so far.
-    pub fn turn_page(&mut self) {
+    pub fn next_epoch(&mut self) {
         (self.page, self.kinds) = (self.page.wrapping_add(1), 0);
         self.backlog.clear();
     }
@@ -117,8 +117,8 @@ impl Ledger {
         &mut self,
         access: &DataAccess<'_>,
         actor: Actor<'_>,
-        loads: &BTreeMap<Trail, bool>,
-        settled: &Settled,
+        loads: &BTreeMap<CallStack, bool>,
+        known: &KnownSites,
     ) -> Option<Suspicion> {
         let Some(origin) = self.origin(access.kind, actor, loads) else {
             return Some(Suspicion::NewLoad);
@@ -132,13 +132,13 @@ impl Ledger {
             return None;
         }
         let mut backlog = std::mem::take(&mut self.backlog);
-        backlog.drain(..).for_each(|earlier| drop(self.post(&earlier, settled)));
+        backlog.drain(..).for_each(|earlier| drop(self.post(&earlier, known)));
         self.backlog = backlog;
-        self.post(&record, settled).map(Suspicion::Certain)
+        self.post(&record, known).map(Suspicion::Certain)
     }
 
     /// Puts an access into its cells, as far as the first lane that races.
-    fn post(&mut self, record: &Record, settled: &Settled) -> Option<Finding> {
+    fn post(&mut self, record: &Record, known: &KnownSites) -> Option<Defect> {
         let Record { origin, wave, size, .. } = *record;
         let (kind, mut previous) = (self.origins[origin].kind, None);
         let rivals = rivals(kind);
@@ -156,10 +156,10 @@ impl Ledger {
                 kinds |= cell.enter(page, kind, entry);
             }
             if kinds & rivals != 0
-                && let Some(finding) =
-                    cells.into_iter().find_map(|at| self.race(at, rivals, entry, settled))
+                && let Some(defect) =
+                    cells.into_iter().find_map(|at| self.race(at, rivals, entry, known))
             {
-                return Some(finding);
+                return Some(defect);
             }
         }
         None
@@ -194,10 +194,11 @@ impl Ledger {
         &mut self,
         kind: AccessKind,
         actor: Actor<'_>,
-        loads: &BTreeMap<Trail, bool>,
+        loads: &BTreeMap<CallStack, bool>,
     ) -> Option<usize> {
         let mut addresses = [0; DEPTH + 1];
-        let count = addresses.iter_mut().zip(trail(actor.wave)).map(|(to, at)| *to = at).count();
+        let count =
+            addresses.iter_mut().zip(call_stack(actor.wave)).map(|(to, at)| *to = at).count();
         let whole = &addresses[..count];
         if let Some(number) = self.numbers.get(whole) {
             return Some(*number);
@@ -205,9 +206,10 @@ impl Ledger {
         let is_seed = kind == AccessKind::Read && *loads.get(whole)?;
         let kind = if is_seed { AccessKind::Update } else { kind };
         // Only recursion makes so many, and then its calls are left out.
-        let trail = if self.origins.len() < Entry::MOST_ORIGINS / 2 { whole } else { &whole[..1] };
-        Some(*self.numbers.entry(trail.into()).or_insert_with(|| {
-            self.origins.push(Origin { trail: trail.into(), kind });
+        let call_stack =
+            if self.origins.len() < Entry::MOST_ORIGINS / 2 { whole } else { &whole[..1] };
+        Some(*self.numbers.entry(call_stack.into()).or_insert_with(|| {
+            self.origins.push(Origin { call_stack: call_stack.into(), kind });
             self.origins.len() - 1
         }))
     }
@@ -218,32 +220,32 @@ impl Ledger {
         cell: usize,
         rivals: u32,
         entry: Entry,
-        settled: &Settled,
-    ) -> Option<Finding> {
+        known: &KnownSites,
+    ) -> Option<Defect> {
         let rivals = rivals & self.cells[cell].kinds;
         let kinds = self.cells[cell].entries.into_iter().enumerate();
         let earlier = kinds.filter(|(kind, _)| rivals >> kind & 1 != 0).flat_map(|(_, both)| both);
         for other in earlier.filter(|other| other.wave() != entry.wave()) {
             let pair = (entry.origin(), other.origin());
-            if self.settled.contains(&pair) {
+            if self.known.contains(&pair) {
                 continue;
             }
             let parts = [entry, other].map(|entry| self.part(entry));
-            if !settled.has(&parts) {
+            if !known.has(&parts) {
                 let offset = cell << self.shift;
                 let text = format!(
                     "race on shared memory at offset {offset}, with no barrier between two waves"
                 );
-                return Some(Finding::trap(text, parts.into()));
+                return Some(Defect::trap(text, parts.into()));
             }
-            self.settled.insert(pair);
+            self.known.insert(pair);
         }
         None
     }
 
     fn part(&self, entry: Entry) -> Part {
-        let Origin { trail, kind } = &self.origins[entry.origin()];
+        let Origin { call_stack, kind } = &self.origins[entry.origin()];
         let act = Act::from(*kind);
-        Part { act, wave: entry.wave(), lane: entry.lane(), trail: trail.clone() }
+        Part { act, wave: entry.wave(), lane: entry.lane(), call_stack: call_stack.clone() }
     }
 }

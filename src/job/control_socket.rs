@@ -27,7 +27,7 @@ use crate::host::{Pid, descriptor, namespace};
 /// With six digits after it, this fills the 15 bytes of a process's name.
 const PREFIX: &str = "wavestub:";
 /// A caller that is slower to speak or listen keeps the server from its program.
-const CALLER_LIMIT: Duration = Duration::from_secs(2);
+const PEER_TIMEOUT: Duration = Duration::from_secs(2);
 /// What the kernel shows for every user that a container does not know.
 const OVERFLOW_USER: u32 = 65534;
 
@@ -64,12 +64,12 @@ impl From<io::Error> for Refusal {
     }
 }
 
-pub struct Door {
+pub struct ControlSocket {
     listener: UnixListener,
     pub name: String,
 }
 
-impl Door {
+impl ControlSocket {
     /// Renames this process.
     pub fn open() -> io::Result<Self> {
         let attempt = |_| {
@@ -79,9 +79,9 @@ impl Door {
             ))?)?;
             listener.set_nonblocking(true).map(|()| Self { listener, name })
         };
-        let door = (0..8).map(attempt).find(Result::is_ok).unwrap_or_else(|| attempt(8))?;
-        nix::sys::prctl::set_name(&std::ffi::CString::new(format!("{PREFIX}{}", door.name))?)?;
-        Ok(door)
+        let socket = (0..8).map(attempt).find(Result::is_ok).unwrap_or_else(|| attempt(8))?;
+        nix::sys::prctl::set_name(&std::ffi::CString::new(format!("{PREFIX}{}", socket.name))?)?;
+        Ok(socket)
     }
 
     /// The process gets its usual name back.
@@ -89,12 +89,12 @@ impl Door {
         let _ = nix::sys::prctl::set_name(c"wavestub");
     }
 
-    pub fn doorbell(&self) -> BorrowedFd<'_> {
+    pub fn poll_fd(&self) -> BorrowedFd<'_> {
         self.listener.as_fd()
     }
 
     /// The next caller, if one waits. Anyone but the owner and root is turned away unheard.
-    pub fn answer(&self) -> Option<(Request, Caller)> {
+    pub fn accept(&self) -> Option<(Request, Peer)> {
         let (mut stream, _) = self.listener.accept().ok()?;
         let user = Uid::from_raw(getsockopt(&stream, sockopt::PeerCredentials).ok()?.uid());
         if !(user.is_root() || user == geteuid())
@@ -103,13 +103,13 @@ impl Door {
             log::warn!("turned away user {user}");
             return None;
         }
-        stream.set_write_timeout(Some(CALLER_LIMIT)).ok()?;
-        let request = read_line(&mut stream, Instant::now() + CALLER_LIMIT).ok()?;
-        let caller = Caller(stream);
+        stream.set_write_timeout(Some(PEER_TIMEOUT)).ok()?;
+        let request = read_line(&mut stream, Instant::now() + PEER_TIMEOUT).ok()?;
+        let peer = Peer(stream);
         match serde_json::from_slice(&request) {
-            Ok(request) => Some((request, caller)),
+            Ok(request) => Some((request, peer)),
             Err(_) => {
-                caller.reply::<()>(Err(Refusal::Failed("its server is an older wavestub".into())));
+                peer.reply::<()>(Err(Refusal::Failed("its server is an older wavestub".into())));
                 None
             }
         }
@@ -120,9 +120,9 @@ fn has_unknown_users() -> bool {
     fs::read_to_string("/proc/self/uid_map").is_ok_and(|map| !map.contains(&u32::MAX.to_string()))
 }
 
-pub struct Caller(UnixStream);
+pub struct Peer(UnixStream);
 
-impl Caller {
+impl Peer {
     /// Returns the connection, for a gdb that has been let in.
     pub fn reply<T: Serialize>(mut self, answer: Result<T, Refusal>) -> Option<Connection> {
         write_line(&mut self.0, &answer).ok().filter(|()| answer.is_ok())?;
@@ -186,10 +186,10 @@ impl Server {
         }
         let address = UnixAddr::new_abstract(format!("{PREFIX}{}", self.name).as_bytes())
             .map_err(io::Error::from)?;
-        let mut stream = UnixStream::from(if self.is_near() {
-            dial(&address)
+        let mut stream = UnixStream::from(if self.shares_namespaces() {
+            connect(&address)
         } else {
-            self.dial_from_inside(&address)
+            self.connect_from_inside(&address)
         }?);
         let peer = getsockopt(&stream, sockopt::PeerCredentials).map_err(io::Error::from)?;
         if (peer.pid(), peer.uid()) != (self.pid.as_raw(), self.user.as_raw()) {
@@ -200,7 +200,7 @@ impl Server {
         Ok(Call(stream))
     }
 
-    fn is_near(&self) -> bool {
+    fn shares_namespaces(&self) -> bool {
         ["net", "user"].into_iter().all(|kind| self.foreign(kind).is_none())
     }
 
@@ -214,7 +214,7 @@ impl Server {
     /// An abstract socket is known only in its own network, and there is no way back from there.
     /// So a child goes in, as the server's user, and sends the connection out.
     #[allow(unsafe_code)]
-    fn dial_from_inside(&self, address: &UnixAddr) -> io::Result<OwnedFd> {
+    fn connect_from_inside(&self, address: &UnixAddr) -> io::Result<OwnedFd> {
         let (network, users, is_root) =
             (self.foreign("net"), self.foreign("user"), geteuid().is_root());
         let (ours, theirs) = UnixStream::pair()?;
@@ -229,7 +229,7 @@ impl Server {
             if is_root {
                 nix::unistd::setuid(self.user)?;
             }
-            Ok(descriptor::send(&theirs, b"!", Some(dial(address)?.as_fd()))?)
+            Ok(descriptor::send(&theirs, b"!", Some(connect(address)?.as_fd()))?)
         };
         // SAFETY: the child makes only system calls before it exits.
         let ForkResult::Parent { child } = unsafe { nix::unistd::fork() }? else {
@@ -268,7 +268,7 @@ impl Server {
 }
 
 /// It does not wait for a server whose queue is full.
-fn dial(address: &UnixAddr) -> io::Result<OwnedFd> {
+fn connect(address: &UnixAddr) -> io::Result<OwnedFd> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let socket = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;
     socket::connect(socket.as_raw_fd(), address)?;
