@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use super::breakpoint_sites::Purpose;
 use super::process::{Process, Thread};
 use super::{Debugger, Selector, StopReason};
-use crate::gpu::{self, Arrival, Program};
+use crate::gpu::{self, AttachKind, Program};
 use crate::host::elf::Elf;
 use crate::host::{Event, Pid, ResumeMode, ThreadId, arch, libraries};
 
@@ -17,14 +17,14 @@ const POLL_INTERVAL: Duration = Duration::from_micros(500);
 impl Debugger {
     /// Shows a process's libraries to its device, and keeps a trap in the loader for as long as
     /// the device waits for one.
-    pub(super) fn on_libraries_changed(&mut self, pid: Pid, arrival: Arrival) {
+    pub(super) fn on_libraries_changed(&mut self, pid: Pid, attach_kind: AttachKind) {
         let is_waiting = |this: &Self| {
             this.process(pid).is_ok_and(|p| p.gpu.as_ref().is_some_and(|gpu| gpu.awaits_library()))
         };
         if !is_waiting(self) {
             return;
         }
-        self.with_program(pid, |gpu, program| gpu.meet(program, arrival));
+        self.with_program(pid, |gpu, program| gpu.meet(program, attach_kind));
         let is_waiting = is_waiting(self);
         let Ok((process, host)) = self.process_and_host(pid) else { return };
         let mut sites = process.sites.borrow_mut();
@@ -48,7 +48,7 @@ impl Debugger {
             *pid
         };
         for pid in children.map(take).collect::<Vec<_>>() {
-            self.on_libraries_changed(pid, Arrival::Inherited);
+            self.on_libraries_changed(pid, AttachKind::Inherited);
         }
     }
 

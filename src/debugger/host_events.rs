@@ -5,7 +5,7 @@ use super::breakpoint_sites::{Purpose, is_trap};
 use super::process::Thread;
 use super::{Debugger, ResumeKind, Selector, StopReason};
 use crate::bytes::little_endian;
-use crate::gpu::Arrival;
+use crate::gpu::AttachKind;
 use crate::host::{Event, HardwarePoint, ResumeMode, Signal, ThreadId, Trigger, arch};
 use crate::shadow::window;
 
@@ -101,7 +101,7 @@ impl Debugger {
         let (breakpoint, purposes) = (sites.get(pc).cloned(), sites.purposes(pc).to_vec());
         drop(sites);
         if purposes.contains(&Purpose::Loader) {
-            self.on_libraries_changed(id.pid, Arrival::Early);
+            self.on_libraries_changed(id.pid, AttachKind::Early);
         }
         if purposes.contains(&Purpose::Hook) {
             self.at_hook(id, pc);

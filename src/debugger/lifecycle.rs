@@ -12,7 +12,7 @@ use super::process::{Process, Thread};
 use super::{
     Debugger, Description, Result, ResumeKind, Selector, Settings, StopEvent, StopReason, refuse,
 };
-use crate::gpu::{Arrival, BackendId, Choice};
+use crate::gpu::{AttachKind, BackendId, Choice};
 use crate::host::{Event, Launch, Pid, Signal, ThreadId, find_program};
 
 impl Debugger {
@@ -34,7 +34,7 @@ impl Debugger {
         let backend =
             if is_direct { choice.backend } else { self.choose_again(pid, choice.backend) };
         self.add_process(pid, false, backend).threads.insert(pid, Thread::default());
-        self.open_gpu(pid, Arrival::Early);
+        self.open_gpu(pid, AttachKind::Early);
         Ok(self.commit_stop(StopEvent {
             thread: ThreadId::leader(pid),
             reason: StopReason::Signal(Signal::TRAP),
@@ -122,7 +122,7 @@ impl Debugger {
         events.into_iter().for_each(|(id, event)| self.handle_event(id, event));
         // What happened before the client knew the process is not news to it.
         self.adopt_early_history(pid);
-        self.open_gpu(pid, Arrival::Late);
+        self.open_gpu(pid, AttachKind::Late);
         let Some(thread) = self.first_thread(pid) else {
             return refuse(format!("Cannot attach to process {pid}: it ended meanwhile"));
         };
@@ -163,7 +163,7 @@ impl Debugger {
     }
 
     /// A GPU that cannot be debugged costs a message, and host debugging goes on.
-    pub(super) fn open_gpu(&mut self, pid: Pid, arrival: Arrival) {
+    pub(super) fn open_gpu(&mut self, pid: Pid, attach_kind: AttachKind) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
         let Some(backend) = process.backend.map(|id| self.backends.get(id)) else { return };
         match backend.open(pid) {
@@ -171,9 +171,9 @@ impl Debugger {
                 let mut gpu = Gpu::new(pid, backend.isa(), device, Rc::clone(&process.description));
                 gpu.break_on_launch(self.break_on_launch);
                 process.gpu = Some(gpu);
-                process.has_inherited = arrival == Arrival::Inherited;
+                process.has_inherited = attach_kind == AttachKind::Inherited;
                 if !process.has_inherited {
-                    self.on_libraries_changed(pid, arrival);
+                    self.on_libraries_changed(pid, attach_kind);
                 }
                 self.poll_gpus();
             }
@@ -216,7 +216,7 @@ impl Debugger {
         let process = self.add_process(pid, attached, backend);
         (process.syscalls, process.was_supervised) = (syscalls, was_supervised);
         process.threads.insert(pid, Thread::default());
-        self.open_gpu(pid, Arrival::Early);
+        self.open_gpu(pid, AttachKind::Early);
     }
 
     pub(super) fn remove_process(&mut self, pid: Pid) -> Option<Process> {
@@ -370,7 +370,7 @@ impl Debugger {
             for (address, breakpoint) in lasting.unwrap_or_default() {
                 let _ = self.insert_breakpoint(pid, address, false, breakpoint);
             }
-            self.on_libraries_changed(pid, Arrival::Early);
+            self.on_libraries_changed(pid, AttachKind::Early);
             self.plant_hooks(pid);
         }
         self.gpus().for_each(Gpu::forget_client);

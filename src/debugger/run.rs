@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::gpu::Gpu;
 use super::{Action, Debugger, ResumeKind, Selector, StopEvent, StopReason};
-use crate::gpu::{Arrival, Wakeups};
+use crate::gpu::{AttachKind, Wakeups};
 use crate::host::{Signal, ThreadId};
 
 /// How many host events are taken at once, so that a busy program cannot keep the client out.
@@ -246,7 +246,7 @@ impl Debugger {
             process.hidden = false;
             // After `vfork` the child only borrows its parent's memory, until its `exec`.
             if !vfork {
-                self.open_gpu(child, Arrival::Inherited);
+                self.open_gpu(child, AttachKind::Inherited);
             }
         }
         // In all-stop mode gdb takes it that a stop selects its thread.

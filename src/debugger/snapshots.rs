@@ -4,7 +4,7 @@ use std::path::Path;
 
 use super::gpu::is_wave;
 use super::{Debugger, Result, Selector, StopEvent, StopReason, refuse};
-use crate::gpu::{Arrival, Backends, Kind};
+use crate::gpu::{AttachKind, Backends, Kind};
 use crate::host::{Pid, Signal, ThreadId};
 use crate::snapshot::{self, Focus, Opened, Stop, Subject, Summary};
 
@@ -57,7 +57,7 @@ impl Debugger {
         let threads = debugger.host.attach(pid)?.into_iter().map(|(id, _)| id.tid);
         let threads = threads.map(|tid| (tid, Default::default())).collect();
         debugger.add_process(pid, true, backend).threads = threads;
-        debugger.open_gpu(pid, Arrival::Late);
+        debugger.open_gpu(pid, AttachKind::Late);
         let mut focus = match stop.focus {
             Some(Focus::Thread(tid)) => Some(ThreadId { pid, tid: Pid::from_raw(tid) }),
             _ => None,

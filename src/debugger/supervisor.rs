@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 use super::{Debugger, Result, StopEvent, StopReason, refuse};
-use crate::gpu::{Arrival, VENDORS};
+use crate::gpu::{AttachKind, VENDORS};
 use crate::host::linux::has_handler;
 use crate::host::{Event, Pid, Signal, ThreadId, role};
 
@@ -287,7 +287,7 @@ impl Debugger {
             // The GPU's driver may need threads to run, and this one must not.
             thread.has_pending_stop = crash.is_some_and(|(crashed, _)| crashed == id);
         }
-        self.open_gpu(pid, if is_early { Arrival::Early } else { Arrival::Late });
+        self.open_gpu(pid, if is_early { AttachKind::Early } else { AttachKind::Late });
         let report = match crash {
             Some((thread, signal)) => {
                 Some(StopEvent { thread, reason: StopReason::Signal(signal) })

@@ -5,15 +5,14 @@
 //! slow, so stepping is asked for by goal and not by instruction.
 
 pub mod amd;
-mod checks;
-mod fitness;
-mod goals;
+mod compatibility;
+mod driver;
 pub mod intel;
 mod kind;
 pub mod nvidia;
 mod program;
-mod relay;
 mod run;
+mod sanitizer;
 mod select;
 pub mod sim;
 mod vendor;
@@ -29,10 +28,10 @@ use nix::unistd::Pid;
 
 use crate::diagnosis::{Finding, Status};
 use crate::isa::{self, Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
-pub use checks::{Act, Check, Checks, Site, Violation};
 pub use kind::{Kind, Request};
-pub use program::{Arrival, Program};
+pub use program::{AttachKind, Program};
 pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
+pub use sanitizer::{Act, Check, Checks, Site, Violation};
 pub use select::{BackendId, Backends, Choice, examine, examine_all};
 pub use vendor::Vendor;
 
@@ -248,18 +247,22 @@ pub trait Device {
         None
     }
 
-    /// Whether [`Device::meet`] should be called each time that the program's libraries change.
+    /// Whether [`Device::attach_driver`] should be called each time that the program's libraries change.
     fn awaits_library(&self) -> bool {
         false
     }
 
     /// Makes contact with the driver in the program, if its library is there.
-    fn meet(&mut self, _program: &mut dyn Program, _arrival: Arrival) -> Result<()> {
+    fn attach_driver(
+        &mut self,
+        _program: &mut dyn Program,
+        _attach_kind: AttachKind,
+    ) -> Result<()> {
         Ok(())
     }
 
     /// Takes leave of that driver, just before [`Device::detach`].
-    fn release(&mut self, _program: &mut dyn Program) -> Result<()> {
+    fn detach_driver(&mut self, _program: &mut dyn Program) -> Result<()> {
         Ok(())
     }
 

@@ -24,7 +24,7 @@ pub trait Program {
 
 /// How the debugger came to have a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Arrival {
+pub enum AttachKind {
     /// It has watched all that the process has done with its libraries.
     Early,
     /// It is the child of a fork, and has yet to run.

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::kind::{Libraries, usual_vendor};
 use super::{
-    Backend, Error, Fault, Kind, Request, Result, VENDORS, Wakeups, complaints, fitness, sim,
+    Backend, Error, Fault, Kind, Request, Result, VENDORS, Wakeups, compatibility, complaints, sim,
 };
 use crate::diagnosis::{Check, Finding, has_problem};
 use crate::host::Pid;
@@ -147,7 +147,8 @@ impl Backends {
         let mut findings = backend.check();
         let is_usable = !has_problem(&findings) || backend.may_work_despite_problems();
         if is_usable {
-            findings.extend(program.into_iter().flat_map(|path| fitness::check(path, backend)));
+            findings
+                .extend(program.into_iter().flat_map(|path| compatibility::check(path, backend)));
         }
         let notes = complaints(kind.title(), is_usable, &findings).into_iter().collect();
         Choice { backend: is_usable.then_some(id), notes }
@@ -213,7 +214,7 @@ pub fn examine(kind: Kind, program: Option<&Path>) -> Vec<Finding> {
         Err(error) => return vec![sim::CHECK.problem(error.to_string(), "raise the limit named")],
     };
     let probed = backend.probe();
-    let fit = program.map(|path| fitness::check(path, backend.as_ref())).unwrap_or_default();
+    let fit = program.map(|path| compatibility::check(path, backend.as_ref())).unwrap_or_default();
     [backend.check(), probed, fit].concat()
 }
 

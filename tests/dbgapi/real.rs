@@ -9,7 +9,7 @@ use std::rc::Rc;
 use nix::unistd::Pid;
 use wavestub::gpu::amd::abi::{self, ArchitectureId, RegisterId, Status};
 use wavestub::gpu::amd::client::Client;
-use wavestub::gpu::amd::library::{Attachment, Library, Spot};
+use wavestub::gpu::amd::library::{Attachment, Library, Location};
 use wavestub::gpu::amd::registers::slots;
 use wavestub::host::elf::Elf;
 use wavestub::host::files::Root;
@@ -177,13 +177,13 @@ fn attach_with_no_device() {
     process.library.info(process.id, abi::PROCESS_INFO_WATCHPOINT_COUNT).unwrap();
     process.library.info(process.id, abi::PROCESS_INFO_PRECISE_MEMORY_SUPPORTED).unwrap();
     let (word, mut copy) = (std::cell::Cell::new(*b"wave"), [0; 4]);
-    let spot = Spot::global(word.as_ptr() as u64);
+    let spot = Location::global(word.as_ptr() as u64);
     assert_eq!((process.read(spot, &mut copy).unwrap(), copy), (4, *b"wave"));
     assert_eq!(
         (process.write(spot, b"stub").unwrap(), std::hint::black_box(&word).get()),
         (4, *b"stub")
     );
-    assert_eq!(process.read(Spot::global(8), &mut copy).unwrap(), 0);
+    assert_eq!(process.read(Location::global(8), &mut copy).unwrap(), 0);
     let stale = process.library.stop(abi::WaveId(7)).unwrap_err();
     assert_eq!(stale.status, abi::STATUS_ERROR_INVALID_WAVE_ID, "{}", stale.text);
 }

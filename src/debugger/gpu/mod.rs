@@ -38,7 +38,7 @@ pub use watchpoints::Reach;
 
 use super::checks::Violations;
 use super::{Description, Result};
-use crate::gpu::{self, Arrival, Device, Event, Program, Wakeups};
+use crate::gpu::{self, AttachKind, Device, Event, Program, Wakeups};
 use crate::host::Pid;
 use crate::isa::{Isa, WaveId};
 use crate::shadow::LaneView;
@@ -149,8 +149,8 @@ impl Gpu {
         self.device.awaits_library()
     }
 
-    pub fn meet(&mut self, program: &mut dyn Program, arrival: Arrival) {
-        let result = self.device.meet(program, arrival);
+    pub fn meet(&mut self, program: &mut dyn Program, attach_kind: AttachKind) {
+        let result = self.device.attach_driver(program, attach_kind);
         self.check(result);
     }
 
@@ -177,7 +177,7 @@ impl Gpu {
     }
 
     pub fn release(&mut self, program: &mut dyn Program) {
-        let result = self.device.release(program);
+        let result = self.device.detach_driver(program);
         self.check(result);
     }
 

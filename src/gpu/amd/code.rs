@@ -9,7 +9,7 @@ use object::{Object, ObjectSegment};
 use super::abi::{self, CodeObjectId};
 use super::architecture::{Architecture, Word};
 use super::images::{Unreadable, fetch};
-use super::library::{Attachment, Spot};
+use super::library::{Attachment, Location};
 use crate::gpu::{CodeId, Error, Event, LoadedCode, Result};
 use crate::isa::amdgpu::target::Target;
 
@@ -69,14 +69,14 @@ impl Code {
         self.planted.get(&address).copied()
     }
 
-    pub fn plant(&mut self, process: &Attachment, address: u64) -> Result<()> {
+    pub fn insert_breakpoint(&mut self, process: &Attachment, address: u64) -> Result<()> {
         if self.planted.contains_key(&address) {
             return Ok(());
         }
         let (trap, mut original) = (self.architecture_at(address)?.trap, Word::default());
         let is_planted = address.is_multiple_of(trap.len() as u64)
-            && process.read(Spot::global(address), &mut original)? == trap.len()
-            && process.write(Spot::global(address), &trap)? == trap.len();
+            && process.read(Location::global(address), &mut original)? == trap.len()
+            && process.write(Location::global(address), &trap)? == trap.len();
         if !is_planted {
             return Err(Error::Request(format!("no GPU breakpoint can be put at {address:#x}")));
         }
@@ -85,17 +85,17 @@ impl Code {
     }
 
     /// It goes around a library that has failed.
-    pub fn lift(&mut self, process: &Attachment, address: u64) {
+    pub fn remove_breakpoint(&mut self, process: &Attachment, address: u64) {
         if let Some(original) = self.planted.remove(&address)
-            && process.write(Spot::global(address), &original).is_err()
+            && process.write(Location::global(address), &original).is_err()
         {
             let _ = process.client.memory.write_at(&original, address);
         }
     }
 
-    pub fn lift_all(&mut self, process: &Attachment) {
+    pub fn remove_all_breakpoints(&mut self, process: &Attachment) {
         while let Some((&address, _)) = self.planted.first_key_value() {
-            self.lift(process, address);
+            self.remove_breakpoint(process, address);
         }
     }
 
@@ -115,7 +115,7 @@ impl Code {
     /// Up to `size` bytes of code, as the compiler made them.
     pub fn read(&self, process: &Attachment, address: u64, size: usize) -> Result<Vec<u8>> {
         let mut bytes = vec![0; size];
-        let count = process.read(Spot::global(address), &mut bytes)?;
+        let count = process.read(Location::global(address), &mut bytes)?;
         bytes.truncate(count);
         self.hide(address, &mut bytes);
         Ok(bytes)

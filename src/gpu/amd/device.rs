@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::library::Spot;
-use super::motion::Activity;
+use super::library::Location;
+use super::run_control::Activity;
 use super::session::Session;
 use super::{Shared, VENDOR};
-use crate::gpu::goals;
-use crate::gpu::relay::Relay;
+use crate::gpu::driver::connection::Connection;
+use crate::gpu::driver::resume;
 use crate::gpu::{
-    Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Watchpoints,
+    AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Watchpoints,
     complaints,
 };
 use crate::isa::amdgpu::{APERTURES, Amdgpu, decode};
@@ -22,20 +22,20 @@ pub struct AmdDevice {
     pid: Pid,
     readiness: Shared,
     awaits_runtime: bool,
-    has_met: bool,
+    has_tried_attach: bool,
     targets: Vec<String>,
     /// It has no session until the program has its runtime, nor once the GPU is lost.
-    relay: Relay<Session>,
+    connection: Connection<Session>,
 }
 
 impl AmdDevice {
     pub fn new(pid: Pid, readiness: Shared, awaits_runtime: bool) -> Self {
-        let (targets, relay) = (super::targets(), Relay::new());
-        Self { pid, readiness, awaits_runtime, has_met: false, targets, relay }
+        let (targets, connection) = (super::targets(), Connection::new());
+        Self { pid, readiness, awaits_runtime, has_tried_attach: false, targets, connection }
     }
 
     fn suspended(&mut self) -> Result<&mut Session> {
-        match self.relay.session_mut() {
+        match self.connection.session_mut() {
             Some(session) if matches!(session.activity, Activity::Suspended) => Ok(session),
             Some(_) => Err(Error::running()),
             None => Err(Error::Request("the GPU is not being debugged".into())),
@@ -67,63 +67,63 @@ impl Device for AmdDevice {
     }
 
     fn awaits_library(&self) -> bool {
-        !self.has_met
+        !self.has_tried_attach
     }
 
-    fn meet(&mut self, program: &mut dyn Program, _: Arrival) -> Result<()> {
+    fn attach_driver(&mut self, program: &mut dyn Program, _: AttachKind) -> Result<()> {
         if self.awaits_runtime && VENDOR.libraries().all(|name| program.library(name).is_none()) {
             return Ok(());
         }
-        self.has_met = true;
+        self.has_tried_attach = true;
         let Some(library) = &self.readiness.library else {
             let text = complaints(VENDOR.title, false, &self.readiness.findings);
-            text.into_iter().for_each(|text| self.relay.raise(Event::Message(text)));
+            text.into_iter().for_each(|text| self.connection.raise(Event::Message(text)));
             return Ok(());
         };
-        self.relay.begin(Session::new(Rc::clone(library), self.pid).map_err(Error::lost)?)
+        self.connection.begin(Session::new(Rc::clone(library), self.pid).map_err(Error::lost)?)
     }
 
     fn hit_hook(&mut self, address: u64) -> Result<()> {
-        self.relay.with(|session| session.hit_hook(address))
+        self.connection.with(|session| session.hit_hook(address))
     }
 
     fn holds_host(&self) -> bool {
-        self.relay.session().is_some_and(Session::holds_host)
+        self.connection.session().is_some_and(Session::holds_host)
     }
 
     fn hides_in_host(&self) -> bool {
-        self.has_met
+        self.has_tried_attach
     }
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        self.relay.session().inspect(|session| session.wakeups(wakeups));
-        if self.relay.has_events() {
+        self.connection.session().inspect(|session| session.wakeups(wakeups));
+        if self.connection.has_events() {
             wakeups.no_later_than(Duration::ZERO);
         }
     }
 
     fn poll(&mut self) -> Result<Option<Event>> {
-        self.relay.poll()
+        self.connection.poll()
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        self.relay.acknowledge()
+        self.connection.acknowledge()
     }
 
     fn suspend(&mut self) -> Result<Vec<Stop>> {
-        self.relay.suspend()
+        self.connection.suspend()
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
-        self.relay.resume(resume)
+        self.connection.resume(resume)
     }
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {
-        if self.relay.session().is_none() {
+        if self.connection.session().is_none() {
             return Ok(Vec::new());
         }
         let mut all: Vec<_> = self.suspended()?.waves.all.values().map(|wave| wave.info).collect();
-        all.sort_by_key(goals::rank);
+        all.sort_by_key(resume::rank);
         Ok(all)
     }
 
@@ -137,9 +137,9 @@ impl Device for AmdDevice {
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        self.relay.with(|session| {
+        self.connection.with(|session| {
             session.on_own_memory(address, buffer.len(), |session, size| {
-                let count = session.process.read(Spot::global(address), &mut buffer[..size])?;
+                let count = session.process.read(Location::global(address), &mut buffer[..size])?;
                 session.code.hide(address, &mut buffer[..count]);
                 Ok(count)
             })
@@ -147,15 +147,15 @@ impl Device for AmdDevice {
     }
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
-        self.relay.with(|session| {
+        self.connection.with(|session| {
             session.on_own_memory(address, data.len(), |session, size| {
-                Ok(session.process.write(Spot::global(address), &data[..size])?)
+                Ok(session.process.write(Location::global(address), &data[..size])?)
             })
         })
     }
 
     fn disassemble(&mut self, address: u64) -> Option<(usize, String)> {
-        let session = self.relay.session()?;
+        let session = self.connection.session()?;
         let architecture = session.code.architecture_at(address).ok()?;
         let bytes = session.code.read(&session.process, address, architecture.longest_instruction);
         let bytes =
@@ -164,8 +164,8 @@ impl Device for AmdDevice {
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.relay.with(|session| {
-            session.code.plant(&session.process, address)?;
+        self.connection.with(|session| {
+            session.code.insert_breakpoint(&session.process, address)?;
             // Waves see it only once their queue has been preempted.
             if !matches!(session.activity, Activity::Suspended) {
                 session.process.waves()?;
@@ -176,17 +176,20 @@ impl Device for AmdDevice {
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
-        if let Some(session) = self.relay.session_mut() {
-            session.code.lift(&session.process, address);
+        if let Some(session) = self.connection.session_mut() {
+            session.code.remove_breakpoint(&session.process, address);
         }
         Ok(())
     }
 
     fn watchpoints(&mut self) -> Option<&mut dyn Watchpoints> {
-        self.relay.session_mut().filter(|session| session.can_watch()).map(|session| session as _)
+        self.connection
+            .session_mut()
+            .filter(|session| session.can_watch())
+            .map(|session| session as _)
     }
 
     fn detach(mut self: Box<Self>) -> Result<()> {
-        self.relay.leave()
+        self.connection.leave()
     }
 }

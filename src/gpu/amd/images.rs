@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::library::{Attachment, Failure, Spot};
+use super::library::{Attachment, Failure, Location};
 use crate::diagnosis::describe;
 use crate::host::files::Root;
 
@@ -40,7 +40,8 @@ pub fn fetch(process: &Attachment, uri: &[u8]) -> Result<Vec<u8>, Unreadable> {
     };
     let Some(path) = file else {
         let mut image = buffer(size.ok_or(Unreadable::NoSize)?)?;
-        let count = process.read(Spot::global(offset), &mut image).map_err(Unreadable::Memory)?;
+        let count =
+            process.read(Location::global(offset), &mut image).map_err(Unreadable::Memory)?;
         return if count == image.len() { Ok(image) } else { Err(Unreadable::Freed) };
     };
     let root = Root::of(Path::new(&format!("/proc/{}", process.client.pid)));

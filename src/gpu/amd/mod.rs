@@ -1,22 +1,22 @@
 //! AMD GPUs, through amd-dbgapi.
 //!
-//! `abi`, `client` and `library` are the binding. `checks` and `topology` say whether it can work
+//! `abi`, `client` and `library` are the binding. `doctor` and `topology` say whether it can work
 //! here. A `device` waits for the program's runtime, and then has a `session`, which serves the
-//! library's events; `motion` moves its `waves`, and `stops` says why they stopped.
+//! library's events; `run_control` moves its `waves`, and `stops` says why they stopped.
 
 pub mod abi;
 mod access;
 mod architecture;
-mod checks;
 pub mod client;
 mod code;
 mod device;
+mod doctor;
 mod images;
 pub mod library;
 mod memory;
-mod motion;
 mod poller;
 pub mod registers;
+mod run_control;
 mod session;
 mod state;
 mod stops;
@@ -43,7 +43,7 @@ pub const VENDOR: Vendor = Vendor {
     drivers: &["libhsa-runtime64.so"],
     section: None,
     calls: &["hip", "nccl"],
-    has_gpu: checks::has_gpu,
+    has_gpu: doctor::has_gpu,
     is_set_up: None,
     start: |is_a_guess| Box::new(Amd::new(is_a_guess)),
 };
@@ -67,7 +67,7 @@ impl Amd {
     /// Unless it `awaits_runtime`, it attaches to every program, even one linked statically.
     fn new(awaits_runtime: bool) -> Self {
         let check = || {
-            let (findings, library) = checks::run(&Machine::here());
+            let (findings, library) = doctor::run(&Machine::here());
             Readiness {
                 library: library.filter(|_| !has_problem(&findings)).map(Rc::new),
                 findings,

@@ -13,12 +13,13 @@ use super::client::{self, Client};
 use super::code::Code;
 use super::library::{Attachment, Library};
 use super::memory::Owners;
-use super::motion::Activity;
 use super::poller::Poller;
+use super::run_control::Activity;
 use super::watch::Watches;
 use super::waves::Waves;
-use crate::gpu::relay::Attached;
-use crate::gpu::{Error, Event, Result, Resume, Stop, Wakeups, goals};
+use crate::gpu::driver::connection::Attached;
+use crate::gpu::driver::resume;
+use crate::gpu::{Error, Event, Result, Resume, Stop, Wakeups};
 
 pub struct Session {
     pub process: Attachment,
@@ -71,7 +72,7 @@ impl Session {
             held_threads: 0,
             process,
         };
-        session.meet_agents()?;
+        session.load_agents()?;
         let precision = session
             .library()
             .info(session.process.id, abi::PROCESS_INFO_PRECISE_MEMORY_SUPPORTED)?;
@@ -87,7 +88,7 @@ impl Session {
     }
 
     /// The library ignores a GPU that it cannot debug, without a word.
-    fn meet_agents(&mut self) -> Result<()> {
+    fn load_agents(&mut self) -> Result<()> {
         let library = &self.process.library;
         for agent in self.process.agents()? {
             if library.info(agent, abi::AGENT_INFO_STATE)? != abi::AGENT_STATE_SUPPORTED {
@@ -116,7 +117,7 @@ impl Session {
         wakeups.no_later_than(if has_work { Duration::ZERO } else { self.poller.remaining() });
     }
 
-    fn has_rung(&self) -> bool {
+    fn take_notification(&self) -> bool {
         let Some(notifier) = self.process.notifier() else { return false };
         let reads = std::iter::repeat_with(|| nix::unistd::read(notifier, &mut [0; 4096]));
         reads.take_while(|count| matches!(count, Ok(1..))).count() > 0
@@ -124,13 +125,13 @@ impl Session {
 
     /// Takes all of the library's events. Returns whether any was not of our own asking.
     pub fn drain(&mut self) -> Result<bool> {
-        let mut has_news = false;
+        let mut has_activity = false;
         while let Some((event, kind)) = self.process.next_event()? {
             match kind {
                 abi::EVENT_KIND_WAVE_STOP | abi::EVENT_KIND_WAVE_COMMAND_TERMINATED => {
                     let wave = self.library().info(event, abi::EVENT_INFO_WAVE)?;
                     self.library().finish_event(event)?;
-                    has_news |= self.note_stop(wave)?;
+                    has_activity |= self.note_stop(wave)?;
                 }
                 abi::EVENT_KIND_RUNTIME => {
                     let state = self.library().info(event, abi::EVENT_INFO_RUNTIME_STATE)?;
@@ -138,7 +139,7 @@ impl Session {
                         self.library().finish_event(event)?;
                         return Err(Error::Lost(restriction()));
                     }
-                    has_news = true;
+                    has_activity = true;
                     self.announce_code(event)?;
                 }
                 abi::EVENT_KIND_CODE_OBJECT_LIST_UPDATED => self.announce_code(event)?,
@@ -149,7 +150,7 @@ impl Session {
                 }
             }
         }
-        Ok(has_news)
+        Ok(has_activity)
     }
 
     /// The runtime waits until `event` is finished, which must be after the breakpoints are set.
@@ -187,9 +188,9 @@ impl Attached for Session {
     fn poll(&mut self) -> Result<Option<Event>> {
         self.library().check()?;
         if self.events.is_empty() {
-            let is_expected = self.has_rung() | std::mem::take(&mut self.must_drain);
+            let is_expected = self.take_notification() | std::mem::take(&mut self.must_drain);
             if is_expected || self.poller.remaining().is_zero() {
-                self.take_turn(!is_expected)?;
+                self.serve(!is_expected)?;
             }
             let complaints = client::take_complaints().into_iter();
             self.events
@@ -212,22 +213,22 @@ impl Attached for Session {
             self.halt()?;
             self.activity = Activity::Suspended;
         }
-        self.stops.extend(goals::take_unreported(&mut self.events));
+        self.stops.extend(resume::take_unreported(&mut self.events));
         Ok(self.take_stops())
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
-        self.stops.extend(goals::assign(resume, &mut self.waves.all, |wave| &mut wave.goal));
+        self.stops.extend(resume::assign(resume, &mut self.waves.all, |wave| &mut wave.goal));
         self.owners.forget();
         self.watches.look(&self.process);
         self.poller.restart();
         self.activity = Activity::of(resume);
-        self.take_turn(false)
+        self.serve(false)
     }
 
     fn leave(mut self) -> Result<()> {
         let halted = self.halt();
-        self.code.lift_all(&self.process);
+        self.code.remove_all_breakpoints(&self.process);
         halted?;
         while !self.owed.is_empty() {
             self.acknowledge()?;

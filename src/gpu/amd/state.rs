@@ -1,7 +1,7 @@
 //! A stopped wave's registers and memory, and the memory that all waves share.
 
 use super::abi::{self, RegisterId};
-use super::library::{Attachment, Spot};
+use super::library::{Attachment, Location};
 use super::memory::{Owner, Owners};
 use super::registers::{Slot, Table};
 use super::session::Session;
@@ -61,17 +61,26 @@ impl StoppedWave<'_> {
         Ok((id, slot))
     }
 
-    fn spot(&mut self, space: Space, lane: Lane, address: u64, size: usize) -> Result<Spot> {
+    fn location(
+        &mut self,
+        space: Space,
+        lane: Lane,
+        address: u64,
+        size: usize,
+    ) -> Result<Location> {
         let Wave { architecture, dispatch, .. } = self.wave;
-        let own = |space| Spot { wave: self.wave.handle(), lane: lane.0.into(), space, address };
+        let own =
+            |space| Location { wave: self.wave.handle(), lane: lane.0.into(), space, address };
         let end = address.saturating_add(size as u64);
         let mut is_memory = |at| self.owners.of(at) != Owner::Nobody;
         match space {
-            Space::Global if is_memory(address) && is_memory(end - 1) => Ok(Spot::global(address)),
+            Space::Global if is_memory(address) && is_memory(end - 1) => {
+                Ok(Location::global(address))
+            }
             Space::Shared if end <= APERTURE_SIZE => Ok(own(architecture.shared)),
             Space::Private if end <= APERTURE_SIZE => Ok(own(architecture.private)),
             Space::Constant if end <= dispatch.arguments.end - dispatch.arguments.start => {
-                Ok(Spot::global(dispatch.arguments.start + address))
+                Ok(Location::global(dispatch.arguments.start + address))
             }
             _ => Err(out_of_reach(space, address)),
         }
@@ -104,7 +113,7 @@ impl WaveState for StoppedWave<'_> {
     fn apertures(&mut self) -> Result<Apertures> {
         let (library, wave) = (&self.process.library, self.wave);
         let aperture = |space| {
-            let start = Spot { wave: wave.handle(), lane: 0, space, address: 0 };
+            let start = Location { wave: wave.handle(), lane: 0, space, address: 0 };
             let start = library.convert(start, wave.architecture.generic);
             start.map(|start| start..start.saturating_add(APERTURE_SIZE))
         };
@@ -133,8 +142,8 @@ impl WaveState for StoppedWave<'_> {
 
     fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
         let is_whole = buffer.is_empty() || {
-            let spot = self.spot(space, lane, address, buffer.len())?;
-            self.process.read(spot, buffer)? == buffer.len()
+            let location = self.location(space, lane, address, buffer.len())?;
+            self.process.read(location, buffer)? == buffer.len()
         };
         is_whole.then_some(()).ok_or_else(|| out_of_reach(space, address))
     }
@@ -143,8 +152,8 @@ impl WaveState for StoppedWave<'_> {
         // The library would write as much as it can.
         self.read(space, lane, address, &mut vec![0; data.len()])?;
         let is_whole = data.is_empty() || {
-            let spot = self.spot(space, lane, address, data.len())?;
-            self.process.write(spot, data)? == data.len()
+            let location = self.location(space, lane, address, data.len())?;
+            self.process.write(location, data)? == data.len()
         };
         is_whole.then_some(()).ok_or_else(|| out_of_reach(space, address))
     }

@@ -2,10 +2,10 @@
 
 use super::abi;
 use super::access::MemoryAccess;
-use super::library::Spot;
+use super::library::Location;
 use super::memory::Owner;
 use super::session::Session;
-use crate::gpu::goals::{self, Goal};
+use crate::gpu::driver::resume::{self, Goal};
 use crate::gpu::{Fault, FaultKind, Reason, Result, Stop};
 use crate::isa::{LaneMask, Space, WaveId, WaveState};
 
@@ -36,7 +36,7 @@ impl Session {
     /// A wave has stopped or ended. Returns whether it did so by itself.
     pub fn note_stop(&mut self, handle: abi::WaveId) -> Result<bool> {
         let id = WaveId(handle.0);
-        if !self.waves.meet(&self.process, &self.agents, handle)? {
+        if !self.waves.add(&self.process, &self.agents, handle)? {
             self.note_end(id);
             return Ok(false);
         }
@@ -106,7 +106,7 @@ impl Session {
         let Goal::Step(step) = &wave.goal else { return Ok(None) };
         let exec =
             || self.process.library.info(wave.handle(), abi::WAVE_INFO_EXEC_MASK).map(LaneMask);
-        let is_done = goals::has_arrived(step, wave.pc, exec)?;
+        let is_done = resume::has_arrived(step, wave.pc, exec)?;
         wave.passes_breakpoint = self.code.under_breakpoint(wave.pc).is_some();
         Ok(if is_done {
             Some(Reason::Stepped)
@@ -136,7 +136,7 @@ impl Session {
         for (lane, space, address) in access.addresses.unwrap_or_default() {
             let is_memory = |this: &mut Self| {
                 this.owners.of(address) != Owner::Nobody
-                    && this.process.read(Spot::global(address), &mut [0]).is_ok_and(|n| n == 1)
+                    && this.process.read(Location::global(address), &mut [0]).is_ok_and(|n| n == 1)
             };
             if space == Space::Global && !is_memory(self) {
                 guilty.push((lane, address));

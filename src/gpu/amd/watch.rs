@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use super::abi::{self, WatchpointId};
 use super::access::MemoryAccess;
-use super::library::{Attachment, Library, Spot};
+use super::library::{Attachment, Library, Location};
 use super::session::Session;
 use crate::bytes::overlap;
 use crate::gpu::{Access, Error, Event, Reason, Result, Watch, WatchId, Watchpoints};
@@ -14,7 +14,7 @@ use crate::isa::{LaneMask, Space, WaveId};
 struct Entry {
     watch: Watch,
     /// The watched bytes, as the library reaches them.
-    spot: Spot,
+    location: Location,
     /// How many bytes the hardware watches.
     breadth: u64,
     /// What they held at the last look.
@@ -25,7 +25,7 @@ impl Entry {
     /// Returns whether the value has changed.
     fn look(&mut self, process: &Attachment) -> bool {
         let mut now = vec![0; (self.watch.range.end - self.watch.range.start) as usize];
-        let is_read = process.read(self.spot, &mut now).is_ok_and(|count| count == now.len());
+        let is_read = process.read(self.location, &mut now).is_ok_and(|count| count == now.len());
         is_read && std::mem::replace(&mut self.value, now) != self.value
     }
 
@@ -95,17 +95,17 @@ impl Session {
     }
 
     /// Where the watched bytes are, and global addresses that cover them.
-    fn locate(&self, watch: &Watch) -> Result<(Spot, Range<u64>)> {
+    fn locate(&self, watch: &Watch) -> Result<(Location, Range<u64>)> {
         let (start, last) = (watch.range.start, watch.range.end.max(watch.range.start + 1) - 1);
         match (watch.space, watch.owner) {
-            (Space::Global, _) => Ok((Spot::global(start), start..last + 1)),
+            (Space::Global, _) => Ok((Location::global(start), start..last + 1)),
             (Space::Private, Some((wave, lane))) => {
                 let wave = self.waves.get(wave)?;
                 let (lane, space) = (lane.0.into(), wave.architecture.private);
-                let spot = |address| Spot { wave: wave.handle(), lane, space, address };
+                let location = |address| Location { wave: wave.handle(), lane, space, address };
                 let global =
-                    |address| self.library().convert(spot(address), abi::ADDRESS_SPACE_GLOBAL);
-                Ok((spot(start), global(start)?..global(last)? + 1))
+                    |address| self.library().convert(location(address), abi::ADDRESS_SPACE_GLOBAL);
+                Ok((location(start), global(start)?..global(last)? + 1))
             }
             _ => Err(Error::Request(
                 "an AMD GPU watches only global memory and one lane's locals; \
@@ -118,7 +118,7 @@ impl Session {
 
 impl Watchpoints for Session {
     fn insert(&mut self, watch: Watch) -> Result<WatchId> {
-        let (spot, range) = self.locate(&watch)?;
+        let (location, range) = self.locate(&watch)?;
         let kind = match watch.access {
             Access::Write => abi::WATCHPOINT_KIND_STORE_AND_RMW,
             Access::Read => abi::WATCHPOINT_KIND_LOAD,
@@ -137,7 +137,7 @@ impl Watchpoints for Session {
             library.unwatch(id)?;
             return Err(Error::Request("the GPU cannot watch all of this; watch a part".into()));
         }
-        let mut entry = Entry { watch, spot, breadth, value: Vec::new() };
+        let mut entry = Entry { watch, location, breadth, value: Vec::new() };
         entry.look(&self.process);
         self.watches.0.insert(id, entry);
         Ok(WatchId(id.0))

@@ -7,9 +7,9 @@ use std::rc::{Rc, Weak};
 
 use super::abi::{self, DispatchId, DisplacedSteppingId};
 use super::architecture::Architecture;
-use super::library::{Attachment, Spot, unless};
+use super::library::{Attachment, Location, unless};
 use super::registers::Table;
-use crate::gpu::goals::Goal;
+use crate::gpu::driver::resume::Goal;
 use crate::gpu::{Error, Result};
 use crate::isa::{Dim3, Lane, WaveId, WaveInfo};
 
@@ -33,7 +33,7 @@ impl Dispatch {
         let start = library.info(id, abi::DISPATCH_INFO_KERNEL_ARGUMENT_SEGMENT_ADDRESS)?;
         let descriptor = library.info(id, abi::DISPATCH_INFO_KERNEL_DESCRIPTOR_ADDRESS)?;
         let mut size = [0; 4];
-        process.read(Spot::global(descriptor.wrapping_add(ARGUMENT_SIZE_OFFSET)), &mut size)?;
+        process.read(Location::global(descriptor.wrapping_add(ARGUMENT_SIZE_OFFSET)), &mut size)?;
         Ok(Self {
             entry: library.info(id, abi::DISPATCH_INFO_KERNEL_CODE_ENTRY_ADDRESS)?,
             grid: library.info(id, abi::DISPATCH_INFO_GRID_SIZES)?.map(|size| size.max(1)),
@@ -95,7 +95,7 @@ impl Waves {
     }
 
     /// Takes note of a wave, which runs if it is new. Returns whether it still exists.
-    pub fn meet(
+    pub fn add(
         &mut self,
         process: &Attachment,
         agents: &[Architecture],

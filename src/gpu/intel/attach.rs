@@ -1,4 +1,4 @@
-//! Gets the links to a process's GPUs.
+//! Gets the gpus to a process's GPUs.
 //!
 //! The driver lets a debugger attach only once the program has opened its GPU, and tells nobody when
 //! that is. So it is tried whenever the program loads a library or calls the loader in earnest, and
@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
-use super::loader::{Failure, Gpu, Link, Outcome};
+use super::loader::{AttachedGpu, Failure, Gpu, Outcome};
 use super::{VARIABLE, abi};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
@@ -19,11 +19,11 @@ const REST: u32 = 20;
 const DEVICES: &str = "/dev/dri";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Occasion {
+pub enum Trigger {
     /// The program has surely opened its GPU by now.
     Hook,
     /// The debugger has come to a program that was running.
-    Arrival,
+    LateAttach,
     Library,
     Poll,
 }
@@ -44,38 +44,38 @@ impl Attempts {
         self.next_poll.saturating_duration_since(Instant::now())
     }
 
-    /// The links that there will ever be, and what to say of those that are missing. `None` if it is
+    /// The gpus that there will ever be, and what to say of those that are missing. `None` if it is
     /// too early.
     pub fn make(
         &mut self,
         gpus: &[Gpu],
         pid: Pid,
-        occasion: Occasion,
-    ) -> Option<(Vec<Link>, Option<String>)> {
+        trigger: Trigger,
+    ) -> Option<(Vec<AttachedGpu>, Option<String>)> {
         let start = Instant::now();
-        match occasion {
-            Occasion::Poll if start < self.next_poll => return None,
-            Occasion::Library if start < self.rests_until => return None,
+        match trigger {
+            Trigger::Poll if start < self.next_poll => return None,
+            Trigger::Library if start < self.rests_until => return None,
             _ => self.next_poll = start + RETRY_INTERVAL,
         }
-        if matches!(occasion, Occasion::Library | Occasion::Poll) && !may_have_gpu_open(pid) {
+        if matches!(trigger, Trigger::Library | Trigger::Poll) && !may_have_gpu_open(pid) {
             return None;
         }
         let tries: Vec<_> = gpus.iter().flat_map(|gpu| attach(gpu, pid)).collect();
         let failure = tries.iter().find_map(|outcome| outcome.as_ref().err()).copied();
-        let (wanted, links) = (tries.len(), Vec::from_iter(tries.into_iter().flatten()));
-        let Some(failure) = failure else { return Some((links, None)) };
-        let is_final = match occasion {
-            Occasion::Hook => true,
-            Occasion::Arrival => !links.is_empty(),
-            Occasion::Poll => !links.is_empty() && self.was_partial,
-            Occasion::Library => false,
+        let (wanted, gpus) = (tries.len(), Vec::from_iter(tries.into_iter().flatten()));
+        let Some(failure) = failure else { return Some((gpus, None)) };
+        let is_final = match trigger {
+            Trigger::Hook => true,
+            Trigger::LateAttach => !gpus.is_empty(),
+            Trigger::Poll => !gpus.is_empty() && self.was_partial,
+            Trigger::Library => false,
         };
         if is_final || !is_early(failure) {
-            let complaint = complaint(failure, links.len(), wanted);
-            return Some((links, Some(complaint)));
+            let complaint = complaint(failure, gpus.len(), wanted);
+            return Some((gpus, Some(complaint)));
         }
-        self.was_partial = !links.is_empty();
+        self.was_partial = !gpus.is_empty();
         self.rests_until = Instant::now() + REST * start.elapsed();
         self.next_poll = self.next_poll.max(self.rests_until);
         None
@@ -83,7 +83,7 @@ impl Attempts {
 }
 
 /// Tiles go first, so that other processes can be debugged on the others.
-fn attach(gpu: &Gpu, pid: Pid) -> Vec<Outcome<Link>> {
+fn attach(gpu: &Gpu, pid: Pid) -> Vec<Outcome<AttachedGpu>> {
     let tiles = gpu.tiles().unwrap_or_default();
     let tiles: Vec<_> = tiles.iter().map(|tile| tile.attach(pid)).collect();
     if tiles.iter().any(Outcome::is_ok) { tiles } else { vec![gpu.attach(pid)] }
@@ -103,15 +103,15 @@ fn is_early(failure: Failure) -> bool {
     matches!(failure.status, abi::RESULT_NOT_READY | abi::RESULT_ERROR_NOT_AVAILABLE)
 }
 
-fn complaint(failure: Failure, linked: usize, wanted: usize) -> String {
+fn complaint(failure: Failure, attached: usize, wanted: usize) -> String {
     let remedy = match failure.status {
         abi::RESULT_ERROR_NOT_AVAILABLE => "another debugger may have the GPU; end that one",
         abi::RESULT_ERROR_INSUFFICIENT_PERMISSIONS => "run wavestub as the program's user",
         _ => "a server debugs one process on each GPU; see also `wavestub doctor --gpu intel`",
     };
-    let loss = match linked {
+    let loss = match attached {
         0 => "kernels cannot be debugged, but host debugging goes on".into(),
-        _ => format!("kernels will stop on only {linked} of {wanted} GPUs or tiles"),
+        _ => format!("kernels will stop on only {attached} of {wanted} GPUs or tiles"),
     };
     format!("{loss}: {failure}; {remedy}")
 }

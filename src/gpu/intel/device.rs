@@ -4,16 +4,16 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::attach::{Attempts, Occasion, has_variable};
-use super::loader::{self, Link, Outcome, Spot};
-use super::motion::Activity;
+use super::attach::{Attempts, Trigger, has_variable};
+use super::loader::{self, AttachedGpu, Location, Outcome};
+use super::run_control::Activity;
 use super::session::Session;
 use super::state::Stopped;
 use super::{Shared, VARIABLE, VENDOR};
-use crate::gpu::goals;
-use crate::gpu::relay::Relay;
+use crate::gpu::driver::connection::Connection;
+use crate::gpu::driver::resume;
 use crate::gpu::{
-    Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, complaints,
+    AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, complaints,
 };
 use crate::host::maps;
 use crate::isa::intel::{APERTURES, other_form, untagged};
@@ -26,7 +26,7 @@ const PAGE: u64 = 1 << 12;
 enum Stage {
     AwaitsLoader,
     AwaitsGpu(Attempts),
-    /// The relay has a session, or never will.
+    /// The connection has a session, or never will.
     Settled,
 }
 
@@ -34,38 +34,43 @@ pub struct IntelDevice {
     pid: Pid,
     readiness: Shared,
     stage: Stage,
-    relay: Relay<Session>,
+    connection: Connection<Session>,
     /// How many events of ours are to be acknowledged before any of the session's.
     unanswered: usize,
 }
 
 impl IntelDevice {
     pub fn new(pid: Pid, readiness: Shared) -> Self {
-        Self { pid, readiness, stage: Stage::AwaitsLoader, relay: Relay::new(), unanswered: 0 }
+        Self {
+            pid,
+            readiness,
+            stage: Stage::AwaitsLoader,
+            connection: Connection::new(),
+            unanswered: 0,
+        }
     }
 
-    fn tell(&mut self, text: String) {
-        self.relay.raise(Event::Message(text));
+    fn report(&mut self, text: String) {
+        self.connection.raise(Event::Message(text));
     }
 
     fn set_hooks(&mut self, hooks: Vec<u64>) {
-        self.relay.raise(Event::Hooks(hooks));
+        self.connection.raise(Event::Hooks(hooks));
         self.unanswered += 1;
     }
 
-    fn attach(&mut self, occasion: Occasion) -> Result<()> {
+    fn attach(&mut self, trigger: Trigger) -> Result<()> {
         let Stage::AwaitsGpu(attempts) = &mut self.stage else { return Ok(()) };
-        let Some((links, complaint)) = attempts.make(&self.readiness.gpus, self.pid, occasion)
-        else {
+        let Some((gpus, complaint)) = attempts.make(&self.readiness.gpus, self.pid, trigger) else {
             return Ok(());
         };
         self.stage = Stage::Settled;
-        complaint.into_iter().for_each(|text| self.tell(text));
+        complaint.into_iter().for_each(|text| self.report(text));
         self.set_hooks(Vec::new());
-        if !links.is_empty() {
-            self.relay.begin(Session::new(links))?;
+        if !gpus.is_empty() {
+            self.connection.begin(Session::new(gpus))?;
         }
-        if self.relay.is_resumed() { Ok(()) } else { self.relay.control(Session::halt) }
+        if self.connection.is_resumed() { Ok(()) } else { self.connection.control(Session::halt) }
     }
 
     /// Makes an access to as many leading bytes as a GPU has and the host does not.
@@ -73,17 +78,18 @@ impl IntelDevice {
         &self,
         address: u64,
         size: usize,
-        mut access: impl FnMut(&Link, Spot, usize) -> Outcome<()>,
+        mut access: impl FnMut(&AttachedGpu, Location, usize) -> Outcome<()>,
     ) -> usize {
-        let Some(session) = self.relay.session().filter(|_| !maps::is_readable(self.pid, address))
+        let Some(session) =
+            self.connection.session().filter(|_| !maps::is_readable(self.pid, address))
         else {
             return 0;
         };
-        let (spot, size) =
-            (Spot::global(untagged(address)), size.min((PAGE - address % PAGE) as usize));
+        let (location, size) =
+            (Location::global(untagged(address)), size.min((PAGE - address % PAGE) as usize));
         // Two GPUs may each have something there. The client means that of the wave in hand.
-        let (before, from) = session.links.split_at(session.examined);
-        if from.iter().chain(before).any(|link| access(link, spot, size).is_ok()) {
+        let (before, from) = session.gpus.split_at(session.examined);
+        if from.iter().chain(before).any(|gpu| access(gpu, location, size).is_ok()) {
             size
         } else {
             0
@@ -115,17 +121,17 @@ impl Device for IntelDevice {
         matches!(self.stage, Stage::AwaitsLoader | Stage::AwaitsGpu(_))
     }
 
-    fn meet(&mut self, program: &mut dyn Program, arrival: Arrival) -> Result<()> {
+    fn attach_driver(&mut self, program: &mut dyn Program, attach_kind: AttachKind) -> Result<()> {
         if let Stage::AwaitsLoader = self.stage {
             let Some((library, bias)) = program.library(loader::NAME) else { return Ok(()) };
             if self.readiness.gpus.is_empty() {
                 self.stage = Stage::Settled;
                 let text = complaints(VENDOR.title, false, &self.readiness.findings);
-                text.into_iter().for_each(|text| self.tell(text));
+                text.into_iter().for_each(|text| self.report(text));
                 return Ok(());
             }
-            if arrival == Arrival::Late && !has_variable(self.pid) {
-                self.tell(format!(
+            if attach_kind == AttachKind::Late && !has_variable(self.pid) {
+                self.report(format!(
                     "the program was started without {VARIABLE}=1, so the driver will show none \
                      of its kernels; start it again with that, or under wavestub"
                 ));
@@ -134,22 +140,26 @@ impl Device for IntelDevice {
             self.set_hooks(hooks.map(|address| address.wrapping_add(bias)).collect());
             self.stage = Stage::AwaitsGpu(Attempts::new());
         }
-        self.attach(if arrival == Arrival::Late { Occasion::Arrival } else { Occasion::Library })
+        self.attach(if attach_kind == AttachKind::Late {
+            Trigger::LateAttach
+        } else {
+            Trigger::Library
+        })
     }
 
     fn hit_hook(&mut self, _: u64) -> Result<()> {
-        self.attach(Occasion::Hook)
+        self.attach(Trigger::Hook)
     }
 
     /// Shared allocations that have moved to the GPU leave stale pages behind.
     fn hides_in_host(&self) -> bool {
-        self.relay.session().is_some()
+        self.connection.session().is_some()
     }
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        match (&self.stage, self.relay.session()) {
-            _ if self.relay.has_events() => wakeups.no_later_than(Duration::ZERO),
-            (Stage::AwaitsGpu(attempts), _) if self.relay.is_resumed() => {
+        match (&self.stage, self.connection.session()) {
+            _ if self.connection.has_events() => wakeups.no_later_than(Duration::ZERO),
+            (Stage::AwaitsGpu(attempts), _) if self.connection.is_resumed() => {
                 wakeups.no_later_than(attempts.time_to_next());
             }
             (_, Some(session)) => wakeups.no_later_than(session.poll_interval()),
@@ -158,8 +168,8 @@ impl Device for IntelDevice {
     }
 
     fn poll(&mut self) -> Result<Option<Event>> {
-        self.attach(Occasion::Poll)?;
-        self.relay.poll()
+        self.attach(Trigger::Poll)?;
+        self.connection.poll()
     }
 
     fn acknowledge(&mut self) -> Result<()> {
@@ -167,33 +177,33 @@ impl Device for IntelDevice {
             self.unanswered = rest;
             return Ok(());
         }
-        self.relay.acknowledge()
+        self.connection.acknowledge()
     }
 
     fn suspend(&mut self) -> Result<Vec<Stop>> {
-        self.relay.suspend()
+        self.connection.suspend()
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
-        self.relay.resume(resume)
+        self.connection.resume(resume)
     }
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {
         let threads =
-            self.relay.session().into_iter().flat_map(|session| session.threads.all.values());
+            self.connection.session().into_iter().flat_map(|session| session.threads.all.values());
         let mut all: Vec<_> = threads.filter(|it| it.is_stopped()).map(|it| it.info).collect();
-        all.sort_by_key(goals::rank);
+        all.sort_by_key(resume::rank);
         Ok(all)
     }
 
     fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
-        let session = self.relay.session_mut().ok_or_else(Error::wave_ended)?;
+        let session = self.connection.session_mut().ok_or_else(Error::wave_ended)?;
         let thread = session.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
         if !thread.is_stopped() || !matches!(session.activity, Activity::Suspended) {
             return Err(Error::Request("the wave is running".into()));
         }
-        session.examined = thread.seat.0;
-        Ok(Box::new(Stopped { link: &session.links[thread.seat.0], thread }))
+        session.examined = thread.position.0;
+        Ok(Box::new(Stopped { gpu: &session.gpus[thread.position.0], thread }))
     }
 
     fn launches(&mut self) -> Result<Vec<Launch>> {
@@ -202,28 +212,30 @@ impl Device for IntelDevice {
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
         let size = buffer.len();
-        let count =
-            self.on_own_memory(address, size, |link, at, n| link.read(at, &mut buffer[..n]));
-        self.relay.session().inspect(|session| session.modules.hide(address, &mut buffer[..count]));
+        let count = self.on_own_memory(address, size, |gpu, at, n| gpu.read(at, &mut buffer[..n]));
+        self.connection
+            .session()
+            .inspect(|session| session.modules.hide(address, &mut buffer[..count]));
         Ok(count)
     }
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
-        if self.relay.session().is_some_and(|session| session.modules.find(address).is_some()) {
+        if self.connection.session().is_some_and(|session| session.modules.find(address).is_some())
+        {
             return Err(Error::Request("GPU code cannot be changed".into()));
         }
-        Ok(self.on_own_memory(address, data.len(), |link, at, n| link.write(at, &data[..n])))
+        Ok(self.on_own_memory(address, data.len(), |gpu, at, n| gpu.write(at, &data[..n])))
     }
 
     fn disassemble(&mut self, address: u64) -> Option<(usize, String)> {
-        self.relay
+        self.connection
             .session()
-            .and_then(|session| session.modules.disassemble(&session.links, address))
+            .and_then(|session| session.modules.disassemble(&session.gpus, address))
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.relay.with(|session| {
-            session.modules.insert_breakpoint(&session.links, address)?;
+        self.connection.with(|session| {
+            session.modules.insert_breakpoint(&session.gpus, address)?;
             let found = session.modules.find(address);
             let kernel =
                 found.and_then(|(it, own)| it.zebin.kernel_at(own).filter(|k| own < k.start));
@@ -238,10 +250,10 @@ impl Device for IntelDevice {
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.relay.with(|session| session.modules.remove_breakpoint(&session.links, address))
+        self.connection.with(|session| session.modules.remove_breakpoint(&session.gpus, address))
     }
 
     fn detach(mut self: Box<Self>) -> Result<()> {
-        self.relay.leave()
+        self.connection.leave()
     }
 }

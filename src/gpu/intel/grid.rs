@@ -4,7 +4,7 @@
 //! before a kernel's arguments whenever the program is being debugged.
 
 use super::abi::Slot;
-use super::loader::{Link, Spot};
+use super::loader::{AttachedGpu, Location};
 use super::state::Registers;
 use crate::bytes::little_endian;
 use crate::isa::intel::registers::{Base, DEBUG, STATE, special};
@@ -30,13 +30,13 @@ pub struct Identity {
 }
 
 impl Identity {
-    pub fn read(link: &Link, slot: Slot, registers: &mut Registers) -> Result<Self> {
-        let base = registers.base(link, Base::General)?;
-        let first = registers.word(link, special(DEBUG, 0)).ok();
-        let dispatched = registers.word(link, special(STATE, 2))?;
-        let mut r0 = |word| registers.word(link, Register::Scalar(word));
+    pub fn read(gpu: &AttachedGpu, slot: Slot, registers: &mut Registers) -> Result<Self> {
+        let base = registers.base(gpu, Base::General)?;
+        let first = registers.word(gpu, special(DEBUG, 0)).ok();
+        let dispatched = registers.word(gpu, special(STATE, 2))?;
+        let mut r0 = |word| registers.word(gpu, Register::Scalar(word));
         let payload = base.wrapping_add((r0(0)? & !63).into());
-        let grid = Grid::read(link, Spot { slot, ..Spot::global(payload) });
+        let grid = Grid::read(gpu, Location { slot, ..Location::global(payload) });
         let (group, index) = (Dim3::new(r0(1)?, r0(6)?, r0(7)?), r0(2)? & 0xff);
         Ok(Self { payload, grid, first, dispatched, group, index })
     }
@@ -52,9 +52,9 @@ pub struct Grid {
 
 impl Grid {
     /// `None` unless what is there makes sense as the block.
-    fn read(link: &Link, payload: Spot) -> Option<Self> {
+    fn read(gpu: &AttachedGpu, payload: Location) -> Option<Self> {
         let mut block = [0; BLOCK_SIZE];
-        link.read(payload, &mut block).ok()?;
+        gpu.read(payload, &mut block).ok()?;
         let words = |at: usize| [0, 4, 8].map(|word| little_endian(&block[at + word..]) as u32);
         let (size, groups) = (words(4), words(80));
         let fits = |axis: usize| {
@@ -68,7 +68,12 @@ impl Grid {
     }
 
     /// Fills in a wave's place, unless something about it does not fit.
-    pub fn place(&self, link: &Link, identity: &Identity, info: WaveInfo) -> Option<WaveInfo> {
+    pub fn place(
+        &self,
+        gpu: &AttachedGpu,
+        identity: &Identity,
+        info: WaveInfo,
+    ) -> Option<WaveInfo> {
         let (Identity { group, index, .. }, Self { group_size, groups, .. }) = (*identity, *self);
         let last =
             u64::from(index) * u64::from(info.width) + u64::from(info.lanes.iter().last()?.0);
@@ -83,7 +88,7 @@ impl Grid {
         let row = if info.width == 1 { 1 } else { usize::from(info.width.max(16)) };
         let mut rows = vec![0; 6 * row];
         let start = self.table.wrapping_add(rows.len() as u64 * u64::from(index));
-        link.read(Spot::global(start), &mut rows).ok()?;
+        gpu.read(Location::global(start), &mut rows).ok()?;
         let stated = |lane: usize| {
             let [x, y, z] =
                 [0, 1, 2].map(|axis| little_endian(&rows[2 * (axis * row + lane)..][..2]));

@@ -6,9 +6,9 @@
 use std::time::{Duration, Instant};
 
 use super::abi;
-use super::motion::Activity;
+use super::run_control::Activity;
 use super::session::Session;
-use super::threads::Motion;
+use super::threads::ThreadState;
 use crate::gpu::{Error, Result};
 
 /// Threads that stop later than this are listed late.
@@ -19,7 +19,7 @@ const SLICE: Duration = Duration::from_millis(2);
 /// The events of threads that have stopped by themselves come just after an answer.
 const GRACE: Duration = Duration::from_millis(20);
 
-/// Where a link stands with its interrupt.
+/// Where a gpu stands with its interrupt.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Request {
     #[default]
@@ -35,18 +35,18 @@ impl Session {
     /// Returns whether a request has gone out just now.
     pub fn interrupt(&mut self) -> Result<bool> {
         let mut has_sent = false;
-        for link in 0..self.links.len() {
-            match self.requests[link] {
-                Request::None if self.modules.has_any(link) => has_sent |= self.send(link)?,
-                Request::Outdated => self.requests[link] = Request::Repeat,
+        for gpu in 0..self.gpus.len() {
+            match self.requests[gpu] {
+                Request::None if self.modules.has_any(gpu) => has_sent |= self.send(gpu)?,
+                Request::Outdated => self.requests[gpu] = Request::Repeat,
                 _ => {}
             }
         }
         Ok(has_sent)
     }
 
-    fn send(&mut self, link: usize) -> Result<bool> {
-        self.requests[link] = match self.links[link].interrupt_all() {
+    fn send(&mut self, gpu: usize) -> Result<bool> {
+        self.requests[gpu] = match self.gpus[gpu].interrupt_all() {
             Ok(()) => Request::Sent,
             Err(failure) => match failure.status {
                 abi::RESULT_NOT_READY => Request::Repeat,
@@ -55,7 +55,7 @@ impl Session {
                 _ => return Err(failure.into()),
             },
         };
-        Ok(self.requests[link] == Request::Sent)
+        Ok(self.requests[gpu] == Request::Sent)
     }
 
     pub fn awaits_answer(&self) -> bool {
@@ -63,26 +63,26 @@ impl Session {
     }
 
     /// The answer names no threads, so every slot is tried.
-    pub fn note_answer(&mut self, link: usize, have_any_stopped: bool) -> Result<()> {
-        let request = std::mem::take(&mut self.requests[link]);
+    pub fn note_answer(&mut self, gpu: usize, have_any_stopped: bool) -> Result<()> {
+        let request = std::mem::take(&mut self.requests[gpu]);
         if have_any_stopped {
-            self.links[link].gpu.slots().try_for_each(|slot| self.note_stop((link, slot)))?;
+            self.gpus[gpu].description.slots().try_for_each(|slot| self.note_stop((gpu, slot)))?;
         }
         match request {
-            Request::Repeat => self.send(link).map(drop),
-            Request::Sent => self.bury_missing(link),
+            Request::Repeat => self.send(gpu).map(drop),
+            Request::Sent => self.remove_ended_threads(gpu),
             Request::None | Request::Outdated => Ok(()),
         }
     }
 
     /// A thread that was let run, and that an interrupt has not stopped, has ended.
-    fn bury_missing(&mut self, link: usize) -> Result<()> {
+    fn remove_ended_threads(&mut self, gpu: usize) -> Result<()> {
         let missing = |session: &Self| {
             session
                 .threads
-                .which(|thread| thread.seat.0 == link && thread.motion == Motion::Running)
+                .which(|thread| thread.position.0 == gpu && thread.state == ThreadState::Running)
         };
-        while !missing(self).is_empty() && self.take_event(link, GRACE)? {}
+        while !missing(self).is_empty() && self.take_event(gpu, GRACE)? {}
         missing(self).into_iter().for_each(|id| self.note_end(id));
         self.threads.forget_ended_launches();
         Ok(())
@@ -93,12 +93,12 @@ impl Session {
         self.activity = Activity::Suspended;
         self.drain()?;
         let has_runners = |session: &Self| session.threads.all.values().any(|it| !it.is_stopped());
-        if !self.may_have_strays && !has_runners(self) {
+        if !self.may_have_unseen_threads && !has_runners(self) {
             return Ok(());
         }
         let patience = if self.interrupt()? { SHORT_WAIT } else { Duration::ZERO };
         self.wait(|session, waited| has_runners(session) || waited < patience)?;
-        self.may_have_strays = false;
+        self.may_have_unseen_threads = false;
         Ok(())
     }
 
@@ -115,7 +115,7 @@ impl Session {
             if start.elapsed() > LONG_WAIT {
                 return Err(Error::Lost("its threads do not stop when told to".into()));
             }
-            (0..self.links.len()).try_for_each(|link| self.take_event(link, SLICE).map(drop))?;
+            (0..self.gpus.len()).try_for_each(|gpu| self.take_event(gpu, SLICE).map(drop))?;
         }
         self.drain().map(drop)
     }

@@ -199,22 +199,22 @@ impl Gpu {
         })
     }
 
-    pub fn attach(&self, pid: Pid) -> Outcome<Link> {
+    pub fn attach(&self, pid: Pid) -> Outcome<AttachedGpu> {
         let (sets, mut handle) = (self.register_sets()?, null_mut());
         call!("attach", self.loader.0.attach, self.handle, &(pid.as_raw() as u32), &mut handle)?;
-        Ok(Link { functions: self.loader.0, handle, gpu: self.clone(), sets })
+        Ok(AttachedGpu { functions: self.loader.0, handle, description: self.clone(), sets })
     }
 }
 
 /// An address, and whose it is.
 #[derive(Clone, Copy, Debug)]
-pub struct Spot {
+pub struct Location {
     pub slot: Slot,
     pub space: u32,
     pub address: u64,
 }
 
-impl Spot {
+impl Location {
     pub fn global(address: u64) -> Self {
         Self { slot: Slot::ALL, space: abi::DEBUG_MEMORY_SPACE_TYPE_DEFAULT, address }
     }
@@ -226,15 +226,15 @@ impl Spot {
 }
 
 /// One process's work on one GPU. Dropping it detaches.
-pub struct Link {
+pub struct AttachedGpu {
     functions: &'static Functions,
     handle: Handle,
-    pub gpu: Gpu,
+    pub description: Gpu,
     /// With the fewest general registers that a thread may have.
     pub sets: Rc<[RegisterSet]>,
 }
 
-impl Link {
+impl AttachedGpu {
     pub fn event(&self, wait: Duration) -> Outcome<Option<Event>> {
         let (mut event, wait) = (Event::default(), wait.as_millis() as u64);
         match call!("read an event", self.functions.read_event, self.handle, wait, &mut event) {
@@ -260,26 +260,26 @@ impl Link {
     }
 
     /// All of it or none.
-    pub fn read(&self, spot: Spot, buffer: &mut [u8]) -> Outcome<()> {
-        let (space, size, to) = (spot.describe(), buffer.len(), buffer.as_mut_ptr());
+    pub fn read(&self, location: Location, buffer: &mut [u8]) -> Outcome<()> {
+        let (space, size, to) = (location.describe(), buffer.len(), buffer.as_mut_ptr());
         call!(
             "read that memory",
             self.functions.read_memory,
             self.handle,
-            spot.slot,
+            location.slot,
             &space,
             size,
             to
         )
     }
 
-    pub fn write(&self, spot: Spot, data: &[u8]) -> Outcome<()> {
-        let (space, size, from) = (spot.describe(), data.len(), data.as_ptr());
+    pub fn write(&self, location: Location, data: &[u8]) -> Outcome<()> {
+        let (space, size, from) = (location.describe(), data.len(), data.as_ptr());
         call!(
             "write that memory",
             self.functions.write_memory,
             self.handle,
-            spot.slot,
+            location.slot,
             &space,
             size,
             from
@@ -320,7 +320,7 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for AttachedGpu {
     fn drop(&mut self) {
         if let Err(failure) = call!("detach", self.functions.detach, self.handle) {
             log::warn!("{failure}");

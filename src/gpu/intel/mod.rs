@@ -1,18 +1,18 @@
 //! Intel GPUs, through Level Zero's debug interface.
 //!
-//! `abi` and `loader` are the binding, and `checks` says whether it can work here. A `device` waits
+//! `abi` and `loader` are the binding, and `doctor` says whether it can work here. A `device` waits
 //! until the program has opened its GPUs, and then has a `session` with them: their `modules`, and
-//! the `threads` that have stopped, which `motion` moves. `grid` says which work-items a thread has.
+//! the `threads` that have stopped, which `run_control` moves. `grid` says which work-items a thread has.
 
 pub mod abi;
 mod attach;
-mod checks;
 mod device;
+mod doctor;
 mod grid;
 mod interrupt;
 mod loader;
 mod modules;
-mod motion;
+mod run_control;
 mod session;
 mod state;
 mod stops;
@@ -27,7 +27,7 @@ use nix::unistd::Pid;
 use super::{Backend, Device, Result, Vendor};
 use crate::diagnosis::{Finding, Machine, has_problem};
 use crate::isa::{self, Isa};
-use checks::Readiness;
+use doctor::Readiness;
 
 /// With this the driver prepares a program's GPUs for debugging, and drops any that it cannot.
 const VARIABLE: &str = "ZET_ENABLE_PROGRAM_DEBUGGING";
@@ -39,9 +39,9 @@ pub const VENDOR: Vendor = Vendor {
     drivers: &[loader::NAME],
     section: None,
     calls: &[],
-    has_gpu: checks::has_gpu,
-    is_set_up: Some(checks::has_kernel_support),
-    start: |_| Box::new(Intel(Rc::new(LazyCell::new(|| checks::run(&Machine::here()))))),
+    has_gpu: doctor::has_gpu,
+    is_set_up: Some(doctor::has_kernel_support),
+    start: |_| Box::new(Intel(Rc::new(LazyCell::new(|| doctor::run(&Machine::here()))))),
 };
 
 /// Starting the driver takes long, so nothing is checked until a program may need it.

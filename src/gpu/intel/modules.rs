@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::abi::Event;
-use super::loader::{Link, Spot};
+use super::loader::{AttachedGpu, Location};
 use crate::gpu::{CodeId, Error, Result};
 use crate::isa::intel::instruction::{Instruction, MAX_SIZE};
 use crate::isa::intel::{Kernel, Zebin, other_form};
@@ -17,14 +17,14 @@ pub struct Module {
     pub zebin: Rc<Zebin>,
     /// Its lowest address, by which events name it.
     load: u64,
-    /// The links that have it. Tiles, and GPUs of one kind, load the same file at one address.
-    links: BTreeSet<usize>,
+    /// The gpus that have it. Tiles, and GPUs of one kind, load the same file at one address.
+    gpus: BTreeSet<usize>,
 }
 
-/// What became of a module that a link has loaded.
+/// What became of a module that a gpu has loaded.
 pub enum Loaded<'a> {
     New(&'a Module),
-    /// It is known from another link, or it is the driver's own and has no file.
+    /// It is known from another gpu, or it is the driver's own and has no file.
     Nothing,
     /// Its kernels run undebugged, for this reason.
     Unusable(String),
@@ -39,8 +39,8 @@ pub struct Modules {
 }
 
 impl Modules {
-    pub fn has_any(&self, link: usize) -> bool {
-        self.all.iter().any(|module| module.links.contains(&link))
+    pub fn has_any(&self, gpu: usize) -> bool {
+        self.all.iter().any(|module| module.gpus.contains(&gpu))
     }
 
     /// The module that has code at an address in either form, and the form that it uses.
@@ -50,13 +50,12 @@ impl Modules {
         })
     }
 
-    pub fn kernel_at(&self, link: usize, address: u64) -> Option<&Kernel> {
-        let (module, own) =
-            self.find(address).filter(|(module, _)| module.links.contains(&link))?;
+    pub fn kernel_at(&self, gpu: usize, address: u64) -> Option<&Kernel> {
+        let (module, own) = self.find(address).filter(|(module, _)| module.gpus.contains(&gpu))?;
         module.zebin.kernel_at(own)
     }
 
-    pub fn load(&mut self, links: &[Link], link: usize, event: &Event) -> Result<Loaded<'_>> {
+    pub fn load(&mut self, gpus: &[AttachedGpu], gpu: usize, event: &Event) -> Result<Loaded<'_>> {
         let [_, begin, end, load] = event.info;
         let size = end.saturating_sub(begin);
         if size == 0 {
@@ -65,7 +64,7 @@ impl Modules {
             return Ok(Loaded::Unusable(format!("it is said to have {size} bytes")));
         }
         let mut image = vec![0; size as usize];
-        let read = links[link].read(Spot::global(begin), &mut image).map_err(|it| it.to_string());
+        let read = gpus[gpu].read(Location::global(begin), &mut image).map_err(|it| it.to_string());
         let zebin = match read.and_then(|()| Zebin::new(image.into()).map_err(|e| e.to_string())) {
             Ok(zebin) => zebin,
             Err(why) => return Ok(Loaded::Unusable(why)),
@@ -73,29 +72,29 @@ impl Modules {
         let Some(other) = self.all.iter_mut().find(|other| other.zebin.overlaps(&zebin)) else {
             self.count += 1;
             let (id, zebin) = (CodeId(self.count), Rc::new(zebin));
-            self.all.push(Module { id, zebin, load, links: [link].into() });
+            self.all.push(Module { id, zebin, load, gpus: [gpu].into() });
             return Ok(Loaded::New(&self.all[self.all.len() - 1]));
         };
         if other.zebin.image != zebin.image {
             let why = "another GPU has other code at its address; pick one with ZE_AFFINITY_MASK";
             return Ok(Loaded::Unusable(why.into()));
         }
-        other.links.insert(link);
+        other.gpus.insert(gpu);
         for address in self.breakpoints.keys().filter(|at| zebin.kernel_at(**at).is_some()) {
-            mark(&links[link], *address, true)?;
+            mark(&gpus[gpu], *address, true)?;
         }
         Ok(Loaded::Nothing)
     }
 
-    /// Returns the module if no link has it any more.
-    pub fn unload(&mut self, link: usize, event: &Event) -> Option<CodeId> {
+    /// Returns the module if no gpu has it any more.
+    pub fn unload(&mut self, gpu: usize, event: &Event) -> Option<CodeId> {
         let is_it = |module: &Module| {
-            module.links.contains(&link)
+            module.gpus.contains(&gpu)
                 && [Some(module.load), other_form(module.load)].contains(&Some(event.info[3]))
         };
         let index = self.all.iter().position(is_it)?;
-        self.all[index].links.remove(&link);
-        let module = self.all[index].links.is_empty().then(|| self.all.remove(index))?;
+        self.all[index].gpus.remove(&gpu);
+        let module = self.all[index].gpus.is_empty().then(|| self.all.remove(index))?;
         self.breakpoints.retain(|address, _| module.zebin.kernel_at(*address).is_none());
         Some(module.id)
     }
@@ -105,7 +104,7 @@ impl Modules {
         self.breakpoints.get(&address)
     }
 
-    pub fn insert_breakpoint(&mut self, links: &[Link], address: u64) -> Result<()> {
+    pub fn insert_breakpoint(&mut self, gpus: &[AttachedGpu], address: u64) -> Result<()> {
         let refuse = |why: String| Error::Request(why);
         let found =
             self.find(address).ok_or_else(|| refuse(format!("no code is at {address:#x}")))?;
@@ -115,10 +114,10 @@ impl Modules {
         }
         let own = found.1;
         self.breakpoints.entry(own).or_default().insert(address);
-        self.write(links, own).inspect_err(|_| drop(self.remove_breakpoint(links, address)))
+        self.write(gpus, own).inspect_err(|_| drop(self.remove_breakpoint(gpus, address)))
     }
 
-    pub fn remove_breakpoint(&mut self, links: &[Link], address: u64) -> Result<()> {
+    pub fn remove_breakpoint(&mut self, gpus: &[AttachedGpu], address: u64) -> Result<()> {
         let Some((_, own)) = self.find(address) else { return Ok(()) };
         let Some(forms) = self.breakpoints.get_mut(&own) else { return Ok(()) };
         forms.remove(&address);
@@ -126,21 +125,21 @@ impl Modules {
             return Ok(());
         }
         self.breakpoints.remove(&own);
-        self.write(links, own)
+        self.write(gpus, own)
     }
 
     /// Tries them all, whatever fails.
-    pub fn remove_all_breakpoints(&mut self, links: &[Link]) -> Result<()> {
+    pub fn remove_all_breakpoints(&mut self, gpus: &[AttachedGpu]) -> Result<()> {
         let all = std::mem::take(&mut self.breakpoints).into_keys();
-        all.map(|address| self.write(links, address)).fold(Ok(()), Result::and)
+        all.map(|address| self.write(gpus, address)).fold(Ok(()), Result::and)
     }
 
     /// Makes the instruction trap if there is a breakpoint at it, or else as it was built.
-    pub fn write(&self, links: &[Link], address: u64) -> Result<()> {
+    pub fn write(&self, gpus: &[AttachedGpu], address: u64) -> Result<()> {
         let Some((module, _)) = self.find(address) else { return Ok(()) };
         let traps = self.breakpoints.contains_key(&address) || self.traps_by_itself(address);
-        let links = module.links.iter().map(|link| mark(&links[*link], address, traps));
-        links.fold(Ok(()), Result::and)
+        let gpus = module.gpus.iter().map(|gpu| mark(&gpus[*gpu], address, traps));
+        gpus.fold(Ok(()), Result::and)
     }
 
     /// The instructions from an address of a module on, as they were built.
@@ -154,10 +153,10 @@ impl Modules {
     }
 
     /// As the GPU has it, where the driver may have filled in more than it shows in the file.
-    pub fn disassemble(&self, links: &[Link], address: u64) -> Option<(usize, String)> {
+    pub fn disassemble(&self, gpus: &[AttachedGpu], address: u64) -> Option<(usize, String)> {
         let (module, own) = self.find(address)?;
         let built = module.zebin.find(own).ok()?.1;
-        let actual = fetch(&links[*module.links.first()?], own).ok()?;
+        let actual = fetch(&gpus[*module.gpus.first()?], own).ok()?;
         let actual = actual.with_breakpoint(built.has_breakpoint());
         module.zebin.disassemble(&actual, address.wrapping_sub(own)).ok()
     }
@@ -176,10 +175,10 @@ impl Modules {
 }
 
 /// A read that passes the end of the code fails whole, so a compact instruction is tried first.
-pub fn fetch(link: &Link, address: u64) -> Result<Instruction> {
+pub fn fetch(gpu: &AttachedGpu, address: u64) -> Result<Instruction> {
     let mut bytes = [0; MAX_SIZE];
     for length in [MAX_SIZE / 2, MAX_SIZE] {
-        link.read(Spot::global(address), &mut bytes[..length])?;
+        gpu.read(Location::global(address), &mut bytes[..length])?;
         if let Some(instruction) = Instruction::new(address, &bytes[..length]) {
             return Ok(instruction);
         }
@@ -187,7 +186,7 @@ pub fn fetch(link: &Link, address: u64) -> Result<Instruction> {
     Err(Error::Request(format!("no instruction is at {address:#x}")))
 }
 
-pub fn mark(link: &Link, address: u64, traps: bool) -> Result<()> {
-    let instruction = fetch(link, address)?.with_breakpoint(traps);
-    Ok(link.write(Spot::global(address), &instruction.bytes()[..instruction.length().into()])?)
+pub fn mark(gpu: &AttachedGpu, address: u64, traps: bool) -> Result<()> {
+    let instruction = fetch(gpu, address)?.with_breakpoint(traps);
+    Ok(gpu.write(Location::global(address), &instruction.bytes()[..instruction.length().into()])?)
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::abi::{self, RegisterSet, Slot};
-use super::loader::{Link, Spot};
+use super::loader::{AttachedGpu, Location};
 use super::threads::Thread;
 use crate::bytes::little_endian;
 use crate::isa::intel::registers::{Base, CHANNELS, GENERAL, SET_WORDS, WORDS, special};
@@ -34,12 +34,17 @@ struct Place {
 }
 
 impl Registers {
-    pub fn new(link: &Link, slot: Slot) -> Self {
-        Self { slot, sets: link.sets.clone(), are_own: false, known: HashMap::new() }
+    pub fn new(gpu: &AttachedGpu, slot: Slot) -> Self {
+        Self { slot, sets: gpu.sets.clone(), are_own: false, known: HashMap::new() }
     }
 
     /// `None` for a word that only larger general registers have.
-    fn place(&mut self, link: &Link, register: Register, lane: Lane) -> Result<Option<Place>> {
+    fn place(
+        &mut self,
+        gpu: &AttachedGpu,
+        register: Register,
+        lane: Lane,
+    ) -> Result<Option<Place>> {
         let none = || Error::Refused("the thread has no such register".into());
         let (kind, first, byte) = match register {
             Register::Scalar(n) => (GENERAL, n / WORDS, 4 * u32::from(n % WORDS)),
@@ -58,47 +63,56 @@ impl Registers {
             let place = Place { set, register: index, byte: (byte % set.bytes) as usize };
             return (index < set.count).then_some((!is_padding).then_some(place)).ok_or_else(none);
         }
-        self.sets = link.register_sets(self.slot);
-        self.place(link, register, lane)
+        self.sets = gpu.register_sets(self.slot);
+        self.place(gpu, register, lane)
     }
 
     /// The bytes of the register that holds a word.
-    fn bytes(&mut self, link: &Link, Place { set, register, .. }: &Place) -> Result<&mut [u8]> {
+    fn bytes(
+        &mut self,
+        gpu: &AttachedGpu,
+        Place { set, register, .. }: &Place,
+    ) -> Result<&mut [u8]> {
         let first = register - register % AT_ONCE;
         let key = (set.kind as u16, first);
         if !self.known.contains_key(&key) {
             let bytes =
-                link.read_registers(self.slot, set, first..set.count.min(first + AT_ONCE))?;
+                gpu.read_registers(self.slot, set, first..set.count.min(first + AT_ONCE))?;
             self.known.insert(key, bytes);
         }
         let (all, size) = (self.known.entry(key).or_default(), set.bytes as usize);
         Ok(&mut all[(register - first) as usize * size..][..size])
     }
 
-    pub fn read(&mut self, link: &Link, register: Register, lane: Lane) -> Result<u32> {
-        let Some(place) = self.place(link, register, lane)? else { return Ok(0) };
-        Ok(little_endian(&self.bytes(link, &place)?[place.byte..]) as u32)
+    pub fn read(&mut self, gpu: &AttachedGpu, register: Register, lane: Lane) -> Result<u32> {
+        let Some(place) = self.place(gpu, register, lane)? else { return Ok(0) };
+        Ok(little_endian(&self.bytes(gpu, &place)?[place.byte..]) as u32)
     }
 
     /// One that is the same for all lanes.
-    pub fn word(&mut self, link: &Link, register: Register) -> Result<u32> {
-        self.read(link, register, Lane(0))
+    pub fn word(&mut self, gpu: &AttachedGpu, register: Register) -> Result<u32> {
+        self.read(gpu, register, Lane(0))
     }
 
-    pub fn base(&mut self, link: &Link, base: Base) -> Result<u64> {
-        let [low, high] = base.halves().map(|half| self.word(link, half).map(u64::from));
+    pub fn base(&mut self, gpu: &AttachedGpu, base: Base) -> Result<u64> {
+        let [low, high] = base.halves().map(|half| self.word(gpu, half).map(u64::from));
         Ok(low? | high? << 32)
     }
 
     /// Changes words of one register together.
-    pub fn write(&mut self, link: &Link, words: &[(Register, u32)], lane: Lane) -> Result<()> {
+    pub fn write(
+        &mut self,
+        gpu: &AttachedGpu,
+        words: &[(Register, u32)],
+        lane: Lane,
+    ) -> Result<()> {
         let (slot, mut changed) = (self.slot, None);
         for &(register, value) in words {
-            let place = self.place(link, register, lane)?;
+            let place = self.place(gpu, register, lane)?;
             let place =
                 place.filter(|place| place.set.flags & abi::DEBUG_REGSET_FLAG_WRITEABLE != 0);
             let place = place.ok_or_else(|| Error::Refused("this register is read-only".into()))?;
-            let bytes = self.bytes(link, &place)?;
+            let bytes = self.bytes(gpu, &place)?;
             bytes[place.byte..]
                 .iter_mut()
                 .zip(value.to_le_bytes())
@@ -106,30 +120,30 @@ impl Registers {
             changed = Some((bytes.to_vec(), place));
         }
         let Some((bytes, place)) = changed else { return Ok(()) };
-        let written = link.write_registers(slot, &place.set, place.register, &bytes);
+        let written = gpu.write_registers(slot, &place.set, place.register, &bytes);
         Ok(written.inspect_err(|_| self.known.clear())?)
     }
 }
 
 pub struct Stopped<'a> {
-    pub link: &'a Link,
+    pub gpu: &'a AttachedGpu,
     pub thread: &'a mut Thread,
 }
 
 impl Stopped<'_> {
-    fn spot(&mut self, space: Space, address: u64, size: usize) -> Result<Spot> {
+    fn location(&mut self, space: Space, address: u64, size: usize) -> Result<Location> {
         let (slot, end) = (self.thread.registers.slot, address.saturating_add(size as u64));
-        let global = |address| Spot { slot, ..Spot::global(address) };
+        let global = |address| Location { slot, ..Location::global(address) };
         let refuse = |why: &str| Err(Error::Refused(why.into()));
         match space {
             Space::Global => Ok(global(untagged(address))),
-            Space::Shared if end <= SHARED_MARK => Ok(Spot {
+            Space::Shared if end <= SHARED_MARK => Ok(Location {
                 slot,
                 space: abi::DEBUG_MEMORY_SPACE_TYPE_SLM,
                 address: address | SHARED_MARK,
             }),
             Space::Shared => refuse("that is beyond the group's local memory"),
-            Space::Private => match self.thread.registers.base(self.link, Base::Scratch)? {
+            Space::Private => match self.thread.registers.base(self.gpu, Base::Scratch)? {
                 0 => refuse("this thread has no scratch memory"),
                 base => Ok(global(base.wrapping_add(address))),
             },
@@ -148,7 +162,7 @@ impl WaveState for Stopped<'_> {
     }
 
     fn exec(&mut self) -> Result<LaneMask> {
-        let enabled = self.thread.registers.word(self.link, special(CHANNELS, 0))?;
+        let enabled = self.thread.registers.word(self.gpu, special(CHANNELS, 0))?;
         Ok(LaneMask(self.thread.info.lanes.0 & u64::from(enabled)))
     }
 
@@ -161,23 +175,23 @@ impl WaveState for Stopped<'_> {
     }
 
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
-        self.thread.registers.read(self.link, register, lane)
+        self.thread.registers.read(self.gpu, register, lane)
     }
 
     fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> Result<()> {
         if super::stops::CONTROLS.contains(&register) {
             return Err(Error::Refused("the debugger steers the thread with this register".into()));
         }
-        self.thread.registers.write(self.link, &[(register, value)], lane)
+        self.thread.registers.write(self.gpu, &[(register, value)], lane)
     }
 
     fn read(&mut self, space: Space, _: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
-        let spot = self.spot(space, address, buffer.len())?;
-        Ok(self.link.read(spot, buffer)?)
+        let location = self.location(space, address, buffer.len())?;
+        Ok(self.gpu.read(location, buffer)?)
     }
 
     fn write(&mut self, space: Space, _: Lane, address: u64, data: &[u8]) -> Result<()> {
-        let spot = self.spot(space, address, data.len())?;
-        Ok(self.link.write(spot, data)?)
+        let location = self.location(space, address, data.len())?;
+        Ok(self.gpu.write(location, data)?)
     }
 }

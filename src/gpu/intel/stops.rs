@@ -3,8 +3,8 @@
 use super::modules::{self, mark};
 use super::session::Session;
 use super::state::{Registers, Stopped};
-use super::threads::{Motion, Seat};
-use crate::gpu::goals::{self, Goal};
+use super::threads::{Position, ThreadState};
+use crate::gpu::driver::resume::{self, Goal};
 use crate::gpu::{Error, Fault, FaultKind, Reason, Result, Stop};
 use crate::isa::intel::registers::{Base, CONTROL, INSTRUCTION_POINTER, special};
 use crate::isa::{self, Lane, LaneMask, Register, WaveId, WaveState};
@@ -30,41 +30,41 @@ fn failed(error: isa::Error) -> Error {
 }
 
 impl Session {
-    /// Takes in the thread in a seat, if one has stopped there.
-    pub fn note_stop(&mut self, seat: Seat) -> Result<()> {
-        if self.threads.at(seat).is_some_and(|thread| thread.is_stopped()) {
+    /// Takes in the thread in a position, if one has stopped there.
+    pub fn note_stop(&mut self, position: Position) -> Result<()> {
+        if self.threads.at(position).is_some_and(|thread| thread.is_stopped()) {
             return Ok(());
         }
-        let link = &self.links[seat.0];
-        let mut registers = Registers::new(link, seat.1);
-        let Ok(causes) = registers.word(link, CAUSES) else { return Ok(()) };
-        let has_yet_to_pass = registers.word(link, MODES).map_err(failed)? & PASS_BREAKPOINT != 0;
-        let offset = registers.word(link, INSTRUCTION_POINTER).map_err(failed)?;
+        let gpu = &self.gpus[position.0];
+        let mut registers = Registers::new(gpu, position.1);
+        let Ok(causes) = registers.word(gpu, CAUSES) else { return Ok(()) };
+        let has_yet_to_pass = registers.word(gpu, MODES).map_err(failed)? & PASS_BREAKPOINT != 0;
+        let offset = registers.word(gpu, INSTRUCTION_POINTER).map_err(failed)?;
         let pc =
-            registers.base(link, Base::Instruction).map_err(failed)?.wrapping_add(offset.into());
+            registers.base(gpu, Base::Instruction).map_err(failed)?.wrapping_add(offset.into());
         let pc = self.modules.find(pc).map_or(pc, |(_, own)| own);
-        let known = self.threads.at(seat).map(|thread| thread.info.id);
-        let is_same = self.threads.is_same(link, seat, &mut registers).map_err(failed)?;
-        let (id, motion, has_moved) = match known.filter(|_| is_same) {
+        let known = self.threads.at(position).map(|thread| thread.info.id);
+        let is_same = self.threads.is_same(gpu, position, &mut registers).map_err(failed)?;
+        let (id, state, has_moved) = match known.filter(|_| is_same) {
             Some(id) => {
                 let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
                 thread.registers = registers;
-                let motion = std::mem::replace(&mut thread.motion, Motion::Stopped);
-                (id, motion, std::mem::replace(&mut thread.pc, pc) != pc)
+                let state = std::mem::replace(&mut thread.state, ThreadState::Stopped);
+                (id, state, std::mem::replace(&mut thread.pc, pc) != pc)
             }
             None => {
                 known.into_iter().for_each(|id| self.note_end(id));
-                let (link, goal) = (&self.links[seat.0], self.goal_of_others());
-                let added = self.threads.add(link, seat, registers, pc, &self.modules);
+                let (gpu, goal) = (&self.gpus[position.0], self.goal_of_others());
+                let added = self.threads.add(gpu, position, registers, pc, &self.modules);
                 let thread = added.map_err(failed)?;
                 thread.goal = goal;
-                (thread.info.id, Motion::Running, true)
+                (thread.info.id, ThreadState::Running, true)
             }
         };
-        if let Motion::Crossing(end) = motion {
+        if let ThreadState::Crossing(end) = state {
             self.leave_crossing(end)?;
         }
-        let reason = self.reason(id, causes, motion, has_moved)?;
+        let reason = self.reason(id, causes, state, has_moved)?;
         let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
         // An interrupt may come before the instruction that the thread was to pass.
         thread.passes_breakpoint = has_yet_to_pass && !has_moved;
@@ -91,7 +91,7 @@ impl Session {
         &mut self,
         id: WaveId,
         causes: u32,
-        motion: Motion,
+        state: ThreadState,
         has_moved: bool,
     ) -> Result<Option<Reason>> {
         let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
@@ -109,22 +109,22 @@ impl Session {
         } else if causes & BREAKPOINT_OR_STEP == 0 {
             return Ok(None);
         }
-        let has_stepped = match motion {
-            Motion::Stepping => has_moved || causes & INTERRUPTS == 0,
-            Motion::Crossing(end) => thread.pc == end,
-            Motion::Running | Motion::Stopped => false,
+        let has_stepped = match state {
+            ThreadState::Stepping => has_moved || causes & INTERRUPTS == 0,
+            ThreadState::Crossing(end) => thread.pc == end,
+            ThreadState::Running | ThreadState::Stopped => false,
         };
         let (pc, shown) = (thread.pc, thread.shown_pc());
         let is_done = match thread.goal.clone() {
             Goal::Step(step) => {
-                let mut wave = Stopped { link: &self.links[thread.seat.0], thread };
-                goals::has_arrived(&step, shown, || wave.exec()).map_err(failed)?
+                let mut wave = Stopped { gpu: &self.gpus[thread.position.0], thread };
+                resume::has_arrived(&step, shown, || wave.exec()).map_err(failed)?
             }
             Goal::Run | Goal::Stay => false,
         };
         match (has_stepped, is_done) {
             (true, true) => Ok(Some(Reason::Stepped)),
-            (false, _) if motion == Motion::Stepping => Ok(None),
+            (false, _) if state == ThreadState::Stepping => Ok(None),
             _ if self.modules.breakpoint(pc).is_some() => Ok(Some(Reason::Breakpoint)),
             _ if self.modules.traps_by_itself(pc) => {
                 fault(FaultKind::DebugTrap, "a breakpoint in the kernel's own code")
@@ -137,34 +137,36 @@ impl Session {
     /// Tells a stopped thread how to go on, and says whether it may now be resumed.
     pub fn prepare(&mut self, id: WaveId) -> Result<bool> {
         let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
-        let link = &self.links[thread.seat.0];
+        let gpu = &self.gpus[thread.position.0];
         if self.modules.breakpoint(thread.pc).is_some() && !thread.passes_breakpoint {
             self.report(id, Reason::Breakpoint);
             return Ok(false);
         }
         let mut ahead = self.modules.built(thread.pc).peekable();
         let next = match (ahead.peek(), &thread.goal) {
-            (None, Goal::Step(_)) => Some(modules::fetch(link, thread.pc)?),
+            (None, Goal::Step(_)) => Some(modules::fetch(gpu, thread.pc)?),
             (next, _) => next.copied(),
         };
         let ends = next.is_some_and(|next| next.ends_thread());
         let after_chain = next.filter(|next| next.is_chained()).and_then(|_| {
             ahead.find(|instruction| !instruction.is_chained()).map(|last| last.end())
         });
-        let motion = match (&thread.goal, after_chain) {
-            (Goal::Step(_), Some(end)) => mark(link, end, true).map(|()| Motion::Crossing(end))?,
-            (Goal::Step(_), None) if !ends => Motion::Stepping,
-            _ => Motion::Running,
+        let state = match (&thread.goal, after_chain) {
+            (Goal::Step(_), Some(end)) => {
+                mark(gpu, end, true).map(|()| ThreadState::Crossing(end))?
+            }
+            (Goal::Step(_), None) if !ends => ThreadState::Stepping,
+            _ => ThreadState::Running,
         };
         let traps = self.modules.breakpoint(thread.pc).is_some()
             || next.is_some_and(|next| next.has_breakpoint());
-        let mut word = |register| thread.registers.word(link, register).map_err(failed);
+        let mut word = |register| thread.registers.word(gpu, register).map_err(failed);
         let passes = if traps && thread.passes_breakpoint { PASS_BREAKPOINT } else { 0 };
-        let steps = if motion == Motion::Stepping { BREAKPOINT_OR_STEP } else { 0 };
+        let steps = if state == ThreadState::Stepping { BREAKPOINT_OR_STEP } else { 0 };
         let modes = word(MODES)? & !PASS_BREAKPOINT | passes;
         let words = [(MODES, modes), (CAUSES, word(CAUSES)? & !ALL_CAUSES | steps)];
-        thread.registers.write(link, &words, Lane(0)).map_err(failed)?;
-        thread.motion = motion;
+        thread.registers.write(gpu, &words, Lane(0)).map_err(failed)?;
+        thread.state = state;
         drop(ahead);
         // No event tells of a thread's end.
         if ends {
@@ -175,13 +177,13 @@ impl Session {
 
     /// Takes out the trap at the end of a chain, unless another thread is on its way there.
     pub fn leave_crossing(&mut self, end: u64) -> Result<()> {
-        let is_needed = self.threads.all.values().any(|it| it.motion == Motion::Crossing(end));
-        if is_needed { Ok(()) } else { self.modules.write(&self.links, end) }
+        let is_needed = self.threads.all.values().any(|it| it.state == ThreadState::Crossing(end));
+        if is_needed { Ok(()) } else { self.modules.write(&self.gpus, end) }
     }
 
     pub fn note_end(&mut self, id: WaveId) {
         // Another may take its slot.
-        self.may_have_strays = true;
+        self.may_have_unseen_threads = true;
         if self.threads.remove(id).is_some_and(|thread| matches!(thread.goal, Goal::Step(_))) {
             self.stops.push(Stop { wave: id, reason: Reason::Ended });
         }

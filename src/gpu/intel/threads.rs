@@ -4,19 +4,19 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::abi::Slot;
 use super::grid::{Grid, Identity};
-use super::loader::Link;
+use super::loader::AttachedGpu;
 use super::modules::Modules;
 use super::state::Registers;
-use crate::gpu::goals::Goal;
+use crate::gpu::driver::resume::Goal;
 use crate::isa::intel::registers::Base;
 use crate::isa::{LaneMask, Result, WaveId, WaveInfo};
 
-/// A link's index, and a slot of its GPU.
-pub type Seat = (usize, Slot);
+/// A gpu's index, and a slot of its GPU.
+pub type Position = (usize, Slot);
 
 /// What a thread was last told.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motion {
+pub enum ThreadState {
     Stopped,
     Running,
     /// One instruction.
@@ -27,10 +27,10 @@ pub enum Motion {
 
 pub struct Thread {
     pub info: WaveInfo,
-    pub seat: Seat,
+    pub position: Position,
     identity: Identity,
     pub goal: Goal,
-    pub motion: Motion,
+    pub state: ThreadState,
     /// In the form that its module has.
     pub pc: u64,
     /// What makes that the form in which the client knows the thread's place.
@@ -45,66 +45,70 @@ impl Thread {
     }
 
     pub fn is_stopped(&self) -> bool {
-        self.motion == Motion::Stopped
+        self.state == ThreadState::Stopped
     }
 }
 
 #[derive(Default)]
 pub struct Threads {
     pub all: BTreeMap<WaveId, Thread>,
-    seats: HashMap<Seat, WaveId>,
-    /// The number of each launch that has a thread here, by its link, payload and grid.
+    positions: HashMap<Position, WaveId>,
+    /// The number of each launch that has a thread here, by its gpu, payload and grid.
     launches: HashMap<(usize, u64, Option<Grid>), u64>,
     count: u64,
 }
 
 impl Threads {
-    pub fn at(&self, seat: Seat) -> Option<&Thread> {
-        self.all.get(self.seats.get(&seat)?)
+    pub fn at(&self, position: Position) -> Option<&Thread> {
+        self.all.get(self.positions.get(&position)?)
     }
 
-    /// Whether the thread that has stopped in a seat is the one that was last seen there.
-    pub fn is_same(&self, link: &Link, seat: Seat, registers: &mut Registers) -> Result<bool> {
-        Ok(match self.at(seat) {
-            Some(thread) if thread.motion == Motion::Running => {
-                thread.identity == Identity::read(link, seat.1, registers)?
+    /// Whether the thread that has stopped in a position is the one that was last seen there.
+    pub fn is_same(
+        &self,
+        gpu: &AttachedGpu,
+        position: Position,
+        registers: &mut Registers,
+    ) -> Result<bool> {
+        Ok(match self.at(position) {
+            Some(thread) if thread.state == ThreadState::Running => {
+                thread.identity == Identity::read(gpu, position.1, registers)?
             }
             known => known.is_some(),
         })
     }
 
-    /// Takes in a thread that has stopped in a free seat.
+    /// Takes in a thread that has stopped in a free position.
     pub fn add(
         &mut self,
-        link: &Link,
-        seat: Seat,
+        gpu: &AttachedGpu,
+        position: Position,
         mut registers: Registers,
         pc: u64,
         modules: &Modules,
     ) -> Result<&mut Thread> {
-        let identity = Identity::read(link, seat.1, &mut registers)?;
+        let identity = Identity::read(gpu, position.1, &mut registers)?;
         let Identity { payload, grid, first, dispatched, .. } = identity;
         // In a function that all kernels share, only the thread's first address tells its kernel.
         let kernel =
-            modules.kernel_at(seat.0, pc).filter(|kernel| !kernel.is_library()).or_else(|| {
-                let base = registers.base(link, Base::Instruction).ok()?;
-                modules.kernel_at(seat.0, base.wrapping_add(first?.into()))
+            modules.kernel_at(position.0, pc).filter(|kernel| !kernel.is_library()).or_else(|| {
+                let base = registers.base(gpu, Base::Instruction).ok()?;
+                modules.kernel_at(position.0, base.wrapping_add(first?.into()))
             });
         let width = kernel.and_then(|kernel| kernel.width);
         self.count += 1;
         let mut info = WaveInfo::unplaced(WaveId(self.count), width.unwrap_or(32));
         info.lanes = LaneMask(info.lanes.0 & u64::from(dispatched));
         info.entry = kernel.map_or(pc, |kernel| kernel.start);
-        info.launch = *self.launches.entry((seat.0, payload, grid)).or_insert(self.count);
-        let placed =
-            grid.filter(|_| width.is_some()).and_then(|it| it.place(link, &identity, info));
-        self.seats.insert(seat, info.id);
+        info.launch = *self.launches.entry((position.0, payload, grid)).or_insert(self.count);
+        let placed = grid.filter(|_| width.is_some()).and_then(|it| it.place(gpu, &identity, info));
+        self.positions.insert(position, info.id);
         let thread = Thread {
             info: placed.unwrap_or(info),
-            seat,
+            position,
             identity,
             goal: Goal::Stay,
-            motion: Motion::Stopped,
+            state: ThreadState::Stopped,
             pc,
             form: 0,
             passes_breakpoint: false,
@@ -115,7 +119,7 @@ impl Threads {
 
     pub fn remove(&mut self, id: WaveId) -> Option<Thread> {
         let thread = self.all.remove(&id)?;
-        self.seats.remove(&thread.seat);
+        self.positions.remove(&thread.position);
         Some(thread)
     }
 

@@ -12,7 +12,7 @@ use super::library::Library;
 use super::recording::{RECORD, REPLAY, Recorder, Replayer};
 use super::rendezvous::{self, Rendezvous};
 use super::request::{Driver, status};
-use crate::gpu::{Arrival, Error, Program, Result};
+use crate::gpu::{AttachKind, Error, Program, Result};
 use crate::host::elf::Elf;
 
 pub const LIBCUDA: &str = "libcuda.so";
@@ -75,7 +75,7 @@ impl Libcuda {
         &self,
         program: &mut dyn Program,
         pid: Pid,
-        arrival: Arrival,
+        attach_kind: AttachKind,
     ) -> Result<(Api, Pending)> {
         if let Some(path) = std::env::var_os(REPLAY) {
             return Ok((
@@ -93,9 +93,10 @@ impl Libcuda {
             self.set(program, name, value)?;
             library.set(name, value)?;
         }
-        let lazy = if arrival == Arrival::Late || is_python(pid) { LAZY_FUNCTIONS } else { 0 };
+        let lazy =
+            if attach_kind == AttachKind::Late || is_python(pid) { LAZY_FUNCTIONS } else { 0 };
         self.set(program, CAPABILITIES, USUAL_CAPABILITIES | lazy)?;
-        if arrival == Arrival::Late {
+        if attach_kind == AttachKind::Late {
             self.attach(program)?;
         }
         let mut driver: Box<dyn Driver> = Box::new(library.start()?);
@@ -105,14 +106,14 @@ impl Libcuda {
         let mut api = Api::new(driver);
         api.initialize()?;
         // That has shown that it works, and done the slow part. The next time takes a millisecond.
-        if arrival != Arrival::Late {
+        if attach_kind != AttachKind::Late {
             api.finalize()?;
         }
         // With this set and nobody to answer, the program would hang.
         self.set(program, IPC_FLAG, 1)?;
-        let pending = match arrival {
-            Arrival::Late if self.get(program, MUST_RUN)? != 0 => Pending::Attach,
-            Arrival::Late => Pending::Nothing,
+        let pending = match attach_kind {
+            AttachKind::Late if self.get(program, MUST_RUN)? != 0 => Pending::Attach,
+            AttachKind::Late => Pending::Nothing,
             _ => Pending::Start(Rendezvous::new(pid)),
         };
         Ok((api, pending))

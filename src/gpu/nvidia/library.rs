@@ -15,7 +15,7 @@ use nix::sched::{CpuSet, sched_getcpu, sched_setaffinity};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::unistd::Pid;
 
-use super::checks;
+use super::doctor;
 use super::request::{Answer, Argument, Driver, Function, Request, status};
 use crate::diagnosis::Machine;
 use crate::gpu::{Error, Result, loader_complaint};
@@ -89,7 +89,7 @@ impl Library {
         let get = this.symbol(GET_VERSION).map_err(|_| "this libcuda.so.1 has no debugger API")?;
         get(&mut this.version.0, &mut this.version.1, &mut this.revision);
         if this.revision < OLDEST_REVISION {
-            let version = checks::driver_version(&Machine::here());
+            let version = doctor::driver_version(&Machine::here());
             let driver = version.map_or("the driver".into(), |version| format!("driver {version}"));
             return Err(format!("{driver} has {}", this.describe()));
         }
@@ -245,11 +245,11 @@ impl Driver for Live {
         )
     }
 
-    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+    fn notifier(&self) -> Option<BorrowedFd<'_>> {
         Some(self.doorbell.as_fd())
     }
 
-    fn has_rung(&mut self) -> bool {
+    fn take_notification(&mut self) -> bool {
         self.doorbell.read(&mut [0; 8]).is_ok()
     }
 }

@@ -3,22 +3,22 @@
 //! Every call is a plain `request`, so that `library` can make it on a thread that may hang, and
 //! `recording` can keep it or answer it with no GPU. `api` gives the calls `types`. `handshake`
 //! introduces the server to the driver, `device` serves its events, `warps` knows what is resident,
-//! `motion` moves a few warps while the rest stand still, `state` shows one that is stopped, and
+//! `run_control` moves a few warps while the rest stand still, `state` shows one that is stopped, and
 //! `faults` finds those that have failed, also at the `hooks` before the program ends.
 
 mod api;
-mod checks;
 mod code;
 mod device;
+mod doctor;
 mod faults;
 mod handshake;
 mod hooks;
 mod library;
-mod motion;
 mod mover;
 mod recording;
 mod rendezvous;
 mod request;
+mod run_control;
 mod state;
 mod types;
 mod warps;
@@ -40,7 +40,7 @@ pub const VENDOR: Vendor = Vendor {
     drivers: &[],
     section: Some(".nv_fatbin"),
     calls: &["cuda", "cu", "nccl"],
-    has_gpu: checks::has_gpu,
+    has_gpu: doctor::has_gpu,
     is_set_up: None,
     start: |_| Box::<Nvidia>::default(),
 };
@@ -64,7 +64,7 @@ impl Backend for Nvidia {
     }
 
     fn check(&mut self) -> Vec<Finding> {
-        if recording::is_replaying() { Vec::new() } else { checks::run(&Machine::here()) }
+        if recording::is_replaying() { Vec::new() } else { doctor::run(&Machine::here()) }
     }
 
     /// The program's first call of CUDA may load the driver and make its device nodes.
@@ -74,7 +74,7 @@ impl Backend for Nvidia {
 
     fn probe(&mut self) -> Vec<Finding> {
         let findings;
-        (findings, self.targets) = checks::probe();
+        (findings, self.targets) = doctor::probe();
         findings
     }
 

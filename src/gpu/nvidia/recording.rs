@@ -114,12 +114,12 @@ impl Driver for Recorder {
         Ok(answer)
     }
 
-    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
-        self.driver.doorbell()
+    fn notifier(&self) -> Option<BorrowedFd<'_>> {
+        self.driver.notifier()
     }
 
-    fn has_rung(&mut self) -> bool {
-        self.driver.has_rung()
+    fn take_notification(&mut self) -> bool {
+        self.driver.take_notification()
     }
 }
 
@@ -167,7 +167,7 @@ impl Replayer {
 
     fn answer(&mut self, key: &Key) -> Option<Answer> {
         let role = role(key.0);
-        if self.next_opening() == Some(key) && (role == Role::Change || self.has_rung()) {
+        if self.next_opening() == Some(key) && (role == Role::Change || self.take_notification()) {
             self.scene = self.coming.pop_front()?;
             return self.scene.opening.take().map(|(_, answer)| answer);
         }
@@ -256,13 +256,13 @@ impl Driver for Replayer {
         Ok(answer)
     }
 
-    fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+    fn notifier(&self) -> Option<BorrowedFd<'_>> {
         None
     }
 
     /// No event comes while the program may yet stop in the loader. If it did so in the middle of
     /// a step, gdb would ask about the warp at a place where the recording has no answers.
-    fn has_rung(&mut self) -> bool {
+    fn take_notification(&mut self) -> bool {
         self.restless.take_if(|pid| {
             let call = std::fs::read_to_string(format!("/proc/{pid}/syscall"));
             call.map_or(true, |call| call.starts_with(&format!("{} ", libc::SYS_pause)))

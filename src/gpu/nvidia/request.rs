@@ -125,10 +125,10 @@ pub trait Driver {
     }
 
     /// Becomes readable when there may be an event.
-    fn doorbell(&self) -> Option<BorrowedFd<'_>>;
+    fn notifier(&self) -> Option<BorrowedFd<'_>>;
 
     /// Whether there may be a new event. Asking clears the doorbell.
-    fn has_rung(&mut self) -> bool;
+    fn take_notification(&mut self) -> bool;
 
     /// Whether there is an event that no doorbell will ring for.
     fn is_ready(&self) -> bool {
@@ -148,11 +148,11 @@ pub mod fake {
             Ok(self.0(request))
         }
 
-        fn doorbell(&self) -> Option<BorrowedFd<'_>> {
+        fn notifier(&self) -> Option<BorrowedFd<'_>> {
             None
         }
 
-        fn has_rung(&mut self) -> bool {
+        fn take_notification(&mut self) -> bool {
             false
         }
     }

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use super::api::Api;
 use super::types::{Fields, Grid, Slot};
-use crate::gpu::{Error, Result, goals};
+use crate::gpu::driver::resume;
+use crate::gpu::{Error, Result};
 use crate::isa::nvidia::INSTRUCTION_SIZE;
 use crate::isa::{Axes, Cluster, Dim3, Lane, LaneMask, WaveId, WaveInfo};
 
@@ -197,7 +198,7 @@ impl Warps {
             found.push((Slot { device, sm, warp: number }, describe(device, warp, &grid)));
         }
         // New ids go by place in the grid, so that the first warp of the first block comes first.
-        found.sort_by_key(|(_, info)| goals::rank(info));
+        found.sort_by_key(|(_, info)| resume::rank(info));
         self.resident.retain(|_, (slot, _)| slot.device != device);
         for (slot, info) in found {
             let id = *self.ids.entry((info.launch, info.block, info.index)).or_insert_with(|| {

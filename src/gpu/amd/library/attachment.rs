@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use super::{Library, Outcome, Spot, take, unless};
+use super::{Library, Location, Outcome, take, unless};
 use crate::gpu::amd::abi::{self, Given};
 use crate::gpu::amd::client::Client;
 
@@ -72,8 +72,8 @@ impl Attachment {
     }
 
     /// Returns how many leading bytes were read.
-    pub fn read(&self, from: Spot, buffer: &mut [u8]) -> Outcome<usize> {
-        let (Spot { wave, lane, space, address }, mut size) = (from, buffer.len() as u64);
+    pub fn read(&self, from: Location, buffer: &mut [u8]) -> Outcome<usize> {
+        let (Location { wave, lane, space, address }, mut size) = (from, buffer.len() as u64);
         let buffer = buffer.as_mut_ptr().cast();
         let outcome = call!(
             &self.library,
@@ -83,8 +83,8 @@ impl Attachment {
     }
 
     /// Returns how many leading bytes were written.
-    pub fn write(&self, to: Spot, data: &[u8]) -> Outcome<usize> {
-        let (Spot { wave, lane, space, address }, mut size) = (to, data.len() as u64);
+    pub fn write(&self, to: Location, data: &[u8]) -> Outcome<usize> {
+        let (Location { wave, lane, space, address }, mut size) = (to, data.len() as u64);
         let data = data.as_ptr().cast();
         let outcome = call!(
             &self.library,

@@ -68,14 +68,14 @@ pub fn unless<T>(status: Status, outcome: Outcome<T>) -> Outcome<Option<T>> {
 
 /// An address, and whose it is.
 #[derive(Clone, Copy, Debug)]
-pub struct Spot {
+pub struct Location {
     pub wave: abi::WaveId,
     pub lane: u32,
     pub space: abi::AddressSpaceId,
     pub address: u64,
 }
 
-impl Spot {
+impl Location {
     pub fn global(address: u64) -> Self {
         let (wave, lane) = (abi::WaveId::default(), abi::LANE_NONE);
         Self { wave, lane, space: abi::ADDRESS_SPACE_GLOBAL, address }
@@ -308,8 +308,8 @@ impl Library {
         call!(self, write_register(wave, id, offset, value.len() as u64, value.as_ptr().cast()))
     }
 
-    pub fn convert(&self, from: Spot, to: abi::AddressSpaceId) -> Outcome<u64> {
-        let (Spot { wave, lane, space, address }, mut result, mut room) = (from, 0, 0);
+    pub fn convert(&self, from: Location, to: abi::AddressSpaceId) -> Outcome<u64> {
+        let (Location { wave, lane, space, address }, mut result, mut room) = (from, 0, 0);
         call!(self, convert_address_space(wave, lane, space, address, to, &mut result, &mut room))?;
         Ok(result)
     }

@@ -15,7 +15,7 @@ impl NvidiaDevice {
     pub(super) fn drain(&mut self) -> Result<bool> {
         let mut has_stopped = false;
         let Some(api) = &mut self.api else { return Ok(false) };
-        if !(api.driver.has_rung() | std::mem::take(&mut self.must_drain)) {
+        if !(api.driver.take_notification() | std::mem::take(&mut self.must_drain)) {
             return Ok(false);
         }
         for queue in [Queue::Synchronous, Queue::Asynchronous] {
@@ -24,7 +24,7 @@ impl NvidiaDevice {
                     self.owed.get_or_insert(0);
                 }
                 has_stopped |= event == types::Event::Suspended;
-                match self.absorb(event) {
+                match self.handle_event(event) {
                     Err(Error::Request(text)) => self.events.push_back(Event::Message(text)),
                     result => result?,
                 }
@@ -42,7 +42,7 @@ impl NvidiaDevice {
         Ok(())
     }
 
-    fn absorb(&mut self, event: types::Event) -> Result<()> {
+    fn handle_event(&mut self, event: types::Event) -> Result<()> {
         let api = connected(&mut self.api)?;
         let (mut loaded, mut unloaded) = (None, Vec::new());
         match event {

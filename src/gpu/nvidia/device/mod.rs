@@ -15,12 +15,13 @@ use super::code::Code;
 use super::faults::{EndedWarp, Search};
 use super::handshake::{Libcuda, Pending};
 use super::hooks::Hooks;
-use super::motion::Motion;
 use super::rendezvous::{POLL_INTERVAL, Rendezvous};
+use super::run_control::Motion;
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
+use crate::gpu::driver::resume;
 use crate::gpu::{
-    Arrival, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves, goals,
+    AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 
@@ -173,11 +174,11 @@ impl Device for NvidiaDevice {
         self.awaits_library
     }
 
-    fn meet(&mut self, program: &mut dyn Program, arrival: Arrival) -> Result<()> {
+    fn attach_driver(&mut self, program: &mut dyn Program, attach_kind: AttachKind) -> Result<()> {
         let Some(libcuda) = Libcuda::find(program) else { return Ok(()) };
         self.awaits_library = false;
         if let Some(owner) = self.owner.get() {
-            if arrival == Arrival::Inherited {
+            if attach_kind == AttachKind::Inherited {
                 return libcuda.disown(program);
             }
             return Err(Error::Request(format!(
@@ -186,7 +187,8 @@ impl Device for NvidiaDevice {
                 self.pid
             )));
         }
-        let (api, pending) = libcuda.connect(program, self.pid, arrival).map_err(Error::lost)?;
+        let (api, pending) =
+            libcuda.connect(program, self.pid, attach_kind).map_err(Error::lost)?;
         self.owner.set(Some(self.pid));
         (self.api, self.must_drain) = (Some(api), true);
         self.hooks = Hooks::find(program);
@@ -239,7 +241,7 @@ impl Device for NvidiaDevice {
         if self.rendezvous.is_some() {
             return wakeups.no_later_than(POLL_INTERVAL);
         }
-        wakeups.readable.extend(api.driver.doorbell());
+        wakeups.readable.extend(api.driver.notifier());
         if !self.running.is_empty() {
             let now = Instant::now();
             wakeups.no_later_than(self.next_look_for_faults.saturating_duration_since(now));
@@ -284,7 +286,7 @@ impl Device for NvidiaDevice {
         let mut stops = self.halt()?;
         self.activity = Activity::Suspended;
         self.cache.forget_warps();
-        stops.extend(goals::take_unreported(&mut self.events));
+        stops.extend(resume::take_unreported(&mut self.events));
         Ok(stops)
     }
 
@@ -362,7 +364,7 @@ impl Device for NvidiaDevice {
         Ok(())
     }
 
-    fn release(&mut self, program: &mut dyn Program) -> Result<()> {
+    fn detach_driver(&mut self, program: &mut dyn Program) -> Result<()> {
         // A failure to halt comes up again below.
         let _ = self.suspend();
         if self.has_faulted || self.is_at_brkpt {

@@ -6,8 +6,8 @@ use nix::sys::signal::{Signal, kill};
 
 use super::{Activity, NvidiaDevice, connected};
 use crate::gpu::nvidia::faults::{self, EndedWarp, Search};
-use crate::gpu::nvidia::motion::{Exits, Motion};
 use crate::gpu::nvidia::mover::Mover;
+use crate::gpu::nvidia::run_control::{Exits, Motion};
 use crate::gpu::nvidia::warps::WIDTH;
 use crate::gpu::{Error, Event, Fault, FaultKind, Reason, Result, Stop};
 use crate::isa::WaveInfo;

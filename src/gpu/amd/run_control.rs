@@ -9,7 +9,7 @@ use super::abi;
 use super::library::unless;
 use super::session::Session;
 use super::waves::Wave;
-use crate::gpu::goals::{self, Goal, TURN};
+use crate::gpu::driver::resume::{self, Goal, TURN};
 use crate::gpu::{Error, Event, Fault, FaultKind, Reason, Result, Resume, Stop, Waves};
 use crate::isa::{LaneMask, WaveId};
 
@@ -37,20 +37,20 @@ impl Activity {
 }
 
 impl Session {
-    /// Serves the library's events. `is_a_look` if only the timer has called for it.
-    pub fn take_turn(&mut self, is_a_look: bool) -> Result<()> {
+    /// Serves the library's events. `is_timed_poll` if only the timer has called for it.
+    pub fn serve(&mut self, is_timed_poll: bool) -> Result<()> {
         let runs = !matches!(self.activity, Activity::Suspended);
         if runs {
             self.process.set_progress(abi::PROGRESS_NO_FORWARD)?;
-            if is_a_look {
+            if is_timed_poll {
                 self.list_waves()?;
             }
         }
-        let has_news = self.drain()?;
-        if has_news && is_a_look {
+        let has_activity = self.drain()?;
+        if has_activity && is_timed_poll {
             self.events.extend(self.poller.note_miss().map(Event::Message));
         }
-        match (has_news, is_a_look) {
+        match (has_activity, is_timed_poll) {
             (true, _) => self.poller.restart(),
             (false, true) => self.poller.back_off(),
             (false, false) => {}
@@ -58,9 +58,9 @@ impl Session {
         if !runs {
             return Ok(());
         }
-        let stall = self.stall(has_news, is_a_look)?;
+        let stall = self.stall(has_activity, is_timed_poll)?;
         if stall.is_none() && self.stops.is_empty() {
-            self.let_go()?;
+            self.resume_ready_waves()?;
         }
         if stall.is_some() || !self.stops.is_empty() {
             self.halt()?;
@@ -78,19 +78,19 @@ impl Session {
 
     pub fn take_stops(&mut self) -> Vec<Stop> {
         let mut stops = std::mem::take(&mut self.stops);
-        stops.sort_by_key(|stop| self.waves.get(stop.wave).ok().map(|w| goals::rank(&w.info)));
+        stops.sort_by_key(|stop| self.waves.get(stop.wave).ok().map(|w| resume::rank(&w.info)));
         stops
     }
 
     /// The event that ends a run of a few waves, if it is over.
-    fn stall(&mut self, has_news: bool, is_a_look: bool) -> Result<Option<Event>> {
+    fn stall(&mut self, has_activity: bool, is_timed_poll: bool) -> Result<Option<Event>> {
         let Activity::Only { since, waiting } = &mut self.activity else { return Ok(None) };
         if since.elapsed() > TURN {
             return Ok(Some(Event::Stalled { at_barrier: false }));
-        } else if has_news {
+        } else if has_activity {
             waiting.clear();
         }
-        if has_news || !is_a_look {
+        if has_activity || !is_timed_poll {
             return Ok(None);
         }
         // Nothing tells that a wave waits, but its being at the same barrier at two looks.
@@ -125,7 +125,7 @@ impl Session {
         let mut listed = self.process.waves()?;
         listed.sort_unstable();
         for &handle in &listed {
-            self.waves.meet(&self.process, &self.agents, handle)?;
+            self.waves.add(&self.process, &self.agents, handle)?;
         }
         let is_gone = |id: &WaveId| listed.binary_search(&abi::WaveId(id.0)).is_err();
         for id in self.waves.all.keys().copied().filter(is_gone).collect::<Vec<_>>() {
@@ -166,7 +166,7 @@ impl Session {
     }
 
     /// Sets going each stopped wave that has somewhere to go, and then the queues.
-    fn let_go(&mut self) -> Result<()> {
+    fn resume_ready_waves(&mut self) -> Result<()> {
         let is_due = |wave: &&Wave| wave.is_stopped && wave.goal != Goal::Stay;
         for id in self.waves.all.values().filter(is_due).map(|w| w.info.id).collect::<Vec<_>>() {
             self.start(id)?;

@@ -15,7 +15,7 @@ use super::faults;
 use super::mover::Mover;
 use super::types::Slot;
 use super::warps::{Warp, Warps};
-use crate::gpu::goals::has_arrived;
+use crate::gpu::driver::resume::has_arrived;
 use crate::gpu::{Event, Reason, Result, Step, Stop};
 use crate::isa::nvidia::{Control, INSTRUCTION_SIZE};
 use crate::isa::{Lane, WaveId, WaveInfo};

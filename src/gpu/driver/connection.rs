@@ -2,9 +2,9 @@
 
 use std::collections::VecDeque;
 
-use super::{Error, Event, Result, Resume, Stop};
+use crate::gpu::{Error, Event, Result, Resume, Stop};
 
-/// A process's GPUs, while their driver is attached. The calls are those of [`super::Device`].
+/// A process's GPUs, while their driver is attached. The calls are those of [`crate::gpu::Device`].
 pub trait Attached {
     fn poll(&mut self) -> Result<Option<Event>>;
 
@@ -19,23 +19,23 @@ pub trait Attached {
 }
 
 /// With no session, every call succeeds as on a GPU that has no work.
-pub struct Relay<S> {
+pub struct Connection<S> {
     session: Option<S>,
     /// What the device is running, or would be if it had a session.
-    orders: Option<Resume>,
+    last_resume: Option<Resume>,
     /// They go before the session's.
     events: VecDeque<Result<Event>>,
 }
 
-impl<S: Attached> Relay<S> {
+impl<S: Attached> Connection<S> {
     pub fn new() -> Self {
-        Self { session: None, orders: None, events: VecDeque::new() }
+        Self { session: None, last_resume: None, events: VecDeque::new() }
     }
 
     /// Gives a new session the orders that stand, if any do.
     pub fn begin(&mut self, session: S) -> Result<()> {
         self.session = Some(session);
-        self.orders.clone().map_or(Ok(()), |orders| self.resume(&orders))
+        self.last_resume.clone().map_or(Ok(()), |resume| self.resume(&resume))
     }
 
     pub fn session(&self) -> Option<&S> {
@@ -47,7 +47,7 @@ impl<S: Attached> Relay<S> {
     }
 
     pub fn is_resumed(&self) -> bool {
-        self.orders.is_some()
+        self.last_resume.is_some()
     }
 
     pub fn raise(&mut self, event: Event) {
@@ -68,7 +68,7 @@ impl<S: Attached> Relay<S> {
         result
     }
 
-    /// As [`Relay::with`], for run control.
+    /// As [`Connection::with`], for run control.
     pub fn control<T: Default>(&mut self, work: impl FnOnce(&mut S) -> Result<T>) -> Result<T> {
         self.with(|session| work(session).map_err(Error::lost))
     }
@@ -85,12 +85,12 @@ impl<S: Attached> Relay<S> {
     }
 
     pub fn suspend(&mut self) -> Result<Vec<Stop>> {
-        self.orders = None;
+        self.last_resume = None;
         self.control(S::suspend)
     }
 
     pub fn resume(&mut self, resume: &Resume) -> Result<()> {
-        self.orders = Some(resume.clone());
+        self.last_resume = Some(resume.clone());
         self.control(|session| session.resume(resume))
     }
 

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use super::{Event, Reason, Resume, Step, Stop, Waves};
+use crate::gpu::{Event, Reason, Resume, Step, Stop, Waves};
 use crate::isa::{LaneMask, WaveId, WaveInfo};
 
 /// After this long, [`Waves::Only`] have had their turn.
