@@ -1,7 +1,7 @@
 //! A gdbserver replacement that shows GPU waves to an unmodified gdb.
 //!
 //! This library exists for the binary and its tests; it is no public API. Each module uses only
-//! those that `docs/architecture.md` lists below it.
+//! those that `docs/internals/architecture.md` lists below it.
 
 pub mod bytes;
 pub mod cli;

@@ -1,4 +1,4 @@
-//! Plays the transcripts in `tests/scenarios` through real gdb. See `docs/testing.md`.
+//! Plays the transcripts in `tests/scenarios` through real gdb. See `docs/internals/testing.md`.
 
 mod player;
 mod support;

@@ -2,7 +2,7 @@
 //!
 //! A [`Shadow`] is the static half: an ELF file with a code object's symbols, lines and types. A
 //! [`LaneView`] is the live half: the registers and memory to which that file refers.
-//! `docs/shadows.md` tells how the two fit together.
+//! `docs/internals/shadows.md` tells how the two fit together.
 
 mod bytecode;
 mod calls;

@@ -1,4 +1,4 @@
-//! The transcript format, which `docs/testing.md` describes.
+//! The transcript format, which `docs/internals/testing.md` describes.
 
 use crate::support::client::Feature;
 use crate::support::program::Program;

@@ -1,4 +1,4 @@
-//! The source keeps to the layers of `docs/architecture.md`, and each back end to its own folders.
+//! The source keeps to the layers of `docs/internals/architecture.md`, and each back end to its own folders.
 
 use std::fs;
 use std::path::Path;
@@ -117,7 +117,7 @@ fn paths_are_found_in_every_form(_: &Client) -> Outcome {
 
 /// From the top down. Since each may use only later ones, there can be no cycle.
 fn layers() -> Result<Vec<String>, Skip> {
-    let text = read_from_checkout("docs/architecture.md")?;
+    let text = read_from_checkout("docs/internals/architecture.md")?;
     let rows = text.lines().skip_while(|line| !line.starts_with("| `src/`")).skip(2);
     let cells = rows.map_while(|row| row.strip_prefix('|')?.split('|').next());
     Ok(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(Into::into).collect())
@@ -137,7 +137,7 @@ fn the_source_keeps_to_them(_: &Client) -> Outcome {
     let (reader, layers, back_ends) = (Reader::new(), layers()?, back_ends());
     let depth = |path: &Item| {
         let depth = layers.iter().position(|layer| *layer == path[0]);
-        depth.unwrap_or_else(|| panic!("docs/architecture.md lacks the module {}", path[0]))
+        depth.unwrap_or_else(|| panic!("docs/internals/architecture.md lacks the module {}", path[0]))
     };
     let back_end = |path: &Item| back_ends.iter().find(|folder| path.starts_with(folder));
     let vendors = back_ends.iter().map(|folder| &*folder[1]).filter(|name| *name != SOFTWARE);

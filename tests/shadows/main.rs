@@ -1,4 +1,4 @@
-//! Checks shadow libraries against oracles that need no expected values. See `docs/shadows.md`.
+//! Checks shadow libraries against oracles that need no expected values. See `docs/internals/shadows.md`.
 
 mod arguments;
 mod cubins;

@@ -1,4 +1,4 @@
-//! What the test binaries share. `docs/testing.md` describes the whole arrangement.
+//! What the test binaries share. `docs/internals/testing.md` describes the whole arrangement.
 
 #![allow(dead_code, reason = "each test binary uses a different part")]
 

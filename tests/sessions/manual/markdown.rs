@@ -16,10 +16,10 @@ pub struct Page {
 
 #[derive(Clone, Debug, Default)]
 pub struct Block {
-    /// The number of its first line.
+    /// The number of the block's first line.
     pub start: usize,
     pub language: String,
-    /// From a comment `<!-- not run: REASON -->` just above it.
+    /// From a comment `<!-- not run: REASON -->` just above the block.
     pub excuse: Option<String>,
     pub lines: Vec<String>,
 }
@@ -37,11 +37,15 @@ impl Block {
 }
 
 impl Page {
+    /// The README, and the pages for users and for developers.
     pub fn all() -> Vec<Self> {
-        let files = fs::read_dir(root().join("docs")).unwrap().map(|it| it.unwrap().file_name());
-        let mut paths = Vec::from_iter(files.map(|name| format!("docs/{}", name.display())));
+        let mut paths = vec!["README.md".to_owned()];
+        for directory in ["docs", "docs/internals"] {
+            for entry in fs::read_dir(root().join(directory)).unwrap() {
+                paths.push(format!("{directory}/{}", entry.unwrap().file_name().display()));
+            }
+        }
         paths.sort();
-        paths.insert(0, "README.md".into());
         paths.iter().filter(|path| path.ends_with(".md")).map(|path| Self::read(path)).collect()
     }
 
@@ -66,8 +70,9 @@ impl Page {
             } else {
                 let comment = line.trim().strip_prefix("<!-- not run: ");
                 in_paragraph = comment.is_none() && !line.is_empty() && !line.starts_with('#');
-                excuse.take_if(|_| !line.is_empty());
-                excuse = comment.map(|it| it.trim_end_matches(" -->").to_owned()).or(excuse);
+                if !line.is_empty() {
+                    excuse = comment.map(|it| it.trim_end_matches(" -->").to_owned());
+                }
                 page.prose += &format!("{line}\n");
                 continue;
             }

@@ -1,4 +1,4 @@
-//! The manual, the help and the packages. `docs/testing.md` says how code blocks are marked.
+//! The manual, the help and the packages. `docs/internals/testing.md` says how code blocks are marked.
 
 mod help;
 mod markdown;

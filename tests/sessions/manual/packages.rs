@@ -39,6 +39,7 @@ fn the_debian_package_debugs_a_kernel() -> Outcome {
         "-rwxr-xr-x root/root .*/usr/bin/wavestub$",
         "bash-completion/completions/wavestub$",
         "doc/wavestub/copyright$",
+        "doc/wavestub/docs/internals/architecture.md$",
         "doc/wavestub/docs/tutorial.md$",
         "doc/wavestub/examples/blur.hip$",
         "fish/vendor_completions.d/wavestub.fish$",

@@ -24,15 +24,21 @@ pub const TESTS: &[Test] = named![
 const LINK: &str = r"\]\(([^):]+)\)";
 
 fn on_every_page(faults: impl Fn(&Page) -> Vec<String>) -> Outcome {
+    on_pages(&Page::all(), faults)
+}
+
+fn on_pages(pages: &[Page], faults: impl Fn(&Page) -> Vec<String>) -> Outcome {
     let place =
         |page: &Page| Vec::from_iter(faults(page).iter().map(|it| format!("{}: {it}", page.path)));
-    let all = Vec::from_iter(Page::all().iter().flat_map(place));
+    let all = Vec::from_iter(pages.iter().flat_map(place));
     assert!(all.is_empty(), "not found:\n{}", all.join("\n"));
     Ok(())
 }
 
 fn links_lead_somewhere() -> Outcome {
-    on_every_page(|page| {
+    let mut pages = Page::all();
+    pages.extend(["CHANGELOG.md", "tests/use-cases.md"].map(Page::read));
+    on_pages(&pages, |page| {
         let is_broken = |link: &String| {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
             let here = Path::new(&page.path);
