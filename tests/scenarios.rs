@@ -22,15 +22,29 @@ fn main() {
         let file = path.file_stem().unwrap().to_string_lossy();
         match transcript::parse(&fs::read_to_string(&path).unwrap()) {
             Ok(runs) => {
-                for (turn, run) in runs.iter().enumerate() {
-                    let plays = matrix(run, turn + file.len(), &clients).into_iter();
-                    trials.extend(plays.map(|play| trial(&file, run, play)));
+                for run in &runs {
+                    let name = format!("{file}::{}", run.name);
+                    for play in matrix(run, &name, &clients) {
+                        trials.extend(trials_of(&name, run, play));
+                    }
                 }
             }
             Err(problem) => trials.push(Trial::test(file, || Err(problem.into()))),
         }
     }
+    let names = Vec::from_iter(trials.iter().map(|trial| trial.name().to_owned()));
+    trials.push(trial::trial("the_sample_is_whole".into(), move || check_sample(&names, &clients)));
     trial::run(trials)
+}
+
+/// A hash picks the sample, so a target or a gdb could drop out of it unnoticed.
+fn check_sample(names: &[String], clients: &[Client]) -> trial::Outcome {
+    let clients = clients.iter().map(|client| client.name.clone());
+    for choice in settings::archs().into_iter().chain(clients) {
+        let part = format!("/{choice}");
+        assert!(names.iter().any(|name| name.contains(&part)), "no run is played with {choice}");
+    }
+    Ok(())
 }
 
 fn transcript_files() -> Vec<PathBuf> {
@@ -43,10 +57,12 @@ fn transcript_files() -> Vec<PathBuf> {
 
 type Play = (String, Rig, Client);
 
-fn trial(file: &str, run: &Run, (arch, rig, client): Play) -> Trial {
-    let name = format!("{file}:{}/{}/{}/{}", run.line, run.name, rig.name(&arch), client.name);
+fn trials_of(name: &str, run: &Run, (arch, rig, client): Play) -> Vec<Trial> {
+    let name = format!("{name}/{}/{}", rig.name(&arch), client.name);
+    let mut trials = player::skipped_steps(&name, run, &client);
     let run = run.clone();
-    trial::trial(name, move || player::play(&run, &arch, &client, &rig))
+    trials.insert(0, trial::trial(name, move || player::play(&run, &arch, &client, &rig)));
+    trials
 }
 
 fn targets(run: &Run) -> Vec<String> {
@@ -61,35 +77,34 @@ fn targets(run: &Run) -> Vec<String> {
     if run.only_continues() && !settings::is_thorough() {
         return all[..1].to_vec();
     }
-    // The turn goes by what is built, so that no program is built for a third target.
-    let turn: usize = [&run.name]
-        .into_iter()
-        .chain(&run.flags)
-        .flat_map(|word| word.bytes())
-        .map(usize::from)
-        .sum();
-    let has_second = settings::is_thorough() || (turn / all[1..].len().max(1)).is_multiple_of(2);
-    [all[..1].to_vec(), if has_second { sample(&all[1..], turn) } else { vec![] }].concat()
+    // The sample goes by what is built, so that no program is built for a third target.
+    let build = format!("{} {}", run.source, run.flags.join(" "));
+    let mut targets = all[..1].to_vec();
+    if sample(&[false, true], &format!("second target for {build}")).contains(&true) {
+        targets.extend(sample(&all[1..], &format!("which target for {build}")));
+    }
+    targets
 }
 
-fn matrix(run: &Run, turn: usize, clients: &[Client]) -> Vec<Play> {
+fn matrix(run: &Run, name: &str, clients: &[Client]) -> Vec<Play> {
     let (archs, first) = (targets(run), &clients[0]);
     let mut plays: Vec<_> =
         archs.iter().map(|arch| (arch.clone(), Rig::Usual, first.clone())).collect();
     if settings::gpu() == "sim" && run.only == ["amd"] {
         plays.clear();
     } else if !run.only_continues() {
-        let others = sample(&clients[1..], turn).into_iter();
+        let others = sample(&clients[1..], &format!("gdb for {name}")).into_iter();
         plays.extend(others.map(|client| (archs[0].clone(), Rig::Usual, client)));
     }
     if run.program.uses_gpu() && settings::gpu() == "sim" && run.is_for("amd") {
-        for arch in sample(&archs, turn / 2) {
-            let rigs =
-                sample(&[false, true], turn).into_iter().map(|is_deaf| Rig::Dbgapi { is_deaf });
-            plays.extend(rigs.map(|rig| (arch.clone(), rig, first.clone())));
+        for arch in sample(&archs, &format!("dbgapi target for {name}")) {
+            for is_deaf in sample(&[false, true], &format!("deafness for {name}")) {
+                plays.push((arch.clone(), Rig::Dbgapi { is_deaf }, first.clone()));
+            }
         }
     }
-    let recording = run.recorded.as_deref().and_then(Recording::named);
-    plays.extend(recording.map(|it| (recording::ARCH.into(), Rig::Recorded(it), first.clone())));
+    if let Some(recording) = run.recorded.as_deref().and_then(Recording::named) {
+        plays.push((recording::ARCH.into(), Rig::Recorded(recording), first.clone()));
+    }
     plays
 }

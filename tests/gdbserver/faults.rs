@@ -17,7 +17,7 @@ use nix::unistd::Pid;
 use crate::debuggee;
 use crate::relay::{Halt, Relay, Side};
 use crate::support::client::Client;
-use crate::support::gdb::{SETTINGS, check_reply};
+use crate::support::gdb::{SETTINGS, check_patterns, check_reply};
 use crate::support::process::{Process, eventually, status_field};
 use crate::support::random::Random;
 use crate::support::server::{self, Debuggee};
@@ -372,7 +372,7 @@ fn aftermath(round: &Round, stage: &mut Stage, directory: &Path) -> Result<(), S
     demand(is_empty, &format!("processes live on: {:?}", processes_of(directory)))?;
     let server = stage.attacher.as_mut().unwrap_or(&mut stage.host);
     let status = server.wait();
-    check_reply(&server.said(), &["!panicked at"])?;
+    check_patterns(&server.said(), &["!panicked at"])?;
     let has_ended_well = matches!(status.code(), Some(0 | 1)) || round.start == Start::Run;
     demand(is_sudden || has_ended_well, &format!("the server ended with {status}"))?;
     // A socket or record of a killed server is taken over or removed by the next that meets it.

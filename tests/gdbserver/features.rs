@@ -18,7 +18,9 @@ pub const TESTS: &[Test] = named![
     false_conditions_change_no_result,
     detach_frees_watched_pages,
     files_in_another_mount_namespace,
-    newer_packets,
+    file_status,
+    binary_reads_and_error_texts,
+    arguments_as_one_string,
     thread_handles,
     info_os,
     agent_dprintf,
@@ -41,8 +43,15 @@ fn hex(text: &str) -> String {
     text.bytes().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn version(gdb: &mut Gdb) -> u32 {
-    gdb.capture("print $_gdb_major", r"= (\d+)").parse().unwrap()
+/// A gdb of version `oldest` or later, with `host/basics.c` launched in extended mode.
+fn extended_since(client: &Client, oldest: u32) -> Result<(Gdb, Debuggee), Skip> {
+    let program = debuggee("host/basics.c")?.args(["a b"]);
+    let mut gdb = Gdb::open(client, &program)?;
+    if gdb.capture("print $_gdb_major", r"= (\d+)").parse::<u32>().unwrap() < oldest {
+        return Err(Skip(format!("{} is older than gdb {oldest}", client.name)));
+    }
+    gdb.run(&pipe_command("extended-remote", &program.launch("-")));
+    Ok((gdb, program))
 }
 
 fn avx(client: &Client) -> Outcome {
@@ -122,27 +131,30 @@ fn files_in_another_mount_namespace(client: &Client) -> Outcome {
     Ok(())
 }
 
-/// What gdb 14 to 18 added.
-fn newer_packets(client: &Client) -> Outcome {
-    let program = debuggee("host/basics.c")?.args(["a b"]);
-    let mut gdb = Gdb::open(client, &program)?;
-    gdb.run(&pipe_command("extended-remote", &program.launch("-")));
+fn file_status(client: &Client) -> Outcome {
+    let (mut gdb, program) = extended_since(client, 13)?;
     gdb.check(&format!("maint packet vFile:stat:{}", hex(&program.path)), &[r#"received: "F40;"#]);
     gdb.check(&format!("maint packet vFile:lstat:{}", hex("/no/such")), &[r#""F-1,2""#]);
-    if version(&mut gdb) >= 16 {
-        gdb.run("set debug remote on");
-        gdb.check("print label", &[r"\$x\w+,8#", r#""start"#]);
-        gdb.check("print *(int *) 8", &["E.the program has no memory at 0x8"]);
-        gdb.run("set debug remote off");
-        gdb.check("monitor set debug nonsense on", &["unknown debug option 'nonsense'"]);
-    }
-    if version(&mut gdb) >= 18 {
-        gdb.check("show args", &["a b"]);
-        gdb.run("kill");
-        gdb.run("tbreak main");
-        gdb.check("run 'c  d' $((6 * 7))", &["argc=3"]);
-        gdb.check("print *argv@3", &[r#""c  d", 0x\w+ "42""#]);
-    }
+    Ok(())
+}
+
+fn binary_reads_and_error_texts(client: &Client) -> Outcome {
+    let (mut gdb, _) = extended_since(client, 16)?;
+    gdb.run("set debug remote on");
+    gdb.check("print label", &[r"\$x\w+,8#", r#""start"#]);
+    gdb.check("print *(int *) 8", &["E.the program has no memory at 0x8"]);
+    gdb.run("set debug remote off");
+    gdb.check("monitor set debug nonsense on", &["unknown debug option 'nonsense'"]);
+    Ok(())
+}
+
+fn arguments_as_one_string(client: &Client) -> Outcome {
+    let (mut gdb, _) = extended_since(client, 18)?;
+    gdb.check("show args", &["a b"]);
+    gdb.run("kill");
+    gdb.run("tbreak main");
+    gdb.check("run 'c  d' $((6 * 7))", &["argc=3"]);
+    gdb.check("print *argv@3", &[r#""c  d", 0x\w+ "42""#]);
     Ok(())
 }
 

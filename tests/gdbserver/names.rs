@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use crate::support::client::Client;
-use crate::support::gdb::{CRASH, check_reply};
+use crate::support::gdb::{CRASH, check_patterns, check_reply};
 use crate::support::process::{Process, output_of};
 use crate::support::program::Program;
 use crate::support::server::{self, Debuggee, TcpServer};
@@ -81,7 +81,7 @@ impl Place {
 /// Waits for all of a process's output, and judges it.
 fn finish(mut process: Process, expected: &[&str]) -> String {
     let said = process.said_in_all();
-    let verdict = check_reply(&said, &[format!("!{CRASH}")]).and(check_reply(&said, expected));
+    let verdict = check_patterns(&said, &[format!("!{CRASH}")]).and(check_reply(&said, expected));
     verdict.map_or_else(|problem| process.fail(&problem), |()| said)
 }
 

@@ -31,19 +31,19 @@ fn main() {
         trial::trial(name.trim_start_matches("intel::").into(), move || session(&client))
     }));
     let text = std::fs::read_to_string(settings::root().join("tests/intel/transcripts.gdb"));
-    for (turn, run) in transcript::parse(&text.unwrap()).unwrap().iter().enumerate() {
-        trials.extend(plays(run, turn, &clients));
+    for run in &transcript::parse(&text.unwrap()).unwrap() {
+        trials.extend(plays(run, &clients));
     }
     trial::run(trials)
 }
 
-/// The GPU's own on hardware. Otherwise all in a thorough test, or else the one whose turn it is.
-fn targets(turn: usize) -> Vec<String> {
+/// The GPU's own on hardware. Otherwise all in a thorough test, or else the sample for `key`.
+fn targets(key: &str) -> Vec<String> {
     let all = settings::chosen_archs().unwrap_or_else(|| TARGETS.map(String::from).into());
-    settings::sample(&all, turn)
+    settings::sample(&all, key)
 }
 
-fn plays(run: &Run, turn: usize, clients: &[Client]) -> Vec<Trial> {
+fn plays(run: &Run, clients: &[Client]) -> Vec<Trial> {
     let targets = match &run.archs[..] {
         // The driver of a real GPU cannot stand in for that of 2022.
         archs
@@ -54,23 +54,23 @@ fn plays(run: &Run, turn: usize, clients: &[Client]) -> Vec<Trial> {
             vec![]
         }
         [_, ..] if !rig::is_on_hardware() => run.archs.clone(),
-        _ => targets(turn),
+        _ => targets(&run.name),
     };
     let first = targets.iter().map(|target| (target.clone(), clients[0].clone()));
-    let others = settings::sample(&clients[1..], turn).into_iter();
+    let others = settings::sample(&clients[1..], &format!("gdb for {}", run.name)).into_iter();
     let others = others.filter_map(|client| Some((targets.first()?.clone(), client)));
-    let trial = |(target, client): (String, Client)| {
-        let (name, run) = (
-            format!("transcripts:{}/{}/{target}/{}", run.line, run.name, client.name),
-            run.clone(),
-        );
-        trial::trial(name, move || play(&run, &target, &client))
-    };
-    first.chain(others).map(trial).collect()
+    let mut trials = vec![];
+    for (target, client) in first.chain(others) {
+        let name = format!("transcripts::{}/{target}/{}", run.name, client.name);
+        trials.extend(player::skipped_steps(&name, run, &client));
+        let run = run.clone();
+        trials.push(trial::trial(name, move || play(&run, &target, &client)));
+    }
+    trials
 }
 
 fn play(run: &Run, target: &str, client: &Client) -> Outcome {
-    let rig = Rig::new(&Module::new(&run.name, target, &run.flags), &run.args)?;
+    let rig = Rig::new(&Module::new(&run.source, target, &run.flags), &run.args)?;
     let (steps, command) = (player::steps_for(run, client)?, client.command()?);
     rig.judge(|| player::converse(run, &steps, client, command, &rig.debuggee))
 }

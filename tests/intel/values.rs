@@ -77,13 +77,15 @@ const KERNELS: [Kernel; 3] = [
 
 pub fn trials(client: &Client) -> Vec<Trial> {
     let mut trials = Vec::new();
-    for (turn, kernel) in KERNELS.iter().enumerate() {
+    for kernel in &KERNELS {
         for (level, flags) in [("O0", &[][..]), ("O2", &["-O2", "-DLANES=32"])] {
-            let mut targets = crate::targets(turn + flags.len() / 2);
+            let mut targets = crate::targets(&format!("{} {level}", kernel.name));
             // That compiler describes neither a module with globals nor optimized calls.
             let is_described = kernel.name == "mykernel" || (kernel.name, level) == ("calls", "O0");
             let old = ["dg2-2022", "pvc-2022"].map(String::from);
-            targets.extend(settings::sample(&old, turn).into_iter().filter(|_| is_described));
+            if is_described {
+                targets.extend(settings::sample(&old, kernel.name));
+            }
             for target in targets {
                 // A pvc's thread spins at a barrier, so `stepi` gets past only in a group's one wave.
                 let flags =

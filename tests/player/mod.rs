@@ -6,14 +6,15 @@ pub mod transcript;
 
 use std::process::Command;
 
+use libtest_mimic::Trial;
 use tempfile::NamedTempFile;
 
 use crate::support::client::{Client, Feature};
-use crate::support::gdb::{CRASH, SETTINGS, check_reply};
+use crate::support::gdb::{CRASH, SETTINGS, check_patterns, check_reply};
 use crate::support::process::{Process, pattern};
 use crate::support::server::{self, Debuggee};
 use crate::support::toolchain::{is_nvidia, wave_size};
-use crate::support::trial::{Outcome, Skip};
+use crate::support::trial::{Outcome, Skip, trial};
 use crate::support::{dbgapi, settings};
 use recording::Recording;
 use snapshot::Snapshot;
@@ -161,6 +162,18 @@ pub fn steps_for(run: &Run, client: &Client) -> Result<Vec<Step>, Skip> {
     Ok(steps)
 }
 
+/// A counted skip for each step that the test called `name` leaves out, since its gdb lacks a feature.
+pub fn skipped_steps(name: &str, run: &Run, client: &Client) -> Vec<Trial> {
+    let mut skips = vec![];
+    for step in &run.steps {
+        if let Some(feature) = step.needs.filter(|&feature| client.lacks(feature)) {
+            let reason = format!("{} lacks {feature:?}, for `{}`", client.name, step.command);
+            skips.push(trial(format!("{name}/step_{}", skips.len() + 1), || Err(Skip(reason))));
+        }
+    }
+    skips
+}
+
 fn judge(
     steps: &[Step],
     replies: &[String],
@@ -173,7 +186,7 @@ fn judge(
     }
     let anywhere = prints.iter().cloned().chain([format!("!{CRASH}")]);
     for expected in anywhere {
-        check_reply(output, &[expected]).map_err(|problem| format!("the run {problem}"))?;
+        check_patterns(output, &[expected]).map_err(|problem| format!("the run {problem}"))?;
     }
     Ok(())
 }

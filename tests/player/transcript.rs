@@ -1,17 +1,24 @@
 //! The transcript format, which `docs/internals/testing.md` describes.
 
+use std::collections::HashMap;
+
 use crate::support::client::Feature;
 use crate::support::program::Program;
+
+const MAX_NAME_WORDS: usize = 8;
 
 /// One gdb session: a `program` line and all up to the next.
 #[derive(Clone, Debug)]
 pub struct Run {
     pub line: usize,
+    /// The run's part of its tests' names, which is unique in its file.
     pub name: String,
+    /// The program's first source file.
+    pub source: String,
     pub program: Program,
     pub flags: Vec<String>,
     pub args: Vec<String>,
-    /// The server's.
+    /// More options for the server.
     pub options: Vec<String>,
     /// Other files to build first, by the name that stands for their path.
     pub companions: Vec<(String, Program)>,
@@ -21,7 +28,7 @@ pub struct Run {
     pub only: Vec<String>,
     pub needs: Vec<Feature>,
     pub gdbinit: bool,
-    /// The name of its recording on an NVIDIA GPU, if it has one.
+    /// The name of the run's recording on an NVIDIA GPU, if it has one.
     pub recorded: Option<String>,
     pub prints: Vec<String>,
     pub steps: Vec<Step>,
@@ -34,7 +41,7 @@ pub struct Step {
     pub line: usize,
     pub command: String,
     pub needs: Option<Feature>,
-    /// The only size of wave that it is for.
+    /// The only size of wave that the step is for.
     pub wave_size: Option<u8>,
     pub expected: Vec<String>,
 }
@@ -44,10 +51,33 @@ pub fn parse(text: &str) -> Result<Vec<Run>, String> {
     for (number, line) in (1..).zip(text.lines()) {
         parse_line(&mut runs, number, line).map_err(|error| format!("line {number}: {error}"))?;
     }
-    match runs.iter().find(|run| run.steps.is_empty()) {
-        Some(run) => Err(format!("line {}: this run has no commands", run.line)),
-        None => Ok(runs),
+    if let Some(run) = runs.iter().find(|run| run.steps.is_empty()) {
+        return Err(format!("line {}: this run has no commands", run.line));
     }
+    let lines = Vec::from_iter(text.lines());
+    let mut namesakes = HashMap::new();
+    for run in &mut runs {
+        let name = name(run, &lines[..run.line - 1]);
+        let count = namesakes.entry(name.clone()).or_insert(0);
+        *count += 1;
+        run.name = if *count == 1 { name } else { format!("{name}_{count}") };
+    }
+    Ok(runs)
+}
+
+/// The first words of the comment above `run`, or else its program, flags and arguments.
+fn name(run: &Run, lines_before: &[&str]) -> String {
+    let comment = lines_before.iter().rev().map_while(|line| line.strip_prefix("# ")).last();
+    let text = match comment {
+        Some(comment) => comment.split(". ").find(|part| *part != "..").unwrap_or(comment).into(),
+        None => {
+            let (stem, _) = run.source.rsplit_once('.').unwrap_or((&run.source, ""));
+            format!("{stem} {} {}", run.flags.join(" "), run.args.join(" "))
+        }
+    };
+    let text = text.to_lowercase().replace('\'', "");
+    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty());
+    Vec::from_iter(words.take(MAX_NAME_WORDS)).join("_")
 }
 
 fn parse_line(runs: &mut Vec<Run>, number: usize, line: &str) -> Result<(), String> {
@@ -91,7 +121,8 @@ impl Run {
         let first = sources.next().ok_or("`program` needs a source file")?;
         Ok(Self {
             line,
-            name: first.into(),
+            name: String::new(),
+            source: first.into(),
             program: sources.fold(Program::new(first), Program::source),
             flags: vec![],
             args: vec![],

@@ -91,6 +91,7 @@ prints ^out\[70\] is 1082$
 (gdb) print finished
 = 11$
 (gdb) print threadIdx
+Cannot access memory|No symbol "threadIdx"
 !^\$\d+ = \{x = \d
 (gdb) continue
 exited with code 01

@@ -19,6 +19,7 @@ calls block \(0,0,0\) wave 0 lane 31, thread \(31,0,0\)["\)]
 = 49$
 (gdb) thread $four
 (gdb) print total
+<unavailable>|<optimized out>|No symbol "total"
 != -?\d+$
 # The thread that stopped is stepped past its breakpoint first, and must not take over.
 (gdb) thread $seven

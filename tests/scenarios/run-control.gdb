@@ -100,6 +100,7 @@ program spaces.hip
 (gdb) tbreak spaces.hip:21 if id == 70
 (gdb) continue
 (gdb) print negate(4)
+cannot .*call|Cannot access memory
 !^\$\d+ =
 (gdb) print local
 = 1070$

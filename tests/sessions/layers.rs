@@ -137,7 +137,9 @@ fn the_source_keeps_to_them(_: &Client) -> Outcome {
     let (reader, layers, back_ends) = (Reader::new(), layers()?, back_ends());
     let depth = |path: &Item| {
         let depth = layers.iter().position(|layer| *layer == path[0]);
-        depth.unwrap_or_else(|| panic!("docs/internals/architecture.md lacks the module {}", path[0]))
+        depth.unwrap_or_else(|| {
+            panic!("docs/internals/architecture.md lacks the module {}", path[0])
+        })
     };
     let back_end = |path: &Item| back_ends.iter().find(|folder| path.starts_with(folder));
     let vendors = back_ends.iter().map(|folder| &*folder[1]).filter(|name| *name != SOFTWARE);

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::support::client::Client;
-use crate::support::gdb::check_reply;
+use crate::support::gdb::check_patterns;
 use crate::support::process::{Process, pattern};
 use crate::support::server::{Debuggee, TcpServer};
 use crate::support::settings::find_executable;
@@ -38,7 +38,7 @@ fn play(program: &Debuggee, settings: &[String], steps: &[(&str, &str)]) -> Resu
     for (line, expected) in steps {
         output += &lldb.expect(&format!(r"^\(lldb\) {}\n", regex::escape(line)));
         let reply = lldb.expect(expected);
-        if check_reply(&reply, &[r"!^\(lldb\) "]).is_err() {
+        if check_patterns(&reply, &[r"!^\(lldb\) "]).is_err() {
             lldb.fail(&format!("`{line}` did not print /{expected}/"));
         }
         output += &reply;

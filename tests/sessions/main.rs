@@ -72,9 +72,9 @@ fn main() {
         with_dap.push(&clients[0]);
     }
     let pairs = pairs
-        .chain(in_turn(mi::SAMPLED, clients.iter().collect()))
-        .chain(in_turn(vscode::SESSIONS, with_xml.collect()))
-        .chain(in_turn(dap::SESSIONS, with_dap));
+        .chain(sampled(mi::SAMPLED, clients.iter().collect()))
+        .chain(sampled(vscode::SESSIONS, with_xml.collect()))
+        .chain(sampled(dap::SESSIONS, with_dap));
     let trials = pairs.map(|(&(name, session), client)| {
         let name = format!("{}/{}", name.trim_start_matches("sessions::"), client.name);
         let client = client.clone();
@@ -83,13 +83,13 @@ fn main() {
     trial::run(trials.chain(manual::trials()).collect())
 }
 
-/// Gives each session the next of these clients, or in a thorough test all of them.
-fn in_turn<'a>(
+/// Gives each session one of `clients`, or in a thorough test all of them.
+fn sampled<'a>(
     sessions: &'a [Session],
     clients: Vec<&'a Client>,
 ) -> impl Iterator<Item = (&'a Session, &'a Client)> {
-    sessions.iter().enumerate().flat_map(move |(turn, session)| {
-        settings::sample(&clients, turn).into_iter().map(move |client| (session, client))
+    sessions.iter().flat_map(move |session| {
+        settings::sample(&clients, session.0).into_iter().map(move |client| (session, client))
     })
 }
 

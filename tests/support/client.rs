@@ -17,7 +17,7 @@ const OLDEST_CLIENT: &str = "debian-10";
 pub enum Feature {
     Xml,
     Python,
-    /// It is version 13 or later.
+    /// Version 13 or later.
     Gdb13,
 }
 
@@ -46,7 +46,7 @@ impl Client {
         Self::chosen_or(&DEFAULT_CLIENTS)
     }
 
-    /// Those and the oldest gdb, for tests that take a sample.
+    /// [`Self::all`] and the oldest gdb, for tests that take a sample.
     pub fn with_oldest() -> Vec<Self> {
         Self::chosen_or(&[&DEFAULT_CLIENTS[..], &[OLDEST_CLIENT]].concat())
     }
@@ -58,9 +58,12 @@ impl Client {
     }
 
     pub fn executable(&self) -> Result<PathBuf, Skip> {
+        self.find().ok_or_else(|| missing(&self.name))
+    }
+
+    fn find(&self) -> Option<PathBuf> {
         let unpacked = tool_cache().join(&self.name).join("bin/gdb");
-        let found = unpacked.is_file().then_some(unpacked).or_else(|| find_executable(&self.name));
-        found.ok_or_else(|| missing(&self.name))
+        if unpacked.is_file() { Some(unpacked) } else { find_executable(&self.name) }
     }
 
     /// A command that starts this gdb untouched by the user's own settings.
@@ -86,6 +89,11 @@ impl Client {
             // Version 13 began to list this choice, whichever way it was made.
             Feature::Gdb13 => "able-threading",
         }))
+    }
+
+    /// Whether this gdb is installed, and was built without `feature`.
+    pub fn lacks(&self, feature: Feature) -> bool {
+        self.find().is_some() && matches!(self.has(feature), Ok(false))
     }
 
     pub fn require(&self, feature: Feature) -> Outcome {

@@ -7,7 +7,7 @@ use super::process::{Process, pattern};
 use super::server::{Debuggee, TcpServer};
 use super::trial::Skip;
 
-/// What a command that expects nothing must not print.
+/// What a command must not print, unless a test says what it does print.
 const NO_ERROR: &str = "!No symbol|No stack|not being run|has no registers|Cannot |[Ee]rror|\
     Remote connection closed|Undefined .*command|Invalid |not available|Remote failure";
 
@@ -18,11 +18,17 @@ pub const CRASH: &str =
 pub const SETTINGS: [&str; 4] =
     ["set breakpoint pending on", "set sysroot /", "set width 0", "set height 0"];
 
-/// Checks that `reply` matches `expected` in order, and nowhere matches those that begin with `!`.
+/// Judges a command's reply as [`check_patterns`] does. Unless some pattern says what the reply
+/// must hold, the reply must not be an error either, which would satisfy almost any `!` pattern.
 pub fn check_reply(reply: &str, expected: &[impl AsRef<str>]) -> Result<(), String> {
-    if expected.is_empty() {
-        return check_reply(reply, &[NO_ERROR]);
+    if expected.iter().all(|text| text.as_ref().starts_with('!')) {
+        check_patterns(reply, &[NO_ERROR])?;
     }
+    check_patterns(reply, expected)
+}
+
+/// Checks that `reply` matches `expected` in order, and nowhere matches those that begin with `!`.
+pub fn check_patterns(reply: &str, expected: &[impl AsRef<str>]) -> Result<(), String> {
     let compile = |text| pattern(text).map_err(|error| format!("has a bad pattern: {error}"));
     let mut position = 0;
     for text in expected.iter().map(AsRef::as_ref) {
@@ -52,7 +58,7 @@ impl Gdb {
     /// Takes over a command that ends in a gdb prompt.
     pub fn spawn(command: Command) -> Self {
         let mut gdb = Self { process: Process::spawn(command) };
-        gdb.reply("start-up", &["!Traceback"]);
+        gdb.reply("start-up", &["!Traceback", r"\(gdb\) "]);
         gdb
     }
 
@@ -133,7 +139,7 @@ impl Gdb {
     fn reply(&mut self, command: &str, expected: &[&str]) -> String {
         let reply = self.process.expect(r"\(gdb\) ");
         let verdict =
-            check_reply(&reply, &[format!("!{CRASH}")]).and(check_reply(&reply, expected));
+            check_patterns(&reply, &[format!("!{CRASH}")]).and(check_reply(&reply, expected));
         if let Err(problem) = verdict {
             self.process.fail(&format!("`{command}` {problem}"));
         }

@@ -4,6 +4,8 @@ use std::env;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use super::random::Random;
+
 const SIMULATED: [&str; 6] = ["gfx90a", "gfx906", "gfx942", "gfx1030", "gfx1031", "gfx1100"];
 
 /// The checkout. Compilers and gdb run here, so that source paths can stay relative.
@@ -36,12 +38,13 @@ pub fn is_thorough() -> bool {
     env::var_os("WAVESTUB_TEST_THOROUGH").is_some()
 }
 
-/// All of `choices` in a thorough test, and otherwise the one whose turn it is.
-pub fn sample<T: Clone>(choices: &[T], turn: usize) -> Vec<T> {
-    match choices {
-        [_, ..] if !is_thorough() => vec![choices[turn % choices.len()].clone()],
-        all => all.to_vec(),
+/// All of `choices` in a thorough test. Otherwise one, which depends on `key` alone, so that adding
+/// a test changes no other's sample. Choices that should be independent need different keys.
+pub fn sample<T: Clone>(choices: &[T], key: &str) -> Vec<T> {
+    if is_thorough() || choices.is_empty() {
+        return choices.to_vec();
     }
+    vec![choices[Random::from_text(key).below(choices.len())].clone()]
 }
 
 /// The compiler for HIP sources, if not the usual one.

@@ -7,7 +7,7 @@ use std::process::Command;
 
 use super::markdown::{Block, Page};
 use super::unplayed::ELSEWHERE;
-use crate::support::gdb::{CRASH, check_reply};
+use crate::support::gdb::{CRASH, check_patterns, check_reply};
 use crate::support::process::{Process, pattern};
 use crate::support::program::Program;
 use crate::support::server::TcpServer;
@@ -92,7 +92,7 @@ fn take(shell: &mut Process, step: &Step, may_fail: bool) -> Result<(), String> 
     }
     let reply = exchange(shell, *prompt, command);
     shell.descendants();
-    check_reply(&reply, &[format!("!{CRASH}")])?;
+    check_patterns(&reply, &[format!("!{CRASH}")])?;
     let status = pattern(STATUS).unwrap().captures(&reply).map(|found| found[1].to_owned());
     if let Some(status) = status.filter(|status| status != "0" && !may_fail) {
         return Err(format!("exited with {status}; if it should, show that with `echo $?`"));

@@ -29,8 +29,8 @@ pub const ELSEWHERE: [(&str, &str); 12] = [
 pub fn trials(page: &Page) -> Vec<Trial> {
     let command = r"^(\w+=\S* +)*(\$ |\(gdb\) |scripts/|\./|(wavestub|gdb|lldb)( |$))";
     let command = pattern(command).unwrap();
-    let blocks = page.blocks.iter().filter(|block| !block.is_played());
-    let trials = blocks.filter_map(|block| {
+    let blocks = page.blocks.iter().zip(1..).filter(|(block, _)| !block.is_played());
+    let trials = blocks.filter_map(|(block, number)| {
         let mut lines = block.whole_lines();
         if block.language == "console" {
             lines.retain(|line| command.is_match(line));
@@ -38,7 +38,7 @@ pub fn trials(page: &Page) -> Vec<Trial> {
         let reason =
             block.excuse.clone().or_else(|| lines.iter().find_map(|it| obvious_reason(it)));
         let is_command = |line: &String| command.is_match(line) && !is_synopsis(line);
-        let name = format!("manual::unplayed/{}:{}", page.path, block.start);
+        let name = format!("manual::unplayed/{}/block_{number}", page.path);
         (reason.is_some() || lines.iter().any(is_command)).then(|| {
             trial(name, move || {
                 lines.iter().for_each(|line| _ = assert_parses(line));
