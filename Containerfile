@@ -6,7 +6,7 @@ FROM docker.io/library/rust:1-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked && cp target/release/wavestub /wavestub \
-    && scripts/build-static /wavestub-static
+    && scripts/package/static /wavestub-static
 
 FROM scratch AS static
 COPY --from=build /wavestub-static /wavestub

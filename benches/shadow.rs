@@ -1,5 +1,5 @@
 //! Times the shadow of one code object, and writes it to a second file if one is named.
-//! `scripts/bench-shadow` makes large ones and runs this.
+//! `scripts/bench/shadow` makes large ones and runs this.
 
 use std::error::Error;
 use std::time::Instant;

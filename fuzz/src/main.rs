@@ -1,4 +1,4 @@
-//! Runs the target that `WAVESTUB_FUZZ` names under libFuzzer. See `scripts/fuzz`.
+//! Runs the target that `WAVESTUB_FUZZ` names under libFuzzer. See `scripts/ci/fuzzing`.
 
 #![no_main]
 #![allow(dead_code, reason = "the tests use more of these modules")]

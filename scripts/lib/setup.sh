@@ -14,7 +14,7 @@ base_packages=(build-essential ca-certificates gdb clang-19 clang-tools-19 lld-1
 test_packages=(hipcc clang-22 clang-tools-22 lld-22 llvm-22 iproute2 bubblewrap groff-base
     python3 openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev lldb-19)
 
-say() { printf '%s: %s\n' "${0##*/}" "$*" >&2; }
+say() { printf '%s: %s\n' "${0##*scripts/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
 have() { command -v "$1" >/dev/null; }
 
@@ -78,7 +78,7 @@ need_debian_gdb() {
     local dir=$cache/$1
     [[ -x $dir/bin/gdb ]] && return
     say "unpacking the gdb of Debian $2 into $dir"
-    "$checkout/scripts/debian-unpack" "$2" "$dir" gdb
+    "$checkout/scripts/lib/debian-unpack" "$2" "$dir" gdb
 }
 
 # AMD's debug library and its header, from Debian sid, under $cache/amd-dbgapi/root.
@@ -86,7 +86,7 @@ need_amd_dbgapi() {
     local dir=$cache/amd-dbgapi
     [[ -e $dir/bin/amd-dbgapi-dev ]] && return
     say "unpacking the amd-dbgapi of Debian sid into $dir"
-    "$checkout/scripts/debian-unpack" sid "$dir" amd-dbgapi-dev
+    "$checkout/scripts/lib/debian-unpack" sid "$dir" amd-dbgapi-dev
 }
 
 # Intel's compiler, disassembler and loader from Debian sid, under $cache/ocloc. Debian 12's are
@@ -95,7 +95,7 @@ need_ocloc() {
     local dir=$cache/ocloc
     [[ -e $dir/lib/libiga64.so.2 ]] && return
     say "unpacking the ocloc of Debian sid into $dir"
-    "$checkout/scripts/debian-unpack" sid "$dir" ocloc \
+    "$checkout/scripts/lib/debian-unpack" sid "$dir" ocloc \
         intel-ocloc libigc2 libigdfcl2 libigc2-tools libze1
     ln -sf "$dir"/root/usr/bin/ocloc-* "$dir/root/usr/bin/ocloc"
     cp "$dir/bin/ocloc" "$dir/bin/iga64"
@@ -142,7 +142,7 @@ need_nvdisasm() {
 }
 
 # need_amd_backend NAME: the LLVM of rocm-6.4, rocm-7.2 or rocm-10.0, from AMD's wheel on PyPI, as
-# $cache/NAME/libLLVM.so. scripts/amd-clang compiles with it.
+# $cache/NAME/libLLVM.so. scripts/lib/amd-clang compiles with it.
 need_amd_backend() {
     local dir=$cache/$1 wheel name
     [[ -d $dir ]] && return

@@ -1,4 +1,4 @@
-//! The server as a gdbserver, where GDB's own suite (`scripts/gdb-suite`) does not reach.
+//! The server as a gdbserver, where GDB's own suite (`scripts/ci/gdb-suite`) does not reach.
 
 mod access;
 mod attaching;

@@ -1,4 +1,4 @@
-// One unit of an optimized library, for scripts/bench-shadow: 40 kernels with shared variables and
+// One unit of an optimized library, for scripts/bench/shadow: 40 kernels with shared variables and
 // inlined calls.
 #include <hip/hip_runtime.h>
 

@@ -1,4 +1,4 @@
-// One unit of a large program, for scripts/bench-shadow: many functions, and a library's types.
+// One unit of a large program, for scripts/bench/shadow: many functions, and a library's types.
 #include <hip/hip_runtime.h>
 
 #include <complex>

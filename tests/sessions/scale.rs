@@ -1,4 +1,4 @@
-//! Large grids. `scripts/bench-memory` measures the server's memory on the same one.
+//! Large grids. `scripts/bench/memory` measures the server's memory on the same one.
 
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;

@@ -12,7 +12,7 @@ const DEBIAN_DEVICE_LIBS: &str = "/usr/lib/x86_64-linux-gnu/amdgcn/bitcode";
 const NEWER_GPUS: [(&str, u32); 3] = [("gfx942", 9402), ("gfx1100", 11000), ("gfx1201", 12001)];
 /// After a GPU's name, asks for waves of 64 lanes where 32 is the default.
 const WAVE_64: &str = "+wave64";
-pub const AMD_DRIVER: &str = "scripts/amd-clang";
+pub const AMD_DRIVER: &str = "scripts/lib/amd-clang";
 /// `scripts/test` installs the first, and the others only for thorough tests.
 pub const AMD_RELEASES: [&str; 3] = ["rocm-7.2", "rocm-6.4", "rocm-10.0"];
 

@@ -1,4 +1,4 @@
-// Shared by the programs of scripts/bench-sim: times a kernel and the same loops on the host.
+// Shared by the programs of scripts/bench/sim: times a kernel and the same loops on the host.
 #pragma once
 #include "../check.h"
 #include <chrono>

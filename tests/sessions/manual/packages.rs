@@ -31,7 +31,7 @@ fn the_debian_package_debugs_a_kernel() -> Outcome {
     let program = Program::new("saxpy.hip").arch("gfx90a").build_or_skip()?;
     let directory = tempfile::tempdir().unwrap();
     let work = directory.path();
-    shell("DPKG_DEB_COMPRESSOR_TYPE=none scripts/build-deb $work", work, &[r"_amd64\.deb$"]);
+    shell("DPKG_DEB_COMPRESSOR_TYPE=none scripts/package/deb $work", work, &[r"_amd64\.deb$"]);
     let version = format!("^Version: {}$", env!("CARGO_PKG_VERSION"));
     let fields = [&version, r"^Depends: libc6 \(>= ", "^Recommends: gdb"];
     shell("dpkg-deb --field $work/*.deb", work, &fields);

@@ -109,7 +109,11 @@ fn the_picture_shows_the_readmes_session() -> Outcome {
     let typed = steps(session).into_iter().skip_while(|step| !step.command.starts_with("wavestub"));
     for step in typed.filter(|step| step.command != "quit") {
         let expected = pattern(&resembling(&format!("{}\n{}", step.command, step.shown))).unwrap();
-        assert!(expected.is_match(&text), "`{}` differs; run scripts/draw-session", step.command);
+        assert!(
+            expected.is_match(&text),
+            "`{}` differs; run scripts/package/session-picture",
+            step.command
+        );
     }
     Ok(())
 }
