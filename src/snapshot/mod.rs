@@ -1,4 +1,4 @@
-//! A stopped process and its GPU in one file, whose format `docs/snapshots.md` gives.
+//! A stopped process and its GPU in one file, as `docs/internals/snapshot-format.md` describes.
 //!
 //! `take` writes one through the [`Host`] and [`Device`] traits, and `open` puts it back behind them.
 //! `archive` is the container, and `index` says what is in it.

@@ -1,4 +1,5 @@
-//! The Intel back end: under the real loader, on a test driver or on a GPU. See `docs/intel.md`.
+//! The Intel back end: under the real loader, on a test driver or on a GPU.
+//! See `docs/internals/back-ends.md`.
 
 mod gpu;
 mod modules;

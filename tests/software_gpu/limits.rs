@@ -1,4 +1,4 @@
-//! Input past the limits of `docs/limits.md` is refused in little time and memory.
+//! Input past the limits of `docs/troubleshooting.md` is refused in little time and memory.
 
 use std::borrow::Cow;
 use std::fs::File;

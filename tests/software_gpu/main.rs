@@ -1,4 +1,4 @@
-//! The software GPU by itself, with no gdb. See `docs/software-gpu.md`.
+//! The software GPU by itself, with no gdb. See `docs/internals/back-ends.md`.
 
 mod checks;
 mod control;

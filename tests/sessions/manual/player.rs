@@ -16,8 +16,8 @@ use crate::support::trial::{Outcome, Skip, missing};
 
 /// What the shell prints after each command.
 const STATUS: &str = r"<status (\d+)>\n";
-/// Its one block builds a program as `toolchain::prepare` does for other tests.
-const SLOW_PAGE: &str = "docs/software-gpu.md";
+/// The page whose one block builds a program as `toolchain::prepare` does for other tests.
+const SLOW_PAGE: &str = "docs/gpus.md";
 /// A server that is started here gets a free port in its place, and a gdb that lets it finish.
 const USUAL_PORT: &str = "localhost:2345";
 
