@@ -8,14 +8,20 @@ use crate::host::{Pid, ThreadId};
 impl Debugger {
     /// Takes in what the devices have done.
     pub(super) fn poll_gpus(&mut self) {
-        let mut changed = Vec::new();
+        let (mut changed, mut with_hits) = (Vec::new(), Vec::new());
         for (pid, process) in &mut self.processes {
             let Some(gpu) = &mut process.gpu else { continue };
             let hooks = gpu.hooks().to_vec();
             gpu.poll();
+            if gpu.oldest_transfer_hit().is_some() {
+                with_hits.push(*pid);
+            }
             changed.extend((gpu.hooks() != hooks).then_some(*pid));
         }
         changed.into_iter().for_each(|pid| self.plant_hooks(pid));
+        for pid in with_hits {
+            super::transfer_hits::advance(self, pid);
+        }
         for id in std::mem::take(&mut self.held) {
             let gpu = self.process(id.pid).ok().and_then(|process| process.gpu.as_ref());
             let is_held = gpu.is_some_and(|gpu| gpu.holds_host());

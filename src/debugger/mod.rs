@@ -30,6 +30,7 @@ mod snapshots;
 mod stacks;
 mod supervisor;
 mod threads;
+mod transfer_hits;
 mod watchpoints;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

@@ -19,7 +19,6 @@ mod vendor;
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +29,9 @@ use crate::diagnosis::{Finding, Status};
 use crate::isa::{self, Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
 pub use kind::{Kind, Request};
 pub use program::{AttachKind, Program};
-pub use run::{Access, Fault, FaultKind, Reason, Resume, Step, Stop, Watch, WatchId, Waves};
+pub use run::{
+    Access, Fault, FaultKind, Reason, Resume, Step, Stop, TransferHit, Watch, WatchId, Waves,
+};
 pub use sanitizer::{Act, Check, Checks, Site, Violation};
 pub use select::{BackendId, Backends, Choice, examine, examine_all};
 pub use vendor::Vendor;
@@ -214,6 +215,9 @@ pub enum Event {
     /// The device has suspended itself because the [`Waves::Only`] that were resumed have had
     /// their turn: they wait at a barrier for waves that are held, or have run for a while.
     Stalled { at_barrier: bool },
+    /// A transfer has moved all its bytes, and the device runs on. No later work of the transfer's
+    /// stream starts until [`Watchpoints::release_transfer`].
+    TransferHit(TransferHit),
     /// A line for the user.
     Message(String),
 }
@@ -361,8 +365,6 @@ pub trait Watchpoints {
 
     fn remove(&mut self, id: WatchId) -> Result<()>;
 
-    /// Whether waves can reach any of these global addresses, now or later.
-    fn can_reach(&self, _range: &Range<u64>) -> bool {
-        true
-    }
+    /// Lets the stream of the oldest [`Event::TransferHit`] that is still held go on.
+    fn release_transfer(&mut self) {}
 }

@@ -95,6 +95,14 @@ pub enum Access {
     Any,
 }
 
+/// A copy or fill of the runtime's that has touched watched memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TransferHit {
+    pub watches: Vec<WatchId>,
+    /// The host thread that asked for the transfer, if that is known.
+    pub issuer: Option<nix::unistd::Pid>,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Watch {
     pub space: Space,

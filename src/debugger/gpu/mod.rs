@@ -120,6 +120,7 @@ impl Gpu {
                     self.hooks = hooks;
                     self.owe_acknowledgement();
                 }
+                Some(Event::TransferHit(hit)) => self.note_transfer_hit(hit),
                 Some(Event::Message(text)) => self.messages.push(text),
                 Some(Event::Stopped(stops)) => {
                     self.device_stopped();

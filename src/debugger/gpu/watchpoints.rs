@@ -9,8 +9,8 @@ use std::ops::Range;
 use super::Gpu;
 use super::catalog::Entry;
 use crate::debugger::{Error, Result, Watchpoint, refuse};
-use crate::gpu::{Watch, WatchId};
-use crate::host::Host;
+use crate::gpu::{self, Watch, WatchId};
+use crate::host::{Host, Pid, ThreadId};
 use crate::isa::{Lane, Space, WaveId};
 use crate::shadow::window;
 
@@ -26,8 +26,19 @@ pub enum Reach {
     DeviceOnly,
 }
 
+/// A copy or fill that has touched watched memory, and whose stream the device holds.
+#[derive(Clone, Debug)]
+pub struct TransferHit {
+    pub watchpoints: Vec<Watchpoint>,
+    pub issuer: Option<Pid>,
+    /// The host thread that has been stopped for the hit.
+    pub reported_in: Option<ThreadId>,
+}
+
 #[derive(Debug, Default)]
 pub struct Watchpoints {
+    /// Oldest first.
+    transfer_hits: VecDeque<TransferHit>,
     set: Vec<(Watchpoint, Vec<WatchId>)>,
     /// Those of them that are on the double of a variable which is not loaded yet.
     early: Vec<Watchpoint>,
@@ -158,7 +169,7 @@ impl Gpu {
         let is_shared = host.can_access(self.pid, start)
             || self.managed_variables(host).iter().any(|variable| variable.contains(&start));
         let watch = global_watch(watchpoint, start);
-        let reaches = self.device.watchpoints().is_some_and(|it| it.can_reach(&watch.range));
+        let reaches = self.device.watchpoints().is_some();
         let reach = if is_owned && !is_shared { Reach::DeviceOnly } else { Reach::Host(start) };
         Ok(((is_owned || reaches).then_some(watch).into_iter().collect(), reach))
     }
@@ -196,6 +207,39 @@ impl Gpu {
         }
         let Some(device) = self.device.watchpoints() else { return Ok(()) };
         Ok(ids.into_iter().try_for_each(|id| device.remove(id))?)
+    }
+
+    pub(super) fn note_transfer_hit(
+        &mut self,
+        gpu::TransferHit { watches, issuer }: gpu::TransferHit,
+    ) {
+        let watchpoints = watches.iter().filter_map(|id| self.watchpoints.named(*id)).collect();
+        self.watchpoints.transfer_hits.push_back(TransferHit {
+            watchpoints,
+            issuer,
+            reported_in: None,
+        });
+    }
+
+    /// The oldest hit whose transfer is still held, without the watchpoints that are not set now.
+    pub fn oldest_transfer_hit(&self) -> Option<TransferHit> {
+        let mut hit = self.watchpoints.transfer_hits.front()?.clone();
+        hit.watchpoints.retain(|watchpoint| self.watchpoints.contains(watchpoint));
+        Some(hit)
+    }
+
+    pub fn note_transfer_hit_reported(&mut self, thread: ThreadId) {
+        if let Some(hit) = self.watchpoints.transfer_hits.front_mut() {
+            hit.reported_in = Some(thread);
+        }
+    }
+
+    /// Lets the stream of the oldest hit go on.
+    pub fn release_transfer(&mut self) {
+        self.watchpoints.transfer_hits.pop_front();
+        if let Some(device) = self.device.watchpoints() {
+            device.release_transfer();
+        }
     }
 
     pub(super) fn clear_watchpoints(&mut self) {

@@ -2,7 +2,6 @@
 
 use std::cell::RefMut;
 use std::collections::BTreeSet;
-use std::ops::Range;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -49,6 +48,9 @@ impl SimDevice {
         }
         if is_printing {
             return None;
+        }
+        if let Some(hit) = machine.copy_engine.take_hit() {
+            return Some(Event::TransferHit(hit));
         }
         let mut event = machine.scheduler.take_event()?;
         if let Event::Stopped(stops) = &mut event {
@@ -122,8 +124,9 @@ impl Device for SimDevice {
         self.process.wakeups(wakeups);
         let is_printing = self.process.is_printing();
         let machine = self.process.machine();
-        let has_news = machine.debugged.as_ref().is_some_and(|d| !d.events.is_empty());
-        if has_news || machine.scheduler.has_event() && !is_printing {
+        let has_event = machine.debugged.as_ref().is_some_and(|d| !d.events.is_empty());
+        let has_stop = machine.scheduler.has_event() || machine.copy_engine.has_hit();
+        if has_event || (has_stop && !is_printing) {
             wakeups.no_later_than(Duration::ZERO);
         }
     }
@@ -152,6 +155,7 @@ impl Device for SimDevice {
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
         self.suspended()?.scheduler.resume(resume);
+        self.process.machine().copy_engine.note_resume();
         self.process.wake();
         Ok(())
     }
@@ -228,16 +232,18 @@ impl Watchpoints for SimDevice {
         };
         self.watches_made += 1;
         let id = WatchId(self.watches_made);
-        machine.scheduler.watchpoints.push(Watchpoint { id, watch, owner });
+        machine.insert_watchpoint(Watchpoint { id, watch, owner });
         Ok(id)
     }
 
     fn remove(&mut self, id: WatchId) -> Result<()> {
-        self.process.machine().scheduler.watchpoints.retain(|watchpoint| watchpoint.id != id);
+        self.process.machine().remove_watchpoint(id);
         Ok(())
     }
 
-    fn can_reach(&self, range: &Range<u64>) -> bool {
-        self.process.machine().memory.overlaps(range)
+    fn release_transfer(&mut self) {
+        self.process.wake();
+        let machine = &mut *self.process.machine();
+        machine.copy_engine.release(&mut machine.streams);
     }
 }

@@ -2,21 +2,21 @@
 
 use std::collections::VecDeque;
 use std::io;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::check::Checker;
 use super::code::CodeObjects;
+use super::copy_engine::CopyEngine;
 use super::hostcall::Hostcalls;
-use super::memory::{Memory, Transfer};
-use super::scheduler::{Parts, Scheduler};
+use super::memory::Memory;
+use super::scheduler::{Parts, Scheduler, Watchpoint};
 use super::streams::{Callback, Streams, Ticket, Work};
 use super::wire::Output;
-use crate::gpu::{Checks, CodeId, Event, Fault, Reason, Resume, Stop, Waves};
-use crate::isa;
+use crate::gpu::{Checks, CodeId, Event, Fault, Reason, Resume, Stop, WatchId, Waves};
+use crate::isa::{self, Space};
 
-/// The bytes that are copied or filled in one slice.
-const TRANSFER_SLICE: u64 = 2 << 20;
 /// Waves wait while the program has more text than this still to print.
 const MAX_UNPRINTED: usize = 32 << 20;
 const RUN_ALL: Resume = Resume { waves: Waves::AllBut(Vec::new()), steps: Vec::new() };
@@ -45,7 +45,7 @@ pub struct Machine {
     /// What checks have found while there was no debugger.
     pub violations: Vec<Fault>,
     pub hostcalls: Hostcalls,
-    transfers: VecDeque<(Ticket, Transfer)>,
+    pub copy_engine: CopyEngine,
 }
 
 impl Machine {
@@ -66,7 +66,7 @@ impl Machine {
             last_complaint: None,
             violations: Vec::new(),
             hostcalls: Hostcalls::default(),
-            transfers: VecDeque::new(),
+            copy_engine: CopyEngine::default(),
         })
     }
 
@@ -136,7 +136,7 @@ impl Machine {
                     let (scheduler, mut parts) = self.split();
                     scheduler.begin(ticket, job, &mut parts);
                 }
-                Work::Transfer(transfer) => self.transfers.push_back((ticket, transfer)),
+                Work::Transfer(transfer) => self.copy_engine.push(ticket, transfer),
                 Work::Callback(callback) => self.callbacks.push_back((ticket, callback)),
             }
         }
@@ -145,19 +145,45 @@ impl Machine {
 
     /// Returns whether there are more to move.
     fn move_bytes(&mut self) -> bool {
-        let mut budget = TRANSFER_SLICE;
-        while let Some((ticket, transfer)) = self.transfers.front_mut() {
-            match transfer.advance(&mut self.memory, &mut budget) {
-                Ok(false) => return true,
-                Ok(true) => self.streams.finish(*ticket),
-                Err(address) => self.scheduler.fail(format!(
-                    "GPU memory access fault: a queued copy or fill reached {address:#x}, which \
-                     has been freed"
-                )),
-            }
-            self.transfers.pop_front();
+        // The debugger may be about to set watchpoints: again after a stop, or in new code.
+        if self.awaits_debugger()
+            || (self.copy_engine.is_watched() && self.scheduler.is_suspended())
+        {
+            return false;
         }
-        false
+        self.copy_engine.advance(&mut self.memory, &mut self.streams).unwrap_or_else(|address| {
+            self.scheduler.fail(format!(
+                "GPU memory access fault: a queued copy or fill reached {address:#x}, which has \
+                 been freed"
+            ));
+            false
+        })
+    }
+
+    /// Waves are slower while they have a watchpoint, so they get none on memory out of their reach.
+    pub fn insert_watchpoint(&mut self, watchpoint: Watchpoint) {
+        let Watchpoint { id, watch, .. } = &watchpoint;
+        if watch.space == Space::Global {
+            self.copy_engine.watch(*id, watch.clone());
+        }
+        if watch.space != Space::Global || self.memory.overlaps(&watch.range) {
+            self.scheduler.watchpoints.push(watchpoint);
+        }
+    }
+
+    pub fn remove_watchpoint(&mut self, id: WatchId) {
+        self.copy_engine.unwatch(id);
+        self.scheduler.watchpoints.retain(|watchpoint| watchpoint.id != id);
+    }
+
+    /// Lets waves reach some of the program's own memory. Returns false if they already can.
+    pub fn register(&mut self, range: Range<u64>, flags: u32) -> bool {
+        let is_registered = self.memory.register(range, flags);
+        for (id, watch) in self.copy_engine.watches().to_vec() {
+            self.remove_watchpoint(id);
+            self.insert_watchpoint(Watchpoint { id, watch, owner: None });
+        }
+        is_registered
     }
 
     /// Unlike a wave's store, it may change instructions that have been decoded.
@@ -228,6 +254,7 @@ impl Machine {
         self.debugged = None;
         self.code.texts().for_each(|text| text.clear_breakpoints());
         self.scheduler.watchpoints.clear();
+        self.copy_engine.detach(&mut self.streams);
         let stops = self.scheduler.suspend();
         self.keep_violations(stops);
         self.scheduler.resume(&RUN_ALL);

@@ -8,6 +8,7 @@
 
 mod check;
 mod code;
+mod copy_engine;
 mod device;
 pub mod exec;
 mod hip;

@@ -12,7 +12,7 @@ use nix::unistd::Pid;
 
 use super::hip::{Answer, Runtime, Thread};
 use super::machine::Machine;
-use super::memory::ProgramMemory;
+use super::memory::{ProgramMemory, Transfer};
 use super::socket::{Connection, Received};
 use super::streams::{Callback, Ticket};
 use super::wire::{self, Action, Request};
@@ -59,8 +59,7 @@ struct Client {
     connection: Connection,
     thread: Thread,
     call: Option<Call>,
-    /// What it does before it listens again.
-    errand: Option<Errand>,
+    task: Option<Task>,
 }
 
 enum Call {
@@ -68,8 +67,10 @@ enum Call {
     AwaitCallbacks,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Errand {
+/// What a thread has been sent to do in the middle of a call.
+enum Task {
+    /// A copy that watchpoints must be shown before the call returns.
+    Copy(Transfer),
     Print,
     Callback(Ticket),
     Hook,
@@ -129,7 +130,7 @@ impl Process {
         match self.epoll.add(&connection, EpollEvent::new(EpollFlags::EPOLLIN, id)) {
             Ok(()) => {
                 let client =
-                    Client { connection, thread: Thread::default(), call: None, errand: None };
+                    Client { connection, thread: Thread::default(), call: None, task: None };
                 state.clients.insert(id, client);
             }
             Err(error) => log::error!("cannot serve a thread of process {}: {error}", state.pid),
@@ -185,12 +186,19 @@ impl State {
         match (request.name, file) {
             (wire::HELLO, Some(memory)) => self.greet(id, request.words[0], memory),
             _ if self.lifeline.is_none() => return false,
-            (wire::CONTINUE, _) => match client.errand.take() {
-                Some(Errand::Print) => self.print_deadline = None,
-                Some(Errand::Callback(ticket)) => self.machine.streams.finish(ticket),
-                Some(Errand::Hook) => while self.machine.acknowledge() {},
+            (wire::CONTINUE, _) => match client.task.take() {
+                Some(Task::Copy(copy)) => {
+                    let Some(Call::Hip(answer)) = &mut client.call else { return false };
+                    let ticket = self.machine.streams.issue();
+                    self.machine.copy_engine.push(ticket, copy);
+                    answer.wait_for(ticket);
+                }
+                Some(Task::Print) => self.print_deadline = None,
+                Some(Task::Callback(ticket)) => self.machine.streams.finish(ticket),
+                Some(Task::Hook) => while self.machine.acknowledge() {},
                 None => return false,
             },
+            (wire::THREAD, _) => client.thread.id = Some(Pid::from_raw(request.words[0] as i32)),
             (wire::AWAIT_CALLBACKS, _) => client.call = Some(Call::AwaitCallbacks),
             _ => {
                 let answer = self.runtime.call(&request, &mut client.thread, &mut self.machine);
@@ -262,14 +270,15 @@ impl State {
         if !self.machine.unprinted.is_empty() {
             self.print_deadline.get_or_insert_with(|| Instant::now() + PRINT_GRACE);
         }
-        let has_printer = self.clients.values().any(|client| client.errand == Some(Errand::Print));
+        let has_printer =
+            self.clients.values().any(|client| matches!(client.task, Some(Task::Print)));
         let mut must_wait = has_printer && self.is_printing();
         for client in self.clients.values_mut() {
-            if must_wait || client.call.is_none() || client.errand.is_some() {
+            if must_wait || client.call.is_none() || client.task.is_some() {
                 continue;
             }
             let actions = if let Some((output, text)) = self.machine.unprinted.pop() {
-                (client.errand, must_wait, self.is_busy) = (Some(Errand::Print), true, true);
+                (client.task, must_wait, self.is_busy) = (Some(Task::Print), true, true);
                 vec![Action::Print { output, text }]
             } else if self.abort != AbortState::None {
                 (client.call, self.abort) = (None, AbortState::Ordered);
@@ -288,19 +297,28 @@ impl Client {
     fn proceed(&mut self, machine: &mut Machine) -> Option<Vec<Action>> {
         if let Some(Call::AwaitCallbacks) = self.call {
             let (ticket, Callback { function, arguments }) = machine.callbacks.pop_front()?;
-            self.errand = Some(Errand::Callback(ticket));
+            self.task = Some(Task::Callback(ticket));
             return Some(vec![Action::Call { function, arguments }]);
         }
         if let Some(function) = machine.debugged.as_ref().and_then(|debugged| debugged.hook)
             && matches!(&self.call, Some(Call::Hip(answer)) if answer.is_held(machine))
         {
-            self.errand = Some(Errand::Hook);
+            self.task = Some(Task::Hook);
             return Some(vec![Action::Call { function, arguments: [0; 3] }]);
         }
-        let is_due = |call: &mut Call| matches!(call, Call::Hip(answer) if answer.is_due(machine));
-        match self.call.take_if(is_due)? {
-            Call::Hip(answer) => Some(answer.actions),
-            Call::AwaitCallbacks => None,
+        let Some(Call::Hip(answer)) = &mut self.call else { return None };
+        if !answer.is_due(machine) || self.thread.id.is_some_and(|id| machine.copy_engine.holds(id))
+        {
+            return None;
         }
+        if machine.copy_engine.is_watched()
+            && let Some((actions, copy)) = answer.split_at_copy()
+        {
+            self.task = Some(Task::Copy(copy));
+            return Some(actions);
+        }
+        let actions = std::mem::take(&mut answer.actions);
+        self.call = None;
+        Some(actions)
     }
 }

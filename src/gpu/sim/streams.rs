@@ -71,13 +71,18 @@ impl Streams {
         mut after: Vec<Ticket>,
     ) -> Ticket {
         after.extend(self.ahead_of(stream, is_blocking));
-        self.issued += 1;
-        let ticket = Ticket(self.issued);
-        self.unfinished.insert(ticket);
+        let ticket = self.issue();
         let queue = self.queues.entry(stream);
         let queue = queue.or_insert_with(|| Queue { is_blocking, entries: VecDeque::new() });
         queue.entries.push_back(Entry { ticket, after, work: Some(work) });
         ticket
+    }
+
+    /// A ticket that is in no stream, and is unfinished until [`Streams::finish`].
+    pub fn issue(&mut self) -> Ticket {
+        self.issued += 1;
+        self.unfinished.insert(Ticket(self.issued));
+        Ticket(self.issued)
     }
 
     /// The unfinished work that new work in this stream would wait for.

@@ -13,6 +13,8 @@ pub const SOCKET_VARIABLE: &str = "WAVESTUB_SIM";
 /// process runs this program. It carries the process's `/proc/self/mem` and, as its argument, the
 /// major version of HIP that the program was linked with. The reply carries the arena's file.
 pub const HELLO: &str = "hello";
+/// A thread's first request, which gets no reply. The argument is the thread's id.
+pub const THREAD: &str = "thread";
 /// The last reply has been carried out.
 pub const CONTINUE: &str = "continue";
 /// The callback thread's one call, which never returns.

@@ -109,6 +109,11 @@ impl Process {
                         |wave: &Wave| matches!(wave.state, State::Running | State::Stepping);
                     self.is_stalled = at_barrier || !self.waves.values().any(moves);
                 }
+                // AMD's watchpoints see only what waves do.
+                gpu::Event::TransferHit(_) => {
+                    self.device.watchpoints().unwrap().release_transfer();
+                    continue;
+                }
                 gpu::Event::Message(_) | gpu::Event::Hooks(_) => continue,
                 change => {
                     self.note_change(change);

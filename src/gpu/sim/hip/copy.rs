@@ -126,6 +126,7 @@ impl Call<'_> {
             }
             When::Now(stream) | When::Later(stream) => {
                 self.wait_for_stream(stream)?;
+                self.answer.copy = Some(Transfer::made_by_host(to, from, extent, self.thread.id));
                 self.answer.actions.push(Action::Copy {
                     to: mirrored(to),
                     from: mirrored(from),

@@ -100,7 +100,7 @@ impl Call<'_> {
         let end = start.checked_add(size).filter(|_| size > 0).ok_or(Status::InvalidValue)?;
         let is_mapped = [start, end - 1].iter().all(|&byte| memory.program.read(byte, &mut [0]));
         require(is_mapped, Status::InvalidValue)?;
-        require(memory.register(start..end, flags), Status::HostMemoryAlreadyRegistered)
+        require(self.machine.register(start..end, flags), Status::HostMemoryAlreadyRegistered)
     }
 
     fn unregister(&mut self, start: u64) -> Result {

@@ -21,7 +21,7 @@ use std::collections::{BTreeSet, HashMap};
 use nix::unistd::Pid;
 
 use super::machine::Machine;
-use super::memory::Kind;
+use super::memory::{Kind, Transfer};
 use super::streams::{StreamId, Ticket, Work};
 use super::wire::{Action, Request, Words};
 use status::Status;
@@ -47,6 +47,7 @@ pub struct Runtime {
 /// What the runtime remembers for a thread.
 #[derive(Default)]
 pub struct Thread {
+    pub id: Option<Pid>,
     last_error: Option<Status>,
     own_stream: Option<StreamId>,
     /// From `<<<...>>>`. They nest when a kernel's argument launches another.
@@ -59,12 +60,26 @@ pub struct Answer {
     pub actions: Vec<Action>,
     after: Vec<Ticket>,
     awaits_debugger: bool,
+    /// What the [`Action::Copy`] among the actions touches.
+    copy: Option<Transfer>,
 }
 
 impl Answer {
     pub fn is_due(&self, machine: &Machine) -> bool {
         self.after.iter().all(|&ticket| machine.streams.is_finished(ticket))
             && !self.is_held(machine)
+    }
+
+    /// If the call makes a copy, takes the actions that come before the call's return, and what the
+    /// copy touches.
+    pub fn split_at_copy(&mut self) -> Option<(Vec<Action>, Transfer)> {
+        let copy = self.copy.take()?;
+        let last = self.actions.split_off(self.actions.len() - 1);
+        Some((std::mem::replace(&mut self.actions, last), copy))
+    }
+
+    pub fn wait_for(&mut self, ticket: Ticket) {
+        self.after.push(ticket);
     }
 
     /// Whether the debugger has yet to acknowledge what the call has loaded or unloaded.

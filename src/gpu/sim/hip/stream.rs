@@ -130,7 +130,10 @@ impl Call<'_> {
         Ok(())
     }
 
-    fn push(&mut self, handle: u64, work: Work, after: Vec<Ticket>) -> Result<Ticket> {
+    fn push(&mut self, handle: u64, mut work: Work, after: Vec<Ticket>) -> Result<Ticket> {
+        if let Work::Transfer(transfer) = &mut work {
+            transfer.issuer = self.thread.id;
+        }
         let (stream, is_blocking) = (self.stream(handle)?, self.is_blocking(handle)?);
         self.answer.after.extend(self.machine.streams.backlog(MAX_QUEUED));
         Ok(self.machine.streams.push(stream, is_blocking, work, after))

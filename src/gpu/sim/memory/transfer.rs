@@ -1,7 +1,13 @@
 //! Copies and fills that the device makes by itself, a piece at a time.
 
+use std::ops::Range;
+
+use nix::unistd::Pid;
+
 use super::Memory;
-use crate::gpu::sim::wire::{ARENA, Extent, Rows};
+use crate::bytes::overlap;
+use crate::gpu::sim::wire::{ARENA, DEVICE_ONLY, Extent, Rows};
+use crate::gpu::{Access, Watch};
 
 /// The most bytes moved at once. Every pattern's size divides it.
 const PIECE: u64 = 64 << 10;
@@ -22,18 +28,48 @@ pub struct Transfer {
     extent: Extent,
     row: u64,
     column: u64,
+    /// The host thread that has put the transfer in a stream.
+    pub issuer: Option<Pid>,
+    /// The addresses at which watchpoints are to see the transfer.
+    visible: Range<u64>,
 }
 
 impl Transfer {
     pub fn new(to: Rows, from: Source, extent: Extent) -> Self {
-        Self { to, from, extent, row: 0, column: 0 }
+        Self { to, from, extent, row: 0, column: 0, issuer: None, visible: 0..u64::MAX }
+    }
+
+    /// Stands for a copy that a host thread makes itself, and has no bytes left to move. The
+    /// thread's debug registers see all of such a copy but what goes through the mirror.
+    pub fn made_by_host(to: Rows, from: Rows, extent: Extent, issuer: Option<Pid>) -> Self {
+        let whole = Self::new(to, Source::Rows(from), extent);
+        Self { row: whole.row_count(), issuer, visible: DEVICE_ONLY, ..whole }
+    }
+
+    fn row_count(&self) -> u64 {
+        self.extent.height * self.extent.depth
+    }
+
+    /// Whether the transfer as a whole makes an access that this watchpoint is for.
+    pub fn triggers(&self, watch: &Watch) -> bool {
+        let touches = |rows: &Rows| {
+            let mut starts = (0..self.row_count()).map(|index| rows.row(self.extent, index));
+            self.visible.contains(&rows.start)
+                && starts.any(|start| overlap(&watch.range, &(start..start + self.extent.width)))
+        };
+        let reads = || matches!(&self.from, Source::Rows(rows) if touches(rows));
+        match watch.access {
+            Access::Write => touches(&self.to),
+            Access::Read => reads(),
+            Access::Any => touches(&self.to) || reads(),
+        }
     }
 
     /// Goes on while `budget`, in bytes, lasts. Returns whether it has finished, or else an
     /// address that is no longer there.
     pub fn advance(&mut self, memory: &mut Memory, budget: &mut u64) -> Result<bool, u64> {
         let mut buffer = Vec::new();
-        while self.row < self.extent.height * self.extent.depth {
+        while self.row < self.row_count() {
             if *budget == 0 {
                 return Ok(false);
             }

@@ -83,12 +83,20 @@ pub fn connect() -> io::Result<Connection> {
     }
     let socket = Socket::connect()?;
     process.sockets.push(socket);
+    if let Some(id) = thread_id() {
+        socket.send(&Request::simple(wire::THREAD, id).encode(), None)?;
+    }
     if is_new {
         for request in &process.registrations {
             crate::call(socket, request)?;
         }
     }
     Ok(Connection { socket, generation: GENERATION.load(Ordering::Relaxed) })
+}
+
+/// The calling thread's id. Older C libraries have no `gettid`.
+fn thread_id() -> Option<u64> {
+    std::fs::read_link("/proc/thread-self").ok()?.file_name()?.to_str()?.parse().ok()
 }
 
 pub fn close(connection: Connection) {
