@@ -6,6 +6,7 @@
 pub mod arch;
 pub mod descriptor;
 pub mod elf;
+mod error;
 pub mod files;
 pub mod image;
 pub mod libraries;
@@ -29,13 +30,7 @@ use std::path::{Path, PathBuf};
 pub use nix::unistd::Pid;
 
 use crate::tdesc::Feature;
-
-/// A failed request. The text is shown to the user.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(pub String);
-
-pub type Result<T> = std::result::Result<T, Error>;
+pub use error::{Error, Result, Scope};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadId {
@@ -70,7 +65,6 @@ impl Signal {
     pub const FPE: Self = Self(libc::SIGFPE);
     pub const KILL: Self = Self(libc::SIGKILL);
     pub const SEGV: Self = Self(libc::SIGSEGV);
-    pub const STOP: Self = Self(libc::SIGSTOP);
 
     /// Whether it tells of a program's own mistake.
     pub fn is_crash(self) -> bool {
@@ -247,7 +241,7 @@ pub trait Memory {
 }
 
 pub fn unreachable_memory(address: u64) -> Error {
-    Error(format!("the program has no memory at {address:#x}"))
+    Error::request(format!("the program has no memory at {address:#x}"))
 }
 
 /// All the processes being debugged. Every call must come from the thread that made the host.

@@ -64,7 +64,9 @@ pub fn resolve(id: Pid, is_preferred: impl Fn(Pid) -> bool) -> Result<Pid> {
             let name =
                 |pid: &Pid| format!("{pid} ({})", status_field(*pid, "Name").unwrap_or_default());
             let all = inner.iter().map(name).collect::<Vec<_>>().join(", ");
-            Err(Error(format!("several containers have a process {id}; here they are {all}")))
+            Err(Error::request(format!(
+                "several containers have a process {id}; here they are {all}"
+            )))
         }
     }
 }

@@ -14,7 +14,8 @@ const DTV_ENTRY: u64 = 16;
 /// The address of byte `offset` of a module's block. A `link_map` of zero is a static program.
 pub fn address(host: &mut dyn Host, thread: ThreadId, link_map: u64, offset: u64) -> Result<u64> {
     let pointer = host.thread_pointer(thread)?;
-    let unallocated = || Error("the thread has no storage for this module's variables yet".into());
+    let unallocated =
+        || Error::request("the thread has no storage for this module's variables yet");
     if pointer == 0 {
         return Err(unallocated());
     }
@@ -67,7 +68,7 @@ impl<'a> Glibc<'a> {
         let mut files = self.files.iter();
         files.find_map(|(file, bias)| Some(file.symbol(name)?.wrapping_add(*bias))).ok_or_else(
             || {
-                Error(format!(
+                Error::request(format!(
                     "thread-local storage needs glibc's `{name}`, which this program lacks"
                 ))
             },
@@ -90,8 +91,8 @@ impl<'a> Glibc<'a> {
         loop {
             match self.word(list, self.offset("dtv_slotinfo_list_len")?)? {
                 0 => {
-                    return Err(Error(
-                        "the loader's list of thread-local modules is damaged".into(),
+                    return Err(Error::request(
+                        "the loader's list of thread-local modules is damaged",
                     ));
                 }
                 length if module < length => break,

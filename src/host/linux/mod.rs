@@ -83,7 +83,8 @@ impl Ptrace {
     /// Blocks SIGCHLD, so call it before starting any thread.
     pub fn new() -> Result<Self> {
         let statuses = Statuses::new().map_err(|errno| {
-            Error(format!("cannot watch for child processes: {}", errno.desc()))
+            Error::process(format!("cannot watch for child processes: {}", errno.desc()))
+                .with_errno(errno)
         })?;
         Ok(Self {
             registers: RegisterFile::detect(),
@@ -133,10 +134,16 @@ impl Ptrace {
     ) -> Result<T> {
         let thread = self.threads.get_mut(&id.tid).ok_or(Errno::ESRCH);
         thread.and_then(|thread| action(thread, &self.registers)).map_err(|errno| match errno {
-            Errno::ESRCH => Error(format!("thread {id} is running, or has ended")),
+            Errno::ESRCH => {
+                Error::request(format!("thread {id} is running, or has ended")).with_errno(errno)
+            }
             IS_32_BIT => unsupported_program(),
-            _ => Error(format!("thread {id} refuses: {}", errno.desc())),
+            _ => Error::request(format!("thread {id} refuses: {}", errno.desc())).with_errno(errno),
         })
+    }
+
+    fn is_32_bit(&mut self, id: ThreadId) -> bool {
+        self.pc(id).is_err_and(|error| error.errno() == Some(IS_32_BIT))
     }
 
     fn word(&mut self, id: ThreadId, offset: usize) -> Result<u64> {
@@ -154,7 +161,9 @@ impl Ptrace {
 
     fn memory(&self, pid: Pid) -> Result<&File> {
         let memory = self.processes.get(&pid).and_then(|process| process.memory.as_ref());
-        memory.ok_or_else(|| Error(format!("cannot open /proc/{pid}/mem; has the process ended?")))
+        memory.ok_or_else(|| {
+            Error::process(format!("cannot open /proc/{pid}/mem; has the process ended?"))
+        })
     }
 
     /// Seizes and stops the threads that are not ours yet. Returns false if there were none.
@@ -209,11 +218,13 @@ impl Ptrace {
 }
 
 fn unsupported_program() -> Error {
-    Error("32-bit programs are not supported; use gdbserver for them.".into())
+    Error::process("32-bit programs are not supported; use gdbserver for them.")
+        .with_errno(IS_32_BIT)
 }
 
 fn cannot_attach(pid: Pid, tid: Pid, errno: Errno) -> Error {
-    Error(format!("Cannot attach to process {pid}: {}", refusal::explain(tid, errno)))
+    Error::process(format!("Cannot attach to process {pid}: {}", refusal::explain(tid, errno)))
+        .with_errno(errno)
 }
 
 impl Memory for Ptrace {
@@ -226,7 +237,11 @@ impl Memory for Ptrace {
         while done < buffer.len() {
             match memory.read_at(&mut buffer[done..], address.wrapping_add(done as u64)) {
                 Ok(count @ 1..) => done += count,
-                _ if done == 0 => return Err(unreachable_memory(address)),
+                Err(error) if done == 0 => {
+                    return Err(unreachable_memory(address).caused_by(&error));
+                }
+                // The file has no bytes at all once the address space has gone.
+                Ok(_) if done == 0 => return Err(unreachable_memory(address).for_process()),
                 _ => break,
             }
         }
@@ -245,7 +260,7 @@ impl Host for Ptrace {
         let leader = ThreadId::leader(pid);
         self.adopt(leader);
         self.threads.entry(pid).and_modify(|thread| thread.takes_signal = true);
-        if self.pc(leader) == Err(unsupported_program()) {
+        if self.is_32_bit(leader) {
             self.kill(pid)?;
             return Err(unsupported_program());
         }
@@ -264,7 +279,7 @@ impl Host for Ptrace {
         let group = procfs::status_field(pid, "Tgid");
         if let Some(group) = group.filter(|group| *group != pid.to_string()) {
             let reason = format!("it is a thread of process {group}; attach to that");
-            return Err(Error(format!("Cannot attach to process {pid}: {reason}")));
+            return Err(Error::process(format!("Cannot attach to process {pid}: {reason}")));
         }
         if self.processes.contains_key(&pid) {
             return Err(cannot_attach(pid, pid, Errno::EPERM));
@@ -275,7 +290,7 @@ impl Host for Ptrace {
             let errno = if procfs::threads(pid).is_empty() { Errno::ESRCH } else { Errno::EPERM };
             return Err(cannot_attach(pid, pid, errno));
         };
-        if self.pc(first) == Err(unsupported_program()) {
+        if self.is_32_bit(first) {
             self.detach(pid, &[])?;
             return Err(unsupported_program());
         }
@@ -302,8 +317,9 @@ impl Host for Ptrace {
         if !self.processes.contains_key(&pid) {
             return Ok(());
         }
-        signal::kill(pid, signal::SIGKILL)
-            .map_err(|errno| Error(format!("cannot kill process {pid}: {}", errno.desc())))?;
+        signal::kill(pid, signal::SIGKILL).map_err(|errno| {
+            Error::request(format!("cannot kill process {pid}: {}", errno.desc())).with_errno(errno)
+        })?;
         // The leader can be reaped only after the others, which include threads not yet reported.
         let others = procfs::threads(pid).into_iter().filter(|tid| *tid != pid);
         for tid in others.chain([pid]) {
@@ -322,11 +338,14 @@ impl Host for Ptrace {
         let (Some(thread), Some(process)) =
             (self.threads.get_mut(&id.tid), self.processes.get(&id.pid))
         else {
-            return Err(Error(format!("thread {id} has ended")));
+            return Err(Error::request(format!("thread {id} has ended")).with_errno(Errno::ESRCH));
         };
         match thread.install(&process.debug_registers).and_then(|()| thread.resume(mode, signal)) {
             Ok(()) | Err(Errno::ESRCH) => Ok(()),
-            Err(errno) => Err(Error(format!("cannot resume thread {id}: {}", errno.desc()))),
+            Err(errno) => {
+                Err(Error::request(format!("cannot resume thread {id}: {}", errno.desc()))
+                    .with_errno(errno))
+            }
         }
     }
 
@@ -394,7 +413,9 @@ impl Host for Ptrace {
         if let Some(sets) = self.remains.get(&id).filter(|_| !self.threads.contains_key(&id.tid)) {
             let set = self.registers.set_of(number).and_then(|set| sets[set as usize].as_ref());
             let found = set.and_then(|set| self.registers.extract(number, set, value));
-            return found.ok_or_else(|| Error(format!("thread {id} has ended")));
+            return found.ok_or_else(|| {
+                Error::request(format!("thread {id} has ended")).with_errno(Errno::ESRCH)
+            });
         }
         self.with_thread(id, |thread, file| {
             let set = thread.registers(file, file.set_of(number).ok_or(Errno::EINVAL)?)?;
@@ -411,7 +432,9 @@ impl Host for Ptrace {
 
     fn write(&mut self, pid: Pid, address: u64, data: &[u8]) -> Result<()> {
         self.ahead.get_mut().forget();
-        self.memory(pid)?.write_all_at(data, address).map_err(|_| unreachable_memory(address))
+        self.memory(pid)?
+            .write_all_at(data, address)
+            .map_err(|error| unreachable_memory(address).caused_by(&error))
     }
 
     fn can_access(&self, pid: Pid, address: u64) -> bool {
@@ -460,12 +483,16 @@ impl Host for Ptrace {
 
     fn auxiliary_vector(&self, pid: Pid) -> Result<Vec<u8>> {
         let path = self.proc_path(pid, "auxv");
-        fs::read(&path).map_err(|error| Error(format!("cannot read {}: {error}", path.display())))
+        fs::read(&path).map_err(|error| {
+            Error::request(format!("cannot read {}: {error}", path.display())).caused_by(&error)
+        })
     }
 
     fn executable(&self, pid: Pid) -> Result<PathBuf> {
         let path = self.proc_path(pid, "exe");
-        fs::read_link(&path).map_err(|e| Error(format!("cannot read {}: {e}", path.display())))
+        fs::read_link(&path).map_err(|e| {
+            Error::request(format!("cannot read {}: {e}", path.display())).caused_by(&e)
+        })
     }
 
     fn describe(&mut self, id: ThreadId) -> ThreadDetails {
@@ -479,5 +506,22 @@ impl Host for Ptrace {
 
     fn root(&self, pid: Pid) -> Root {
         Root::of(&self.proc_path(pid, ""))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::Scope;
+
+    #[test]
+    fn an_error_keeps_its_errno_and_tells_what_has_failed() {
+        let mut host = Ptrace::new().unwrap();
+        let (this, absent) = (Pid::this(), Pid::from_raw(i32::MAX));
+        let kind = |error: Error| (error.scope(), error.errno());
+        assert_eq!(kind(host.attach(absent).unwrap_err()), (Scope::Process, Some(Errno::ESRCH)));
+        assert_eq!(kind(host.read_u64(absent, 0).unwrap_err()), (Scope::Process, None));
+        host.adopt(ThreadId::leader(this));
+        assert_eq!(kind(host.read_u64(this, 0).unwrap_err()), (Scope::Request, Some(Errno::EIO)));
     }
 }

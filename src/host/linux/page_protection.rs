@@ -5,6 +5,7 @@
 use std::ops::Range;
 
 use memchr::memmem;
+use nix::errno::Errno;
 
 use super::Ptrace;
 use super::sys::{self, Status};
@@ -26,14 +27,14 @@ impl Ptrace {
             pages.iter().any(|it| it.start < pointer + PAGE && pointer < it.end + PAGE)
         };
         if pointers.any(is_near) {
-            return Err(Error("the pages hold a thread's own storage".into()));
+            return Err(Error::request("the pages hold a thread's own storage"));
         }
         // A stack would grow on from a read-only page with more of the same. A look below grows it now.
         pages.iter().for_each(|it| drop(self.read(id.pid, it.start.wrapping_sub(1), &mut [0])));
         let mappings = maps::read(id.tid);
         let mut stacks = mappings.iter().filter(|mapping| mapping.name.as_os_str() == "[stack]");
         if stacks.any(|stack| pages.iter().any(|pages| pages.contains(&stack.range.start))) {
-            return Err(Error("the pages are at the end of the stack".into()));
+            return Err(Error::request("the pages are at the end of the stack"));
         }
         let instruction = self.find_call_instruction(id, &mappings)?;
         for mapping in mappings.iter().filter(|mapping| mapping.is_writable) {
@@ -80,7 +81,7 @@ impl Ptrace {
         let status = sys::wait_for_stop(id.tid);
         if status != Some((id.tid, Status::Syscall)) {
             self.put_back = status;
-            return Err(Error(format!("thread {id} has ended")));
+            return Err(Error::request(format!("thread {id} has ended")).with_errno(Errno::ESRCH));
         }
         self.with_thread(id, |thread, _| {
             thread.set_word(general::SYSCALL_NUMBER, u64::MAX)?;
@@ -98,7 +99,7 @@ impl Ptrace {
         };
         let code = mappings.iter().filter(|it| it.is_executable && !it.is_writable);
         let vdso = code.clone().filter(|mapping| mapping.name.as_os_str() == "[vdso]");
-        vdso.chain(code).find_map(search).ok_or_else(|| Error("it makes no system calls".into()))
+        vdso.chain(code).find_map(search).ok_or_else(|| Error::request("it makes no system calls"))
     }
 
     /// The thread keeps its registers, and the signal that it was about to get.
@@ -136,7 +137,10 @@ impl Ptrace {
             (1..traps).try_for_each(|_| sys::send_signal(id.tid, Signal::TRAP))?;
             info.map_or(Ok(()), |info| sys::set_signal_info(id.tid, info))
         })?;
-        let errno = nix::errno::Errno::from_raw(-(result as i32));
-        (result == 0).then_some(()).ok_or_else(|| Error(format!("mprotect: {}", errno.desc())))
+        let errno = Errno::from_raw(-(result as i32));
+        if result != 0 {
+            return Err(Error::request(format!("mprotect: {}", errno.desc())).with_errno(errno));
+        }
+        Ok(())
     }
 }

@@ -39,7 +39,8 @@ impl Ptrace {
         self.write(pid, pc, &code)?;
         self.set_call(id, [0; 4])?;
         self.set_pc(id, pc)?;
-        Err(Error(format!("cannot start process {pid} over: {}", errno.desc())))
+        Err(Error::request(format!("cannot start process {pid} over: {}", errno.desc()))
+            .with_errno(errno))
     }
 
     /// The name that it was started by, unless that is a script's.
@@ -74,7 +75,7 @@ impl Ptrace {
                 Some(Status::Event(libc::PTRACE_EVENT_STOP, _)) => {}
                 other => {
                     self.put_back = other.map(|status| (id.tid, status));
-                    return Err(Error(format!("process {} has ended", id.pid)));
+                    return Err(Error::process(format!("process {} has ended", id.pid)));
                 }
             }
         }

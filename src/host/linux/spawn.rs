@@ -21,7 +21,9 @@ use crate::host::{Argument, Console, Error, Exit, Launch, Result, ResumeMode};
 /// Returns the new process, stopped at the program's first instruction.
 pub fn spawn(launch: &Launch, options: Options) -> Result<Pid> {
     let image = Image::new(launch)?;
-    let system = |what: &str, errno: Errno| Error(format!("Cannot {what}: {}", errno.desc()));
+    let system = |what: &str, errno: Errno| {
+        Error::process(format!("Cannot {what}: {}", errno.desc())).with_errno(errno)
+    };
     let (gate, opener) = unistd::pipe2(OFlag::O_CLOEXEC).map_err(|e| system("make a pipe", e))?;
     let null = File::open("/dev/null").ok().filter(|_| launch.console == Console::Stderr);
     // SAFETY: the child allocates nothing and takes no lock before it calls `exec` or `_exit`.
@@ -38,7 +40,9 @@ pub fn spawn(launch: &Launch, options: Options) -> Result<Pid> {
         let reason = refusal::explain(pid, errno);
         drop(opener);
         sys::wait(Some(pid), true);
-        return Err(Error(format!("Cannot trace the new program: {reason}")));
+        return Err(
+            Error::process(format!("Cannot trace the new program: {reason}")).with_errno(errno)
+        );
     }
     if launch.console == Console::Foreground && unistd::setpgid(pid, pid).is_ok() {
         terminal::give_to(pid);
@@ -55,12 +59,16 @@ fn run_through_execs(pid: Pid, mut execs: usize) -> Result<()> {
     loop {
         let signal = match sys::wait(Some(pid), true).map(|(_, status)| status) {
             Some(Status::Gone(Exit::Status(code))) => {
-                return Err(Error(format!("During startup program exited with code {code}.")));
+                return Err(Error::process(format!(
+                    "During startup program exited with code {code}."
+                )));
             }
             Some(Status::Gone(Exit::Signal(signal))) => {
-                return Err(Error(format!("During startup program terminated with {signal}.")));
+                return Err(Error::process(format!(
+                    "During startup program terminated with {signal}."
+                )));
             }
-            None => return Err(Error("During startup program vanished.".into())),
+            None => return Err(Error::process("During startup program vanished.")),
             Some(_) if execs == 0 => return Ok(()),
             Some(Status::Event(libc::PTRACE_EVENT_EXEC, _)) => {
                 execs -= 1;
@@ -98,7 +106,7 @@ impl CStrings {
 
 fn c_string(text: OsString) -> Result<CString> {
     CString::new(text.into_vec())
-        .map_err(|_| Error("An argument, variable or directory contains a NUL byte.".into()))
+        .map_err(|_| Error::process("An argument, variable or directory contains a NUL byte."))
 }
 
 impl Image {

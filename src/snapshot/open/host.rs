@@ -56,26 +56,26 @@ impl Stored {
 
     fn thread(&self, id: ThreadId) -> Result<&Thread> {
         let found = self.contents.index.threads.iter().find(|it| it.tid == id.tid.as_raw());
-        found.ok_or_else(|| Error(format!("the snapshot has no thread {id}")))
+        found.ok_or_else(|| Error::request(format!("the snapshot has no thread {id}")))
     }
 
     fn register(&self, id: ThreadId, name: &str) -> Result<&[u8]> {
         let value = self.thread(id)?.registers.get(name).map(Vec::as_slice);
-        value.ok_or_else(|| Error(format!("the snapshot lacks {name}")))
+        value.ok_or_else(|| Error::request(format!("the snapshot lacks {name}")))
     }
 }
 
 fn frozen<T>() -> Result<T> {
-    Err(Error(FROZEN.into()))
+    Err(Error::request(FROZEN))
 }
 
 impl Memory for Stored {
     fn read(&self, _: Pid, address: u64, buffer: &mut [u8]) -> Result<usize> {
         match self.contents.read(&self.contents.index.memory, address, buffer) {
             Ok(0) if !buffer.is_empty() => {
-                Err(Error(format!("the snapshot has no memory at {address:#x}")))
+                Err(Error::request(format!("the snapshot has no memory at {address:#x}")))
             }
-            result => result.map_err(|error| Error(error.to_string())),
+            result => result.map_err(|error| Error::request(error.to_string())),
         }
     }
 }
@@ -165,7 +165,7 @@ impl Host for Stored {
         let stored = self.register(id, self.names.get(number).map_or("a register", |name| name))?;
         let fits = stored.len() == value.len();
         fits.then(|| value.copy_from_slice(stored))
-            .ok_or_else(|| Error("the snapshot has a register of a wrong size".into()))
+            .ok_or_else(|| Error::request("the snapshot has a register of a wrong size"))
     }
 
     fn write_register(&mut self, _: ThreadId, _: usize, _: &[u8]) -> Result<()> {
@@ -206,7 +206,7 @@ impl Host for Stored {
 
     fn signal_info(&mut self, id: ThreadId) -> Result<Vec<u8>> {
         let info = self.thread(id)?.signal_info.clone();
-        info.ok_or_else(|| Error(format!("thread {id} had no signal")))
+        info.ok_or_else(|| Error::request(format!("thread {id} had no signal")))
     }
 
     fn set_signal_info(&mut self, _: ThreadId, _: &[u8]) -> Result<()> {

@@ -97,7 +97,7 @@ pub fn take(
         ..Index::default()
     };
     let Some(any) = index.threads.first().map(|thread| Pid::from_raw(thread.tid)) else {
-        return Err(gone(crate::host::Error("it has ended".into())));
+        return Err(gone(crate::host::Error::process("it has ended")));
     };
     let (host, any) = (&*host, ThreadId { pid, tid: any });
     let mappings = maps::read(any.tid);

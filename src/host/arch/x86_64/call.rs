@@ -84,7 +84,7 @@ pub fn leave_copy(
 }
 
 fn absent(name: &str) -> Error {
-    Error(format!("there is no {name}"))
+    Error::request(format!("there is no {name}"))
 }
 
 impl Saved {

@@ -37,7 +37,7 @@ impl DebugRegisters {
                     slots.push(piece);
                 }
                 if slots.len() > SLOTS {
-                    return Err(Error(format!(
+                    return Err(Error::request(format!(
                         "the processor watches at most {SLOTS} aligned words; delete a watchpoint, \
                          or `set can-use-hw-watchpoints 0`"
                     )));
