@@ -84,7 +84,9 @@ pub fn has_problem(findings: &[Finding]) -> bool {
 pub fn any_one_of(gpus: Vec<Vec<Finding>>) -> Vec<Finding> {
     let is_one_usable = gpus.iter().any(|findings| !has_problem(findings));
     let mut findings = gpus.concat();
-    findings.iter_mut().filter(|_| is_one_usable).for_each(Finding::soften);
+    if is_one_usable {
+        findings.iter_mut().for_each(Finding::soften);
+    }
     findings
 }
 
@@ -99,7 +101,7 @@ impl Machine {
         Self { root: std::env::var_os(MACHINE_VARIABLE).filter(|v| !v.is_empty()).map(Into::into) }
     }
 
-    /// Whether its devices are plain files, which answer no `ioctl`.
+    /// Whether the machine's devices are plain files, which answer no `ioctl`.
     pub fn is_made_up(&self) -> bool {
         self.root.is_some()
     }
@@ -108,7 +110,7 @@ impl Machine {
         self.root.as_deref().unwrap_or(Path::new("/")).join(path.trim_start_matches('/'))
     }
 
-    /// For a finding that must be mended on this node of many.
+    /// The machine's name, for a finding that must be mended on this node of many.
     pub fn name(&self) -> String {
         self.read("/proc/sys/kernel/hostname").unwrap_or_else(|| "this node".into())
     }

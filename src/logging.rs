@@ -98,7 +98,9 @@ pub fn choose(components: &str) -> Result<(), String> {
                 ));
             }
         };
-        topics.iter().for_each(|topic| enable(*topic, name == item));
+        for topic in topics.iter() {
+            enable(*topic, name == item);
+        }
     }
     Ok(())
 }

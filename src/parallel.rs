@@ -10,14 +10,14 @@ use std::sync::{LazyLock, Mutex};
 use std::thread::{self, Scope, ScopedJoinHandle};
 
 /// One thread cannot keep more busy.
-const MOST_HELPERS: usize = 7;
+const MAX_HELPERS: usize = 7;
 /// How many jobs may be under way, or done and not yet taken.
 const WINDOW: usize = 32;
-/// As much as the main thread has.
+/// A helper's stack, which is as large as the main thread's.
 const STACK_SIZE: usize = 8 << 20;
 
 static HELPERS: LazyLock<usize> = LazyLock::new(|| {
-    (thread::available_parallelism().map_or(1, NonZero::get) - 1).min(MOST_HELPERS)
+    (thread::available_parallelism().map_or(1, NonZero::get) - 1).min(MAX_HELPERS)
 });
 
 type Order<Job, Done> = (Job, SyncSender<Done>);

@@ -15,7 +15,7 @@ pub struct Feature {
 #[derive(Clone, Debug)]
 pub struct RegisterSpec {
     pub name: String,
-    /// In bytes.
+    /// The size in bytes.
     pub size: usize,
     attributes: HashMap<String, String>,
 }

@@ -51,7 +51,7 @@ impl Elf {
         functions.filter_map(|s| Some((s.name().ok()?, s.address()))).collect()
     }
 
-    /// From the first address that is loaded to the last.
+    /// The file's addresses, from the first address that is loaded to the last.
     pub fn extent(&self) -> Range<u64> {
         let Some(file) = self.parse() else { return 0..0 };
         let parts = file.segments().map(|it| it.address()..it.address().saturating_add(it.size()));
@@ -96,12 +96,12 @@ impl Elf {
         Some(segments.find(|segment| segment.p_type(LE) == PT_DYNAMIC)?.p_vaddr(LE))
     }
 
-    /// The libraries that it names.
+    /// The libraries that the file names.
     pub fn needed(&self) -> Vec<&OsStr> {
         self.dynamic_strings(|entry| entry.d_tag(LE) == DT_NEEDED).unwrap_or_default()
     }
 
-    /// The directories in which it asks the loader to look, given its own.
+    /// The directories in which the file asks the loader to look, given its own.
     pub fn search_path(&self, origin: &Path) -> Vec<PathBuf> {
         let lists = self.dynamic_strings(|entry| [DT_RPATH, DT_RUNPATH].contains(&entry.d_tag(LE)));
         let expand = |path: PathBuf| {

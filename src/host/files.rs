@@ -23,7 +23,7 @@ pub enum Root {
     /// The server's.
     #[default]
     Own,
-    /// That of the process with this directory in `/proc`, which sees other files than we do.
+    /// The root of the process with this directory in `/proc`, which sees other files than we do.
     Foreign(PathBuf),
     Archive(std::rc::Rc<dyn Archive>),
 }

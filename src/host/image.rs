@@ -71,7 +71,7 @@ impl<'a> Image<'a> {
         self.segment_from(address).and_then(|(bytes, is_code)| is_code.then_some(bytes))
     }
 
-    /// Zero where the file has nothing.
+    /// The word at an address; zero where the file has nothing.
     pub fn word(&self, address: u64) -> u64 {
         if let Ok(index) = self.relocated.binary_search_by_key(&address, |(at, _)| *at) {
             return self.relocated[index].1;

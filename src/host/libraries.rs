@@ -22,19 +22,19 @@ pub mod layout {
 use layout::*;
 
 /// More namespaces than glibc can have, and more entries than any sound dynamic section.
-const MOST_NAMESPACES: usize = 64;
-const MOST_DYNAMIC_ENTRIES: u64 = 4096;
+const MAX_NAMESPACES: usize = 64;
+const MAX_DYNAMIC_ENTRIES: u64 = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Library {
     /// The loader's name for it, unless that is a relative one which would lead elsewhere.
     pub name: PathBuf,
-    /// The address of its `link_map`; zero before the loader has made one.
+    /// The address of the library's `link_map`; zero before the loader has made one.
     pub link_map: u64,
     pub bias: u64,
-    /// The address of its dynamic section.
+    /// The address of the library's dynamic section.
     pub dynamic: u64,
-    /// The address of its namespace's `r_debug`.
+    /// The address of the library's namespace's `r_debug`.
     pub namespace: u64,
 }
 
@@ -72,7 +72,7 @@ pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
     maps.debug_pointer = loaded(libc::PT_DYNAMIC).and_then(|at| find_debug_pointer(host, pid, at));
     maps.namespace = maps.debug_pointer.and_then(|at| host.read_u64(pid, at).ok()).unwrap_or(0);
     let mut namespace = maps.namespace;
-    for _ in 0..MOST_NAMESPACES {
+    for _ in 0..MAX_NAMESPACES {
         if namespace == 0 {
             break;
         }
@@ -131,7 +131,7 @@ pub fn notification_address(host: &dyn Host, pid: Pid) -> Option<u64> {
 
 fn find_debug_pointer(host: &dyn Host, pid: Pid, dynamic: u64) -> Option<u64> {
     const DT_DEBUG: u64 = 21;
-    for entry in (0..MOST_DYNAMIC_ENTRIES).map(|index| dynamic.wrapping_add(16 * index)) {
+    for entry in (0..MAX_DYNAMIC_ENTRIES).map(|index| dynamic.wrapping_add(16 * index)) {
         match host.read_u64(pid, entry).ok()? {
             0 => break,
             DT_DEBUG => return Some(entry + 8),
@@ -161,7 +161,8 @@ fn read_namespace(host: &dyn Host, pid: Pid, namespace: u64, maps: &mut LinkMaps
         if namespace == maps.namespace {
             maps.last = Some(link_map);
         }
-        (previous, link_map) = (link_map, field(L_NEXT));
+        previous = link_map;
+        link_map = field(L_NEXT);
     }
 }
 

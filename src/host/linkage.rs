@@ -10,7 +10,8 @@ use super::files::Root;
 const SYSTEM: [&str; 5] =
     ["/usr/local/lib", "/usr/lib/x86_64-linux-gnu", "/usr/lib64", "/usr/lib", "/opt/rocm/lib"];
 
-/// The names of those that it needs, directly or through others, be they installed or not.
+/// The names of the libraries that a program needs, directly or through others, be they installed
+/// or not.
 pub fn needed(program: &Path, environment: &[(OsString, OsString)]) -> HashSet<OsString> {
     let variable = environment.iter().filter(|(name, _)| name == "LD_LIBRARY_PATH");
     let mut directories: Vec<_> = variable.flat_map(|(_, v)| std::env::split_paths(v)).collect();

@@ -28,7 +28,7 @@ pub struct Mapping {
     pub name: PathBuf,
 }
 
-/// In address order; none if the process has ended or is not ours to see.
+/// A process's mappings in address order; none if the process has ended or is not ours to see.
 pub fn read(pid: Pid) -> Vec<Mapping> {
     read_in(&Root::Own, pid)
 }

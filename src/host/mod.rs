@@ -66,7 +66,7 @@ impl Signal {
     pub const KILL: Self = Self(libc::SIGKILL);
     pub const SEGV: Self = Self(libc::SIGSEGV);
 
-    /// Whether it tells of a program's own mistake.
+    /// Whether the signal tells of a program's own mistake.
     pub fn is_crash(self) -> bool {
         [Self::SEGV, Self::BUS, Self::ILL, Self::FPE, Self::ABRT, Self::SYS, Self::TRAP]
             .contains(&self)
@@ -93,7 +93,7 @@ pub enum Exit {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ResumeMode {
     Run,
-    /// To the start or end of a system call.
+    /// Runs to the start or end of a system call.
     RunToSyscall,
     Step,
 }
@@ -101,16 +101,17 @@ pub enum ResumeMode {
 /// What a thread did. Unless it says otherwise, the thread is now stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
-    /// Nothing of its own: [`Host::pause`] stopped it, perhaps a call from before its last stop.
+    /// [`Host::pause`] stopped the thread, perhaps by a call from before its last stop.
     Paused,
-    /// It executed a trap instruction, and its PC is back on that instruction.
+    /// The thread executed a trap instruction, and its PC is back on that instruction.
     Trap,
     Stepped,
     /// This hardware breakpoint or watchpoint fired. A step may have ended with it.
     Hardware(HardwarePoint),
-    /// It is about to touch a page as [`Host::protect`] forbids, and has been spared the signal.
+    /// The thread is about to touch a page as [`Host::protect`] forbids, and has been spared the
+    /// signal.
     ProtectionFault,
-    /// It is about to receive a signal, unless it is resumed without.
+    /// The thread is about to receive a signal, unless it is resumed without.
     Signal(Signal),
     /// The stop signal that it was given has taken effect.
     JobStopped(Signal),
@@ -118,9 +119,9 @@ pub enum Event {
         number: u64,
         entry: bool,
     },
-    /// It made a thread, which is stopped too.
+    /// The thread made another, which is stopped too.
     Cloned(ThreadId),
-    /// It made a process, which is stopped too. After `vfork` the two share their memory.
+    /// The thread made a process, which is stopped too. After `vfork` the two share their memory.
     Forked {
         child: Pid,
         vfork: bool,
@@ -128,7 +129,7 @@ pub enum Event {
     VforkDone,
     /// The process is a new program, whose only thread is the leader.
     Exec,
-    /// It is gone. With `alone` false, it went with all the others, and the process's
+    /// The thread is gone. With `alone` false, it went with all the others, and the process's
     /// [`Event::Exited`] or [`Event::Exec`] will follow.
     ThreadExited {
         status: u8,
@@ -138,15 +139,15 @@ pub enum Event {
     Exited(Exit),
 }
 
-/// For writes whose place is not known.
+/// The range for writes whose place is not known.
 pub const ANYWHERE: Range<u64> = 0..u64::MAX;
 
 /// What a step would do to memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// Whatever its system call does.
+    /// The step makes a system call, and does whatever that does.
     Call,
-    /// It writes nothing outside these.
+    /// The step writes nothing outside these ranges.
     Writes(Vec<Range<u64>>),
 }
 
@@ -174,13 +175,13 @@ pub enum Trigger {
 /// Where a new program's standard streams and keyboard signals go.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Console {
-    /// It takes over the server's terminal, if there is one.
+    /// The program takes over the server's terminal, if there is one.
     #[default]
     Foreground,
     /// The server's input and output carry the protocol, so it reads nothing and writes to the
     /// server's standard error.
     Stderr,
-    /// It has the server's streams, but Ctrl-C at their terminal is for somebody else.
+    /// The program has the server's streams, but Ctrl-C at their terminal is for somebody else.
     Shared,
 }
 
@@ -251,7 +252,7 @@ pub trait Host: Memory {
     /// The registers of a thread, which are numbered in this order.
     fn features(&self) -> &[Feature];
 
-    /// Why none of its threads can run or be changed, if that is so.
+    /// Why none of the host's threads can run or be changed, if that is so.
     fn refusal_to_run(&self) -> Option<&'static str> {
         None
     }
@@ -285,8 +286,9 @@ pub trait Host: Memory {
     /// raises no event. Returns false, with nothing done, if it cannot.
     fn emulate_instruction(&mut self, thread: ThreadId, code: &[u8]) -> bool;
 
-    /// While this is allowed, a read that follows a trap may give the bytes from the moment of that
-    /// trap. That suits its condition and instruction, but not a client.
+    /// Allows reading ahead, or forbids it. While this is allowed, a read that follows a trap may
+    /// give the bytes from the moment of that trap. That suits its condition and instruction, but
+    /// not a client.
     fn allow_read_ahead(&mut self, _is_allowed: bool) {}
 
     /// If a stopped thread's whole job has been stopped by a signal, leaves it to wait for SIGCONT
@@ -302,7 +304,7 @@ pub trait Host: Memory {
     /// Becomes readable when [`Host::next_event`] may have something.
     fn notifier(&self) -> BorrowedFd<'_>;
 
-    /// With `wait`, returns nothing only if no process is left.
+    /// The next event of any thread. With `wait`, returns nothing only if no process is left.
     fn next_event(&mut self, wait: bool) -> Option<(ThreadId, Event)>;
 
     /// What one thread has done, if anything. Among thousands this is quicker than asking for all.
@@ -367,7 +369,7 @@ pub trait Host: Memory {
     /// The file system as a process sees it.
     fn root(&self, pid: Pid) -> files::Root;
 
-    /// That of the machine which the processes are on.
+    /// The file system of the machine which the processes are on.
     fn own_root(&self) -> files::Root {
         files::Root::default()
     }
@@ -376,8 +378,8 @@ pub trait Host: Memory {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ThreadDetails {
     pub name: Option<String>,
-    /// The processor that it last ran on.
+    /// The processor that the thread last ran on.
     pub core: Option<u32>,
-    /// Its `pthread_t`.
+    /// The thread's `pthread_t`.
     pub handle: Option<u64>,
 }

@@ -16,18 +16,18 @@ use super::{Host, Pid, ThreadId};
 use crate::bytes::little_endian;
 use crate::isa::packing::section_data;
 
-const MOST_FRAMES: usize = 256;
-const MOST_OPERATIONS: u32 = 1000;
+const MAX_FRAMES: usize = 256;
+const MAX_OPERATIONS: u32 = 1000;
 const VDSO: &str = "[vdso]";
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
-/// By their DWARF numbers. The last is the PC.
+/// A frame's registers, by their DWARF numbers. The last is the PC.
 type Registers = [Option<u64>; RETURN_ADDRESS + 1];
 
 /// An instruction that a thread is at, which in a caller is the call.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
-    /// As the process names it. Code that is in no file has an empty name.
+    /// The file, as the process names it. Code that is in no file has an empty name.
     pub file: PathBuf,
     /// The file's own address, or else the process's.
     pub address: u64,
@@ -35,9 +35,9 @@ pub struct Site {
 
 #[derive(Clone, Debug, Default)]
 pub struct Stack {
-    /// Innermost first.
+    /// The frames' places, innermost first.
     pub sites: Vec<Site>,
-    /// Whether it reaches the thread's first function.
+    /// Whether the stack reaches the thread's first function.
     pub is_whole: bool,
 }
 
@@ -56,7 +56,7 @@ pub struct Unwinder<'a> {
 /// What a frame's rules come to.
 struct Caller {
     registers: Registers,
-    /// Its PC is that of an interrupted instruction, and no return address.
+    /// The caller's PC is that of an interrupted instruction, and no return address.
     was_interrupted: bool,
 }
 
@@ -69,7 +69,7 @@ impl<'a> Unwinder<'a> {
     pub fn unwind(&mut self, thread: ThreadId) -> Stack {
         let (mut stack, mut registers, mut is_exact) =
             (Stack::default(), self.registers(thread), true);
-        while let Some(pc) = registers[RETURN_ADDRESS].filter(|_| stack.sites.len() < MOST_FRAMES) {
+        while let Some(pc) = registers[RETURN_ADDRESS].filter(|_| stack.sites.len() < MAX_FRAMES) {
             let (site, caller) = self.step(pc.wrapping_sub(u64::from(!is_exact)), &registers);
             stack.sites.push(site);
             let Some(caller) = caller.or_else(|| self.by_frame_pointer(&registers)) else { break };
@@ -80,7 +80,8 @@ impl<'a> Unwinder<'a> {
             if stack.is_whole || !is_sound {
                 break;
             }
-            (registers, is_exact) = (caller.registers, caller.was_interrupted);
+            registers = caller.registers;
+            is_exact = caller.was_interrupted;
         }
         stack
     }
@@ -202,7 +203,8 @@ impl<'a> Unwinder<'a> {
             CfaRule::Expression(expression) => evaluate(expression, None)?,
         };
         let mut caller = *registers;
-        (caller[STACK_POINTER], caller[RETURN_ADDRESS]) = (Some(base), None);
+        caller[STACK_POINTER] = Some(base);
+        caller[RETURN_ADDRESS] = None;
         for (register, rule) in
             row.registers().filter(|(register, _)| usize::from(register.0) <= RETURN_ADDRESS)
         {
@@ -228,8 +230,10 @@ impl<'a> Unwinder<'a> {
         start: Option<u64>,
         registers: &Registers,
     ) -> Option<u64> {
-        machine.set_max_iterations(MOST_OPERATIONS);
-        start.into_iter().for_each(|value| machine.set_initial_value(value));
+        machine.set_max_iterations(MAX_OPERATIONS);
+        if let Some(value) = start {
+            machine.set_initial_value(value);
+        }
         let mut state = machine.evaluate();
         loop {
             state = match state.ok()? {
@@ -250,11 +254,13 @@ impl<'a> Unwinder<'a> {
         }
     }
 
-    /// For code with no tables, as made at run time. It counts only if it leads to more code.
+    /// Finds the caller of code with no tables, as made at run time. It counts only if it leads to
+    /// more code.
     fn by_frame_pointer(&self, registers: &Registers) -> Option<Caller> {
         let (frame, mut caller) = (registers[FRAME_POINTER]?, Registers::default());
         let pc = self.word(frame.wrapping_add(8)).filter(|pc| self.code_at(*pc).is_some())?;
-        (caller[RETURN_ADDRESS], caller[STACK_POINTER]) = (Some(pc), Some(frame.wrapping_add(16)));
+        caller[RETURN_ADDRESS] = Some(pc);
+        caller[STACK_POINTER] = Some(frame.wrapping_add(16));
         caller[FRAME_POINTER] = self.word(frame);
         Some(Caller { registers: caller, was_interrupted: false })
     }

@@ -8,10 +8,11 @@ use object::{Object, ObjectSection};
 
 use super::{Error, Result};
 
-/// After so many damaged bundles, the rest of a section is given up.
-const MOST_DAMAGED: usize = 16;
+/// The number of damaged bundles after which the rest of a section is given up.
+const MAX_DAMAGED_BUNDLES: usize = 16;
 
-/// Each is read when its turn comes, and one that is damaged costs only itself.
+/// The bundles of a file. Each is read when its turn comes, and one that is damaged costs only
+/// itself.
 pub type Bundles<'a> = Box<dyn Iterator<Item = Result<Bundle<'a>>> + 'a>;
 
 /// Reads the bundle that some bytes start with, and returns what follows it too.
@@ -28,7 +29,7 @@ pub struct Embedding {
     pub managed_pointers: Option<&'static str>,
 }
 
-/// Those in a section of a host file, where each begins with one of `magics`.
+/// The bundles in a section of a host file, where each begins with one of `magics`.
 pub(super) fn in_section<'a>(
     host_elf: &'a [u8],
     name: &str,
@@ -40,7 +41,8 @@ pub(super) fn in_section<'a>(
         .map_err(|error| Error::Malformed(format!("cannot look for GPU code: {error}")));
     let (mut rest, mut damaged) = (contents.clone().unwrap_or_default(), 0);
     let next = move || {
-        let start = rest.iter().position(|&byte| byte != 0).filter(|_| damaged < MOST_DAMAGED)?;
+        let start =
+            rest.iter().position(|&byte| byte != 0).filter(|_| damaged < MAX_DAMAGED_BUNDLES)?;
         let result = parse(&rest[start..]);
         damaged += usize::from(result.is_err());
         rest = result.as_ref().map(|(_, after)| *after).unwrap_or_else(|_| {
@@ -63,9 +65,9 @@ pub struct Bundle<'a> {
 
 /// One code object, as a compiler made it for one GPU.
 pub struct Image<'a> {
-    /// The GPU that it was built for, without feature flags: `gfx90a`, `sm_90`, `sm_90a`.
+    /// The GPU that the image was built for, without feature flags: `gfx90a`, `sm_90`, `sm_90a`.
     pub target: String,
-    /// False if its container says that it has none.
+    /// False if the image's container says that it has no debug information.
     pub may_have_debug_information: bool,
     unpack: Box<dyn Fn() -> Result<Arc<[u8]>> + 'a>,
 }

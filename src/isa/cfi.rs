@@ -11,7 +11,7 @@ use super::{Error, Result};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 
-/// It announces AMD's operators, and comes with no data.
+/// The augmentation that announces AMD's operators. It comes with no data.
 const HETEROGENEOUS: &[u8] = b"[llvm:v0.0]";
 const DEF_SPACE_CFA: DwCfa = DwCfa(0x30);
 const DEF_SPACE_CFA_SF: DwCfa = DwCfa(0x31);
@@ -22,10 +22,10 @@ const MAX_REMEMBERED: usize = 16;
 pub enum Rule<'a> {
     Lost,
     Unchanged,
-    /// At this offset from the CFA.
+    /// The register is saved at this offset from the CFA.
     Saved(i64),
     In(u64),
-    /// At the location that this gives, starting from the CFA.
+    /// The register is at the location that this gives, starting from the CFA.
     Expression(&'a [u8]),
     /// Nowhere, but with the value that this gives.
     Value(&'a [u8]),
@@ -83,7 +83,7 @@ impl Index {
         let mut common = Record::at(section, *common)?.rest;
         let (version, augmentation) = (common.read_u8()?, common.read_null_terminated_slice()?);
         // Version 4 adds the sizes of an address and a segment.
-        let is_known = version == 3 || version == 4 && common.read_u16()? == 8;
+        let is_known = version == 3 || (version == 4 && common.read_u16()? == 8);
         if !is_known || ![&[], HETEROGENEOUS].contains(&augmentation.slice()) {
             return Err(Error::Unsupported("call frame information of an unknown version".into()));
         }
@@ -186,7 +186,8 @@ impl<'a> Machine<'a> {
         }
     }
 
-    /// `None` if the instruction changes part of a rule that is not there.
+    /// The CFA's rule after an instruction, or `None` if the instruction changes part of a rule
+    /// that is not there.
     fn register_cfa(&self, opcode: DwCfa, program: &mut Reader<'a>) -> Result<Option<Cfa<'a>>> {
         let old = match self.row.cfa {
             Some(Cfa::Register { number, offset, space }) => Some((number, offset, space)),

@@ -44,7 +44,7 @@ impl Outline {
 pub enum Flow {
     Next,
     Jump(u64),
-    /// To this address, or to the next instruction.
+    /// Goes to this address, or to the next instruction.
     Branch(u64),
     Call,
     /// Out of the function: a return, a tail call or the wave's end.
@@ -82,12 +82,13 @@ pub enum Role {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct SharedVariable {
     pub symbol: String,
-    /// If the debug information tells it.
+    /// The variable's offset, if the debug information tells it.
     pub offset: Option<u64>,
-    /// Or else any offsets that it tells, each from the start of a group that has the variable.
+    /// Failing an offset, any that the debug information tells from the start of a group that has
+    /// the variable.
     pub hints: Vec<u64>,
     pub size: u64,
-    /// What its members need.
+    /// The alignment that the variable's members need.
     pub natural_alignment: u64,
     /// At least the natural alignment; more if the source asks for more.
     pub alignment: u64,
@@ -95,7 +96,7 @@ pub struct SharedVariable {
     pub owner: Option<String>,
     /// The entry of each function that is the owner or has it inlined.
     pub holders: Vec<u64>,
-    /// False if it may as well be some other variable that is optimized out.
+    /// False if the variable may as well be some other variable that is optimized out.
     pub is_certain: bool,
 }
 
@@ -142,20 +143,20 @@ pub trait LocationValidator {
 /// One code object. Addresses are the image's own, but a [`Frame`] has a loaded one and a bias.
 /// Several threads read it while a large shadow is made.
 pub trait Code: Sync {
-    /// The GPU that it was built for.
+    /// The GPU that the code was built for.
     fn target(&self) -> &str;
 
-    /// Where its parts lie, unless the file tells that as a shared library does.
+    /// Where the code object's parts lie, unless the file tells that as a shared library does.
     fn layout(&self) -> Option<&Layout> {
         None
     }
 
-    /// What of it had to be left out, and why.
+    /// What of the code object had to be left out, and why.
     fn problems(&self) -> &[String] {
         &[]
     }
 
-    /// In address order, without overlaps.
+    /// The functions in address order, without overlaps.
     fn functions(&self) -> &[Function];
 
     fn function_at(&self, address: u64) -> Option<&Function> {
@@ -175,7 +176,7 @@ pub trait Code: Sync {
         false
     }
 
-    /// Whether its blocks can be launched in clusters.
+    /// Whether the code's blocks can be launched in clusters.
     fn has_clusters(&self) -> bool {
         false
     }
@@ -190,7 +191,7 @@ pub trait Code: Sync {
         None
     }
 
-    /// Whether it is known to be optimized, whatever its DWARF says.
+    /// Whether the code is known to be optimized, whatever its DWARF says.
     fn is_optimized(&self) -> bool {
         false
     }

@@ -76,7 +76,7 @@ impl Saved {
         }
     }
 
-    /// This as a copy of only the lanes that made a call, given where the `original` is.
+    /// This place, as a copy of only the lanes that made a call, given where the `original` is.
     pub fn partly(self, original: Self, callers: Option<LaneMask>) -> Self {
         // A lane that sat out this call has sat out all the deeper ones too.
         let idle = Some(original.idle.unwrap_or(original.home));
@@ -88,7 +88,7 @@ impl Saved {
 pub struct Frame {
     /// A loaded address: of the next instruction, or in a caller, the return address.
     pub pc: u64,
-    /// That of the code which holds the PC.
+    /// The bias of the code which holds the PC.
     pub bias: u64,
     pub is_innermost: bool,
     /// How many return addresses the frames inside it have used, where an ISA counts them.
@@ -100,7 +100,7 @@ pub struct Frame {
     pub active: LaneMask,
     /// The registers that callees have saved somewhere.
     pub moved: BTreeMap<Register, Saved>,
-    /// Those that callees have overwritten, unless they are in `moved`.
+    /// The registers that callees have overwritten, unless they are in `moved`.
     pub lost: Registers,
     /// Whether all that are not in `moved` are lost.
     pub is_blind: bool,
@@ -136,7 +136,7 @@ impl Frame {
         self.pc.wrapping_sub(u64::from(!self.is_innermost))
     }
 
-    /// The same, as an address of the image.
+    /// [`Self::site`], as an address of the image.
     pub fn address(&self) -> u64 {
         self.site().wrapping_sub(self.bias)
     }

@@ -13,8 +13,9 @@ use super::{Error, Function, Result, WorkBudget};
 use crate::bytes;
 
 /// How many times as long as its symbol a demangled name may be.
-const MOST_GROWTH: usize = 256;
-/// By other names, gdb would take a section for debug information, a script or the like.
+const MAX_GROWTH: usize = 256;
+/// The names that sections are given. By other names, gdb would take a section for debug
+/// information, a script or the like.
 const PLAIN_NAMES: [&str; 4] = [".text", ".rodata", ".data", ".bss"];
 
 /// clang follows each of these with a hash, to keep a symbol to its file among linked ones.
@@ -47,19 +48,19 @@ pub struct Datum {
 /// Where the parts of a code object lie.
 #[derive(Clone, Debug, Default)]
 pub struct Layout {
-    /// In address order.
+    /// The sections, in address order.
     pub sections: Vec<Section>,
     pub variables: Vec<Datum>,
     /// The addresses of the words that the loader fills in.
     pub relocated: Vec<u64>,
     /// Whether the addresses between its sections may belong to something else.
     pub is_scattered: bool,
-    /// By name, those that are to be read in place of the file's.
+    /// The debug sections that are to be read in place of the file's, by name.
     pub debug_sections: HashMap<String, Vec<u8>>,
 }
 
 impl Layout {
-    /// That of an ordinary shared library.
+    /// The layout of an ordinary shared library.
     pub fn standard(elf: &Elf<'_>) -> Result<Self> {
         let sections = sections(elf)?;
         let variables = symbols(elf, SymbolKind::Data)
@@ -161,7 +162,8 @@ pub fn functions(
     without_overlaps(symbols.map(|(name, at, size)| (name, at, size, is_kernel(at))), sections)
 }
 
-/// The same, from each one's name, address, size and whether it is a kernel.
+/// Makes a list of functions that do not overlap, from each one's name, address, size and whether
+/// it is a kernel.
 pub fn without_overlaps(
     symbols: impl Iterator<Item = (impl Into<String>, u64, u64, bool)>,
     sections: &[Section],
@@ -214,7 +216,7 @@ pub fn plain_symbol(symbol: &str) -> &str {
     marked.filter(|_| number.len() >= 8).or(numbered).unwrap_or(symbol)
 }
 
-/// Without a parameter list.
+/// A symbol's name in the source, without a parameter list.
 pub fn demangle(symbol: &str) -> String {
     demangle_with(symbol, DemangleOptions::new().no_params().no_return_type())
 }
@@ -230,7 +232,7 @@ pub fn demangle_with(symbol: &str, options: DemangleOptions) -> String {
         }
     }
     let symbol = plain_symbol(symbol);
-    let mut name = Bounded(String::new(), MOST_GROWTH * symbol.len());
+    let mut name = Bounded(String::new(), MAX_GROWTH * symbol.len());
     let parsed = symbol.starts_with("_Z").then(|| cpp_demangle::Symbol::new(symbol).ok()).flatten();
     let done = parsed.and_then(|parsed| parsed.structured_demangle(&mut name, &options).ok());
     done.map_or_else(|| symbol.to_owned(), |()| name.0)

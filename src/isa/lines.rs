@@ -31,7 +31,8 @@ impl<R: Reader<Offset = usize>> Lines<R> {
         addr2line::Context::from_dwarf(dwarf).ok().map(Self)
     }
 
-    /// Innermost first; more than one where functions are inlined.
+    /// The places in the source of an address, innermost first; more than one where functions are
+    /// inlined.
     pub fn at(&self, address: u64) -> impl Iterator<Item = Place> {
         let mut found = self.0.find_frames(address).skip_all_loads().ok();
         std::iter::from_fn(move || found.as_mut()?.next().ok()?).map(|frame| Place {

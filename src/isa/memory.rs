@@ -6,7 +6,8 @@ use super::{Result, Space, WaveState};
 
 /// Devices have no generic addresses for [`Space::Constant`]. It gets these, which no process has.
 pub const CONSTANT: Range<u64> = 0x7ff5_4000 << 32..0x7ff5_4001 << 32;
-/// From this offset on, those addresses show the same bytes again and refuse writes.
+/// The offset from which the addresses of [`CONSTANT`] show the same bytes again, and refuse
+/// writes.
 pub const READ_ONLY: u64 = 1 << 31;
 
 pub fn is_read_only(address: u64) -> bool {

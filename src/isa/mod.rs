@@ -58,7 +58,7 @@ impl From<gimli::Error> for Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-/// For keys that are looked up for every instruction, or every entry of the DWARF.
+/// A map for keys that are looked up for every instruction, or every entry of the DWARF.
 pub type FastMap<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
 pub type FastSet<K> = HashSet<K, foldhash::fast::RandomState>;
 
@@ -70,7 +70,7 @@ pub fn named(name: &str) -> Option<&'static dyn Isa> {
 
 /// A family of GPUs.
 pub trait Isa: Sync {
-    /// Snapshots have it, so it never changes.
+    /// The family's name. Snapshots have it, so it never changes.
     fn name(&self) -> &'static str;
 
     /// The target-description feature that names this family's registers, from `xml-targets/gpu`.
@@ -79,7 +79,7 @@ pub trait Isa: Sync {
     /// The device code embedded in a host executable or library, in file order.
     fn bundles<'a>(&self, host_elf: &'a [u8]) -> Bundles<'a>;
 
-    /// `None` if no host file has this family's code in it.
+    /// How host files carry this family's code, if any do.
     fn embedding(&self) -> Option<&'static Embedding> {
         None
     }
@@ -89,7 +89,8 @@ pub trait Isa: Sync {
         symbol
     }
 
-    /// The same for an image in a bundle and for what a device shows of it once it is loaded.
+    /// A number that is the same for an image in a bundle and for what a device shows of it once it
+    /// is loaded.
     fn identity(&self, image: &[u8]) -> u64 {
         let mut hasher = DefaultHasher::new();
         image.hash(&mut hasher);

@@ -6,7 +6,7 @@ use std::io::Read;
 use object::{CompressionFormat, ObjectSection};
 
 /// Nothing grows to more than this.
-const MOST: u64 = 16 << 30;
+const MAX_UNPACKED_SIZE: u64 = 16 << 30;
 /// Anything may grow to this size, since a large array that starts out as zeros shrinks to nothing.
 const ALWAYS: u64 = 256 << 20;
 /// Code for a dozen GPUs that are much alike stays far below this.
@@ -23,7 +23,7 @@ pub enum Method {
 }
 
 fn admit(packed: usize, size: u64) -> Result<(), String> {
-    let most = MOST.min(ALWAYS + BEST_RATIO * packed as u64);
+    let most = MAX_UNPACKED_SIZE.min(ALWAYS + BEST_RATIO * packed as u64);
     (size <= most).then_some(()).ok_or_else(|| {
         format!("it claims that {packed} bytes unpack to {size}, and the limit for those is {most}")
     })

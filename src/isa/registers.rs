@@ -5,7 +5,7 @@ use super::Register;
 const SCALARS: u16 = 128;
 const VECTORS: u16 = 256;
 
-/// It has no room for special registers.
+/// A set of registers. It has no room for special ones.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Registers([u64; Registers::COUNT / 64]);
 
@@ -62,7 +62,9 @@ impl Registers {
 impl FromIterator<Register> for Registers {
     fn from_iter<I: IntoIterator<Item = Register>>(registers: I) -> Self {
         let mut set = Self::NONE;
-        registers.into_iter().for_each(|register| set.set(register, true));
+        for register in registers {
+            set.set(register, true);
+        }
         set
     }
 }

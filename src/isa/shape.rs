@@ -7,14 +7,14 @@ use std::rc::Rc;
 #[derive(Debug)]
 pub struct Shape {
     pub size: u64,
-    /// What it needs unless it is packed, with all that the source asks for.
+    /// The alignment that the type needs unless it is packed, with all that the source asks for.
     pub alignment: u64,
     pub form: Form,
 }
 
 #[derive(Debug)]
 pub enum Form {
-    /// Also a pointer or an enumeration.
+    /// An integer, a pointer or an enumeration.
     Integer,
     Float,
     Complex,
@@ -30,25 +30,25 @@ pub enum Form {
 
 #[derive(Debug)]
 pub struct Field {
-    /// From the start of its struct or union.
+    /// The field's first bit, from the start of its struct or union.
     pub bit: u64,
-    /// If it is a bit-field.
+    /// The number of bits, if the field is a bit-field.
     pub width: Option<u64>,
     pub shape: Rc<Shape>,
-    /// That of the shape, or more if the field asks for more.
+    /// The alignment of the shape, or more if the field asks for more.
     pub alignment: u64,
     pub is_base: bool,
 }
 
 impl Field {
-    /// The bytes that it touches.
+    /// The bytes that the field touches.
     pub fn bytes(&self) -> Range<u64> {
         self.bit / 8..(self.bit + self.width.unwrap_or(8 * self.shape.size)).div_ceil(8)
     }
 }
 
 impl Shape {
-    /// Whether it is a class with no data.
+    /// Whether the type is a class with no data.
     pub fn is_empty(&self) -> bool {
         match &self.form {
             Form::Struct(fields) | Form::Union(fields) => {
@@ -73,7 +73,7 @@ pub struct DeclaredResult<'s> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum ResultPlace {
     Registers(Vec<ResultPart>),
-    /// At an address that the caller has passed.
+    /// The result is at an address that the caller has passed.
     Memory,
 }
 

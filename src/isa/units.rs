@@ -25,7 +25,7 @@ pub fn share_abbreviations<R: Reader<Offset = usize>>(dwarf: &mut Dwarf<R>) {
     }
 }
 
-/// The units in file order, after [`share_abbreviations`]. The one that uses up the allowance is an
+/// The units in file order, after [`share_abbreviations`]. The one that uses up the budget is an
 /// error, and the last.
 pub fn read<R: Reader<Offset = usize>>(
     dwarf: &Dwarf<R>,

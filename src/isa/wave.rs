@@ -136,12 +136,12 @@ impl fmt::Display for Dim3 {
 /// One 32-bit register. `xml-targets/gpu` gives each ISA's names for them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Register {
-    /// One for the whole wave. AMD: the scalar operand number, so 106 is `vcc_lo`, 124 is `m0`
-    /// and 126 is `exec_lo`.
+    /// A register for the whole wave. AMD: the scalar operand number, so 106 is `vcc_lo`, 124 is
+    /// `m0` and 126 is `exec_lo`.
     Scalar(u16),
-    /// One for each lane.
+    /// A register with a value for each lane.
     Vector(u16),
-    /// One for each lane, in a second file.
+    /// A register with a value for each lane, in a second file.
     Accumulator(u16),
     /// Status and mode words, numbered by the ISA's description.
     Special(u16),
@@ -191,9 +191,9 @@ impl Apertures {
 /// A group of blocks that run together and can reach each other's shared memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cluster {
-    /// Its position among the grid's clusters.
+    /// The cluster's position among the grid's clusters.
     pub index: Dim3,
-    /// Its size in blocks.
+    /// The cluster's size in blocks.
     pub dim: Dim3,
 }
 
@@ -216,7 +216,7 @@ pub struct WaveInfo {
     pub grid_dim: Dim3,
     pub block_dim: Dim3,
     pub block: Dim3,
-    /// `None` on a device that has no clusters, or has not told.
+    /// The wave's cluster; `None` on a device that has no clusters, or has not told.
     pub cluster: Option<Cluster>,
     /// How a block's work-items are dealt out to lanes.
     pub axes: Axes,
@@ -229,8 +229,8 @@ pub struct WaveInfo {
 }
 
 impl WaveInfo {
-    /// For a wave whose place in its grid the device does not know. It counts as a launch of its
-    /// own, and any address in its code serves as the entry.
+    /// Describes a wave whose place in its grid the device does not know. It counts as a launch of
+    /// its own, and any address in its code serves as the entry.
     pub fn unplaced(id: WaveId, width: u8) -> Self {
         let (nothing, lanes) = (Dim3::default(), (0..width).map(Lane).collect());
         let (grid_dim, block_dim, block) = (nothing, nothing, nothing);
@@ -313,7 +313,7 @@ pub trait WaveState {
         0..1 << 18
     }
 
-    /// Whether its lanes have their private memory together.
+    /// Whether the wave's lanes have their private memory together.
     fn has_one_stack(&self) -> bool {
         false
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use super::{Error, Result};
 
 /// Compilers let few parts of a file refer to the same bytes.
-const MOST_READINGS: usize = 64;
+const MAX_READINGS: usize = 64;
 /// What a small input may take nonetheless.
 const LEAST: usize = 1 << 20;
 
@@ -15,20 +15,20 @@ pub struct WorkBudget(AtomicUsize);
 
 impl WorkBudget {
     pub fn new(size: usize) -> Self {
-        Self(AtomicUsize::new(LEAST + MOST_READINGS * size))
+        Self(AtomicUsize::new(LEAST + MAX_READINGS * size))
     }
 
     pub fn is_spent(&self) -> bool {
         self.0.load(Relaxed) == 0
     }
 
-    /// Once this has failed, it always does.
+    /// Counts the work on so many bytes. Once that has failed, it always does.
     pub fn spend(&self, bytes: usize) -> Result<()> {
         let left = self.0.load(Relaxed).saturating_sub(bytes);
         self.0.store(left, Relaxed);
         (left > 0).then_some(()).ok_or_else(|| {
             Error::Malformed(format!(
-                "its parts refer to the same bytes more than {MOST_READINGS} times over"
+                "its parts refer to the same bytes more than {MAX_READINGS} times over"
             ))
         })
     }

@@ -1,8 +1,8 @@
 //! The socket at which a rank's server listens, and how it is found from its node.
 //!
 //! The socket is abstract, so it needs no file system and goes with its process. The process has
-//! the socket's name for its own, so `/proc` lists the doors. Each side checks the other's user.
-//! A caller sends one line that says what it wants, and gets one line of JSON.
+//! the socket's name for its own, so `/proc` lists the sockets. Each side checks the other's user.
+//! A peer sends one line that says what it wants, and gets one line of JSON.
 
 use std::fs::{self, File};
 use std::hash::{BuildHasher, RandomState};
@@ -24,9 +24,10 @@ use super::{Connection, Rank};
 use crate::host::linux::status_field;
 use crate::host::{Pid, descriptor, namespace};
 
-/// With six digits after it, this fills the 15 bytes of a process's name.
+/// The start of a server's name. With six digits after it, it fills the 15 bytes of a process's
+/// name.
 const PREFIX: &str = "wavestub:";
-/// A caller that is slower to speak or listen keeps the server from its program.
+/// A peer that is slower to speak or listen keeps the server from its program.
 const PEER_TIMEOUT: Duration = Duration::from_secs(2);
 /// What the kernel shows for every user that a container does not know.
 const OVERFLOW_USER: u32 = 65534;
@@ -36,7 +37,8 @@ const OVERFLOW_USER: u32 = 65534;
 pub enum Request {
     Status,
     Stacks,
-    /// After the answer the socket carries gdb's protocol. `force` takes another gdb's place.
+    /// Asks for a debugging session: after the answer the socket carries gdb's protocol. `force`
+    /// takes another gdb's place.
     Gdb {
         force: bool,
         #[serde(default)]
@@ -93,12 +95,12 @@ impl ControlSocket {
         self.listener.as_fd()
     }
 
-    /// The next caller, if one waits. Anyone but the owner and root is turned away unheard.
+    /// The next peer, if one waits. Anyone but the owner and root is turned away unheard.
     pub fn accept(&self) -> Option<(Request, Peer)> {
         let (mut stream, _) = self.listener.accept().ok()?;
         let user = Uid::from_raw(getsockopt(&stream, sockopt::PeerCredentials).ok()?.uid());
         if !(user.is_root() || user == geteuid())
-            || user.as_raw() == OVERFLOW_USER && has_unknown_users()
+            || (user.as_raw() == OVERFLOW_USER && has_unknown_users())
         {
             log::warn!("turned away user {user}");
             return None;
@@ -167,7 +169,7 @@ impl Server {
         is_alive.then_some(Self { pid, name, user: namespace::owner(pid)? })
     }
 
-    /// This user's.
+    /// This user's servers.
     pub fn all() -> Vec<Self> {
         namespace::processes()
             .filter_map(Self::at)
@@ -220,10 +222,11 @@ impl Server {
         let (ours, theirs) = UnixStream::pair()?;
         let go_in = || -> io::Result<()> {
             if let Some(network) = &network {
-                users
-                    .iter()
-                    .filter(|_| !is_root)
-                    .try_for_each(|users| setns(users, CloneFlags::CLONE_NEWUSER))?;
+                if let Some(users) = &users
+                    && !is_root
+                {
+                    setns(users, CloneFlags::CLONE_NEWUSER)?;
+                }
                 setns(network, CloneFlags::CLONE_NEWNET)?;
             }
             if is_root {
@@ -267,7 +270,7 @@ impl Server {
     }
 }
 
-/// It does not wait for a server whose queue is full.
+/// Connects to a socket, without waiting for a server whose queue is full.
 fn connect(address: &UnixAddr) -> io::Result<OwnedFd> {
     let flags = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
     let socket = socket::socket(AddressFamily::Unix, SockType::Stream, flags, None)?;

@@ -15,7 +15,8 @@ use super::{Choice, Rank, State};
 
 /// How many other nodes are asked at a time. Each costs a process here.
 const MAX_NODES_AT_ONCE: usize = 64;
-/// No job runs this long, so a record of a node that cannot be asked has outlived its server.
+/// An age that no job reaches, so that an older record of a node that cannot be asked has outlived
+/// its server.
 const MAX_JOB_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// What a rank has said.
@@ -23,7 +24,7 @@ const MAX_JOB_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 pub struct Answer {
     #[serde(flatten)]
     pub rank: Rank,
-    /// Why it has said nothing.
+    /// Why the rank has said nothing.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -52,7 +53,7 @@ pub struct FanOut<'a> {
 
 #[derive(Default)]
 pub struct Replies {
-    /// In order of job and rank.
+    /// The ranks' answers, in order of job and rank.
     pub answers: Vec<Answer>,
     /// Nodes that may have ranks of which there is no record, and why they cannot be asked.
     pub silent_nodes: Vec<(String, String)>,
@@ -155,7 +156,7 @@ impl FanOut<'_> {
             let is_among =
                 |servers: &[Server]| servers.iter().any(|server| server.name == record.rank.server);
             if is_among(servers)
-                || !self.choice.covers(&record.rank) && !record.is_from_here()
+                || (!self.choice.covers(&record.rank) && !record.is_from_here())
                 || is_among(&now)
             {
                 continue;
@@ -164,7 +165,7 @@ impl FanOut<'_> {
                 |jobs: &Vec<(String, String)>| jobs.iter().all(|(job, _)| *job != record.rank.job);
             if record.is_from_here()
                 || record.age() > MAX_JOB_AGE
-                || record.rank.slurm && jobs.as_ref().is_some_and(has_ended)
+                || (record.rank.slurm && jobs.as_ref().is_some_and(has_ended))
             {
                 record.remove();
             } else {

@@ -64,7 +64,7 @@ impl Listener {
         }
     }
 
-    /// For a port that is open to everyone.
+    /// What the user should be told of a port that is open to everyone.
     pub fn warning(&self) -> Option<String> {
         let Self::Tcp(listeners, access) = self else { return None };
         let address = listeners[0].local_addr().ok()?;

@@ -1,7 +1,8 @@
 //! How a client reaches a server, and how the ranks of a job are found.
 //!
-//! Each rank's server has a `control_socket`. On one node the doors are found in `/proc`; `records` tell which
-//! other nodes have any, and `remote` asks the wavestub there. `fan_out` puts the two together.
+//! Each rank's server has a `control_socket`. On one node these are found in `/proc`; `records`
+//! tell which other nodes have any, and `remote` asks the wavestub there. `fan_out` puts the two
+//! together.
 
 mod access;
 pub mod control_socket;

@@ -11,13 +11,13 @@ use serde::{Deserialize, Serialize};
 pub enum State {
     #[default]
     Running,
-    /// At its first instruction.
+    /// The rank is held at its first instruction.
     Held,
     Crashed,
     Debugged,
     /// Where a gdb that has gone left it.
     Stopped,
-    /// Its server or its node has not answered.
+    /// The rank's server or its node has not answered.
     #[serde(other)]
     Unreachable,
 }
@@ -40,7 +40,7 @@ pub struct Rank {
     pub size: Option<u32>,
     pub node: String,
     pub pid: i32,
-    /// Its id in its container, if it has another there.
+    /// The process's id in its container, if it has another there.
     pub container_pid: Option<i32>,
     pub state: State,
     pub program: String,
@@ -61,7 +61,8 @@ const LAUNCHERS: [(&str, &str, &str); 6] = [
 ];
 
 impl Rank {
-    /// From the launcher's variables. `launcher` is the command line of the program's parent.
+    /// Tells a rank from the launcher's variables. `launcher` is the command line of the program's
+    /// parent.
     pub fn identify(
         server: &str,
         variable: impl Fn(&str) -> Option<String>,
@@ -133,8 +134,8 @@ impl Choice {
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Ranks(pub BTreeSet<u32>);
 
-/// More than any machine runs.
-const MOST_RANKS: u32 = 1 << 24;
+/// A number of ranks that is more than any machine runs.
+const MAX_RANKS: u32 = 1 << 24;
 
 impl FromStr for Ranks {
     type Err = String;
@@ -143,7 +144,7 @@ impl FromStr for Ranks {
         let range = |part: &str| {
             let (first, last) = part.split_once('-').unwrap_or((part, part));
             let (first, last) = first.parse::<u32>().ok().zip(last.parse().ok())?;
-            (first <= last && last < MOST_RANKS).then_some(first..=last)
+            (first <= last && last < MAX_RANKS).then_some(first..=last)
         };
         let ranges: Option<Vec<_>> = text.split(',').map(range).collect();
         Ok(Self(

@@ -14,12 +14,12 @@ use serde::{Deserialize, Serialize};
 use super::{Rank, State};
 
 const DIRECTORY_VARIABLE: &str = "WAVESTUB_RECORDS";
-const LARGEST_RECORD: u64 = 1 << 16;
+const MAX_RECORD_SIZE: u64 = 1 << 16;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Record {
     pub rank: Rank,
-    /// The same for processes that see the same processes.
+    /// A name that is the same for processes that see the same processes.
     view: String,
     #[serde(skip)]
     path: PathBuf,
@@ -60,7 +60,7 @@ impl Record {
         Ok(record)
     }
 
-    /// Those that are this user's own.
+    /// The records that are this user's own.
     pub fn all() -> Vec<Self> {
         let directory =
             directory().filter(|path| fs::metadata(path).is_ok_and(|it| is_private(&it)));
@@ -76,7 +76,7 @@ impl Record {
             .ok()?;
         file.metadata().ok().filter(|file| file.is_file() && is_private(file))?;
         let record: Self =
-            serde_json::from_reader(io::BufReader::new(file.take(LARGEST_RECORD))).ok()?;
+            serde_json::from_reader(io::BufReader::new(file.take(MAX_RECORD_SIZE))).ok()?;
         let names = [&record.rank.job, &record.rank.node, &record.rank.launch()];
         let is_plain = names.iter().all(|name| !name.is_empty() && Rank::plain(name) == **name);
         is_plain.then(|| Self { path: path.into(), ..record })

@@ -43,7 +43,7 @@ fn is_installed(tool: &str) -> bool {
 impl Node {
     pub fn of(rank: &Rank, via: Via) -> Self {
         let takes_srun =
-            rank.slurm && (via == Via::Srun || via == Via::Auto && is_installed("srun"));
+            rank.slurm && (via == Via::Srun || (via == Via::Auto && is_installed("srun")));
         Self { name: rank.node.clone(), job: takes_srun.then(|| rank.job.clone()) }
     }
 

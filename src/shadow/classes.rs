@@ -7,7 +7,7 @@
 use crate::isa::shape::{Field, Form, Shape};
 
 /// Anything larger is found at the address in `rax`.
-pub const MOST_BYTES: u64 = 16;
+pub const MAX_BYTES: u64 = 16;
 
 /// That of 8 bytes. Of two that meet in them, the later one here prevails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,7 +26,7 @@ pub enum Passing {
 
 /// `None` unless every gdb looks in the same place, and finds all of the value there.
 pub fn passing(shape: &Shape) -> Option<Passing> {
-    if shape.size > MOST_BYTES {
+    if shape.size > MAX_BYTES {
         return Some(Passing::Memory);
     }
     let mut classes = [Class::Empty; 2];

@@ -3,7 +3,7 @@
 use gimli::X86_64;
 
 use super::calls::Call;
-use super::classes::{Class, MOST_BYTES, Passing};
+use super::classes::{Class, MAX_BYTES, Passing};
 use super::small_floats::Format;
 use super::window::Window;
 use crate::bytes::little_endian;
@@ -11,7 +11,7 @@ use crate::isa::shape::ResultPlace;
 use crate::isa::{Error, FastMap, Lane, Result, Space, WaveState, memory};
 
 /// That of a type which stands in for a smaller one, so that gdb looks for it in memory.
-pub const PADDED_SIZE: u64 = 2 * MOST_BYTES;
+pub const PADDED_SIZE: u64 = 2 * MAX_BYTES;
 
 /// How one function's result gets to gdb.
 pub struct Delivery {
@@ -58,7 +58,7 @@ pub(super) fn register(
     let Passing::Registers(classes) = delivery.passing else {
         return match delivery.place {
             _ if register != X86_64::RAX => None,
-            ResultPlace::Memory if delivery.size > MOST_BYTES => address(caller, wave).ok(),
+            ResultPlace::Memory if delivery.size > MAX_BYTES => address(caller, wave).ok(),
             _ => Some(Window::Result { index }.address()),
         };
     };

@@ -24,10 +24,10 @@ const CHUNK_HEADER: usize = 8;
 const TRAILER: usize = 28;
 /// Each chunk of a blob but the last holds this many bytes.
 pub const CHUNK: usize = 1 << 18;
-/// In place of a chunk's offset: it holds only zeros.
+/// The offset of a chunk that holds only zeros.
 const ZEROS: u64 = 0;
 /// The most that is unpacked in one piece, which real code objects and indexes stay far below.
-const LARGEST_WHOLE: u64 = 4 << 30;
+const MAX_WHOLE_SIZE: u64 = 4 << 30;
 /// LZ4 shrinks nothing further than this.
 const BEST_RATIO: u64 = 256;
 /// Chunks of zeros take no room, so this much more is allowed.
@@ -41,7 +41,7 @@ pub struct Blob {
 }
 
 impl Blob {
-    /// It must have only full chunks so far.
+    /// Adds another blob's bytes. This blob must have only full chunks so far.
     pub fn append(&mut self, other: Self) {
         self.size += other.size;
         self.chunks.extend(other.chunks);
@@ -54,10 +54,12 @@ fn checksum(bytes: &[u8]) -> [u8; 4] {
     crc.sum().to_le_bytes()
 }
 
-/// Until [`Writer::finish`] the file has no name, so that nothing is left however the server ends.
+/// Writes an archive. Until [`Writer::finish`] the file has no name, so that nothing is left
+/// however the server ends.
 pub struct Writer {
     file: File,
-    /// On a file system that cannot do without one, as NFS cannot. It goes with the writer.
+    /// The file's name meanwhile, on a file system that cannot do without one, as NFS cannot. It
+    /// goes with the writer.
     passing_name: Option<TempPath>,
     path: PathBuf,
     size: u64,
@@ -275,7 +277,7 @@ impl Reader {
 
     pub fn whole(&self, blob: &Blob) -> Result<Vec<u8>> {
         self.admit(blob.size)?;
-        if blob.size > LARGEST_WHOLE {
+        if blob.size > MAX_WHOLE_SIZE {
             return Err(self.damaged("a part of it is larger than 4 GiB"));
         }
         let (chunks, mut bytes) = (self.chunks(blob)?, vec![0; blob.size as usize]);

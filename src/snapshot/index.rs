@@ -30,7 +30,7 @@ pub struct Index {
     pub memory: Vec<Region>,
     pub files: BTreeMap<Name, BlobId>,
     pub gpu: Option<Gpu>,
-    /// For the user: what did not fit.
+    /// What did not fit, in words for the user.
     pub left_out: Vec<String>,
     pub blobs: Vec<Blob>,
 }
@@ -45,7 +45,7 @@ impl Name {
         Self(percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string())
     }
 
-    /// With no `.` or doubled slash, so that all ways to write a path give one name.
+    /// A file's name with no `.` or doubled slash, so that all ways to write a path give one name.
     pub fn of_file(path: &Path) -> Self {
         Self::new(&path.components().collect::<PathBuf>())
     }
@@ -79,7 +79,7 @@ pub struct Thread {
     pub core: Option<u32>,
     pub handle: Option<u64>,
     pub signal_info: Option<Vec<u8>>,
-    /// By their names in `xml-targets`.
+    /// The thread's registers, by their names in `xml-targets`.
     pub registers: BTreeMap<String, Vec<u8>>,
 }
 
@@ -167,7 +167,7 @@ impl From<Launch> for gpu::Launch {
     }
 }
 
-/// This much is kept of every wave.
+/// What is kept of every wave.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Wave {
     pub id: u64,
@@ -182,17 +182,17 @@ pub struct Wave {
     pub lanes: u64,
     pub pc: Option<u64>,
     pub exec: Option<u64>,
-    /// Empty on a device with one PC for a wave.
+    /// Each lane's PC; empty on a device with one PC for a wave.
     pub lane_pcs: Vec<Option<u64>>,
     pub apertures: Option<Windows>,
-    /// Its [`State`], unless that was left out.
+    /// The wave's [`State`], unless that was left out.
     pub state: Option<BlobId>,
     pub shared: Option<Region>,
     pub constant: Option<Region>,
 }
 
 impl Wave {
-    /// With nothing of what changes as it runs.
+    /// The record of a wave, with nothing of what changes as it runs.
     pub fn new(info: &WaveInfo) -> Self {
         Self {
             id: info.id.0,
@@ -213,7 +213,7 @@ impl Wave {
         }
     }
 
-    /// `None` if no wave can be so.
+    /// The wave as the debugger describes it, or `None` if no wave can be so.
     pub fn info(&self) -> Option<WaveInfo> {
         let gpu::Launch { id: launch, entry, grid_dim, block_dim } = self.launch.into();
         Some(WaveInfo {
@@ -236,7 +236,7 @@ impl Wave {
 pub struct State {
     pub registers: Vec<Words>,
     pub private: Vec<Stack>,
-    /// By lane, on a device that unwinds by itself.
+    /// Each lane's return addresses, on a device that unwinds by itself.
     pub return_addresses: Option<Vec<Option<Vec<u64>>>>,
 }
 

@@ -36,7 +36,7 @@ pub fn parse_size(text: &str) -> std::result::Result<u64, String> {
         .ok_or_else(|| format!("expected a size, such as 500M or 8G, not \"{text}\""))
 }
 
-/// For the user.
+/// A size in words for the user.
 fn size_text(bytes: u64) -> String {
     match bytes {
         ..0x10_0000 => format!("{} KiB", bytes.div_ceil(1 << 10)),

@@ -43,7 +43,7 @@ use process::Process;
 use socket::Listener;
 
 pub(super) const TITLE: &str = "software GPU";
-/// The library that it stands in for.
+/// The library that the software GPU stands in for.
 pub(super) const RUNTIME: &str = "libamdhip64.so";
 pub(super) const WHY_CHOSEN: &str =
     "this machine has no AMD GPU, so kernels run on the software GPU";
@@ -84,7 +84,9 @@ impl Sim {
     /// Makes a debugged process behave as under ROCm's runtime, whose thread calls a function when
     /// it has loaded or unloaded code, and then goes on without waiting for an acknowledgement.
     pub fn call_after_loads(&mut self, pid: Pid, function: u64) -> Result<()> {
-        self.process(pid)?.machine().debugged.iter_mut().for_each(|d| d.hook = Some(function));
+        if let Some(debugged) = &mut self.process(pid)?.machine().debugged {
+            debugged.hook = Some(function);
+        }
         Ok(())
     }
 

@@ -23,7 +23,7 @@ use crate::gpu::{Checks, Wakeups};
 const PRINT_GRACE: Duration = Duration::from_millis(200);
 /// How long after a failed launch a program has to make a HIP call, in which it then aborts.
 const ABORT_GRACE: Duration = Duration::from_secs(2);
-/// More than any request needs.
+/// The room for a request, which is more than any needs.
 const REQUEST_SIZE: usize = 512;
 
 pub struct Process {
@@ -231,7 +231,9 @@ impl State {
             self.machine.attach();
         }
         self.runtime = Runtime::default();
-        (self.lifeline, self.print_deadline, self.abort) = (None, None, AbortState::None);
+        self.lifeline = None;
+        self.print_deadline = None;
+        self.abort = AbortState::None;
     }
 
     fn close(&mut self, id: u64, epoll: &Epoll) {
@@ -240,7 +242,8 @@ impl State {
             let _ = epoll.delete(&client.connection);
         }
         if self.lifeline == Some(id) {
-            (self.lifeline, self.abort) = (None, AbortState::Ordered);
+            self.lifeline = None;
+            self.abort = AbortState::Ordered;
         }
     }
 
@@ -278,10 +281,13 @@ impl State {
                 continue;
             }
             let actions = if let Some((output, text)) = self.machine.unprinted.pop() {
-                (client.task, must_wait, self.is_busy) = (Some(Task::Print), true, true);
+                client.task = Some(Task::Print);
+                must_wait = true;
+                self.is_busy = true;
                 vec![Action::Print { output, text }]
             } else if self.abort != AbortState::None {
-                (client.call, self.abort) = (None, AbortState::Ordered);
+                client.call = None;
+                self.abort = AbortState::Ordered;
                 vec![Action::Abort]
             } else {
                 let Some(actions) = client.proceed(&mut self.machine) else { continue };
@@ -293,7 +299,7 @@ impl State {
 }
 
 impl Client {
-    /// What its call should do next, if it need wait no longer.
+    /// What the thread's call should do next, if it need wait no longer.
     fn proceed(&mut self, machine: &mut Machine) -> Option<Vec<Action>> {
         if let Some(Call::AwaitCallbacks) = self.call {
             let (ticket, Callback { function, arguments }) = machine.callbacks.pop_front()?;

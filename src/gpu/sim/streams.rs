@@ -45,7 +45,7 @@ struct Entry {
     ticket: Ticket,
     /// Work in other streams that must finish first.
     after: Vec<Ticket>,
-    /// `None` once it has been handed out.
+    /// The work, until it has been handed out.
     work: Option<Work>,
 }
 
@@ -89,7 +89,7 @@ impl Streams {
     pub fn ahead_of(&self, stream: StreamId, is_blocking: bool) -> Vec<Ticket> {
         let comes_first = |(id, queue): &(&StreamId, &Queue)| {
             let takes_turns = is_blocking && queue.is_blocking;
-            **id == stream || takes_turns && (stream == StreamId::NULL || **id == StreamId::NULL)
+            **id == stream || (takes_turns && (stream == StreamId::NULL || **id == StreamId::NULL))
         };
         self.queues.iter().filter(comes_first).filter_map(|(_, queue)| queue.last()).collect()
     }

@@ -10,9 +10,10 @@ use crate::host::arch::{LONG_TRAP, general};
 use crate::host::{Event, Exit, Memory, ResumeMode, Signal, ThreadId};
 
 impl Ptrace {
-    /// `None` means that the status needed nobody's attention, and has been dealt with.
+    /// Turns a status into an event. `None` means that the status needed nobody's attention, and
+    /// has been dealt with.
     pub(super) fn interpret(&mut self, tid: Pid, status: Status) -> Option<(ThreadId, Event)> {
-        self.ahead.get_mut().forget();
+        self.read_ahead.get_mut().forget();
         self.event(tid, status).inspect(|(id, event)| log::debug!("thread {id}: {event:?}"))
     }
 
@@ -46,7 +47,8 @@ impl Ptrace {
             _ => Some(self.in_syscall(id).unwrap_or(Event::Paused)),
         }?;
         if let Some(thread) = self.threads.get_mut(&tid) {
-            (thread.pausing, thread.is_stopped) = (false, true);
+            thread.pausing = false;
+            thread.is_stopped = true;
         }
         Some((id, event))
     }
@@ -146,7 +148,7 @@ impl Ptrace {
     /// What a SIGTRAP means, unless it is a signal like any other.
     fn trapped(&mut self, id: ThreadId) -> Option<Event> {
         if self.threads.get(&id.tid)?.mode == ResumeMode::Run {
-            self.ahead.get_mut().at_trap(id);
+            self.read_ahead.get_mut().at_trap(id);
         }
         let code = sys::signal_info(id.tid).ok()?.code();
         let thread = self.threads.get(&id.tid)?;
@@ -183,7 +185,7 @@ impl Ptrace {
 fn paused(thread: &mut Thread, signal: Signal) -> Option<Event> {
     // A pause overtakes the SIGTRAP of a trap or step that has already happened, and would show a
     // PC in the middle of an instruction. Resuming collects that signal before anything runs.
-    // Nor may the SIGSEGV from a fence wait until that has gone.
+    // Nor may the SIGSEGV from a protected page wait until that has gone.
     let is_trap = |info: &sys::SignalInfo| {
         matches!(info.signal(), Signal::TRAP | Signal::SEGV) && info.code() > 0
     };

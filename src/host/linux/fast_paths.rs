@@ -35,7 +35,7 @@ impl Ptrace {
     pub(super) fn emulate(&mut self, id: ThreadId, code: &[u8]) -> Option<()> {
         // Only the processor itself would set off a watchpoint.
         self.processes.get(&id.pid).filter(|process| process.debug_registers.is_empty())?;
-        let memory = OwnMemory(id, &self.ahead);
+        let memory = OwnMemory(id, &self.read_ahead);
         let emulate = |registers: &mut [u8]| {
             arch::emulate(code, registers, &memory).map(|after| registers.copy_from_slice(&after))
         };

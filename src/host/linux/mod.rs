@@ -61,7 +61,7 @@ struct Process {
     memory: Option<File>,
     debug_registers: DebugRegisters,
     protected: Vec<page_protection::ProtectedPages>,
-    /// While pages are fenced, the address of an instruction that makes a system call.
+    /// While pages are protected, the address of an instruction that makes a system call.
     call_instruction: u64,
 }
 
@@ -76,7 +76,7 @@ pub struct Ptrace {
     /// A status that was collected in the course of other work, and is still to be reported.
     put_back: Option<(Pid, Status)>,
     statuses: Statuses,
-    ahead: RefCell<ReadAhead>,
+    read_ahead: RefCell<ReadAhead>,
 }
 
 impl Ptrace {
@@ -94,7 +94,7 @@ impl Ptrace {
             unclaimed: HashMap::new(),
             put_back: None,
             statuses,
-            ahead: RefCell::default(),
+            read_ahead: RefCell::default(),
         })
     }
 
@@ -150,7 +150,7 @@ impl Ptrace {
         self.with_thread(id, |thread, file| thread.word(file, offset))
     }
 
-    /// `None` for a thread that has ended.
+    /// Works on a thread's general registers. Returns `None` for a thread that has ended.
     fn with_registers<T>(
         &mut self,
         id: ThreadId,
@@ -229,7 +229,7 @@ fn cannot_attach(pid: Pid, tid: Pid, errno: Errno) -> Error {
 
 impl Memory for Ptrace {
     fn read(&self, pid: Pid, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        if self.ahead.borrow_mut().serve(pid, address, buffer) {
+        if self.read_ahead.borrow_mut().serve(pid, address, buffer) {
             return Ok(buffer.len());
         }
         let memory = self.memory(pid)?;
@@ -334,7 +334,7 @@ impl Host for Ptrace {
     }
 
     fn resume(&mut self, id: ThreadId, mode: ResumeMode, signal: Option<Signal>) -> Result<()> {
-        self.ahead.get_mut().forget();
+        self.read_ahead.get_mut().forget();
         let (Some(thread), Some(process)) =
             (self.threads.get_mut(&id.tid), self.processes.get(&id.pid))
         else {
@@ -358,7 +358,7 @@ impl Host for Ptrace {
     }
 
     fn allow_read_ahead(&mut self, is_allowed: bool) {
-        self.ahead.get_mut().allow(is_allowed);
+        self.read_ahead.get_mut().allow(is_allowed);
     }
 
     fn park(&mut self, id: ThreadId) -> bool {
@@ -431,7 +431,7 @@ impl Host for Ptrace {
     }
 
     fn write(&mut self, pid: Pid, address: u64, data: &[u8]) -> Result<()> {
-        self.ahead.get_mut().forget();
+        self.read_ahead.get_mut().forget();
         self.memory(pid)?
             .write_all_at(data, address)
             .map_err(|error| unreachable_memory(address).caused_by(&error))

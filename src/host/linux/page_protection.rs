@@ -30,7 +30,9 @@ impl Ptrace {
             return Err(Error::request("the pages hold a thread's own storage"));
         }
         // A stack would grow on from a read-only page with more of the same. A look below grows it now.
-        pages.iter().for_each(|it| drop(self.read(id.pid, it.start.wrapping_sub(1), &mut [0])));
+        for it in pages.iter() {
+            _ = self.read(id.pid, it.start.wrapping_sub(1), &mut [0]);
+        }
         let mappings = maps::read(id.tid);
         let mut stacks = mappings.iter().filter(|mapping| mapping.name.as_os_str() == "[stack]");
         if stacks.any(|stack| pages.iter().any(|pages| pages.contains(&stack.range.start))) {
@@ -60,7 +62,7 @@ impl Ptrace {
         results.fold(Ok(()), Result::and)
     }
 
-    /// Whether the SIGSEGV at which a thread is stopped is for an access to a fenced page.
+    /// Whether the SIGSEGV at which a thread is stopped is for an access to a protected page.
     pub(super) fn is_protection_fault(&self, id: ThreadId) -> bool {
         let protected = self.processes.get(&id.pid).map_or(&[][..], |process| &process.protected);
         !protected.is_empty()
@@ -90,7 +92,8 @@ impl Ptrace {
         })
     }
 
-    /// One that is there already can be used while other threads run. The vDSO has one.
+    /// Finds a `syscall` instruction in the process, which can be used while other threads run. The
+    /// vDSO has one.
     fn find_call_instruction(&self, id: ThreadId, mappings: &[maps::Mapping]) -> Result<u64> {
         let search = |mapping: &maps::Mapping| {
             let mut code = vec![0; (mapping.range.end - mapping.range.start).min(1 << 20) as usize];

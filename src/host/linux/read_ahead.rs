@@ -9,9 +9,9 @@ use nix::sys::uio::{RemoteIoVec, process_vm_readv};
 
 use crate::host::{Pid, ThreadId};
 
-/// Only so many reads are remembered, each of at most `LONGEST` bytes.
-const MOST: usize = 8;
-const LONGEST: usize = 16;
+/// Only so many reads are remembered, each of at most `MAX_READ_SIZE` bytes.
+const MAX_READS: usize = 8;
+const MAX_READ_SIZE: usize = 16;
 
 #[derive(Debug, Default)]
 pub struct ReadAhead {
@@ -23,7 +23,7 @@ pub struct ReadAhead {
     asked_before: Vec<RemoteIoVec>,
     /// Places that were fetched at the present trap, and their bytes.
     places: Vec<RemoteIoVec>,
-    bytes: [[u8; LONGEST]; MOST],
+    bytes: [[u8; MAX_READ_SIZE]; MAX_READS],
 }
 
 impl ReadAhead {
@@ -59,11 +59,11 @@ impl ReadAhead {
 
     /// Fills the buffer if just these bytes were fetched, and says whether it did.
     pub fn serve(&mut self, pid: Pid, address: u64, buffer: &mut [u8]) -> bool {
-        if self.trapped.is_none_or(|id| id.pid != pid) || buffer.len() > LONGEST {
+        if self.trapped.is_none_or(|id| id.pid != pid) || buffer.len() > MAX_READ_SIZE {
             return false;
         }
         let place = RemoteIoVec { base: address as usize, len: buffer.len() };
-        if self.asked.len() < MOST && !self.asked.contains(&place) {
+        if self.asked.len() < MAX_READS && !self.asked.contains(&place) {
             self.asked.push(place);
         }
         let index = self.places.iter().position(|fetched| *fetched == place);

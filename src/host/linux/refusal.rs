@@ -24,7 +24,7 @@ const SECCOMP: Check<'_> =
 const PERMISSION: Check<'_> =
     Check { name: "ptrace.permission", needed: "the kernel's leave to use ptrace" };
 
-/// For the message of a failed attach.
+/// Why an attach has failed, and the remedy, for its message.
 pub fn explain(pid: Pid, errno: Errno) -> String {
     match cause(Some(pid), errno) {
         _ if errno == Errno::ESRCH => errno.desc().to_owned(),
@@ -34,7 +34,7 @@ pub fn explain(pid: Pid, errno: Errno) -> String {
     }
 }
 
-/// Tries it on this process, or else on a child of ours. The process is not stopped.
+/// Tries ptrace on this process, or else on a child of ours. The process is not stopped.
 pub fn check(pid: Option<Pid>) -> Vec<Finding> {
     let attempt = || pid.map_or_else(ptrace::traceme, |pid| ptrace::seize(pid, Options::empty()));
     if let Err(errno) = in_a_child(attempt) {
@@ -71,7 +71,7 @@ fn capabilities(pid: Pid, set: &str) -> u64 {
     status_field(pid, set).and_then(|bits| u64::from_str_radix(&bits, 16).ok()).unwrap_or(0)
 }
 
-/// With no process given, a new child was refused.
+/// Why ptrace has been refused. With no process given, a new child was refused.
 fn cause(pid: Option<Pid>, errno: Errno) -> Finding {
     let subject = pid.unwrap_or_else(getpid);
     let known = filtered()

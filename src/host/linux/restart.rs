@@ -43,7 +43,7 @@ impl Ptrace {
             .with_errno(errno))
     }
 
-    /// The name that it was started by, unless that is a script's.
+    /// The name that the program was started by, unless that is a script's.
     fn name_for_exec(&self, pid: Pid) -> Result<OsString> {
         let identity = |path: &Path| std::fs::metadata(path).map(|f| (f.dev(), f.ino())).ok();
         let given = libraries::name_at_exec(self, pid)?;

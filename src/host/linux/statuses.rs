@@ -1,6 +1,6 @@
 //! Collects what `waitpid` has to say about any thread, and asks as seldom as it can.
 //!
-//! To answer, the kernel walks through all traced threads until it finds one with news.
+//! To answer, the kernel walks through all traced threads until it finds one with a status.
 
 use std::os::fd::{AsFd, BorrowedFd};
 
@@ -14,7 +14,7 @@ use super::sys::{self, Status};
 const WALKS_BEFORE_ROUND: u32 = 32;
 
 pub struct Statuses {
-    /// A SIGCHLD is pending whenever a thread may have news.
+    /// A SIGCHLD is pending whenever a thread may have a status.
     child_signals: SignalFd,
     /// How many walks in a row have found something.
     walks: u32,
@@ -43,21 +43,22 @@ impl Statuses {
         threads: impl Iterator<Item = Pid>,
     ) -> Option<(Pid, Status)> {
         if self.walks == WALKS_BEFORE_ROUND {
-            (self.walks, self.round) = (0, threads.collect());
+            self.walks = 0;
+            self.round = threads.collect();
         }
         while let Some(tid) = self.round.pop() {
-            if let Some(news) = sys::wait(Some(tid), false) {
-                return Some(news);
+            if let Some(status) = sys::wait(Some(tid), false) {
+                return Some(status);
             }
         }
         // The signal is taken before the walk, so that no wake-up is lost in between.
         let is_due = block || matches!(self.child_signals.read_signal(), Ok(Some(_)));
-        let news = is_due.then(|| sys::wait(None, block)).flatten();
-        self.walks = if news.is_some() { self.walks + 1 } else { 0 };
+        let status = is_due.then(|| sys::wait(None, block)).flatten();
+        self.walks = if status.is_some() { self.walks + 1 } else { 0 };
         // One signal may stand for many threads.
-        if news.is_some() && !block {
+        if status.is_some() && !block {
             let _ = signal::kill(Pid::this(), signal::SIGCHLD);
         }
-        news
+        status
     }
 }

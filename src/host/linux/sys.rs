@@ -24,7 +24,7 @@ impl SignalInfo {
         self.field(std::mem::offset_of!(libc::siginfo_t, si_code))
     }
 
-    /// That of a fault.
+    /// The address of a fault.
     pub fn address(&self) -> u64 {
         const UNION: usize = 16;
         crate::bytes::little_endian(&self.0[UNION..UNION + 8])
@@ -63,7 +63,7 @@ pub fn hear_of_children() -> nix::Result<()> {
     unsafe { signal::signal(signal::SIGCHLD, signal::SigHandler::SigDfl) }.map(drop)
 }
 
-/// Waits for one thread, or any. `None` means no news yet, or nothing left to wait for.
+/// Waits for one thread, or any. `None` means no status yet, or nothing left to wait for.
 pub fn wait(thread: Option<Pid>, block: bool) -> Option<(Pid, Status)> {
     let flags = libc::__WALL | if block { 0 } else { libc::WNOHANG };
     let mut raw = 0;
@@ -98,7 +98,7 @@ pub fn wait_for_stop(tid: Pid) -> Option<(Pid, Status)> {
     wait(Some(tid), false)
 }
 
-/// The same, but leaves the status to be collected.
+/// Waits for a thread to stop, and leaves the status to be collected.
 pub fn await_stop(tid: Pid) {
     let flags = WaitPidFlag::WSTOPPED | WaitPidFlag::WNOWAIT | WaitPidFlag::__WALL;
     while waitid(Id::Pid(tid), flags) == Err(Errno::EINTR) {}
@@ -184,7 +184,7 @@ pub fn set_signal_mask(tid: Pid, mut mask: u64) -> nix::Result<()> {
 
 /// The first few signals that wait in a thread's own queue.
 pub fn queued_signals(tid: Pid) -> Vec<SignalInfo> {
-    const MOST: usize = 16;
+    const MAX_SIGNALS: usize = 16;
     /// The kernel's `struct ptrace_peeksiginfo_args`.
     #[repr(C)]
     struct Peek {
@@ -192,10 +192,10 @@ pub fn queued_signals(tid: Pid) -> Vec<SignalInfo> {
         flags: u32,
         count: i32,
     }
-    let peek = Peek { offset: 0, flags: 0, count: MOST as i32 };
-    let mut infos = [[0; SIGINFO_SIZE]; MOST];
+    let peek = Peek { offset: 0, flags: 0, count: MAX_SIGNALS as i32 };
+    let mut infos = [[0; SIGINFO_SIZE]; MAX_SIGNALS];
     let (request, peek) = (libc::PTRACE_PEEKSIGINFO.into(), (&raw const peek).expose_provenance());
-    // SAFETY: the kernel reads `peek`, and writes at most `MOST` entries.
+    // SAFETY: the kernel reads `peek`, and writes at most `MAX_SIGNALS` entries.
     let count = unsafe { ptrace(request, tid, peek, infos.as_mut_ptr().cast()) }.unwrap_or(0);
     infos.into_iter().take(count as usize).map(SignalInfo).collect()
 }

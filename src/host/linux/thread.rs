@@ -1,4 +1,4 @@
-//! One traced thread: its registers, and the way to set it going.
+//! One traced thread: its registers, and the way to resume it.
 
 use nix::errno::Errno;
 use nix::sys::ptrace;
@@ -10,25 +10,26 @@ use crate::host::{HardwarePoint, ResumeMode, Signal, ThreadId};
 /// What asking for the registers of a 32-bit program gives.
 pub const IS_32_BIT: Errno = Errno::ENOEXEC;
 
-/// Those that have been read, in the order of [`RegisterSet`].
+/// The register sets that have been read, in the order of [`RegisterSet`].
 pub type RegisterSets = [Option<Vec<u8>>; 2];
 
 #[derive(Debug)]
 pub struct Thread {
     pub id: ThreadId,
-    /// How it was last resumed.
+    /// How the thread was last resumed.
     pub mode: ResumeMode,
-    /// It is stopped on its way to a signal, which is the only time that ptrace can pass one.
+    /// The thread is stopped on its way to a signal, which is the only time that ptrace can pass
+    /// one.
     pub takes_signal: bool,
     /// Signals that we sent to it because ptrace could not; they go through unreported.
     pub sent: Vec<Signal>,
     /// The last signal that ptrace passed to it.
     pub delivered: Option<Signal>,
-    /// We asked it to stop, and it has raised no event since.
+    /// We asked the thread to stop, and it has raised no event since.
     pub pausing: bool,
-    /// Its last event has been reported, and it has not been set going since.
+    /// The thread's last event has been reported, and it has not been resumed since.
     pub is_stopped: bool,
-    /// It is stopped because its whole job is.
+    /// The thread is stopped because its whole job is.
     pub is_job_stopped: bool,
     /// The end of the last trap instruction that it met, which need not be looked at again.
     pub last_trap: Option<u64>,
@@ -83,12 +84,15 @@ impl Thread {
     pub fn last_registers(&mut self, file: &RegisterFile) -> Option<RegisterSets> {
         if std::mem::take(&mut self.is_stopped) {
             let both = [RegisterSet::General, RegisterSet::Extended];
-            both.into_iter().for_each(|set| _ = self.registers(file, set));
+            for set in both {
+                _ = self.registers(file, set);
+            }
         }
         self.sets.iter().any(Option::is_some).then(|| self.sets.clone())
     }
 
-    /// In glibc and musl a `pthread_t` is the thread pointer. It is kept for when the thread runs.
+    /// The thread's `pthread_t`. In glibc and musl a `pthread_t` is the thread pointer. It is kept
+    /// for when the thread runs.
     pub fn handle(&mut self, file: &RegisterFile) -> Option<u64> {
         if self.handle.is_none() {
             self.handle = self.word(file, general::THREAD_POINTER).ok().filter(|word| *word != 0);
@@ -200,7 +204,8 @@ impl Thread {
     }
 
     pub fn resume(&mut self, mode: ResumeMode, signal: Option<Signal>) -> nix::Result<()> {
-        (self.mode, self.is_stopped) = (mode, false);
+        self.mode = mode;
+        self.is_stopped = false;
         self.sets = [None, None];
         self.settle()?;
         self.delivered = signal.filter(|_| self.takes_signal);

@@ -11,7 +11,7 @@ const COMPRESSED_MAGIC: &[u8] = b"CCOB";
 /// What comes before the GPU's name in an entry's id, such as `hipv4-amdgcn-amd-amdhsa--gfx90a`.
 const TRIPLE: &str = "-amdgcn-amd-amdhsa-";
 /// A bundle has an entry for each GPU, with each choice of its features.
-const MOST_ENTRIES: u64 = 1024;
+const MAX_ENTRIES: u64 = 1024;
 
 pub const EMBEDDING: Embedding =
     Embedding { section: ".hip_fatbin", parse, wrapper_magic: 0x4849_5046, managed_pointers: None };
@@ -37,13 +37,13 @@ pub fn parse(bytes: &[u8]) -> Result<(Bundle<'_>, &[u8])> {
     Ok((bundle, &bytes[size..]))
 }
 
-/// Also tells how many of the bytes it takes.
+/// Parses an uncompressed bundle, and tells how many of the bytes it takes.
 fn parse_plain<'a>(bytes: Rc<impl Deref<Target = [u8]> + 'a>) -> Result<(Bundle<'a>, usize)> {
     let mut header = Fields(bytes.strip_prefix(PLAIN_MAGIC).ok_or_else(|| damaged("bad magic"))?);
     let (mut images, mut end) = (Vec::new(), 0);
     let count = header.number(8)?;
-    if count > MOST_ENTRIES {
-        return Err(damaged(format!("it has {count} entries, and the limit is {MOST_ENTRIES}")));
+    if count > MAX_ENTRIES {
+        return Err(damaged(format!("it has {count} entries, and the limit is {MAX_ENTRIES}")));
     }
     for _ in 0..count {
         let (offset, size, id_size) = (header.number(8)?, header.number(8)?, header.number(8)?);

@@ -18,7 +18,7 @@ use crate::isa::{
 
 /// An epilogue has no more bytes of code than this after it has moved the CFA back.
 const EPILOGUE_TAIL: u64 = 32;
-/// These scalar registers, `vcc` and `exec` among them, do not survive a call.
+/// The scalar registers that do not survive a call, `vcc` and `exec` among them.
 const SPECIAL: Range<u16> = scalar::VCC..scalar::COUNT;
 
 /// A row, ready to be evaluated.
@@ -30,12 +30,13 @@ pub struct Rules {
     pub may_be_leaving: bool,
     is_in_prologue: bool,
     lost: Registers,
-    /// By DWARF number, each with the CFA as its operand. That for `exec` is first.
+    /// The rules for saved registers by DWARF number, each with the CFA as its operand. The rule
+    /// for `exec` is first.
     saved: Vec<(u64, Vec<Op>)>,
 }
 
 impl Rules {
-    /// `None` for an empty row, which is all that upstream clang emits.
+    /// The rules of a row, or `None` for an empty row, which is all that upstream clang emits.
     pub fn new(code: &dyn Code, row: Row<'_>) -> Result<Option<Self>> {
         let parse = |bytes| expression::parse(code, None, bytes).map(heterogeneous::literal);
         let ops = |cfa| match cfa {
@@ -56,14 +57,17 @@ impl Rules {
         let Some(mut cfa) = row.cfa.map(ops).transpose()? else { return Ok(None) };
         let mut may_be_leaving = false;
         if let Some((former, distance)) = row.former_cfa.filter(|_| uses_stack_pointer(&cfa)) {
-            (cfa, may_be_leaving) = (ops(former)?, distance < EPILOGUE_TAIL);
+            cfa = ops(former)?;
+            may_be_leaving = distance < EPILOGUE_TAIL;
         }
         let (mut lost, mut saved) = (Registers::NONE, Vec::new());
         for (number, rule) in row.registers {
             match rule {
                 Rule::Unchanged => {}
                 Rule::Lost | Rule::Value(_) => {
-                    numbering::register(number).into_iter().for_each(|one| lost.set(one, true))
+                    if let Ok(one) = numbering::register(number) {
+                        lost.set(one, true);
+                    }
                 }
                 Rule::In(other) => saved.push((number, vec![Op::Lanes(other)])),
                 Rule::Saved(at) => saved.push((number, vec![Op::Constant(at as u64), Op::Offset])),

@@ -44,15 +44,15 @@ pub struct CodeObject {
     shared_sizes: Vec<(u64, u64)>,
     /// By a kernel's entry, the bytes of the argument block that each of its arguments takes.
     arguments: FastMap<u64, Vec<Range<u64>>>,
-    /// Whether its data holds addresses, as tables of virtual functions do.
+    /// Whether the code object's data holds addresses, as tables of virtual functions do.
     has_pointers: bool,
-    /// For each function.
+    /// What has been worked out about each function.
     analyses: Vec<Analyses>,
-    /// By a frame's address, and whether it is a caller's.
+    /// The states of the data flow, by a frame's address and whether that frame is a caller.
     states: Cache<(u64, bool), Option<Arc<State>>>,
     /// The contents of `.debug_frame`.
     call_frames: OnceLock<(Vec<u8>, Index)>,
-    /// By a frame's address.
+    /// The rules of the call frame information, by a frame's address.
     rules: Cache<u64, Option<Arc<cfi::Rules>>>,
 }
 
@@ -154,7 +154,8 @@ impl CodeObject {
         })
     }
 
-    /// That of the last of these functions. The analysis of each waits for that of the next.
+    /// The analysis of the last of these functions. The analysis of each waits for that of the
+    /// next.
     fn analysis(&self, calls: &[usize]) -> &Analysis {
         let index = calls[calls.len() - 1];
         self.analyses[index].analysis.get_or_init(|| {
@@ -213,7 +214,8 @@ impl LocationValidator for FunctionValidator<'_> {
     }
 }
 
-/// From the last write to the frame pointer in each block that returns.
+/// A function's epilogues, which run from the last write to the frame pointer in each block that
+/// returns.
 fn epilogues(items: &[Item]) -> Vec<Range<u64>> {
     let restores = |item: &&Item| {
         item.instruction.as_ref().is_some_and(|one| one.writes_to(Register::Scalar(FRAME_POINTER)))
@@ -394,7 +396,7 @@ impl Code for CodeObject {
         let is_linked =
             || self.functions.iter().any(|it| image::plain_symbol(&it.symbol) != it.symbol);
         convention::clang_version(producer)
-            .is_some_and(|major| major >= 20 || major == 19 && is_linked())
+            .is_some_and(|major| major >= 20 || (major == 19 && is_linked()))
     }
 
     fn shared_layouts(&self, producer: &str, variables: &[SharedVariable]) -> Vec<SharedLayout> {

@@ -16,7 +16,7 @@ pub struct Convention {
     pub stack_scale: u32,
     /// From LLVM 21, only every other run of eight scalar registers is callee-saved.
     has_striped_scalars: bool,
-    /// On gfx908 a function may overwrite them all.
+    /// Whether some accumulators survive a call. On gfx908 a function may overwrite them all.
     saves_accumulators: bool,
 }
 

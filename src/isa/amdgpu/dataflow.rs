@@ -36,7 +36,7 @@ impl Stack {
 pub enum Value {
     /// What the caller had in a register.
     Entry(Register),
-    /// The same, but only in the lanes that made the call.
+    /// What the caller had in a register, but only in the lanes that made the call.
     ActiveEntry(Register),
     Stack(Stack),
     /// The low half of a loaded address of the image.
@@ -146,7 +146,9 @@ impl Analysis {
                         Some(known) => known.meet(&state),
                         None => blocks.insert(next, state.clone()).is_none(),
                     };
-                    pending.extend(has_changed.then_some(next));
+                    if has_changed {
+                        pending.insert(next);
+                    }
                 }
                 if ends_block {
                     break;
@@ -198,10 +200,14 @@ impl Context<'_> {
         instruction.writes().for_each(|register| state.forget(Cell::Register(register)));
         if let Op::Memory(Segment::Buffer | Segment::Scratch, Transfer::Store(_)) = instruction.op {
             for word in 0..instruction.data().count() {
-                self.slot(instruction, word, state).into_iter().for_each(|slot| state.forget(slot));
+                if let Some(slot) = self.slot(instruction, word, state) {
+                    state.forget(slot);
+                }
             }
         }
-        learned.into_iter().for_each(|(place, value)| state.learn(place, value));
+        for (place, value) in learned {
+            state.learn(place, value);
+        }
     }
 
     fn call(&self, instruction: &Instruction, item: &Item, state: &mut State) {

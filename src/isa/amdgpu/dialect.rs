@@ -55,7 +55,8 @@ pub fn interpret(ops: Vec<Op>, subject: &Subject, convention: Convention) -> Res
     })
 }
 
-/// `piece` is its size in bits, unless it is the whole variable. An empty result means nowhere.
+/// Interprets the location of one piece. `piece` is its size in bits, unless it is the whole
+/// variable. An empty result means nowhere.
 fn interpret_piece(
     ops: &[Op],
     piece: Option<u64>,
@@ -74,7 +75,7 @@ fn interpret_piece(
     let is_object = matches!(variable.kind, Kind::Aggregate | Kind::Pinned);
     let is_passed = variable.is_parameter || variable.may_be_result;
     let may_be_behind_pointer =
-        piece.is_none() && (variable.kind == Kind::Pinned || is_object && bits > 64);
+        piece.is_none() && (variable.kind == Kind::Pinned || (is_object && bits > 64));
     let is_stack =
         |number| matches!(register(number), Ok(Register::Scalar(STACK_POINTER | FRAME_POINTER)));
     let is_mask = |number| matches!(register(number), Ok(Register::Scalar(VCC)));

@@ -18,7 +18,7 @@ const MAX_WORDS: u64 = 1 << 10;
 /// pointer is the caller's work, and only unoptimized code keeps such a pointer in its frame.
 pub fn needs_filling(ops: &[Op], variable: &Variable) -> bool {
     pieces(ops, variable).any(|(piece, size)| {
-        in_frame(piece, size).is_some() || is_behind_pointer(piece) && !variable.is_parameter
+        in_frame(piece, size).is_some() || (is_behind_pointer(piece) && !variable.is_parameter)
     })
 }
 
@@ -34,7 +34,7 @@ pub fn end(run: &[Item], ops: &[Op], variable: &Variable) -> Option<u64> {
     pieces(ops, variable).filter_map(end).max()
 }
 
-/// That of the store which leaves no word unwritten, or else of the last that may write one.
+/// The end of the store which leaves no word unwritten, or else of the last that may write one.
 fn end_in_frame(run: &[Item], bytes: Range<u64>) -> Option<u64> {
     let words = (bytes.start / 4..bytes.end.div_ceil(4)).take(MAX_WORDS as usize);
     let (mut unwritten, mut last) = (Vec::from_iter(words), None);
@@ -54,7 +54,7 @@ fn end_in_frame(run: &[Item], bytes: Range<u64>) -> Option<u64> {
 
 /// A store that may be to private memory.
 enum Store {
-    /// To these words of the frame.
+    /// A store to these words of the frame.
     Direct(Range<u64>),
     Indirect,
 }
@@ -68,14 +68,14 @@ fn store(item: &Item) -> Option<Store> {
         _ => return None,
     };
     let is_frame = matches!(base, Operand::Scalar { first: STACK_POINTER | FRAME_POINTER, .. });
-    if instruction.address().is_some() || !is_frame && base.count() > 0 {
+    if instruction.address().is_some() || (!is_frame && base.count() > 0) {
         return Some(Store::Indirect);
     }
     let first = u64::from(instruction.immediate as u32) / 4;
     Some(Store::Direct(first..first + u64::from(instruction.data().count())))
 }
 
-/// Each with its size in bytes.
+/// A location's pieces, each with its size in bytes.
 fn pieces<'o>(ops: &'o [Op], variable: &Variable) -> impl Iterator<Item = (&'o [Op], u64)> {
     ops.split_inclusive(|op| matches!(op, Op::Piece { .. })).map(|piece| match piece {
         [location @ .., Op::Piece { bits, .. }] => (location, bits / 8),

@@ -12,7 +12,7 @@ pub struct Item {
     pub address: u64,
     pub length: u8,
     pub flow: Flow,
-    /// `None` if the decoder does not know it.
+    /// The instruction, unless the decoder does not know it.
     pub instruction: Option<Instruction>,
 }
 
@@ -59,7 +59,7 @@ pub fn outline(target: Target, start: u64, bytes: &[u8]) -> Vec<Outline> {
     outline
 }
 
-/// Whether they may bear on the flow of control, or on [`rejoins`].
+/// Whether an operation's operands may bear on the flow of control, or on [`rejoins`].
 fn needs_operands(op: Op) -> bool {
     use Program::{Branch, Call, End, ExoticJump, GetPc, SetPc, SwapPc};
     matches!(
@@ -92,7 +92,7 @@ pub fn relative_address(items: &[Item]) -> Option<(Operand, u64)> {
 }
 
 impl Item {
-    /// The first of `rest`, which are the last bytes of a function.
+    /// Decodes the first instruction of `rest`, which are the last bytes of a function.
     #[inline(always)]
     fn new(target: Target, function: &Range<u64>, rest: &[u8], before: &[Self]) -> Self {
         let address = function.end - rest.len() as u64;

@@ -18,14 +18,14 @@ pub struct Loan {
 /// Where the true mask is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Kept {
-    /// In one scalar register, or two.
+    /// The mask is in one scalar register, or two.
     In(Operand),
-    /// In `exec` itself, inverted.
+    /// The mask is in `exec` itself, inverted.
     Inverted,
 }
 
 pub struct Masks {
-    /// In address order.
+    /// The stretches in which `exec` is borrowed, in address order.
     loans: Vec<(Range<u64>, Loan)>,
 }
 
@@ -52,7 +52,8 @@ impl Masks {
                 copy = copy.filter(|_| !kept.registers().any(|one| instruction.writes_to(one)));
             }
             if matches!(item.flow, Flow::Jump(_) | Flow::Leave) {
-                (current, copy) = (None, None);
+                current = None;
+                copy = None;
             }
         }
         Self { loans }

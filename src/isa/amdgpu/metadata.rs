@@ -53,7 +53,7 @@ impl Kernel {
 pub struct Argument {
     /// The metadata's `.value_kind`: `by_value`, `global_buffer`, `hidden_block_count_x` and so on.
     pub kind: String,
-    /// Its place in the launch's argument block.
+    /// The argument's place in the launch's argument block.
     pub offset: u32,
     pub size: u32,
 }

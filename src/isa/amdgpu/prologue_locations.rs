@@ -15,13 +15,13 @@ use super::{dataflow, numbering};
 use crate::isa::expression::{List, Op};
 use crate::isa::{FastMap, Flow, Register, Registers};
 
-/// No prologue is spread over more instructions.
+/// The most instructions that a prologue is spread over.
 const MAX_STEPS: usize = 500;
 
 /// A function's instructions up to its first call or loop.
 pub struct PrologueLocations {
     steps: Vec<Step>,
-    /// In the order of their steps.
+    /// The writes to registers, in the order of their steps.
     writes: Vec<Write>,
     /// By a vector register's number, the first step that writes it.
     first_writes: [Option<u16>; 256],
@@ -33,9 +33,9 @@ pub struct PrologueLocations {
 
 struct Step {
     range: Range<u64>,
-    /// Whether it saves a register for the caller, or makes room on the stack.
+    /// Whether the instruction saves a register for the caller, or makes room on the stack.
     is_prologue: bool,
-    /// Whether it writes one half of a register whose halves may hold two values.
+    /// Whether the instruction writes one half of a register whose halves may hold two values.
     writes_half: bool,
 }
 
@@ -74,7 +74,7 @@ impl PrologueLocations {
             let reads = !is_prologue && entry.note_reads(&operations);
             let in_all_lanes = if is_straight { &operations[..] } else { &[] };
             let writes = entry.note_writes(instruction, in_all_lanes, &mut written);
-            if entry.prologue == entry.steps.len() && (is_prologue || !reads && !writes) {
+            if entry.prologue == entry.steps.len() && (is_prologue || (!reads && !writes)) {
                 entry.prologue += 1;
             }
             entry.steps.push(Step {
@@ -182,7 +182,8 @@ impl PrologueLocations {
         is_early.then(|| self.value_before(register, first + 1))
     }
 
-    /// `None` too for any but a vector register.
+    /// The first step that writes a register. `None` if none does, and for any but a vector
+    /// register.
     fn first_write(&self, register: Register) -> Option<usize> {
         let Register::Vector(number) = register else { return None };
         self.first_writes[usize::from(number)].map(usize::from)

@@ -46,7 +46,7 @@ pub struct Target {
     wave_size: u8,
 }
 
-/// By the machine number in the low byte of a code object's `e_flags`.
+/// The GPUs' names, by the machine number in the low byte of a code object's `e_flags`.
 #[rustfmt::skip]
 const MACHINES: &[(Family, &[(u8, &str)])] = &[
     (Family::Gfx900, &[
@@ -92,7 +92,7 @@ impl Target {
     pub const GFX1031: Self = Self::new(0x37, Family::Gfx1030);
     pub const GFX1100: Self = Self::new(0x41, Family::Gfx1100);
 
-    /// Those that the software GPU runs, in the order in which it picks from a bundle.
+    /// The targets that the software GPU runs, in the order in which it picks from a bundle.
     pub const SIMULATED: [Self; 6] =
         [Self::GFX90A, Self::GFX906, Self::GFX942, Self::GFX1030, Self::GFX1031, Self::GFX1100];
 
@@ -130,8 +130,8 @@ impl Target {
         }
     }
 
-    /// That of a linked code object, with the wave size of its first kernel. A GPU that is newer
-    /// than all known ones is taken to be like the last, whose code is not decoded.
+    /// The target of a linked code object, with the wave size of its first kernel. A GPU that is
+    /// newer than all known ones is taken to be like the last, whose code is not decoded.
     pub fn of(code_object: &[u8]) -> Result<Self> {
         Self::with_kernels(&image::parse(code_object)?, &metadata::kernels(code_object)?)
     }
@@ -180,8 +180,8 @@ impl Target {
         self.wave_size
     }
 
-    /// Whether its instructions can be decoded, which every analysis of code needs. Where they
-    /// cannot, their lengths are still known.
+    /// Whether the target's instructions can be decoded, which every analysis of code needs. Where
+    /// they cannot, their lengths are still known.
     pub fn can_decode(self) -> bool {
         self.generation() != Generation::Gfx12
     }

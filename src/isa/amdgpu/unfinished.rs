@@ -139,8 +139,9 @@ impl Function<'_> {
         rest.split_inclusive(is_last).next().unwrap_or_default()
     }
 
-    /// Such a word is a formula that masks, or its location ends where more bits are put in. An
-    /// object of one word is also in doubt if that is the next thing done with it.
+    /// Drops the words that may be only partly made. Such a word is a formula that masks, or its
+    /// location ends where more bits are put in. An object of one word is also in doubt if that is
+    /// the next thing done with it.
     #[expect(non_upper_case_globals, reason = "the names are DWARF's")]
     fn drop_partial_words(&self, span: Range<usize>, ops: &mut Vec<Op>) {
         let last = &self.items[span.start.max(span.end.saturating_sub(SLACK))..span.end];
@@ -182,7 +183,7 @@ impl Function<'_> {
 
     fn last_write(&self, before: usize, register: Register) -> Option<usize> {
         let is_result = matches!(register, Register::Vector(..RESULT_REGISTERS));
-        let writes = |item: &Item| item.writes(register) || is_result && item.flow == Flow::Call;
+        let writes = |item: &Item| item.writes(register) || (is_result && item.flow == Flow::Call);
         (before.saturating_sub(MAX_SEARCH)..before).rfind(|at| writes(&self.items[*at]))
     }
 
@@ -276,7 +277,8 @@ fn is_formula(ops: &[Op]) -> bool {
         && !ops.iter().any(|op| matches!(op, Op::InSpace(_)))
 }
 
-/// Whether it is arithmetic on constants alone, which is what is left of an unrolled loop's step.
+/// Whether a formula is arithmetic on constants alone, which is what is left of an unrolled loop's
+/// step.
 fn is_count(ops: &[Op]) -> bool {
     let is_constant = |op: &Op| {
         matches!(

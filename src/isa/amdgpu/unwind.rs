@@ -32,7 +32,7 @@ pub fn caller(
     Ok(caller)
 }
 
-/// Its value, even where its saved copy is in doubt.
+/// A frame's frame pointer, even where its saved copy is in doubt.
 pub fn frame_pointer(state: &State, frame: &Frame, wave: &mut dyn WaveState) -> Option<u32> {
     let Value::Stack(stack) = state.scalar(FRAME_POINTER)? else { return None };
     Some(stack.value(entry_stack_pointer(state, frame, wave).ok()?))
@@ -50,8 +50,8 @@ fn entry_stack_pointer(state: &State, frame: &Frame, wave: &mut dyn WaveState) -
     })
 }
 
-/// If the address is in a lane that may or may not have been saved, the register's lane is right
-/// unless it has been overwritten, and then it is no return address.
+/// A frame's return address. If the address is in a lane that may or may not have been saved, the
+/// register's lane is right unless it has been overwritten, and then it is no return address.
 fn return_address(
     follows_call: &dyn Fn(u64) -> bool,
     caller: &Frame,

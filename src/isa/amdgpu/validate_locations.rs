@@ -13,7 +13,7 @@ use super::{numbering, unfinished};
 use crate::isa::expression::{List, Op, Variable};
 use crate::isa::{FastSet, Flow, Register, Role};
 
-/// No check looks at more instructions. A register that outlives them counts as needed.
+/// The most instructions that a check looks at. A register that outlives them counts as needed.
 pub const MAX_SEARCH: usize = 400;
 /// Calls and returns may pass values in this many vector registers.
 const ARGUMENT_REGISTERS: u16 = 32;
@@ -137,7 +137,8 @@ impl Validation {
         &self.mask_changes[position(span.start)..position(span.end)]
     }
 
-    /// When the halves of a value are given registers apart, the note goes on naming a pair.
+    /// Whether a location names a pair of registers whose halves have parted. When the halves of a
+    /// value are given registers apart, the note goes on naming a pair.
     fn is_split(&self, address: u64, ops: &[Op]) -> bool {
         let [Op::Register(low), Op::Piece { .. }, Op::Register(high), Op::Piece { .. }] = *ops
         else {
@@ -196,7 +197,9 @@ impl Validation {
             }
             if !item.writes(register) {
                 pending.extend(item.flow.target().map(|to| self.index(to)));
-                pending.extend(item.flow.goes_on().then_some(index + 1));
+                if item.flow.goes_on() {
+                    pending.push(index + 1);
+                }
             }
         }
         false
@@ -212,7 +215,7 @@ impl Item {
         let Some(instruction) = &self.instruction else { return true };
         let passes_values = matches!(self.flow, Flow::Call | Flow::Leave)
             && instruction.op != Operation::Program(Program::End);
-        passes_values && matches!(register, Register::Vector(n) if n < ARGUMENT_REGISTERS)
+        (passes_values && matches!(register, Register::Vector(n) if n < ARGUMENT_REGISTERS))
             || instruction.reads(register)
     }
 
@@ -224,7 +227,7 @@ impl Item {
         self.instruction.as_ref().is_some_and(|instruction| instruction.writes_exec())
     }
 
-    /// Whether it starts either arm of a branch.
+    /// Whether the instruction starts either arm of a branch.
     fn narrows_mask(&self) -> bool {
         use Logic::{And, AndNot2, Xor};
         matches!(

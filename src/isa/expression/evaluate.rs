@@ -107,7 +107,7 @@ impl Evaluator<'_> {
         self.locate_from(None, ops)
     }
 
-    /// The same, with a location on the stack to begin with.
+    /// Evaluates an expression, with a location on the stack to begin with.
     pub fn locate_from(&mut self, first: Option<Location>, ops: &[Op]) -> Result<Location> {
         let mut stack = Stack { locations: Vec::from_iter(first), ..Stack::default() };
         let mut next = 0;

@@ -118,18 +118,18 @@ impl Op {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Location {
     Undefined,
-    /// At a generic address.
+    /// In memory, at a generic address.
     Memory(u64),
-    /// In the register as the frame in question has it.
+    /// In a register, as the frame in question has it.
     Register(Register),
-    /// In all lanes of such a register, four bytes each.
+    /// In all lanes of a vector register, four bytes each.
     Lanes(Register),
     /// At an offset in the private memory of all lanes, which take turns every four bytes.
     Interleaved(u64),
     /// Nowhere, but with this value.
     Bytes(Vec<u8>),
     Composite(Vec<Piece>),
-    /// In the first. If the second has the same bytes, it has to be written too.
+    /// In the first of two locations. If the second has the same bytes, it has to be written too.
     Mirrored(Box<[Location; 2]>),
 }
 
@@ -155,13 +155,13 @@ pub struct Variable {
     pub is_parameter: bool,
     /// Whether it has the type of its function's result, and so may be built in the caller's frame.
     pub may_be_result: bool,
-    /// Its `DW_AT_address_class`.
+    /// The variable's `DW_AT_address_class`.
     pub address_class: Option<u64>,
     /// The DWARF number of the register that its function's frame base is made from.
     pub frame_register: Option<u64>,
-    /// Where its function's prologue ends, if it is in one.
+    /// Where the variable's function's prologue ends, if it is in one.
     pub body: Option<u64>,
-    /// Whether it is a pointer that holds a 32-bit offset.
+    /// Whether the variable is a pointer that holds a 32-bit offset.
     pub is_narrow: bool,
 }
 
@@ -173,7 +173,7 @@ pub enum Kind {
     Float,
     /// A generic pointer or reference.
     Pointer,
-    /// Or a structure around one.
+    /// A vector, or a structure around one.
     Vector,
     Aggregate,
     /// An object that cannot be copied as bytes, and so is never passed in registers.

@@ -35,7 +35,7 @@ fn malformed(fault: &str) -> Error {
     Error::Malformed(format!("the compiler wrote a location that {fault}"))
 }
 
-/// Operations keep their indices, which branches go by.
+/// Rewrites an expression in place. Operations keep their indices, which branches go by.
 pub fn normalize(ops: &mut [Op]) {
     for at in 0..ops.len() {
         match ops[at..] {

@@ -15,7 +15,7 @@ pub const HALF: u64 = 16;
 pub struct Field {
     pub start: u64,
     pub size: u64,
-    /// From one lane's value to the next.
+    /// The distance from one lane's value to the next.
     pub stride: Option<u64>,
     /// The lane whose value comes first.
     pub first_lane: u64,

@@ -12,7 +12,8 @@ use crate::isa::{Flow, Function};
 pub struct Functions {
     pub all: Vec<Function>,
     pub has_subroutines: bool,
-    /// False if the DWARF has them where they are not, as that of compilers up to 2022 does.
+    /// False if the DWARF has the functions where they are not, as that of compilers up to 2022
+    /// does.
     pub are_described: bool,
 }
 

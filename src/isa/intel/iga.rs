@@ -94,7 +94,7 @@ impl Disassembler {
         }
     }
 
-    /// With single spaces, and distances for the targets of branches.
+    /// An instruction's text, with single spaces, and distances for the targets of branches.
     pub fn text(&self, instruction: &Instruction) -> Result<String> {
         let size = size_of::<TextOptions>() as u32;
         let options = TextOptions { size, format: NUMERIC_LABELS, unused: [0; 3] };

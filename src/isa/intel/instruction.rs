@@ -36,7 +36,7 @@ pub struct Instruction {
 }
 
 impl Instruction {
-    /// `None` if the bytes end too soon.
+    /// The instruction that the bytes begin with, or `None` if the bytes end too soon.
     pub fn new(address: u64, bytes: &[u8]) -> Option<Self> {
         let head = Self { address, bits: u64::from_le_bytes(*bytes.first_chunk()?).into() };
         let whole = || Some(Self { address, bits: u128::from_le_bytes(*bytes.first_chunk()?) });
@@ -48,7 +48,7 @@ impl Instruction {
         std::iter::successors(at(start), move |previous| at(previous.end()))
     }
 
-    /// Zeros follow those of a compact one.
+    /// The instruction's bytes. Zeros follow those of a compact instruction.
     pub fn bytes(&self) -> [u8; MAX_SIZE] {
         self.bits.to_le_bytes()
     }

@@ -62,7 +62,7 @@ fn message_length(remark: &str, operand: usize) -> u64 {
     mark.and_then(|mark| number(remark.split_once(mark)?.1)).unwrap_or(1)
 }
 
-/// The one that a text begins with.
+/// The number that a text begins with.
 fn number(text: &str) -> Option<u64> {
     text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u16>().ok().map(u64::from)
 }

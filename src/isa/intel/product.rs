@@ -24,7 +24,7 @@ pub enum Generation {
 
 #[derive(Clone, Copy, Debug)]
 pub struct Product {
-    /// As `ocloc -device` takes it.
+    /// The product's name, as `ocloc -device` takes it.
     pub name: &'static str,
     pub generation: Generation,
 }

@@ -48,7 +48,7 @@ pub const fn special(set: u16, word: u16) -> Register {
 }
 
 pub(super) const DWARF_CHANNELS: u64 = 1;
-/// Those of the two scratch bases.
+/// The DWARF numbers of the two scratch bases.
 pub(super) const DWARF_SCRATCH: [u64; 2] = [6, 11];
 
 /// The N of the `rN` that has this DWARF number.

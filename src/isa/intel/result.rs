@@ -11,7 +11,7 @@ use crate::isa::{Frame, Register, Result, WaveState};
 
 const FIRST_REGISTER: u16 = 26;
 /// What needs more goes through memory, at an address that the caller computes for each lane.
-const MOST_REGISTERS: u64 = 8;
+const MAX_REGISTERS: u64 = 8;
 
 /// `lanes` is the most that the function may have. `is_old` is for compilers up to 2022.
 pub fn place(shape: &Shape, lanes: u64, register_size: u64, is_old: bool) -> Option<ResultPlace> {
@@ -20,7 +20,7 @@ pub fn place(shape: &Shape, lanes: u64, register_size: u64, is_old: bool) -> Opt
         Form::Vector(..) => 32,
         _ => 16,
     };
-    if shape.size > most_bytes || shape.size * lanes > MOST_REGISTERS * register_size {
+    if shape.size > most_bytes || shape.size * lanes > MAX_REGISTERS * register_size {
         return None;
     }
     let mut scalars = Vec::new();

@@ -21,13 +21,13 @@ const LONG_LENGTH_SIZE: u64 = 12;
 const LONG_LENGTH_MARK: u32 = !0;
 
 pub struct Unit {
-    /// Its bytes in `.debug_info`, and in `.debug_line`.
+    /// The unit's bytes in `.debug_info`, and in `.debug_line`.
     entries: Range<u64>,
     lines: Range<u64>,
-    /// The address that it gives its section, and the true one.
+    /// The address that the unit gives its section, and the true one.
     stated: u64,
     start: u64,
-    /// The size of its kernel's own code, if it has a kernel.
+    /// The size of the unit's kernel's own code, if it has a kernel.
     kernel_size: Option<u64>,
     /// The name of each function, by its offset in the section.
     functions: Vec<(u64, String)>,
@@ -39,7 +39,7 @@ impl Unit {
     }
 }
 
-/// As many as can be read.
+/// As many of a module's units as can be read.
 pub fn read(zebin: &Zebin, file: &Elf<'_>) -> Vec<Unit> {
     let section = |id: gimli::SectionId| {
         let bytes = file.section_by_name(id.name()).and_then(|section| section.data().ok());

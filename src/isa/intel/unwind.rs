@@ -13,7 +13,7 @@ use crate::isa::{Code, Error, Frame, Register, Result, Saved, Space, Storage, Wa
 /// A thread's stack has room for fewer.
 const MAX_DEPTH: usize = 256;
 const RETURN_COLUMN: u64 = 0;
-/// That of compilers up to 2022, which misplace every saved register but the last.
+/// The return column of compilers up to 2022, which misplace every saved register but the last.
 const OLD_RETURN_COLUMN: u64 = 144;
 
 /// Whether a compiler of 2022 or before wrote these rules.
@@ -82,8 +82,8 @@ pub fn caller(
     Ok(caller)
 }
 
-/// For a function whose return address is in this word of this general register. At its first and
-/// last instruction the other registers are its caller's too.
+/// Finds the caller of a function whose return address is in this word of this general register. At
+/// its first and last instruction the other registers are its caller's too.
 pub fn caller_by_register(
     (general, word): (u16, u16),
     is_at_edge: bool,
@@ -114,7 +114,7 @@ fn in_scratch(address: u64, frame: &Frame, wave: &mut dyn WaveState) -> Result<u
     u32::try_from(offset).map(u64::from).map_err(outside)
 }
 
-/// These are the same in every frame.
+/// The value of a base, which is the same in every frame.
 pub fn base(base: Base, frame: &Frame, wave: &mut dyn WaveState) -> Result<u64> {
     let [low, high] = base.halves().map(|half| wave.register(half, frame.lane).map(u64::from));
     Ok(low? | high? << 32)

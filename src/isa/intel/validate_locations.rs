@@ -27,11 +27,11 @@ impl Line {
 
 pub struct Validation {
     function: u64,
-    /// From here on, a register that has not been written holds an argument.
+    /// The address from which a register that has not been written holds an argument.
     start: u64,
     register_size: u64,
     width: u64,
-    /// None without a disassembler.
+    /// The function's instructions as text; none without a disassembler.
     lines: Vec<Line>,
 }
 
@@ -85,7 +85,7 @@ impl Validation {
             let mut earlier = self.within(&(self.start..range.start));
             let is_argument = earlier.all(|line| line.touching(&bytes, true).is_none());
             let is_foreign =
-                |it: &Touch| is_argument || field.stride.is_none() && it.bytes != bytes;
+                |it: &Touch| is_argument || (field.stride.is_none() && it.bytes != bytes);
             range.end = self.overwritten(&bytes, &range, is_foreign);
         }
         make_writable(&mut ops, size);
@@ -122,7 +122,8 @@ impl Validation {
         filled.unwrap_or(range.start)
     }
 
-    /// That of the first instruction to use a field, or else of the last to have filled it.
+    /// The distance between lanes in the first instruction to use a field, or else in the last to
+    /// have filled it.
     fn stride(&self, field: &Field, range: &Range<u64>) -> Option<u64> {
         let first = field.start..field.start + field.size;
         let touch = |line: &Line| {

@@ -25,16 +25,16 @@ pub(super) const NO_KERNEL: &str = "Intel_Symbol_Table_Void_Program";
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub name: String,
-    /// Its section.
+    /// The kernel's section.
     pub text: Range<u64>,
     /// The code before this loads the thread's payload, and a GPU may skip some of it.
     pub start: u64,
-    /// How many lanes its threads have, if the module tells.
+    /// How many lanes the kernel's threads have, if the module tells.
     pub width: Option<u8>,
 }
 
 impl Kernel {
-    /// Whether it only holds functions for the others.
+    /// Whether the kernel only holds functions for the others.
     pub fn is_library(&self) -> bool {
         self.name == NO_KERNEL
     }
@@ -44,7 +44,7 @@ pub struct Zebin {
     pub image: Arc<[u8]>,
     pub(super) product: Product,
     pub(super) layout: Layout,
-    /// In address order.
+    /// The kernels, in address order.
     pub kernels: Vec<Kernel>,
     disassembler: OnceLock<Result<Disassembler>>,
 }
@@ -74,7 +74,7 @@ impl Zebin {
         Ok(Self { image: image.clone(), product, layout, kernels, disassembler: OnceLock::new() })
     }
 
-    /// The one whose section holds an address.
+    /// The kernel whose section holds an address.
     pub fn kernel_at(&self, address: u64) -> Option<&Kernel> {
         let after = self.kernels.partition_point(|kernel| kernel.text.start <= address);
         self.kernels[..after].last().filter(|kernel| kernel.text.contains(&address))
@@ -87,7 +87,7 @@ impl Zebin {
         starts_in(self, other) || starts_in(other, self)
     }
 
-    /// Those from an instruction's address to the end of its section.
+    /// The instructions from an address to the end of its section.
     pub fn instructions(&self, start: u64) -> impl Iterator<Item = Instruction> {
         Instruction::all(start, image::code_from(&self.image, &self.layout.sections, start))
     }
@@ -121,7 +121,8 @@ impl Zebin {
         disassembler.as_ref().map_err(Error::clone)
     }
 
-    /// Its length and text, with the address that it leads to if it is a branch or a call.
+    /// An instruction's length and text, with the address that it leads to if it is a branch or a
+    /// call.
     pub fn disassemble(&self, instruction: &Instruction, bias: u64) -> Result<(usize, String)> {
         let mut text = self.disassembler()?.text(instruction)?;
         if let Some(target) = instruction.target() {
@@ -163,7 +164,7 @@ fn parts(file: &Elf<'_>) -> Result<(Vec<Section>, Vec<Kernel>)> {
     Ok((sections, kernels))
 }
 
-/// From `.ze_info`, which is YAML with one key on each line.
+/// Each kernel's number of lanes, from `.ze_info`, which is YAML with one key on each line.
 fn widths<'a>(file: &Elf<'a>) -> HashMap<&'a str, u8> {
     let bytes = file.section_by_name(".ze_info").and_then(|section| section.data().ok());
     let text = bytes.and_then(|bytes| bytes.utf8_chunks().next()).map_or("", |text| text.valid());

@@ -16,7 +16,7 @@ use crate::isa::expression::{List, Op};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Value {
     pub entry: usize,
-    /// One that has the same value, and may outlive the first.
+    /// An entry that has the same value, and may outlive the first.
     pub twin: Option<usize>,
 }
 
@@ -95,8 +95,11 @@ impl<'a> Variable<'a> {
     ) -> Option<Value> {
         let Range { mut start, end } = block.range;
         for &(index, entry) in &self.assignments[self.position(start)..self.position(end)] {
-            value.filter(|_| start < index).into_iter().for_each(|old| visit(start..index, old));
-            (start, value) = (index, entry.map(|entry| Value { entry, twin: twin.take() }));
+            if let Some(old) = value.filter(|_| start < index) {
+                visit(start..index, old);
+            }
+            start = index;
+            value = entry.map(|entry| Value { entry, twin: twin.take() });
         }
         value.inspect(|value| visit(start..end, *value))
     }

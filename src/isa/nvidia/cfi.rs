@@ -10,7 +10,7 @@ use crate::isa::cfi::{self, Cfa, Row};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     Unchanged,
-    /// At this offset from the end of the frame.
+    /// The register is saved at this offset from the end of the frame.
     Saved(i64),
     In(Register),
 }

@@ -27,7 +27,7 @@ const OLDEST: u32 = 70;
 /// The first version of the ELF ABI with the present layout of `e_flags`.
 const NEW_FLAGS: u8 = 8;
 
-/// That of a function's instructions, by their loaded addresses.
+/// The text of a function's instructions, by their loaded addresses.
 type Text = Result<Arc<HashMap<u64, String>>>;
 
 pub struct Cubin {
@@ -38,14 +38,14 @@ pub struct Cubin {
     functions: Vec<Function>,
     starts: link::Starts,
     is_optimized: bool,
-    /// By a function's entry.
+    /// The PTX, by a function's entry.
     ptx: HashMap<u64, Ptx>,
     /// Each function's part of the register map, as bytes of the image.
     register_maps: HashMap<String, Range<usize>>,
     frames: OnceLock<Index>,
-    /// By an address of the image.
+    /// The rules of `.debug_frame`, by an address of the image.
     rules: Cache<u64, Result<Arc<cfi::Rules>>>,
-    /// By a function's loaded address.
+    /// The disassembly, by a function's loaded address.
     texts: Cache<u64, Text>,
 }
 
@@ -80,7 +80,7 @@ impl Cubin {
         })
     }
 
-    /// Those for the place that a frame's registers are of.
+    /// The rules for the place that a frame's registers are of.
     fn rules(&self, frame: &Frame) -> Result<Arc<cfi::Rules>> {
         let address = frame.later.unwrap_or(frame.site()).wrapping_sub(frame.bias);
         let section = self.layout.debug_section(".debug_frame");
@@ -98,7 +98,9 @@ impl Cubin {
         let file = image::parse(&self.image)?;
         for (address, kind, target) in link::references(&file, &self.starts, &function.range) {
             let instruction = text.get_mut(&address.wrapping_add(bias));
-            instruction.into_iter().for_each(|one| disassembly::name_reference(one, kind, &target));
+            if let Some(one) = instruction {
+                disassembly::name_reference(one, kind, &target);
+            }
         }
         Ok(Arc::new(text))
     }

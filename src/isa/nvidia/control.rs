@@ -5,8 +5,9 @@ pub const INSTRUCTION_SIZE: u64 = 16;
 /// The predicate that always holds.
 const ALWAYS: u64 = 7;
 
-/// From one lane's point of view: where lanes wait for each other (`BSYNC`, `WARPSYNC`) the warp
-/// may turn to other lanes, but this one goes on with the next instruction.
+/// Where an instruction leads, from one lane's point of view: where lanes wait for each other
+/// (`BSYNC`, `WARPSYNC`) the warp may turn to other lanes, but this one goes on with the next
+/// instruction.
 ///
 /// Any instruction can be switched off by a predicate, and then acts as [`Control::Next`]. For the
 /// variants that do not say so themselves, ask [`is_conditional`].
@@ -114,7 +115,7 @@ pub fn control(sm: u32, address: u64, instruction: &[u8; 16]) -> Control {
 pub fn is_conditional(instruction: &[u8; 16]) -> bool {
     let bits = Bits::new(instruction);
     let has_second = matches!(bits.operation(), 0x141..=0x14d | 0x150 | 0x158 | 0x159 | 0x15b);
-    bits.field(12, 4) != ALWAYS || has_second && bits.field(87, 4) != ALWAYS
+    bits.field(12, 4) != ALWAYS || (has_second && bits.field(87, 4) != ALWAYS)
 }
 
 /// Whether an instruction's guard holds in a lane that has these predicates, one in each bit.

@@ -26,7 +26,7 @@ const UNIFORM_PREDICATES: u64 = 9 << 24;
 /// Holds the offset in local memory at which a frame ends.
 pub const FRAME_END: u64 = 0xff << 24;
 
-/// No PTX register has more.
+/// The most words that a PTX register has.
 const MAX_WORDS: u64 = 4;
 
 pub fn register(number: u64) -> Result<Register> {
@@ -127,7 +127,9 @@ pub fn resolve(map: &RegisterMap, list: &List, variable: &Variable) -> List {
                 word_location(here, words == 1)
             };
             let pieces: Option<Vec<_>> = (0..words as usize).map(word).collect();
-            pieces.into_iter().for_each(|pieces| add(pair[0]..pair[1], pieces.concat()));
+            if let Some(pieces) = pieces {
+                add(pair[0]..pair[1], pieces.concat());
+            }
         }
     }
     resolved

@@ -19,7 +19,7 @@ const REGISTERS: u64 = 1;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Writes {
     pub surely: Range<u16>,
-    /// Includes those.
+    /// The registers that may be written, which include those that surely are.
     pub perhaps: Range<u16>,
 }
 
@@ -74,27 +74,28 @@ pub fn stack_store(instruction: &[u8; 16]) -> Option<Range<u64>> {
         .then(|| offset..offset + 4 * u64::from(words(bits)))
 }
 
-/// Whether it copies a register to itself, as unoptimized code does all the time.
+/// Whether an instruction copies a register to itself, as unoptimized code does all the time.
 pub fn is_idle_move(instruction: &[u8; 16]) -> bool {
     let bits = Bits::new(instruction);
     (bits.operation(), bits.form()) == (MOV, REGISTERS) && bits.field(16, 8) == bits.field(32, 8)
 }
 
-/// Whether it permutes bytes of which some are its destination's own. Half of that register may
-/// then stay as it is, or be getting its first value.
+/// Whether an instruction permutes bytes of which some are its destination's own. Half of that
+/// register may then stay as it is, or be getting its first value.
 pub fn is_partial_write(instruction: &[u8; 16]) -> bool {
     let bits = Bits::new(instruction);
     bits.operation() == PRMT && [bits.field(24, 8), bits.field(64, 8)].contains(&bits.field(16, 8))
 }
 
-/// Whether it only takes a value from one register or stack slot to another.
+/// Whether an instruction only takes a value from one register or stack slot to another.
 pub fn is_copy(instruction: &[u8; 16]) -> bool {
     let bits = Bits::new(instruction);
     let is_move = (bits.operation(), bits.form()) == (MOV, REGISTERS);
-    is_move && bits.field(32, 8) != u64::from(ZERO) || [PRMT, LDL, STL].contains(&bits.operation())
+    (is_move && bits.field(32, 8) != u64::from(ZERO))
+        || [PRMT, LDL, STL].contains(&bits.operation())
 }
 
 /// Whether a function gives this register back as it found it.
 pub fn is_callee_saved(register: u16) -> bool {
-    matches!(register, STACK_POINTER | 2 | 16..32) || register >= 32 && register % 8 >= 4
+    matches!(register, STACK_POINTER | 2 | 16..32) || (register >= 32 && register % 8 >= 4)
 }

@@ -59,7 +59,7 @@ struct Row {
     line: u64,
     /// The index of the calling row, and the offset of this function's name.
     inlined: Option<(usize, usize)>,
-    /// It has no instruction left, and serves only as the place of a call.
+    /// The call has no instruction left, and serves only as the place of a call.
     is_crowded_out: bool,
 }
 
@@ -85,7 +85,8 @@ fn read_sequences(
         if state.end_sequence() {
             make_room_for_calls(&mut rows, state.address());
             visit(&rows, state.address());
-            (rows, call) = (Vec::new(), 0);
+            rows = Vec::new();
+            call = 0;
         } else if rows.last().is_none_or(|last: &Row| last.address <= state.address()) {
             let row = Row {
                 address: state.address(),
@@ -133,7 +134,8 @@ struct Builder<'a> {
     scopes: Vec<Scope>,
     /// Indices into `scopes`, by a function's entry.
     functions: HashMap<u64, usize>,
-    /// The same, by the caller's scope, the call's file and line, and the callee's name.
+    /// Indices into `scopes`, by the caller's scope, the call's file and line, and the callee's
+    /// name.
     calls: HashMap<(usize, u64, u64, usize), usize>,
     /// What the inlined calls are instances of, by name.
     origins: HashMap<usize, UnitEntryId>,
@@ -176,7 +178,9 @@ impl<'a> Builder<'a> {
         for row in rows.iter().filter(|row| !row.is_crowded_out) {
             let Some(&(file, _)) = self.file(row) else { continue };
             let next = self.unit.line_program.row();
-            (next.address_offset, next.file, next.line) = (row.address - start, file, row.line);
+            next.address_offset = row.address - start;
+            next.file = file;
+            next.line = row.line;
             self.unit.line_program.generate_row();
         }
         self.unit.line_program.end_sequence(end - start);

@@ -17,10 +17,10 @@ use crate::isa::expression::{List, Variable};
 /// Holds the generic address of the frame's variables; `%SPL` holds their local one.
 const FRAME: &str = "%SP";
 
-/// Those of one function.
+/// When the variables of one function have values.
 #[derive(Default)]
 pub struct Lifetimes {
-    /// In the order of their offsets. `None` if the PTX is missing.
+    /// The accesses to the frame, in the order of their offsets. `None` if the PTX is missing.
     accesses: Option<Vec<Access>>,
     /// The registers that hold one of Numba's zeros, which the program never uses.
     blanks: HashSet<Name>,
@@ -31,11 +31,11 @@ pub struct Lifetimes {
 /// A PTX instruction that stores to the frame, or takes an address in it.
 #[derive(Clone, Copy)]
 struct Access {
-    /// From the start of the frame's variables.
+    /// The offset from the start of the frame's variables.
     offset: u64,
-    /// The first instruction before which it may have taken effect.
+    /// The first instruction before which the access may have taken effect.
     index: usize,
-    /// How many bytes it sets to Numba's zero.
+    /// How many bytes the access sets to Numba's zero.
     cleared: u64,
 }
 
@@ -52,7 +52,7 @@ impl<'a> Statement<'a> {
         Self { operation: words.next().unwrap_or_default(), operands: words.collect() }
     }
 
-    /// Its destination and source, if it is a move.
+    /// The statement's destination and source, if it is a move.
     fn copy(&self) -> Option<(&'a str, &'a str)> {
         let [to, from] = self.operands[..] else { return None };
         self.operation.starts_with("mov.").then_some((to, from))
@@ -72,7 +72,7 @@ impl<'a> Statement<'a> {
         self.operation.starts_with("st.")
     }
 
-    /// How many bytes it stores, if they all come from one of these registers.
+    /// How many bytes the statement stores, if they all come from one of these registers.
     fn bytes_stored_from(&self, registers: &HashSet<&str>) -> Option<u64> {
         let [_, _, source] = self.operands[..] else { return None };
         let bits: u64 = self.operation.rsplit('.').next()?.get(1..)?.parse().ok()?;
@@ -176,7 +176,8 @@ fn spread(listing: &Listing, changes: &[(usize, bool)]) -> Vec<Range<usize>> {
                 Some(last) if last.end == start => last.end = end,
                 _ => ranges.push(start..end),
             }
-            (start, is_set) = (end, next);
+            start = end;
+            is_set = next;
         }
     }
     ranges

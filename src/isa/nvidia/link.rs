@@ -23,11 +23,11 @@ type Symbol<'a> = ElfSymbol64<'a, 'a, LE>;
 /// Above every offset that debug information gives in another address space.
 const FIRST_ADDRESS: u64 = 0x10_0000;
 const ALIGNMENT: u64 = 0x80;
-/// All of a placeholder has to fit here.
+/// The addresses that all of a placeholder has to fit in.
 const MAX_UNLOADED: u64 = 1 << 32;
 const MAX_ADDRESS: u64 = 1 << 56;
 
-/// In `st_other`.
+/// The bit of `st_other` that marks a kernel.
 const KERNEL: u8 = 0x10;
 /// `R_CUDA_32` and `R_CUDA_G32`; `R_CUDA_64` and `R_CUDA_G64`.
 const WORD_RELOCATIONS: [u32; 2] = [1, 3];

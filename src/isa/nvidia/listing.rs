@@ -14,7 +14,7 @@ pub struct Listing {
     pub start: u64,
     pub instructions: Vec<[u8; 16]>,
     pub controls: Vec<Control>,
-    /// In order, and without gaps.
+    /// The basic blocks, in order, and without gaps.
     pub blocks: Vec<Block>,
 }
 
@@ -22,7 +22,7 @@ pub struct Listing {
 #[derive(Clone, Debug, Default)]
 pub struct Block {
     pub range: Range<usize>,
-    /// Only those that can be reached.
+    /// The blocks that lead here, as far as they can be reached themselves.
     pub predecessors: Vec<usize>,
     pub successors: Vec<usize>,
     pub is_reachable: bool,
@@ -146,7 +146,9 @@ impl Listing {
                 successors.extend(&cases);
             }
             successors.dedup();
-            successors.iter().for_each(|next| self.blocks[*next].predecessors.push(block));
+            for next in successors.iter() {
+                self.blocks[*next].predecessors.push(block);
+            }
             pending.extend(&successors);
             self.blocks[block].successors = successors;
         }

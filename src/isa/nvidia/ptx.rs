@@ -17,7 +17,7 @@ const NUMBA_MARK: &[u8] = b"NumbaEnv";
 pub struct Ptx {
     /// The bytes of the image that have its text, from the opening brace on.
     text: Range<usize>,
-    /// In address order. The first is that of the brace.
+    /// The rows, in address order. The first is that of the brace.
     pub rows: Vec<Row>,
     pub is_from_numba: bool,
 }
@@ -25,7 +25,7 @@ pub struct Ptx {
 /// The first of the instructions that a line of PTX has become.
 #[derive(Clone, Copy)]
 pub struct Row {
-    /// From the function's entry.
+    /// The offset from the function's entry.
     pub offset: u32,
     /// Counted from the function's opening brace.
     pub line: u32,

@@ -19,7 +19,7 @@ const MAX_PASSES: usize = 8;
 /// A PTX register's name, with the first character in the highest byte, as DWARF gives it.
 pub type Name = u64;
 
-/// `None` if the name is too long for DWARF.
+/// A PTX register's name, unless that is too long for DWARF.
 pub fn name(text: &[u8]) -> Option<Name> {
     (text.len() <= 8).then(|| text.iter().fold(0, |name, byte| name << 8 | u64::from(*byte)))
 }
@@ -92,7 +92,7 @@ struct Entry<'a> {
     home: u64,
     /// The offset of the instruction that writes the value, or of a block that starts with it.
     start: u64,
-    /// That of the last one before which the value is there.
+    /// The offset of the last instruction before which the value is there.
     end: u64,
 }
 
@@ -133,10 +133,10 @@ pub struct Stay {
     pub home: Home,
 }
 
-/// Those of one function.
+/// Where the PTX registers of one function are kept.
 pub struct RegisterMap {
     pub listing: Listing,
-    /// By a register and the index of a word in it, in order.
+    /// The compiler's claims, by a register and the index of a word in it, in order.
     claims: HashMap<(Name, u64), Vec<Claim>>,
 }
 
@@ -162,7 +162,8 @@ impl RegisterMap {
         claims.first().is_some_and(|claim| claim.start == index && !self.is_inherited(claim))
     }
 
-    /// In the order of their starts. Where they overlap, the later has the newer value.
+    /// Where a word of a register is kept, in the order of the stays' starts. Where they overlap,
+    /// the later has the newer value.
     pub fn stays(&self, name: Name, word: u64) -> Vec<Stay> {
         let claims = self.claims(name, word);
         let stay = |claim: &Claim| {
@@ -200,7 +201,8 @@ impl RegisterMap {
         (first <= last).then_some(Stay { range: first..last + 1, home })
     }
 
-    /// Beyond what the compiler claims, a value is there only if every way comes past it.
+    /// Where a stay ends. Beyond what the compiler claims, a value is there only if every way comes
+    /// past it.
     fn last_without_side_entrance(&self, first: usize, claimed: usize, mut last: usize) -> usize {
         let blocks = &self.listing.blocks;
         for _ in 0..MAX_PASSES {

@@ -7,7 +7,7 @@ use crate::isa::shape::{self, Form, ResultPart, ResultPlace, Shape};
 
 /// Takes the first word of a result, or the private address of a larger one.
 const FIRST_REGISTER: u16 = 4;
-const MOST_BYTES: u64 = 48;
+const MAX_BYTES: u64 = 48;
 
 const MOV: u64 = 0x002;
 const IADD3: u64 = 0x010;
@@ -22,7 +22,7 @@ const IMMEDIATE: u64 = 4;
 pub fn place(shape: &Shape) -> Option<ResultPlace> {
     if matches!(shape.form, Form::Pinned) {
         return None;
-    } else if shape.size > MOST_BYTES {
+    } else if shape.size > MAX_BYTES {
         return Some(ResultPlace::Memory);
     }
     let words = shape::words(0..shape.size).zip(FIRST_REGISTER..);
@@ -46,7 +46,7 @@ pub fn stack_offset(listing: &Listing, address: u64) -> Option<u32> {
     let (bits, stack_pointer) = (Bits::new(setter), u64::from(STACK_POINTER));
     let (first, second) = (bits.field(24, 8), bits.field(32, 8));
     let is_addition = ADDITIONS.contains(&bits.operation())
-        || bits.operation() == IADD3 && bits.field(64, 8) == ZERO;
+        || (bits.operation() == IADD3 && bits.field(64, 8) == ZERO);
     match bits.form() {
         _ if is_conditional(setter) || bits.field(16, 8) != u64::from(FIRST_REGISTER) => None,
         REGISTERS if bits.operation() == MOV && second == stack_pointer => Some(0),

@@ -21,7 +21,7 @@ use crate::job::Rank;
 
 /// What a file says of its code. The process is about to end, so the file stays mapped.
 struct Table {
-    /// In address order, with the best name for an address last.
+    /// The functions in address order, with the best name for an address last.
     functions: Vec<(Range<u64>, &'static str)>,
     lines: Option<Lines<EndianSlice<'static, LittleEndian>>>,
 }
@@ -44,7 +44,7 @@ impl Table {
         Some(Self { functions, lines })
     }
 
-    /// Innermost first; more than one where functions are inlined.
+    /// The frames at an address, innermost first; more than one where functions are inlined.
     fn frames(&self, address: u64) -> Vec<Frame> {
         let before =
             &self.functions[..self.functions.partition_point(|(range, _)| range.start <= address)];
@@ -61,7 +61,7 @@ impl Table {
     }
 }
 
-/// By each file's device and inode, which are the same in every container.
+/// Symbol tables by each file's device and inode, which are the same in every container.
 #[derive(Default)]
 pub struct Symbols(HashMap<(u64, u64), Option<Table>>);
 

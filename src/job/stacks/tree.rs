@@ -139,7 +139,7 @@ fn is_library_call(frame: &Frame) -> bool {
         frame.function.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_uppercase))
     };
     MESSAGE_CALLS.iter().any(|start| frame.function.starts_with(start))
-        || frame.line.is_none() && VENDORS.iter().flat_map(|vendor| vendor.calls).any(is_gpu_call)
+        || (frame.line.is_none() && VENDORS.iter().flat_map(|vendor| vendor.calls).any(is_gpu_call))
 }
 
 /// Outermost first.
@@ -161,7 +161,8 @@ fn path(thread: &Thread<Frame>, is_full: bool) -> Vec<Frame> {
     remark.map(|remark| Frame::named(format!("({remark})"))).chain(frames).collect()
 }
 
-/// Without `is_full`, start-up code and the inside of MPI's and the GPU's calls are left out.
+/// Draws the merged stacks. Without `is_full`, start-up code and the inside of MPI's and the GPU's
+/// calls are left out.
 pub fn render(ranks: &[(u32, &Stacks)], is_full: bool) -> String {
     let (mut main, mut kernels, mut others) = (Node::default(), Node::default(), Node::default());
     let has_kernels = ranks.iter().any(|(_, stacks)| !stacks.kernels.is_empty());

@@ -15,7 +15,7 @@ pub struct Attributes<'c, 'a> {
     pub input: &'c Input<'a>,
     pub survey: &'c Survey<'a>,
     pub unit: usize,
-    /// The numbers of its files in the shadow, by those in the input.
+    /// The numbers of the unit's files in the shadow, by those in the input.
     pub files: &'c [Option<u64>],
 }
 
@@ -42,7 +42,7 @@ impl<'a> Attributes<'_, 'a> {
         Ok(())
     }
 
-    /// `None` if that entry is left out.
+    /// A reference to an entry, unless that entry is left out.
     pub fn reference(&self, key: Key) -> Option<Value<'static>> {
         let id = self.survey.id(key)?;
         Some(if key.unit == self.unit { Value::Near(id) } else { Value::Far(id) })
@@ -96,7 +96,7 @@ impl<'a> Attributes<'_, 'a> {
     }
 }
 
-/// These are always replaced, or would mislead gdb.
+/// Whether an attribute is always replaced, or would mislead gdb.
 fn is_dropped(name: DwAt) -> bool {
     matches!(
         name,

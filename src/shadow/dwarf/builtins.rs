@@ -9,13 +9,13 @@ use crate::isa::{Dim3, Lane, WaveInfo};
 use crate::shadow::bytecode::Expression;
 use crate::shadow::window::Window;
 
-/// These come first in the window, each of three words.
+/// The variables that come first in the window, each of three words.
 const VECTORS: [&str; 4] = ["threadIdx", "blockIdx", "blockDim", "gridDim"];
 pub const VECTOR_SIZE: u64 = 12;
 const WARP_SIZE: &str = "warpSize";
 /// Points to what `extern __shared__` arrays name, of which compilers say nothing.
 const DYNAMIC_SHARED: &str = "dynamicShared";
-/// These come last in the window, if the wave's cluster is known.
+/// The variables that come last in the window, if the wave's cluster is known.
 const CLUSTER_VECTORS: [&str; 2] = ["clusterIdx", "clusterDim"];
 const CLUSTER_OFFSET: u64 = VECTOR_SIZE * VECTORS.len() as u64 + 4;
 
@@ -71,7 +71,8 @@ fn add_variable(output: &mut Output, name: &str, of: Id, location: Expression, i
     output.add(&Draft::new(gimli::DW_TAG_variable, attributes.into_iter().chain(external)));
 }
 
-/// It has no name, so that it cannot be confused with the program's `dim3`.
+/// Adds the type of the vectors. It has no name, so that it cannot be confused with the program's
+/// `dim3`.
 fn add_vector(output: &mut Output) -> Id {
     let word = output.add(&Draft::base_type("unsigned int", gimli::DW_ATE_unsigned, 4));
     let mut vector = Draft::new(gimli::DW_TAG_structure_type, [size(VECTOR_SIZE)]);

@@ -9,7 +9,7 @@ use crate::shadow::bytecode::Expression;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Id(pub u32);
 
-/// The same for a location list.
+/// Names a location list, which may not have been written yet.
 #[derive(Clone, Copy)]
 pub struct ListId(pub u32);
 
@@ -29,7 +29,7 @@ pub enum Value<'a> {
     Text(&'a [u8]),
     /// The text at this offset in `.debug_str`.
     TextAt(usize),
-    /// That of a line program or a list of ranges, in its section.
+    /// The offset of a line program or a list of ranges, in its section.
     Offset(usize),
     List(ListId),
     /// An entry in the same unit.
@@ -40,14 +40,14 @@ pub enum Value<'a> {
 
 #[derive(Clone, Default)]
 pub struct Draft {
-    /// What its abbreviation has to say: the tag, whether it has children, and then the name and
-    /// the form of each attribute.
+    /// What the entry's abbreviation has to say: the tag, whether it has children, and then the
+    /// name and the form of each attribute.
     pub shape: Vec<u16>,
     pub values: Vec<u8>,
     /// Where `values` have an [`Id`] in place of an offset: for [`Value::Near`], and for `Far`.
     pub near: Vec<usize>,
     pub far: Vec<usize>,
-    /// The same for its [`ListId`], if it has one.
+    /// Where `values` have the entry's [`ListId`], if it has one.
     pub list: Option<usize>,
 }
 
@@ -55,7 +55,9 @@ impl Draft {
     pub fn new<'a>(tag: DwTag, attributes: impl IntoIterator<Item = (DwAt, Value<'a>)>) -> Self {
         let mut draft = Self::default();
         draft.restart(tag);
-        attributes.into_iter().for_each(|(name, value)| draft.add(name, value));
+        for (name, value) in attributes {
+            draft.add(name, value);
+        }
         draft
     }
 
@@ -78,7 +80,7 @@ impl Draft {
         self.list = None;
     }
 
-    /// The names of its attributes.
+    /// The names of the entry's attributes.
     pub fn names(&self) -> impl Iterator<Item = DwAt> {
         self.shape.iter().step_by(2).skip(1).map(|name| DwAt(*name))
     }

@@ -39,9 +39,9 @@ pub struct Drafter<'c, 'i, 'p, 'a> {
     pub tables: &'c mut Tables,
     /// The copy of the current entry.
     pub draft: Draft,
-    /// Those of its attributes that are not to be copied.
+    /// The entry's attributes that are not to be copied.
     pub replaced: Vec<DwAt>,
-    /// Its code.
+    /// The entry's code.
     pub ranges: Vec<Range<u64>>,
 }
 
@@ -61,7 +61,7 @@ impl Scope {
         Self { is_top_level: true, ..Self::default() }
     }
 
-    /// That within an entry, as far as its tag tells.
+    /// The scope within an entry, as far as its tag tells.
     pub fn inside(&self, key: Key, tag: DwTag) -> Self {
         match tag {
             gimli::DW_TAG_subprogram => Self { owner: Some(key), ..Self::default() },

@@ -113,13 +113,17 @@ fn copy_descendants(
             }
         } else {
             reader.read_attributes(kind.attributes(), &mut entry.attrs)?;
-            (entry.tag, entry.has_children) = (kind.tag(), has_children);
-            (entry.offset, entry.depth) = (key.offset, depth);
+            entry.tag = kind.tag();
+            entry.has_children = has_children;
+            entry.offset = key.offset;
+            entry.depth = depth;
             let parent = match copy_entry(drafter, key, &entry, id, outer) {
                 Some(scope) => Parent { scope, key: Some(key) },
                 None => Parent { scope: outer.clone(), key: None },
             };
-            parents.extend(has_children.then_some(parent));
+            if has_children {
+                parents.push(parent);
+            }
         }
     }
     Ok(())

@@ -6,7 +6,7 @@ use crate::shadow::small_floats::Format;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Numbers {
     pub format: Format,
-    /// The first is in the lowest bits.
+    /// How many numbers the type holds. The first is in the lowest bits.
     pub count: u8,
 }
 

@@ -41,7 +41,7 @@ pub fn follow(
     }
 }
 
-/// The same for one expression.
+/// The location of what `path` leads to, for one location expression.
 pub fn followed(location: &[u8], path: &Expression) -> Option<Expression> {
     let mut operations =
         gimli::Expression(EndianSlice::new(location, LittleEndian)).operations(ENCODING);

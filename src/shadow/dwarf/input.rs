@@ -21,7 +21,7 @@ pub type Value<'a> = AttributeValue<Reader<'a>>;
 /// An expression as the compiler has it, with the addresses that it is for.
 pub type Stated<'a> = (Range<u64>, Reader<'a>);
 
-/// No sound chain of origins and specifications is longer.
+/// The longest chain of origins and specifications that is followed. No sound one is longer.
 const MAX_ORIGINS: usize = 8;
 /// Nor one of typedefs and qualifiers.
 const MAX_ALIASES: usize = 100;
@@ -35,7 +35,7 @@ pub struct Key {
 
 pub struct Input<'a> {
     pub dwarf: gimli::Dwarf<Reader<'a>>,
-    /// In file order.
+    /// The units, in file order.
     pub units: Vec<gimli::Unit<Reader<'a>>>,
     pub code: &'a dyn Code,
     pub layout: &'a Layout,
@@ -46,7 +46,7 @@ pub struct Input<'a> {
     pub definitions: FastMap<Key, Key>,
     /// The types that hold small floats. Empty until then too.
     pub numbers: FastMap<Key, Numbers>,
-    /// For the line tables and lists, to which any number of entries can refer.
+    /// The work allowed for the line tables and lists, to which any number of entries can refer.
     budget: WorkBudget,
     /// The types that have a unit of their own.
     signed: HashMap<gimli::DebugTypeSignature, Key>,

@@ -79,7 +79,9 @@ impl Inventory {
             }
             gimli::DW_TAG_subprogram => {
                 own.function = (!has(kind, gimli::DW_AT_declaration)).then_some(key);
-                self.lowered.extend((is_lowered && depth == 1).then_some(key));
+                if is_lowered && depth == 1 {
+                    self.lowered.push(key);
+                }
             }
             gimli::DW_TAG_variable | gimli::DW_TAG_enumeration_type if is_lowered && depth == 1 => {
                 self.lowered.push(key);

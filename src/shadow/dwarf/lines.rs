@@ -30,7 +30,7 @@ pub struct Copied {
 /// A line table that is being written.
 struct Table {
     program: LineProgram,
-    /// By their number in the input.
+    /// The files, by their number in the input.
     files: Vec<Option<FileId>>,
     code: Vec<Range<u64>>,
 }
@@ -171,8 +171,10 @@ impl Table {
             let Some(file) = self.files[row.line.file as usize] else { continue };
             let next = self.program.row();
             next.address_offset = row.address - range.start;
-            (next.file, next.line) = (file, row.line.number.into());
-            (next.is_statement, next.prologue_end) = (row.is_statement, row.ends_prologue);
+            next.file = file;
+            next.line = row.line.number.into();
+            next.is_statement = row.is_statement;
+            next.prologue_end = row.ends_prologue;
             self.program.generate_row();
         }
         self.program.end_sequence(range.end - range.start);

@@ -76,8 +76,8 @@ impl<'l, 'p, 'a> Locations<'l, 'p, 'a> {
         Some(draft::Value::List(id))
     }
 
-    /// For a location that comes without a range. It does not hold in the prologue, which moves
-    /// values into place.
+    /// The attribute for a location that comes without a range. It does not hold in the prologue,
+    /// which moves values into place.
     fn throughout(
         &mut self,
         site: &Site,
@@ -150,7 +150,9 @@ pub fn frame_register(code: &Range<u64>, tables: &Tables) -> Option<u64> {
 }
 
 fn record(answers: Answers, output: &mut Output, tables: &mut Tables) {
-    answers.errors.iter().for_each(|error| tables.report(LEFT_OUT, error));
+    for error in &answers.errors {
+        tables.report(LEFT_OUT, error);
+    }
     for (slot, start) in answers.starts {
         tables.slots[slot].range.start = start;
     }

@@ -5,7 +5,7 @@ use super::{indirect, pointers, types};
 use crate::isa::{FastSet, Lowered};
 use crate::shadow::bytecode::Expression;
 
-/// No more entries than this are looked at for one class, with its bases.
+/// The most entries that are looked at for one class, with its bases.
 const MAX_ENTRIES: usize = 2000;
 const MAX_DEPTH: usize = 20;
 
@@ -74,7 +74,7 @@ impl<'a> Search<'_, 'a> {
         Some(())
     }
 
-    /// For a base, a union without a name, or a captured `this` or `*this`.
+    /// Adds the members of a base, a union without a name, or a captured `this` or `*this`.
     fn add_inner(
         &mut self,
         key: Key,

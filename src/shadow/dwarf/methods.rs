@@ -17,7 +17,7 @@ use crate::isa::{FastMap, FastSet};
 #[derive(Default)]
 pub struct Methods<'a> {
     classes: FastMap<Key, Rc<[Member<'a>]>>,
-    /// By the entry of a function that may have inlined copies.
+    /// The methods, by the entry of a function that may have inlined copies.
     originals: FastMap<Key, Option<Rc<Method<'a>>>>,
     /// The first variable of each such function that has been written. `None` if a copy came first,
     /// and so has variables of its own.
@@ -35,7 +35,7 @@ struct Method<'a> {
 
 struct Open<'a> {
     key: Key,
-    /// What it is a copy of.
+    /// The entry that this function is a copy of.
     origin: Option<Key>,
     has_code: bool,
     method: Rc<Method<'a>>,

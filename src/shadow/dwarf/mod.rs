@@ -55,7 +55,7 @@ pub use tables::{Formula, Slot, Tables};
 
 /// Every gdb since version 7 reads this well.
 const ENCODING: Encoding = Encoding { format: Format::Dwarf32, version: 4, address_size: 8 };
-/// With fewer functions than this, a second thread gains nothing.
+/// The fewest functions for which a second thread gains anything.
 const MANY_FUNCTIONS: usize = 100;
 
 /// Returns the shadow's debug sections by name, and the tables that go with them.
@@ -93,7 +93,9 @@ pub fn translate(
     placements.record(&mut tables);
     let (claimed, unclaimed) = lines.split_at(input.units.len());
     entries::copy(&input, &survey, &shared, claimed, &mut output, &mut tables);
-    unclaimed.iter().for_each(|lines| units::add_for_lines(lines, &shared, &mut output));
+    for lines in unclaimed.iter() {
+        units::add_for_lines(lines, &shared, &mut output);
+    }
     units::add_fallback(&shared, code.has_clusters(), &mut output);
 
     tables.finish();

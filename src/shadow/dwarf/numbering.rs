@@ -4,7 +4,7 @@ use gimli::UnitOffset;
 
 use super::draft::Id;
 
-/// Those of one unit.
+/// The numbers of one unit's entries.
 #[derive(Default)]
 pub struct Numbering {
     blocks: Vec<Block>,

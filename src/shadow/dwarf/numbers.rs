@@ -18,7 +18,7 @@ const HALF: &str = "_Float16";
 /// What the libraries call the member that holds a half.
 const STORAGE_NAMES: [&str; 5] = ["x", "__x", "storage", "data", "data_"];
 const ELEMENT_NAMES: [&str; 4] = ["x", "y", "z", "w"];
-/// No wrapper has more layers.
+/// The most layers that a wrapper has.
 const MAX_LAYERS: usize = 8;
 
 /// Finds the types that hold small floats. `outermost` gives the first name in the qualified name of
@@ -218,7 +218,9 @@ pub fn plan(plan: &mut Plan<'_, '_>, inventory: &Inventory) {
         }
     }
     if !input.numbers.is_empty() {
-        inventory.inheritances.iter().for_each(|key| _ = disinherit(plan, *key));
+        for key in &inventory.inheritances {
+            _ = disinherit(plan, *key);
+        }
     }
     if !elements.0.is_empty() {
         inventory.classes().for_each(|class| _ = unpack(plan, &mut elements, class.key));

@@ -42,7 +42,7 @@ pub struct Output {
     postponed: Vec<(Id, Draft, Children)>,
     /// Where the current unit starts.
     unit: usize,
-    /// The codes of its abbreviations, by [`Draft::shape`].
+    /// The codes of the unit's abbreviations, by [`Draft::shape`].
     codes: FastMap<Vec<u16>, u64>,
 }
 
@@ -87,12 +87,14 @@ impl Output {
         self.write(id, &root);
     }
 
-    /// `ids` are those of the unit's that [`Self::new`] took. Any that damage to the input has left
-    /// unwritten becomes an unknown type, since others may refer to it.
+    /// Ends a unit, whose `ids` are among those that [`Self::new`] took. Any that damage to the
+    /// input has left unwritten becomes an unknown type, since others may refer to it.
     pub fn end_unit(&mut self, ids: Range<u32>) {
         for (id, draft, children) in std::mem::take(&mut self.postponed) {
             self.write(id, &draft);
-            children.iter().for_each(|(id, child)| self.write(*id, child));
+            for (id, child) in children.iter() {
+                self.write(*id, child);
+            }
             if !children.is_empty() {
                 self.end_children();
             }
@@ -109,15 +111,20 @@ impl Output {
         self.codes.clear();
     }
 
-    /// If it has children, they are the entries from here to [`Self::end_children`].
+    /// Writes an entry. If it has children, they are the entries from here to
+    /// [`Self::end_children`].
     pub fn write(&mut self, id: Id, draft: &Draft) {
         let code = self.codes.get(&draft.shape).copied();
         let code = code.unwrap_or_else(|| self.abbreviate(&draft.shape));
         self.offsets[id.0 as usize] = self.info.len() as u32;
         put_number(&mut self.info, code);
         let start = self.info.len();
-        draft.near.iter().for_each(|at| self.near.push((start + at) as u32));
-        draft.far.iter().for_each(|at| self.far.push((start + at) as u32));
+        for at in &draft.near {
+            self.near.push((start + at) as u32);
+        }
+        for at in &draft.far {
+            self.far.push((start + at) as u32);
+        }
         self.lists.extend(draft.list.map(|at| (start + at) as u32));
         self.info.extend_from_slice(&draft.values);
     }
@@ -141,7 +148,7 @@ impl Output {
         self.postpone_family(id, draft, Vec::new());
     }
 
-    /// The same for an entry with children.
+    /// Postpones an entry that has children.
     pub fn postpone_family(&mut self, id: Id, mut draft: Draft, children: Children) {
         draft.set_has_children(!children.is_empty());
         self.postponed.push((id, draft, children));
@@ -166,7 +173,7 @@ impl Output {
         Value::Offset(offset)
     }
 
-    /// It is empty until [`Self::location_list`] gives it entries.
+    /// Makes a location list, which is empty until [`Self::location_list`] gives it entries.
     pub fn new_list(&mut self) -> ListId {
         self.list_offsets.push(0);
         ListId(self.list_offsets.len() as u32 - 1)
@@ -190,7 +197,9 @@ impl Output {
             let follow = |(range, bytes)| Some((range, indirect::followed(bytes, &path)?));
             let entries: Vec<_> = entries.filter_map(follow).collect();
             let mut list = self.location_list(id);
-            entries.iter().for_each(|(range, expression)| list.add(range, expression));
+            for (range, expression) in entries.iter() {
+                list.add(range, expression);
+            }
             list.end();
         }
     }
@@ -213,7 +222,9 @@ impl Output {
             (".debug_info", self.info),
         ];
         sections.retain(|(_, bytes)| !bytes.is_empty());
-        sections.iter_mut().for_each(|(_, bytes)| bytes.shrink_to_fit());
+        for (_, bytes) in sections.iter_mut() {
+            bytes.shrink_to_fit();
+        }
         match sections.iter().find(|(_, bytes)| !fits(bytes)) {
             Some((name, _)) => Err(Error::Unsupported(format!(
                 "{name} would exceed 4 GB; build fewer files with debug information"
@@ -233,10 +244,10 @@ impl Output {
     }
 }
 
-/// One that is being written.
+/// A location list that is being written.
 pub struct LocationList<'o> {
     section: &'o mut Vec<u8>,
-    /// Zero until it has an entry.
+    /// The list's offset in its section; zero until it has an entry.
     offset: &'o mut u32,
 }
 

@@ -14,13 +14,13 @@ use super::tables::Tables;
 use super::{numbers, types};
 use crate::isa::FastMap;
 use crate::isa::shape::{DeclaredResult, ResultPlace};
-use crate::shadow::classes::{self, Class, MOST_BYTES, Passing};
+use crate::shadow::classes::{self, Class, MAX_BYTES, Passing};
 use crate::shadow::result::Delivery;
 
 pub struct Results<'i, 'a> {
     input: &'i Input<'a>,
     shapes: Shapes<'i, 'a>,
-    /// By the unit that has them, and the type that they stand in for.
+    /// The stand-ins, by the unit that has them, and the type that they stand in for.
     stand_ins: FastMap<(usize, Key, StandIn), Id>,
 }
 
@@ -51,7 +51,8 @@ impl<'i, 'a> Results<'i, 'a> {
         let convention = own(gimli::DW_AT_calling_convention).and_then(|it| it.udata_value());
         let is_marked = convention == Some(gimli::DW_CC_nocall.0.into());
         let is_optimized = attributes.survey.units[function.unit].is_optimized;
-        let may_be_removed = is_marked || is_optimized && own(gimli::DW_AT_specification).is_some();
+        let may_be_removed =
+            is_marked || (is_optimized && own(gimli::DW_AT_specification).is_some());
         let delivery = self.shapes.of(stated).and_then(|shape| {
             let result = DeclaredResult { shape: &shape, is_optimized, may_be_removed };
             delivery(self.input, stated, code, result)
@@ -82,7 +83,8 @@ impl<'i, 'a> Results<'i, 'a> {
     }
 }
 
-/// With the function's entry, and the type that gdb is told if that is not the `stated` one.
+/// How a function's result is delivered, with the function's entry, and the type that gdb is told
+/// if that is not the `stated` one.
 fn delivery(
     input: &Input<'_>,
     stated: Key,
@@ -92,7 +94,7 @@ fn delivery(
     let (shape, function) = (result.shape, input.code.function_at(code.start)?);
     let place = input.code.result_place(function, result)?;
     // Only in memory can a result be refused at the last moment, if its address is not found.
-    let is_sure = place != ResultPlace::Memory || shape.size > MOST_BYTES;
+    let is_sure = place != ResultPlace::Memory || shape.size > MAX_BYTES;
     let widened = numbers::widened(input, stated).filter(|_| is_sure);
     // The shadow gives small floats other types, which gdb's versions look for in different places.
     let passing = classes::passing(shape).filter(|passing| {

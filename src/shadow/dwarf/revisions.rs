@@ -65,7 +65,9 @@ impl<'a> Revisions<'a> {
                 Addition::Entry(id, draft, children) => {
                     output.write(*id, draft);
                     if !children.is_empty() {
-                        children.iter().for_each(|child| _ = output.add(child));
+                        for child in children.iter() {
+                            _ = output.add(child);
+                        }
                         output.end_children();
                     }
                 }
@@ -104,12 +106,16 @@ impl Revision<'_> {
             draft.clone_from(start);
             replaced.extend(start.names());
         }
-        replaced.extend(self.loses_name.then_some(gimli::DW_AT_name));
+        if self.loses_name {
+            replaced.push(gimli::DW_AT_name);
+        }
     }
 
     /// Writes what goes after the entry and its children.
     pub fn close(&self, output: &mut Output) {
-        self.enclosures.iter().for_each(|_| output.end_children());
+        for _ in &self.enclosures {
+            output.end_children();
+        }
     }
 }
 

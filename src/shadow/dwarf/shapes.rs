@@ -26,7 +26,7 @@ impl<'i, 'a> Shapes<'i, 'a> {
         Self { input, known: FastMap::default(), depth: 0 }
     }
 
-    /// `None` for a type that is void, incomplete or not understood.
+    /// A type's shape, or `None` for a type that is void, incomplete or not understood.
     pub fn of(&mut self, key: Key) -> Option<Rc<Shape>> {
         self.weighed(key).map(|(shape, _)| shape)
     }
@@ -112,7 +112,8 @@ impl<'i, 'a> Shapes<'i, 'a> {
                 shape,
                 is_base: member.tag() == gimli::DW_TAG_inheritance,
             };
-            (alignment, weight) = (alignment.max(field.alignment), weight + own_weight);
+            alignment = alignment.max(field.alignment);
+            weight = weight + own_weight;
             fields.push(Some(field).filter(|field| field.bytes().end <= size)?);
         }
         let is_union = entry.tag() == gimli::DW_TAG_union_type;

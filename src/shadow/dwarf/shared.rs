@@ -41,7 +41,9 @@ pub struct Placements {
 impl Placements {
     pub fn record(self, tables: &mut Tables) {
         tables.shared = self.offsets;
-        self.problems.iter().for_each(|(what, why)| tables.report(what, why));
+        for (what, why) in &self.problems {
+            tables.report(what, why);
+        }
     }
 }
 
@@ -196,8 +198,9 @@ fn owners_of_strays(input: &Input<'_>, survey: &Survey<'_>) -> FastMap<Key, Key>
     survey.strays.iter().filter_map(|key| Some((*key, *owner(key)?))).collect()
 }
 
-/// When a function is inlined everywhere, clang 15 and 19 put its static variables in a nameless
-/// function. The undefined symbols that they leave for shared variables tell whose they are.
+/// Finds the inlined functions that declare shared variables. When a function is inlined
+/// everywhere, clang 15 and 19 put its static variables in a nameless function. The undefined
+/// symbols that they leave for shared variables tell whose they are.
 fn inlined_owners<'a>(
     input: &Input<'a>,
     survey: &Survey<'a>,

@@ -17,7 +17,7 @@ pub struct Line {
 }
 
 impl Line {
-    /// For code that belongs to no line.
+    /// The line for code that belongs to no line.
     pub const NONE: Self = Self { file: 0, number: 0 };
 }
 
@@ -34,13 +34,13 @@ struct Run {
     row: Row,
     /// Whether a lane can get here other than from the instruction before.
     is_entrance: bool,
-    /// False if it has its line only from the code before it.
+    /// False if the run has its line only from the code before it.
     has_row: bool,
     has_effect: bool,
     has_work: bool,
-    /// Whether its last instruction is a [`Role::Rejoin`].
+    /// Whether the run's last instruction is a [`Role::Rejoin`].
     rejoins: bool,
-    /// That of its last instruction.
+    /// Where the run's last instruction leads.
     flow: Flow,
     is_filler: bool,
 }
@@ -102,7 +102,7 @@ fn advance_exits(rows: &mut [Row], outline: &[Outline], targets: &[u64]) {
     }
 }
 
-/// `targets` are those of the branches, in order.
+/// Cuts code into runs. `targets` are those of the branches, in order.
 fn cut(rows: &[Row], outline: &[Outline], mut targets: &[u64], is_optimized: bool) -> Vec<Run> {
     let mut runs = Vec::<Run>::new();
     let mut rows = rows.iter().peekable();
@@ -128,7 +128,7 @@ fn cut(rows: &[Row], outline: &[Outline], mut targets: &[u64], is_optimized: boo
         };
         let count = runs.len();
         while let Some(row) = rows.next_if(|row| row.address <= address) {
-            let is_marked = row.ends_prologue || row.is_statement && is_optimized;
+            let is_marked = row.ends_prologue || (row.is_statement && is_optimized);
             if row.line != line || is_marked || is_entrance {
                 runs.push(start(*row));
             }
@@ -154,7 +154,7 @@ fn defer_past_rejoins(runs: &mut [Run]) {
     let mut deferred = vec![false; runs.len()];
     for (run, deferred) in runs.iter().zip(&mut deferred).skip(1).rev() {
         is_before_rejoin =
-            !run.has_work && (run.rejoins || is_before_rejoin && run.flow == Flow::Next);
+            !run.has_work && (run.rejoins || (is_before_rejoin && run.flow == Flow::Next));
         *deferred = is_before_rejoin && !run.row.ends_prologue;
     }
     let mut owed = FastSet::default();
@@ -169,7 +169,8 @@ fn defer_past_rejoins(runs: &mut [Run]) {
     }
 }
 
-/// Without optimization, a line that has any effect begins at its first.
+/// Marks the runs that have no effect. Without optimization, a line that has any effect begins at
+/// its first.
 fn mark_filler(runs: &mut [Run]) {
     let body = runs.iter().position(|run| run.row.ends_prologue).unwrap_or(0);
     let effective: FastSet<_> =
@@ -177,7 +178,7 @@ fn mark_filler(runs: &mut [Run]) {
     let mut is_before_rejoin = false;
     for run in runs[body..].iter_mut().rev() {
         is_before_rejoin =
-            !run.has_effect && (run.rejoins || is_before_rejoin && run.flow == Flow::Next);
+            !run.has_effect && (run.rejoins || (is_before_rejoin && run.flow == Flow::Next));
         let is_idle =
             !run.has_effect && run.flow != Flow::Leave && effective.contains(&run.row.line);
         run.is_filler |= is_before_rejoin || is_idle;
@@ -204,7 +205,9 @@ fn disown_joins(runs: &mut [Run]) {
         run.flow.target().map(|to| runs.partition_point(|run| run.row.address < to))
     };
     for (index, run) in runs.iter().enumerate() {
-        target(run, runs).filter(|to| *to <= index).into_iter().for_each(|to| is_loop[to] = true);
+        if let Some(to) = target(run, runs).filter(|to| *to <= index) {
+            is_loop[to] = true;
+        }
     }
     for index in 0..runs.len() {
         let run = runs[index];
@@ -266,7 +269,7 @@ fn join(runs: &[Run], is_optimized: bool) -> Vec<Row> {
             let ahead = runs[index + 1..].iter().take_while(|run| !run.is_entrance);
             let ahead = ahead.filter(|run| !run.is_filler).map(|run| run.row.line).next();
             let own = Some(row.line).filter(|line| *line != Line::NONE);
-            let keeps_own = is_foreign || run.has_effect && !run.has_row && own.is_some();
+            let keeps_own = is_foreign || (run.has_effect && !run.has_row && own.is_some());
             let choices = if keeps_own { [own, None, None] } else { [ahead, own, last] };
             let Some(line) = choices.into_iter().flatten().next() else { continue };
             row = Row { line, is_statement: row.ends_prologue || rows.is_empty(), ..row };

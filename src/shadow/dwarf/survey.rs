@@ -19,7 +19,7 @@ pub const END_LEFT_OUT: &str = "the end of a compilation unit is left out";
 
 #[derive(Default)]
 pub struct Survey<'a> {
-    /// For each unit of the input.
+    /// What is known of each unit of the input.
     pub units: Vec<UnitSurvey<'a>>,
     /// How many entries there are to copy, and to add by revisions.
     pub count: u32,
@@ -59,10 +59,10 @@ pub struct Unplaced {
     pub key: Key,
     /// The function that declares it, if one does.
     pub function: Option<Key>,
-    /// If the compiler tells it.
+    /// The variable's offset, if the compiler tells it.
     pub offset: Option<u64>,
     pub hints: Vec<u64>,
-    /// False if it may as well be a variable that is optimized out.
+    /// False if this may as well be a variable that is optimized out.
     pub is_certain: bool,
 }
 
@@ -92,7 +92,9 @@ impl<'a> Survey<'a> {
             survey.units[unit].ids = first..survey.count;
         }
         let mut statics: FastSet<_> = survey.unplaced.iter().map(|one| one.key).collect();
-        std::mem::take(&mut survey.automatic).iter().for_each(|key| _ = statics.remove(key));
+        for key in &std::mem::take(&mut survey.automatic) {
+            _ = statics.remove(key);
+        }
         survey.unplaced.retain(|variable| statics.contains(&variable.key));
         survey.block_samples.sort_by_key(|(block, _)| *block);
         survey

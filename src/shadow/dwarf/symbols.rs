@@ -27,7 +27,7 @@ pub fn address(input: &Input<'_>, variable: Key, owner: Option<Key>, size: u64) 
     let is_namesake = |other: &str| {
         let rest = other.strip_prefix(&symbol);
         rest.is_some_and(|rest| {
-            rest.is_empty() || rest.starts_with('.') || owner.is_some() && rest == "_0"
+            rest.is_empty() || rest.starts_with('.') || (owner.is_some() && rest == "_0")
         })
     };
     let managed = symbol.clone() + MANAGED_SUFFIX;

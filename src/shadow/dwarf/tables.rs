@@ -20,10 +20,10 @@ pub struct Tables {
     pub slots: Vec<Slot>,
     /// The offset in shared memory for a kernel's entry and a shared slot.
     pub shared: FastMap<(u64, usize), u64>,
-    /// Those that `finish` can show, each with its function's entry, and in that order.
+    /// The results that `finish` can show, each with its function's entry, and in that order.
     pub results: Vec<(u64, Delivery)>,
     pub problems: Vec<String>,
-    /// In address order, once the tables are finished.
+    /// The frame bases, in address order, once the tables are finished.
     pub(super) frame_bases: Vec<(Range<u64>, Vec<Op>)>,
     /// Where the prologue ends, by a function's entry.
     pub(super) bodies: FastMap<u64, u64>,
@@ -31,7 +31,7 @@ pub struct Tables {
 
 /// A location that the server evaluates for gdb.
 pub struct Slot {
-    /// Where it is valid.
+    /// Where the slot is valid.
     pub range: Range<u64>,
     pub formula: Arc<Formula>,
 }
@@ -42,9 +42,10 @@ pub struct Formula {
     pub ops: Vec<Op>,
     /// The variable's size.
     pub size: u64,
-    /// The runs of its bytes that have a place. The shadow tells gdb that the rest have none.
+    /// The runs of the value's bytes that have a place. The shadow tells gdb that the rest have
+    /// none.
     pub known: Vec<Range<u64>>,
-    /// Its format, if it is a small float that is shown as a `float`.
+    /// The value's format, if it is a small float that is shown as a `float`.
     pub widened: Option<Format>,
 }
 
@@ -112,7 +113,8 @@ impl Tables {
 /// The stretches of code that inlined calls have, of which there can be millions.
 #[derive(Default)]
 pub struct InlinedCalls {
-    /// By a function's entry: offsets from that, and the number of the call that has them.
+    /// The stretches by a function's entry: offsets from that, and the number of the call that has
+    /// them.
     stretches: FastMap<u64, Vec<(Range<u32>, u32)>>,
     count: u32,
 }
@@ -159,7 +161,7 @@ impl InlinedCalls {
 pub struct LineIndex {
     /// Where each row starts, with [`Line::NONE`] where a function ends.
     rows: Vec<(u64, Line)>,
-    /// By the numbers in `rows`.
+    /// The files' names, by the numbers in `rows`.
     pub(super) files: Vec<String>,
     /// Where those rows start that are no statement, and have the line of the row before.
     sequels: Vec<u64>,

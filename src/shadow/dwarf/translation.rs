@@ -23,14 +23,14 @@ pub struct Site {
     pub owner: Option<Key>,
     /// The code of the function that it is in.
     pub function: Option<Range<u64>>,
-    /// The space that it points into, if it is a pointer of 32 bits.
+    /// The space that the variable points into, if it is a pointer of 32 bits.
     pub narrow: Option<Space>,
-    /// Its format, if it is a small float that is shown as a `float`.
+    /// The variable's format, if it is a small float that is shown as a `float`.
     pub widened: Option<Format>,
 }
 
 pub enum Translation {
-    /// gdb evaluates it alone.
+    /// gdb evaluates the location alone.
     Direct(Expression),
     /// The server does, so it needs a slot: see [`refer_to_slot`].
     Indirect(Arc<Formula>),
@@ -38,7 +38,7 @@ pub enum Translation {
 
 pub struct Translator<'i, 'a> {
     input: &'i Input<'a>,
-    /// Those given out so far, which are shared to save memory.
+    /// The formulas given out so far, which are shared to save memory.
     formulas: FastSet<Arc<Formula>>,
     /// The pointer to each managed variable, by the address that the compiler states.
     managed: HashMap<u64, u64>,
@@ -49,7 +49,7 @@ impl<'i, 'a> Translator<'i, 'a> {
         Self { input, formulas: FastSet::default(), managed: input.layout.managed_pointers() }
     }
 
-    /// `None` if the variable is not to be found there.
+    /// Translates a location. Returns `None` if the variable is not to be found there.
     pub fn translate(&mut self, site: &Site, mut ops: Vec<Op>) -> Option<Translation> {
         let Variable { mut size, kind, .. } = site.variable;
         if ops == [Op::AtSymbol] {
@@ -83,7 +83,7 @@ impl<'i, 'a> Translator<'i, 'a> {
             expression.register(x86::FRAME_BASE, offset);
             return Some(Translation::Direct(expression));
         }
-        if site.function.is_none() || matches!(ops[0], Op::Address(_)) && narrow.is_none() {
+        if site.function.is_none() || (matches!(ops[0], Op::Address(_)) && narrow.is_none()) {
             return without_frame(&ops, !kind.is_scalar()).map(Translation::Direct);
         }
         let formula = Formula { known: known_bytes(&ops, size?), ops, size: size?, widened: None };

@@ -9,19 +9,21 @@ use super::{indirect, pointers};
 use crate::isa::expression::Kind;
 use crate::isa::{FastMap, Space};
 
-/// No sound type is nested more deeply.
+/// The deepest nesting of types that is followed. No sound type is nested more deeply.
 pub const MAX_DEPTH: usize = 100;
 
 #[derive(Clone, Debug)]
 pub struct Layout {
     pub kind: Kind,
     pub size: u64,
-    /// What its scalars need.
+    /// The alignment that the type's scalars need.
     pub natural_alignment: u64,
     pub alignment: u64,
-    /// If it is a pointer of 32 bits, the entry that says so and the space that it points into.
+    /// If the type is a pointer of 32 bits, the entry that says so and the space that it points
+    /// into.
     pub narrow: Option<(Key, Space)>,
-    /// If it is a reference, the type that a variable is shown with: see [`indirect::referent`].
+    /// If the type is a reference, the type that a variable is shown with: see
+    /// [`indirect::referent`].
     pub referent: Option<Key>,
 }
 
@@ -60,7 +62,7 @@ impl<'i, 'a> Types<'i, 'a> {
         self.layout(self.input.type_of(key)?)
     }
 
-    /// The same for the type itself.
+    /// The layout of a type.
     pub fn layout(&mut self, key: Key) -> Option<Rc<Layout>> {
         if let Some(layout) = self.known.get(&key) {
             return layout.clone();
@@ -225,7 +227,7 @@ pub fn member_offset(member: &Entry<'_>) -> Option<u64> {
     offset?.ok().filter(|_| bytes.is_empty())
 }
 
-/// The same in bits, which for a bit-field DWARF has two ways to say.
+/// A member's offset in bits, which for a bit-field DWARF has two ways to say.
 pub fn member_bit(member: &Entry<'_>) -> Option<u64> {
     let start = member_offset(member)?.checked_mul(8)?;
     let Some(from_top) = member.attr(gimli::DW_AT_bit_offset) else {

@@ -21,10 +21,10 @@ pub enum Question<'a> {
 
 #[derive(Default)]
 pub struct Answers {
-    /// Each with the number of its `entries`.
+    /// The lists, each with the number of its `entries`.
     pub lists: Vec<(ListId, usize)>,
     pub entries: Vec<(Range<u64>, Translation)>,
-    /// By slot.
+    /// Where each slot begins to hold.
     pub starts: Vec<(usize, u64)>,
     /// Why some entries are missing.
     pub errors: Vec<Error>,

@@ -23,7 +23,7 @@ pub struct Stored {
     places: HashMap<WaveId, usize>,
     /// What the debugger has yet to hear of.
     code: VecDeque<LoadedCode>,
-    /// That of the wave last looked at.
+    /// The state of the wave last looked at.
     state: Option<(WaveId, Rc<State>)>,
 }
 

@@ -25,12 +25,12 @@ use crate::tdesc::Feature;
 
 pub struct Stored {
     contents: Rc<Contents>,
-    /// Those of the machine that the snapshot was taken on.
+    /// The register features of the machine that the snapshot was taken on.
     features: Vec<Feature>,
-    /// The names of their registers, in order.
+    /// The names of the features' registers, in order.
     names: Vec<String>,
     files: Rc<Files>,
-    /// It never becomes readable.
+    /// A descriptor that never becomes readable.
     notifier: EventFd,
 }
 
@@ -231,13 +231,13 @@ impl Host for Stored {
         self.own_root()
     }
 
-    /// This machine's files and processes have nothing to do with the snapshot's.
+    /// The snapshot's own files. This machine's files and processes have nothing to do with them.
     fn own_root(&self) -> Root {
         Root::Archive(self.files.clone())
     }
 }
 
-/// Each is unpacked when it is first opened, into a file with no name.
+/// A snapshot's files. Each is unpacked when it is first opened, into a file with no name.
 #[derive(Debug)]
 struct Files {
     contents: Rc<Contents>,

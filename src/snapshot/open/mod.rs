@@ -15,9 +15,9 @@ use crate::host::{Host, Pid};
 
 const FROZEN: &str = "this is a snapshot, which cannot run or be changed";
 /// A larger file would keep gdb waiting, so its chunks are tested only as they are read.
-const LARGEST_VERIFIED: u64 = 256 << 20;
+const MAX_VERIFIED_SIZE: u64 = 256 << 20;
 /// The most threads, code objects or listed waves. Each kind is searched for every one of them.
-const MOST_ITEMS: usize = 1 << 16;
+const MAX_ITEMS: usize = 1 << 16;
 
 pub struct Opened {
     pub host: Box<dyn Host>,
@@ -31,15 +31,15 @@ pub struct Opened {
 
 pub fn open(path: &Path) -> Result<Opened> {
     let (reader, index) = Reader::open::<Index>(path)?;
-    if reader.size() <= LARGEST_VERIFIED {
+    if reader.size() <= MAX_VERIFIED_SIZE {
         reader.verify()?;
     }
     if index.pid <= 0 || index.threads.is_empty() || index.threads.iter().any(|it| it.tid <= 0) {
         return Err(reader.damaged("it names no process"));
     }
     let counts = index.gpu.iter().flat_map(|gpu| [gpu.code.len(), gpu.listed.len()]);
-    if counts.chain([index.threads.len()]).any(|count| count > MOST_ITEMS) {
-        return Err(reader.damaged(&format!("it has over {MOST_ITEMS} threads or code objects")));
+    if counts.chain([index.threads.len()]).any(|count| count > MAX_ITEMS) {
+        return Err(reader.damaged(&format!("it has over {MAX_ITEMS} threads or code objects")));
     }
     let Index { pid, program, node, time, stop, left_out, .. } = &index;
     let program = program.path();

@@ -17,7 +17,8 @@ use crate::snapshot::{Error, Result};
 
 /// gdb finds the vDSO and answers `info proc` from these.
 const IN_PROC: [&str; 4] = ["maps", "status", "stat", "cmdline"];
-/// More than the public part of an `r_debug` or `link_map`, and than a library's usual name.
+/// The bytes kept of each of the loader's records: more than the public part of an `r_debug` or
+/// `link_map`, and than a library's usual name.
 const RECORD: u64 = 1024;
 
 pub struct Files<'a> {
@@ -71,7 +72,7 @@ impl<'a> Files<'a> {
         starts.map(|start| start..start.saturating_add(RECORD)).chain(dynamic).collect()
     }
 
-    /// It is the file that was mapped, though another may have its name by now.
+    /// Opens the file that was mapped, though another may have its name by now.
     fn open(&self, mapped: &Path) -> Option<File> {
         maps::open(self.thread.tid, &self.root, mapped)
     }
@@ -114,7 +115,8 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
-    /// In the loader's order, in which those that the program itself names come early.
+    /// Stores the libraries in the loader's order, in which those that the program itself names
+    /// come early.
     pub fn store_libraries(&mut self, store: &mut Store) -> Result<()> {
         for (name, mapped) in self.libraries.clone() {
             if let Some(file) = self.open(&mapped) {

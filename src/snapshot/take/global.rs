@@ -18,17 +18,18 @@ const NEIGHBOURHOOD: u32 = 32;
 /// Pointers to one place of this size count as one. Allocations are aligned to it.
 const GRAIN: u64 = 256;
 /// How many pointers wait at most.
-const MOST_POINTERS: usize = 1 << 20;
+const MAX_POINTERS: usize = 1 << 20;
 /// Only so many, the first that were met, have their surroundings stored early.
-const MOST_NEAR: usize = 4096;
+const MAX_NEAR_POINTERS: usize = 4096;
 
 #[derive(Default)]
 pub struct Global {
-    /// In order: the host's mappings that are not the host's memory, where drivers put a GPU's.
+    /// The host's mappings that are not the host's memory, in order. Drivers put a GPU's memory
+    /// there.
     pub reserved: Vec<Range<u64>>,
     /// The high bits of the addresses that were the device's.
     neighbourhoods: BTreeSet<u64>,
-    /// In the order in which they were met.
+    /// The pointers to follow, in the order in which they were met.
     pointers: Vec<u64>,
     seen: HashSet<u64>,
     regions: Regions,
@@ -43,7 +44,7 @@ impl Global {
         if !could_be_address(word) || self.whole.around(word).is_some() {
             return;
         }
-        if self.pointers.len() == MOST_POINTERS {
+        if self.pointers.len() == MAX_POINTERS {
             self.is_partial = true;
         } else if self.seen.insert(word / GRAIN) {
             self.pointers.push(word);
@@ -76,7 +77,7 @@ impl Global {
         device: &mut dyn Device,
         reach: u64,
     ) -> Result<()> {
-        for pointer in Vec::from_iter(self.pointers.iter().copied().take(MOST_NEAR)) {
+        for pointer in Vec::from_iter(self.pointers.iter().copied().take(MAX_NEAR_POINTERS)) {
             if self.regions.done.around(pointer).is_none() {
                 self.store_around(store, device, pointer, reach)?;
             }
@@ -159,7 +160,8 @@ impl Global {
             let before = start.saturating_sub(step).max(lowest);
             buffer.resize((start - before) as usize, 0);
             if read(device, before, &mut buffer) == buffer.len() {
-                (start, step) = (before, (2 * step).min(CHUNK as u64));
+                start = before;
+                step = (2 * step).min(CHUNK as u64);
             } else {
                 step = if read(device, start - 1, &mut [0]) == 0 { 0 } else { step / 2 };
             }
@@ -167,7 +169,7 @@ impl Global {
         Ok(start)
     }
 
-    /// For the user.
+    /// What has been left out of global memory, in words for the user.
     pub fn left_out(&self) -> Option<String> {
         self.is_partial.then(|| "some device memory".into())
     }
@@ -182,7 +184,7 @@ fn could_be_address(word: u64) -> bool {
     word >> 32 != 0 && matches!(word >> 48, 0..0x100 | 0xff00 | 0xffff) && word >> 32 != 0xffff_ffff
 }
 
-/// As many leading bytes as the device has, across its allocations.
+/// Reads as many leading bytes as the device has, across its allocations.
 fn read(device: &mut dyn Device, address: u64, buffer: &mut [u8]) -> usize {
     let mut done = 0;
     while done < buffer.len()

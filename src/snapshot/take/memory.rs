@@ -19,17 +19,17 @@ use crate::snapshot::{Result, size_text};
 /// Seeing that memory is blank counts as reading this small a part of it.
 const COST_OF_BLANKS: u64 = 64;
 /// Used memory goes in parts of this size, so that no more is looked at than can be stored.
-const MOST_AT_ONCE: u64 = 64 << 20;
+const MAX_PART_SIZE: u64 = 64 << 20;
 
 pub struct Memory<'a> {
     host: &'a dyn Host,
     thread: ThreadId,
     hide_traps: &'a dyn Fn(u64, &mut [u8]),
-    /// Those that are the host's own memory, in address order.
+    /// The mappings that are the host's own memory, in address order.
     mappings: Vec<Mapping>,
     pages: Pages<'a>,
     regions: Regions,
-    /// It hears of the pointers in what is stored here.
+    /// The device's memory, which hears of the pointers in what is stored here.
     pub global: Global,
 }
 
@@ -75,7 +75,8 @@ impl<'a> Memory<'a> {
             let piece = |at: u64| at..end.min(at.saturating_add(CHUNK as u64));
             while at < end && (need == Need::Required || !store.is_full()) {
                 let (start, kind) = (at, use_of(&piece(at)));
-                let most = if kind == Use::Used { start.saturating_add(MOST_AT_ONCE) } else { end };
+                let most =
+                    if kind == Use::Used { start.saturating_add(MAX_PART_SIZE) } else { end };
                 at = piece(at).end;
                 while at < end.min(most) && !store.is_full() && use_of(&piece(at)) == kind {
                     store.count(CHUNK as u64 / COST_OF_BLANKS)?;
@@ -83,7 +84,9 @@ impl<'a> Memory<'a> {
                 }
                 if kind == Use::Blank {
                     let gaps: Vec<_> = self.regions.done.gaps(start..at).collect();
-                    gaps.into_iter().for_each(|gap| self.regions.add(gap, None, 0));
+                    for gap in gaps {
+                        self.regions.add(gap, None, 0);
+                    }
                 } else if kind == Use::Used {
                     self.regions.fill(store, start..at, need, |address, buffer| {
                         let count = self.host.read(self.thread.pid, address, buffer).unwrap_or(0);
@@ -109,7 +112,7 @@ impl<'a> Memory<'a> {
         Ok(())
     }
 
-    /// Those of at most this size, the writable and the small ones first.
+    /// Stores the mappings of at most this size, the writable and the small ones first.
     pub fn store_mappings(&mut self, store: &mut Store, files: &Files, most: u64) -> Result<()> {
         let size = |mapping: &Mapping| mapping.range.end - mapping.range.start;
         let mut mappings: Vec<_> =
@@ -147,7 +150,7 @@ impl<'a> Memory<'a> {
         }
     }
 
-    /// For the user.
+    /// What has been left out of the host's memory, in words for the user.
     pub fn left_out(&self) -> Option<String> {
         let gaps = self.mappings.iter().flat_map(|it| self.regions.done.gaps(it.range.clone()));
         let readable =

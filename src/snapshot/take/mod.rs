@@ -44,7 +44,7 @@ pub struct Subject<'a> {
 pub struct Gpu<'a> {
     pub device: &'a mut dyn Device,
     pub isa: &'static dyn Isa,
-    /// Each with its target.
+    /// The code objects, each with its target.
     pub code: Vec<(LoadedCode, String)>,
     /// The loaded addresses of the code's variables.
     pub variables: Vec<u64>,
@@ -52,7 +52,7 @@ pub struct Gpu<'a> {
     pub doubles: Vec<Range<u64>>,
     /// The managed variables that only the host can read.
     pub managed_on_host: Vec<Range<u64>>,
-    /// Those that gdb can name.
+    /// The registers that gdb can name.
     pub registers: Vec<Register>,
     pub faulting: Vec<WaveId>,
     pub listed: Vec<Listed>,
@@ -108,7 +108,9 @@ pub fn take(
     let mut waves = gpu.map(|gpu| Waves::list(gpu, index.stop.focus, store)).transpose()?;
     let mut memory =
         Memory::list(host, any, hide_traps, mappings, waves.as_mut().map(Waves::device));
-    doubles.into_iter().for_each(|range| memory.exclude(range));
+    for range in doubles {
+        memory.exclude(range);
+    }
     for range in files.loader_data() {
         memory.store(store, range, Need::Required)?;
     }
@@ -149,12 +151,13 @@ pub fn take(
     index.left_out = left_out.into_iter().flatten().collect();
     let (on_host, on_device) = memory.finish();
     index.gpu = waves.map(|waves| index::Gpu { memory: on_device, ..waves.finish() });
-    (index.memory, index.files) = (on_host, files.finish());
+    index.memory = on_host;
+    index.files = files.finish();
     let left_out = index.left_out.clone();
     Ok(Summary { size: owned_store.finish(index)?, left_out })
 }
 
-/// `None` if it has been killed meanwhile.
+/// The record of a thread, or `None` if it has been killed meanwhile.
 fn thread(host: &mut dyn Host, id: ThreadId) -> Option<Thread> {
     host.pc(id).ok()?;
     let specs = host.features().iter().flat_map(|feature| &feature.registers);

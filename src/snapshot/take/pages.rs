@@ -11,7 +11,7 @@ use crate::host::maps::{self, Flags, Mapping};
 use crate::host::{Host, ThreadId};
 
 const PAGE: u64 = 4096;
-/// In an entry of `pagemap`: the page is present, or swapped out.
+/// The bits of an entry of `pagemap` that say that the page is present, or swapped out.
 const IN_USE: u64 = 3 << 62;
 /// How the names of mappings of shared memory begin.
 const SHARED_MEMORY: [&str; 4] = ["/dev/zero", "/dev/shm/", "/SYSV", "/memfd:"];
@@ -20,10 +20,10 @@ const LITTLE: u64 = 64 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Use {
-    /// Or not known to be anything else.
+    /// The page is in use, or not known to be anything else.
     Used,
     Blank,
-    /// This process has not touched it, but another may have.
+    /// This process has not touched the page, but another may have.
     Unknown,
 }
 

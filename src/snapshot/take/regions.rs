@@ -23,7 +23,8 @@ impl Runs {
             && its_end >= start
         {
             self.0.remove(&other);
-            (start, end) = (start.min(other), end.max(its_end));
+            start = start.min(other);
+            end = end.max(its_end);
         }
         self.0.insert(start, end);
     }
@@ -42,7 +43,7 @@ impl Runs {
 
 #[derive(Default)]
 pub struct Regions {
-    /// Those of the regions, and those that are to be in none.
+    /// The addresses of the regions, and those that are to be in none.
     pub done: Runs,
     all: Vec<Region>,
 }
@@ -88,7 +89,7 @@ impl Regions {
         Ok(true)
     }
 
-    /// In order.
+    /// Returns the regions in order.
     pub fn finish(mut self) -> Vec<Region> {
         self.all.sort_by_key(|region| region.address);
         self.all
@@ -102,7 +103,9 @@ mod tests {
     #[test]
     fn runs_that_touch_become_one() {
         let mut runs = Runs::default();
-        [10..20, 30..40, 50..60, 20..25, 35..55].into_iter().for_each(|run| runs.insert(run));
+        for run in [10..20, 30..40, 50..60, 20..25, 35..55] {
+            runs.insert(run);
+        }
         assert_eq!([24, 25, 45].map(|at| runs.around(at)), [Some(10..25), None, Some(30..60)]);
         assert_eq!(Vec::from_iter(runs.gaps(0..70)), [0..10, 25..30, 60..70]);
     }

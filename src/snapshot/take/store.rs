@@ -12,13 +12,14 @@ use crate::snapshot::{Error, Result, size_text};
 /// gdb waits two seconds for a reply.
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// Zeros take no room but much time. So at most this many times the limit is read.
-const MOST_READ: u64 = 32;
-/// With less room than this, nothing more is tried.
-const LEAST_ROOM: u64 = 256;
+const MAX_READ_FACTOR: u64 = 32;
+/// The room below which nothing more is tried.
+const MIN_ROOM: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
-    /// Without it nothing could be shown, or something would be shown wrong. It may break the limit.
+    /// Without the blob nothing could be shown, or something would be shown wrong. It may break the
+    /// limit.
     Required,
     Wanted,
 }
@@ -45,7 +46,7 @@ impl<'a> Store<'a> {
     }
 
     pub fn is_full(&self) -> bool {
-        self.writer.size().max(self.read / MOST_READ) + LEAST_ROOM > self.limit
+        self.writer.size().max(self.read / MAX_READ_FACTOR) + MIN_ROOM > self.limit
     }
 
     /// Whether a file is worth trying. Few shrink to less than a third.
@@ -55,7 +56,7 @@ impl<'a> Store<'a> {
 
     /// How many more bytes can be read at most.
     pub fn room_to_read(&self) -> u64 {
-        if self.is_full() { 0 } else { self.limit.saturating_mul(MOST_READ) - self.read }
+        if self.is_full() { 0 } else { self.limit.saturating_mul(MAX_READ_FACTOR) - self.read }
     }
 
     /// Notes that so many more bytes have been read.
@@ -64,7 +65,8 @@ impl<'a> Store<'a> {
         self.show_progress()
     }
 
-    /// To be called often, whatever is being done. Fails if the work should be given up.
+    /// Tells the user how far the work is, and is to be called often. Fails if the work should be
+    /// given up.
     pub fn show_progress(&mut self) -> Result<()> {
         if self.last_told.elapsed() < PROGRESS_INTERVAL {
             return Ok(());

@@ -12,8 +12,8 @@ use crate::snapshot::archive::to_json;
 use crate::snapshot::index::{self, Code, File, Focus, Region, Stack, State, Wave, Words};
 use crate::snapshot::{Error, Result};
 
-/// More than any block has of shared memory, or any launch of arguments.
-const LARGEST_SPACE: u64 = 1 << 20;
+/// A size that is more than any block has of shared memory, or any launch of arguments.
+const MAX_SPACE_SIZE: u64 = 1 << 20;
 
 pub struct Waves<'a> {
     gpu: Gpu<'a>,
@@ -23,9 +23,9 @@ pub struct Waves<'a> {
     faulting: Vec<usize>,
     /// The uniform ones that are tried, in order.
     registers: BTreeSet<Register>,
-    /// By launch and block, and by wave if that has no place.
+    /// The shared memory that is stored, by launch and block, and by wave if that has no place.
     shared: HashMap<(u64, Dim3, Option<WaveId>), Option<Region>>,
-    /// By launch.
+    /// The argument blocks that are stored, by launch.
     constant: HashMap<u64, Option<Region>>,
 }
 
@@ -63,12 +63,14 @@ impl<'a> Waves<'a> {
         self.gpu.device
     }
 
-    /// The first is stored whatever the limit is.
+    /// Stores the first faulting wave, whatever the limit is.
     pub fn store_first(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
         if let Some(&place) = self.faulting.first() {
             self.store(store, memory, place, Need::Required)?;
         }
-        self.gpu.variables.iter().for_each(|address| memory.follow(*address));
+        for address in &self.gpu.variables {
+            memory.follow(*address);
+        }
         Ok(())
     }
 
@@ -76,7 +78,7 @@ impl<'a> Waves<'a> {
         self.store_all(store, memory, self.faulting.clone())
     }
 
-    /// Those that are threads, and the rest of the block or cluster that matters most.
+    /// Stores the waves that are threads, and the rest of the block or cluster that matters most.
     pub fn store_listed(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
         let listed = self.index.listed.iter().map(|listed| WaveId(listed.wave));
         let first = self.faulting.first().map(|place| self.infos[*place]);
@@ -115,7 +117,7 @@ impl<'a> Waves<'a> {
             return Ok(false);
         }
         let mut whole_space = |space| {
-            let bytes = readable(live.as_mut(), space, Lane(0), 0..LARGEST_SPACE);
+            let bytes = readable(live.as_mut(), space, Lane(0), 0..MAX_SPACE_SIZE);
             // A kernel reaches all its memory through its arguments.
             let words = bytes.as_chunks().0.iter().filter(|_| space == Space::Constant);
             words.for_each(|word| memory.follow(u64::from_le_bytes(*word)));
@@ -137,8 +139,12 @@ impl<'a> Waves<'a> {
         };
         self.constant.insert(info.launch, wave.constant);
         self.shared.insert(block, wave.shared);
-        wave.pc.into_iter().for_each(|pc| memory.follow(pc));
-        state.private.iter().for_each(|stack| memory.scan(0, &stack.bytes));
+        if let Some(pc) = wave.pc {
+            memory.follow(pc);
+        }
+        for stack in &state.private {
+            memory.scan(0, &stack.bytes);
+        }
         // Among the registers of thousands of waves, too many pairs look like addresses.
         for pair in state.registers.iter().flat_map(|words| words.values.windows(2)) {
             let word = u64::from(pair[0]) | u64::from(pair[1]) << 32;
@@ -151,7 +157,7 @@ impl<'a> Waves<'a> {
         Ok(true)
     }
 
-    /// For the user.
+    /// What has been left out of the waves, in words for the user.
     pub fn left_out(&self) -> Option<String> {
         let count = self.index.waves.iter().filter(|wave| wave.state.is_none()).count();
         (count > 0).then(|| format!("the variables of {count} of {} waves", self.infos.len()))
@@ -174,7 +180,8 @@ fn lanes(info: &WaveInfo) -> impl Iterator<Item = Lane> + use<> {
 fn outline(device: &mut dyn Device, info: &WaveInfo) -> Wave {
     let mut wave = Wave::new(info);
     if let Ok(mut live) = device.wave(info.id) {
-        (wave.pc, wave.exec) = (live.pc().ok(), live.exec().ok().map(|mask| mask.0));
+        wave.pc = live.pc().ok();
+        wave.exec = live.exec().ok().map(|mask| mask.0);
         wave.apertures = live.apertures().ok().map(Into::into);
         wave.lane_pcs = lanes(info).map(|lane| live.lane_pc(lane).ok().flatten()).collect();
         if wave.lane_pcs.iter().all(Option::is_none) {
@@ -240,7 +247,7 @@ fn note(rows: &mut Vec<Words>, register: Register, lane: Option<u8>, value: Opti
     }
 }
 
-/// As many leading bytes of a range as can be read.
+/// Reads as many leading bytes of a range as can be read.
 fn readable(wave: &mut dyn WaveState, space: Space, lane: Lane, range: Range<u64>) -> Vec<u8> {
     // No device tells where a space ends, and single bytes are the cheapest to try.
     let mut has = |address: u64| wave.read(space, lane, address, &mut [0]).is_ok();

@@ -18,7 +18,7 @@ const BACKLOG: usize = 1024;
 struct Entry(u32);
 
 impl Entry {
-    const MOST_ORIGINS: usize = 1 << 21;
+    const MAX_ORIGINS: usize = 1 << 21;
 
     fn new(origin: usize, wave: usize, lane: Lane) -> Self {
         Self((origin as u32) << 11 | (wave as u32) << 6 | u32::from(lane.0))
@@ -39,22 +39,25 @@ impl Entry {
 
 #[derive(Clone, Copy, Default)]
 struct Cell {
-    /// The rest is void unless this is the ledger's.
-    page: u32,
+    /// The rest of the cell is void unless this is the history's current epoch.
+    epoch: u32,
     /// A bit for each [`AccessKind`] that has entries.
     kinds: u32,
-    /// Both are the same until there has been another wave.
+    /// Two entries for each [`AccessKind`], which are the same until there has been another wave.
     entries: [[Entry; 2]; 3],
 }
 
 impl Cell {
     /// Returns the kinds that it had before.
     #[inline(always)]
-    fn enter(&mut self, page: u32, kind: AccessKind, entry: Entry) -> u32 {
-        let (before, bit) = (if self.page == page { self.kinds } else { 0 }, 1 << kind as u32);
+    fn enter(&mut self, epoch: u32, kind: AccessKind, entry: Entry) -> u32 {
+        let (before, bit) = (if self.epoch == epoch { self.kinds } else { 0 }, 1 << kind as u32);
         let [first, second] = &mut self.entries[kind as usize];
         if before & bit == 0 {
-            (*first, *second, self.page, self.kinds) = (entry, entry, page, before | bit);
+            *first = entry;
+            *second = entry;
+            self.epoch = epoch;
+            self.kinds = before | bit;
         } else if first == second && first.wave() != entry.wave() {
             *second = entry;
         }
@@ -91,10 +94,11 @@ pub struct AccessHistory {
     /// Accesses that no earlier one can race with. Between many barriers there are only reads, and
     /// those then need no cells at all.
     backlog: Vec<Record>,
-    /// As many as have been needed. Each is for `1 << shift` bytes: a word, until one is split.
+    /// As many cells as have been needed. Each is for `1 << shift` bytes: a word, until one is
+    /// split.
     cells: Vec<Cell>,
     shift: u32,
-    page: u32,
+    epoch: u32,
     origins: Vec<Origin>,
     numbers: BTreeMap<CallStack, usize>,
     /// Pairs of origins that are known to be [`KnownSites`].
@@ -108,7 +112,8 @@ impl AccessHistory {
 
     /// Forgets all accesses so far.
     pub fn next_epoch(&mut self) {
-        (self.page, self.kinds) = (self.page.wrapping_add(1), 0);
+        self.epoch = self.epoch.wrapping_add(1);
+        self.kinds = 0;
         self.backlog.clear();
     }
 
@@ -149,11 +154,11 @@ impl AccessHistory {
             {
                 continue;
             }
-            let (entry, page) = (Entry::new(origin, wave, lane), self.page);
+            let (entry, epoch) = (Entry::new(origin, wave, lane), self.epoch);
             let cells = self.cover(address as usize, size);
             let mut kinds = 0;
             for cell in &mut self.cells[cells.clone()] {
-                kinds |= cell.enter(page, kind, entry);
+                kinds |= cell.enter(epoch, kind, entry);
             }
             if kinds & rivals != 0
                 && let Some(defect) =
@@ -189,7 +194,7 @@ impl AccessHistory {
         self.cells.resize(count.next_multiple_of(128), Cell::default());
     }
 
-    /// `None` for a load that has yet to be judged.
+    /// The number of an access's origin, or `None` for a load that has yet to be examined.
     fn origin(
         &mut self,
         kind: AccessKind,
@@ -207,7 +212,7 @@ impl AccessHistory {
         let kind = if is_seed { AccessKind::Update } else { kind };
         // Only recursion makes so many, and then its calls are left out.
         let call_stack =
-            if self.origins.len() < Entry::MOST_ORIGINS / 2 { whole } else { &whole[..1] };
+            if self.origins.len() < Entry::MAX_ORIGINS / 2 { whole } else { &whole[..1] };
         Some(*self.numbers.entry(call_stack.into()).or_insert_with(|| {
             self.origins.push(Origin { call_stack: call_stack.into(), kind });
             self.origins.len() - 1

@@ -18,9 +18,9 @@ pub struct BarrierDivergence {
     first: Option<Part>,
     /// The first wave to have ended.
     ended: Option<Part>,
-    /// For each wave, its last barrier, if not all of its lanes were there, and those that were.
+    /// For each wave, its last barrier and the lanes that were there, if not all of them were.
     partial: Vec<Option<(Part, LaneMask)>>,
-    /// For each wave, the lanes that it has.
+    /// The lanes that each wave has.
     lanes: Vec<LaneMask>,
 }
 

@@ -20,7 +20,7 @@ const UNIT_MARK: &str = "__hip_cuid";
 /// What is known of loaded code beyond its allocations.
 #[derive(Default)]
 pub struct Bounds {
-    /// By their starts, with their ends and symbols.
+    /// The ends and symbols of the device's variables, by their starts.
     variables: BTreeMap<u64, (u64, String)>,
     /// Addresses that hold nothing but those.
     named: Vec<Range<u64>>,

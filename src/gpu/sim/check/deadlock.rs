@@ -13,20 +13,20 @@ use crate::gpu::sim::exec::{self, AccessKind, Flow, Wave};
 use crate::isa::Lane;
 
 /// The instructions that a block executes, with a wave at its barrier, before the first look.
-const PATIENCE: u64 = 1 << 17;
+const INSTRUCTIONS_BEFORE_FIRST_LOOK: u64 = 1 << 17;
 /// How many times longer it has waited at each look than at the last.
 const BACKOFF: u64 = 4;
 /// A run in the sandbox is shorter than the wait so far by this factor.
-const HASTE: u64 = 4;
-/// But one that may end in a report is so many times as long as that wait.
-const PERSISTENCE: u64 = 4;
+const RUN_DIVISOR: u64 = 4;
+/// A run in the sandbox that may end in a report is so many times as long as the wait so far.
+const CONFIRMING_RUN_FACTOR: u64 = 4;
 const TURN: u64 = 1024;
 
 /// A wave of the block that has not ended.
 #[derive(Clone, Copy)]
 pub struct Member<'a> {
     pub actor: Actor<'a>,
-    /// If it waits at the barrier, where it would go on.
+    /// Where the wave would go on, if it waits at the barrier.
     pub next: Option<u64>,
 }
 
@@ -35,15 +35,16 @@ pub struct Member<'a> {
 pub struct DeadlockDetector {
     /// The block's instructions when a wave was first seen to wait, and the wait at the next look.
     wait: Option<(u64, u64)>,
-    /// At the last look only another block could have helped it.
+    /// At the last look only another block could have helped the block.
     pub is_stuck: bool,
 }
 
 impl DeadlockDetector {
     /// `executed` counts the instructions of the block, of which some wave waits.
     pub fn is_due(&mut self, executed: u64) -> bool {
-        let (since, patience) = *self.wait.get_or_insert((executed, PATIENCE));
-        executed - since >= patience
+        let (since, interval) =
+            *self.wait.get_or_insert((executed, INSTRUCTIONS_BEFORE_FIRST_LOOK));
+        executed - since >= interval
     }
 
     /// Returns the deadlock, if there is one. `is_alone` says that no other block can get anywhere.
@@ -53,11 +54,15 @@ impl DeadlockDetector {
         is_alone: bool,
         sandbox: &mut Sandbox<'_>,
     ) -> Option<Defect> {
-        let (_, patience) = self.wait.as_mut()?;
-        let waited = std::mem::replace(patience, patience.saturating_mul(BACKOFF));
+        let (_, interval) = self.wait.as_mut()?;
+        let waited = std::mem::replace(interval, interval.saturating_mul(BACKOFF));
         let mut run = |is_open, limit| Trial::new(members, is_open).run(limit, sandbox);
-        let is_freed = matches!(run(true, waited / HASTE), Outcome::Arrives);
-        let limit = if is_freed { waited.saturating_mul(PERSISTENCE) } else { waited / HASTE };
+        let is_freed = matches!(run(true, waited / RUN_DIVISOR), Outcome::Arrives);
+        let limit = if is_freed {
+            waited.saturating_mul(CONFIRMING_RUN_FACTOR)
+        } else {
+            waited / RUN_DIVISOR
+        };
         self.is_stuck = false;
         let Outcome::Spins { spinner, is_for_ever, is_steady, needs_others } = run(false, limit)
         else {
@@ -83,7 +88,8 @@ enum Outcome {
     Arrives,
     Spins {
         spinner: Part,
-        /// Its state repeats, unless it `needs_others` and one of them changes global memory.
+        /// The spinner's state repeats, unless it `needs_others` and one of them changes global
+        /// memory.
         is_for_ever: bool,
         /// Lately each comparison has had the same values every time.
         is_steady: bool,
@@ -93,12 +99,13 @@ enum Outcome {
 }
 
 struct Trial {
-    /// Those that have been let through the barrier, and pass all others.
+    /// The waves that have been let through the barrier, and pass all others.
     released: Vec<Wave>,
     running: Vec<(usize, Wave)>,
     /// Where the first of those has last read memory.
     poll: Option<Part>,
-    /// What each of their comparisons has had in the run's second half, until one has had more.
+    /// What each comparison of the running waves has had in the run's second half, until one has
+    /// had more.
     compared: BTreeMap<(usize, CallStack), Vec<u32>>,
     is_steady: bool,
 }

@@ -1,7 +1,7 @@
 //! `--check`: looks at each access and barrier just before a wave executes it.
 //!
 //! [`Checker::screen`] changes only the block's own [`BlockChecks`], and may be repeated, so blocks can
-//! lead under it. What it suspects goes to [`Checker::confirm`] in the fixed order. `bounds` is the
+//! run ahead under it. A suspicion goes to [`Checker::confirm`] in the fixed order. `bounds` is the
 //! check of memory; `access_history`, `barrier_divergence` and `deadlock` are that of races. Where machine code
 //! does not show what the source meant, a `sandbox` shows what the wave would do next.
 
@@ -49,11 +49,11 @@ impl From<AccessKind> for Act {
     }
 }
 
-/// One work-item's part in a finding.
+/// One work-item's part in a defect.
 #[derive(Clone)]
 pub struct Part {
     pub act: Act,
-    /// By its place in the block.
+    /// The wave's place in its block.
     pub wave: usize,
     pub lane: Lane,
     pub call_stack: CallStack,
@@ -62,13 +62,13 @@ pub struct Part {
 pub struct Defect {
     pub kind: FaultKind,
     pub text: String,
-    /// The first is that of the wave to stop.
+    /// The work-items involved. The first is in the wave to stop.
     pub parts: Vec<Part>,
     pub is_fatal: bool,
 }
 
 impl Defect {
-    /// Those of the check of races stop as a breakpoint does.
+    /// A defect that stops as a breakpoint does, as those of the check of races do.
     fn trap(text: impl Into<String>, parts: Vec<Part>) -> Self {
         Self { kind: FaultKind::DebugTrap, text: text.into(), parts, is_fatal: false }
     }
@@ -76,7 +76,8 @@ impl Defect {
 
 pub enum Suspicion {
     Certain(Defect),
-    /// Unless the wave makes no use of what it reads at these addresses.
+    /// A read past the end, which is a defect unless the wave makes no use of the bytes at these
+    /// addresses.
     OverRead(Defect, Range<u64>),
     /// A load from shared memory that may be the start of an atomic operation.
     NewLoad,
@@ -113,11 +114,11 @@ impl KnownSites {
     }
 }
 
-/// Of a block's shared memory, in bytes.
+/// The sizes of a block's shared memory, in bytes.
 #[derive(Clone, Copy)]
 pub struct SharedSizes {
     pub asked: u64,
-    /// More, since it is handed out in pieces.
+    /// What waves can reach: more than was asked for, since shared memory is handed out in pieces.
     pub reachable: u64,
 }
 
@@ -131,7 +132,9 @@ pub struct BlockChecks {
 
 impl BlockChecks {
     pub fn barrier_has_opened(&mut self) {
-        self.history.iter_mut().for_each(AccessHistory::next_epoch);
+        if let Some(history) = &mut self.history {
+            history.next_epoch();
+        }
         self.divergence.open();
         self.deadlock = DeadlockDetector::default();
     }
@@ -158,7 +161,8 @@ impl Checker {
         }
     }
 
-    /// For a block that starts with these lanes in its waves, if there is anything to check.
+    /// The state of the checks for a block that starts with these lanes in its waves, if there is
+    /// anything to check.
     pub fn for_block(
         &self,
         waves: impl Iterator<Item = LaneMask>,

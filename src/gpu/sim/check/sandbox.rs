@@ -8,8 +8,8 @@ use crate::gpu::sim::exec::{self, Flow, Wave};
 use crate::gpu::sim::memory::Memory;
 use crate::isa::amdgpu::decode::Instruction;
 
-/// Beyond so many changed bytes, stores fault.
-const MOST_CHANGED: usize = 1 << 18;
+/// The most bytes that a sandbox keeps changed. Further stores fault.
+const MAX_CHANGED_BYTES: usize = 1 << 18;
 
 pub struct Sandbox<'a> {
     code: &'a mut CodeObjects,
@@ -82,7 +82,7 @@ impl exec::Memory for Overlay<'_> {
     }
 
     fn is_writable(&mut self, address: u64, size: usize) -> bool {
-        self.changed.len() < MOST_CHANGED && self.memory.is_writable(address, size)
+        self.changed.len() < MAX_CHANGED_BYTES && self.memory.is_writable(address, size)
     }
 
     fn write(&mut self, address: u64, data: &[u8]) {

@@ -48,7 +48,7 @@ pub struct Code {
     pub origin: Option<u64>,
     image: Arc<[u8]>,
     text: Text,
-    /// False while it only stands in memory because of a promise to the debugger.
+    /// False while the code only stands in memory because of a promise to the debugger.
     is_loaded: bool,
 }
 

@@ -32,7 +32,7 @@ pub trait Memory {
     /// instruction may make several.
     fn observe(&mut self, _access: &DataAccess<'_>) {}
 
-    /// Unless this is true, [`Memory::observe`] may be left out.
+    /// Whether anything watches accesses. If not, [`Memory::observe`] may be left out.
     fn is_observed(&self) -> bool {
         false
     }

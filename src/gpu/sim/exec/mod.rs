@@ -41,7 +41,7 @@ pub enum Flow {
     Next,
     /// The wave must not run on until the rest of its block has arrived or ended.
     Barrier,
-    /// It must not run on until so many waves of its launch, itself included, have arrived.
+    /// The wave must not run on until so many waves of its launch, itself included, have arrived.
     GridBarrier(u32),
     /// The wave is waiting for something; others should have a turn.
     Sleep,

@@ -11,7 +11,7 @@ use crate::isa::amdgpu::decode::{Condition, Instruction, Op, Program, Scalar, Se
 enum Shortcut {
     None,
     Skip,
-    /// With its distance in bytes.
+    /// A branch, with its distance in bytes.
     Branch(Condition, u64),
     Scalar(scalar::Shortcut),
     OtherScalar(Scalar),
@@ -26,11 +26,12 @@ enum Shortcut {
 #[derive(Clone, Debug)]
 #[repr(C)]
 pub struct Prepared {
-    /// Roughly how long it takes, where the simplest instructions take 1.
+    /// Roughly how long the instruction takes, where the simplest instructions take 1.
     pub cost: u16,
-    /// It is a way to communicate with other blocks or the host, so it matters when it is executed.
+    /// The instruction is a way to communicate with other blocks or the host, so it matters when it
+    /// is executed.
     pub is_ordered: bool,
-    /// It is a barrier or an end, or may touch global or shared memory.
+    /// The instruction is a barrier or an end, or may touch global or shared memory.
     pub is_checked: bool,
     length: u8,
     instruction: Box<Instruction>,

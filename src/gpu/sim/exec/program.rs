@@ -82,7 +82,7 @@ pub fn execute(
     Ok(Flow::Next)
 }
 
-/// Whether its result depends on more than registers and memory.
+/// Whether an instruction's result depends on more than registers and memory.
 pub fn reads_clock(it: &Instruction) -> bool {
     match it.op {
         Op::Program(Program::GetRegister) => it.immediate as u32 & 63 == CYCLES,

@@ -170,7 +170,7 @@ fn combine(logic: Logic, a: u64, b: u64) -> u64 {
 /// 64-bit values are only ever tested for equality, so their sign does not matter.
 fn holds(predicate: Predicate, a: i64, b: i64) -> bool {
     matches!(predicate, Predicate::Order { less, equal, greater, .. }
-        if less && a < b || equal && a == b || greater && a > b)
+        if (less && a < b) || (equal && a == b) || (greater && a > b))
 }
 
 /// Which of the low `width` bits have this value.

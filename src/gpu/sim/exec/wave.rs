@@ -8,8 +8,9 @@ use crate::isa::{Error, Lane, LaneMask, Register, Result};
 
 /// Vector operands are eight bits wide.
 const FILE_SIZE: u16 = 256;
-/// More than a stack can hold, so only code that calls and never returns gets there.
-const MOST_CALLS: usize = 1 << 16;
+/// The most calls that are recorded. No stack holds so many, so only code that calls and never
+/// returns gets there.
+const MAX_CALLS: usize = 1 << 16;
 
 /// Rows that read as zero, and take no memory, until they are written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -69,7 +70,7 @@ pub struct Wave {
     pub(super) scalars: [u32; scalar::COUNT as usize],
     pub(super) scc: bool,
     pub(super) mode: u32,
-    /// From gfx10. Before that it is among the scalars.
+    /// The `flat_scratch` register, from gfx10. Before that it is among the scalars.
     flat_scratch: [u32; 2],
     pub(super) vectors: Rows,
     pub(super) accumulators: Rows,
@@ -130,7 +131,7 @@ impl Wave {
         }
     }
 
-    /// It is only kept: each wave has a private memory of its own.
+    /// Sets half of `flat_scratch`, which has no effect: each wave has a private memory of its own.
     pub(super) fn set_flat_scratch(&mut self, half: u16, value: u32) {
         match self.target.generation() {
             Generation::Gfx9 => self.set_scalar(scalar::FLAT_SCRATCH + half, value),
@@ -138,7 +139,7 @@ impl Wave {
         }
     }
 
-    /// How many instructions it has executed, which is also what its clocks read.
+    /// How many instructions the wave has executed, which is also what its clocks read.
     pub fn executed(&self) -> u64 {
         self.executed
     }
@@ -151,13 +152,13 @@ impl Wave {
     /// A call has a `return_address`. Any other jump to the innermost one is a return.
     pub(super) fn note_jump(&mut self, return_address: Option<u64>, target: u64) {
         match return_address {
-            Some(_) if self.returns.len() >= MOST_CALLS => {}
+            Some(_) if self.returns.len() >= MAX_CALLS => {}
             Some(address) => self.returns.push(address),
             None => drop(self.returns.pop_if(|address| *address == target)),
         }
     }
 
-    /// Whether nothing but its clocks has changed since it was `earlier`.
+    /// Whether nothing but the wave's clocks has changed since it was `earlier`.
     pub fn repeats(&self, earlier: &Self) -> bool {
         self.pc == earlier.pc
             && self.scalars == earlier.scalars

@@ -15,7 +15,8 @@ const MAX_STACK: u64 = 128 << 10;
 const LIMIT_STACK_SIZE: usize = 0;
 
 pub struct Settings {
-    /// By `hipLimit_t`: the stack, the `printf` buffer and the heap. Only the first has an effect.
+    /// The limits by `hipLimit_t`: the stack, the `printf` buffer and the heap. Only the first has
+    /// an effect.
     limits: [u64; 3],
     flags: u32,
 }

@@ -16,7 +16,7 @@ const MAX_WORK: usize = 1 << 20;
 pub struct Node {
     pub handle: u64,
     pub work: Vec<Work>,
-    /// The nodes that it depends on.
+    /// The nodes that this node depends on.
     pub after: Vec<u64>,
 }
 
@@ -56,7 +56,7 @@ impl Graph {
 
 #[derive(Default)]
 pub struct Graphs {
-    /// By handle, whether being captured, complete or instantiated.
+    /// The graphs by handle, whether being captured, complete or instantiated.
     all: HashMap<u64, Graph>,
     captures: HashMap<StreamId, Capture>,
 }

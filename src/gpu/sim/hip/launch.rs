@@ -120,7 +120,7 @@ impl Call<'_> {
         })
     }
 
-    /// For a grid whose size is given in work-items.
+    /// Launches a grid whose size is given in work-items.
     fn launch_work_items(&mut self, launch: Launch) -> Result {
         let (items, block) = (launch.grid_dim, launch.block_dim);
         let axes = [(items.x, block.x), (items.y, block.y), (items.z, block.z)];
@@ -222,8 +222,8 @@ impl Call<'_> {
         }
     }
 
-    /// By `hipFunction_attribute`: threads per block; shared, constant and private bytes;
-    /// registers; two versions; cache mode; dynamic shared bytes; carve-out.
+    /// A function's attributes, by `hipFunction_attribute`: threads per block; shared, constant and
+    /// private bytes; registers; two versions; cache mode; dynamic shared bytes; carve-out.
     fn attributes(&mut self, function: u64) -> Result<[u32; 10]> {
         let (_, kernel) = self.kernel(function)?;
         let [major, minor, _] = super::properties::version(self.target());

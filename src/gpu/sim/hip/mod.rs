@@ -50,7 +50,8 @@ pub struct Thread {
     pub id: Option<Pid>,
     last_error: Option<Status>,
     own_stream: Option<StreamId>,
-    /// From `<<<...>>>`. They nest when a kernel's argument launches another.
+    /// The launch configurations from `<<<...>>>`. They nest when a kernel's argument launches
+    /// another.
     configurations: Vec<Words>,
 }
 
@@ -91,7 +92,7 @@ impl Answer {
 /// A call in the making.
 struct Call<'a> {
     name: &'a str,
-    /// It is a `_spt` variant, for which the default stream is the thread's own.
+    /// The call is a `_spt` variant, for which the default stream is the thread's own.
     is_per_thread: bool,
     runtime: &'a mut Runtime,
     thread: &'a mut Thread,
@@ -243,7 +244,7 @@ impl Call<'_> {
         self.store(address, &value.to_le_bytes())
     }
 
-    /// For results that the caller may do without.
+    /// Stores a result that the caller may do without.
     fn offer64(&mut self, address: u64, value: u64) {
         let _ = self.store64(address, value);
     }

@@ -39,7 +39,7 @@ type Loaded<T = CodeId> = std::result::Result<T, Refusal>;
 pub struct Modules {
     /// A fat binary's handle is its own address.
     all: HashMap<u64, Loaded>,
-    /// By their address in host code, or by their handle.
+    /// The kernels, by their address in host code or by their handle.
     functions: HashMap<u64, Member>,
     variables: HashMap<u64, Member>,
     /// Code whose file was closed, or whose program is exiting. It stays until the program loads

@@ -104,7 +104,7 @@ impl Call<'_> {
         Ok(())
     }
 
-    /// With no array, only counts them.
+    /// Lists some of a graph's nodes, or with no array only counts them.
     fn list_nodes(&mut self, graph: u64, out: u64, count: u64, keep: fn(&Node) -> bool) -> Result {
         let nodes = self.graph(graph)?.nodes.iter().filter(|node| keep(node));
         let mut handles: Vec<_> = nodes.map(|node| node.handle.to_le_bytes()).collect();

@@ -9,7 +9,7 @@ const DEFAULT_POOL: u64 = 0xffff_9000_0000_0010;
 /// The `hipMemPoolAttr` after three 32-bit switches, and before the statistics.
 const RELEASE_THRESHOLD: usize = 4;
 
-/// By `hipMemPoolAttr`, less one.
+/// A pool's settings, by `hipMemPoolAttr`, less one.
 type Settings = [u64; RELEASE_THRESHOLD];
 const DEFAULTS: Settings = [1, 1, 1, 0];
 

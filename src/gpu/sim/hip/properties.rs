@@ -36,7 +36,7 @@ enum Value {
 /// An attribute number, an offset in each layout, and a value.
 type Property = (u32, [u32; 2], Value);
 
-/// Those that all targets share. What [`properties`] does not list is zero.
+/// The properties that all targets share. What [`properties`] does not list is zero.
 const PROPERTIES: &[Property] = &[
     (84, [256, 288], Size(CAPACITY)),              // totalGlobalMem
     (74, [264, 296], Size(MAX_SHARED)),            // sharedMemPerBlock
@@ -121,7 +121,7 @@ pub fn structure(layout: Layout, target: Target) -> Vec<u8> {
     bytes
 }
 
-/// `None` if there is no such `hipDeviceAttribute_t`.
+/// The value of an attribute, or `None` if there is no such `hipDeviceAttribute_t`.
 pub fn attribute(number: u32, target: Target) -> Option<u32> {
     let listed = properties(target).find(|(attribute, ..)| *attribute == number);
     let value = listed.map_or(0, |(_, _, Int(value) | Size(value))| value.min(INT_MAX) as u32);

@@ -43,7 +43,7 @@ enum Record {
         ticket: Ticket,
         time: Rc<Cell<Option<Instant>>>,
     },
-    /// In the capture with this id.
+    /// The event was recorded in the capture with this id.
     Captured(u64),
 }
 
@@ -96,7 +96,7 @@ impl Call<'_> {
     }
 
     pub(super) fn stream(&mut self, handle: u64) -> Result<StreamId> {
-        if handle == PER_THREAD_STREAM || handle == 0 && self.is_per_thread {
+        if handle == PER_THREAD_STREAM || (handle == 0 && self.is_per_thread) {
             let own = self.thread.own_stream.unwrap_or_else(|| StreamId(self.new_handle()));
             return Ok(*self.thread.own_stream.insert(own));
         }

@@ -54,7 +54,8 @@ pub struct Hostcalls {
 }
 
 impl Hostcalls {
-    /// `None` if there is no memory for them.
+    /// The memory through which waves reach the host's services, or `None` if there is no memory
+    /// for them.
     pub fn services(&mut self, memory: &mut Memory) -> Option<Services> {
         if self.services.is_none() {
             let heap = memory.allocate(Kind::Runtime, HEAP_SIZE, 0)?;

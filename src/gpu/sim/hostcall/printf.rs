@@ -9,7 +9,7 @@ use std::ffi::CString;
 
 /// Widths and precisions are cut down to this.
 const MAX_WIDTH: i32 = 1 << 16;
-/// And all that one call prints to about this.
+/// Roughly the most bytes that one call prints.
 const MAX_TEXT: usize = 1 << 20;
 
 enum Value {

@@ -63,7 +63,7 @@ impl Kind {
         }
     }
 
-    /// For the user.
+    /// What the user is told that such an allocation is.
     pub fn title(self) -> &'static str {
         match self {
             Self::Code { .. } => "code object",
@@ -85,7 +85,7 @@ impl Kind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Allocation {
     pub start: u64,
-    /// As asked for. Waves can reach the rest of the last page too.
+    /// The size that was asked for. Waves can reach the rest of the last page too.
     pub size: u64,
     pub kind: Kind,
     /// The flags of the call that made it.
@@ -147,7 +147,7 @@ pub struct Memory {
     /// that a stale pointer faults.
     cursors: [u64; ZONES.len()],
     device_bytes: u64,
-    /// Only while the program's allocations are guarded.
+    /// The freed allocations, which are kept only while the program's allocations are guarded.
     quarantine: Option<Quarantine>,
     recent: Recent,
 }
@@ -199,7 +199,7 @@ impl Memory {
         Some(start)
     }
 
-    /// One that is not in quarantine.
+    /// A gap that is not in quarantine.
     fn find_fresh_gap(&self, mut within: Range<u64>, size: u64) -> Option<u64> {
         loop {
             let start = self.find_gap(within.clone(), size)?;

@@ -5,7 +5,7 @@ use std::os::unix::fs::FileExt;
 
 use super::PAGE;
 
-/// No name or path that a HIP call takes is longer.
+/// The longest string that is read. No name or path that a HIP call takes is longer.
 const MAX_STRING: usize = 1 << 20;
 /// Room is made for this much at a time, since a size that the program names may be wrong.
 const PIECE: usize = 1 << 20;

@@ -4,9 +4,10 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::Allocation;
 
-/// Beyond either, the oldest are forgotten. They take no memory but these records.
-const MOST_BYTES: u64 = 8 << 30;
-const MOST_ALLOCATIONS: usize = 1 << 16;
+/// The most freed bytes that are remembered, beyond which the oldest allocations are forgotten. A
+/// freed allocation takes no memory but its record.
+const MAX_BYTES: u64 = 8 << 30;
+const MAX_ALLOCATIONS: usize = 1 << 16;
 
 #[derive(Default)]
 pub struct Quarantine {
@@ -17,8 +18,7 @@ pub struct Quarantine {
 
 impl Quarantine {
     pub fn add(&mut self, allocation: Allocation) {
-        while self.bytes + allocation.size > MOST_BYTES
-            || self.allocations.len() >= MOST_ALLOCATIONS
+        while self.bytes + allocation.size > MAX_BYTES || self.allocations.len() >= MAX_ALLOCATIONS
         {
             let Some(start) = self.oldest_first.pop_front() else { break };
             self.bytes -= self.allocations.remove(&start).map_or(0, |oldest| oldest.size);

@@ -8,7 +8,7 @@ use crate::gpu::sim::exec;
 use crate::gpu::sim::wire::ARENA;
 
 /// Beyond so many stores, a load from among them is refused, since each would have to be searched.
-const SEARCHABLE: usize = 32;
+const MAX_SEARCHED_STORES: usize = 32;
 /// Beyond so many bytes, stores are refused.
 const MAX_BYTES: usize = 256 << 10;
 
@@ -24,11 +24,13 @@ pub struct Stores {
 impl Stores {
     /// Whether there are so many that accesses may soon be refused.
     pub fn is_crowded(&self) -> bool {
-        self.places.len() > SEARCHABLE / 2 || self.bytes.len() > MAX_BYTES / 2
+        self.places.len() > MAX_SEARCHED_STORES / 2 || self.bytes.len() > MAX_BYTES / 2
     }
 
     pub fn commit(&self, memory: &mut Memory) {
-        self.iter().for_each(|(address, data)| _ = memory.write(address, data));
+        for (address, data) in self.iter() {
+            _ = memory.write(address, data);
+        }
     }
 
     fn iter(&self) -> impl Iterator<Item = (u64, &[u8])> {
@@ -51,7 +53,7 @@ impl Stores {
     /// Brings what was read from memory up to date. Returns false if that would take too long.
     #[cold]
     fn overlay(&self, address: u64, buffer: &mut [u8]) -> bool {
-        if self.places.len() > SEARCHABLE {
+        if self.places.len() > MAX_SEARCHED_STORES {
             return false;
         }
         for (at, data) in self.iter() {

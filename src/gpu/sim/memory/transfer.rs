@@ -85,7 +85,8 @@ impl Transfer {
             *budget = budget.saturating_sub(size + OVERHEAD);
             self.column += size;
             if self.column == self.extent.width {
-                (self.row, self.column) = (self.row + 1, 0);
+                self.row = self.row + 1;
+                self.column = 0;
             }
         }
         Ok(true)

@@ -17,16 +17,16 @@ const TRAP_SIZE: u64 = 4;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum State {
     Ready,
-    /// Its PC shows the `s_barrier`; `next` follows it.
+    /// The wave's PC shows the `s_barrier`; `next` follows it.
     AtBarrier {
         next: u64,
     },
-    /// The same, until `count` waves of its launch wait here.
+    /// The wave waits at a grid barrier, until `count` waves of its launch wait there.
     AtGridBarrier {
         next: u64,
         count: u32,
     },
-    /// It has reported a debug trap, and goes on after it.
+    /// The wave has reported a debug trap, and goes on after it.
     Trapped,
     Faulted(Fault),
     Ended,
@@ -36,7 +36,7 @@ pub struct Resident {
     pub info: WaveInfo,
     pub wave: Wave,
     pub state: State,
-    /// It may not run before the next resume: it was left out, or has a stop to report.
+    /// The wave may not run before the next resume: it was left out, or has a stop to report.
     pub is_held: bool,
     pub step: Option<Step>,
     /// A breakpoint at its PC has been reported.
@@ -44,7 +44,7 @@ pub struct Resident {
 }
 
 pub struct Block {
-    /// Their ids are consecutive. Those that have ended stay until all have.
+    /// The block's waves, whose ids are consecutive. A wave that has ended stays until all have.
     pub waves: Vec<Resident>,
     pub shared: Vec<u8>,
     /// Where the launch's arguments are, and their size.
@@ -65,7 +65,7 @@ pub struct World<'a> {
 
 /// Why a wave is not going on with its turn.
 enum Pause {
-    /// It has used its instructions, or jumped to another code object.
+    /// The wave has used its instructions, or jumped to another code object.
     Interrupted,
     Flow {
         flow: Flow,
@@ -163,7 +163,9 @@ impl Block {
         let is_done =
             |wave: &Resident| matches!(wave.state, State::AtBarrier { .. } | State::Ended);
         if self.waves.iter().all(is_done) {
-            self.checks.iter_mut().for_each(|checks| checks.barrier_has_opened());
+            if let Some(checks) = &mut self.checks {
+                checks.barrier_has_opened();
+            }
             for resident in &mut self.waves {
                 if let State::AtBarrier { next } = resident.state {
                     resident.complete(next);
@@ -184,7 +186,9 @@ pub fn try_grid_barrier(blocks: &mut [Block], launch: u64, count: u32, world: &m
         })
         .collect();
     if waiting.len() >= count as usize {
-        waiting.into_iter().for_each(|(resident, next)| resident.go_on_at(next, world));
+        for (resident, next) in waiting {
+            resident.go_on_at(next, world);
+        }
     }
 }
 
@@ -201,7 +205,7 @@ impl Resident {
         matches!(self.state, State::AtBarrier { .. } | State::AtGridBarrier { .. })
     }
 
-    /// It has just executed the barrier at this address.
+    /// Makes the wave wait at the barrier at this address, which it has just executed.
     pub fn wait_at_barrier(&mut self, address: u64) {
         self.state = State::AtBarrier { next: self.wave.pc() };
         self.wave.set_pc(address);

@@ -38,7 +38,7 @@ pub struct Job {
     pub stack_size: u32,
     /// The argument block, with the hidden arguments still to be filled in.
     pub arguments: Vec<u8>,
-    /// All its blocks must be resident together.
+    /// All the launch's blocks must be resident together.
     pub is_cooperative: bool,
 }
 
@@ -90,7 +90,8 @@ impl Job {
         words.map(u64::to_le_bytes).concat()
     }
 
-    /// Those that are not named here, such as global offsets and remainders, are zero.
+    /// The value of a hidden argument. Kinds that are not named here, such as global offsets and
+    /// remainders, are zero.
     fn hidden_argument(&self, kind: &str, allocation: u64, services: Services) -> u64 {
         match kind {
             "hidden_block_count_x" => self.grid_dim.x.into(),
@@ -128,15 +129,15 @@ pub struct Dispatch {
     pub job: Rc<Job>,
     pub ticket: Ticket,
     pub start: exec::Launch,
-    /// Its block of memory.
+    /// The launch's block of memory.
     pub allocation: u64,
-    /// How many of its blocks have started, and how many of those have not ended.
+    /// How many of the launch's blocks have started, and how many of those have not ended.
     pub started: u64,
     pub resident: usize,
 }
 
 impl Dispatch {
-    /// `None` if there is no memory for its arguments.
+    /// Prepares a launch. Returns `None` if there is no memory for its arguments.
     pub fn new(
         id: u64,
         ticket: Ticket,

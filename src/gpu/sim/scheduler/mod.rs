@@ -32,15 +32,15 @@ pub use watch::Watchpoint;
 pub const MAX_RESIDENT_WAVES: usize = 256;
 /// The instructions in one wave's turn.
 const TURN: u32 = 1024;
-/// The instructions in one call of [`Scheduler::run`], not counting those of leading blocks.
+/// The instructions in one call of [`Scheduler::run`], not counting those of blocks that run ahead.
 const SLICE: u32 = 16 * TURN;
 /// What starting a wave, or passing over one that cannot run, counts as.
 const TURN_OVERHEAD: u32 = 8;
 /// The instructions after which [`Waves::Only`] have had their turn.
 const STALL_AFTER: u64 = 2_000_000;
 /// How many steps in a row may go ahead of the other waves before those get a round.
-const STEPS_AHEAD: u32 = 64;
-/// The instructions that a process executes, with all waves running, before any block may lead.
+const MAX_STEPS_AHEAD: u32 = 64;
+/// The instructions that a process executes, with all waves running, before any block may run ahead.
 const WARM_UP: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,7 +74,7 @@ pub struct Scheduler {
     pub watchpoints: Vec<Watchpoint>,
     pub checker: Checker,
     dispatches: Vec<Dispatch>,
-    /// In the order of their waves' ids.
+    /// The resident blocks, in the order of their waves' ids.
     blocks: Vec<Block>,
     slots_taken: usize,
     launches_begun: u64,
@@ -90,7 +90,7 @@ pub struct Scheduler {
     ahead: Vec<WaveId>,
     steps_ahead: u32,
     stops: Vec<Stop>,
-    /// Why it has suspended itself, if no stop says so.
+    /// Why the device has suspended itself, if no stop says so.
     stall: Option<Event>,
     finished: Vec<Ticket>,
     failure: Option<String>,
@@ -109,7 +109,7 @@ impl Scheduler {
 
     /// Runs one slice. Returns whether another would get anywhere.
     pub fn run(&mut self, parts: &mut Parts<'_>) -> bool {
-        let (mut spent, mut spent_leading) = (0, 0);
+        let (mut spent, mut spent_ahead) = (0, 0);
         while self.mode != Mode::Suspended && spent < SLICE {
             if let Some(id) = self.ahead.pop() {
                 if let Some((block, wave)) = self.locate(id) {
@@ -118,10 +118,10 @@ impl Scheduler {
             } else if self.is_round_new {
                 if self.may_run_ahead(parts.code) {
                     // Ending here, with blocks just started, leaves waves for an interrupt to show.
-                    if spent_leading >= SLICE as usize {
+                    if spent_ahead >= SLICE as usize {
                         break;
                     }
-                    spent_leading +=
+                    spent_ahead +=
                         run_ahead::run(&mut self.pool, &mut self.blocks, parts, &self.checker);
                 }
                 self.is_round_new = false;
@@ -298,7 +298,7 @@ impl Scheduler {
         self.mode == Mode::Suspended
     }
 
-    /// Whether it has suspended itself and not yet said so.
+    /// Whether the device has suspended itself and not yet said so.
     pub fn has_event(&self) -> bool {
         self.is_suspended() && (!self.stops.is_empty() || self.stall.is_some())
     }
@@ -320,7 +320,8 @@ impl Scheduler {
         let is_only = matches!(resume.waves, Waves::Only(_));
         self.mode = if is_only { Mode::Only { executed: 0 } } else { Mode::Running };
         for resident in self.blocks.iter_mut().flat_map(|block| &mut block.waves) {
-            (resident.is_held, resident.step) = (is_only, None);
+            resident.is_held = is_only;
+            resident.step = None;
         }
         for &id in named {
             if let Some(resident) = self.resident(id) {
@@ -342,13 +343,14 @@ impl Scheduler {
         self.take_faults();
     }
 
-    /// Or a wave that is stepped around a loop would wait for the others for ever.
+    /// Limits the steps that go ahead of other waves. A wave that is stepped around a loop would
+    /// otherwise wait for the others for ever.
     fn ration_steps(&mut self) {
         if self.ahead.is_empty() || self.mode != Mode::Running {
             return;
         }
         self.steps_ahead += 1;
-        if self.steps_ahead > STEPS_AHEAD {
+        if self.steps_ahead > MAX_STEPS_AHEAD {
             self.ahead.clear();
         }
     }

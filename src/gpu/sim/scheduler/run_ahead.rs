@@ -17,7 +17,7 @@ use crate::gpu::sim::memory::{StoreBuffer, Stores};
 /// `Prepared::cost`. At twice this it stops within a round.
 const BUDGET: usize = 32 << 10;
 /// A block that is so many rounds ahead waits for the others.
-const FAR_AHEAD: u32 = 16;
+const MAX_ROUNDS_AHEAD: u32 = 16;
 
 /// The turns that a block has had early: whole rounds, then some waves, then some instructions.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -44,12 +44,14 @@ pub fn run(
         || StoreBuffer::new(memory),
         |task, store_buffer| task.run(store_buffer, &texts, checker),
     );
-    tasks.iter().for_each(|task| task.stores.commit(memory));
+    for task in tasks.iter() {
+        task.stores.commit(memory);
+    }
     tasks.iter().map(|task| task.spent).sum()
 }
 
 impl Block {
-    /// Whether it would otherwise take its next turn in order.
+    /// Whether the block has not run ahead, and so takes its next turn in order.
     pub fn is_level(&self) -> bool {
         self.run_ahead == RunAhead::default()
     }
@@ -60,7 +62,7 @@ impl Block {
         let is_free = |wave: &Resident| {
             matches!(wave.state, State::Ready | State::AtBarrier { .. } | State::Ended)
         };
-        rounds < FAR_AHEAD && (wave, used) == (0, 0) && self.waves.iter().all(is_free)
+        rounds < MAX_ROUNDS_AHEAD && (wave, used) == (0, 0) && self.waves.iter().all(is_free)
     }
 }
 
@@ -82,13 +84,15 @@ impl Task<'_> {
             for wave in 0..self.block.waves.len() {
                 if let Some(used) = turn(self.block, wave, &mut left, store_buffer, texts, checker)
                 {
-                    (run_ahead.wave, run_ahead.used) = (wave, used);
+                    run_ahead.wave = wave;
+                    run_ahead.used = used;
                     break 'rounds;
                 }
             }
             run_ahead.rounds += 1;
         }
-        (self.block.run_ahead, self.spent) = (run_ahead, 2 * budget - left);
+        self.block.run_ahead = run_ahead;
+        self.spent = 2 * budget - left;
         self.stores = std::mem::take(&mut store_buffer.stores);
     }
 }
@@ -127,7 +131,9 @@ fn turn<const IS_CHECKED: bool>(
             let Ok(asked) = it.execute(&mut resident.wave, &mut block.shared, store_buffer) else {
                 break;
             };
-            (flow, used, left) = (asked, used + 1, left - usize::from(it.cost));
+            flow = asked;
+            used = used + 1;
+            left = left - usize::from(it.cost);
         }
         if left == std::mem::replace(budget, left) {
             return Some(used);

@@ -12,9 +12,9 @@ use rayon_core::ThreadPoolBuilder;
 /// The work that makes one more helper worth waking.
 const SHARE: Duration = Duration::from_micros(100);
 /// A core that goes to sleep takes longer to wake than most helpers take to end their last task.
-const PATIENCE: Duration = Duration::from_micros(500);
+const SPIN_FOR_HELPERS: Duration = Duration::from_micros(500);
 
-/// Its helpers start when they are first needed, and sleep between calls.
+/// Helper threads that start when they are first needed, and sleep between calls.
 #[derive(Default)]
 pub struct ThreadPool {
     /// How long a task has lately taken.
@@ -52,7 +52,7 @@ impl ThreadPool {
                         });
                     }
                     let (pace, done) = (take_part(), Instant::now());
-                    while busy.load(Relaxed) > 0 && done.elapsed() < PATIENCE {
+                    while busy.load(Relaxed) > 0 && done.elapsed() < SPIN_FOR_HELPERS {
                         thread::yield_now();
                     }
                     pace

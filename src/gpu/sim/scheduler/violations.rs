@@ -8,7 +8,7 @@ use crate::gpu::{Fault, Reason, Site, Stop, Violation};
 use crate::isa::LaneMask;
 
 impl Block {
-    /// Stops the wave that a finding is about.
+    /// Stops the wave that a defect is about.
     pub(super) fn report_defect(
         &mut self,
         defect: Defect,
@@ -33,7 +33,8 @@ impl Block {
         resident.report([Reason::Fault(fault)], stops);
     }
 
-    /// Whether some of its waves have long waited at a barrier for others that are free to run.
+    /// Whether some of the block's waves have long waited at a barrier for others that are free to
+    /// run.
     fn has_long_waited(&mut self) -> bool {
         let is_plain = |wave: &Resident| match wave.state {
             State::Ready | State::AtBarrier { .. } => !wave.is_held,
@@ -51,7 +52,7 @@ impl Block {
 }
 
 impl Scheduler {
-    /// Between rounds. Looks at one block at most, since that takes a while.
+    /// Looks for a deadlock, between rounds. Looks at one block at most, since that takes a while.
     pub(super) fn look_for_deadlock(&mut self, parts: &mut Parts<'_>) {
         if !self.checker.checks.races || self.mode != Mode::Running {
             return;

@@ -43,7 +43,7 @@ pub struct Bus<'a> {
     pub memory: &'a mut Memory,
     pub watchpoints: &'a [Watchpoint],
     pub wave: &'a WaveInfo,
-    /// At most one for each watchpoint.
+    /// The watchpoints that have been hit, each at most once, and by which lanes.
     pub hits: Vec<(WatchId, LaneMask)>,
 }
 

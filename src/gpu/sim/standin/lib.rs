@@ -22,7 +22,7 @@ use socket::Socket;
 use wire::{Action, Output, Request};
 
 thread_local! {
-    /// This thread's link, while no call uses it. A call made from within a call, by a signal
+    /// This thread's connection, while no call uses it. A call made from within a call, by a signal
     /// handler, a callback or gdb, finds none here and opens another.
     static IDLE: Cell<Option<Connection>> = const { Cell::new(None) };
 }
@@ -90,7 +90,8 @@ fn perform(action: Action) -> Option<u64> {
     None
 }
 
-/// Without the server no call can be answered, and programs do not check every call.
+/// Aborts the program at an error. Without the server no call can be answered, and programs do not
+/// check every call.
 fn or_die<T>(result: io::Result<T>) -> T {
     result.unwrap_or_else(|error| {
         let text = format!("wavestub: this program cannot use the software GPU: {error}\n");

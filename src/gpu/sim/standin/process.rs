@@ -20,14 +20,14 @@ pub struct Connection {
 }
 
 impl Connection {
-    /// False in a child that was forked since.
+    /// Whether this process opened the connection, and not a parent that has forked since.
     pub fn is_ours(&self) -> bool {
         self.generation == GENERATION.load(Ordering::Relaxed)
     }
 }
 
 struct Process {
-    /// Empty until this process has said hello.
+    /// The open sockets. There are none until this process has said hello.
     sockets: Vec<Socket>,
     /// The calls that registered the program's code. A forked child does not run the constructors
     /// that made them, so they are repeated for its own GPU.
@@ -69,7 +69,7 @@ pub fn remember(request: &Request<'static>) {
     }
 }
 
-/// Opens a link for this thread.
+/// Opens a connection for this thread.
 pub fn connect() -> io::Result<Connection> {
     let mut process = lock();
     let key = match process.thread_key {

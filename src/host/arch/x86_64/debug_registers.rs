@@ -10,16 +10,16 @@ const USER_LIMIT: u64 = 0x7fff_ffff_f000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct DebugRegisters {
-    /// Each is aligned, and 1, 2, 4 or 8 bytes long.
+    /// The points in the address registers. Each is aligned, and 1, 2, 4 or 8 bytes long.
     slots: Vec<HardwarePoint>,
-    /// How many of them, from the last, end a run that stands for a step.
+    /// How many of the slots, from the last, end a run that stands for a step.
     bounds: usize,
 }
 
 impl DebugRegisters {
     /// The offset in `struct user` of DR6, which says what fired.
     pub const STATUS: usize = user_offset(6);
-    /// That of DR7, which turns the others on.
+    /// The offset of DR7, which turns the others on.
     pub const CONTROL: usize = user_offset(7);
 
     pub fn new(points: &[HardwarePoint]) -> Result<Self> {
@@ -84,7 +84,9 @@ impl DebugRegisters {
             control |= 1 << (2 * index) | (length << 2 | trigger) << (16 + 4 * index);
             writes.push((user_offset(index), slot.address));
         }
-        writes.extend((control != 0).then_some((Self::CONTROL, control)));
+        if control != 0 {
+            writes.push((Self::CONTROL, control));
+        }
         writes
     }
 

@@ -20,12 +20,12 @@ const ARGUMENTS: [Register; 6] =
     [Register::RDI, Register::RSI, Register::RDX, Register::RCX, Register::R8, Register::R9];
 /// Far from any address of a file.
 const STACK: u64 = 1 << 60;
-const MOST_DEPTH: usize = 6;
+const MAX_DEPTH: usize = 6;
 /// A function is given up when it has gone on for so many instructions with no call of interest.
-const PATIENCE: u32 = 1000;
+const MAX_INSTRUCTIONS_BETWEEN_CALLS: u32 = 1000;
 /// A file gets an instruction for each of its bytes, within these bounds.
-const LEAST_FUEL: usize = 1 << 20;
-const MOST_FUEL: usize = 1 << 24;
+const MIN_FUEL: usize = 1 << 20;
+const MAX_FUEL: usize = 1 << 24;
 
 /// What is to become of a call.
 pub enum Outcome {
@@ -45,7 +45,7 @@ pub struct DryRun<'a> {
 
 impl<'a> DryRun<'a> {
     pub fn new(image: &'a Image<'a>) -> Self {
-        let fuel = image.size().clamp(LEAST_FUEL, MOST_FUEL);
+        let fuel = image.size().clamp(MIN_FUEL, MAX_FUEL);
         Self { memory: Memory { image, written: RefCell::default() }, fuel }
     }
 
@@ -67,9 +67,10 @@ impl<'a> DryRun<'a> {
         let base = registers.word(STACK_POINTER).wrapping_sub(8);
         registers.set_word(STACK_POINTER, base);
         registers.set_word(PC, function);
-        let mut patience = PATIENCE;
+        let mut until_next_call = MAX_INSTRUCTIONS_BETWEEN_CALLS;
         loop {
-            (self.fuel, patience) = (self.fuel.checked_sub(1)?, patience.checked_sub(1)?);
+            self.fuel = self.fuel.checked_sub(1)?;
+            until_next_call = until_next_call.checked_sub(1)?;
             let pc = registers.word(PC);
             let code = self.memory.image.code_from(pc)?;
             let instruction = Decoder::with_ip(64, code, pc, DecoderOptions::NONE).decode();
@@ -101,12 +102,12 @@ impl<'a> DryRun<'a> {
                         // Or a later call with fewer arguments would seem to repeat this one.
                         ARGUMENTS.iter().try_for_each(|register| registers.set(*register, 0))?;
                         registers.set(Register::RAX, result)?;
-                        patience = PATIENCE;
+                        until_next_call = MAX_INSTRUCTIONS_BETWEEN_CALLS;
                     }
-                    Outcome::Entered if depth < MOST_DEPTH => {
+                    Outcome::Entered if depth < MAX_DEPTH => {
                         let result = self.enter(target?, Registers(registers.0), depth + 1, decide);
                         registers.set(Register::RAX, result.unwrap_or(0))?;
-                        patience = PATIENCE;
+                        until_next_call = MAX_INSTRUCTIONS_BETWEEN_CALLS;
                     }
                     Outcome::Entered | Outcome::Skipped => registers.set(Register::RAX, 0)?,
                 },

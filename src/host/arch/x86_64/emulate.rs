@@ -54,7 +54,7 @@ pub(super) struct Execution<'a> {
 }
 
 impl<'a> Execution<'a> {
-    /// For memory that no program shares, and that may be written anywhere.
+    /// An execution for memory that no program shares, and that may be written anywhere.
     pub fn dry(instruction: Instruction, registers: Registers, data: &'a dyn Data) -> Self {
         Self { instruction, registers, data, reach: u64::MAX }
     }
@@ -89,7 +89,8 @@ impl<'a> Execution<'a> {
         }
     }
 
-    /// For a sum, `flipped` has the bits of the second operand that are inverted before adding.
+    /// Does an arithmetic or logical operation. For a sum, `flipped` has the bits of the second
+    /// operand that are inverted before adding.
     fn calculate(
         &mut self,
         operation: fn(u64, u64) -> (u64, bool),

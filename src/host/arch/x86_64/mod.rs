@@ -17,7 +17,7 @@ pub use flow::{addresses_named, bounds};
 pub use registers::{RegisterFile, RegisterSet, all_features, general};
 pub use writes::{effect_of_instruction, writes_of_call};
 
-/// As the target description has them.
+/// The PC's name in the target description.
 pub const PC_NAME: &str = "rip";
 pub const STACK_POINTER_NAME: &str = "rsp";
 pub const THREAD_POINTER_NAME: &str = "fs_base";

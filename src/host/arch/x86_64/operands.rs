@@ -31,7 +31,7 @@ impl Registers {
         (register.is_gpr() && !is_high_byte).then(|| offsets[register.full_register().number()])
     }
 
-    /// Of a segment, its base.
+    /// A register's value, or a segment's base.
     pub fn get(&self, register: Register) -> Option<u64> {
         match register {
             Register::FS => Some(self.word(THREAD_POINTER)),

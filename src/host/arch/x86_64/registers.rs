@@ -57,7 +57,7 @@ struct Slot {
 pub struct RegisterFile {
     features: Vec<Feature>,
     slots: Vec<Slot>,
-    /// Zero without XSAVE.
+    /// The size of the XSAVE area; zero without XSAVE.
     xsave_size: usize,
 }
 

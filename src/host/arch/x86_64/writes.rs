@@ -37,8 +37,9 @@ pub fn effect_of_instruction(code: &[u8], registers: &[u8]) -> Option<Effect> {
     Some(Effect::Writes(writes.map(place).collect()))
 }
 
-/// For a thread at the start of a system call. Only calls that are frequent, or that threads wait
-/// in, are worth knowing; any other may write, map or copy anything.
+/// The memory that may be written by the system call at whose start a thread is. Only calls that
+/// are frequent, or that threads wait in, are worth knowing; any other may write, map or copy
+/// anything.
 pub fn writes_of_call(registers: &[u8]) -> Option<Vec<Range<u64>>> {
     let registers = Registers::new(registers)?;
     let [a, b, c, d, e, _] = SYSCALL_ARGUMENTS.map(|offset| registers.word(offset));

@@ -9,11 +9,12 @@ use crate::isa::Register;
 pub enum ControlFlow {
     Next,
     Jump(u64),
-    /// To this address, or to the next instruction.
+    /// Goes to this address, or to the next instruction.
     Branch(u64),
-    /// To this address, or if there is none to that in `src[0]`. `dst` takes the return address.
+    /// Calls to this address, or if there is none to that in `src[0]`. `dst` takes the return
+    /// address.
     Call(Option<u64>),
-    /// To an address in registers: a return, a tail call or a long branch.
+    /// Goes to an address in registers: a return, a tail call or a long branch.
     Indirect,
     End,
     /// `s_trap` with this id. After 2, which aborts, the wave does not go on.
@@ -50,7 +51,7 @@ impl Instruction {
         self.written().into_iter().flat_map(Operand::registers)
     }
 
-    /// The same as operands, some of which are absent.
+    /// The registers that the instruction writes, as operands, some of which are absent.
     #[inline]
     pub fn written(&self) -> [Operand; 4] {
         let implicit = match self.op {
@@ -74,12 +75,12 @@ impl Instruction {
         [self.dst, self.mask_dst, implicit, scc]
     }
 
-    /// Whether it is one of [`Self::writes`].
+    /// Whether a register is one of [`Self::writes`].
     pub fn writes_to(&self, register: Register) -> bool {
         self.written().iter().any(|operand| operand.contains(register))
     }
 
-    /// Whether one of its sources names a register.
+    /// Whether one of the instruction's sources names a register.
     pub fn reads(&self, register: Register) -> bool {
         self.operations().iter().any(|one| one.src.iter().any(|source| source.contains(register)))
     }
@@ -90,7 +91,7 @@ impl Instruction {
         is_clause.then(|| (self.immediate & 63) as usize + 1)
     }
 
-    /// Whether it may change either half of `exec`.
+    /// Whether the instruction may change either half of `exec`.
     pub fn writes_exec(&self) -> bool {
         let [low, high] = [scalar::EXEC, scalar::EXEC + 1].map(Register::Scalar);
         self.written().iter().any(|operand| operand.contains(low) || operand.contains(high))

@@ -55,7 +55,7 @@ impl Operand {
         self != Self::None
     }
 
-    /// How many registers it names.
+    /// How many registers the operand names.
     pub fn count(self) -> u8 {
         match self {
             Self::Scalar { count, .. }
@@ -183,9 +183,9 @@ pub enum DppControl {
     Eight([u8; 3]),
     /// `src[1]` and `src[2]` have four bits for each lane of a row.
     WithinRows,
-    /// The same, from the other row of each two.
+    /// As [`Self::WithinRows`], from the other row of each two.
     AcrossRows,
-    /// From the other 32 lanes.
+    /// Each lane reads from the other 32 lanes.
     AcrossHalves,
 }
 
@@ -236,7 +236,7 @@ pub(super) struct Partner {
 /// What an instruction tells before its operands are decoded, which takes much longer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Glance {
-    /// For a dual instruction, that of its first half.
+    /// The operation; for a dual instruction, that of its first half.
     pub op: Op,
     pub length: u8,
     /// For an access to a buffer or to scratch memory, whether [`Instruction::address`] is some.
@@ -257,20 +257,20 @@ pub struct Instruction {
     /// instruction. A pair of transfers has one offset in each of the two low bytes.
     pub immediate: i32,
     pub modifiers: Modifiers,
-    /// In bytes.
+    /// The length in bytes.
     pub length: u8,
     pub encoding: Encoding,
-    /// Without the suffix that tells the encoding.
+    /// The name, without the suffix that tells the encoding.
     pub mnemonic: &'static str,
     pub target: Target,
     pub(super) partner: Option<Partner>,
     pub(super) form: Form,
-    /// It has a short encoding and a long one, so its text must tell which this is.
+    /// The instruction has a short encoding and a long one, so its text must tell which this is.
     pub(super) has_both_lengths: bool,
 }
 
 impl Instruction {
-    /// As yet without operands.
+    /// An instruction that has no operands as yet.
     pub(super) fn bare(
         target: Target,
         encoding: Encoding,
@@ -316,7 +316,7 @@ impl Instruction {
             && matches!(self.op, Op::Vector(Vector::FmaMixed | Vector::Mad))
     }
 
-    /// Whether it has a `mask_dst`.
+    /// Whether the instruction has a `mask_dst`.
     pub(super) fn writes_mask(&self) -> bool {
         match self.op {
             Op::Compare(_) => true,
@@ -344,12 +344,13 @@ impl Instruction {
         self.src[1]
     }
 
-    /// For [`super::Segment::Shared`], the second value.
+    /// The second value of an access to [`super::Segment::Shared`].
     pub fn second_data(&self) -> Operand {
         self.src[2]
     }
 
-    /// For every other segment, the scalar base address or buffer resource, if there is one.
+    /// The scalar base address or buffer resource of an access to any segment but the shared one,
+    /// if there is one.
     pub fn base(&self) -> Operand {
         self.src[2]
     }

@@ -24,7 +24,7 @@ use super::target::Target;
 use crate::isa::{Error, Result};
 use fields::Fields;
 
-/// No instruction has more bytes than this.
+/// The most bytes that an instruction has.
 pub const MAX_LENGTH: usize = 20;
 
 /// Decodes the instruction at the start of `bytes`.
@@ -32,7 +32,7 @@ pub fn decode(target: Target, bytes: &[u8]) -> Result<Instruction> {
     known(target, bytes).ok_or_else(|| refusal(target, bytes))
 }
 
-/// The same, for one who needs no reason.
+/// Decodes an instruction, for a caller that needs no reason for a failure.
 #[inline]
 pub fn known(target: Target, bytes: &[u8]) -> Option<Instruction> {
     Fields::new(target, bytes).decode(bytes.len())

@@ -11,7 +11,7 @@ pub enum Op {
     Program(Program),
     /// Each active lane computes `dst` from its own sources.
     Vector(Vector),
-    /// The same, on both halves of each operand.
+    /// A vector operation on both halves of each operand.
     Packed(Vector),
     /// `v_dual_*`, with the first of its two operations: see [`super::Instruction::halves`].
     Dual(Vector),
@@ -142,7 +142,7 @@ pub enum Program {
     Ask,
     GetRegister,
     SetRegister,
-    /// Each sets its four bits of the mode register.
+    /// `s_round_mode`, which like `s_denorm_mode` sets its four bits of the mode register.
     RoundMode,
     DenormalMode,
     Clock,
@@ -189,7 +189,7 @@ impl Predicate {
 /// destination as `src[2]`, and forms with a carry have it as `src[2]` and `mask_dst`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Vector {
-    /// Also `v_accvgpr_read_b32`, `v_accvgpr_write_b32` and `v_accvgpr_mov_b32`.
+    /// A move; also `v_accvgpr_read_b32`, `v_accvgpr_write_b32` and `v_accvgpr_mov_b32`.
     Move,
     /// `v_cndmask_b32`: `src[1]` where the mask `src[2]` is set, and `src[0]` elsewhere.
     Select,
@@ -251,13 +251,13 @@ pub enum Vector {
     QuadSadMasked,
     /// Sums the products of fields of this many bits.
     Dot(u8),
-    /// The same, where `neg` says that a source's fields are signed.
+    /// A dot product of integer fields, where `neg` says that a source's fields are signed.
     DotMixed(u8),
 
     Fma,
     /// `v_fma_mix*`: each source is f16 or f32.
     FmaMixed,
-    /// Zero times anything is zero.
+    /// A product in which zero times anything is zero.
     MulLegacy,
     MadLegacy,
     FmaLegacy,
@@ -297,9 +297,9 @@ pub enum Vector {
     PackTowardZero,
     PackSaturated,
     PackTruncated,
-    /// From one 8-bit float, or two.
+    /// A conversion from one 8-bit float, or two.
     FromByte(Element),
-    /// To two 8-bit floats.
+    /// A conversion to two 8-bit floats.
     ToBytes(Element),
     SaturateBytes,
     InsertByte,
@@ -421,6 +421,6 @@ pub struct Matrix {
     pub depth: u8,
     pub blocks: u8,
     pub element: Element,
-    /// That of the second matrix, which differs only among 8-bit floats.
+    /// The element type of the second matrix, which differs only among 8-bit floats.
     pub right: Element,
 }

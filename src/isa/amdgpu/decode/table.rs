@@ -31,7 +31,7 @@ pub enum Form {
     WithinRows,
     AcrossRows,
     AcrossHalves,
-    /// Its immediate is a set of bits.
+    /// The instruction's immediate is a set of bits.
     Hexadecimal,
 }
 

@@ -11,7 +11,7 @@ pub enum Type {
     F16,
     /// The high half of an f32.
     Bf16,
-    /// Also untyped bits, as are the other unsigned types.
+    /// An unsigned word, or untyped bits. The other unsigned types stand for untyped bits too.
     U32,
     I32,
     F32,
@@ -75,7 +75,7 @@ pub enum Element {
     I8,
     /// Four bits of exponent and three of mantissa, with no infinity and no negative zero.
     Fp8,
-    /// The same with five and two.
+    /// An 8-bit float with five bits of exponent and two of mantissa.
     Bf8,
     Bf16,
     F16,

@@ -15,7 +15,8 @@ use super::numbering;
 use crate::isa::expression::{Location, Op, Variable};
 use crate::isa::{Error, Result, WaveState, memory};
 
-/// From ROCm 6 an operation is this and then a number. Before, it was `OLD_BASE` plus one less.
+/// The prefix of AMD's operations from ROCm 6, which a number follows. Before, an operation was
+/// `OLD_BASE` plus one less than that number.
 const USER: u8 = 0xe9;
 const OLD_BASE: u8 = 0xe0;
 

@@ -13,10 +13,12 @@ use crate::isa::amdgpu::convention::Convention;
 use crate::isa::amdgpu::{arithmetic, numbering};
 use crate::isa::expression::{Op, Variable};
 
-/// No compiler's expression is longer. Terms are never copied, so this bounds their size too.
+/// The most operations in an expression, which no compiler's exceeds. Terms are never copied, so
+/// this bounds their size too.
 const MAX_OPS: usize = 4096;
 
-/// `None` for an expression of a kind that no compiler is known to emit.
+/// An expression's plain form, or `None` for an expression of a kind that no compiler is known to
+/// emit.
 pub fn simplify(ops: &[Op], variable: &Variable, convention: Convention) -> Option<Vec<Op>> {
     let (mut stack, mut rest) = (Vec::new(), ops.get(..).filter(|_| ops.len() <= MAX_OPS)?);
     while let [op, tail @ ..] = rest {

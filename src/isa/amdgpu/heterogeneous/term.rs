@@ -16,16 +16,16 @@ pub enum Term {
     Number(Number),
     /// A location that holds a number.
     Value(Number),
-    /// From bit `offset` of a scalar register, or of the lane's own part of another.
+    /// A location from bit `offset` of a scalar register, or of the lane's own part of another.
     Register {
         number: u64,
         offset: u64,
     },
     /// All lanes of a register.
     Lanes(u64),
-    /// Without a space, the address is generic.
+    /// A location in memory. Without a space, the address is generic.
     Memory(Number, Option<Space>),
-    /// Each with its size in bits.
+    /// A location made of pieces, each with its size in bits.
     Pieces {
         pieces: Vec<(Term, u64)>,
         is_open: bool,
@@ -36,9 +36,9 @@ pub enum Term {
 
 #[derive(Clone, Debug)]
 pub struct Number {
-    /// They push it.
+    /// The operations that push the number.
     pub ops: Vec<Op>,
-    /// Its size in the program, if the expression shows that.
+    /// The number's size in the program, if the expression shows that.
     pub bits: Option<u8>,
     /// Whether the bits beyond that size are zero.
     pub is_clean: bool,
@@ -59,12 +59,13 @@ impl Number {
     }
 
     pub fn cut(self, bits: u8) -> Self {
-        let is_done = bits == 64 || self.is_clean && self.bits == Some(bits);
+        let is_done = bits == 64 || (self.is_clean && self.bits == Some(bits));
         let cut = if is_done { self } else { self.then(Op::Convert { bits, signed: false }, None) };
         Self { bits: Some(bits), is_clean: true, ..cut }
     }
 
-    /// Whether it is a small offset from zero or from a register that points into the stack.
+    /// Whether the number is a small offset from zero or from a register that points into the
+    /// stack.
     pub fn is_offset(&self) -> bool {
         let is_stack = |number| {
             let register = numbering::register(number);
@@ -87,7 +88,7 @@ impl Number {
         self
     }
 
-    /// `None` if the result depends on a size that is not known.
+    /// Combines two numbers. Returns `None` if the result depends on a size that is not known.
     pub fn with(mut self, op: DwOp, right: Self) -> Option<Self> {
         if let [.., Op::Constant(sum), Op::Binary(last)] = &mut self.ops[..]
             && let Some(addend) = right.constant().filter(|_| [*last, op] == [DW_OP_plus; 2])

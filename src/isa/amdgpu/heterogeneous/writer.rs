@@ -8,7 +8,7 @@ use crate::isa::amdgpu::numbering;
 use crate::isa::expression::{Kind, Op, Variable};
 use crate::isa::{Register, Space};
 
-/// Its methods give `None` for a term that has no plain form.
+/// Writes terms as plain operations. The methods give `None` for a term that has no plain form.
 pub struct Writer<'a> {
     pub variable: &'a Variable,
     pub convention: Convention,
@@ -31,7 +31,7 @@ impl Writer<'_> {
         // A kernel's frame starts at zero, which is scaled as a frame pointer would be.
         let is_stack = |op: &Op| op.register().is_some() || *op == Op::Binary(DW_OP_shr);
         let is_stack = number.ops.iter().any(is_stack)
-            || self.convention.stack_scale == 1 && self.variable.frame_register.is_none();
+            || (self.convention.stack_scale == 1 && self.variable.frame_register.is_none());
         if is_offset && number.bits != Some(64) && is_stack {
             let address = Term::Memory(number.without_cuts(), Some(Space::Private));
             return Some([self.location(address, 64)?, vec![Op::StackValue]].concat());

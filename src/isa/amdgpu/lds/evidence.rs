@@ -19,10 +19,10 @@ const MAX_OFFSET: u32 = 1 << 18;
 pub struct Evidence {
     /// The constant parts of the shared addresses that it forms.
     pub offsets: BTreeSet<u64>,
-    /// The same for those whose other part is from memory: an index, or an entry in a table that
-    /// has a variable's address for each kernel.
+    /// The constant parts of the addresses whose other part is from memory: an index, or an entry
+    /// in a table that has a variable's address for each kernel.
     pub after_loads: BTreeSet<u64>,
-    /// The addresses that it calls or takes.
+    /// The addresses that the function calls or takes.
     pub references: Vec<u64>,
     pub calls: usize,
 }
@@ -48,9 +48,9 @@ enum Value {
 }
 
 struct Tracker {
-    /// By [`Registers::index`].
+    /// What each register holds, by [`Registers::index`].
     values: [Option<Value>; Registers::COUNT],
-    /// Those of scalars that are spilled to a lane of a register.
+    /// The values of scalars that are spilled to a lane of a register.
     spilled: FastMap<(Register, u8), Value>,
     evidence: Evidence,
 }

@@ -21,10 +21,11 @@ pub use program::Source;
 
 /// The search for one kernel gives up after this many steps.
 const BUDGET: usize = 200_000;
-/// It recurses on the variables that a kernel may have, and does not begin with more than this.
+/// The most variables that a kernel may have for a search to begin, since the search recurses on
+/// them.
 const MAX_CANDIDATES: usize = 4096;
 const KERNELS_PER_JOB: usize = 64;
-/// No GPU has as much shared memory.
+/// A size of shared memory that no GPU has.
 const MAX_SIZE: u64 = 1 << 24;
 
 /// `sizes` has each kernel's entry, and how many bytes of shared memory its variables take.
@@ -46,8 +47,9 @@ pub fn layouts(
     parallel::map(sizes, KERNELS_PER_JOB, layout)
 }
 
-/// If one of a kernel's own variables ends where its shared memory does, its group is the only
-/// one. That needs no look at the code. `locals` are the variables in its scope.
+/// Places the variables whose place is evident. If one of a kernel's own variables ends where its
+/// shared memory does, its group is the only one. That needs no look at the code. `locals` are the
+/// variables in its scope.
 fn add_evident(
     variables: &[SharedVariable],
     locals: &[usize],
@@ -84,7 +86,7 @@ struct Candidate<'a> {
     in_kernel: Vec<usize>,
     /// Whether this kernel's code can name it, as opposed to merely leaving room for it.
     is_reached: bool,
-    /// Whether its absence needs no explanation.
+    /// Whether the variable's absence needs no explanation.
     is_optional: bool,
 }
 
@@ -102,7 +104,8 @@ struct Search<'a> {
     reach: BTreeSet<usize>,
     /// Whether it may have the module's group without being seen to use any of it.
     may_have_module: bool,
-    /// In the order that breaks ties between variables of one size.
+    /// The variables that the kernel may have, in the order that breaks ties between variables of
+    /// one size.
     candidates: Vec<Candidate<'a>>,
     budget: usize,
     /// The groups chosen so far, one for each of the first candidates.
@@ -112,7 +115,7 @@ struct Search<'a> {
 
 /// A layout that nothing rules out.
 struct Passed {
-    /// By variable.
+    /// The offsets, by variable.
     offsets: BTreeMap<usize, u64>,
     /// Whether the code names the start of each variable, and nothing between variables.
     is_exact: bool,
@@ -134,7 +137,9 @@ impl<'a> Search<'a> {
             let others = program.of_module().iter().copied().filter(|one| !named.contains(one));
             candidates.extend(others.filter(fits).map(candidate));
         } else {
-            candidates.iter_mut().for_each(|candidate| candidate.in_module = &[]);
+            for candidate in candidates.iter_mut() {
+                candidate.in_module = &[];
+            }
         }
         candidates.retain(|one| !one.in_module.is_empty() || !one.in_kernel.is_empty());
         candidates.sort_by_key(|candidate| candidate.index);
@@ -273,8 +278,8 @@ impl<'a> Search<'a> {
             let (evidence, is_kernel) =
                 (self.program.evidence(function), self.program.is_kernel(function));
             let is_exact = evidence.offsets.contains(&offset)
-                || is_kernel && evidence.after_loads.contains(&offset)
-                || !is_kernel && group == Group::Kernel && evidence.looks_up();
+                || (is_kernel && evidence.after_loads.contains(&offset))
+                || (!is_kernel && group == Group::Kernel && evidence.looks_up());
             let mut sets = [&evidence.offsets, &evidence.after_loads].into_iter();
             (is_exact || sets.any(|set| set.range(bytes.clone()).next().is_some()))
                 .then_some(is_exact)

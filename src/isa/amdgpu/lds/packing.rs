@@ -10,7 +10,7 @@ pub struct Packed {
     /// Each member's index among the variables, and its offset.
     pub members: Vec<(usize, u64)>,
     pub alignment: u64,
-    /// With the padding at the end.
+    /// The group's size, with the padding at the end.
     pub size: u64,
 }
 

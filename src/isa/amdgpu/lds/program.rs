@@ -15,7 +15,7 @@ use crate::isa::{Function, SharedVariable, image};
 pub struct Source<'a> {
     pub functions: &'a [Function],
     pub list: &'a (dyn Fn(&Function) -> Vec<Item> + Sync),
-    /// Whether its data holds addresses, as tables of virtual functions do.
+    /// Whether the code object's data holds addresses, as tables of virtual functions do.
     pub has_pointers: bool,
     /// The major version of the compiler, if it is known.
     pub clang: Option<u32>,
@@ -26,7 +26,7 @@ pub struct Program<'a> {
     code: Source<'a>,
     pub variables: &'a [SharedVariable],
     pub clang: u32,
-    /// For each function.
+    /// What each function's code tells.
     evidence: Vec<OnceLock<Evidence>>,
     /// For each function, the variables whose `scopes` have it.
     locals: Vec<Vec<usize>>,
@@ -45,7 +45,7 @@ pub struct Program<'a> {
 /// The functions that can name a variable, and touch shared memory. In order.
 pub struct Users {
     pub all: Vec<usize>,
-    /// Those that are no kernel.
+    /// The functions that are no kernel.
     pub called: Vec<usize>,
 }
 
@@ -69,7 +69,9 @@ impl<'a> Program<'a> {
         let scopes: Vec<_> = variables.iter().map(scope).collect();
         let mut locals = vec![Vec::new(); functions.len()];
         for (variable, scope) in scopes.iter().enumerate() {
-            scope.iter().for_each(|function| locals[*function].push(variable));
+            for function in scope.iter() {
+                locals[*function].push(variable);
+            }
         }
         Self {
             code,

@@ -11,9 +11,9 @@ use super::super::listing::Item;
 use crate::isa::{FastMap, FastSet, Flow, Register};
 
 const ARGUMENT: Register = Register::Vector(0);
-/// No more instructions than this are looked at, and no value is computed from a longer chain.
-const MOST_STEPS: usize = 1 << 20;
-const MOST_DEPTH: usize = 16;
+/// The most instructions that are looked at.
+const MAX_STEPS: usize = 1 << 20;
+const MAX_DEPTH: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Destination {
@@ -24,7 +24,8 @@ pub enum Destination {
     Shared,
 }
 
-/// For the call that returns to `address`. A kernel has no `frame_pointer`.
+/// The private address that was passed to the call that returns to `address`. A kernel has no
+/// `frame_pointer`.
 pub fn destination(
     items: &[Item],
     address: u64,
@@ -62,7 +63,7 @@ enum Source {
 
 struct Search<'i> {
     items: &'i [Item],
-    /// By an instruction's index, those that branch to it.
+    /// The instructions that branch to each instruction, by its index.
     branches: FastMap<usize, Vec<usize>>,
     frame_pointer: Option<u32>,
     steps: usize,
@@ -72,7 +73,7 @@ struct Search<'i> {
 impl Search<'_> {
     /// What a source holds before an instruction, if that is the same on all paths.
     fn value(&mut self, source: Source, before: usize) -> Option<Destination> {
-        if self.depth == MOST_DEPTH {
+        if self.depth == MAX_DEPTH {
             return None;
         }
         self.depth += 1;
@@ -85,7 +86,7 @@ impl Search<'_> {
         let (mut pending, mut seen, mut found) = (vec![(source, before)], FastSet::default(), None);
         let mut agree = |value| (*found.get_or_insert(value) == value).then_some(());
         while let Some((source, index)) = pending.pop() {
-            self.steps = Some(self.steps + 1).filter(|steps| *steps < MOST_STEPS)?;
+            self.steps = Some(self.steps + 1).filter(|steps| *steps < MAX_STEPS)?;
             let (cell, lane) = match (source, self.frame_pointer) {
                 (Source::Known(value), _) => {
                     agree(value)?;

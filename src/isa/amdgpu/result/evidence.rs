@@ -6,16 +6,16 @@ use super::super::convention::RETURN_ADDRESS;
 use super::super::decode::{Instruction, Op, Type};
 use super::super::listing::Item;
 use super::super::masks::Masks;
-use super::MOST_REGISTERS;
+use super::MAX_REGISTERS;
 use super::lowering::Slot;
 use crate::isa::{Flow, Register};
 
-/// Each is a set of vector registers.
+/// What a function's code does with vector registers. Each field is a set of them.
 #[derive(Default)]
 pub struct Evidence {
-    /// Those that are left unread.
+    /// The registers that are left unread.
     left: u64,
-    /// Those of them that are written after the last branch or call.
+    /// The unread registers that are written after the last branch or call.
     left_at_end: u64,
 }
 
@@ -23,7 +23,7 @@ impl Evidence {
     pub fn new(items: &[Item]) -> Self {
         let (masks, mut evidence) = (Masks::new(items), Self::default());
         // For each register, the address of the latest instruction that reads it.
-        let mut reads = [None; MOST_REGISTERS];
+        let mut reads = [None; MAX_REGISTERS];
         // Under a borrowed mask a function only saves and restores registers.
         for item in items.iter().filter(|item| masks.loan(item.address).is_none()) {
             let Some(instruction) = &item.instruction else { return Self::default() };
@@ -76,5 +76,5 @@ impl Evidence {
 fn may_be_waste(instruction: &Instruction, register: Register) -> bool {
     let is_wide = !matches!(instruction.op, Op::Memory(..))
         && matches!(instruction.dst_type, Type::U64 | Type::I64);
-    instruction.op == Op::WriteLane || is_wide && instruction.dst.register(1) == Some(register)
+    instruction.op == Op::WriteLane || (is_wide && instruction.dst.register(1) == Some(register))
 }

@@ -8,8 +8,8 @@ use std::ops::Range;
 
 use crate::isa::shape::{self, Field, Form, ResultPart, Shape};
 
-/// With more open questions than this, no layout is tried.
-const MOST_QUESTIONS: usize = 6;
+/// The most open questions with which a layout is tried.
+const MAX_QUESTIONS: usize = 6;
 
 /// What one register holds.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -86,7 +86,7 @@ impl Lowering {
     fn ask(&mut self, question: Question) -> Result<bool, Failure> {
         let index = self.questions.iter().position(|known| *known == question);
         let index = index.unwrap_or(self.questions.len());
-        if index == MOST_QUESTIONS {
+        if index == MAX_QUESTIONS {
             return Err(Failure::Unknown);
         } else if index == self.questions.len() {
             self.questions.push(question);
@@ -124,7 +124,7 @@ impl Lowering {
         Ok(Lowered { bytes, alignment: alignment.max(1), slots })
     }
 
-    /// The same for a member or an element.
+    /// Lowers a member or an element.
     fn inner(&mut self, shape: &Shape, start: u64, is_base: bool) -> Result<Lowered, Failure> {
         let mut lowered = self.lower(shape, start, is_base)?;
         for slot in lowered.slots.iter_mut().filter(|slot| **slot == Slot::OuterPadding) {
@@ -235,7 +235,7 @@ impl Lowering {
             if field.width.is_some() {
                 members.push((bit_fields(run, start)?, field));
             } else if !field.shape.is_empty()
-                || !field.is_base && self.ask(Question::KeepsEmptyMembers)?
+                || (!field.is_base && self.ask(Question::KeepsEmptyMembers)?)
             {
                 members.push((self.inner(&field.shape, start + offset, field.is_base)?, field));
             }

@@ -15,23 +15,24 @@ use crate::isa::shape::{self, DeclaredResult, Form, ResultPlace, Shape};
 use evidence::Evidence;
 use lowering::Slot;
 
-const MOST_PACKED_BYTES: u64 = 8;
-/// By clang's count.
-const MOST_COUNTED: u64 = 16;
+const MAX_PACKED_BYTES: u64 = 8;
+/// The most registers that a result may take by clang's count.
+const MAX_COUNTED_REGISTERS: u64 = 16;
 /// LLVM returns through memory what needs more registers than this.
-const MOST_REGISTERS: usize = 32;
+const MAX_REGISTERS: usize = 32;
 
-/// `None` if that cannot be known. `decode` gives the function's instructions.
+/// Where a function leaves its result, if that can be known. `decode` gives the function's
+/// instructions.
 pub fn place(result: DeclaredResult<'_>, decode: &dyn Fn() -> Vec<Item>) -> Option<ResultPlace> {
     let shape = single_element(result.shape).unwrap_or(result.shape);
     let is_aggregate = !matches!(shape.form, Form::Integer | Form::Float | Form::Vector(..));
     let mut layouts = match shape.form {
         Form::Pinned | Form::Large => return Some(ResultPlace::Memory),
         _ if shape.is_empty() => return Some(ResultPlace::Registers(Vec::new())),
-        _ if is_aggregate && shape.size <= MOST_PACKED_BYTES => {
+        _ if is_aggregate && shape.size <= MAX_PACKED_BYTES => {
             vec![shape::words(0..shape.size).map(Slot::Data).collect()]
         }
-        _ if is_aggregate && counted_registers(shape) > MOST_COUNTED => {
+        _ if is_aggregate && counted_registers(shape) > MAX_COUNTED_REGISTERS => {
             return Some(ResultPlace::Memory);
         }
         _ => lowering::layouts(shape)?,
@@ -44,7 +45,7 @@ pub fn place(result: DeclaredResult<'_>, decode: &dyn Fn() -> Vec<Item>) -> Opti
     } else if let Some(place) = common_place(&layouts) {
         return Some(place);
     }
-    layouts.retain(|slots| slots.len() <= MOST_REGISTERS);
+    layouts.retain(|slots| slots.len() <= MAX_REGISTERS);
     Evidence::new(&decode()).sift(&mut layouts, result.is_optimized);
     common_place(&layouts)
 }
@@ -52,7 +53,7 @@ pub fn place(result: DeclaredResult<'_>, decode: &dyn Fn() -> Vec<Item>) -> Opti
 /// The place that all of these layouts come to, if they agree.
 fn common_place(layouts: &[Vec<Slot>]) -> Option<ResultPlace> {
     let mut places = layouts.iter().map(|slots| match slots.len() {
-        ..=MOST_REGISTERS => ResultPlace::Registers(lowering::parts(slots).collect()),
+        ..=MAX_REGISTERS => ResultPlace::Registers(lowering::parts(slots).collect()),
         _ => ResultPlace::Memory,
     });
     places.next().filter(|first| places.all(|other| other == *first))

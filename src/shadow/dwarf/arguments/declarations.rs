@@ -7,7 +7,7 @@ use gimli::DwTag;
 use crate::isa::FastMap;
 use crate::shadow::dwarf::input::{Input, Key, has};
 
-/// No sound chain of typedefs or of base classes is longer.
+/// The longest chain of typedefs or of base classes that is followed. No sound one is longer.
 const MAX_DEPTH: usize = 32;
 /// The search for one member looks at no more classes.
 const MAX_CLASSES: usize = 256;
@@ -24,7 +24,7 @@ pub enum Type {
     Fixed,
     /// A number or a pointer.
     Scalar,
-    /// With the type of its elements, and how many subscripts lead to one.
+    /// An array, with the type of its elements, and how many subscripts lead to one.
     Array(Key, usize),
     Class(Key),
 }
@@ -33,7 +33,7 @@ pub enum Type {
 pub struct Declarations<'i, 'a> {
     input: &'i Input<'a>,
     unit: usize,
-    /// Its functions and the names that it gives to types, without template arguments.
+    /// The unit's functions and the names that it gives to types, without template arguments.
     named: OnceCell<FastMap<&'a str, Vec<(Key, DwTag)>>>,
     /// For each name that has been asked about, the parameters that are references which some
     /// function of that name can write through. `None` if there is no such function.
@@ -45,7 +45,7 @@ impl<'i, 'a> Declarations<'i, 'a> {
         Self { input, unit, named: OnceCell::new(), outputs: RefCell::default() }
     }
 
-    /// That of a variable or a member.
+    /// The type of a variable or a member.
     pub fn type_of(&self, key: Key) -> Option<Type> {
         let (key, tag, is_const) = self.plain_type(key)?;
         Some(match tag {
@@ -110,7 +110,7 @@ impl<'i, 'a> Declarations<'i, 'a> {
                 && tag != gimli::DW_TAG_subprogram
                 && self.type_of(key) == Some(Type::Scalar)
         };
-        NUMBERS.contains(&name) || meanings.peek().is_some() && meanings.all(is_scalar)
+        NUMBERS.contains(&name) || (meanings.peek().is_some() && meanings.all(is_scalar))
     }
 
     fn named(&self, name: &str) -> impl Iterator<Item = (Key, DwTag)> {
@@ -160,7 +160,8 @@ impl<'i, 'a> Declarations<'i, 'a> {
         None
     }
 
-    /// Those with a tag and a name that are wanted, in a class, its bases and its anonymous parts.
+    /// The members with a tag and a name that are wanted, in a class, its bases and its anonymous
+    /// parts.
     fn members(&self, class: Key, is_wanted: impl Fn(DwTag, &str) -> bool) -> Vec<Key> {
         let (mut found, mut pending) = (Vec::new(), vec![class]);
         for _ in 0..MAX_CLASSES {

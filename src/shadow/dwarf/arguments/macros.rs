@@ -15,7 +15,7 @@ const MAX_DEPTH: usize = 64;
 pub struct Macros(FastMap<Rc<str>, Vec<Definition>>);
 
 struct Definition {
-    /// `None` unless it is used like a function. Any `...` is `__VA_ARGS__` here.
+    /// The macro's parameters, if it is used like a function. Any `...` is `__VA_ARGS__` here.
     parameters: Option<Vec<Rc<str>>>,
     replacement: Vec<Token>,
 }
@@ -65,7 +65,7 @@ impl Expansion<'_> {
             let definitions = self.macros.0.get(&name.text).filter(|_| is_free());
             let definitions = definitions.map_or(&[][..], Vec::as_slice);
             let is_call = definitions.iter().any(|definition| definition.parameters.is_some());
-            if definitions.is_empty() || is_call && !rest.first().is_some_and(|it| it.is("(")) {
+            if definitions.is_empty() || (is_call && !rest.first().is_some_and(|it| it.is("("))) {
                 expanded.push(name.clone());
                 continue;
             }
@@ -90,7 +90,7 @@ impl Expansion<'_> {
         expanded
     }
 
-    /// `arguments` has its parentheses, unless it is empty.
+    /// Expands one use of a macro. `arguments` has its parentheses, unless it is empty.
     fn substitute(&mut self, definition: &Definition, arguments: &[Token]) -> Option<Vec<Token>> {
         let (Some(parameters), [_, inside @ .., _]) = (&definition.parameters, arguments) else {
             return Some([&definition.replacement, arguments].concat());
@@ -132,7 +132,9 @@ mod tests {
 
     fn expand(source: &str) -> Option<String> {
         let (tokens, mut macros) = (Tokens::new(source, true), Macros::default());
-        tokens.directives.iter().for_each(|directive| macros.define(&directive[1..]));
+        for directive in &tokens.directives {
+            macros.define(&directive[1..]);
+        }
         let expanded = macros.expand(&tokens.code[tokens.directives.len()..], &[])?;
         Some(expanded.iter().map(|token| &*token.text).collect())
     }

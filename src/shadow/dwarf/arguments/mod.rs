@@ -27,7 +27,7 @@ use uses::Body;
 /// An argument as it was launched.
 #[derive(Clone)]
 pub struct Launched {
-    /// Its place in the argument block.
+    /// The argument's place in the argument block.
     bytes: Range<u64>,
     /// The start of the kernel's code, in which it still has that value.
     pub code: Range<u64>,
@@ -38,7 +38,8 @@ impl Launched {
         self.bytes.end - self.bytes.start
     }
 
-    /// It is read-only, since a write would miss the registers and reach other waves.
+    /// The argument's location, which is read-only since a write would miss the registers and reach
+    /// other waves.
     pub fn location(&self) -> Vec<Op> {
         vec![Op::Constant(memory::READ_ONLY + self.bytes.start), Op::InSpace(Space::Constant)]
     }
@@ -111,7 +112,7 @@ impl<'i, 'a> Arguments<'i, 'a> {
         self.launched = parameters.iter().zip(places).filter_map(launched).collect();
     }
 
-    /// `None` unless it is an argument of the last kernel that was entered.
+    /// A parameter's place at launch, if it is an argument of the last kernel that was entered.
     pub fn find(&self, parameter: Key) -> Option<&Launched> {
         // Nearly every entry that is asked about comes after them all.
         self.launched.last().filter(|(last, _)| parameter <= *last)?;
@@ -128,9 +129,9 @@ struct Kernel<'k, 'a> {
     unit: &'k Unit<'k, 'a>,
     key: Key,
     code: &'k Range<u64>,
-    /// The names of its references that can be written through.
+    /// The names of the kernel's references that can be written through.
     references: Vec<&'a str>,
-    /// Its template's parameters that stand for the type of a number or a pointer.
+    /// The kernel's template parameters that stand for the type of a number or a pointer.
     scalar_types: Vec<&'a str>,
     /// The calls in it that are inlined.
     calls: Vec<Key>,
@@ -169,14 +170,14 @@ impl<'k, 'a> Kernel<'k, 'a> {
         self.unit.rows.files.get(number(self.input, self.key, gimli::DW_AT_decl_file)? as usize)
     }
 
-    /// Its rows that are within these lines of its own file.
+    /// The kernel's rows that are within these lines of its own file.
     fn rows_on(&self, lines: RangeInclusive<u32>) -> impl Iterator<Item = &'k Row> {
         let (files, own) = (&self.unit.rows.files, self.file());
         let rows = self.rows().iter().filter(move |row| lines.contains(&row.line));
         rows.filter(move |row| files.get(row.file as usize) == own)
     }
 
-    /// With macros expanded. `None` if the source is not what was compiled:
+    /// The kernel's body, with macros expanded. `None` if the source is not what was compiled:
     /// clang records no checksum for GPU code, but every row has to point at a token.
     fn body(&self, source: &Source, parameters: &[&str]) -> Option<Vec<Token>> {
         let line = number(self.input, self.key, gimli::DW_AT_decl_line)?.try_into().ok()?;

@@ -20,9 +20,9 @@ pub struct Row {
 
 #[derive(Default)]
 pub struct Rows {
-    /// By their numbers in the unit.
+    /// The source files, by their numbers in the unit.
     pub files: Vec<PathBuf>,
-    /// In address order.
+    /// The rows, in address order.
     rows: Vec<Row>,
 }
 

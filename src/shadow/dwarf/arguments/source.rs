@@ -10,7 +10,7 @@ use super::macros::Macros;
 use super::tokens::{Token, Tokens, closer, nesting};
 use crate::isa::{FastMap, FastSet};
 
-/// No more bytes of source are read for one code object.
+/// The most bytes of source that are read for one code object.
 const MAX_BYTES: u64 = 32 << 20;
 /// The macros of the headers here know no variable of the program's.
 const SYSTEM: [&str; 3] = ["/usr/include", "/usr/lib", "/opt/rocm"];
@@ -19,14 +19,14 @@ const SYSTEM: [&str; 3] = ["/usr/include", "/usr/lib", "/opt/rocm"];
 #[derive(Default)]
 pub struct Sources {
     with_kernels: FastMap<PathBuf, Option<Rc<Source>>>,
-    /// Only their directives.
+    /// The headers that have been read, of which only the directives are kept.
     headers: FastMap<PathBuf, Option<Rc<Tokens>>>,
     bytes: u64,
 }
 
 pub struct Source {
     code: Vec<Token>,
-    /// Those of the file, and of the headers that could be found.
+    /// The macros of the file, and of the headers that could be found.
     pub macros: Macros,
     /// The tokens of the parameters of each function that it defines, by name. The DWARF lacks a
     /// function that has left no instruction.
@@ -116,8 +116,8 @@ impl Source {
         without_directives(&rest[..=end])
     }
 
-    /// Whether it defines functions of this name, and none can write to the argument in this
-    /// position, or with `None` to any. `is_scalar` knows the names of types.
+    /// Whether the source defines functions of this name, and none can write to the argument in
+    /// this position, or with `None` to any. `is_scalar` knows the names of types.
     pub fn only_reads(
         &self,
         function: &str,
@@ -127,8 +127,8 @@ impl Source {
         let is_input = |parameter: &[Token]| {
             let has = |text| parameter.iter().any(|token| token.is(text));
             let first = parameter.first().map_or("", |token| &token.text);
-            (is_scalar(first) || has("*")) && !has("&") && !has("&&")
-                || first == "const" && !has("*")
+            ((is_scalar(first) || has("*")) && !has("&") && !has("&&"))
+                || (first == "const" && !has("*"))
         };
         let only_reads = |list: &Range<usize>| {
             let list = &self.code[list.clone()];

@@ -12,7 +12,7 @@ const OPERATORS: [&str; 24] = [
 pub struct Token {
     pub text: Rc<str>,
     pub line: u32,
-    /// In bytes, from 1.
+    /// The column in bytes, from 1.
     pub column: u32,
 }
 
@@ -35,7 +35,7 @@ fn is_in_word(character: char) -> bool {
 pub struct Tokens {
     /// A directive leaves one token here, such as `#if`.
     pub code: Vec<Token>,
-    /// Each from its name on.
+    /// The preprocessor's directives, each from its name on.
     pub directives: Vec<Vec<Token>>,
 }
 
@@ -67,7 +67,8 @@ impl Tokens {
                 _ => {}
             }
             for (offset, _) in text.match_indices('\n') {
-                (line, line_start) = (line + 1, at + offset + 1);
+                line = line + 1;
+                line_start = at + offset + 1;
             }
             at += length;
         }

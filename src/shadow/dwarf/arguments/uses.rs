@@ -26,22 +26,22 @@ const MAX_MENTIONS: usize = 2000;
 
 /// The body of a kernel.
 pub struct Body<'b, 'a> {
-    /// With its braces, and with macros expanded.
+    /// The kernel's body, with its braces, and with macros expanded.
     pub tokens: &'b [Token],
     pub source: &'b Source,
     pub declarations: &'b Declarations<'b, 'a>,
-    /// The names of its references that can be written through.
+    /// The names of the kernel's references that can be written through.
     pub references: &'b [&'b str],
-    /// Those of its template's parameters that stand for the type of a number or a pointer.
+    /// The kernel's template parameters that stand for the type of a number or a pointer.
     pub scalar_types: &'b [&'b str],
 }
 
 /// What becomes of an expression that names an argument or a part of one.
 enum Use {
     Read,
-    /// It is, or may be, changed.
+    /// The value is, or may be, changed.
     Change,
-    /// These tokens around it do the same, with this type.
+    /// The use is that of these tokens around the expression, which have this type.
     Within(Range<usize>, Type),
 }
 
@@ -53,7 +53,7 @@ impl Body<'_, '_> {
             let is_mention = self.text(*index) == name
                 && ![".", "->", "::"].contains(&self.text(index.wrapping_sub(1)));
             mentions += usize::from(is_mention);
-            is_mention && (mentions > MAX_MENTIONS || !self.is_read(*index..index + 1, of_type))
+            (is_mention && (mentions > MAX_MENTIONS || !self.is_read(*index..index + 1, of_type)))
                 || self.is_unknown_macro(*index)
         };
         let change = (0..self.tokens.len()).find(may_change)?;
@@ -61,7 +61,7 @@ impl Body<'_, '_> {
         Some(self.tokens[if has_jumps { 0 } else { self.statement_start(change) }].line)
     }
 
-    /// Empty beyond either end.
+    /// A token's text; empty beyond either end.
     fn text(&self, index: usize) -> &str {
         self.tokens.get(index).map_or("", |token| &token.text)
     }
@@ -94,9 +94,10 @@ impl Body<'_, '_> {
             depth += nesting(&self.tokens[index]);
             let (text, next) = (self.text(index), self.text(index + 1));
             awaits_while |= depth == 0 && text == "do";
-            let ends = text == ";" || text == "}" && is_name(next);
+            let ends = text == ";" || (text == "}" && is_name(next));
             if depth == 0 && ends && next != "else" && !(awaits_while && next == "while") {
-                (start, awaits_while) = (index + 1, false);
+                start = index + 1;
+                awaits_while = false;
             }
         }
         start.min(end)
@@ -157,7 +158,7 @@ impl Body<'_, '_> {
         let is_cast_to = |end| previous == ")" && self.before(span.start, 2) == end;
         if matches!(of_type, Type::Array(..))
             || STEPS.contains(&previous)
-            || previous == "&" && !self.ends_operand(span.start - 2)
+            || (previous == "&" && !self.ends_operand(span.start - 2))
             || is_cast_to("&")
             || is_cast_to("&&")
         {
@@ -198,8 +199,8 @@ impl Body<'_, '_> {
         };
         text == "]"
             || text.starts_with(|first: char| first.is_ascii_digit())
-            || is_name(text) && !OPENERS.contains(&text)
-            || text == ")" && !self.follows_condition(index + 1) && closes_sum()
+            || (is_name(text) && !OPENERS.contains(&text))
+            || (text == ")" && !self.follows_condition(index + 1) && closes_sum())
     }
 
     /// Whether the `=` at this index may initialize a reference.
@@ -228,12 +229,12 @@ impl Body<'_, '_> {
         let mut depth = 0;
         let is_end = |at: &usize| {
             depth += nesting(&self.tokens[*at]);
-            depth < 0 || depth == 0 && separates(self.text(*at))
+            depth < 0 || (depth == 0 && separates(self.text(*at)))
         };
         start..(arm.end..self.tokens.len()).find(is_end).unwrap_or(self.tokens.len())
     }
 
-    /// For an expression that is all of an item in a list.
+    /// The use of an expression that is all of an item in a list.
     fn in_parentheses(&self, span: &Range<usize>, of_type: Type) -> Option<Use> {
         let open = self.opener(span.start).filter(|open| self.text(*open) == "(")?;
         let whole = |start| Some(Use::Within(start..closer(self.tokens, open)? + 1, of_type));
@@ -303,7 +304,7 @@ impl Body<'_, '_> {
 fn is_intrinsic(name: &str) -> bool {
     name.starts_with("__")
         || ["min", "max"].contains(&name)
-        || name.starts_with("make_") && name.ends_with(['1', '2', '3', '4'])
+        || (name.starts_with("make_") && name.ends_with(['1', '2', '3', '4']))
 }
 
 fn read_if(is_read: bool) -> Use {

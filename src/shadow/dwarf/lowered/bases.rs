@@ -132,7 +132,9 @@ fn virtual_base(index: usize) -> Expression {
         expression.op(gimli::DW_OP_minus);
     };
     let ops = |expression: &mut Expression, ops: &[gimli::DwOp]| {
-        ops.iter().for_each(|op| expression.op(*op));
+        for op in ops.iter() {
+            expression.op(*op);
+        }
     };
     ops(&mut expression, &[gimli::DW_OP_dup, gimli::DW_OP_deref]);
     step_back(&mut expression, 2);

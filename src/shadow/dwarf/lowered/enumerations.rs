@@ -13,9 +13,9 @@ const ANONYMOUS: &str = "(anonymous namespace)";
 struct Enumeration {
     key: Key,
     name: String,
-    /// What it is in, outermost first.
+    /// The scopes that the enumeration is in, outermost first.
     scopes: Vec<String>,
-    /// Whether it is an `enum class`.
+    /// Whether the enumeration is an `enum class`.
     is_scoped: bool,
     is_in_function: bool,
     enumerators: Vec<Enumerator>,

@@ -18,9 +18,9 @@ use crate::isa::{FastMap, Lowered, image};
 /// What is known of the classes of lowered units.
 #[derive(Default)]
 pub struct Classes<'a> {
-    /// In order.
+    /// The classes, in order.
     all: Vec<Key>,
-    /// By their unit and their name, both with and without template arguments.
+    /// The classes by their unit and their name, both with and without template arguments.
     by_name: FastMap<(usize, &'a str), Vec<Key>>,
     /// The names of a class's scopes and then its own, if some mangled name tells them.
     paths: FastMap<Key, Vec<&'a str>>,
@@ -114,8 +114,12 @@ impl<'a> Base<'a> {
 
 pub fn plan<'a>(plan: &mut Plan<'_, 'a>, inventory: &Inventory, classes: &Classes<'a>) {
     bases::plan(plan, classes);
-    classes.all.iter().for_each(|class| _ = qualify_class(plan, classes, *class));
-    inventory.local_enumerations.iter().for_each(|key| enumerations::plan_local(plan, *key));
+    for class in &classes.all {
+        _ = qualify_class(plan, classes, *class);
+    }
+    for key in &inventory.local_enumerations {
+        enumerations::plan_local(plan, *key);
+    }
     let input = plan.input;
     for entries in inventory.lowered.chunk_by(|a, b| a.unit == b.unit) {
         let of_tag = |tag| entries.iter().copied().filter(move |key| input.tag(*key) == Some(tag));
@@ -148,7 +152,7 @@ fn put_in_namespaces<'a>(plan: &mut Plan<'_, 'a>, classes: &Classes<'a>, key: Ke
     scopes.retain(|name| !is_private(plan.input, name));
     let count = scopes.iter().take_while(|name| !classes.is_class(key.unit, name)).count();
     // One that loses its symbol is named by its scopes, which would then lack the class.
-    if count == scopes.len() || count > 0 && code.source_name(symbol).is_none() {
+    if count == scopes.len() || (count > 0 && code.source_name(symbol).is_none()) {
         let namespace =
             |name: &&'a str| Enclosure { name: Some(Cow::from(*name)), is_class: false };
         plan.enclose(key, scopes[..count].iter().map(namespace).collect());
@@ -160,7 +164,9 @@ fn qualify_variables<'a>(plan: &mut Plan<'_, 'a>, classes: &Classes<'a>, variabl
     let input = plan.input;
     let names = Vec::from_iter(variables.iter().map(|key| short_name(input, *key)));
     let mut counts = FastMap::<_, usize>::default();
-    names.iter().for_each(|name| *counts.entry(name).or_default() += 1);
+    for name in names.iter() {
+        *counts.entry(name).or_default() += 1;
+    }
     for (&key, name) in variables.iter().zip(&names) {
         put_in_namespaces(plan, classes, key);
         let Some(place) = plan.place(key).filter(|_| plan.is_enclosed(key)) else { continue };

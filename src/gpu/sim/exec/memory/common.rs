@@ -16,7 +16,7 @@ pub struct Shortcut {
     first: usize,
     words: usize,
     offset: i32,
-    /// That of a pair's second load.
+    /// The offset of a pair's second load.
     second_offset: Option<i32>,
 }
 

@@ -77,10 +77,10 @@ fn source(it: &Instruction, index: usize) -> Option<[Word; 2]> {
         _ => None,
     };
     let plain = |word| Word::of(operand, word, false, false);
-    let takes_sign = of.is_float() || it.op == Op::Vector(Vector::Select) && index < 2;
+    let takes_sign = of.is_float() || (it.op == Op::Vector(Vector::Select) && index < 2);
     Some(match of {
         Type::F32x2 => [half(false)?, half(true)?],
-        _ if of.element().is_16_bit() || (modifiers.abs || modifiers.neg) && !takes_sign => {
+        _ if of.element().is_16_bit() || ((modifiers.abs || modifiers.neg) && !takes_sign) => {
             return None;
         }
         _ if of.registers() == 2 => {

@@ -131,7 +131,8 @@ fn nans<const N: usize>(results: &[Eight; N]) -> u64 {
     passing::<N>(|group| [is_nan(results[group][0]), is_nan(results[group][1])])
 }
 
-/// Apart from its caller, the results wait in aligned memory, where spilled registers would not.
+/// Stores the results. Apart from its caller, they wait in aligned memory, where spilled registers
+/// would not.
 #[inline(never)]
 #[target_feature(enable = "avx2,fma")]
 fn store<const N: usize>(plan: &Plan, results: &[Eight; N], wave: &mut Wave) {

@@ -78,7 +78,7 @@ impl Format {
         let (kept, rest, half) = (digits >> dropped, digits % (1 << dropped), 1 << (dropped - 1));
         let outward = rounding == if negative { Rounding::Down } else { Rounding::Up };
         let grows = match rounding {
-            Rounding::Nearest => rest > half || rest == half && kept % 2 == 1,
+            Rounding::Nearest => rest > half || (rest == half && kept % 2 == 1),
             _ => outward && rest != 0,
         };
         let kept = kept as u64 + u64::from(grows);

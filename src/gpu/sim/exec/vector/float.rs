@@ -188,7 +188,7 @@ fn real(op: Vector, s: &Sources) -> Option<Lanes<f64>> {
     })
 }
 
-/// In f32 these know no denormals, whatever the mode.
+/// Applies an approximate function. In f32 such functions know no denormals, whatever the mode.
 #[inline(always)]
 fn approximate(s: &Sources, f: impl Fn(f64) -> f64) -> Lanes<f64> {
     match s.it.dst_type {

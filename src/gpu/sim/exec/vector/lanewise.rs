@@ -120,8 +120,8 @@ pub trait Output<const WORDS: usize>: Copy {
         false
     }
 
-    /// Whether it may differ from the true result. Every NaN may, since the host's compiler is
-    /// free to choose its bits.
+    /// Whether a quick result may differ from the true result. Every NaN may, since the host's
+    /// compiler is free to choose its bits.
     fn is_doubtful(self) -> bool;
 }
 
@@ -251,6 +251,7 @@ impl<const WORDS: usize> Results<WORDS> {
             flags |= u32::from(result.flag()) << lane as u32;
             doubts |= u32::from(result.is_doubtful()) << lane as u32;
         }
-        (self.flags, self.doubts) = (flags, doubts);
+        self.flags = flags;
+        self.doubts = doubts;
     }
 }

@@ -12,7 +12,7 @@ use super::sources::from_half;
 use crate::isa::amdgpu::decode::{Broadcast, Element, Instruction, Matrix, Operand, Select, Type};
 
 /// The most registers that an operand has.
-const MOST_WORDS: usize = 32;
+const MAX_WORDS: usize = 32;
 
 pub fn multiply(it: &Instruction, shape: Matrix, wave: &mut Wave) {
     let [size, depth, blocks] = [shape.size, shape.depth, shape.blocks].map(usize::from);
@@ -20,7 +20,7 @@ pub fn multiply(it: &Instruction, shape: Matrix, wave: &mut Wave) {
     let broadcast = if is_double { Broadcast::default() } else { it.modifiers.broadcast };
     let (a, b) = (wave.wide_row(it.src[0]), wave.wide_row(it.src[1]));
     let is_splat = !is_double && matches!(it.src[2], Operand::Constant(_));
-    let mut sums: [Row; MOST_WORDS] =
+    let mut sums: [Row; MAX_WORDS] =
         std::array::from_fn(|word| wave.row(it.src[2], if is_splat { 0 } else { word }));
 
     let signs = it.modifiers.src.map(|source| if source.neg { -1.0 } else { 1.0 });

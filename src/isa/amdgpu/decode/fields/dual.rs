@@ -36,7 +36,7 @@ impl Instruction {
         Some([Self { op: Op::Vector(op), partner: None, ..*self }, second])
     }
 
-    /// Its halves, or else itself.
+    /// The halves of a dual instruction, or else the instruction itself.
     #[inline]
     pub fn operations(&self) -> Cow<'_, [Self]> {
         match self.partner.and_then(|_| self.halves()) {

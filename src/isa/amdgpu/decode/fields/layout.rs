@@ -7,8 +7,8 @@ use super::lanes::Extension;
 use crate::isa::amdgpu::target::Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
 
 impl Fields {
-    /// `None` stands for exports, images and interpolation, for gfx12's new encodings, and for
-    /// what is no encoding at all.
+    /// The instruction's encoding. `None` stands for exports, images and interpolation, for gfx12's
+    /// new encodings, and for what is no encoding at all.
     #[inline(always)]
     pub fn encoding(self) -> Option<Encoding> {
         let segment = |low| {
@@ -74,7 +74,7 @@ impl Fields {
         }
     }
 
-    /// In bytes. It depends on the first two words at most.
+    /// The instruction's length in bytes, which depends on the first two words at most.
     pub fn length(self) -> usize {
         self.length_in(self.encoding())
     }
@@ -138,7 +138,7 @@ impl Fields {
         }
     }
 
-    /// What it is, if it is for graphics.
+    /// What kind of instruction this is, if it is for graphics.
     pub fn graphics_kind(self) -> Option<&'static str> {
         match (self.get(26, 6), self.generation()) {
             (0x31, Gfx9) | (0x3e, Gfx10 | Gfx11) => Some("an export instruction"),

@@ -7,7 +7,7 @@ use super::Fields;
 use crate::isa::amdgpu::target::Family;
 use crate::isa::amdgpu::target::Generation::{Gfx9, Gfx10, Gfx11};
 
-/// In place of a scalar base, says that there is none. From gfx10 `null` does so.
+/// The scalar base that says that there is none. From gfx10 `null` does so.
 const NO_BASE: u32 = 0x7f;
 
 /// The places of the `glc`, `slc` and `dlc` bits.

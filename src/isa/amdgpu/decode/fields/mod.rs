@@ -41,7 +41,7 @@ impl Fields {
         Some(it)
     }
 
-    /// With zeros in place of all but the first `length` bytes.
+    /// These bytes, with zeros in place of all but the first `length` bytes.
     fn truncate(self, length: usize) -> Self {
         let unwanted = u128::MAX.checked_shl(8 * length as u32).unwrap_or(0);
         Self { bits: self.bits & !unwanted, ..self }

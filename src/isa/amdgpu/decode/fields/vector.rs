@@ -25,7 +25,8 @@ impl Fields {
             it.mask_dst = self.mask(scalar::VCC.into())?;
         }
         if let Some(extension) = self.extension(numbers[0]) {
-            (numbers[0], literal) = (VECTOR + self.get(32, 8), None);
+            numbers[0] = VECTOR + self.get(32, 8);
+            literal = None;
             if extension == Extension::Sdwa {
                 numbers[0] &= !(VECTOR * self.get(55, 1));
                 numbers[1] &= !(VECTOR * self.get(63, 1));
@@ -69,7 +70,8 @@ impl Fields {
             && self.generation() >= Generation::Gfx11
             && it.modifiers.dpp.is_none()
         {
-            (numbers[0], literal) = (VECTOR + self.get(64, 8), None);
+            numbers[0] = VECTOR + self.get(64, 8);
+            literal = None;
             it.modifiers.dpp = Some(self.dpp(extension, 64)?);
         }
         set_operands(it, self.get(0, 8), numbers, literal)
@@ -96,7 +98,8 @@ impl Fields {
         for index in 0..it.written_sources() {
             let abs = !has_carry && self.flag(8 + index);
             set_sign_modifiers(it, index, self.flag(61 + index), abs);
-            let is_half = it.form == Form::Halves || has_halves && it.src_types[index].is_16_bit();
+            let is_half =
+                it.form == Form::Halves || (has_halves && it.src_types[index].is_16_bit());
             let is_pair = it.src_types[index] != it.src_types[index].element();
             if is_half && !is_pair && self.flag(11 + index) {
                 it.modifiers.src[index].select = Select::Half(1);
@@ -228,8 +231,10 @@ pub fn set_operands(
 /// `abs` and `neg` apply to floats, and to the values that `v_cndmask_*` picks from.
 pub fn set_sign_modifiers(it: &mut Instruction, index: usize, neg: bool, abs: bool) {
     let modifiers = &mut it.modifiers.src[index];
-    if it.src_types[index].is_float() || matches!(it.op, Op::Vector(Vector::Select)) && index < 2 {
-        (modifiers.neg, modifiers.abs) = (neg, abs);
+    if it.src_types[index].is_float() || (matches!(it.op, Op::Vector(Vector::Select)) && index < 2)
+    {
+        modifiers.neg = neg;
+        modifiers.abs = abs;
     } else {
         let is_dot = matches!(it.op, Op::Vector(Vector::Dot(_)));
         modifiers.sign_extend =

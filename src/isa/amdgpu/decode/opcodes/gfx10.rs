@@ -111,7 +111,7 @@ const ATOMICS: &str = "
 const GFX1010_VOP2: &str = "6 mac_legacy_f32 31 mac_f32 madmk_f32 madak_f32";
 const GFX1010_VOP3: &str = "320 mad_legacy_f32 mad_f32";
 
-/// The rest of `ds` keeps its numbers.
+/// The `ds` instructions that gfx10 has moved. The rest of `ds` keeps its numbers.
 const DS_MOVED: &str = "
     29 gws_barrier 61 consume append 53 swizzle_b32 85 add_rtn_f32 160 write_b8_d16_hi
     write_b16_d16_hi read_u8_d16 read_u8_d16_hi read_i8_d16 read_i8_d16_hi read_u16_d16

@@ -186,7 +186,7 @@ const NEW: &[Row] = &[
     new("v_dot8_i32_iu4", V(DotMixed(4)), &[I32; 4]),
 ];
 
-/// Each with the type of its sums and of its factors.
+/// The matrix instructions, each with the type of its sums and of its factors.
 const WAVE_MATRICES: [(&str, Type, Element); 6] = [
     ("v_wmma_f32_16x16x16_f16", F32, Element::F16),
     ("v_wmma_f32_16x16x16_bf16", F32, Element::Bf16),

@@ -23,7 +23,7 @@ const fn store(bytes: u8, part: Select) -> Transfer {
     Transfer::Store(Width::Narrow { bytes, signed: false, part })
 }
 
-/// Each with its `flat` opcode and name, then its `ds` opcode and name.
+/// The loads and stores, each with its `flat` opcode and name, then its `ds` opcode and name.
 const TRANSFERS: &[(Transfer, u16, &str, u16, &str)] = &[
     (load(1, false, WHOLE), 16, "load_ubyte", 58, "read_u8"),
     (load(1, true, WHOLE), 17, "load_sbyte", 57, "read_i8"),
@@ -49,7 +49,7 @@ const TRANSFERS: &[(Transfer, u16, &str, u16, &str)] = &[
     (load(2, false, HIGH), 37, "load_short_d16_hi", 91, "read_u16_d16_hi"),
 ];
 
-/// In opcode order. The 64-bit forms are 32 further on.
+/// The atomic operations, in opcode order. The 64-bit forms are 32 further on.
 const ATOMICS: &[(&str, Atomic, Type)] = &[
     ("swap", Swap, U32),
     ("cmpswap", CompareSwap, U32),
@@ -74,8 +74,8 @@ const GFX90A_ATOMICS: &[(u16, &str, Atomic, Type)] = &[
     (81, "max_f64", Max, F64),
 ];
 
-/// With the letter of the type's name. 32 further on is the form that returns, and 64 further on
-/// the 64-bit one.
+/// The atomic operations of `ds`, with the letter of the type's name. 32 further on is the form
+/// that returns, and 64 further on the 64-bit one.
 const SHARED_ATOMICS: &[(u16, &str, char, Atomic)] = &[
     (0, "add", 'u', Add),
     (1, "sub", 'u', Sub),
@@ -136,7 +136,7 @@ const BUFFER_OTHERS: &[Row] =
 const GFX90A_BUFFER: &[Row] =
     &[row(40, "buffer_wbl2", NOP, &[]), row(41, "buffer_invl2", NOP, &[])];
 
-/// Those that each lane addresses with the same opcodes, with the prefixes of their names.
+/// The segments that each lane addresses with the same opcodes, with the prefixes of their names.
 pub const SEGMENTS: [(Encoding, Segment, &str); 4] = [
     (Encoding::Flat, Segment::Flat, "flat"),
     (Encoding::Global, Segment::Global, "global"),

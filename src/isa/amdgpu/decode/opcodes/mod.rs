@@ -63,7 +63,9 @@ fn gfx9(target: Target) -> Table {
         (32, F16), (64, F32), (96, F64),
         (160, I16), (168, U16), (192, I32), (200, U32), (224, I64), (232, U64),
     ];
-    ORDERS.into_iter().for_each(|(first, of)| add_orders(&mut table, first, 16, of, 0..16));
+    for (first, of) in ORDERS {
+        add_orders(&mut table, first, 16, of, 0..16);
+    }
     match target.family() {
         Family::Gfx900 => table.add(Encoding::Vop3p, vector::GFX900_VOP3P),
         Family::Gfx940 => gfx940::amend(&mut table),

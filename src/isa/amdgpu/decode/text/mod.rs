@@ -34,7 +34,7 @@ impl Line {
         self.operand(operand, Type::U32);
     }
 
-    /// One that is absent is `off`.
+    /// Adds an operand, or `off` for one that is absent.
     fn optional(&mut self, operand: Operand) {
         self.text(operand::plain(operand, self.target));
     }
@@ -49,7 +49,7 @@ impl Line {
         }
     }
 
-    /// Zero is left out.
+    /// Adds a named number, unless it is zero.
     fn number(&mut self, name: &str, value: impl Into<i32>) {
         let value = value.into();
         if value != 0 {

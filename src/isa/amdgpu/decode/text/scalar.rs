@@ -104,8 +104,8 @@ fn dependency_counts(immediate: u16, line: &mut Line) {
     counts(&fields[usize::from(!has_hold)..], line);
 }
 
-/// Each has a name, bits that end with the count, and a maximum. A count at its maximum waits for
-/// nothing, and is left out unless all are.
+/// Writes the counts of a wait, each of which has a name, bits that end with the count, and a
+/// maximum. A count at its maximum waits for nothing, and is left out unless all are.
 fn counts(counts: &[(&str, u16, u16)], line: &mut Line) {
     let waits_for_nothing = counts.iter().all(|(_, bits, most)| bits & most == *most);
     for (name, bits, most) in counts {

@@ -76,7 +76,8 @@ pub fn write(it: &Instruction, line: &mut Line) {
     }
 }
 
-/// On gfx11 a register's name tells which half it means, unless `op_sel` does.
+/// The suffix of a register's name. On gfx11 a register's name tells which half it means, unless
+/// `op_sel` does.
 fn half(it: &Instruction, operand: Operand, select: Select) -> &'static str {
     let is_named = it.target.generation() >= Generation::Gfx11
         && it.form != Form::Halves
