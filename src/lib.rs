@@ -14,6 +14,8 @@ pub mod job;
 pub mod logging;
 mod parallel;
 pub mod rsp;
+pub mod sanitizer;
+pub mod server;
 pub mod shadow;
 pub mod snapshot;
 pub mod tdesc;

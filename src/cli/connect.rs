@@ -10,11 +10,9 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 
-use super::common::{DEFAULT_WAIT, LANE_THREADS, gdb_command, parse_time, shell_word};
-use super::rank_server::{RankServer, Settings};
+use super::Result;
+use super::common::{DEFAULT_WAIT, LANE_THREADS, parse_time};
 use super::ranks::{Search, only_launch, warn_of_silent_nodes};
-use super::relay::Relay;
-use super::{Result, daemon};
 use crate::diagnosis::describe;
 use crate::gpu::Kind;
 use crate::host::{Pid, linux, namespace};
@@ -22,9 +20,9 @@ use crate::job::Rank;
 use crate::job::control_socket::{Refusal, Request, Server};
 use crate::job::fan_out::Answer;
 use crate::job::remote::Node;
+use crate::server::shell::{gdb_command, shell_word};
+use crate::server::{MAX_CONNECT_TIME, RankServer, RankSettings, Relay, daemon};
 
-/// How long a server may take to stop its program and open the GPU.
-pub const PATIENCE: Duration = Duration::from_secs(60);
 /// The relays of a gdb that has just died take a moment to follow it.
 const BUSY_GRACE: Duration = Duration::from_secs(3);
 const BUSY_PAUSE: Duration = Duration::from_millis(50);
@@ -92,10 +90,12 @@ fn server_of(id: Pid, options: &Options) -> Result<Server> {
         let variable = |name: &str| {
             Some(variables.iter().find(|(other, _)| other == name)?.1.to_str()?.to_owned())
         };
-        let settings = Settings {
+        let settings = RankSettings {
             gpu: options.gpu.into(),
             wait: options.wait,
             is_guest: true,
+            hold: None,
+            holds_crashes: false,
             snapshots: None,
         };
         RankServer::new(pid, settings, |server| {
@@ -148,7 +148,7 @@ fn enter(server: &Server, options: &Options, relay: Relay) -> Result<ExitCode> {
     let start = Instant::now();
     let knock = || {
         let mut call = server.call(Request::Gdb { force, lane_threads })?;
-        call.answer::<()>(start + PATIENCE).map(|()| call.0)
+        call.answer::<()>(start + MAX_CONNECT_TIME).map(|()| call.0)
     };
     let insist = || loop {
         match knock() {
@@ -173,8 +173,12 @@ fn go_to_node(rank: &Rank, options: &Options, mut relay: Relay) -> Result<ExitCo
         vec!["connect".into(), "--this-node".into(), format!("--job={}", rank.launch())];
     arguments
         .push(options.pid.map_or(format!("--rank={}", rank.rank), |pid| format!("--pid={pid}")));
-    arguments.extend(options.force.then(|| "--force".into()));
-    arguments.extend(options.lane_threads.then(|| "--lane-threads".into()));
+    if options.force {
+        arguments.push("--force".into());
+    }
+    if options.lane_threads {
+        arguments.push("--lane-threads".into());
+    }
     let mut command = Node::of(rank, options.search.via).command(&arguments);
     let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
     let name = command.get_program().display();

@@ -12,12 +12,13 @@ use tempfile::TempDir;
 
 use super::Result;
 use super::common::{GpuOptions, LANE_THREADS};
-use super::serve::{self, Server, Side};
 use crate::diagnosis::describe;
 use crate::gpu::Request;
 use crate::host::{self, Argument, Console, Launch};
 use crate::job::{Access, Endpoint, Listener};
 use crate::rsp::{Disabled, Startup};
+use crate::server::daemon::{self, Side};
+use crate::server::{self, GdbServer};
 
 /// Debug a program here, with your own gdb
 ///
@@ -131,7 +132,7 @@ fn start(gpu: Request, options: Options) -> Result<ExitCode> {
         .map_err(|error| format!("cannot write {}: {error}", commands.display()))?;
     let (mut ready, ready_signal) =
         io::pipe().map_err(|error| format!("cannot make a pipe: {error}"))?;
-    if serve::fork()? == Side::Child {
+    if daemon::fork()? == Side::Child {
         let launch = Launch {
             program: program.into(),
             arguments: options.command[1..].iter().cloned().map(Argument::Literal).collect(),
@@ -168,7 +169,7 @@ fn serve_gdb(
     socket: &Path,
     mut ready: io::PipeWriter,
 ) -> Result<ExitCode> {
-    let mut session = serve::new_session(
+    let mut session = server::new_session(
         gpu,
         Startup { launch, is_local: true, is_silent: true, is_single_use: true },
         Disabled::default(),
@@ -181,9 +182,7 @@ fn serve_gdb(
     session.launch().map_err(|error| error.to_string())?;
     ready.write_all(b"!").map_err(|error| format!("gdb has gone: {error}"))?;
     drop(ready);
-    let mut server = Server::new(session, listener, true)?;
-    server.directory = Some(directory);
-    server.run()
+    GdbServer::new(session, listener, true)?.keeping(directory).run()
 }
 
 /// Its name must do for a socket, and within a command of gdb's.

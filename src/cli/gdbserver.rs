@@ -9,12 +9,12 @@ use clap::{Args, ValueEnum};
 use ipnet::IpNet;
 
 use super::common::{GpuOptions, LANE_THREADS, parse_time};
-use super::serve::{self, Server};
 use super::{Result, help, selftest};
 use crate::host::{Argument, Console, Launch, Pid, namespace};
 use crate::job::{Access, Endpoint, Listener, parse_network};
 use crate::logging::{self, Topic, tell};
 use crate::rsp::{Disabled, Startup};
+use crate::server::{self, GdbServer};
 
 const ACCESS: &str = "Who may connect";
 const STARTING: &str = "Starting programs";
@@ -170,7 +170,7 @@ pub fn run(options: &Options, Form { endpoint, pid, command }: Form) -> Result<E
     let console = if is_stdio { Console::Stderr } else { Console::Foreground };
     let startup =
         Startup { launch: options.launch(&command, console), is_single_use, ..Startup::default() };
-    let mut session = serve::new_session(gpu, startup, options.disabled()).map_err(exiting)?;
+    let mut session = server::new_session(gpu, startup, options.disabled()).map_err(exiting)?;
     session.debugger().list_lanes(options.lane_threads);
     if let Some(pid) = pid {
         let pid = namespace::resolve(pid, |id| id == pid && namespace::owner(id).is_some());
@@ -182,9 +182,7 @@ pub fn run(options: &Options, Form { endpoint, pid, command }: Form) -> Result<E
         }
         session.launch().map_err(|error| exiting(error.to_string()))?;
     }
-    let mut server = Server::new(session, listener, is_single_use)?;
-    server.wait = options.wait;
-    server.run().map_err(exiting)
+    GdbServer::new(session, listener, is_single_use)?.waiting(options.wait).run().map_err(exiting)
 }
 
 fn parse_pid(text: &OsString) -> Result<Pid> {

@@ -4,10 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::common::shell_word;
 use super::definition;
 use crate::host::find_program;
 use crate::job::Endpoint;
+use crate::server::shell::shell_word;
 
 pub const USAGE: &str = "wavestub COMMAND [OPTIONS] ...
        wavestub [OPTIONS] COMM PROG [ARGS...]

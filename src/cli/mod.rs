@@ -1,23 +1,17 @@
-//! The command line.
+//! The command line: arguments, help, and the wiring of each command to the layers below.
 
 mod common;
 mod completions;
 mod connect;
-mod daemon;
 mod doctor;
-mod event_loop;
 mod gdb;
 mod gdbserver;
 mod help;
-mod keepalive;
 mod man;
 mod options;
-mod rank_server;
 mod ranks;
-mod relay;
 mod run;
 mod selftest;
-mod serve;
 mod snapshots;
 
 use std::ffi::OsString;

@@ -11,13 +11,12 @@ use clap::{Args, ValueHint};
 use nix::errno::Errno;
 use nix::sys::signal::{SigHandler, Signal, signal};
 
+use super::Result;
 use super::common::{DEFAULT_WAIT, GpuOptions, parse_time};
-use super::rank_server::{RankServer, Settings};
-use super::snapshots::Destination;
-use super::{Result, daemon};
 use crate::host::{Pid, find_program, linux};
 use crate::job::{Rank, Ranks};
 use crate::logging::{printable, tell};
+use crate::server::{RankServer, RankSettings, SnapshotDirectory, daemon};
 use crate::snapshot;
 
 const SNAPSHOTS: &str = "Snapshots";
@@ -97,7 +96,8 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     gpu.admit(&program.unwrap_or_default(), &environment).map_err(|e| format!("wavestub: {e}"))?;
     let wait = options.wait.map_or_else(|| parse_time(DEFAULT_WAIT), Ok)?;
     let limit = options.snapshot_limit.unwrap_or(snapshot::DEFAULT_MAX_SIZE);
-    let snapshots = options.snapshot.as_ref().map(|it| Destination::new(it, limit)).transpose()?;
+    let snapshots =
+        options.snapshot.as_ref().map(|it| SnapshotDirectory::new(it, limit)).transpose()?;
     let is_unattended = gpu.has_checks() || snapshots.is_some();
     let make = || {
         let identify = |server: &str| {
@@ -111,14 +111,15 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 ..rank
             }
         };
-        let settings = Settings { gpu, wait, is_guest: false, snapshots };
-        let mut keeper = RankServer::new(pid, settings, identify)?;
-        let is_listed = |ranks: &Option<Ranks>| {
-            ranks.as_ref().is_none_or(|it| it.0.contains(&keeper.rank.rank))
+        let settings = RankSettings {
+            gpu,
+            wait,
+            is_guest: false,
+            hold: options.hold.clone(),
+            holds_crashes: !wait.is_zero() && (options.wait.is_some() || !is_unattended),
+            snapshots,
         };
-        keeper.debugger().supervision.holds_start = options.hold.as_ref().is_some_and(is_listed);
-        keeper.debugger().supervision.holds_crashes &= options.wait.is_some() || !is_unattended;
-        Ok(keeper)
+        RankServer::new(pid, settings, identify)
     };
     match daemon::start(true, make) {
         Ok(_) => {}

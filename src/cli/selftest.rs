@@ -4,12 +4,12 @@ use std::process::ExitCode;
 
 use nix::poll::{PollFd, PollFlags, poll};
 
-use super::{Result, print, serve};
+use super::{Result, print};
 use crate::debugger::{Action, Breakpoint, Debugger, ResumeKind, Selector, StopReason};
 use crate::gpu::{Backends, Kind};
 use crate::host::{Argument, Exit, Launch, ThreadId, libraries};
 
-const PATIENCE_IN_MILLISECONDS: u16 = 10_000;
+const MAX_WAIT_IN_MILLISECONDS: u16 = 10_000;
 
 type Outcome = std::result::Result<(), Box<dyn std::error::Error>>;
 type Test = (&'static str, fn(&mut Debugger, ThreadId) -> Outcome);
@@ -25,7 +25,7 @@ const TESTS: [Test; 4] = [
 
 /// Runs the tests whose names contain one of the filters.
 pub fn run(filters: &[String]) -> Result<ExitCode> {
-    let mut debugger = serve::new_debugger(|| Backends::new(Kind::None.into()))?;
+    let mut debugger = crate::server::new_debugger(|| Backends::new(Kind::None.into()))?;
     let launch = Launch {
         program: "/bin/sh".into(),
         arguments: ["-c", ":"].map(|word| Argument::Literal(word.into())).into(),
@@ -65,7 +65,7 @@ fn expect(debugger: &mut Debugger, id: ThreadId, goal: ResumeKind, wanted: StopR
             None => {}
         }
         let mut notifier = [PollFd::new(debugger.host().notifier(), PollFlags::POLLIN)];
-        if poll(&mut notifier, PATIENCE_IN_MILLISECONDS)? == 0 {
+        if poll(&mut notifier, MAX_WAIT_IN_MILLISECONDS)? == 0 {
             return Err("the program did not stop".into());
         }
     }

@@ -1,19 +1,19 @@
-//! `wavestub open`, and the snapshots of `wavestub run`.
+//! `wavestub open`: shows a snapshot to gdb.
 
-use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Args;
 
 use super::Result;
-use super::common::{LANE_THREADS, gdb_command, shell_word};
-use super::serve::{self, Server};
+use super::common::LANE_THREADS;
 use crate::debugger::Debugger;
-use crate::host::{Console, Launch, ThreadId};
-use crate::job::{Access, Endpoint, Listener, Rank};
+use crate::host::{Console, Launch};
+use crate::job::{Access, Endpoint, Listener};
 use crate::rsp::{Disabled, Session, Startup};
-use crate::snapshot::{self, Summary};
+use crate::server::shell::open_command;
+use crate::server::{self, GdbServer};
+use crate::snapshot;
 
 /// Show a snapshot to gdb
 ///
@@ -36,58 +36,12 @@ pub fn open(options: &Options) -> Result<ExitCode> {
         let command = open_command(&options.file);
         return Err(format!("wavestub: {}\nThis is for gdb to run:\n  {command}", opened.notes[0]));
     }
-    serve::block_ending_signals()?;
+    server::block_ending_signals()?;
     let mut debugger =
         Debugger::of_snapshot(opened).map_err(|error| format!("wavestub: {error}"))?;
     debugger.list_lanes(options.lane_threads);
     let launch = Launch { console: Console::Stderr, ..Launch::default() };
     let startup = Startup { launch, is_silent: true, is_single_use: true, is_local: false };
     let session = Session::new(debugger, startup, Disabled::default());
-    Server::new(session, Listener::bind(&Endpoint::Stdio, Access::default())?, true)?.run()
-}
-
-/// For a shell.
-pub fn open_command(file: &std::path::Path) -> String {
-    gdb_command(&format!("open {}", shell_word(file.as_os_str())))
-}
-
-/// Where a rank's snapshots go.
-#[derive(Clone, Debug)]
-pub struct Destination {
-    directory: PathBuf,
-    limit: u64,
-}
-
-impl Destination {
-    /// Fails now, and not at the fault, if nothing can be written there.
-    pub fn new(directory: &std::path::Path, limit: u64) -> Result<Self> {
-        let prepare = || {
-            std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
-            nix::unistd::access(directory, nix::unistd::AccessFlags::W_OK)?;
-            std::fs::canonicalize(directory)
-        };
-        let directory = prepare().map_err(|error: std::io::Error| {
-            format!("wavestub: cannot put snapshots in {}: {error}", directory.display())
-        })?;
-        Ok(Self { directory, limit })
-    }
-
-    pub fn take(
-        &self,
-        debugger: &mut Debugger,
-        thread: ThreadId,
-        rank: &Rank,
-        tell: &mut dyn FnMut(&str),
-    ) -> Result<(PathBuf, Summary)> {
-        let program = debugger.host().executable(thread.pid).unwrap_or_default();
-        let program = Rank::plain(&program.file_name().unwrap_or_default().to_string_lossy());
-        let stem =
-            format!("{program}.{}.rank{}.{}", Rank::plain(&rank.node), rank.rank, thread.pid);
-        // In a container, the same node and pid come again.
-        let names = (1..).map(|n| if n == 1 { stem.clone() } else { format!("{stem}.{n}") });
-        let mut paths = names.map(|name| self.directory.join(name + ".wavesnap"));
-        let path = paths.find(|path| !path.exists()).unwrap_or_default();
-        let summary = debugger.snapshot(thread, &path, self.limit, tell);
-        summary.map(|summary| (path, summary)).map_err(|error| error.to_string())
-    }
+    GdbServer::new(session, Listener::bind(&Endpoint::Stdio, Access::default())?, true)?.run()
 }

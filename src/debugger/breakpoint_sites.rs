@@ -10,9 +10,9 @@ use crate::host::{Host, Pid, Result};
 #[derive(Clone, Debug)]
 struct Trap {
     original: [u8; TRAP.len()],
-    /// The client's, if it has one here.
+    /// The client's breakpoint, if it has one here.
     breakpoint: Option<Breakpoint>,
-    /// What the debugger itself has it for.
+    /// What the debugger itself has the trap for.
     purposes: Vec<Purpose>,
 }
 
@@ -70,9 +70,10 @@ impl BreakpointSites {
         address: u64,
         breakpoint: Breakpoint,
     ) -> Result<()> {
-        self.plant(host, pid, address).map(|trap| trap.breakpoint = Some(breakpoint))
+        self.arm(host, pid, address).map(|trap| trap.breakpoint = Some(breakpoint))
     }
 
+    /// Inserts a trap for a purpose of the debugger's own.
     pub fn add(
         &mut self,
         host: &mut dyn Host,
@@ -80,12 +81,14 @@ impl BreakpointSites {
         address: u64,
         purpose: Purpose,
     ) -> Result<()> {
-        let purposes = &mut self.plant(host, pid, address)?.purposes;
-        purposes.extend((!purposes.contains(&purpose)).then_some(purpose));
+        let purposes = &mut self.arm(host, pid, address)?.purposes;
+        if !purposes.contains(&purpose) {
+            purposes.push(purpose);
+        }
         Ok(())
     }
 
-    fn plant(&mut self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<&mut Trap> {
+    fn arm(&mut self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<&mut Trap> {
         let mut original = [0; TRAP.len()];
         host.read_exact(pid, address, &mut original)?;
         self.hide(address, &mut original);
@@ -141,6 +144,19 @@ impl BreakpointSites {
 
     pub fn rearm(&self, host: &mut dyn Host, pid: Pid, address: u64) -> Result<()> {
         self.0.get(&address).map_or(Ok(()), |_| host.write(pid, address, &TRAP))
+    }
+
+    /// As much of the program's own code at `address` as can be read.
+    pub fn read_code<'a>(
+        &self,
+        host: &dyn Host,
+        pid: Pid,
+        address: u64,
+        buffer: &'a mut [u8],
+    ) -> Option<&'a [u8]> {
+        let count = host.read(pid, address, buffer).ok()?;
+        self.hide(address, &mut buffer[..count]);
+        Some(&buffer[..count])
     }
 
     /// Turns bytes read from `address` into those that the program would have.

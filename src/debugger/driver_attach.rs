@@ -1,32 +1,96 @@
-//! Lets a GPU's driver be reached inside the program: when its library loads, at attach and at
-//! detach.
+//! Ties a process's device to its driver, which is a library in that process.
+//!
+//! A breakpoint in the loader shows when the library arrives. After that the device may ask for
+//! hooks: breakpoints in the host's code at which the runtime tells of the GPU code that it loads,
+//! and at which the device looks for faults before the program can end.
 
-use std::time::{Duration, Instant};
+use std::collections::BTreeSet;
+use std::rc::Rc;
 
 use super::breakpoint_sites::Purpose;
-use super::process::{Process, Thread};
-use super::{Debugger, Selector, StopReason};
-use crate::gpu::{self, AttachKind, Program};
-use crate::host::elf::Elf;
-use crate::host::{Event, Pid, ResumeMode, ThreadId, arch, libraries};
+use super::gpu::Gpu;
+use super::messages::Messages;
+use super::process::Process;
+use super::process_table::ProcessTable;
+use super::program_access::ProgramAccess;
+use crate::gpu::{AttachKind, Backends};
+use crate::host::{Host, Pid, ThreadId, libraries};
 
-/// A function that takes longer is waiting for a lock that its own thread holds.
-const CALL_LIMIT: Duration = Duration::from_secs(5);
-const POLL_INTERVAL: Duration = Duration::from_micros(500);
+pub struct DriverAttachments {
+    /// The children of forks whose devices have not yet been shown the inherited libraries.
+    inherited: BTreeSet<Pid>,
+    /// The host threads that wait at a hook: until the client has set its breakpoints in new code,
+    /// or for good if the device has found a fault.
+    held: BTreeSet<ThreadId>,
+    break_on_launch: bool,
+    messages: Messages,
+}
 
-impl Debugger {
-    /// Shows a process's libraries to its device, and keeps a trap in the loader for as long as
-    /// the device waits for one.
-    pub(super) fn on_libraries_changed(&mut self, pid: Pid, attach_kind: AttachKind) {
-        let is_waiting = |this: &Self| {
-            this.process(pid).is_ok_and(|p| p.gpu.as_ref().is_some_and(|gpu| gpu.awaits_library()))
+impl DriverAttachments {
+    pub fn new(messages: Messages) -> Self {
+        Self { inherited: BTreeSet::new(), held: BTreeSet::new(), break_on_launch: false, messages }
+    }
+
+    /// Makes the GPUs that are open, and those opened later, stop at each kernel's launch.
+    pub fn set_break_on_launch(&mut self, processes: &mut ProcessTable, enabled: bool) {
+        self.break_on_launch = enabled;
+        processes.gpus_mut().for_each(|gpu| gpu.break_on_launch(enabled));
+    }
+
+    /// Opens a process's device. A GPU that cannot be debugged costs a message, and host debugging
+    /// goes on. A late attach runs the program, so that is left to the caller.
+    pub fn open(
+        &mut self,
+        host: &mut dyn Host,
+        backends: &mut Backends,
+        process: &mut Process,
+        kind: AttachKind,
+    ) {
+        let pid = process.pid();
+        self.inherited.remove(&pid);
+        let Some(backend) = process.backend().map(|id| backends.get(id)) else { return };
+        let device = match backend.open(pid) {
+            Ok(device) => device,
+            Err(error) => return self.messages.push(format!("cannot debug the GPU: {error}")),
         };
-        if !is_waiting(self) {
-            return;
+        let mut gpu = Gpu::new(pid, backend.isa(), device, Rc::clone(process.description()));
+        gpu.break_on_launch(self.break_on_launch);
+        process.gpu = Some(gpu);
+        match kind {
+            AttachKind::Early => self.on_libraries_changed(host, process, kind),
+            AttachKind::Inherited => _ = self.inherited.insert(pid),
+            AttachKind::Late => {}
         }
-        self.with_program(pid, |gpu, program| gpu.meet(program, attach_kind));
-        let is_waiting = is_waiting(self);
-        let Ok((process, host)) = self.process_and_host(pid) else { return };
+    }
+
+    /// Shows a process's libraries to its device, if that still waits for its driver.
+    pub fn on_libraries_changed(
+        &self,
+        host: &mut dyn Host,
+        process: &mut Process,
+        kind: AttachKind,
+    ) {
+        let pid = process.pid();
+        let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.awaits_library()) else { return };
+        gpu.meet(&mut ProgramAccess::new(host, pid), kind);
+        self.messages.extend(gpu.take_messages());
+        self.update_loader_breakpoint(host, process);
+    }
+
+    /// Shows the children of forks their libraries. Call this just before anything is resumed: by
+    /// then the client has let go of the parent or the child, if it means to.
+    pub fn attach_inherited(&mut self, host: &mut dyn Host, processes: &mut ProcessTable) {
+        for pid in std::mem::take(&mut self.inherited) {
+            if let Ok(process) = processes.get_mut(pid) {
+                self.on_libraries_changed(host, process, AttachKind::Inherited);
+            }
+        }
+    }
+
+    /// Keeps a breakpoint in the loader for just as long as the device waits for a library.
+    pub fn update_loader_breakpoint(&self, host: &mut dyn Host, process: &Process) {
+        let pid = process.pid();
+        let is_waiting = process.gpu.as_ref().is_some_and(Gpu::awaits_library);
         let mut sites = process.sites.borrow_mut();
         let result = match (sites.serving(Purpose::Loader).pop(), is_waiting) {
             (Some(address), false) => sites.remove(host, pid, address, Purpose::Loader),
@@ -34,142 +98,56 @@ impl Debugger {
                 .map_or(Ok(()), |address| sites.add(host, pid, address, Purpose::Loader)),
             _ => Ok(()),
         };
-        drop(sites);
-        self.messages
-            .extend(result.err().map(|e| format!("cannot watch for the GPU's driver: {e}")));
-    }
-
-    /// By the time that anything runs, the client has let go of the parent or the child of a fork
-    /// if it means to.
-    pub(super) fn meet_inherited_drivers(&mut self) {
-        let children = self.processes.iter_mut().filter(|(_, process)| process.has_inherited);
-        let take = |(pid, process): (&Pid, &mut Process)| {
-            process.has_inherited = false;
-            *pid
-        };
-        for pid in children.map(take).collect::<Vec<_>>() {
-            self.on_libraries_changed(pid, AttachKind::Inherited);
+        if let Err(error) = result {
+            self.messages.push(format!("cannot watch for the GPU's driver: {error}"));
         }
     }
 
-    /// All threads are stopped, and are again afterwards if the process still exists.
-    pub(super) fn leave_driver(&mut self, pid: Pid) {
-        self.with_program(pid, |gpu, program| gpu.release(program));
-    }
-
-    fn with_program(
-        &mut self,
-        pid: Pid,
-        work: impl FnOnce(&mut super::gpu::Gpu, &mut dyn Program),
-    ) {
-        let Some(mut gpu) = self.processes.get_mut(&pid).and_then(|p| p.gpu.take()) else { return };
-        work(&mut gpu, &mut InferiorAccess { debugger: self, pid });
-        self.messages.extend(gpu.take_messages());
-        // After an `exec` meanwhile, the process has a new one.
-        if let Some(process) = self.processes.get_mut(&pid) {
-            process.gpu.get_or_insert(gpu);
+    /// Inserts the hooks that a process's device asks for, and removes any others.
+    pub fn update_hooks(&self, host: &mut dyn Host, process: &Process) {
+        let (pid, Some(gpu)) = (process.pid(), &process.gpu) else { return };
+        // The child of a `vfork` runs in this memory untraced, and would die of a trap.
+        let omitted = gpu.exit_hook().filter(|_| process.is_in_vfork());
+        let hooks: Vec<_> = gpu.hooks().iter().copied().filter(|at| Some(*at) != omitted).collect();
+        let mut sites = process.sites.borrow_mut();
+        for address in sites.serving(Purpose::Hook).into_iter().filter(|at| !hooks.contains(at)) {
+            // The runtime may have been unloaded.
+            let _ = sites.remove(host, pid, address, Purpose::Hook);
+        }
+        if let Err(error) = hooks.iter().try_for_each(|at| sites.add(host, pid, *at, Purpose::Hook))
+        {
+            self.messages.push(format!("cannot watch for the GPU's code: {error}"));
         }
     }
-}
 
-struct InferiorAccess<'a> {
-    debugger: &'a mut Debugger,
-    pid: Pid,
-}
+    /// Tells a device that a host thread is at one of its hooks. The device may hold the thread.
+    pub fn on_hook(&mut self, process: &mut Process, id: ThreadId, address: u64) {
+        let Some(gpu) = &mut process.gpu else { return };
+        gpu.hit_hook(address);
+        if gpu.holds_host() {
+            self.held.insert(id);
+        }
+    }
 
-fn failed(error: impl ToString) -> gpu::Error {
-    gpu::Error::Request(error.to_string())
-}
+    pub fn is_held(&self, id: ThreadId) -> bool {
+        self.held.contains(&id)
+    }
 
-impl InferiorAccess<'_> {
-    /// Runs every thread until `is_done`, or until `caller` stops at its address. What else the
-    /// threads meet is dealt with as usual.
-    fn run(
-        &mut self,
-        limit: Duration,
-        caller: Option<(ThreadId, u64)>,
-        is_done: &mut dyn FnMut() -> bool,
-    ) -> bool {
-        let (debugger, pid) = (&mut *self.debugger, self.pid);
-        let deadline = Instant::now() + limit;
-        let mut done = is_done();
-        while !done && Instant::now() < deadline && debugger.processes.contains_key(&pid) {
-            let idle = debugger
-                .host_threads()
-                .filter(|(id, t)| id.pid == pid && !t.running && !t.has_pending_stop);
-            for id in idle.map(|(id, _)| id).collect::<Vec<_>>() {
-                debugger.move_thread(id, ResumeMode::Run, None);
+    /// Takes in what the devices have done. Returns the host threads that they no longer hold.
+    pub fn poll(&mut self, host: &mut dyn Host, processes: &mut ProcessTable) -> Vec<ThreadId> {
+        for process in processes.iter_mut() {
+            let Some(gpu) = &mut process.gpu else { continue };
+            let hooks = gpu.hooks().to_vec();
+            gpu.poll();
+            if gpu.hooks() != hooks {
+                self.update_hooks(host, process);
             }
-            std::thread::sleep(POLL_INTERVAL);
-            while let Some((id, event)) = debugger.host.next_event(false) {
-                let has_returned =
-                    event == Event::Trap && caller == debugger.host.pc(id).ok().map(|pc| (id, pc));
-                debugger.handle_event(id, if has_returned { Event::Paused } else { event });
-                done |= has_returned;
-            }
-            done = done || is_done();
         }
-        debugger.pause(Selector::Process(pid));
-        done
-    }
-}
-
-/// One that is in the middle of a system call would lose its result.
-fn can_call(thread: &Thread) -> bool {
-    let in_kernel = |reason: &StopReason| {
-        matches!(
-            reason,
-            StopReason::Forked { .. }
-                | StopReason::VforkDone
-                | StopReason::Syscall { .. }
-                | StopReason::Exec(_)
-        )
-    };
-    !thread.has_pending_stop && !thread.stopped_by.as_ref().is_some_and(in_kernel)
-}
-
-impl Program for InferiorAccess<'_> {
-    fn library(&mut self, name: &str) -> Option<(Elf, u64)> {
-        let host = self.debugger.host.as_ref();
-        let is_named = |library: &libraries::Library| {
-            library
-                .name
-                .file_name()
-                .is_some_and(|file| file.as_encoded_bytes().starts_with(name.as_bytes()))
+        let is_held = |id: &ThreadId| {
+            processes.thread(*id).is_some() && processes.gpu(id.pid).is_some_and(Gpu::holds_host)
         };
-        let library = libraries::read(host, self.pid).ok()?.libraries.into_iter().find(is_named)?;
-        Some((Elf::open(&host.root(self.pid), &library.name)?, library.bias))
-    }
-
-    fn read(&mut self, address: u64, buffer: &mut [u8]) -> gpu::Result<()> {
-        self.debugger.host.read_exact(self.pid, address, buffer).map_err(failed)
-    }
-
-    fn write(&mut self, address: u64, data: &[u8]) -> gpu::Result<()> {
-        self.debugger.host.write(self.pid, address, data).map_err(failed)
-    }
-
-    fn call(&mut self, function: u64) -> gpu::Result<()> {
-        let debugger = &mut *self.debugger;
-        let pid = self.pid;
-        let mut threads = debugger.host_threads().filter(|(id, t)| id.pid == pid && can_call(t));
-        let id = threads.next().map(|(id, _)| id).ok_or_else(|| failed("no thread is free"))?;
-        drop(threads);
-        // No thread comes back to the program's first instruction.
-        let end = libraries::entry_point(debugger.host.as_ref(), pid).map_err(failed)?;
-        let mut code = arch::TRAP;
-        debugger.host.read_exact(pid, end, &mut code).map_err(failed)?;
-        let saved = arch::begin_call(debugger.host.as_mut(), id, function, end).map_err(failed)?;
-        let result = self.write(end, &arch::TRAP).and_then(|()| {
-            let has_returned = self.run(CALL_LIMIT, Some((id, end)), &mut || false);
-            let reason = "a call into the driver did not return; its thread may hold a lock";
-            has_returned.then_some(()).ok_or_else(|| failed(reason))
-        });
-        let restored = saved.restore(self.debugger.host.as_mut(), id).map_err(failed);
-        result.and(self.write(end, &code)).and(restored)
-    }
-
-    fn run_until(&mut self, limit: Duration, is_done: &mut dyn FnMut() -> bool) -> bool {
-        self.run(limit, None, is_done)
+        let (held, freed) = std::mem::take(&mut self.held).into_iter().partition(is_held);
+        self.held = held;
+        Vec::from_iter::<BTreeSet<_>>(freed)
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 
 use crate::gpu::Access;
-use crate::host::{Exit, Pid, Signal, ThreadId};
+use crate::host::{Event, Exit, Pid, Signal, ThreadId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Selector {
@@ -20,6 +20,11 @@ impl Selector {
 
     pub fn covers_all_of(self, pid: Pid) -> bool {
         self == Self::All || self == Self::Process(pid)
+    }
+
+    /// Whether any thread of this process is covered.
+    pub fn touches(self, pid: Pid) -> bool {
+        self.covers_all_of(pid) || matches!(self, Self::Thread(id) if id.pid == pid)
     }
 }
 
@@ -53,6 +58,10 @@ pub struct Action {
 }
 
 impl Action {
+    pub fn continuing(threads: Selector, signal: Option<Signal>) -> Self {
+        Self { threads, goal: ResumeKind::Continue, signal }
+    }
+
     pub fn for_thread(actions: &[Self], thread: ThreadId) -> Option<&Self> {
         actions.iter().find(|action| action.threads.covers(thread))
     }
@@ -60,7 +69,7 @@ impl Action {
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StopReason {
-    /// It was stopped on request.
+    /// The thread was stopped on request.
     Halted,
     Stepped,
     Signal(Signal),
@@ -96,13 +105,23 @@ pub struct StopEvent {
     pub reason: StopReason,
 }
 
+/// What the debugger leaves to another user of the same host, which traces processes of its own.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ForeignEvent {
+    /// An event of a process that is not the debugger's.
+    Host(ThreadId, Event),
+    /// The debugger has detached from a process that it had adopted. The process has nothing of the
+    /// debugger's in it, and its threads are stopped and are owed these signals.
+    Returned { pid: Pid, threads: Vec<ThreadId>, signals: Vec<(ThreadId, Signal)> },
+}
+
 /// A thread as the client lists it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ThreadEntry {
     pub id: ThreadId,
     pub name: Option<String>,
     pub core: Option<u32>,
-    /// Its `pthread_t`.
+    /// The thread's `pthread_t`.
     pub handle: Option<u64>,
     /// More to say, shown after the name.
     pub remark: Option<String>,

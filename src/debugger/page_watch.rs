@@ -1,47 +1,51 @@
 //! Watchpoints on writes that are too wide for the processor's debug registers.
 //!
-//! Threads run freely while the watched pages are fenced, which is to say read-only. For whatever
-//! must write to those pages, be it an instruction, a system call or the frame of a signal, the
-//! fence comes down. Until it is up again every thread goes one instruction at a time, and after one
-//! that may have written to the watched bytes these are compared.
+//! Threads run freely while the watched pages are protected, which is to say read-only. The
+//! protection is removed for whatever must write to those pages, be it an instruction, a system call
+//! or the frame of a signal. Until it is back every thread goes one instruction at a time, and after
+//! an instruction that may have written to the watched bytes, those bytes are compared.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
-use std::rc::Rc;
 
-use super::gpu::Gpu;
-use super::process::{Process, Thread};
-use super::{Debugger, Result, ResumeKind, Selector, StopReason, Watchpoint};
+use super::breakpoint_sites::BreakpointSites;
+use super::events::StopReason;
+use super::settings::Syscalls;
+use super::thread::{Thread, ThreadState, Threads};
+use super::watchpoints::Watchpoint;
 use crate::bytes::overlap;
 use crate::gpu::Access;
 use crate::host::arch::{DebugRegisters, MAX_INSTRUCTION_SIZE, PAGE};
-use crate::host::{ANYWHERE, Effect, Event, Host, Pid, ResumeMode, ThreadId};
+use crate::host::{ANYWHERE, Effect, Event, Host, Pid, Result, ResumeMode, ThreadId};
 
-/// Moving the fence costs about as much as so many steps, and one write is seldom alone.
-const CAREFUL_STEPS: u32 = 16;
-/// If the pages cannot be fenced, that is tried again after so many.
+/// Changing the protection costs about as much as so many steps, and one write is seldom alone.
+const UNPROTECTED_STEPS: u32 = 16;
+/// If the pages cannot be protected, that is tried again after so many steps.
 const STEPS_AFTER_FAILURE: u32 = 4096;
-/// The server keeps a copy of the bytes.
-const LONGEST: u64 = 1 << 28;
+/// The server keeps a copy of the watched bytes.
+const MAX_LENGTH: u64 = 1 << 28;
 
 #[derive(Clone, Debug)]
 pub struct PageWatch {
-    pub watchpoint: Watchpoint,
+    watchpoint: Watchpoint,
     value: Vec<u8>,
 }
 
 impl PageWatch {
-    /// `None` for one that cannot be watched in this way, or that free debug registers would hold.
+    /// `None` for a watchpoint that pages cannot serve, or that free debug registers would hold.
     pub fn new(host: &dyn Host, pid: Pid, watchpoint: Watchpoint) -> Option<Self> {
         let Watchpoint { access, address, length } = watchpoint;
         let is_wide = DebugRegisters::new(&[watchpoint.on_processor()]).is_err();
-        (is_wide && access == Access::Write && length <= LONGEST).then_some(())?;
+        if !is_wide || access != Access::Write || length > MAX_LENGTH {
+            return None;
+        }
         let mut value = vec![0; length as usize];
         host.read_exact(pid, address, &mut value).ok()?;
         Some(Self { watchpoint, value })
     }
 
-    /// The first of the addresses meant whose byte has changed since the last look at it.
-    pub fn look(
+    /// Updates the copy at the addresses meant, and returns the first of them that had changed.
+    fn refresh(
         &mut self,
         host: &dyn Host,
         pid: Pid,
@@ -68,105 +72,150 @@ impl PageWatch {
     }
 }
 
-/// What a thread means to the fence.
+/// What one thread is doing that matters to the protection.
 #[derive(Debug, Default)]
-pub struct PageWatchState {
-    call: Option<Call>,
-    /// It is stopped at the start of a call, where the client does not expect it.
+struct PageWatchState {
+    /// The system call that the thread is in, or at the start of.
+    syscall: Option<Syscall>,
+    /// The thread is stopped at the start of that call, where the client does not expect it.
     is_at_entry: bool,
-    /// How many more steps it makes with the fence down.
-    careful_steps: u32,
-    /// What its present step or call may write.
+    /// How many more steps the thread makes before the pages may be protected again.
+    unprotected_steps: u32,
+    /// What the thread's present step or system call may write.
     writes: Vec<Range<u64>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Call {
-    /// It leaves the watched pages alone.
+enum Syscall {
+    /// The call leaves the watched pages alone.
     Harmless,
-    Other,
+    MayWrite,
 }
 
-impl Process {
-    /// A GPU would meet the fence too, where no thread stops for it.
-    pub(super) fn may_be_fenced(&self) -> bool {
-        self.gpu.as_ref().is_none_or(Gpu::awaits_library)
+impl PageWatchState {
+    /// Takes the thread from the start of its system call back to the instruction that makes it.
+    fn leave_entry(&mut self, host: &mut dyn Host, id: ThreadId, thread: &mut Thread) {
+        let pc = host.undo_call(id).and_then(|()| host.pc(id));
+        self.syscall = None;
+        self.is_at_entry = false;
+        // The thread has met any breakpoint on that instruction already.
+        thread.set_state(pc.map_or(ThreadState::Stopped, ThreadState::AtBreakpoint));
     }
 }
 
-impl Thread {
-    fn needs_fence_down(&self) -> bool {
-        let PageWatchState { call, careful_steps, .. } = self.page_watch;
-        let is_careful = careful_steps > 0 || !self.signals.is_empty();
-        call == Some(Call::Other)
-            || self.goal.as_ref().is_some_and(|goal| goal.is_step() || is_careful)
-    }
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Protection {
+    #[default]
+    Off,
+    On,
+    /// The pages could not be protected, and are not until this many more steps have been made.
+    Failed(u32),
 }
 
-impl Debugger {
-    pub(super) fn has_page_watches(&self, pid: Pid) -> bool {
-        self.process(pid).is_ok_and(|process| !process.page_watches.is_empty())
+/// The page watches of one process.
+#[derive(Debug, Default)]
+pub struct PageWatches {
+    list: Vec<PageWatch>,
+    protection: Protection,
+    /// Kept even while nothing is watched, since a watch may begin during a system call.
+    states: BTreeMap<Pid, PageWatchState>,
+}
+
+impl PageWatches {
+    /// The same watches, for the child of a fork.
+    pub fn for_child(&self) -> Self {
+        Self { list: self.list.clone(), ..Self::default() }
     }
 
-    /// The fence stays down until threads are next set going.
-    pub(super) fn change_page_watches(
+    pub fn is_empty(&self) -> bool {
+        self.list.is_empty()
+    }
+
+    pub fn position(&self, watchpoint: Watchpoint) -> Option<usize> {
+        self.list.iter().position(|watch| watch.watchpoint == watchpoint)
+    }
+
+    pub fn list_mut(&mut self) -> &mut Vec<PageWatch> {
+        &mut self.list
+    }
+
+    pub fn is_protected(&self) -> bool {
+        self.protection == Protection::On
+    }
+
+    pub fn is_in_syscall(&self, tid: Pid) -> bool {
+        self.states.get(&tid).is_some_and(|state| state.syscall.is_some())
+    }
+
+    pub fn forget_thread(&mut self, tid: Pid) {
+        self.states.remove(&tid);
+    }
+
+    /// Takes the bytes that the client has written for the watched values.
+    pub fn refresh_values(&mut self, host: &dyn Host, pid: Pid, written: &Range<u64>) {
+        for watch in &mut self.list {
+            watch.refresh(host, pid, |address| written.contains(&address));
+        }
+    }
+
+    /// Keeps track of a thread's system calls and steps. Returns the event, or a pause in place of
+    /// a system call that must be made again with the pages writable.
+    pub fn filter_event(
         &mut self,
-        pid: Pid,
-        change: impl FnOnce(&mut Vec<PageWatch>),
-    ) -> Result<()> {
-        self.pause(Selector::Process(pid));
-        self.unprotect_pages(pid);
-        self.process_mut(pid).map(|process| change(&mut process.page_watches))
-    }
-
-    /// Keeps track of a thread's calls. An event that is only the fence's business becomes a pause.
-    pub(super) fn filter_event(&mut self, id: ThreadId, event: Event) -> Event {
-        let Ok((process, host)) = self.process_and_host(id.pid) else { return event };
-        let Some(Thread { page_watch, .. }) = process.threads.get_mut(&id.tid) else {
-            return event;
-        };
-        page_watch.call = match event {
-            Event::Cloned(_) | Event::Forked { .. } | Event::VforkDone | Event::Exec => {
-                Some(Call::Other)
-            }
-            Event::Syscall { entry, .. } => entry.then_some(Call::Other),
+        host: &mut dyn Host,
+        id: ThreadId,
+        thread: &mut Thread,
+        caught: &Syscalls,
+        event: Event,
+    ) -> Event {
+        let state = self.states.entry(id.tid).or_default();
+        state.syscall = match event {
+            Event::Cloned(_)
+            | Event::Forked { .. }
+            | Event::VforkDone
+            | Event::Exec
+            | Event::Syscall { entry: true, .. } => Some(Syscall::MayWrite),
             _ => None,
         };
         match event {
-            Event::ProtectionFault => page_watch.careful_steps = CAREFUL_STEPS,
+            Event::ProtectionFault => state.unprotected_steps = UNPROTECTED_STEPS,
             Event::Stepped => {
-                page_watch.careful_steps = page_watch.careful_steps.saturating_sub(1);
-                process.fence_delay = process.fence_delay.saturating_sub(1);
-            }
-            Event::Syscall { number, entry: true } if !process.page_watches.is_empty() => {
-                let writes = host.writes_of_call(id);
-                let is_touched = |watch: &PageWatch| {
-                    writes.iter().any(|written| overlap(written, &watch.pages()))
+                state.unprotected_steps = state.unprotected_steps.saturating_sub(1);
+                self.protection = match self.protection {
+                    Protection::Failed(..=1) => Protection::Off,
+                    Protection::Failed(steps) => Protection::Failed(steps - 1),
+                    other => other,
                 };
-                page_watch.is_at_entry = !process.syscalls.contains(number);
-                if page_watch.is_at_entry && !process.page_watches.iter().any(is_touched) {
-                    (page_watch.call, page_watch.careful_steps) = (Some(Call::Harmless), 0);
-                } else if process.is_fenced {
-                    page_watch.careful_steps = CAREFUL_STEPS;
-                    self.leave_entry(id);
-                    return Event::Paused;
-                } else {
-                    (page_watch.careful_steps, page_watch.writes) = (CAREFUL_STEPS, writes);
+            }
+            Event::Syscall { number, entry: true } if !self.list.is_empty() => {
+                let writes = host.writes_of_call(id);
+                state.is_at_entry = !caught.contains(number);
+                if state.is_at_entry && !touches(&self.list, &writes) {
+                    state.syscall = Some(Syscall::Harmless);
+                    state.unprotected_steps = 0;
+                    return event;
                 }
+                state.unprotected_steps = UNPROTECTED_STEPS;
+                if self.protection == Protection::On {
+                    state.leave_entry(host, id, thread);
+                    return Event::Paused;
+                }
+                state.writes = writes;
             }
             _ => {}
         }
         event
     }
 
-    /// The hit that a thread has just made, if any.
-    pub(super) fn page_watch_hit(&mut self, id: ThreadId) -> Option<StopReason> {
-        let (process, host) = self.process_and_host(id.pid).ok()?;
-        let page_watch = &mut process.threads.get_mut(&id.tid)?.page_watch;
-        let has_ended = page_watch.call.is_none() && !page_watch.writes.is_empty();
-        let own = has_ended.then(|| std::mem::take(&mut page_watch.writes))?;
+    /// The hit that a thread's step or system call has just made, if any.
+    pub fn take_hit(&mut self, host: &dyn Host, id: ThreadId) -> Option<StopReason> {
+        let state = self.states.get_mut(&id.tid)?;
+        if state.syscall.is_some() || state.writes.is_empty() {
+            return None;
+        }
+        let own = std::mem::take(&mut state.writes);
         // Another thread may have made its step, and we have yet to hear of it.
-        let others = process.threads.values().flat_map(|thread| &thread.page_watch.writes);
+        let others = self.states.values().flat_map(|state| &state.writes);
         let size_around = |address: u64, range: &Range<u64>| {
             range.contains(&address).then(|| range.end - range.start)
         };
@@ -175,143 +224,135 @@ impl Debugger {
             let mut others = others.clone().filter_map(|range| size_around(address, range));
             own.is_some_and(|own| others.all(|other| own <= other))
         };
-        let watches = process.page_watches.iter_mut();
+        let watches = self.list.iter_mut();
         let watches = watches.filter(|it| own.iter().any(|range| overlap(range, &it.bytes())));
-        let changes = watches.filter_map(|watch| watch.look(host, id.pid, is_own));
+        let changes = watches.filter_map(|watch| watch.refresh(host, id.pid, is_own));
         Some(StopReason::Watch { access: Access::Write, address: changes.min()? })
     }
 
-    /// How a thread that is about to be resumed must go, for the watches to miss nothing.
-    pub(super) fn resume_mode(
+    /// How a thread that is about to be started in `mode` must go, for the watches to miss nothing.
+    pub fn resume_mode(
         &mut self,
+        host: &mut dyn Host,
+        sites: &BreakpointSites,
         id: ThreadId,
-        motion: ResumeMode,
+        mode: ResumeMode,
         has_signal: bool,
     ) -> ResumeMode {
-        if !self.has_page_watches(id.pid) {
-            return motion;
+        if self.list.is_empty() {
+            return mode;
         }
-        let effect = self.next_effect(id);
-        let Ok(process) = self.process_mut(id.pid) else { return motion };
-        let Some(Thread { page_watch, .. }) = process.threads.get_mut(&id.tid) else {
-            return motion;
+        let state = self.states.entry(id.tid).or_default();
+        // With the pages protected, or within a system call, nothing of note can happen before the
+        // next stop at a system call.
+        let effect = if self.protection == Protection::On || state.syscall.is_some() {
+            Effect::Call
+        } else {
+            let mut code = [0; MAX_INSTRUCTION_SIZE];
+            let pc = host.pc(id).ok();
+            let code = pc.and_then(|pc| sites.read_code(host, id.pid, pc, &mut code));
+            host.effect_of(id, code.unwrap_or_default())
         };
-        page_watch.is_at_entry = false;
+        state.is_at_entry = false;
         match effect {
-            Effect::Call if !has_signal && motion != ResumeMode::Step => {
+            Effect::Call if !has_signal && mode != ResumeMode::Step => {
                 // The watch may be younger than the call.
-                if page_watch.call == Some(Call::Other) && page_watch.writes.is_empty() {
-                    page_watch.writes.push(ANYWHERE);
+                if state.syscall == Some(Syscall::MayWrite) && state.writes.is_empty() {
+                    state.writes.push(ANYWHERE);
                 }
                 return ResumeMode::RunToSyscall;
             }
             Effect::Writes(writes) if !has_signal => {
-                let mut pages = process.page_watches.iter().map(PageWatch::pages);
-                if pages.any(|pages| writes.iter().any(|written| overlap(written, &pages))) {
-                    page_watch.careful_steps = CAREFUL_STEPS;
+                if touches(&self.list, &writes) {
+                    state.unprotected_steps = UNPROTECTED_STEPS;
                 }
-                page_watch.writes = writes;
+                state.writes = writes;
             }
-            _ => (page_watch.call, page_watch.writes) = (Some(Call::Other), vec![ANYWHERE]),
+            _ => {
+                state.syscall = Some(Syscall::MayWrite);
+                state.writes = vec![ANYWHERE];
+            }
         }
         ResumeMode::Step
     }
 
-    /// Behind the fence, or within a call, a thread can do nothing of note before a call's next stop.
-    fn next_effect(&mut self, id: ThreadId) -> Effect {
-        let is_fenced = self.process(id.pid).is_ok_and(|process| process.is_fenced);
-        if is_fenced || self.thread(id).is_some_and(|thread| thread.page_watch.call.is_some()) {
-            return Effect::Call;
-        }
-        let mut code = [0; MAX_INSTRUCTION_SIZE];
-        let code = self.host.pc(id).ok().and_then(|pc| self.code(id.pid, pc, &mut code));
-        self.host.effect_of(id, code.unwrap_or_default())
-    }
-
-    /// Moves one fence that is not as its threads need it. Says whether there was one.
-    pub(super) fn adjust_a_fence(&mut self) -> bool {
-        let is_amiss = |pid: &Pid| {
-            let is_fenced = self.processes[pid].is_fenced;
-            // A thread is taken back from a call only to lower the fence, or it might never make it.
-            let can_help = |id: &ThreadId| {
-                id.pid == *pid
-                    && (is_fenced
-                        || self.thread(*id).is_some_and(|it| it.page_watch.call.is_none()))
-            };
-            self.wants_fence(*pid) != is_fenced && self.idle.iter().any(can_help)
+    /// Whether none of these threads needs the pages writable, and no failure is recent.
+    pub fn allow_protection(&self, threads: &Threads) -> bool {
+        let fresh = PageWatchState::default();
+        let needs_to_write = |(tid, thread): (&Pid, &Thread)| {
+            let state = self.states.get(tid).unwrap_or(&fresh);
+            let goes_by_steps =
+                thread.is_stepping() || state.unprotected_steps > 0 || !thread.signals().is_empty();
+            state.syscall == Some(Syscall::MayWrite) || (thread.is_resumed() && goes_by_steps)
         };
-        let Some(pid) = self.processes.keys().copied().find(is_amiss) else { return false };
-        // A thread in a call stops at its end in any case.
-        self.pause_where(|id, thread| id.pid == pid && thread.page_watch.call.is_none());
-        match self.wants_fence(pid) {
-            true => self.protect_pages(pid),
-            false => self.unprotect_pages(pid),
-        }
-        true
+        !matches!(self.protection, Protection::Failed(_)) && !threads.iter().any(needs_to_write)
     }
 
-    fn wants_fence(&self, pid: Pid) -> bool {
-        self.process(pid).is_ok_and(|process| {
-            // After `vfork` the memory is another process's too.
-            !process.page_watches.is_empty()
-                && process.may_be_fenced()
-                && !process.ending
-                && process.fence_delay == 0
-                && Rc::strong_count(&process.sites) == 1
-                && process.threads.values().any(|thread| thread.goal == Some(ResumeKind::Continue))
-                && !process.threads.values().any(Thread::needs_fence_down)
-        })
+    /// Makes the watched pages read-only. If that fails, threads go by steps for a while, and the
+    /// only error is a failure to undo the attempt.
+    pub fn protect(&mut self, host: &mut dyn Host, pid: Pid, threads: &mut Threads) -> Result<()> {
+        let helper = self.spare_thread(host, pid, threads);
+        if std::mem::replace(&mut self.protection, Protection::On) == Protection::On {
+            return Ok(());
+        }
+        let pages: Vec<_> = self.list.iter().map(PageWatch::pages).collect();
+        if helper.is_some_and(|helper| host.protect(helper, &pages).is_ok()) {
+            return Ok(());
+        }
+        let undone = self.unprotect(host, pid, threads);
+        self.protection = Protection::Failed(STEPS_AFTER_FAILURE);
+        undone
     }
 
-    fn protect_pages(&mut self, pid: Pid) {
-        let thread = self.spare_thread(pid);
-        let Ok((process, host)) = self.process_and_host(pid) else { return };
-        let pages: Vec<_> = process.page_watches.iter().map(PageWatch::pages).collect();
-        let was_fenced = std::mem::replace(&mut process.is_fenced, true);
-        if !was_fenced && thread.is_none_or(|thread| host.protect(thread, &pages).is_err()) {
-            process.fence_delay = STEPS_AFTER_FAILURE;
-            self.unprotect_pages(pid);
+    pub fn unprotect(
+        &mut self,
+        host: &mut dyn Host,
+        pid: Pid,
+        threads: &mut Threads,
+    ) -> Result<()> {
+        if !self.is_protected() {
+            return Ok(());
         }
+        self.protection = Protection::Off;
+        self.spare_thread(host, pid, threads).map_or(Ok(()), |helper| host.unprotect(helper))
     }
 
-    /// No thread of the process may be running, unless it is in a call.
-    pub(super) fn unprotect_pages(&mut self, pid: Pid) {
-        if !self.process_mut(pid).is_ok_and(|process| std::mem::take(&mut process.is_fenced)) {
-            return;
-        }
-        if let Some(Err(error)) = self.spare_thread(pid).map(|thread| self.host.unprotect(thread)) {
-            self.messages.push(format!("cannot make the watched pages writable again: {error}"));
-        }
+    /// A stopped thread that can make a system call for us.
+    fn spare_thread(
+        &mut self,
+        host: &mut dyn Host,
+        pid: Pid,
+        threads: &mut Threads,
+    ) -> Option<ThreadId> {
+        let is_at_entry = |tid: &Pid| self.states.get(tid).is_some_and(|state| state.is_at_entry);
+        let stopped =
+            threads.iter().filter(|(_, thread)| !thread.is_running()).map(|(tid, _)| *tid);
+        let free = stopped.filter(|tid| !self.is_in_syscall(*tid) || is_at_entry(tid));
+        let helper = ThreadId { pid, tid: free.min_by_key(is_at_entry)? };
+        self.leave_entries(host, pid, threads, |id| id == helper);
+        Some(helper)
     }
 
-    /// A stopped thread that can make a call for us.
-    fn spare_thread(&mut self, pid: Pid) -> Option<ThreadId> {
-        let threads = self.process(pid).ok()?.threads.iter().filter(|(_, thread)| !thread.running);
-        let free =
-            threads.filter(|(_, it)| it.page_watch.call.is_none() || it.page_watch.is_at_entry);
-        let (tid, thread) = free.min_by_key(|(_, thread)| thread.page_watch.is_at_entry)?;
-        let id = ThreadId { pid, tid: *tid };
-        if thread.page_watch.is_at_entry {
-            self.leave_entry(id);
+    /// Takes those of the threads meant that are at the start of a system call back before it.
+    pub fn leave_entries(
+        &mut self,
+        host: &mut dyn Host,
+        pid: Pid,
+        threads: &mut Threads,
+        is_meant: impl Fn(ThreadId) -> bool,
+    ) {
+        for (&tid, state) in self.states.iter_mut().filter(|(_, state)| state.is_at_entry) {
+            let id = ThreadId { pid, tid };
+            if is_meant(id)
+                && let Some(thread) = threads.get_mut(&tid)
+            {
+                state.leave_entry(host, id, thread);
+            }
         }
-        Some(id)
     }
+}
 
-    /// The client could not call a function in a thread that is at the start of a system call.
-    pub(super) fn leave_entries(&mut self, threads: Selector) {
-        if self.processes.values().all(|process| process.page_watches.is_empty()) {
-            return;
-        }
-        let at_entry = self.host_threads().filter(|(_, thread)| thread.page_watch.is_at_entry);
-        let at_entry: Vec<_> =
-            at_entry.map(|(id, _)| id).filter(|id| threads.covers(*id)).collect();
-        at_entry.into_iter().for_each(|id| self.leave_entry(id));
-    }
-
-    fn leave_entry(&mut self, id: ThreadId) {
-        let pc = self.host.undo_call(id).and_then(|()| self.host.pc(id)).ok();
-        let Some(thread) = self.thread_mut(id) else { return };
-        (thread.page_watch.call, thread.page_watch.is_at_entry) = (None, false);
-        thread.step_over = pc;
-    }
+/// Whether any of these writes falls on a watched page.
+fn touches(watches: &[PageWatch], writes: &[Range<u64>]) -> bool {
+    watches.iter().any(|watch| writes.iter().any(|written| overlap(written, &watch.pages())))
 }

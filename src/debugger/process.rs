@@ -1,115 +1,281 @@
-//! What the debugger remembers about a process and its host threads.
+//! One process under the debugger: its host threads, what is inserted in it, and its GPU.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, HashMap, VecDeque};
+use std::ops::Range;
 use std::rc::Rc;
 
 use super::breakpoint_sites::BreakpointSites;
-use super::breakpoints::Breakpoint;
 use super::description::Description;
-use super::gdb_recovery::Recovery;
+use super::events::{ResumeKind, StopReason};
 use super::gpu::Gpu;
-use super::libraries::FakeLinkMap;
-use super::page_watch::{PageWatch, PageWatchState};
-use super::watchpoints::HostWatch;
-use super::{ResumeKind, StopReason, Syscalls};
+use super::page_watch::{PageWatch, PageWatches};
+use super::settings::Syscalls;
+use super::thread::{Thread, ThreadState, Threads};
+use super::watchpoints::{HardwarePoints, Watchpoint};
 use crate::gpu::BackendId;
-use crate::host::{Pid, Signal};
+use crate::host::{self, Event, Host, Pid, ResumeMode, ThreadId};
+
+/// How a process came under the debugger, which decides how it leaves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// The debugger started the process, and kills it at the end.
+    Launched,
+    /// The debugger attached to the process, and detaches from it at the end.
+    Attached,
+    /// Another user of the same host was tracing the process, and gets it back at a detach.
+    Adopted,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Life {
+    Alive,
+    /// The threads are going, and an exit or an exec will follow. `was_resumed` says whether the
+    /// client believed one of those that have gone to be running.
+    Ending {
+        was_resumed: bool,
+    },
+}
 
 pub struct Process {
-    pub attached: bool,
-    /// It is tended again, and not let go, when the client detaches.
-    pub was_supervised: bool,
-    pub threads: BTreeMap<Pid, Thread>,
-    /// The client has not yet heard of the fork that made it.
-    pub hidden: bool,
-    /// Its threads are going; its exit or exec will follow.
-    pub ending: bool,
-    /// The client believed one of those threads to be running.
-    pub ran_at_end: bool,
-    /// gdb has halted it for a purpose of its own, and has resumed none of it since.
-    pub stopped_by_gdb: bool,
-    pub syscalls: Syscalls,
-    /// Shared with its parent after `vfork`, as its memory is.
-    pub sites: Rc<RefCell<BreakpointSites>>,
-    /// How many children of `vfork` are using its memory.
-    pub vforks: u32,
-    pub hardware_breakpoints: HashMap<u64, Breakpoint>,
-    /// One entry for each request, so that equal ones are counted.
-    pub hardware_watchpoints: Vec<HostWatch>,
-    pub page_watches: Vec<PageWatch>,
-    /// The pages of those are read-only.
-    pub is_fenced: bool,
-    /// They could not be made so, and that is tried again after this many steps.
-    pub fence_delay: u32,
-    pub description: Rc<Description>,
-    pub backend: Option<BackendId>,
-    pub gpu: Option<Gpu>,
-    /// It has its parent's libraries, which its device has not been shown yet.
-    pub has_inherited: bool,
-    pub fake_link_map: FakeLinkMap,
+    pid: Pid,
+    origin: Origin,
+    life: Life,
+    /// The client has not yet heard of the fork that made the process.
+    is_hidden: bool,
+    threads: Threads,
+    syscalls: Syscalls,
+    /// How many children of `vfork` are using the process's memory.
+    vforks: u32,
+    page_watches: PageWatches,
+    description: Rc<Description>,
+    backend: Option<BackendId>,
+    /// Parent and child share their sites after `vfork`, as they do their memory.
+    pub(super) sites: Rc<RefCell<BreakpointSites>>,
+    pub(super) hardware: HardwarePoints,
+    pub(super) gpu: Option<Gpu>,
 }
 
 impl Process {
-    pub fn new(attached: bool, description: Rc<Description>) -> Self {
+    /// A process with no threads yet.
+    pub fn new(
+        pid: Pid,
+        origin: Origin,
+        description: Rc<Description>,
+        backend: Option<BackendId>,
+    ) -> Self {
         Self {
-            attached,
-            was_supervised: false,
-            threads: BTreeMap::new(),
-            hidden: false,
-            ending: false,
-            ran_at_end: false,
-            stopped_by_gdb: false,
+            pid,
+            origin,
+            life: Life::Alive,
+            is_hidden: false,
+            threads: Threads::new(),
             syscalls: Syscalls::None,
-            sites: Rc::default(),
             vforks: 0,
-            hardware_breakpoints: HashMap::new(),
-            hardware_watchpoints: Vec::new(),
-            page_watches: Vec::new(),
-            is_fenced: false,
-            fence_delay: 0,
+            page_watches: PageWatches::default(),
             description,
-            backend: None,
+            backend,
+            sites: Rc::default(),
+            hardware: HardwarePoints::default(),
             gpu: None,
-            has_inherited: false,
-            fake_link_map: FakeLinkMap::default(),
         }
     }
-}
 
-/// What is kept of a process that has ended.
-pub struct ExitedProcess {
-    pub description: Rc<Description>,
-    /// The client hears of the end only when it resumes the process, as in all-stop mode. gdb 13
-    /// loses count of its reports if a process that it has set aside gives another.
-    pub is_withheld: bool,
-}
-
-impl From<Process> for ExitedProcess {
-    fn from(process: Process) -> Self {
-        let ran = process.ran_at_end || process.threads.values().any(|it| it.goal.is_some());
-        Self { description: process.description, is_withheld: process.stopped_by_gdb && !ran }
+    /// The child of a fork of this process, hidden until [`Process::reveal`].
+    pub fn child(&self, pid: Pid, vfork: bool) -> Self {
+        let origin = if self.origin == Origin::Launched { self.origin } else { Origin::Attached };
+        let copy = || Rc::new(RefCell::new(self.sites.borrow().clone()));
+        Self {
+            is_hidden: true,
+            threads: [(pid, Thread::default())].into(),
+            syscalls: self.syscalls.clone(),
+            sites: if vfork { Rc::clone(&self.sites) } else { copy() },
+            // The kernel gives a child no debug registers, but gdb removes or keeps them itself.
+            hardware: self.hardware.clone(),
+            page_watches: self.page_watches.for_child(),
+            ..Self::new(pid, origin, Rc::clone(&self.description), self.backend)
+        }
     }
-}
 
-#[derive(Debug, Default)]
-pub struct Thread {
-    /// What the client believes it is doing; `None` is stopped.
-    pub goal: Option<ResumeKind>,
-    /// What it is really doing. The debugger stops and resumes threads for its own reasons.
-    pub running: bool,
-    /// A report of its own waits in the queue.
-    pub has_pending_stop: bool,
-    /// Signals that it gets when it next runs, one at a time.
-    pub signals: VecDeque<Signal>,
-    /// A breakpoint here has been dealt with, and the thread must get past it.
-    pub step_over: Option<u64>,
-    /// How many single steps it has made within the range that it is to leave.
-    pub steps: u32,
-    pub page_watch: PageWatchState,
-    pub recovery: Recovery,
-    /// The child of its `vfork`, until that gives back their memory.
-    pub lent_to: Option<Pid>,
-    /// Why the client last saw it stop, until it is resumed.
-    pub stopped_by: Option<StopReason>,
+    pub fn pid(&self) -> Pid {
+        self.pid
+    }
+
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    pub fn description(&self) -> &Rc<Description> {
+        &self.description
+    }
+
+    pub fn backend(&self) -> Option<BackendId> {
+        self.backend
+    }
+
+    pub fn is_hidden(&self) -> bool {
+        self.is_hidden
+    }
+
+    pub fn reveal(&mut self) {
+        self.is_hidden = false;
+    }
+
+    pub fn is_ending(&self) -> bool {
+        self.life != Life::Alive
+    }
+
+    /// Whether the client believes that a host thread runs, or did so as the process began to end.
+    pub fn is_resumed(&self) -> bool {
+        self.life == (Life::Ending { was_resumed: true })
+            || self.threads.values().any(Thread::is_resumed)
+    }
+
+    pub fn syscalls(&self) -> &Syscalls {
+        &self.syscalls
+    }
+
+    pub fn set_syscalls(&mut self, syscalls: Syscalls) {
+        self.syscalls = syscalls;
+    }
+
+    /// Records that a `vfork` has begun, or that its child has given the memory back.
+    pub fn note_vfork(&mut self, has_begun: bool) {
+        self.vforks = self.vforks.saturating_add_signed(if has_begun { 1 } else { -1 });
+    }
+
+    pub fn is_in_vfork(&self) -> bool {
+        self.vforks > 0
+    }
+
+    /// Whether another process of the debugger's has the same memory.
+    pub fn shares_memory(&self) -> bool {
+        Rc::strong_count(&self.sites) > 1
+    }
+
+    pub fn threads(&self) -> impl Iterator<Item = (ThreadId, &Thread)> {
+        self.threads.iter().map(|(tid, thread)| (ThreadId { pid: self.pid, tid: *tid }, thread))
+    }
+
+    pub fn threads_mut(&mut self) -> impl Iterator<Item = &mut Thread> {
+        self.threads.values_mut()
+    }
+
+    pub fn thread(&self, tid: Pid) -> Option<&Thread> {
+        self.threads.get(&tid)
+    }
+
+    pub fn thread_mut(&mut self, tid: Pid) -> Option<&mut Thread> {
+        self.threads.get_mut(&tid)
+    }
+
+    /// The leader, or another thread if the leader has ended.
+    pub fn first_thread(&self) -> Option<ThreadId> {
+        match self.threads.contains_key(&self.pid) {
+            true => Some(ThreadId::leader(self.pid)),
+            false => self.threads().next().map(|(id, _)| id),
+        }
+    }
+
+    /// Records a stopped thread, unless it is known already.
+    pub fn add_thread(&mut self, tid: Pid) -> &mut Thread {
+        self.threads.entry(tid).or_default()
+    }
+
+    /// Forgets a thread that has ended. With `alone` false, all the others are going too.
+    pub fn remove_thread(&mut self, tid: Pid, alone: bool) {
+        let was_resumed = self.threads.remove(&tid).is_some_and(|thread| thread.is_resumed());
+        self.page_watches.forget_thread(tid);
+        match &mut self.life {
+            Life::Ending { was_resumed: any } => *any |= was_resumed,
+            Life::Alive if alone && !self.threads.is_empty() => {}
+            Life::Alive => self.life = Life::Ending { was_resumed },
+        }
+    }
+
+    /// Starts a stopped thread, in a slower mode than `mode` if the page watches need that.
+    pub fn start_thread(
+        &mut self,
+        host: &mut dyn Host,
+        id: ThreadId,
+        mode: ResumeMode,
+        signal: Option<host::Signal>,
+    ) -> host::Result<()> {
+        let sites = self.sites.borrow();
+        let mode = self.page_watches.resume_mode(host, &sites, id, mode, signal.is_some());
+        log::debug!("{id}: started with {mode:?}, signal {signal:?}");
+        host.resume(id, mode, signal)?;
+        if let Some(thread) = self.threads.get_mut(&id.tid) {
+            thread.set_state(ThreadState::Running);
+        }
+        Ok(())
+    }
+
+    /// Records that a thread has stopped with this event. An event that concerns only the page
+    /// watches becomes a pause.
+    pub fn note_event(&mut self, host: &mut dyn Host, id: ThreadId, event: Event) -> Event {
+        let Some(thread) = self.threads.get_mut(&id.tid) else { return event };
+        if thread.is_running() {
+            thread.set_state(ThreadState::Stopped);
+        }
+        self.page_watches.filter_event(host, id, thread, &self.syscalls, event)
+    }
+
+    /// Keeps the client's own write to memory from counting as a hit of a watchpoint.
+    pub fn note_write(&mut self, host: &dyn Host, written: &Range<u64>) {
+        self.hardware.refresh_values(host, self.pid);
+        self.page_watches.refresh_values(host, self.pid, written);
+    }
+
+    pub fn page_watches(&self) -> &PageWatches {
+        &self.page_watches
+    }
+
+    /// The list of page watches. The pages must not be protected while it changes.
+    pub fn page_watches_mut(&mut self) -> &mut Vec<PageWatch> {
+        self.page_watches.list_mut()
+    }
+
+    /// A page watch for this watchpoint, if it is of a kind that can have one.
+    pub fn new_page_watch(&self, host: &dyn Host, watchpoint: Watchpoint) -> Option<PageWatch> {
+        if self.may_be_protected() { PageWatch::new(host, self.pid, watchpoint) } else { None }
+    }
+
+    /// The hit of a page watch that a thread has just made, if any.
+    pub fn take_page_watch_hit(&mut self, host: &dyn Host, id: ThreadId) -> Option<StopReason> {
+        self.page_watches.take_hit(host, id)
+    }
+
+    /// A GPU would meet the protection too, and no thread would stop for it.
+    fn may_be_protected(&self) -> bool {
+        self.gpu.as_ref().is_none_or(Gpu::awaits_library)
+    }
+
+    /// Whether the watched pages should be read-only for what the threads are to do next.
+    pub fn wants_protection(&self) -> bool {
+        let continues = |thread: &Thread| thread.resume_kind() == Some(&ResumeKind::Continue);
+        !self.page_watches.is_empty()
+            && self.may_be_protected()
+            && !self.is_ending()
+            && !self.shares_memory()
+            && self.threads.values().any(continues)
+            && self.page_watches.allow_protection(&self.threads)
+    }
+
+    /// Protects the watched pages or frees them. Only threads within system calls may be running.
+    pub fn set_protection(&mut self, host: &mut dyn Host, is_wanted: bool) -> host::Result<()> {
+        match is_wanted {
+            true => self.page_watches.protect(host, self.pid, &mut self.threads),
+            false => self.page_watches.unprotect(host, self.pid, &mut self.threads),
+        }
+    }
+
+    /// Takes these threads back from the start of a system call where only a page watch stopped
+    /// them. The client could not call a function in such a thread.
+    pub fn leave_syscall_entries(
+        &mut self,
+        host: &mut dyn Host,
+        is_meant: impl Fn(ThreadId) -> bool,
+    ) {
+        self.page_watches.leave_entries(host, self.pid, &mut self.threads, is_meant);
+    }
 }

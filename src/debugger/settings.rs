@@ -1,4 +1,4 @@
-//! What a client can do and wants to hear of. Each connection starts with the defaults.
+//! Which host events a client wants to hear of. Each connection starts with the defaults.
 
 use std::collections::BTreeSet;
 
@@ -6,18 +6,6 @@ use crate::host::Signal;
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
-    /// Only the thread that has something to report stops.
-    pub non_stop: bool,
-    /// The client reads target descriptions and XML lists.
-    pub reads_xml: bool,
-    /// Whether the client tells bfloat16 from half in debug information.
-    pub knows_bfloat16: bool,
-    /// It reads the list of libraries whenever it is told to, whatever probes the loader has.
-    pub ignores_probes: bool,
-    /// It does not say whose memory it means, so it is shown only the wave that has just stopped.
-    pub has_one_view: bool,
-    /// It keeps the memory that it has read even after it has written a register.
-    pub keeps_memory: bool,
     pub fork_events: bool,
     pub vfork_events: bool,
     pub exec_events: bool,
@@ -25,6 +13,8 @@ pub struct Settings {
     pub thread_events: bool,
     /// The client understands that nothing is left running.
     pub nothing_runs_events: bool,
+    /// A job that a signal has stopped stays so until SIGCONT, although its threads are resumed.
+    pub keeps_jobs_stopped: bool,
     /// Signals that go to the program without a stop.
     pub passed_signals: BTreeSet<Signal>,
     /// Signals that the program may get when the client is not asked, as on detaching.

@@ -1,10 +1,11 @@
-//! Watchpoints: on the processor, on the GPU, or on both where both can reach the memory.
+//! Watchpoints, and what a process has in the processor's debug registers.
 
-use super::gpu::Reach;
-use super::page_watch::PageWatch;
-use super::{Debugger, Result, StopReason};
+use std::collections::HashMap;
+
+use super::breakpoints::Breakpoint;
+use super::events::StopReason;
 use crate::gpu::Access;
-use crate::host::{HardwarePoint, Host, Pid, Trigger};
+use crate::host::{HardwarePoint, Host, Pid, Result, Trigger};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Watchpoint {
@@ -23,8 +24,8 @@ impl Watchpoint {
 
 /// A watchpoint in the processor's debug registers.
 #[derive(Clone, Debug)]
-pub struct HostWatch {
-    pub watchpoint: Watchpoint,
+struct HostWatch {
+    watchpoint: Watchpoint,
     /// The same as the client has it, which for a managed variable is at another address.
     asked: Watchpoint,
     /// The processor cannot watch for reads alone, so an access that changes this is a write.
@@ -33,7 +34,7 @@ pub struct HostWatch {
 
 impl HostWatch {
     /// Says whether a read watchpoint's value has changed since the last look.
-    pub fn look(&mut self, host: &dyn Host, pid: Pid) -> bool {
+    fn refresh(&mut self, host: &dyn Host, pid: Pid) -> bool {
         let old = self.value.clone();
         let _ = host.read(pid, self.watchpoint.address, &mut self.value);
         old != self.value
@@ -41,18 +42,79 @@ impl HostWatch {
 }
 
 /// More than the debug registers of any processor cover.
-const LONGEST: u64 = 4096;
+const MAX_KEPT_LENGTH: u64 = 4096;
 
-impl Debugger {
+/// The hardware breakpoints and watchpoints of one process. No change takes effect before
+/// [`HardwarePoints::install`].
+#[derive(Clone, Debug, Default)]
+pub struct HardwarePoints {
+    breakpoints: HashMap<u64, Breakpoint>,
+    /// One entry for each request, so that equal ones are counted.
+    watchpoints: Vec<HostWatch>,
+}
+
+impl HardwarePoints {
+    /// Gives the points to the host. If the debug registers cannot hold them, the host keeps the old.
+    pub fn install(&self, host: &mut dyn Host, pid: Pid) -> Result<()> {
+        let watchpoints = self.watchpoints.iter().map(|watch| watch.watchpoint.on_processor());
+        let breakpoints = self.breakpoints.keys().copied().map(HardwarePoint::breakpoint);
+        host.set_hardware_points(pid, &Vec::from_iter(watchpoints.chain(breakpoints)))
+    }
+
+    pub fn breakpoint(&self, address: u64) -> Option<&Breakpoint> {
+        self.breakpoints.get(&address)
+    }
+
+    pub fn insert_breakpoint(&mut self, address: u64, breakpoint: Breakpoint) {
+        self.breakpoints.insert(address, breakpoint);
+    }
+
+    pub fn remove_breakpoint(&mut self, address: u64) {
+        self.breakpoints.remove(&address);
+    }
+
+    /// Adds the client's watchpoint `asked`, whose bytes the host has at `address`.
+    pub fn insert_watchpoint(
+        &mut self,
+        host: &dyn Host,
+        pid: Pid,
+        asked: Watchpoint,
+        address: u64,
+    ) {
+        let kept = if asked.access == Access::Read { asked.length } else { 0 };
+        let value = vec![0; kept.min(MAX_KEPT_LENGTH) as usize];
+        let mut watch = HostWatch { watchpoint: Watchpoint { address, ..asked }, asked, value };
+        watch.refresh(host, pid);
+        self.watchpoints.push(watch);
+    }
+
+    /// Says whether there was such a watchpoint.
+    pub fn remove_watchpoint(&mut self, asked: Watchpoint) -> bool {
+        let index = self.watchpoints.iter().position(|watch| watch.asked == asked);
+        index.map(|index| self.watchpoints.remove(index)).is_some()
+    }
+
+    /// Takes what memory holds now for the values of the read watchpoints.
+    pub fn refresh_values(&mut self, host: &dyn Host, pid: Pid) {
+        for watch in &mut self.watchpoints {
+            watch.refresh(host, pid);
+        }
+    }
+
     /// What the client must hear of a hit in this piece of a watchpoint.
-    pub(super) fn at_watchpoint(&mut self, pid: Pid, piece: HardwarePoint) -> Option<StopReason> {
-        let (process, host) = self.process_and_host(pid).ok()?;
-        let (mut is_write, mut wanted) = (piece.trigger == Trigger::Write, Vec::new());
+    pub fn on_watchpoint(
+        &mut self,
+        host: &dyn Host,
+        pid: Pid,
+        piece: HardwarePoint,
+    ) -> Option<StopReason> {
+        let mut is_write = piece.trigger == Trigger::Write;
+        let mut wanted = Vec::new();
         let mut named = piece.address;
-        for watch in &mut process.hardware_watchpoints {
+        for watch in &mut self.watchpoints {
             let Watchpoint { access, address, length } = watch.watchpoint;
             if address < piece.address + piece.length && piece.address < address + length {
-                is_write |= watch.look(host, pid);
+                is_write |= watch.refresh(host, pid);
                 wanted.push(access);
                 named = piece.address.wrapping_add(watch.asked.address.wrapping_sub(address));
             }
@@ -60,40 +122,5 @@ impl Debugger {
         let kinds = [if is_write { Access::Write } else { Access::Read }, Access::Any];
         let access = kinds.into_iter().find(|access| wanted.contains(access))?;
         Some(StopReason::Watch { access, address: named })
-    }
-
-    pub fn insert_watchpoint(&mut self, pid: Pid, asked: Watchpoint) -> Result<()> {
-        let (process, host) = self.process_and_host(pid)?;
-        let reach = match &mut process.gpu {
-            Some(gpu) => gpu.insert_watchpoint(asked, host)?,
-            None => Reach::Host(asked.address),
-        };
-        let Reach::Host(address) = reach else { return Ok(()) };
-        let watchpoint = Watchpoint { address, ..asked };
-        let kept = if watchpoint.access == Access::Read { watchpoint.length } else { 0 };
-        let mut watch = HostWatch { watchpoint, asked, value: vec![0; kept.min(LONGEST) as usize] };
-        watch.look(host, pid);
-        process.hardware_watchpoints.push(watch);
-        let Err(error) = self.install_hardware_points(pid) else { return Ok(()) };
-        let _ = self.remove_watchpoint(pid, asked);
-        let (process, host) = self.process_and_host(pid)?;
-        let watch = process.may_be_fenced().then(|| PageWatch::new(host, pid, watchpoint));
-        let watch = watch.flatten().ok_or(error)?;
-        self.change_page_watches(pid, |all| all.push(watch))
-    }
-
-    pub fn remove_watchpoint(&mut self, pid: Pid, watchpoint: Watchpoint) -> Result<()> {
-        let process = self.process_mut(pid)?;
-        if let Some(gpu) = &mut process.gpu {
-            gpu.remove_watchpoint(watchpoint)?;
-        }
-        let points = &mut process.hardware_watchpoints;
-        let Some(index) = points.iter().position(|watch| watch.asked == watchpoint) else {
-            let index = process.page_watches.iter().position(|it| it.watchpoint == watchpoint);
-            let remove = |index| self.change_page_watches(pid, |all| drop(all.remove(index)));
-            return index.map_or(Ok(()), remove);
-        };
-        points.remove(index);
-        self.install_hardware_points(pid)
     }
 }

@@ -359,6 +359,16 @@ pub trait Host: Memory {
     /// The program's file, as the process itself would name it.
     fn executable(&self, pid: Pid) -> Result<PathBuf>;
 
+    /// A path by which the server can open the program's file, in whatever container that is.
+    fn path_to_executable(&self, pid: Pid) -> PathBuf {
+        self.executable(pid).unwrap_or_default()
+    }
+
+    /// Whether a signal would do anything in this thread but what it does by default.
+    fn has_handler(&self, _thread: ThreadId, _signal: Signal) -> bool {
+        false
+    }
+
     fn describe(&mut self, thread: ThreadId) -> ThreadDetails;
 
     /// A process's mappings, in address order.

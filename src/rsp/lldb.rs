@@ -46,8 +46,9 @@ impl Session {
     /// Only lldb asks about the server's machine, and it does without the answer.
     pub(super) fn meet_lldb(&mut self) -> Reply {
         self.client.lldb.get_or_insert_default();
-        let settings = &mut self.debugger().settings;
-        (settings.ignores_probes, settings.has_one_view) = (true, true);
+        let quirks = self.debugger().quirks_mut();
+        quirks.ignores_probes = true;
+        quirks.has_one_view = true;
         Err(Failure::Unknown)
     }
 
@@ -57,7 +58,7 @@ impl Session {
         if let Some(lldb) = &mut self.client.lldb
             && !std::mem::replace(&mut lldb.has_read, true)
         {
-            self.debugger().settings.keeps_memory = is_line;
+            self.debugger().quirks_mut().keeps_memory = is_line;
         }
     }
 

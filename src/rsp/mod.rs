@@ -108,6 +108,7 @@ struct Client {
     one_argument_string: bool,
     /// It has got far enough to hear of stops; one from an earlier client's time must wait.
     takes_stops: bool,
+    left_running: Option<crate::host::Pid>,
     lldb: Option<lldb::Lldb>,
     /// The threads that the old resume packets apply to.
     resumed: Option<Selector>,
@@ -167,6 +168,11 @@ impl Session {
         self.client.extended
     }
 
+    /// The process that the client has detached from, and that is kept for its lasting commands.
+    pub fn left_running(&self) -> Option<crate::host::Pid> {
+        self.client.left_running
+    }
+
     pub fn ending(&self) -> Option<Ending> {
         self.ending
     }
@@ -208,12 +214,6 @@ impl Session {
 
     /// Lets the debugger work, and passes on what it has to say if there is a client.
     pub fn advance(&mut self, is_connected: bool) {
-        if !is_connected && self.debugger().settings.non_stop {
-            for report in self.debugger().advance_unattended() {
-                self.stop_reply(&report);
-            }
-            return self.show_messages(false);
-        }
         let is_connected = is_connected && self.client.takes_stops;
         let listening = is_connected && !self.client.is_draining;
         // gdb shows console output only while it waits for a stop.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::text::{hex, number, unhex_os};
 use super::threads::parse_pid;
 use super::{Ending, Failure, Reply, Required, Session, ok, refusal, say};
-use crate::debugger::{self, StopEvent};
+use crate::debugger::{self, Action, Selector, StopEvent};
 use crate::host::linux::quote;
 use crate::host::{Argument, Launch, Pid};
 use crate::logging::{printable, tell};
@@ -202,7 +202,8 @@ impl Session {
                 "Persistent commands are present, leaving gdbserver attached to the process",
             );
             self.client.takes_stops = false;
-            self.debugger().leave_running(pid);
+            self.client.left_running = Some(pid);
+            self.debugger().resume(&[Action::continuing(Selector::Process(pid), None)]);
             return ok();
         }
         self.announce(&format!("Detaching from process {pid}"));

@@ -24,10 +24,11 @@ impl Session {
         client.hwbreak = has("hwbreak+");
         client.error_text = has("error-message+");
         client.one_argument_string = has("single-inf-arg+");
-        let settings = &mut self.debugger().settings;
-        settings.reads_xml = offers.split(';').any(|offer| offer.starts_with("xmlRegisters="));
+        let quirks = self.debugger().quirks_mut();
+        quirks.reads_xml = offers.split(';').any(|offer| offer.starts_with("xmlRegisters="));
         // gdb gained both in version 11.
-        settings.knows_bfloat16 = has("memory-tagging+");
+        quirks.knows_bfloat16 = has("memory-tagging+");
+        let settings = self.debugger().settings_mut();
         settings.fork_events = has("fork-events+");
         settings.vfork_events = has("vfork-events+");
         settings.exec_events = has("exec-events+");
@@ -35,7 +36,7 @@ impl Session {
         let mut reply = format!("PacketSize={PACKET_SIZE:x};{ALWAYS}");
         reply.extend(MUTUAL.into_iter().filter(|feature| has(feature)).flat_map(|f| [";", f]));
         // A gdb that is offered this list but cannot read it asks for no thread's name either.
-        if self.debugger().settings.reads_xml {
+        if self.debugger().quirks().reads_xml {
             reply += ";qXfer:threads:read+";
         }
         if self.debugger().may_have_gpu() {
@@ -53,7 +54,7 @@ impl Session {
             }
             self.debugger().set_non_stop(enabled);
         } else {
-            self.debugger().settings.thread_events = enabled;
+            self.debugger().settings_mut().thread_events = enabled;
             self.client.attention.thread_events_set(enabled);
         }
         ok()
@@ -63,7 +64,7 @@ impl Session {
         let numbers = list.split(';').filter(|item| !item.is_empty()).map(number);
         let numbers = numbers.collect::<Option<Vec<_>>>().required()?;
         let signals = numbers.into_iter().filter_map(signals::from_gdb).collect();
-        let settings = &mut self.debugger().settings;
+        let settings = self.debugger().settings_mut();
         match name {
             "QPassSignals" => settings.passed_signals = signals,
             _ => settings.program_signals = Some(signals),

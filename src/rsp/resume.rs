@@ -39,7 +39,7 @@ impl Session {
         self.client.takes_stops = true;
         self.client.attention.resumed(actions);
         let debugger = self.debugger();
-        let non_stop = debugger.settings.non_stop;
+        let non_stop = debugger.is_non_stop();
         if !non_stop && actions.iter().any(|action| matches!(action.goal, ResumeKind::Stop(_))) {
             return Err(refusal("threads can be stopped one by one only in non-stop mode"));
         }

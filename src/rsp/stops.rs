@@ -13,7 +13,7 @@ use crate::logging::PACKETS;
 impl Session {
     pub(super) fn send_stop(&mut self, report: &StopEvent) {
         let reply = self.stop_reply(report);
-        if !self.debugger().settings.non_stop {
+        if !self.debugger().is_non_stop() {
             return self.send(reply.as_bytes());
         }
         log::trace!(target: PACKETS, "sent %Stop:{reply}");
@@ -24,7 +24,7 @@ impl Session {
     pub(super) fn report_status(&mut self) -> Reply {
         self.client.takes_stops = true;
         self.client.old_stops = self.debugger().current_stops().into();
-        let non_stop = self.debugger().settings.non_stop;
+        let non_stop = self.debugger().is_non_stop();
         let first = self.client.old_stops.pop_front();
         self.client.is_draining = non_stop && first.is_some();
         match first {
@@ -102,17 +102,21 @@ impl Session {
         reply
     }
 
-    fn exit_reply(&mut self, thread: ThreadId, exit: Exit) -> String {
-        let (reply, line) = match exit {
-            Exit::Status(status) => {
-                (format!("W{status:02x}"), format!("exited with status {status}"))
-            }
-            Exit::Signal(signal) => (
-                format!("X{:02x}", signals::to_gdb(signal)),
-                format!("terminated with signal = {:#x} ({signal})", signal.0),
-            ),
+    /// Writes gdbserver's line for a program's end.
+    pub fn announce_exit(&self, exit: Exit) {
+        let line = match exit {
+            Exit::Status(status) => format!("exited with status {status}"),
+            Exit::Signal(signal) => format!("terminated with signal = {:#x} ({signal})", signal.0),
         };
         self.announce(&format!("\nChild {line}"));
+    }
+
+    fn exit_reply(&mut self, thread: ThreadId, exit: Exit) -> String {
+        self.announce_exit(exit);
+        let reply = match exit {
+            Exit::Status(status) => format!("W{status:02x}"),
+            Exit::Signal(signal) => format!("X{:02x}", signals::to_gdb(signal)),
+        };
         let process =
             self.client.multiprocess.then(|| format!(";process:{:x}", thread.pid.as_raw()));
         reply + &process.unwrap_or_default()

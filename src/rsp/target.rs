@@ -174,7 +174,7 @@ impl SingleThreadBase for Target {
             debugger.accept_edit(thread);
             let description = debugger.description(Some(thread.pid));
             for (number, register) in
-                description.bulk(debugger.settings.reads_xml).iter().enumerate()
+                description.bulk(debugger.quirks().reads_xml).iter().enumerate()
             {
                 match debugger.read_register(thread, number)? {
                     Some(value) => registers.0.extend(value.into_iter().map(Some)),

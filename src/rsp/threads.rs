@@ -78,7 +78,7 @@ impl Session {
     }
 
     fn refresh_threads(&mut self) {
-        if self.client.attention.list_read(self.target.debugger.settings.non_stop) {
+        if self.client.attention.list_read(self.target.debugger.is_non_stop()) {
             self.debugger().stop_was_shown();
         }
         self.client.threads = self.debugger().list_threads();

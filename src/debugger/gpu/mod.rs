@@ -36,11 +36,11 @@ pub use roster::{is_wave, solib_thread_id};
 pub use stacks::KernelStack;
 pub use watchpoints::Reach;
 
-use super::checks::Violations;
 use super::{Description, Result};
 use crate::gpu::{self, AttachKind, Device, Event, Program, Wakeups};
 use crate::host::Pid;
 use crate::isa::{Isa, WaveId};
+use crate::sanitizer::Violations;
 use crate::shadow::LaneView;
 
 pub struct Gpu {

@@ -37,8 +37,7 @@ use super::{
 };
 use crate::tdesc::Feature;
 pub use procfs::{
-    command_line, environment, has_handler, is_dead, is_killed, is_told_to_end, numbers_in,
-    status_field,
+    command_line, environment, is_dead, is_killed, is_told_to_end, numbers_in, status_field,
 };
 use read_ahead::ReadAhead;
 pub use refusal::check as check_tracing;
@@ -493,6 +492,14 @@ impl Host for Ptrace {
         fs::read_link(&path).map_err(|e| {
             Error::request(format!("cannot read {}: {e}", path.display())).caused_by(&e)
         })
+    }
+
+    fn path_to_executable(&self, pid: Pid) -> PathBuf {
+        self.proc_path(pid, "exe")
+    }
+
+    fn has_handler(&self, id: ThreadId, signal: Signal) -> bool {
+        procfs::has_handler(id.tid, signal)
     }
 
     fn describe(&mut self, id: ThreadId) -> ThreadDetails {

@@ -31,12 +31,12 @@ impl Relay {
         Ok(Self { from_gdb, to_gdb: to_gdb.into(), keepalive: KeepAlive::default(), later_errors })
     }
 
-    /// For a link that may break in mid-session, and then has something to say.
+    /// Lets errors reach gdb's terminal even once packets flow, for a link that may break later.
     pub fn keep_errors(&mut self) {
         self.later_errors = stderr_of_gdb(&self.to_gdb);
     }
 
-    /// Keeps gdb waiting meanwhile.
+    /// Keeps gdb waiting while `work` is done.
     pub fn patiently<T>(&self, work: impl FnOnce() -> T) -> T {
         self.keepalive.during(&self.to_gdb, work)
     }
@@ -55,14 +55,17 @@ impl Relay {
         // Until it is closed, gdb reads a command's stderr once for each byte of its stdout. That
         // makes fetching libraries six times slower.
         copy(from_server.into(), &to_gdb, |bytes| {
-            if let Some(errors) = later_errors.take_if(|_| bytes.contains(&b'$')) {
+            if later_errors.is_some()
+                && bytes.contains(&b'$')
+                && let Some(errors) = later_errors.take()
+            {
                 let _ = nix::unistd::dup2_stderr(errors);
             }
         });
     }
 }
 
-/// A terminal or a pipe. In a file that is opened anew, gdb would write over our lines.
+/// gdb's own standard error, if that is a terminal or a pipe. In a file that is opened anew, gdb would write over our lines.
 fn stderr_of_gdb(pipe: &File) -> Option<File> {
     let path = format!("/proc/{}/fd/2", getsockopt(pipe, PeerCredentials).ok()?.pid());
     let flags = libc::O_NOCTTY | libc::O_NONBLOCK;

@@ -1,4 +1,5 @@
-//! Starts a server as a process that its starter, and the starter's launcher, never notice.
+//! Forks servers: one that leaves its terminal, and one that its starter, and the starter's
+//! launcher, never notice.
 #![allow(unsafe_code)]
 
 use std::fs::File;
@@ -11,12 +12,31 @@ use nix::sys::wait::waitpid;
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::Result;
-use super::rank_server::RankServer;
+use super::rank::RankServer;
 use crate::host::linux::numbers_in;
 
 /// Schedulers send these to every process of a job, to warn it.
 const IGNORED: [Signal; 5] =
     [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM, Signal::SIGXCPU, Signal::SIGTSTP];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Side {
+    Parent,
+    Child,
+}
+
+/// Forks once. The child is out of reach of the terminal's signals.
+pub fn fork() -> Result<Side> {
+    // SAFETY: the software GPU's helpers are idle, and a child starts its own. The threads of a
+    // vendor's library hold no lock but its own, and a child never calls into that library.
+    let side =
+        unsafe { unistd::fork() }.map_err(|error| format!("cannot start a process: {error}"))?;
+    if side.is_parent() {
+        return Ok(Side::Parent);
+    }
+    let _ = unistd::setsid();
+    Ok(Side::Child)
+}
 
 /// Returns the server's process id once `make` has succeeded there. The server may trace this
 /// process. Of our descriptors it keeps standard error, if `keeps_errors`, and no other.
@@ -31,7 +51,7 @@ pub fn start(keeps_errors: bool, make: impl FnOnce() -> Result<RankServer>) -> R
     ours.read_exact(&mut pid).map_err(failed)?;
     let pid = Pid::from_raw(i32::from_ne_bytes(pid));
     // Yama lets only ancestors trace a process, unless it names another. Without Yama this fails.
-    // SAFETY: it takes plain numbers.
+    // SAFETY: the call takes plain numbers.
     unsafe { libc::prctl(libc::PR_SET_PTRACER, pid.as_raw() as libc::c_ulong, 0, 0, 0) };
     ours.write_all(b"!").and_then(|()| ours.read_to_string(&mut verdict)).map_err(failed)?;
     match verdict.strip_prefix('!') {
@@ -57,7 +77,9 @@ fn is_in_orphan() -> nix::Result<bool> {
         })?
     };
     if child != 0 {
-        let _ = (!stays).then(|| waitpid(Pid::from_raw(child), None));
+        if !stays {
+            let _ = waitpid(Pid::from_raw(child), None);
+        }
         return Ok(false);
     }
     // SAFETY: as above.
@@ -86,10 +108,10 @@ fn serve(
         .write_all(&Pid::this().as_raw().to_ne_bytes())
         .and_then(|()| starter.read_exact(&mut [0]));
     match greeted.map_err(|error| error.to_string()).and_then(|()| make()) {
-        Ok(keeper) => {
+        Ok(server) => {
             let _ = starter.write_all(b"!");
             drop(starter);
-            keeper.run();
+            server.run();
         }
         Err(error) => drop(starter.write_all(error.as_bytes())),
     }

@@ -1,0 +1,99 @@
+//! Where the exchange of resumes and stops with the client stands.
+
+use super::events::StopEvent;
+use crate::host::ThreadId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Mode {
+    /// One thread's stop stops them all.
+    AllStop {
+        /// The client has resumed threads, and waits for one stop.
+        is_awaiting: bool,
+        /// A Ctrl-C has come, and the user has seen no stop since.
+        is_interrupted: bool,
+    },
+    /// Only the thread that has something to report stops.
+    NonStop {
+        /// The thread whose stop is on its way to the client. No other is sent meanwhile.
+        in_flight: Option<ThreadId>,
+    },
+}
+
+const ALL_STOP: Mode = Mode::AllStop { is_awaiting: false, is_interrupted: false };
+
+#[derive(Debug)]
+pub struct Exchange {
+    mode: Mode,
+    last_stop: Option<StopEvent>,
+}
+
+impl Default for Exchange {
+    fn default() -> Self {
+        Self { mode: ALL_STOP, last_stop: None }
+    }
+}
+
+impl Exchange {
+    pub fn is_non_stop(&self) -> bool {
+        matches!(self.mode, Mode::NonStop { .. })
+    }
+
+    /// Asking for the present mode changes nothing.
+    pub fn set_non_stop(&mut self, enabled: bool) {
+        if enabled != self.is_non_stop() {
+            self.mode = if enabled { Mode::NonStop { in_flight: None } } else { ALL_STOP };
+        }
+    }
+
+    pub fn is_awaiting(&self) -> bool {
+        matches!(self.mode, Mode::AllStop { is_awaiting: true, .. })
+    }
+
+    /// Does nothing in non-stop mode.
+    pub fn set_awaiting(&mut self, value: bool) {
+        if let Mode::AllStop { is_awaiting, .. } = &mut self.mode {
+            *is_awaiting = value;
+        }
+    }
+
+    pub fn is_interrupted(&self) -> bool {
+        matches!(self.mode, Mode::AllStop { is_interrupted: true, .. })
+    }
+
+    /// Does nothing in non-stop mode.
+    pub fn set_interrupted(&mut self, value: bool) {
+        if let Mode::AllStop { is_interrupted, .. } = &mut self.mode {
+            *is_interrupted = value;
+        }
+    }
+
+    pub fn in_flight(&self) -> Option<ThreadId> {
+        match self.mode {
+            Mode::NonStop { in_flight } => in_flight,
+            Mode::AllStop { .. } => None,
+        }
+    }
+
+    /// Does nothing in all-stop mode.
+    pub fn set_in_flight(&mut self, thread: Option<ThreadId>) {
+        if let Mode::NonStop { in_flight } = &mut self.mode {
+            *in_flight = thread;
+        }
+    }
+
+    /// The stop that was reported last.
+    pub fn last_stop(&self) -> Option<&StopEvent> {
+        self.last_stop.as_ref()
+    }
+
+    pub fn set_last_stop(&mut self, event: Option<StopEvent>) {
+        self.last_stop = event;
+    }
+
+    /// Drops what was under way with a client that has gone. The mode stays, and so does the
+    /// knowledge that threads run.
+    pub fn forget_client(&mut self) {
+        self.set_interrupted(false);
+        self.set_in_flight(None);
+    }
+}

@@ -1,0 +1,52 @@
+//! A process as a GPU's driver sees it, while no thread may be started for the driver's sake.
+
+use std::time::Duration;
+
+use crate::gpu::{self, Program};
+use crate::host::elf::Elf;
+use crate::host::{Host, Pid, libraries};
+
+/// Gives a driver the libraries and memory of a process. A driver that is met as it loads needs
+/// nothing more.
+pub struct ProgramAccess<'a> {
+    host: &'a mut dyn Host,
+    pid: Pid,
+}
+
+impl<'a> ProgramAccess<'a> {
+    pub fn new(host: &'a mut dyn Host, pid: Pid) -> Self {
+        Self { host, pid }
+    }
+}
+
+pub fn failed(error: impl ToString) -> gpu::Error {
+    gpu::Error::Request(error.to_string())
+}
+
+impl Program for ProgramAccess<'_> {
+    fn library(&mut self, name: &str) -> Option<(Elf, u64)> {
+        let is_named = |library: &libraries::Library| {
+            let file = library.name.file_name();
+            file.is_some_and(|file| file.as_encoded_bytes().starts_with(name.as_bytes()))
+        };
+        let loaded = libraries::read(self.host, self.pid).ok()?.libraries;
+        let library = loaded.into_iter().find(is_named)?;
+        Some((Elf::open(&self.host.root(self.pid), &library.name)?, library.bias))
+    }
+
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> gpu::Result<()> {
+        self.host.read_exact(self.pid, address, buffer).map_err(failed)
+    }
+
+    fn write(&mut self, address: u64, data: &[u8]) -> gpu::Result<()> {
+        self.host.write(self.pid, address, data).map_err(failed)
+    }
+
+    fn call(&mut self, _: u64) -> gpu::Result<()> {
+        Err(failed("a driver's function can be called only at a late attach and at a detach"))
+    }
+
+    fn run_until(&mut self, _: Duration, is_done: &mut dyn FnMut() -> bool) -> bool {
+        is_done()
+    }
+}

@@ -1,0 +1,138 @@
+//! Runs programs with their GPUs open and no gdb, so that a kernel's fault is caught as it happens.
+//!
+//! A fault shows only to an open GPU. So such a program is an ordinary process of the debugger's, and
+//! fault capture is its all-stop client.
+
+use std::collections::BTreeSet;
+
+use super::supervisor::{Supervisor, is_crash};
+use crate::debugger::{
+    Action, Debugger, Selector, Settings, StopEvent, StopReason, Syscalls, is_wave,
+};
+use crate::host::{Pid, Signal, ThreadId};
+
+/// What fault capture has stopped everything at.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CaptureEvent {
+    /// The program cannot go on. [`FaultCapture::end`] is due next.
+    Crash(Signal),
+    /// A check's first failure that the program survives. [`FaultCapture::resume`] is due next.
+    CheckFailed,
+}
+
+#[derive(Debug, Default)]
+pub struct FaultCapture {
+    /// The processes that have had their fault, or could not be captured.
+    done: BTreeSet<Pid>,
+    /// The processes for which [`CaptureEvent::CheckFailed`] has been returned.
+    reported: BTreeSet<Pid>,
+    /// The failing processes that stop at their exit, to have their status replaced.
+    stopping_at_exit: BTreeSet<Pid>,
+}
+
+impl FaultCapture {
+    /// Takes from the supervisor the programs that have yet to be captured, and resumes them. Says
+    /// whether there was any. The debugger must have no other client.
+    pub fn adopt_programs(&mut self, debugger: &mut Debugger, supervisor: &mut Supervisor) -> bool {
+        let mut has_adopted = false;
+        while let Some(pid) =
+            supervisor.free_programs().into_iter().find(|it| !self.done.contains(it))
+        {
+            match supervisor.begin_debugging(debugger, pid) {
+                Ok(()) => has_adopted = true,
+                Err(error) => {
+                    debugger.notify(format!("cannot watch process {pid} for faults: {error}"));
+                    self.done.insert(pid);
+                }
+            }
+        }
+        if has_adopted {
+            let harmless = (1..=libc::SIGRTMAX()).map(Signal).filter(|signal| !signal.is_crash());
+            debugger.set_non_stop(false);
+            debugger.settings_mut().passed_signals = harmless.collect();
+            debugger.settings_mut().keeps_jobs_stopped = true;
+            self.resume(debugger, supervisor, None);
+        }
+        has_adopted
+    }
+
+    /// Lets the programs run on past whatever is no fault. Returns a fault if there has been one.
+    pub fn advance(
+        &mut self,
+        debugger: &mut Debugger,
+        supervisor: &mut Supervisor,
+    ) -> Option<(ThreadId, CaptureEvent)> {
+        let StopEvent { thread, reason } = debugger.advance(true)?;
+        let signal = match reason {
+            StopReason::Signal(signal) => Some(signal),
+            StopReason::Breakpoint { .. } if !is_wave(thread) => {
+                debugger.turn_trap_into_signal(thread);
+                Some(Signal::TRAP)
+            }
+            StopReason::Syscall { number, entry: true } => {
+                supervisor.replace_exit_status(debugger.host(), thread, number);
+                None
+            }
+            _ => None,
+        };
+        let is_fault =
+            |signal: &Signal| is_wave(thread) || is_crash(debugger.host(), thread, *signal);
+        let Some(signal) = signal.filter(is_fault) else {
+            self.resume(debugger, supervisor, signal.map(|signal| (thread, signal)));
+            return None;
+        };
+        if is_wave(thread) && debugger.backends().request().has_checks() {
+            supervisor.fail_command(debugger, thread.pid);
+        }
+        if !is_wave(thread) || !debugger.survives_last_fault(thread.pid) {
+            self.done.insert(thread.pid);
+            return Some((thread, CaptureEvent::Crash(signal)));
+        }
+        if self.reported.insert(thread.pid) {
+            return Some((thread, CaptureEvent::CheckFailed));
+        }
+        self.resume(debugger, supervisor, None);
+        None
+    }
+
+    /// Resumes everything, and one thread with a signal.
+    pub fn resume(
+        &mut self,
+        debugger: &mut Debugger,
+        supervisor: &Supervisor,
+        signalled: Option<(ThreadId, Signal)>,
+    ) {
+        self.catch_failing_exits(debugger, supervisor);
+        let mut actions = vec![Action::continuing(Selector::All, None)];
+        if let Some((thread, signal)) = signalled {
+            actions.insert(0, Action::continuing(Selector::Thread(thread), Some(signal)));
+        }
+        debugger.stop_was_shown();
+        debugger.resume(&actions);
+    }
+
+    /// Makes each failing process stop at its exit. Call it before a program can hear of a failure.
+    pub fn catch_failing_exits(&mut self, debugger: &mut Debugger, supervisor: &Supervisor) {
+        for pid in debugger.processes() {
+            if supervisor.is_failing(pid) && self.stopping_at_exit.insert(pid) {
+                let exit = Syscalls::Only([libc::SYS_exit_group as u64].into());
+                let _ = debugger.catch_syscalls(pid, exit);
+            }
+        }
+    }
+
+    /// Stops the programs, and leaves them with the debugger for another client.
+    pub fn end(&mut self, debugger: &mut Debugger, supervisor: &Supervisor) {
+        debugger.cancel_resume();
+        for pid in std::mem::take(&mut self.stopping_at_exit) {
+            let _ = debugger.catch_syscalls(pid, Syscalls::None);
+        }
+        let is_syscall = |stop: &StopEvent| matches!(stop.reason, StopReason::Syscall { .. });
+        for StopEvent { thread, reason } in debugger.take_pending_stops(is_syscall) {
+            if let StopReason::Syscall { number, entry: true } = reason {
+                supervisor.replace_exit_status(debugger.host(), thread, number);
+            }
+        }
+        *debugger.settings_mut() = Settings::default();
+    }
+}

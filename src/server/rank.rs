@@ -1,0 +1,298 @@
+//! The server of one rank. It lives beside its program, and gdbs come and go.
+
+use std::time::{Duration, Instant};
+
+use super::event_loop::{EventLoop, Owner};
+use super::fault_capture::CaptureEvent;
+use super::shell::{gdb_command, open_command};
+use super::snapshot_directory::SnapshotDirectory;
+use super::supervisor::{Halt, Policy, Supervisor};
+use super::{Result, new_debugger};
+use crate::gpu;
+use crate::host::linux::is_told_to_end;
+use crate::host::{Pid, Signal, ThreadId, namespace};
+use crate::job::control_socket::{ControlSocket, Peer, Refusal, Request};
+use crate::job::records::Record;
+use crate::job::stacks::Sample;
+use crate::job::{Rank, Ranks, State};
+use crate::logging::{printable, tell};
+use crate::rsp::{Disabled, Session, Startup};
+
+/// How long a server may take to stop its program and open the GPU, and how long a guest waits for
+/// the gdb that it was started for.
+pub const MAX_CONNECT_TIME: Duration = Duration::from_secs(60);
+/// How often a program that waits is checked for a signal that should end it.
+const SIGNAL_CHECK: Duration = Duration::from_millis(250);
+
+pub struct RankSettings {
+    pub gpu: gpu::Request,
+    /// How long a stopped program waits for a gdb.
+    pub wait: Duration,
+    /// The program was not started for this server, which leaves it when a gdb does.
+    pub is_guest: bool,
+    /// Whether the program waits for a gdb at its first instruction: in these ranks, or in all.
+    pub hold: Option<Option<Ranks>>,
+    /// A program that crashes waits for a gdb.
+    pub holds_crashes: bool,
+    /// Where a fault leaves a snapshot, if it is to leave one.
+    pub snapshots: Option<SnapshotDirectory>,
+}
+
+pub struct RankServer {
+    event_loop: EventLoop,
+    socket: ControlSocket,
+    rank: Rank,
+    settings: RankSettings,
+    /// The crash that ended fault capture, until a client comes or the program is let go.
+    captured_crash: Option<(ThreadId, Signal)>,
+}
+
+impl RankServer {
+    /// Begins to supervise a process. `identify` is given the server's name.
+    pub fn new(
+        pid: Pid,
+        settings: RankSettings,
+        identify: impl FnOnce(&str) -> Rank,
+    ) -> Result<Self> {
+        let socket =
+            ControlSocket::open().map_err(|error| format!("cannot make a socket: {error}"))?;
+        let rank = Rank { pid: pid.as_raw(), ..identify(&socket.name) };
+        let is_listed =
+            |ranks: &Option<Ranks>| ranks.as_ref().is_none_or(|it| it.0.contains(&rank.rank));
+        let policy = Policy {
+            holds_start: settings.hold.as_ref().is_some_and(is_listed),
+            holds_crashes: settings.holds_crashes,
+            holds_new_programs: settings.snapshots.is_some(),
+        };
+        let mut debugger = new_debugger(|| Ok(gpu::Backends::idle(settings.gpu)))?;
+        let supervisor = Supervisor::attach(&mut debugger, pid, policy)?;
+        let startup = Startup { is_silent: true, is_single_use: true, ..Startup::default() };
+        let session = Session::new(debugger, startup, Disabled::default());
+        let event_loop = EventLoop::new(session, supervisor)?;
+        Ok(Self { event_loop, socket, rank, settings, captured_crash: None })
+    }
+
+    /// Serves until the user's command has ended or, for a guest, until its gdb has left.
+    pub fn run(mut self) {
+        // Without a record the rank is still found from its node, and through Slurm.
+        let record =
+            Record::write(&self.rank).inspect_err(|error| log::info!("no record: {error}"));
+        self.serve();
+        if self.event_loop.supervisor().policy().holds_start {
+            self.say("ended before it started a program to hold; put `wavestub run` just before the program's name");
+        }
+        if let Ok(record) = record {
+            record.remove();
+        }
+        let Self { mut event_loop, socket, .. } = self;
+        socket.close();
+        release_everything(&mut event_loop);
+        let (supervisor, debugger) = event_loop.supervisor_and_debugger();
+        supervisor.detach_all(debugger);
+        event_loop.linger(|| false);
+    }
+
+    fn serve(&mut self) {
+        let mut first_gdb_due = self.settings.is_guest.then(|| Instant::now() + MAX_CONNECT_TIME);
+        loop {
+            let check = self.event_loop.is_waiting().then(|| Instant::now() + SIGNAL_CHECK);
+            let woken = self.event_loop.sleep(&[self.socket.poll_fd()], check.or(first_gdb_due));
+            if woken.by_signal {
+                return;
+            }
+            if !self.event_loop.work(woken) || self.event_loop.session().ending().is_some() {
+                self.part_with_client();
+            }
+            if woken.by_listener
+                && let Some((request, peer)) = self.socket.accept()
+            {
+                if matches!(request, Request::Gdb { .. }) {
+                    first_gdb_due = None;
+                }
+                self.answer(request, peer);
+            }
+            self.check_deadline();
+            self.capture_faults();
+            first_gdb_due = first_gdb_due.filter(|deadline| Instant::now() < *deadline);
+            let is_idle =
+                self.settings.is_guest && first_gdb_due.is_none() && !self.event_loop.is_waiting();
+            let (supervisor, debugger) = self.event_loop.supervisor_and_debugger();
+            if (is_idle || !supervisor.has_root(debugger)) && !self.event_loop.has_client() {
+                return;
+            }
+        }
+    }
+
+    /// A program that runs is supervised again, and one that is stopped stays so.
+    fn part_with_client(&mut self) {
+        let debugger = self.event_loop.debugger();
+        let runs = debugger.is_all_running() || debugger.processes().is_empty();
+        self.event_loop.forget_client();
+        if runs {
+            self.event_loop.release_processes();
+        }
+    }
+
+    fn answer(&mut self, request: Request, peer: Peer) {
+        let focus = self.focus().ok_or(Refusal::Failed("the program has ended".into()));
+        match request {
+            Request::Status => drop(peer.reply(focus.map(|pid| self.status(pid)))),
+            Request::Stacks => {
+                let (supervisor, debugger) = self.event_loop.supervisor_and_debugger();
+                drop(peer.reply(focus.map(|pid| Sample::from(supervisor.stacks(debugger, pid)))));
+            }
+            Request::Gdb { force: false, .. } if self.event_loop.has_client() => {
+                drop(peer.reply::<()>(Err(Refusal::Busy)));
+            }
+            Request::Gdb { lane_threads, .. } => {
+                if self.event_loop.has_client() {
+                    self.part_with_client();
+                }
+                self.event_loop.end_capture();
+                self.captured_crash = None;
+                let (supervisor, debugger) = self.event_loop.supervisor_and_debugger();
+                debugger.list_lanes(lane_threads);
+                let result = focus.and_then(|pid| {
+                    supervisor.begin_debugging(debugger, pid).map_err(Refusal::Failed)
+                });
+                match peer.reply(result) {
+                    Some(connection) => self.event_loop.admit(connection),
+                    None if self.event_loop.is_waiting() => {}
+                    None => self.event_loop.release_processes(),
+                }
+            }
+        }
+    }
+
+    /// A process that waits for a client because of what it has done.
+    fn halted(&mut self) -> Option<(Pid, Halt)> {
+        match self.captured_crash {
+            Some((id, signal)) if self.event_loop.debugger().origin(id.pid).is_some() => {
+                Some((id.pid, Halt::Crash(id, signal)))
+            }
+            _ => self.event_loop.supervisor().halted(),
+        }
+    }
+
+    /// The process that a client would want: one that waits for it, or else the first program.
+    fn focus(&mut self) -> Option<Pid> {
+        let halted = self.halted().map(|(pid, _)| pid);
+        let debugged = self.event_loop.debugger().processes();
+        // Fault capture may have several processes, and the first need not be the one that crashed.
+        let crashed = halted.filter(|pid| debugged.contains(pid));
+        let waiting = crashed.or(debugged.first().copied()).or(halted);
+        waiting.or_else(|| self.event_loop.supervisor().main_process())
+    }
+
+    fn state(&mut self) -> State {
+        let halt = self.halted().map(|(_, halt)| halt);
+        let has_processes = !self.event_loop.debugger().processes().is_empty();
+        match (self.event_loop.owner(), halt) {
+            (Owner::Client(_), _) => State::Debugged,
+            (_, Some(Halt::Crash(..))) => State::Crashed,
+            (Owner::Nobody | Owner::Unattended, _) if has_processes => State::Stopped,
+            (_, Some(Halt::AtStart)) => State::Held,
+            (_, None) => State::Running,
+        }
+    }
+
+    fn status(&mut self, pid: Pid) -> Rank {
+        let program = self.event_loop.debugger().host().executable(pid).unwrap_or_default();
+        Rank {
+            pid: pid.as_raw(),
+            state: self.state(),
+            program: program.to_string_lossy().into(),
+            ..self.rank.clone()
+        }
+    }
+
+    /// Tells the user when the program begins to wait, and lets it go when nobody has come.
+    fn check_deadline(&mut self) {
+        let focus = self.focus();
+        let (State::Held | State::Crashed | State::Stopped, Some(pid)) = (self.state(), focus)
+        else {
+            return self.event_loop.limit_wait(None);
+        };
+        if !self.event_loop.is_waiting() {
+            self.announce_wait(pid);
+            self.event_loop.limit_wait(Some(self.settings.wait));
+        }
+        // A scheduler's or a terminal's signal goes to the user's command, which may be a script.
+        let root = Pid::from_raw(self.rank.pid);
+        let is_overdue = self.event_loop.is_overdue();
+        if is_overdue
+            || is_told_to_end(pid)
+            || (is_told_to_end(root) && namespace::relative(root, "TracerPid").is_some())
+        {
+            self.say(if is_overdue {
+                "goes on, since no gdb has come"
+            } else {
+                "goes on, to take a signal"
+            });
+            self.captured_crash = None;
+            release_everything(&mut self.event_loop);
+            self.event_loop.limit_wait(None);
+        }
+    }
+
+    fn announce_wait(&mut self, pid: Pid) {
+        let what = match self.halted().filter(|(halted, _)| *halted == pid) {
+            Some((_, Halt::AtStart)) => "is held at its start".into(),
+            Some((_, Halt::Crash(_, signal))) => format!("has crashed with {signal}"),
+            None => "has lost its gdb".into(),
+        };
+        let Rank { rank, node, .. } = &self.rank;
+        self.say(&format!(
+            "(pid {pid} on {node}) {what}, and waits {} for:\n  {}",
+            humantime::format_duration(self.settings.wait),
+            gdb_command(&format!("connect --job {} --rank {rank}", self.rank.launch()))
+        ));
+    }
+
+    /// With no gdb there, takes a snapshot at a program's crash, and at a check's first failure.
+    fn capture_faults(&mut self) {
+        let Some(directory) = &self.settings.snapshots else { return };
+        let Some((thread, event)) = self.event_loop.capture_faults() else { return };
+        self.event_loop.session().show_messages(false);
+        let (rank, debugger) = (&self.rank, self.event_loop.debugger());
+        let taken =
+            directory.take(debugger, thread, rank, &mut |line| say(rank, &format!("is {line}")));
+        let what = match event {
+            CaptureEvent::Crash(signal) => format!("has crashed with {signal}"),
+            CaptureEvent::CheckFailed => "has failed a check".into(),
+        };
+        let what = format!("(pid {} on {}) {what}", thread.pid, rank.node);
+        self.say(&match taken {
+            Ok((path, summary)) => {
+                format!("{what}, and left a snapshot ({summary}):\n  {}", open_command(&path))
+            }
+            Err(error) => format!("{what}, but {error}"),
+        });
+        match event {
+            CaptureEvent::CheckFailed => self.event_loop.resume_capture(),
+            CaptureEvent::Crash(signal) if self.settings.holds_crashes => {
+                self.captured_crash = Some((thread, signal));
+                self.check_deadline();
+            }
+            CaptureEvent::Crash(_) => {
+                self.event_loop.release_processes();
+                self.event_loop.session().show_messages(false);
+            }
+        }
+    }
+
+    fn say(&self, text: &str) {
+        say(&self.rank, text);
+    }
+}
+
+fn say(rank: &Rank, text: &str) {
+    tell(&printable(&format!("wavestub: rank {} of job {} {text}\n", rank.rank, rank.launch())));
+}
+
+/// Lets all that waits for a client go on as if there had never been one.
+fn release_everything(event_loop: &mut EventLoop) {
+    event_loop.release_processes();
+    let (supervisor, debugger) = event_loop.supervisor_and_debugger();
+    supervisor.release_halted(debugger.host());
+}
