@@ -15,7 +15,7 @@ use super::common::{DEFAULT_WAIT, LANE_THREADS, parse_time};
 use super::ranks::{Search, only_launch, warn_of_silent_nodes};
 use crate::diagnosis::describe;
 use crate::gpu::Kind;
-use crate::host::{Pid, linux, namespace};
+use crate::host::{Pid, namespace, procfs};
 use crate::job::Rank;
 use crate::job::control_socket::{Refusal, Request, Server};
 use crate::job::fan_out::Answer;
@@ -86,7 +86,7 @@ fn server_of(id: Pid, options: &Options) -> Result<Server> {
     }
     let make = || {
         let (variables, launcher) =
-            (linux::environment(pid), namespace::relative(pid, "PPid").map(linux::command_line));
+            (procfs::environment(pid), namespace::relative(pid, "PPid").map(procfs::command_line));
         let variable = |name: &str| {
             Some(variables.iter().find(|(other, _)| other == name)?.1.to_str()?.to_owned())
         };

@@ -13,7 +13,7 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::Result;
 use super::common::{DEFAULT_WAIT, GpuOptions, parse_time};
-use crate::host::{Pid, find_program, linux};
+use crate::host::{Pid, find_program, procfs};
 use crate::job::{Rank, Ranks};
 use crate::logging::{printable, tell};
 use crate::server::{RankServer, RankSettings, SnapshotDirectory, daemon};
@@ -89,7 +89,7 @@ static BEFORE_MAIN: extern "C" fn() = {
 };
 
 pub fn run(options: &Options) -> Result<ExitCode> {
-    let (pid, launcher) = (Pid::this(), linux::command_line(Pid::parent()));
+    let (pid, launcher) = (Pid::this(), procfs::command_line(Pid::parent()));
     let gpu = options.gpu.request()?;
     let environment: Vec<_> = std::env::vars_os().collect();
     let program = find_program(&options.command[0], Path::new(""), &environment);

@@ -9,7 +9,6 @@ use object::{
     LittleEndian as LE, Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget,
 };
 
-use super::arch;
 use super::elf::Elf;
 use crate::bytes::little_endian;
 
@@ -86,19 +85,19 @@ impl<'a> Image<'a> {
         str::from_utf8(&bytes[..memchr::memchr(0, &bytes[..bytes.len().min(most)])?]).ok()
     }
 
-    /// The addresses in `range` that the file's code or data may refer to, in order.
-    pub fn references_into(&self, range: Range<u64>) -> Vec<u64> {
+    /// The address and the bytes of the `.text` section.
+    pub fn instructions(&self) -> (u64, &'a [u8]) {
         let text = self.section(".text");
         let code = self.code_from(text.start).unwrap_or_default();
-        let code = &code[..code.len().min((text.end - text.start) as usize)];
+        (text.start, &code[..code.len().min((text.end - text.start) as usize)])
+    }
+
+    /// The words of the file's data that may be addresses.
+    pub fn pointers(&self) -> impl Iterator<Item = u64> {
         let data = [".data", ".data.rel.ro"].map(|name| self.section(name).step_by(8));
         let data = data.map(|words| words.take_while(|at| self.segment_from(*at).is_some()));
         let pointers = data.into_iter().flatten().map(|address| self.word(address));
-        let relocated = self.relocated.iter().map(|(_, value)| *value);
-        let all = arch::addresses_named(code, text.start).chain(pointers).chain(relocated);
-        let mut found = Vec::from_iter(all.filter(|address| range.contains(address)));
-        found.sort_unstable();
-        found
+        pointers.chain(self.relocated.iter().map(|(_, value)| *value))
     }
 
     /// Gives the code of the function around an address, which needs no symbols.

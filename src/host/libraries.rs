@@ -5,6 +5,7 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use super::elf::Elf;
+use super::relative;
 use super::{Host, Pid, Result};
 
 /// Byte offsets in the loader's `struct r_debug` and `struct link_map`, which the ABI fixes.
@@ -85,7 +86,7 @@ pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
         };
     }
 
-    super::relative::resolve(host, pid, auxiliary(libc::AT_SYSINFO_EHDR), &mut maps.libraries);
+    resolve_relative_names(host, pid, auxiliary(libc::AT_SYSINFO_EHDR), &mut maps.libraries);
 
     let base = auxiliary(libc::AT_BASE);
     maps.loader = maps.libraries.iter().find(|library| library.bias == base).cloned();
@@ -182,4 +183,20 @@ fn read_path(host: &dyn Host, pid: Pid, address: u64) -> PathBuf {
 
 fn word(bytes: &[u8], offset: usize) -> u64 {
     u64::from_le_bytes(std::array::from_fn(|i| bytes[offset + i]))
+}
+
+/// Gives an absolute name to each library whose own would lead to another file, or to none.
+/// `vdso` is the address of the one library that has no file.
+fn resolve_relative_names(host: &dyn Host, pid: Pid, vdso: u64, libraries: &mut [Library]) {
+    let is_relative = |library: &Library| library.name.is_relative() && library.bias != vdso;
+    if !libraries.iter().any(is_relative) {
+        return;
+    }
+    let (mappings, root) = (host.mappings(pid), host.root(pid));
+    for library in libraries.iter_mut().filter(|library| is_relative(library)) {
+        let mapping = mappings.iter().find(|mapping| mapping.range.contains(&library.dynamic));
+        if let Some(mapping) = mapping.filter(|mapping| mapping.name.is_absolute()) {
+            library.name = relative::true_name(&root, &library.name, &mapping.name);
+        }
+    }
 }

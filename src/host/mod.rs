@@ -14,6 +14,7 @@ pub mod linkage;
 pub mod linux;
 pub mod maps;
 pub mod namespace;
+pub mod procfs;
 pub mod relative;
 pub mod role;
 pub mod sockets;

@@ -4,7 +4,7 @@ use std::fs;
 
 use nix::unistd::{Uid, geteuid};
 
-use super::linux::{numbers_in, status_field};
+use super::procfs::{numbers_in, status_field};
 use super::{Error, Pid, Result};
 
 /// Every process that this one can see.

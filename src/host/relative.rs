@@ -7,24 +7,6 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::files::Root;
-use super::libraries::Library;
-use super::{Host, Pid};
-
-/// Gives an absolute name to each library whose own would lead to another file, or to none.
-/// `vdso` is the address of the one library that has no file.
-pub fn resolve(host: &dyn Host, pid: Pid, vdso: u64, libraries: &mut [Library]) {
-    let is_relative = |library: &Library| library.name.is_relative() && library.bias != vdso;
-    if !libraries.iter().any(is_relative) {
-        return;
-    }
-    let (mappings, root) = (host.mappings(pid), host.root(pid));
-    for library in libraries.iter_mut().filter(|library| is_relative(library)) {
-        let mapping = mappings.iter().find(|mapping| mapping.range.contains(&library.dynamic));
-        if let Some(mapping) = mapping.filter(|mapping| mapping.name.is_absolute()) {
-            library.name = true_name(&root, &library.name, &mapping.name);
-        }
-    }
-}
 
 /// The given name in the directory of the mapped file. If that is a symbolic link to the file, it is
 /// what the user knows, and what `solib-search-path` looks for.
@@ -32,8 +14,9 @@ pub fn beside(given: &Path, mapped: &Path) -> PathBuf {
     mapped.with_file_name(given.file_name().unwrap_or_default())
 }
 
-/// The name stays the same when the file is deleted, or gdb would take it for another library.
-fn true_name(root: &Root, given: &Path, mapped: &Path) -> PathBuf {
+/// The name to show for a library that was opened as `given`. It stays the same when the file is
+/// deleted, or gdb would take it for another library.
+pub fn true_name(root: &Root, given: &Path, mapped: &Path) -> PathBuf {
     let beside = beside(given, mapped);
     if let Root::Archive(_) = root {
         let metadata = |name| root.open_to_read(name).and_then(|file| file.metadata()).ok();

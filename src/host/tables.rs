@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::{Group, Pid, User, getpgid};
 
-use super::linux::numbers_in;
+use super::procfs::numbers_in;
 use super::sockets;
 
 /// Column names and values. gdb's front ends know the names.

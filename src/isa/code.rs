@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::expression::{List, Location, Op, Subject, Variable};
-use super::image::{self, Layout};
+use super::image::{self, Function, Layout};
 use super::shape::{DeclaredResult, ResultPart, ResultPlace};
 use super::{Error, Frame, Lane, LaneMask, Register, Result, Space, WaveState};
 
@@ -15,13 +15,6 @@ pub enum Detail {
     /// Variables too, where the optimizer has kept them.
     Optimized,
     Full,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Function {
-    pub symbol: String,
-    pub range: Range<u64>,
-    pub is_kernel: bool,
 }
 
 /// What a debugger needs to know of an instruction, whatever the ISA.

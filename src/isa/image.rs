@@ -9,7 +9,7 @@ use cpp_demangle::DemangleOptions;
 use object::read::elf::ElfFile64;
 use object::{LittleEndian, Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
 
-use super::{Error, Function, Result, WorkBudget};
+use super::{Error, Result, WorkBudget};
 use crate::bytes;
 
 /// How many times as long as its symbol a demangled name may be.
@@ -35,6 +35,13 @@ pub struct Section {
     pub is_code: bool,
     /// Where its bytes start in the file, unless they are all zero.
     offset: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Function {
+    pub symbol: String,
+    pub range: Range<u64>,
+    pub is_kernel: bool,
 }
 
 /// A variable in global memory.

@@ -6,7 +6,9 @@ mod bundle;
 mod cache;
 mod cfi;
 mod code;
+mod evaluator;
 pub mod expression;
+pub mod expression_parser;
 mod frame;
 pub mod image;
 pub mod intel;
@@ -26,10 +28,11 @@ use std::sync::Arc;
 
 pub use bundle::{Bundle, Bundles, Embedding, Image};
 pub use code::{
-    Code, Detail, Flow, Function, LocationValidator, Lowered, Outline, Role, SharedLayout,
-    SharedVariable,
+    Code, Detail, Flow, LocationValidator, Lowered, Outline, Role, SharedLayout, SharedVariable,
 };
+pub use evaluator::Evaluator;
 pub use frame::{Frame, Home, Saved, Storage};
+pub use image::Function;
 pub use registers::Registers;
 pub use wave::{
     Apertures, Axes, Cluster, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,

@@ -21,7 +21,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Connection, Rank};
-use crate::host::linux::status_field;
+use crate::host::procfs::status_field;
 use crate::host::{Pid, descriptor, namespace};
 
 /// The start of a server's name. With six digits after it, it fills the 15 bytes of a process's

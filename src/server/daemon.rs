@@ -13,7 +13,7 @@ use nix::unistd::{self, ForkResult, Pid};
 
 use super::Result;
 use super::rank::RankServer;
-use crate::host::linux::numbers_in;
+use crate::host::procfs::numbers_in;
 
 /// Schedulers send these to every process of a job, to warn it.
 const IGNORED: [Signal; 5] =

@@ -9,7 +9,7 @@ use super::snapshot_directory::SnapshotDirectory;
 use super::supervisor::{Halt, Policy, Supervisor};
 use super::{Result, new_debugger};
 use crate::gpu;
-use crate::host::linux::is_told_to_end;
+use crate::host::procfs::is_told_to_end;
 use crate::host::{Pid, Signal, ThreadId, namespace};
 use crate::job::control_socket::{ControlSocket, Peer, Refusal, Request};
 use crate::job::records::Record;

@@ -5,8 +5,7 @@ use std::rc::Rc;
 use super::dwarf::{Formula, Slot};
 use super::window::MAX_FRAMES;
 use super::{CodeMap, Shadow};
-use crate::isa::expression::Evaluator;
-use crate::isa::{Error, Frame, Lane, LaneMask, Result, WaveState};
+use crate::isa::{Error, Evaluator, Frame, Lane, LaneMask, Result, WaveState};
 
 /// The work-items that are really at this wave's place in the source.
 pub fn active_lanes(code: &CodeMap, wave: &mut dyn WaveState) -> Result<LaneMask> {

@@ -7,8 +7,8 @@ use super::dwarf::{self, Formula};
 use super::result::{self, Callees};
 use super::window::{self, MAX_VALUE, RECORD_SIZE, Window};
 use super::{CodeMap, small_floats, x86};
-use crate::isa::expression::{Evaluator, Location};
-use crate::isa::{Error, Lane, Result, Space, WaveState, memory};
+use crate::isa::expression::Location;
+use crate::isa::{Error, Evaluator, Lane, Result, Space, WaveState, memory};
 
 /// A register of a wave that has ended, given the loaded address of a tombstone.
 pub fn ended_register(tombstone: u64, number: u16) -> Option<u64> {

@@ -9,9 +9,9 @@ use gimli::{AttributeValue, EndianSlice, LittleEndian};
 use libtest_mimic::Trial;
 use object::{Object, ObjectSection};
 use wavestub::gpu::intel::abi;
-use wavestub::isa::expression::{self, Evaluator, Location, Op, Subject, Variable};
+use wavestub::isa::expression::{Location, Op, Subject, Variable};
 use wavestub::isa::intel::{Intel, Zebin};
-use wavestub::isa::{Code, Error, Frame, Isa, Lane, LaneMask};
+use wavestub::isa::{Code, Error, Evaluator, Frame, Isa, Lane, LaneMask, expression_parser};
 
 use crate::gpu::module::{relocate, texts, without_names};
 use crate::rig::Module;
@@ -77,7 +77,8 @@ fn census(target: &str) -> Outcome {
 }
 
 fn evaluate(code: &dyn Code, at: u64, bytes: &[u8], it: Variable, width: u8) -> Result<(), Error> {
-    let ops = code.interpret(expression::parse(code, None, bytes)?, &Subject::Variable(it))?;
+    let ops =
+        code.interpret(expression_parser::parse(code, None, bytes)?, &Subject::Variable(it))?;
     assert!(!ops.is_empty() && !ops.contains(&Op::AtSymbol));
     for lane in (0..width).map(Lane) {
         let (frame, wave) = (Frame::innermost(at, 0, lane, LaneMask(!0)), &mut Noise(at, at));

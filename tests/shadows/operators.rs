@@ -2,8 +2,11 @@
 
 use libtest_mimic::Trial;
 use wavestub::isa::amdgpu::Amdgpu;
-use wavestub::isa::expression::{self, Evaluator, Op, Subject, Variable};
-use wavestub::isa::{self, Apertures, Code, Frame, Isa, Lane, LaneMask, Register, Space};
+use wavestub::isa::expression::{Op, Subject, Variable};
+use wavestub::isa::{
+    self, Apertures, Code, Evaluator, Frame, Isa, Lane, LaneMask, Register, Space,
+    expression_parser,
+};
 use wavestub::isa::{WaveInfo, WaveState};
 
 use crate::support::noise::Noise;
@@ -88,7 +91,7 @@ pub fn trials() -> Vec<Trial> {
 fn check(is_old: bool) -> Outcome {
     let code = code()?;
     let meaning = |text: &str, size| {
-        let ops = expression::parse(&*code, None, &assemble(text, is_old)).unwrap();
+        let ops = expression_parser::parse(&*code, None, &assemble(text, is_old)).unwrap();
         let variable =
             Variable { size: Some(size), frame_register: Some(65), ..Variable::default() };
         code.interpret(ops, &Subject::Variable(variable)).unwrap()

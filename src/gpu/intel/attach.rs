@@ -117,6 +117,6 @@ fn complaint(failure: Failure, attached: usize, wanted: usize) -> String {
 }
 
 pub fn has_variable(pid: Pid) -> bool {
-    let variables = crate::host::linux::environment(pid);
+    let variables = crate::host::procfs::environment(pid);
     variables.iter().any(|(name, value)| name == VARIABLE && value == "1")
 }

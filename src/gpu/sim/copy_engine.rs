@@ -8,7 +8,8 @@ use std::collections::VecDeque;
 use nix::unistd::Pid;
 
 use super::memory::{Memory, Transfer};
-use super::streams::{Streams, Ticket};
+use super::streams::Streams;
+use super::ticket::Ticket;
 use crate::gpu::{TransferHit, Watch, WatchId};
 
 /// The bytes that are copied or filled in one slice.

@@ -21,6 +21,7 @@ mod scheduler;
 mod socket;
 mod state;
 mod streams;
+mod ticket;
 #[allow(dead_code, reason = "the stand-in uses the other half")]
 mod wire;
 

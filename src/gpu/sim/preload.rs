@@ -12,7 +12,7 @@ use nix::sys::memfd::{MFdFlags, memfd_create};
 
 use super::wire::SOCKET_VARIABLE;
 use crate::gpu::Wakeups;
-use crate::host::linux::{environment, is_dead};
+use crate::host::procfs::{environment, is_dead};
 use crate::host::{Pid, namespace};
 
 macro_rules! built {

@@ -14,7 +14,8 @@ use super::hip::{Answer, Runtime, Thread};
 use super::machine::Machine;
 use super::memory::{ProgramMemory, Transfer};
 use super::socket::{Connection, Received};
-use super::streams::{Callback, Ticket};
+use super::streams::Callback;
+use super::ticket::Ticket;
 use super::wire::{self, Action, Request};
 use crate::gpu::{Checks, Wakeups};
 

@@ -7,11 +7,8 @@ use std::time::Instant;
 
 use super::memory::Transfer;
 use super::scheduler::Job;
+use super::ticket::Ticket;
 use crate::gpu::CodeId;
-
-/// Names one piece of queued work. Later work has a greater one.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Ticket(u64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct StreamId(pub u64);

@@ -3,11 +3,12 @@
 use nix::sys::ptrace;
 use nix::unistd::Pid;
 
+use super::Ptrace;
+use super::page_protection;
 use super::sys::{self, Status};
 use super::thread::Thread;
-use super::{Ptrace, procfs};
 use crate::host::arch::{LONG_TRAP, general};
-use crate::host::{Event, Exit, Memory, ResumeMode, Signal, ThreadId};
+use crate::host::{Event, Exit, Memory, ResumeMode, Signal, ThreadId, procfs};
 
 impl Ptrace {
     /// Turns a status into an event. `None` means that the status needed nobody's attention, and
@@ -127,7 +128,7 @@ impl Ptrace {
         {
             return Some(event);
         }
-        if signal == Signal::SEGV && self.is_protection_fault(id) {
+        if signal == Signal::SEGV && page_protection::is_protection_fault(self, id) {
             return Some(Event::ProtectionFault);
         }
         let thread = self.threads.get_mut(&id.tid)?;

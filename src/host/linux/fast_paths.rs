@@ -31,35 +31,33 @@ impl Data for OwnMemory<'_> {
     }
 }
 
-impl Ptrace {
-    pub(super) fn emulate(&mut self, id: ThreadId, code: &[u8]) -> Option<()> {
-        // Only the processor itself would set off a watchpoint.
-        self.processes.get(&id.pid).filter(|process| process.debug_registers.is_empty())?;
-        let memory = OwnMemory(id, &self.read_ahead);
-        let emulate = |registers: &mut [u8]| {
-            arch::emulate(code, registers, &memory).map(|after| registers.copy_from_slice(&after))
-        };
-        let thread = self.threads.get_mut(&id.tid)?;
-        thread.edit_registers(&self.registers, RegisterSet::General, emulate).ok()
-    }
+pub fn emulate(host: &mut Ptrace, id: ThreadId, code: &[u8]) -> Option<()> {
+    // Only the processor itself would set off a watchpoint.
+    host.processes.get(&id.pid).filter(|process| process.debug_registers.is_empty())?;
+    let memory = OwnMemory(id, &host.read_ahead);
+    let emulate = |registers: &mut [u8]| {
+        arch::emulate(code, registers, &memory).map(|after| registers.copy_from_slice(&after))
+    };
+    let thread = host.threads.get_mut(&id.tid)?;
+    thread.edit_registers(&host.registers, RegisterSet::General, emulate).ok()
+}
 
-    /// The bounds go in the thread's own debug registers, so no other thread meets them, no child
-    /// inherits them, and the program's memory stays as it is.
-    pub(super) fn run_to_bounds(&mut self, id: ThreadId, start: u64, code: &[u8]) -> Option<()> {
-        let pc = self.pc(id).ok()?;
-        let bounds = Some(arch::bounds(code, start, pc)).filter(|bounds| !bounds.contains(&pc))?;
-        let registers = self.processes.get(&id.pid)?.debug_registers.with_bounds(&bounds)?;
-        let end = start + code.len() as u64;
-        let may_change = |mapping: &maps::Mapping| {
-            let overlaps = mapping.range.start < end && start < mapping.range.end;
-            overlaps && (mapping.is_writable || mapping.is_shared)
-        };
-        // A signal of ours would take the thread to a handler with no event.
-        let thread = self.threads.get_mut(&id.tid).filter(|thread| thread.sent.is_empty())?;
-        if maps::read(id.tid).iter().any(may_change) {
-            return None;
-        }
-        thread.install(&registers).ok().filter(|()| thread.has_debug_registers())?;
-        matches!(thread.resume(ResumeMode::Run, None), Ok(()) | Err(Errno::ESRCH)).then_some(())
+/// The bounds go in the thread's own debug registers, so no other thread meets them, no child
+/// inherits them, and the program's memory stays as it is.
+pub fn run_to_bounds(host: &mut Ptrace, id: ThreadId, start: u64, code: &[u8]) -> Option<()> {
+    let pc = host.pc(id).ok()?;
+    let bounds = Some(arch::bounds(code, start, pc)).filter(|bounds| !bounds.contains(&pc))?;
+    let registers = host.processes.get(&id.pid)?.debug_registers.with_bounds(&bounds)?;
+    let end = start + code.len() as u64;
+    let may_change = |mapping: &maps::Mapping| {
+        let overlaps = mapping.range.start < end && start < mapping.range.end;
+        overlaps && (mapping.is_writable || mapping.is_shared)
+    };
+    // A signal of ours would take the thread to a handler with no event.
+    let thread = host.threads.get_mut(&id.tid).filter(|thread| thread.sent.is_empty())?;
+    if maps::read(id.tid).iter().any(may_change) {
+        return None;
     }
+    thread.install(&registers).ok().filter(|()| thread.has_debug_registers())?;
+    matches!(thread.resume(ResumeMode::Run, None), Ok(()) | Err(Errno::ESRCH)).then_some(())
 }

@@ -5,8 +5,8 @@
 
 mod events;
 mod fast_paths;
+mod injection;
 mod page_protection;
-mod procfs;
 mod read_ahead;
 mod refusal;
 mod restart;
@@ -33,12 +33,9 @@ use super::arch::{self, DebugRegisters, RegisterFile, RegisterSet, general};
 use super::files::Root;
 use super::{
     Effect, Error, Event, HardwarePoint, Host, Launch, Memory, Pid, Result, ResumeMode, Signal,
-    ThreadDetails, ThreadId, unreachable_memory,
+    ThreadDetails, ThreadId, procfs, unreachable_memory,
 };
 use crate::tdesc::Feature;
-pub use procfs::{
-    command_line, environment, is_dead, is_killed, is_told_to_end, numbers_in, status_field,
-};
 use read_ahead::ReadAhead;
 pub use refusal::check as check_tracing;
 pub use spawn::quote;
@@ -271,7 +268,7 @@ impl Host for Ptrace {
     }
 
     fn set_environment(&mut self, pid: Pid, variables: &[(OsString, OsString)]) -> Result<()> {
-        self.exec_again(pid, variables)
+        restart::exec_again(self, pid, variables)
     }
 
     fn attach(&mut self, pid: Pid) -> Result<Vec<(ThreadId, Event)>> {
@@ -349,11 +346,11 @@ impl Host for Ptrace {
     }
 
     fn run_in_range(&mut self, id: ThreadId, start: u64, code: &[u8]) -> bool {
-        self.run_to_bounds(id, start, code).is_some()
+        fast_paths::run_to_bounds(self, id, start, code).is_some()
     }
 
     fn emulate_instruction(&mut self, id: ThreadId, code: &[u8]) -> bool {
-        self.emulate(id, code).is_some()
+        fast_paths::emulate(self, id, code).is_some()
     }
 
     fn allow_read_ahead(&mut self, is_allowed: bool) {
@@ -449,11 +446,11 @@ impl Host for Ptrace {
     }
 
     fn protect(&mut self, id: ThreadId, pages: &[Range<u64>]) -> Result<()> {
-        self.protect_pages(id, pages)
+        page_protection::protect_pages(self, id, pages)
     }
 
     fn unprotect(&mut self, id: ThreadId) -> Result<()> {
-        self.unprotect_pages(id)
+        page_protection::unprotect_pages(self, id)
     }
 
     fn effect_of(&mut self, id: ThreadId, code: &[u8]) -> Effect {
@@ -466,7 +463,7 @@ impl Host for Ptrace {
     }
 
     fn undo_call(&mut self, id: ThreadId) -> Result<()> {
-        self.back_out(id)
+        page_protection::back_out(self, id)
     }
 
     fn signal_info(&mut self, id: ThreadId) -> Result<Vec<u8>> {

@@ -5,8 +5,8 @@ use nix::sys::ptrace::{self, Options};
 use nix::sys::wait::{WaitStatus, waitpid};
 use nix::unistd::{ForkResult, Pid, getegid, geteuid, getpid};
 
-use super::procfs::{is_dead, status_field};
 use crate::diagnosis::{Check, Finding, Machine, Status};
+use crate::host::procfs::{is_dead, status_field};
 
 const CAP_SYS_PTRACE: u32 = 19;
 const WITH_CAPABILITY: &str = "with CAP_SYS_PTRACE (in a container: --cap-add=SYS_PTRACE)";

@@ -8,83 +8,42 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Ptrace;
-use super::sys::{self, Status};
 use crate::host::arch::{SYSCALL, general};
-use crate::host::{Error, Host, Memory, Pid, Result, ResumeMode, Signal, ThreadId, libraries};
+use crate::host::{Error, Host, Memory, Pid, Result, ThreadId, libraries};
 
-impl Ptrace {
-    pub(super) fn exec_again(
-        &mut self,
-        pid: Pid,
-        variables: &[(OsString, OsString)],
-    ) -> Result<()> {
-        let id = ThreadId::leader(pid);
-        // At the exec event the call has yet to return, which would overwrite a register.
-        if self.threads.get(&pid).is_some_and(|thread| !thread.takes_signal) {
-            self.step_quietly(id)?;
-        }
-        let (pc, stack) = (self.word(id, general::PC)?, self.word(id, general::STACK_POINTER)?);
-        let (start, block) = exec_block(stack, &self.name_for_exec(pid)?, variables);
-        self.write(pid, start, &block)?;
-        let mut code = SYSCALL;
-        self.read_exact(pid, pc, &mut code)?;
-        self.write(pid, pc, &SYSCALL)?;
-        let file = start + 8 * (variables.len() as u64 + 1);
-        // The arguments' pointers are still where the kernel put them, after their count.
-        self.set_call(id, [libc::SYS_execve as u64, file, stack + 8, start])?;
-        if self.step_quietly(id)? {
-            return Ok(());
-        }
-        let errno = nix::errno::Errno::from_raw(-(self.word(id, general::SYSCALL_RESULT)? as i32));
-        self.write(pid, pc, &code)?;
-        self.set_call(id, [0; 4])?;
-        self.set_pc(id, pc)?;
-        Err(Error::request(format!("cannot start process {pid} over: {}", errno.desc()))
-            .with_errno(errno))
+pub fn exec_again(host: &mut Ptrace, pid: Pid, variables: &[(OsString, OsString)]) -> Result<()> {
+    let id = ThreadId::leader(pid);
+    // At the exec event the call has yet to return, which would overwrite a register.
+    if host.threads.get(&pid).is_some_and(|thread| !thread.takes_signal) {
+        host.step_quietly(id)?;
     }
+    let (pc, stack) = (host.word(id, general::PC)?, host.word(id, general::STACK_POINTER)?);
+    let (start, block) = exec_block(stack, &name_for_exec(host, pid)?, variables);
+    host.write(pid, start, &block)?;
+    let mut code = SYSCALL;
+    host.read_exact(pid, pc, &mut code)?;
+    host.write(pid, pc, &SYSCALL)?;
+    let file = start + 8 * (variables.len() as u64 + 1);
+    // The arguments' pointers are still where the kernel put them, after their count.
+    host.set_call(id, [libc::SYS_execve as u64, file, stack + 8, start])?;
+    if host.step_quietly(id)? {
+        return Ok(());
+    }
+    let errno = nix::errno::Errno::from_raw(-(host.word(id, general::SYSCALL_RESULT)? as i32));
+    host.write(pid, pc, &code)?;
+    host.set_call(id, [0; 4])?;
+    host.set_pc(id, pc)?;
+    Err(Error::request(format!("cannot start process {pid} over: {}", errno.desc()))
+        .with_errno(errno))
+}
 
-    /// The name that the program was started by, unless that is a script's.
-    fn name_for_exec(&self, pid: Pid) -> Result<OsString> {
-        let identity = |path: &Path| std::fs::metadata(path).map(|f| (f.dev(), f.ino())).ok();
-        let given = libraries::name_at_exec(self, pid)?;
-        let is_itself = identity(&self.proc_path(pid, "cwd").join(&given))
-            == identity(&self.proc_path(pid, "exe"));
-        Ok(if is_itself { given } else { self.executable(pid)? }.into())
-    }
-
-    pub(super) fn set_call(&mut self, id: ThreadId, values: [u64; 4]) -> Result<()> {
-        let mut words =
-            [general::SYSCALL_RESULT].into_iter().chain(general::SYSCALL_ARGUMENTS).zip(values);
-        self.with_thread(id, |thread, _| words.try_for_each(|(at, word)| thread.set_word(at, word)))
-    }
-
-    /// Takes one step, and says whether that was an `exec`. Signals are sent again afterwards.
-    pub(super) fn step_quietly(&mut self, id: ThreadId) -> Result<bool> {
-        let (mut has_execed, mut postponed) = (false, Vec::new());
-        loop {
-            self.with_thread(id, |thread, _| thread.resume(ResumeMode::Step, None))?;
-            match sys::wait_for_stop(id.tid).map(|(_, status)| status) {
-                Some(Status::Signal(Signal::TRAP)) => break,
-                Some(Status::Signal(signal)) if !postponed.contains(&signal) => {
-                    postponed.push(signal)
-                }
-                Some(Status::Event(libc::PTRACE_EVENT_EXEC, _)) => {
-                    has_execed = true;
-                    self.adopt(id);
-                }
-                Some(Status::Event(libc::PTRACE_EVENT_STOP, _)) => {}
-                other => {
-                    self.put_back = other.map(|status| (id.tid, status));
-                    return Err(Error::process(format!("process {} has ended", id.pid)));
-                }
-            }
-        }
-        self.with_thread(id, |thread, _| {
-            thread.takes_signal = true;
-            postponed.into_iter().try_for_each(|signal| sys::send_signal(id.tid, signal))
-        })?;
-        Ok(has_execed)
-    }
+/// The name that the program was started by, unless that is a script's.
+fn name_for_exec(host: &Ptrace, pid: Pid) -> Result<OsString> {
+    let identity = |path: &Path| std::fs::metadata(path).map(|f| (f.dev(), f.ino())).ok();
+    let given = libraries::name_at_exec(host, pid)?;
+    let is_itself =
+        identity(&host.proc_path(pid, "cwd").join(&given)) == identity(&host.proc_path(pid, "exe"));
+    Ok(if is_itself { given } else { host.executable(pid)? }.into())
 }
 
 /// What goes below the stack pointer, and where: the variables' pointers, the file's name, and

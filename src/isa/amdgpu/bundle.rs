@@ -39,7 +39,7 @@ pub fn parse(bytes: &[u8]) -> Result<(Bundle<'_>, &[u8])> {
 
 /// Parses an uncompressed bundle, and tells how many of the bytes it takes.
 fn parse_plain<'a>(bytes: Rc<impl Deref<Target = [u8]> + 'a>) -> Result<(Bundle<'a>, usize)> {
-    let mut header = Fields(bytes.strip_prefix(PLAIN_MAGIC).ok_or_else(|| damaged("bad magic"))?);
+    let mut header = Header(bytes.strip_prefix(PLAIN_MAGIC).ok_or_else(|| damaged("bad magic"))?);
     let (mut images, mut end) = (Vec::new(), 0);
     let count = header.number(8)?;
     if count > MAX_ENTRIES {
@@ -67,7 +67,7 @@ fn target_of(id: &str) -> Option<&str> {
 
 /// Undoes `--offload-compress`. Returns the plain bundle and the packed size.
 fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize)> {
-    let mut fields = Fields(&bytes[COMPRESSED_MAGIC.len()..]);
+    let mut fields = Header(&bytes[COMPRESSED_MAGIC.len()..]);
     let (version, method) = (fields.number(2)?, fields.number(2)?);
     let (total, size) = match version {
         1 => (None, fields.number(4)?),
@@ -88,9 +88,9 @@ fn unpack(bytes: &[u8]) -> Result<(Vec<u8>, usize)> {
 }
 
 /// Little-endian fields, read from the front.
-struct Fields<'a>(&'a [u8]);
+struct Header<'a>(&'a [u8]);
 
-impl<'a> Fields<'a> {
+impl<'a> Header<'a> {
     fn take(&mut self, size: u64) -> Result<&'a [u8]> {
         let size = usize::try_from(size).map_err(damaged)?;
         self.0.split_off(..size).ok_or_else(|| damaged("it is cut short"))

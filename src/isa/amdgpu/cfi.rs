@@ -10,10 +10,10 @@ use super::convention::{Convention, RETURN_ADDRESS, STACK_POINTER};
 use super::decode::scalar;
 use super::{heterogeneous, numbering};
 use crate::isa::cfi::{Cfa, Row, Rule};
-use crate::isa::expression::{self, Evaluator, Location, Op};
+use crate::isa::expression::{Location, Op};
 use crate::isa::{
-    Code, Error, Frame, Home, Lane, LaneMask, Register, Registers, Result, Saved, Storage,
-    WaveState,
+    Code, Error, Evaluator, Frame, Home, Lane, LaneMask, Register, Registers, Result, Saved,
+    Storage, WaveState, expression_parser,
 };
 
 /// An epilogue has no more bytes of code than this after it has moved the CFA back.
@@ -38,7 +38,7 @@ pub struct Rules {
 impl Rules {
     /// The rules of a row, or `None` for an empty row, which is all that upstream clang emits.
     pub fn new(code: &dyn Code, row: Row<'_>) -> Result<Option<Self>> {
-        let parse = |bytes| expression::parse(code, None, bytes).map(heterogeneous::literal);
+        let parse = |bytes| expression_parser::parse(code, None, bytes).map(heterogeneous::literal);
         let ops = |cfa| match cfa {
             Cfa::Expression(bytes) => parse(bytes),
             Cfa::Register { number, offset, space } => Ok(vec![

@@ -12,7 +12,7 @@ use super::listing::{self, Item};
 use super::masks::Masks;
 use super::result::{self, Destination};
 use super::target::Target;
-use super::validate_locations::{self, Validation};
+use super::validate_locations::Validation;
 use super::{cfi, dialect, heterogeneous, lds, metadata, numbering, unwind};
 use crate::isa::cache::{Cache, Latest};
 use crate::isa::cfi::Index;
@@ -206,8 +206,7 @@ impl LocationValidator for FunctionValidator<'_> {
     }
 
     fn holds_from(&mut self, start: u64, ops: &[Op]) -> u64 {
-        let registers: Vec<_> =
-            validate_locations::registers(ops).filter(|one| one.is_per_lane()).collect();
+        let registers: Vec<_> = numbering::registers(ops).filter(|one| one.is_per_lane()).collect();
         let filled =
             registers.first().and_then(|_| self.validation(start)?.filled_from(&registers));
         filled.map_or(start, |filled| filled.max(start))

@@ -6,7 +6,12 @@ use super::decode::{
     self, ControlFlow, Glance, Instruction, Logic, Op, Operand, Program, Scalar, Segment,
 };
 use super::target::Target;
-use crate::isa::{Flow, Outline, Role};
+use crate::isa::{Flow, Outline, Register, Role};
+
+/// The most instructions that a check of locations looks at. A register that outlives them counts as needed.
+pub const MAX_SEARCH: usize = 400;
+/// Calls and returns may pass values in this many vector registers.
+pub const ARGUMENT_REGISTERS: u16 = 32;
 
 pub struct Item {
     pub address: u64,
@@ -161,6 +166,36 @@ fn rejoins(instruction: &Instruction) -> bool {
             !matches!(instruction.src[0], Operand::Constant(_))
         }
         _ => false,
+    }
+}
+
+impl Item {
+    pub fn reads(&self, register: Register) -> bool {
+        let Some(instruction) = &self.instruction else { return true };
+        let passes_values = matches!(self.flow, Flow::Call | Flow::Leave)
+            && instruction.op != Op::Program(Program::End);
+        (passes_values && matches!(register, Register::Vector(n) if n < ARGUMENT_REGISTERS))
+            || instruction.reads(register)
+    }
+
+    pub fn writes(&self, register: Register) -> bool {
+        self.instruction.as_ref().is_some_and(|instruction| instruction.writes_to(register))
+    }
+
+    pub fn changes_mask(&self) -> bool {
+        self.instruction.as_ref().is_some_and(|instruction| instruction.writes_exec())
+    }
+
+    /// Whether the instruction starts either arm of a branch.
+    pub fn narrows_mask(&self) -> bool {
+        use Logic::{And, AndNot2, Xor};
+        matches!(
+            self.op(),
+            Some(
+                Op::Scalar(Scalar::SaveExec(And | AndNot2) | Scalar::Logic(Xor))
+                    | Op::CompareExec(_)
+            )
+        )
     }
 }
 

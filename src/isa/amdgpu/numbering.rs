@@ -6,6 +6,7 @@ use gimli::DwAt;
 
 use super::convention;
 use super::decode::scalar::{EXEC, VCC};
+use crate::isa::expression::Op;
 use crate::isa::{Error, Register, Result, Space};
 
 /// The column for the return address in call frame information.
@@ -92,6 +93,11 @@ pub fn narrow_pointer<'a>(
         (Some(MEMORY_PRIVATE), _) | (None, Some(PRIVATE)) => Some(Space::Private),
         _ => None,
     }
+}
+
+/// The registers that an expression names.
+pub fn registers(ops: &[Op]) -> impl Iterator<Item = Register> {
+    ops.iter().filter_map(|op| register(op.register()?).ok())
 }
 
 #[cfg(test)]

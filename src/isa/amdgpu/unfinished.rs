@@ -1,15 +1,15 @@
 //! Drops the locations of values that may be unfinished or out of date, though nothing belies them.
 //!
-//! Unlike those in `validate_locations.rs`, these rules know only the circumstances of a fault, and so cost some
-//! values that were right.
+//! Unlike those in `validate_locations.rs`, these rules know only the circumstances of a fault, and so
+//! cost some values that were right.
 
 use std::ops::Range;
 
 use gimli::{DW_OP_and, DW_OP_or, DW_OP_shl};
 
 use super::decode::{Logic, Op as Operation, Operand, Scalar, Vector};
-use super::listing::Item;
-use super::validate_locations::{MAX_SEARCH, registers};
+use super::listing::{Item, MAX_SEARCH};
+use super::numbering::registers;
 use super::{filling, numbering};
 use crate::isa::expression::{Kind, List, Op, Variable};
 use crate::isa::{FastMap, FastSet, Flow, Register};

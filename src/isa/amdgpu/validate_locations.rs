@@ -6,17 +6,13 @@
 use std::ops::Range;
 
 use super::convention::Convention;
-use super::decode::{Logic, Op as Operation, Program, Scalar, Vector};
-use super::listing::Item;
+use super::decode::{Op as Operation, Vector};
+use super::listing::{Item, MAX_SEARCH};
+use super::numbering::registers;
 use super::prologue_locations::PrologueLocations;
 use super::{numbering, unfinished};
 use crate::isa::expression::{List, Op, Variable};
 use crate::isa::{FastSet, Flow, Register, Role};
-
-/// The most instructions that a check looks at. A register that outlives them counts as needed.
-pub const MAX_SEARCH: usize = 400;
-/// Calls and returns may pass values in this many vector registers.
-const ARGUMENT_REGISTERS: u16 = 32;
 
 /// Checks the locations in one function.
 pub struct Validation {
@@ -203,39 +199,5 @@ impl Validation {
             }
         }
         false
-    }
-}
-
-pub fn registers(ops: &[Op]) -> impl Iterator<Item = Register> {
-    ops.iter().filter_map(|op| numbering::register(op.register()?).ok())
-}
-
-impl Item {
-    pub fn reads(&self, register: Register) -> bool {
-        let Some(instruction) = &self.instruction else { return true };
-        let passes_values = matches!(self.flow, Flow::Call | Flow::Leave)
-            && instruction.op != Operation::Program(Program::End);
-        (passes_values && matches!(register, Register::Vector(n) if n < ARGUMENT_REGISTERS))
-            || instruction.reads(register)
-    }
-
-    pub fn writes(&self, register: Register) -> bool {
-        self.instruction.as_ref().is_some_and(|instruction| instruction.writes_to(register))
-    }
-
-    pub fn changes_mask(&self) -> bool {
-        self.instruction.as_ref().is_some_and(|instruction| instruction.writes_exec())
-    }
-
-    /// Whether the instruction starts either arm of a branch.
-    fn narrows_mask(&self) -> bool {
-        use Logic::{And, AndNot2, Xor};
-        matches!(
-            self.op(),
-            Some(
-                Operation::Scalar(Scalar::SaveExec(And | AndNot2) | Scalar::Logic(Xor))
-                    | Operation::CompareExec(_)
-            )
-        )
     }
 }

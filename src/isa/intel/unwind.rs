@@ -7,8 +7,11 @@
 use super::dialect;
 use super::registers::{self, Base, INSTRUCTION_POINTER, WORDS};
 use crate::isa::cfi::{Cfa, Row, Rule};
-use crate::isa::expression::{self, Evaluator, Location};
-use crate::isa::{Code, Error, Frame, Register, Result, Saved, Space, Storage, WaveState, memory};
+use crate::isa::expression::{Location, Op};
+use crate::isa::{
+    Code, Error, Evaluator, Frame, Register, Result, Saved, Space, Storage, WaveState,
+    expression_parser, memory,
+};
 
 /// A thread's stack has room for fewer.
 const MAX_DEPTH: usize = 256;
@@ -36,7 +39,7 @@ pub fn caller(
     let unknown = || Error::Refused(format!("the caller of {:#x} is not known", frame.pc));
     let mut evaluator = Evaluator { code, frame, frame_base: None, caller: None, wave };
     let locate = |evaluator: &mut Evaluator<'_>, first, bytes| {
-        let mut ops = expression::parse(code, None, bytes)?;
+        let mut ops = expression_parser::parse(code, None, bytes)?;
         dialect::normalize(&mut ops);
         evaluator.locate_from(first, &ops)
     };
@@ -48,7 +51,7 @@ pub fn caller(
     let column = if is_old { OLD_RETURN_COLUMN } else { RETURN_COLUMN };
     let returns = *row.registers.get(&column).ok_or_else(unknown)?;
     let location = match returns {
-        Rule::In(number) => evaluator.locate(&[expression::Op::Register(number)])?,
+        Rule::In(number) => evaluator.locate(&[Op::Register(number)])?,
         Rule::Expression(bytes) => locate(&mut evaluator, cfa.clone(), bytes)?,
         Rule::Value(bytes) => match locate(&mut evaluator, cfa.clone(), bytes)? {
             Location::Memory(value) => Location::Bytes(value.to_le_bytes().into()),

@@ -4,7 +4,6 @@ use gimli::DwAt;
 
 use super::draft::{Draft, Id, Value};
 use super::output::Output;
-use super::shared::Shared;
 use crate::isa::{Dim3, Lane, WaveInfo};
 use crate::shadow::bytecode::Expression;
 use crate::shadow::window::Window;
@@ -34,7 +33,7 @@ pub fn values(info: &WaveInfo, lane: Lane) -> Vec<u8> {
 }
 
 /// Declares them in the current unit, where gdb looks before it looks in the host program.
-pub fn declare(output: &mut Output, shared: &Shared, is_external: bool) {
+pub fn declare(output: &mut Output, dynamic_shared: Expression, is_external: bool) {
     let vector = add_vector(output);
     let integer = output.add(&Draft::base_type("int", gimli::DW_ATE_signed, 4));
     let pointer = output.add(&Draft::new(gimli::DW_TAG_pointer_type, [size(8)]));
@@ -42,7 +41,7 @@ pub fn declare(output: &mut Output, shared: &Shared, is_external: bool) {
         add_variable(output, name, vector, at(VECTOR_SIZE * index), is_external);
     }
     add_variable(output, WARP_SIZE, integer, at(VECTOR_SIZE * VECTORS.len() as u64), is_external);
-    add_variable(output, DYNAMIC_SHARED, pointer, shared.dynamic_pointer(), is_external);
+    add_variable(output, DYNAMIC_SHARED, pointer, dynamic_shared, is_external);
 }
 
 /// Declares `clusterIdx` and `clusterDim`. The language does not reserve these names, so they

@@ -16,7 +16,7 @@ use super::survey::Survey;
 use super::tables::Tables;
 use super::translation::Site;
 use super::types::Types;
-use super::{builtins, declarations, indirect, numbers, pointers};
+use super::{builtins, declarations, numbers, pointers};
 use crate::isa::expression::{Kind, Variable};
 use crate::isa::{Result, image};
 use crate::shadow::bytecode::Expression;
@@ -163,7 +163,7 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
     fn past_reference(&mut self, key: Key, location: &Value<'_>) -> Option<Value<'static>> {
         let referent = self.types.of(key)?.referent?;
         let shown_type = self.attributes.reference(referent)?;
-        let location = indirect::follow(location, &Expression::default(), self.output)?;
+        let location = self.output.follow(location, &Expression::default())?;
         self.replace(gimli::DW_AT_type, shown_type);
         Some(location)
     }

@@ -77,7 +77,7 @@ fn copy_unit(drafter: &mut Drafter<'_, '_, '_, '_>, lines: &lines::Copied) {
     }
     leave(drafter, &mut parents, 0);
     survey.revisions.end_unit(unit, drafter.output);
-    builtins::declare(drafter.output, shared, false);
+    builtins::declare(drafter.output, shared.dynamic_pointer(), false);
     methods::declare_keywords(drafter.output);
     drafter.output.end_unit(survey.units[unit].ids.clone());
 }

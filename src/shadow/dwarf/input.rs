@@ -9,9 +9,9 @@ use gimli::{
 
 use super::float_names::Numbers;
 use super::tables::Tables;
-use crate::isa::expression::{self, Op, Subject};
-use crate::isa::image::{self, Layout};
-use crate::isa::{Code, Error, FastMap, Result, WorkBudget, units};
+use crate::isa::expression::{Op, Subject};
+use crate::isa::image::{self, Layout, plain_symbol};
+use crate::isa::{Code, Error, FastMap, Result, WorkBudget, expression_parser, units};
 
 pub type Reader<'a> = EndianSlice<'a, LittleEndian>;
 pub type Entry<'a> = gimli::DebuggingInformationEntry<Reader<'a>>;
@@ -84,7 +84,7 @@ impl<'a> Input<'a> {
         let strings = dwarf.debug_str.reader().slice();
         let strings = &strings[..memchr::memrchr(0, strings).map_or(0, |last| last + 1)];
         let (signed, (definitions, numbers)) = (signed.collect(), Default::default());
-        let has_decorated_symbols = super::symbols::are_decorated(code, layout);
+        let has_decorated_symbols = has_decorated_symbols(code, layout);
         Self {
             dwarf,
             units,
@@ -255,7 +255,11 @@ impl<'a> Input<'a> {
 
     /// What an expression means.
     pub fn meaning(&self, unit: usize, bytes: Reader<'a>, subject: &Subject) -> Result<Vec<Op>> {
-        let ops = expression::parse(self.code, Some(&UnitOf { input: self, unit }), bytes.slice())?;
+        let ops = expression_parser::parse(
+            self.code,
+            Some(&UnitOf { input: self, unit }),
+            bytes.slice(),
+        )?;
         self.code.interpret(ops, subject)
     }
 
@@ -291,7 +295,7 @@ struct UnitOf<'i, 'a> {
     unit: usize,
 }
 
-impl expression::Unit for UnitOf<'_, '_> {
+impl expression_parser::Unit for UnitOf<'_, '_> {
     fn address_size(&self) -> u8 {
         self.input.units[self.unit].encoding().address_size
     }
@@ -326,4 +330,11 @@ pub fn number(entry: &Entry<'_>, name: DwAt) -> Option<u64> {
 
 pub fn has(kind: &gimli::Abbreviation, name: DwAt) -> bool {
     kind.attributes().iter().any(|attribute| attribute.name() == name)
+}
+
+/// Whether any of the code's symbols differs from what the source would give.
+fn has_decorated_symbols(code: &dyn Code, layout: &Layout) -> bool {
+    let functions = code.functions().iter().map(|function| &function.symbol);
+    let mut symbols = functions.chain(layout.variables.iter().map(|datum| &datum.symbol));
+    code.decorates_symbols() || symbols.any(|symbol| plain_symbol(symbol) != symbol)
 }

@@ -1,7 +1,7 @@
 //! What a method or a lambda can name without `this->`.
 
 use super::input::{Entry, Input, Key, number};
-use super::{indirect, pointers, types};
+use super::{pointers, types};
 use crate::isa::{FastSet, Lowered};
 use crate::shadow::bytecode::Expression;
 
@@ -106,7 +106,7 @@ impl<'a> Search<'_, 'a> {
             Place::Object(bit_field(path, entry, types::is_signed(self.input, shown_type))?)
         } else {
             let mut path = step(path, entry)?;
-            if let Some(referent) = indirect::referent(self.input, shown_type) {
+            if let Some(referent) = types::referent(self.input, shown_type) {
                 path.op(gimli::DW_OP_deref);
                 shown_type = referent;
             }

@@ -11,7 +11,7 @@ use super::draft::{Draft, Id, Value};
 use super::input::{Input, Key};
 use super::members::{self, Member, Place};
 use super::output::Output;
-use super::{indirect, types};
+use super::types;
 use crate::isa::{FastMap, FastSet};
 
 #[derive(Default)]
@@ -92,7 +92,7 @@ impl<'a> Methods<'a> {
         };
         for (index, member) in members.enumerate() {
             let location = match (&member.place, &open.object) {
-                (Place::Object(path), Some(object)) => indirect::follow(object, path, output),
+                (Place::Object(path), Some(object)) => output.follow(object, path),
                 _ => None,
             };
             draft.restart(gimli::DW_TAG_variable);

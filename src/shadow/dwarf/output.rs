@@ -183,8 +183,19 @@ impl Output {
         LocationList { section: &mut self.locations, offset: &mut self.list_offsets[id.0 as usize] }
     }
 
-    /// A list for what `path` makes of the pointer that has this one: see [`indirect::follow`].
-    pub fn followed_list(&mut self, pointer: ListId, path: Expression) -> ListId {
+    /// The location that `path` computes from the value of the pointer which is at `location`.
+    pub fn follow(&mut self, location: &Value<'_>, path: &Expression) -> Option<Value<'static>> {
+        match location {
+            Value::Expression(pointer) => {
+                indirect::followed(&pointer.0, path).map(Value::Expression)
+            }
+            Value::List(list) => Some(Value::List(self.followed_list(*list, path.clone()))),
+            _ => None,
+        }
+    }
+
+    /// A list for what `path` makes of the pointer that has this one: see [`Self::follow`].
+    fn followed_list(&mut self, pointer: ListId, path: Expression) -> ListId {
         let id = self.new_list();
         self.followed.push((id, pointer, path));
         id

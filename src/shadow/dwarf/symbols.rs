@@ -1,8 +1,7 @@
 //! The symbols of functions and static variables, which their entries do not always give.
 
 use super::input::{Input, Key};
-use crate::isa::Code;
-use crate::isa::image::{Layout, MANAGED_SUFFIX, plain_symbol};
+use crate::isa::image::{MANAGED_SUFFIX, plain_symbol};
 use crate::shadow::bytecode::Expression;
 
 pub fn local_symbol(owner: &str, name: &str) -> String {
@@ -36,13 +35,6 @@ pub fn address(input: &Input<'_>, variable: Key, owner: Option<Key>, size: u64) 
     }
     let mut found = input.layout.variables.iter().filter(|datum| is_namesake(&datum.symbol));
     found.next().filter(|datum| datum.size == size && found.next().is_none()).map(|one| one.address)
-}
-
-/// Whether any of the code's symbols differs from what the source would give.
-pub fn are_decorated(code: &dyn Code, layout: &Layout) -> bool {
-    let functions = code.functions().iter().map(|function| &function.symbol);
-    let mut symbols = functions.chain(layout.variables.iter().map(|datum| &datum.symbol));
-    code.decorates_symbols() || symbols.any(|symbol| plain_symbol(symbol) != symbol)
 }
 
 /// The location of a managed variable. Until the runtime has set its pointer, gdb is sent to its

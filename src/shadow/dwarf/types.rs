@@ -5,7 +5,7 @@ use std::rc::Rc;
 use gimli::{DwTag, Reader as _};
 
 use super::input::{Entry, Input, Key, number};
-use super::{indirect, pointers};
+use super::pointers;
 use crate::isa::expression::Kind;
 use crate::isa::{FastMap, Space};
 
@@ -23,7 +23,7 @@ pub struct Layout {
     /// into.
     pub narrow: Option<(Key, Space)>,
     /// If the type is a reference, the type that a variable is shown with: see
-    /// [`indirect::referent`].
+    /// [`referent`].
     pub referent: Option<Key>,
 }
 
@@ -98,7 +98,7 @@ impl<'i, 'a> Types<'i, 'a> {
             | gimli::DW_TAG_reference_type
             | gimli::DW_TAG_rvalue_reference_type
             | gimli::DW_TAG_unspecified_type => Layout {
-                referent: indirect::referent(self.input, key),
+                referent: referent(self.input, key),
                 ..Layout::scalar(Kind::Pointer, size.unwrap_or(8))
             },
             gimli::DW_TAG_enumeration_type => Layout::scalar(Kind::Integer, size?),
@@ -241,4 +241,24 @@ pub fn member_bit(member: &Entry<'_>) -> Option<u64> {
 
 pub fn declared_alignment(entry: &Entry<'_>) -> u64 {
     number(entry, gimli::DW_AT_alignment).filter(|bytes| bytes.is_power_of_two()).unwrap_or(1)
+}
+
+/// The type that a reference type refers to, if gdb's bytecode can compute with that.
+///
+/// gdb compiles a condition on a reference as if that were a pointer. So a variable that refers to
+/// an integer or a pointer is described as what it refers to, and the server can test it.
+pub fn referent(input: &Input<'_>, reference: Key) -> Option<Key> {
+    let (key, entry) = underlying(input, reference)?;
+    let is_reference =
+        matches!(entry.tag(), gimli::DW_TAG_reference_type | gimli::DW_TAG_rvalue_reference_type);
+    if !is_reference || pointers::space(input, key.unit, &entry).is_some() {
+        return None;
+    }
+    let referent = input.type_of(key)?;
+    let (_, entry) = underlying(input, referent)?;
+    let is_integer = match entry.tag() {
+        gimli::DW_TAG_base_type => !is_float(&entry),
+        tag => matches!(tag, gimli::DW_TAG_enumeration_type | gimli::DW_TAG_pointer_type),
+    };
+    (is_integer && number(&entry, gimli::DW_AT_byte_size).unwrap_or(8) <= 8).then_some(referent)
 }

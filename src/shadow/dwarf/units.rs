@@ -28,7 +28,7 @@ pub fn begin(id: Id, mut root: Draft, producer: &str, lines: &lines::Copied, out
 /// Gives a unit to a line table that has none, as when a compiler emits nothing else.
 pub fn add_for_lines(lines: &lines::Copied, shared: &Shared, output: &mut Output) {
     begin(output.new_id(), root(&lines.first_file), "a line table", lines, output);
-    builtins::declare(output, shared, false);
+    builtins::declare(output, shared.dynamic_pointer(), false);
     output.end_unit(0..0);
 }
 
@@ -36,7 +36,7 @@ pub fn add_for_lines(lines: &lines::Copied, shared: &Shared, output: &mut Output
 pub fn add_fallback(shared: &Shared, has_clusters: bool, output: &mut Output) {
     let id = output.new_id();
     output.begin_unit(id, root("<built-in>"));
-    builtins::declare(output, shared, true);
+    builtins::declare(output, shared.dynamic_pointer(), true);
     if has_clusters {
         builtins::declare_cluster(output);
     }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use crate::host::Pid;
-use crate::host::linux::{is_killed, is_told_to_end};
+use crate::host::procfs::{is_killed, is_told_to_end};
 use crate::snapshot::archive::{Blob, CHUNK, Writer};
 use crate::snapshot::index::{BlobId, Index};
 use crate::snapshot::{Error, Result, size_text};

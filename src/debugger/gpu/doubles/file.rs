@@ -8,6 +8,7 @@ use super::likeness::{Likeness, Signature};
 use super::registrations::{Double, Registrations};
 use super::{retyping, shared};
 use crate::debugger::gpu::catalog::{Entry, Source};
+use crate::host::arch;
 use crate::host::elf::Elf;
 use crate::host::files::Root;
 use crate::host::image::Image;
@@ -179,7 +180,7 @@ impl HostFile {
 
     fn refers_to(&self, variable: &Range<u64>) -> bool {
         let all = self.referenced.get_or_init(|| {
-            let find = |image: Image<'_>| image.references_into(image.section(".bss"));
+            let find = |image: Image<'_>| arch::references_into(&image, image.section(".bss"));
             Image::new(&self.file).map(find).unwrap_or_default()
         });
         let next = all.get(all.partition_point(|address| *address < variable.start));

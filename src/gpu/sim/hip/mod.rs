@@ -22,7 +22,8 @@ use nix::unistd::Pid;
 
 use super::machine::Machine;
 use super::memory::{Kind, Transfer};
-use super::streams::{StreamId, Ticket, Work};
+use super::streams::{StreamId, Work};
+use super::ticket::Ticket;
 use super::wire::{Action, Request, Words};
 use status::Status;
 

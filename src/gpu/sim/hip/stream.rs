@@ -6,7 +6,8 @@ use std::rc::Rc;
 use std::time::Instant;
 
 use super::{Call, Result, Status, require};
-use crate::gpu::sim::streams::{Callback, StreamId, Ticket, Work};
+use crate::gpu::sim::streams::{Callback, StreamId, Work};
+use crate::gpu::sim::ticket::Ticket;
 use crate::gpu::sim::wire::{Action, Words};
 
 const LEGACY_STREAM: u64 = 1;

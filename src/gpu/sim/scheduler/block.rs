@@ -1,7 +1,6 @@
 //! A resident block, and what becomes of each of its waves when it gets a turn.
 
 use super::dispatch::Dispatch;
-use super::run_ahead::RunAhead;
 use super::watch::{Bus, Watchpoint};
 use crate::gpu::sim::check::{Actor, BlockChecks, Checker, Sandbox, SharedSizes, Suspicion};
 use crate::gpu::sim::code::{CodeObjects, Guess};
@@ -41,6 +40,14 @@ pub struct Resident {
     pub step: Option<Step>,
     /// A breakpoint at its PC has been reported.
     pub passes_breakpoint: bool,
+}
+
+/// The turns that a block has had early: whole rounds, then some waves, then some instructions.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub struct RunAhead {
+    pub rounds: u32,
+    pub wave: usize,
+    pub used: u32,
 }
 
 pub struct Block {

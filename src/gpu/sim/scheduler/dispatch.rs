@@ -6,7 +6,7 @@ use crate::gpu::Launch;
 use crate::gpu::sim::exec::{self, APERTURES, Descriptor};
 use crate::gpu::sim::hostcall::Services;
 use crate::gpu::sim::memory::{Kind, Memory};
-use crate::gpu::sim::streams::Ticket;
+use crate::gpu::sim::ticket::Ticket;
 use crate::isa::Dim3;
 use crate::isa::amdgpu::metadata::Kernel;
 use crate::isa::amdgpu::target::Target;

@@ -17,14 +17,13 @@ use super::check::Checker;
 use super::code::CodeObjects;
 use super::hostcall::Hostcalls;
 use super::memory::Memory;
-use super::streams::Ticket;
+use super::ticket::Ticket;
 use crate::gpu::{Event, FaultKind, Launch, Reason, Resume, Stop, Waves};
 use crate::isa::{WaveId, WaveInfo};
 pub use block::Block;
-use block::{Resident, State, World};
+use block::{Resident, RunAhead, State, World};
 use dispatch::Dispatch;
 pub use dispatch::{Job, signature, wave_slots};
-use run_ahead::RunAhead;
 use thread_pool::ThreadPool;
 pub use watch::Watchpoint;
 

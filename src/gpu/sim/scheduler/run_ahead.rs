@@ -5,7 +5,7 @@
 //! instruction still comes at its place in the fixed order. Meanwhile blocks do not see each
 //! other's stores, so even a race does not depend on the number or the speed of the cores.
 
-use super::block::{Block, Resident, State};
+use super::block::{Block, Resident, RunAhead, State};
 use super::thread_pool::ThreadPool;
 use super::{Parts, TURN};
 use crate::gpu::sim::check::Checker;
@@ -18,14 +18,6 @@ use crate::gpu::sim::memory::{StoreBuffer, Stores};
 const BUDGET: usize = 32 << 10;
 /// A block that is so many rounds ahead waits for the others.
 const MAX_ROUNDS_AHEAD: u32 = 16;
-
-/// The turns that a block has had early: whole rounds, then some waves, then some instructions.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub struct RunAhead {
-    pub rounds: u32,
-    pub wave: usize,
-    pub used: u32,
-}
 
 /// No wave may be held or stepping, and there must be no breakpoint or watchpoint. Returns the cost
 /// of what was executed.

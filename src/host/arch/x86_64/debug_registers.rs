@@ -48,7 +48,7 @@ impl DebugRegisters {
         Ok(Self { slots, bounds: 0 })
     }
 
-    /// These registers, and breakpoints at the given addresses if there is room for them.
+    /// A copy of the registers, with breakpoints at the given addresses if there is room for them.
     pub fn with_bounds(&self, addresses: &[u64]) -> Option<Self> {
         let mut points = self.slots.clone();
         points.extend(addresses.iter().copied().map(HardwarePoint::breakpoint));

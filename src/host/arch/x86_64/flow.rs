@@ -2,7 +2,11 @@
 
 use std::collections::BTreeSet;
 
+use std::ops::Range;
+
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Mnemonic};
+
+use crate::host::image::Image;
 
 /// Every way on from `pc` comes to one of these addresses before it does anything outside `code`,
 /// which is at `start`. They are the first instructions outside, and those inside whose successor
@@ -31,8 +35,17 @@ pub fn bounds(code: &[u8], start: u64, pc: u64) -> Vec<u64> {
     bounds
 }
 
+/// The addresses in `range` that a file's code or data may refer to, in order.
+pub fn references_into(image: &Image<'_>, range: Range<u64>) -> Vec<u64> {
+    let (start, code) = image.instructions();
+    let all = addresses_named(code, start).chain(image.pointers());
+    let mut found = Vec::from_iter(all.filter(|address| range.contains(address)));
+    found.sort_unstable();
+    found
+}
+
 /// The constants in `code`, which is at `start`, that may be addresses of data.
-pub fn addresses_named(code: &[u8], start: u64) -> impl Iterator<Item = u64> {
+fn addresses_named(code: &[u8], start: u64) -> impl Iterator<Item = u64> {
     Decoder::with_ip(64, code, start, DecoderOptions::NONE).into_iter().flat_map(|instruction| {
         let immediates = (0..instruction.op_count()).map(move |it| instruction.try_immediate(it));
         immediates.flatten().chain([instruction.memory_displacement64()])

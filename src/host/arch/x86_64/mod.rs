@@ -13,7 +13,7 @@ pub use call::{Saved, begin_call, fail_exit, leave_copy, pc_number, place};
 pub use debug_registers::DebugRegisters;
 pub use dry_run::{DryRun, Outcome};
 pub use emulate::{Data, MAX_INSTRUCTION_SIZE, emulate};
-pub use flow::{addresses_named, bounds};
+pub use flow::{bounds, references_into};
 pub use registers::{RegisterFile, RegisterSet, all_features, general};
 pub use writes::{effect_of_instruction, writes_of_call};
 

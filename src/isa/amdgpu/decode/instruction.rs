@@ -1,7 +1,7 @@
 //! A decoded instruction and its operands.
 
+use super::encoding::Encoding;
 use super::op::{Op, Select, Type, Vector};
-use super::operand::mask_type;
 use super::table::{Form, Row};
 use crate::isa::Register;
 use crate::isa::amdgpu::target::{Generation, Target};
@@ -91,30 +91,6 @@ impl Operand {
     pub fn registers(self) -> impl Iterator<Item = Register> {
         (0..self.count()).filter_map(move |index| self.register(index))
     }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Encoding {
-    Sop1,
-    Sop2,
-    Sopk,
-    Sopc,
-    Sopp,
-    Smem,
-    Vop1,
-    Vop2,
-    Vopc,
-    Vop3,
-    Vop3p,
-    Vopd,
-    Sdwa,
-    Dpp,
-    Ds,
-    Mubuf,
-    Mtbuf,
-    Flat,
-    Global,
-    Scratch,
 }
 
 /// What is done to a vector instruction's source before it is used.
@@ -359,4 +335,9 @@ impl Instruction {
     pub fn scalar_offset(&self) -> Operand {
         self.src[3]
     }
+}
+
+/// The type of a value that has a bit for each lane.
+pub fn mask_type(target: Target) -> Type {
+    if target.wave_size() == 32 { Type::U32 } else { Type::U64 }
 }

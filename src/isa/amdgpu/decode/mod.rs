@@ -1,6 +1,7 @@
 //! Decodes and disassembles AMD GPU machine code.
 
 mod effects;
+mod encoding;
 mod fields;
 mod instruction;
 mod op;
@@ -11,9 +12,10 @@ mod text;
 mod types;
 
 pub use effects::ControlFlow;
+pub use encoding::Encoding;
 pub use instruction::{
-    Broadcast, Dpp, DppControl, Encoding, Glance, Instruction, Operand, ResultModifiers,
-    SourceModifiers, Unused, scalar,
+    Broadcast, Dpp, DppControl, Glance, Instruction, Operand, ResultModifiers, SourceModifiers,
+    Unused, scalar,
 };
 pub use op::{
     Atomic, Condition, Element, Logic, Matrix, Op, Predicate, Program, Scalar, Segment, Select,

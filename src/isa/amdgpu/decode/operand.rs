@@ -30,11 +30,6 @@ pub fn precision(of: Type) -> usize {
     }
 }
 
-/// The type of a value that has a bit for each lane.
-pub fn mask_type(target: Target) -> Type {
-    if target.wave_size() == 32 { Type::U32 } else { Type::U64 }
-}
-
 /// Runs of scalar registers are aligned: the hardware ignores the number's low bits.
 pub fn scalar_registers(target: Target, number: u32, of: Type) -> Option<Operand> {
     let count = of.registers();

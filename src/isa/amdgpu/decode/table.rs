@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::instruction::Encoding;
+use super::encoding::Encoding;
 use super::op::{Element, Matrix, Op, Type};
 
 /// How an instruction's operands depart from the usual ones of its encoding.

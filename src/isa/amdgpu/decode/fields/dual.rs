@@ -2,28 +2,27 @@
 
 use std::borrow::Cow;
 
-use super::super::instruction::{Encoding, Instruction, Partner};
+use super::super::encoding::Encoding;
+use super::super::instruction::{Instruction, Partner};
 use super::super::op::Op;
 use super::super::opcodes;
 use super::Fields;
 use super::vector::{VECTOR, set_operands, short_sources};
 
-impl Fields {
-    pub fn dual(self, it: &mut Instruction) -> Option<()> {
-        let (dst, literal) = (self.get(56, 8), self.get(64, 32));
-        let sources = short_sources(it.form, [self.get(0, 9), VECTOR + self.get(9, 8)]);
-        set_operands(it, dst, sources, Some(literal))?;
-        let Op::Vector(op) = it.op else { return None };
-        it.op = Op::Dual(op);
-        it.partner = Some(Partner {
-            row: opcodes::of(self.target).get(Encoding::Vopd, self.get(17, 5))?,
-            // One destination is odd, and the other even.
-            dst: (self.get(49, 7) << 1 | !dst & 1) as u8,
-            sources: [self.get(32, 9), VECTOR + self.get(41, 8)].map(|number| number as u16),
-            literal,
-        });
-        it.halves().filter(|_| self.target.wave_size() == 32).map(drop)
-    }
+pub fn operands(fields: Fields, it: &mut Instruction) -> Option<()> {
+    let (dst, literal) = (fields.get(56, 8), fields.get(64, 32));
+    let sources = short_sources(it.form, [fields.get(0, 9), VECTOR + fields.get(9, 8)]);
+    set_operands(it, dst, sources, Some(literal))?;
+    let Op::Vector(op) = it.op else { return None };
+    it.op = Op::Dual(op);
+    it.partner = Some(Partner {
+        row: opcodes::of(fields.target).get(Encoding::Vopd, fields.get(17, 5))?,
+        // One destination is odd, and the other even.
+        dst: (fields.get(49, 7) << 1 | !dst & 1) as u8,
+        sources: [fields.get(32, 9), VECTOR + fields.get(41, 8)].map(|number| number as u16),
+        literal,
+    });
+    it.halves().filter(|_| fields.target.wave_size() == 32).map(drop)
 }
 
 impl Instruction {

@@ -1,9 +1,9 @@
 //! Tells the encodings apart, where an instruction's opcode is, and how long it is.
 
-use super::super::instruction::Encoding;
+use super::super::encoding::Encoding;
 use super::super::operand::LITERAL;
 use super::Fields;
-use super::lanes::Extension;
+use super::lanes::{self, Extension};
 use crate::isa::amdgpu::target::Generation::{Gfx9, Gfx10, Gfx11, Gfx12};
 
 impl Fields {
@@ -83,7 +83,8 @@ impl Fields {
     pub fn length_in(self, encoding: Option<Encoding>) -> usize {
         let generation = self.generation();
         let is_literal = |low, width| self.get(low, width) == LITERAL;
-        let is_extended = |low| is_literal(low, 9) || self.extension(self.get(low, 9)).is_some();
+        let is_extended =
+            |low| is_literal(low, 9) || lanes::extension(self, self.get(low, 9)).is_some();
         let (words, has_one_more) = match encoding {
             Some(Encoding::Sop1) => {
                 let is_message = generation >= Gfx11 && matches!(self.get(8, 8), 76 | 77);
@@ -97,7 +98,7 @@ impl Fields {
             Some(Encoding::Vop1 | Encoding::Vopc) => (1, is_extended(0)),
             Some(Encoding::Vop2) => (1, is_extended(0) || self.multiplies_with_literal()),
             Some(Encoding::Vop3 | Encoding::Vop3p) if generation != Gfx9 => {
-                let extension = self.extension(self.get(32, 9));
+                let extension = lanes::extension(self, self.get(32, 9));
                 let is_dpp = generation >= Gfx11 && extension.is_some_and(Extension::is_dpp);
                 (2, is_dpp || [32, 41, 50].into_iter().any(|low| is_literal(low, 9)))
             }

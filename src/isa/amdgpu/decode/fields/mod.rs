@@ -6,10 +6,11 @@ mod layout;
 mod memory;
 mod vector;
 
-use super::instruction::{Encoding, Glance, Instruction, Operand};
+use super::encoding::Encoding;
+use super::instruction::{Glance, Instruction, Operand, mask_type};
 use super::op::{Op, Program, Type};
 use super::opcodes;
-use super::operand::{LITERAL, mask_type, scalar_registers, source};
+use super::operand::{LITERAL, scalar_registers, source};
 use super::table::{Form, Table};
 use crate::isa::amdgpu::target::{Generation, Target};
 
@@ -41,7 +42,7 @@ impl Fields {
         Some(it)
     }
 
-    /// These bytes, with zeros in place of all but the first `length` bytes.
+    /// The fields with zeros in place of all but the first `length` bytes.
     fn truncate(self, length: usize) -> Self {
         let unwanted = u128::MAX.checked_shl(8 * length as u32).unwrap_or(0);
         Self { bits: self.bits & !unwanted, ..self }
@@ -55,11 +56,11 @@ impl Fields {
             Encoding::Vop1 | Encoding::Vop2 | Encoding::Vopc => self.short_vector(it),
             Encoding::Vop3 => self.vop3(it),
             Encoding::Vop3p => self.vop3p(it),
-            Encoding::Vopd => self.dual(it),
-            Encoding::Smem => self.smem(it),
-            Encoding::Ds => self.ds(it),
-            Encoding::Mubuf | Encoding::Mtbuf => self.buffer(it),
-            Encoding::Flat | Encoding::Global | Encoding::Scratch => self.flat(it),
+            Encoding::Vopd => dual::operands(self, it),
+            Encoding::Smem => memory::smem(self, it),
+            Encoding::Ds => memory::ds(self, it),
+            Encoding::Mubuf | Encoding::Mtbuf => memory::buffer(self, it),
+            Encoding::Flat | Encoding::Global | Encoding::Scratch => memory::flat(self, it),
             Encoding::Sdwa | Encoding::Dpp => None,
         }
     }
@@ -72,7 +73,7 @@ impl Fields {
         Some(Glance {
             op: table.get(listed_in, opcode)?.op,
             length: self.length_in(Some(encoding)) as u8,
-            has_address: self.has_vector_address(encoding),
+            has_address: memory::has_vector_address(self, encoding),
         })
     }
 

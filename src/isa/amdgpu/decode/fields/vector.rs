@@ -1,11 +1,12 @@
 //! The encodings of the vector unit.
 
-use super::super::instruction::{Broadcast, Encoding, Instruction, Operand, Unused, scalar};
+use super::super::encoding::Encoding;
+use super::super::instruction::{Broadcast, Instruction, Operand, Unused, scalar};
 use super::super::op::{Element, Op, Select, Type, Vector};
 use super::super::operand::{LITERAL, source, vector_registers};
 use super::super::table::Form;
 use super::Fields;
-use super::lanes::Extension;
+use super::lanes::{self, Extension, SCALES, set_sign_modifiers};
 use crate::isa::amdgpu::target::{Family, Generation};
 
 /// What a register number gains to become the source number of a vector register.
@@ -13,27 +14,25 @@ pub const VECTOR: u32 = 256;
 /// In gfx11's short encodings, this bit of a 16-bit operand's number picks the high half.
 const HIGH_HALF: u32 = 128;
 
-pub const SCALES: [i8; 4] = [0, 1, 2, -1];
-
 impl Fields {
     pub fn short_vector(self, it: &mut Instruction) -> Option<()> {
         it.has_both_lengths = has_both_lengths(it);
-        it.modifiers.dpp = self.permutation(it.form);
+        it.modifiers.dpp = lanes::permutation(self, it.form);
         let (mut dst, mut numbers) = (self.get(17, 8), [self.get(0, 9), VECTOR + self.get(9, 8)]);
         let mut literal = Some(self.get(32, 32));
         if it.writes_mask() {
             it.mask_dst = self.mask(scalar::VCC.into())?;
         }
-        if let Some(extension) = self.extension(numbers[0]) {
+        if let Some(extension) = lanes::extension(self, numbers[0]) {
             numbers[0] = VECTOR + self.get(32, 8);
             literal = None;
             if extension == Extension::Sdwa {
                 numbers[0] &= !(VECTOR * self.get(55, 1));
                 numbers[1] &= !(VECTOR * self.get(63, 1));
-                self.sdwa(it)?;
+                lanes::sdwa(self, it)?;
             } else {
                 it.encoding = it.has_both_lengths.then_some(Encoding::Dpp)?;
-                it.modifiers.dpp = Some(self.dpp(extension, 32)?);
+                it.modifiers.dpp = Some(lanes::dpp(self, extension, 32)?);
             }
             if extension == Extension::Dpp16 {
                 set_sign_modifiers(it, 0, self.flag(52), self.flag(53));
@@ -66,13 +65,13 @@ impl Fields {
     fn set_long_operands(self, it: &mut Instruction) -> Option<()> {
         let mut numbers = self.long_sources();
         let mut literal = (self.generation() >= Generation::Gfx10).then(|| self.get(64, 32));
-        if let Some(extension) = self.extension(numbers[0])
+        if let Some(extension) = lanes::extension(self, numbers[0])
             && self.generation() >= Generation::Gfx11
             && it.modifiers.dpp.is_none()
         {
             numbers[0] = VECTOR + self.get(64, 8);
             literal = None;
-            it.modifiers.dpp = Some(self.dpp(extension, 64)?);
+            it.modifiers.dpp = Some(lanes::dpp(self, extension, 64)?);
         }
         set_operands(it, self.get(0, 8), numbers, literal)
     }
@@ -87,7 +86,7 @@ impl Fields {
             it.has_both_lengths = has_both_lengths(it).then_some(true)?;
             it.encoding = Encoding::Vop3;
         }
-        it.modifiers.dpp = self.permutation(it.form);
+        it.modifiers.dpp = lanes::permutation(self, it.form);
         self.set_long_operands(it)?;
 
         let has_carry = matches!(it.form, Form::MaskOut | Form::MaskInOut);
@@ -226,23 +225,6 @@ pub fn set_operands(
         _ => true,
     };
     is_sound.then_some(())
-}
-
-/// `abs` and `neg` apply to floats, and to the values that `v_cndmask_*` picks from.
-pub fn set_sign_modifiers(it: &mut Instruction, index: usize, neg: bool, abs: bool) {
-    let modifiers = &mut it.modifiers.src[index];
-    if it.src_types[index].is_float() || (matches!(it.op, Op::Vector(Vector::Select)) && index < 2)
-    {
-        modifiers.neg = neg;
-        modifiers.abs = abs;
-    } else {
-        let is_dot = matches!(it.op, Op::Vector(Vector::Dot(_)));
-        modifiers.sign_extend =
-            neg && matches!(
-                it.form,
-                Form::Plain | Form::MaskIn | Form::MaskOut | Form::MaskInOut | Form::Accumulate
-            ) && !is_dot;
-    }
 }
 
 fn keep_other_half(it: &mut Instruction, writes_high: bool) {

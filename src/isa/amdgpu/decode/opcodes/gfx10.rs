@@ -1,6 +1,6 @@
 //! gfx10's opcodes. Most instructions are gfx9's under new numbers: see [`Table::renumber`].
 
-use super::super::instruction::Encoding;
+use super::super::encoding::Encoding;
 use super::super::op::Type::*;
 use super::super::op::{Atomic, Op, Program, Scalar, Segment, Transfer, Vector};
 use super::super::table::{Catalog, Form, Row, Table, new, row};

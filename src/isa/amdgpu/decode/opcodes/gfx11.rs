@@ -1,7 +1,7 @@
 //! gfx11's opcodes. Most instructions are gfx10's under new numbers, and many under new names:
 //! see [`Table::renumber`].
 
-use super::super::instruction::Encoding;
+use super::super::encoding::Encoding;
 use super::super::op::Type::{self, *};
 use super::super::op::Vector::*;
 use super::super::op::{Atomic, Element, Op, Program, Scalar, Transfer};

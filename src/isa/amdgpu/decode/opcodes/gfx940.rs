@@ -1,6 +1,6 @@
 //! How gfx940's opcodes differ from gfx90a's.
 
-use super::super::instruction::Encoding;
+use super::super::encoding::Encoding;
 use super::super::op::Type::*;
 use super::super::op::Vector::*;
 use super::super::op::{Atomic, Element, Op, Segment, Transfer};

@@ -3,7 +3,7 @@
 //! A row's types are those of the result, the address, the data and the second data. Only `ds`
 //! rows give the address, which elsewhere depends on the instruction's flags.
 
-use super::super::instruction::Encoding;
+use super::super::encoding::Encoding;
 use super::super::op::Atomic::{self, *};
 use super::super::op::Type::{self, *};
 use super::super::op::{Op, Program, Segment, Select, Shuffle, Transfer, Width};

@@ -10,7 +10,7 @@ mod vector;
 use std::ops::Range;
 use std::sync::OnceLock;
 
-use super::instruction::Encoding;
+use super::encoding::Encoding;
 use super::op::{Op, Predicate, Program, Type};
 use super::table::{Table, row};
 use crate::isa::amdgpu::target::{Family, Generation, Target};

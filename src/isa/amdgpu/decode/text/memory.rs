@@ -1,6 +1,7 @@
 //! The text of memory instructions.
 
-use super::super::instruction::{Encoding, Instruction};
+use super::super::encoding::Encoding;
+use super::super::instruction::Instruction;
 use super::super::op::{Op, Program, Shuffle, Transfer};
 use super::Line;
 use crate::isa::amdgpu::target::Family;

@@ -7,7 +7,8 @@ mod vector;
 
 use std::fmt::{self, Display, Formatter};
 
-use super::instruction::{Encoding, Instruction, Operand};
+use super::encoding::Encoding;
+use super::instruction::{Instruction, Operand};
 use super::op::Type;
 use crate::isa::amdgpu::target::Target;
 

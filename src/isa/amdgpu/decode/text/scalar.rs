@@ -1,6 +1,7 @@
 //! The text of the scalar unit's instructions.
 
-use super::super::instruction::{Encoding, Instruction};
+use super::super::encoding::Encoding;
+use super::super::instruction::Instruction;
 use super::super::op::{Op, Program, Type};
 use super::super::table::Form;
 use super::{Line, operand};

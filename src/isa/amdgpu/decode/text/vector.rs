@@ -1,8 +1,7 @@
 //! The text of the vector unit's instructions.
 
-use super::super::instruction::{
-    Dpp, DppControl, Encoding, Instruction, Operand, SourceModifiers, Unused,
-};
+use super::super::encoding::Encoding;
+use super::super::instruction::{Dpp, DppControl, Instruction, Operand, SourceModifiers, Unused};
 use super::super::op::{Element, Op, Select, Type};
 use super::super::table::Form;
 use super::Line;

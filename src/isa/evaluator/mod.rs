@@ -1,8 +1,10 @@
 //! Evaluates location expressions in a frame.
 
+mod access;
+
 use gimli::DwOp;
 
-use super::{Location, Op, Piece};
+use super::expression::{Location, Op, Piece};
 use crate::isa::{Code, Error, Frame, Result, WaveState, memory};
 
 /// An expression that has not ended after this many steps never will.

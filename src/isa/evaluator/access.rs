@@ -2,7 +2,8 @@
 
 use std::ops::Range;
 
-use super::{Evaluator, Location, Piece};
+use super::Evaluator;
+use crate::isa::expression::{Location, Piece};
 use crate::isa::{Error, Home, Lane, Result, Storage, memory};
 
 /// The capacity of memory, whose bits can still be counted.

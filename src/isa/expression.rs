@@ -1,16 +1,10 @@
 //! DWARF location expressions, in a form that every vendor's dialect can be put into.
 
-mod access;
-mod evaluate;
-mod parse;
-
 use std::ops::Range;
 
 use gimli::DwOp;
 
 use super::{Register, Space};
-pub use evaluate::Evaluator;
-pub use parse::{Unit, parse};
 
 /// One step of a machine whose stack holds numbers and [`Location`]s. A number serves as a
 /// location in generic memory, and the reverse.

@@ -5,7 +5,7 @@
 
 use gimli::{DwOp, EndianSlice, LittleEndian, Reader as _};
 
-use super::Op;
+use super::expression::Op;
 use crate::isa::{Code, Error, Result};
 
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
