@@ -114,7 +114,7 @@ pub enum Event {
     ProtectionFault,
     /// The thread is about to receive a signal, unless it is resumed without.
     Signal(Signal),
-    /// The stop signal that it was given has taken effect.
+    /// The stop signal that the thread was given has taken effect.
     JobStopped(Signal),
     Syscall {
         number: u64,

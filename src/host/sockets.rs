@@ -10,7 +10,7 @@ pub struct Socket {
     pub remote: SocketAddr,
     pub state: usize,
     pub user: Uid,
-    /// Some process still has it open. Otherwise `user` means nothing.
+    /// Some process still has the socket open. Otherwise `user` means nothing.
     pub is_open: bool,
 }
 

@@ -164,7 +164,7 @@ pub trait Code: Sync {
         None
     }
 
-    /// Whether [`Code::source_name`] ever gives one.
+    /// Whether [`Code::source_name`] ever gives a name.
     fn decorates_symbols(&self) -> bool {
         false
     }

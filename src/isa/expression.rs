@@ -100,7 +100,7 @@ impl Op {
         matches!(self, Self::Branch(_) | Self::Skip(_))
     }
 
-    /// The DWARF number of the register that it names.
+    /// The DWARF number of the register that the operation names.
     pub fn register(&self) -> Option<u64> {
         match self {
             Self::Register(number) | Self::RegisterValue(number, _) => Some(*number),
@@ -147,7 +147,8 @@ pub struct Variable {
     pub size: Option<u64>,
     pub kind: Kind,
     pub is_parameter: bool,
-    /// Whether it has the type of its function's result, and so may be built in the caller's frame.
+    /// Whether the variable has the type of its function's result, and so may be built in the
+    /// caller's frame.
     pub may_be_result: bool,
     /// The variable's `DW_AT_address_class`.
     pub address_class: Option<u64>,

@@ -11,7 +11,7 @@ pub enum Storage {
     Register(Register),
     /// An offset in private memory.
     Private(u64),
-    /// Nothing holds it, but this is its value.
+    /// The value is known, though nothing holds it.
     Known(u32),
 }
 
@@ -52,7 +52,7 @@ pub struct Saved {
     pub home: Home,
     /// A callee may save only the lanes that called it. Those of the others are then here.
     pub idle: Option<Home>,
-    /// The lanes that called it, if that is known.
+    /// The lanes that called the frame's function, if that is known.
     pub callers: Option<LaneMask>,
 }
 
@@ -93,7 +93,7 @@ pub struct Frame {
     pub is_innermost: bool,
     /// How many return addresses the frames inside it have used, where an ISA counts them.
     pub depth: usize,
-    /// The loaded address that its registers are of, if the wave has run on since a fault.
+    /// The loaded address that the frame's registers are of, if the wave has run on since a fault.
     pub later: Option<u64>,
     pub lane: Lane,
     /// The lanes that are in the innermost frame.

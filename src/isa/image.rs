@@ -33,7 +33,7 @@ pub struct Section {
     pub name: &'static str,
     pub range: Range<u64>,
     pub is_code: bool,
-    /// Where its bytes start in the file, unless they are all zero.
+    /// Where the section's bytes start in the file, unless they are all zero.
     offset: Option<usize>,
 }
 

@@ -65,7 +65,7 @@ impl Shape {
 pub struct DeclaredResult<'s> {
     pub shape: &'s Shape,
     pub is_optimized: bool,
-    /// The optimizer may have removed all of it, or the members that no caller uses.
+    /// The optimizer may have removed all of the result, or the members that no caller uses.
     pub may_be_removed: bool,
 }
 
@@ -81,7 +81,7 @@ pub enum ResultPlace {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ResultPart {
     pub bytes: Range<u64>,
-    /// The number of the vector register at which they begin.
+    /// The number of the vector register at which the bytes begin.
     pub register: u16,
 }
 

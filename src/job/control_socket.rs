@@ -86,7 +86,7 @@ impl ControlSocket {
         Ok(socket)
     }
 
-    /// The process gets its usual name back.
+    /// Closes the socket, and gives the process its usual name back.
     pub fn close(self) {
         let _ = nix::sys::prctl::set_name(c"wavestub");
     }
@@ -137,7 +137,7 @@ fn write_line(stream: &mut UnixStream, value: &impl Serialize) -> io::Result<()>
     stream.write_all((serde_json::to_string(value)? + "\n").as_bytes())
 }
 
-/// Neither side sends more until it has heard from the other.
+/// Reads one line. Neither side sends more until it has heard from the other.
 fn read_line(stream: &mut UnixStream, deadline: Instant) -> io::Result<Vec<u8>> {
     let (mut line, mut piece) = (Vec::new(), [0; 4096]);
     while !line.ends_with(b"\n") {

@@ -39,7 +39,7 @@ fn view() -> String {
     format!("{}/{}", boot.trim(), fs::metadata("/proc/self/ns/pid").map_or(0, |file| file.ino()))
 }
 
-/// Whether no other user can have written it.
+/// Whether no other user can have written a file.
 fn is_private(file: &fs::Metadata) -> bool {
     file.uid() == geteuid().as_raw() && file.mode() & 0o022 == 0
 }
@@ -82,7 +82,7 @@ impl Record {
         is_plain.then(|| Self { path: path.into(), ..record })
     }
 
-    /// Whether its server would be among this process's neighbours, if it lived.
+    /// Whether the record's server would be among this process's neighbours, if it lived.
     pub fn is_from_here(&self) -> bool {
         self.view == view()
     }

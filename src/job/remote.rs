@@ -47,7 +47,8 @@ impl Node {
         Self { name: rank.node.clone(), job: takes_srun.then(|| rank.job.clone()) }
     }
 
-    /// The node needs wavestub at the path that it has here, or for ssh, on its `PATH`.
+    /// The command that runs wavestub on the node. The node needs wavestub at the path that it has
+    /// here, or for ssh, on its `PATH`.
     pub fn command(&self, arguments: &[String]) -> Command {
         let ours = std::env::current_exe().unwrap_or("wavestub".into());
         let Some(job) = &self.job else { return self.by_ssh(ours.as_os_str(), arguments) };

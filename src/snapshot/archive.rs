@@ -177,7 +177,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    /// Returns it with its index.
+    /// Opens an archive, and returns it with its index.
     pub fn open<T: DeserializeOwned>(path: &Path) -> Result<(Self, T)> {
         let failed = |why: &str| Error(format!("cannot open {}: {why}", path.display()));
         let file = crate::host::files::Root::default().open_to_read(path);

@@ -161,7 +161,8 @@ impl Machine {
         })
     }
 
-    /// Waves are slower while they have a watchpoint, so they get none on memory out of their reach.
+    /// Adds a watchpoint. Waves are slower while they have a watchpoint, so they get none on memory
+    /// out of their reach.
     pub fn insert_watchpoint(&mut self, watchpoint: Watchpoint) {
         let Watchpoint { id, watch, .. } = &watchpoint;
         if watch.space == Space::Global {
@@ -216,7 +217,7 @@ impl Machine {
         }
     }
 
-    /// Returns false if nothing waited for it.
+    /// Acknowledges the oldest event. Returns false if none waited for that.
     pub fn acknowledge(&mut self) -> bool {
         let oldest = self.debugged.as_mut().and_then(|d| d.unacknowledged.pop_front());
         if let Some(Some(address)) = oldest {

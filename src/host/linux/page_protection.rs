@@ -103,7 +103,8 @@ fn find_call_instruction(host: &Ptrace, id: ThreadId, mappings: &[maps::Mapping]
     vdso.chain(code).find_map(search).ok_or_else(|| Error::request("it makes no system calls"))
 }
 
-/// The thread keeps its registers, and the signal that it was about to get.
+/// Has a thread call `mprotect`. The thread keeps its registers, and the signal that it was about
+/// to get.
 fn call_mprotect(
     host: &mut Ptrace,
     id: ThreadId,

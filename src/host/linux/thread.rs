@@ -21,9 +21,9 @@ pub struct Thread {
     /// The thread is stopped on its way to a signal, which is the only time that ptrace can pass
     /// one.
     pub takes_signal: bool,
-    /// Signals that we sent to it because ptrace could not; they go through unreported.
+    /// Signals that we sent to the thread because ptrace could not; they go through unreported.
     pub sent: Vec<Signal>,
-    /// The last signal that ptrace passed to it.
+    /// The last signal that ptrace passed to the thread.
     pub delivered: Option<Signal>,
     /// We asked the thread to stop, and it has raised no event since.
     pub pausing: bool,
@@ -31,13 +31,13 @@ pub struct Thread {
     pub is_stopped: bool,
     /// The thread is stopped because its whole job is.
     pub is_job_stopped: bool,
-    /// The end of the last trap instruction that it met, which need not be looked at again.
+    /// The end of the last trap instruction that the thread met, which need not be looked at again.
     pub last_trap: Option<u64>,
     handle: Option<u64>,
     debug_registers: DebugRegisters,
     /// Copies of the register sets, valid until it runs.
     sets: RegisterSets,
-    /// The kernel has yet to hear that its PC is this.
+    /// The thread's PC, if the kernel has yet to hear of it.
     due_pc: Option<u64>,
 }
 
@@ -139,8 +139,8 @@ impl Thread {
         }
     }
 
-    /// Takes it back to the trap that ends at its PC. The kernel is told later, since the PC is
-    /// likely to be moved again.
+    /// Takes the thread back to the trap that ends at its PC. The kernel is told later, since the
+    /// PC is likely to be moved again.
     pub fn rewind(&mut self, file: &RegisterFile) -> nix::Result<()> {
         let pc = self.word(file, general::PC)?.wrapping_sub(TRAP.len() as u64);
         self.note_word(general::PC, pc);
@@ -182,7 +182,7 @@ impl Thread {
         self.debug_registers.is_bound(point)
     }
 
-    /// The hardware breakpoint or watchpoint behind the SIGTRAP at which it is stopped.
+    /// The hardware breakpoint or watchpoint behind the SIGTRAP at which the thread is stopped.
     pub fn fired(&self) -> Option<HardwarePoint> {
         if self.debug_registers.is_empty() {
             return None;

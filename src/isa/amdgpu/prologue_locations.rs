@@ -39,7 +39,7 @@ struct Step {
     writes_half: bool,
 }
 
-/// One to a register that each lane has.
+/// A write to a register that each lane has.
 #[derive(Clone, Copy)]
 struct Write {
     step: usize,

@@ -53,7 +53,7 @@ impl Bits {
         self.field(0, 9)
     }
 
-    /// Which kinds of operand it has.
+    /// Which kinds of operand the instruction has.
     pub fn form(self) -> u64 {
         self.field(9, 3)
     }

@@ -66,7 +66,7 @@ fn words(access: Bits) -> u16 {
     }
 }
 
-/// The bytes above the stack pointer that it stores to.
+/// The bytes above the stack pointer that an instruction stores to.
 pub fn stack_store(instruction: &[u8; 16]) -> Option<Range<u64>> {
     let bits = Bits::new(instruction);
     let offset = bits.field(40, 24);

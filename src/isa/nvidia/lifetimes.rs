@@ -58,7 +58,7 @@ impl<'a> Statement<'a> {
         self.operation.starts_with("mov.").then_some((to, from))
     }
 
-    /// The offset in the frame that it stores to or takes the address of, if it does.
+    /// The offset in the frame that the statement stores to or takes the address of, if it does.
     fn frame_offset(&self) -> Option<u64> {
         let is_setup = self.operands.first()?.starts_with(FRAME) && !self.is_store();
         if is_setup || self.operation.starts_with("ld.") {

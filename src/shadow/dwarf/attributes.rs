@@ -29,7 +29,8 @@ impl<'a> Attributes<'_, 'a> {
         }
     }
 
-    /// The same straight from the input, for an entry whose abbreviation has just been read.
+    /// Copies attributes straight from the input, for an entry whose abbreviation has just been
+    /// read.
     pub fn pass(
         &self,
         kind: &Abbreviation,

@@ -32,7 +32,8 @@ pub fn values(info: &WaveInfo, lane: Lane) -> Vec<u8> {
     first.chain(cluster.flat_map(words)).flat_map(u32::to_le_bytes).collect()
 }
 
-/// Declares them in the current unit, where gdb looks before it looks in the host program.
+/// Declares the built-in variables in the current unit, where gdb looks before it looks in the host
+/// program.
 pub fn declare(output: &mut Output, dynamic_shared: Expression, is_external: bool) {
     let vector = add_vector(output);
     let integer = output.add(&Draft::base_type("int", gimli::DW_ATE_signed, 4));

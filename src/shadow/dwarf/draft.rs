@@ -70,7 +70,7 @@ impl Draft {
         Self::new(gimli::DW_TAG_base_type, attributes)
     }
 
-    /// Makes it an entry with no attributes or children, and keeps its memory.
+    /// Makes the draft an entry with no attributes or children, and keeps its memory.
     pub fn restart(&mut self, tag: DwTag) {
         self.shape.clear();
         self.shape.extend([tag.0, 0]);

@@ -18,7 +18,7 @@ impl Numbers {
 
 /// Names that any program might give to something else.
 const COMMON_NAMES: [&str; 5] = ["Half", "half", "half_t", "float16", "float16_t"];
-/// The outermost namespaces in which those mean a half.
+/// The outermost namespaces in which the common names mean a half.
 const LIBRARIES: [&str; 10] = [
     "c10",
     "torch",

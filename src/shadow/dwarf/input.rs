@@ -23,7 +23,7 @@ pub type Stated<'a> = (Range<u64>, Reader<'a>);
 
 /// The longest chain of origins and specifications that is followed. No sound one is longer.
 const MAX_ORIGINS: usize = 8;
-/// Nor one of typedefs and qualifiers.
+/// The longest chain of typedefs and qualifiers that is followed.
 const MAX_ALIASES: usize = 100;
 
 /// Names an entry.

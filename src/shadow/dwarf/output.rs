@@ -158,7 +158,7 @@ impl Output {
         self.info.push(0);
     }
 
-    /// Returns its offset.
+    /// Writes a line program, and returns its offset.
     pub fn line_program(&mut self, program: &LineProgram) -> write::Result<usize> {
         let (mut line_strings, mut strings) = Default::default();
         Ok(program.write(&mut self.lines, ENCODING, &mut line_strings, &mut strings)?.0)

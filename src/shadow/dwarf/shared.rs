@@ -25,7 +25,7 @@ pub struct Shared {
     slots: Vec<(Key, usize)>,
     /// The function in which to show a variable that the compiler left somewhere else.
     adopted: FastMap<Key, Key>,
-    /// The same by function, in order.
+    /// The stray variables that each function has adopted, in order.
     adopters: FastMap<Key, Vec<Key>>,
 }
 

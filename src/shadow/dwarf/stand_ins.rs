@@ -19,7 +19,7 @@ pub enum StandIn {
     Incomplete,
 }
 
-/// Adds one to the current unit, under the name of the `stated` type.
+/// Adds a stand-in to the current unit, under the name of the `stated` type.
 pub fn write(
     kind: StandIn,
     stated: Key,

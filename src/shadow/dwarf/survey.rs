@@ -57,7 +57,7 @@ pub struct UnitSurvey<'a> {
 
 pub struct Unplaced {
     pub key: Key,
-    /// The function that declares it, if one does.
+    /// The function that declares the variable, if one does.
     pub function: Option<Key>,
     /// The variable's offset, if the compiler tells it.
     pub offset: Option<u64>,

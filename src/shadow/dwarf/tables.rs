@@ -36,7 +36,7 @@ pub struct Slot {
     pub formula: Arc<Formula>,
 }
 
-/// Many slots have the same.
+/// How the server finds a value. Many slots share one formula.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Formula {
     pub ops: Vec<Op>,
@@ -137,7 +137,7 @@ impl InlinedCalls {
         Some(entry + u64::from(*start)..entry + u64::from(*end))
     }
 
-    /// Adds those of one call.
+    /// Adds the stretches of one call.
     pub(super) fn add(&mut self, code: &dyn Code, mut ranges: &[Range<u64>]) {
         self.count = self.count.wrapping_add(1);
         while let [first, rest @ ..] = ranges {

@@ -21,7 +21,7 @@ pub struct Site {
     pub variable: Variable,
     /// The entry of the innermost function around it, be that inlined or not.
     pub owner: Option<Key>,
-    /// The code of the function that it is in.
+    /// The code of the function that the variable is in.
     pub function: Option<Range<u64>>,
     /// The space that the variable points into, if it is a pointer of 32 bits.
     pub narrow: Option<Space>,

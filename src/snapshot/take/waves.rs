@@ -100,7 +100,7 @@ impl<'a> Waves<'a> {
         Ok(())
     }
 
-    /// Says whether it has fitted.
+    /// Stores a wave, and says whether it has fitted.
     fn store(
         &mut self,
         store: &mut Store,

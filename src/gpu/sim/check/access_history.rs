@@ -48,7 +48,7 @@ struct Cell {
 }
 
 impl Cell {
-    /// Returns the kinds that it had before.
+    /// Records an access, and returns the kinds that the cell had before.
     #[inline(always)]
     fn enter(&mut self, epoch: u32, kind: AccessKind, entry: Entry) -> u32 {
         let (before, bit) = (if self.epoch == epoch { self.kinds } else { 0 }, 1 << kind as u32);

@@ -22,7 +22,7 @@ const UNIT_MARK: &str = "__hip_cuid";
 pub struct Bounds {
     /// The ends and symbols of the device's variables, by their starts.
     variables: BTreeMap<u64, (u64, String)>,
-    /// Addresses that hold nothing but those.
+    /// Addresses that hold nothing but named variables.
     named: Vec<Range<u64>>,
 }
 

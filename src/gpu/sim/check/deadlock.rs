@@ -14,7 +14,7 @@ use crate::isa::Lane;
 
 /// The instructions that a block executes, with a wave at its barrier, before the first look.
 const INSTRUCTIONS_BEFORE_FIRST_LOOK: u64 = 1 << 17;
-/// How many times longer it has waited at each look than at the last.
+/// How many times longer a block has waited at each look than at the last.
 const BACKOFF: u64 = 4;
 /// A run in the sandbox is shorter than the wait so far by this factor.
 const RUN_DIVISOR: u64 = 4;

@@ -30,7 +30,7 @@ pub struct Placed {
     pub bias: u64,
     pub text: Range<u64>,
     pub variables: HashMap<String, Range<u64>>,
-    /// The addresses that hold nothing but those variables.
+    /// The addresses that hold nothing but named variables.
     pub named_data: Vec<Range<u64>>,
     pub managed: HashMap<String, Managed>,
 }
@@ -41,7 +41,7 @@ pub struct Placed {
 pub struct Managed {
     pub start: u64,
     pub size: u64,
-    /// Where the code has the value that it starts with.
+    /// Where the code has the value that the variable starts with.
     pub first_value: u64,
 }
 

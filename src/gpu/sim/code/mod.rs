@@ -40,7 +40,7 @@ pub struct Code {
     pub bias: u64,
     pub kernels: HashMap<String, Rc<Kernel>>,
     pub variables: HashMap<String, Range<u64>>,
-    /// The addresses that hold nothing but those variables.
+    /// The addresses that hold nothing but named variables.
     pub named_data: Vec<Range<u64>>,
     /// The memory of each managed variable, by the symbol of the pointer to it.
     pub managed: HashMap<String, Managed>,

@@ -144,7 +144,7 @@ impl Wave {
         self.executed
     }
 
-    /// The return addresses of the calls that it is in, outermost first.
+    /// The return addresses of the calls that the wave is in, outermost first.
     pub fn returns(&self) -> &[u64] {
         &self.returns
     }

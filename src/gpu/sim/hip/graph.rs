@@ -36,7 +36,7 @@ impl Graph {
         self.nodes.iter_mut().find(|node| node.handle == handle).ok_or(Status::InvalidValue)
     }
 
-    /// All its work in an order in which it can run; an error if it has a cycle.
+    /// All the graph's work in an order in which it can run; an error if it has a cycle.
     pub fn work(&self) -> Result<Vec<Work>> {
         let size: usize = self.nodes.iter().map(|node| node.work.len()).sum();
         require(size <= MAX_WORK, Status::OutOfMemory)?;

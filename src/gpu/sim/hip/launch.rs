@@ -29,7 +29,7 @@ struct Launch {
     /// An array with the address of each argument, or else a list that names one packed buffer.
     parameters: u64,
     extra: u64,
-    /// Events to record before and after it.
+    /// Events to record before and after the launch.
     events: [u64; 2],
     is_cooperative: bool,
 }

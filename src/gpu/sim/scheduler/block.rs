@@ -293,7 +293,7 @@ impl Resident {
         self.check_step(world);
     }
 
-    /// Whether the instruction that it has just executed completes its step.
+    /// Whether the instruction that the wave has just executed completes its step.
     #[inline]
     fn has_stepped(&self) -> bool {
         match &self.step {

@@ -65,7 +65,7 @@ impl Operand {
         }
     }
 
-    /// The `index`th of its registers.
+    /// The `index`th of the operand's registers.
     pub fn register(self, index: u8) -> Option<Register> {
         let step = u16::from(index);
         match self {

@@ -17,7 +17,7 @@ const MAX_OFFSET: u32 = 1 << 18;
 
 #[derive(Debug, Default)]
 pub struct Evidence {
-    /// The constant parts of the shared addresses that it forms.
+    /// The constant parts of the shared addresses that the function forms.
     pub offsets: BTreeSet<u64>,
     /// The constant parts of the addresses whose other part is from memory: an index, or an entry
     /// in a table that has a variable's address for each kernel.

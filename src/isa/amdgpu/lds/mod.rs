@@ -80,8 +80,8 @@ enum Group {
 /// A variable that the kernel may have.
 struct Candidate<'a> {
     index: usize,
-    /// The functions whose code would bear out its being in each group. A group with none is out
-    /// of the question.
+    /// The functions whose code would bear out the variable's being in each group. A group with
+    /// none is out of the question.
     in_module: &'a [usize],
     in_kernel: Vec<usize>,
     /// Whether this kernel's code can name it, as opposed to merely leaving room for it.
@@ -102,7 +102,7 @@ struct Search<'a> {
     size: u64,
     /// The functions that the kernel is seen to run.
     reach: BTreeSet<usize>,
-    /// Whether it may have the module's group without being seen to use any of it.
+    /// Whether the kernel may have the module's group without being seen to use any of it.
     may_have_module: bool,
     /// The variables that the kernel may have, in the order that breaks ties between variables of
     /// one size.

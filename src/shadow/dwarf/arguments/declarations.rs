@@ -19,8 +19,8 @@ const NUMBERS: [&str; 8] = ["bool", "char", "short", "int", "long", "unsigned", 
 /// The type of an expression that names an argument or a part of one.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Type {
-    /// Nothing that is done with it can change the argument: it is `const`, a reference or a
-    /// lambda that is not `mutable`.
+    /// Nothing that is done with a value of the type can change the argument: it is `const`, a
+    /// reference or a lambda that is not `mutable`.
     Fixed,
     /// A number or a pointer.
     Scalar,

@@ -133,7 +133,7 @@ struct Kernel<'k, 'a> {
     references: Vec<&'a str>,
     /// The kernel's template parameters that stand for the type of a number or a pointer.
     scalar_types: Vec<&'a str>,
-    /// The calls in it that are inlined.
+    /// The calls in the kernel that are inlined.
     calls: Vec<Key>,
 }
 

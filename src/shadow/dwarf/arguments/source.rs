@@ -28,8 +28,8 @@ pub struct Source {
     code: Vec<Token>,
     /// The macros of the file, and of the headers that could be found.
     pub macros: Macros,
-    /// The tokens of the parameters of each function that it defines, by name. The DWARF lacks a
-    /// function that has left no instruction.
+    /// The tokens of the parameters of each function that the file defines, by name. The DWARF
+    /// lacks a function that has left no instruction.
     functions: FastMap<Rc<str>, Vec<Range<usize>>>,
 }
 
