@@ -79,12 +79,12 @@ pub fn trials(client: &Client) -> Vec<Trial> {
     let mut trials = Vec::new();
     for kernel in &KERNELS {
         for (level, flags) in [("O0", &[][..]), ("O2", &["-O2", "-DLANES=32"])] {
-            let mut targets = crate::targets(&format!("{} {level}", kernel.name));
+            let mut targets = crate::targets(&format!("{} at {level}", kernel.name));
             // That compiler describes neither a module with globals nor optimized calls.
             let is_described = kernel.name == "mykernel" || (kernel.name, level) == ("calls", "O0");
             let old = ["dg2-2022", "pvc-2022"].map(String::from);
             if is_described {
-                targets.extend(settings::sample(&old, kernel.name));
+                targets.extend(settings::sample(&old, &format!("old {}/{level}", kernel.name)));
             }
             for target in targets {
                 // A pvc's thread spins at a barrier, so `stepi` gets past only in a group's one wave.

@@ -114,6 +114,7 @@ New value = 6$
 # Separate compilation gives those other symbols, which never show.
 program doubles/left.hip doubles/right.hip
 only sim amd
+needs xml
 flags -O1 -fgpu-rdc --hip-link
 (gdb) break mirror
 (gdb) continue

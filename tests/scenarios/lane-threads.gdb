@@ -68,7 +68,7 @@ Breakpoint 1\b
 (gdb) next
 ^8\t
 (gdb) info threads
-(?:^.* lane \d+, .*loop.hip:8\n){32}
+(?:^.* lane \d+, .*loop.hip:8\n(?s:.*?)){32}
 !(?:wave 0 lane).*loop.hip:7
 (gdb) set scheduler-locking off
 (gdb) delete

@@ -101,7 +101,7 @@ all_started
 (gdb) x/8i count
 !int3
 (gdb) print/x $xmm0.uint128
-(gdb) print **(char ***) &environ
+(gdb:gdb13) print **(char ***) &environ
 = 0x
 (gdb) info proc mappings
 \[stack\]

@@ -1,7 +1,7 @@
 //! What the pages point at must be there: pages, headings, files, options and messages.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Test;
 use super::markdown::Page;
@@ -16,6 +16,7 @@ pub const TESTS: &[Test] = named![
     links_lead_somewhere,
     the_readme_lists_every_page,
     named_files_exist,
+    named_modules_exist,
     named_options_exist,
     quoted_messages_are_in_the_source,
     the_picture_shows_the_readmes_session,
@@ -71,6 +72,16 @@ fn named_files_exist() -> Outcome {
     })
 }
 
+/// A page may name a Rust file by the end of its path, as in `agent/references.rs`.
+fn named_modules_exist() -> Outcome {
+    let files = ["src", "tests"].map(|directory| files_under(&root().join(directory))).concat();
+    on_every_page(|page| {
+        let mut names = page.find(r"`([\w/]+\.rs)`");
+        names.retain(|name| !files.iter().any(|file| file.ends_with(name)));
+        names
+    })
+}
+
 fn named_options_exist() -> Outcome {
     on_every_page(|page| {
         let lines = page.blocks.iter().flat_map(|block| block.lines.clone());
@@ -80,17 +91,17 @@ fn named_options_exist() -> Outcome {
     })
 }
 
-fn all_source(directory: &Path) -> String {
-    let read = |path: &Path| match path.is_dir() {
-        true => all_source(path),
-        false => fs::read_to_string(path).unwrap_or_default(),
-    };
-    fs::read_dir(directory).unwrap().map(|entry| read(&entry.unwrap().path())).collect()
+fn files_under(path: &Path) -> Vec<PathBuf> {
+    if !path.is_dir() {
+        return vec![path.into()];
+    }
+    fs::read_dir(path).unwrap().flat_map(|entry| files_under(&entry.unwrap().path())).collect()
 }
 
-/// Each is a quotation of one line, with `…` for what varies.
+/// A message is a quotation of one line, with `…` for what varies.
 fn quoted_messages_are_in_the_source() -> Outcome {
-    let source = all_source(&root().join("src"));
+    let files = files_under(&root().join("src"));
+    let source = String::from_iter(files.iter().filter_map(|file| fs::read_to_string(file).ok()));
     let source = pattern(r"\\\n *").unwrap().replace_all(&source, "").replace("\\\"", "\"");
     let messages = Page::read("docs/troubleshooting.md").find("^> (.*)");
     assert!(messages.len() > 20, "the quotations were not recognized");
