@@ -67,7 +67,19 @@ impl Error {
 
 impl From<Error> for isa::Error {
     fn from(error: Error) -> Self {
-        Self::Refused(error.to_string())
+        match error {
+            Error::Request(text) => Self::Refused(text),
+            Error::Lost(text) => Self::Lost(text),
+        }
+    }
+}
+
+impl From<isa::Error> for Error {
+    fn from(error: isa::Error) -> Self {
+        match error {
+            isa::Error::Lost(text) => Self::Lost(text),
+            error => Self::Request(error.to_string()),
+        }
     }
 }
 

@@ -51,6 +51,9 @@ pub enum Error {
     /// The value cannot be known for certain, or the place cannot be reached.
     #[error("{0}")]
     Refused(String),
+    /// The wave's device cannot be debugged any more.
+    #[error("{0}")]
+    Lost(String),
 }
 
 impl From<gimli::Error> for Error {

@@ -1,6 +1,7 @@
 //! The Intel back end: under the real loader, on a test driver or on a GPU.
 //! See `docs/internals/back-ends.md`.
 
+mod device;
 mod gpu;
 mod modules;
 #[allow(dead_code, reason = "the other back ends' rigs are not used here")]
@@ -13,6 +14,7 @@ mod support;
 mod values;
 
 use libtest_mimic::Trial;
+use nix::unistd::Pid;
 
 use player::transcript::{self, Run};
 use rig::{Module, Rig};
@@ -24,6 +26,9 @@ use support::trial::{self, Outcome};
 const TARGETS: [&str; 4] = ["bmg", "dg2", "pvc", "ptl"];
 
 fn main() {
+    if let Ok(pid) = std::env::var(device::DEBUGGEE) {
+        return device::list_waves(Pid::from_raw(pid.parse().unwrap()));
+    }
     let clients = Client::all();
     let mut trials =
         [modules::trials(), values::trials(&clients[0])].into_iter().flatten().collect::<Vec<_>>();

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::device::waves_are_listed_only_while_suspended;
 use crate::gpu::Script;
 use crate::named;
 use crate::rig::{Module, Rig};
@@ -34,6 +35,7 @@ pub const SESSIONS: &[Session] = named![
     attach,
     page_fault,
     reset,
+    waves_are_listed_only_while_suspended,
 ];
 
 const RESULT: &str = "first 3, last 93, sum 2976";
@@ -43,7 +45,7 @@ fn tiles(script: Script) -> Result<Rig, Skip> {
     Rig::scripted(&module, &["mykernel", "1", "32", "1"], script)
 }
 
-fn other(kernel: &str) -> Result<Rig, Skip> {
+pub fn other(kernel: &str) -> Result<Rig, Skip> {
     let module = Module::new("intel/others.cl", "bmg", &[""; 0]);
     Rig::scripted(&module, &[kernel, "2", "16", "1"], Script::default())
 }
@@ -211,12 +213,18 @@ fn interrupt_and_detach(client: &Client) -> Outcome {
     })
 }
 
-fn attach(client: &Client) -> Outcome {
-    let rig = other("endless")?;
+/// Starts the program so that a debugger can attach, and waits for its launch.
+pub fn start_undebugged(rig: &Rig) -> Process {
     let mut program = rig.command(&rig.debuggee.path);
     program.args(&rig.debuggee.args).env("ZET_ENABLE_PROGRAM_DEBUGGING", "1");
-    let mut program = Process::spawn(program);
+    let program = Process::spawn(program);
     rig.gpu().await_launch();
+    program
+}
+
+fn attach(client: &Client) -> Outcome {
+    let rig = other("endless")?;
+    let mut program = start_undebugged(&rig);
     let mut gdb = Gdb::open(client, &rig.debuggee)?;
     let before = [&rig.debuggee.server_variables[..], &rig.debuggee.server_wrapper].concat();
     let arguments = ["--attach".into(), "-".into(), program.pid().to_string()];

@@ -2,10 +2,11 @@
 //!
 //! The hardware tells neither the address nor the lanes of a fault or a watchpoint.
 
-use super::session::Session;
+use super::code::Code;
+use super::state::StoppedWave;
 use crate::gpu::Result;
 use crate::isa::amdgpu::decode::{self, Instruction, Op, Operand, Segment, Transfer};
-use crate::isa::{self, Lane, Space, WaveId, WaveState};
+use crate::isa::{self, Lane, Space, WaveState};
 
 /// Every instruction that we can decode and that reaches global memory has this length.
 const LENGTH: usize = 8;
@@ -16,16 +17,17 @@ pub struct MemoryAccess {
     pub writes: bool,
     /// How many bytes each lane touched.
     pub size: u64,
-    /// `None` if they cannot be known, as after a load that has overwritten its own address.
+    /// Each active lane's address. `None` if the addresses cannot be known, as after a load that
+    /// has overwritten its own.
     pub addresses: Option<Vec<(Lane, Space, u64)>>,
 }
 
 impl MemoryAccess {
-    /// For a wave that a GPU with precise memory has stopped because of an access.
-    pub fn last(session: &mut Session, id: WaveId) -> Result<Option<Self>> {
-        let wave = session.waves.get(id)?;
+    /// The access because of which a GPU with precise memory has stopped this wave.
+    pub fn last(state: &mut StoppedWave<'_>, code: &Code) -> Result<Option<Self>> {
+        let wave = state.wave;
         let pc = wave.pc.wrapping_sub(LENGTH as u64);
-        let bytes = session.code.read(&session.process, pc, LENGTH)?;
+        let bytes = code.read(state.process, pc, LENGTH)?;
         let target = wave.architecture.target.with_wave_size(wave.info.width.into());
         let Ok(instruction) = target.and_then(|target| decode::decode(target, &bytes)) else {
             return Ok(None);
@@ -45,9 +47,8 @@ impl MemoryAccess {
         };
         let is_knowable = matches!(segment, Segment::Flat | Segment::Global)
             && !instruction.writes().any(is_input);
-        let mut state = session.stopped(id)?;
-        let addresses =
-            is_knowable.then(|| addresses(&instruction, segment, &mut state).ok()).flatten();
+
+        let addresses = is_knowable.then(|| addresses(&instruction, segment, state).ok()).flatten();
         Ok(Some(Self { pc, writes: !matches!(transfer, Transfer::Load(_)), size, addresses }))
     }
 }

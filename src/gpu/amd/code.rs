@@ -10,6 +10,7 @@ use super::abi::{self, CodeObjectId};
 use super::architecture::{Architecture, Word};
 use super::images::{Unreadable, fetch};
 use super::library::{Attachment, Location};
+use crate::gpu::driver::breakpoints;
 use crate::gpu::{CodeId, Error, Event, LoadedCode, Result};
 use crate::isa::amdgpu::target::Target;
 
@@ -20,10 +21,10 @@ struct Loaded {
 
 #[derive(Default)]
 pub struct Code {
-    /// `None` for one that could not be read.
+    /// The library's code objects, with `None` for one that is unreadable or not debugged.
     objects: BTreeMap<CodeObjectId, Option<Loaded>>,
     /// What each breakpoint has replaced.
-    planted: BTreeMap<u64, Word>,
+    breakpoints: BTreeMap<u64, Word>,
 }
 
 impl Code {
@@ -33,7 +34,7 @@ impl Code {
         let mut events = Vec::new();
         for (id, gone) in self.objects.extract_if(.., |id, _| !listed.contains(id)) {
             let Some(gone) = gone else { continue };
-            self.planted.retain(|address, _| !gone.extent.contains(address));
+            self.breakpoints.retain(|address, _| !gone.extent.contains(address));
             events.push(Event::CodeUnloaded(CodeId(id.0)));
         }
         for id in listed {
@@ -45,7 +46,9 @@ impl Code {
             match fetch(process, &uri).and_then(|image| Ok((place(&image, bias, agents)?, image))) {
                 Ok((loaded, image)) => {
                     let code = LoadedCode { id: CodeId(id.0), image: image.into(), bias };
-                    events.extend(loaded.is_some().then_some(Event::CodeLoaded(code)));
+                    if loaded.is_some() {
+                        events.push(Event::CodeLoaded(code));
+                    }
                     self.objects.insert(id, loaded);
                 }
                 Err(cause) => {
@@ -66,27 +69,27 @@ impl Code {
 
     /// What the breakpoint at this address has replaced, if there is one.
     pub fn under_breakpoint(&self, address: u64) -> Option<Word> {
-        self.planted.get(&address).copied()
+        self.breakpoints.get(&address).copied()
     }
 
     pub fn insert_breakpoint(&mut self, process: &Attachment, address: u64) -> Result<()> {
-        if self.planted.contains_key(&address) {
+        if self.breakpoints.contains_key(&address) {
             return Ok(());
         }
         let (trap, mut original) = (self.architecture_at(address)?.trap, Word::default());
-        let is_planted = address.is_multiple_of(trap.len() as u64)
+        let is_inserted = address.is_multiple_of(trap.len() as u64)
             && process.read(Location::global(address), &mut original)? == trap.len()
             && process.write(Location::global(address), &trap)? == trap.len();
-        if !is_planted {
+        if !is_inserted {
             return Err(Error::Request(format!("no GPU breakpoint can be put at {address:#x}")));
         }
-        self.planted.insert(address, original);
+        self.breakpoints.insert(address, original);
         Ok(())
     }
 
-    /// It goes around a library that has failed.
+    /// Removes a breakpoint, directly through `/proc` if the library has failed.
     pub fn remove_breakpoint(&mut self, process: &Attachment, address: u64) {
-        if let Some(original) = self.planted.remove(&address)
+        if let Some(original) = self.breakpoints.remove(&address)
             && process.write(Location::global(address), &original).is_err()
         {
             let _ = process.client.memory.write_at(&original, address);
@@ -94,22 +97,14 @@ impl Code {
     }
 
     pub fn remove_all_breakpoints(&mut self, process: &Attachment) {
-        while let Some((&address, _)) = self.planted.first_key_value() {
+        while let Some((&address, _)) = self.breakpoints.first_key_value() {
             self.remove_breakpoint(process, address);
         }
     }
 
     /// Turns bytes read from `address` into those that the program would have.
     pub fn hide(&self, address: u64, bytes: &mut [u8]) {
-        let reach = address.saturating_sub(3)..address.saturating_add(bytes.len() as u64);
-        for (start, original) in self.planted.range(reach) {
-            for (at, byte) in (*start..).zip(original) {
-                bytes
-                    .get_mut(at.wrapping_sub(address) as usize)
-                    .into_iter()
-                    .for_each(|b| *b = *byte);
-            }
-        }
+        breakpoints::hide(&self.breakpoints, address, bytes, |_, original| *original);
     }
 
     /// Up to `size` bytes of code, as the compiler made them.
@@ -122,7 +117,7 @@ impl Code {
     }
 }
 
-/// `None` for code that belongs to a GPU which is not debugged.
+/// A code object's addresses and GPU, or `None` if that GPU is not debugged.
 fn place(
     image: &[u8],
     bias: u64,

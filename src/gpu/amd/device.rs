@@ -5,12 +5,10 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::library::Location;
-use super::run_control::Activity;
 use super::session::Session;
 use super::{Shared, VENDOR};
 use crate::gpu::driver::connection::Connection;
-use crate::gpu::driver::resume;
+
 use crate::gpu::{
     AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Watchpoints,
     complaints,
@@ -24,7 +22,7 @@ pub struct AmdDevice {
     awaits_runtime: bool,
     has_tried_attach: bool,
     targets: Vec<String>,
-    /// It has no session until the program has its runtime, nor once the GPU is lost.
+    /// The connection has no session until the program has its runtime, nor once the GPU is lost.
     connection: Connection<Session>,
 }
 
@@ -32,14 +30,6 @@ impl AmdDevice {
     pub fn new(pid: Pid, readiness: Shared, awaits_runtime: bool) -> Self {
         let (targets, connection) = (super::targets(), Connection::new());
         Self { pid, readiness, awaits_runtime, has_tried_attach: false, targets, connection }
-    }
-
-    fn suspended(&mut self) -> Result<&mut Session> {
-        match self.connection.session_mut() {
-            Some(session) if matches!(session.activity, Activity::Suspended) => Ok(session),
-            Some(_) => Err(Error::running()),
-            None => Err(Error::Request("the GPU is not being debugged".into())),
-        }
     }
 }
 
@@ -51,12 +41,12 @@ impl Device for AmdDevice {
         format!("AMD GPU ({})", targets.join(", "))
     }
 
-    /// The driver has put them at the same addresses for every GPU that can be debugged.
+    /// The driver has put the apertures at the same addresses for every GPU that can be debugged.
     fn apertures(&self) -> Option<Apertures> {
         Some(APERTURES)
     }
 
-    /// Failing one that the GPU can run, any will do to set breakpoints in.
+    /// Failing an image that the GPU can run, any will do to set breakpoints in.
     fn choose(&self, bundle: &Bundle) -> Option<usize> {
         let first = |fits: &dyn Fn(&str, &str) -> bool| {
             bundle.images.iter().position(|i| self.targets.iter().any(|gpu| fits(&i.target, gpu)))
@@ -76,8 +66,9 @@ impl Device for AmdDevice {
         }
         self.has_tried_attach = true;
         let Some(library) = &self.readiness.library else {
-            let text = complaints(VENDOR.title, false, &self.readiness.findings);
-            text.into_iter().for_each(|text| self.connection.raise(Event::Message(text)));
+            if let Some(text) = complaints(VENDOR.title, false, &self.readiness.findings) {
+                self.connection.raise(Event::Message(text));
+            }
             return Ok(());
         };
         self.connection.begin(Session::new(Rc::clone(library), self.pid).map_err(Error::lost)?)
@@ -96,7 +87,9 @@ impl Device for AmdDevice {
     }
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        self.connection.session().inspect(|session| session.wakeups(wakeups));
+        if let Some(session) = self.connection.session() {
+            session.wakeups(wakeups);
+        }
         if self.connection.has_events() {
             wakeups.no_later_than(Duration::ZERO);
         }
@@ -119,39 +112,24 @@ impl Device for AmdDevice {
     }
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {
-        if self.connection.session().is_none() {
-            return Ok(Vec::new());
-        }
-        let mut all: Vec<_> = self.suspended()?.waves.all.values().map(|wave| wave.info).collect();
-        all.sort_by_key(resume::rank);
-        Ok(all)
+        self.connection.waves()
     }
 
     fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
-        Ok(Box::new(self.suspended()?.stopped(id)?))
+        Ok(Box::new(self.connection.suspended()?.wave(id)?))
     }
 
-    /// The library knows only those that have waves.
+    /// The library knows only the launches that have waves.
     fn launches(&mut self) -> Result<Vec<Launch>> {
         self.waves().map(|waves| Launch::of(&waves))
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        self.connection.with(|session| {
-            session.on_own_memory(address, buffer.len(), |session, size| {
-                let count = session.process.read(Location::global(address), &mut buffer[..size])?;
-                session.code.hide(address, &mut buffer[..count]);
-                Ok(count)
-            })
-        })
+        self.connection.with(|session| session.read(address, buffer))
     }
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
-        self.connection.with(|session| {
-            session.on_own_memory(address, data.len(), |session, size| {
-                Ok(session.process.write(Location::global(address), &data[..size])?)
-            })
-        })
+        self.connection.with(|session| session.write(address, data))
     }
 
     fn disassemble(&mut self, address: u64) -> Option<(usize, String)> {
@@ -164,15 +142,7 @@ impl Device for AmdDevice {
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.connection.with(|session| {
-            session.code.insert_breakpoint(&session.process, address)?;
-            // Waves see it only once their queue has been preempted.
-            if !matches!(session.activity, Activity::Suspended) {
-                session.process.waves()?;
-                session.must_drain = true;
-            }
-            Ok(())
-        })
+        self.connection.with(|session| session.insert_breakpoint(address))
     }
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
@@ -190,6 +160,6 @@ impl Device for AmdDevice {
     }
 
     fn detach(mut self: Box<Self>) -> Result<()> {
-        self.connection.leave()
+        self.connection.detach()
     }
 }

@@ -1,6 +1,5 @@
 //! One process that the library is attached to, and the library's events about it.
 
-use std::collections::VecDeque;
 use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
@@ -11,38 +10,35 @@ use super::abi::{self, EventId};
 use super::architecture::Architecture;
 use super::client::{self, Client};
 use super::code::Code;
-use super::library::{Attachment, Library};
-use super::memory::Owners;
+use super::library::{Attachment, Library, Location};
+use super::memory::{Owner, Owners};
 use super::poller::Poller;
-use super::run_control::Activity;
+use super::state::StoppedWave;
+use super::stops::StopDecoder;
 use super::watch::Watches;
 use super::waves::Waves;
 use crate::gpu::driver::connection::Attached;
-use crate::gpu::driver::resume;
-use crate::gpu::{Error, Event, Result, Resume, Stop, Wakeups};
+use crate::gpu::driver::run_loop::{self, RunState};
+use crate::gpu::{Error, Event, Result, Resume, Wakeups, Watch, WatchId, Watchpoints};
+use crate::isa::{WaveId, WaveInfo};
 
 pub struct Session {
     pub process: Attachment,
     /// The kinds of GPU that are debugged.
     pub agents: Vec<Architecture>,
     /// Whether a wave stops just after the access that faults or is watched.
-    pub is_precise: bool,
+    is_precise: bool,
     pub code: Code,
     pub waves: Waves,
-    pub watches: Watches,
-    pub owners: Owners,
-    pub activity: Activity,
+    watches: Watches,
+    owners: Owners,
+    pub run: RunState<EventId>,
     pub poller: Poller,
-    /// Those that have not been reported.
-    pub stops: Vec<Stop>,
-    pub events: VecDeque<Event>,
-    /// The library may have events that its notifier will not tell of.
-    pub must_drain: bool,
-    /// For each of our events that waits to be acknowledged, the library's to finish then.
-    owed: VecDeque<Option<EventId>>,
+    /// Whether the library may have events that its notifier will not tell of.
+    must_drain: bool,
     /// The host breakpoints that the debugger has been asked for.
     hooks: Vec<u64>,
-    /// How many host threads wait at them.
+    /// How many host threads wait at the hooks.
     held_threads: usize,
 }
 
@@ -62,12 +58,9 @@ impl Session {
             waves: Waves::default(),
             watches: Watches::default(),
             owners: Owners::new(pid),
-            activity: Activity::Suspended,
+            run: RunState::default(),
             poller: Poller::new(),
-            stops: Vec::new(),
-            events: VecDeque::new(),
             must_drain: true,
-            owed: VecDeque::new(),
             hooks: Vec::new(),
             held_threads: 0,
             process,
@@ -78,8 +71,8 @@ impl Session {
             .info(session.process.id, abi::PROCESS_INFO_PRECISE_MEMORY_SUPPORTED)?;
         session.is_precise = precision == abi::MEMORY_PRECISION_PRECISE
             && session.process.make_memory_precise().is_ok();
-        session.halt()?;
-        session.report_stops();
+        run_loop::halt(&mut session)?;
+        run_loop::report_stops(&mut session);
         Ok(session)
     }
 
@@ -87,7 +80,7 @@ impl Session {
         &self.process.library
     }
 
-    /// The library ignores a GPU that it cannot debug, without a word.
+    /// Lists the GPUs, and warns of any that the library cannot debug, which it ignores silently.
     fn load_agents(&mut self) -> Result<()> {
         let library = &self.process.library;
         for agent in self.process.agents()? {
@@ -96,7 +89,7 @@ impl Session {
                 let name = String::from_utf8_lossy(&name);
                 let text =
                     format!("kernels on the {name} will not stop; `monitor doctor` says why");
-                self.events.push_back(Event::Message(text));
+                self.run.events.push(Event::Message(text));
                 continue;
             }
             let kind = library.info(agent, abi::AGENT_INFO_ARCHITECTURE)?;
@@ -113,17 +106,18 @@ impl Session {
 
     pub fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
         wakeups.readable.extend(self.process.notifier());
-        let has_work = self.must_drain || !self.events.is_empty();
+        let has_work = self.must_drain || !self.run.events.is_empty();
         wakeups.no_later_than(if has_work { Duration::ZERO } else { self.poller.remaining() });
     }
 
+    /// Empties the notifier, and returns whether it had been signalled.
     fn take_notification(&self) -> bool {
         let Some(notifier) = self.process.notifier() else { return false };
         let reads = std::iter::repeat_with(|| nix::unistd::read(notifier, &mut [0; 4096]));
         reads.take_while(|count| matches!(count, Ok(1..))).count() > 0
     }
 
-    /// Takes all of the library's events. Returns whether any was not of our own asking.
+    /// Takes all of the library's events. Returns whether any came unrequested.
     pub fn drain(&mut self) -> Result<bool> {
         let mut has_activity = false;
         while let Some((event, kind)) = self.process.next_event()? {
@@ -153,19 +147,34 @@ impl Session {
         Ok(has_activity)
     }
 
-    /// The runtime waits until `event` is finished, which must be after the breakpoints are set.
+    /// Takes in that a wave has stopped or ended. Returns whether it stopped by itself.
+    fn note_stop(&mut self, handle: abi::WaveId) -> Result<bool> {
+        let id = WaveId(handle.0);
+        if !self.waves.add(&self.process, &self.agents, handle)? {
+            if let Some(wave) = self.waves.all.remove(&id) {
+                self.run.note_end(id, &wave.goal);
+            }
+            return Ok(false);
+        }
+        let Self { process, code, owners, watches, run, .. } = self;
+        let (wave, is_precise) = (self.waves.get_mut(id)?, self.is_precise);
+        StopDecoder { wave, process, code, owners, watches, run, is_precise }.decode()
+    }
+
+    /// Raises the changes to the code objects and hooks. The runtime waits until `event` is
+    /// finished, which must be after the breakpoints are set.
     fn announce_code(&mut self, event: EventId) -> Result<()> {
-        let mut events = self.code.refresh(&self.process, &self.agents)?;
+        for change in self.code.refresh(&self.process, &self.agents)? {
+            self.run.events.push(change);
+        }
         let hooks: Vec<_> = self.process.client.hooks.borrow().iter().map(|(_, at)| *at).collect();
         if hooks != self.hooks {
             self.hooks.clone_from(&hooks);
-            events.push(Event::Hooks(hooks));
+            self.run.events.push(Event::Hooks(hooks));
         }
-        match events.iter().filter(|event| !matches!(event, Event::Message(_))).count() {
-            0 => self.library().finish_event(event)?,
-            count => self.owed.extend(std::iter::repeat_n(None, count - 1).chain([Some(event)])),
+        if let Some(event) = self.run.events.hold(event) {
+            self.library().finish_event(event)?;
         }
-        self.events.extend(events);
         Ok(())
     }
 
@@ -182,25 +191,73 @@ impl Session {
     pub fn holds_host(&self) -> bool {
         self.held_threads > 0
     }
+
+    pub fn wave(&mut self, id: WaveId) -> Result<StoppedWave<'_>> {
+        let wave = self.waves.get(id)?;
+        Ok(StoppedWave { process: &self.process, owners: &mut self.owners, wave })
+    }
+
+    pub fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
+        let count = self.access_device_memory(address, buffer.len(), |process, size| {
+            Ok(process.read(Location::global(address), &mut buffer[..size])?)
+        })?;
+        self.code.hide(address, &mut buffer[..count]);
+        Ok(count)
+    }
+
+    pub fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
+        self.access_device_memory(address, data.len(), |process, size| {
+            Ok(process.write(Location::global(address), &data[..size])?)
+        })
+    }
+
+    /// Makes an access to as many leading bytes as the device owns, and returns how many that is.
+    fn access_device_memory(
+        &mut self,
+        address: u64,
+        size: usize,
+        access: impl FnOnce(&Attachment, usize) -> Result<usize>,
+    ) -> Result<usize> {
+        let Owner::Device { end } = self.owners.of(address) else { return Ok(0) };
+        match access(&self.process, size.min((end - address) as usize))? {
+            0 => Err(Error::Request(format!("no device memory is allocated at {address:#x}"))),
+            count => Ok(count),
+        }
+    }
+
+    pub fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
+        self.code.insert_breakpoint(&self.process, address)?;
+        // Waves see the breakpoint only once their queue has been preempted.
+        if !self.run.is_suspended() {
+            self.process.waves()?;
+            self.must_drain = true;
+        }
+        Ok(())
+    }
+
+    pub fn can_watch(&self) -> bool {
+        let count = self.library().info(self.process.id, abi::PROCESS_INFO_WATCHPOINT_COUNT);
+        count.is_ok_and(|count| count > 0)
+    }
 }
 
 impl Attached for Session {
     fn poll(&mut self) -> Result<Option<Event>> {
         self.library().check()?;
-        if self.events.is_empty() {
+        if self.run.events.is_empty() {
             let is_expected = self.take_notification() | std::mem::take(&mut self.must_drain);
             if is_expected || self.poller.remaining().is_zero() {
                 self.serve(!is_expected)?;
             }
-            let complaints = client::take_complaints().into_iter();
-            self.events
-                .extend(complaints.map(|text| Event::Message(format!("amd-dbgapi: {text}"))));
+            for text in client::take_complaints() {
+                self.run.events.push(Event::Message(format!("amd-dbgapi: {text}")));
+            }
         }
-        Ok(self.events.pop_front())
+        Ok(self.run.events.pop())
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        if let Some(event) = self.owed.pop_front().flatten() {
+        for event in self.run.events.acknowledge() {
             self.library().finish_event(event)?;
             self.must_drain = true;
             self.poller.restart();
@@ -208,37 +265,42 @@ impl Attached for Session {
         Ok(())
     }
 
-    fn suspend(&mut self) -> Result<Vec<Stop>> {
-        if !matches!(self.activity, Activity::Suspended) {
-            self.halt()?;
-            self.activity = Activity::Suspended;
-        }
-        self.stops.extend(resume::take_unreported(&mut self.events));
-        Ok(self.take_stops())
-    }
-
     fn resume(&mut self, resume: &Resume) -> Result<()> {
-        self.stops.extend(resume::assign(resume, &mut self.waves.all, |wave| &mut wave.goal));
+        self.run.begin(resume, &mut self.waves.all, |wave| &mut wave.goal);
         self.owners.forget();
-        self.watches.look(&self.process);
+        self.watches.refresh(&self.process);
         self.poller.restart();
-        self.activity = Activity::of(resume);
         self.serve(false)
     }
 
-    fn leave(mut self) -> Result<()> {
-        let halted = self.halt();
+    fn stopped_waves(&self) -> Vec<WaveInfo> {
+        self.waves.all.values().map(|wave| wave.info).collect()
+    }
+
+    fn detach(mut self) -> Result<()> {
+        let halted = run_loop::halt(&mut self);
         self.code.remove_all_breakpoints(&self.process);
         halted?;
-        while !self.owed.is_empty() {
+        while self.run.events.holds_replies() {
             self.acknowledge()?;
             self.drain()?;
         }
         self.watches.clear(&self.process.library);
-        self.release_waves()
+        self.deliver_faults()
     }
 }
 
+impl Watchpoints for Session {
+    fn insert(&mut self, watch: Watch) -> Result<WatchId> {
+        self.watches.insert(&self.process, &self.waves, watch)
+    }
+
+    fn remove(&mut self, id: WatchId) -> Result<()> {
+        self.watches.remove(&self.process.library, id)
+    }
+}
+
+/// What to tell the user when the library refuses a process.
 fn restriction() -> String {
     let said = client::take_complaints().pop().map(|text| format!(" ({text})"));
     format!(

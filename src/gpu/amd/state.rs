@@ -1,45 +1,19 @@
-//! A stopped wave's registers and memory, and the memory that all waves share.
+//! A stopped wave's registers and memory.
 
 use super::abi::{self, RegisterId};
 use super::library::{Attachment, Location};
 use super::memory::{Owner, Owners};
 use super::registers::{Slot, Table};
-use super::session::Session;
+
 use super::waves::Wave;
-use crate::gpu;
+
 use crate::isa::amdgpu::APERTURE_SIZE;
-use crate::isa::{
-    Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveId, WaveInfo, WaveState,
-};
+use crate::isa::{Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveInfo, WaveState};
 
 pub struct StoppedWave<'a> {
-    process: &'a Attachment,
-    owners: &'a mut Owners,
-    wave: &'a Wave,
-}
-
-impl Session {
-    pub fn stopped(&mut self, id: WaveId) -> gpu::Result<StoppedWave<'_>> {
-        Ok(StoppedWave {
-            process: &self.process,
-            owners: &mut self.owners,
-            wave: self.waves.get(id)?,
-        })
-    }
-
-    /// Makes an access to as many leading bytes as the device owns, and returns how many that is.
-    pub fn on_own_memory(
-        &mut self,
-        address: u64,
-        size: usize,
-        access: impl FnOnce(&Self, usize) -> gpu::Result<usize>,
-    ) -> gpu::Result<usize> {
-        let Owner::Device { end } = self.owners.of(address) else { return Ok(0) };
-        match access(self, size.min((end - address) as usize))? {
-            0 => Err(gpu::Error::Request(format!("no device memory is allocated at {address:#x}"))),
-            count => Ok(count),
-        }
-    }
+    pub process: &'a Attachment,
+    pub owners: &'a mut Owners,
+    pub wave: &'a Wave,
 }
 
 impl StoppedWave<'_> {
@@ -103,7 +77,7 @@ impl WaveState for StoppedWave<'_> {
     }
 
     fn pc(&mut self) -> Result<u64> {
-        Ok(self.wave.guilty_pc.unwrap_or(self.wave.pc))
+        Ok(self.wave.faulting_pc.unwrap_or(self.wave.pc))
     }
 
     fn exec(&mut self) -> Result<LaneMask> {

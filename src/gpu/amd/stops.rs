@@ -1,13 +1,17 @@
 //! Works out why a wave has stopped, and whether the debugger should hear of it.
 
-use super::abi;
+use super::abi::{self, EventId};
 use super::access::MemoryAccess;
-use super::library::Location;
-use super::memory::Owner;
-use super::session::Session;
+use super::code::Code;
+use super::library::{Attachment, Location};
+use super::memory::{Owner, Owners};
+use super::state::StoppedWave;
+use super::watch::Watches;
+use super::waves::Wave;
 use crate::gpu::driver::resume::{self, Goal};
-use crate::gpu::{Fault, FaultKind, Reason, Result, Stop};
-use crate::isa::{LaneMask, Space, WaveId, WaveState};
+use crate::gpu::driver::run_loop::RunState;
+use crate::gpu::{Fault, FaultKind, Reason, Result};
+use crate::isa::{LaneMask, Space, WaveState};
 
 /// The library's reasons that end a launch, worst first, with what each raises in the runtime.
 #[rustfmt::skip]
@@ -32,121 +36,144 @@ const FAULTS: [(u32, FaultKind, i32, &str); 14] = {
     ]
 };
 
-impl Session {
-    /// A wave has stopped or ended. Returns whether it did so by itself.
-    pub fn note_stop(&mut self, handle: abi::WaveId) -> Result<bool> {
-        let id = WaveId(handle.0);
-        if !self.waves.add(&self.process, &self.agents, handle)? {
-            self.note_end(id);
-            return Ok(false);
-        }
-        let (library, wave) = (&self.process.library, self.waves.get_mut(id)?);
-        let causes = library.info(handle, abi::WAVE_INFO_STOP_REASON)?;
+/// A wave that has just stopped, and the parts of its session that it takes to tell why.
+pub struct StopDecoder<'a> {
+    pub wave: &'a mut Wave,
+    pub process: &'a Attachment,
+    pub code: &'a Code,
+    pub owners: &'a mut Owners,
+    pub watches: &'a mut Watches,
+    pub run: &'a mut RunState<EventId>,
+    /// Whether a wave stops just after the access that faults or is watched.
+    pub is_precise: bool,
+}
+
+impl StopDecoder<'_> {
+    /// Updates the wave, and notes each of its stops that the debugger should hear of. Returns
+    /// whether the wave stopped by itself, and not on request.
+    pub fn decode(mut self) -> Result<bool> {
+        let (library, wave) = (&self.process.library, &mut *self.wave);
+        let causes = library.info(wave.handle(), abi::WAVE_INFO_STOP_REASON)?;
         let displaced = wave.displaced.take();
-        displaced.map_or(Ok(()), |step| library.put_back(handle, step))?;
-        let pc = library.info(handle, abi::WAVE_INFO_PC)?;
+        if let Some(step) = displaced {
+            library.complete_displaced_step(wave.handle(), step)?;
+        }
+        let pc = library.info(wave.handle(), abi::WAVE_INFO_PC)?;
         wave.passes_breakpoint &= pc == wave.pc && causes == 0;
-        (wave.is_stopped, wave.pc) = (true, pc);
+        wave.is_stopped = true;
+        wave.pc = pc;
         if !wave.info.is_placed() && wave.info.entry == 0 {
             wave.info.entry = pc;
         }
-        let reasons = self.reasons(id, causes, displaced.is_some())?;
-        if !reasons.is_empty() {
-            self.waves.get_mut(id)?.goal = Goal::Stay;
+        for reason in self.reasons(causes, displaced.is_some())? {
+            self.wave.goal = Goal::Stay;
+            self.run.note_stop(self.wave.info.id, reason);
         }
-        self.stops.extend(reasons.into_iter().map(|reason| Stop { wave: id, reason }));
         Ok(causes != 0)
     }
 
-    fn reasons(&mut self, id: WaveId, causes: u32, was_displaced: bool) -> Result<Vec<Reason>> {
+    fn state(&mut self) -> StoppedWave<'_> {
+        StoppedWave { process: self.process, owners: self.owners, wave: self.wave }
+    }
+
+    /// The access that has stopped the wave, if the GPU is precise and the instruction is known.
+    fn last_access(&mut self) -> Result<Option<MemoryAccess>> {
+        let code = self.code;
+        if self.is_precise { MemoryAccess::last(&mut self.state(), code) } else { Ok(None) }
+    }
+
+    fn reasons(&mut self, causes: u32, was_displaced: bool) -> Result<Vec<Reason>> {
         let has = |cause| causes & cause != 0;
         if let Some(&(_, kind, exception, text)) = FAULTS.iter().find(|fault| has(fault.0)) {
-            self.waves.get_mut(id)?.exceptions = exception;
-            return Ok(vec![Reason::Fault(self.fault(id, kind, text)?)]);
+            self.wave.exceptions = exception;
+            return Ok(vec![Reason::Fault(self.fault(kind, text)?)]);
         }
-        let mut reasons =
-            if has(abi::WAVE_STOP_REASON_WATCHPOINT) { self.watch_hits(id)? } else { Vec::new() };
-        if has(abi::WAVE_STOP_REASON_BREAKPOINT) && !was_displaced && self.back_up(id)? {
-            let wave = self.waves.get_mut(id)?;
-            // After a watchpoint it meets the breakpoint again, and reports it then.
-            wave.passes_breakpoint =
-                reasons.is_empty() && self.code.under_breakpoint(wave.pc).is_some();
-            reasons.extend(wave.passes_breakpoint.then_some(Reason::Breakpoint));
+        let mut reasons = Vec::new();
+        if has(abi::WAVE_STOP_REASON_WATCHPOINT) {
+            let (wave, access) = (self.wave.info.id, self.last_access()?);
+            reasons = self.watches.hits(self.process, wave, access, &mut self.run.events)?;
+        }
+        if has(abi::WAVE_STOP_REASON_BREAKPOINT) && !was_displaced && self.rewind()? {
+            // After a watchpoint the wave meets the breakpoint again, and reports it then.
+            self.wave.passes_breakpoint = reasons.is_empty() && self.is_at_breakpoint();
+            if self.wave.passes_breakpoint {
+                reasons.push(Reason::Breakpoint);
+            }
         } else if has(abi::WAVE_STOP_REASON_BREAKPOINT | abi::WAVE_STOP_REASON_DEBUG_TRAP) {
             let text = "the kernel executed a debug trap";
-            reasons.push(Reason::Fault(self.fault(id, FaultKind::DebugTrap, text)?));
+            reasons.push(Reason::Fault(self.fault(FaultKind::DebugTrap, text)?));
         } else if has(abi::WAVE_STOP_REASON_SINGLE_STEP) && reasons.is_empty() {
-            reasons.extend(self.after_step(id)?);
+            reasons.extend(self.after_step()?);
         }
         Ok(reasons)
     }
 
-    /// Puts a wave back on the breakpoint that it has executed, unless that is the program's own.
-    /// Ours may have been taken out meanwhile.
-    fn back_up(&mut self, id: WaveId) -> Result<bool> {
-        let wave = self.waves.get_mut(id)?;
-        let (architecture, pc) =
-            (wave.architecture, wave.pc.wrapping_sub(wave.architecture.pc_adjust));
+    fn is_at_breakpoint(&self) -> bool {
+        self.code.under_breakpoint(self.wave.pc).is_some()
+    }
+
+    /// Puts the wave back on the breakpoint that it has executed, and returns true, unless that is
+    /// the program's own. The debugger's may have been removed meanwhile.
+    fn rewind(&mut self) -> Result<bool> {
+        let architecture = self.wave.architecture;
+        let pc = self.wave.pc.wrapping_sub(architecture.pc_adjust);
         let is_ours = self.code.under_breakpoint(pc).is_some()
-            || self.code.read(&self.process, pc, architecture.trap.len())? != architecture.trap;
+            || self.code.read(self.process, pc, architecture.trap.len())? != architecture.trap;
         if is_ours {
-            self.process.library.write_register(
-                wave.handle(),
-                architecture.pc,
-                0,
-                &pc.to_le_bytes(),
-            )?;
-            wave.pc = pc;
+            let library = &self.process.library;
+            library.write_register(self.wave.handle(), architecture.pc, 0, &pc.to_le_bytes())?;
+            self.wave.pc = pc;
         }
         Ok(is_ours)
     }
 
-    fn after_step(&mut self, id: WaveId) -> Result<Option<Reason>> {
-        let wave = self.waves.get_mut(id)?;
-        let Goal::Step(step) = &wave.goal else { return Ok(None) };
-        let exec =
-            || self.process.library.info(wave.handle(), abi::WAVE_INFO_EXEC_MASK).map(LaneMask);
-        let is_done = resume::has_arrived(step, wave.pc, exec)?;
-        wave.passes_breakpoint = self.code.under_breakpoint(wave.pc).is_some();
+    /// Why a wave that has executed one instruction should stay where it is, if it should.
+    fn after_step(&mut self) -> Result<Option<Reason>> {
+        let Goal::Step(step) = &self.wave.goal else { return Ok(None) };
+        let (library, handle) = (&self.process.library, self.wave.handle());
+        let exec = || library.info(handle, abi::WAVE_INFO_EXEC_MASK).map(LaneMask);
+        let is_done = resume::has_arrived(step, self.wave.pc, exec)?;
+        self.wave.passes_breakpoint = self.is_at_breakpoint();
         Ok(if is_done {
             Some(Reason::Stepped)
         } else {
-            wave.passes_breakpoint.then_some(Reason::Breakpoint)
+            self.wave.passes_breakpoint.then_some(Reason::Breakpoint)
         })
     }
 
-    fn fault(&mut self, id: WaveId, kind: FaultKind, text: &str) -> Result<Fault> {
+    fn fault(&mut self, kind: FaultKind, text: &str) -> Result<Fault> {
         let mut fault = Fault::new(kind, LaneMask::default(), text);
         match kind {
             FaultKind::Abort | FaultKind::DebugTrap => {
-                fault.lanes = self.stopped(id)?.exec().unwrap_or_default()
+                fault.lanes = self.state().exec().unwrap_or_default()
             }
-            FaultKind::BadAccess if self.is_precise => self.blame(id, &mut fault)?,
+            FaultKind::BadAccess if self.is_precise => self.locate_bad_access(&mut fault)?,
             FaultKind::BadAccess => fault.text += ", here or some instructions before",
             FaultKind::BadInstruction | FaultKind::Arithmetic => {}
         }
         Ok(fault)
     }
 
-    /// Finds the instruction, and the lanes whose address is no memory at all.
-    fn blame(&mut self, id: WaveId, fault: &mut Fault) -> Result<()> {
-        let Some(access) = MemoryAccess::last(self, id)? else { return Ok(()) };
-        self.waves.get_mut(id)?.guilty_pc = Some(access.pc);
-        let mut guilty = Vec::new();
+    /// Finds the faulting instruction, and the lanes whose address is no memory at all.
+    fn locate_bad_access(&mut self, fault: &mut Fault) -> Result<()> {
+        let Some(access) = self.last_access()? else { return Ok(()) };
+        self.wave.faulting_pc = Some(access.pc);
+        let mut faulting = Vec::new();
         for (lane, space, address) in access.addresses.unwrap_or_default() {
-            let is_memory = |this: &mut Self| {
-                this.owners.of(address) != Owner::Nobody
-                    && this.process.read(Location::global(address), &mut [0]).is_ok_and(|n| n == 1)
-            };
-            if space == Space::Global && !is_memory(self) {
-                guilty.push((lane, address));
+            if space == Space::Global && !self.is_memory(address) {
+                faulting.push((lane, address));
             }
         }
-        if let Some((_, address)) = guilty.first() {
+        if let Some((_, address)) = faulting.first() {
             let verb = if access.writes { "store to" } else { "load from" };
             fault.text = format!("{verb} {address:#x}, which is not device memory");
-            fault.lanes = guilty.into_iter().map(|(lane, _)| lane).collect();
+            fault.lanes = faulting.into_iter().map(|(lane, _)| lane).collect();
         }
         Ok(())
+    }
+
+    fn is_memory(&mut self, address: u64) -> bool {
+        self.owners.of(address) != Owner::Nobody
+            && self.process.read(Location::global(address), &mut [0]).is_ok_and(|count| count == 1)
     }
 }

@@ -65,7 +65,7 @@ pub struct Wave {
     /// Where it last stopped.
     pub pc: u64,
     /// The access that has faulted, which it has stopped just after.
-    pub guilty_pc: Option<u64>,
+    pub faulting_pc: Option<u64>,
     /// A breakpoint at its PC has been reported.
     pub passes_breakpoint: bool,
     pub displaced: Option<DisplacedSteppingId>,
@@ -119,7 +119,7 @@ impl Waves {
             goal: Goal::Run,
             is_stopped: false,
             pc: 0,
-            guilty_pc: None,
+            faulting_pc: None,
             passes_breakpoint: false,
             displaced: None,
             exceptions: 0,

@@ -1,13 +1,9 @@
 //! What the hardware back ends have in common in carrying out a [`Resume`].
 
-use std::collections::{BTreeMap, VecDeque};
-use std::time::Duration;
+use std::collections::BTreeMap;
 
-use crate::gpu::{Event, Reason, Resume, Step, Stop, Waves};
+use crate::gpu::{Reason, Resume, Step, Stop, Waves};
 use crate::isa::{LaneMask, WaveId, WaveInfo};
-
-/// After this long, [`Waves::Only`] have had their turn.
-pub const TURN: Duration = Duration::from_secs(2);
 
 /// What the debugger wants of a wave.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,7 +13,7 @@ pub enum Goal {
     Step(Step),
 }
 
-/// Gives each wave its goal. Returns the stops of those that were to step, and have ended.
+/// Gives each wave its goal. Returns a stop for each wave that was to step, and has ended.
 pub fn assign<W>(
     resume: &Resume,
     waves: &mut BTreeMap<WaveId, W>,
@@ -27,9 +23,13 @@ pub fn assign<W>(
         Waves::Only(named) => (named, Goal::Run, Goal::Stay),
         Waves::AllBut(named) => (named, Goal::Stay, Goal::Run),
     };
-    waves.values_mut().for_each(|wave| *goal(wave) = of_others.clone());
+    for wave in waves.values_mut() {
+        *goal(wave) = of_others.clone();
+    }
     for id in named {
-        waves.entry(*id).and_modify(|wave| *goal(wave) = of_named.clone());
+        if let Some(wave) = waves.get_mut(id) {
+            *goal(wave) = of_named.clone();
+        }
     }
     let mut ended = Vec::new();
     for (id, step) in &resume.steps {
@@ -53,18 +53,6 @@ pub fn has_arrived<E>(
         Step::Leave(range) => !range.contains(&pc),
         Step::Rejoin(lane) => exec()?.contains(*lane),
     })
-}
-
-/// Takes back the events that tell of the end of a run, and returns their stops.
-pub fn take_unreported(events: &mut VecDeque<Event>) -> Vec<Stop> {
-    let mut stops = Vec::new();
-    events.retain_mut(|event| {
-        if let Event::Stopped(unreported) = event {
-            stops.append(unreported);
-        }
-        !matches!(event, Event::Stopped(_) | Event::Stalled { .. })
-    });
-    stops
 }
 
 /// The order of the grid, in which waves are listed and reported wherever the GPU has put them.

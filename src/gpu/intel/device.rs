@@ -6,17 +6,17 @@ use nix::unistd::Pid;
 
 use super::attach::{Attempts, Trigger, has_variable};
 use super::loader::{self, AttachedGpu, Location, Outcome};
-use super::run_control::Activity;
+
 use super::session::Session;
-use super::state::Stopped;
+use super::state::StoppedThread;
 use super::{Shared, VARIABLE, VENDOR};
 use crate::gpu::driver::connection::Connection;
-use crate::gpu::driver::resume;
+use crate::gpu::driver::run_loop;
 use crate::gpu::{
     AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, complaints,
 };
 use crate::host::maps;
-use crate::isa::intel::{APERTURES, other_form, untagged};
+use crate::isa::intel::{APERTURES, Kernel, other_form, untagged};
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 
 const HOOKS: [&str; 2] = ["zeContextCreate", "zeModuleCreate"];
@@ -35,28 +35,15 @@ pub struct IntelDevice {
     readiness: Shared,
     stage: Stage,
     connection: Connection<Session>,
-    /// How many events of ours are to be acknowledged before any of the session's.
-    unanswered: usize,
 }
 
 impl IntelDevice {
     pub fn new(pid: Pid, readiness: Shared) -> Self {
-        Self {
-            pid,
-            readiness,
-            stage: Stage::AwaitsLoader,
-            connection: Connection::new(),
-            unanswered: 0,
-        }
+        Self { pid, readiness, stage: Stage::AwaitsLoader, connection: Connection::new() }
     }
 
     fn report(&mut self, text: String) {
         self.connection.raise(Event::Message(text));
-    }
-
-    fn set_hooks(&mut self, hooks: Vec<u64>) {
-        self.connection.raise(Event::Hooks(hooks));
-        self.unanswered += 1;
     }
 
     fn attach(&mut self, trigger: Trigger) -> Result<()> {
@@ -65,35 +52,41 @@ impl IntelDevice {
             return Ok(());
         };
         self.stage = Stage::Settled;
-        complaint.into_iter().for_each(|text| self.report(text));
-        self.set_hooks(Vec::new());
+        if let Some(text) = complaint {
+            self.report(text);
+        }
+        self.connection.raise(Event::Hooks(Vec::new()));
         if !gpus.is_empty() {
             self.connection.begin(Session::new(gpus))?;
         }
-        if self.connection.is_resumed() { Ok(()) } else { self.connection.control(Session::halt) }
+        if self.connection.is_resumed() { Ok(()) } else { self.connection.control(run_loop::halt) }
     }
 
     /// Makes an access to as many leading bytes as a GPU has and the host does not.
-    fn on_own_memory(
-        &self,
+    fn access_device_memory(
+        &mut self,
         address: u64,
         size: usize,
         mut access: impl FnMut(&AttachedGpu, Location, usize) -> Outcome<()>,
-    ) -> usize {
-        let Some(session) =
-            self.connection.session().filter(|_| !maps::is_readable(self.pid, address))
-        else {
-            return 0;
-        };
-        let (location, size) =
-            (Location::global(untagged(address)), size.min((PAGE - address % PAGE) as usize));
-        // Two GPUs may each have something there. The client means that of the wave in hand.
-        let (before, from) = session.gpus.split_at(session.examined);
-        if from.iter().chain(before).any(|gpu| access(gpu, location, size).is_ok()) {
-            size
-        } else {
-            0
-        }
+    ) -> Result<usize> {
+        let pid = self.pid;
+        self.connection.with(|session| {
+            if maps::is_readable(pid, address) {
+                return Ok(0);
+            }
+            let location = Location::global(untagged(address));
+            let size = size.min((PAGE - address % PAGE) as usize);
+            // Two GPUs may each have something there. The client means that of the wave in hand.
+            let (before, from) = session.gpus.split_at(session.examined);
+            for gpu in from.iter().chain(before) {
+                match access(gpu, location, size).map_err(Error::from) {
+                    Ok(()) => return Ok(size),
+                    Err(Error::Request(_)) => {}
+                    Err(lost) => return Err(lost),
+                }
+            }
+            Ok(0)
+        })
     }
 }
 
@@ -126,8 +119,9 @@ impl Device for IntelDevice {
             let Some((library, bias)) = program.library(loader::NAME) else { return Ok(()) };
             if self.readiness.gpus.is_empty() {
                 self.stage = Stage::Settled;
-                let text = complaints(VENDOR.title, false, &self.readiness.findings);
-                text.into_iter().for_each(|text| self.report(text));
+                if let Some(text) = complaints(VENDOR.title, false, &self.readiness.findings) {
+                    self.report(text);
+                }
                 return Ok(());
             }
             if attach_kind == AttachKind::Late && !has_variable(self.pid) {
@@ -137,7 +131,8 @@ impl Device for IntelDevice {
                 ));
             }
             let hooks = HOOKS.iter().filter_map(|name| library.symbol(name));
-            self.set_hooks(hooks.map(|address| address.wrapping_add(bias)).collect());
+            let hooks = hooks.map(|address| address.wrapping_add(bias)).collect();
+            self.connection.raise(Event::Hooks(hooks));
             self.stage = Stage::AwaitsGpu(Attempts::new());
         }
         self.attach(if attach_kind == AttachKind::Late {
@@ -173,10 +168,6 @@ impl Device for IntelDevice {
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        if let Some(rest) = self.unanswered.checked_sub(1) {
-            self.unanswered = rest;
-            return Ok(());
-        }
         self.connection.acknowledge()
     }
 
@@ -189,21 +180,17 @@ impl Device for IntelDevice {
     }
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {
-        let threads =
-            self.connection.session().into_iter().flat_map(|session| session.threads.all.values());
-        let mut all: Vec<_> = threads.filter(|it| it.is_stopped()).map(|it| it.info).collect();
-        all.sort_by_key(resume::rank);
-        Ok(all)
+        self.connection.waves()
     }
 
     fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
-        let session = self.connection.session_mut().ok_or_else(Error::wave_ended)?;
+        let session = self.connection.suspended()?;
         let thread = session.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
-        if !thread.is_stopped() || !matches!(session.activity, Activity::Suspended) {
+        if !thread.is_stopped() {
             return Err(Error::Request("the wave is running".into()));
         }
         session.examined = thread.position.0;
-        Ok(Box::new(Stopped { gpu: &session.gpus[thread.position.0], thread }))
+        Ok(Box::new(StoppedThread { gpu: &session.gpus[thread.position.0], thread }))
     }
 
     fn launches(&mut self) -> Result<Vec<Launch>> {
@@ -212,10 +199,11 @@ impl Device for IntelDevice {
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
         let size = buffer.len();
-        let count = self.on_own_memory(address, size, |gpu, at, n| gpu.read(at, &mut buffer[..n]));
-        self.connection
-            .session()
-            .inspect(|session| session.modules.hide(address, &mut buffer[..count]));
+        let count =
+            self.access_device_memory(address, size, |gpu, at, n| gpu.read(at, &mut buffer[..n]))?;
+        if let Some(session) = self.connection.session() {
+            session.modules.hide(address, &mut buffer[..count]);
+        }
         Ok(count)
     }
 
@@ -224,7 +212,7 @@ impl Device for IntelDevice {
         {
             return Err(Error::Request("GPU code cannot be changed".into()));
         }
-        Ok(self.on_own_memory(address, data.len(), |gpu, at, n| gpu.write(at, &data[..n])))
+        self.access_device_memory(address, data.len(), |gpu, at, n| gpu.write(at, &data[..n]))
     }
 
     fn disassemble(&mut self, address: u64) -> Option<(usize, String)> {
@@ -239,12 +227,12 @@ impl Device for IntelDevice {
             let found = session.modules.find(address);
             let kernel =
                 found.and_then(|(it, own)| it.zebin.kernel_at(own).filter(|k| own < k.start));
-            session.events.extend(kernel.map(|kernel| {
-                let name = &kernel.name;
-                Event::Message(format!(
+            if let Some(Kernel { name, .. }) = kernel {
+                let text = format!(
                     "a GPU may start {name} past {address:#x}; `break {name}` is never skipped"
-                ))
-            }));
+                );
+                session.run.events.push(Event::Message(text));
+            }
             Ok(())
         })
     }
@@ -254,6 +242,6 @@ impl Device for IntelDevice {
     }
 
     fn detach(mut self: Box<Self>) -> Result<()> {
-        self.connection.leave()
+        self.connection.detach()
     }
 }

@@ -5,7 +5,7 @@
 
 use super::abi::Slot;
 use super::loader::{AttachedGpu, Location};
-use super::state::Registers;
+use super::registers::Registers;
 use crate::bytes::little_endian;
 use crate::isa::intel::registers::{Base, DEBUG, STATE, special};
 use crate::isa::{Axes, Dim3, Register, Result, WaveInfo};

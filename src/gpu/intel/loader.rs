@@ -55,7 +55,7 @@ impl From<Failure> for gpu::Error {
 
 impl From<Failure> for isa::Error {
     fn from(failure: Failure) -> Self {
-        Self::Refused(failure.to_string())
+        gpu::Error::from(failure).into()
     }
 }
 
@@ -255,8 +255,12 @@ impl AttachedGpu {
         call!("interrupt the GPU", self.functions.interrupt, self.handle, Slot::ALL)
     }
 
+    /// Resumes the threads that are stopped in a slot, which may be none.
     pub fn resume(&self, slot: Slot) -> Outcome<()> {
-        call!("resume a thread", self.functions.resume, self.handle, slot)
+        match call!("resume a thread", self.functions.resume, self.handle, slot) {
+            Err(Failure { status: abi::RESULT_ERROR_NOT_AVAILABLE, .. }) => Ok(()),
+            outcome => outcome,
+        }
     }
 
     /// All of it or none.

@@ -12,6 +12,7 @@ mod grid;
 mod interrupt;
 mod loader;
 mod modules;
+mod registers;
 mod run_control;
 mod session;
 mod state;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use super::abi::Event;
 use super::loader::{AttachedGpu, Location};
+use crate::gpu::driver::breakpoints;
 use crate::gpu::{CodeId, Error, Result};
 use crate::isa::intel::instruction::{Instruction, MAX_SIZE};
 use crate::isa::intel::{Kernel, Zebin, other_form};
@@ -81,7 +82,7 @@ impl Modules {
         }
         other.gpus.insert(gpu);
         for address in self.breakpoints.keys().filter(|at| zebin.kernel_at(**at).is_some()) {
-            mark(&gpus[gpu], *address, true)?;
+            set_trap(&gpus[gpu], *address, true)?;
         }
         Ok(Loaded::Nothing)
     }
@@ -138,7 +139,7 @@ impl Modules {
     pub fn write(&self, gpus: &[AttachedGpu], address: u64) -> Result<()> {
         let Some((module, _)) = self.find(address) else { return Ok(()) };
         let traps = self.breakpoints.contains_key(&address) || self.traps_by_itself(address);
-        let gpus = module.gpus.iter().map(|gpu| mark(&gpus[*gpu], address, traps));
+        let gpus = module.gpus.iter().map(|gpu| set_trap(&gpus[*gpu], address, traps));
         gpus.fold(Ok(()), Result::and)
     }
 
@@ -164,13 +165,11 @@ impl Modules {
     /// Takes breakpoints out of bytes that were read.
     pub fn hide(&self, address: u64, bytes: &mut [u8]) {
         let Some((_, own)) = self.find(address) else { return };
-        for (&at, _) in self.breakpoints.range(own.saturating_sub(3)..own + bytes.len() as u64) {
-            let built = self.built(at).next().map(|instruction| instruction.bytes());
-            for (at, byte) in (at..at + 4).zip(built.unwrap_or_default()) {
-                let place = at.checked_sub(own).and_then(|index| bytes.get_mut(index as usize));
-                place.into_iter().for_each(|place| *place = byte);
-            }
-        }
+        breakpoints::hide(&self.breakpoints, own, bytes, |at, _| {
+            let built =
+                self.built(at).next().map(|instruction| instruction.bytes()).unwrap_or_default();
+            std::array::from_fn(|index| built[index])
+        });
     }
 }
 
@@ -186,7 +185,7 @@ pub fn fetch(gpu: &AttachedGpu, address: u64) -> Result<Instruction> {
     Err(Error::Request(format!("no instruction is at {address:#x}")))
 }
 
-pub fn mark(gpu: &AttachedGpu, address: u64, traps: bool) -> Result<()> {
+pub fn set_trap(gpu: &AttachedGpu, address: u64, traps: bool) -> Result<()> {
     let instruction = fetch(gpu, address)?.with_breakpoint(traps);
     Ok(gpu.write(Location::global(address), &instruction.bytes()[..instruction.length().into()])?)
 }

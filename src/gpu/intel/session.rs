@@ -1,40 +1,49 @@
-//! One process's gpus to its GPUs, and the events that come through them.
+//! The GPUs that the driver has attached for one process, and their events.
 
-use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
 use super::abi::{self, Slot};
-use super::interrupt::Request;
+use super::interrupt::Interrupt;
 use super::loader::AttachedGpu;
 use super::modules::{Loaded, Modules};
-use super::run_control::{Activity, resume};
+
 use super::threads::{Thread, ThreadState, Threads};
 use crate::gpu::driver::connection::Attached;
-use crate::gpu::driver::resume::{self, Goal};
-use crate::gpu::{Error, Event, LoadedCode, Result, Resume, Stop};
+use crate::gpu::driver::resume::Goal;
+use crate::gpu::driver::run_loop::{self, RunState};
+use crate::gpu::{Error, Event, LoadedCode, Result, Resume};
+use crate::isa::WaveInfo;
 
-/// There is no descriptor to wait on. The driver is asked after a part of the time that it has
-/// been silent, within these bounds.
-const POLL_INTERVALS: [Duration; 2] = [Duration::from_micros(50), Duration::from_millis(20)];
-/// So many events are taken at once, so that a busy GPU cannot keep the client out.
-const EVENTS_AT_ONCE: usize = 1 << 14;
+/// The driver has no descriptor to wait on. It is polled after a part of the time that it has been
+/// silent, within this bound and the next.
+const MIN_POLL_INTERVAL: Duration = Duration::from_micros(50);
+const MAX_POLL_INTERVAL: Duration = Duration::from_millis(20);
+/// No more events are taken at once, so that a busy GPU cannot keep the client out.
+const MAX_EVENTS_AT_ONCE: usize = 1 << 14;
+
+/// A GPU's index, and an event of that GPU to acknowledge.
+pub type Reply = (usize, abi::Event);
+
+/// Where the threads that run alone stand with their next sample.
+#[derive(Clone, Copy)]
+pub enum Sampling {
+    SilentSince(Instant),
+    Interrupted,
+}
 
 pub struct Session {
     pub gpus: Vec<AttachedGpu>,
-    /// For each gpu.
-    pub requests: Vec<Request>,
-    /// The gpu of the wave that was last looked at.
+    /// The interrupt of each GPU.
+    pub interrupts: Vec<Interrupt>,
+    /// The index of the GPU whose wave was last examined.
     pub examined: usize,
     pub modules: Modules,
     pub threads: Threads,
-    pub activity: Activity,
+    pub run: RunState<Reply>,
+    pub sampling: Sampling,
     /// Whether threads may be running that have never been seen.
     pub may_have_unseen_threads: bool,
-    pub stops: Vec<Stop>,
-    pub events: VecDeque<Event>,
-    /// For each of our events that waits to be acknowledged, those of the gpus that wait with it.
-    unanswered: VecDeque<Vec<(usize, abi::Event)>>,
-    /// The driver tells of one apart from the threads that it stops.
+    /// The last page fault, which the driver reports apart from the threads that it stops.
     pub page_fault: Option<String>,
     last_activity: Instant,
 }
@@ -42,28 +51,25 @@ pub struct Session {
 impl Session {
     pub fn new(gpus: Vec<AttachedGpu>) -> Self {
         Self {
-            requests: vec![Request::None; gpus.len()],
+            interrupts: vec![Interrupt::None; gpus.len()],
             gpus,
             examined: 0,
             modules: Modules::default(),
             threads: Threads::default(),
-            activity: Activity::Suspended,
+            run: RunState::default(),
+            sampling: Sampling::SilentSince(Instant::now()),
             may_have_unseen_threads: true,
-            stops: Vec::new(),
-            events: VecDeque::new(),
-            unanswered: VecDeque::new(),
             page_fault: None,
             last_activity: Instant::now(),
         }
     }
 
     pub fn poll_interval(&self) -> Duration {
-        let [shortest, longest] = POLL_INTERVALS;
-        let wait = (self.last_activity.elapsed() / 4).clamp(shortest, longest);
-        if self.events.is_empty() { wait } else { Duration::ZERO }
+        let wait = (self.last_activity.elapsed() / 4).clamp(MIN_POLL_INTERVAL, MAX_POLL_INTERVAL);
+        if self.run.events.is_empty() { wait } else { Duration::ZERO }
     }
 
-    /// Something has been set going that may stop soon.
+    /// Polls at the shortest interval again, since something has started that may stop soon.
     fn expect_activity(&mut self) {
         self.last_activity = Instant::now();
     }
@@ -72,38 +78,28 @@ impl Session {
     pub fn drain(&mut self) -> Result<bool> {
         let mut count = 0;
         for gpu in 0..self.gpus.len() {
-            while count < EVENTS_AT_ONCE && self.take_event(gpu, Duration::ZERO)? {
+            while count < MAX_EVENTS_AT_ONCE && self.take_event(gpu, Duration::ZERO)? {
                 count += 1;
             }
         }
         Ok(count > 0)
     }
 
-    /// Says whether one came in time.
+    /// Handles one event of a GPU's. Returns whether one came in time.
     pub fn take_event(&mut self, gpu: usize, wait: Duration) -> Result<bool> {
         let Some(event) = self.gpus[gpu].event(wait)? else { return Ok(false) };
         log::trace!("GPU {gpu}: {event:x?}");
         self.expect_activity();
-        let mut ours = None;
+
         match event.kind {
             abi::DEBUG_EVENT_TYPE_DETACHED => {
                 return Err(Error::Lost("the driver has ended the debug session".into()));
             }
             abi::DEBUG_EVENT_TYPE_PROCESS_EXIT => {
-                let all = self.threads.which(|thread| thread.position.0 == gpu);
-                all.into_iter().for_each(|id| self.note_end(id));
-                self.threads.forget_ended_launches();
+                self.note_ends(self.threads.which(|thread| thread.position.0 == gpu));
             }
-            abi::DEBUG_EVENT_TYPE_MODULE_LOAD => ours = self.note_load(gpu, &event)?,
-            abi::DEBUG_EVENT_TYPE_MODULE_UNLOAD => {
-                ours = self.modules.unload(gpu, &event).map(Event::CodeUnloaded);
-                // They ran freely, or their code would still be there.
-                let is_homeless = |pc| ours.is_some() && self.modules.find(pc).is_none();
-                let ended =
-                    self.threads.which(|it| it.state == ThreadState::Running && is_homeless(it.pc));
-                ended.into_iter().for_each(|id| self.note_end(id));
-                self.threads.forget_ended_launches();
-            }
+            abi::DEBUG_EVENT_TYPE_MODULE_LOAD => self.note_load(gpu, &event)?,
+            abi::DEBUG_EVENT_TYPE_MODULE_UNLOAD => self.note_unload(gpu, &event),
             abi::DEBUG_EVENT_TYPE_THREAD_STOPPED if event.slot() != Slot::ALL => {
                 self.note_stop((gpu, event.slot()))?;
             }
@@ -114,79 +110,90 @@ impl Session {
             abi::DEBUG_EVENT_TYPE_PAGE_FAULT => self.page_fault = Some(describe_fault(&event)),
             _ => {}
         }
-        if let Some(ours) = ours {
-            self.events.push_back(ours);
-            self.unanswered.push_back(Vec::new());
-        }
         // A second tile must not run a module before the first may.
-        match self.unanswered.back_mut() {
-            Some(waiting) => waiting.push((gpu, event)),
-            None => self.gpus[gpu].acknowledge(&event)?,
+        if let Some(reply) = self.run.events.hold((gpu, event)) {
+            self.send_reply(reply)?;
         }
         Ok(true)
     }
 
-    fn note_load(&mut self, gpu: usize, event: &abi::Event) -> Result<Option<Event>> {
-        Ok(match self.modules.load(&self.gpus, gpu, event)? {
+    fn send_reply(&self, (gpu, event): Reply) -> Result<()> {
+        Ok(self.gpus[gpu].acknowledge(&event)?)
+    }
+
+    fn note_load(&mut self, gpu: usize, event: &abi::Event) -> Result<()> {
+        match self.modules.load(&self.gpus, gpu, event)? {
             Loaded::New(module) => {
-                let image = module.zebin.image.clone();
-                Some(Event::CodeLoaded(LoadedCode { id: module.id, image, bias: 0 }))
+                let code = LoadedCode { id: module.id, image: module.zebin.image.clone(), bias: 0 };
+                self.run.events.push(Event::CodeLoaded(code));
             }
-            Loaded::Nothing => None,
+            Loaded::Nothing => {}
             Loaded::Unusable(why) => {
                 let text = format!("the module at {:#x} cannot be debugged: {why}", event.info[3]);
-                self.events.push_back(Event::Message(text));
-                None
+                self.run.events.push(Event::Message(text));
             }
-        })
+        }
+        Ok(())
+    }
+
+    fn note_unload(&mut self, gpu: usize, event: &abi::Event) {
+        let mut ended = Vec::new();
+        if let Some(id) = self.modules.unload(gpu, event) {
+            self.run.events.push(Event::CodeUnloaded(id));
+            // A thread that ran freely has ended if its code is gone.
+            ended = self.threads.which(|thread| {
+                thread.state == ThreadState::Running && self.modules.find(thread.pc).is_none()
+            });
+        }
+        self.note_ends(ended);
     }
 }
 
 impl Attached for Session {
     fn poll(&mut self) -> Result<Option<Event>> {
-        if self.events.is_empty() {
+        if self.run.events.is_empty() {
             let has_activity = self.drain()?;
             self.advance(has_activity)?;
         }
-        Ok(self.events.pop_front())
+        Ok(self.run.events.pop())
     }
 
     fn acknowledge(&mut self) -> Result<()> {
         self.expect_activity();
-        let waiting = self.unanswered.pop_front().unwrap_or_default();
-        waiting.iter().try_for_each(|(gpu, event)| Ok(self.gpus[*gpu].acknowledge(event)?))
-    }
-
-    fn suspend(&mut self) -> Result<Vec<Stop>> {
-        if !matches!(self.activity, Activity::Suspended) {
-            self.halt()?;
-        }
-        self.stops.extend(resume::take_unreported(&mut self.events));
-        Ok(self.take_stops())
+        self.run.events.acknowledge().into_iter().try_for_each(|reply| self.send_reply(reply))
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
         self.expect_activity();
-        self.activity = Activity::of(resume);
-        self.may_have_unseen_threads |= matches!(self.activity, Activity::Running);
-        self.stops.extend(resume::assign(resume, &mut self.threads.all, |thread| &mut thread.goal));
-        self.outdate_requests();
+        self.run.begin(resume, &mut self.threads.all, |thread| &mut thread.goal);
+        self.sampling = Sampling::SilentSince(Instant::now());
+        self.may_have_unseen_threads |= self.run.runs_all();
+        self.interrupts.iter_mut().for_each(Interrupt::outdate);
         self.advance(true)
     }
 
-    /// Goes through every step, whatever fails. A thread that still had to step would stop for good.
-    fn leave(mut self) -> Result<()> {
-        let cleared = self.modules.remove_all_breakpoints(&self.gpus);
-        let halted = self.halt().and_then(|()| self.await_answers());
-        let answered =
-            (0..self.unanswered.len()).map(|_| self.acknowledge()).fold(Ok(()), Result::and);
-        for thread in self.threads.all.values_mut() {
-            (thread.goal, thread.passes_breakpoint) = (Goal::Run, true);
+    fn stopped_waves(&self) -> Vec<WaveInfo> {
+        self.threads.all.values().filter(|it| it.is_stopped()).map(|it| it.info).collect()
+    }
+
+    /// Does every part, whatever fails. A thread that still had to step would stop for good.
+    fn detach(mut self) -> Result<()> {
+        let mut results = vec![self.modules.remove_all_breakpoints(&self.gpus)];
+        results.push(run_loop::halt(&mut self).and_then(|()| self.await_all_answers()));
+        for reply in self.run.events.release() {
+            results.push(self.send_reply(reply));
         }
-        let stopped = self.threads.which(Thread::is_stopped).into_iter();
-        let prepared = stopped.map(|id| self.prepare(id).map(drop)).fold(Ok(()), Result::and);
-        let resumed = self.gpus.iter().map(|gpu| resume(gpu, Slot::ALL)).fold(Ok(()), Result::and);
-        cleared.and(halted).and(answered).and(prepared).and(resumed)
+        for thread in self.threads.all.values_mut() {
+            thread.goal = Goal::Run;
+            thread.passes_breakpoint = true;
+        }
+        for id in self.threads.which(Thread::is_stopped) {
+            results.push(self.prepare(id).map(drop));
+        }
+        for gpu in &self.gpus {
+            results.push(gpu.resume(Slot::ALL).map_err(Error::from));
+        }
+        results.into_iter().collect()
     }
 }
 

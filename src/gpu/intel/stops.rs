@@ -1,33 +1,17 @@
 //! Says why a thread has stopped, and starts one again.
 
-use super::modules::{self, mark};
+use super::modules::{self, set_trap};
+use super::registers::{
+    ALL_CAUSES, BREAKPOINT_OR_STEP, CAUSES, ILLEGAL_OPCODE, INTERRUPTS, MODES, PAGE_FAULT,
+    PASS_BREAKPOINT, Registers, SOFTWARE_EXCEPTION,
+};
 use super::session::Session;
-use super::state::{Registers, Stopped};
+use super::state::StoppedThread;
 use super::threads::{Position, ThreadState};
 use crate::gpu::driver::resume::{self, Goal};
-use crate::gpu::{Error, Fault, FaultKind, Reason, Result, Stop};
-use crate::isa::intel::registers::{Base, CONTROL, INSTRUCTION_POINTER, special};
-use crate::isa::{self, Lane, LaneMask, Register, WaveId, WaveState};
-
-const MODES: Register = special(CONTROL, 0);
-const CAUSES: Register = special(CONTROL, 1);
-/// The words that only run control may change.
-pub const CONTROLS: [Register; 2] = [CAUSES, INSTRUCTION_POINTER];
-
-/// In `MODES`: the next instruction does not trap.
-const PASS_BREAKPOINT: u32 = 1 << 15;
-/// In `CAUSES`. Left set, it asks for a step.
-const BREAKPOINT_OR_STEP: u32 = 1 << 31;
-const INTERRUPTS: u32 = 1 << 30 | 1 << 26;
-const PAGE_FAULT: u32 = 1 << 16;
-const ILLEGAL_OPCODE: u32 = 1 << 28;
-const SOFTWARE_EXCEPTION: u32 = 1 << 29;
-/// All that the driver takes for causes.
-const ALL_CAUSES: u32 = 0xfce1_0000;
-
-fn failed(error: isa::Error) -> Error {
-    Error::Request(error.to_string())
-}
+use crate::gpu::{Error, Fault, FaultKind, Reason, Result};
+use crate::isa::intel::registers::{Base, INSTRUCTION_POINTER};
+use crate::isa::{self, Lane, LaneMask, WaveId, WaveState};
 
 impl Session {
     /// Takes in the thread in a position, if one has stopped there.
@@ -37,14 +21,18 @@ impl Session {
         }
         let gpu = &self.gpus[position.0];
         let mut registers = Registers::new(gpu, position.1);
-        let Ok(causes) = registers.word(gpu, CAUSES) else { return Ok(()) };
-        let has_yet_to_pass = registers.word(gpu, MODES).map_err(failed)? & PASS_BREAKPOINT != 0;
-        let offset = registers.word(gpu, INSTRUCTION_POINTER).map_err(failed)?;
-        let pc =
-            registers.base(gpu, Base::Instruction).map_err(failed)?.wrapping_add(offset.into());
+        let causes = match registers.word(gpu, CAUSES) {
+            Ok(causes) => causes,
+            Err(error @ isa::Error::Lost(_)) => return Err(error.into()),
+            // The driver refuses the registers of a slot where no thread has stopped.
+            Err(_) => return Ok(()),
+        };
+        let has_yet_to_pass = registers.word(gpu, MODES)? & PASS_BREAKPOINT != 0;
+        let offset = registers.word(gpu, INSTRUCTION_POINTER)?;
+        let pc = registers.base(gpu, Base::Instruction)?.wrapping_add(offset.into());
         let pc = self.modules.find(pc).map_or(pc, |(_, own)| own);
         let known = self.threads.at(position).map(|thread| thread.info.id);
-        let is_same = self.threads.is_same(gpu, position, &mut registers).map_err(failed)?;
+        let is_same = self.threads.is_same(gpu, position, &mut registers)?;
         let (id, state, has_moved) = match known.filter(|_| is_same) {
             Some(id) => {
                 let thread = self.threads.all.get_mut(&id).ok_or_else(Error::wave_ended)?;
@@ -53,11 +41,12 @@ impl Session {
                 (id, state, std::mem::replace(&mut thread.pc, pc) != pc)
             }
             None => {
-                known.into_iter().for_each(|id| self.note_end(id));
-                let (gpu, goal) = (&self.gpus[position.0], self.goal_of_others());
-                let added = self.threads.add(gpu, position, registers, pc, &self.modules);
-                let thread = added.map_err(failed)?;
-                thread.goal = goal;
+                if let Some(id) = known {
+                    self.note_end(id);
+                }
+                let gpu = &self.gpus[position.0];
+                let thread = self.threads.add(gpu, position, registers, pc, &self.modules)?;
+                thread.goal = if self.run.runs_all() { Goal::Run } else { Goal::Stay };
                 (thread.info.id, ThreadState::Running, true)
             }
         };
@@ -74,8 +63,8 @@ impl Session {
         Ok(())
     }
 
-    /// A breakpoint is reported in the form in which the client has set it, and if in both, then in
-    /// the one that it had to ask for.
+    /// Notes a stop for the debugger. A breakpoint is reported in the form of address in which the
+    /// client has set it, and if in both, then in the form that is not the module's own.
     fn report(&mut self, id: WaveId, reason: Reason) {
         let Some(thread) = self.threads.all.get_mut(&id) else { return };
         let forms = self.modules.breakpoint(thread.pc).filter(|_| reason == Reason::Breakpoint);
@@ -83,10 +72,12 @@ impl Session {
         {
             thread.form = form.wrapping_sub(thread.pc);
         }
-        (thread.goal, thread.passes_breakpoint) = (Goal::Stay, true);
-        self.stops.push(Stop { wave: id, reason });
+        thread.goal = Goal::Stay;
+        thread.passes_breakpoint = true;
+        self.run.note_stop(id, reason);
     }
 
+    /// Why a thread has stopped, if the debugger should hear of it. `state` is the one that it had.
     fn reason(
         &mut self,
         id: WaveId,
@@ -117,8 +108,8 @@ impl Session {
         let (pc, shown) = (thread.pc, thread.shown_pc());
         let is_done = match thread.goal.clone() {
             Goal::Step(step) => {
-                let mut wave = Stopped { gpu: &self.gpus[thread.position.0], thread };
-                resume::has_arrived(&step, shown, || wave.exec()).map_err(failed)?
+                let mut wave = StoppedThread { gpu: &self.gpus[thread.position.0], thread };
+                resume::has_arrived(&step, shown, || wave.exec())?
             }
             Goal::Run | Goal::Stay => false,
         };
@@ -153,19 +144,19 @@ impl Session {
         });
         let state = match (&thread.goal, after_chain) {
             (Goal::Step(_), Some(end)) => {
-                mark(gpu, end, true).map(|()| ThreadState::Crossing(end))?
+                set_trap(gpu, end, true).map(|()| ThreadState::Crossing(end))?
             }
             (Goal::Step(_), None) if !ends => ThreadState::Stepping,
             _ => ThreadState::Running,
         };
         let traps = self.modules.breakpoint(thread.pc).is_some()
             || next.is_some_and(|next| next.has_breakpoint());
-        let mut word = |register| thread.registers.word(gpu, register).map_err(failed);
+        let mut word = |register| thread.registers.word(gpu, register);
         let passes = if traps && thread.passes_breakpoint { PASS_BREAKPOINT } else { 0 };
         let steps = if state == ThreadState::Stepping { BREAKPOINT_OR_STEP } else { 0 };
-        let modes = word(MODES)? & !PASS_BREAKPOINT | passes;
-        let words = [(MODES, modes), (CAUSES, word(CAUSES)? & !ALL_CAUSES | steps)];
-        thread.registers.write(gpu, &words, Lane(0)).map_err(failed)?;
+        let modes = (word(MODES)? & !PASS_BREAKPOINT) | passes;
+        let words = [(MODES, modes), (CAUSES, (word(CAUSES)? & !ALL_CAUSES) | steps)];
+        thread.registers.write(gpu, &words, Lane(0))?;
         thread.state = state;
         drop(ahead);
         // No event tells of a thread's end.
@@ -176,16 +167,24 @@ impl Session {
     }
 
     /// Takes out the trap at the end of a chain, unless another thread is on its way there.
-    pub fn leave_crossing(&mut self, end: u64) -> Result<()> {
+    fn leave_crossing(&mut self, end: u64) -> Result<()> {
         let is_needed = self.threads.all.values().any(|it| it.state == ThreadState::Crossing(end));
         if is_needed { Ok(()) } else { self.modules.write(&self.gpus, end) }
     }
 
     pub fn note_end(&mut self, id: WaveId) {
-        // Another may take its slot.
+        // Another thread may take the slot.
         self.may_have_unseen_threads = true;
-        if self.threads.remove(id).is_some_and(|thread| matches!(thread.goal, Goal::Step(_))) {
-            self.stops.push(Stop { wave: id, reason: Reason::Ended });
+        if let Some(thread) = self.threads.remove(id) {
+            self.run.note_end(id, &thread.goal);
         }
+    }
+
+    /// Takes in that these threads have ended, and with them perhaps their launches.
+    pub fn note_ends(&mut self, ended: Vec<WaveId>) {
+        for id in ended {
+            self.note_end(id);
+        }
+        self.threads.forget_ended_launches();
     }
 }

@@ -6,7 +6,7 @@ use super::abi::Slot;
 use super::grid::{Grid, Identity};
 use super::loader::AttachedGpu;
 use super::modules::Modules;
-use super::state::Registers;
+use super::registers::Registers;
 use crate::gpu::driver::resume::Goal;
 use crate::isa::intel::registers::Base;
 use crate::isa::{LaneMask, Result, WaveId, WaveInfo};

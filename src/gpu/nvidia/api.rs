@@ -32,8 +32,8 @@ fn lane(lane: Lane) -> Argument {
 
 pub struct Api {
     pub driver: Box<dyn Driver>,
-    /// Why no more calls can be made.
-    pub lost: Option<Error>,
+    /// The failure after which the GPU's state is unknown, so that no more calls may be made.
+    lost: Option<Error>,
 }
 
 impl Api {
@@ -41,8 +41,13 @@ impl Api {
         Self { driver, lost: None }
     }
 
+    /// Fails once the device has been lost.
+    pub fn check(&self) -> Result<()> {
+        self.lost.clone().map_or(Ok(()), Err)
+    }
+
     fn try_call(&mut self, function: Function, arguments: Vec<Argument>) -> Result<Answer> {
-        self.lost.clone().map_or(Ok(()), Err)?;
+        self.check()?;
         let text =
             log::log_enabled!(log::Level::Debug).then(|| format!("{function:?}{arguments:x?}"));
         let start = Instant::now();
@@ -90,7 +95,9 @@ impl Api {
         self.call(F::SetKernelLaunchNotificationMode, values([DEFERRED])).map(drop)
     }
 
+    /// Ends the session. That is tried even for a lost device, so that the next process can have one.
     pub fn finalize(&mut self) -> Result<()> {
+        self.lost = None;
         self.call(F::Finalize, Vec::new()).map(drop)
     }
 
@@ -236,7 +243,7 @@ impl Api {
 
     /// One register of each lane in turn. The call for a range of registers takes twice as long.
     pub fn register(&mut self, slot: Slot, lanes: LaneMask, number: u16) -> Result<Vec<u32>> {
-        self.lost.clone().map_or(Ok(()), Err)?;
+        self.check()?;
         let function = F::ReadRegister;
         let arguments = |of| slot.with([lane(of), Value(number.into()), Out(4)]);
         let requests = lanes.iter().map(|of| Request { function, arguments: arguments(of) });

@@ -54,7 +54,7 @@ impl From<Failure> for gpu::Error {
 
 impl From<Failure> for isa::Error {
     fn from(failure: Failure) -> Self {
-        Self::Refused(failure.text)
+        gpu::Error::from(failure).into()
     }
 }
 
@@ -272,7 +272,7 @@ impl Library {
     }
 
     /// `original` is what the breakpoint instruction has replaced.
-    pub fn displace(
+    pub fn start_displaced_step(
         &self,
         wave: abi::WaveId,
         original: &[u8; 4],
@@ -280,7 +280,11 @@ impl Library {
         ask!(self, displaced_stepping_start(wave, original.as_ptr().cast()))
     }
 
-    pub fn put_back(&self, wave: abi::WaveId, step: abi::DisplacedSteppingId) -> Outcome<()> {
+    pub fn complete_displaced_step(
+        &self,
+        wave: abi::WaveId,
+        step: abi::DisplacedSteppingId,
+    ) -> Outcome<()> {
         call!(self, displaced_stepping_complete(wave, step))
     }
 

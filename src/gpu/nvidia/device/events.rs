@@ -2,48 +2,58 @@
 
 use std::time::Duration;
 
-use super::{NvidiaDevice, connected};
+use super::NvidiaDevice;
 use crate::gpu::nvidia::request::status;
 use crate::gpu::nvidia::types::{self, Queue};
 use crate::gpu::{Error, Event, Program, Result};
 
 /// How long the program may run for an attach or a detach, which takes a tenth of a second.
-const HANDSHAKE_LIMIT: Duration = Duration::from_secs(20);
+const MAX_HANDSHAKE_WAIT: Duration = Duration::from_secs(20);
+
+/// What a batch of the driver's events has said, beyond changes to contexts and code.
+#[derive(Default)]
+pub struct Drained {
+    pub has_stopped: bool,
+    /// Whether an attach or a detach is complete.
+    ends_handshake: bool,
+}
 
 impl NvidiaDevice {
-    /// Reads the driver's events. Returns whether one says that the devices have stopped.
-    pub(super) fn drain(&mut self) -> Result<bool> {
-        let mut has_stopped = false;
-        let Some(api) = &mut self.api else { return Ok(false) };
+    /// Reads and handles the driver's events.
+    pub(super) fn drain(&mut self) -> Result<Drained> {
+        let mut drained = Drained::default();
+        let Some(api) = self.stage.api_mut() else { return Ok(drained) };
         if !(api.driver.take_notification() | std::mem::take(&mut self.must_drain)) {
-            return Ok(false);
+            return Ok(drained);
         }
         for queue in [Queue::Synchronous, Queue::Asynchronous] {
-            while let Some(event) = connected(&mut self.api)?.next_event(queue)? {
-                if queue == Queue::Synchronous {
-                    self.owed.get_or_insert(0);
-                }
-                has_stopped |= event == types::Event::Suspended;
+            while let Some(event) = self.stage.require_api()?.next_event(queue)? {
+                self.owes_acknowledgement |= queue == Queue::Synchronous;
+                drained.has_stopped |= event == types::Event::Suspended;
+                drained.ends_handshake |=
+                    matches!(event, types::Event::AttachComplete | types::Event::DetachComplete);
                 match self.handle_event(event) {
-                    Err(Error::Request(text)) => self.events.push_back(Event::Message(text)),
+                    Err(Error::Request(text)) => self.events.push(Event::Message(text)),
                     result => result?,
                 }
             }
         }
-        self.settle()?;
-        Ok(has_stopped)
+        self.acknowledge_if_due()?;
+        Ok(drained)
     }
 
-    pub(super) fn settle(&mut self) -> Result<()> {
-        if self.owed.take_if(|count| *count == 0).is_some() {
+    /// Acknowledges the driver's events, once the debugger has acknowledged all that they raised.
+    pub(super) fn acknowledge_if_due(&mut self) -> Result<()> {
+        if self.owes_acknowledgement && !self.events.holds_replies() {
+            self.owes_acknowledgement = false;
             self.must_drain = true;
-            connected(&mut self.api)?.acknowledge()?;
+            self.stage.require_api()?.acknowledge()?;
         }
         Ok(())
     }
 
     fn handle_event(&mut self, event: types::Event) -> Result<()> {
-        let api = connected(&mut self.api)?;
+        let api = self.stage.require_api()?;
         let (mut loaded, mut unloaded) = (None, Vec::new());
         match event {
             types::Event::ImageLoaded { image, is_system: false } => loaded = Some(image),
@@ -80,34 +90,33 @@ impl NvidiaDevice {
                     status::meaning(code)
                 )));
             }
-            types::Event::AttachComplete | types::Event::DetachComplete => {
-                self.handshake_is_done = true
-            }
-            types::Event::ImageLoaded { .. } | types::Event::Suspended | types::Event::Other => {}
+            types::Event::AttachComplete
+            | types::Event::DetachComplete
+            | types::Event::ImageLoaded { .. }
+            | types::Event::Suspended
+            | types::Event::Other => {}
         }
-        let before = self.events.len();
+        self.owes_acknowledgement |= loaded.is_some() || !unloaded.is_empty();
         for (id, _) in unloaded {
             self.code.unload(api, id);
-            self.events.push_back(Event::CodeUnloaded(id));
+            self.events.push(Event::CodeUnloaded(id));
         }
         if let Some(image) = loaded {
-            self.events.push_back(Event::CodeLoaded(self.code.load(api, image)?));
-        }
-        if let count @ 1.. = self.events.len() - before {
-            *self.owed.get_or_insert(0) += count;
+            self.events.push(Event::CodeLoaded(self.code.load(api, image)?));
         }
         Ok(())
     }
 
     /// Serves the driver while the program runs, until it says that an attach or detach is done.
     pub(super) fn await_handshake(&mut self, program: &mut dyn Program) -> Result<()> {
-        let mut result = Ok(());
-        self.handshake_is_done = false;
-        let is_done = program.run_until(HANDSHAKE_LIMIT, &mut || {
+        let mut result = Ok(Drained::default());
+        let mut is_complete = false;
+        let is_done = program.run_until(MAX_HANDSHAKE_WAIT, &mut || {
             // Nobody has breakpoints to set in what is loaded meanwhile.
-            self.owed = self.owed.map(|_| 0);
-            result = self.settle().and_then(|()| self.drain()).map(drop);
-            result.is_err() || self.handshake_is_done && self.owed.is_none()
+            self.events.release();
+            result = self.acknowledge_if_due().and_then(|()| self.drain());
+            is_complete |= result.as_ref().is_ok_and(|drained| drained.ends_handshake);
+            result.is_err() || (is_complete && !self.owes_acknowledgement)
         });
         result?;
         if is_done {

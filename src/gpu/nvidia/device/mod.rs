@@ -2,9 +2,10 @@
 
 mod events;
 mod running;
+mod stage;
 
 use std::cell::Cell;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
@@ -15,15 +16,16 @@ use super::code::Code;
 use super::faults::{EndedWarp, Search};
 use super::handshake::{Libcuda, Pending};
 use super::hooks::Hooks;
-use super::rendezvous::{POLL_INTERVAL, Rendezvous};
+use super::rendezvous::POLL_INTERVAL;
 use super::run_control::Motion;
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
-use crate::gpu::driver::resume;
+use crate::gpu::driver::events::EventQueue;
 use crate::gpu::{
     AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
+use stage::Stage;
 
 /// How often running devices are asked for the faults of warps that have ended. That takes the driver
 /// some tens of microseconds, and does not hold the GPU up.
@@ -40,17 +42,23 @@ enum Activity {
     Moving(Motion),
 }
 
+/// The worst that a warp has been found to have done.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Health {
+    Sound,
+    /// A warp is stopped at `__brkpt()`, which with no debugger would be a fault.
+    AtBrkpt,
+    /// A kernel has failed, and the driver would forget that if the devices were resumed.
+    Faulted,
+}
+
 pub struct NvidiaDevice {
     pid: Pid,
     owner: Rc<Cell<Option<Pid>>>,
-    /// Before the program has loaded the driver, it has no GPU.
-    awaits_library: bool,
-    api: Option<Api>,
-    /// While this lasts the API is not initialized, and the program can have no context.
-    rendezvous: Option<Rendezvous>,
+    stage: Stage,
     /// The device of each context.
     contexts: BTreeMap<u64, u32>,
-    /// For each device that has a context.
+    /// The number of SMs of each device that has a context.
     sm_counts: BTreeMap<u32, u32>,
     /// The devices that really run. A read there succeeds with stale data, and a step hangs.
     running: BTreeSet<u32>,
@@ -59,27 +67,16 @@ pub struct NvidiaDevice {
     code: Code,
     warps: Warps,
     cache: Cache,
-    events: VecDeque<Event>,
-    /// Events of the driver's that have been read and wait to be acknowledged, and how many of
-    /// ours must be acknowledged first.
-    owed: Option<usize>,
-    /// There may be events that no doorbell will ring for again.
+    events: EventQueue,
+    /// Whether the driver waits for an acknowledgement. One call acknowledges all of its events.
+    owes_acknowledgement: bool,
+    /// Whether there may be events that the notifier will not tell of again.
     must_drain: bool,
-    has_faulted: bool,
-    /// A warp has stopped at `__brkpt()`, which with no debugger would be a fault.
-    is_at_brkpt: bool,
+    health: Health,
     /// The warps whose faults were found only after they had ended.
     ended_warps: Vec<EndedWarp>,
     next_look_for_faults: Instant,
     hooks: Hooks,
-    /// [`Event::Hooks`], which is the first event, has yet to be acknowledged.
-    hooks_are_unanswered: bool,
-    handshake_is_done: bool,
-}
-
-fn connected(api: &mut Option<Api>) -> Result<&mut Api> {
-    api.as_mut()
-        .ok_or_else(|| Error::Request("the program has not loaded the NVIDIA driver".into()))
 }
 
 impl NvidiaDevice {
@@ -87,9 +84,7 @@ impl NvidiaDevice {
         Self {
             pid,
             owner,
-            awaits_library: true,
-            api: None,
-            rendezvous: None,
+            stage: Stage::AwaitsLibrary,
             contexts: BTreeMap::new(),
             sm_counts: BTreeMap::new(),
             running: BTreeSet::new(),
@@ -98,22 +93,14 @@ impl NvidiaDevice {
             code: Code::default(),
             warps: Warps::default(),
             cache: Cache::default(),
-            events: VecDeque::new(),
-            owed: None,
+            events: EventQueue::default(),
+            owes_acknowledgement: false,
             must_drain: false,
-            has_faulted: false,
-            is_at_brkpt: false,
+            health: Health::Sound,
             ended_warps: Vec::new(),
             next_look_for_faults: Instant::now(),
             hooks: Hooks::default(),
-            hooks_are_unanswered: false,
-            handshake_is_done: false,
         }
-    }
-
-    fn end_rendezvous(&mut self) -> Result<()> {
-        let Some(api) = self.rendezvous.take().and(self.api.as_mut()) else { return Ok(()) };
-        api.initialize().map_err(Error::lost)
     }
 
     /// Whether a running device has a fault, if it is time to ask.
@@ -133,7 +120,7 @@ impl NvidiaDevice {
         size: usize,
         mut access: impl FnMut(&mut Api, usize) -> Result<()>,
     ) -> Result<usize> {
-        let Some(api) = self.api.as_mut().filter(|_| !self.contexts.is_empty()) else {
+        let Some(api) = self.stage.api_mut().filter(|_| !self.contexts.is_empty()) else {
             return Ok(0);
         };
         let mut count = size;
@@ -171,12 +158,12 @@ impl Device for NvidiaDevice {
     }
 
     fn awaits_library(&self) -> bool {
-        self.awaits_library
+        matches!(self.stage, Stage::AwaitsLibrary)
     }
 
     fn attach_driver(&mut self, program: &mut dyn Program, attach_kind: AttachKind) -> Result<()> {
         let Some(libcuda) = Libcuda::find(program) else { return Ok(()) };
-        self.awaits_library = false;
+        self.stage = Stage::Refused;
         if let Some(owner) = self.owner.get() {
             if attach_kind == AttachKind::Inherited {
                 return libcuda.disown(program);
@@ -190,14 +177,16 @@ impl Device for NvidiaDevice {
         let (api, pending) =
             libcuda.connect(program, self.pid, attach_kind).map_err(Error::lost)?;
         self.owner.set(Some(self.pid));
-        (self.api, self.must_drain) = (Some(api), true);
+        self.must_drain = true;
         self.hooks = Hooks::find(program);
-        self.events.push_back(Event::Hooks(self.hooks.addresses()));
-        self.hooks_are_unanswered = true;
+        self.events.push(Event::Hooks(self.hooks.addresses()));
+        // The driver's events do not wait for these hooks, which only the program's end reaches.
+        self.events.release();
         match pending {
-            Pending::Nothing => {}
-            Pending::Start(rendezvous) => self.rendezvous = Some(rendezvous),
+            Pending::Nothing => self.stage = Stage::Attached(api),
+            Pending::Start(rendezvous) => self.stage = Stage::AwaitsRendezvous(api, rendezvous),
             Pending::Attach => {
+                self.stage = Stage::Attached(api);
                 self.await_handshake(program)?;
                 self.suspended()?;
             }
@@ -213,7 +202,7 @@ impl Device for NvidiaDevice {
     }
 
     fn holds_host(&self) -> bool {
-        self.has_faulted
+        self.has_failed()
     }
 
     fn exit_hook(&self) -> Option<u64> {
@@ -221,7 +210,7 @@ impl Device for NvidiaDevice {
     }
 
     fn has_failed(&self) -> bool {
-        self.has_faulted
+        self.health == Health::Faulted
     }
 
     fn steps_per_turn(&self) -> usize {
@@ -237,10 +226,11 @@ impl Device for NvidiaDevice {
     }
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        let Some(api) = &self.api else { return };
-        if self.rendezvous.is_some() {
-            return wakeups.no_later_than(POLL_INTERVAL);
-        }
+        let api = match &self.stage {
+            Stage::AwaitsLibrary | Stage::Refused => return,
+            Stage::AwaitsRendezvous(..) => return wakeups.no_later_than(POLL_INTERVAL),
+            Stage::Attached(api) => api,
+        };
         wakeups.readable.extend(api.driver.notifier());
         if !self.running.is_empty() {
             let now = Instant::now();
@@ -251,52 +241,51 @@ impl Device for NvidiaDevice {
             || self.must_drain
             || !self.events.is_empty()
             || api.driver.is_ready()
-            || api.lost.is_some()
+            || api.check().is_err()
         {
             wakeups.no_later_than(Duration::ZERO);
         }
     }
 
     fn poll(&mut self) -> Result<Option<Event>> {
-        self.api.as_ref().and_then(|api| api.lost.clone()).map_or(Ok(()), Err)?;
-        if self.rendezvous.as_ref().is_some_and(|rendezvous| !rendezvous.is_due()) {
-            return Ok(None);
+        match &self.stage {
+            Stage::AwaitsRendezvous(_, rendezvous) if !rendezvous.is_due() => return Ok(None),
+            Stage::AwaitsRendezvous(..) => self.stage.end_rendezvous()?,
+            Stage::Attached(api) => api.check()?,
+            Stage::AwaitsLibrary | Stage::Refused => {}
         }
-        self.end_rendezvous()?;
-        if self.events.is_empty()
-            && (self.drain()? && !self.running.is_empty() || self.is_fault_due()?)
-        {
-            self.collect_stops()?;
+        if self.events.is_empty() {
+            let has_stopped = self.drain()?.has_stopped && !self.running.is_empty();
+            if has_stopped || self.is_fault_due()? {
+                self.collect_stops()?;
+            }
         }
         if self.events.is_empty() {
             self.advance_motion()?;
         }
-        Ok(self.events.pop_front())
+        Ok(self.events.pop())
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        if std::mem::take(&mut self.hooks_are_unanswered) {
-            return Ok(());
-        }
-        self.owed = self.owed.map(|count| count.saturating_sub(1));
-        self.settle()
+        self.events.acknowledge();
+        self.acknowledge_if_due()
     }
 
     fn suspend(&mut self) -> Result<Vec<Stop>> {
         let mut stops = self.halt()?;
         self.activity = Activity::Suspended;
         self.cache.forget_warps();
-        stops.extend(resume::take_unreported(&mut self.events));
+        stops.extend(self.events.take_stops());
         Ok(stops)
     }
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
-        if self.has_faulted {
+        if self.has_failed() {
             let message = self.end_failed_program();
-            self.events.push_back(Event::Message(message));
+            self.events.push(Event::Message(message));
             return Ok(());
         }
-        self.is_at_brkpt = false;
+        self.health = Health::Sound;
         self.cache.forget_warps();
         match &resume.waves {
             Waves::Only(waves) => {
@@ -328,7 +317,7 @@ impl Device for NvidiaDevice {
         let (slot, info, warp) = self.warps.get(id)?;
         let context = self.warps.context(slot, warp);
         Ok(Box::new(StoppedWarp {
-            api: connected(&mut self.api)?,
+            api: self.stage.require_api()?,
             cache: &mut self.cache,
             warps: &self.warps,
             slot,
@@ -353,7 +342,7 @@ impl Device for NvidiaDevice {
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.code.plant(connected(&mut self.api)?, address)?;
+        self.code.plant(self.stage.require_api()?, address)?;
         self.code.wanted.insert(address);
         Ok(())
     }
@@ -367,21 +356,23 @@ impl Device for NvidiaDevice {
     fn detach_driver(&mut self, program: &mut dyn Program) -> Result<()> {
         // A failure to halt comes up again below.
         let _ = self.suspend();
-        if self.has_faulted || self.is_at_brkpt {
+        if self.health != Health::Sound {
             return Err(Error::Request(self.end_failed_program()));
         }
         let Some(libcuda) = Libcuda::find(program) else { return Ok(()) };
-        if self.api.is_none() {
-            return if self.awaits_library { libcuda.disown(program) } else { Ok(()) };
+        match self.stage {
+            Stage::AwaitsLibrary => return libcuda.disown(program),
+            Stage::Refused => return Ok(()),
+            Stage::AwaitsRendezvous(..) | Stage::Attached(_) => {}
         }
         let mut leave = || {
-            self.end_rendezvous()?;
+            self.stage.end_rendezvous()?;
             self.suspend()?;
             self.code.wanted.clear();
-            self.owed = self.owed.map(|_| 0);
-            self.settle()?;
-            self.code.sync(connected(&mut self.api)?, &BTreeSet::new())?;
-            let must_run = libcuda.begin_detach(program, connected(&mut self.api)?)?;
+            self.events.release();
+            self.acknowledge_if_due()?;
+            self.code.sync(self.stage.require_api()?, &BTreeSet::new())?;
+            let must_run = libcuda.begin_detach(program, self.stage.require_api()?)?;
             self.run_all(Motion::default())?;
             if must_run && !self.contexts.is_empty() {
                 self.await_handshake(program)
@@ -389,7 +380,7 @@ impl Device for NvidiaDevice {
                 Ok(())
             }
         };
-        leave().and(libcuda.end_detach(program, connected(&mut self.api)?))
+        leave().and(libcuda.end_detach(program, self.stage.require_api()?))
     }
 
     fn detach(self: Box<Self>) -> Result<()> {
@@ -399,11 +390,13 @@ impl Device for NvidiaDevice {
 
 impl Drop for NvidiaDevice {
     fn drop(&mut self) {
-        if let Some(api) = &mut self.api {
-            api.lost = None;
-            if self.rendezvous.is_some() || api.finalize().is_ok() {
-                self.owner.set(None);
-            }
+        let is_free = match &mut self.stage {
+            Stage::AwaitsLibrary | Stage::Refused => false,
+            Stage::AwaitsRendezvous(..) => true,
+            Stage::Attached(api) => api.finalize().is_ok(),
+        };
+        if is_free {
+            self.owner.set(None);
         }
     }
 }

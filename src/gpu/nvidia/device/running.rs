@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use nix::sys::signal::{Signal, kill};
 
-use super::{Activity, NvidiaDevice, connected};
+use super::{Activity, Health, NvidiaDevice};
 use crate::gpu::nvidia::faults::{self, EndedWarp, Search};
 use crate::gpu::nvidia::mover::Mover;
 use crate::gpu::nvidia::run_control::{Exits, Motion};
@@ -15,13 +15,13 @@ use crate::isa::nvidia::INSTRUCTION_SIZE;
 
 impl NvidiaDevice {
     fn mover(&mut self) -> Result<Mover<'_>> {
-        Ok(Mover { api: connected(&mut self.api)?, code: &mut self.code, warps: &mut self.warps })
+        Ok(Mover { api: self.stage.require_api()?, code: &mut self.code, warps: &mut self.warps })
     }
 
     /// Suspends the devices that run, and finds out which of their warps have stopped.
     pub(super) fn halt(&mut self) -> Result<Vec<Stop>> {
         let halted = std::mem::take(&mut self.running);
-        let Some(api) = self.api.as_mut().filter(|_| !halted.is_empty()) else {
+        let Some(api) = self.stage.api_mut().filter(|_| !halted.is_empty()) else {
             return Ok(Vec::new());
         };
         halted.iter().try_for_each(|device| api.suspend(*device))?;
@@ -34,7 +34,9 @@ impl NvidiaDevice {
             self.warps.iter().filter(|(slot, ..)| halted.contains(&slot.device))
         {
             let pc = warp.pc();
-            broken.extend(warp.is_broken.then_some(info.id));
+            if warp.is_broken {
+                broken.insert(info.id);
+            }
             let executed = (warp.is_broken && !self.code.is_planted(pc))
                 .then(|| self.code.fatal_trap(pc.wrapping_sub(INSTRUCTION_SIZE)))
                 .flatten();
@@ -42,7 +44,9 @@ impl NvidiaDevice {
                 (Some(fault), _) => Some(Reason::Fault(fault)),
                 (None, Some(trap)) => {
                     let fault = faults::of_trap(api, slot, warp, trap)?;
-                    trapped.extend(fault.is_some().then_some(info.id));
+                    if fault.is_some() {
+                        trapped.push(info.id);
+                    }
                     fault.map(Reason::Fault)
                 }
                 _ if !warp.is_broken => None,
@@ -55,11 +59,15 @@ impl NvidiaDevice {
                     "the kernel has a breakpoint instruction of its own",
                 ))),
             };
-            stops.extend(reason.map(|reason| Stop { wave: info.id, reason }));
+            if let Some(reason) = reason {
+                stops.push(Stop { wave: info.id, reason });
+            }
         }
         let ended = motion.steppers().filter(|wave| self.warps.get(*wave).is_err());
         stops.extend(ended.map(|wave| Stop { wave, reason: Reason::Ended }));
-        trapped.into_iter().for_each(|wave| self.warps.rewind(wave));
+        for wave in trapped {
+            self.warps.rewind(wave);
+        }
         // While warps keep hitting breakpoints, the program is not about to end.
         let search = if broken.is_empty() { Search::Full } else { Search::Quick };
         self.warps.unblocked.extend(broken);
@@ -71,8 +79,9 @@ impl NvidiaDevice {
     fn note_faults(&mut self, stops: &[Stop]) {
         for stop in stops {
             if let Reason::Fault(fault) = &stop.reason {
-                self.is_at_brkpt |= fault.kind == FaultKind::DebugTrap;
-                self.has_faulted |= fault.kind != FaultKind::DebugTrap;
+                let is_brkpt = fault.kind == FaultKind::DebugTrap;
+                self.health =
+                    self.health.max(if is_brkpt { Health::AtBrkpt } else { Health::Faulted });
             }
         }
     }
@@ -80,7 +89,9 @@ impl NvidiaDevice {
     /// The faults that SMs remember, each with its instruction, unless one has been reported.
     pub(super) fn hidden_faults(&mut self, search: Search) -> Result<Vec<(Fault, u64)>> {
         let mut found = Vec::new();
-        let Some(api) = self.api.as_mut().filter(|_| !self.has_faulted) else { return Ok(found) };
+        let Some(api) = self.stage.api_mut().filter(|_| self.health != Health::Faulted) else {
+            return Ok(found);
+        };
         for (&device, &sm_count) in &self.sm_counts {
             found.extend(faults::of_sms(api, device, sm_count, search)?);
         }
@@ -112,7 +123,8 @@ impl NvidiaDevice {
 
     /// Makes the next move of the few warps that run, if any do.
     pub(super) fn advance_motion(&mut self) -> Result<()> {
-        let (Activity::Moving(motion), Some(api)) = (&mut self.activity, &mut self.api) else {
+        let (Activity::Moving(motion), Some(api)) = (&mut self.activity, self.stage.api_mut())
+        else {
             return Ok(());
         };
         let mut mover = Mover { api, code: &mut self.code, warps: &mut self.warps };
@@ -161,11 +173,12 @@ impl NvidiaDevice {
         self.warps.unblocked.clear();
         self.warps.in_trap_handler.clear();
         let devices: BTreeSet<_> = self.sm_counts.keys().copied().collect();
-        if let Some(api) = &mut self.api {
+        if let Some(api) = self.stage.api_mut() {
             self.code.sync(api, &frontier)?;
             devices.difference(&self.running).try_for_each(|device| api.resume(*device))?;
         }
-        (self.running, self.activity) = (devices, Activity::Running(motion));
+        self.running = devices;
+        self.activity = Activity::Running(motion);
         Ok(())
     }
 
@@ -175,7 +188,7 @@ impl NvidiaDevice {
         }
         self.cache.forget_warps();
         self.activity = Activity::Suspended;
-        self.events.push_back(event);
+        self.events.push(event);
     }
 
     pub(super) fn suspended(&mut self) -> Result<()> {
@@ -184,7 +197,9 @@ impl NvidiaDevice {
         }
         // A device that has got its first context meanwhile started out running.
         let stops = self.halt()?;
-        self.events.extend((!stops.is_empty()).then_some(Event::Stopped(stops)));
+        if !stops.is_empty() {
+            self.events.push(Event::Stopped(stops));
+        }
         Ok(())
     }
 }
