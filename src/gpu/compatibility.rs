@@ -15,7 +15,7 @@ const CODE: Check<'_> = Check { name: "program.code", needed: "GPU code that can
 const DEBUG_INFORMATION: Check<'_> =
     Check { name: "program.debug-info", needed: "lines and variables in the GPU code" };
 /// In a large program most images come from libraries, and each has to be unpacked.
-const MOST_IMAGES_READ: usize = 16;
+const MAX_IMAGES_READ: usize = 16;
 
 pub fn check(path: &Path, backend: &dyn Backend) -> Vec<Finding> {
     let (name, isa, gpus) = (path.display().to_string(), backend.isa(), backend.targets());
@@ -29,8 +29,12 @@ pub fn check(path: &Path, backend: &dyn Backend) -> Vec<Finding> {
         };
         let image = images.iter().find(|image| runs(&image.target)).or(images.last());
         has_images |= image.is_some();
-        let promising = image.filter(|image| image.may_have_debug_information);
-        details.extend(promising.filter(|_| details.len() < MOST_IMAGES_READ).map(detail));
+        if let Some(image) = image
+            && image.may_have_debug_information
+            && details.len() < MAX_IMAGES_READ
+        {
+            details.push(detail(image));
+        }
         targets.extend(images.into_iter().map(|image| image.target).chain(portable));
     }
     if targets.is_empty() {
@@ -38,9 +42,15 @@ pub fn check(path: &Path, backend: &dyn Backend) -> Vec<Finding> {
             "{name} holds no code for this GPU itself; `monitor code-objects` judges what it loads"
         ))];
     }
-    let fit = (!gpus.is_empty()).then(|| target(&name, isa, &targets, &gpus, runs));
-    let best = details.into_iter().max().unwrap_or(Detail::None);
-    fit.into_iter().chain(has_images.then(|| debug_information(&name, isa, best))).collect()
+    let mut findings = Vec::new();
+    if !gpus.is_empty() {
+        findings.push(target(&name, isa, &targets, &gpus, runs));
+    }
+    if has_images {
+        let best = details.into_iter().max().unwrap_or(Detail::None);
+        findings.push(debug_information(&name, isa, best));
+    }
+    findings
 }
 
 fn target(
@@ -62,7 +72,7 @@ fn target(
     check.problem(format!("{found}, which this GPU does not run"), remedy)
 }
 
-/// As far as its sections tell.
+/// How much debug information an image has, as far as its sections tell.
 fn detail(image: &Image<'_>) -> Detail {
     let Ok(bytes) = image.bytes() else { return Detail::None };
     let Ok(file) = object::File::parse(&*bytes) else { return Detail::None };

@@ -46,7 +46,7 @@ impl clap::ValueEnum for Kind {
 }
 
 impl Kind {
-    /// For the user.
+    /// The GPU's name for the user.
     pub fn title(self) -> &'static str {
         match self {
             Self::Auto | Self::None => "host",
@@ -68,8 +68,8 @@ impl Kind {
                 || vendor.section.is_some_and(has_section);
             // A vendor with no sure sign is given the benefit of the doubt where it has no rival.
             let is_likely =
-                || vendor.is_for_kernels() || vendor.apis.is_empty() && usual_vendor().is_none();
-            is_sure || libraries.any(|name| vendor.is_library(name)) && is_likely()
+                || vendor.is_for_kernels() || (vendor.apis.is_empty() && usual_vendor().is_none());
+            is_sure || (libraries.any(|name| vendor.is_library(name)) && is_likely())
         };
         VENDORS.iter().copied().find(is_needed).map(Self::Hardware)
     }
@@ -85,12 +85,12 @@ impl Kind {
     }
 }
 
-/// The one to expect of a program that shows no sign of any.
+/// The vendor to expect of a program that shows no sign of any.
 pub(super) fn usual_vendor() -> Option<&'static Vendor> {
     VENDORS.iter().copied().find(|vendor| vendor.is_for_kernels())
 }
 
-/// The one that the software GPU stands in for, if this machine has its GPU.
+/// The vendor that the software GPU stands in for, if this machine has its GPU.
 fn hardware_for_sim() -> Option<&'static Vendor> {
     VENDORS.iter().copied().find(|vendor| vendor.is_api(sim::RUNTIME) && vendor.is_present())
 }
@@ -126,7 +126,8 @@ impl From<Kind> for Request {
 }
 
 impl Request {
-    /// Checks take the software GPU. They fail where another was named, or would be picked.
+    /// Combines `--gpu` and `--check`. Checks take the software GPU, so this fails where another
+    /// GPU was named, or would be picked.
     pub fn new(kind: Kind, checks: Checks) -> Result<Self> {
         if !checks.any() {
             return Ok(kind.into());

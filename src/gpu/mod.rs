@@ -39,10 +39,12 @@ pub use vendor::Vendor;
 /// The hardware back ends. Where a program could be for several, the first is taken.
 pub const VENDORS: &[&Vendor] = &[&nvidia::VENDOR, &amd::VENDOR, &intel::VENDOR];
 
-/// A failure, by how much it costs. The text is shown to the user.
+/// A failure, by how much it costs. The text is shown to the user. A device that is lost during a
+/// call on a wave also says so in its next [`Device::poll`], which is when it lets go of the
+/// program.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Error {
-    /// This request failed; the device is as it was.
+    /// The request failed; the device is as it was.
     #[error("{0}")]
     Request(String),
     /// The device cannot be debugged any more. Host debugging goes on.
@@ -51,7 +53,8 @@ pub enum Error {
 }
 
 impl Error {
-    /// Run control cannot be left half done, so there every failure costs the device.
+    /// Turns a failure into the loss of the device. Run control cannot be left half done, so every
+    /// failure there is one.
     fn lost(self) -> Self {
         Self::Lost(self.to_string())
     }
@@ -106,7 +109,7 @@ fn loader_complaint(error: &libloading::Error) -> String {
 #[derive(Debug, Default)]
 pub struct Wakeups<'a> {
     pub readable: Vec<BorrowedFd<'a>>,
-    /// The longest that it may sleep; zero while there is work to do.
+    /// The longest that the thread may sleep; zero while there is work to do.
     pub within: Option<Duration>,
 }
 
@@ -120,15 +123,16 @@ impl Wakeups<'_> {
 pub trait Backend {
     fn isa(&self) -> &'static dyn Isa;
 
-    /// Fails if the server should not even start, when the user has asked for this by name.
+    /// Fails if the server should not even start, when the user has asked for this back end by
+    /// name.
     fn require(&self) -> Result<()> {
         Ok(())
     }
 
-    /// Whether this machine has what it takes. Nothing is changed.
+    /// The doctor's findings on whether this machine can debug these GPUs. Nothing is changed.
     fn check(&mut self) -> Vec<Finding>;
 
-    /// Whether it is worth trying although a check has found a problem.
+    /// Whether the back end is worth trying although [`Backend::check`] has found a problem.
     fn may_work_despite_problems(&self) -> bool {
         false
     }
@@ -138,7 +142,7 @@ pub trait Backend {
         Vec::new()
     }
 
-    /// What its GPUs are, as compilers name them, as far as that is known.
+    /// The names that compilers have for this machine's GPUs, as far as they are known.
     fn targets(&self) -> Vec<String>;
 
     /// Variables to set in a program that is about to start, given the environment it would have.
@@ -201,7 +205,7 @@ impl From<&WaveInfo> for Launch {
 }
 
 impl Launch {
-    /// Those that these waves belong to.
+    /// The launches that these waves belong to.
     fn of(waves: &[WaveInfo]) -> Vec<Self> {
         let mut launches = BTreeMap::new();
         for wave in waves.iter().filter(|wave| wave.is_placed()) {
@@ -224,8 +228,8 @@ pub enum Event {
     Hooks(Vec<u64>),
     /// The device has suspended itself because of these waves.
     Stopped(Vec<Stop>),
-    /// The device has suspended itself because the [`Waves::Only`] that were resumed have had
-    /// their turn: they wait at a barrier for waves that are held, or have run for a while.
+    /// The device has suspended itself because the [`Waves::Only`] that were resumed have had their
+    /// turn: they wait at a barrier for waves that are held, or have run for a while.
     Stalled { at_barrier: bool },
     /// A transfer has moved all its bytes, and the device runs on. No later work of the transfer's
     /// stream starts until [`Watchpoints::release_transfer`].
@@ -236,7 +240,7 @@ pub enum Event {
 
 /// The GPU work of one process. All calls come from one thread.
 pub trait Device {
-    /// For the user: `software GPU (gfx90a)`.
+    /// The device's name for the user, as in `software GPU (gfx90a)`.
     fn name(&self) -> String;
 
     /// The apertures, if they are the same for all waves and known before there is one.
@@ -257,8 +261,8 @@ pub trait Device {
         None
     }
 
-    /// For an address that only the device can have code at, and that it takes in two forms, the
-    /// other one. A wave shows its PC in the form of the last breakpoint that it has reported.
+    /// The other form of an address that only the device can have code at, if the device takes it
+    /// in two. A wave shows its PC in the form of the last breakpoint that it has reported.
     fn other_form(&self, _address: u64) -> Option<u64> {
         None
     }
@@ -268,7 +272,7 @@ pub trait Device {
         false
     }
 
-    /// Makes contact with the driver in the program, if its library is there.
+    /// Attaches to the driver in the program, if its library is there.
     fn attach_driver(
         &mut self,
         _program: &mut dyn Program,
@@ -277,12 +281,12 @@ pub trait Device {
         Ok(())
     }
 
-    /// Takes leave of that driver, just before [`Device::detach`].
+    /// Detaches from the driver in the program, just before [`Device::detach`].
     fn detach_driver(&mut self, _program: &mut dyn Program) -> Result<()> {
         Ok(())
     }
 
-    /// A host thread has reached one of the [`Event::Hooks`].
+    /// Takes in that a host thread has reached one of the [`Event::Hooks`].
     fn hit_hook(&mut self, _address: u64) -> Result<()> {
         Ok(())
     }
@@ -292,12 +296,13 @@ pub trait Device {
         false
     }
 
-    /// The one among the hooks that ends the process at once. A child of `vfork` may come there too.
+    /// The hook that ends the process at once. A child of `vfork` may come there too.
     fn exit_hook(&self) -> Option<u64> {
         None
     }
 
-    /// Whether a fault has stopped it for good, so that [`Device::resume`] would end the program.
+    /// Whether a fault has stopped the device for good, so that [`Device::resume`] would end the
+    /// program.
     fn has_failed(&self) -> bool {
         false
     }
@@ -307,13 +312,13 @@ pub trait Device {
         1000
     }
 
-    /// Whether [`Waves::AllBut`] may name any.
+    /// Whether [`Waves::AllBut`] may name any wave.
     fn can_hold_waves(&self) -> bool {
         true
     }
 
-    /// Whether its memory lies in host mappings that the host's threads cannot access, where a
-    /// debugger reads zeros.
+    /// Whether the device's memory lies in host mappings that the host's threads cannot access,
+    /// where a debugger reads zeros.
     fn hides_in_host(&self) -> bool {
         false
     }
@@ -325,7 +330,7 @@ pub trait Device {
     /// It is called whether the device runs or not, and whether host threads run or not.
     fn poll(&mut self) -> Result<Option<Event>>;
 
-    /// Answers the oldest event that waits for it.
+    /// Acknowledges the oldest [`Event`] that waits for it.
     fn acknowledge(&mut self) -> Result<()>;
 
     /// Holds every wave, and starts no new one. Returns the stops that were not yet reported.
@@ -337,7 +342,7 @@ pub trait Device {
     /// with no debugger, unless that is a [`Violation`] which is not fatal.
     fn resume(&mut self, resume: &Resume) -> Result<()>;
 
-    /// The waves of a suspended device, in a stable order.
+    /// The waves of a suspended device, in a stable order; an error if the device runs.
     fn waves(&mut self) -> Result<Vec<WaveInfo>>;
 
     /// One wave of a suspended device; an error if it has ended.
@@ -349,7 +354,7 @@ pub trait Device {
     /// it owns and has read: zero means that the host should be asked.
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize>;
 
-    /// As [`Device::read`].
+    /// Writes global memory that the device owns. The result is as for [`Device::read`].
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize>;
 
     /// The length and text of an instruction, where the driver can tell more than the ISA.
@@ -357,7 +362,8 @@ pub trait Device {
         None
     }
 
-    /// Inserting twice, or removing what is not there, is no error. Reads never show a breakpoint.
+    /// Inserts a breakpoint. Inserting twice, or removing what is not there, is no error. Reads
+    /// never show a breakpoint.
     fn insert_breakpoint(&mut self, address: u64) -> Result<()>;
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<()>;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use super::Result;
 use crate::host::elf::Elf;
 
-/// Only the thread that is loading a library, or else every thread, is stopped.
+/// The process that a device attaches to. Only the thread that is loading a library, or else every
+/// thread, is stopped.
 pub trait Program {
     /// The loaded library whose file name begins so, and its bias.
     fn library(&mut self, name: &str) -> Option<(Elf, u64)>;
@@ -25,9 +26,9 @@ pub trait Program {
 /// How the debugger came to have a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum AttachKind {
-    /// It has watched all that the process has done with its libraries.
+    /// The debugger has seen all that the process has done with its libraries.
     Early,
-    /// It is the child of a fork, and has yet to run.
+    /// The process is the child of a fork, and has yet to run.
     Inherited,
     /// The process may have been using its GPU for some time.
     Late,

@@ -8,11 +8,11 @@ use crate::isa::{Lane, LaneMask, Space, WaveId};
 /// Which waves run.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Waves {
-    /// These alone, of which the first matters most; no new wave starts.
-    /// Ends in a stop or in [`super::Event::Stalled`], which also
-    /// comes when all of them have ended and none was stepping.
+    /// Only these waves run, of which the first matters most; no new wave starts. The run ends in a
+    /// stop or in [`super::Event::Stalled`], which also comes when all of them have ended and none
+    /// was stepping.
     Only(Vec<WaveId>),
-    /// All others, and new ones as they start.
+    /// All waves but these run, and new ones as they start.
     AllBut(Vec<WaveId>),
 }
 
@@ -29,8 +29,8 @@ pub enum Step {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Resume {
     pub waves: Waves,
-    /// Those of the running waves that stop by themselves. A wave that has to wait at a barrier
-    /// finishes its step only when the barrier opens.
+    /// The running waves that stop by themselves. A wave that has to wait at a barrier finishes its
+    /// step only when the barrier opens.
     pub steps: Vec<(WaveId, Step)>,
 }
 
@@ -44,11 +44,11 @@ pub struct Stop {
 pub enum Reason {
     /// The wave is at a breakpoint, and has not executed the instruction there.
     Breakpoint,
-    /// Its step is done. It may stand on a breakpoint, which is then not reported apart.
+    /// The wave's step is done. It may stand on a breakpoint, which is then not reported apart.
     Stepped,
-    /// It ended during its step.
+    /// The wave ended during its step.
     Ended,
-    /// These lanes made the watched access, in the instruction just executed.
+    /// The wave's `lanes` made the watched access, in the instruction just executed.
     Watch {
         id: WatchId,
         lanes: LaneMask,
@@ -59,11 +59,11 @@ pub enum Reason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Fault {
     pub kind: FaultKind,
-    /// The guilty lanes, or none if the device cannot name them.
+    /// The faulting lanes, or none if the device cannot name them.
     pub lanes: LaneMask,
     /// What happened, for the user: `store to 0x0, which is not device memory`.
     pub text: String,
-    /// If it is a check's report, and nothing that the hardware would raise.
+    /// The sanitizer's report, if the fault is one and nothing that the hardware would raise.
     pub violation: Option<Box<Violation>>,
 }
 

@@ -34,11 +34,12 @@ impl From<&[Check]> for Checks {
 /// What a check has found. The wave has not executed the instruction at its PC.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
-    /// The first is the stopped wave's.
+    /// The work-items that take part, of which the first is the stopped wave's.
     pub sites: Vec<Site>,
-    /// The code that they are in.
+    /// The code that the sites are in.
     pub code: Vec<LoadedCode>,
-    /// Unless it is, the wave goes on when resumed, as it would have with no check.
+    /// Whether the launch fails. If not, the wave goes on when resumed, as it would have with no
+    /// check.
     pub is_fatal: bool,
 }
 
@@ -54,14 +55,16 @@ pub struct Site {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Act {
-    /// An atomic load is the same instruction as a plain one, so only the source can tell them apart.
+    /// A read. An atomic load is the same instruction as a plain one, so only the source can tell
+    /// them apart.
     Read,
-    /// The same holds for stores.
+    /// A write, which may be an atomic store for the same reason.
     Write,
     Atomic,
     Wait,
     Spin,
-    /// Without having come to a barrier. Only the source can tell whether it has returned early.
+    /// The end of a work-item that has not come to a barrier. Only the source can tell whether it
+    /// has returned early.
     End,
 }
 

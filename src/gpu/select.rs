@@ -38,7 +38,7 @@ impl Backends {
         Ok(backends)
     }
 
-    /// Starts none until a program needs it.
+    /// Starts no back end until a program needs it.
     pub fn idle(request: Request) -> Self {
         Self { request, started: Vec::new() }
     }
@@ -47,7 +47,7 @@ impl Backends {
         self.request
     }
 
-    /// Takes in one that stands for no GPU of this machine.
+    /// Takes in a back end that stands for no GPU of this machine.
     pub fn adopt(&mut self, backend: Box<dyn Backend>) -> BackendId {
         self.started.push((Kind::None, backend));
         BackendId(self.started.len() - 1)
@@ -71,7 +71,7 @@ impl Backends {
         self.started.iter().position(|(started, _)| *started == kind).map(BackendId)
     }
 
-    /// For a program that is about to start with this environment.
+    /// Chooses the back end for a program that is about to start with this environment.
     pub fn for_program(&mut self, program: &Path, environment: &[(OsString, OsString)]) -> Choice {
         let kind = match self.request.kind {
             Kind::Auto => Kind::needed_by(program, environment),
@@ -95,7 +95,8 @@ impl Backends {
         }
     }
 
-    /// For one that is to run with its GPU left alone. Only the software GPU has to be there.
+    /// Chooses the back end for a program that is to run with its GPU left alone. Only the software
+    /// GPU has to be there.
     pub fn for_undebugged_program(
         &mut self,
         program: &Path,
@@ -116,7 +117,8 @@ impl Backends {
     /// Whether a running process may have work on a GPU that can be debugged.
     pub fn may_serve(&self, pid: Pid) -> bool {
         let is_library = |name: &str| VENDORS.iter().any(|vendor| vendor.is_library(name));
-        self.software().is_some() || self.may_be_used() && Libraries::loaded_in(pid).any(is_library)
+        self.software().is_some()
+            || (self.may_be_used() && Libraries::loaded_in(pid).any(is_library))
     }
 
     pub fn for_running_program(&mut self, pid: Pid) -> Choice {
@@ -131,7 +133,8 @@ impl Backends {
         }
     }
 
-    /// Any program may load a GPU's runtime later, and these back ends are idle until it does.
+    /// Chooses the machine's usual back end. Any program may load a GPU's runtime later, and the
+    /// back end is idle until then.
     fn for_any_program(&mut self) -> Choice {
         let kind = usual_vendor().map(Kind::Hardware);
         Choice { backend: kind.and_then(|kind| self.start(kind).ok()), notes: Vec::new() }
@@ -146,9 +149,8 @@ impl Backends {
         let backend = self.get(id);
         let mut findings = backend.check();
         let is_usable = !has_problem(&findings) || backend.may_work_despite_problems();
-        if is_usable {
-            findings
-                .extend(program.into_iter().flat_map(|path| compatibility::check(path, backend)));
+        if is_usable && let Some(program) = program {
+            findings.extend(compatibility::check(program, backend));
         }
         let notes = complaints(kind.title(), is_usable, &findings).into_iter().collect();
         Choice { backend: is_usable.then_some(id), notes }
@@ -184,7 +186,7 @@ impl Backends {
     }
 }
 
-/// A statically linked server cannot load a vendor's library.
+/// Whether the server is linked statically, and so cannot load a vendor's library.
 fn is_static() -> bool {
     !Libraries::loaded_in(Pid::this()).any(|name| name.contains(".so"))
 }

@@ -5,11 +5,12 @@ use std::fmt;
 use super::Backend;
 use crate::diagnosis::Machine;
 
-/// Libraries go by how their file names begin.
+/// A maker of GPUs, and how to recognize its machines and programs. Libraries go by how their file
+/// names begin.
 pub struct Vendor {
     /// The value of `--gpu`.
     pub name: &'static str,
-    /// For the user, after "an" or "the".
+    /// The GPU's name for the user, to follow "an" or "the".
     pub title: &'static str,
     /// The libraries that only a program with kernels for these GPUs links to.
     pub apis: &'static [&'static str],
@@ -21,9 +22,11 @@ pub struct Vendor {
     pub calls: &'static [&'static str],
     /// Whether there is such a GPU at all, usable or not.
     pub has_gpu: fn(&Machine) -> bool,
-    /// Where most such GPUs only drive a screen: whether this machine's is set up for debugging.
+    /// Whether this machine's GPU is set up for debugging, for a vendor whose GPUs mostly drive a
+    /// screen.
     pub is_set_up: Option<fn(&Machine) -> bool>,
-    /// Does nothing slow. Unless it `is_a_guess`, the user has asked for it by name.
+    /// Starts the back end, doing nothing slow. Unless it `is_a_guess`, the user has asked for it
+    /// by name.
     pub start: fn(is_a_guess: bool) -> Box<dyn Backend>,
 }
 
@@ -32,7 +35,7 @@ impl Vendor {
         self.apis.iter().any(|start| library.starts_with(start))
     }
 
-    /// All those through which a program reaches these GPUs.
+    /// All the libraries through which a program reaches these GPUs.
     pub(super) fn libraries(&self) -> impl Iterator<Item = &'static str> {
         self.apis.iter().chain(self.drivers).copied()
     }
@@ -45,7 +48,7 @@ impl Vendor {
         (self.has_gpu)(&Machine::here())
     }
 
-    /// Whether this machine has one that is there to run kernels.
+    /// Whether this machine has such a GPU that is there to run kernels.
     pub(super) fn is_for_kernels(&self) -> bool {
         self.is_set_up.unwrap_or(self.has_gpu)(&Machine::here())
     }

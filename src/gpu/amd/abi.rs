@@ -122,7 +122,7 @@ pub const EVENT_INFO_RUNTIME_STATE: Query<EventId, u32> = query(6);
 
 pub type Getter<Of> = unsafe extern "C" fn(Of, u32, usize, *mut c_void) -> Status;
 
-/// What can be asked about.
+/// A kind of handle that a [`Query`] can be about.
 pub trait Subject: Copy {
     fn getter(functions: &Functions) -> Getter<Self>;
 }
@@ -173,7 +173,7 @@ pub type ClientThreadId = *mut c_void;
 pub type SymbolizerId = *mut c_void;
 pub type Symbolizer = Option<unsafe extern "C" fn(SymbolizerId, u64, *mut *mut c_char) -> Status>;
 
-/// From version 0.76.
+/// The client's callbacks, from version 0.76.
 #[repr(C)]
 #[derive(Clone, Copy)]
 #[rustfmt::skip]
@@ -187,7 +187,7 @@ pub struct Callbacks {
     pub log_message: unsafe extern "C" fn(u32, *const c_char),
 }
 
-/// Up to version 0.71.
+/// The client's callbacks, up to version 0.71.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct OldCallbacks {
@@ -199,7 +199,7 @@ pub struct OldCallbacks {
     pub log_message: unsafe extern "C" fn(u32, *const c_char),
 }
 
-/// The one function that every version has alike.
+/// `amd_dbgapi_get_version`, the only function that every version has alike.
 pub type GetVersion = unsafe extern "C" fn(*mut u32, *mut u32, *mut u32);
 
 macro_rules! functions {
@@ -209,7 +209,7 @@ macro_rules! functions {
         }
 
         impl Functions {
-            /// Fails with the name of one that is missing.
+            /// Looks the functions up. Fails with the name of one that is missing.
             ///
             /// # Safety
             /// The library must be a version of amd-dbgapi that this file describes.

@@ -8,7 +8,7 @@ use crate::gpu::Result;
 use crate::isa::amdgpu::decode::{self, Instruction, Op, Operand, Segment, Transfer};
 use crate::isa::{self, Lane, Space, WaveState};
 
-/// Every instruction that we can decode and that reaches global memory has this length.
+/// The length of every instruction that can be decoded and that reaches global memory.
 const LENGTH: usize = 8;
 
 pub struct MemoryAccess {

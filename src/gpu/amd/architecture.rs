@@ -5,7 +5,7 @@ use super::library::Library;
 use crate::gpu::{Error, Result};
 use crate::isa::amdgpu::target::Target;
 
-/// Instructions are made of these, and the breakpoint instruction is one.
+/// The unit that instructions are made of. The breakpoint instruction is one word.
 pub type Word = [u8; 4];
 
 #[derive(Clone, Copy, Debug)]
@@ -15,7 +15,7 @@ pub struct Architecture {
     pub trap: Word,
     /// How far past a breakpoint instruction a wave stops.
     pub pc_adjust: u64,
-    pub longest_instruction: usize,
+    pub max_instruction_size: usize,
     pub pc: RegisterId,
     pub generic: AddressSpaceId,
     pub shared: AddressSpaceId,
@@ -32,7 +32,7 @@ impl Architecture {
             target,
             trap: library.breakpoint_instruction(id)?.try_into().map_err(odd)?,
             pc_adjust: library.info(id, abi::ARCHITECTURE_INFO_BREAKPOINT_INSTRUCTION_PC_ADJUST)?,
-            longest_instruction: library
+            max_instruction_size: library
                 .info(id, abi::ARCHITECTURE_INFO_LARGEST_INSTRUCTION_SIZE)?
                 as usize,
             pc: library.info(id, abi::ARCHITECTURE_INFO_PC_REGISTER)?,

@@ -13,7 +13,8 @@ use super::abi::{self, BreakpointId, Callbacks, ClientProcessId, OldCallbacks, S
 /// A process, as the callbacks know it. Its address is its `ClientProcessId`.
 pub struct Client {
     pub pid: Pid,
-    /// It stays with the program that the process ran at first, through any `exec`.
+    /// The process's `/proc/PID/mem`, which stays with the program that it ran at first, through
+    /// any `exec`.
     pub memory: File,
     /// The breakpoints that the library wants in the host's code.
     pub hooks: RefCell<Vec<(BreakpointId, u64)>>,
@@ -73,7 +74,7 @@ unsafe extern "C" fn client_process_get_info(
     unsafe { get_os_pid(id, value.cast()) }
 }
 
-/// The program cannot reach the address before the event that this belongs to is acknowledged.
+/// Records a hook. The program cannot reach it before the event that it belongs to is acknowledged.
 unsafe extern "C" fn insert_breakpoint(
     id: ClientProcessId,
     address: u64,

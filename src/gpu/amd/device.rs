@@ -135,7 +135,7 @@ impl Device for AmdDevice {
     fn disassemble(&mut self, address: u64) -> Option<(usize, String)> {
         let session = self.connection.session()?;
         let architecture = session.code.architecture_at(address).ok()?;
-        let bytes = session.code.read(&session.process, address, architecture.longest_instruction);
+        let bytes = session.code.read(&session.process, address, architecture.max_instruction_size);
         let bytes =
             bytes.ok().filter(|bytes| decode::decode(architecture.target, bytes).is_err())?;
         session.library().disassemble(architecture.id, address, &bytes).ok()

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use super::library::{Library, Unfit, VERSIONS};
+use super::library::{Library, Unusable, VERSIONS};
 use super::topology::{self, NODES, Node};
 use crate::diagnosis::{Check, Finding, Machine, any_one_of};
 use crate::isa::amdgpu::target::Target;
@@ -30,7 +30,7 @@ pub fn has_gpu(machine: &Machine) -> bool {
         || !machine.gpus_on_bus(PCI_VENDOR).is_empty()
 }
 
-/// Returns the library too, if one will serve.
+/// Checks the driver, the library and each GPU. Returns the library too, if one will serve.
 pub fn run(machine: &Machine) -> (Vec<Finding>, Option<Library>) {
     let mut findings = driver(machine);
     let (finding, library) = library();
@@ -161,18 +161,18 @@ fn library() -> (Finding, Option<Library>) {
                 let found = format!("{} is version {}", library.path.display(), library.version);
                 return (check.ok(found), Some(library));
             }
-            Err(unfit) => complaints.push(complaint(&path, unfit)),
+            Err(unusable) => complaints.push(complaint(&path, unusable)),
         }
     }
     (check.problem(complaints.join("; "), install), None)
 }
 
-fn complaint(path: &Path, unfit: Unfit) -> String {
+fn complaint(path: &Path, unusable: Unusable) -> String {
     let path = path.display();
-    match unfit {
-        Unfit::Unloadable(cause) => format!("amd-dbgapi cannot be loaded ({cause})"),
-        Unfit::Broken(cause) => format!("{path} is not a working amd-dbgapi: {cause}"),
-        Unfit::Version(version) => {
+    match unusable {
+        Unusable::Unloadable(cause) => format!("amd-dbgapi cannot be loaded ({cause})"),
+        Unusable::Broken(cause) => format!("{path} is not a working amd-dbgapi: {cause}"),
+        Unusable::Version(version) => {
             let age = if version < VERSIONS.start { "too old" } else { "newer than this wavestub" };
             format!("{path} is version {version}, which is {age}")
         }
@@ -187,10 +187,10 @@ fn gpu(machine: &Machine, node: &Node, library: Option<&Library>) -> Vec<Finding
     let mut findings = vec![support, access];
     if node.can_trap() {
         findings.push(firmware(&name, node));
-        findings.extend((!node.can_watch()).then(|| {
+        if !node.can_watch() {
             let remedy = "use a breakpoint with a condition in their place";
-            watchpoints.warning(format!("{name} has no watchpoints"), remedy)
-        }));
+            findings.push(watchpoints.warning(format!("{name} has no watchpoints"), remedy));
+        }
     }
     findings
 }
@@ -223,7 +223,7 @@ fn firmware(name: &str, node: &Node) -> Finding {
     let needed = least.unwrap_or("firmware that the driver can debug with".into());
     let check = Check { name: "amd.firmware", needed: &needed };
     let found = format!("{name} has firmware {}", node.firmware);
-    if node.has_fit_firmware() {
+    if node.has_usable_firmware() {
         return check.ok(found);
     }
     check.problem(

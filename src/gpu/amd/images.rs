@@ -9,8 +9,8 @@ use super::library::{Attachment, Failure, Location};
 use crate::diagnosis::describe;
 use crate::host::files::Root;
 
-/// Far above any real code object.
-const LARGEST_IMAGE: u64 = 4 << 30;
+/// A limit far above the size of any real code object.
+const MAX_IMAGE_SIZE: u64 = 4 << 30;
 
 /// Why a code object cannot be had.
 #[derive(Debug, thiserror::Error)]
@@ -35,7 +35,7 @@ pub enum Unreadable {
 pub fn fetch(process: &Attachment, uri: &[u8]) -> Result<Vec<u8>, Unreadable> {
     let Source { file, offset, size } = Source::parse(uri).ok_or(Unreadable::Name)?;
     let buffer = |size| match size {
-        ..=LARGEST_IMAGE => Ok(vec![0; size as usize]),
+        ..=MAX_IMAGE_SIZE => Ok(vec![0; size as usize]),
         _ => Err(Unreadable::Size(size)),
     };
     let Some(path) = file else {

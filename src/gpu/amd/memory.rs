@@ -11,7 +11,7 @@ use crate::host::maps;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     Host,
-    /// As far as this address.
+    /// The device owns the memory up to `end`.
     Device {
         end: u64,
     },

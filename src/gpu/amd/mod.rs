@@ -48,14 +48,15 @@ pub const VENDOR: Vendor = Vendor {
     start: |is_a_guess| Box::new(Amd::new(is_a_guess)),
 };
 
-/// What the checks have found.
+/// What the doctor has found.
 struct Readiness {
     findings: Vec<Finding>,
-    /// Unless there is a problem.
+    /// The library, unless the findings have a problem.
     library: Option<Rc<Library>>,
 }
 
-/// The library is large, so nothing is checked until a program turns out to use the GPU.
+/// The readiness that the back end shares with its devices. The library is large, so nothing is
+/// checked until a program turns out to use the GPU.
 type Shared = Rc<LazyCell<Readiness>>;
 
 struct Amd {
@@ -64,7 +65,8 @@ struct Amd {
 }
 
 impl Amd {
-    /// Unless it `awaits_runtime`, it attaches to every program, even one linked statically.
+    /// Unless it `awaits_runtime`, the back end attaches to every program, even one linked
+    /// statically.
     fn new(awaits_runtime: bool) -> Self {
         let check = || {
             let (findings, library) = doctor::run(&Machine::here());

@@ -12,9 +12,9 @@ use crate::isa::amdgpu::target::{Generation, Target, special};
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Slot {
     pub register: Register,
-    /// In bytes. Each lane of a vector register is four further on.
+    /// The offset in bytes. Each lane of a vector register is four further on.
     pub offset: u64,
-    /// If it is a single bit of the word there.
+    /// The number of the bit, for a register that is a single bit of the word there.
     pub bit: Option<u32>,
 }
 
@@ -56,7 +56,7 @@ pub fn slots(target: Target, name: &str, size: u64) -> Vec<Slot> {
 pub struct Table(HashMap<Register, (RegisterId, Slot)>);
 
 impl Table {
-    /// The list of an architecture repeats names, and only a wave's own tells which is meant.
+    /// Reads a wave's own list of registers, since that of an architecture repeats names.
     pub fn of(library: &Library, wave: WaveId, target: Target) -> Outcome<Self> {
         let mut table = HashMap::new();
         for id in library.registers(wave)? {

@@ -138,8 +138,9 @@ impl Session {
                 }
                 abi::EVENT_KIND_CODE_OBJECT_LIST_UPDATED => self.announce_code(event)?,
                 _ => {
-                    let is_release = kind == abi::EVENT_KIND_BREAKPOINT_RESUME;
-                    self.held_threads = self.held_threads.saturating_sub(is_release.into());
+                    if kind == abi::EVENT_KIND_BREAKPOINT_RESUME {
+                        self.held_threads = self.held_threads.saturating_sub(1);
+                    }
                     self.library().finish_event(event)?;
                 }
             }

@@ -108,8 +108,8 @@ impl WaveState for StoppedWave<'_> {
         let (library, handle) = (&self.process.library, self.wave.handle());
         let (id, slot) = self.find(register, lane)?;
         if let Some(bit) = slot.bit {
-            value =
-                library.read_register(handle, id, slot.offset)? & !(1 << bit) | (value & 1) << bit;
+            value = (library.read_register(handle, id, slot.offset)? & !(1 << bit))
+                | ((value & 1) << bit);
         }
         Ok(library.write_register(handle, id, slot.offset, &value.to_le_bytes())?)
     }
@@ -119,7 +119,7 @@ impl WaveState for StoppedWave<'_> {
             let location = self.location(space, lane, address, buffer.len())?;
             self.process.read(location, buffer)? == buffer.len()
         };
-        is_whole.then_some(()).ok_or_else(|| out_of_reach(space, address))
+        if is_whole { Ok(()) } else { Err(out_of_reach(space, address)) }
     }
 
     fn write(&mut self, space: Space, lane: Lane, address: u64, data: &[u8]) -> Result<()> {
@@ -129,6 +129,6 @@ impl WaveState for StoppedWave<'_> {
             let location = self.location(space, lane, address, data.len())?;
             self.process.write(location, data)? == data.len()
         };
-        is_whole.then_some(()).ok_or_else(|| out_of_reach(space, address))
+        if is_whole { Ok(()) } else { Err(out_of_reach(space, address)) }
     }
 }

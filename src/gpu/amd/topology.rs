@@ -11,7 +11,7 @@ const CAN_TRAP: u64 = 0x8000;
 const FIRMWARE_CAN_DEBUG: u64 = 0x2000_0000;
 
 pub struct Node {
-    /// As in `gfx90a`.
+    /// The GPU's name for compilers, as in `gfx90a`.
     pub target: String,
     pub render_node: String,
     pub firmware: u64,
@@ -23,7 +23,7 @@ impl Node {
         self.capability & CAN_TRAP != 0
     }
 
-    pub fn has_fit_firmware(&self) -> bool {
+    pub fn has_usable_firmware(&self) -> bool {
         self.capability & FIRMWARE_CAN_DEBUG != 0
     }
 
@@ -39,7 +39,8 @@ impl Node {
     }
 }
 
-/// Processors are nodes too, and a GPU that a container may not use cannot be read.
+/// The nodes that are GPUs. Processors are nodes too, and a GPU that a container may not use cannot
+/// be read.
 pub fn gpus(machine: &Machine) -> Vec<Node> {
     let gpu = |node: String| {
         let text = machine.read(&format!("{node}/properties"))?;

@@ -20,7 +20,7 @@ const ARGUMENT_SIZE_OFFSET: u64 = 8;
 #[derive(Default)]
 pub struct Dispatch {
     entry: u64,
-    /// In work-items, which need not fill the last blocks.
+    /// The size of the grid in work-items, which need not fill the last blocks.
     grid: [u32; 3],
     block: [u32; 3],
     pub arguments: Range<u64>,
@@ -60,16 +60,16 @@ pub struct Wave {
     pub architecture: Architecture,
     pub dispatch: Rc<Dispatch>,
     pub goal: Goal,
-    /// The library has reported it stopped, and we have not resumed it since.
+    /// Whether the library has reported the wave stopped, and it has not been resumed since.
     pub is_stopped: bool,
-    /// Where it last stopped.
+    /// Where the wave last stopped.
     pub pc: u64,
-    /// The access that has faulted, which it has stopped just after.
+    /// The address of the faulting access, which the wave has stopped just after.
     pub faulting_pc: Option<u64>,
-    /// A breakpoint at its PC has been reported.
+    /// Whether a breakpoint at the wave's PC has been reported.
     pub passes_breakpoint: bool,
     pub displaced: Option<DisplacedSteppingId>,
-    /// What the runtime must hear of when it goes on.
+    /// The exceptions that the runtime must hear of when the wave goes on.
     pub exceptions: i32,
 }
 
@@ -153,9 +153,12 @@ impl Waves {
                 new
             }
         };
-        (info.launch, info.entry, info.grid_dim) = (id.0, dispatch.entry, dispatch.blocks());
-        (info.block, info.block_dim, info.index) =
-            (block.into(), dispatch.size_of_block(block), index);
+        info.launch = id.0;
+        info.entry = dispatch.entry;
+        info.grid_dim = dispatch.blocks();
+        info.block = block.into();
+        info.block_dim = dispatch.size_of_block(block);
+        info.index = index;
         let work_items = info.block_dim.count().saturating_sub(u64::from(index) * u64::from(width));
         info.lanes = (0..work_items.min(width.into()) as u8).map(Lane).collect();
         Ok((info, dispatch))

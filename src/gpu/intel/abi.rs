@@ -128,7 +128,7 @@ pub struct Functions {
     pub properties: unsafe extern "C" fn(Handle, *mut DeviceProperties) -> Status,
     pub debug_properties: unsafe extern "C" fn(Handle, *mut DebugProperties) -> Status,
     pub register_sets: List<RegisterSet>,
-    /// Loaders before 1.9 lack it.
+    /// Loaders before 1.9 lack this function.
     pub thread_register_sets:
         Option<unsafe extern "C" fn(Handle, Slot, *mut u32, *mut RegisterSet) -> Status>,
     pub attach: unsafe extern "C" fn(Handle, *const u32, *mut Handle) -> Status,

@@ -1,4 +1,4 @@
-//! Gets the gpus to a process's GPUs.
+//! Attaches to a process's GPUs.
 //!
 //! The driver lets a debugger attach only once the program has opened its GPU, and tells nobody when
 //! that is. So it is tried whenever the program loads a library or calls the loader in earnest, and
@@ -14,8 +14,8 @@ use super::loader::{AttachedGpu, Failure, Gpu, Outcome};
 use super::{VARIABLE, abi};
 
 const RETRY_INTERVAL: Duration = Duration::from_millis(250);
-/// After a vain try, none is made on the off chance for this many times as long as it took.
-const REST: u32 = 20;
+/// After a failed try, none is made on the off chance for this many times as long as it took.
+const BACKOFF_FACTOR: u32 = 20;
 const DEVICES: &str = "/dev/dri";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,22 +30,22 @@ pub enum Trigger {
 
 pub struct Attempts {
     next_poll: Instant,
-    rests_until: Instant,
-    /// The last one found some GPUs ready and others not, as in the middle of `zeInit`.
+    backs_off_until: Instant,
+    /// Whether the last try found some GPUs ready and others not, as in the middle of `zeInit`.
     was_partial: bool,
 }
 
 impl Attempts {
     pub fn new() -> Self {
-        Self { next_poll: Instant::now(), rests_until: Instant::now(), was_partial: false }
+        Self { next_poll: Instant::now(), backs_off_until: Instant::now(), was_partial: false }
     }
 
     pub fn time_to_next(&self) -> Duration {
         self.next_poll.saturating_duration_since(Instant::now())
     }
 
-    /// The gpus that there will ever be, and what to say of those that are missing. `None` if it is
-    /// too early.
+    /// Tries to attach. Returns all the GPUs that will ever be attached, and what to say of those
+    /// that are missing; or `None` if it is too early.
     pub fn make(
         &mut self,
         gpus: &[Gpu],
@@ -55,7 +55,7 @@ impl Attempts {
         let start = Instant::now();
         match trigger {
             Trigger::Poll if start < self.next_poll => return None,
-            Trigger::Library if start < self.rests_until => return None,
+            Trigger::Library if start < self.backs_off_until => return None,
             _ => self.next_poll = start + RETRY_INTERVAL,
         }
         if matches!(trigger, Trigger::Library | Trigger::Poll) && !may_have_gpu_open(pid) {
@@ -76,20 +76,21 @@ impl Attempts {
             return Some((gpus, Some(complaint)));
         }
         self.was_partial = !gpus.is_empty();
-        self.rests_until = Instant::now() + REST * start.elapsed();
-        self.next_poll = self.next_poll.max(self.rests_until);
+        self.backs_off_until = Instant::now() + BACKOFF_FACTOR * start.elapsed();
+        self.next_poll = self.next_poll.max(self.backs_off_until);
         None
     }
 }
 
-/// Tiles go first, so that other processes can be debugged on the others.
+/// Attaches to a GPU's tiles, or failing that to the whole GPU. With tiles, other processes can be
+/// debugged on the others.
 fn attach(gpu: &Gpu, pid: Pid) -> Vec<Outcome<AttachedGpu>> {
     let tiles = gpu.tiles().unwrap_or_default();
     let tiles: Vec<_> = tiles.iter().map(|tile| tile.attach(pid)).collect();
     if tiles.iter().any(Outcome::is_ok) { tiles } else { vec![gpu.attach(pid)] }
 }
 
-/// Where GPUs are reached in some other way, nothing can be told.
+/// Whether the process has a render node open, or the machine reaches its GPUs in some other way.
 fn may_have_gpu_open(pid: Pid) -> bool {
     let is_gpu = |file: std::fs::DirEntry| {
         std::fs::read_link(file.path()).is_ok_and(|target| target.starts_with(DEVICES))

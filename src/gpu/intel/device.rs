@@ -20,7 +20,7 @@ use crate::isa::intel::{APERTURES, Kernel, other_form, untagged};
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 
 const HOOKS: [&str; 2] = ["zeContextCreate", "zeModuleCreate"];
-/// An access that leaves an allocation fails whole.
+/// No access crosses a page of this size, since one that leaves an allocation fails whole.
 const PAGE: u64 = 1 << 12;
 
 enum Stage {

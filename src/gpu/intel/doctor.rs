@@ -5,7 +5,8 @@ use super::loader::{Gpu, Loader, NAME, PCI_VENDOR};
 use crate::diagnosis::{Check, Finding, Machine, Status, any_one_of, has_problem};
 use crate::isa::intel::{find_disassembler, registers};
 
-/// Under a card's directory: Intel's own i915, the backported xe, and xe with the debug patches.
+/// The files under a card's directory that switch debugging on: for Intel's own i915, the
+/// backported xe, and xe with the debug patches.
 const SWITCHES: [&str; 3] =
     ["prelim_enable_eu_debug", "device/prelim_enable_eudebug", "device/enable_eudebug"];
 
@@ -22,14 +23,14 @@ fn cards(machine: &Machine) -> Vec<String> {
     machine.list("/sys/class/drm").into_iter().filter(is_intels).collect()
 }
 
-/// Someone has then set this machine up for debugging.
+/// Whether the kernel can debug a GPU, for which someone must have set this machine up.
 pub fn has_kernel_support(machine: &Machine) -> bool {
     !has_problem(&check_kernel(machine))
 }
 
 pub struct Readiness {
     pub findings: Vec<Finding>,
-    /// Those that the driver offers to debug.
+    /// The GPUs that the driver offers to debug.
     pub gpus: Vec<Gpu>,
 }
 
@@ -85,7 +86,8 @@ fn check_gpu(gpu: &Gpu) -> Finding {
     }
 }
 
-/// With the variable, a program loses each GPU that cannot be debugged.
+/// Warns of the GPUs that a program would lose by [`VARIABLE`], which are those that cannot be
+/// debugged.
 fn check_variable(findings: &[Finding], is_forced: bool) -> Option<Finding> {
     let needed = format!("{VARIABLE} only where every GPU that the program uses can be debugged");
     let check = Check { name: "intel.variable", needed: &needed };

@@ -1,7 +1,7 @@
 //! Which work-items a thread has.
 //!
-//! Its `r0` has the group and its own number in it. The sizes are in a block that the driver puts
-//! before a kernel's arguments whenever the program is being debugged.
+//! A thread's `r0` has the group and the thread's number in it. The sizes are in a block that the
+//! driver puts before a kernel's arguments whenever the program is being debugged.
 
 use super::abi::Slot;
 use super::loader::{AttachedGpu, Location};
@@ -21,9 +21,9 @@ pub struct Identity {
     /// The address of the launch's arguments.
     pub payload: u64,
     pub grid: Option<Grid>,
-    /// Its first instruction's offset, if the GPU tells.
+    /// The offset of the thread's first instruction, if the GPU tells.
     pub first: Option<u32>,
-    /// The lanes that it began with.
+    /// The lanes that the thread began with.
     pub dispatched: u32,
     group: Dim3,
     index: u32,
@@ -51,7 +51,8 @@ pub struct Grid {
 }
 
 impl Grid {
-    /// `None` unless what is there makes sense as the block.
+    /// Reads the block before the arguments. Returns `None` unless what is there makes sense as
+    /// one.
     fn read(gpu: &AttachedGpu, payload: Location) -> Option<Self> {
         let mut block = [0; BLOCK_SIZE];
         gpu.read(payload, &mut block).ok()?;
@@ -78,7 +79,9 @@ impl Grid {
         let last =
             u64::from(index) * u64::from(info.width) + u64::from(info.lanes.iter().last()?.0);
         let is_inside = group.x < groups.x && group.y < groups.y && group.z < groups.z;
-        (is_inside && last < group_size.count()).then_some(())?;
+        if !is_inside || last >= group_size.count() {
+            return None;
+        }
         let info =
             WaveInfo { grid_dim: groups, block_dim: group_size, block: group, index, ..info };
         if [group_size.x, group_size.y, group_size.z].iter().filter(|size| **size > 1).count() < 2 {

@@ -17,7 +17,7 @@ use crate::isa;
 pub const NAME: &str = "libze_loader.so";
 pub const PCI_VENDOR: u16 = 0x8086;
 /// No list of the driver's, and no register, is nearly so long.
-const MOST: u32 = 1 << 12;
+const MAX_COUNT: u32 = 1 << 12;
 
 /// A call that did not succeed.
 #[derive(Clone, Copy, Debug)]
@@ -73,11 +73,11 @@ macro_rules! call {
     }};
 }
 
-/// Asks first how many there are.
+/// Gets a list from a call that is first asked for its length.
 fn list<T: Clone>(blank: T, ask: impl Fn(*mut u32, *mut T) -> Outcome<()>) -> Outcome<Vec<T>> {
     let mut count = 0;
     ask(&mut count, null_mut())?;
-    count = count.min(MOST);
+    count = count.min(MAX_COUNT);
     let mut all = vec![blank; count as usize];
     if count > 0 {
         ask(&mut count, all.as_mut_ptr())?;
@@ -91,16 +91,16 @@ fn register_sets(
 ) -> Outcome<Rc<[RegisterSet]>> {
     let head = Head(abi::STRUCTURE_TYPE_DEBUG_REGSET_PROPERTIES, 0);
     let mut sets = list(RegisterSet { head, ..RegisterSet::default() }, ask)?;
-    sets.retain(|set| (1..MOST).contains(&set.count) && (1..MOST).contains(&set.bytes));
+    sets.retain(|set| (1..MAX_COUNT).contains(&set.count) && (1..MAX_COUNT).contains(&set.bytes));
     Ok(sets.into())
 }
 
-/// It is never unloaded, since drivers keep threads of their own.
+/// The loader's functions. The library is never unloaded, since drivers keep threads of their own.
 #[derive(Clone, Copy)]
 pub struct Loader(&'static Functions);
 
 impl Loader {
-    /// The error is in the system's words.
+    /// Opens the loader. An error is in the dynamic loader's words.
     pub fn open() -> Result<Self, String> {
         // SAFETY: the loader's initialisers only set up its own tables.
         let library = unsafe { Library::new(format!("{NAME}.1")) };
@@ -230,7 +230,7 @@ pub struct AttachedGpu {
     functions: &'static Functions,
     handle: Handle,
     pub description: Gpu,
-    /// With the fewest general registers that a thread may have.
+    /// The GPU's register sets, with the fewest general registers that a thread may have.
     pub sets: Rc<[RegisterSet]>,
 }
 
@@ -243,7 +243,7 @@ impl AttachedGpu {
         }
     }
 
-    /// Does nothing for an event that does not ask for it.
+    /// Acknowledges an event, if the event asks for that.
     pub fn acknowledge(&self, event: &Event) -> Outcome<()> {
         if event.flags & abi::DEBUG_EVENT_FLAG_NEED_ACK == 0 {
             return Ok(());
@@ -263,7 +263,7 @@ impl AttachedGpu {
         }
     }
 
-    /// All of it or none.
+    /// Fills the whole buffer, or fails.
     pub fn read(&self, location: Location, buffer: &mut [u8]) -> Outcome<()> {
         let (space, size, to) = (location.describe(), buffer.len(), buffer.as_mut_ptr());
         call!(
@@ -290,7 +290,7 @@ impl AttachedGpu {
         )
     }
 
-    /// A stopped thread's own, where the loader can tell them.
+    /// A stopped thread's own register sets, where the loader can tell them, or else the GPU's.
     pub fn register_sets(&self, slot: Slot) -> Rc<[RegisterSet]> {
         let own = self.functions.thread_register_sets.and_then(|ask| {
             register_sets(|n, all| call!("list registers", ask, self.handle, slot, n, all)).ok()

@@ -2,7 +2,8 @@
 //!
 //! `abi` and `loader` are the binding, and `doctor` says whether it can work here. A `device` waits
 //! until the program has opened its GPUs, and then has a `session` with them: their `modules`, and
-//! the `threads` that have stopped, which `run_control` moves. `grid` says which work-items a thread has.
+//! the `threads` that have stopped, which `run_control` moves. `grid` says which work-items a
+//! thread has.
 
 pub mod abi;
 mod attach;
@@ -30,7 +31,8 @@ use crate::diagnosis::{Finding, Machine, has_problem};
 use crate::isa::{self, Isa};
 use doctor::Readiness;
 
-/// With this the driver prepares a program's GPUs for debugging, and drops any that it cannot.
+/// The variable with which the driver prepares a program's GPUs for debugging, and drops any that
+/// it cannot.
 const VARIABLE: &str = "ZET_ENABLE_PROGRAM_DEBUGGING";
 
 pub const VENDOR: Vendor = Vendor {
@@ -45,7 +47,8 @@ pub const VENDOR: Vendor = Vendor {
     start: |_| Box::new(Intel(Rc::new(LazyCell::new(|| doctor::run(&Machine::here()))))),
 };
 
-/// Starting the driver takes long, so nothing is checked until a program may need it.
+/// The readiness that the back end shares with its devices. Starting the driver takes long, so
+/// nothing is checked until a program may need it.
 type Shared = Rc<LazyCell<Readiness>>;
 
 struct Intel(Shared);
@@ -70,8 +73,10 @@ impl Backend for Intel {
     }
 
     fn environment(&mut self, _: &[(OsString, OsString)]) -> Result<Vec<(OsString, OsString)>> {
-        let is_safe = !has_problem(&self.0.findings);
-        Ok(Vec::from_iter(is_safe.then(|| (VARIABLE.into(), "1".into()))))
+        if has_problem(&self.0.findings) {
+            return Ok(Vec::new());
+        }
+        Ok(vec![(VARIABLE.into(), "1".into())])
     }
 
     fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>> {

@@ -11,23 +11,24 @@ use crate::isa::intel::instruction::{Instruction, MAX_SIZE};
 use crate::isa::intel::{Kernel, Zebin, other_form};
 
 /// No module is nearly so large.
-const LARGEST: u64 = 4 << 30;
+const MAX_MODULE_SIZE: u64 = 4 << 30;
 
 pub struct Module {
     pub id: CodeId,
     pub zebin: Rc<Zebin>,
-    /// Its lowest address, by which events name it.
+    /// The module's lowest address, by which events name it.
     load: u64,
-    /// The gpus that have it. Tiles, and GPUs of one kind, load the same file at one address.
+    /// The indices of the GPUs that have the module. Tiles, and GPUs of one kind, load the same
+    /// file at one address.
     gpus: BTreeSet<usize>,
 }
 
-/// What became of a module that a gpu has loaded.
+/// What became of a module that a GPU has loaded.
 pub enum Loaded<'a> {
     New(&'a Module),
-    /// It is known from another gpu, or it is the driver's own and has no file.
+    /// The module is known from another GPU, or it is the driver's own and has no file.
     Nothing,
-    /// Its kernels run undebugged, for this reason.
+    /// The module's kernels run undebugged, for this reason.
     Unusable(String),
 }
 
@@ -35,7 +36,7 @@ pub enum Loaded<'a> {
 pub struct Modules {
     all: Vec<Module>,
     count: u64,
-    /// The forms in which each breakpoint has been asked for, by the module's own.
+    /// The forms of address in which each breakpoint has been asked for, by the module's own form.
     breakpoints: BTreeMap<u64, BTreeSet<u64>>,
 }
 
@@ -61,7 +62,7 @@ impl Modules {
         let size = end.saturating_sub(begin);
         if size == 0 {
             return Ok(Loaded::Nothing);
-        } else if size > LARGEST {
+        } else if size > MAX_MODULE_SIZE {
             return Ok(Loaded::Unusable(format!("it is said to have {size} bytes")));
         }
         let mut image = vec![0; size as usize];
@@ -87,7 +88,7 @@ impl Modules {
         Ok(Loaded::Nothing)
     }
 
-    /// Returns the module if no gpu has it any more.
+    /// Takes in that a GPU has unloaded a module. Returns the module if no GPU has it any more.
     pub fn unload(&mut self, gpu: usize, event: &Event) -> Option<CodeId> {
         let is_it = |module: &Module| {
             module.gpus.contains(&gpu)
@@ -129,7 +130,7 @@ impl Modules {
         self.write(gpus, own)
     }
 
-    /// Tries them all, whatever fails.
+    /// Tries to remove every breakpoint, whatever fails.
     pub fn remove_all_breakpoints(&mut self, gpus: &[AttachedGpu]) -> Result<()> {
         let all = std::mem::take(&mut self.breakpoints).into_keys();
         all.map(|address| self.write(gpus, address)).fold(Ok(()), Result::and)
@@ -153,7 +154,8 @@ impl Modules {
         self.built(address).next().is_some_and(|instruction| instruction.has_breakpoint())
     }
 
-    /// As the GPU has it, where the driver may have filled in more than it shows in the file.
+    /// Disassembles an instruction as the GPU has it, where the driver may have filled in more than
+    /// it shows in the file.
     pub fn disassemble(&self, gpus: &[AttachedGpu], address: u64) -> Option<(usize, String)> {
         let (module, own) = self.find(address)?;
         let built = module.zebin.find(own).ok()?.1;
@@ -173,7 +175,8 @@ impl Modules {
     }
 }
 
-/// A read that passes the end of the code fails whole, so a compact instruction is tried first.
+/// Reads an instruction from a GPU. A read that passes the end of the code fails whole, so a
+/// compact instruction is tried first.
 pub fn fetch(gpu: &AttachedGpu, address: u64) -> Result<Instruction> {
     let mut bytes = [0; MAX_SIZE];
     for length in [MAX_SIZE / 2, MAX_SIZE] {

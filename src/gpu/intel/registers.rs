@@ -28,9 +28,9 @@ pub const SOFTWARE_EXCEPTION: u32 = 1 << 29;
 pub const ALL_CAUSES: u32 = 0xfce1_0000;
 
 /// So many general registers are read at once, since each call goes to the kernel.
-const AT_ONCE: u32 = 16;
+const MAX_REGISTERS_AT_ONCE: u32 = 16;
 /// Every thread has this many general registers. How many more is up to its kernel.
-const FEWEST: u32 = 32;
+const MIN_REGISTERS: u32 = 32;
 
 /// What has been read of a thread's registers since it stopped.
 pub struct Registers {
@@ -38,7 +38,7 @@ pub struct Registers {
     sets: Rc<[RegisterSet]>,
     /// Whether the sets are this thread's own, and not only the GPU's.
     are_own: bool,
-    /// By the set and the first register.
+    /// The bytes that have been read, by the set and the first register.
     known: HashMap<(u16, u32), Vec<u8>>,
 }
 
@@ -54,7 +54,7 @@ impl Registers {
         Self { slot, sets: gpu.sets.clone(), are_own: false, known: HashMap::new() }
     }
 
-    /// `None` for a word that only larger general registers have.
+    /// Where a word is, or `None` for one that only larger general registers have.
     fn place(
         &mut self,
         gpu: &AttachedGpu,
@@ -74,10 +74,14 @@ impl Registers {
         let set = *self.sets.iter().find(is_it).ok_or_else(none)?;
         let is_padding = matches!(register, Register::Scalar(_)) && byte >= set.bytes;
         let index = u32::from(first) + if is_padding { 0 } else { byte / set.bytes };
-        let may_differ = kind == GENERAL && index >= FEWEST;
+        let may_differ = kind == GENERAL && index >= MIN_REGISTERS;
         if !may_differ || std::mem::replace(&mut self.are_own, true) {
             let place = Place { set, register: index, byte: (byte % set.bytes) as usize };
-            return (index < set.count).then_some((!is_padding).then_some(place)).ok_or_else(none);
+            return if index < set.count {
+                Ok((!is_padding).then_some(place))
+            } else {
+                Err(none())
+            };
         }
         self.sets = gpu.register_sets(self.slot);
         self.place(gpu, register, lane)
@@ -89,11 +93,14 @@ impl Registers {
         gpu: &AttachedGpu,
         Place { set, register, .. }: &Place,
     ) -> Result<&mut [u8]> {
-        let first = register - register % AT_ONCE;
+        let first = register - register % MAX_REGISTERS_AT_ONCE;
         let key = (set.kind as u16, first);
         if !self.known.contains_key(&key) {
-            let bytes =
-                gpu.read_registers(self.slot, set, first..set.count.min(first + AT_ONCE))?;
+            let bytes = gpu.read_registers(
+                self.slot,
+                set,
+                first..set.count.min(first + MAX_REGISTERS_AT_ONCE),
+            )?;
             self.known.insert(key, bytes);
         }
         let (all, size) = (self.known.entry(key).or_default(), set.bytes as usize);
@@ -105,7 +112,7 @@ impl Registers {
         Ok(little_endian(&self.bytes(gpu, &place)?[place.byte..]) as u32)
     }
 
-    /// One that is the same for all lanes.
+    /// Reads a word that is the same for all lanes.
     pub fn word(&mut self, gpu: &AttachedGpu, register: Register) -> Result<u32> {
         self.read(gpu, register, Lane(0))
     }

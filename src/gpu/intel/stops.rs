@@ -14,7 +14,7 @@ use crate::isa::intel::registers::{Base, INSTRUCTION_POINTER};
 use crate::isa::{self, Lane, LaneMask, WaveId, WaveState};
 
 impl Session {
-    /// Takes in the thread in a position, if one has stopped there.
+    /// Takes in the thread in a slot, if one has stopped there.
     pub fn note_stop(&mut self, position: Position) -> Result<()> {
         if self.threads.at(position).is_some_and(|thread| thread.is_stopped()) {
             return Ok(());

@@ -11,7 +11,7 @@ use crate::gpu::driver::resume::Goal;
 use crate::isa::intel::registers::Base;
 use crate::isa::{LaneMask, Result, WaveId, WaveInfo};
 
-/// A gpu's index, and a slot of its GPU.
+/// A GPU's index, and a slot of that GPU.
 pub type Position = (usize, Slot);
 
 /// What a thread was last told.
@@ -19,9 +19,9 @@ pub type Position = (usize, Slot);
 pub enum ThreadState {
     Stopped,
     Running,
-    /// One instruction.
+    /// The thread executes one instruction.
     Stepping,
-    /// Through a chain of instructions, to a trap of ours at this address.
+    /// The thread runs through a chain of instructions, to a temporary breakpoint at this address.
     Crossing(u64),
 }
 
@@ -31,9 +31,9 @@ pub struct Thread {
     identity: Identity,
     pub goal: Goal,
     pub state: ThreadState,
-    /// In the form that its module has.
+    /// The thread's PC, in the form of address that its module has.
     pub pc: u64,
-    /// What makes that the form in which the client knows the thread's place.
+    /// What to add to `pc` for the form of address in which the client knows the thread's place.
     pub form: u64,
     pub passes_breakpoint: bool,
     pub registers: Registers,
@@ -53,7 +53,7 @@ impl Thread {
 pub struct Threads {
     pub all: BTreeMap<WaveId, Thread>,
     positions: HashMap<Position, WaveId>,
-    /// The number of each launch that has a thread here, by its gpu, payload and grid.
+    /// The number of each launch that has a thread here, by its GPU, payload and grid.
     launches: HashMap<(usize, u64, Option<Grid>), u64>,
     count: u64,
 }
@@ -63,7 +63,7 @@ impl Threads {
         self.all.get(self.positions.get(&position)?)
     }
 
-    /// Whether the thread that has stopped in a position is the one that was last seen there.
+    /// Whether the thread that has stopped in a slot is the one that was last seen there.
     pub fn is_same(
         &self,
         gpu: &AttachedGpu,
@@ -78,7 +78,7 @@ impl Threads {
         })
     }
 
-    /// Takes in a thread that has stopped in a free position.
+    /// Takes in a thread that has stopped in a free slot.
     pub fn add(
         &mut self,
         gpu: &AttachedGpu,
@@ -123,7 +123,7 @@ impl Threads {
         Some(thread)
     }
 
-    /// Another launch may take the memory of one that has no thread left.
+    /// Forgets the launches that have no thread left, whose memory another may take.
     pub fn forget_ended_launches(&mut self) {
         let alive: HashSet<_> = self.all.values().map(|t| t.info.launch).collect();
         self.launches.retain(|_, launch| alive.contains(launch));

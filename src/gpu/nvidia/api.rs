@@ -10,7 +10,7 @@ use Argument::{In, Out, Value};
 use Function as F;
 
 const GRID_INFO_SIZE: usize = 112;
-const MOST_CALL_DEPTH: usize = 1024;
+const MAX_CALL_DEPTH: usize = 1024;
 
 fn words(bytes: &[u8]) -> Vec<u32> {
     bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes).collect()
@@ -63,7 +63,8 @@ impl Api {
         answer.inspect_err(|error| self.lost = Some(error.clone()))
     }
 
-    /// Returns the outputs, unless the status is the one that the caller expects at times.
+    /// Makes a call and returns its outputs, or `None` for the status that the caller expects at
+    /// times.
     fn call_unless(
         &mut self,
         expected: u32,
@@ -77,13 +78,14 @@ impl Api {
         }
     }
 
-    /// Returns the outputs, end to end.
+    /// Makes a call and returns its outputs, end to end.
     fn call(&mut self, function: Function, arguments: Vec<Argument>) -> Result<Vec<u8>> {
         let mut outputs = self.call_unless(status::OK, function, arguments)?.unwrap_or_default();
         Ok(if outputs.len() == 1 { outputs.remove(0) } else { outputs.concat() })
     }
 
-    /// For a call after whose failure nobody knows what state the GPU is in.
+    /// Turns a failure into the loss of the device, for a call after which nobody would know what
+    /// state the GPU is in.
     fn must<T>(&mut self, result: Result<T>) -> Result<T> {
         result.map_err(|error| self.lost.get_or_insert(error.lost()).clone())
     }
@@ -163,7 +165,7 @@ impl Api {
         Ok((0..sm_count).filter(|sm| Fields(&mask).has_bit(*sm)).collect())
     }
 
-    /// The code of an SM's exception, if it has one, and the guilty instruction if that is known.
+    /// The code of an SM's exception, if it has one, and the faulting instruction if that is known.
     pub fn sm_exception(&mut self, device: u32, sm: u32) -> Result<Option<(u32, Option<u64>)>> {
         let arguments = vec![Value(device.into()), Value(sm.into()), Out(4), Out(8), Out(1)];
         let outputs = self.call_unless(status::INVALID_CONTEXT, F::ReadSmException, arguments)?;
@@ -216,7 +218,8 @@ impl Api {
         Ok((fields.u64(), fields.u32()))
     }
 
-    /// At a barrier the driver runs the other warps of the block or cluster too.
+    /// Steps a warp by one instruction. At a barrier the driver runs the other warps of the block
+    /// or cluster too.
     pub fn step(&mut self, slot: Slot) -> Result<()> {
         const ANY_LANE: u64 = u32::MAX as u64;
         const STOP_AT_WARP_BARRIERS: u64 = 1;
@@ -226,8 +229,9 @@ impl Api {
         self.must(result).map(drop)
     }
 
-    /// Never returns if a warp loops without meeting `pc` or a breakpoint. Says whether they ran:
-    /// the driver refuses if the first of them was waiting at a barrier when it was suspended.
+    /// Runs warps of one SM to `pc`, and never returns if one loops without meeting that or a
+    /// breakpoint. Says whether they ran: the driver refuses if the first of them was waiting at a
+    /// barrier when it was suspended.
     pub fn run_until(&mut self, device: u32, sm: u32, warps: u64, pc: u64) -> Result<bool> {
         let arguments = values([device.into(), sm.into(), warps, pc]);
         let result =
@@ -261,7 +265,7 @@ impl Api {
         }
     }
 
-    /// A lane's first `count`.
+    /// Reads a lane's first `count` registers.
     pub fn registers(&mut self, slot: Slot, of: Lane, count: u32) -> Result<Vec<u32>> {
         let arguments = [lane(of), Value(0), Value(count.into()), Out(4 * count as usize)];
         Ok(words(&self.call(F::ReadRegisterRange, slot.with(arguments))?))
@@ -272,7 +276,7 @@ impl Api {
         Ok(words(&self.call(F::ReadUniformRegisterRange, arguments)?))
     }
 
-    /// With no lane, a uniform one.
+    /// Writes a lane's register, or with no lane a uniform register.
     pub fn set_register(
         &mut self,
         slot: Slot,
@@ -285,7 +289,7 @@ impl Api {
         self.call(function, slot.with(arguments)).map(drop)
     }
 
-    /// One bit for each of the eight. With no lane, the uniform ones.
+    /// Reads a lane's eight predicates, or with no lane the uniform ones, as one bit each.
     pub fn predicates(&mut self, slot: Slot, of: Option<Lane>) -> Result<u32> {
         let function = of.map_or(F::ReadUniformPredicates, |_| F::ReadPredicates);
         let bytes =
@@ -300,19 +304,19 @@ impl Api {
             .map(drop)
     }
 
-    /// Innermost first.
+    /// A lane's return addresses, innermost first.
     pub fn return_addresses(&mut self, slot: Slot, of: Lane) -> Result<Vec<u64>> {
         let arguments = slot.with([
             lane(of),
-            Out(8 * MOST_CALL_DEPTH),
-            Value(MOST_CALL_DEPTH as u64),
+            Out(8 * MAX_CALL_DEPTH),
+            Value(MAX_CALL_DEPTH as u64),
             Out(4),
             Out(4),
         ]);
         let bytes = self.call(F::ReadAllVirtualReturnAddresses, arguments)?;
         let mut fields = Fields(&bytes);
-        let mut addresses = fields.take(8 * MOST_CALL_DEPTH);
-        Ok((0..(fields.u32() as usize).min(MOST_CALL_DEPTH)).map(|_| addresses.u64()).collect())
+        let mut addresses = fields.take(8 * MAX_CALL_DEPTH);
+        Ok((0..(fields.u32() as usize).min(MAX_CALL_DEPTH)).map(|_| addresses.u64()).collect())
     }
 
     pub fn read_code(&mut self, device: u32, address: u64, size: usize) -> Result<Vec<u8>> {
@@ -347,7 +351,7 @@ impl Api {
         )
     }
 
-    /// Constant memory is read at its global address.
+    /// Reads a warp's memory. Constant memory is read at its global address.
     pub fn read(
         &mut self,
         slot: Slot,

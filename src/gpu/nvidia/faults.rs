@@ -38,9 +38,10 @@ pub fn of_warp(warp: &Warp) -> Option<Fault> {
 /// How to look for the exceptions that SMs remember.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Search {
-    /// By one call, which a running device answers too. That can lag by some milliseconds.
+    /// Search by one call, which a running device answers too. The answer can lag by some
+    /// milliseconds.
     Quick,
-    /// By asking each SM of a suspended device.
+    /// Search by asking each SM of a suspended device.
     Full,
 }
 
@@ -81,7 +82,7 @@ pub fn of_trap(api: &mut Api, slot: Slot, warp: &Warp, trap: Trap) -> gpu::Resul
     Ok((!lanes.is_empty()).then_some(fault))
 }
 
-/// A warp that has faulted and ended. Only the guilty instruction is known.
+/// A warp that has faulted and ended. Only the faulting instruction is known.
 #[derive(Clone, Copy, Debug)]
 pub struct EndedWarp {
     pub info: WaveInfo,

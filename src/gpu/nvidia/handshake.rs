@@ -1,4 +1,4 @@
-//! Introduces the server to the driver, in the program and in the server itself, and takes leave.
+//! Attaches the server to the driver, in the program and in the server itself, and detaches it.
 //!
 //! Both sides are told through variables that libcuda exports.
 
@@ -22,15 +22,18 @@ const CAPABILITIES: &str = "cudbgDebuggerCapabilities";
 const MUST_RUN: &str = "cudbgResumeForAttachDetach";
 const ERROR_CODE: &str = "cudbgReportedDriverInternalErrorCode";
 
-/// Without it the driver places all of a module's functions when it loads the module, so that gdb
-/// hears of each module once. A program that has already loaded some lazily must go on so.
+/// The capability for lazy loading. Without it the driver places all of a module's functions when
+/// it loads the module, so that gdb hears of each module once. A program that has already loaded
+/// some lazily must go on so.
 const LAZY_FUNCTIONS: u32 = 1;
-/// Stop events, faults of warps that have ended, and no events for changes of context.
+/// The capabilities for stop events, faults of warps that have ended, and no events for changes of
+/// context.
 const USUAL_CAPABILITIES: u32 = 0xe;
-const ATTACH_TRIES: usize = 20;
+const MAX_ATTACH_TRIES: usize = 20;
 
-/// Python's frameworks have so many kernels that the driver starts seconds later unless it may load
-/// them lazily. They import them only after the driver, so there is no better sign in time.
+/// Whether the program is Python, whose frameworks have so many kernels that the driver starts
+/// seconds later unless it may load them lazily. They import them only after the driver, so there
+/// is no better sign in time.
 fn is_python(pid: Pid) -> bool {
     let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
     program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
@@ -121,7 +124,7 @@ impl Libcuda {
 
     fn attach(&self, program: &mut dyn Program) -> Result<()> {
         let mut code = status::ATTACH_NOT_POSSIBLE;
-        for _ in 0..ATTACH_TRIES {
+        for _ in 0..MAX_ATTACH_TRIES {
             self.set(program, ERROR_CODE, 0)?;
             program.call(self.address("cudbgApiAttach")?)?;
             code = self.get(program, ERROR_CODE)?;
@@ -136,7 +139,8 @@ impl Libcuda {
         Err(Error::Lost(format!("the driver refuses the attach: {}", status::meaning(code))))
     }
 
-    /// Returns whether the program must now run until the driver has cleaned up.
+    /// Tells the driver to detach. Returns whether the program must now run until the driver has
+    /// cleaned up.
     pub fn begin_detach(&self, program: &mut dyn Program, api: &mut Api) -> Result<bool> {
         // The driver can do without the call, though it may then refuse the next debugger.
         let called = program.call(self.address("cudbgApiDetach")?);
@@ -147,7 +151,7 @@ impl Libcuda {
         Ok(flag != 0)
     }
 
-    /// The child of a fork must not wait for its parent's debugger.
+    /// Turns debugging off in the child of a fork, which must not wait for its parent's debugger.
     pub fn disown(&self, program: &mut dyn Program) -> Result<()> {
         self.set(program, IPC_FLAG, 0).and(self.set(program, CAPABILITIES, 0))
     }

@@ -44,7 +44,9 @@ impl Hooks {
         for (library, functions) in [(LIBCUDA, IN_LIBCUDA), ("libc.so", IN_LIBC)] {
             let Some((file, bias)) = program.library(library) else { continue };
             for (name, ending) in functions {
-                endings.extend(file.symbol(name).map(|at| (at.wrapping_add(bias), *ending)));
+                if let Some(address) = file.symbol(name) {
+                    endings.insert(address.wrapping_add(bias), *ending);
+                }
             }
         }
         Self { endings, is_exiting: false }

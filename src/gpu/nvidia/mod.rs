@@ -1,10 +1,10 @@
 //! NVIDIA GPUs, through the CUDA Debugger API in the driver.
 //!
-//! Every call is a plain `request`, so that `library` can make it on a thread that may hang, and
-//! `recording` can keep it or answer it with no GPU. `api` gives the calls `types`. `handshake`
-//! introduces the server to the driver, `device` serves its events, `warps` knows what is resident,
-//! `run_control` moves a few warps while the rest stand still, `state` shows one that is stopped, and
-//! `faults` finds those that have failed, also at the `hooks` before the program ends.
+//! Every call is a plain `request`, so that `library` can make it on a thread that may hang, and in
+//! tests `recording` can keep it or answer it with no GPU. `api` gives the calls `types`.
+//! `handshake` attaches the server to the driver, `device` serves its events, `warps` knows what is
+//! resident, `run_control` moves a few warps while the rest stand still, `state` shows one that is
+//! stopped, and `faults` finds those that have failed, also at the `hooks` before the program ends.
 
 mod api;
 mod code;
@@ -49,7 +49,7 @@ pub const VENDOR: Vendor = Vendor {
 struct Nvidia {
     /// The process whose GPUs are being debugged. The API serves one at a time.
     owner: Rc<Cell<Option<Pid>>>,
-    /// Known only after a probe.
+    /// The names that compilers have for the GPUs, which are known only after a probe.
     targets: Vec<String>,
 }
 

@@ -34,15 +34,16 @@ impl Mover<'_> {
         self.code.barrier_before(self.api, self.pc(wave)?)
     }
 
-    /// The faults of those of these warps that are about to execute a trap. The driver would take
-    /// a warp that has stopped there past the trap, as if that were a breakpoint.
+    /// The fault of each of these warps that is about to execute a trap. The driver would take a
+    /// warp that has stopped there past the trap, as if that were a breakpoint.
     pub fn coming_traps(&mut self, waves: &[WaveId]) -> Result<Vec<Stop>> {
         let mut stops = Vec::new();
         for &wave in waves {
             let Ok((slot, _, warp)) = self.warps.get(wave) else { continue };
             let Some(trap) = self.code.fatal_trap(warp.pc()) else { continue };
-            let fault = faults::of_trap(self.api, slot, warp, trap)?;
-            stops.extend(fault.map(|fault| Stop { wave, reason: Reason::Fault(fault) }));
+            if let Some(fault) = faults::of_trap(self.api, slot, warp, trap)? {
+                stops.push(Stop { wave, reason: Reason::Fault(fault) });
+            }
         }
         Ok(stops)
     }

@@ -24,7 +24,7 @@ pub const RECORD: &str = "WAVESTUB_NVIDIA_RECORD";
 pub const REPLAY: &str = "WAVESTUB_NVIDIA_REPLAY";
 
 /// The calls that ask about a whole device, whose answer may be that nothing is there.
-const SURVEYS: [Function; 3] =
+const DEVICE_QUERIES: [Function; 3] =
     [Function::GetDeviceInfo, Function::ReadDeviceExceptionState, Function::ReadSmException];
 
 /// The calls whose answers hold in any scene that has none of its own.
@@ -38,8 +38,8 @@ pub fn is_replaying() -> bool {
 enum Role {
     Event,
     Change,
-    /// The next event cannot come without it.
-    Order,
+    /// A call without which the next event cannot come.
+    Prerequisite,
     Question,
 }
 
@@ -55,7 +55,7 @@ fn role(function: u64) -> Role {
     } else if is(&[F::SingleStepWarp, F::ResumeWarpsUntilPc]) || is(&writes) || is(&sets) {
         Role::Change
     } else if is(&[F::AcknowledgeSyncEvents, F::SetBreakpoint, F::UnsetBreakpoint]) {
-        Role::Order
+        Role::Prerequisite
     } else {
         Role::Question
     }
@@ -128,10 +128,10 @@ type Key = (u64, Vec<u8>);
 #[derive(Debug, Default)]
 struct Scene {
     opening: Option<(Key, Answer)>,
-    /// The last answer to each serves again and again.
+    /// The answers to each call, of which the last serves again and again.
     answers: HashMap<Key, VecDeque<Answer>>,
-    /// Those that have yet to be given.
-    orders: HashSet<Key>,
+    /// The calls that must still be made before the next event.
+    prerequisites: HashSet<Key>,
     ends_running: bool,
 }
 
@@ -142,7 +142,7 @@ pub struct Replayer {
     lasting: HashMap<Key, Answer>,
     is_running: bool,
     /// The program, until it has come to rest in the stand-in for the driver.
-    restless: Option<Pid>,
+    starting: Option<Pid>,
 }
 
 impl Replayer {
@@ -157,7 +157,7 @@ impl Replayer {
             coming,
             lasting,
             is_running: true,
-            restless: Some(program),
+            starting: Some(program),
         })
     }
 
@@ -171,7 +171,7 @@ impl Replayer {
             self.scene = self.coming.pop_front()?;
             return self.scene.opening.take().map(|(_, answer)| answer);
         }
-        self.scene.orders.remove(key);
+        self.scene.prerequisites.remove(key);
         self.is_running = running_after(key.0).unwrap_or(self.is_running);
         let recorded = self.scene.answers.get_mut(key);
         match role {
@@ -184,7 +184,7 @@ impl Replayer {
             }
             // A host thread has stopped between two events, when no warp was resident, or the clock
             // has called for a search for faults.
-            _ if recorded.is_none() && SURVEYS.iter().any(|it| *it as u64 == key.0) => {
+            _ if recorded.is_none() && DEVICE_QUERIES.iter().any(|it| *it as u64 == key.0) => {
                 Some(Answer::default())
             }
             _ if recorded.is_none() && self.lasting.contains_key(key) => {
@@ -218,7 +218,9 @@ fn read_scenes(path: &Path) -> io::Result<VecDeque<Scene>> {
                 });
             }
             role => {
-                scene.orders.extend((role == Role::Order).then(|| key.clone()));
+                if role == Role::Prerequisite {
+                    scene.prerequisites.insert(key.clone());
+                }
                 scene.answers.entry(key).or_default().push_back(answer);
             }
         }
@@ -263,16 +265,18 @@ impl Driver for Replayer {
     /// No event comes while the program may yet stop in the loader. If it did so in the middle of
     /// a step, gdb would ask about the warp at a place where the recording has no answers.
     fn take_notification(&mut self) -> bool {
-        self.restless.take_if(|pid| {
+        if let Some(pid) = self.starting {
             let call = std::fs::read_to_string(format!("/proc/{pid}/syscall"));
-            call.map_or(true, |call| call.starts_with(&format!("{} ", libc::SYS_pause)))
-        });
-        self.restless.is_none() && self.is_ready()
+            if call.map_or(true, |call| call.starts_with(&format!("{} ", libc::SYS_pause))) {
+                self.starting = None;
+            }
+        }
+        self.starting.is_none() && self.is_ready()
     }
 
     fn is_ready(&self) -> bool {
         self.next_opening().is_some_and(|key| role(key.0) == Role::Event)
-            && self.scene.orders.is_empty()
+            && self.scene.prerequisites.is_empty()
             && (self.is_running || !self.scene.ends_running)
     }
 }

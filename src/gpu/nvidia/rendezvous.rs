@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
 
-/// With a driver that names its socket otherwise, this costs no more than its own second call.
-const LONGEST_WAIT: Duration = Duration::from_millis(500);
+/// How long the socket is waited for. With a driver that names it otherwise, this costs no more
+/// than the driver's own second call.
+const MAX_WAIT: Duration = Duration::from_millis(500);
 pub const POLL_INTERVAL: Duration = Duration::from_millis(2);
 pub const SESSION: u32 = 0;
 
@@ -19,7 +20,7 @@ pub struct Rendezvous {
 
 impl Rendezvous {
     pub fn new(program: Pid) -> Self {
-        Self { program, deadline: Instant::now() + LONGEST_WAIT }
+        Self { program, deadline: Instant::now() + MAX_WAIT }
     }
 
     pub fn is_due(&self) -> bool {
@@ -30,7 +31,7 @@ impl Rendezvous {
     }
 }
 
-/// `table` is the kernel's, of Unix sockets.
+/// Whether the kernel's `table` of Unix sockets has one of this name that listens.
 fn listens(table: &str, name: &str) -> bool {
     const ACCEPTS: &str = "00010000";
     let mut named = table.lines().filter(|line| line.ends_with(name));

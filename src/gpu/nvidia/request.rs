@@ -73,7 +73,7 @@ pub struct Request {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Answer {
     pub status: u32,
-    /// One for each [`Argument::Out`].
+    /// The bytes of each [`Argument::Out`].
     pub outputs: Vec<Vec<u8>>,
 }
 
@@ -116,7 +116,7 @@ pub mod status {
 
 /// What answers requests.
 pub trait Driver {
-    /// An error means that there will be no more answers.
+    /// Makes one call. An error means that there will be no more answers.
     fn call(&mut self, request: Request) -> Result<Answer>;
 
     /// Makes the calls in order, at less cost than one by one if it can.
@@ -124,13 +124,13 @@ pub trait Driver {
         requests.into_iter().map(|request| self.call(request)).collect()
     }
 
-    /// Becomes readable when there may be an event.
+    /// A descriptor that becomes readable when there may be an event.
     fn notifier(&self) -> Option<BorrowedFd<'_>>;
 
-    /// Whether there may be a new event. Asking clears the doorbell.
+    /// Whether there may be a new event. Asking clears the notifier.
     fn take_notification(&mut self) -> bool;
 
-    /// Whether there is an event that no doorbell will ring for.
+    /// Whether there is an event that the notifier will not tell of.
     fn is_ready(&self) -> bool {
         false
     }

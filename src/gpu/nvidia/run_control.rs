@@ -21,39 +21,40 @@ use crate::isa::nvidia::{Control, INSTRUCTION_SIZE};
 use crate::isa::{Lane, WaveId, WaveInfo};
 
 /// After so many calls, which is some seconds, the warps have had their turn.
-const MOST_MOVES: usize = 150;
+const MAX_MOVES: usize = 150;
 
 /// Where to catch the warps that step while the whole GPU runs.
 pub enum Exits {
     At(BTreeSet<u64>),
-    /// That cannot be told until this one has taken a single step.
+    /// The exits cannot be told until this warp has taken a single step.
     AfterStepOf(WaveId),
 }
 
 /// One call of the driver that moves warps.
 #[derive(Debug)]
 enum Move {
-    /// These run, no further than to a barrier.
+    /// The warps run, no further than to a barrier.
     Run(Vec<WaveId>),
-    /// These are at barriers, and run to just behind them.
+    /// The warps are at barriers, and run to just behind them.
     Cross(Vec<WaveId>),
-    /// This takes a step, for which the driver runs whichever warps it waits for.
+    /// The warp takes a step, for which the driver runs whichever warps it waits for.
     Step(WaveId),
 }
 
+/// The warps that a resume names, and what moving them has shown so far.
 #[derive(Debug, Default)]
-pub struct Motion {
-    /// The first that can move goes alone.
+pub struct WarpRun {
+    /// The warps that may move. The first of them that can goes alone.
     waves: Vec<WaveId>,
     steps: Vec<(WaveId, Step)>,
     moves: usize,
     /// The warps that were let go and did not move: they have already arrived at a barrier.
     blocked: HashSet<WaveId>,
-    /// Not even a step has moved the first.
+    /// Whether not even a step has moved the first warp.
     is_stuck: bool,
 }
 
-impl Motion {
+impl WarpRun {
     pub fn new(waves: Vec<WaveId>, steps: Vec<(WaveId, Step)>) -> Self {
         Self { waves, steps, ..Self::default() }
     }
@@ -62,11 +63,11 @@ impl Motion {
         self.steps.iter().find(|(other, _)| *other == wave).map(|(_, step)| step)
     }
 
-    /// Makes one call that moves warps. Returns the event that ends the motion, if it has ended.
+    /// Makes one call that moves warps. Returns the event that ends the run, if it has ended.
     pub fn advance(&mut self, mover: &mut Mover<'_>) -> Result<Option<Event>> {
         self.waves.retain(|wave| mover.warps.get(*wave).is_ok());
         self.moves += 1;
-        let Some(&first) = self.waves.first().filter(|_| self.moves <= MOST_MOVES) else {
+        let Some(&first) = self.waves.first().filter(|_| self.moves <= MAX_MOVES) else {
             return Ok(Some(Event::Stalled { at_barrier: false }));
         };
         let control = mover.control(first)?;
@@ -98,7 +99,7 @@ impl Motion {
         Ok((!stops.is_empty()).then_some(Event::Stopped(stops)))
     }
 
-    /// As [`Motion::advance`], for one warp and whichever of its block it has to wait for.
+    /// As [`WarpRun::advance`], for one warp and whichever of its block it has to wait for.
     pub fn advance_with_block(
         &mut self,
         mover: &mut Mover<'_>,
@@ -146,7 +147,9 @@ impl Motion {
         for &wave in group.iter().filter(may_move) {
             match (mover.control(wave)?, mover.awaited_barrier(wave)?) {
                 (_, barrier @ Some(_)) => {
-                    elsewhere.extend((barrier != own_barrier).then_some(wave))
+                    if barrier != own_barrier {
+                        elsewhere.push(wave);
+                    }
                 }
                 (Control::ClusterBarrier, _) => {}
                 (Control::Barrier, _) => arriving.push(wave),
@@ -286,7 +289,12 @@ impl Motion {
         let (slot, _, warp) = mover.warps.get(wave)?;
         let pc = warp.pc();
         if !mover.code.is_programs(pc) {
-            return way_back(mover.api, mover.code, slot, warp.active.first().unwrap_or(Lane(0)));
+            return return_to_program(
+                mover.api,
+                mover.code,
+                slot,
+                warp.active.first().unwrap_or(Lane(0)),
+            );
         }
         let mut bounds = Bounds { is_brief, ..Bounds::default() };
         match self.step_of(wave) {
@@ -326,7 +334,9 @@ impl Motion {
                 Ok((_, info, warp)) if moved.contains(wave) => self.reason(mover.code, &info, warp),
                 Ok(_) => None,
             };
-            stops.extend(reason.map(|reason| Stop { wave: *wave, reason }));
+            if let Some(reason) = reason {
+                stops.push(Stop { wave: *wave, reason });
+            }
         }
         stops
     }
@@ -349,7 +359,7 @@ impl Motion {
 }
 
 /// Where a warp that is in the driver's own code, as for `printf`, comes back to the program's.
-fn way_back(
+fn return_to_program(
     api: &mut Api,
     code: &mut Code,
     slot: Slot,

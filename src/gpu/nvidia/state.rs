@@ -13,14 +13,16 @@ use crate::isa::{
 const STACK_POINTER: Register = Register::Vector(1);
 const PREDICATES: Register = Register::Special(0);
 const UNIFORM_PREDICATES: Register = Register::Special(1);
-/// The next of each is the one that reads as zero.
+/// The number of uniform registers. The one after the last reads as zero, as with
+/// [`MAX_REGISTERS`].
 const UNIFORM_REGISTERS: u32 = 63;
-const MOST_REGISTERS: u32 = 255;
+const MAX_REGISTERS: u32 = 255;
 /// The size and alignment of the generic windows on shared and local memory.
 const WINDOW_SIZE: u64 = 1 << 24;
 /// The driver's own words in a launch's first constant bank lie below this.
 const BANK_HEADER_SIZE: u32 = 0x380;
-/// Where that bank has the end of a block's shared memory, on sm_90 and from sm_100 on.
+/// Where the first constant bank has the end of a block's shared memory, on sm_90 and from sm_100
+/// on.
 const SHARED_END_PLACES: [u64; 2] = [0x13c, 0x2bc];
 /// Shared memory is given out in pieces of this size at most.
 const SHARED_GRANULE: u64 = 256;
@@ -29,9 +31,9 @@ const SHARED_GRANULE: u64 = 256;
 #[derive(Debug, Default)]
 pub struct Cache {
     registers: BTreeMap<WaveId, Registers>,
-    /// By launch: the offset at which a block's shared memory ends.
+    /// The offset at which a block's shared memory ends, by launch.
     shared_ends: HashMap<u64, u64>,
-    /// By context, for the first block of a cluster.
+    /// The apertures of the first block of a cluster, by context.
     apertures: HashMap<u64, Apertures>,
     /// A device and a grid, and the address and size of its first constant bank.
     bank: Option<((u32, u64), (u64, u32))>,
@@ -41,7 +43,7 @@ pub struct Cache {
 struct Registers {
     resources: Option<Resources>,
     uniform: Option<Vec<u32>>,
-    /// By number, then by lane.
+    /// The values that have been read, by register and then by lane.
     vectors: BTreeMap<u16, [Option<u32>; WIDTH as usize]>,
 }
 
@@ -67,9 +69,11 @@ pub struct StoppedWarp<'a> {
 }
 
 impl StoppedWarp<'_> {
-    fn living(&self, lane: Lane) -> Result<Lane> {
-        let is_alive = self.warp.valid.contains(lane);
-        is_alive.then_some(lane).ok_or_else(|| Error::Refused(format!("lane {lane} has exited")))
+    fn require_live(&self, lane: Lane) -> Result<Lane> {
+        if !self.warp.valid.contains(lane) {
+            return Err(Error::Refused(format!("lane {lane} has exited")));
+        }
+        Ok(lane)
     }
 
     fn resources(&mut self) -> gpu::Result<Resources> {
@@ -78,11 +82,12 @@ impl StoppedWarp<'_> {
     }
 
     fn register_count(&mut self) -> gpu::Result<u32> {
-        Ok(self.resources()?.registers.min(MOST_REGISTERS))
+        Ok(self.resources()?.registers.min(MAX_REGISTERS))
     }
 
-    /// The driver rounds the size up, and reads zeros beyond the end. The exact size is among its
-    /// words in the first constant bank, at a place that is not documented.
+    /// Where the block's shared memory ends. The driver rounds the size up, and reads zeros beyond
+    /// the end. The exact size is among its words in the first constant bank, at a place that is
+    /// not documented.
     fn shared_end(&mut self) -> Result<u64> {
         if let Some(end) = self.cache.shared_ends.get(&self.info.launch) {
             return Ok(*end);
@@ -110,7 +115,7 @@ impl StoppedWarp<'_> {
             (self.warps.get(mate.ok_or_else(ended)?)?.0, offset)
         };
         let is_within = offset + length as u64 <= self.shared_end()?;
-        is_within.then_some((slot, offset)).ok_or_else(beyond)
+        if is_within { Ok((slot, offset)) } else { Err(beyond()) }
     }
 
     /// Fails if the driver would show other registers than the lane's own.
@@ -127,7 +132,7 @@ impl StoppedWarp<'_> {
         self.warps.in_trap_handler.contains(&self.info.id)
     }
 
-    /// `None` if the kernel was not given so many.
+    /// A lane's register, or `None` if the kernel was not given so many.
     fn vector(&mut self, lane: Lane, number: u16) -> gpu::Result<Option<u32>> {
         if u32::from(number) >= self.register_count()? {
             return Ok(None);
@@ -155,7 +160,7 @@ impl StoppedWarp<'_> {
         Ok(known.as_ref().and_then(|words| words.get(usize::from(number))).copied())
     }
 
-    /// With no lane, a uniform register.
+    /// A lane's register, or with no lane a uniform register.
     fn word(&mut self, lane: Option<Lane>, number: u16) -> Result<u32> {
         let word = match lane {
             Some(lane) => self.vector(lane, number),
@@ -174,25 +179,27 @@ impl StoppedWarp<'_> {
             None => self.api.first_constant_bank(device, grid)?,
         };
         self.cache.bank = Some(((device, grid), (start, size)));
-        let is_within = offset.saturating_add(length as u64) <= size.into();
-        let beyond = || Error::Refused("that is beyond the kernel's arguments".into());
-        is_within.then(|| start + offset).ok_or_else(beyond)
+        if offset.saturating_add(length as u64) > size.into() {
+            return Err(Error::Refused("that is beyond the kernel's arguments".into()));
+        }
+        Ok(start + offset)
     }
 
     fn raw_register(&mut self, register: Register, lane: Lane) -> Result<u32> {
         match register {
-            Register::Vector(number) => self.word(Some(self.living(lane)?), number),
+            Register::Vector(number) => self.word(Some(self.require_live(lane)?), number),
             Register::Scalar(number) => self.word(None, number),
             PREDICATES => {
-                self.api.predicates(self.slot, Some(self.living(lane)?)).map_err(Error::from)
+                self.api.predicates(self.slot, Some(self.require_live(lane)?)).map_err(Error::from)
             }
             UNIFORM_PREDICATES => self.api.predicates(self.slot, None).map_err(Error::from),
             _ => Err(Error::Refused("a warp has no such register".into())),
         }
     }
 
-    /// The windows' bases are among the driver's words in the first constant bank, at places that
-    /// are not documented. So each word that could be one is tried.
+    /// Finds the windows on shared and local memory. Their bases are among the driver's words in
+    /// the first constant bank, at places that are not documented, so each word that could be one
+    /// is tried.
     fn find_apertures(&mut self) -> Result<Apertures> {
         let lane = self.warp.valid.first().unwrap_or_default();
         let (bank, size) = self.api.first_constant_bank(self.slot.device, self.warp.grid)?;
@@ -247,7 +254,10 @@ impl WaveState for StoppedWarp<'_> {
         if self.is_in_trap_handler() {
             self.check_registers(lane)?;
         }
-        self.api.return_addresses(self.slot, self.living(lane)?).map(Some).map_err(Error::from)
+        self.api
+            .return_addresses(self.slot, self.require_live(lane)?)
+            .map(Some)
+            .map_err(Error::from)
     }
 
     fn apertures(&mut self) -> Result<Apertures> {
@@ -298,7 +308,7 @@ impl WaveState for StoppedWarp<'_> {
     }
 
     fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
-        let lane = if space == Space::Private { self.living(lane)? } else { lane };
+        let lane = if space == Space::Private { self.require_live(lane)? } else { lane };
         let (slot, address) = match space {
             Space::Constant => (self.slot, self.argument(address, buffer.len())?),
             Space::Shared => self.shared_place(address, buffer.len())?,
@@ -309,7 +319,7 @@ impl WaveState for StoppedWarp<'_> {
     }
 
     fn write(&mut self, space: Space, lane: Lane, address: u64, data: &[u8]) -> Result<()> {
-        let lane = if space == Space::Private { self.living(lane)? } else { lane };
+        let lane = if space == Space::Private { self.require_live(lane)? } else { lane };
         let (slot, address) = match space {
             Space::Shared => self.shared_place(address, data.len())?,
             _ => (self.slot, address),

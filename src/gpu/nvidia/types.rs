@@ -46,9 +46,9 @@ pub enum Queue {
 /// What a warp has of its own.
 #[derive(Clone, Copy, Debug)]
 pub struct Resources {
-    /// The size of its block's shared memory, with the driver's part.
+    /// The size of the block's shared memory, with the driver's part.
     pub shared: u32,
-    /// How many each lane has.
+    /// How many registers each lane has.
     pub registers: u32,
 }
 

@@ -24,7 +24,7 @@ pub struct Warp {
     pub valid: LaneMask,
     pub active: LaneMask,
     pub pcs: [u64; WIDTH as usize],
-    /// It has trapped. The driver keeps this true only until something is stepped.
+    /// Whether the warp has trapped. The driver keeps this true only until something is stepped.
     pub is_broken: bool,
     pub exception: Option<u32>,
     pub error_pc: Option<u64>,
@@ -43,7 +43,7 @@ impl Warp {
         lane.and_then(|lane| self.lane_pc(lane)).unwrap_or(0)
     }
 
-    /// What tells it from the next warp in its slot.
+    /// What tells a warp from the next in its slot.
     fn identity(&self) -> Option<(u64, Dim3, Dim3)> {
         (!self.valid.is_empty()).then_some((self.grid, self.block, self.first_thread))
     }
@@ -72,14 +72,14 @@ impl Layout {
 #[derive(Debug, Default)]
 struct Table {
     buffer_size: usize,
-    /// For the device, an SM, a warp and a lane.
+    /// The layouts for the device, an SM, a warp and a lane.
     layouts: [Layout; 4],
     warps: BTreeMap<(u32, u32), Warp>,
     /// Whether a warp has come or gone in the last update.
     has_turnover: bool,
 }
 
-/// With no mask, every bit counts as set.
+/// Whether a bit of a mask is set. With no mask, every bit counts as set.
 fn has_bit(mask: Option<Fields<'_>>, bit: u32) -> bool {
     mask.is_none_or(|mask| mask.has_bit(bit))
 }
@@ -98,7 +98,8 @@ impl Table {
         }
     }
 
-    /// The driver may send a delta whatever was asked for.
+    /// Takes in the driver's description of the device, which may be a delta whatever was asked
+    /// for.
     fn update(&mut self, mut rest: Fields<'_>) {
         let mut record = rest.take(self.layouts[0].size);
         let (is_delta, flags) = (record.u32() == 1, record.u32());
@@ -141,8 +142,11 @@ impl Table {
 
 fn read_warp(warp: &mut Warp, layout: &Layout, of_lane: &Layout, rest: &mut Fields<'_>) {
     let mut record = rest.take(layout.size);
-    (warp.grid, warp.block, warp.first_thread) = (record.u64(), record.dim3(), record.dim3());
-    (warp.valid, warp.active) = (LaneMask(record.u32().into()), LaneMask(record.u32().into()));
+    warp.grid = record.u64();
+    warp.block = record.dim3();
+    warp.first_thread = record.dim3();
+    warp.valid = LaneMask(record.u32().into());
+    warp.active = LaneMask(record.u32().into());
     let [updated, lanes_have_attributes, exception, error_pc, cluster, dim, _, in_driver, ..] =
         layout.attributes(record.u32(), rest);
     let cluster =

@@ -31,7 +31,7 @@ impl Attachment {
         Ok(this)
     }
 
-    /// Readable when there may be events. It never blocks.
+    /// A descriptor that is readable when there may be events, and that never blocks.
     pub fn notifier(&self) -> Option<BorrowedFd<'_>> {
         // SAFETY: the library keeps it open until the process is detached, which after a fatal
         // error another attachment may have brought about.
@@ -65,8 +65,8 @@ impl Attachment {
         list!(&self.library, process_code_object_list(self.id, null_mut()))
     }
 
-    /// This preempts every queue, which empties the GPU's caches and brings to light the waves
-    /// that have stopped unannounced.
+    /// Lists the waves. This preempts every queue, which empties the GPU's caches and brings to
+    /// light the waves that have stopped unannounced.
     pub fn waves(&self) -> Outcome<Vec<abi::WaveId>> {
         list!(&self.library, process_wave_list(self.id, null_mut()))
     }

@@ -24,14 +24,15 @@ impl fmt::Display for Version {
     }
 }
 
-/// From ROCm 5.7, the first for Linux's own debug interface, until signatures that we use change.
+/// The versions that can be used: from that of ROCm 5.7, the first for Linux's own debug interface,
+/// until signatures that the binding uses change.
 pub const VERSIONS: Range<Version> = Version(0, 70, 1)..Version(0, 81, 0);
 const FIRST_WITH_NEW_CALLBACKS: Version = Version(0, 72, 0);
 
 /// Why a file will not serve.
 #[derive(Debug)]
-pub enum Unfit {
-    /// In the loader's words.
+pub enum Unusable {
+    /// The dynamic loader refuses the file, in these words.
     Unloadable(String),
     Version(Version),
     Broken(String),
@@ -86,7 +87,7 @@ pub struct Library {
     pub path: PathBuf,
     pub version: Version,
     functions: Functions,
-    /// After this no call may be made but the last.
+    /// The library's fatal error, after which it allows no call but `finalize`.
     fatal: OnceCell<Failure>,
 }
 
@@ -102,7 +103,7 @@ macro_rules! call {
     }};
 }
 
-/// The same, for a function whose last argument takes its result.
+/// As `call!`, for a function whose last argument takes its result.
 macro_rules! ask {
     ($library:expr, $name:ident($($argument:expr),*)) => {{
         let mut result = Default::default();
@@ -110,7 +111,7 @@ macro_rules! ask {
     }};
 }
 
-/// The same, for a function that makes a list.
+/// As `call!`, for a function that makes a list.
 macro_rules! list {
     ($library:expr, $name:ident($of:expr $(, $last:expr)?)) => {{
         let (mut count, mut items) = (0, Given(null_mut()));
@@ -120,7 +121,7 @@ macro_rules! list {
     }};
 }
 
-// It uses the macros above.
+// This module comes after the macros, which it uses.
 mod attachment;
 
 /// # Safety
@@ -142,13 +143,13 @@ unsafe fn take_text(text: Given<c_char>) -> Vec<u8> {
 }
 
 impl Library {
-    /// Only one can be open at a time.
-    pub fn open(path: &Path) -> Result<Self, Unfit> {
+    /// Loads and initializes the library. Only one can be open at a time.
+    pub fn open(path: &Path) -> Result<Self, Unusable> {
         // SAFETY: the library's constructors are AMD's business. It is never unloaded.
         let file = unsafe { libloading::Library::new(path.as_os_str()) }
-            .map_err(|error| Unfit::Unloadable(gpu::loader_complaint(&error)))?;
+            .map_err(|error| Unusable::Unloadable(gpu::loader_complaint(&error)))?;
         let file = &*Box::leak(Box::new(file));
-        let lacks = |name: &str| Unfit::Broken(format!("it has no function {name}"));
+        let lacks = |name: &str| Unusable::Broken(format!("it has no function {name}"));
         let (name, mut version) = ("amd_dbgapi_get_version", Version::default());
         // SAFETY: the function fills three integers, in every version.
         unsafe {
@@ -156,7 +157,7 @@ impl Library {
             get(&mut version.0, &mut version.1, &mut version.2);
         }
         if !VERSIONS.contains(&version) {
-            return Err(Unfit::Version(version));
+            return Err(Unusable::Version(version));
         }
         // SAFETY: the version is one that `abi` describes.
         let functions = unsafe { Functions::find(file) }.map_err(lacks)?;
@@ -166,7 +167,7 @@ impl Library {
         // SAFETY: the table is the one for this version, and the library copies it.
         match unsafe { (functions.initialize)(callbacks) } {
             abi::STATUS_SUCCESS => {}
-            status => return Err(Unfit::Broken(format!("it does not start (status {status})"))),
+            status => return Err(Unusable::Broken(format!("it does not start (status {status})"))),
         }
         let level = abi::LOG_LEVEL_WARNING + u32::from(log::log_enabled!(log::Level::Debug));
         // SAFETY: it takes a plain number.
@@ -271,7 +272,7 @@ impl Library {
         call!(self, wave_resume(wave, mode, exceptions))
     }
 
-    /// `original` is what the breakpoint instruction has replaced.
+    /// Prepares a wave to step over a breakpoint. `original` is what the breakpoint has replaced.
     pub fn start_displaced_step(
         &self,
         wave: abi::WaveId,
@@ -332,7 +333,8 @@ impl Library {
         call!(self, event_processed(event))
     }
 
-    /// Returns whether the thread must wait for an event that lets it go on.
+    /// Reports that a host thread is at a hook. Returns whether the thread must wait for an event
+    /// that lets it go on.
     pub fn report_hook(&self, hook: abi::BreakpointId) -> Outcome<bool> {
         // All threads that wait are let go together, so they need no names.
         let thread = std::ptr::dangling_mut();

@@ -11,10 +11,11 @@ use crate::isa::nvidia::{Control, INSTRUCTION_SIZE};
 /// Where a warp that is let go must be caught.
 #[derive(Clone, Debug, Default)]
 pub struct Bounds<'a> {
-    /// Anywhere outside this.
+    /// The warp must be caught anywhere outside this range.
     pub range: Option<&'a Range<u64>>,
     pub at: Option<u64>,
-    /// Wherever it might stay for long: in a loop with no breakpoint, and at a barrier.
+    /// Whether the warp must be caught wherever it might stay for long: in a loop with no
+    /// breakpoint, and at a barrier.
     pub is_brief: bool,
 }
 
@@ -52,7 +53,9 @@ impl Code {
                 None => roots.pop(),
             };
             let Some(place @ (address, is_called)) = next else {
-                path.pop().inspect(|(place, _)| _ = on_path.remove(place));
+                if let Some((place, _)) = path.pop() {
+                    on_path.remove(&place);
+                }
                 continue;
             };
             if bounds.is_brief && on_path.contains(&place) {

@@ -18,14 +18,14 @@ struct Section {
     end: u64,
     device: u32,
     module: CodeId,
-    /// 90 for `sm_90`.
+    /// The architecture's number, as 90 for `sm_90`.
     sm: u32,
-    /// It is the function `__brkpt`, which code that is not optimized calls.
+    /// Whether the section is the function `__brkpt`, which code that is not optimized calls.
     is_brkpt: bool,
     /// The module's image, and where the section starts in it. The driver cannot read the code of a
     /// context that is not the current one.
     file: (Arc<[u8]>, u64),
-    /// Read when a warp is first stepped here.
+    /// Where each instruction leads. This is read when a warp is first stepped in the section.
     controls: Option<Vec<Control>>,
 }
 
@@ -33,7 +33,7 @@ struct Section {
 #[derive(Clone, Copy, Debug)]
 pub struct Trap {
     instruction: [u8; 16],
-    /// The branch over it, if one comes right before it.
+    /// The branch over the trap, if one comes right before it.
     bypass: Option<[u8; 16]>,
 }
 
@@ -49,14 +49,15 @@ impl Trap {
 pub struct Code {
     modules: BTreeMap<CodeId, Image>,
     last_id: u64,
-    /// The driver's own code is in none of these.
+    /// The program's code, by address. The driver's own code is in no section.
     sections: BTreeMap<u64, Section>,
     /// The debugger's breakpoints.
     pub wanted: BTreeSet<u64>,
-    /// Those that the driver has, ours for stepping included, and the device of each.
-    planted: HashMap<u64, u32>,
-    /// A warp may have trapped at one of these just before it went.
-    pub ever_planted: HashSet<u64>,
+    /// The breakpoints that the driver has, temporary ones included, and the device of each.
+    inserted: HashMap<u64, u32>,
+    /// Each address that has had a breakpoint, where a warp may have trapped just before its
+    /// removal.
+    pub ever_inserted: HashSet<u64>,
     /// The program's traps that have a breakpoint right behind them. A warp that executed one would
     /// seem to have hit that breakpoint, so each has a breakpoint too.
     guarded_traps: HashSet<u64>,
@@ -113,7 +114,7 @@ impl Code {
         for (start, section) in self.sections.extract_if(.., |_, section| section.module == id) {
             let is_here = |address: &u64| (start..section.end).contains(address);
             self.wanted.retain(|address| !is_here(address));
-            for (address, device) in self.planted.extract_if(|address, _| is_here(address)) {
+            for (address, device) in self.inserted.extract_if(|address, _| is_here(address)) {
                 // The driver may have dropped it with the code.
                 let _ = api.set_breakpoint(device, address, false);
             }
@@ -129,8 +130,8 @@ impl Code {
         self.section(address).is_some()
     }
 
-    pub fn is_planted(&self, address: u64) -> bool {
-        self.planted.contains_key(&address)
+    pub fn is_inserted(&self, address: u64) -> bool {
+        self.inserted.contains_key(&address)
     }
 
     /// The last instruction of a function's section, which no warp reaches.
@@ -138,20 +139,20 @@ impl Code {
         self.section(address).map(|(_, section)| section.end - INSTRUCTION_SIZE)
     }
 
-    pub fn plant(&mut self, api: &mut Api, address: u64) -> Result<()> {
+    pub fn insert_breakpoint(&mut self, api: &mut Api, address: u64) -> Result<()> {
         let section = self.section(address).filter(|_| address.is_multiple_of(INSTRUCTION_SIZE));
         let device = section
             .map(|(_, section)| section.device)
             .ok_or_else(|| Error::Request(format!("no GPU instruction starts at {address:#x}")))?;
-        if !self.is_planted(address) {
+        if !self.is_inserted(address) {
             api.set_breakpoint(device, address, true)?;
-            self.planted.insert(address, device);
-            self.ever_planted.insert(address);
+            self.inserted.insert(address, device);
+            self.ever_inserted.insert(address);
         }
         let previous = address - INSTRUCTION_SIZE;
         if self.fatal_trap(previous).is_some() {
             self.guarded_traps.insert(previous);
-            self.plant(api, previous)?;
+            self.insert_breakpoint(api, previous)?;
         }
         Ok(())
     }
@@ -163,11 +164,11 @@ impl Code {
         let is_spare =
             |address: &u64| !is_needed(*address) && !self.guarded_traps.contains(address);
         let spare: BTreeMap<_, _> =
-            self.planted.extract_if(|address, _| is_spare(address)).collect();
+            self.inserted.extract_if(|address, _| is_spare(address)).collect();
         spare
             .into_iter()
             .try_for_each(|(address, device)| api.set_breakpoint(device, address, false))?;
-        temporary.iter().try_for_each(|address| self.plant(api, *address))
+        temporary.iter().try_for_each(|address| self.insert_breakpoint(api, *address))
     }
 
     /// The trap at this address, if it ends the kernel with an error. `__brkpt()` is the same
@@ -196,7 +197,7 @@ impl Code {
         }
     }
 
-    /// Outside the program's modules nothing is known.
+    /// Where an instruction leads. Outside the program's modules nothing is known.
     pub fn control(&mut self, api: &mut Api, address: u64) -> Result<Control> {
         let Some((start, section)) = self.section(address) else { return Ok(Control::Unknown) };
         if section.controls.is_none() {

@@ -17,7 +17,7 @@ use super::faults::{EndedWarp, Search};
 use super::handshake::{Libcuda, Pending};
 use super::hooks::Hooks;
 use super::rendezvous::POLL_INTERVAL;
-use super::run_control::Motion;
+use super::run_control::WarpRun;
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
 use crate::gpu::driver::events::EventQueue;
@@ -36,10 +36,10 @@ const FAULT_INTERVAL: Duration = Duration::from_millis(20);
 enum Activity {
     #[default]
     Suspended,
-    /// Everything runs. The motion says which warps stop by themselves.
-    Running(Motion),
+    /// Everything runs, and the warps that step stop by themselves.
+    Running(WarpRun),
     /// The devices are suspended, and a few warps are being moved.
-    Moving(Motion),
+    Moving(WarpRun),
 }
 
 /// The worst that a warp has been found to have done.
@@ -75,7 +75,7 @@ pub struct NvidiaDevice {
     health: Health,
     /// The warps whose faults were found only after they had ended.
     ended_warps: Vec<EndedWarp>,
-    next_look_for_faults: Instant,
+    next_fault_poll: Instant,
     hooks: Hooks,
 }
 
@@ -98,7 +98,7 @@ impl NvidiaDevice {
             must_drain: false,
             health: Health::Sound,
             ended_warps: Vec::new(),
-            next_look_for_faults: Instant::now(),
+            next_fault_poll: Instant::now(),
             hooks: Hooks::default(),
         }
     }
@@ -106,15 +106,16 @@ impl NvidiaDevice {
     /// Whether a running device has a fault, if it is time to ask.
     fn is_fault_due(&mut self) -> Result<bool> {
         let now = Instant::now();
-        if self.running.is_empty() || now < self.next_look_for_faults {
+        if self.running.is_empty() || now < self.next_fault_poll {
             return Ok(false);
         }
-        self.next_look_for_faults = now + FAULT_INTERVAL;
+        self.next_fault_poll = now + FAULT_INTERVAL;
         Ok(!self.hidden_faults(Search::Quick)?.is_empty())
     }
 
-    /// Tries ever smaller pieces, since the driver takes an access whole or not at all.
-    fn leading(
+    /// Makes an access to as many leading bytes as the driver takes. It takes an access whole or
+    /// not at all, so ever smaller pieces are tried.
+    fn access_leading_bytes(
         &mut self,
         address: u64,
         size: usize,
@@ -152,7 +153,7 @@ impl Device for NvidiaDevice {
         None
     }
 
-    /// Any will do to set breakpoints in, since lines and scopes are the same in all.
+    /// Any image will do to set breakpoints in, since lines and scopes are the same in all.
     fn choose(&self, bundle: &Bundle) -> Option<usize> {
         bundle.images.len().checked_sub(1)
     }
@@ -188,7 +189,7 @@ impl Device for NvidiaDevice {
             Pending::Attach => {
                 self.stage = Stage::Attached(api);
                 self.await_handshake(program)?;
-                self.suspended()?;
+                self.require_suspended()?;
             }
         }
         Ok(())
@@ -234,7 +235,7 @@ impl Device for NvidiaDevice {
         wakeups.readable.extend(api.driver.notifier());
         if !self.running.is_empty() {
             let now = Instant::now();
-            wakeups.no_later_than(self.next_look_for_faults.saturating_duration_since(now));
+            wakeups.no_later_than(self.next_fault_poll.saturating_duration_since(now));
         }
         let is_moving = matches!(self.activity, Activity::Moving(_));
         if is_moving
@@ -261,7 +262,7 @@ impl Device for NvidiaDevice {
             }
         }
         if self.events.is_empty() {
-            self.advance_motion()?;
+            self.advance_run()?;
         }
         Ok(self.events.pop())
     }
@@ -289,10 +290,10 @@ impl Device for NvidiaDevice {
         self.cache.forget_warps();
         match &resume.waves {
             Waves::Only(waves) => {
-                self.activity = Activity::Moving(Motion::new(waves.clone(), resume.steps.clone()))
+                self.activity = Activity::Moving(WarpRun::new(waves.clone(), resume.steps.clone()))
             }
             Waves::AllBut(held) if held.is_empty() => {
-                self.run_all(Motion::new(Vec::new(), resume.steps.clone()))?
+                self.run_all(WarpRun::new(Vec::new(), resume.steps.clone()))?
             }
             Waves::AllBut(_) => {
                 return Err(Error::Request(
@@ -304,13 +305,13 @@ impl Device for NvidiaDevice {
     }
 
     fn waves(&mut self) -> Result<Vec<WaveInfo>> {
-        self.suspended()?;
+        self.require_suspended()?;
         let resident = self.warps.iter().map(|(_, info, _)| info);
         Ok(resident.chain(self.ended_warps.iter().map(|warp| warp.info)).collect())
     }
 
     fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
-        self.suspended()?;
+        self.require_suspended()?;
         if let Some(ended) = self.ended_warps.iter().find(|warp| warp.info.id == id) {
             return Ok(Box::new(*ended));
         }
@@ -332,22 +333,24 @@ impl Device for NvidiaDevice {
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        self.leading(address, buffer.len(), |api, count| {
+        self.access_leading_bytes(address, buffer.len(), |api, count| {
             api.read_global(address, count).map(|bytes| buffer[..count].copy_from_slice(&bytes))
         })
     }
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
-        self.leading(address, data.len(), |api, count| api.write_global(address, &data[..count]))
+        self.access_leading_bytes(address, data.len(), |api, count| {
+            api.write_global(address, &data[..count])
+        })
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {
-        self.code.plant(self.stage.require_api()?, address)?;
+        self.code.insert_breakpoint(self.stage.require_api()?, address)?;
         self.code.wanted.insert(address);
         Ok(())
     }
 
-    /// The driver loses it before anything next moves.
+    /// The breakpoint is removed from the driver before anything next moves.
     fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
         self.code.wanted.remove(&address);
         Ok(())
@@ -373,7 +376,7 @@ impl Device for NvidiaDevice {
             self.acknowledge_if_due()?;
             self.code.sync(self.stage.require_api()?, &BTreeSet::new())?;
             let must_run = libcuda.begin_detach(program, self.stage.require_api()?)?;
-            self.run_all(Motion::default())?;
+            self.run_all(WarpRun::default())?;
             if must_run && !self.contexts.is_empty() {
                 self.await_handshake(program)
             } else {

@@ -7,7 +7,7 @@ use nix::sys::signal::{Signal, kill};
 use super::{Activity, Health, NvidiaDevice};
 use crate::gpu::nvidia::faults::{self, EndedWarp, Search};
 use crate::gpu::nvidia::mover::Mover;
-use crate::gpu::nvidia::run_control::{Exits, Motion};
+use crate::gpu::nvidia::run_control::{Exits, WarpRun};
 use crate::gpu::nvidia::warps::WIDTH;
 use crate::gpu::{Error, Event, Fault, FaultKind, Reason, Result, Stop};
 use crate::isa::WaveInfo;
@@ -27,8 +27,8 @@ impl NvidiaDevice {
         halted.iter().try_for_each(|device| api.suspend(*device))?;
         halted.iter().try_for_each(|device| self.warps.refresh(api, *device, false))?;
         self.cache.forget_warps();
-        let idle = Motion::default();
-        let motion = if let Activity::Running(motion) = &self.activity { motion } else { &idle };
+        let idle = WarpRun::default();
+        let run = if let Activity::Running(run) = &self.activity { run } else { &idle };
         let (mut stops, mut broken, mut trapped) = (Vec::new(), BTreeSet::new(), Vec::new());
         for (slot, info, warp) in
             self.warps.iter().filter(|(slot, ..)| halted.contains(&slot.device))
@@ -37,7 +37,7 @@ impl NvidiaDevice {
             if warp.is_broken {
                 broken.insert(info.id);
             }
-            let executed = (warp.is_broken && !self.code.is_planted(pc))
+            let executed = (warp.is_broken && !self.code.is_inserted(pc))
                 .then(|| self.code.fatal_trap(pc.wrapping_sub(INSTRUCTION_SIZE)))
                 .flatten();
             let reason = match (faults::of_warp(warp), executed) {
@@ -50,8 +50,8 @@ impl NvidiaDevice {
                     fault.map(Reason::Fault)
                 }
                 _ if !warp.is_broken => None,
-                _ if self.code.ever_planted.contains(&pc) => {
-                    motion.reason(&mut self.code, &info, warp)
+                _ if self.code.ever_inserted.contains(&pc) => {
+                    run.reason(&mut self.code, &info, warp)
                 }
                 _ => Some(Reason::Fault(Fault::new(
                     FaultKind::DebugTrap,
@@ -63,7 +63,7 @@ impl NvidiaDevice {
                 stops.push(Stop { wave: info.id, reason });
             }
         }
-        let ended = motion.steppers().filter(|wave| self.warps.get(*wave).is_err());
+        let ended = run.steppers().filter(|wave| self.warps.get(*wave).is_err());
         stops.extend(ended.map(|wave| Stop { wave, reason: Reason::Ended }));
         for wave in trapped {
             self.warps.rewind(wave);
@@ -114,7 +114,7 @@ impl NvidiaDevice {
     pub(super) fn collect_stops(&mut self) -> Result<()> {
         let stops = self.halt()?;
         match std::mem::take(&mut self.activity) {
-            Activity::Running(motion) if stops.is_empty() => self.run_all(motion)?,
+            Activity::Running(run) if stops.is_empty() => self.run_all(run)?,
             activity if stops.is_empty() => self.activity = activity,
             _ => self.stop_with(Event::Stopped(stops)),
         }
@@ -122,13 +122,12 @@ impl NvidiaDevice {
     }
 
     /// Makes the next move of the few warps that run, if any do.
-    pub(super) fn advance_motion(&mut self) -> Result<()> {
-        let (Activity::Moving(motion), Some(api)) = (&mut self.activity, self.stage.api_mut())
-        else {
+    pub(super) fn advance_run(&mut self) -> Result<()> {
+        let (Activity::Moving(run), Some(api)) = (&mut self.activity, self.stage.api_mut()) else {
             return Ok(());
         };
         let mut mover = Mover { api, code: &mut self.code, warps: &mut self.warps };
-        match motion.advance(&mut mover)? {
+        match run.advance(&mut mover)? {
             Some(Event::Stopped(mut stops)) => {
                 self.note_faults(&stops);
                 let has_ended = stops.iter().any(|stop| stop.reason == Reason::Ended);
@@ -142,20 +141,21 @@ impl NvidiaDevice {
         Ok(())
     }
 
-    /// The driver forgets a fault when it resumes, and would tell the program that all went well.
+    /// Kills a program whose kernel has failed, and returns what to tell the user. The driver
+    /// forgets a fault when it resumes, and would tell the program that all went well.
     pub(super) fn end_failed_program(&mut self) -> String {
         let _ = kill(self.pid, Signal::SIGKILL);
         "the program is killed, since after a stop the driver would report its failed kernel as a success".into()
     }
 
     /// Lets all devices run, once the warps that step are where a breakpoint can catch them.
-    pub(super) fn run_all(&mut self, mut motion: Motion) -> Result<()> {
+    pub(super) fn run_all(&mut self, mut run: WarpRun) -> Result<()> {
         let frontier = loop {
             let Ok(mut mover) = self.mover() else { break BTreeSet::new() };
-            match motion.exits(&mut mover)? {
+            match run.exits(&mut mover)? {
                 Exits::At(frontier) => break frontier,
                 Exits::AfterStepOf(wave) => {
-                    if let Some(event) = motion.advance_with_block(&mut mover, wave)? {
+                    if let Some(event) = run.advance_with_block(&mut mover, wave)? {
                         self.stop_with(event);
                         return Ok(());
                     }
@@ -178,7 +178,7 @@ impl NvidiaDevice {
             devices.difference(&self.running).try_for_each(|device| api.resume(*device))?;
         }
         self.running = devices;
-        self.activity = Activity::Running(motion);
+        self.activity = Activity::Running(run);
         Ok(())
     }
 
@@ -191,7 +191,8 @@ impl NvidiaDevice {
         self.events.push(event);
     }
 
-    pub(super) fn suspended(&mut self) -> Result<()> {
+    /// Fails unless the debugger has suspended the devices.
+    pub(super) fn require_suspended(&mut self) -> Result<()> {
         if !matches!(self.activity, Activity::Suspended) {
             return Err(Error::running());
         }
