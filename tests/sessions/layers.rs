@@ -123,14 +123,15 @@ fn layers() -> Result<Vec<String>, Skip> {
     Ok(cells.flat_map(|cell| cell.split('`').skip(1).step_by(2)).map(Into::into).collect())
 }
 
-/// The folders of `src/gpu`, and those of `src/isa` that have a description.
+/// The folders of `src/gpu` but the shared `driver`, and those of `src/isa` that have a description.
 fn back_ends() -> Vec<Item> {
     let folders = |family: &'static str| {
         let folders = entries(&root().join("src").join(family)).filter(|path| path.is_dir());
         folders.map(move |path| vec![family.to_owned(), stem(&path)])
     };
     let is_described = |it: &Item| root().join(format!("xml-targets/gpu/{}.xml", it[1])).exists();
-    folders("gpu").chain(folders("isa").filter(is_described)).collect()
+    let is_back_end = |it: &Item| it[1] != "driver";
+    folders("gpu").filter(is_back_end).chain(folders("isa").filter(is_described)).collect()
 }
 
 fn the_source_keeps_to_them(_: &Client) -> Outcome {
