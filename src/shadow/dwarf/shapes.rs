@@ -113,7 +113,7 @@ impl<'i, 'a> Shapes<'i, 'a> {
                 is_base: member.tag() == gimli::DW_TAG_inheritance,
             };
             alignment = alignment.max(field.alignment);
-            weight = weight + own_weight;
+            weight += own_weight;
             fields.push(Some(field).filter(|field| field.bytes().end <= size)?);
         }
         let is_union = entry.tag() == gimli::DW_TAG_union_type;

@@ -85,7 +85,7 @@ impl Transfer {
             *budget = budget.saturating_sub(size + OVERHEAD);
             self.column += size;
             if self.column == self.extent.width {
-                self.row = self.row + 1;
+                self.row += 1;
                 self.column = 0;
             }
         }

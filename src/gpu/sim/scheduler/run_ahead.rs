@@ -124,8 +124,8 @@ fn turn<const IS_CHECKED: bool>(
                 break;
             };
             flow = asked;
-            used = used + 1;
-            left = left - usize::from(it.cost);
+            used += 1;
+            left -= usize::from(it.cost);
         }
         if left == std::mem::replace(budget, left) {
             return Some(used);

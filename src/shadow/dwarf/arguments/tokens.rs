@@ -67,7 +67,7 @@ impl Tokens {
                 _ => {}
             }
             for (offset, _) in text.match_indices('\n') {
-                line = line + 1;
+                line += 1;
                 line_start = at + offset + 1;
             }
             at += length;
