@@ -36,6 +36,8 @@ mod run_control;
 mod settings;
 mod snapshots;
 mod stacks;
+#[cfg(test)]
+mod tests;
 mod thread;
 mod transfer_hits;
 mod watchpoints;

@@ -7,6 +7,8 @@ pub mod arch;
 pub mod descriptor;
 pub mod elf;
 mod error;
+#[cfg(test)]
+pub mod fake;
 pub mod files;
 pub mod image;
 pub mod libraries;

@@ -392,3 +392,78 @@ impl Supervisor {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::debugger::{StopEvent, StopReason};
+    use crate::gpu::{Backends, Kind};
+    use crate::host::Launch;
+    use crate::host::fake::{Call, Fake, Op, PID};
+
+    const MAIN: ThreadId = ThreadId { pid: PID, tid: PID };
+    const USR1: Signal = Signal(libc::SIGUSR1);
+
+    /// A process that has become its program, and then runs until it is woken.
+    fn supervise(policy: Policy) -> (Fake, Debugger, Supervisor) {
+        let mut fake = Fake::new(&[(0, Op::Raise(Event::Exec)), (1, Op::Wait)]);
+        fake.launch(&Launch::default()).unwrap();
+        let mut debugger = Debugger::new(Box::new(fake.clone()), Backends::idle(Kind::None.into()));
+        let mut supervisor = Supervisor::attach(&mut debugger, PID, policy).unwrap();
+        work(&mut debugger, &mut supervisor);
+        (fake, debugger, supervisor)
+    }
+
+    fn work(debugger: &mut Debugger, supervisor: &mut Supervisor) {
+        debugger.advance(false);
+        supervisor.handle_events(debugger);
+    }
+
+    #[test]
+    fn only_a_crash_stops_a_program_and_it_gets_its_signal_when_released() {
+        let (fake, mut debugger, mut supervisor) =
+            supervise(Policy { holds_crashes: true, ..Policy::default() });
+        for (signal, runs_on) in [(USR1, true), (Signal::SEGV, false)] {
+            fake.raise(MAIN, Event::Signal(signal));
+            work(&mut debugger, &mut supervisor);
+            assert_eq!(fake.is_running(MAIN), runs_on);
+        }
+        assert_eq!(supervisor.halted(), Some((PID, Halt::Crash(MAIN, Signal::SEGV))));
+        supervisor.release_halted(debugger.host());
+        let resumes = [USR1, Signal::SEGV].map(|it| Call::Resume(MAIN, ResumeMode::Run, Some(it)));
+        assert!(fake.take_calls().ends_with(&resumes));
+    }
+
+    #[test]
+    fn a_crash_is_the_debuggers_first_stop_and_comes_back_with_the_process() {
+        let (fake, mut debugger, mut supervisor) =
+            supervise(Policy { holds_crashes: true, ..Policy::default() });
+        fake.raise(MAIN, Event::Signal(Signal::SEGV));
+        supervisor.begin_debugging(&mut debugger, PID).unwrap();
+        let crash = StopEvent { thread: MAIN, reason: StopReason::Signal(Signal::SEGV) };
+        assert_eq!(debugger.current_stops(), [crash]);
+        debugger.detach(PID).unwrap();
+        supervisor.handle_events(&mut debugger);
+        let resume = Call::Resume(MAIN, ResumeMode::Run, Some(Signal::SEGV));
+        assert_eq!(fake.take_calls().last(), Some(&resume));
+        assert_eq!(supervisor.free_programs(), [PID]);
+    }
+
+    #[test]
+    fn a_program_that_waits_at_its_start_is_not_released_by_a_look_at_it() {
+        let (fake, mut debugger, mut supervisor) =
+            supervise(Policy { holds_start: true, ..Policy::default() });
+        assert_eq!(supervisor.stacks(&mut debugger, PID).threads.len(), 1);
+        assert_eq!(supervisor.halted(), Some((PID, Halt::AtStart)));
+        assert!(!fake.is_running(MAIN) && !supervisor.policy().holds_start);
+    }
+
+    #[test]
+    fn a_failing_program_has_its_system_calls_traced() {
+        let (fake, mut debugger, mut supervisor) = supervise(Policy::default());
+        supervisor.fail_command(&mut debugger, PID);
+        work(&mut debugger, &mut supervisor);
+        let resume = Call::Resume(MAIN, ResumeMode::RunToSyscall, None);
+        assert_eq!(fake.take_calls().last(), Some(&resume));
+    }
+}
