@@ -1,9 +1,6 @@
 //! `wavestub completions`.
 
-use clap::{Args, Subcommand as _, ValueEnum};
-
-use super::gdbserver;
-use super::options::Subcommand;
+use clap::{Args, ValueEnum};
 
 /// Print a script that completes wavestub's arguments in a shell
 #[derive(Debug, Args)]
@@ -29,10 +26,7 @@ const FOR_ZSH: (&str, &str) =
 /// clap_complete 4.6 offers nothing where an option before any subcommand still lacks its value.
 const FOR_FISH: (&str, &str) = ("or return\n", "or return 0\n");
 
-pub fn script(options: &Options) -> String {
-    // The generators would take gdbserver's operands to come before every subcommand.
-    let command = clap::Command::new("wavestub").version(env!("CARGO_PKG_VERSION"));
-    let mut command = Subcommand::augment_subcommands(gdbserver::Options::augment_args(command));
+pub fn script(options: &Options, mut command: clap::Command) -> String {
     let (shell, amendment) = match options.shell {
         Shell::Bash => (clap_complete::Shell::Bash, None),
         Shell::Zsh => (clap_complete::Shell::Zsh, Some(FOR_ZSH)),

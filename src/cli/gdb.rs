@@ -185,11 +185,11 @@ fn serve_gdb(
     GdbServer::new(session, listener, true)?.keeping(directory).run()
 }
 
-/// Its name must do for a socket, and within a command of gdb's.
+/// A private directory whose name will do for a socket, and within a command of gdb's.
 fn make_directory() -> Result<TempDir> {
-    const LONGEST: usize = 80;
+    const MAX_LENGTH: usize = 80;
     let is_plain = |path: &PathBuf| {
-        let name = path.to_str().filter(|name| name.starts_with('/') && name.len() <= LONGEST);
+        let name = path.to_str().filter(|name| name.starts_with('/') && name.len() <= MAX_LENGTH);
         name.is_some_and(|name| !name.contains(|c: char| c.is_control() || ";:".contains(c)))
     };
     let parent = Some(std::env::temp_dir()).filter(is_plain).unwrap_or("/tmp".into());

@@ -4,7 +4,8 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use super::definition;
+use clap::Command;
+
 use crate::host::find_program;
 use crate::job::Endpoint;
 use crate::server::shell::shell_word;
@@ -28,10 +29,10 @@ pub const EXAMPLES_FIRST: &str =
     "{about-with-newline}\n{usage-heading} {usage}{after-help}\n\n{all-args}";
 
 /// The answer to no arguments.
-pub fn introduction() -> String {
+pub fn introduction(definition: Command) -> String {
     let template = "{about-with-newline}\n{usage-heading} {usage}{after-help}\n\n\
         Commands:\n{subcommands}\n\n`wavestub --help` also lists the options.";
-    definition().help_template(template).render_help().to_string()
+    definition.help_template(template).render_help().to_string()
 }
 
 /// For arguments that fit none of gdbserver's forms.
@@ -41,7 +42,11 @@ pub fn with_usage(problem: &str) -> String {
 
 /// Any word could name a serial device, so a misplaced or mistyped command, or a program with no
 /// COMM before it, parses well. This tells them from a device, and gives the line that was meant.
-pub fn mistake(comm: &OsStr, arguments: &[OsString]) -> Option<String> {
+pub fn mistake(
+    comm: &OsStr,
+    arguments: &[OsString],
+    definition: fn() -> Command,
+) -> Option<String> {
     let Ok(Endpoint::Serial(path)) = Endpoint::parse(comm) else { return None };
     let is_program = |file: &Path| {
         file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
@@ -55,7 +60,7 @@ pub fn mistake(comm: &OsStr, arguments: &[OsString]) -> Option<String> {
         let words = parts.concat().into_iter().map(|word| format!(" {}", shell_word(&word)));
         format!("wavestub {name}{}", words.collect::<String>())
     };
-    let (word, names) = (comm.to_string_lossy(), command_names());
+    let (word, names) = (comm.to_string_lossy(), command_names(definition()));
     let found = find_program(comm, Path::new(""), &Vec::from_iter(std::env::vars_os()));
     let advice = if names.iter().any(|name| *name == word) {
         format!("the command comes before its options:\n  {}", line(&word, &[before, after]))
@@ -79,8 +84,7 @@ pub fn mistake(comm: &OsStr, arguments: &[OsString]) -> Option<String> {
     Some(format!("wavestub: {advice}"))
 }
 
-fn command_names() -> Vec<String> {
-    let mut command = definition();
+fn command_names(mut command: Command) -> Vec<String> {
     command.build();
     command.get_subcommands().map(|subcommand| subcommand.get_name().into()).collect()
 }

@@ -20,8 +20,8 @@ use std::process::ExitCode;
 
 use crate::logging;
 use crate::logging::printable;
-use options::Subcommand;
 pub use options::{Invocation, definition};
+use options::{Subcommand, definition_without_operands};
 
 /// A failure that ends the server. The text is shown to the user.
 type Result<T> = std::result::Result<T, String>;
@@ -50,7 +50,9 @@ fn carry_out(invocation: Invocation) -> Result<ExitCode> {
             Subcommand::Open(options) => snapshots::open(&options),
             Subcommand::Gdbinit => print(&gdb::script()),
             Subcommand::Man => man::run(),
-            Subcommand::Completions(options) => print(&completions::script(&options)),
+            Subcommand::Completions(options) => {
+                print(&completions::script(&options, definition_without_operands()))
+            }
         },
     }
 }

@@ -5,7 +5,7 @@ use std::ffi::OsString;
 use std::path::Path;
 
 use clap::error::{ContextKind, ErrorKind};
-use clap::{CommandFactory, Parser};
+use clap::{Args, CommandFactory, Parser, Subcommand as _};
 
 use super::gdbserver::{self, Form};
 use super::{Result, completions, connect, doctor, gdb, help, ranks, run, snapshots};
@@ -71,6 +71,13 @@ pub fn definition() -> clap::Command {
     CommandLine::command()
 }
 
+/// The definition for completions. Their generators would take gdbserver's operands to come before
+/// every subcommand.
+pub fn definition_without_operands() -> clap::Command {
+    let command = clap::Command::new("wavestub").version(env!("CARGO_PKG_VERSION"));
+    Subcommand::augment_subcommands(gdbserver::Options::augment_args(command))
+}
+
 /// What a command line asks for.
 #[derive(Debug)]
 pub enum Invocation {
@@ -85,7 +92,7 @@ impl Invocation {
     /// The first argument is the name that wavestub was started under.
     pub fn parse(arguments: &[OsString]) -> Result<Self> {
         let (ours, for_gdb) = match arguments {
-            [] | [_] => return Err(help::introduction()),
+            [] | [_] => return Err(help::introduction(definition())),
             [_, name, rest @ ..] if name == "gdb" => {
                 let (ours, for_gdb) = gdb::separate(rest)?;
                 ([&arguments[..2], &ours].concat(), for_gdb)
@@ -102,10 +109,12 @@ impl Invocation {
             }
             Some(subcommand) => Ok(Self::Subcommand(subcommand)),
             None if server.is_selftest() => Ok(Self::Selftest(server)),
-            None => match operands.comm().and_then(|comm| help::mistake(comm, arguments)) {
-                Some(advice) => Err(advice),
-                None => operands.form(&server).map(|form| Self::Server(server, form)),
-            },
+            None => {
+                match operands.comm().and_then(|comm| help::mistake(comm, arguments, definition)) {
+                    Some(advice) => Err(advice),
+                    None => operands.form(&server).map(|form| Self::Server(server, form)),
+                }
+            }
         }
     }
 

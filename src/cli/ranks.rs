@@ -139,7 +139,7 @@ fn silences(answers: &[&Answer]) -> String {
     groups.into_iter().map(line).collect()
 }
 
-/// The one launch that the user can mean.
+/// The launch that the user means, if there is only one.
 pub fn only_launch(answers: &[Answer]) -> Result<String> {
     let all: BTreeSet<_> = answers.iter().map(|answer| answer.rank.launch()).collect();
     let own = std::env::var("SLURM_JOB_ID").ok();

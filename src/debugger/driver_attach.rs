@@ -146,8 +146,8 @@ impl DriverAttachments {
         let is_held = |id: &ThreadId| {
             processes.thread(*id).is_some() && processes.gpu(id.pid).is_some_and(Gpu::holds_host)
         };
-        let (held, freed) = std::mem::take(&mut self.held).into_iter().partition(is_held);
-        self.held = held;
-        Vec::from_iter::<BTreeSet<_>>(freed)
+        let freed = self.held.iter().copied().filter(|id| !is_held(id)).collect();
+        self.held.retain(is_held);
+        freed
     }
 }

@@ -17,7 +17,7 @@ pub struct Adoption {
     pub pid: Pid,
     /// Every thread, with the signal that it is about to get.
     pub threads: Vec<(ThreadId, Option<Signal>)>,
-    /// The one among those signals that is the process's crash, and so its first stop.
+    /// The process's crash, which is among those signals and becomes its first stop.
     pub crash: Option<(ThreadId, Signal)>,
     /// The process is at its program's first instruction.
     pub is_at_start: bool,

@@ -18,7 +18,7 @@ const SYSTEM: [&str; 6] =
 const BUILT_INS: [&str; 5] =
     ["__atomic_", "__hip_atomic_", "__scoped_atomic_", "__c11_atomic_", "__sync_"];
 /// How many bytes back to look for a line, from an instruction that has none.
-const NEAR: u64 = 256;
+const MAX_LOOKBACK: u64 = 256;
 
 type Lines = lines::Lines<EndianArcSlice<LittleEndian>>;
 
@@ -39,7 +39,7 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// Whether it has a line that is not in a header of the compiler's or the runtime's.
+    /// Whether the frame has a line that is not in a header of the compiler's or the runtime's.
     pub fn is_users(&self) -> bool {
         match &self.spot {
             Spot::Line(file, _) | Spot::Near(file, _) => {
@@ -87,14 +87,15 @@ fn read_source(file: &str) -> Option<Vec<u8>> {
 pub struct Sources(Vec<(Arc<[u8]>, Option<Lines>)>);
 
 impl Sources {
-    /// Innermost first; more than one where functions are inlined.
+    /// The frames at an address, innermost first. There is more than one where functions are inlined.
     pub fn frames(&mut self, code: &[LoadedCode], address: u64) -> Vec<Frame> {
         let below = code.iter().filter(|code| code.bias <= address);
         let Some(code) = below.max_by_key(|code| code.bias) else { return Vec::new() };
         let address = address - code.bias;
         let (function, start) = function_at(&code.image, address).unwrap_or(("??".into(), 0));
         let frames = self.lines(&code.image).and_then(|lines| {
-            let earlier = (address.saturating_sub(NEAR).max(start)..address).rev().step_by(4);
+            let earlier =
+                (address.saturating_sub(MAX_LOOKBACK).max(start)..address).rev().step_by(4);
             let near = earlier.map(|address| inlined(lines, address, &function, Spot::Near));
             let exact = inlined(lines, address, &function, Spot::Line);
             [exact].into_iter().chain(near).find(|frames| !frames.is_empty())
@@ -119,7 +120,7 @@ fn read_lines(image: &[u8]) -> Option<Lines> {
     Lines::read(&file, |bytes| EndianArcSlice::new(bytes.into(), LittleEndian))
 }
 
-/// Its name and its start.
+/// The name and start of the function that holds an address.
 fn function_at(image: &[u8], address: u64) -> Option<(String, u64)> {
     let file = image::parse(image).ok()?;
     let mut functions = image::symbols(&file, SymbolKind::Text);

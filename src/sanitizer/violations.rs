@@ -6,7 +6,7 @@ use super::sources::{self, Frame, Sources, Spot};
 use crate::gpu::{Act, Fault, Site, Violation};
 
 /// How many frames of a site are shown.
-const DEPTH: usize = 6;
+const MAX_DEPTH: usize = 6;
 
 #[derive(Default)]
 pub struct Violations {
@@ -63,11 +63,11 @@ impl Violations {
         text
     }
 
-    /// From the innermost that is in the user's own source, if any is.
+    /// A site's frames to show, from the innermost that is in the user's own source, if any is.
     fn frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {
         let frames = self.all_frames(violation, site);
         let first = frames.iter().position(Frame::is_users).unwrap_or(0);
-        frames.into_iter().skip(first).take(DEPTH).collect()
+        frames.into_iter().skip(first).take(MAX_DEPTH).collect()
     }
 
     fn all_frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {

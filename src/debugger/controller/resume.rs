@@ -83,8 +83,12 @@ impl Controller {
                 process.threads().filter(|(id, it)| it.is_running() && is_meant(process, *id));
             running.extend(meant.map(|(id, _)| id));
         }
-        running.iter().for_each(|id| self.host.pause(*id));
-        running.into_iter().for_each(|id| self.wait_for(id));
+        for &id in &running {
+            self.host.pause(id);
+        }
+        for id in running {
+            self.wait_for(id);
+        }
     }
 
     /// Takes in events until one thread has stopped or ended.
