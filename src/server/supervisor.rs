@@ -186,7 +186,6 @@ impl Supervisor {
 
     fn handle_event(&mut self, debugger: &mut Debugger, id: ThreadId, event: Event) {
         let Some(process) = self.processes.get_mut(&id.pid) else { return };
-        log::debug!("{id}: event {event:?}");
         process.running.remove(&id.tid);
         let host = debugger.host();
         match event {

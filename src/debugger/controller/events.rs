@@ -24,7 +24,6 @@ impl Controller {
         let Ok(process) = self.processes.get_mut(id.pid) else {
             return self.foreign.push_back(ForeignEvent::Host(id, event));
         };
-        log::debug!("{id}: event {event:?}");
         let event = process.note_event(self.host.as_mut(), id, event);
         let mut reason = self.interpret(id, event);
         // The hit goes first: a client that removes its watchpoints at a stop would make us forget it.
