@@ -5,9 +5,6 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-/// Names a directory whose `sys`, `dev` and `proc` are examined in place of the real ones.
-const MACHINE_VARIABLE: &str = "WAVESTUB_MACHINE";
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Status {
     Ok,
@@ -98,7 +95,12 @@ pub struct Machine {
 
 impl Machine {
     pub fn here() -> Self {
-        Self { root: std::env::var_os(MACHINE_VARIABLE).filter(|v| !v.is_empty()).map(Into::into) }
+        // Tests name a directory whose `sys`, `dev` and `proc` stand in for the real ones.
+        #[cfg(debug_assertions)]
+        if let Some(root) = std::env::var_os("WAVESTUB_MACHINE").filter(|root| !root.is_empty()) {
+            return Self { root: Some(root.into()) };
+        }
+        Self { root: None }
     }
 
     /// Whether the machine's devices are plain files, which answer no `ioctl`.

@@ -16,7 +16,6 @@ static LIBRARY: LazyLock<PathBuf> = LazyLock::new(|| {
     if let Some(cargo) = std::env::var_os("CARGO") {
         let mut build = Command::new(cargo);
         build.current_dir(root()).args(["build", "--quiet", "--example", "test_dbgapi"]);
-        build.args(profile.ends_with("release").then_some("--release"));
         assert!(build.status().unwrap().success(), "{build:?}");
     }
     profile.join("examples/libtest_dbgapi.so")

@@ -2,14 +2,14 @@
 //!
 //! Both sides are told through variables that libcuda exports.
 
-use std::path::Path;
 use std::time::Duration;
 
 use nix::unistd::Pid;
 
 use super::api::Api;
 use super::library::Library;
-use super::recording::{RECORD, REPLAY, Recorder, Replayer};
+#[cfg(debug_assertions)]
+use super::recording;
 use super::rendezvous::{self, Rendezvous};
 use super::request::{Driver, status};
 use crate::gpu::{AttachKind, Error, Program, Result};
@@ -80,11 +80,9 @@ impl Libcuda {
         pid: Pid,
         attach_kind: AttachKind,
     ) -> Result<(Api, Pending)> {
-        if let Some(path) = std::env::var_os(REPLAY) {
-            return Ok((
-                Api::new(Box::new(Replayer::new(Path::new(&path), pid)?)),
-                Pending::Nothing,
-            ));
+        #[cfg(debug_assertions)]
+        if let Some(replayer) = recording::replayer(pid)? {
+            return Ok((Api::new(replayer), Pending::Nothing));
         }
         let library = Library::open()?;
         let introduction = [
@@ -102,10 +100,9 @@ impl Libcuda {
         if attach_kind == AttachKind::Late {
             self.attach(program)?;
         }
-        let mut driver: Box<dyn Driver> = Box::new(library.start()?);
-        if let Some(path) = std::env::var_os(RECORD) {
-            driver = Box::new(Recorder::new(driver, Path::new(&path))?);
-        }
+        let driver: Box<dyn Driver> = Box::new(library.start()?);
+        #[cfg(debug_assertions)]
+        let driver = recording::record_if_asked(driver)?;
         let mut api = Api::new(driver);
         api.initialize()?;
         // That has shown that it works, and done the slow part. The next time takes a millisecond.

@@ -15,6 +15,7 @@ mod handshake;
 mod hooks;
 mod library;
 mod mover;
+#[cfg(debug_assertions)]
 mod recording;
 mod rendezvous;
 mod request;
@@ -60,11 +61,19 @@ impl Backend for Nvidia {
 
     /// Fails if the driver is missing or too old.
     fn require(&self) -> Result<()> {
-        if recording::is_replaying() { Ok(()) } else { library::Library::open().map(drop) }
+        #[cfg(debug_assertions)]
+        if recording::is_replaying() {
+            return Ok(());
+        }
+        library::Library::open().map(drop)
     }
 
     fn check(&mut self) -> Vec<Finding> {
-        if recording::is_replaying() { Vec::new() } else { doctor::run(&Machine::here()) }
+        #[cfg(debug_assertions)]
+        if recording::is_replaying() {
+            return Vec::new();
+        }
+        doctor::run(&Machine::here())
     }
 
     /// The program's first call of CUDA may load the driver and make its device nodes.

@@ -1,4 +1,5 @@
 //! Keeps a session's calls of the driver in a file, and answers them from one with no GPU.
+//! This is for tests, and is left out of a release build.
 //!
 //! A recording is a row of scenes. An event or a call that changes a warp or memory begins one,
 //! and these must come again in the same order. Within a scene the other calls may come in any
@@ -20,8 +21,10 @@ use super::request::{Answer, Argument, Driver, Function, Request, status};
 use super::types::EVENT_SIZE;
 use crate::gpu::{Error, Result};
 
-pub const RECORD: &str = "WAVESTUB_NVIDIA_RECORD";
-pub const REPLAY: &str = "WAVESTUB_NVIDIA_REPLAY";
+/// Names the file to record to.
+const RECORD: &str = "WAVESTUB_NVIDIA_RECORD";
+/// Names the recording that answers in place of the driver.
+const REPLAY: &str = "WAVESTUB_NVIDIA_REPLAY";
 
 /// The calls that ask about a whole device, whose answer may be that nothing is there.
 const DEVICE_QUERIES: [Function; 3] =
@@ -32,6 +35,18 @@ const LASTING: [Function; 2] = [Function::GetDeviceInfoSizes, Function::ReadCode
 
 pub fn is_replaying() -> bool {
     std::env::var_os(REPLAY).is_some()
+}
+
+/// A stand-in for the driver of this program, if a replay has been asked for.
+pub fn replayer(program: Pid) -> Result<Option<Box<dyn Driver>>> {
+    let Some(path) = std::env::var_os(REPLAY) else { return Ok(None) };
+    Ok(Some(Box::new(Replayer::new(Path::new(&path), program)?)))
+}
+
+/// The driver, behind a recorder if a recording has been asked for.
+pub fn record_if_asked(driver: Box<dyn Driver>) -> Result<Box<dyn Driver>> {
+    let Some(path) = std::env::var_os(RECORD) else { return Ok(driver) };
+    Ok(Box::new(Recorder::new(driver, Path::new(&path))?))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,13 +90,13 @@ fn encode(request: &Request) -> Vec<u8> {
 }
 
 /// Writes a gzipped row of MessagePack arrays: function, arguments, status, outputs.
-pub struct Recorder {
+struct Recorder {
     driver: Box<dyn Driver>,
     file: GzEncoder<File>,
 }
 
 impl Recorder {
-    pub fn new(driver: Box<dyn Driver>, path: &Path) -> Result<Self> {
+    fn new(driver: Box<dyn Driver>, path: &Path) -> Result<Self> {
         let file = File::create(path).map_err(|error| cannot("write", path, &error))?;
         Ok(Self { driver, file: GzEncoder::new(file, Compression::default()) })
     }
@@ -135,7 +150,7 @@ struct Scene {
     ends_running: bool,
 }
 
-pub struct Replayer {
+struct Replayer {
     scene: Scene,
     coming: VecDeque<Scene>,
     /// The answers that hold in every scene.
@@ -146,7 +161,7 @@ pub struct Replayer {
 }
 
 impl Replayer {
-    pub fn new(path: &Path, program: Pid) -> Result<Self> {
+    fn new(path: &Path, program: Pid) -> Result<Self> {
         let mut coming = read_scenes(path).map_err(|error| cannot("read", path, &error))?;
         let answers = coming.iter().flat_map(|scene| &scene.answers);
         let lasting = answers.filter(|(key, _)| LASTING.iter().any(|it| *it as u64 == key.0));

@@ -79,6 +79,7 @@ pub struct Answer {
 
 pub mod status {
     pub const OK: u32 = 0;
+    #[cfg(any(test, debug_assertions))]
     pub const BAD_ACCESS: u32 = 8;
     pub const ALREADY_SUSPENDED: u32 = 0xf;
     pub const ALREADY_RUNNING: u32 = 0x10;

@@ -74,6 +74,7 @@ enum Task {
     Copy(Transfer),
     Print,
     Callback(Ticket),
+    #[cfg(debug_assertions)]
     Hook,
 }
 
@@ -196,6 +197,7 @@ impl State {
                 }
                 Some(Task::Print) => self.print_deadline = None,
                 Some(Task::Callback(ticket)) => self.machine.streams.finish(ticket),
+                #[cfg(debug_assertions)]
                 Some(Task::Hook) => while self.machine.acknowledge() {},
                 None => return false,
             },
@@ -307,6 +309,7 @@ impl Client {
             self.task = Some(Task::Callback(ticket));
             return Some(vec![Action::Call { function, arguments }]);
         }
+        #[cfg(debug_assertions)]
         if let Some(function) = machine.debugged.as_ref().and_then(|debugged| debugged.hook)
             && matches!(&self.call, Some(Call::Hip(answer)) if answer.is_held(machine))
         {
