@@ -5,6 +5,7 @@
 
 pub mod bytes;
 pub mod cli;
+pub mod client;
 pub mod debugger;
 pub mod diagnosis;
 pub mod gpu;

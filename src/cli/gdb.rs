@@ -72,6 +72,7 @@ const WITH_VALUE: [&str; 19] = [
 pub fn script() -> String {
     include_str!("gdbinit.gdb")
         .replace("\n#include \"gdbinit.py\"\n", concat!("\n", include_str!("gdbinit.py")))
+        .replace("\n#include \"hints.py\"\n", concat!("\n", include_str!("hints.py")))
         .replace("\n#include \"ide.py\"\n", concat!("\n", include_str!("ide.py")))
         .replace("\n#include \"managed.py\"\n", concat!("\n", include_str!("managed.py")))
         .replace("\n#include \"floats.py\"\n", concat!("\n", include_str!("floats.py")))
@@ -171,10 +172,16 @@ fn serve_gdb(
 ) -> Result<ExitCode> {
     let mut session = server::new_session(
         gpu,
-        Startup { launch, is_local: true, is_silent: true, is_single_use: true },
+        Startup {
+            launch,
+            is_local: true,
+            is_silent: true,
+            is_single_use: true,
+            lists_lanes: lane_threads,
+        },
         Disabled::default(),
     )?;
-    session.debugger().list_lanes(lane_threads);
+
     let _ = nix::sys::prctl::set_pdeathsig(nix::sys::signal::Signal::SIGTERM);
     let listener = Listener::bind(&Endpoint::Unix(socket.into()), Access::default())?;
     // gdb learns of the kernels from a process that never gets past its first instruction, and

@@ -14,6 +14,9 @@ python
 #include "gdbinit.py"
 end
 python
+#include "hints.py"
+end
+python
 #include "ide.py"
 end
 python

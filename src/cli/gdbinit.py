@@ -160,7 +160,11 @@ class FocusCommand(gdb.Command):
     @staticmethod
     def waves_of(block: str) -> dict[int, gdb.InferiorThread]:
         """A block's waves by number; those of the selected wave's kernel, if several have one."""
-        gdb.execute(f"monitor show block {block}", to_string=True)
+        try:
+            gdb.execute(f"monitor show block {block}", to_string=True)
+        except gdb.error:
+            # Before version 16 the server's reason is in the output, and not in the error.
+            gdb.execute(f"monitor show block {block}")
         kernels: dict[str, dict[int, gdb.InferiorThread]] = {}
         for thread in gdb.selected_inferior().threads():
             match = re.match(rf"(.*) block \({block}\) wave (\d+)", thread.name or "")

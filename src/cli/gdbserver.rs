@@ -168,10 +168,14 @@ pub fn run(options: &Options, Form { endpoint, pid, command }: Form) -> Result<E
     let listener = Listener::bind(&endpoint, access).map_err(exiting)?;
     let is_single_use = options.once || is_stdio;
     let console = if is_stdio { Console::Stderr } else { Console::Foreground };
-    let startup =
-        Startup { launch: options.launch(&command, console), is_single_use, ..Startup::default() };
+    let startup = Startup {
+        launch: options.launch(&command, console),
+        is_single_use,
+        lists_lanes: options.lane_threads,
+        ..Startup::default()
+    };
     let mut session = server::new_session(gpu, startup, options.disabled()).map_err(exiting)?;
-    session.debugger().list_lanes(options.lane_threads);
+
     if let Some(pid) = pid {
         let pid = namespace::resolve(pid, |id| id == pid && namespace::owner(id).is_some());
         let pid = pid.map_err(|error| exiting(error.to_string()))?;

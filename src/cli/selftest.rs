@@ -35,7 +35,10 @@ pub fn run(filters: &[String]) -> Result<ExitCode> {
     for (name, test) in TESTS.iter().filter(|(name, _)| filters.iter().any(|f| name.contains(f))) {
         print(&format!("Running selftest {name}.\n"))?;
         let stop = debugger.launch(launch.clone());
-        if let Err(error) = stop.map_err(Into::into).and_then(|s| test(&mut debugger, s.thread)) {
+        if let Err(error) = stop
+            .map_err(Into::into)
+            .and_then(|s| test(&mut debugger, s.thread.host().ok_or("the program did not start")?))
+        {
             print(&format!("Self test failed: {error}\n"))?;
             failed += 1;
         }

@@ -37,11 +37,15 @@ pub fn open(options: &Options) -> Result<ExitCode> {
         return Err(format!("wavestub: {}\nThis is for gdb to run:\n  {command}", opened.notes[0]));
     }
     server::block_ending_signals()?;
-    let mut debugger =
-        Debugger::of_snapshot(opened).map_err(|error| format!("wavestub: {error}"))?;
-    debugger.list_lanes(options.lane_threads);
+    let debugger = Debugger::of_snapshot(opened).map_err(|error| format!("wavestub: {error}"))?;
     let launch = Launch { console: Console::Stderr, ..Launch::default() };
-    let startup = Startup { launch, is_silent: true, is_single_use: true, is_local: false };
+    let startup = Startup {
+        launch,
+        is_silent: true,
+        is_single_use: true,
+        is_local: false,
+        lists_lanes: options.lane_threads,
+    };
     let session = Session::new(debugger, startup, Disabled::default());
     GdbServer::new(session, Listener::bind(&Endpoint::Stdio, Access::default())?, true)?.run()
 }

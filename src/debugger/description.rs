@@ -1,5 +1,6 @@
 //! The registers that a process's threads have, host threads and waves alike, in gdb's order.
 
+use super::{Error, Result};
 use crate::host::arch;
 use crate::isa::{Isa, Register, Space};
 use crate::tdesc::{Feature, RegisterSpec};
@@ -26,6 +27,15 @@ pub struct RegisterInfo {
     pub in_wave: InWave,
     /// Worth sending with every stop.
     pub expedite: bool,
+}
+
+impl RegisterInfo {
+    /// The register's bytes, if it holds this number.
+    pub fn bytes_of(&self, value: u64) -> Vec<u8> {
+        let mut bytes = value.to_le_bytes().to_vec();
+        bytes.resize(self.size, 0);
+        bytes
+    }
 }
 
 #[derive(Debug)]
@@ -60,6 +70,14 @@ impl Description {
             registers: registers.collect(),
             assumed: count(&host[..arch::ASSUMED_FEATURES]),
         }
+    }
+
+    /// The register with this number. With `size`, it must have that many bytes.
+    pub fn register(&self, number: usize, size: Option<usize>) -> Result<&RegisterInfo> {
+        let register = self.registers.get(number);
+        let register = register.filter(|register| size.is_none_or(|size| size == register.size));
+        register
+            .ok_or_else(|| Error::Refused(format!("there is no register {number} of that size")))
     }
 
     /// The registers that travel together. A wave's are large, and go only when asked for.

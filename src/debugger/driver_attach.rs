@@ -72,7 +72,7 @@ impl DriverAttachments {
     ) {
         let pid = process.pid();
         let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.awaits_library()) else { return };
-        gpu.meet(&mut ProgramAccess::new(host, pid), kind);
+        gpu.attach_driver(&mut ProgramAccess::new(host, pid), kind);
         self.messages.extend(gpu.take_messages());
         self.update_loader_breakpoint(host, process);
     }

@@ -22,7 +22,9 @@ const POLL_INTERVAL: Duration = Duration::from_micros(500);
 pub fn open_late(controller: &mut Controller, pid: Pid, crashed: Option<ThreadId>) {
     controller.open_gpu(pid, AttachKind::Late);
     if controller.processes().gpu(pid).is_some_and(Gpu::awaits_library) {
-        with_program(controller, pid, crashed, |gpu, program| gpu.meet(program, AttachKind::Late));
+        with_program(controller, pid, crashed, |gpu, program| {
+            gpu.attach_driver(program, AttachKind::Late)
+        });
         controller.update_loader_breakpoint(pid);
     }
     controller.poll_gpus();
@@ -31,7 +33,7 @@ pub fn open_late(controller: &mut Controller, pid: Pid, crashed: Option<ThreadId
 /// Tells the driver that the debugger is leaving. All threads are stopped before, and again
 /// afterwards if the process still exists.
 pub fn detach(controller: &mut Controller, pid: Pid) {
-    with_program(controller, pid, None, |gpu, program| gpu.release(program));
+    with_program(controller, pid, None, |gpu, program| gpu.detach_driver(program));
 }
 
 /// The GPU is out of its process meanwhile, so no event of a host thread reaches it.

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use crate::gpu::Access;
 use crate::host::{Event, Exit, Pid, Signal, ThreadId};
+use crate::isa::WaveId;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Selector {
@@ -67,6 +68,48 @@ impl Action {
     }
 }
 
+/// What the client asks of one wave.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum WaveResume {
+    Continue,
+    /// Run one instruction, and go on while the PC stays in the range.
+    Step(Range<u64>),
+    /// As `Step`, for a wave that has run the first instruction already.
+    FinishStep(Range<u64>),
+    /// Run the instruction under this breakpoint, once all lanes have been tested there.
+    StepOver(u64),
+    /// Stop running, and report this signal or none. Only in non-stop mode.
+    Stop(Option<Signal>),
+}
+
+/// A whole request to resume.
+#[derive(Clone, Debug, Default)]
+pub struct Resumption {
+    /// What host threads do. An action for a whole process is also for the waves that are not named.
+    pub actions: Vec<Action>,
+    pub waves: Vec<(Pid, WaveId, WaveResume)>,
+    /// If a process that this stops then ends, the client hears of that only when it resumes it.
+    pub withholds_exits: bool,
+    /// All-stop: no change in a GPU's code may answer this request.
+    pub defers_library_stops: bool,
+}
+
+impl Resumption {
+    /// Whether anything of this process is named.
+    pub fn touches(&self, pid: Pid) -> bool {
+        self.actions.iter().any(|action| action.threads.touches(pid))
+            || self.waves.iter().any(|(of, ..)| *of == pid)
+    }
+
+    /// Whether all that this asks of a process is to stop.
+    pub fn only_stops(&self, pid: Pid) -> bool {
+        let mut actions = self.actions.iter().filter(|action| action.threads.touches(pid));
+        let mut waves = self.waves.iter().filter(|(of, ..)| *of == pid);
+        actions.all(|action| matches!(action.goal, ResumeKind::Stop(_)))
+            && waves.all(|(.., resume)| matches!(resume, WaveResume::Stop(_)))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum StopReason {
     /// The thread was stopped on request.
@@ -99,10 +142,47 @@ pub enum StopReason {
     NothingRuns,
 }
 
+/// A stop of a thread that has an id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StopEvent {
     pub thread: ThreadId,
     pub reason: StopReason,
+}
+
+/// Anything that can stop.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ThreadRef {
+    Host(ThreadId),
+    Wave(Pid, WaveId),
+}
+
+impl ThreadRef {
+    pub fn pid(self) -> Pid {
+        match self {
+            Self::Host(id) => id.pid,
+            Self::Wave(pid, _) => pid,
+        }
+    }
+
+    pub fn host(self) -> Option<ThreadId> {
+        match self {
+            Self::Host(id) => Some(id),
+            Self::Wave(..) => None,
+        }
+    }
+}
+
+/// A stop of a host thread or of a wave, as the client hears of it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub thread: ThreadRef,
+    pub reason: StopReason,
+}
+
+impl From<StopEvent> for Report {
+    fn from(StopEvent { thread, reason }: StopEvent) -> Self {
+        Self { thread: ThreadRef::Host(thread), reason }
+    }
 }
 
 /// What the debugger leaves to another user of the same host, which traces processes of its own.
@@ -113,16 +193,4 @@ pub enum ForeignEvent {
     /// The debugger has detached from a process that it had adopted. The process has nothing of the
     /// debugger's in it, and its threads are stopped and are owed these signals.
     Returned { pid: Pid, threads: Vec<ThreadId>, signals: Vec<(ThreadId, Signal)> },
-}
-
-/// A thread as the client lists it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ThreadEntry {
-    pub id: ThreadId,
-    pub name: Option<String>,
-    pub core: Option<u32>,
-    /// The thread's `pthread_t`.
-    pub handle: Option<u64>,
-    /// More to say, shown after the name.
-    pub remark: Option<String>,
 }

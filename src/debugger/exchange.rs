@@ -1,7 +1,10 @@
 //! Where the exchange of resumes and stops with the client stands.
 
-use super::events::StopEvent;
-use crate::host::ThreadId;
+use std::collections::BTreeSet;
+
+use super::events::{Report, Resumption, ThreadRef};
+use super::process_table::ProcessTable;
+use crate::host::Pid;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Mode {
@@ -15,7 +18,7 @@ enum Mode {
     /// Only the thread that has something to report stops.
     NonStop {
         /// The thread whose stop is on its way to the client. No other is sent meanwhile.
-        in_flight: Option<ThreadId>,
+        in_flight: Option<ThreadRef>,
     },
 }
 
@@ -24,12 +27,21 @@ const ALL_STOP: Mode = Mode::AllStop { is_awaiting: false, is_interrupted: false
 #[derive(Debug)]
 pub struct Exchange {
     mode: Mode,
-    last_stop: Option<StopEvent>,
+    last_stop: Option<Report>,
+    /// The last request may not be answered by a change in a GPU's code.
+    defers_library_stops: bool,
+    /// The processes whose exits the client is to hear of only when it resumes them.
+    withholding: BTreeSet<Pid>,
 }
 
 impl Default for Exchange {
     fn default() -> Self {
-        Self { mode: ALL_STOP, last_stop: None }
+        Self {
+            mode: ALL_STOP,
+            last_stop: None,
+            defers_library_stops: false,
+            withholding: BTreeSet::new(),
+        }
     }
 }
 
@@ -67,7 +79,7 @@ impl Exchange {
         }
     }
 
-    pub fn in_flight(&self) -> Option<ThreadId> {
+    pub fn in_flight(&self) -> Option<ThreadRef> {
         match self.mode {
             Mode::NonStop { in_flight } => in_flight,
             Mode::AllStop { .. } => None,
@@ -75,19 +87,48 @@ impl Exchange {
     }
 
     /// Does nothing in all-stop mode.
-    pub fn set_in_flight(&mut self, thread: Option<ThreadId>) {
+    pub fn set_in_flight(&mut self, thread: Option<ThreadRef>) {
         if let Mode::NonStop { in_flight } = &mut self.mode {
             *in_flight = thread;
         }
     }
 
     /// The stop that was reported last.
-    pub fn last_stop(&self) -> Option<&StopEvent> {
+    pub fn last_stop(&self) -> Option<&Report> {
         self.last_stop.as_ref()
     }
 
-    pub fn set_last_stop(&mut self, event: Option<StopEvent>) {
+    pub fn set_last_stop(&mut self, event: Option<Report>) {
         self.last_stop = event;
+    }
+
+    pub fn note_resume(&mut self, resumption: &Resumption, processes: &ProcessTable) {
+        self.set_awaiting(true);
+        self.defers_library_stops = resumption.defers_library_stops && !self.is_non_stop();
+        // No second request to stop releases the exit of a process that has ended.
+        self.withholding.retain(|pid| {
+            !resumption.touches(*pid) || (resumption.only_stops(*pid) && processes.has_exited(*pid))
+        });
+        if resumption.withholds_exits {
+            let stopped = processes.iter().map(|process| process.pid());
+            self.withholding.extend(
+                stopped.filter(|pid| resumption.touches(*pid) && resumption.only_stops(*pid)),
+            );
+        }
+    }
+
+    pub fn defers_library_stops(&self) -> bool {
+        self.defers_library_stops
+    }
+
+    /// The processes that have ended, of which the client must not hear yet. gdb 13 loses count of its
+    /// stops if a process that it has stopped for itself gives another.
+    pub fn withheld_exits(&self, processes: &ProcessTable) -> Vec<Pid> {
+        self.withholding
+            .iter()
+            .copied()
+            .filter(|pid| processes.has_exited_while_stopped(*pid))
+            .collect()
     }
 
     /// Drops what was under way with a client that has gone. The mode stays, and so does the
@@ -95,5 +136,7 @@ impl Exchange {
     pub fn forget_client(&mut self) {
         self.set_interrupted(false);
         self.set_in_flight(None);
+        self.defers_library_stops = false;
+        self.withholding.clear();
     }
 }

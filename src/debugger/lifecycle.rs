@@ -1,8 +1,9 @@
 //! How processes and clients come to the debugger, and how they leave it.
 
-use super::events::{Action, ForeignEvent, Selector, StopEvent, StopReason};
+use super::controller::Controller;
+use super::events::{Action, ForeignEvent, Report, Selector, StopEvent, StopReason};
 use super::exchange::Exchange;
-use super::gdb::GdbState;
+
 use super::gpu::Gpu;
 use super::process::{Origin, Process};
 use super::settings::Settings;
@@ -46,7 +47,7 @@ impl Debugger {
     }
 
     /// Starts a program, and returns its stop at the first instruction.
-    pub fn launch(&mut self, mut launch: Launch) -> Result<StopEvent> {
+    pub fn launch(&mut self, mut launch: Launch) -> Result<Report> {
         let (chooser, host) = self.controller.chooser_and_host();
         let mut backend = chooser.for_launch(&mut launch)?;
         let pid = host.launch(&launch)?;
@@ -63,7 +64,7 @@ impl Debugger {
 
     /// Attaches to a running program, and returns its stop. In non-stop mode there is none: the
     /// program runs on until the client stops it, which gdb does once it knows the registers.
-    pub fn attach(&mut self, pid: Pid) -> Result<Option<StopEvent>> {
+    pub fn attach(&mut self, pid: Pid) -> Result<Option<Report>> {
         let (chooser, host) = self.controller.chooser_and_host();
         chooser.admit_running_program(host, pid)?;
         let events = host.attach(pid)?;
@@ -228,7 +229,6 @@ impl Debugger {
     pub fn release_all(&mut self) {
         for pid in self.processes() {
             if self.was_attached(pid) == Ok(true) {
-                self.gdb.recovery.roll_back(&mut self.controller, pid);
                 let _ = self.detach(pid);
             } else {
                 let _ = self.kill(pid);
@@ -244,25 +244,24 @@ impl Debugger {
         self.controller.take_thread_ended();
         self.controller.set_break_on_launch(false);
         self.exchange = Exchange::default();
-        self.gdb = GdbState::default();
     }
 
-    /// Forgets a client that has gone. Threads stay stopped or running as they are, and of the
-    /// client's breakpoints only those remain that are meant to outlast it.
-    pub fn forget_client(&mut self) {
-        let mut recovery = std::mem::take(&mut self.gdb).recovery;
+    /// Takes out what a client that has gone has put in. Threads stay stopped or running as they are,
+    /// and of the client's breakpoints only those remain that are meant to outlast it. `finish` is
+    /// called for each process while that has no breakpoint at all.
+    pub fn remove_client(&mut self, finish: &mut dyn FnMut(&mut Controller, Pid)) {
         for pid in self.processes() {
             let controller = &mut self.controller;
             let lasting = controller.processes().get(pid).map(|it| it.sites.borrow().lasting());
             placement::clear_breakpoints(controller, pid);
-            recovery.roll_back(controller, pid);
+            finish(controller, pid);
             for (address, breakpoint) in lasting.unwrap_or_default() {
                 let _ = placement::insert_breakpoint(controller, pid, address, false, breakpoint);
             }
             controller.restore_driver_breakpoints(pid);
         }
         self.controller.set_break_on_launch(false);
-        self.controller.processes_mut().gpus_mut().for_each(Gpu::forget_client);
+        self.controller.processes_mut().gpus_mut().for_each(Gpu::remove_client);
         self.controller.processes_mut().retain_exited(|_| false);
         self.controller.take_thread_ended();
         self.exchange.forget_client();

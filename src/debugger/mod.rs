@@ -1,15 +1,14 @@
-//! One list of host threads and GPU waves, with run control, breakpoints and memory over both.
+//! The host threads and GPU waves of some processes, with run control, breakpoints and memory over both.
 //!
 //! A client resumes threads with [`Debugger::resume`], then calls [`Debugger::advance`] whenever
-//! [`Debugger::wakeups`] says so, until that returns a [`StopEvent`].
+//! [`Debugger::wakeups`] says so, until that returns a [`Report`].
 //!
 //! No call waits for a resumed program to stop by itself, but some block for seconds: those that
 //! attach to a GPU's driver or detach from it, finish a lost client's inferior call, build shadows
 //! or write a snapshot. The caller must keep its client waiting meanwhile.
 //!
 //! [`Debugger`] decides which stop is reported when (`run_control`), and how processes come and go
-//! (`lifecycle`). Under it, `controller` drives host threads, `gpu` drives each process's waves, and
-//! `gdb` holds what is done only for the sake of gdb's ways.
+//! (`lifecycle`). Under it, `controller` drives host threads, and `gpu` each process's waves.
 
 mod access;
 mod agent;
@@ -22,13 +21,12 @@ mod driver_attach;
 mod driver_calls;
 mod events;
 mod exchange;
-mod gdb;
 mod gpu;
 mod lifecycle;
 mod messages;
 mod page_watch;
 mod pending_stops;
-mod placement;
+pub(crate) mod placement;
 mod process;
 mod process_table;
 mod program_access;
@@ -45,27 +43,30 @@ mod watchpoints;
 use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
-use std::sync::Arc;
 
 pub use agent::{Context, Expression};
 pub use breakpoints::Breakpoint;
-pub use description::Description;
-pub use events::{Action, ForeignEvent, ResumeKind, Selector, StopEvent, StopReason, ThreadEntry};
-pub use gdb::{LibraryList, Quirks};
-pub use gpu::{Command as GpuCommand, KernelStack, is_wave};
+pub use controller::Controller;
+pub use description::{Description, InWave, RegisterInfo};
+pub use events::{
+    Action, ForeignEvent, Report, ResumeKind, Resumption, Selector, StopEvent, StopReason,
+    ThreadRef, WaveResume,
+};
+pub use gpu::{Gpu, KernelStack, Life, LoadState, Removal, Site, TrackedWave, Untracked, Viewer};
 pub use lifecycle::Adoption;
 pub use process::Origin;
+pub(crate) use process_table::ProgramId;
 pub use settings::{Settings, Syscalls};
 pub use stacks::Stacks;
+pub(crate) use thread::Thread;
 pub use watchpoints::Watchpoint;
 
 use crate::gpu::{Backends, Fault};
+use crate::host::libraries::LinkMaps;
 use crate::host::{Host, Pid, ThreadId, tls};
+use crate::isa::Lane;
 use crate::snapshot::Summary;
-use controller::Controller;
 use exchange::Exchange;
-use gdb::{GdbState, Selection};
-use gpu::Gpu;
 use process::Process;
 
 /// A failed request. The text is shown to the user.
@@ -85,25 +86,18 @@ pub enum Error {
 
 pub type Result<T> = std::result::Result<T, Error>;
 
-fn refuse<T>(reason: impl Into<String>) -> Result<T> {
+pub(crate) fn refuse<T>(reason: impl Into<String>) -> Result<T> {
     Err(Error::Refused(reason.into()))
 }
 
 pub struct Debugger {
     controller: Controller,
     exchange: Exchange,
-    selection: Selection,
-    gdb: GdbState,
 }
 
 impl Debugger {
     pub fn new(host: Box<dyn Host>, backends: Backends) -> Self {
-        Self {
-            controller: Controller::new(host, backends),
-            exchange: Exchange::default(),
-            selection: Selection::default(),
-            gdb: GdbState::default(),
-        }
+        Self { controller: Controller::new(host, backends), exchange: Exchange::default() }
     }
 
     pub fn host(&mut self) -> &mut dyn Host {
@@ -135,12 +129,21 @@ impl Debugger {
         self.controller.settings_mut()
     }
 
-    pub fn quirks(&self) -> &Quirks {
-        &self.gdb.quirks
+    /// The host threads, for a client that must run one behind the back of run control.
+    pub(crate) fn controller(&mut self) -> &mut Controller {
+        &mut self.controller
     }
 
-    pub fn quirks_mut(&mut self) -> &mut Quirks {
-        &mut self.gdb.quirks
+    pub fn gpu(&self, pid: Pid) -> Option<&Gpu> {
+        self.controller.processes().gpu(pid)
+    }
+
+    pub fn gpu_mut(&mut self, pid: Pid) -> Option<&mut Gpu> {
+        self.controller.processes_mut().gpu_mut(pid)
+    }
+
+    pub fn gpus_mut(&mut self) -> impl Iterator<Item = &mut Gpu> {
+        self.controller.processes_mut().gpus_mut()
     }
 
     /// Adds a line to those that [`Debugger::take_messages`] returns.
@@ -180,7 +183,7 @@ impl Debugger {
 
     /// The parts of a process's addresses that are not the host's.
     pub fn regions(&self, pid: Pid) -> Vec<Range<u64>> {
-        self.controller.processes().gpu(pid).map(Gpu::regions).unwrap_or_default()
+        self.gpu(pid).map(|gpu| gpu.inspector.ranges()).unwrap_or_default()
     }
 
     /// Whether a program of this server has a GPU, or one that is yet to be started could.
@@ -191,112 +194,63 @@ impl Debugger {
 
     /// Whether the wave whose fault was last reported in this process can go on.
     pub fn survives_last_fault(&self, pid: Pid) -> bool {
-        self.controller.processes().gpu(pid).is_some_and(Gpu::survives_last_fault)
+        self.gpu(pid).and_then(|gpu| gpu.control.last_fault()).is_some_and(|it| it.is_survived)
     }
 
-    /// Host threads, then the waves worth listing, process by process.
-    pub fn list_threads(&mut self) -> Vec<ThreadEntry> {
-        let has_one_view = self.quirks().has_one_view;
-        let may_list_lanes = !self.is_non_stop() && !has_one_view;
-        let (processes, host) = self.controller.processes_and_host();
-        let mut entries = self.selection.list_threads(processes, host, may_list_lanes);
-        if has_one_view {
-            let sole_wave = Selection::sole_wave(self.exchange.last_stop());
-            entries.retain(|entry| !is_wave(entry.id) || Some(entry.id) == sole_wave);
-        }
-        entries
+    pub fn host_threads(&self, pid: Pid) -> Vec<ThreadId> {
+        self.controller.processes().threads_of(pid).map(|(id, _)| id).collect()
     }
 
-    /// The thread whose view of memory the client means when it has selected this one.
-    fn viewer(&self, selected: ThreadId) -> ThreadId {
-        match Selection::sole_wave(self.exchange.last_stop()) {
-            Some(wave) if self.quirks().has_one_view && wave.pid == selected.pid => wave,
-            _ => selected,
-        }
+    pub fn has_thread(&self, id: ThreadId) -> bool {
+        self.controller.processes().thread(id).is_some()
     }
 
-    /// Lists as threads the lanes of the selected wave, and then of each wave that stops.
-    pub fn list_lanes(&mut self, enabled: bool) {
-        self.selection.set_lists_lanes(enabled, self.controller.processes_mut());
+    /// The first host thread that is wanted.
+    pub fn find_thread(&self, is_wanted: impl Fn(ThreadId) -> bool) -> Option<ThreadId> {
+        self.controller.processes().find_thread(|id, _| is_wanted(id))
     }
 
-    /// Why lanes are no threads although the user wants that.
-    pub fn refusal_of_lanes(&self) -> Option<&'static str> {
-        self.selection.refusal_of_lanes(self.is_non_stop())
+    /// Whether a process has ended or is about to, though the client may not know.
+    pub fn has_ended(&self, pid: Pid) -> bool {
+        self.controller.processes().has_ended(pid)
     }
 
-    pub fn is_alive(&mut self, id: ThreadId) -> bool {
-        self.gdb.solib_thread_id() == Some(id) || self.controller.processes_mut().is_alive(id)
-    }
-
-    /// Picks the thread that later requests are about, and keeps the present one if it will do.
-    pub fn select(&mut self, wanted: Selector) -> Result<()> {
-        self.selection.select(wanted, self.controller.processes_mut(), self.gdb.solib_thread_id())
-    }
-
-    /// The selected thread. It may have ended since, which still names its process.
-    pub fn selected(&mut self) -> Result<ThreadId> {
-        self.selection.resolve(self.controller.processes())
-    }
-
-    pub fn has_selected_ended(&mut self) -> bool {
-        self.selected().is_ok_and(|id| self.controller.processes().has_ended(id.pid))
-    }
-
-    /// The process of a thread that a client without multiprocess support has named.
-    pub fn process_of(&mut self, tid: Pid) -> Option<Pid> {
-        let host_thread = self.controller.processes().find_thread(|id, _| id.tid == tid);
-        host_thread.or_else(|| self.selected().ok()).map(|id| id.pid)
-    }
-
-    /// `None` if this thread has no such register, or its value cannot be known.
+    /// `None` if a host thread has no such register, or its value cannot be known.
     pub fn read_register(&mut self, id: ThreadId, number: usize) -> Result<Option<Vec<u8>>> {
-        if let Some(thread) = self.gdb.solib_thread.as_ref().filter(|thread| thread.id() == id) {
-            let description = self.description(Some(id.pid));
-            return Ok(thread.register(access::find_register(&description, number, None)?));
-        }
         let (processes, host) = self.controller.processes_and_host();
         access::read_register(processes, host, id, number)
     }
 
-    pub fn write_register(&mut self, id: ThreadId, number: usize, value: &[u8]) -> Result<()> {
-        let description = self.description(Some(id.pid));
-        let register = access::find_register(&description, number, Some(value.len()))?;
-        if is_wave(id) && self.quirks().keeps_memory {
-            refuse("the client would go on showing the old lane; turn its memory cache off")
-        } else if is_wave(id) {
-            access::gpu_of(self.controller.processes_mut(), id)?.write_register(id, register, value)
-        } else if register.in_host {
-            self.gdb.recovery.write_register(&mut self.controller, id, number, value)
-        } else {
-            refuse("only a wave has this register; select one with `thread`")
+    /// What a host thread's register must be given for these bytes, which may be a made-up address.
+    pub fn register_for_program(&mut self, pid: Pid, value: &[u8]) -> Result<Vec<u8>> {
+        let (process, host) = self.controller.process_and_host(pid)?;
+        match &mut process.gpu {
+            Some(gpu) => Ok(gpu.inspector.for_program(host, None, None, value)?.into()),
+            None => Ok(value.into()),
         }
     }
 
-    /// The client has finished with what it has written to a thread's registers, if anything.
-    pub fn accept_edit(&mut self, id: ThreadId) {
-        self.gdb.recovery.accept_edit(&mut self.controller, id);
+    /// Returns how many leading bytes could be read; none is an error. `viewer` is the lane whose own
+    /// memory is meant by an address that does not say.
+    pub fn read_memory(
+        &mut self,
+        pid: Pid,
+        viewer: Option<Viewer>,
+        address: u64,
+        buffer: &mut [u8],
+    ) -> Result<usize> {
+        let (process, host) = self.controller.process_and_host(pid)?;
+        process.read_memory(host, viewer, address, buffer)
     }
 
-    /// Returns how many leading bytes could be read; none is an error.
-    pub fn read_memory(&mut self, id: ThreadId, address: u64, buffer: &mut [u8]) -> Result<usize> {
-        if buffer.is_empty() {
-            return Ok(0);
-        }
-        let viewer = self.viewer(id);
-        let (process, host) = self.controller.process_and_host(id.pid)?;
-        self.gdb.link_maps.prepare(process, host, buffer.len());
-        if let Some(count) = self.gdb.link_maps.read(id.pid, address, buffer) {
-            return Ok(count);
-        }
-        let count = process.read_memory(host, viewer, address, buffer)?;
-        self.gdb.link_maps.patch(id.pid, address, &mut buffer[..count]);
-        Ok(count)
-    }
-
-    pub fn write_memory(&mut self, id: ThreadId, address: u64, data: &[u8]) -> Result<()> {
-        let viewer = self.viewer(id);
-        let (process, host) = self.controller.process_and_host(id.pid)?;
+    pub fn write_memory(
+        &mut self,
+        pid: Pid,
+        viewer: Option<Viewer>,
+        address: u64,
+        data: &[u8],
+    ) -> Result<()> {
+        let (process, host) = self.controller.process_and_host(pid)?;
         process.write_memory(host, viewer, address, data)
     }
 
@@ -307,9 +261,6 @@ impl Debugger {
         link_map: u64,
         offset: u64,
     ) -> Result<u64> {
-        if is_wave(id) {
-            return refuse("a wave has no thread-local storage; select a host thread");
-        }
         self.controller.pause(Selector::Thread(id));
         Ok(tls::address(self.host(), id, link_map, offset)?)
     }
@@ -325,8 +276,14 @@ impl Debugger {
         placement::insert_breakpoint(&mut self.controller, pid, address, hardware, breakpoint)
     }
 
-    pub fn remove_breakpoint(&mut self, pid: Pid, address: u64, hardware: bool) -> Result<()> {
-        placement::remove_breakpoint(&mut self.controller, pid, address, hardware)
+    pub fn remove_breakpoint(
+        &mut self,
+        pid: Pid,
+        address: u64,
+        hardware: bool,
+        removal: Removal,
+    ) -> Result<()> {
+        placement::remove_breakpoint(&mut self.controller, pid, address, hardware, removal)
     }
 
     pub fn insert_watchpoint(&mut self, pid: Pid, watchpoint: Watchpoint) -> Result<()> {
@@ -354,56 +311,30 @@ impl Debugger {
         self.controller.set_break_on_launch(enabled);
     }
 
-    /// Carries out one of the user's commands about the selected process's GPU.
-    pub fn gpu_command(&mut self, command: &GpuCommand) -> Result<String> {
-        let thread = self.selected()?;
-        let (process, host) = self.controller.process_and_host(thread.pid)?;
-        gdb::scan_libraries(process, host);
-        match &mut process.gpu {
-            Some(gpu) => gpu.command(command, thread),
-            None => refuse(
-                "no GPU is being debugged in this process; if the program loads its GPU code at \
-                 run time, name the back end with --gpu",
-            ),
-        }
-    }
-
-    /// The loader's libraries and the shadows, which the client counts as knowing from now on.
-    pub fn list_libraries(&mut self, pid: Pid) -> Result<LibraryList> {
+    /// The loader's list of a process. Its GPU takes in the code of the files that are on it.
+    pub fn libraries(&mut self, pid: Pid) -> Result<LinkMaps> {
         let (process, host) = self.controller.process_and_host(pid)?;
-        gdb::list_libraries(process, host)
-    }
-
-    /// The contents of a shadow, by the name that the list of libraries gave it.
-    pub fn shadow_file(&self, name: &Path) -> Option<Arc<crate::shadow::File>> {
-        let (processes, host) = (self.controller.processes(), self.controller.host_ref());
-        gdb::shadow_file(processes, host, name, self.quirks().knows_bfloat16)
-    }
-
-    /// Lets a gdb without XML find the shadows in the loader's list. Call it at each stop.
-    pub fn refresh_fake_link_map(&mut self, pid: Pid) {
-        if !self.quirks().reads_xml {
-            let (processes, host) = self.controller.processes_and_host();
-            self.gdb.link_maps.refresh(processes, host, pid);
-        }
+        Ok(process.libraries(host)?)
     }
 
     /// The stacks of a process's host threads and kernels. Whatever was running goes on afterwards.
     pub fn stacks(&mut self, pid: Pid) -> Stacks {
         self.controller.pause(Selector::Process(pid));
-        let threads = Vec::from_iter(self.controller.processes().threads_of(pid).map(|(id, _)| id));
+        let threads = self.host_threads(pid);
         let stacks = Stacks::of_host(self.host(), pid, &threads, &[]);
         Stacks { kernels: self.kernel_stacks(pid), ..stacks }
     }
 
     pub fn kernel_stacks(&mut self, pid: Pid) -> Vec<KernelStack> {
-        self.controller.processes_mut().gpu_mut(pid).map(Gpu::stacks).unwrap_or_default()
+        self.gpu_mut(pid).map(|gpu| gpu::kernel_stacks(&mut gpu.inspector)).unwrap_or_default()
     }
 
-    /// Writes a snapshot that will open in `thread`, and leaves the process as it was.
+    /// Writes a snapshot that will open in `thread`, and in `lane` if that is given. It leaves
+    /// the process as it was.
     pub fn snapshot(
         &mut self,
-        thread: ThreadId,
+        thread: ThreadRef,
+        lane: Option<Lane>,
         path: &Path,
         limit: u64,
         progress: &mut dyn FnMut(&str),
@@ -411,11 +342,12 @@ impl Debugger {
         if self.refusal_to_run().is_some() {
             return refuse("this is a snapshot already; copy its file");
         }
-        self.controller.pause(Selector::Process(thread.pid));
-        let (process, host) = self.controller.process_and_host(thread.pid)?;
-        gdb::scan_libraries(process, host);
-        let halted = StopEvent { thread, reason: StopReason::Halted };
+        self.controller.pause(Selector::Process(thread.pid()));
+        let (process, host) = self.controller.process_and_host(thread.pid())?;
+        // Without the list, only the GPU code that is loaded is stored.
+        let _ = process.libraries(host);
+        let halted = Report { thread, reason: StopReason::Halted };
         let stop = self.exchange.last_stop().filter(|stop| stop.thread == thread);
-        snapshots::take(process, host, stop.unwrap_or(&halted), path, limit, progress)
+        snapshots::take(process, host, stop.unwrap_or(&halted), lane, path, limit, progress)
     }
 }

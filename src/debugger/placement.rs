@@ -5,7 +5,7 @@ use super::breakpoint_sites::Purpose;
 use super::breakpoints::Breakpoint;
 use super::controller::Controller;
 use super::events::Selector;
-use super::gpu::Reach;
+use super::gpu::{Reach, Removal};
 use super::settings::Syscalls;
 use super::watchpoints::{HardwarePoints, Watchpoint};
 use crate::host::Pid;
@@ -39,10 +39,11 @@ pub fn remove_breakpoint(
     pid: Pid,
     address: u64,
     hardware: bool,
+    removal: Removal,
 ) -> Result<()> {
     let (process, host) = controller.process_and_host(pid)?;
     if let Some(gpu) = process.gpu.as_mut().filter(|gpu| gpu.owns_code(address)) {
-        gpu.remove_breakpoint(address);
+        gpu.control.breakpoints.remove(address, removal);
         return Ok(());
     }
     if !hardware {
@@ -56,7 +57,7 @@ pub fn remove_breakpoint(
 pub fn insert_watchpoint(controller: &mut Controller, pid: Pid, asked: Watchpoint) -> Result<()> {
     let (process, host) = controller.process_and_host(pid)?;
     let reach = match &mut process.gpu {
-        Some(gpu) => gpu.insert_watchpoint(asked, host)?,
+        Some(gpu) => gpu.control.watchpoints.insert(&mut gpu.inspector, host, asked)?,
         None => Reach::Host(asked.address),
     };
     let Reach::Host(address) = reach else { return Ok(()) };
@@ -71,7 +72,7 @@ pub fn insert_watchpoint(controller: &mut Controller, pid: Pid, asked: Watchpoin
 pub fn remove_watchpoint(controller: &mut Controller, pid: Pid, asked: Watchpoint) -> Result<()> {
     let process = controller.processes_mut().get_mut(pid)?;
     if let Some(gpu) = &mut process.gpu {
-        gpu.remove_watchpoint(asked)?;
+        gpu.control.watchpoints.remove(&mut gpu.inspector, asked)?;
     }
     if process.hardware.remove_watchpoint(asked) {
         return install_hardware_points(controller, pid);

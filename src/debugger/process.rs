@@ -1,6 +1,6 @@
 //! One process under the debugger: its host threads, what is inserted in it, and its GPU.
 
-use std::cell::RefCell;
+use std::cell::{Ref, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -13,6 +13,7 @@ use super::settings::Syscalls;
 use super::thread::{Thread, ThreadState, Threads};
 use super::watchpoints::{HardwarePoints, Watchpoint};
 use crate::gpu::BackendId;
+use crate::host::libraries::{self, LinkMaps};
 use crate::host::{self, Event, Host, Pid, ResumeMode, ThreadId};
 
 /// How a process came under the debugger, which decides how it leaves.
@@ -110,6 +111,21 @@ impl Process {
 
     pub fn backend(&self) -> Option<BackendId> {
         self.backend
+    }
+
+    pub fn sites(&self) -> Ref<'_, BreakpointSites> {
+        self.sites.borrow()
+    }
+
+    /// The loader's list. The GPU takes in the code of the files that are on it.
+    pub fn libraries(&mut self, host: &dyn Host) -> host::Result<LinkMaps> {
+        let maps = libraries::read(host, self.pid)?;
+        if let Some(gpu) = &mut self.gpu {
+            let program = (host.executable(self.pid)?, maps.bias);
+            let files = maps.libraries.iter().map(|library| (library.name.clone(), library.bias));
+            gpu.scan_files(&host.root(self.pid), &Vec::from_iter(files.chain([program])));
+        }
+        Ok(maps)
     }
 
     pub fn is_hidden(&self) -> bool {

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::description::Description;
-use super::gpu::{Gpu, is_wave};
+use super::gpu::Gpu;
 use super::process::Process;
 use super::thread::Thread;
 use super::{Error, Result};
@@ -113,14 +113,6 @@ impl ProcessTable {
 
     pub fn thread_mut(&mut self, id: ThreadId) -> Option<&mut Thread> {
         self.live.get_mut(&id.pid)?.thread_mut(id.tid)
-    }
-
-    /// Whether a host thread or a wave exists.
-    pub fn is_alive(&mut self, id: ThreadId) -> bool {
-        match is_wave(id) {
-            true => self.gpu_mut(id.pid).is_some_and(|gpu| gpu.is_alive(id)),
-            false => self.thread(id).is_some(),
-        }
     }
 
     pub fn gpu(&self, pid: Pid) -> Option<&Gpu> {

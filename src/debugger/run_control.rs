@@ -1,7 +1,8 @@
 //! Run control as the client sees it: it resumes threads, and hears of one stop at a time.
 
-use super::events::{Action, ResumeKind, Selector, StopEvent, StopReason};
-use super::gdb::SolibEventThread;
+use super::events::{
+    Action, Report, ResumeKind, Resumption, Selector, StopEvent, StopReason, ThreadRef,
+};
 use super::gpu::Gpu;
 use super::process::Process;
 use super::thread::Thread;
@@ -16,28 +17,22 @@ impl Debugger {
     ///
     /// In all-stop mode exactly one stop answers this. In non-stop mode any number may.
     pub fn resume(&mut self, actions: &[Action]) {
-        let actions = self.gdb.last_resume.interpret(actions).to_vec();
-        log::debug!("resume {actions:x?}");
-        let thread_events = self.controller.settings().thread_events;
-        self.gdb.own_halts.note(&actions, thread_events, self.controller.processes());
+        self.resume_with(Resumption { actions: actions.to_vec(), ..Resumption::default() });
+    }
+
+    /// As [`Debugger::resume`], for a request that may name waves.
+    pub fn resume_with(&mut self, resumption: Resumption) {
+        log::debug!("{resumption:x?}");
         self.controller.attach_inherited_drivers();
-        for id in self.host_threads_meant(&actions) {
-            let Some(action) = Action::for_thread(&actions, id) else { continue };
-            let thread = self.controller.processes().thread(id);
-            if thread.is_some_and(|thread| !thread.is_resumed() && thread.accepts(&action.goal)) {
-                self.gdb.recovery.update(&mut self.controller, id);
+        for id in self.host_threads_meant(&resumption.actions) {
+            if let Some(action) = Action::for_thread(&resumption.actions, id) {
+                self.controller.request(id, action.goal.clone(), action.signal);
             }
-            self.controller.request(id, action.goal.clone(), action.signal);
         }
-        let in_flight = self.exchange.in_flight();
-        if self.gdb.solib_thread_id() != in_flight {
-            self.gdb.solib_thread = None;
-        }
-        let selected = self.selection.thread().map(|id| self.viewer(id));
         for gpu in self.controller.processes_mut().gpus_mut() {
-            gpu.resume(&actions, self.exchange.is_non_stop(), selected, in_flight);
+            gpu.resume(&resumption, self.exchange.is_non_stop(), self.exchange.in_flight());
         }
-        self.exchange.set_awaiting(true);
+        self.exchange.note_resume(&resumption, self.controller.processes());
     }
 
     /// The host threads that a resume may be about. The client cannot mean a thread whose stop is
@@ -56,7 +51,7 @@ impl Debugger {
                 Some(StopReason::Forked { child, .. }) => Some(*child),
                 _ => None,
             };
-            threads.retain(|id| *id != in_flight && Some(id.pid) != child);
+            threads.retain(|id| ThreadRef::Host(*id) != in_flight && Some(id.pid) != child);
         }
         threads
     }
@@ -72,15 +67,18 @@ impl Debugger {
         let stop = ResumeKind::Stop(Some(Signal::INT));
         match processes.find_thread(|_, thread| thread.is_resumed()) {
             Some(id) => self.controller.request(id, stop, None),
-            None => _ = processes.gpus_mut().any(|gpu| gpu.halt_any(&stop)),
+            None => _ = processes.gpus_mut().any(Gpu::interrupt_one),
         }
     }
 
-    /// The client has shown the last stop to the user, and has not just passed over it.
-    pub fn stop_was_shown(&mut self) {
+    /// All-stop: drops a pending Ctrl-C, since the user has seen another stop in its place.
+    pub fn cancel_interrupt(&mut self) {
         self.exchange.set_interrupted(false);
-        self.gdb.last_resume.stop_was_shown();
-        self.controller.processes_mut().gpus_mut().for_each(Gpu::stop_was_shown);
+    }
+
+    /// Non-stop: the thread or wave whose stop the client has yet to receive.
+    pub fn stop_in_flight(&self) -> Option<ThreadRef> {
+        self.exchange.in_flight()
     }
 
     /// Non-stop: the client has received the last stop, and is ready for another.
@@ -94,9 +92,6 @@ impl Debugger {
 
     pub fn set_non_stop(&mut self, enabled: bool) {
         self.exchange.set_non_stop(enabled);
-        if let Some(refusal) = self.refusal_of_lanes() {
-            self.notify(refusal);
-        }
     }
 
     /// Whether a host thread has done anything that the client has not heard of.
@@ -114,7 +109,7 @@ impl Debugger {
         let processes = self.controller.processes();
         self.is_awaited()
             || (processes.threads().all(|(_, thread)| thread.is_resumed())
-                && processes.gpus().all(|gpu| gpu.stopped_waves().is_empty()))
+                && processes.gpus().all(|gpu| gpu.control.stopped_waves().next().is_none()))
     }
 
     /// All-stop: whether the client has resumed threads, and waits for their stop.
@@ -132,7 +127,7 @@ impl Debugger {
     /// With `listening`, returns the next stop if one is due, and counts it as reported. In all-stop
     /// mode everything has then stopped. In non-stop mode no other stop follows until
     /// [`Debugger::report_arrived`]. Without `listening`, stops stay pending.
-    pub fn advance(&mut self, listening: bool) -> Option<StopEvent> {
+    pub fn advance(&mut self, listening: bool) -> Option<Report> {
         self.controller.handle_events();
         self.controller.poll_gpus();
         transfer_hits::advance(&mut self.controller, self.exchange.is_awaiting());
@@ -156,10 +151,10 @@ impl Debugger {
             }
         }
         self.controller.start_ready_threads();
-        self.controller.processes_mut().gpus_mut().for_each(Gpu::set_going);
+        self.controller.processes_mut().gpus_mut().for_each(Gpu::start);
     }
 
-    fn next_stop(&mut self) -> Option<StopEvent> {
+    fn next_stop(&mut self) -> Option<Report> {
         if self.is_non_stop() {
             if self.exchange.in_flight().is_some() {
                 return None;
@@ -172,10 +167,10 @@ impl Debugger {
             return None;
         }
         self.controller.pause(Selector::All);
-        self.controller.processes_mut().gpus_mut().for_each(Gpu::hold);
+        self.controller.processes_mut().gpus_mut().for_each(Gpu::suspend);
         let stop = self.take_interrupt().or_else(|| self.choose_stop())?;
         self.stop_everything();
-        self.gdb.last_resume.note_stop(&stop.reason);
+
         Some(self.commit_stop(stop))
     }
 
@@ -194,30 +189,36 @@ impl Debugger {
     /// Takes the stop to report next. A wave goes first if it is being stepped or its device has
     /// failed, and otherwise a host thread does. With neither come changes in the libraries, and
     /// last the news that nothing is left running.
-    fn choose_stop(&mut self) -> Option<StopEvent> {
-        let is_urgent = |gpu: &Gpu| gpu.is_stepping() || gpu.has_failed();
-        if self.controller.processes().gpus().any(is_urgent)
+    fn choose_stop(&mut self) -> Option<Report> {
+        if self.controller.processes().gpus().any(Gpu::is_urgent)
             && let Some(stop) = self.take_wave_stop()
         {
             return Some(stop);
         }
         let withheld = self.withheld_exits();
-        let stop = self.controller.take_due_stop(&withheld).or_else(|| self.take_wave_stop());
-        stop.or_else(|| self.announce_libraries()).or_else(|| {
+        let stop = self
+            .controller
+            .take_due_stop(&withheld)
+            .map(Report::from)
+            .or_else(|| self.take_wave_stop());
+        stop.or_else(|| self.announce_libraries().map(Report::from)).or_else(|| {
             let may_be_due = self.controller.take_thread_ended() || self.is_awaited();
             let thread = ThreadId::leader(Pid::from_raw(0));
             (may_be_due && self.nothing_runs())
-                .then_some(StopEvent { thread, reason: StopReason::NothingRuns })
+                .then_some(StopEvent { thread, reason: StopReason::NothingRuns }.into())
         })
     }
 
-    fn take_wave_stop(&mut self) -> Option<StopEvent> {
+    fn take_wave_stop(&mut self) -> Option<Report> {
         let (processes, host) = self.controller.processes_and_host();
-        processes.gpus_mut().find_map(|gpu| gpu.take_report(host))
+        processes.gpus_mut().find_map(|gpu| {
+            let (wave, reason) = gpu.take_report(host)?;
+            Some(Report { thread: ThreadRef::Wave(gpu.inspector.pid, wave), reason })
+        })
     }
 
     fn withheld_exits(&self) -> Vec<Pid> {
-        self.gdb.own_halts.withheld_exits(self.controller.processes())
+        self.exchange.withheld_exits(self.controller.processes())
     }
 
     /// Whether the client wants to hear that nothing runs, and that is so.
@@ -225,7 +226,7 @@ impl Debugger {
         let runs = |process: &Process| {
             process.is_ending()
                 || process.is_resumed()
-                || process.gpu.as_ref().is_some_and(Gpu::has_goals)
+                || process.gpu.as_ref().is_some_and(|gpu| gpu.control.has_resumed_waves())
         };
         self.controller.settings().nothing_runs_events
             && !self.controller.processes().iter().any(runs)
@@ -240,50 +241,63 @@ impl Debugger {
     }
 
     /// The stop for a pending Ctrl-C: in the thread being stepped, else in a kernel if one runs.
-    fn take_interrupt(&mut self) -> Option<StopEvent> {
+    fn take_interrupt(&mut self) -> Option<Report> {
         if !self.exchange.is_interrupted() {
             return None;
         }
         let processes = self.controller.processes_mut();
-        let thread = processes
-            .find_thread(|_, thread| thread.is_stepping())
-            .or_else(|| processes.gpus_mut().find_map(Gpu::interrupt))
-            .or_else(|| processes.find_thread(|_, thread| thread.is_resumed()))
-            .or_else(|| processes.find_thread(|_, _| true))?;
+        let in_wave = |gpu: &mut Gpu| Some(ThreadRef::Wave(gpu.inspector.pid, gpu.interrupt()?));
+        let thread = (processes.find_thread(|_, thread| thread.is_stepping()).map(ThreadRef::Host))
+            .or_else(|| processes.gpus_mut().find_map(in_wave))
+            .or_else(|| processes.find_thread(|_, thread| thread.is_resumed()).map(ThreadRef::Host))
+            .or_else(|| processes.find_thread(|_, _| true).map(ThreadRef::Host))?;
         self.exchange.set_interrupted(false);
-        Some(StopEvent { thread, reason: StopReason::Signal(Signal::INT) })
+        Some(Report { thread, reason: StopReason::Signal(Signal::INT) })
     }
 
+    /// A host thread that can tell the client of a change in its GPU's code, if one is due.
     fn library_messenger(&self) -> Option<ThreadId> {
-        super::gdb::library_messenger(&self.controller, &self.gdb.last_resume, self.is_non_stop())
+        let mut processes = self.controller.processes().iter();
+        let process = processes.find(|it| it.gpu.as_ref().is_some_and(Gpu::has_new_code))?;
+        if self.exchange.defers_library_stops() {
+            return None;
+        }
+        let is_free = |(id, thread): &(ThreadId, &Thread)| {
+            let may_stop = match thread.resume_kind() {
+                Some(ResumeKind::Continue | ResumeKind::RangeStep(_)) => true,
+                Some(ResumeKind::Step) => !self.is_non_stop(),
+                Some(ResumeKind::Stop(_)) | None => false,
+            };
+            may_stop && !self.controller.pending_stops().has_stop_of(*id)
+        };
+        process.threads().find(is_free).map(|(id, _)| id)
     }
 
     /// The stop that makes the client read the list of libraries again, if that is due.
     fn announce_libraries(&mut self) -> Option<StopEvent> {
         let messenger = self.library_messenger()?;
-        self.gdb.solib_thread = match self.gdb.quirks.ignores_probes {
-            true => None,
-            false => SolibEventThread::new(self.controller.host_ref(), messenger.pid),
-        };
-        if self.gdb.solib_thread.is_none() {
+        let made_up = self
+            .settings()
+            .library_thread
+            .and_then(|name| name(self.controller.host_ref(), messenger.pid));
+        if made_up.is_none() {
             self.controller.pause(Selector::Thread(messenger));
             self.controller.processes().thread(messenger)?;
             if self.controller.pending_stops().has_stop_of(messenger) {
                 return None;
             }
         }
-        let thread = self.gdb.solib_thread_id().unwrap_or(messenger);
+        let thread = made_up.unwrap_or(messenger);
         self.controller.processes_mut().gpu_mut(thread.pid)?.code_was_announced(thread);
         Some(StopEvent { thread, reason: StopReason::Libraries })
     }
 
     /// Records that the client is hearing of a stop, and returns that stop.
-    pub(super) fn commit_stop(&mut self, stop: StopEvent) -> StopEvent {
-        log::debug!("{}: reported stop {:x?}", stop.thread, stop.reason);
-        self.controller.mark_reported(&stop);
-        // In all-stop mode gdb takes it that a stop selects its thread.
-        if !self.is_non_stop() && self.is_alive(stop.thread) {
-            self.selection.set_thread(Some(stop.thread));
+    pub(super) fn commit_stop(&mut self, stop: impl Into<Report>) -> Report {
+        let stop = stop.into();
+        log::debug!("reporting {stop:x?}");
+        if let ThreadRef::Host(thread) = stop.thread {
+            self.controller.mark_reported(&StopEvent { thread, reason: stop.reason.clone() });
         }
         self.exchange.set_last_stop(Some(stop.clone()));
         stop
@@ -314,7 +328,7 @@ impl Debugger {
 
     /// Why things stand still, for a client that has just connected. In all-stop mode this stops
     /// everything and gives one stop. In non-stop mode it gives one for each stopped thread.
-    pub fn current_stops(&mut self) -> Vec<StopEvent> {
+    pub fn current_stops(&mut self) -> Vec<Report> {
         // What happened to libraries and children was the last client's business.
         let stop = |thread, reason: Option<&StopReason>| {
             let reason = match reason {
@@ -322,26 +336,34 @@ impl Debugger {
                 Some(StopReason::Halted) | None => StopReason::Halted,
                 Some(_) => StopReason::Signal(Signal::TRAP),
             };
-            StopEvent { thread, reason }
+            Report { thread, reason }
         };
         let processes = self.controller.processes();
         if self.is_non_stop() {
             let stopped = processes.threads().filter(|(_, thread)| !thread.is_resumed());
-            let threads = stopped.map(|(id, thread)| stop(id, thread.reported_stop()));
-            let waves = processes.gpus().flat_map(Gpu::stopped_waves);
+            let threads =
+                stopped.map(|(id, thread)| stop(ThreadRef::Host(id), thread.reported_stop()));
+            let waves = processes.gpus().flat_map(|gpu| {
+                gpu.control.stopped_waves().map(|wave| ThreadRef::Wave(gpu.inspector.pid, wave))
+            });
             return threads.chain(waves.map(|wave| stop(wave, None))).collect();
         }
         let last = self.exchange.last_stop().cloned();
-        let last_thread = last.as_ref().and_then(|last| processes.thread(last.thread));
+        let last_thread = last.as_ref().and_then(|last| processes.thread(last.thread.host()?));
         let was_running = self.is_awaited() || last_thread.is_some_and(Thread::is_resumed);
         self.stop_everything();
+        let is_alive = |thread| match thread {
+            ThreadRef::Host(id) => self.has_thread(id),
+            ThreadRef::Wave(pid, wave) => {
+                self.gpu(pid).is_some_and(|gpu| gpu.control.stopped_waves().any(|it| it == wave))
+            }
+        };
         let current = match last {
-            Some(last) if !was_running && self.is_alive(last.thread) => {
+            Some(last) if !was_running && is_alive(last.thread) => {
                 Some(stop(last.thread, Some(&last.reason)))
             }
-            _ => self.controller.processes().find_thread(|_, _| true).map(|id| stop(id, None)),
+            _ => self.find_thread(|_| true).map(|id| stop(ThreadRef::Host(id), None)),
         };
-        self.selection.set_thread(current.as_ref().map(|stop| stop.thread));
         Vec::from_iter(current)
     }
 }

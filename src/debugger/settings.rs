@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::host::Signal;
+use crate::host::{Host, Pid, Signal, ThreadId};
 
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
@@ -15,6 +15,8 @@ pub struct Settings {
     pub nothing_runs_events: bool,
     /// A job that a signal has stopped stays so until SIGCONT, although its threads are resumed.
     pub keeps_jobs_stopped: bool,
+    /// Names a made-up thread that reports changes in a process's GPU code, if the client needs one.
+    pub library_thread: Option<fn(&dyn Host, Pid) -> Option<ThreadId>>,
     /// Signals that go to the program without a stop.
     pub passed_signals: BTreeSet<Signal>,
     /// Signals that the program may get when the client is not asked, as on detaching.

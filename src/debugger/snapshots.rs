@@ -3,38 +3,48 @@
 use std::path::Path;
 
 use super::Result;
-use super::events::{StopEvent, StopReason};
-use super::gpu::is_wave;
+use super::events::{Report, StopReason, ThreadRef};
+use super::gpu::{Life, describe_for_snapshot};
 use super::process::Process;
 use super::process_table::ProcessTable;
 use crate::host::{Host, Pid, Signal, ThreadId};
+use crate::isa::{Lane, WaveId};
 use crate::snapshot::{self, Focus, Listed, Stop, Subject, Summary};
 
-/// Writes a snapshot of a process whose host threads are stopped. It will open in `stop`'s thread.
+/// Writes a snapshot of a process whose host threads are stopped. It will open in `stop`'s thread,
+/// and in `lane` if that is given.
 pub fn take(
     process: &mut Process,
     host: &mut dyn Host,
-    stop: &StopEvent,
+    stop: &Report,
+    lane: Option<Lane>,
     path: &Path,
     limit: u64,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Summary> {
-    let thread = stop.thread;
     let signal = match stop.reason {
         StopReason::Signal(signal) => Some(signal.0),
         _ => None,
     };
-    let focus = match process.gpu.as_mut().filter(|_| is_wave(thread)) {
-        Some(gpu) => gpu.wave_of(thread).map(|wave| Focus::Wave(wave.0)),
-        None => Some(Focus::Thread(thread.tid.as_raw())),
+    let control = process.gpu.as_ref().map(|gpu| &gpu.control);
+    let (focus, lane) = match stop.thread {
+        ThreadRef::Host(id) => (Some(Focus::Thread(id.tid.as_raw())), None),
+        ThreadRef::Wave(_, wave) => {
+            let tracked =
+                control.and_then(|it| it.waves().get(wave)).filter(|it| it.life == Life::Alive);
+            (tracked.map(|_| Focus::Wave(wave.0)), lane.map(|lane| (wave, lane)))
+        }
     };
-    let fault = process.gpu.as_ref().and_then(|gpu| gpu.last_fault());
+    let fault = control.and_then(|control| control.last_fault()).map(|fault| fault.text.clone());
     let threads = process.threads().map(|(id, _)| id.tid).collect();
     let sites = process.sites.borrow();
-    let gpu = process.gpu.as_mut().and_then(|gpu| gpu.for_snapshot(host, thread));
+    let gpu = process
+        .gpu
+        .as_mut()
+        .and_then(|gpu| describe_for_snapshot(&mut gpu.inspector, &mut gpu.control, host, lane));
     let subject = Subject {
         host,
-        pid: thread.pid,
+        pid: stop.thread.pid(),
         threads,
         hide_traps: &|address, bytes| sites.hide(address, bytes),
         gpu,
@@ -49,19 +59,28 @@ pub fn restore_stop(
     pid: Pid,
     stop: &Stop,
     listed: Vec<Listed>,
-) -> Option<StopEvent> {
+) -> Option<Report> {
     let mut focus = match stop.focus {
-        Some(Focus::Thread(tid)) => Some(ThreadId { pid, tid: Pid::from_raw(tid) }),
+        Some(Focus::Thread(tid)) => Some(ThreadId { pid, tid: Pid::from_raw(tid) })
+            .filter(|id| processes.thread(*id).is_some())
+            .map(ThreadRef::Host),
         _ => None,
     };
-    for wave in listed {
-        let thread = processes.gpu_mut(pid).and_then(|gpu| gpu.enlist_stored(wave));
-        if stop.focus == Some(Focus::Wave(wave.wave)) {
-            focus = focus.or(thread);
+    for Listed { wave, lane } in listed {
+        let Some(gpu) = processes.gpu_mut(pid) else { break };
+        let Ok(info) = gpu.inspector.device.wave(WaveId(wave)).map(|state| state.info()) else {
+            continue;
+        };
+        gpu.control.track(&mut gpu.inspector, info);
+        if info.lanes.contains(Lane(lane)) {
+            gpu.control.set_focus(info.id, Lane(lane));
+            if stop.focus == Some(Focus::Wave(wave)) {
+                focus = Some(ThreadRef::Wave(pid, info.id));
+            }
         }
     }
-    let focus = focus.filter(|thread| processes.is_alive(*thread));
     let signal = stop.signal.filter(|signal| focus.is_some() && (1..=64).contains(signal));
     let reason = signal.map_or(StopReason::Halted, |signal| StopReason::Signal(Signal(signal)));
-    Some(StopEvent { thread: focus.or(processes.get(pid).ok()?.first_thread())?, reason })
+    let first = processes.get(pid).ok()?.first_thread().map(ThreadRef::Host);
+    Some(Report { thread: focus.or(first)?, reason })
 }

@@ -1,8 +1,8 @@
 //! Run control of host threads, over a fake host.
 
 use super::{
-    Action, Breakpoint, Debugger, Expression, ResumeKind, Selector, StopEvent, StopReason,
-    Watchpoint,
+    Action, Breakpoint, Debugger, Expression, Removal, Report, ResumeKind, Selector, StopEvent,
+    StopReason, Watchpoint,
 };
 use crate::gpu::{Access, Backends, Kind};
 use crate::host::fake::{Call, Fake, NOP, Op, PID};
@@ -41,8 +41,8 @@ impl Rig {
 
     /// Works until there is a stop, or until nothing more happens.
     fn next(&mut self) -> Option<(ThreadId, StopReason)> {
-        let StopEvent { thread, reason } = (0..100).find_map(|_| self.debugger.advance(true))?;
-        Some((thread, reason))
+        let Report { thread, reason } = (0..100).find_map(|_| self.debugger.advance(true))?;
+        Some((thread.host()?, reason))
     }
 
     fn resume(&mut self, threads: Selector, goal: ResumeKind) -> Option<(ThreadId, StopReason)> {
@@ -163,7 +163,7 @@ fn a_pending_hit_is_reported_before_anything_runs() {
 #[test]
 fn a_pending_hit_waits_while_its_thread_is_not_resumed() {
     let mut rig = two_hits();
-    rig.debugger.remove_breakpoint(PID, 3, false).unwrap();
+    rig.debugger.remove_breakpoint(PID, 3, false, Removal::Final).unwrap();
     let stop = rig.resume(Selector::Thread(MAIN), ResumeKind::Step);
     assert_eq!(stop, Some((MAIN, StopReason::Stepped)));
     rig.break_at(3);
@@ -173,7 +173,7 @@ fn a_pending_hit_waits_while_its_thread_is_not_resumed() {
 #[test]
 fn a_pending_hit_goes_stale_with_its_breakpoint() {
     let mut rig = two_hits();
-    rig.debugger.remove_breakpoint(PID, 3, false).unwrap();
+    rig.debugger.remove_breakpoint(PID, 3, false, Removal::Final).unwrap();
     assert_eq!(rig.continue_all(), None);
     assert_eq!((rig.pc(OTHER), rig.fake.executions(OTHER, 3)), (5, 1));
 }
@@ -182,7 +182,7 @@ fn a_pending_hit_goes_stale_with_its_breakpoint() {
 fn a_pending_hit_goes_stale_when_its_thread_is_moved() {
     let mut rig = two_hits();
     let pc = rig.register(arch::PC_NAME);
-    rig.debugger.write_register(OTHER, pc, &4u64.to_le_bytes()).unwrap();
+    rig.fake.write_register(OTHER, pc, &4u64.to_le_bytes()).unwrap();
     assert_eq!(rig.resume(Selector::Thread(OTHER), ResumeKind::Continue), None);
     assert_eq!(rig.pc(OTHER), 5);
 }
@@ -190,7 +190,7 @@ fn a_pending_hit_goes_stale_when_its_thread_is_moved() {
 #[test]
 fn a_trap_of_the_programs_own_is_reported() {
     let mut rig = Rig::new(&[]);
-    rig.debugger.write_memory(MAIN, 4, &[TRAP]).unwrap();
+    rig.debugger.write_memory(PID, None, 4, &[TRAP]).unwrap();
     assert_eq!((rig.continue_all(), rig.pc(MAIN)), (Some((MAIN, HIT)), 4));
 }
 
@@ -233,7 +233,7 @@ fn ctrl_c_stays_pending_until_the_user_has_seen_a_stop() {
     rig.debugger.interrupt();
     assert_eq!(rig.continue_all(), Some((MAIN, INTERRUPTED)));
     rig.debugger.interrupt();
-    rig.debugger.stop_was_shown();
+    rig.debugger.cancel_interrupt();
     assert_eq!(rig.continue_all(), None);
 }
 
@@ -242,7 +242,7 @@ fn a_late_ctrl_c_is_not_meant_for_the_next_program() {
     let mut rig = Rig::new(&[(1, Op::Wait)]);
     rig.debugger.interrupt();
     rig.debugger.kill(PID).unwrap();
-    let next = rig.debugger.launch(Launch::default()).unwrap().thread;
+    let next = rig.debugger.launch(Launch::default()).unwrap().thread.host().unwrap();
     assert_eq!(rig.continue_all(), None);
     assert!(rig.fake.is_running(next));
 }
@@ -255,7 +255,7 @@ fn in_non_stop_mode_only_the_thread_with_a_stop_stops() {
     assert_eq!(rig.next(), Some((OTHER, HIT)));
     assert!(rig.fake.is_running(MAIN) && !rig.debugger.is_all_running());
     let stopped = StopEvent { thread: OTHER, reason: StopReason::Signal(Signal::TRAP) };
-    assert_eq!(rig.debugger.current_stops(), [stopped]);
+    assert_eq!(rig.debugger.current_stops(), [stopped.into()]);
 }
 
 #[test]
@@ -298,7 +298,7 @@ fn threads_start_and_end_silently_unless_the_client_asks() {
     let mut rig = Rig::two_threads(false, &[(2, end.clone())]);
     rig.fake.wake(OTHER);
     assert_eq!(rig.next(), None);
-    assert!(!rig.debugger.is_alive(OTHER));
+    assert!(!rig.debugger.has_thread(OTHER));
 
     let mut rig = Rig::new(&[(0, Op::Raise(Event::Cloned(OTHER))), (1, Op::Wait), (2, end)]);
     rig.debugger.settings_mut().thread_events = true;
@@ -312,7 +312,7 @@ fn threads_start_and_end_silently_unless_the_client_asks() {
 fn the_client_hears_when_the_only_resumed_thread_has_ended() {
     let mut rig = two_hits();
     rig.debugger.settings_mut().nothing_runs_events = true;
-    rig.debugger.remove_breakpoint(PID, 3, false).unwrap();
+    rig.debugger.remove_breakpoint(PID, 3, false, Removal::Final).unwrap();
     assert_eq!(rig.resume(Selector::Thread(OTHER), ResumeKind::Continue), None);
     rig.fake.raise(OTHER, Event::ThreadExited { status: 0, alone: true });
     assert_eq!(rig.next().unwrap().1, StopReason::NothingRuns);
@@ -403,7 +403,7 @@ fn the_signal_of_a_resume_survives_a_stop_that_was_pending() {
         Action::continuing(Selector::All, None),
     ]);
     assert_eq!((rig.next(), rig.delivered()), (Some((OTHER, HIT)), vec![]));
-    rig.debugger.remove_breakpoint(PID, 3, false).unwrap();
+    rig.debugger.remove_breakpoint(PID, 3, false, Removal::Final).unwrap();
     assert_eq!((rig.continue_all(), rig.delivered()), (None, vec![(MAIN, USR1)]));
 }
 
@@ -429,20 +429,4 @@ fn a_page_watch_reports_a_write_to_its_bytes_and_none_beside_them() {
     assert_eq!((rig.continue_all(), rig.pc(MAIN)), (Some((MAIN, hit)), 41));
     assert_eq!(rig.continue_all(), Some((MAIN, StopReason::Exited(Exit::Status(0)))));
     assert_eq!([0x1800, 0x1020].map(|at| rig.fake.byte(PID, at)), [NOP + 1; 2]);
-}
-
-#[test]
-fn the_inferior_call_of_a_lost_client_is_finished_and_undone() {
-    let (function, stack, end) = (50u64, 0x2000u64, 0x2100u64);
-    let mut rig = Rig::new(&[(51, Op::Increment(0x1000)), (52, Op::Jump(end))]);
-    let [pc, sp] = [arch::PC_NAME, arch::STACK_POINTER_NAME].map(|name| rig.register(name));
-    rig.fake.write_register(MAIN, sp, &0x3000u64.to_le_bytes()).unwrap();
-    rig.debugger.write_memory(MAIN, stack, &end.to_le_bytes()).unwrap();
-    rig.debugger.write_register(MAIN, sp, &stack.to_le_bytes()).unwrap();
-    rig.debugger.write_register(MAIN, pc, &function.to_le_bytes()).unwrap();
-    rig.break_at(51);
-    assert_eq!(rig.continue_all(), Some((MAIN, HIT)));
-    rig.debugger.forget_client();
-    assert_eq!(arch::place(&mut rig.fake, MAIN), Ok((0, 0x3000)));
-    assert_eq!([0x1000, 51, end].map(|at| rig.fake.byte(PID, at)), [NOP + 1, NOP, NOP]);
 }

@@ -12,15 +12,19 @@ use crate::host::{Pid, ThreadId};
 /// Releases the transfers whose hits the client has seen, and queues the stops for the next hits.
 /// `is_awaited` says whether an all-stop client has resumed the program.
 pub fn advance(controller: &mut Controller, is_awaited: bool) {
-    let has_hit =
-        |it: &&Process| it.gpu.as_ref().is_some_and(|gpu| gpu.oldest_transfer_hit().is_some());
+    let has_hit = |it: &&Process| {
+        it.gpu.as_ref().is_some_and(|gpu| gpu.control.watchpoints.oldest_transfer_hit().is_some())
+    };
     for pid in Vec::from_iter(controller.processes().iter().filter(has_hit).map(Process::pid)) {
         advance_process(controller, pid, is_awaited);
     }
 }
 
 fn advance_process(controller: &mut Controller, pid: Pid, is_awaited: bool) {
-    while let Some(hit) = controller.processes().gpu(pid).and_then(|gpu| gpu.oldest_transfer_hit())
+    while let Some(hit) = controller
+        .processes()
+        .gpu(pid)
+        .and_then(|gpu| gpu.control.watchpoints.oldest_transfer_hit())
     {
         if let Some(thread) = hit.reported_in {
             if !has_gone_on(controller, thread, is_awaited) {
@@ -36,14 +40,14 @@ fn advance_process(controller: &mut Controller, pid: Pid, is_awaited: bool) {
                         controller.add_pending_stop(thread, StopReason::Watch { access, address });
                     }
                     if let Some(gpu) = controller.processes_mut().gpu_mut(pid) {
-                        gpu.note_transfer_hit_reported(thread);
+                        gpu.control.watchpoints.note_transfer_hit_reported(thread);
                     }
                 }
                 return;
             }
         }
         if let Some(gpu) = controller.processes_mut().gpu_mut(pid) {
-            gpu.release_transfer();
+            gpu.control.watchpoints.release_transfer(&mut gpu.inspector);
         }
     }
 }

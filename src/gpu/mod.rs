@@ -7,6 +7,8 @@
 pub mod amd;
 mod compatibility;
 mod driver;
+#[cfg(test)]
+pub mod fake;
 pub mod intel;
 mod kind;
 pub mod nvidia;

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Result, Space, WaveState};
 
 /// Devices have no generic addresses for [`Space::Constant`]. It gets these, which no process has.
-pub const CONSTANT: Range<u64> = 0x7ff5_4000 << 32..0x7ff5_4001 << 32;
+pub const CONSTANT: Range<u64> = 0xffff_0100 << 32..0xffff_0101 << 32;
 /// The offset from which the addresses of [`CONSTANT`] show the same bytes again, and refuse
 /// writes.
 pub const READ_ONLY: u64 = 1 << 31;

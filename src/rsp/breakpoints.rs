@@ -1,5 +1,6 @@
 //! `Z0` and `Z1`, with the conditions and commands that gdb hands over as bytecode.
 
+use super::target::Target;
 use super::text::{number, numbers, unhex};
 use super::{Reply, Required, Session, ok};
 use crate::debugger::{Breakpoint, Expression};
@@ -8,13 +9,12 @@ impl Session {
     pub(super) fn change_breakpoint(&mut self, insert: bool, arguments: &str) -> Reply {
         let (place, options) = arguments.split_once(';').unwrap_or((arguments, ""));
         let [kind, address, _] = numbers(place).required()?;
-        let (pid, hardware) = (self.debugger().selected()?.pid, kind == 1);
+        let (hardware, Target { client, debugger, .. }) = (kind == 1, &mut self.target);
         if insert {
             let breakpoint = parse_options(options).required()?;
-            self.debugger().insert_breakpoint(pid, address, hardware, breakpoint)?;
+            client.insert_breakpoint(debugger, address, hardware, breakpoint)?;
         } else {
-            self.client.attention.breakpoint_removed();
-            self.debugger().remove_breakpoint(pid, address, hardware)?;
+            client.remove_breakpoint(debugger, address, hardware)?;
         }
         ok()
     }

@@ -72,7 +72,7 @@ impl Session {
         match request.and_then(|request| request.split_once(':')) {
             Some((kind @ ("stat" | "lstat"), name)) => {
                 let name = path(unhex_os(name).required()?.as_bytes());
-                let shadow = self.debugger().shadow_file(&name);
+                let shadow = self.target.client.shadow_file(&mut self.target.debugger, &name);
                 let of_file =
                     || self.target.files.root.metadata(&name, kind == "stat").map(|m| stat(&m));
                 let stat = shadow.map(|file| Ok(shadow_stat(&file))).unwrap_or_else(of_file);
@@ -240,7 +240,7 @@ impl host_io::HostIoOpen for Target {
             (HostIoOpenFlags::O_EXCL, OFlag::O_EXCL),
         ];
         let name = path(name);
-        let open = match self.debugger.shadow_file(&name) {
+        let open = match self.client.shadow_file(&mut self.debugger, &name) {
             Some(file) => Open::Shadow(file),
             None => {
                 // Opening a FIFO must not hang the server, nor a terminal become its own.

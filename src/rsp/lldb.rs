@@ -13,14 +13,10 @@ use crate::host::ThreadId;
 use crate::host::libraries::Library;
 use crate::shadow;
 
-/// lldb reads memory in aligned pieces of this size unless its cache is off.
-const CACHE_LINE: u64 = 512;
-
 #[derive(Debug, Default)]
 pub struct Lldb {
     /// lldb fetches no file from a server, so these lie in a private directory until it leaves.
     shadows: Option<TempDir>,
-    has_read: bool,
 }
 
 impl Lldb {
@@ -43,39 +39,28 @@ impl Lldb {
 }
 
 impl Session {
-    /// Only lldb asks about the server's machine, and it does without the answer.
-    pub(super) fn meet_lldb(&mut self) -> Reply {
-        self.client.lldb.get_or_insert_default();
-        let quirks = self.debugger().quirks_mut();
-        quirks.ignores_probes = true;
-        quirks.has_one_view = true;
+    /// lldb does without the answer to the packet that gives it away.
+    pub(super) fn note_lldb(&mut self) -> Reply {
+        self.connection.lldb.get_or_insert_default();
+        self.target.client.note_lldb(&mut self.target.debugger);
         Err(Failure::Unknown)
-    }
-
-    /// lldb's first read, of one pointer, shows whether its cache is on.
-    pub(super) fn mind_cache(&mut self, address: u64, length: u64) {
-        let is_line = length == CACHE_LINE && address.is_multiple_of(CACHE_LINE);
-        if let Some(lldb) = &mut self.client.lldb
-            && !std::mem::replace(&mut lldb.has_read, true)
-        {
-            self.debugger().quirks_mut().keeps_memory = is_line;
-        }
     }
 
     /// Without this, lldb takes the list's `main-lm` for it, and finds no library.
     pub(super) fn debug_pointer(&mut self) -> Reply {
-        let pid = self.debugger().selected()?.pid;
-        let address = self.debugger().list_libraries(pid)?.debug_pointer;
+        let pid = self.selected()?.pid;
+        let address =
+            self.target.client.list_libraries(&mut self.target.debugger, pid)?.debug_pointer;
         say(format!("{:x}", address.ok_or(Failure::Unknown)?))
     }
 
     /// Under lldb, turns the shadows among these into files of this machine.
     pub(super) fn store_shadows(&mut self, libraries: &mut [Library]) -> Result<(), Failure> {
-        let Some(lldb) = &mut self.client.lldb else { return Ok(()) };
+        let Some(lldb) = &mut self.connection.lldb else { return Ok(()) };
         for library in libraries {
             let name = library.name.to_str().and_then(|name| name.strip_prefix("target:"));
             if let Some(name) = name.map(Path::new)
-                && let Some(file) = self.target.debugger.shadow_file(name)
+                && let Some(file) = self.target.client.shadow_file(&mut self.target.debugger, name)
             {
                 library.name = lldb.store(name, &file).map_err(|error| {
                     let why = describe(&error);
@@ -89,8 +74,13 @@ impl Session {
 
     /// lldb learns a thread's name only from its stops.
     pub(super) fn name_for_lldb(&mut self, thread: ThreadId) -> Option<String> {
-        self.client.lldb.as_ref()?;
-        let entry = self.debugger().list_threads().into_iter().find(|entry| entry.id == thread)?;
+        self.connection.lldb.as_ref()?;
+        let entry = self
+            .target
+            .client
+            .threads(&mut self.target.debugger)
+            .into_iter()
+            .find(|entry| entry.id == thread)?;
         Some(format!("hexname:{};", hex(entry.name?.as_bytes())))
     }
 }

@@ -12,16 +12,16 @@ const CHUNK: u64 = 1 << 20;
 impl Session {
     /// As many of these bytes as can be read, from the first.
     fn leading_bytes(&mut self, address: u64, length: u64) -> Result<Vec<u8>, Failure> {
-        let thread = self.debugger().selected()?;
         let mut bytes = vec![0; length.min(CHUNK) as usize];
-        let count = self.debugger().read_memory(thread, address, &mut bytes)?;
+        let count =
+            self.target.client.read_memory(&mut self.target.debugger, address, &mut bytes)?;
         bytes.truncate(count);
         Ok(bytes)
     }
 
     pub(super) fn read_memory(&mut self, packet: &[u8], arguments: &str) -> Reply {
         let [address, length] = numbers(arguments).required()?;
-        self.mind_cache(address, length);
+
         if length <= SMALL_READ {
             return self.ask_stub(packet);
         }

@@ -3,7 +3,6 @@
 //! This layer owns the wire, run control and identity. Plain requests for registers, memory, files
 //! and descriptions go on to gdbstub (`stub`), which answers them from a `target`.
 
-mod attention;
 mod breakpoints;
 mod files;
 mod framing;
@@ -27,7 +26,8 @@ use std::collections::VecDeque;
 use framing::{Decoder, Input};
 pub use programs::Startup;
 
-use crate::debugger::{self, Debugger, Selector, StopEvent, ThreadEntry};
+use crate::client::{self, Client, ThreadEntry};
+use crate::debugger::{self, Debugger, Report, Selector};
 use crate::logging::{PACKETS, printable};
 use target::Target;
 
@@ -91,9 +91,9 @@ impl<T> Required<T> for Option<T> {
     }
 }
 
-/// All that lasts for one connection.
+/// The state of the wire for one connection.
 #[derive(Debug, Default)]
-struct Client {
+struct Connection {
     decoder: Decoder,
     no_acks: bool,
     /// The last packet sent, as it went.
@@ -115,8 +115,8 @@ struct Client {
     /// Non-stop: the client is fetching stops, and will ask for the next.
     is_draining: bool,
     /// Non-stop: those that it has yet to fetch of the stops from before it came.
-    old_stops: VecDeque<StopEvent>,
-    attention: attention::Attention,
+    old_stops: VecDeque<Report>,
+
     threads: Vec<ThreadEntry>,
     /// How many of them have been sent.
     threads_sent: usize,
@@ -130,13 +130,13 @@ fn console_packets(text: &str) -> impl Iterator<Item = Vec<u8>> {
 }
 
 /// How many bytes of messages wait for gdb's console.
-const MOST_UNHEARD: usize = 1 << 16;
+const MAX_UNHEARD: usize = 1 << 16;
 
 /// Serves one client after another.
 pub struct Session {
     target: Target,
     stub: stub::Stub,
-    client: Client,
+    connection: Connection,
     startup: Startup,
     disabled: Disabled,
     output: Vec<u8>,
@@ -148,9 +148,9 @@ pub struct Session {
 impl Session {
     pub fn new(debugger: Debugger, startup: Startup, disabled: Disabled) -> Self {
         Self {
-            target: Target::new(debugger),
+            target: Target::new(debugger, startup.lists_lanes),
             stub: stub::Stub::default(),
-            client: Client::default(),
+            connection: Connection::default(),
             startup,
             disabled,
             output: Vec::new(),
@@ -165,12 +165,12 @@ impl Session {
 
     /// Whether the client may start programs, so that the server has a use without one.
     pub fn is_extended(&self) -> bool {
-        self.client.extended
+        self.connection.extended
     }
 
     /// The process that the client has detached from, and that is kept for its lasting commands.
     pub fn left_running(&self) -> Option<crate::host::Pid> {
-        self.client.left_running
+        self.connection.left_running
     }
 
     pub fn ending(&self) -> Option<Ending> {
@@ -181,18 +181,40 @@ impl Session {
         std::mem::take(&mut self.output)
     }
 
-    pub fn forget_client(&mut self) {
-        self.client = Client::default();
+    /// Lists lanes as threads for the present client.
+    pub fn list_lanes(&mut self, enabled: bool) {
+        self.target.client.list_lanes(enabled);
+    }
+
+    fn selected(&mut self) -> debugger::Result<crate::host::ThreadId> {
+        self.target.client.selected(&self.target.debugger)
+    }
+
+    /// Replaces all that lasts for one connection, and returns the old client.
+    fn replace_client(&mut self) -> Client {
+        self.connection = Connection::default();
         self.output.clear();
         self.ending = None;
         self.target.files = files::Files::new(self.debugger());
-        self.debugger().forget_client();
+        std::mem::replace(&mut self.target.client, Client::new(self.startup.lists_lanes))
+    }
+
+    /// Makes ready for another client, and leaves the programs as they are.
+    pub fn forget_client(&mut self) {
+        self.replace_client().disconnect(self.debugger());
+    }
+
+    /// Makes ready for another client, and gives up all programs.
+    pub fn release_all(&mut self) {
+        self.target.client.roll_back(&mut self.target.debugger);
+        self.replace_client();
+        self.debugger().reset();
     }
 
     pub fn receive(&mut self, mut bytes: &[u8]) {
         let mut previous = Vec::new();
         while self.ending.is_none()
-            && let Some(input) = self.client.decoder.next(&mut bytes)
+            && let Some(input) = self.connection.decoder.next(&mut bytes)
         {
             match input {
                 // gdb sends its first packet again every two seconds while the server starts up.
@@ -202,26 +224,26 @@ impl Session {
                     self.answer(&packet);
                     previous = packet;
                 }
-                Input::Corrupt if self.client.no_acks => self.send(b"E01"),
+                Input::Corrupt if self.connection.no_acks => self.send(b"E01"),
                 Input::Corrupt => self.output.push(b'-'),
                 // gdb sends one even then, whenever a reply has taken two seconds.
-                Input::Nak if self.client.no_acks => {}
-                Input::Nak => self.output.extend(&self.client.last_sent),
-                Input::Interrupt => self.debugger().interrupt(),
+                Input::Nak if self.connection.no_acks => {}
+                Input::Nak => self.output.extend(&self.connection.last_sent),
+                Input::Interrupt => self.target.client.interrupt(&mut self.target.debugger),
             }
         }
     }
 
     /// Lets the debugger work, and passes on what it has to say if there is a client.
     pub fn advance(&mut self, is_connected: bool) {
-        let is_connected = is_connected && self.client.takes_stops;
-        let listening = is_connected && !self.client.is_draining;
+        let is_connected = is_connected && self.connection.takes_stops;
+        let listening = is_connected && !self.connection.is_draining;
         // gdb shows console output only while it waits for a stop.
         let has_console = is_connected && self.debugger().is_awaited();
         let report = self.debugger().advance(listening);
         self.show_messages(has_console);
         if let Some(report) = report {
-            self.send_stop(&report);
+            self.send_stop(report);
         }
     }
 
@@ -237,7 +259,7 @@ impl Session {
                 continue;
             }
             crate::logging::tell(&line);
-            if !self.startup.shows_errors() && self.unheard.len() < MOST_UNHEARD {
+            if !self.startup.shows_errors() && self.unheard.len() < MAX_UNHEARD {
                 self.unheard += &line;
             }
         }
@@ -251,19 +273,19 @@ impl Session {
         log::trace!(target: PACKETS, "sent {}", body[..body.len().min(512)].escape_ascii());
         let start = self.output.len();
         framing::frame(&mut self.output, b'$', &framing::compress(body));
-        if !self.client.no_acks {
-            self.client.last_sent = self.output[start..].to_vec();
+        if !self.connection.no_acks {
+            self.connection.last_sent = self.output[start..].to_vec();
         }
     }
 
     fn answer(&mut self, packet: &[u8]) {
         log::trace!(target: PACKETS, "got  {}", packet[..packet.len().min(512)].escape_ascii());
-        if !self.client.no_acks {
+        if !self.connection.no_acks {
             self.output.push(b'+');
         }
         // Before version 16, gdb takes only a number for an error in these.
-        let takes_text =
-            self.client.error_text || !packet.starts_with(b"m") && !packet.starts_with(b"qRcmd");
+        let takes_text = self.connection.error_text
+            || !packet.starts_with(b"m") && !packet.starts_with(b"qRcmd");
         let reply = self.dispatch(packet);
         self.send_reply(reply, takes_text);
     }
@@ -301,7 +323,7 @@ impl Session {
             // gdb sets its own breakpoints before it learns that nothing runs.
             "Z" | "z" if self.debugger().refusal_to_run().is_some() => ok(),
             // It resumes a program, and so hears of its end, only after it has set them there.
-            "Z" | "z" if self.debugger().has_selected_ended() => ok(),
+            "Z" | "z" if self.selected().is_ok_and(|id| self.debugger().has_ended(id.pid)) => ok(),
             "g" | "G" | "p" | "P" | "M" => self.ask_stub(packet),
             "m" => self.read_memory(packet, rest),
             "x" => self.read_binary(rest),
@@ -315,7 +337,7 @@ impl Session {
             "k" => self.kill_all(),
             "R" => self.restart(),
             "!" => {
-                self.client.extended = true;
+                self.connection.extended = true;
                 ok()
             }
             "q" | "Q" | "v" => self.answer_named(text),
@@ -327,10 +349,10 @@ impl Session {
         let (name, rest) = packet.split_once([':', ';', ',']).unwrap_or((packet, ""));
         match name {
             "qSupported" => self.negotiate(rest),
-            "qHostInfo" => self.meet_lldb(),
+            client::TELLTALE_PACKET => self.note_lldb(),
             "qShlibInfoAddr" => self.debug_pointer(),
             "QStartNoAckMode" => {
-                self.client.no_acks = true;
+                self.connection.no_acks = true;
                 ok()
             }
             // gdb offers symbols at every library, unless it finds that the server knows no such packet.
@@ -342,6 +364,7 @@ impl Session {
             "qCRC" => self.checksum_memory(rest),
             "qXfer" => self.read_object(packet, rest),
             "qRcmd" => self.monitor(rest),
+            "qwavestub.hint" => self.take_hint(rest),
             "qwavestub.disassemble" => self.disassemble(rest),
             "qC" if !self.disabled.current_thread => self.current_thread(),
             "qfThreadInfo" | "qsThreadInfo" if !self.disabled.thread_list => {
@@ -351,7 +374,7 @@ impl Session {
             "vCont?" if !self.disabled.vcont => self.resume_actions(),
             "vCont" if !self.disabled.vcont => self.resume(rest),
             "vCtrlC" => {
-                self.debugger().interrupt();
+                self.target.client.interrupt(&mut self.target.debugger);
                 ok()
             }
             "vStopped" => self.next_stop(),

@@ -7,7 +7,8 @@ use std::path::Path;
 use super::snapshots::Order;
 use super::text::{hex, number, unhex};
 use super::{Ending, Failure, Reply, Required, Session, ok, refusal, say};
-use crate::debugger::{self, GpuCommand};
+use crate::client::{GpuCommand, Hint};
+use crate::debugger;
 use crate::isa::Dim3;
 use crate::logging::{self, Topic, printable};
 
@@ -47,7 +48,7 @@ The following monitor commands are supported:
 ";
 
 const INSTRUCTIONS_SHOWN: usize = 8;
-const MOST_INSTRUCTIONS: usize = 100_000;
+const MAX_INSTRUCTIONS: usize = 100_000;
 
 impl Session {
     pub(super) fn monitor(&mut self, digits: &str) -> Reply {
@@ -60,7 +61,7 @@ impl Session {
         let result = match line.split_once(' ').unwrap_or((&line, "")) {
             ("snapshot", arguments) => match Order::parse(arguments.trim_start(), file) {
                 Ok(order) => {
-                    self.client.snapshot = Some(order);
+                    self.connection.snapshot = Some(order);
                     return Ok(None);
                 }
                 Err(failure) => Err(failure),
@@ -77,7 +78,7 @@ impl Session {
     pub(super) fn monitor_reply(&mut self, result: Result<String, Failure>) -> Reply {
         let (text, reply) = match result {
             Ok(text) => (text, ok()),
-            Err(Failure::Debugger(error)) if !self.client.error_text => {
+            Err(Failure::Debugger(error)) if !self.connection.error_text => {
                 (format!("{error}\n"), say("E01"))
             }
             Err(Failure::Debugger(error)) => return Err(error.into()),
@@ -108,12 +109,12 @@ impl Session {
             }
             ["break-on-launch"] => return Ok(self.break_on_launch(true)),
             ["break-on-launch", value] => return Ok(self.break_on_launch(switch(value)?)),
-            ["lane-threads"] => return self.list_lanes(true),
-            ["lane-threads", value] => return self.list_lanes(switch(value)?),
+            ["lane-threads"] => return self.switch_lanes(true),
+            ["lane-threads", value] => return self.switch_lanes(switch(value)?),
             ["disassemble", ref arguments @ ..] => disassembly(arguments)?,
             _ => return Err(Failure::Unknown),
         };
-        Ok(self.debugger().gpu_command(&command)?)
+        Ok(self.target.client.gpu_command(&mut self.target.debugger, &command)?)
     }
 
     fn break_on_launch(&mut self, enabled: bool) -> String {
@@ -121,17 +122,17 @@ impl Session {
         format!("Break on launch is {}.\n", if enabled { "on" } else { "off" })
     }
 
-    fn list_lanes(&mut self, enabled: bool) -> Result<String, Failure> {
-        self.debugger().list_lanes(enabled);
-        match self.debugger().refusal_of_lanes() {
+    fn switch_lanes(&mut self, enabled: bool) -> Result<String, Failure> {
+        self.list_lanes(enabled);
+        match self.target.client.refusal_of_lanes(&self.target.debugger) {
             Some(reason) => Err(refusal(reason)),
             None => Ok(format!("Lanes as threads are {}.\n", if enabled { "on" } else { "off" })),
         }
     }
 
     fn doctor(&mut self) -> String {
-        let parts =
-            [GpuCommand::Device, GpuCommand::CodeObjects].map(|c| self.debugger().gpu_command(&c));
+        let parts = [GpuCommand::Device, GpuCommand::CodeObjects]
+            .map(|c| self.target.client.gpu_command(&mut self.target.debugger, &c));
         let report =
             parts.into_iter().collect::<debugger::Result<Vec<_>>>().map(|parts| parts.join("\n"));
         let findings: String =
@@ -143,11 +144,26 @@ impl Session {
         )
     }
 
+    /// What the optional script says of the user's doings.
+    pub(super) fn take_hint(&mut self, text: &str) -> Reply {
+        let hint = match text.split_once(':').unwrap_or((text, "")) {
+            ("loaded", "") => Hint::Loaded,
+            ("shown", rest) => {
+                let (thread, count) = rest.split_once(',').required()?;
+                Hint::Shown(self.parse_thread(thread)?, number(count).required()? as usize)
+            }
+            ("watch", "") => Hint::NewWatchpoint,
+            _ => return Err(Failure::Malformed),
+        };
+        self.target.client.note_hint(hint);
+        ok()
+    }
+
     /// For the optional script, which cannot run a command while gdb disassembles.
     pub(super) fn disassemble(&mut self, address: &str) -> Reply {
         let command =
             GpuCommand::Disassemble { address: Some(number(address).required()?), count: 1 };
-        let text = self.debugger().gpu_command(&command);
+        let text = self.target.client.gpu_command(&mut self.target.debugger, &command);
         say(text.map_or("E01".into(), |text| hex(printable(&text).as_bytes())))
     }
 }
@@ -181,7 +197,7 @@ fn disassembly(arguments: &[&str]) -> Result<GpuCommand, Failure> {
     {
         Some(&[]) => (None, INSTRUCTIONS_SHOWN),
         Some(&[address]) => (Some(address), INSTRUCTIONS_SHOWN),
-        Some(&[address, count]) => (Some(address), (count as usize).min(MOST_INSTRUCTIONS)),
+        Some(&[address, count]) => (Some(address), (count as usize).min(MAX_INSTRUCTIONS)),
         _ => {
             return Err(refusal(
                 "usage: monitor disassemble [ADDRESS [COUNT]], with plain numbers; gdb's `eval` can fill in an expression",

@@ -39,7 +39,7 @@ impl Session {
     }
 
     fn make_object(&mut self, object: &str, annex: &str) -> Result<Vec<u8>, Failure> {
-        let thread = self.debugger().selected();
+        let thread = self.selected();
         Ok(match (object, annex) {
             ("features", "target.xml") => {
                 self.debugger().description(thread.ok().map(|t| t.pid)).xml.clone().into()
@@ -50,7 +50,7 @@ impl Session {
             ("siginfo", "") => self.debugger().host().signal_info(thread?)?,
             ("libraries-svr4", "") => self.library_list_xml(thread?.pid)?.into(),
             // lldb 19 would take the region around the vDSO for its size, and run out of memory.
-            ("memory-map", "") if self.client.lldb.is_some() => return Err(Failure::Unknown),
+            ("memory-map", "") if self.connection.lldb.is_some() => return Err(Failure::Unknown),
             ("memory-map", "") => self.memory_map_xml(thread?.pid)?.into(),
             ("osdata", _) => os_data_xml(annex).into(),
             ("exec-file", _) => {
@@ -62,7 +62,7 @@ impl Session {
     }
 
     fn library_list_xml(&mut self, pid: Pid) -> Result<String, Failure> {
-        let mut list = self.debugger().list_libraries(pid)?;
+        let mut list = self.target.client.list_libraries(&mut self.target.debugger, pid)?;
         self.store_shadows(&mut list.libraries)?;
         let mut text = String::from("<library-list-svr4 version=\"1.0\"");
         text.extend(list.main.map(|main| format!(" main-lm=\"{main:#x}\"")));
@@ -109,7 +109,7 @@ impl Session {
         let colon = arguments.iter().position(|byte| *byte == b':').required()?;
         let offset = str::from_utf8(&arguments[..colon]).ok().and_then(number).required()?;
         let data = unescape(&arguments[colon + 1..]);
-        let thread = self.debugger().selected()?;
+        let thread = self.selected()?;
         let mut info = self.debugger().host().signal_info(thread)?;
         let part = info.get_mut(offset as usize..).required()?;
         let count = part.len().min(data.len());

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::text::{hex, number, unhex_os};
 use super::threads::parse_pid;
 use super::{Ending, Failure, Reply, Required, Session, ok, refusal, say};
-use crate::debugger::{self, Action, Selector, StopEvent};
+use crate::debugger::{self, Action, Report, Selector};
 use crate::host::linux::quote;
 use crate::host::{Argument, Launch, Pid};
 use crate::logging::{printable, tell};
@@ -21,6 +21,8 @@ pub struct Startup {
     pub is_local: bool,
     /// It prints none of gdbserver's lines.
     pub is_silent: bool,
+    /// Each client begins with lanes listed as threads.
+    pub lists_lanes: bool,
     /// The server ends with its first connection.
     pub is_single_use: bool,
 }
@@ -93,7 +95,7 @@ impl Session {
     }
 
     /// Starts the program that the command line or the client last named.
-    pub fn launch(&mut self) -> debugger::Result<StopEvent> {
+    pub fn launch(&mut self) -> debugger::Result<Report> {
         if let Some(reason) = self.debugger().refusal_to_run() {
             return Err(debugger::Error::Refused(reason.into()));
         }
@@ -110,12 +112,12 @@ impl Session {
         }
         let name = launch.program.to_string_lossy().into_owned();
         let report = self.debugger().launch(launch)?;
-        self.announce(&format!("Process {name} created; pid = {}", report.thread.pid));
+        self.announce(&format!("Process {name} created; pid = {}", report.thread.pid()));
         self.show_messages(false);
         Ok(report)
     }
 
-    pub fn attach_to(&mut self, pid: Pid) -> debugger::Result<Option<StopEvent>> {
+    pub fn attach_to(&mut self, pid: Pid) -> debugger::Result<Option<Report>> {
         let report = self.debugger().attach(pid)?;
         self.announce(&format!("Attached; pid = {pid}"));
         self.show_messages(false);
@@ -128,7 +130,7 @@ impl Session {
     }
 
     fn need_room(&mut self) -> Result<(), Failure> {
-        let has_room = self.client.extended && self.client.multiprocess
+        let has_room = self.connection.extended && self.connection.multiprocess
             || self.debugger().processes().is_empty();
         if has_room { Ok(()) } else { Err(refusal("Already debugging a process")) }
     }
@@ -138,7 +140,7 @@ impl Session {
         let words =
             packet.split(';').skip(1).map(unhex_os).collect::<Option<Vec<_>>>().required()?;
         let mut words = words.into_iter();
-        let (is_whole, is_local) = (self.client.one_argument_string, self.startup.is_local);
+        let (is_whole, is_local) = (self.connection.one_argument_string, self.startup.is_local);
         let launch = &mut self.startup.launch;
         if let Some(program) = words.next().filter(|program| !program.is_empty()) {
             launch.program = program;
@@ -151,7 +153,8 @@ impl Session {
         };
         launch.arguments = words.map(argument).collect();
         let result = self.launch();
-        say(self.stop_reply(&self.announce_failure(result)?))
+        let report = self.announce_failure(result)?;
+        say(self.stop_reply(report))
     }
 
     pub(super) fn describe_program(&mut self) -> Reply {
@@ -173,18 +176,18 @@ impl Session {
 
     pub(super) fn attach(&mut self, pid: &str) -> Reply {
         self.need_room()?;
-        self.client.takes_stops = true;
+        self.connection.takes_stops = true;
         let result = self.attach_to(parse_pid(pid)?);
-        self.announce_failure(result)?.map_or_else(ok, |report| say(self.stop_reply(&report)))
+        self.announce_failure(result)?.map_or_else(ok, |report| say(self.stop_reply(report)))
     }
 
     /// A client without multiprocess support names no process, or makes one up.
     fn process_named(&mut self, pid: &str) -> Result<Pid, Failure> {
-        if self.client.multiprocess && !pid.is_empty() {
+        if self.connection.multiprocess && !pid.is_empty() {
             parse_pid(pid)
         } else {
             let ended = self.debugger().unreported_exits().next();
-            Ok(self.debugger().selected().map(|id| id.pid).or_else(|error| ended.ok_or(error))?)
+            Ok(self.selected().map(|id| id.pid).or_else(|error| ended.ok_or(error))?)
         }
     }
 
@@ -196,20 +199,20 @@ impl Session {
     pub(super) fn detach(&mut self, arguments: &str) -> Reply {
         let pid = self.process_named(arguments.trim_start_matches(';'))?;
         let was_launched = self.debugger().was_attached(pid) == Ok(false);
-        let is_last = !self.client.extended && self.debugger().processes() == [pid];
+        let is_last = !self.connection.extended && self.debugger().processes() == [pid];
         if is_last && !self.startup.is_single_use && self.debugger().has_lasting_commands(pid) {
             self.announce(
                 "Persistent commands are present, leaving gdbserver attached to the process",
             );
-            self.client.takes_stops = false;
-            self.client.left_running = Some(pid);
+            self.connection.takes_stops = false;
+            self.connection.left_running = Some(pid);
             self.debugger().resume(&[Action::continuing(Selector::Process(pid), None)]);
             return ok();
         }
         self.announce(&format!("Detaching from process {pid}"));
         self.debugger().detach(pid)?;
-        self.client.old_stops.retain(|report| report.thread.pid != pid);
-        if !self.client.extended && self.debugger().processes().is_empty() {
+        self.connection.old_stops.retain(|report| report.thread.pid() != pid);
+        if !self.connection.extended && self.debugger().processes().is_empty() {
             self.ending = Some(Ending::Detached { was_launched: was_launched.then_some(pid) });
         }
         ok()
@@ -218,7 +221,7 @@ impl Session {
     pub(super) fn kill(&mut self, pid: &str) -> Reply {
         let pid = self.process_named(pid)?;
         self.debugger().kill(pid)?;
-        self.client.old_stops.retain(|report| report.thread.pid != pid);
+        self.connection.old_stops.retain(|report| report.thread.pid() != pid);
         ok()
     }
 
@@ -229,12 +232,12 @@ impl Session {
     pub(super) fn kill_all(&mut self) -> Reply {
         self.announce("Killing all inferiors");
         let _ = self.kill_everything();
-        self.ending = (!self.client.extended).then_some(Ending::Exit);
+        self.ending = (!self.connection.extended).then_some(Ending::Exit);
         Ok(None)
     }
 
     pub(super) fn restart(&mut self) -> Reply {
-        if !self.client.extended {
+        if !self.connection.extended {
             return Err(Failure::Unknown);
         }
         self.announce("GDBserver restarting");

@@ -4,6 +4,8 @@ use super::framing::PACKET_SIZE;
 use super::text::{number, numbers};
 use super::{Reply, Required, Session, ok, refusal, say, signals};
 
+use crate::client::Client;
+
 const ALWAYS: &str = "QPassSignals+;QProgramSignals+;QStartupWithShell+;QEnvironmentHexEncoded+;\
     QEnvironmentReset+;QEnvironmentUnset+;QSetWorkingDir+;QCatchSyscalls+;QStartNoAckMode+;\
     QNonStop+;QDisableRandomization+;QThreadEvents+;qXfer:features:read+;qXfer:auxv:read+;\
@@ -18,16 +20,17 @@ const MUTUAL: [&str; 5] =
 impl Session {
     pub(super) fn negotiate(&mut self, offers: &str) -> Reply {
         let has = |feature: &str| offers.split(';').any(|offer| offer == feature);
-        let client = &mut self.client;
+        let client = &mut self.connection;
         client.multiprocess = has("multiprocess+");
         client.swbreak = has("swbreak+");
         client.hwbreak = has("hwbreak+");
         client.error_text = has("error-message+");
         client.one_argument_string = has("single-inf-arg+");
-        let quirks = self.debugger().quirks_mut();
+        let quirks = &mut self.target.client.quirks;
         quirks.reads_xml = offers.split(';').any(|offer| offer.starts_with("xmlRegisters="));
         // gdb gained both in version 11.
         quirks.knows_bfloat16 = has("memory-tagging+");
+        self.target.client.greet(&mut self.target.debugger);
         let settings = self.debugger().settings_mut();
         settings.fork_events = has("fork-events+");
         settings.vfork_events = has("vfork-events+");
@@ -36,7 +39,7 @@ impl Session {
         let mut reply = format!("PacketSize={PACKET_SIZE:x};{ALWAYS}");
         reply.extend(MUTUAL.into_iter().filter(|feature| has(feature)).flat_map(|f| [";", f]));
         // A gdb that is offered this list but cannot read it asks for no thread's name either.
-        if self.debugger().quirks().reads_xml {
+        if self.target.client.quirks.reads_xml {
             reply += ";qXfer:threads:read+";
         }
         if self.debugger().may_have_gpu() {
@@ -52,10 +55,9 @@ impl Session {
             if enabled && self.debugger().refusal_to_run().is_some() {
                 return Err(refusal("a snapshot has no non-stop mode; use `set non-stop off`"));
             }
-            self.debugger().set_non_stop(enabled);
+            self.target.client.set_non_stop(&mut self.target.debugger, enabled);
         } else {
-            self.debugger().settings_mut().thread_events = enabled;
-            self.client.attention.thread_events_set(enabled);
+            self.target.client.set_thread_events(&mut self.target.debugger, enabled);
         }
         ok()
     }
@@ -76,6 +78,9 @@ impl Session {
         let (thread, rest) = arguments.split_once(',').required()?;
         let [offset, link_map] = numbers(rest).required()?;
         let thread = self.parse_thread(thread)?;
-        say(format!("{:x}", self.debugger().thread_local_address(thread, link_map, offset)?))
+        say(format!(
+            "{:x}",
+            Client::thread_local_address(self.debugger(), thread, link_map, offset)?
+        ))
     }
 }

@@ -22,10 +22,10 @@ impl Session {
     /// `c`, `C`, `s` and `S`, which apply to the thread that `Hc` chose. With none chosen, all run
     /// and the selected thread takes the step or signal.
     pub(super) fn resume_plainly(&mut self, kind: &str, argument: &str) -> Reply {
-        if let Some(thread @ Selector::Thread(_)) = self.client.resumed {
+        if let Some(thread @ Selector::Thread(_)) = self.connection.resumed {
             return self.carry_out(&[parse_action(kind, argument, thread)?]);
         }
-        let selected = Selector::Thread(self.debugger().selected()?);
+        let selected = Selector::Thread(self.selected()?);
         self.carry_out(&[
             parse_action(kind, argument, selected)?,
             parse_action("c", "", Selector::All)?,
@@ -36,8 +36,8 @@ impl Session {
         if let Some(reason) = self.debugger().refusal_to_run() {
             return Err(refusal(reason));
         }
-        self.client.takes_stops = true;
-        self.client.attention.resumed(actions);
+        self.connection.takes_stops = true;
+
         let debugger = self.debugger();
         let non_stop = debugger.is_non_stop();
         if !non_stop && actions.iter().any(|action| matches!(action.goal, ResumeKind::Stop(_))) {
@@ -47,7 +47,7 @@ impl Session {
         if !non_stop && debugger.processes().is_empty() && !debugger.has_pending_stop() {
             return Err(refusal("no program is being debugged"));
         }
-        debugger.resume(actions);
+        self.target.client.resume(&mut self.target.debugger, actions);
         if non_stop { ok() } else { Ok(None) }
     }
 }

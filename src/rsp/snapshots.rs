@@ -37,7 +37,7 @@ impl Order {
 impl Session {
     /// Takes the one that the client has asked for, if any. `send` must pass its bytes on at once.
     pub fn take_snapshot(&mut self, send: &mut dyn FnMut(&[u8])) {
-        let Some(Order { path, limit }) = self.client.snapshot.take() else { return };
+        let Some(Order { path, limit }) = self.connection.snapshot.take() else { return };
         send(&self.take_output());
         let mut tell = |line: &str| {
             let mut packets = Vec::new();
@@ -46,11 +46,10 @@ impl Session {
             }
             send(&packets);
         };
-        let debugger = self.debugger();
         let summary =
-            debugger.selected().and_then(|it| debugger.snapshot(it, &path, limit, &mut tell));
+            self.target.client.snapshot(&mut self.target.debugger, &path, limit, &mut tell);
         let text = summary.map(|summary| format!("Wrote {} ({summary}).\n", path.display()));
         let reply = self.monitor_reply(text.map_err(Into::into));
-        self.send_reply(reply, self.client.error_text);
+        self.send_reply(reply, self.connection.error_text);
     }
 }

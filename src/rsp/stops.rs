@@ -5,30 +5,30 @@ use std::os::unix::ffi::OsStrExt;
 
 use super::text::hex;
 use super::{Reply, Session, framing, ok, say, signals};
-use crate::debugger::{StopEvent, StopReason};
+use crate::debugger::{Report, StopEvent, StopReason};
 use crate::gpu::Access;
 use crate::host::{Exit, Signal, ThreadId};
 use crate::logging::PACKETS;
 
 impl Session {
-    pub(super) fn send_stop(&mut self, report: &StopEvent) {
+    pub(super) fn send_stop(&mut self, report: Report) {
         let reply = self.stop_reply(report);
         if !self.debugger().is_non_stop() {
             return self.send(reply.as_bytes());
         }
         log::trace!(target: PACKETS, "sent %Stop:{reply}");
-        self.client.is_draining = true;
+        self.connection.is_draining = true;
         framing::frame(&mut self.output, b'%', format!("Stop:{reply}").as_bytes());
     }
 
     pub(super) fn report_status(&mut self) -> Reply {
-        self.client.takes_stops = true;
-        self.client.old_stops = self.debugger().current_stops().into();
+        self.connection.takes_stops = true;
+        self.connection.old_stops = self.debugger().current_stops().into();
         let non_stop = self.debugger().is_non_stop();
-        let first = self.client.old_stops.pop_front();
-        self.client.is_draining = non_stop && first.is_some();
+        let first = self.connection.old_stops.pop_front();
+        self.connection.is_draining = non_stop && first.is_some();
         match first {
-            Some(report) => say(self.stop_reply(&report)),
+            Some(report) => say(self.stop_reply(report)),
             None if non_stop => ok(),
             None => say("W00"),
         }
@@ -36,14 +36,15 @@ impl Session {
 
     pub(super) fn next_stop(&mut self) -> Reply {
         self.debugger().report_arrived();
-        let old = self.client.old_stops.pop_front();
+        let old = self.connection.old_stops.pop_front();
         let report = old.or_else(|| self.debugger().advance(true));
-        self.client.is_draining = report.is_some();
-        report.map_or_else(ok, |report| say(self.stop_reply(&report)))
+        self.connection.is_draining = report.is_some();
+        report.map_or_else(ok, |report| say(self.stop_reply(report)))
     }
 
-    pub(super) fn stop_reply(&mut self, report: &StopEvent) -> String {
-        let StopEvent { thread, ref reason } = *report;
+    pub(super) fn stop_reply(&mut self, report: Report) -> String {
+        let StopEvent { thread, ref reason } =
+            self.target.client.report(&mut self.target.debugger, report);
         let trap = |reason: String| (Some(Signal::TRAP), reason);
         let (signal, reason) = match reason {
             StopReason::Exited(exit) => return self.exit_reply(thread, *exit),
@@ -55,10 +56,10 @@ impl Session {
             StopReason::Signal(signal) => (Some(*signal), String::new()),
             // With a signal, lldb would stop for the user.
             StopReason::Libraries => (None, "library:;".into()),
-            StopReason::Breakpoint { hardware: false } if self.client.swbreak => {
+            StopReason::Breakpoint { hardware: false } if self.connection.swbreak => {
                 trap("swbreak:;".into())
             }
-            StopReason::Breakpoint { hardware: true } if self.client.hwbreak => {
+            StopReason::Breakpoint { hardware: true } if self.connection.hwbreak => {
                 trap("hwbreak:;".into())
             }
             StopReason::Stepped | StopReason::Breakpoint { .. } => trap(String::new()),
@@ -83,7 +84,7 @@ impl Session {
             }
             StopReason::ThreadCreated => trap("create:;".into()),
         };
-        self.debugger().refresh_fake_link_map(thread.pid);
+
         let signal = signal.map_or(0, signals::to_gdb);
         if self.disabled.detailed_stops {
             return format!("S{signal:02x}");
@@ -91,7 +92,9 @@ impl Session {
         let mut reply = format!("T{signal:02x}{reason}");
         let description = self.debugger().description(Some(thread.pid));
         for (number, _) in description.registers.iter().enumerate().filter(|(_, r)| r.expedite) {
-            if let Ok(Some(value)) = self.debugger().read_register(thread, number) {
+            if let Ok(Some(value)) =
+                self.target.client.read_register(&mut self.target.debugger, thread, number)
+            {
                 let _ = write!(reply, "{number:02x}:{};", hex(&value));
             }
         }
@@ -118,7 +121,7 @@ impl Session {
             Exit::Signal(signal) => format!("X{:02x}", signals::to_gdb(signal)),
         };
         let process =
-            self.client.multiprocess.then(|| format!(";process:{:x}", thread.pid.as_raw()));
+            self.connection.multiprocess.then(|| format!(";process:{:x}", thread.pid.as_raw()));
         reply + &process.unwrap_or_default()
     }
 }

@@ -19,12 +19,14 @@ use gdbstub::target::ext::{
 use gdbstub::target::{TargetError, TargetResult};
 
 use super::files::Files;
+use crate::client::Client;
 use crate::debugger::{self, Debugger, Syscalls, Watchpoint};
 use crate::gpu::Access;
 use crate::host::ThreadId;
 
 pub struct Target {
     pub debugger: Debugger,
+    pub client: Client,
     pub files: Files,
     /// The `qXfer` object that is being read.
     pub object: Vec<u8>,
@@ -77,8 +79,9 @@ impl RegId for Number {
 }
 
 impl Target {
-    pub fn new(mut debugger: Debugger) -> Self {
+    pub fn new(mut debugger: Debugger, lists_lanes: bool) -> Self {
         Self {
+            client: Client::new(lists_lanes),
             files: Files::new(&mut debugger),
             debugger,
             object: Vec::new(),
@@ -90,9 +93,12 @@ impl Target {
 
     fn with_thread<T>(
         &mut self,
-        work: impl FnOnce(&mut Debugger, ThreadId) -> debugger::Result<T>,
+        work: impl FnOnce(&mut Client, &mut Debugger, ThreadId) -> debugger::Result<T>,
     ) -> TargetResult<T, Self> {
-        let result = self.debugger.selected().and_then(|thread| work(&mut self.debugger, thread));
+        let result = self
+            .client
+            .selected(&self.debugger)
+            .and_then(|thread| work(&mut self.client, &mut self.debugger, thread));
         result.map_err(|error| {
             self.error = Some(error);
             TargetError::NonFatal
@@ -113,6 +119,13 @@ impl Target {
         let piece = self.piece(offset, length);
         buffer.get_mut(..piece.len()).ok_or(TargetError::NonFatal)?.copy_from_slice(piece);
         Ok(piece.len())
+    }
+}
+
+impl Drop for Target {
+    /// No way out of the server, a panic included, may leave a thread in the middle of gdb's work.
+    fn drop(&mut self) {
+        self.client.roll_back(&mut self.debugger);
     }
 }
 
@@ -170,13 +183,11 @@ impl gdbstub::target::Target for Target {
 
 impl SingleThreadBase for Target {
     fn read_registers(&mut self, registers: &mut Registers) -> TargetResult<(), Self> {
-        self.with_thread(|debugger, thread| {
-            debugger.accept_edit(thread);
+        self.with_thread(|client, debugger, thread| {
+            client.accept_edit(debugger, thread);
             let description = debugger.description(Some(thread.pid));
-            for (number, register) in
-                description.bulk(debugger.quirks().reads_xml).iter().enumerate()
-            {
-                match debugger.read_register(thread, number)? {
+            for (number, register) in description.bulk(client.quirks.reads_xml).iter().enumerate() {
+                match client.read_register(debugger, thread, number)? {
                     Some(value) => registers.0.extend(value.into_iter().map(Some)),
                     None => registers.0.extend(std::iter::repeat_n(None, register.size)),
                 }
@@ -188,14 +199,14 @@ impl SingleThreadBase for Target {
     /// Only those that have changed are written, so that `G` serves for a wave's lane too.
     fn write_registers(&mut self, registers: &Registers) -> TargetResult<(), Self> {
         let bytes: Vec<u8> = registers.0.iter().flatten().copied().collect();
-        self.with_thread(|debugger, thread| {
+        self.with_thread(|client, debugger, thread| {
             let mut rest = &bytes[..];
             for (number, register) in
                 debugger.description(Some(thread.pid)).registers.iter().enumerate()
             {
                 let Some(value) = rest.split_off(..register.size) else { break };
-                if debugger.read_register(thread, number)?.is_some_and(|old| old != value) {
-                    debugger.write_register(thread, number, value)?;
+                if client.read_register(debugger, thread, number)?.is_some_and(|old| old != value) {
+                    client.write_register(debugger, thread, number, value)?;
                 }
             }
             Ok(())
@@ -203,11 +214,11 @@ impl SingleThreadBase for Target {
     }
 
     fn read_addrs(&mut self, address: u64, buffer: &mut [u8]) -> TargetResult<usize, Self> {
-        self.with_thread(|debugger, thread| debugger.read_memory(thread, address, buffer))
+        self.with_thread(|client, debugger, _| client.read_memory(debugger, address, buffer))
     }
 
     fn write_addrs(&mut self, address: u64, data: &[u8]) -> TargetResult<(), Self> {
-        self.with_thread(|debugger, thread| debugger.write_memory(thread, address, data))
+        self.with_thread(|client, debugger, _| client.write_memory(debugger, address, data))
     }
 
     fn support_single_register_access(&mut self) -> Option<SingleRegisterAccessOps<'_, (), Self>> {
@@ -222,9 +233,9 @@ impl SingleRegisterAccess<()> for Target {
         Number(number): Number,
         buffer: &mut [u8],
     ) -> TargetResult<usize, Self> {
-        let (value, size) = self.with_thread(|debugger, thread| {
-            debugger.accept_edit(thread);
-            let value = debugger.read_register(thread, number)?;
+        let (value, size) = self.with_thread(|client, debugger, thread| {
+            client.accept_edit(debugger, thread);
+            let value = client.read_register(debugger, thread, number)?;
             Ok((value, debugger.description(Some(thread.pid)).registers[number].size))
         })?;
         let Some(value) = value else {
@@ -241,7 +252,9 @@ impl SingleRegisterAccess<()> for Target {
         Number(number): Number,
         value: &[u8],
     ) -> TargetResult<(), Self> {
-        self.with_thread(|debugger, thread| debugger.write_register(thread, number, value))
+        self.with_thread(|client, debugger, thread| {
+            client.write_register(debugger, thread, number, value)
+        })
     }
 }
 
@@ -268,7 +281,7 @@ impl HwWatchpoint for Target {
         kind: WatchKind,
     ) -> TargetResult<bool, Self> {
         let watchpoint = watchpoint(address, length, kind);
-        self.with_thread(|debugger, thread| debugger.insert_watchpoint(thread.pid, watchpoint))?;
+        self.with_thread(|client, debugger, _| client.insert_watchpoint(debugger, watchpoint))?;
         Ok(true)
     }
 
@@ -279,7 +292,7 @@ impl HwWatchpoint for Target {
         kind: WatchKind,
     ) -> TargetResult<bool, Self> {
         let watchpoint = watchpoint(address, length, kind);
-        self.with_thread(|debugger, thread| debugger.remove_watchpoint(thread.pid, watchpoint))?;
+        self.with_thread(|client, debugger, _| client.remove_watchpoint(debugger, watchpoint))?;
         Ok(true)
     }
 }
@@ -290,11 +303,11 @@ impl CatchSyscalls for Target {
         filter: Option<SyscallNumbers<'_, u64>>,
     ) -> TargetResult<(), Self> {
         let syscalls = filter.map_or(Syscalls::All, |numbers| Syscalls::Only(numbers.collect()));
-        self.with_thread(|debugger, thread| debugger.catch_syscalls(thread.pid, syscalls))
+        self.with_thread(|_, debugger, thread| debugger.catch_syscalls(thread.pid, syscalls))
     }
 
     fn disable_catch_syscalls(&mut self) -> TargetResult<(), Self> {
-        self.with_thread(|debugger, thread| debugger.catch_syscalls(thread.pid, Syscalls::None))
+        self.with_thread(|_, debugger, thread| debugger.catch_syscalls(thread.pid, Syscalls::None))
     }
 }
 

@@ -20,7 +20,7 @@ pub fn parse_pid(digits: &str) -> Result<Pid, Failure> {
 impl Session {
     pub(super) fn thread_name(&self, thread: ThreadId) -> String {
         let (pid, tid) = (thread.pid.as_raw(), thread.tid.as_raw());
-        if self.client.multiprocess { format!("p{pid:x}.{tid:x}") } else { format!("{tid:x}") }
+        if self.connection.multiprocess { format!("p{pid:x}.{tid:x}") } else { format!("{tid:x}") }
     }
 
     /// Zero, for any thread, comes out as all of them.
@@ -40,7 +40,8 @@ impl Session {
             (None, None) => Selector::All,
             (Some(pid), None) => Selector::Process(pid),
             (_, Some(tid)) => {
-                let pid = pid.or_else(|| self.debugger().process_of(tid));
+                let pid =
+                    pid.or_else(|| self.target.client.process_of(&mut self.target.debugger, tid));
                 Selector::Thread(ThreadId {
                     pid: pid.ok_or_else(|| refusal("there is no such thread"))?,
                     tid,
@@ -60,8 +61,8 @@ impl Session {
         let (purpose, thread) = arguments.split_at_checked(1).required()?;
         let selector = self.parse_selector(thread)?;
         match purpose {
-            "g" => self.debugger().select(selector)?,
-            "c" => self.client.resumed = Some(selector),
+            "g" => self.target.client.select(&mut self.target.debugger, selector)?,
+            "c" => self.connection.resumed = Some(selector),
             _ => return Err(Failure::Unknown),
         }
         ok()
@@ -69,30 +70,31 @@ impl Session {
 
     pub(super) fn check_thread(&mut self, thread: &str) -> Reply {
         let thread = self.parse_thread(thread)?;
-        if self.debugger().is_alive(thread) { ok() } else { say("E01") }
+        if self.target.client.is_alive(&mut self.target.debugger, thread) {
+            ok()
+        } else {
+            say("E01")
+        }
     }
 
     pub(super) fn current_thread(&mut self) -> Reply {
-        let thread = self.debugger().selected()?;
+        let thread = self.selected()?;
         say(format!("QC{}", self.thread_name(thread)))
     }
 
     fn refresh_threads(&mut self) {
-        if self.client.attention.list_read(self.target.debugger.is_non_stop()) {
-            self.debugger().stop_was_shown();
-        }
-        self.client.threads = self.debugger().list_threads();
-        self.client.threads_sent = 0;
+        self.connection.threads = self.target.client.list_threads(&mut self.target.debugger);
+        self.connection.threads_sent = 0;
     }
 
     pub(super) fn list_threads(&mut self, from_start: bool) -> Reply {
         if from_start {
             self.refresh_threads();
         }
-        let rest = self.client.threads.iter().skip(self.client.threads_sent);
+        let rest = self.connection.threads.iter().skip(self.connection.threads_sent);
         let names: Vec<_> =
             rest.take(THREADS_IN_A_PACKET).map(|entry| self.thread_name(entry.id)).collect();
-        self.client.threads_sent += names.len();
+        self.connection.threads_sent += names.len();
         say(if names.is_empty() { "l".into() } else { format!("m{}", names.join(",")) })
     }
 
@@ -103,7 +105,7 @@ impl Session {
         if self.debugger().regions(thread.pid).is_empty() {
             return Err(Failure::Unknown);
         }
-        let entry = self.client.threads.iter().find(|entry| entry.id == thread);
+        let entry = self.connection.threads.iter().find(|entry| entry.id == thread);
         let parts =
             entry.into_iter().flat_map(|entry| [entry.name.as_deref(), entry.remark.as_deref()]);
         let text = parts.flatten().collect::<Vec<_>>().join(", ").replace(char::is_control, "?");
@@ -113,7 +115,7 @@ impl Session {
     pub(super) fn thread_list_xml(&mut self) -> String {
         self.refresh_threads();
         let mut text = String::from("<threads>\n");
-        for entry in &self.client.threads {
+        for entry in &self.connection.threads {
             let _ = write!(text, "<thread id=\"{}\"", self.thread_name(entry.id));
             text.extend(entry.core.map(|core| format!(" core=\"{core}\"")));
             text.extend(entry.handle.map(|h| format!(" handle=\"{}\"", hex(&h.to_le_bytes()))));

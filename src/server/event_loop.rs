@@ -14,8 +14,7 @@ use super::fault_capture::{CaptureEvent, FaultCapture};
 use super::keepalive::KeepAlive;
 use super::supervisor::Supervisor;
 use super::{Result, unattended};
-use crate::debugger::Debugger;
-use crate::host::ThreadId;
+use crate::debugger::{Debugger, ThreadRef};
 use crate::job::Connection;
 use crate::rsp::Session;
 use crate::sanitizer::Violations;
@@ -134,14 +133,14 @@ impl EventLoop {
     pub fn release_processes(&mut self) {
         self.end_capture();
         self.owner = Owner::Nobody;
+        self.session.release_all();
         let (supervisor, debugger) = self.supervisor_and_debugger();
-        debugger.reset();
         supervisor.handle_events(debugger);
     }
 
     /// Captures the supervisor's programs if the debugger is free, and returns their next fault.
     /// After a crash there is no owner. After a failed check, call [`EventLoop::resume_capture`].
-    pub fn capture_faults(&mut self) -> Option<(ThreadId, CaptureEvent)> {
+    pub fn capture_faults(&mut self) -> Option<(ThreadRef, CaptureEvent)> {
         let (debugger, supervisor) = (self.session.debugger(), &mut self.supervisor);
         let is_free = match self.owner {
             // A client with no program is about to go.

@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 
 use super::supervisor::{Supervisor, is_crash};
 use crate::debugger::{
-    Action, Debugger, Selector, Settings, StopEvent, StopReason, Syscalls, is_wave,
+    Action, Debugger, Report, Selector, Settings, StopEvent, StopReason, Syscalls, ThreadRef,
 };
 use crate::host::{Pid, Signal, ThreadId};
 
@@ -61,34 +61,36 @@ impl FaultCapture {
         &mut self,
         debugger: &mut Debugger,
         supervisor: &mut Supervisor,
-    ) -> Option<(ThreadId, CaptureEvent)> {
-        let StopEvent { thread, reason } = debugger.advance(true)?;
-        let signal = match reason {
-            StopReason::Signal(signal) => Some(signal),
-            StopReason::Breakpoint { .. } if !is_wave(thread) => {
-                debugger.turn_trap_into_signal(thread);
+    ) -> Option<(ThreadRef, CaptureEvent)> {
+        let Report { thread, reason } = debugger.advance(true)?;
+        let pid = thread.pid();
+        let signal = match (reason, thread.host()) {
+            (StopReason::Signal(signal), _) => Some(signal),
+            (StopReason::Breakpoint { .. }, Some(id)) => {
+                debugger.turn_trap_into_signal(id);
                 Some(Signal::TRAP)
             }
-            StopReason::Syscall { number, entry: true } => {
-                supervisor.replace_exit_status(debugger.host(), thread, number);
+            (StopReason::Syscall { number, entry: true }, Some(id)) => {
+                supervisor.replace_exit_status(debugger.host(), id, number);
                 None
             }
             _ => None,
         };
         let is_fault =
-            |signal: &Signal| is_wave(thread) || is_crash(debugger.host(), thread, *signal);
+            |signal: &Signal| thread.host().is_none_or(|id| is_crash(debugger.host(), id, *signal));
         let Some(signal) = signal.filter(is_fault) else {
-            self.resume(debugger, supervisor, signal.map(|signal| (thread, signal)));
+            self.resume(debugger, supervisor, thread.host().zip(signal));
             return None;
         };
-        if is_wave(thread) && debugger.backends().request().has_checks() {
-            supervisor.fail_command(debugger, thread.pid);
+        let is_wave = thread.host().is_none();
+        if is_wave && debugger.backends().request().has_checks() {
+            supervisor.fail_command(debugger, pid);
         }
-        if !is_wave(thread) || !debugger.survives_last_fault(thread.pid) {
-            self.done.insert(thread.pid);
+        if !is_wave || !debugger.survives_last_fault(pid) {
+            self.done.insert(pid);
             return Some((thread, CaptureEvent::Crash(signal)));
         }
-        if self.reported.insert(thread.pid) {
+        if self.reported.insert(pid) {
             return Some((thread, CaptureEvent::CheckFailed));
         }
         self.resume(debugger, supervisor, None);
@@ -107,7 +109,7 @@ impl FaultCapture {
         if let Some((thread, signal)) = signalled {
             actions.insert(0, Action::continuing(Selector::Thread(thread), Some(signal)));
         }
-        debugger.stop_was_shown();
+
         debugger.resume(&actions);
     }
 

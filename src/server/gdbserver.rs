@@ -154,6 +154,6 @@ impl GdbServer {
                 self.announce(&format!("{verb} process(es):{pids}"));
             }
         }
-        self.event_loop.debugger().release_all();
+        self.event_loop.session().release_all();
     }
 }

@@ -150,8 +150,8 @@ impl RankServer {
                 }
                 self.event_loop.end_capture();
                 self.captured_crash = None;
+                self.event_loop.session().list_lanes(lane_threads);
                 let (supervisor, debugger) = self.event_loop.supervisor_and_debugger();
-                debugger.list_lanes(lane_threads);
                 let result = focus.and_then(|pid| {
                     supervisor.begin_debugging(debugger, pid).map_err(Refusal::Failed)
                 });
@@ -261,7 +261,7 @@ impl RankServer {
             CaptureEvent::Crash(signal) => format!("has crashed with {signal}"),
             CaptureEvent::CheckFailed => "has failed a check".into(),
         };
-        let what = format!("(pid {} on {}) {what}", thread.pid, rank.node);
+        let what = format!("(pid {} on {}) {what}", thread.pid(), rank.node);
         self.say(&match taken {
             Ok((path, summary)) => {
                 format!("{what}, and left a snapshot ({summary}):\n  {}", open_command(&path))
@@ -271,7 +271,8 @@ impl RankServer {
         match event {
             CaptureEvent::CheckFailed => self.event_loop.resume_capture(),
             CaptureEvent::Crash(signal) if self.settings.holds_crashes => {
-                self.captured_crash = Some((thread, signal));
+                self.captured_crash =
+                    Some((thread.host().unwrap_or(ThreadId::leader(thread.pid())), signal));
                 self.check_deadline();
             }
             CaptureEvent::Crash(_) => {

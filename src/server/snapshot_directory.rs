@@ -4,8 +4,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 
 use super::Result;
-use crate::debugger::Debugger;
-use crate::host::ThreadId;
+use crate::debugger::{Debugger, ThreadRef};
 use crate::job::Rank;
 use crate::snapshot::Summary;
 
@@ -34,19 +33,19 @@ impl SnapshotDirectory {
     pub fn take(
         &self,
         debugger: &mut Debugger,
-        thread: ThreadId,
+        thread: ThreadRef,
         rank: &Rank,
         progress: &mut dyn FnMut(&str),
     ) -> Result<(PathBuf, Summary)> {
-        let program = debugger.host().executable(thread.pid).unwrap_or_default();
+        let program = debugger.host().executable(thread.pid()).unwrap_or_default();
         let program = Rank::plain(&program.file_name().unwrap_or_default().to_string_lossy());
         let stem =
-            format!("{program}.{}.rank{}.{}", Rank::plain(&rank.node), rank.rank, thread.pid);
+            format!("{program}.{}.rank{}.{}", Rank::plain(&rank.node), rank.rank, thread.pid());
         // In a container, the same node and pid come again.
         let names = (1..).map(|n| if n == 1 { stem.clone() } else { format!("{stem}.{n}") });
         let mut paths = names.map(|name| self.directory.join(name + ".wavesnap"));
         let path = paths.find(|path| !path.exists()).unwrap_or_default();
-        let summary = debugger.snapshot(thread, &path, self.limit, progress);
+        let summary = debugger.snapshot(thread, None, &path, self.limit, progress);
         summary.map(|summary| (path, summary)).map_err(|error| error.to_string())
     }
 }

@@ -440,7 +440,7 @@ mod tests {
         fake.raise(MAIN, Event::Signal(Signal::SEGV));
         supervisor.begin_debugging(&mut debugger, PID).unwrap();
         let crash = StopEvent { thread: MAIN, reason: StopReason::Signal(Signal::SEGV) };
-        assert_eq!(debugger.current_stops(), [crash]);
+        assert_eq!(debugger.current_stops(), [crash.into()]);
         debugger.detach(PID).unwrap();
         supervisor.handle_events(&mut debugger);
         let resume = Call::Resume(MAIN, ResumeMode::Run, Some(Signal::SEGV));

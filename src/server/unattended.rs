@@ -4,7 +4,7 @@
 //! The programs get their signals, fork and end as they would alone. A thread that meets anything
 //! else waits for the next client, and the others go on.
 
-use crate::debugger::{Action, Debugger, Selector, StopEvent, StopReason, is_wave};
+use crate::debugger::{Action, Debugger, Report, Selector, StopReason, ThreadRef};
 use crate::host::{Exit, Pid};
 
 /// How many stops are dealt with at once, so that a busy program cannot keep a new client out.
@@ -22,14 +22,15 @@ pub fn begin(debugger: &mut Debugger, left_running: Option<Pid>) {
 pub fn advance(debugger: &mut Debugger) -> Vec<Exit> {
     let mut exits = Vec::new();
     for _ in 0..MAX_STOPS_AT_ONCE {
-        let Some(StopEvent { thread, reason }) = debugger.advance(true) else { break };
+        let Some(Report { thread, reason }) = debugger.advance(true) else { break };
         debugger.report_arrived();
+        let ThreadRef::Host(thread) = thread else { continue };
         let signal = match reason {
             StopReason::Exited(exit) => {
                 exits.push(exit);
                 continue;
             }
-            _ if is_wave(thread) => continue,
+
             StopReason::Halted
             | StopReason::Stepped
             | StopReason::Breakpoint { .. }

@@ -5,7 +5,8 @@ use std::rc::Rc;
 use super::dwarf::{Formula, Slot};
 use super::window::MAX_FRAMES;
 use super::{CodeMap, Shadow};
-use crate::isa::{Error, Evaluator, Frame, Lane, LaneMask, Result, WaveState};
+use crate::isa::expression::Location;
+use crate::isa::{Error, Evaluator, FastSet, Frame, Lane, LaneMask, Result, WaveState};
 
 /// The work-items that are really at this wave's place in the source.
 pub fn active_lanes(code: &CodeMap, wave: &mut dyn WaveState) -> Result<LaneMask> {
@@ -66,6 +67,23 @@ impl Call {
             .map(|slot| &*slot.formula)
             .ok_or_else(|| Error::Refused("the variable is not here any more".into()))
     }
+    /// The generic address of each variable in memory that has pointers, with their offsets in it.
+    fn variables_with_pointers(&self, wave: &mut dyn WaveState) -> Result<Vec<(u64, &[u64])>> {
+        let (tables, pc) = (&self.shadow()?.tables, self.frame.address());
+        let (mut evaluator, mut found) = (self.evaluator(wave)?, Vec::new());
+        for variable in tables.frame_pointers.iter().filter(|it| it.range.contains(&pc)) {
+            found
+                .push((evaluator.base()?.wrapping_add_signed(variable.start), &*variable.pointers));
+        }
+        for slot in tables.slots.iter().filter(|slot| slot.range.contains(&pc)) {
+            if let Some(pointers) = &slot.formula.pointers
+                && let Ok(Location::Memory(start)) = evaluator.locate(&slot.formula.ops)
+            {
+                found.push((start, &**pointers));
+            }
+        }
+        Ok(found)
+    }
 }
 
 impl Calls {
@@ -100,6 +118,18 @@ impl Calls {
             }
         }
         self.found.get(index)
+    }
+
+    /// The generic addresses in memory at which the variables of the lane's frames have pointers.
+    pub fn pointer_places(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> FastSet<u64> {
+        let mut places = FastSet::default();
+        for index in 0.. {
+            let Ok(call) = self.own(code, wave, index) else { break };
+            for (start, pointers) in call.variables_with_pointers(wave).unwrap_or_default() {
+                places.extend(pointers.iter().map(|offset| start.wrapping_add(*offset)));
+            }
+        }
+        places
     }
 
     fn next_frame(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> Result<Option<Frame>> {

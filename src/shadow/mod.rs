@@ -4,14 +4,17 @@
 //! [`LaneView`] is the live half: the registers and memory to which that file refers.
 //! `docs/internals/shadows.md` tells how the two fit together.
 
+pub mod address_map;
 mod bytecode;
 mod calls;
 mod classes;
 mod coordinates;
+mod delivery;
 mod dwarf;
 mod elf;
 mod filler;
 mod map;
+mod naming;
 mod result;
 mod small_floats;
 mod view;
@@ -34,6 +37,7 @@ pub use calls::active_lanes;
 pub use coordinates::{Scope, read_builtin};
 pub use elf::File;
 pub use map::{CodeMap, Placed};
+pub use naming::{Naming, content_at};
 pub use result::Callees;
 pub use view::{LaneView, ended_register};
 
@@ -41,8 +45,6 @@ const TOMBSTONE_SYMBOL: &str = "__wave_ended";
 const TOMBSTONE_SIZE: u64 = 16;
 /// The second half of a tombstone serves as the call stub.
 const CALL_STUB_OFFSET: u64 = TOMBSTONE_SIZE / 2;
-/// Where scattered images have their tombstones: addresses that no program or window has.
-const GRAVEYARD: u64 = 0x0fed << 48;
 
 /// One code object, parsed once. All addresses are the image's own.
 pub struct Shadow {
@@ -134,7 +136,7 @@ impl Shadow {
         };
         let (sections, stamp) = (layout.sections.clone(), stamp(&image));
         let (extent, ranges, tombstone) = if layout.is_scattered {
-            let tombstone = GRAVEYARD + TOMBSTONE_SIZE * u64::from(stamp);
+            let tombstone = address_map::TOMBSTONES.start + TOMBSTONE_SIZE * u64::from(stamp);
             let ranges = sections.iter().map(|section| section.range.clone());
             let ranges =
                 union(ranges.chain(std::iter::once(tombstone..tombstone + TOMBSTONE_SIZE)));

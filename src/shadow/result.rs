@@ -2,25 +2,14 @@
 
 use gimli::X86_64;
 
+use super::address_map::Content;
 use super::calls::Call;
 use super::classes::{Class, MAX_BYTES, Passing};
-use super::small_floats::Format;
-use super::window::Window;
+use super::delivery::{Delivery, PADDED_SIZE};
+use super::naming::Naming;
 use crate::bytes::little_endian;
 use crate::isa::shape::ResultPlace;
 use crate::isa::{Error, FastMap, Lane, Result, Space, WaveState, memory};
-
-/// That of a type which stands in for a smaller one, so that gdb looks for it in memory.
-pub const PADDED_SIZE: u64 = 2 * MAX_BYTES;
-
-/// How one function's result gets to gdb.
-pub struct Delivery {
-    pub place: ResultPlace,
-    pub size: u64,
-    pub passing: Passing,
-    /// If it is a small float that is shown as a `float`.
-    pub widened: Option<Format>,
-}
 
 /// The calls that the client has seen a wave in. It sees one before it finishes it, and afterwards
 /// nothing in the wave tells where an indirect call or a tail call went.
@@ -53,13 +42,18 @@ pub(super) fn register(
     index: usize,
     caller: &Call,
     wave: &mut dyn WaveState,
+    naming: &Naming,
 ) -> Option<u64> {
+    let lane = caller.frame.lane;
     let delivery = delivery(index, caller).ok()?;
     let Passing::Registers(classes) = delivery.passing else {
         return match delivery.place {
             _ if register != X86_64::RAX => None,
-            ResultPlace::Memory if delivery.size > MAX_BYTES => address(caller, wave).ok(),
-            _ => Some(Window::Result { index }.address()),
+            ResultPlace::Memory if delivery.size > MAX_BYTES => {
+                let generic = address(caller, wave).ok()?;
+                naming.memory(wave, lane, generic).ok()
+            }
+            _ => naming.content(wave, lane, Content::Result { index }).ok(),
         };
     };
     let (class, position) = match register {

@@ -2,13 +2,18 @@
 
 use gimli::X86_64;
 
+use super::address_map::{Content, MAX_VALUE};
 use super::calls::Calls;
 use super::dwarf::{self, Formula};
+use super::naming::{Naming, content_at, memory_at};
 use super::result::{self, Callees};
-use super::window::{self, MAX_VALUE, RECORD_SIZE, Window};
+use super::window::{self, RECORD_SIZE, Window};
 use super::{CodeMap, small_floats, x86};
+
 use crate::isa::expression::Location;
-use crate::isa::{Error, Evaluator, Lane, Result, Space, WaveState, memory};
+use crate::isa::{Error, Evaluator, FastSet, Lane, Result, Space, WaveState, memory};
+
+const READ_ONLY: &str = "an optimized kernel's argument cannot be set";
 
 /// A register of a wave that has ended, given the loaded address of a tombstone.
 pub fn ended_register(tombstone: u64, number: u16) -> Option<u64> {
@@ -23,16 +28,26 @@ pub fn ended_register(tombstone: u64, number: u16) -> Option<u64> {
 /// or anything is written.
 pub struct LaneView {
     lane: Lane,
+    naming: Naming,
     calls: Calls,
     /// The innermost frame's base, which a condition reads for every variable.
     innermost_base: Option<Option<u64>>,
     /// An address in the function that has just returned, if one has.
     returned: Option<u64>,
+    /// The generic addresses at which the variables of all frames have pointers.
+    pointers: Option<FastSet<u64>>,
 }
 
 impl LaneView {
-    pub fn new(lane: Lane) -> Self {
-        Self { lane, calls: Calls::new(lane), innermost_base: None, returned: None }
+    pub fn new(lane: Lane, naming: Naming) -> Self {
+        Self {
+            lane,
+            naming,
+            calls: Calls::new(lane),
+            innermost_base: None,
+            returned: None,
+            pointers: None,
+        }
     }
 
     pub fn lane(&self) -> Lane {
@@ -83,7 +98,13 @@ impl LaneView {
         self.calls.all(code, wave).iter().skip(1).map(|call| call.frame.pc).collect()
     }
 
-    /// Returns how many leading bytes it read, or `None` for an ordinary global address.
+    /// The address to show for a generic one of this lane's.
+    pub fn shown_address(&self, wave: &mut dyn WaveState, generic: u64) -> Result<u64> {
+        self.naming.memory(wave, self.lane, generic)
+    }
+
+    /// Reads at an address that names no lane. Returns how many leading bytes it read, or `None`
+    /// for an ordinary global address.
     pub fn read(
         &mut self,
         code: &CodeMap,
@@ -91,102 +112,87 @@ impl LaneView {
         address: u64,
         buffer: &mut [u8],
     ) -> Option<Result<usize>> {
-        match memory::resolve(wave, address) {
-            Ok((Space::Global, _)) | Err(_) if !window::contains(address) => None,
-            Ok((Space::Global, _)) | Err(_) => Some(self.read_window(code, wave, address, buffer)),
-            Ok((space, offset)) => Some(read_leading(wave, space, self.lane, offset, buffer)),
-        }
-    }
-
-    /// Returns `None` for an ordinary global address.
-    pub fn write(
-        &mut self,
-        code: &CodeMap,
-        wave: &mut dyn WaveState,
-        address: u64,
-        data: &[u8],
-    ) -> Option<Result<()>> {
-        match memory::resolve(wave, address) {
-            Ok((Space::Global, _)) | Err(_) if !window::contains(address) => None,
-            Ok((Space::Global, _)) | Err(_) => Some(self.write_window(code, wave, address, data)),
-            Ok(_) if memory::is_read_only(address) => {
-                Some(Err(Error::Refused("an optimized kernel's argument cannot be set".into())))
+        match content_at(wave, address) {
+            Some((content, offset)) => Some(self.read_content(code, wave, content, offset, buffer)),
+            None => {
+                window::contains(address).then(|| self.read_window(code, wave, address, buffer))
             }
-            Ok((space, offset)) => Some(wave.write(space, self.lane, offset, data)),
         }
     }
 
-    /// The memory that holds a small float, if this is the address of the `float` shown for it.
-    pub fn storage(
+    /// Returns how many leading bytes it read.
+    pub fn read_content(
         &mut self,
         code: &CodeMap,
         wave: &mut dyn WaveState,
-        address: u64,
-    ) -> Option<std::ops::Range<u64>> {
-        let (Window::Value { frame, slot }, 0) = Window::find(address)? else { return None };
-        let call = self.calls.own(code, wave, frame).ok()?;
-        let formula = call.formula(slot).ok().filter(|formula| formula.widened.is_some())?;
-        match call.evaluator(wave).ok()?.locate(&formula.ops).ok()? {
-            Location::Memory(start) => Some(start..start.checked_add(formula.size)?),
-            _ => None,
-        }
-    }
-
-    fn read_window(
-        &mut self,
-        code: &CodeMap,
-        wave: &mut dyn WaveState,
-        address: u64,
+        content: Content,
+        offset: u64,
         buffer: &mut [u8],
     ) -> Result<usize> {
-        let nothing = || Error::Refused(format!("there is nothing at {address:#x}"));
-        let (window, offset) = Window::find(address).ok_or_else(nothing)?;
-        let word = |word: u64| word.to_le_bytes().to_vec();
-        let contents = match window {
-            Window::Stack { depth } => self.record(code, wave, depth, offset)?,
-            Window::Builtins if !wave.info().is_placed() => {
+        let bytes = match content {
+            Content::Memory(Space::Private) if matches!(self.naming, Naming::Lasting(_)) => {
+                let count = read_leading(wave, Space::Private, self.lane, offset, buffer)?;
+                self.show_stored_pointers(code, wave, offset, &mut buffer[..count])?;
+                return Ok(count);
+            }
+            Content::Memory(space) => return read_leading(wave, space, self.lane, offset, buffer),
+            Content::Arguments => {
+                return read_leading(wave, Space::Constant, self.lane, offset, buffer);
+            }
+            Content::Builtins if !wave.info().is_placed() => {
                 return Err(Error::Refused(
                     "the device has not kept this wave's place in the grid".into(),
                 ));
             }
-            Window::Builtins => dwarf::builtin_values(&wave.info(), self.lane),
-            Window::Constant => return Err(nothing()),
-            Window::SharedSlot { slot, .. } => word(shared_address(code, wave, window, slot)?),
-            Window::FrameSlot { frame, slot } => {
-                word(self.variable_address(code, wave, frame, slot).unwrap_or_else(|error| {
-                    log::debug!("a variable in frame {frame} is unavailable: {error}");
-                    0
-                }))
-            }
-            Window::Result { index } => {
+            Content::Builtins => dwarf::builtin_values(&wave.info(), self.lane),
+            Content::Result { index } => {
                 result::contents(index, self.calls.own(code, wave, 0)?, wave)?
             }
-            Window::Value { frame, slot } => {
+            Content::Float { format, address } => {
+                small_floats::check_whole(offset, buffer.len())?;
+                let (space, start) = memory::resolve(wave, address)?;
+                let mut stored = vec![0; format.size().into()];
+                wave.read(space, self.lane, start, &mut stored)?;
+                format.widen(&stored)
+            }
+            Content::Value { frame, slot } => {
                 let call = self.calls.own(code, wave, frame)?;
                 let (formula, mut evaluator) = (call.formula(slot)?, call.evaluator(wave)?);
                 let location = evaluator.locate(&formula.ops)?;
                 if formula.widened.is_some() {
                     small_floats::check_whole(offset, buffer.len())?;
                 }
-                value(&mut evaluator, &location, formula)?
+                let mut bytes = value(&mut evaluator, &location, formula)?;
+                for start in formula.pointers.clone().iter().flat_map(|all| all.iter()) {
+                    if let Some(word) =
+                        bytes.get_mut(*start as usize..).and_then(|it| it.first_chunk_mut())
+                    {
+                        *word = self.shown_address(wave, u64::from_le_bytes(*word))?.to_le_bytes();
+                    }
+                }
+                bytes
             }
         };
-        let rest = contents.get(offset as usize..).filter(|rest| !rest.is_empty());
-        let rest = rest.ok_or_else(nothing)?;
-        let count = rest.len().min(buffer.len());
-        buffer[..count].copy_from_slice(&rest[..count]);
-        Ok(count)
+        copy_from(&bytes, offset, buffer)
     }
 
-    fn write_window(
+    pub fn write_content(
         &mut self,
         code: &CodeMap,
         wave: &mut dyn WaveState,
-        address: u64,
+        content: Content,
+        offset: u64,
         data: &[u8],
     ) -> Result<()> {
-        let refusal = match Window::find(address) {
-            Some((Window::Value { frame, slot }, offset)) => {
+        let refusal = match content {
+            Content::Memory(space) => return wave.write(space, self.lane, offset, data),
+
+            Content::Float { address, .. } if memory::is_read_only(address) => READ_ONLY,
+            Content::Float { format, address } => {
+                let (space, start) = memory::resolve(wave, address)?;
+                return wave.write(space, self.lane, start, &format.narrow(offset, data)?);
+            }
+            Content::Value { frame, slot } => {
                 let call = self.calls.own(code, wave, frame)?;
                 let (formula, mut evaluator) = (call.formula(slot)?, call.evaluator(wave)?);
                 if let Some(format) = formula.widened {
@@ -199,10 +205,68 @@ impl LaneView {
                 }
                 "the write runs past the end of a variable that is not in memory"
             }
-            Some((Window::Builtins, _)) => "a work-item's coordinates cannot be changed",
-            _ => "gdb cannot call functions in a wave or change its stack",
+            Content::Arguments => READ_ONLY,
+            Content::Builtins => "a work-item's coordinates cannot be changed",
+            Content::Result { .. } => "this copy of a function's result cannot be changed",
         };
         Err(Error::Refused(refusal.into()))
+    }
+
+    /// Gives the pointers among some bytes of private memory the form that other addresses are shown
+    /// in, so that they can be compared with those. Only variables' types tell what is a pointer.
+    fn show_stored_pointers(
+        &mut self,
+        code: &CodeMap,
+        wave: &mut dyn WaveState,
+        offset: u64,
+        bytes: &mut [u8],
+    ) -> Result<()> {
+        let first = offset.next_multiple_of(8);
+        let (words, _) =
+            bytes.get_mut((first - offset) as usize..).unwrap_or_default().as_chunks_mut();
+        for (word, offset) in words.iter_mut().zip((first..).step_by(8)) {
+            let generic = u64::from_le_bytes(*word);
+            if memory_at(wave, generic).is_none() {
+                continue;
+            }
+            let place = memory::generic(wave, Space::Private, offset)?;
+            if self
+                .pointers
+                .get_or_insert_with(|| self.calls.pointer_places(code, wave))
+                .contains(&place)
+            {
+                *word = self.shown_address(wave, generic)?.to_le_bytes();
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads in a window that leads to variables. Returns how many leading bytes it read.
+    pub fn read_window(
+        &mut self,
+        code: &CodeMap,
+        wave: &mut dyn WaveState,
+        address: u64,
+        buffer: &mut [u8],
+    ) -> Result<usize> {
+        let (window, offset) = Window::find(address).ok_or_else(nothing_there)?;
+        let target = match window {
+            Window::Stack { depth } => {
+                return copy_from(&self.record(code, wave, depth, offset)?, offset, buffer);
+            }
+            Window::BuiltinsSlot => self.naming.content(wave, self.lane, Content::Builtins)?,
+            Window::SharedSlot { slot, .. } => {
+                let generic = shared_address(code, wave, window, slot)?;
+                self.shown_address(wave, generic)?
+            }
+            Window::FrameSlot { frame, slot } => {
+                self.variable_address(code, wave, frame, slot).unwrap_or_else(|error| {
+                    log::debug!("a variable in frame {frame} is unavailable: {error}");
+                    0
+                })
+            }
+        };
+        copy_from(&target.to_le_bytes(), offset, buffer)
     }
 
     /// The stack record of the frame at this depth. Only the word at `offset` and those after it
@@ -240,6 +304,7 @@ impl LaneView {
         match register {
             X86_64::RA => self.calls.get(code, wave, frame).map(|call| call.frame.pc),
             x86::FRAME_BASE => self.base(code, wave, frame).ok(),
+
             x86::FRAME_SLOTS => {
                 self.calls.own(code, wave, frame).ok()?;
                 Some(Window::FrameSlot { frame, slot: 0 }.address())
@@ -249,7 +314,8 @@ impl LaneView {
     }
 
     fn base(&mut self, code: &CodeMap, wave: &mut dyn WaveState, frame: usize) -> Result<u64> {
-        self.calls.own(code, wave, frame)?.evaluator(wave)?.base()
+        let generic = self.calls.own(code, wave, frame)?.evaluator(wave)?.base()?;
+        self.naming.memory(wave, self.lane, generic)
     }
 
     /// One of the registers that hold what a function has just returned.
@@ -263,7 +329,8 @@ impl LaneView {
         let caller = self.calls.own(code, wave, 0).ok()?;
         let shadow = caller.shadow().ok()?;
         let function = shadow.function_at(callee.wrapping_sub(caller.frame.bias))?;
-        result::register(register, shadow.tables.result_index(function.range.start)?, caller, wave)
+        let index = shadow.tables.result_index(function.range.start)?;
+        result::register(register, index, caller, wave, &self.naming)
     }
 
     /// Where gdb can find a variable whose value is known.
@@ -276,14 +343,32 @@ impl LaneView {
     ) -> Result<u64> {
         let call = self.calls.own(code, wave, frame)?;
         let (formula, mut evaluator) = (call.formula(index)?, call.evaluator(wave)?);
-        match evaluator.locate(&formula.ops)? {
-            Location::Memory(address) if formula.widened.is_none() => Ok(address),
-            location => {
-                value(&mut evaluator, &location, formula)?;
-                Ok(Window::Value { frame, slot: index }.address())
-            }
+        let location = evaluator.locate(&formula.ops)?;
+        if let (Location::Memory(address), None) = (&location, formula.widened) {
+            return self.naming.memory(wave, self.lane, *address);
         }
+        value(&mut evaluator, &location, formula)?;
+        let content = match (location, formula.widened, &self.naming) {
+            (Location::Memory(address), Some(format), Naming::Lasting(_)) => {
+                Content::Float { format, address }
+            }
+            _ => Content::Value { frame, slot: index },
+        };
+        self.naming.content(wave, self.lane, content)
     }
+}
+
+fn nothing_there() -> Error {
+    Error::Refused("there is nothing at this address".into())
+}
+
+/// Fills the buffer from this offset on, as far as the bytes go, and returns how far that is.
+fn copy_from(bytes: &[u8], offset: u64, buffer: &mut [u8]) -> Result<usize> {
+    let rest = bytes.get(offset as usize..).filter(|rest| !rest.is_empty());
+    let rest = rest.ok_or_else(nothing_there)?;
+    let count = rest.len().min(buffer.len());
+    buffer[..count].copy_from_slice(&rest[..count]);
+    Ok(count)
 }
 
 /// A variable that is not in memory, with zeros for the bytes that have no place.

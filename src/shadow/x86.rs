@@ -11,7 +11,7 @@ use gimli::{Encoding, Format, LittleEndian, Register, X86_64};
 use super::bytecode::Expression;
 use super::window::RECORD_SIZE;
 
-/// The generic address of the frame's base.
+/// The address of the frame's base.
 pub const FRAME_BASE: Register = X86_64::RBP;
 /// The address of the frame's first slot.
 pub const FRAME_SLOTS: Register = X86_64::RBX;

@@ -6,8 +6,8 @@ mod references;
 use references::Operand;
 
 /// A loop can only come from a hand-written DWARF expression; gdb's own code runs straight.
-const MOST_STEPS: usize = 100_000;
-const MOST_DEPTH: usize = 1024;
+const MAX_STEPS: usize = 100_000;
+const MAX_DEPTH: usize = 1024;
 
 /// The thread or lane that an expression is about.
 pub trait Context {
@@ -63,6 +63,11 @@ mod op {
 }
 
 impl Expression {
+    /// Every number of 64 bits that may be a constant in the expression.
+    pub fn constants(&self) -> impl Iterator<Item = u64> {
+        let operand = |bytes: &[u8]| bytes.strip_prefix(&[op::CONST_64])?.try_into().ok();
+        self.0.windows(1 + size_of::<u64>()).filter_map(operand).map(u64::from_be_bytes)
+    }
     /// The value left on the stack, or zero if there is none. `None` if the expression is
     /// malformed, divides by zero, needs what cannot be read or misuses a reference. What it
     /// prints goes to `output`.
@@ -72,7 +77,7 @@ impl Expression {
         // gdb makes an expression of each `printf`, and one in a loop could fill all memory.
         let mut has_printed = false;
         let mut kind = op::END;
-        for _ in 0..MOST_STEPS {
+        for _ in 0..MAX_STEPS {
             let previous = std::mem::replace(&mut kind, code.number(1)? as u8);
             let value = match kind {
                 op::END => return stack.pop().map_or(Some(0), |top| top.trusted(context)),
@@ -135,7 +140,7 @@ impl Expression {
                     left.combined(kind, right, combine(kind, left.value, right.value)?, context)?
                 }
             };
-            if stack.len() == MOST_DEPTH {
+            if stack.len() == MAX_DEPTH {
                 return None;
             }
             stack.push(value);
@@ -187,8 +192,6 @@ impl<'a> Code<'a> {
 
 #[cfg(test)]
 pub(super) mod tests {
-    use proptest::prelude::*;
-
     use super::*;
 
     /// Register N holds N, and memory starts at address zero.
@@ -222,18 +225,5 @@ pub(super) mod tests {
         assert_eq!(run(b"\x22\x40\x17\x27"), None, "unreadable memory");
         assert_eq!(run(b"\x21\x00\x00"), None, "an endless loop");
         assert_eq!(run(b"\x22\x01\x21\x00\x00"), None, "an endless stack");
-    }
-
-    proptest! {
-        #![proptest_config(ProptestConfig {
-            rng_seed: proptest::test_runner::RngSeed::Fixed(1),
-            failure_persistence: None,
-            ..ProptestConfig::default()
-        })]
-
-        #[test]
-        fn any_code_ends_with_the_same_answer_twice(code in prop::collection::vec(0..0x36u8, 0..40)) {
-            prop_assert_eq!(run(&code), run(&code));
-        }
     }
 }

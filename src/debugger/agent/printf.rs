@@ -5,7 +5,7 @@ use std::iter::Peekable;
 use super::Context;
 
 /// Bounds both a string read from the program and a field's width.
-const MOST_TEXT: usize = 4096;
+const MAX_TEXT: usize = 4096;
 
 /// `format` is as the user typed it, with its backslashes.
 pub fn print(
@@ -54,7 +54,7 @@ impl Field {
             std::iter::from_fn(|| format.next_if(|byte| set.contains(byte))).collect()
         };
         let number = |digits: Vec<u8>| {
-            digits.iter().fold(0, |n, digit| MOST_TEXT.min(n * 10 + usize::from(digit - b'0')))
+            digits.iter().fold(0, |n, digit| MAX_TEXT.min(n * 10 + usize::from(digit - b'0')))
         };
         let (flags, width) = (span(b"-+ #0"), number(span(b"0123456789")));
         let precision = (!span(b".").is_empty()).then(|| number(span(b"0123456789")));
@@ -94,7 +94,7 @@ impl Field {
 
     fn string(&self, address: u64, context: &mut dyn Context) -> Option<Vec<u8>> {
         let (mut text, mut byte) = (Vec::new(), [0]);
-        while text.len() < self.precision.unwrap_or(MOST_TEXT) {
+        while text.len() < self.precision.unwrap_or(MAX_TEXT) {
             context.read(address.wrapping_add(text.len() as u64), &mut byte)?;
             if byte == [0] {
                 break;

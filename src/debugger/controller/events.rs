@@ -234,7 +234,7 @@ impl Context for HostContext<'_> {
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
         self.has_read_window |= window::contains(address);
         let process = self.processes.get_mut(self.id.pid).ok()?;
-        let count = process.read_memory(self.host, self.id, address, buffer).ok()?;
+        let count = process.read_memory(self.host, None, address, buffer).ok()?;
         (count == buffer.len()).then_some(())
     }
 

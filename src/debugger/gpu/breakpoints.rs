@@ -1,133 +1,147 @@
 //! Breakpoints in GPU code.
-//!
-//! gdb takes all breakpoints out at each stop, and one whenever it steps past it. The device keeps
-//! them until it is clear that they are not coming back, so no wave slips by in between.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 
-use super::Gpu;
-use super::catalog::Entry;
+use super::code::CodeObject;
+use super::inspector::Inspector;
 use crate::debugger::{Breakpoint, Result};
 use crate::shadow::Placed;
 
+/// Whether a breakpoint that the client removes may come back at once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Removal {
+    Final,
+    /// The device keeps the breakpoint until the next resume, and after that for as long as a wave
+    /// is stepped over it, so that no other slips by.
+    Provisional,
+}
+
 #[derive(Debug, Default)]
 pub struct Breakpoints {
-    /// What the client has set.
-    pub set: HashMap<u64, Breakpoint>,
-    /// Those that it has removed, perhaps only to step past them.
-    pub lifted: HashSet<u64>,
-    /// Those that were set when it last resumed anything.
-    pub familiar: HashSet<u64>,
-    /// Those at which the user has seen a wave stop.
-    pub seen: HashSet<u64>,
-    /// Ours, at the start of every kernel, if the user wants to stop at each launch.
-    pub at_launch: HashSet<u64>,
-    pub breaks_on_launch: bool,
+    set: HashMap<u64, Breakpoint>,
+    removed_provisionally: HashMap<u64, Breakpoint>,
+    /// The server's own, at the start of every kernel, if the user wants to stop at each launch.
+    at_launch: Option<HashSet<u64>>,
     on_device: BTreeSet<u64>,
+    /// The addresses on the device that may have ceased to be needed.
+    doubtful: BTreeSet<u64>,
 }
 
 impl Breakpoints {
-    /// Those that the client has set since it last resumed anything.
-    pub fn unfamiliar(&self) -> impl Iterator<Item = (u64, &Breakpoint)> {
-        let all = self.set.iter().map(|(address, breakpoint)| (*address, breakpoint));
-        all.filter(|(address, _)| !self.familiar.contains(address))
-    }
-}
-
-impl Gpu {
-    pub fn owns_code(&self, address: u64) -> bool {
-        self.catalog.map.find(address).is_some() || self.device.other_form(address).is_some()
+    pub fn get(&self, address: u64) -> Option<&Breakpoint> {
+        self.set.get(&address)
     }
 
-    pub fn insert_breakpoint(&mut self, address: u64, breakpoint: Breakpoint) -> Result<()> {
-        self.plant(address)?;
-        let is_new = !self.is_breakpoint(address);
-        if is_new && self.catalog.at(address).is_none() {
-            self.messages.push(format!(
+    /// The breakpoint at an address, even if it is out for the moment.
+    pub fn get_or_removed(&self, address: u64) -> Option<&Breakpoint> {
+        self.get(address).or_else(|| self.removed_provisionally.get(&address))
+    }
+
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        self.set.keys().copied()
+    }
+
+    pub fn is_at_launch(&self, address: u64) -> bool {
+        self.at_launch.as_ref().is_some_and(|all| all.contains(&address))
+    }
+
+    pub fn insert(
+        &mut self,
+        inspector: &mut Inspector,
+        address: u64,
+        breakpoint: Breakpoint,
+    ) -> Result<()> {
+        self.put_on_device(inspector, address)?;
+        if self.get_or_removed(address).is_none() && inspector.code.at(address).is_none() {
+            inspector.device.add_message(format!(
                 "no GPU code is at {address:#x} yet; the breakpoint waits for a module there"
             ));
         }
-        self.breakpoints.lifted.remove(&address);
-        self.breakpoints.set.insert(address, breakpoint);
+        self.removed_provisionally.remove(&address);
+        self.set.insert(address, breakpoint);
         Ok(())
     }
 
-    pub fn remove_breakpoint(&mut self, address: u64) {
-        if self.breakpoints.set.remove(&address).is_some() {
-            self.breakpoints.lifted.insert(address);
-            self.control.reconsider();
+    pub fn remove(&mut self, address: u64, removal: Removal) {
+        let Some(breakpoint) = self.set.remove(&address) else { return };
+        match removal {
+            Removal::Final => _ = self.doubtful.insert(address),
+            Removal::Provisional => _ = self.removed_provisionally.insert(address, breakpoint),
         }
     }
 
-    /// Whether a breakpoint at this host address is only the other half of one in a kernel, which
-    /// gdb has also set in the stub that has the kernel's name and lines.
-    pub fn is_meant_for_kernel(&self, address: u64) -> bool {
-        let kernel = self.catalog.kernel_of_stub(address);
-        let is_inside = |other: &u64| self.catalog.place(*other).function.as_deref() == kernel;
-        !self.is_lost && kernel.is_some() && self.breakpoints.set.keys().any(is_inside)
+    /// Makes the provisional removals final, but for those that a wave is stepped over.
+    pub fn confirm_removals(&mut self, is_stepped_over: impl Fn(u64) -> bool) {
+        let gone = self.removed_provisionally.extract_if(|address, _| !is_stepped_over(*address));
+        self.doubtful.extend(gone.map(|(address, _)| address));
     }
 
-    pub fn break_on_launch(&mut self, enabled: bool) {
-        self.breakpoints.breaks_on_launch = enabled;
-        self.control.reconsider();
+    pub fn break_on_launch(&mut self, inspector: &mut Inspector, enabled: bool) {
+        self.doubtful.extend(self.at_launch.take().into_iter().flatten());
+        self.at_launch = enabled.then(HashSet::new);
+        self.follow_code(inspector);
     }
 
-    pub(super) fn is_breakpoint(&self, address: u64) -> bool {
-        self.breakpoints.set.contains_key(&address) || self.breakpoints.lifted.contains(&address)
-    }
-
-    /// Sets those that were given by address before their code was loaded.
-    pub(super) fn plant_early_breakpoints(&mut self) {
-        let early = self.breakpoints.set.keys().copied();
-        for address in early.filter(|at| self.device.other_form(*at).is_some()).collect::<Vec<_>>()
-        {
-            let refusal = self.plant(address).err();
-            self.messages.extend(refusal.map(|why| format!("cannot set a breakpoint: {why}")));
+    /// Sets the breakpoints that code which has just come needs: those at its kernels' starts, and
+    /// those that were given by address before it was loaded.
+    pub fn follow_code(&mut self, inspector: &mut Inspector) {
+        for address in self.in_other_form(inspector) {
+            if let Err(why) = self.put_on_device(inspector, address) {
+                inspector.device.add_message(format!("cannot set a breakpoint: {why}"));
+            }
         }
-    }
-
-    fn plant(&mut self, address: u64) -> Result<()> {
-        self.list_other_form(address);
-        let is_real = !self.is_lost && self.catalog.at(address).is_some_and(Entry::is_on_device);
-        if is_real && !self.breakpoints.on_device.contains(&address) {
-            self.device.insert_breakpoint(address)?;
-            self.breakpoints.on_device.insert(address);
-        }
-        Ok(())
-    }
-
-    /// Makes the device's breakpoints those that are needed now.
-    pub(super) fn sync_breakpoints(&mut self) {
-        let bodies = |entry: &Entry| {
-            let kernels = entry.placed.shadow.kernels().iter();
-            kernels.map(|kernel| kernel.body.wrapping_add(entry.placed.bias)).collect::<Vec<_>>()
-        };
-        let entries = self.catalog.entries.iter().filter(|_| self.breakpoints.breaks_on_launch);
-        self.breakpoints.at_launch = entries.flat_map(bodies).collect();
-        for address in self.breakpoints.at_launch.clone() {
-            if let Err(error) = self.plant(address) {
+        let Some(at_launch) = &mut self.at_launch else { return };
+        let bodies = inspector.code.all().iter().flat_map(|CodeObject { placed, .. }| {
+            placed.shadow.kernels().iter().map(|kernel| kernel.body.wrapping_add(placed.bias))
+        });
+        let bodies = Vec::from_iter(bodies);
+        *at_launch = bodies.iter().copied().collect();
+        for address in bodies {
+            if let Err(error) = self.put_on_device(inspector, address) {
                 log::warn!("cannot break on launch at {address:#x}: {error}");
             }
         }
-        let Breakpoints { set, lifted, at_launch, on_device, .. } = &self.breakpoints;
-        let is_needed =
-            |a: &u64| set.contains_key(a) || lifted.contains(a) || at_launch.contains(a);
-        for address in on_device.iter().copied().filter(|a| !is_needed(a)).collect::<Vec<_>>() {
-            self.breakpoints.on_device.remove(&address);
-            let result = self.device.remove_breakpoint(address);
-            self.check(result);
+    }
+
+    /// The addresses of the client's breakpoints that the device takes in two forms.
+    pub fn in_other_form(&self, inspector: &Inspector) -> Vec<u64> {
+        let device = inspector.device.raw();
+        self.addresses().filter(|address| device.other_form(*address).is_some()).collect()
+    }
+
+    fn put_on_device(&mut self, inspector: &mut Inspector, address: u64) -> Result<()> {
+        let is_loaded = inspector.code.at(address).is_some_and(CodeObject::is_on_device);
+        if is_loaded && !inspector.device.is_lost() && !self.on_device.contains(&address) {
+            inspector.device.raw_mut().insert_breakpoint(address)?;
+            self.on_device.insert(address);
+        }
+        Ok(())
+    }
+
+    pub fn has_unneeded(&self) -> bool {
+        !self.doubtful.is_empty()
+    }
+
+    /// Takes from the device the breakpoints that are needed no more.
+    pub fn remove_unneeded(&mut self, inspector: &mut Inspector) {
+        for address in std::mem::take(&mut self.doubtful) {
+            let is_needed = self.get_or_removed(address).is_some() || self.is_at_launch(address);
+            if !is_needed && self.on_device.remove(&address) {
+                let result = inspector.device.raw_mut().remove_breakpoint(address);
+                inspector.device.report_error(result);
+            }
         }
     }
 
-    pub(super) fn forget_breakpoints_in(&mut self, code: &Placed) {
-        self.breakpoints.set.retain(|address, _| !code.contains(*address));
-        self.breakpoints.on_device.retain(|address| !code.contains(*address));
+    /// Forgets the breakpoints in code that is gone.
+    pub fn forget_in(&mut self, code: &Placed) {
+        self.set.retain(|address, _| !code.contains(*address));
+        self.on_device.retain(|address| !code.contains(*address));
     }
 
-    pub(super) fn clear_breakpoints(&mut self) {
-        self.breakpoints.set.clear();
-        self.breakpoints.lifted.clear();
-        self.sync_breakpoints();
-        self.control.reconsider();
+    pub fn clear(&mut self, inspector: &mut Inspector) {
+        let on_device = std::mem::take(&mut self.on_device);
+        *self = Self { doubtful: on_device.clone(), on_device, ..Self::default() };
+        self.remove_unneeded(inspector);
     }
 }

@@ -1,15 +1,18 @@
-//! What a breakpoint's condition sees of a lane, and what its place in the grid alone decides.
+//! Tests a breakpoint on the lanes of a wave, first by their place in the grid alone.
 
-use super::catalog::Catalog;
+use super::code::CodeObjects;
+use super::inspector::Inspector;
 use super::registers;
+use super::router::{self, Location, Viewpoint};
 use crate::bytes::little_endian;
 use crate::debugger::agent::{Context, Expression};
-use crate::debugger::{Breakpoint, Description};
+use crate::debugger::{Breakpoint, Description, Result};
 use crate::host::{Host, Pid};
-use crate::isa::{Lane, LaneMask, Space, WaveInfo, WaveState};
-use crate::shadow::{CodeMap, LaneView, Scope, read_builtin};
+use crate::isa::{Lane, LaneMask, Space, WaveId, WaveInfo, WaveState};
+use crate::shadow::address_map::{self, AddressMap, Content};
+use crate::shadow::{self, LaneView, Naming, Scope, read_builtin};
 
-/// Those of these lanes that a breakpoint may stop, for all that their coordinates say.
+/// The lanes that a breakpoint may stop, for all that their coordinates say.
 pub fn candidates(breakpoint: &Breakpoint, info: &WaveInfo, lanes: LaneMask) -> LaneMask {
     if breakpoint.conditions.is_empty() {
         return lanes;
@@ -27,6 +30,61 @@ pub fn candidates(breakpoint: &Breakpoint, info: &WaveInfo, lanes: LaneMask) -> 
         }
     }
     left
+}
+
+/// Tests these lanes in turn, beginning with `first`. Returns the first that the breakpoint stops,
+/// and those that are still to be tested.
+pub fn find_lane(
+    inspector: &mut Inspector,
+    host: &dyn Host,
+    wave: WaveId,
+    breakpoint: &Breakpoint,
+    mut lanes: LaneMask,
+    first: Option<Lane>,
+) -> Result<Option<(Lane, LaneMask)>> {
+    with_context(inspector, host, wave, |context| {
+        let open = candidates(breakpoint, &context.lane.wave.info(), lanes);
+        // A lane is tested with the hardware's addresses, which never equal a made-up one.
+        let names_region = |test: &Expression| test.constants().any(address_map::is_issued);
+        let is_for_client = breakpoint.conditions.iter().any(names_region);
+        while let Some(lane) = first.filter(|lane| lanes.contains(*lane)).or(lanes.first()) {
+            lanes = lanes.without(lane);
+            if open.contains(lane) && (is_for_client || breakpoint.hit(context.in_lane(lane))) {
+                return Some((lane, lanes));
+            }
+        }
+        None
+    })
+}
+
+/// The conditions of a breakpoint that hold in one lane, or cannot be tested there.
+pub fn holding_in(
+    inspector: &mut Inspector,
+    host: &dyn Host,
+    (wave, lane): (WaveId, Lane),
+    breakpoint: &Breakpoint,
+) -> Result<Vec<Expression>> {
+    with_context(inspector, host, wave, |context| {
+        let context = context.in_lane(lane);
+        let holds = |test: &&Expression| test.evaluate(context, &mut Vec::new()) != Some(0);
+        breakpoint.conditions.iter().filter(holds).cloned().collect()
+    })
+}
+
+fn with_context<T>(
+    inspector: &mut Inspector,
+    host: &dyn Host,
+    wave: WaveId,
+    work: impl FnOnce(&mut LaneContext<'_>) -> T,
+) -> Result<T> {
+    let mut state = inspector.device.wave(wave)?;
+    let view = LaneView::new(Lane(0), Naming::Relative);
+    Ok(work(&mut LaneContext {
+        code: &inspector.code,
+        addresses: &inspector.addresses.borrow(),
+        description: &inspector.description,
+        lane: LaneViewpoint { view, wave: state.as_mut(), host, pid: inspector.pid },
+    }))
 }
 
 /// A lane of which nothing is known but `threadIdx` and its kin.
@@ -48,35 +106,54 @@ impl Context for Coordinates<'_> {
 }
 
 /// One lane, as a condition sees it.
-pub struct LaneContext<'a> {
-    pub view: LaneView,
-    pub code: &'a CodeMap,
-    pub catalog: &'a Catalog,
-    pub wave: &'a mut dyn WaveState,
-    pub description: &'a Description,
-    pub host: &'a dyn Host,
-    pub pid: Pid,
+struct LaneContext<'a> {
+    code: &'a CodeObjects,
+    addresses: &'a AddressMap,
+    description: &'a Description,
+    lane: LaneViewpoint<'a>,
+}
+
+impl LaneContext<'_> {
+    fn in_lane(&mut self, lane: Lane) -> &mut Self {
+        self.lane.view = LaneView::new(lane, Naming::Relative);
+        self
+    }
 }
 
 impl Context for LaneContext<'_> {
     fn register(&mut self, number: usize) -> Option<u64> {
-        let register = self.description.registers.get(number)?;
-        Some(little_endian(&registers::read(register, &mut self.view, self.code, self.wave)?))
+        let (register, lane) = (self.description.registers.get(number)?, &mut self.lane);
+        Some(little_endian(&registers::read(register, &mut lane.view, self.code.map(), lane.wave)?))
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        if let Some(count) = self.view.read(self.code, self.wave, address, buffer) {
-            return (count.ok()? == buffer.len()).then_some(());
-        }
-        let storage = self.catalog.storage(address, &mut |at| {
-            let mut word = [0; 8];
-            self.read_global(at, &mut word).map(|()| u64::from_le_bytes(word))
-        });
-        self.read_global(storage.ok()?.map_or(address, |storage| storage.address), buffer)
+        let (code, lane) = (self.code.map(), &mut self.lane);
+        let count = match router::locate(self.code, self.addresses, lane, address).ok()? {
+            Location::Relative(content, offset) => {
+                lane.view.read_content(code, lane.wave, content, offset, buffer)
+            }
+            Location::Window => lane.view.read_window(code, lane.wave, address, buffer),
+            Location::Global { address, .. } => return lane.read_global(address, buffer),
+            // The client tests a condition itself if it cannot be tested here.
+            Location::Region(..)
+            | Location::Expired
+            | Location::Code
+            | Location::Placeholder(_) => {
+                return None;
+            }
+        };
+        (count.ok()? == buffer.len()).then_some(())
     }
 }
 
-impl LaneContext<'_> {
+struct LaneViewpoint<'a> {
+    view: LaneView,
+    wave: &'a mut dyn WaveState,
+    host: &'a dyn Host,
+    pid: Pid,
+}
+
+impl LaneViewpoint<'_> {
     fn read_global(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
         self.wave.read(Space::Global, self.view.lane(), address, buffer).ok().or_else(|| {
             let is_host = self.host.can_access(self.pid, address);
@@ -85,13 +162,24 @@ impl LaneContext<'_> {
     }
 }
 
+impl Viewpoint for LaneViewpoint<'_> {
+    fn content_at(&mut self, address: u64) -> Option<(Content, u64)> {
+        shadow::content_at(self.wave, address)
+    }
+
+    fn read_pointer(&mut self, address: u64) -> Option<u64> {
+        let mut word = [0; 8];
+        self.read_global(address, &mut word).map(|()| u64::from_le_bytes(word))
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::isa::{Dim3, WaveId};
-    use crate::shadow::window;
+    use crate::isa::Dim3;
+    use crate::shadow::window::Window;
 
-    /// The second wave of block 9.
+    /// The lanes that may stop in the second wave of block 9.
     fn left_by(conditions: &[&[u8]]) -> u64 {
         let info = WaveInfo {
             grid_dim: Dim3::new(16, 1, 1),
@@ -105,9 +193,10 @@ mod tests {
         candidates(&Breakpoint { conditions, ..Breakpoint::default() }, &info, info.lanes).0
     }
 
-    fn equals(offset: u64, value: u8) -> Vec<u8> {
-        [&[0x25][..], &(window::BUILTINS + offset).to_be_bytes(), &[0x19, 0x22, value, 0x13]]
-            .concat()
+    /// Compares the word at this offset among the built-in variables.
+    fn equals(offset: u8, value: u8) -> Vec<u8> {
+        let slot = Window::BuiltinsSlot.address().to_be_bytes();
+        [&[0x25][..], &slot, &[0x1a, 0x22, offset, 0x02, 0x19, 0x22, value, 0x13]].concat()
     }
 
     #[test]

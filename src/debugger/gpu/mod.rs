@@ -1,72 +1,70 @@
-//! One process's GPU, presented as threads, libraries and memory of that process.
+//! One process's GPU: its code, its memory, and run control over its waves.
 //!
-//! The client's requests give waves `goals`, from which `lead` and `orders` work out what the device
-//! should run. Its stops become `findings`, which wait until the client may hear of them. `roster`
-//! says which waves are threads, `lanes` which lanes, and `catalog` which code objects are libraries.
+//! An [`Inspector`] looks into the device. [`RunControl`] keeps what the client wants of the `waves`,
+//! from which `schedule` works out what the device should run. The device's stops wait in
+//! `wave_stops` until `triage` finds one due, and `reports` hands that to the client.
+//! `docs/internals/run-control.md` walks through one stop.
 
 mod breakpoints;
-mod catalog;
-mod commands;
+mod code;
 mod conditions;
-mod control;
-mod doubles;
-mod findings;
-mod goals;
-mod lanes;
-mod lead;
-mod loading;
+mod device_control;
+mod hits;
+mod inspector;
 mod memory;
-mod orders;
-mod queue;
-mod reentry;
 mod registers;
 mod reports;
-mod roster;
+mod request;
+mod router;
+mod run_control;
+mod schedule;
 mod snapshots;
 mod stacks;
-mod strides;
+mod subscription;
+#[cfg(test)]
+mod tests;
+mod triage;
 mod watchpoints;
+mod wave_stops;
+mod waves;
 
 use std::rc::Rc;
 use std::time::Duration;
 
-pub use commands::Command;
-pub use registers::PC;
-pub use roster::{is_wave, solib_thread_id};
-pub use stacks::KernelStack;
+pub use breakpoints::Removal;
+pub use code::{CodeObjects, LoadState, Source};
+pub use hits::Site;
+pub use inspector::Inspector;
+pub use memory::Access;
+pub use router::Viewer;
+pub use run_control::RunControl;
+pub use schedule::Untracked;
+pub use snapshots::describe as describe_for_snapshot;
+pub use stacks::{KernelStack, kernel_stacks};
 pub use watchpoints::Reach;
+pub use waves::{Life, TrackedWave};
 
-use super::{Description, Result};
-use crate::gpu::{self, AttachKind, Device, Event, Program, Wakeups};
-use crate::host::Pid;
+use super::Result;
+use super::breakpoints::Breakpoint;
+use super::description::Description;
+use super::events::{Action, Resumption, StopReason, ThreadRef, WaveResume};
+use crate::gpu::{AttachKind, Device, Event, Program, Wakeups};
+use crate::host::files::Root;
+use crate::host::{Host, Pid, Signal, ThreadId};
 use crate::isa::{Isa, WaveId};
-use crate::sanitizer::Violations;
-use crate::shadow::LaneView;
+use code::Changes;
+use device_control::DeviceControl;
+use request::Request;
+use subscription::Subscription;
 
 pub struct Gpu {
-    pid: Pid,
-    isa: &'static dyn Isa,
-    device: Box<dyn Device>,
-    description: Rc<Description>,
-    is_running: bool,
-    /// What the device was last told to run.
-    last_orders: Option<gpu::Resume>,
-    is_lost: bool,
-    catalog: catalog::Catalog,
-    roster: roster::Roster,
-    focus: lanes::Focus,
-    breakpoints: breakpoints::Breakpoints,
-    watchpoints: watchpoints::Watchpoints,
-    /// Oldest first. A wave with a finding stays where it is.
-    findings: queue::Queue,
-    violations: Violations,
-    last_fault: Option<reports::LastFault>,
-    control: control::Control,
-    /// What has been worked out about the lane that the client last looked at.
-    view: Option<(WaveId, LaneView)>,
+    pub inspector: Inspector,
+    pub control: RunControl,
+    subscription: Subscription,
+    /// How many of the device's events wait to be acknowledged.
+    unacknowledged: usize,
     /// Where the device wants to hear of host threads.
     hooks: Vec<u64>,
-    messages: Vec<String>,
 }
 
 impl Gpu {
@@ -76,83 +74,232 @@ impl Gpu {
         device: Box<dyn Device>,
         description: Rc<Description>,
     ) -> Self {
+        let (device, code) = (DeviceControl::new(device), CodeObjects::new(pid, isa));
         Self {
-            pid,
-            isa,
-            device,
-            description,
-            is_running: false,
-            last_orders: None,
-            is_lost: false,
-            catalog: catalog::Catalog::default(),
-            roster: roster::Roster::default(),
-            focus: lanes::Focus::default(),
-            breakpoints: breakpoints::Breakpoints::default(),
-            watchpoints: watchpoints::Watchpoints::default(),
-            findings: queue::Queue::default(),
-            violations: Violations::default(),
-            last_fault: None,
-            control: control::Control::default(),
-            view: None,
+            inspector: Inspector::new(pid, device, code, description),
+            control: RunControl::default(),
+            subscription: Subscription::default(),
+            unacknowledged: 0,
             hooks: Vec::new(),
-            messages: Vec::new(),
         }
     }
 
+    fn device(&self) -> &dyn Device {
+        self.inspector.device.raw()
+    }
+
+    /// Makes a call whose failure only the user need hear of.
+    fn call(&mut self, call: impl FnOnce(&mut dyn Device) -> crate::gpu::Result<()>) {
+        let result = call(self.inspector.device.raw_mut());
+        self.inspector.device.report_error(result);
+    }
+
     pub fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        if !self.is_lost {
-            self.device.wakeups(wakeups);
+        if !self.inspector.device.is_lost() {
+            self.device().wakeups(wakeups);
         }
-        if self.control.has_new_orders() {
+        if self.control.has_work(&self.inspector) || self.may_acknowledge() {
             wakeups.no_later_than(Duration::ZERO);
         }
     }
 
     /// Takes in what the device has done.
     pub fn poll(&mut self) {
-        while !self.is_lost {
-            let event = self.device.poll();
-            match self.check(event).flatten() {
-                None => break,
-                Some(Event::CodeLoaded(code)) => self.code_was_loaded(code),
-                Some(Event::CodeUnloaded(id)) => self.code_was_unloaded(id),
-                Some(Event::Hooks(hooks)) => {
+        while let Some(event) = self.inspector.device.poll() {
+            match event {
+                Event::CodeLoaded(code) => {
+                    self.unacknowledged += 1;
+                    let changes = self.inspector.code.load(&mut self.inspector.device, code);
+                    self.follow_code(changes);
+                }
+                Event::CodeUnloaded(id) => {
+                    self.unacknowledged += 1;
+                    let needs_tombstone =
+                        |it: &&TrackedWave| it.life == Life::OnTombstone || it.is_stepping();
+                    let kept = self.control.waves().iter().find(needs_tombstone);
+                    let changes = self.inspector.code.unload(id, kept.map(|it| it.info.entry));
+                    self.follow_code(changes);
+                }
+                Event::Hooks(hooks) => {
+                    self.unacknowledged += 1;
                     self.hooks = hooks;
-                    self.owe_acknowledgement();
                 }
-                Some(Event::TransferHit(hit)) => self.note_transfer_hit(hit),
-                Some(Event::Message(text)) => self.messages.push(text),
-                Some(Event::Stopped(stops)) => {
-                    self.device_stopped();
-                    self.note_stops(stops);
-                }
-                Some(Event::Stalled { at_barrier }) => {
-                    self.device_stopped();
-                    self.widen(at_barrier);
+                Event::TransferHit(hit) => self.control.watchpoints.note_transfer_hit(hit),
+                Event::Message(text) => self.inspector.device.add_message(text),
+                Event::Stopped(_) => self.control.take_device_stops(&mut self.inspector),
+                Event::Stalled { at_barrier } => {
+                    self.control.note_stall(&mut self.inspector, at_barrier)
                 }
             }
         }
+        self.control.take_device_stops(&mut self.inspector);
+    }
+
+    /// Brings breakpoints, watchpoints and the client into step with the code.
+    fn follow_code(&mut self, changes: Changes) {
+        self.subscription.note_changes(&changes);
+        for placed in &changes.vacated {
+            self.control.breakpoints.forget_in(placed);
+        }
+        for address in self.control.breakpoints.in_other_form(&self.inspector) {
+            self.list_other_form(address);
+        }
+        self.control.breakpoints.follow_code(&mut self.inspector);
+        self.control.watchpoints.follow_code(&mut self.inspector);
+    }
+
+    fn list_other_form(&mut self, address: u64) {
+        if self.inspector.code.list_other_form(&self.inspector.device, address) {
+            self.subscription.note_addition();
+        }
+    }
+
+    /// Takes in the GPU code of the program's files, of which the program itself comes last.
+    pub fn scan_files(&mut self, root: &Root, files: &[Source]) {
+        let vacated = self.inspector.code.scan_files(&mut self.inspector.device, root, files);
+        self.follow_code(Changes { vacated, ..Changes::default() });
+    }
+
+    pub fn has_new_code(&self) -> bool {
+        self.subscription.has_unannounced_change()
+    }
+
+    pub fn code_was_listed(&mut self) {
+        self.subscription.note_listing(self.inspector.code.all());
+    }
+
+    pub fn code_was_announced(&mut self, thread: ThreadId) {
+        self.subscription.note_announcement(thread);
+    }
+
+    /// Loads go on only when the client has set its breakpoints in them.
+    fn may_acknowledge(&self) -> bool {
+        self.unacknowledged > 0 && self.control.is_released() && self.subscription.is_up_to_date()
+    }
+
+    /// `in_flight` is a thread or wave whose stop the client has yet to receive.
+    pub fn resume(
+        &mut self,
+        resumption: &Resumption,
+        non_stop: bool,
+        in_flight: Option<ThreadRef>,
+    ) {
+        let pid = self.inspector.pid;
+        if !resumption.touches(pid) {
+            return;
+        }
+        self.subscription.note_resume(|thread| {
+            in_flight != Some(ThreadRef::Host(thread))
+                && (!non_stop || Action::for_thread(&resumption.actions, thread).is_some())
+        });
+        let in_flight = match in_flight {
+            Some(ThreadRef::Wave(of, wave)) if of == pid => Some(wave),
+            _ => None,
+        };
+        let request = Request::new(resumption, pid, self.control.waves(), non_stop, in_flight);
+        self.control.resume(&mut self.inspector, request);
+    }
+
+    /// Makes the device do what the client has asked for.
+    pub fn start(&mut self) {
+        if !self.control.is_released() {
+            return;
+        }
+        self.control.breakpoints.remove_unneeded(&mut self.inspector);
+        while self.may_acknowledge() {
+            self.unacknowledged -= 1;
+            self.call(|device| device.acknowledge());
+        }
+        self.control.apply_plan(&mut self.inspector);
+    }
+
+    /// Suspends the device until the next [`Gpu::start`].
+    pub fn suspend(&mut self) {
+        self.inspector.device.suspend();
+        self.control.take_device_stops(&mut self.inspector);
+    }
+
+    /// All-stop: the client is about to hear of a stop, after which nothing runs.
+    pub fn stop(&mut self) {
+        self.control.stop(&mut self.inspector);
+    }
+
+    pub fn has_report(&mut self, host: &dyn Host) -> bool {
+        self.control.next_reportable(&mut self.inspector, host).is_some()
+    }
+
+    pub fn take_report(&mut self, host: &dyn Host) -> Option<(WaveId, StopReason)> {
+        self.control.take_report(&mut self.inspector, host)
+    }
+
+    /// Whether a stop of this GPU's goes before those of host threads: the user follows one of its
+    /// waves, or a fault has stopped it for good.
+    pub fn is_urgent(&self) -> bool {
+        self.control.has_priority_wave() || self.device().has_failed()
+    }
+
+    /// All-stop: names the wave in which to report Ctrl-C, if any runs.
+    pub fn interrupt(&mut self) -> Option<WaveId> {
+        let wave = self.control.running_wave(&mut self.inspector)?;
+        self.control.note_report(wave);
+        Some(wave)
+    }
+
+    /// Non-stop: stops one wave for Ctrl-C, and says whether there was one.
+    pub fn interrupt_one(&mut self) -> bool {
+        let Some(wave) = self.control.running_wave(&mut self.inspector) else { return false };
+        let waves = vec![(wave, WaveResume::Stop(Some(Signal::INT)))];
+        self.control
+            .resume(&mut self.inspector, Request { non_stop: true, untracked: None, waves });
+        true
+    }
+
+    pub fn owns_code(&self, address: u64) -> bool {
+        self.inspector.code.map().find(address).is_some()
+            || self.device().other_form(address).is_some()
+    }
+
+    pub fn insert_breakpoint(&mut self, address: u64, breakpoint: Breakpoint) -> Result<()> {
+        self.list_other_form(address);
+        self.control.breakpoints.insert(&mut self.inspector, address, breakpoint)
+    }
+
+    /// Whether a breakpoint at this host address is only the other half of one in a kernel, which
+    /// the client has also set in the stub that has the kernel's name and lines.
+    pub fn is_meant_for_kernel(&self, address: u64) -> bool {
+        let (code, doubles) = (&self.inspector.code, self.inspector.code.doubles());
+        let Some(kernel) = doubles.kernel_of_stub(address) else { return false };
+        let is_inside = |other| code.place(other).function.as_deref() == Some(kernel);
+        !self.inspector.device.is_lost() && self.control.breakpoints.addresses().any(is_inside)
+    }
+
+    pub fn break_on_launch(&mut self, enabled: bool) {
+        self.control.breakpoints.break_on_launch(&mut self.inspector, enabled);
+    }
+
+    /// Takes out all that a client has put in.
+    pub fn remove_client(&mut self) {
+        self.subscription = Subscription::default();
+        self.control.breakpoints.clear(&mut self.inspector);
+        self.control.watchpoints.clear(&mut self.inspector);
+        self.control.begin_command(None);
+        self.control.end_question();
     }
 
     pub fn take_messages(&mut self) -> Vec<String> {
-        std::mem::take(&mut self.messages)
-    }
-
-    pub fn forget_client(&mut self) {
-        self.catalog.forget_client();
-        self.clear_breakpoints();
-        self.clear_watchpoints();
-        self.stop_was_shown();
-        self.renew_siblings(false);
+        self.inspector.device.take_messages()
     }
 
     pub fn awaits_library(&self) -> bool {
-        self.device.awaits_library()
+        self.device().awaits_library()
     }
 
-    pub fn meet(&mut self, program: &mut dyn Program, attach_kind: AttachKind) {
-        let result = self.device.attach_driver(program, attach_kind);
-        self.check(result);
+    pub fn attach_driver(&mut self, program: &mut dyn Program, kind: AttachKind) {
+        self.call(|device| device.attach_driver(program, kind));
+    }
+
+    pub fn detach_driver(&mut self, program: &mut dyn Program) {
+        self.call(|device| device.detach_driver(program));
     }
 
     pub fn hooks(&self) -> &[u64] {
@@ -160,61 +307,18 @@ impl Gpu {
     }
 
     pub fn exit_hook(&self) -> Option<u64> {
-        self.device.exit_hook()
-    }
-
-    /// Whether a fault has stopped the device for good. That is reported before anything else.
-    pub fn has_failed(&self) -> bool {
-        self.device.has_failed()
+        self.device().exit_hook()
     }
 
     pub fn hit_hook(&mut self, address: u64) {
-        let result = self.device.hit_hook(address);
-        self.check(result);
+        self.call(|device| device.hit_hook(address));
     }
 
     pub fn holds_host(&self) -> bool {
-        !self.is_lost && self.device.holds_host()
-    }
-
-    pub fn release(&mut self, program: &mut dyn Program) {
-        let result = self.device.detach_driver(program);
-        self.check(result);
+        !self.inspector.device.is_lost() && self.device().holds_host()
     }
 
     pub fn detach(self) -> Result<()> {
-        Ok(self.device.detach()?)
-    }
-
-    /// Suspends the device, so that waves can be examined. It goes on when it next may.
-    pub fn hold(&mut self) {
-        if self.is_running {
-            self.device_stopped();
-            let stops = self.device.suspend();
-            let stops = self.check(stops).unwrap_or_default();
-            self.note_stops(stops);
-        }
-    }
-
-    fn device_stopped(&mut self) {
-        self.is_running = false;
-        self.control.reconsider();
-    }
-
-    /// Tells the user of a failure that no request of the client's is there to carry.
-    fn check<T>(&mut self, result: gpu::Result<T>) -> Option<T> {
-        match result {
-            Ok(value) => return Some(value),
-            Err(_) if self.is_lost => {}
-            Err(gpu::Error::Request(text)) => self.messages.push(text),
-            Err(gpu::Error::Lost(text)) => {
-                self.messages.push(format!("the GPU is lost, but host debugging goes on: {text}"));
-                self.is_lost = true;
-                self.is_running = false;
-                self.findings = queue::Queue::default();
-                self.note_ended_waves(&[]);
-            }
-        }
-        None
+        Ok(self.inspector.device.into_raw().detach()?)
     }
 }

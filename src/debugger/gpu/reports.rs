@@ -1,114 +1,182 @@
-//! Turns the finding that is due into a stop of a thread, with the right lane in focus.
+//! Turns the pending stop that is due into a report, with the right lane in focus.
 
-use super::Gpu;
-use super::findings::{Finding, Kind, Offer};
-use super::queue::Ticket;
-use crate::debugger::{ResumeKind, StopEvent, StopReason};
+use super::conditions::holding_in;
+use super::hits::{Hit, ReportedHit};
+use super::inspector::Inspector;
+use super::run_control::{LastFault, RunControl};
+use super::wave_stops::{Kind, PendingWaveStop, Ticket};
+use super::waves::{Life, WaveRun};
+use crate::debugger::{StopReason, Watchpoint};
 use crate::gpu::{Fault, FaultKind};
 use crate::host::{Host, Signal};
-use crate::isa::{LaneMask, WaveId, WaveInfo, WaveState};
+use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
 
-/// The fault that the client last heard of, until the device goes on.
-#[derive(Debug)]
-pub struct LastFault {
-    pub text: String,
-    pub waves: Vec<WaveId>,
-    /// It is only a check's report, and the wave can go on.
-    pub is_survived: bool,
-}
+impl RunControl {
+    /// The stop that is due, if any. Its wave counts as stopped from now on.
+    pub fn take_report(
+        &mut self,
+        inspector: &mut Inspector,
+        host: &dyn Host,
+    ) -> Option<(WaveId, StopReason)> {
+        let ticket = self.next_reportable(inspector, host)?;
+        let PendingWaveStop { wave, kind, .. } = self.stops.remove(ticket)?;
+        let info = self.track_for_report(inspector, wave);
+        let is_alive = self.waves.get(wave).is_some_and(|tracked| tracked.life == Life::Alive);
+        let pc = is_alive.then(|| inspector.pc(wave).ok()).flatten();
+        let active = pc.and_then(|_| inspector.active_lanes(wave).ok()).unwrap_or_default();
+        let (mut reason, guilty) = self.describe(inspector, &info, &kind, active);
 
-impl Gpu {
-    pub fn take_report(&mut self, host: &dyn Host) -> Option<StopEvent> {
-        let ticket = self.due(host)?;
-        let Finding { wave, kind, .. } = self.findings.remove(ticket)?;
-        self.hold();
-        let info = match self.roster.get(wave) {
-            Some(listed) => listed.info,
-            None => self.device.wave(wave).ok()?.info(),
+        let tracked = self.waves.get_mut(wave)?;
+        if !guilty.contains(tracked.lane)
+            && let Some(lane) = guilty.first()
+        {
+            tracked.home_lane.get_or_insert(tracked.lane);
+            tracked.lane = lane;
+        }
+        let lane = tracked.lane;
+        let was_stopping =
+            std::mem::replace(&mut tracked.run, WaveRun::Stopped) == WaveRun::Stopping;
+        if was_stopping && reason == StopReason::Stepped {
+            reason = StopReason::Halted;
+        }
+        // A client tests its breakpoints in the reported lane at any trap, but at no other signal.
+        let is_trap = !matches!(reason, StopReason::Halted | StopReason::Signal(_))
+            || reason == StopReason::Signal(Signal::TRAP);
+        let arrival = match (&kind, pc) {
+            (Kind::Match(_, hit), _) => Some(hit.clone()),
+            (_, Some(pc)) if is_trap => self.arrival_at(wave, pc, active, lane),
+            (Kind::Stepped, Some(pc)) => {
+                self.stops.push_back(wave, Kind::Hit(Hit::new(pc)));
+                None
+            }
+            _ => None,
         };
-        let pc = self.pc(wave).unwrap_or_default();
-        let active = self.active_lanes(wave).unwrap_or_default();
-        let breakpoint = self.breakpoints.set.get(&pc).cloned();
-        let (reason, wanted) = match &kind {
-            Kind::Match { lane, .. } => {
+        let is_cause = matches!(kind, Kind::Match(..));
+        let hit = arrival
+            .and_then(|hit| self.reported_hit(inspector, host, (wave, lane), &hit, is_cause));
+        let tracked = self.waves.get_mut(wave)?;
+        tracked.hit = hit;
+        if let Kind::Watch(watchpoint, lanes) = kind {
+            tracked.watch_hit = Some((watchpoint, lanes));
+        }
+        self.note_report(wave);
+        log::debug!("reporting wave {} in lane {lane}, at {pc:x?}: {reason:x?}", wave.0);
+        Some((wave, reason))
+    }
+
+    pub(super) fn note_report(&mut self, wave: WaveId) {
+        self.in_question = Some(wave);
+        self.schedule.note_report(wave);
+    }
+
+    /// Tracks a wave that has a stop to report. One that cannot be read is shown on a tombstone.
+    fn track_for_report(&mut self, inspector: &mut Inspector, wave: WaveId) -> WaveInfo {
+        let known = self.waves.get(wave).map(|tracked| tracked.info);
+        let Some(info) = known.or_else(|| Some(inspector.device.wave(wave).ok()?.info())) else {
+            let tracked = self.track_as_it_is(WaveInfo::unplaced(wave, 1));
+            tracked.life = Life::OnTombstone;
+            return tracked.info;
+        };
+        self.track_as_it_is(info).info
+    }
+
+    /// Why the wave has stopped, and the lanes of which one should have the focus.
+    fn describe(
+        &mut self,
+        inspector: &mut Inspector,
+        info: &WaveInfo,
+        kind: &Kind,
+        active: LaneMask,
+    ) -> (StopReason, LaneMask) {
+        match kind {
+            Kind::Match(lane, _) => {
                 (StopReason::Breakpoint { hardware: false }, LaneMask::only(*lane))
             }
             Kind::Launched => {
-                let kernel = self.kernel_name(info.entry);
-                let (grid, block) = (info.grid_dim, info.block_dim);
-                self.messages.push(format!("launch of {kernel}: grid {grid}, block {block}"));
+                let (kernel, grid, block) =
+                    (inspector.code.kernel_name(info.entry), info.grid_dim, info.block_dim);
+                inspector
+                    .device
+                    .add_message(format!("launch of {kernel}: grid {grid}, block {block}"));
                 (StopReason::Signal(Signal::TRAP), active)
             }
-            Kind::Hit { .. } | Kind::Moved | Kind::Stepped | Kind::Ended => {
+            Kind::Hit(_) | Kind::Moved | Kind::Stepped | Kind::Ended => {
                 (StopReason::Stepped, LaneMask(0))
             }
-            Kind::Watch { watchpoint, lanes } => (
-                StopReason::Watch { access: watchpoint.access, address: watchpoint.address },
-                *lanes,
-            ),
+            Kind::Watch(Watchpoint { access, address, .. }, lanes) => {
+                (StopReason::Watch { access: *access, address: *address }, *lanes)
+            }
             Kind::Fault(fault) => {
-                let explained = self.explain(fault, &info);
-                self.messages.push(explained.text.clone());
+                let explained = self.explain(inspector, fault, info);
+                inspector.device.add_message(explained.text.clone());
                 self.last_fault = Some(explained);
-                (
-                    StopReason::Signal(signal(fault.kind)),
-                    if fault.lanes.is_empty() { active } else { fault.lanes },
-                )
+                let guilty = if fault.lanes.is_empty() { active } else { fault.lanes };
+                (StopReason::Signal(signal(fault.kind)), guilty)
             }
             Kind::Halted(signal) => {
                 (signal.map_or(StopReason::Halted, StopReason::Signal), LaneMask(0))
             }
+        }
+    }
+
+    /// The rest of an arrival at a breakpoint that a wave stands on, though it has stopped for
+    /// another reason. That takes the place of whatever else would test the same lanes.
+    fn arrival_at(&mut self, wave: WaveId, pc: u64, active: LaneMask, lane: Lane) -> Option<Hit> {
+        self.breakpoints.get(pc)?;
+        let mut arrival = Hit::new(pc);
+        for ticket in self.stops.tickets_of(wave) {
+            match self.stops.get(ticket).map(|stop| &stop.kind) {
+                Some(Kind::Hit(hit)) if hit.address == pc => arrival = hit.clone(),
+                Some(Kind::Moved | Kind::Stepped) => {}
+                _ => continue,
+            }
+            self.stops.remove(ticket);
+        }
+        Some(Hit { lanes: Some(arrival.lanes.unwrap_or(active).without(lane)), ..arrival })
+    }
+
+    fn reported_hit(
+        &self,
+        inspector: &mut Inspector,
+        host: &dyn Host,
+        lane: (WaveId, Lane),
+        hit: &Hit,
+        is_cause: bool,
+    ) -> Option<ReportedHit> {
+        let breakpoint = self.breakpoint_of(hit)?.clone();
+        let holding = if is_cause && breakpoint.conditions.len() <= 1 {
+            breakpoint.conditions.to_vec()
+        } else {
+            holding_in(inspector, host, lane, &breakpoint).unwrap_or_default()
         };
-        if matches!(kind, Kind::Stepped) {
-            self.enter_stub(wave, pc);
-        }
-        let listed = self.enlist(info);
-        let origin = listed.offer.map_or(listed.lane, |offer| offer.origin);
-        if !wanted.contains(listed.lane) {
-            listed.lane = wanted.first().unwrap_or(listed.lane);
-        }
-        let hit = match kind {
-            Kind::Match { address, rest, .. } => Some((address, rest)),
-            _ => breakpoint.as_ref().map(|_| (pc, active.without(listed.lane))),
-        };
-        listed.offer = Some(Offer { hit, is_cause: matches!(kind, Kind::Match { .. }), origin });
-        listed
-            .displaced
-            .take_if(|displaced| displaced.is_jump && !matches!(reason, StopReason::Signal(_)));
-        let was_halting = matches!(listed.goal.take(), Some(ResumeKind::Stop(_)));
-        let reason =
-            if was_halting && reason == StopReason::Stepped { StopReason::Halted } else { reason };
-        self.choose_reporter(wave, &kind);
-        let thread = self.roster.get(wave)?.thread;
-        if let Some(breakpoint) = breakpoint {
-            self.control.offered = breakpoint;
-        }
-        self.control.was_reported(wave);
-        Some(StopEvent { thread, reason })
+        Some(ReportedHit {
+            address: hit.address,
+            untested: hit.lanes?,
+            breakpoint,
+            holding,
+            is_cause,
+        })
     }
 
     /// Puts a fault into words. The same one in other waves of the launch needs no stop.
-    fn explain(&mut self, fault: &Fault, info: &WaveInfo) -> LastFault {
+    fn explain(&mut self, inspector: &mut Inspector, fault: &Fault, info: &WaveInfo) -> LastFault {
         let mut waves = vec![info.id];
         if let Some(violation) = &fault.violation {
             let text = self.violations.describe(fault);
             return LastFault { text, waves, is_survived: !violation.is_fatal };
         }
-        let (device, pc) = (&mut self.device, |state: &mut dyn WaveState| state.pc().ok());
-        let place = device.wave(info.id).ok().and_then(|mut state| pc(state.as_mut()));
-        let is_same = |(_, other): &(Ticket, &Finding)| {
-            let is_alike = matches!(&other.kind, Kind::Fault(other) if other.kind == fault.kind);
-            let is_here = |mut state: Box<dyn WaveState + '_>| {
-                state.info().launch == info.launch && pc(state.as_mut()) == place
-            };
-            is_alike
+        let place = inspector.pc(info.id).ok();
+        let is_same = |(_, other): &(Ticket, &PendingWaveStop)| {
+            matches!(&other.kind, Kind::Fault(other) if other.kind == fault.kind)
                 && fault.kind != FaultKind::DebugTrap
-                && device.wave(other.wave).is_ok_and(is_here)
+                && inspector.device.wave(other.wave).is_ok_and(|mut state| {
+                    state.info().launch == info.launch && state.pc().ok() == place
+                })
         };
-        let same = self.findings.from(Ticket::MIN).filter(is_same);
-        let same: Vec<_> = same.map(|(ticket, _)| ticket).collect();
-        waves.extend(same.iter().filter_map(|ticket| Some(self.findings.remove(*ticket)?.wave)));
-        let mut text = format!("{}: {}", self.wave_name(info), fault.text);
+        let same =
+            Vec::from_iter(self.stops.from(Ticket::MIN).filter(is_same).map(|(ticket, _)| ticket));
+        waves.extend(same.iter().filter_map(|ticket| Some(self.stops.remove(*ticket)?.wave)));
+        let mut text = format!("{}: {}", inspector.code.wave_name(info), fault.text);
         if fault.lanes.is_empty() {
             text += " (the device does not say in which lane)";
         }
@@ -116,6 +184,17 @@ impl Gpu {
             text += &format!("; {others} more of this launch's waves did the same here");
         }
         LastFault { text, waves, is_survived: false }
+    }
+
+    /// The waves that have had a fault, reported or not.
+    pub(super) fn faulting_waves(&self) -> Vec<WaveId> {
+        let pending = self.stops.from(Ticket::MIN).map(|(_, stop)| stop);
+        let pending = pending.filter(|it| matches!(it.kind, Kind::Fault(_))).map(|it| it.wave);
+        self.last_fault
+            .iter()
+            .flat_map(|fault| fault.waves.iter().copied())
+            .chain(pending)
+            .collect()
     }
 }
 

@@ -57,7 +57,9 @@ pub fn declare_cluster(output: &mut Output) {
 /// The location of this offset in the window.
 fn at(offset: u64) -> Expression {
     let mut location = Expression::default();
-    location.constant(Window::Builtins.address() + offset);
+    location.constant(Window::BuiltinsSlot.address());
+    location.op(gimli::DW_OP_deref);
+    location.add(offset);
     location
 }
 

@@ -275,6 +275,7 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             self.tables.lacks_classes |=
                 stated_type.is_some_and(|key| declarations::is_undefined(self.input, key));
         }
+        let pointers = layout.as_ref().and_then(|layout| layout.pointers.clone());
         let variable = Variable {
             size: layout.as_ref().map(|layout| layout.size),
             kind: layout.map(|layout| layout.kind).unwrap_or_default(),
@@ -286,6 +287,6 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             is_narrow: narrow.is_some(),
         };
         let function = function.cloned();
-        (Site { key, variable, owner: scope.owner, function, narrow, widened }, pointer)
+        (Site { key, variable, owner: scope.owner, function, narrow, widened, pointers }, pointer)
     }
 }

@@ -6,7 +6,7 @@ use super::arguments::Arguments;
 use super::draft;
 use super::input::{Entry, Input, Value};
 use super::output::Output;
-use super::tables::{Slot, Tables};
+use super::tables::{FramePointers, Slot, Tables};
 use super::translation::{self, Site, Translation, Translator};
 use super::validation::{Answers, Question};
 use crate::isa::Result;
@@ -14,6 +14,7 @@ use crate::isa::expression::Subject;
 use crate::parallel::Pipeline;
 use crate::shadow::bytecode::Expression;
 use crate::shadow::window::MAX_SLOTS;
+use crate::shadow::x86;
 
 const EVERYWHERE: Range<u64> = 0..u64::MAX;
 const LEFT_OUT: &str = "some locations are left out";
@@ -178,6 +179,12 @@ fn encode(
 ) -> Option<()> {
     match translation {
         Translation::Direct(direct) => *expression = direct,
+        Translation::InFrame { offset, pointers } => {
+            expression.register(x86::FRAME_BASE, offset);
+            if let Some(pointers) = pointers {
+                tables.frame_pointers.push(FramePointers { range, start: offset, pointers });
+            }
+        }
         Translation::Indirect(_) if tables.slots.len() == MAX_SLOTS => {
             let why = format_args!("there are over {MAX_SLOTS}; build fewer files with -g");
             tables.report(LEFT_OUT, why);

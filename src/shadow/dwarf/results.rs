@@ -15,7 +15,7 @@ use super::{numbers, types};
 use crate::isa::FastMap;
 use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::shadow::classes::{self, Class, MAX_BYTES, Passing};
-use crate::shadow::result::Delivery;
+use crate::shadow::delivery::Delivery;
 
 pub struct Results<'i, 'a> {
     input: &'i Input<'a>,

@@ -7,7 +7,7 @@ use super::pointers;
 use super::types::{self, MAX_DEPTH, declared_alignment};
 use crate::isa::FastMap;
 use crate::isa::shape::{Field, Form, Shape};
-use crate::shadow::window::MAX_VALUE;
+use crate::shadow::address_map::MAX_VALUE;
 
 /// A type that would unfold into more parts than this is not looked into.
 const MAX_WEIGHT: u64 = 1 << 13;

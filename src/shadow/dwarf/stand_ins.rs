@@ -7,7 +7,7 @@ use super::draft::{Draft, Id, Value};
 use super::input::{Entry, Key, number};
 use super::output::Output;
 use super::types;
-use crate::shadow::result::PADDED_SIZE;
+use crate::shadow::delivery::PADDED_SIZE;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum StandIn {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::statements::{Line, Row};
 use crate::isa::expression::Op;
 use crate::isa::{Code, Detail, FastMap};
-use crate::shadow::result::Delivery;
+use crate::shadow::delivery::Delivery;
 use crate::shadow::small_floats::Format;
 
 const MAX_PROBLEMS: usize = 20;
@@ -18,6 +18,7 @@ pub struct Tables {
     pub lines: LineIndex,
     pub inlined: InlinedCalls,
     pub slots: Vec<Slot>,
+    pub frame_pointers: Vec<FramePointers>,
     /// The offset in shared memory for a kernel's entry and a shared slot.
     pub shared: FastMap<(u64, usize), u64>,
     /// The results that `finish` can show, each with its function's entry, and in that order.
@@ -36,6 +37,14 @@ pub struct Slot {
     pub formula: Arc<Formula>,
 }
 
+/// The pointers in a variable that gdb finds by itself, at an offset from the frame's base.
+pub struct FramePointers {
+    /// Where the variable is there.
+    pub range: Range<u64>,
+    pub start: i64,
+    pub pointers: Arc<[u64]>,
+}
+
 /// How the server finds a value. Many slots share one formula.
 #[derive(PartialEq, Eq, Hash)]
 pub struct Formula {
@@ -47,6 +56,8 @@ pub struct Formula {
     pub known: Vec<Range<u64>>,
     /// The value's format, if it is a small float that is shown as a `float`.
     pub widened: Option<Format>,
+    /// The offsets of the pointers in the value, if it has any.
+    pub pointers: Option<Arc<[u64]>>,
 }
 
 impl Tables {
@@ -55,6 +66,7 @@ impl Tables {
         Self {
             detail: Detail::None,
             lacks_classes: false,
+            frame_pointers: Vec::new(),
             lines,
             inlined,
             slots,

@@ -27,11 +27,15 @@ pub struct Site {
     pub narrow: Option<Space>,
     /// The variable's format, if it is a small float that is shown as a `float`.
     pub widened: Option<Format>,
+    /// The offsets of the pointers in the variable, if it has any.
+    pub pointers: Option<Arc<[u64]>>,
 }
 
 pub enum Translation {
     /// gdb evaluates the location alone.
     Direct(Expression),
+    /// gdb finds the variable at this offset from the frame's base.
+    InFrame { offset: i64, pointers: Option<Arc<[u64]>> },
     /// The server does, so it needs a slot: see [`refer_to_slot`].
     Indirect(Arc<Formula>),
 }
@@ -70,7 +74,7 @@ impl<'i, 'a> Translator<'i, 'a> {
         if let widened @ Some(format) = site.widened {
             let (size, known) = (format.size().into(), known_bytes(&ops, format.size().into()));
             let is_whole = known.first() == Some(&(0..size));
-            let formula = Formula { ops, size, known, widened };
+            let formula = Formula { ops, size, known, widened, pointers: None };
             return is_whole.then(|| Translation::Indirect(self.share(formula)));
         }
         let narrow = site.narrow.filter(|_| site.function.is_some());
@@ -78,15 +82,15 @@ impl<'i, 'a> Translator<'i, 'a> {
             pointers::widen(&mut ops, space, self.input.code);
             size = Some(pointers::GENERIC_SIZE.into());
         }
+        let pointers = if narrow.is_some() { Some([0].into()) } else { site.pointers.clone() };
         if let [Op::FrameBase(offset)] = ops[..] {
-            let mut expression = Expression::default();
-            expression.register(x86::FRAME_BASE, offset);
-            return Some(Translation::Direct(expression));
+            return Some(Translation::InFrame { offset, pointers });
         }
         if site.function.is_none() || (matches!(ops[0], Op::Address(_)) && narrow.is_none()) {
             return without_frame(&ops, !kind.is_scalar()).map(Translation::Direct);
         }
-        let formula = Formula { known: known_bytes(&ops, size?), ops, size: size?, widened: None };
+        let known = known_bytes(&ops, size?);
+        let formula = Formula { known, ops, size: size?, widened: None, pointers };
         // gdb 13 crashes when it computes with a scalar that is made of pieces.
         let is_usable = *formula.known.first()? == (0..formula.size) || !kind.is_scalar();
         is_usable.then(|| Translation::Indirect(self.share(formula)))

@@ -1,6 +1,7 @@
 //! The sizes, alignments and members of types.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
 use gimli::{DwTag, Reader as _};
 
@@ -11,6 +12,8 @@ use crate::isa::{FastMap, Space};
 
 /// The deepest nesting of types that is followed. No sound type is nested more deeply.
 pub const MAX_DEPTH: usize = 100;
+/// The most pointers in one type whose places are kept.
+const MAX_POINTERS: usize = 1 << 10;
 
 #[derive(Clone, Debug)]
 pub struct Layout {
@@ -25,12 +28,22 @@ pub struct Layout {
     /// If the type is a reference, the type that a variable is shown with: see
     /// [`referent`].
     pub referent: Option<Key>,
+    /// The offsets of the generic pointers and references in the type, if it has any.
+    pub pointers: Option<Arc<[u64]>>,
 }
 
 impl Layout {
     fn scalar(kind: Kind, size: u64) -> Self {
         let alignment = 1 << size.clamp(1, 16).ilog2();
-        Self { kind, size, natural_alignment: alignment, alignment, narrow: None, referent: None }
+        Self {
+            kind,
+            size,
+            natural_alignment: alignment,
+            alignment,
+            narrow: None,
+            referent: None,
+            pointers: None,
+        }
     }
 
     fn empty_aggregate(size: u64) -> Self {
@@ -99,6 +112,7 @@ impl<'i, 'a> Types<'i, 'a> {
             | gimli::DW_TAG_rvalue_reference_type
             | gimli::DW_TAG_unspecified_type => Layout {
                 referent: referent(self.input, key),
+                pointers: Some([0].into()),
                 ..Layout::scalar(Kind::Pointer, size.unwrap_or(8))
             },
             gimli::DW_TAG_enumeration_type => Layout::scalar(Kind::Integer, size?),
@@ -125,6 +139,11 @@ impl<'i, 'a> Types<'i, 'a> {
         let mut layout = Layout::empty_aggregate(size);
         if count > 0 {
             layout.add(&element);
+            let starts = (0..count).map(|index| index.saturating_mul(element.size));
+            layout.pointers = element
+                .pointers
+                .as_ref()
+                .and_then(|own| gather(starts.map(|start| (start, &**own))));
         }
         if entry.has_attr(gimli::DW_AT_GNU_vector) {
             layout.kind = Kind::Vector;
@@ -139,14 +158,28 @@ impl<'i, 'a> Types<'i, 'a> {
         if is_pinned(entry) {
             layout.kind = Kind::Pinned;
         }
+        let mut holders = Vec::new();
         for member in children(self.input, key)?.into_iter().filter(is_part) {
             if let Some(part) = self.of(Key { offset: member.offset(), ..key }) {
                 layout.add(&part);
+                holders.extend(part.pointers.clone().zip(member_offset(&member)));
             }
             layout.alignment = layout.alignment.max(declared_alignment(&member));
         }
+        // A union's word may be a number at present.
+        if entry.tag() != gimli::DW_TAG_union_type {
+            layout.pointers = gather(holders.iter().map(|(own, start)| (*start, &**own)));
+        }
         Some(layout)
     }
+}
+
+/// The offsets of the pointers in a whole, from each part's start and the offsets in that part.
+fn gather<'p>(parts: impl Iterator<Item = (u64, &'p [u64])>) -> Option<Arc<[u64]>> {
+    let all =
+        parts.flat_map(|(start, own)| own.iter().map(move |offset| start.saturating_add(*offset)));
+    let all = Vec::from_iter(all.take(MAX_POINTERS));
+    (!all.is_empty()).then(|| all.into())
 }
 
 pub fn children<'a>(input: &Input<'a>, key: Key) -> Option<Vec<Entry<'a>>> {

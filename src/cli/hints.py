@@ -1,0 +1,61 @@
+"""The part of `wavestub gdbinit` that tells the server what the user is doing.
+
+Without it the server must guess that from gdb's packets (`src/client/intent`). gdb can send a
+packet from Python since version 12.
+"""
+
+from __future__ import annotations
+
+import contextlib
+
+import gdb
+
+# The ids of waves' threads are above this.
+LAST_HOST_THREAD = 10_000_000
+WATCHPOINTS = (gdb.BP_HARDWARE_WATCHPOINT, gdb.BP_READ_WATCHPOINT, gdb.BP_ACCESS_WATCHPOINT)
+
+
+class Hints:
+    def __init__(self) -> None:
+        # The numbers of the connections that lead to a wavestub with a GPU.
+        self.servers: set[int] = set()
+        gdb.events.new_objfile.connect(self.greet)
+        gdb.events.stop.connect(self.note_stop)
+        gdb.events.breakpoint_created.connect(self.note_watchpoint)
+
+    def greet(self, event: gdb.NewObjFileEvent) -> None:
+        connection = gdb.selected_inferior().connection
+        is_shadow = "/wavestub/" in (event.new_objfile.filename or "")
+        if is_shadow and connection is not None and connection.num not in self.servers:
+            self.servers.add(connection.num)
+            self.send("loaded")
+
+    def note_stop(self, event: gdb.StopEvent) -> None:
+        thread = event.inferior_thread or gdb.selected_thread()
+        if thread is not None and thread.ptid[1] > LAST_HOST_THREAD:
+            count = len(event.breakpoints) if isinstance(event, gdb.BreakpointEvent) else 0
+            self.send(f"shown:p{thread.ptid[0]:x}.{thread.ptid[1]:x},{max(count, self.here()):x}")
+
+    def note_watchpoint(self, point: gdb.Breakpoint) -> None:
+        if point.type in WATCHPOINTS:
+            self.send("watch")
+
+    @staticmethod
+    def here() -> int:
+        """How many breakpoints are at the PC, as far as gdb tells. It hides a dprintf."""
+        try:
+            pc = gdb.newest_frame().pc()
+            places = (place for it in gdb.breakpoints() if it.enabled for place in it.locations)
+            return sum(place.enabled and place.address == pc for place in places)
+        except (gdb.error, AttributeError):
+            return 0
+
+    def send(self, hint: str) -> None:
+        connection = gdb.selected_inferior().connection
+        if isinstance(connection, gdb.RemoteTargetConnection) and connection.num in self.servers:
+            with contextlib.suppress(gdb.error):
+                connection.send_packet(f"qwavestub.hint:{hint}")
+
+
+if hasattr(gdb, "RemoteTargetConnection"):
+    Hints()

@@ -1,0 +1,131 @@
+//! What gdb's breakpoint packets stand for.
+//!
+//! gdb sends one packet for all its breakpoints at an address, and takes breakpoints out and puts
+//! them back for its own reasons. But it reads one byte of code for each location that it makes,
+//! through the thread that the user has selected, to see whether the program has a trap there.
+
+use std::collections::{HashMap, HashSet};
+
+use super::events::{Event, Read, ReadKind};
+use crate::debugger::Site;
+use crate::host::{Pid, ThreadId};
+
+type Place = (Pid, u64);
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Evidence {
+    /// How many locations gdb has made here.
+    locations: usize,
+    /// gdb has read the list of libraries, after which it may make all locations again.
+    may_recount: bool,
+    /// The thread through which gdb has made a location since it last resumed anything.
+    setter: Option<ThreadId>,
+    /// If gdb has passed over a hit here, whether it read variables in order to decide.
+    filter_reads_variables: Option<bool>,
+}
+
+#[derive(Debug, Default)]
+pub struct Breakpoints {
+    /// The breakpoints that gdb had when it last resumed anything.
+    familiar: HashSet<Place>,
+    /// The breakpoints that it has added since.
+    new: Vec<Place>,
+    /// The breakpoints of either kind that are out at present.
+    out: HashSet<Place>,
+    /// By address in GPU code.
+    evidence: HashMap<u64, Evidence>,
+}
+
+impl Breakpoints {
+    pub fn observe(&mut self, event: &Event) {
+        match *event {
+            Event::BreakpointInserted(pid, address) => {
+                self.out.remove(&(pid, address));
+                if self.familiar.insert((pid, address)) {
+                    self.new.push((pid, address));
+                }
+            }
+            Event::BreakpointRemoved(pid, address) => _ = self.out.insert((pid, address)),
+            Event::Read(Read { thread, address, length: 1, kind: ReadKind::Code { is_at_pc } }) => {
+                let evidence = self.evidence.entry(address).or_default();
+                evidence.setter = Some(thread);
+                // gdb also reads a byte at a frame's PC whenever it looks at that frame.
+                if !is_at_pc {
+                    if std::mem::take(&mut evidence.may_recount) {
+                        evidence.locations = 0;
+                    }
+                    evidence.locations += 1;
+                }
+            }
+            Event::ProgramEnded(pid) => {
+                self.familiar.retain(|(of, _)| *of != pid);
+                self.out.retain(|(of, _)| *of != pid);
+            }
+            Event::LibraryList | Event::ThreadList => {
+                for evidence in self.evidence.values_mut() {
+                    evidence.may_recount = *event == Event::LibraryList;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub fn is_in(&self, pid: Pid, address: u64) -> bool {
+        self.familiar.contains(&(pid, address)) && !self.is_out(pid, address)
+    }
+
+    /// Whether gdb has taken a breakpoint out here, perhaps only to step over it.
+    pub fn is_out(&self, pid: Pid, address: u64) -> bool {
+        self.out.contains(&(pid, address))
+    }
+
+    /// Whether a process has a breakpoint in, apart from one at this address.
+    pub fn has_any_but(&self, pid: Pid, address: Option<u64>) -> bool {
+        self.familiar
+            .iter()
+            .any(|&(of, at)| of == pid && Some(at) != address && !self.is_out(pid, at))
+    }
+
+    /// `None` unless gdb has passed over a hit at this address.
+    pub fn filter_reads_variables(&self, address: u64) -> Option<bool> {
+        self.evidence.get(&address)?.filter_reads_variables
+    }
+
+    pub fn note_passed_hit(&mut self, address: u64, has_read_variables: bool) {
+        self.evidence.entry(address).or_default().filter_reads_variables = Some(has_read_variables);
+    }
+
+    /// What gdb has at the address of a stop that it has shown, with or without a test first.
+    /// The script may have counted some breakpoints there.
+    pub fn site(&mut self, address: u64, has_tested: bool, counted: usize) -> Site {
+        let evidence = self.evidence.entry(address).or_default();
+        if !has_tested {
+            // An ignore count may have run out, or a condition have been taken off.
+            return if evidence.filter_reads_variables.take().is_some() {
+                Site::Filtered
+            } else {
+                Site::Plain
+            };
+        }
+        if evidence.locations.max(counted) > 1 { Site::Shared } else { Site::Filtered }
+    }
+
+    /// gdb resumes threads, so the breakpoints that are out have been deleted, apart from those that
+    /// it steps over. Returns the new ones, and the thread in which the user has set one of them.
+    pub fn resume(&mut self, stepped_over: &[Place]) -> (Vec<Place>, Option<ThreadId>) {
+        let mut new = std::mem::take(&mut self.new);
+        new.retain(|place| !self.out.contains(place));
+        let setter = new.iter().rev().find_map(|(_, address)| self.evidence.get(address)?.setter);
+        for place in self.out.extract_if(|place| !stepped_over.contains(place)) {
+            self.familiar.remove(&place);
+        }
+        if !self.evidence.is_empty() {
+            let addresses: HashSet<_> = self.familiar.iter().map(|(_, address)| *address).collect();
+            self.evidence.retain(|address, evidence| {
+                *evidence = Evidence { may_recount: false, setter: None, ..*evidence };
+                addresses.contains(address)
+            });
+        }
+        (new, setter)
+    }
+}

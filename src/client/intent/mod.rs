@@ -1,0 +1,160 @@
+//! Works out from gdb's packets what its user meant.
+//!
+//! gdb never says which command it is carrying out, whether it has shown a stop, or how many
+//! breakpoints one packet stands for. Every guess at such things is in this module, as a function of
+//! the [`Event`]s so far, and is logged under `--debug`. Where the script of `wavestub gdbinit` is
+//! loaded, its [`Hint`]s replace the guesses that are least sure.
+
+mod breakpoints;
+pub mod calls;
+mod events;
+pub mod lldb;
+mod resumes;
+mod stop_shown;
+#[cfg(test)]
+mod traces;
+mod watches;
+
+pub use events::{Event, Hint, Read, ReadKind, Variable};
+pub use resumes::{Intent, ShownStop, StepMeaning};
+
+use crate::debugger::{Action, Removal, ResumeKind, Selector, StopReason};
+use crate::host::ThreadId;
+use breakpoints::Breakpoints;
+use resumes::{LastResume, Steps};
+use stop_shown::{Stops, Verdict};
+use watches::Watches;
+
+/// The name under which guesses are logged.
+pub const LOG_TARGET: &str = module_path!();
+
+#[derive(Debug, Default)]
+pub struct IntentTracker {
+    stops: Stops,
+    breakpoints: Breakpoints,
+    watches: Watches,
+    steps: Steps,
+    last_resume: LastResume,
+    /// The last read, if it was of the first byte of a wave's next instruction.
+    opcode_read: Option<u64>,
+    is_decoding: bool,
+}
+
+impl IntentTracker {
+    pub fn observe(&mut self, event: &Event) {
+        self.stops.observe(event, &self.breakpoints);
+        self.breakpoints.observe(event);
+        self.watches.observe(event);
+        match event {
+            Event::Stopped { reason, .. } if !self.stops.is_non_stop() => {
+                self.last_resume.note_stop(*reason == StopReason::Libraries);
+            }
+            Event::PcWritten(thread) => self.steps.note_displaced(*thread),
+            Event::Read(Read { address, length, kind, .. }) => {
+                let is_code_byte = *length == 1 && matches!(kind, ReadKind::Code { .. });
+                self.is_decoding =
+                    is_code_byte && self.opcode_read == Some(address.wrapping_sub(1));
+                let is_opcode = is_code_byte && *kind == ReadKind::Code { is_at_pc: true };
+                // gdb tries a read that has failed once more.
+                if !self.is_decoding {
+                    self.opcode_read = is_opcode.then_some(*address);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the last read shows that gdb is decoding a wave's next instruction byte by byte, which
+    /// it does only to `record` it.
+    pub fn is_recording(&self) -> bool {
+        if self.is_decoding {
+            log::debug!("gdb decodes a wave's instruction, in order to record it");
+        }
+        self.is_decoding
+    }
+
+    /// Whether a breakpoint that gdb removes now may come back. In all-stop mode gdb removes all at
+    /// each stop. In non-stop mode it removes one to step over it, after it has stopped all threads.
+    pub fn removal(&self) -> Removal {
+        if self.stops.is_non_stop() && !self.stops.has_halted_threads() {
+            Removal::Final
+        } else {
+            Removal::Provisional
+        }
+    }
+
+    /// The address that a watchpoint is meant to be on, given that gdb now sets it at `asked`.
+    /// `target` is the address that `asked` stands for, and `variable` what is there.
+    pub fn watched_address(&mut self, asked: u64, target: u64, variable: Option<Variable>) -> u64 {
+        self.watches.insert(asked, target, variable, self.stops.keeps_breakpoints_in())
+    }
+
+    /// What gdb means by a request to resume. `in_flight` is a thread whose stop gdb has yet to
+    /// receive, and `pc_of` gives the PC of a stopped wave's thread.
+    pub fn resume(
+        &mut self,
+        actions: &[Action],
+        in_flight: Option<ThreadId>,
+        pc_of: &mut dyn FnMut(ThreadId) -> Option<u64>,
+    ) -> Intent {
+        let is_own_halt = self.stops.is_own_halt(actions);
+        let cancels_interrupt = !self.stops.is_interrupted_since_list();
+        let verdicts = self.stops.resume(actions, in_flight, &self.breakpoints);
+        let is_new_command = verdicts.iter().any(|verdict| verdict.is_shown);
+        let mut intent = Intent {
+            actions: self.last_resume.interpret(actions, is_new_command),
+            is_new_command,
+            cancels_interrupt: cancels_interrupt && is_new_command,
+            is_own_halt,
+            ..Intent::default()
+        };
+        for verdict in verdicts {
+            self.take_verdict(verdict, &mut intent);
+        }
+        if is_new_command {
+            self.steps.begin_command();
+        }
+        for action in &intent.actions {
+            if let Selector::Thread(thread) = action.threads
+                && action.goal.is_step()
+                && let Some(pc) = pc_of(thread)
+            {
+                let is_out = self.breakpoints.is_out(thread.pid, pc);
+                let is_all_stop = !self.stops.is_non_stop();
+                intent.steps.push((
+                    thread,
+                    self.steps.meaning(thread, &action.goal, pc, is_out, is_all_stop),
+                ));
+            }
+        }
+        if intent.actions.iter().any(|action| !matches!(action.goal, ResumeKind::Stop(_))) {
+            let stepped_over = Vec::from_iter(intent.stepped_over());
+            (intent.new_breakpoints, intent.setter) = self.breakpoints.resume(&stepped_over);
+            self.watches.resume();
+        }
+        log::debug!("gdb means {intent:x?}");
+        intent
+    }
+
+    fn take_verdict(&mut self, verdict: Verdict, intent: &mut Intent) {
+        let Verdict { thread, is_shown, breakpoint, has_tested, has_tested_lane, counted } =
+            verdict;
+        if is_shown {
+            let site =
+                breakpoint.map(|address| self.breakpoints.site(address, has_tested, counted));
+            intent.shown.push(ShownStop { thread, site: site.unwrap_or_default() });
+            return;
+        }
+        if let Some(address) = breakpoint {
+            self.breakpoints.note_passed_hit(address, has_tested);
+        }
+        if has_tested_lane {
+            intent.failed_in_lane.push(thread);
+        }
+    }
+
+    /// The part of an inlined call that a step has been taken to pass over.
+    pub fn note_inlined_call(&mut self, call: std::ops::Range<u64>) {
+        self.steps.note_inlined_call(call);
+    }
+}

@@ -1,0 +1,226 @@
+//! Replays the packets of real sessions with gdb 13, 16 and 18. `scripts/ci/packet-traces` has the
+//! commands that were typed in each.
+
+use super::{Event, Hint, IntentTracker, Read, ReadKind, StepMeaning, Variable};
+use crate::client::waves::is_wave;
+use crate::debugger::{Action, ResumeKind, Selector, StopReason};
+use crate::host::{Pid, ThreadId};
+use crate::isa::{Lane, Space, WaveId};
+use crate::shadow::address_map::{Content, Owner, data_ranges};
+use crate::shadow::window;
+
+const TRACES: [&str; 3] = [
+    include_str!("../../../tests/traces/gdb-13.txt"),
+    include_str!("../../../tests/traces/gdb-16.txt"),
+    include_str!("../../../tests/traces/gdb-18.txt"),
+];
+/// The upper half of the addresses at which the software GPU has code.
+const GPU_CODE: u64 = 0x6800;
+const PID: Pid = Pid::from_raw(1);
+
+fn hex(digits: &str) -> u64 {
+    u64::from_str_radix(digits, 16).unwrap()
+}
+
+/// `None` for all threads of the process.
+fn thread(name: &str) -> Option<ThreadId> {
+    let tid = i32::from_str_radix(name.split_once('.')?.1, 16).ok().filter(|tid| *tid > 0)?;
+    Some(ThreadId { pid: PID, tid: Pid::from_raw(tid) })
+}
+
+fn action(text: &str) -> Action {
+    let (kind, name) = text.split_once(':').unwrap_or((text, ""));
+    let goal = match kind.split_once(',') {
+        Some((start, end)) => ResumeKind::RangeStep(hex(&start[1..])..hex(end)),
+        None if kind == "s" => ResumeKind::Step,
+        None if kind == "t" => ResumeKind::Stop(None),
+        None => ResumeKind::Continue,
+    };
+    Action { threads: thread(name).map_or(Selector::All, Selector::Thread), goal, signal: None }
+}
+
+/// Each region in these sessions is the private memory of some lane of one wave.
+fn variable(address: u64) -> Option<Variable> {
+    let [.., regions] = data_ranges();
+    let owner = Owner::Lane(WaveId(1), Lane((address >> 24) as u8));
+    let (content, offset) = (Content::Memory(Space::Private), address % (1 << 24));
+    regions.contains(&address).then_some(Variable { owner, content, offset, is_selected: true })
+}
+
+/// Feeds packets to a tracker, and notes what it makes of those that concern the wave.
+#[derive(Default)]
+struct Replay {
+    tracker: IntentTracker,
+    selected: Option<ThreadId>,
+    pc: Option<u64>,
+    has_wave_stopped: bool,
+    notes: Vec<String>,
+}
+
+impl Replay {
+    fn packet(&mut self, packet: &str) {
+        let fields = Vec::from_iter(packet[1..].split([',', ';']));
+        let event = match packet.as_bytes() {
+            [b'<', ..] => self.stop(packet),
+            [b'H', ..] => return self.selected = thread(packet),
+            [b'v', ..] => {
+                return self.resume(&Vec::from_iter(packet.split(';').skip(1).map(action)));
+            }
+            [b'm' | b'x', ..] => self.read(hex(fields[0]), hex(fields[1]) as usize),
+            [b'Z', b'0', ..] => Event::BreakpointInserted(PID, hex(fields[1])),
+            [b'z', b'0', ..] => Event::BreakpointRemoved(PID, hex(fields[1])),
+            [b'z', ..] => Event::WatchpointRemoved(hex(fields[1])),
+            [b'Z', ..] => {
+                let asked = hex(fields[1]);
+                let stays = self.tracker.watched_address(asked, asked, variable(asked)) == asked;
+                return self
+                    .notes
+                    .push(if stays { "watch here" } else { "watch the old lane" }.into());
+            }
+            _ if packet.starts_with("qXfer:threads") => Event::ThreadList,
+            _ if packet.starts_with("qXfer:libraries") => Event::LibraryList,
+            _ if packet.starts_with("QNonStop") => Event::NonStop(packet.ends_with('1')),
+            _ if packet.starts_with("QThreadEvents") => Event::ThreadEvents(packet.ends_with('1')),
+            _ => match (packet.strip_prefix("P10="), self.selected) {
+                (Some(pc), Some(id)) if is_wave(id) && hex(pc).swap_bytes() >> 32 != GPU_CODE => {
+                    Event::PcWritten(id)
+                }
+                _ => return,
+            },
+        };
+        self.tracker.observe(&event);
+        if matches!(event, Event::Read(_))
+            && self.tracker.is_recording()
+            && !self.notes.ends_with(&["record".into()])
+        {
+            self.notes.push("record".into());
+        }
+    }
+
+    fn stop(&mut self, reply: &str) -> Event {
+        let field = |name| reply.split_once(name).and_then(|(_, rest)| rest.split(';').next());
+        let Some(id) = field("thread:").and_then(thread) else { return Event::ProgramEnded(PID) };
+        let is_hit = reply.contains("swbreak");
+        let reason =
+            if is_hit { StopReason::Breakpoint { hardware: false } } else { StopReason::Stepped };
+        if is_wave(id) {
+            // A displaced wave is shown elsewhere, and a hit in it is where the last one was.
+            let shown =
+                field(";10:").map(|pc| hex(pc).swap_bytes()).filter(|pc| pc >> 32 == GPU_CODE);
+            self.pc = shown.or(self.pc.filter(|_| is_hit)).or(Some(0));
+            self.has_wave_stopped = true;
+        }
+        if !reply.starts_with("< T00") {
+            self.selected = Some(id);
+        }
+        Event::Stopped { thread: id, reason, pc: self.pc.filter(|_| is_wave(id)) }
+    }
+
+    fn read(&self, address: u64, length: usize) -> Event {
+        let thread = self.selected.unwrap_or(ThreadId::leader(PID));
+        let kind = match variable(address) {
+            Some(variable) => ReadKind::Copy(variable),
+            None if window::is_stack(address) => ReadKind::Stack,
+            None if window::contains(address) => ReadKind::Slot { is_of_lane: true },
+            None if address >> 32 == GPU_CODE => {
+                ReadKind::Code { is_at_pc: is_wave(thread) && self.pc == Some(address) }
+            }
+            None => ReadKind::Global,
+        };
+        Event::Read(Read { thread, address, length, kind })
+    }
+
+    fn resume(&mut self, actions: &[Action]) {
+        let pc = self.pc;
+        let intent = self.tracker.resume(actions, None, &mut |id| pc.filter(|_| is_wave(id)));
+        if !self.has_wave_stopped || actions.iter().all(|it| matches!(it.goal, ResumeKind::Stop(_)))
+        {
+            return;
+        }
+        self.has_wave_stopped = false;
+        let shown = intent.shown.iter().find(|stop| is_wave(stop.thread));
+        let mut note = shown.map_or("passed".into(), |stop| format!("shown {:?}", stop.site));
+        match intent.steps.first() {
+            Some((_, StepMeaning::OverBreakpoint(_))) => note += ", step over",
+            Some(_) => note += ", step",
+            None if intent.setter.is_some_and(is_wave) => note += ", run to a breakpoint",
+            None => {}
+        }
+        self.notes.push(note);
+    }
+}
+
+fn packets(trace: &str, session: &str) -> Vec<String> {
+    let lines = trace.lines().skip_while(|line| line.strip_prefix("# ") != Some(session)).skip(1);
+    lines.take_while(|line| !line.starts_with('#')).map(Into::into).collect()
+}
+
+/// Checks how each gdb's session begins, from the wave's first stop on.
+fn check(session: &str, expected: &[&str]) {
+    for (trace, version) in TRACES.iter().zip([13, 16, 18]) {
+        let mut replay = Replay::default();
+        for packet in packets(trace, session) {
+            replay.packet(&packet);
+        }
+        replay.notes.truncate(expected.len());
+        assert_eq!(replay.notes, expected, "{session}, with gdb {version}");
+    }
+}
+
+const PASSED: &str = "passed, step over";
+
+#[test]
+fn a_plain_breakpoints_stop_is_shown() {
+    check("plain", &["shown Plain, step over", "passed"]);
+    check("always-inserted", &["shown Plain, step over", "passed"]);
+}
+
+#[test]
+fn gdb_passes_over_lanes_until_its_condition_holds() {
+    for session in ["float", "non-stop", "in-line"] {
+        check(session, &[PASSED, PASSED, "shown Filtered, step over"]);
+    }
+}
+
+#[test]
+fn two_breakpoints_at_one_address_are_counted() {
+    check("two-floats", &[PASSED, "shown Shared, step over", "shown Shared, step over", PASSED]);
+}
+
+#[test]
+fn a_list_that_python_asks_for_shows_no_stop() {
+    check("python-list", &[PASSED, PASSED, "shown Plain, step over"]);
+}
+
+#[test]
+fn finish_runs_a_wave_to_a_new_breakpoint() {
+    check("finish", &["shown Plain, run to a breakpoint", "shown Plain, step"]);
+}
+
+#[test]
+fn a_watchpoint_that_has_moved_is_told_from_a_new_one() {
+    check("watch-moved", &["watch the old lane"]);
+    check("watch-anew", &["watch here"]);
+}
+
+#[test]
+fn record_is_noticed() {
+    check("record", &["record"]);
+}
+
+#[test]
+fn with_the_script_only_a_hint_shows_a_stop_in_non_stop_mode() {
+    for (hints_at_list, verdict) in [(false, PASSED), (true, "shown Shared, step over")] {
+        let mut replay = Replay::default();
+        replay.tracker.observe(&Event::Hint(Hint::Loaded));
+        for packet in packets(TRACES[0], "non-stop") {
+            replay.packet(&packet);
+            if let Some(thread) =
+                replay.selected.filter(|_| hints_at_list && packet.starts_with("qXfer:threads"))
+            {
+                replay.tracker.observe(&Event::Hint(Hint::Shown(thread, 2)));
+            }
+        }
+        assert_eq!(replay.notes[..3], [PASSED, PASSED, verdict]);
+    }
+}

@@ -1,0 +1,205 @@
+//! Keeps a watchpoint on the copy of a variable in which the user has set it.
+//!
+//! gdb evaluates a watched expression again before each resume, in whichever lane is selected then,
+//! and moves the watchpoint to what it finds. A new watchpoint differs from one that has only moved in
+//! that gdb evaluates it twice in a row when the user makes it.
+
+use std::collections::VecDeque;
+
+use super::events::{Event, Hint, Read, ReadKind, Variable};
+
+/// The most reads in an evaluation that can be recognized.
+const MAX_READS: usize = 8;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Access {
+    address: u64,
+    variable: Option<Variable>,
+}
+
+/// The reads of one expression, in order.
+type Evaluation = Vec<Access>;
+
+/// An evaluation that gdb has done several times in a row.
+#[derive(Debug)]
+struct Repeat {
+    reads: Evaluation,
+    /// How often it has followed itself.
+    count: usize,
+    /// It may have done so last only because gdb is about to resume.
+    is_latest: bool,
+    is_hinted: bool,
+}
+
+/// A watchpoint that gdb has had at some time since it last resumed anything.
+#[derive(Debug)]
+struct Pin {
+    asked: u64,
+    /// What is watched for it.
+    meant: Access,
+    /// The evaluation that has led to that, as far as it is known.
+    reads: Evaluation,
+    is_inserted: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Watches {
+    /// gdb's last reads of variables, oldest first.
+    recent: VecDeque<Access>,
+    /// Oldest first.
+    repeats: Vec<Repeat>,
+    pins: Vec<Pin>,
+    has_script: bool,
+}
+
+impl Watches {
+    pub fn observe(&mut self, event: &Event) {
+        match *event {
+            Event::Read(Read { address, kind, .. }) => match kind {
+                ReadKind::Copy(variable) => {
+                    self.note_read(Access { address, variable: Some(variable) })
+                }
+                ReadKind::Global => self.note_read(Access { address, variable: None }),
+                ReadKind::Code { .. } | ReadKind::Stack | ReadKind::Slot { .. } => {}
+            },
+            Event::WatchpointRemoved(asked) => {
+                self.repeats.clear();
+                if let Some(pin) =
+                    self.pins.iter_mut().find(|pin| pin.asked == asked && pin.is_inserted)
+                {
+                    pin.is_inserted = false;
+                }
+            }
+            Event::Stopped { .. } => self.recent.clear(),
+            Event::Hint(ref hint) => {
+                self.has_script = true;
+                if let (Hint::NewWatchpoint, Some(repeat)) = (hint, self.repeats.last_mut()) {
+                    repeat.is_hinted = true;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn note_read(&mut self, access: Access) {
+        if self.recent.len() == 4 * MAX_READS {
+            self.recent.pop_front();
+        }
+        self.recent.push_back(access);
+        let recent = self.recent.make_contiguous();
+        let ends_twice = |length: &usize| {
+            let (rest, last) = recent.split_at(recent.len() - length);
+            rest.ends_with(last)
+        };
+        let length = (1..=MAX_READS.min(recent.len() / 2)).find(ends_twice);
+        let Some(length) = length else {
+            // The reads that follow are not those of a resume, if they read this again.
+            for repeat in self.repeats.iter_mut().filter(|repeat| repeat.reads.contains(&access)) {
+                repeat.is_latest = false;
+            }
+            return;
+        };
+        let reads = &recent[recent.len() - length..];
+        match self.repeats.last_mut() {
+            Some(last) if last.reads == reads => {
+                last.count += 1;
+                last.is_latest = true;
+            }
+            // These are the same reads, from the middle of one evaluation to that of the next.
+            Some(last)
+                if last.reads.len() == length && reads.iter().all(|it| last.reads.contains(it)) => {
+            }
+            _ => {
+                self.repeats.drain(..self.repeats.len().saturating_sub(8 * MAX_READS));
+                self.repeats.push(Repeat {
+                    reads: reads.to_vec(),
+                    count: 1,
+                    is_latest: true,
+                    is_hinted: false,
+                });
+            }
+        }
+    }
+
+    /// The evaluations by which the user has made watchpoints, newest first. With `is_last_known`, the
+    /// last round of one cannot have been gdb's own, before a resume.
+    fn made(&self, is_last_known: bool) -> impl Iterator<Item = &Evaluation> {
+        let is_made = move |repeat: &&Repeat| match self.has_script {
+            true => repeat.is_hinted,
+            false => repeat.count > usize::from(repeat.is_latest && !is_last_known),
+        };
+        self.repeats.iter().rev().filter(is_made).map(|repeat| &repeat.reads)
+    }
+
+    /// The address to watch, when gdb sets a watchpoint at `asked`, which stands for `address`.
+    pub fn insert(
+        &mut self,
+        asked: u64,
+        address: u64,
+        variable: Option<Variable>,
+        is_inserted_at_once: bool,
+    ) -> u64 {
+        let found = Access { address, variable };
+        let made = self
+            .made(is_inserted_at_once)
+            .find(|reads| reads.iter().any(|it| it.address == address));
+        let (meant, reads) = if let Some(reads) = made {
+            (found, reads.clone())
+        } else if let Some(pin) = self.pins.iter().rev().find(|pin| pin.asked == asked) {
+            (pin.meant, pin.reads.clone())
+        } else if let Some((meant, reads)) = self.origin_of(found) {
+            (meant, reads.clone())
+        } else {
+            (found, Vec::new())
+        };
+        if meant.address != address {
+            log::debug!(
+                "gdb has only moved its watchpoint from {:#x} to {address:#x}",
+                meant.address
+            );
+        }
+        self.pins.retain(|pin| pin.is_inserted || pin.asked != asked);
+        self.pins.push(Pin { asked, meant, reads, is_inserted: true });
+        meant.address
+    }
+
+    /// What gdb had found in another lane or block, if it has come to `found` by evaluating the same
+    /// expression in the selected one.
+    fn origin_of(&self, found: Access) -> Option<(Access, &Evaluation)> {
+        let pinned = || {
+            self.pins.iter().rev().filter(|pin| !pin.is_inserted || pin.asked != pin.meant.address)
+        };
+        let is_moved = |from: &Access, to: &Access| match (from.variable, to.variable) {
+            (Some(from), Some(to)) => {
+                to.is_selected && from.owner != to.owner && from.is_namesake_of(&to)
+            }
+            _ => false,
+        };
+        if found.variable.is_some() {
+            let made = self.made(true).flat_map(|reads| reads.iter().map(move |it| (*it, reads)));
+            let mut earlier = made.chain(pinned().map(|pin| (pin.meant, &pin.reads)));
+            let is_origin = |(it, _): &(Access, _)| is_moved(it, &found);
+            if let Some(origin) = earlier.find(is_origin) {
+                return Some(origin);
+            }
+        }
+        // An element such as `out[i]` has moved if the reads that lead to it have.
+        let end = self.recent.iter().rposition(|it| it.address == found.address)?;
+        let mut evaluations = self.made(true).chain(pinned().map(|pin| &pin.reads));
+        evaluations.find_map(|reads| {
+            let now = Vec::from_iter(self.recent.range((end + 1).checked_sub(reads.len())?..=end));
+            let (last, path) = reads.split_last()?;
+            let pairs = || path.iter().zip(&now);
+            let is_same =
+                pairs().all(|(old, new)| old.address == new.address || is_moved(old, new));
+            (is_same && pairs().any(|(old, new)| is_moved(old, new))).then_some((*last, reads))
+        })
+    }
+
+    /// A watchpoint that is not set while threads run has been deleted.
+    pub fn resume(&mut self) {
+        self.pins.retain(|pin| pin.is_inserted);
+        self.repeats.clear();
+        self.recent.clear();
+    }
+}

@@ -1,0 +1,174 @@
+//! Hands gdb's resumes and breakpoints to the debugger, and the debugger's stops to gdb.
+
+use super::Client;
+use super::intent::{Event, Intent, ShownStop};
+use super::solib_event::SolibEventThread;
+use super::waves::{WaveThreads, is_wave, solib_event_thread};
+use crate::debugger::{
+    Action, Breakpoint, Debugger, Report, Result, ResumeKind, Resumption, Selector, StopEvent,
+    StopReason, ThreadRef,
+};
+use crate::host::{Pid, ThreadId};
+
+impl Client {
+    pub fn set_non_stop(&mut self, debugger: &mut Debugger, enabled: bool) {
+        debugger.set_non_stop(enabled);
+        self.intent.observe(&Event::NonStop(enabled));
+        if let Some(refusal) = self.refusal_of_lanes(debugger) {
+            debugger.notify(refusal);
+        }
+    }
+
+    pub fn set_thread_events(&mut self, debugger: &mut Debugger, enabled: bool) {
+        debugger.settings_mut().thread_events = enabled;
+        self.intent.observe(&Event::ThreadEvents(enabled));
+    }
+
+    /// Inserting again replaces the conditions and commands.
+    pub fn insert_breakpoint(
+        &mut self,
+        debugger: &mut Debugger,
+        address: u64,
+        hardware: bool,
+        breakpoint: Breakpoint,
+    ) -> Result<()> {
+        let pid = self.selected(debugger)?.pid;
+        debugger.insert_breakpoint(pid, address, hardware, breakpoint)?;
+        self.intent.observe(&Event::BreakpointInserted(pid, address));
+        Ok(())
+    }
+
+    pub fn remove_breakpoint(
+        &mut self,
+        debugger: &mut Debugger,
+        address: u64,
+        hardware: bool,
+    ) -> Result<()> {
+        let pid = self.selected(debugger)?.pid;
+        self.intent.observe(&Event::BreakpointRemoved(pid, address));
+        debugger.remove_breakpoint(pid, address, hardware, self.intent.removal())
+    }
+
+    pub fn interrupt(&mut self, debugger: &mut Debugger) {
+        self.intent.observe(&Event::Interrupt);
+        debugger.interrupt();
+    }
+
+    pub fn resume(&mut self, debugger: &mut Debugger, actions: &[Action]) {
+        let in_flight = debugger.stop_in_flight().and_then(|thread| match thread {
+            ThreadRef::Host(id) => Some(id),
+            ThreadRef::Wave(pid, wave) => self.waves.id_of(pid, wave),
+        });
+        let intent = self.intent.resume(actions, in_flight, &mut |thread| {
+            let wave = self.waves.get(thread)?.wave;
+            debugger.gpu_mut(thread.pid)?.inspector.pc(wave).ok()
+        });
+        self.settle_stops(debugger, &intent);
+        self.follow_command(debugger, &intent);
+        self.solib_thread.take_if(|thread| Some(thread.id()) != in_flight);
+        for gpu in debugger.gpus_mut() {
+            let for_all =
+                intent.actions.iter().find(|it| it.threads.covers_all_of(gpu.inspector.pid));
+            if for_all.is_some_and(|action| matches!(action.goal, ResumeKind::Stop(_))) {
+                WaveThreads::track_some(gpu);
+            }
+        }
+        let waves = self.waves.resume(debugger, &intent, &mut self.intent, in_flight);
+        let is_of_host =
+            |action: &&Action| !matches!(action.threads, Selector::Thread(id) if is_wave(id));
+        let actions = Vec::from_iter(intent.actions.iter().filter(is_of_host).cloned());
+        self.recovery.note_resume(debugger.controller(), &actions, in_flight);
+        debugger.resume_with(Resumption {
+            actions,
+            waves,
+            withholds_exits: intent.is_own_halt,
+            defers_library_stops: intent.may_be_step_over(),
+        });
+    }
+
+    /// Tells the debugger what has come of the stops that a resume leaves behind.
+    fn settle_stops(&mut self, debugger: &mut Debugger, intent: &Intent) {
+        if intent.cancels_interrupt {
+            debugger.cancel_interrupt();
+        }
+        for &ShownStop { thread, site } in &intent.shown {
+            if let Some((wave, gpu)) = self.waves.get(thread).zip(debugger.gpu_mut(thread.pid)) {
+                gpu.control.accept_stop(wave.wave, site);
+                self.watches.accept_stop(thread.pid, wave.wave);
+            }
+        }
+        // gdb would count a breakpoint that the wave stands on again at each further hit.
+        let is_free = |thread: &&ThreadId| !intent.steps_over_breakpoint(**thread);
+        let failed = intent.failed_in_lane.iter().filter(is_free);
+        let failed = Vec::from_iter(
+            failed.filter_map(|thread| Some((thread.pid, self.waves.get(*thread)?.wave))),
+        );
+        self.watches.resume(debugger, &failed);
+    }
+
+    /// Tells the debugger which wave the user's command is about.
+    fn follow_command(&mut self, debugger: &mut Debugger, intent: &Intent) {
+        let is_in_kernel = |(pid, address): &&(Pid, u64)| {
+            debugger.gpu(*pid).is_some_and(|it| it.owns_code(*address))
+        };
+        let new = Vec::from_iter(intent.new_breakpoints.iter().filter(is_in_kernel).copied());
+        let selected = self.selection.thread().map(|id| self.viewing_thread(id));
+        if intent.is_new_command {
+            self.waves
+                .begin_command(debugger, intent.setter.or(selected.filter(|_| !new.is_empty())));
+        }
+        let non_stop = debugger.is_non_stop();
+        for gpu in debugger.gpus_mut().filter(|_| !non_stop) {
+            let pid = gpu.inspector.pid;
+            if intent.is_new_command {
+                let subject = selected.filter(|id| id.pid == pid).and_then(|id| self.waves.get(id));
+                gpu.control.begin_command(subject.map(|thread| thread.wave));
+            }
+            let addresses =
+                Vec::from_iter(new.iter().filter(|(of, _)| *of == pid).map(|(_, at)| *at));
+            gpu.control.run_to(&mut gpu.inspector, self.waves.followed_lane(), &addresses);
+        }
+    }
+
+    /// A stop as the client is to hear of it, which it counts as having done from now on.
+    pub fn report(
+        &mut self,
+        debugger: &mut Debugger,
+        Report { thread, mut reason }: Report,
+    ) -> StopEvent {
+        let (pid, non_stop) = (thread.pid(), debugger.is_non_stop());
+        let (mut id, mut pc) = (ThreadId::leader(pid), None);
+        match (thread, debugger.gpu_mut(pid)) {
+            (ThreadRef::Host(host), _) => id = host,
+            (ThreadRef::Wave(_, wave), Some(gpu)) => {
+                id = self.waves.report(gpu, wave, &reason, non_stop).unwrap_or(id);
+                pc = gpu.inspector.pc(wave).ok();
+            }
+            (ThreadRef::Wave(..), None) => {}
+        }
+        match &mut reason {
+            StopReason::Watch { address, .. } => {
+                *address = self.watches.asked_address(pid, *address)
+            }
+            StopReason::Libraries if id == solib_event_thread(pid) => {
+                self.solib_thread = SolibEventThread::new(debugger.host(), pid);
+            }
+            StopReason::Exec(_) | StopReason::Exited(_) => {
+                self.waves.forget_process(pid);
+                self.watches.forget_process(pid);
+                self.intent.observe(&Event::ProgramEnded(pid));
+            }
+            _ => {}
+        }
+        self.intent.observe(&Event::Stopped { thread: id, reason: reason.clone(), pc });
+        self.last_stop = Some(id);
+        // In all-stop mode gdb takes it that a stop selects its thread.
+        if !non_stop && self.is_alive(debugger, id) {
+            self.selection.set_thread(id);
+        }
+        if !self.quirks.reads_xml {
+            self.link_maps.refresh(debugger, pid);
+        }
+        StopEvent { thread: id, reason }
+    }
+}

@@ -1,0 +1,75 @@
+//! Looks into the waves of a device, with the help of its code.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+
+use super::code::CodeObjects;
+use super::device_control::DeviceControl;
+use crate::debugger::{Description, Result};
+use crate::gpu::Resume;
+use crate::host::Pid;
+use crate::isa::{Lane, LaneMask, WaveId, WaveState};
+use crate::shadow::address_map::AddressMap;
+use crate::shadow::{CodeMap, LaneView, Naming, active_lanes};
+
+/// Each look suspends the device. Run control lets it go on afterwards.
+pub struct Inspector {
+    pub pid: Pid,
+    pub device: DeviceControl,
+    pub code: CodeObjects,
+    pub description: Rc<Description>,
+    pub(super) addresses: Rc<RefCell<AddressMap>>,
+    /// What has been worked out about the lane that was last looked at.
+    view: Option<(WaveId, LaneView)>,
+}
+
+impl Inspector {
+    pub fn new(
+        pid: Pid,
+        device: DeviceControl,
+        code: CodeObjects,
+        description: Rc<Description>,
+    ) -> Self {
+        Self { pid, device, code, description, addresses: Rc::default(), view: None }
+    }
+
+    pub fn pc(&mut self, wave: WaveId) -> Result<u64> {
+        Ok(self.device.wave(wave)?.pc()?)
+    }
+
+    pub fn active_lanes(&mut self, wave: WaveId) -> Result<LaneMask> {
+        Ok(active_lanes(self.code.map(), self.device.wave(wave)?.as_mut())?)
+    }
+
+    /// The return addresses of a lane's calls, innermost first.
+    pub fn return_addresses(&mut self, wave: WaveId, lane: Lane) -> Result<Vec<u64>> {
+        self.with_lane(wave, lane, |view, code, state| view.return_addresses(code, state))
+    }
+
+    /// Asks something of the view of a lane, which is kept for the next question.
+    pub fn with_lane<T>(
+        &mut self,
+        wave: WaveId,
+        lane: Lane,
+        ask: impl FnOnce(&mut LaneView, &CodeMap, &mut dyn WaveState) -> T,
+    ) -> Result<T> {
+        if self.addresses.borrow().is_crowded() {
+            self.addresses.borrow_mut().retain(&self.device.waves());
+        }
+        let mut state = self.device.wave(wave)?;
+        self.view.take_if(|(other, view)| (*other, view.lane()) != (wave, lane));
+        let new = || (wave, LaneView::new(lane, Naming::Lasting(Rc::clone(&self.addresses))));
+        let (_, view) = self.view.get_or_insert_with(new);
+        Ok(ask(view, self.code.map(), state.as_mut()))
+    }
+
+    /// Drops what has been worked out about a lane, after a write that may have changed it.
+    pub(super) fn invalidate_view(&mut self) {
+        self.view = None;
+    }
+
+    pub(super) fn resume(&mut self, resume: Resume) {
+        self.invalidate_view();
+        self.device.resume(resume);
+    }
+}
