@@ -40,7 +40,7 @@ impl Dap {
         let script = tempfile::NamedTempFile::new().unwrap();
         server::save_gdbinit(script.path());
         gdb.args(["-i=dap", "-iex", "set sysroot /", "-ix"]).arg(script.path());
-        gdb.args(["-ex", "set bind-variables on"]);
+
         program.server_options.extend(options.iter().map(|option| option.to_string()));
         let server = TcpServer::start(&program.launch(TcpServer::COMM));
         let target = server.address.clone();

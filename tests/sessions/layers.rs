@@ -26,9 +26,9 @@ const MAX_FILES_OF_A_TYPE: usize = 3;
 /// The types that are tables of an API's calls, with one file for each part of the API.
 const API_TABLES: [&str; 1] = ["gpu::sim::hip::Call"];
 /// The modules whose children still form a cycle.
-const KNOWN_CYCLES: &[&str] = &["debugger::gpu", "rsp", "shadow"];
+const KNOWN_CYCLES: &[&str] = &["rsp"];
 /// The types that are still spread over too many files.
-const KNOWN_SPREAD_TYPES: &[&str] = &["debugger::gpu::Gpu", "rsp::Session"];
+const KNOWN_SPREAD_TYPES: &[&str] = &["rsp::Session"];
 
 /// The modules that have a folder for each vendor, and the list of those.
 const FAMILIES: [&str; 2] = ["gpu", "isa"];

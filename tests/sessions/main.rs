@@ -10,11 +10,13 @@ mod doubles;
 mod frameworks;
 mod frontends;
 mod interrupt;
+mod lanes;
 mod layers;
 mod lifecycle;
 mod lldb;
 mod manual;
 mod mi;
+mod model;
 mod nvidia;
 mod nvidia_faults;
 mod scale;
@@ -56,6 +58,7 @@ fn main() {
                 .chain(amd::SESSIONS)
                 .chain(damage::SESSIONS)
                 .chain(differential::SESSIONS)
+                .chain(model::SESSIONS)
                 .chain(snapshots::SESSIONS)
                 .chain(doctor::SESSIONS)
                 .chain(doubles::SESSIONS)
@@ -73,6 +76,7 @@ fn main() {
     }
     let pairs = pairs
         .chain(sampled(mi::SAMPLED, clients.iter().collect()))
+        .chain(sampled(lanes::SESSIONS, with_xml.clone().collect()))
         .chain(sampled(vscode::SESSIONS, with_xml.collect()))
         .chain(sampled(dap::SESSIONS, with_dap));
     let trials = pairs.map(|(&(name, session), client)| {
