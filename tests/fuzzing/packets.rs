@@ -19,7 +19,7 @@ fn run(input: &[u8]) {
 const TEMPLATES: &str = "\
     ! QStartNoAckMode \\$g#67-+\x03$m0,1#00 qC qsThreadInfo T^ Hc^ qAttached:% qSymbol:: \
     p10 p3a Pf=0100000000000000 G00 m@,200 x&,40 \
-    m7ff5200000000000,40 m7ff5400000000000,40 m7ff5600000000000,8 m7ff5a00000000000,8 \
+    mffff050000000000,8 mffff010000000000,40 mffff0c0000000000,8 mffff400000000000,8 \
     m1000000000000,8 M&,2:0102 X&,1:}] qCRC:&,100 \
     qSearch:memory:&;1000;ab Z0,@,1;X3,220127;cmds:1,X1,27 z0,@,1 Z1,@,1 Z2,&,4 z4,&,4 \
     c s C0b S0b vCont? vCont;r@,@:^;C02:p%.-1;t vCtrlC vStopped QNonStop:1 QThreadEvents:1 \

@@ -34,9 +34,9 @@ const DRASTIC: [&str; 6] = ["vKill;^", "k", "R00", "vRun;;&", "vAttach;^", "vFil
 /// The last are in a GPU's address spaces, and at the edges of the windows.
 const NUMBERS: &str = "0 1 2 3 8 10 3f 101 ffff 20001 7fffffff ffffffff 100000000 -1 zz é \
     7fffffffe000 555555555000 7fffffffffffffff ffffffffffffffff fffffffffffffff8 \
-    10000000000000000 0fed000000000000 1000000000000 10000fffffffe 2000000000000 680100000000 \
-    7ff5000000000000 7ff51ffffffffffe 7ff5200000000000 7ff5400000000000 7ff5600000000000 \
-    7ff5800000000000 7ff5a00000000000 7ff5bffffffffffe ";
+    10000000000000000 ffff030000000000 1000000000000 10000fffffffe 2000000000000 680100000000 \
+    ffff040000000000 ffff04000003fffe ffff050000000000 ffff010000000000 ffff060000000000 \
+    ffff080000000000 ffff0c0000000000 ffff400000000000 fffffeffffffffff ";
 const THREADS: &str = "p^.^ p^.40000000 p^.40000001 p^.7fffffff p^.-1 p^ ^ -1 0 p-1.-1 p0.0 p. ";
 const BYTES: &str = "00 0 ff 3d 413d42 0500000000000000 05000000 } zz 2200 ";
 

@@ -4,7 +4,7 @@ use gimli::{
     Encoding, EndianSlice, EvaluationResult, Format, LittleEndian, Location, Value, X86_64,
 };
 use wavestub::isa::{Lane, Space, WaveState};
-use wavestub::shadow::{CodeMap, LaneView};
+use wavestub::shadow::{CodeMap, LaneView, Naming};
 
 use crate::probe::Moment;
 
@@ -30,7 +30,7 @@ pub struct Inspector<'a> {
 impl<'a> Inspector<'a> {
     pub fn new(moment: &'a mut Moment<'_>, lane: Lane) -> Self {
         let (code, bias) = (moment.code, moment.placed.bias);
-        Self { code, wave: moment.wave, bias, lane, view: LaneView::new(lane) }
+        Self { code, wave: moment.wave, bias, lane, view: LaneView::new(lane, Naming::Relative) }
     }
 
     pub fn innermost(&mut self) -> Frame {

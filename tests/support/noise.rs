@@ -8,7 +8,7 @@ use gimli::AttributeValue;
 use object::{Object, ObjectSection};
 use wavestub::isa::{self, Apertures, Axes, Dim3, Isa, Lane, LaneMask, Register, Space};
 use wavestub::isa::{WaveId, WaveInfo, WaveState};
-use wavestub::shadow::{CodeMap, LaneView, Placed, Shadow};
+use wavestub::shadow::{CodeMap, LaneView, Naming, Placed, Shadow};
 
 const BIAS: u64 = 1 << 40;
 /// What gdb would ask for: rax, rbx, rbp, rsp and rip.
@@ -45,8 +45,10 @@ pub fn exercise(isa: &'static dyn Isa, image: Arc<[u8]>, disassembles: bool, str
         if disassembles {
             let _ = shadow.disassemble(address, BIAS);
         }
-        let (mut view, wave) =
-            (LaneView::new(Lane(3)), &mut Noise(address.wrapping_add(BIAS), entry));
+        let (mut view, wave) = (
+            LaneView::new(Lane(3), Naming::Relative),
+            &mut Noise(address.wrapping_add(BIAS), entry),
+        );
         let [_, slots, _, stack, _] = REGISTERS.map(|number| view.register(&code, wave, number));
         let slots = slots.into_iter().flat_map(|first| (first..).step_by(8).take(40));
         for address in slots.chain(stack) {

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use gimli::X86_64;
-use wavestub::shadow::{Callees, CodeMap, LaneView, Placed};
+use wavestub::shadow::{Callees, CodeMap, LaneView, Naming, Placed};
 
 use super::machine::{LANE, Machine};
 use super::{cubin, need_nvdisasm, shadow};
@@ -20,9 +20,9 @@ pub fn check() -> Outcome {
         while !machine.text().starts_with("RET") {
             assert!(machine.step());
         }
-        LaneView::new(LANE).track_calls(&code, machine, &mut callees);
+        LaneView::new(LANE, Naming::Relative).track_calls(&code, machine, &mut callees);
         machine.step();
-        let mut view = LaneView::new(LANE);
+        let mut view = LaneView::new(LANE, Naming::Relative);
         view.track_calls(&code, machine, &mut callees);
         [X86_64::RAX, X86_64::XMM0].map(|name| view.register(&code, machine, name.0).unwrap_or(0))
     };
@@ -31,7 +31,8 @@ pub fn check() -> Outcome {
     assert_eq!(finish(&mut machine), [3, whole << 32 | part]);
     for count in [12, 13] {
         let ([address, _], mut bytes) = (finish(&mut machine), vec![0; 4 * count as usize]);
-        let read = LaneView::new(LANE).read(&code, &mut machine, address, &mut bytes);
+        let read =
+            LaneView::new(LANE, Naming::Relative).read(&code, &mut machine, address, &mut bytes);
         assert_eq!(read.unwrap().unwrap(), bytes.len());
         let items =
             (0..count).map(|at: u32| if at.is_multiple_of(count - 1) { at + 3 } else { at });

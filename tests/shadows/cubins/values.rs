@@ -7,7 +7,7 @@ use std::rc::Rc;
 use gimli::{EndianSlice, EvaluationResult, LittleEndian, X86_64};
 use object::{Object, ObjectSection};
 use wavestub::isa::WaveState;
-use wavestub::shadow::{CodeMap, LaneView, Placed};
+use wavestub::shadow::{CodeMap, LaneView, Naming, Placed, content_at};
 
 use super::machine::{IO, LANE, Machine, SHARED};
 use super::{cubin, driver, need_nvdisasm, shadow};
@@ -64,14 +64,17 @@ impl Client {
     fn load(&self, machine: &mut Machine, address: u64, size: u64) -> Option<u64> {
         let mut bytes = [0; 8];
         let buffer = &mut bytes[..size as usize];
-        let count = LaneView::new(LANE).read(&self.code, machine, address, buffer).unwrap().ok()?;
+        let count = LaneView::new(LANE, Naming::Relative)
+            .read(&self.code, machine, address, buffer)
+            .unwrap()
+            .ok()?;
         assert_eq!(count as u64, size);
         Some(u64::from_le_bytes(bytes))
     }
 
     /// The address and size of a variable of the frame with this number, unless it is refused.
     fn locate(&self, machine: &mut Machine, frame: u64, name: &str) -> Option<(u64, u64)> {
-        let mut view = LaneView::new(LANE);
+        let mut view = LaneView::new(LANE, Naming::Relative);
         let mut register = |name: gimli::Register| view.register(&self.code, machine, name.0);
         let stack = register(X86_64::RSP).unwrap();
         let mut registers = [X86_64::RA, X86_64::RBP, X86_64::RBX].map(register);
@@ -213,7 +216,7 @@ fn run(
             faults.map(|step| (step, Some(trace[step].0))).chain([(usize::MAX, None)])
         {
             machine.shown = shown;
-            let mut view = LaneView::new(LANE);
+            let mut view = LaneView::new(LANE, Naming::Relative);
             let outermost = view.return_addresses(&client.code, &mut machine).pop();
             let outermost = outermost.unwrap_or(shown.unwrap_or(machine.pc)) - client.placed.bias;
             assert_eq!(client.placed.shadow.place(outermost).function.unwrap(), kernel);
@@ -253,7 +256,9 @@ pub fn written() -> Outcome {
             let (frame, name) = (name.starts_with('^').into(), name.trim_start_matches('^'));
             let (address, size) = client.locate(&mut machine, frame, name).expect(name);
             let one = &1u64.to_le_bytes()[..size as usize];
-            LaneView::new(LANE).write(&client.code, &mut machine, address, one).unwrap().unwrap();
+            let (content, offset) = content_at(&mut machine, address).unwrap();
+            let mut view = LaneView::new(LANE, Naming::Relative);
+            view.write_content(&client.code, &mut machine, content, offset, one).unwrap();
         }
         while machine.step() {}
         assert_eq!(machine.load(IO + 4 * result, 4), expected, "{names:?} on line {line}");
