@@ -33,24 +33,30 @@ class Hints:
     def note_stop(self, event: gdb.StopEvent) -> None:
         thread = event.inferior_thread or gdb.selected_thread()
         if thread is not None and thread.ptid[1] > LAST_HOST_THREAD:
-            count = len(event.breakpoints) if isinstance(event, gdb.BreakpointEvent) else 0
-            self.send(f"shown:p{thread.ptid[0]:x}.{thread.ptid[1]:x},{max(count, self.here()):x}")
+            points = self.here(event)
+            filters = sum(it.ignore_count > 0 or hasattr(it, "stop") for it in points)
+            self.send(f"shown:p{thread.ptid[0]:x}.{thread.ptid[1]:x},{len(points):x},{filters:x}")
 
     def note_watchpoint(self, point: gdb.Breakpoint) -> None:
         if point.type in WATCHPOINTS:
             self.send("watch")
 
     @staticmethod
-    def here() -> int:
-        """How many breakpoints are at the PC, as far as gdb tells. It hides a dprintf."""
-        try:
+    def here(event: gdb.StopEvent) -> list[gdb.Breakpoint]:
+        """The breakpoints at the PC. gdb hides a dprintf, and before version 13 all locations."""
+        points = list(event.breakpoints) if isinstance(event, gdb.BreakpointEvent) else []
+        with contextlib.suppress(gdb.error, AttributeError):
             pc = gdb.newest_frame().pc()
-            places = (place for it in gdb.breakpoints() if it.enabled for place in it.locations)
-            return sum(place.enabled and place.address == pc for place in places)
-        except (gdb.error, AttributeError):
-            return 0
+            points += [
+                it
+                for it in gdb.breakpoints()
+                if it.enabled
+                and it not in points
+                and any(place.enabled and place.address == pc for place in it.locations)
+            ]
+        return [it for it in points if it.is_valid() and it.type not in WATCHPOINTS]
 
-    def send(self, hint: str) -> None:
+def send(self, hint: str) -> None:
         connection = gdb.selected_inferior().connection
         if isinstance(connection, gdb.RemoteTargetConnection) and connection.num in self.servers:
             with contextlib.suppress(gdb.error):

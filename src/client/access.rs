@@ -4,10 +4,12 @@ use super::Client;
 use super::intent::{Event, Read, ReadKind, Variable, lldb};
 use super::waves::is_wave;
 use crate::bytes::little_endian;
-use crate::debugger::{Debugger, Error, Gpu, InWave, Result, Viewer, Watchpoint, refuse};
+use crate::debugger::{
+    Debugger, Error, Gpu, InWave, RegisterInfo, Result, Viewer, Watchpoint, refuse,
+};
 use crate::host::ThreadId;
 use crate::shadow::address_map::Owner;
-use crate::shadow::window;
+use crate::shadow::{self, window};
 
 impl Client {
     /// `None` if this thread has no such register, or its value cannot be known.
@@ -29,7 +31,12 @@ impl Client {
         // An error would keep gdb from going on to hear of the end.
         let has_ended = debugger.has_ended(id.pid);
         match self.waves.get_mut(id).zip(debugger.gpu_mut(id.pid)) {
-            Some((wave, gpu)) => wave.read_register(gpu, id, register),
+            Some((wave, gpu)) => {
+                // gdb turns a watchpoint into single steps for good if it once cannot find its variable.
+                let is_watched = self.watches.is_watching_any_lane(wave.wave);
+                let stand_in = || absent_frame_register(register).filter(|_| is_watched);
+                wave.read_register(gpu, id, register).map(|value| value.or_else(stand_in))
+            }
             None => Err(wave_ended()),
         }
         .or_else(|error| if has_ended { Ok(None) } else { Err(error) })
@@ -58,9 +65,12 @@ impl Client {
         let non_stop = debugger.is_non_stop();
         let (wave, gpu) =
             self.waves.get_mut(id).zip(debugger.gpu_mut(id.pid)).ok_or_else(wave_ended)?;
+        let was_displaced = wave.is_displaced();
         wave.write_register(gpu, id, register, value, non_stop)?;
-        if wave.is_displaced() {
-            self.intent.observe(&Event::PcWritten(id));
+        match (was_displaced, wave.is_displaced()) {
+            (false, true) => self.intent.observe(&Event::Displaced(id)),
+            (true, false) => self.intent.observe(&Event::Restored(id)),
+            _ => {}
         }
         Ok(())
     }
@@ -107,11 +117,11 @@ impl Client {
     ) -> Result<usize> {
         let (thread, viewer) = self.viewpoint(debugger)?;
         let (pid, length) = (thread.pid, buffer.len());
-        if self.quirks.is_lldb {
-            self.quirks.keeps_memory.get_or_insert_with(|| lldb::has_cache(address, length as u64));
-        }
         if length == 0 {
             return Ok(0);
+        }
+        if self.quirks.is_lldb {
+            self.quirks.keeps_memory.get_or_insert_with(|| lldb::has_cache(address, length as u64));
         }
         self.link_maps.prepare(debugger, pid, length);
         if let Some(count) = self.link_maps.read(pid, address, buffer) {
@@ -215,6 +225,12 @@ fn classify(gpu: &mut Gpu, viewer: Option<Viewer>, address: u64, length: usize) 
             is_selected,
         }),
     )
+}
+
+/// A value for a frame's register that leads gdb to unreadable variables, in a lane that is not there.
+fn absent_frame_register(register: &RegisterInfo) -> Option<Vec<u8>> {
+    let InWave::Disguise(number) = register.in_wave else { return None };
+    Some(register.bytes_of(shadow::absent_register(number)?))
 }
 
 fn wave_ended() -> Error {

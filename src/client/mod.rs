@@ -19,8 +19,8 @@ mod waves;
 use std::path::Path;
 use std::sync::Arc;
 
-pub use intent::Hint;
 pub use intent::lldb::TELLTALE_PACKET;
+pub use intent::{Census, Hint};
 pub use libraries::LibraryList;
 pub use monitor::Command as GpuCommand;
 

@@ -91,9 +91,9 @@ impl Client {
         if intent.cancels_interrupt {
             debugger.cancel_interrupt();
         }
-        for &ShownStop { thread, site } in &intent.shown {
+        for &ShownStop { thread, cause } in &intent.shown {
             if let Some((wave, gpu)) = self.waves.get(thread).zip(debugger.gpu_mut(thread.pid)) {
-                gpu.control.accept_stop(wave.wave, site);
+                gpu.control.accept_stop(wave.wave, cause);
                 self.watches.accept_stop(thread.pid, wave.wave);
             }
         }

@@ -85,6 +85,12 @@ impl Watches {
         self.owners.contains(&Owner::Lane(wave, lane))
     }
 
+    pub fn is_watching_any_lane(&self, wave: WaveId) -> bool {
+        let mut owners =
+            self.set.iter().filter_map(|watch| watch.owner).chain(self.owners.iter().copied());
+        owners.any(|owner| matches!(owner, Owner::Lane(of, _) if of == wave))
+    }
+
     pub fn note_shared_slot(&mut self, gpu: &Gpu, slot: u64, target: u64) {
         let targets = self.shared_slots.entry((gpu.inspector.pid, slot)).or_default();
         targets.retain(|old| *old != target && is_in_copy_of(&self.owners, gpu, *old));
@@ -139,7 +145,7 @@ impl Watches {
         let (watchpoint, lanes) = tracked.watch_hit?;
         let rest = lanes.without(tracked.lane);
         // An expression such as `out[i]` would be another in another lane.
-        if self.owners.iter().any(|owner| matches!(owner, Owner::Lane(of, _) if *of == wave)) {
+        if self.is_watching_any_lane(wave) {
             return None;
         }
         let old = self

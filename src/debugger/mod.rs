@@ -52,7 +52,7 @@ pub use events::{
     Action, ForeignEvent, Report, ResumeKind, Resumption, Selector, StopEvent, StopReason,
     ThreadRef, WaveResume,
 };
-pub use gpu::{Gpu, KernelStack, Life, LoadState, Removal, Site, TrackedWave, Untracked, Viewer};
+pub use gpu::{Cause, Gpu, KernelStack, Life, LoadState, Removal, TrackedWave, Untracked, Viewer};
 pub use lifecycle::Adoption;
 pub use process::Origin;
 pub(crate) use process_table::ProgramId;

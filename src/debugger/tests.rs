@@ -1,8 +1,8 @@
 //! Run control of host threads, over a fake host.
 
 use super::{
-    Action, Breakpoint, Debugger, Expression, Removal, Report, ResumeKind, Selector, StopEvent,
-    StopReason, Watchpoint,
+    Action, Breakpoint, Debugger, Expression, Removal, Report, ResumeKind, Resumption, Selector,
+    StopEvent, StopReason, Watchpoint,
 };
 use crate::gpu::{Access, Backends, Kind};
 use crate::host::fake::{Call, Fake, NOP, Op, PID};
@@ -283,8 +283,14 @@ fn the_exit_of_a_process_that_gdb_has_stopped_for_itself_waits_for_a_resume() {
     let mut rig = Rig::new(&[(1, Op::Wait)]);
     rig.debugger.set_non_stop(true);
     assert_eq!(rig.continue_all(), None);
-    rig.debugger.settings_mut().thread_events = true;
-    assert_eq!(rig.resume(Selector::All, ResumeKind::Stop(None)), Some((MAIN, StopReason::Halted)));
+    let actions =
+        vec![Action { threads: Selector::All, goal: ResumeKind::Stop(None), signal: None }];
+    rig.debugger.resume_with(Resumption {
+        actions,
+        withholds_exits: true,
+        ..Resumption::default()
+    });
+    assert_eq!(rig.next(), Some((MAIN, StopReason::Halted)));
     rig.debugger.report_arrived();
     let killed = Exit::Signal(Signal::KILL);
     rig.fake.raise(MAIN, Event::Exited(killed));

@@ -149,8 +149,11 @@ impl Session {
         let hint = match text.split_once(':').unwrap_or((text, "")) {
             ("loaded", "") => Hint::Loaded,
             ("shown", rest) => {
-                let (thread, count) = rest.split_once(',').required()?;
-                Hint::Shown(self.parse_thread(thread)?, number(count).required()? as usize)
+                let (thread, census) = rest.split_once(',').required()?;
+                let [count, filters] = super::text::numbers(census).required()?;
+                let census =
+                    crate::client::Census { count: count as usize, has_filter: filters > 0 };
+                Hint::Shown(self.parse_thread(thread)?, census)
             }
             ("watch", "") => Hint::NewWatchpoint,
             _ => return Err(Failure::Malformed),

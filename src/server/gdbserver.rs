@@ -84,6 +84,10 @@ impl GdbServer {
                 self.reopen();
             }
         }
+        let child = match self.event_loop.session().ending() {
+            Some(Ending::Detached { was_launched }) if !is_stdio => was_launched,
+            _ => None,
+        };
         self.release_programs();
         // gdb waits for a server that it started to exit, and soon kills it.
         if is_stdio
@@ -92,10 +96,7 @@ impl GdbServer {
         {
             std::process::exit(0);
         }
-        let child = match self.event_loop.session().ending() {
-            Some(Ending::Detached { was_launched }) if !is_stdio => was_launched,
-            _ => None,
-        };
+
         let runs = |child| waitpid(child, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
         self.event_loop.linger(|| child.is_some_and(runs));
         Ok(ExitCode::SUCCESS)

@@ -24,6 +24,15 @@ pub fn ended_register(tombstone: u64, number: u16) -> Option<u64> {
     }
 }
 
+/// A frame's register that leads to null addresses, for a lane that is not in the frame.
+pub fn absent_register(number: u16) -> Option<u64> {
+    match gimli::Register(number) {
+        x86::FRAME_BASE => Some(0),
+        x86::FRAME_SLOTS => Some(Window::FrameSlot { frame: 0, slot: 0 }.address()),
+        _ => None,
+    }
+}
+
 /// Everything is found on demand and then kept, so a view must be dropped when its wave resumes
 /// or anything is written.
 pub struct LaneView {

@@ -174,11 +174,11 @@ fn expansions(client: &Client) -> Outcome {
             editor.mi.request(&list, &[expected])
         };
         let holds = |name| format!(r#"exp="{name}",numchild="0",value="{lane}""#);
-        expand(&array, r#"exp="\[0\]""#);
-        for object in [index, reference, pointer, format!("{array}.[0]")] {
+        expand(&array, r#"exp="0""#);
+        for object in [index, reference, pointer, format!("{array}.0")] {
             expand(&object, &holds("x"));
         }
-        expand(&scalar, &holds(r"\*"));
+        expand(&scalar, &holds(r"\*&id"));
     }
     let is_back =
         || field(&editor.mi.request("-data-evaluate-expression $_thread", &[]), "value") == stopped;

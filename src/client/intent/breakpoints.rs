@@ -6,8 +6,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::events::{Event, Read, ReadKind};
-use crate::debugger::Site;
+use super::events::{Census, Event, Read, ReadKind};
+use crate::debugger::Cause;
 use crate::host::{Pid, ThreadId};
 
 type Place = (Pid, u64);
@@ -22,6 +22,18 @@ struct Evidence {
     setter: Option<ThreadId>,
     /// If gdb has passed over a hit here, whether it read variables in order to decide.
     filter_reads_variables: Option<bool>,
+}
+
+/// How gdb has dealt with a stop at a breakpoint's address, on the way to showing it.
+#[derive(Clone, Copy, Debug)]
+pub struct Showing {
+    /// No step was under way, so nothing but a breakpoint can have made gdb stop.
+    pub is_for_breakpoint: bool,
+    /// gdb has read variables in order to decide whether to show the stop.
+    pub has_tested: bool,
+    /// gdb has printed the frame, as it does for a hit, or there is no telling whether it has.
+    pub may_be_hit: bool,
+    pub census: Option<Census>,
 }
 
 #[derive(Debug, Default)]
@@ -95,19 +107,28 @@ impl Breakpoints {
         self.evidence.entry(address).or_default().filter_reads_variables = Some(has_read_variables);
     }
 
-    /// What gdb has at the address of a stop that it has shown, with or without a test first.
-    /// The script may have counted some breakpoints there.
-    pub fn site(&mut self, address: u64, has_tested: bool, counted: usize) -> Site {
+    /// Why gdb has shown a stop at one of its breakpoints.
+    pub fn cause(&mut self, address: u64, showing: Showing) -> Cause {
+        let Showing { is_for_breakpoint, has_tested, may_be_hit, census } = showing;
         let evidence = self.evidence.entry(address).or_default();
-        if !has_tested {
-            // An ignore count may have run out, or a condition have been taken off.
-            return if evidence.filter_reads_variables.take().is_some() {
-                Site::Filtered
-            } else {
-                Site::Plain
-            };
+        let counted = census.map_or(0, |census| census.count);
+        let has_filter = census.is_some_and(|census| census.has_filter);
+        if is_for_breakpoint {
+            if !has_tested {
+                // An ignore count may have run out, or a condition have been taken off.
+                evidence.filter_reads_variables = None;
+            }
+            let is_shared = (has_tested || has_filter) && evidence.locations.max(counted) > 1;
+            return if is_shared { Cause::Condition } else { Cause::Breakpoint };
         }
-        if evidence.locations.max(counted) > 1 { Site::Shared } else { Site::Filtered }
+        let has_dprintf = census.is_some() && counted < evidence.locations.max(1);
+        if has_filter || has_dprintf || !may_be_hit || evidence.filter_reads_variables.is_some() {
+            Cause::Unknown
+        } else if has_tested {
+            Cause::Condition
+        } else {
+            Cause::Breakpoint
+        }
     }
 
     /// gdb resumes threads, so the breakpoints that are out have been deleted, apart from those that

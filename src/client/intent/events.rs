@@ -22,7 +22,9 @@ pub enum Event {
     /// gdb has asked which lane a wave's thread shows.
     LaneRead(ThreadId),
     /// gdb has moved the PC of a wave's thread away from the wave's code.
-    PcWritten(ThreadId),
+    Displaced(ThreadId),
+    /// gdb has moved the PC of a displaced wave back.
+    Restored(ThreadId),
     BreakpointInserted(Pid, u64),
     BreakpointRemoved(Pid, u64),
     WatchpointRemoved(u64),
@@ -88,8 +90,16 @@ impl Variable {
 pub enum Hint {
     /// The script is there, and will say the other things.
     Loaded,
-    /// gdb has shown the user this thread's stop, at an address with at least so many breakpoints.
-    Shown(ThreadId, usize),
+    /// gdb has shown the user this thread's stop.
+    Shown(ThreadId, Census),
     /// The user has just made a watchpoint.
     NewWatchpoint,
+}
+
+/// The breakpoints that the script finds at a stop's address. gdb hides a `dprintf` from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Census {
+    pub count: usize,
+    /// One of them has an ignore count or a `stop` method.
+    pub has_filter: bool,
 }

@@ -15,7 +15,7 @@ mod stop_shown;
 mod traces;
 mod watches;
 
-pub use events::{Event, Hint, Read, ReadKind, Variable};
+pub use events::{Census, Event, Hint, Read, ReadKind, Variable};
 pub use resumes::{Intent, ShownStop, StepMeaning};
 
 use crate::debugger::{Action, Removal, ResumeKind, Selector, StopReason};
@@ -49,7 +49,7 @@ impl IntentTracker {
             Event::Stopped { reason, .. } if !self.stops.is_non_stop() => {
                 self.last_resume.note_stop(*reason == StopReason::Libraries);
             }
-            Event::PcWritten(thread) => self.steps.note_displaced(*thread),
+            Event::Displaced(thread) => self.steps.note_displaced(*thread),
             Event::Read(Read { address, length, kind, .. }) => {
                 let is_code_byte = *length == 1 && matches!(kind, ReadKind::Code { .. });
                 self.is_decoding =
@@ -121,10 +121,14 @@ impl IntentTracker {
             {
                 let is_out = self.breakpoints.is_out(thread.pid, pc);
                 let is_all_stop = !self.stops.is_non_stop();
-                intent.steps.push((
-                    thread,
-                    self.steps.meaning(thread, &action.goal, pc, is_out, is_all_stop),
-                ));
+                let meaning = self.steps.meaning(thread, &action.goal, pc, is_out, is_all_stop);
+                // A step-over that follows a stop which gdb has passed over is gdb's own.
+                let is_own = matches!(meaning, StepMeaning::OverBreakpoint(_))
+                    && !intent.shown.iter().any(|stop| stop.thread == thread);
+                if !is_own {
+                    self.stops.note_user_step(thread);
+                }
+                intent.steps.push((thread, meaning));
             }
         }
         if intent.actions.iter().any(|action| !matches!(action.goal, ResumeKind::Stop(_))) {
@@ -137,16 +141,14 @@ impl IntentTracker {
     }
 
     fn take_verdict(&mut self, verdict: Verdict, intent: &mut Intent) {
-        let Verdict { thread, is_shown, breakpoint, has_tested, has_tested_lane, counted } =
-            verdict;
+        let Verdict { thread, is_shown, breakpoint, showing, has_tested_lane } = verdict;
         if is_shown {
-            let site =
-                breakpoint.map(|address| self.breakpoints.site(address, has_tested, counted));
-            intent.shown.push(ShownStop { thread, site: site.unwrap_or_default() });
+            let cause = breakpoint.map(|address| self.breakpoints.cause(address, showing));
+            intent.shown.push(ShownStop { thread, cause: cause.unwrap_or_default() });
             return;
         }
         if let Some(address) = breakpoint {
-            self.breakpoints.note_passed_hit(address, has_tested);
+            self.breakpoints.note_passed_hit(address, showing.has_tested);
         }
         if has_tested_lane {
             intent.failed_in_lane.push(thread);

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::debugger::{Action, ResumeKind, Site};
+use crate::debugger::{Action, Cause, ResumeKind};
 use crate::host::{Pid, ThreadId};
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -52,7 +52,7 @@ impl Intent {
 pub struct ShownStop {
     pub thread: ThreadId,
     /// What gdb has at the address of the stop.
-    pub site: Site,
+    pub cause: Cause,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -10,11 +10,15 @@
 //!
 //! In non-stop mode without displaced stepping gdb also reads the list while it halts the other
 //! threads for a step over a breakpoint, and once more to restart them. Those lists do not count.
+//!
+//! With displaced stepping, a stop that gdb has passed over may wait for its turn at a step-over,
+//! and an IDE's list meanwhile looks just like gdb's. A list that comes while any wave is displaced
+//! therefore counts only once the stop has been left out of a turn.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::breakpoints::Breakpoints;
-use super::events::{Event, Hint, Read, ReadKind};
+use super::breakpoints::{Breakpoints, Showing};
+use super::events::{Census, Event, Hint, Read, ReadKind};
 use crate::debugger::{Action, ResumeKind, StopReason};
 use crate::host::ThreadId;
 
@@ -25,18 +29,21 @@ pub struct Verdict {
     pub is_shown: bool,
     /// The address of the breakpoint at which a wave has stopped.
     pub breakpoint: Option<u64>,
-    /// gdb has read variables in order to decide whether to show the stop.
-    pub has_tested: bool,
-    /// Some of those variables were the lane's own.
+    pub showing: Showing,
+    /// gdb has read the lane's own variables in order to decide whether to show the stop.
     pub has_tested_lane: bool,
-    /// How many breakpoints the script has counted at the stop.
-    pub counted: usize,
 }
 
 /// What gdb has done since it was sent a stop.
 #[derive(Clone, Copy, Debug, Default)]
 struct Signs {
+    /// How many stops have been sent before this one.
+    number: u64,
     breakpoint: Option<u64>,
+    /// The stop is a hit, and cannot have ended a step of the user's.
+    is_for_breakpoint: bool,
+    /// The stop is a wave's, at a watchpoint.
+    is_watch_hit: bool,
     has_tested: bool,
     has_tested_lane: bool,
     is_listed: bool,
@@ -44,8 +51,12 @@ struct Signs {
     had_others_in: bool,
     has_removed_others: bool,
     has_read_after_list: bool,
-    /// If the script has said that the stop was shown, how many breakpoints it has counted.
-    hint: Option<usize>,
+    /// The thread may be waiting for its turn at a displaced step.
+    may_be_queued: bool,
+    /// gdb has begun a displaced step that no command of the user's can have asked for.
+    is_stepped_over: bool,
+    /// What the script has said, if the stop was shown.
+    hint: Option<Census>,
 }
 
 /// How far gdb has got with halting all threads for a step over a breakpoint, in non-stop mode.
@@ -67,6 +78,13 @@ pub struct Stops {
     has_script: bool,
     /// In all-stop mode there is at most one.
     open: BTreeMap<ThreadId, Signs>,
+    count: u64,
+    /// The threads whose next stop may end a step of the user's.
+    stepped: BTreeSet<ThreadId>,
+    /// gdb has read the frame's arguments for the last hit that it has shown.
+    prints_arguments: bool,
+    /// The waves whose PC gdb has moved to a copy of an instruction.
+    displaced: BTreeSet<ThreadId>,
     halt: Halt,
     thread_events: bool,
     /// gdb leaves its breakpoints in at a stop, as with `breakpoint always-inserted`.
@@ -100,6 +118,10 @@ impl Stops {
             && actions.iter().any(|action| matches!(action.goal, ResumeKind::Stop(_)))
     }
 
+    pub fn note_user_step(&mut self, thread: ThreadId) {
+        self.stepped.insert(thread);
+    }
+
     /// `breakpoints` is as it was before the event.
     pub fn observe(&mut self, event: &Event, breakpoints: &Breakpoints) {
         match *event {
@@ -122,10 +144,23 @@ impl Stops {
                 {
                     let is_hit = matches!(reason, StopReason::Breakpoint { .. });
                     let breakpoint = pc.filter(|pc| is_hit || breakpoints.is_in(thread.pid, *pc));
-                    self.open.insert(thread, Signs { breakpoint, ..Signs::default() });
+                    self.count += 1;
+                    let is_for_breakpoint = !self.stepped.remove(&thread) && is_hit;
+                    let is_watch_hit = pc.is_some() && matches!(reason, StopReason::Watch { .. });
+                    let signs = Signs {
+                        number: self.count,
+                        breakpoint,
+                        is_for_breakpoint,
+                        is_watch_hit,
+                        ..Signs::default()
+                    };
+                    self.open.insert(thread, signs);
                 }
             }
             Event::ThreadList => self.note_list(breakpoints),
+            Event::Displaced(thread) => self.note_displaced(thread),
+            Event::Restored(thread) => _ = self.displaced.remove(&thread),
+            Event::ProgramEnded(pid) => self.displaced.retain(|thread| thread.pid != pid),
             Event::Read(Read { thread, kind, .. }) => {
                 self.keeps_breakpoints |= self.has_inserted;
                 match kind {
@@ -143,10 +178,10 @@ impl Stops {
             Event::Interrupt => self.is_interrupted_since_list = true,
             Event::Hint(ref hint) => {
                 self.has_script = true;
-                if let Hint::Shown(thread, count) = hint
+                if let Hint::Shown(thread, census) = hint
                     && let Some(signs) = self.open.get_mut(thread)
                 {
-                    signs.hint = Some(*count);
+                    signs.hint = Some(*census);
                 }
             }
             _ => {}
@@ -161,6 +196,7 @@ impl Stops {
                 Halt::None | Halt::Halted | Halt::Ready => self.halt = Halt::None,
             }
         }
+        let keeps_breakpoints = self.keeps_breakpoints_in();
         for (thread, signs) in &mut self.open {
             let is_test_due =
                 signs.breakpoint.and_then(|it| breakpoints.filter_reads_variables(it));
@@ -169,8 +205,27 @@ impl Stops {
                 continue;
             } else if !signs.is_listed {
                 signs.is_listed = true;
+                signs.may_be_queued = !self.displaced.is_empty();
                 signs.had_others_in = breakpoints.has_any_but(thread.pid, signs.breakpoint);
                 self.is_interrupted_since_list = false;
+            } else if !keeps_breakpoints
+                && signs.breakpoint.is_some_and(|at| breakpoints.is_in(thread.pid, at))
+            {
+                // The first list was a `stop` method's, and so were the reads since.
+                signs.has_tested |= std::mem::take(&mut signs.has_read_after_list);
+            }
+        }
+    }
+
+    /// gdb steps over breakpoints in the order of the stops, so no earlier one is still waiting.
+    fn note_displaced(&mut self, thread: ThreadId) {
+        self.displaced.insert(thread);
+        let Some(signs) = self.open.get_mut(&thread) else { return };
+        signs.is_stepped_over = !signs.is_listed || signs.may_be_queued;
+        let number = signs.number;
+        if signs.is_stepped_over {
+            for earlier in self.open.values_mut().filter(|other| other.number < number) {
+                earlier.may_be_queued = false;
             }
         }
     }
@@ -202,6 +257,10 @@ impl Stops {
         breakpoints: &Breakpoints,
     ) -> Vec<Verdict> {
         if actions.iter().all(|action| matches!(action.goal, ResumeKind::Stop(_))) {
+            // gdb shows any stop of a thread that the user has interrupted.
+            for (thread, signs) in self.open.iter_mut().filter(|_| !self.thread_events) {
+                signs.is_for_breakpoint &= Action::for_thread(actions, *thread).is_none();
+            }
             return Vec::new();
         }
         let steps_alone = actions.iter().all(|action| action.goal == ResumeKind::Step);
@@ -213,6 +272,11 @@ impl Stops {
                 || (Some(*thread) != in_flight && Action::for_thread(actions, *thread).is_some())
         };
         let closed = Vec::from_iter(self.open.extract_if(.., is_over));
+        if self.displaced.is_empty() {
+            for signs in self.open.values_mut() {
+                signs.may_be_queued = false;
+            }
+        }
         for (_, signs) in
             closed.iter().filter(|(_, signs)| signs.had_others_in && !self.is_non_stop)
         {
@@ -222,32 +286,45 @@ impl Stops {
                 self.keeps_breakpoints = true;
             }
         }
-        let verdict = |(thread, signs): (ThreadId, Signs)| {
-            let is_shown = self.is_shown(&signs, breakpoints);
-            Verdict {
-                thread,
-                is_shown,
-                breakpoint: signs.breakpoint,
-                has_tested: signs.has_tested || (!is_shown && signs.has_read_after_list),
-                has_tested_lane: signs.has_tested_lane,
-                counted: signs.hint.unwrap_or(0),
-            }
+        if !self.is_non_stop {
+            self.stepped.clear();
+        }
+        closed.into_iter().map(|(thread, signs)| self.judge(thread, &signs, breakpoints)).collect()
+    }
+
+    fn judge(&mut self, thread: ThreadId, signs: &Signs, breakpoints: &Breakpoints) -> Verdict {
+        let is_shown = self.is_shown(signs, breakpoints);
+        if is_shown && signs.is_for_breakpoint && signs.breakpoint.is_some() {
+            self.prints_arguments = signs.has_read_after_list;
+        }
+        let showing = Showing {
+            is_for_breakpoint: signs.is_for_breakpoint,
+            has_tested: signs.has_tested || (!is_shown && signs.has_read_after_list),
+            may_be_hit: signs.hint.is_some() || signs.has_read_after_list || !self.prints_arguments,
+            census: signs.hint,
         };
-        closed.into_iter().map(verdict).collect()
+        let Signs { breakpoint, has_tested_lane, .. } = *signs;
+        Verdict { thread, is_shown, breakpoint, showing, has_tested_lane }
     }
 
     fn is_shown(&self, signs: &Signs, breakpoints: &Breakpoints) -> bool {
-        let Some(address) = signs.breakpoint else { return signs.is_listed };
         if signs.hint.is_some() {
-            true
-        } else if !signs.is_listed || (self.has_script && self.keeps_breakpoints_in()) {
+            return true;
+        }
+        let Some(address) = signs.breakpoint else {
+            // In non-stop mode the list may have been for another thread's stop.
+            let needs_frame = signs.is_watch_hit && self.is_non_stop;
+            return signs.is_listed
+                && (!needs_frame || (signs.has_read_after_list && !self.has_script));
+        };
+        if !signs.is_listed || (self.has_script && self.keeps_breakpoints_in()) {
             false
         } else if !self.is_non_stop {
             signs.has_removed_others || !signs.had_others_in || self.keeps_breakpoints
         } else {
             let is_filtered =
                 signs.has_tested || breakpoints.filter_reads_variables(address).is_some();
-            !is_filtered || signs.has_read_after_list
+            !is_filtered || (signs.has_read_after_list && !signs.is_stepped_over)
         }
     }
 }

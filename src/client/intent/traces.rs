@@ -1,7 +1,7 @@
 //! Replays the packets of real sessions with gdb 13, 16 and 18. `scripts/ci/packet-traces` has the
 //! commands that were typed in each.
 
-use super::{Event, Hint, IntentTracker, Read, ReadKind, StepMeaning, Variable};
+use super::{Census, Event, Hint, IntentTracker, Read, ReadKind, StepMeaning, Variable};
 use crate::client::waves::is_wave;
 use crate::debugger::{Action, ResumeKind, Selector, StopReason};
 use crate::host::{Pid, ThreadId};
@@ -83,8 +83,9 @@ impl Replay {
             _ if packet.starts_with("QThreadEvents") => Event::ThreadEvents(packet.ends_with('1')),
             _ => match (packet.strip_prefix("P10="), self.selected) {
                 (Some(pc), Some(id)) if is_wave(id) && hex(pc).swap_bytes() >> 32 != GPU_CODE => {
-                    Event::PcWritten(id)
+                    Event::Displaced(id)
                 }
+                (Some(_), Some(id)) if is_wave(id) => Event::Restored(id),
                 _ => return,
             },
         };
@@ -139,7 +140,7 @@ impl Replay {
         }
         self.has_wave_stopped = false;
         let shown = intent.shown.iter().find(|stop| is_wave(stop.thread));
-        let mut note = shown.map_or("passed".into(), |stop| format!("shown {:?}", stop.site));
+        let mut note = shown.map_or("passed".into(), |stop| format!("shown {:?}", stop.cause));
         match intent.steps.first() {
             Some((_, StepMeaning::OverBreakpoint(_))) => note += ", step over",
             Some(_) => note += ", step",
@@ -171,30 +172,33 @@ const PASSED: &str = "passed, step over";
 
 #[test]
 fn a_plain_breakpoints_stop_is_shown() {
-    check("plain", &["shown Plain, step over", "passed"]);
-    check("always-inserted", &["shown Plain, step over", "passed"]);
+    check("plain", &["shown Breakpoint, step over", "passed"]);
+    check("always-inserted", &["shown Breakpoint, step over", "passed"]);
 }
 
 #[test]
 fn gdb_passes_over_lanes_until_its_condition_holds() {
     for session in ["float", "non-stop", "in-line"] {
-        check(session, &[PASSED, PASSED, "shown Filtered, step over"]);
+        check(session, &[PASSED, PASSED, "shown Breakpoint, step over"]);
     }
 }
 
 #[test]
 fn two_breakpoints_at_one_address_are_counted() {
-    check("two-floats", &[PASSED, "shown Shared, step over", "shown Shared, step over", PASSED]);
+    check(
+        "two-floats",
+        &[PASSED, "shown Condition, step over", "shown Condition, step over", PASSED],
+    );
 }
 
 #[test]
 fn a_list_that_python_asks_for_shows_no_stop() {
-    check("python-list", &[PASSED, PASSED, "shown Plain, step over"]);
+    check("python-list", &[PASSED, PASSED, "shown Breakpoint, step over"]);
 }
 
 #[test]
 fn finish_runs_a_wave_to_a_new_breakpoint() {
-    check("finish", &["shown Plain, run to a breakpoint", "shown Plain, step"]);
+    check("finish", &["shown Breakpoint, run to a breakpoint", "shown Breakpoint, step"]);
 }
 
 #[test]
@@ -210,7 +214,7 @@ fn record_is_noticed() {
 
 #[test]
 fn with_the_script_only_a_hint_shows_a_stop_in_non_stop_mode() {
-    for (hints_at_list, verdict) in [(false, PASSED), (true, "shown Shared, step over")] {
+    for (hints_at_list, verdict) in [(false, PASSED), (true, "shown Condition, step over")] {
         let mut replay = Replay::default();
         replay.tracker.observe(&Event::Hint(Hint::Loaded));
         for packet in packets(TRACES[0], "non-stop") {
@@ -218,7 +222,10 @@ fn with_the_script_only_a_hint_shows_a_stop_in_non_stop_mode() {
             if let Some(thread) =
                 replay.selected.filter(|_| hints_at_list && packet.starts_with("qXfer:threads"))
             {
-                replay.tracker.observe(&Event::Hint(Hint::Shown(thread, 2)));
+                replay.tracker.observe(&Event::Hint(Hint::Shown(
+                    thread,
+                    Census { count: 2, has_filter: false },
+                )));
             }
         }
         assert_eq!(replay.notes[..3], [PASSED, PASSED, verdict]);

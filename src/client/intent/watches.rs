@@ -10,6 +10,8 @@ use super::events::{Event, Hint, Read, ReadKind, Variable};
 
 /// The most reads in an evaluation that can be recognized.
 const MAX_READS: usize = 8;
+/// gdb finds the variables of a lane that is not in their frame below this address.
+const NULL_AREA: u64 = 1 << 21;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Access {
@@ -147,7 +149,9 @@ impl Watches {
             (found, reads.clone())
         } else if let Some(pin) = self.pins.iter().rev().find(|pin| pin.asked == asked) {
             (pin.meant, pin.reads.clone())
-        } else if let Some((meant, reads)) = self.origin_of(found) {
+        } else if let Some((meant, reads)) =
+            self.origin_of(found).or_else(|| self.unreachable_at(address))
+        {
             (meant, reads.clone())
         } else {
             (found, Vec::new())
@@ -194,6 +198,21 @@ impl Watches {
                 pairs().all(|(old, new)| old.address == new.address || is_moved(old, new));
             (is_same && pairs().any(|(old, new)| is_moved(old, new))).then_some((*last, reads))
         })
+    }
+
+    /// The local variable that gdb has failed to find, if it has come to `address` from a null base.
+    fn unreachable_at(&self, address: u64) -> Option<(Access, &Evaluation)> {
+        let is_free =
+            |pin: &&Pin| !self.pins.iter().any(|it| it.is_inserted && it.meant == pin.meant);
+        let distance = |pin: &Pin| {
+            let local =
+                pin.meant.variable.filter(|it| it.wave().is_some() && address < NULL_AREA)?;
+            Some(local.offset.wrapping_sub(address))
+        };
+        let pins = self.pins.iter().rev().filter(is_free);
+        let (_, pin) =
+            pins.filter_map(|pin| Some((distance(pin)?, pin))).min_by_key(|(it, _)| *it)?;
+        Some((pin.meant, &pin.reads))
     }
 
     /// A watchpoint that is not set while threads run has been deleted.

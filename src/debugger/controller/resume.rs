@@ -281,7 +281,7 @@ impl Controller {
         let code = process.sites.borrow().read_code(host, id.pid, range.start, &mut code);
         let runs = code.is_some_and(|code| host.run_in_range(id, range.start, code));
         if runs && let Some(thread) = process.thread_mut(id.tid) {
-            log::debug!("{id}: runs freely in {range:#x?}");
+            log::debug!("{id}: runs freely in {range:x?}");
             thread.set_state(ThreadState::Running);
         }
         runs

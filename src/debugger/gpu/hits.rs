@@ -58,16 +58,16 @@ impl Culprits {
     }
 }
 
-/// What the client knows of its breakpoints at an address for which it has given no conditions.
+/// What is known of why the client has shown a stop at a breakpoint's address.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Site {
-    /// Every breakpoint there stops every lane.
+pub enum Cause {
+    /// A breakpoint has stopped the lane, and so has every other there that has no condition.
+    Breakpoint,
+    /// A breakpoint has stopped the lane, but only a condition that holds can say which.
+    Condition,
+    /// The client may have passed over its breakpoints, and stopped for another reason.
     #[default]
-    Plain,
-    /// There is one breakpoint, and the client passes over some of its hits.
-    Filtered,
-    /// There are several, and the client passes over some hits of at least one.
-    Shared,
+    Unknown,
 }
 
 /// An arrival of which the client has just been given one lane to test.
@@ -85,10 +85,11 @@ pub struct ReportedHit {
 impl ReportedHit {
     /// The breakpoints that have caused the stop, given that the user has seen it. Where that
     /// cannot be told there are none, since a second stop is better than a lost one.
-    pub fn culprits(&self, site: Site) -> Option<Culprits> {
-        if self.breakpoint.conditions.is_empty() {
-            let is_known = site == Site::Plain || (site == Site::Filtered && self.is_cause);
-            return is_known.then_some(Culprits::All);
+    pub fn culprits(&self, cause: Cause) -> Option<Culprits> {
+        if cause == Cause::Unknown {
+            return None;
+        } else if self.breakpoint.conditions.is_empty() {
+            return (cause == Cause::Breakpoint).then_some(Culprits::All);
         }
         let first = self.holding.first()?;
         let is_known = self.holding.iter().all(|test| test == first);
@@ -111,7 +112,7 @@ mod tests {
         numbers.iter().map(|number| Expression([*number].into())).collect()
     }
 
-    fn hit(conditions: &[u8], holding: &[u8], is_cause: bool) -> ReportedHit {
+    fn hit(conditions: &[u8], holding: &[u8]) -> ReportedHit {
         let breakpoint =
             Breakpoint { conditions: tests(conditions).into(), ..Breakpoint::default() };
         ReportedHit {
@@ -119,13 +120,13 @@ mod tests {
             untested: LaneMask(6),
             breakpoint,
             holding: tests(holding),
-            is_cause,
+            is_cause: true,
         }
     }
 
     /// The conditions that the other lanes meet after the stop has been seen.
-    fn left(hit: ReportedHit, site: Site) -> Option<Vec<Expression>> {
-        let left = match hit.culprits(site) {
+    fn left(hit: ReportedHit, cause: Cause) -> Option<Vec<Expression>> {
+        let left = match hit.culprits(cause) {
             Some(culprits) => culprits.remove_from(&hit.breakpoint)?,
             None => hit.breakpoint,
         };
@@ -134,17 +135,17 @@ mod tests {
 
     #[test]
     fn each_conditional_breakpoint_stops_once_in_a_wave() {
-        assert_eq!(left(hit(&[1], &[1], true), Site::Plain), None);
-        assert_eq!(left(hit(&[1, 2], &[1], true), Site::Plain), Some(tests(&[2])));
-        assert_eq!(left(hit(&[1, 2], &[1, 2], true), Site::Plain), Some(tests(&[1, 2])));
-        assert_eq!(left(hit(&[1], &[], false), Site::Plain), Some(tests(&[1])));
+        assert_eq!(left(hit(&[1], &[1]), Cause::Condition), None);
+        assert_eq!(left(hit(&[1, 2], &[1]), Cause::Condition), Some(tests(&[2])));
+        assert_eq!(left(hit(&[1, 2], &[1, 2]), Cause::Condition), Some(tests(&[1, 2])));
+        assert_eq!(left(hit(&[1], &[]), Cause::Condition), Some(tests(&[1])));
     }
 
     #[test]
     fn lanes_stay_due_where_the_client_may_have_stopped_for_another_reason() {
-        assert_eq!(left(hit(&[], &[], false), Site::Plain), None);
-        assert_eq!(left(hit(&[], &[], true), Site::Filtered), None);
-        assert_eq!(left(hit(&[], &[], false), Site::Filtered), Some(Vec::new()));
-        assert_eq!(left(hit(&[], &[], true), Site::Shared), Some(Vec::new()));
+        assert_eq!(left(hit(&[], &[]), Cause::Breakpoint), None);
+        assert_eq!(left(hit(&[], &[]), Cause::Condition), Some(Vec::new()));
+        assert_eq!(left(hit(&[], &[]), Cause::Unknown), Some(Vec::new()));
+        assert_eq!(left(hit(&[1], &[1]), Cause::Unknown), Some(tests(&[1])));
     }
 }

@@ -33,7 +33,7 @@ use std::time::Duration;
 
 pub use breakpoints::Removal;
 pub use code::{CodeObjects, LoadState, Source};
-pub use hits::Site;
+pub use hits::Cause;
 pub use inspector::Inspector;
 pub use memory::Access;
 pub use router::Viewer;

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 use super::breakpoints::Breakpoints;
 use super::conditions::candidates;
 use super::device_control::DeviceState;
-use super::hits::{Culprits, Hit, Site};
+use super::hits::{Cause, Culprits, Hit};
 use super::inspector::Inspector;
 use super::request::Request;
 use super::schedule::{Command, Schedule, Untracked};
@@ -151,11 +151,11 @@ impl RunControl {
 
     /// The user has seen a wave's last stop. The focus stays, and the breakpoint that has caused the
     /// stop is done with the wave.
-    pub fn accept_stop(&mut self, wave: WaveId, site: Site) {
+    pub fn accept_stop(&mut self, wave: WaveId, cause: Cause) {
         let Some(tracked) = self.waves.get_mut(wave) else { return };
         tracked.home_lane = None;
         let Some(hit) = &mut tracked.hit else { return };
-        let Some(culprits) = hit.culprits(site) else { return };
+        let Some(culprits) = hit.culprits(cause) else { return };
         match culprits.remove_from(&hit.breakpoint) {
             Some(left) => hit.breakpoint = left,
             None => hit.untested = LaneMask(0),

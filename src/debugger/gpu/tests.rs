@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::{Gpu, Life, Removal, Site};
+use super::{Cause, Gpu, Life, Removal};
 use crate::debugger::{
     Action, Breakpoint, Description, Expression, Resumption, Selector, StopReason, WaveResume,
 };
@@ -112,9 +112,9 @@ fn a_hit_that_is_passed_over_comes_again_in_each_lane() {
 fn a_stop_that_was_seen_leaves_the_other_breakpoints_lanes_due() {
     let mut rig = Rig::new(false, &[1, 3]);
     assert_eq!(rig.hit(&[FIRST]), Some((FIRST, 1, HIT)));
-    rig.gpu.control.accept_stop(FIRST, Site::Plain);
+    rig.gpu.control.accept_stop(FIRST, Cause::Breakpoint);
     assert_eq!(rig.step_over(FIRST), Some((FIRST, 3, HIT)));
-    rig.gpu.control.accept_stop(FIRST, Site::Plain);
+    rig.gpu.control.accept_stop(FIRST, Cause::Breakpoint);
     assert_eq!(rig.step_over(FIRST), None);
 }
 
@@ -127,7 +127,7 @@ fn an_interrupt_between_two_lanes_loses_neither() {
     assert!(rig.gpu.has_report(&rig.host));
     assert_eq!(rig.gpu.interrupt(), Some(FIRST));
     rig.gpu.stop();
-    rig.gpu.control.accept_stop(FIRST, Site::Plain);
+    rig.gpu.control.accept_stop(FIRST, Cause::Breakpoint);
     assert_eq!(rig.step_over(FIRST), Some((FIRST, 1, HIT)));
 }
 
@@ -141,7 +141,7 @@ fn a_step_that_ends_on_a_breakpoint_leaves_the_other_lanes_due() {
     assert_eq!(rig.running(), Some(Waves::Only(vec![FIRST])), "the stepped wave runs alone");
     rig.device.stop(&[FIRST], AT, &Reason::Stepped);
     assert_eq!(rig.next(), Some((FIRST, 0, StopReason::Stepped)));
-    rig.gpu.control.accept_stop(FIRST, Site::Plain);
+    rig.gpu.control.accept_stop(FIRST, Cause::Breakpoint);
     assert_eq!(rig.step_over(FIRST), Some((FIRST, 2, HIT)));
 }
 
@@ -158,7 +158,7 @@ fn a_deleted_breakpoints_pending_hits_are_dropped() {
 fn step_into_barrier(threads: &[u8], resumes_all: bool) -> (Rig, Option<(WaveId, u8, StopReason)>) {
     let mut rig = Rig::new(false, threads);
     rig.hit(&[FIRST, MATE]);
-    rig.gpu.control.accept_stop(FIRST, Site::Plain);
+    rig.gpu.control.accept_stop(FIRST, Cause::Breakpoint);
     rig.gpu.control.begin_command(Some(FIRST));
     assert_eq!(rig.resume(resumes_all, Some((FIRST, WaveResume::Step(AT..AT + 8)))), None);
     assert_eq!(rig.stall_at_barrier(), None);
@@ -179,6 +179,7 @@ fn a_barrier_loses_no_hit_of_another_breakpoint() {
     assert_eq!(step_into_barrier(&[1, 6], true).1, Some((MATE, 2, HIT)));
     let (mut rig, report) = step_into_barrier(&[1, 6], false);
     assert_eq!(report, Some((FIRST, 1, StopReason::Halted)));
+    rig.gpu.control.begin_command(Some(FIRST));
     assert_eq!(rig.resume(true, None), Some((MATE, 2, HIT)));
 }
 
@@ -204,7 +205,7 @@ fn in_non_stop_mode_the_other_waves_go_on_and_hits_come_one_at_a_time() {
 fn a_lost_device_ends_the_step_that_the_client_waits_for() {
     let mut rig = Rig::new(false, &[]);
     rig.hit(&[FIRST]);
-    rig.gpu.control.accept_stop(FIRST, Site::Plain);
+    rig.gpu.control.accept_stop(FIRST, Cause::Breakpoint);
     rig.gpu.control.set_focus(FIRST, Lane(3));
     assert_eq!(rig.step_over(FIRST), None);
     rig.device.lose();

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::Mode;
 use super::kernel::{self, ENTRY_LINE, ITEMS, Moment, STATEMENT_LINES};
 use crate::support::random::Random;
 
@@ -71,6 +72,15 @@ pub enum Kind {
     Ignored,
 }
 
+impl Kind {
+    /// Whether gdb's packets alone cannot tell a breakpoint of this kind from a plain one.
+    fn needs_script(self, mode: Mode, line: usize, others: &[Breakpoint]) -> bool {
+        let mut neighbours = others.iter().filter(|other| other.line == line);
+        (self == Self::Python && mode.non_stop)
+            || neighbours.any(|other| self == Self::Ignored || other.kind == Self::Ignored)
+    }
+}
+
 #[derive(Debug)]
 pub struct Breakpoint {
     pub kind: Kind,
@@ -79,6 +89,10 @@ pub struct Breakpoint {
     /// gdb's number for the breakpoint.
     pub number: usize,
     pub is_deleted: bool,
+    /// A step has ended on the first hit, which only the script could have told from a stop.
+    pub is_mistakable: bool,
+    /// Other lanes of a wave that has stopped here may stop too.
+    pub may_repeat: bool,
     hits: BTreeSet<Moment>,
     /// Arrivals from which the user stepped a wave by hand, and so has seen without a hit.
     stepped_from: Vec<Moment>,
@@ -87,11 +101,21 @@ pub struct Breakpoint {
 impl Breakpoint {
     fn new(kind: Kind, line: usize, condition: Condition) -> Self {
         let (hits, stepped_from) = Default::default();
-        Self { kind, line, condition, number: 0, is_deleted: false, hits, stepped_from }
+        Self {
+            kind,
+            line,
+            condition,
+            number: 0,
+            is_deleted: false,
+            is_mistakable: false,
+            may_repeat: false,
+            hits,
+            stepped_from,
+        }
     }
 
     /// One breakpoint at the kernel's entry, and a few after it, which often share a line.
-    pub fn random_set(random: &mut Random) -> Vec<Self> {
+    pub fn random_set(random: &mut Random, mode: Mode) -> Vec<Self> {
         let item = random.below(ITEMS);
         let mut set = vec![Self::new(Kind::Conditional, ENTRY_LINE, Condition::Items(item, item))];
         let mut line = 0;
@@ -106,6 +130,9 @@ impl Breakpoint {
                 kind = None;
             }
             let kind = kind.unwrap_or(Kind::Conditional);
+            if !mode.has_script && kind.needs_script(mode, line, &set) {
+                continue;
+            }
             let condition = match kind {
                 Kind::Conditional => Condition::random(random, line),
                 Kind::Dprintf if random.below(3) == 0 => Condition::random(random, line),
@@ -133,6 +160,17 @@ impl Breakpoint {
 
     pub fn has_hit_wave(&self, at: Moment, width: usize) -> bool {
         self.hits.iter().any(|hit| wave_arrival(*hit, width) == wave_arrival(at, width))
+    }
+
+    /// A step has ended on this line, with no script, and gdb has counted so many hits by then.
+    pub fn note_step_to(&mut self, line: usize, count: usize) {
+        let is_silent = match self.kind {
+            Kind::Dprintf => {
+                matches!(self.condition, Condition::Items(..) | Condition::Spaced { .. })
+            }
+            kind => kind == Kind::Ignored,
+        };
+        self.is_mistakable |= is_silent && line == self.line && count == 1;
     }
 
     pub fn note_step_from(&mut self, at: Moment) {

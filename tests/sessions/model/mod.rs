@@ -9,6 +9,8 @@
 //! - A watchpoint reports each access to its own copy, with the lane that made it in focus.
 //! - A variable, or an address that was saved, shows its own lane's value.
 //!
+//! The cases that the manual lists as needing the script are judged only with it.
+//!
 //! `WAVESTUB_TEST_SEEDS` says how many sessions each mode plays, from `WAVESTUB_TEST_SEED` on. A
 //! seed fixes the breakpoints and the choices, but not the moment at which an interrupt arrives.
 

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::breakpoints::{Breakpoint, Kind};
+use super::breakpoints::{Breakpoint, Condition, Kind};
 use super::connection::{Connection, Stop, find, number, numbers};
 use super::kernel::{self, BLOCK_SIZE, ENTRY_LINE, FILE, FIRST_BARRIER_LINE, ITEMS, Moment};
 use super::watchpoints::{Target, Watchpoint};
@@ -31,6 +31,15 @@ struct Focus {
     moment: Option<Moment>,
 }
 
+/// A step that is under way.
+#[derive(Clone, Copy)]
+struct Step {
+    /// The work-item that the step follows.
+    item: usize,
+    /// The line in which a step by instruction has begun.
+    instruction_in: Option<usize>,
+}
+
 pub struct Player<'a> {
     gdb: Connection<'a>,
     mode: Mode,
@@ -43,8 +52,8 @@ pub struct Player<'a> {
     watchpoints: Vec<Watchpoint>,
     /// The threads that wait to be resumed. In all-stop mode it is only the selected one.
     stopped: Vec<usize>,
-    /// The work-item that each stepping thread follows.
-    stepping: HashMap<usize, usize>,
+    /// By thread.
+    stepping: HashMap<usize, Step>,
     /// The last `sum` that each work-item has shown.
     last_sums: [usize; ITEMS],
     /// The work-item whose `sum` is at the address in `$saved`.
@@ -60,7 +69,7 @@ impl<'a> Player<'a> {
         totals: &'a mut Totals,
     ) -> Self {
         Self {
-            breakpoints: Breakpoint::random_set(&mut random),
+            breakpoints: Breakpoint::random_set(&mut random, mode),
             gdb,
             mode,
             random,
@@ -185,7 +194,8 @@ impl<'a> Player<'a> {
         for breakpoint in &mut self.breakpoints {
             breakpoint.note_step_from(moment);
         }
-        self.stepping.insert(thread, focus.item);
+        let instruction_in = (how == "step-instruction").then_some(focus.line);
+        self.stepping.insert(thread, Step { item: focus.item, instruction_in });
         self.resume(thread, how);
     }
 
@@ -270,10 +280,17 @@ impl<'a> Player<'a> {
 
     fn watch(&mut self, focus: &Focus, target: Target, value: usize, command: &str) {
         let due = target.accesses_after(value);
-        let is_watched = self.watchpoints.iter().any(|other| other.target == target);
+        let has_scope = !command.contains(" -l ");
+        // gdb evaluates a watchpoint with a scope in the lane in focus, and may so merge it with another.
+        let wave_of = |item| kernel::wave_start(item, self.width);
+        let is_watched = self.watchpoints.iter().any(|other| match (other.target, target) {
+            (Target::Sum(one), Target::Sum(two)) if has_scope || other.has_scope => {
+                wave_of(one) == wave_of(two)
+            }
+            (one, two) => one == two,
+        });
         if !due.is_empty() && !is_watched && self.watchpoints.len() < MAX_WATCHPOINTS {
             let number = self.gdb.insert(&focus.place, command);
-            let has_scope = !command.contains(" -l ");
             self.watchpoints.push(Watchpoint { number, target, has_scope, due });
         }
     }
@@ -296,24 +313,25 @@ impl<'a> Player<'a> {
         let active = Vec::from_iter(items.filter(|other| mask >> (other - start) & 1 == 1));
 
         let mut focus = Focus { place, item, line, active, moment: None };
+        // With no script, to read `sum` twice in a row and then resume would be to watch it anew.
+        self.check_saved_pointer(&focus);
         if line >= ENTRY_LINE {
             focus.moment = self.check_variables(&focus);
         }
-        self.check_saved_pointer(&focus);
         Some(focus)
     }
 
     fn check_variables(&mut self, focus: &Focus) -> Option<Moment> {
         let Focus { item, line, .. } = *focus;
         let is_active = focus.active.contains(&item);
-        let Some(values) = self.gdb.evaluate(&focus.place, "{i, turn, sum}") else {
+        let Some(values) = self.gdb.evaluate(&focus.place, "{i, sum, turn}") else {
             assert!(!is_active, "the variables of item {item} are refused, though it is active");
             return None;
         };
-        let is_right = kernel::run(item).iter().any(|at| values == [at.item, at.turn, at.sum]);
-        assert!(is_right, "item {item} shows i, turn and sum as {values:?}");
-        self.check_sum(item, values[2]);
-        is_active.then_some(Moment { item, line, turn: values[1], sum: values[2] })
+        let is_right = kernel::run(item).iter().any(|at| values == [at.item, at.sum, at.turn]);
+        assert!(is_right, "item {item} shows i, sum and turn as {values:?}");
+        self.check_sum(item, values[1]);
+        is_active.then_some(Moment { item, line, sum: values[1], turn: values[2] })
     }
 
     /// The address may be refused from another wave, for its own may be running or gone.
@@ -343,6 +361,13 @@ impl<'a> Player<'a> {
         self.stopped.push(thread);
         let focus = self.look(thread);
 
+        if let Some(focus) = focus.as_ref().filter(|_| followed.is_some() && !self.mode.has_script)
+        {
+            for breakpoint in &mut self.breakpoints {
+                breakpoint.note_step_to(focus.line, self.gdb.hit_count(breakpoint.number));
+            }
+        }
+
         let breakpoints = (0..self.breakpoints.len()).filter(|index| {
             let breakpoint = &self.breakpoints[*index];
             breakpoint.stops() && stop.counted.contains(&breakpoint.number)
@@ -359,7 +384,7 @@ impl<'a> Player<'a> {
             self.judge_watchpoint(index, record, moment);
         }
         for index in breakpoints {
-            self.judge_breakpoint(index, moment);
+            self.judge_breakpoint(index, moment, followed.is_some());
         }
         if moment.line == ENTRY_LINE && self.random.below(3) == 0 {
             self.watch_reads(&focus);
@@ -367,18 +392,20 @@ impl<'a> Player<'a> {
     }
 
     /// Judges a stop that is no hit.
-    fn judge_other(&mut self, record: &str, followed: Option<usize>, focus: Option<&Focus>) {
+    fn judge_other(&mut self, record: &str, followed: Option<Step>, focus: Option<&Focus>) {
         match (find(record, "reason"), find(record, "signal-name")) {
             (Some("signal-received"), Some("SIGINT" | "0")) if self.was_interrupted => {
                 self.totals.interrupts += 1;
             }
             (Some("end-stepping-range"), _) => {
-                let followed = followed.expect("a step has ended that nobody asked for");
+                let Step { item: followed, instruction_in } =
+                    followed.expect("a step has ended that nobody asked for");
                 if let Some(Focus { item, line, active, .. }) = focus {
                     // gdb ends a step at any new line at which it is asked about a breakpoint,
-                    // also in a branch that the followed lane sits out.
+                    // also in a branch that the followed lane sits out, and `stepi` at any such question.
                     let has_breakpoint = self.breakpoints.iter().any(|it| it.line == *line);
-                    let may_move = has_breakpoint && !active.contains(&followed);
+                    let may_move = has_breakpoint
+                        && (!active.contains(&followed) || instruction_in == Some(*line));
                     let is_right = *item == followed || may_move;
                     assert!(is_right, "a step of item {followed} has ended in item {item}");
                 }
@@ -388,12 +415,17 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn judge_breakpoint(&mut self, index: usize, at: Moment) {
+    fn judge_breakpoint(&mut self, index: usize, at: Moment, is_stepped: bool) {
         let is_alone = self.breakpoints.iter().filter(|other| other.line == at.line).count() == 1;
         let breakpoint = &mut self.breakpoints[index];
-        let is_repeated = is_alone && breakpoint.has_hit_wave(at, self.width);
+        let is_repeated =
+            is_alone && !breakpoint.may_repeat && breakpoint.has_hit_wave(at, self.width);
         assert!(!is_repeated, "{} has stopped again at {at:?}", breakpoint.name());
         breakpoint.hit(at);
+        // A stop that may have had another cause leaves the wave's other lanes due.
+        let is_in_doubt =
+            is_stepped || (self.mode.non_stop && (!self.mode.has_script || self.was_interrupted));
+        breakpoint.may_repeat |= is_in_doubt && breakpoint.condition != Condition::Always;
         self.totals.breakpoint_stops += 1;
     }
 
@@ -428,7 +460,7 @@ impl<'a> Player<'a> {
             breakpoint.hit(Moment { item, line: breakpoint.line, turn, sum });
             self.totals.printed += 1;
         }
-        for breakpoint in self.breakpoints.iter().filter(|breakpoint| !breakpoint.is_deleted) {
+        for breakpoint in self.breakpoints.iter().filter(|it| !it.is_deleted && !it.is_mistakable) {
             // The server's messages go to gdb's console where gdb can take them.
             let outputs = [self.gdb.console.as_str(), server_output];
             let run_past = outputs.map(|output| waves_run_past(output, breakpoint.line));

@@ -118,7 +118,7 @@ impl Runtime {
         thread: &mut Thread,
         machine: &mut Machine,
     ) -> Answer {
-        log::trace!("{}{:#x?}", request.name, &request.words[..4]);
+        log::trace!("{}{:x?}", request.name, &request.words[..4]);
         let plain = request.name.strip_suffix("_spt");
         let (name, is_per_thread) = (plain.unwrap_or(request.name), plain.is_some());
         let mut call = Call {
