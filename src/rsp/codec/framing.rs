@@ -77,23 +77,24 @@ pub fn frame(output: &mut Vec<u8>, start: u8, body: &[u8]) {
 /// Shortens runs of one byte, as only replies may.
 pub fn compress(body: &[u8]) -> Vec<u8> {
     const BIAS: usize = 29;
-    const MOST: usize = b'~' as usize - BIAS;
-    const LEAST: usize = 3;
+    const MAX_REPEATS: usize = b'~' as usize - BIAS;
+    const MIN_REPEATS: usize = 3;
     let mut packed = Vec::with_capacity(body.len());
     let (mut done, mut probe) = (0, 0);
-    // A run that is worth shortening has two equal bytes at any `LEAST`th place.
+    // A run that is worth shortening has two equal bytes at any `MIN_REPEATS`th place.
     while probe + 1 < body.len() {
         let byte = body[probe];
         if byte != body[probe + 1] {
-            probe += LEAST;
+            probe += MIN_REPEATS;
             continue;
         }
         let start = probe - body[done..probe].iter().rev().take_while(|b| **b == byte).count();
-        let repeats = body[start + 1..].iter().take(MOST).take_while(|b| **b == byte).count();
+        let repeats =
+            body[start + 1..].iter().take(MAX_REPEATS).take_while(|b| **b == byte).count();
         // The count is written as a byte, which must not be `#` or `$`.
         let repeats = if matches!(repeats, 6 | 7) { 5 } else { repeats };
         probe = start + repeats + 1;
-        if repeats >= LEAST {
+        if repeats >= MIN_REPEATS {
             packed.extend_from_slice(&body[done..=start]);
             packed.extend([b'*', (repeats + BIAS) as u8]);
             done = probe;

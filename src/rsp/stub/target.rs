@@ -24,6 +24,7 @@ use crate::debugger::{self, Debugger, Syscalls, Watchpoint};
 use crate::gpu::Access;
 use crate::host::ThreadId;
 
+/// The debugger and the present client's view of it.
 pub struct Target {
     pub debugger: Debugger,
     pub client: Client,
@@ -32,9 +33,9 @@ pub struct Target {
     pub object: Vec<u8>,
     pub object_name: String,
     /// Why the last request failed, which gdbstub cannot pass on.
-    pub error: Option<debugger::Error>,
+    pub(super) error: Option<debugger::Error>,
     /// The size of the register last asked for, if it has no value.
-    pub unavailable: Option<usize>,
+    pub(super) unavailable: Option<usize>,
 }
 
 /// Sizes come from each process's description, so gdbstub handles registers as plain bytes.
@@ -47,7 +48,7 @@ impl Arch for AnyArch {
     type RegId = Number;
 }
 
-/// `None` is a byte of a register that has no value.
+/// The bytes of a `g` or `G` packet, with `None` in a register that has no value.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Registers(Vec<Option<u8>>);
 
@@ -91,14 +92,17 @@ impl Target {
         }
     }
 
+    /// The thread that the client has selected.
+    pub fn selected(&mut self) -> debugger::Result<ThreadId> {
+        self.client.selected(&self.debugger)
+    }
+
     fn with_thread<T>(
         &mut self,
         work: impl FnOnce(&mut Client, &mut Debugger, ThreadId) -> debugger::Result<T>,
     ) -> TargetResult<T, Self> {
-        let result = self
-            .client
-            .selected(&self.debugger)
-            .and_then(|thread| work(&mut self.client, &mut self.debugger, thread));
+        let result =
+            self.selected().and_then(|thread| work(&mut self.client, &mut self.debugger, thread));
         result.map_err(|error| {
             self.error = Some(error);
             TargetError::NonFatal
@@ -137,7 +141,7 @@ impl gdbstub::target::Target for Target {
         BaseOps::SingleThread(self)
     }
 
-    /// The session handles breakpoints.
+    /// The handlers set breakpoints, and gdbstub sees none.
     fn guard_rail_implicit_sw_breakpoints(&self) -> bool {
         true
     }
@@ -196,7 +200,7 @@ impl SingleThreadBase for Target {
         })
     }
 
-    /// Only those that have changed are written, so that `G` serves for a wave's lane too.
+    /// Writes only the registers that have changed, so that `G` serves for a wave's lane too.
     fn write_registers(&mut self, registers: &Registers) -> TargetResult<(), Self> {
         let bytes: Vec<u8> = registers.0.iter().flatten().copied().collect();
         self.with_thread(|client, debugger, thread| {

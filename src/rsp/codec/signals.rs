@@ -20,12 +20,12 @@ pub fn to_gdb(signal: Signal) -> u8 {
     }
 }
 
-/// The signal that is reported under this number.
+/// The signal that is reported under one of gdb's numbers.
 pub fn from_gdb(number: u64) -> Option<Signal> {
     (1..=64).map(Signal).find(|signal| u64::from(to_gdb(*signal)) == number)
 }
 
-/// The signal to send for this number.
+/// The signal to send for one of gdb's numbers.
 pub fn to_send(number: u64) -> Option<Signal> {
     /// Another name for SIGIO.
     const POLL: u64 = 33;

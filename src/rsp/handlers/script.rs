@@ -1,0 +1,33 @@
+//! The packets of our own that the optional gdb script sends.
+
+use super::threads::parse_thread;
+use crate::client::{Census, GpuCommand, Hint};
+use crate::logging::printable;
+use crate::rsp::codec::reply::{Failure, Reply, Required, ok, say};
+use crate::rsp::codec::text::{hex, number, numbers};
+use crate::rsp::stub::Target;
+
+/// `qwavestub.hint`: the script says what the user is doing.
+pub fn take_hint(target: &mut Target, text: &str) -> Reply {
+    let hint = match text.split_once(':').unwrap_or((text, "")) {
+        ("loaded", "") => Hint::Loaded,
+        ("shown", rest) => {
+            let (thread, census) = rest.split_once(',').required()?;
+            let [count, filters] = numbers(census).required()?;
+            let census = Census { count: count as usize, has_filter: filters > 0 };
+            Hint::Shown(parse_thread(target, thread)?, census)
+        }
+        ("watch", "") => Hint::NewWatchpoint,
+        _ => return Err(Failure::Malformed),
+    };
+    target.client.note_hint(hint);
+    ok()
+}
+
+/// `qwavestub.disassemble`: one instruction. The script cannot run a monitor command while gdb
+/// disassembles.
+pub fn disassemble(target: &mut Target, address: &str) -> Reply {
+    let command = GpuCommand::Disassemble { address: Some(number(address).required()?), count: 1 };
+    let text = target.client.gpu_command(&mut target.debugger, &command);
+    say(text.map_or("E01".into(), |text| hex(printable(&text).as_bytes())))
+}
