@@ -25,16 +25,12 @@ pub const SESSIONS: &[Session] = named![
 const MAX_FILES_OF_A_TYPE: usize = 3;
 /// The types that are tables of an API's calls, with one file for each part of the API.
 const API_TABLES: [&str; 1] = ["gpu::sim::hip::Call"];
-/// The modules whose children still form a cycle.
-const KNOWN_CYCLES: &[&str] = &["rsp"];
-/// The types that are still spread over too many files.
-const KNOWN_SPREAD_TYPES: &[&str] = &["rsp::Session"];
 
 /// The modules that have a folder for each vendor, and the list of those.
 const FAMILIES: [&str; 2] = ["gpu", "isa"];
 /// The software GPU is no vendor's: `gpu` chooses it by name.
 const SOFTWARE: &str = "sim";
-/// It is a crate of its own.
+/// The folder of the stand-in for HIP, which is a crate of its own.
 const STAND_IN: &str = "standin";
 
 /// A path from the crate's root.
@@ -283,13 +279,6 @@ fn the_source_keeps_to_them(_: &Client) -> Outcome {
     Ok(())
 }
 
-/// Fails for an offender that is not known, and for a known one that no longer offends.
-fn assert_only_known<T: std::fmt::Debug>(mut offenders: BTreeMap<String, T>, known: &[&str]) {
-    let stale = Vec::from_iter(known.iter().filter(|name| offenders.remove(**name).is_none()));
-    assert!(offenders.is_empty(), "{offenders:#?}");
-    assert!(stale.is_empty(), "take these off the list of known offenders: {stale:?}");
-}
-
 fn a_cycle_is_found_through_a_reexport(_: &Client) -> Outcome {
     let source = Source::of_texts(&[
         ("top", "pub use one::{Thing as Other};\nuse std::fmt;\npub struct Own;"),
@@ -304,7 +293,8 @@ fn a_cycle_is_found_through_a_reexport(_: &Client) -> Outcome {
 }
 
 fn sibling_modules_form_no_cycle(_: &Client) -> Outcome {
-    assert_only_known(Source::new(modules(&root().join("src"), &[])).cycles(), KNOWN_CYCLES);
+    let cycles = Source::new(modules(&root().join("src"), &[])).cycles();
+    assert!(cycles.is_empty(), "{cycles:#?}");
     Ok(())
 }
 
@@ -325,7 +315,7 @@ fn methods_are_counted_by_type(_: &Client) -> Outcome {
 
 fn no_type_is_spread_over_many_files(_: &Client) -> Outcome {
     let mut types = Source::new(modules(&root().join("src"), &[])).homes_of_types();
-    types.retain(|_, homes| homes.len() > MAX_FILES_OF_A_TYPE);
-    assert_only_known(types, &[&API_TABLES[..], KNOWN_SPREAD_TYPES].concat());
+    types.retain(|name, homes| homes.len() > MAX_FILES_OF_A_TYPE && !API_TABLES.contains(&&**name));
+    assert!(types.is_empty(), "{types:#?}");
     Ok(())
 }
