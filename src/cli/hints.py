@@ -35,7 +35,9 @@ class Hints:
         if thread is not None and thread.ptid[1] > LAST_HOST_THREAD:
             points = self.here(event)
             filters = sum(it.ignore_count > 0 or hasattr(it, "stop") for it in points)
-            self.send(f"shown:p{thread.ptid[0]:x}.{thread.ptid[1]:x},{len(points):x},{filters:x}")
+            conditions = sum(it.condition is not None for it in points)
+            census = f"{len(points):x},{filters:x},{conditions:x}"
+            self.send(f"shown:p{thread.ptid[0]:x}.{thread.ptid[1]:x},{census}")
 
     def note_watchpoint(self, point: gdb.Breakpoint) -> None:
         if point.type in WATCHPOINTS:
@@ -56,7 +58,7 @@ class Hints:
             ]
         return [it for it in points if it.is_valid() and it.type not in WATCHPOINTS]
 
-def send(self, hint: str) -> None:
+    def send(self, hint: str) -> None:
         connection = gdb.selected_inferior().connection
         if isinstance(connection, gdb.RemoteTargetConnection) and connection.num in self.servers:
             with contextlib.suppress(gdb.error):

@@ -65,12 +65,10 @@ impl Client {
         let non_stop = debugger.is_non_stop();
         let (wave, gpu) =
             self.waves.get_mut(id).zip(debugger.gpu_mut(id.pid)).ok_or_else(wave_ended)?;
-        let was_displaced = wave.is_displaced();
+
         wave.write_register(gpu, id, register, value, non_stop)?;
-        match (was_displaced, wave.is_displaced()) {
-            (false, true) => self.intent.observe(&Event::Displaced(id)),
-            (true, false) => self.intent.observe(&Event::Restored(id)),
-            _ => {}
+        if wave.is_displaced() {
+            self.intent.observe(&Event::Displaced(id));
         }
         Ok(())
     }
@@ -183,7 +181,13 @@ impl Client {
             self.intent.observe(&Event::WatchpointRemoved(asked.address));
             return Err(error);
         }
-        self.watches.add(pid, asked, meant, owner);
+        self.watches.add(
+            pid,
+            asked,
+            meant,
+            owner,
+            self.intent.watch_depends_on_lane(asked.address),
+        );
         Ok(())
     }
 

@@ -46,7 +46,8 @@ impl Client {
     ) -> Result<()> {
         let pid = self.selected(debugger)?.pid;
         self.intent.observe(&Event::BreakpointRemoved(pid, address));
-        debugger.remove_breakpoint(pid, address, hardware, self.intent.removal())
+        let removal = self.intent.removal(debugger.has_resumed_threads());
+        debugger.remove_breakpoint(pid, address, hardware, removal)
     }
 
     pub fn interrupt(&mut self, debugger: &mut Debugger) {
@@ -94,7 +95,9 @@ impl Client {
         for &ShownStop { thread, cause } in &intent.shown {
             if let Some((wave, gpu)) = self.waves.get(thread).zip(debugger.gpu_mut(thread.pid)) {
                 gpu.control.accept_stop(wave.wave, cause);
-                self.watches.accept_stop(thread.pid, wave.wave);
+                if !intent.failed_in_lane.contains(&thread) {
+                    self.watches.accept_stop(thread.pid, wave.wave);
+                }
             }
         }
         // gdb would count a breakpoint that the wave stands on again at each further hit.

@@ -24,6 +24,8 @@ struct Watch {
     /// The watchpoint as the debugger has it.
     meant: Watchpoint,
     owner: Option<Owner>,
+    /// gdb has found the address through a lane's variable, as for `out[i]`.
+    depends_on_lane: bool,
     /// The value when gdb last resumed anything, if several lanes can reach it.
     value: Vec<u8>,
 }
@@ -59,8 +61,15 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub fn add(&mut self, pid: Pid, asked: Watchpoint, meant: Watchpoint, owner: Option<Owner>) {
-        self.set.push(Watch { pid, asked, meant, owner, value: Vec::new() });
+    pub fn add(
+        &mut self,
+        pid: Pid,
+        asked: Watchpoint,
+        meant: Watchpoint,
+        owner: Option<Owner>,
+        depends_on_lane: bool,
+    ) {
+        self.set.push(Watch { pid, asked, meant, owner, depends_on_lane, value: Vec::new() });
     }
 
     /// Returns the watchpoint that the debugger has for this one of gdb's.
@@ -144,16 +153,9 @@ impl Watches {
         let tracked = debugger.gpu(pid)?.control.waves().get(wave)?;
         let (watchpoint, lanes) = tracked.watch_hit?;
         let rest = lanes.without(tracked.lane);
-        // An expression such as `out[i]` would be another in another lane.
-        if self.is_watching_any_lane(wave) {
-            return None;
-        }
-        let old = self
-            .set
-            .iter()
-            .find(|watch| (watch.pid, watch.meant) == (pid, watchpoint))?
-            .value
-            .clone();
+        let is_hit = |watch: &&Watch| (watch.pid, watch.meant) == (pid, watchpoint);
+        let old =
+            self.set.iter().find(is_hit).filter(|watch| !watch.depends_on_lane)?.value.clone();
         let is_tested = watchpoint.access != Access::Write
             || (!old.is_empty() && old != value_of(debugger, pid, watchpoint));
         is_tested.then_some(Turns {

@@ -112,6 +112,13 @@ impl Debugger {
                 && processes.gpus().all(|gpu| gpu.control.stopped_waves().next().is_none()))
     }
 
+    /// Whether the client believes that any host thread or tracked wave runs.
+    pub fn has_resumed_threads(&self) -> bool {
+        let processes = self.controller.processes();
+        processes.threads().any(|(_, thread)| thread.is_resumed())
+            || processes.gpus().any(|gpu| gpu.control.has_resumed_waves())
+    }
+
     /// All-stop: whether the client has resumed threads, and waits for their stop.
     pub fn is_awaited(&self) -> bool {
         self.exchange.is_awaiting()

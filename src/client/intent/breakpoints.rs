@@ -27,12 +27,14 @@ struct Evidence {
 /// How gdb has dealt with a stop at a breakpoint's address, on the way to showing it.
 #[derive(Clone, Copy, Debug)]
 pub struct Showing {
-    /// No step was under way, so nothing but a breakpoint can have made gdb stop.
-    pub is_for_breakpoint: bool,
+    /// The server has reported the stop as a breakpoint's.
+    pub is_hit: bool,
+    /// The stop may have ended a step of the user's, or answered an interrupt.
+    pub may_be_for_user: bool,
     /// gdb has read variables in order to decide whether to show the stop.
     pub has_tested: bool,
     /// gdb has printed the frame, as it does for a hit, or there is no telling whether it has.
-    pub may_be_hit: bool,
+    pub has_printed_frame: bool,
     pub census: Option<Census>,
 }
 
@@ -109,22 +111,23 @@ impl Breakpoints {
 
     /// Why gdb has shown a stop at one of its breakpoints.
     pub fn cause(&mut self, address: u64, showing: Showing) -> Cause {
-        let Showing { is_for_breakpoint, has_tested, may_be_hit, census } = showing;
+        let Showing { is_hit, may_be_for_user, has_tested, has_printed_frame, census } = showing;
         let evidence = self.evidence.entry(address).or_default();
         let counted = census.map_or(0, |census| census.count);
-        let has_filter = census.is_some_and(|census| census.has_filter);
-        if is_for_breakpoint {
+        let has_dprintf = census.is_some() && counted < evidence.locations.max(1);
+        let has_filter =
+            census.is_some_and(|it| it.has_filter) || evidence.filter_reads_variables.is_some();
+        let has_test = has_tested && census.is_none_or(|it| it.has_condition || has_dprintf);
+        if is_hit && !may_be_for_user {
             if !has_tested {
                 // An ignore count may have run out, or a condition have been taken off.
                 evidence.filter_reads_variables = None;
             }
-            let is_shared = (has_tested || has_filter) && evidence.locations.max(counted) > 1;
-            return if is_shared { Cause::Condition } else { Cause::Breakpoint };
-        }
-        let has_dprintf = census.is_some() && counted < evidence.locations.max(1);
-        if has_filter || has_dprintf || !may_be_hit || evidence.filter_reads_variables.is_some() {
+            let is_shared = (has_test || has_filter) && evidence.locations.max(counted) > 1;
+            if is_shared { Cause::Condition } else { Cause::Breakpoint }
+        } else if has_filter || has_dprintf || !has_printed_frame {
             Cause::Unknown
-        } else if has_tested {
+        } else if has_test {
             Cause::Condition
         } else {
             Cause::Breakpoint

@@ -23,8 +23,7 @@ pub enum Event {
     LaneRead(ThreadId),
     /// gdb has moved the PC of a wave's thread away from the wave's code.
     Displaced(ThreadId),
-    /// gdb has moved the PC of a displaced wave back.
-    Restored(ThreadId),
+
     BreakpointInserted(Pid, u64),
     BreakpointRemoved(Pid, u64),
     WatchpointRemoved(u64),
@@ -102,4 +101,5 @@ pub struct Census {
     pub count: usize,
     /// One of them has an ignore count or a `stop` method.
     pub has_filter: bool,
+    pub has_condition: bool,
 }

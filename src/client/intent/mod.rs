@@ -42,7 +42,10 @@ pub struct IntentTracker {
 
 impl IntentTracker {
     pub fn observe(&mut self, event: &Event) {
-        self.stops.observe(event, &self.breakpoints);
+        if !matches!(event, Event::Read(read) if self.stops.is_non_stop() && self.watches.explains(read))
+        {
+            self.stops.observe(event, &self.breakpoints);
+        }
         self.breakpoints.observe(event);
         self.watches.observe(event);
         match event {
@@ -74,9 +77,10 @@ impl IntentTracker {
     }
 
     /// Whether a breakpoint that gdb removes now may come back. In all-stop mode gdb removes all at
-    /// each stop. In non-stop mode it removes one to step over it, after it has stopped all threads.
-    pub fn removal(&self) -> Removal {
-        if self.stops.is_non_stop() && !self.stops.has_halted_threads() {
+    /// each stop. In non-stop mode it does so once no thread runs, and removes one to step over it,
+    /// after it has halted all threads.
+    pub fn removal(&self, is_any_thread_resumed: bool) -> Removal {
+        if self.stops.is_non_stop() && is_any_thread_resumed && !self.stops.has_halted_threads() {
             Removal::Final
         } else {
             Removal::Provisional
@@ -87,6 +91,11 @@ impl IntentTracker {
     /// `target` is the address that `asked` stands for, and `variable` what is there.
     pub fn watched_address(&mut self, asked: u64, target: u64, variable: Option<Variable>) -> u64 {
         self.watches.insert(asked, target, variable, self.stops.keeps_breakpoints_in())
+    }
+
+    /// Whether the watchpoint that gdb has set at `asked` would be elsewhere in another lane.
+    pub fn watch_depends_on_lane(&self, asked: u64) -> bool {
+        self.watches.depends_on_lane(asked)
     }
 
     /// What gdb means by a request to resume. `in_flight` is a thread whose stop gdb has yet to
@@ -101,6 +110,8 @@ impl IntentTracker {
         let cancels_interrupt = !self.stops.is_interrupted_since_list();
         let verdicts = self.stops.resume(actions, in_flight, &self.breakpoints);
         let is_new_command = verdicts.iter().any(|verdict| verdict.is_shown);
+        let passed = verdicts.iter().filter(|verdict| !verdict.is_shown);
+        let passed = Vec::from_iter(passed.map(|verdict| verdict.thread));
         let mut intent = Intent {
             actions: self.last_resume.interpret(actions, is_new_command),
             is_new_command,
@@ -123,8 +134,8 @@ impl IntentTracker {
                 let is_all_stop = !self.stops.is_non_stop();
                 let meaning = self.steps.meaning(thread, &action.goal, pc, is_out, is_all_stop);
                 // A step-over that follows a stop which gdb has passed over is gdb's own.
-                let is_own = matches!(meaning, StepMeaning::OverBreakpoint(_))
-                    && !intent.shown.iter().any(|stop| stop.thread == thread);
+                let is_own =
+                    matches!(meaning, StepMeaning::OverBreakpoint(_)) && passed.contains(&thread);
                 if !is_own {
                     self.stops.note_user_step(thread);
                 }
@@ -145,12 +156,10 @@ impl IntentTracker {
         if is_shown {
             let cause = breakpoint.map(|address| self.breakpoints.cause(address, showing));
             intent.shown.push(ShownStop { thread, cause: cause.unwrap_or_default() });
-            return;
-        }
-        if let Some(address) = breakpoint {
+        } else if let Some(address) = breakpoint {
             self.breakpoints.note_passed_hit(address, showing.has_tested);
         }
-        if has_tested_lane {
+        if has_tested_lane && (!is_shown || showing.may_be_for_user) {
             intent.failed_in_lane.push(thread);
         }
     }

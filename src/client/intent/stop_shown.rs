@@ -10,17 +10,15 @@
 //!
 //! In non-stop mode without displaced stepping gdb also reads the list while it halts the other
 //! threads for a step over a breakpoint, and once more to restart them. Those lists do not count.
-//!
-//! With displaced stepping, a stop that gdb has passed over may wait for its turn at a step-over,
-//! and an IDE's list meanwhile looks just like gdb's. A list that comes while any wave is displaced
-//! therefore counts only once the stop has been left out of a turn.
-
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::breakpoints::{Breakpoints, Showing};
 use super::events::{Census, Event, Hint, Read, ReadKind};
 use crate::debugger::{Action, ResumeKind, StopReason};
 use crate::host::ThreadId;
+
+/// How many bytes gdb copies for a displaced step.
+const COPY_SIZE: usize = 16;
 
 /// What has come of a stop, by the time that gdb resumes its thread.
 #[derive(Clone, Copy, Debug)]
@@ -37,11 +35,10 @@ pub struct Verdict {
 /// What gdb has done since it was sent a stop.
 #[derive(Clone, Copy, Debug, Default)]
 struct Signs {
-    /// How many stops have been sent before this one.
-    number: u64,
     breakpoint: Option<u64>,
-    /// The stop is a hit, and cannot have ended a step of the user's.
-    is_for_breakpoint: bool,
+    is_hit: bool,
+    /// The stop may have ended a step of the user's, or answered an interrupt.
+    may_be_for_user: bool,
     /// The stop is a wave's, at a watchpoint.
     is_watch_hit: bool,
     has_tested: bool,
@@ -51,10 +48,7 @@ struct Signs {
     had_others_in: bool,
     has_removed_others: bool,
     has_read_after_list: bool,
-    /// The thread may be waiting for its turn at a displaced step.
-    may_be_queued: bool,
-    /// gdb has begun a displaced step that no command of the user's can have asked for.
-    is_stepped_over: bool,
+
     /// What the script has said, if the stop was shown.
     hint: Option<Census>,
 }
@@ -78,13 +72,12 @@ pub struct Stops {
     has_script: bool,
     /// In all-stop mode there is at most one.
     open: BTreeMap<ThreadId, Signs>,
-    count: u64,
+
     /// The threads whose next stop may end a step of the user's.
     stepped: BTreeSet<ThreadId>,
     /// gdb has read the frame's arguments for the last hit that it has shown.
     prints_arguments: bool,
-    /// The waves whose PC gdb has moved to a copy of an instruction.
-    displaced: BTreeSet<ThreadId>,
+
     halt: Halt,
     thread_events: bool,
     /// gdb leaves its breakpoints in at a stop, as with `breakpoint always-inserted`.
@@ -144,13 +137,13 @@ impl Stops {
                 {
                     let is_hit = matches!(reason, StopReason::Breakpoint { .. });
                     let breakpoint = pc.filter(|pc| is_hit || breakpoints.is_in(thread.pid, *pc));
-                    self.count += 1;
-                    let is_for_breakpoint = !self.stepped.remove(&thread) && is_hit;
+
+                    let may_be_for_user = self.stepped.remove(&thread);
                     let is_watch_hit = pc.is_some() && matches!(reason, StopReason::Watch { .. });
                     let signs = Signs {
-                        number: self.count,
                         breakpoint,
-                        is_for_breakpoint,
+                        is_hit,
+                        may_be_for_user,
                         is_watch_hit,
                         ..Signs::default()
                     };
@@ -158,15 +151,14 @@ impl Stops {
                 }
             }
             Event::ThreadList => self.note_list(breakpoints),
-            Event::Displaced(thread) => self.note_displaced(thread),
-            Event::Restored(thread) => _ = self.displaced.remove(&thread),
-            Event::ProgramEnded(pid) => self.displaced.retain(|thread| thread.pid != pid),
-            Event::Read(Read { thread, kind, .. }) => {
+            Event::Read(Read { thread, kind, length, .. }) => {
                 self.keeps_breakpoints |= self.has_inserted;
                 match kind {
                     ReadKind::Code { .. } | ReadKind::Stack => {}
                     ReadKind::Slot { is_of_lane } => self.note_read(thread, is_of_lane),
                     ReadKind::Copy(variable) => self.note_read(thread, variable.wave().is_some()),
+                    // gdb saves the place to which it copies an instruction for a displaced step.
+                    ReadKind::Global if self.is_non_stop && length == COPY_SIZE => {}
                     ReadKind::Global => self.note_read(thread, false),
                 }
             }
@@ -205,27 +197,12 @@ impl Stops {
                 continue;
             } else if !signs.is_listed {
                 signs.is_listed = true;
-                signs.may_be_queued = !self.displaced.is_empty();
+
                 signs.had_others_in = breakpoints.has_any_but(thread.pid, signs.breakpoint);
                 self.is_interrupted_since_list = false;
-            } else if !keeps_breakpoints
-                && signs.breakpoint.is_some_and(|at| breakpoints.is_in(thread.pid, at))
-            {
+            } else if !keeps_breakpoints && breakpoints.has_any_but(thread.pid, None) {
                 // The first list was a `stop` method's, and so were the reads since.
                 signs.has_tested |= std::mem::take(&mut signs.has_read_after_list);
-            }
-        }
-    }
-
-    /// gdb steps over breakpoints in the order of the stops, so no earlier one is still waiting.
-    fn note_displaced(&mut self, thread: ThreadId) {
-        self.displaced.insert(thread);
-        let Some(signs) = self.open.get_mut(&thread) else { return };
-        signs.is_stepped_over = !signs.is_listed || signs.may_be_queued;
-        let number = signs.number;
-        if signs.is_stepped_over {
-            for earlier in self.open.values_mut().filter(|other| other.number < number) {
-                earlier.may_be_queued = false;
             }
         }
     }
@@ -233,7 +210,8 @@ impl Stops {
     fn note_read(&mut self, thread: ThreadId, is_of_lane: bool) {
         let Some(signs) = self.open.get_mut(&thread) else { return };
         if signs.is_listed {
-            signs.has_read_after_list = true;
+            // In non-stop mode gdb evaluates watchpoints through any thread that it has selected.
+            signs.has_read_after_list |= is_of_lane || !self.is_non_stop;
         } else {
             signs.has_tested = true;
             signs.has_tested_lane |= is_of_lane;
@@ -259,7 +237,7 @@ impl Stops {
         if actions.iter().all(|action| matches!(action.goal, ResumeKind::Stop(_))) {
             // gdb shows any stop of a thread that the user has interrupted.
             for (thread, signs) in self.open.iter_mut().filter(|_| !self.thread_events) {
-                signs.is_for_breakpoint &= Action::for_thread(actions, *thread).is_none();
+                signs.may_be_for_user |= Action::for_thread(actions, *thread).is_some();
             }
             return Vec::new();
         }
@@ -272,11 +250,6 @@ impl Stops {
                 || (Some(*thread) != in_flight && Action::for_thread(actions, *thread).is_some())
         };
         let closed = Vec::from_iter(self.open.extract_if(.., is_over));
-        if self.displaced.is_empty() {
-            for signs in self.open.values_mut() {
-                signs.may_be_queued = false;
-            }
-        }
         for (_, signs) in
             closed.iter().filter(|(_, signs)| signs.had_others_in && !self.is_non_stop)
         {
@@ -294,13 +267,16 @@ impl Stops {
 
     fn judge(&mut self, thread: ThreadId, signs: &Signs, breakpoints: &Breakpoints) -> Verdict {
         let is_shown = self.is_shown(signs, breakpoints);
-        if is_shown && signs.is_for_breakpoint && signs.breakpoint.is_some() {
+        if is_shown && signs.is_hit && !signs.may_be_for_user && signs.breakpoint.is_some() {
             self.prints_arguments = signs.has_read_after_list;
         }
         let showing = Showing {
-            is_for_breakpoint: signs.is_for_breakpoint,
+            is_hit: signs.is_hit,
+            may_be_for_user: signs.may_be_for_user,
             has_tested: signs.has_tested || (!is_shown && signs.has_read_after_list),
-            may_be_hit: signs.hint.is_some() || signs.has_read_after_list || !self.prints_arguments,
+            has_printed_frame: signs.hint.is_some()
+                || signs.has_read_after_list
+                || !self.prints_arguments,
             census: signs.hint,
         };
         let Signs { breakpoint, has_tested_lane, .. } = *signs;
@@ -324,7 +300,7 @@ impl Stops {
         } else {
             let is_filtered =
                 signs.has_tested || breakpoints.filter_reads_variables(address).is_some();
-            !is_filtered || (signs.has_read_after_list && !signs.is_stepped_over)
+            !is_filtered || signs.has_read_after_list
         }
     }
 }

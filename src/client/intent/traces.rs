@@ -85,7 +85,7 @@ impl Replay {
                 (Some(pc), Some(id)) if is_wave(id) && hex(pc).swap_bytes() >> 32 != GPU_CODE => {
                     Event::Displaced(id)
                 }
-                (Some(_), Some(id)) if is_wave(id) => Event::Restored(id),
+
                 _ => return,
             },
         };
@@ -224,7 +224,7 @@ fn with_the_script_only_a_hint_shows_a_stop_in_non_stop_mode() {
             {
                 replay.tracker.observe(&Event::Hint(Hint::Shown(
                     thread,
-                    Census { count: 2, has_filter: false },
+                    Census { count: 2, has_filter: false, has_condition: true },
                 )));
             }
         }

@@ -19,6 +19,13 @@ struct Access {
     variable: Option<Variable>,
 }
 
+/// Whether gdb may come from one read to the other by evaluating an expression in the selected lane.
+fn is_moved(from: &Access, to: &Access) -> bool {
+    from.variable.zip(to.variable).is_some_and(|(from, to)| {
+        to.is_selected && from.owner != to.owner && from.is_namesake_of(&to)
+    })
+}
+
 /// The reads of one expression, in order.
 type Evaluation = Vec<Access>;
 
@@ -123,14 +130,34 @@ impl Watches {
         }
     }
 
-    /// The evaluations by which the user has made watchpoints, newest first. With `is_last_known`, the
-    /// last round of one cannot have been gdb's own, before a resume.
-    fn made(&self, is_last_known: bool) -> impl Iterator<Item = &Evaluation> {
-        let is_made = move |repeat: &&Repeat| match self.has_script {
-            true => repeat.is_hinted,
-            false => repeat.count > usize::from(repeat.is_latest && !is_last_known),
+    /// The evaluations by which the user has made watchpoints, newest first, of those that gdb has just
+    /// done again to come to `address`. With `is_last_known`, the last round of one cannot have been
+    /// gdb's own, before a resume.
+    fn made(&self, address: u64, is_last_known: bool) -> impl Iterator<Item = &Evaluation> {
+        let is_made = move |repeat: &&Repeat| {
+            if self.has_script {
+                return repeat.is_hinted;
+            }
+            repeat.count > usize::from(repeat.is_latest && !is_last_known)
+                && self.has_led_to(&repeat.reads, address)
         };
         self.repeats.iter().rev().filter(is_made).map(|repeat| &repeat.reads)
+    }
+
+    /// Whether the last read of an address was part of this evaluation, in any lane.
+    fn has_led_to(&self, reads: &Evaluation, address: u64) -> bool {
+        let Some(last) = self.recent.iter().rposition(|it| it.address == address) else {
+            return false;
+        };
+        (last.saturating_sub(reads.len() - 1)..=last).any(|start| {
+            let is_alike = |(index, old): (usize, &Access)| {
+                let is_found = |new: &Access| new.address == address && old.variable.is_none();
+                self.recent.get(index).is_some_and(|new| {
+                    old.address == new.address || is_moved(old, new) || is_found(new)
+                })
+            };
+            (start..).zip(reads).all(is_alike)
+        })
     }
 
     /// The address to watch, when gdb sets a watchpoint at `asked`, which stands for `address`.
@@ -142,9 +169,12 @@ impl Watches {
         is_inserted_at_once: bool,
     ) -> u64 {
         let found = Access { address, variable };
-        let made = self
-            .made(is_inserted_at_once)
-            .find(|reads| reads.iter().any(|it| it.address == address));
+        // gdb may insert an old watchpoint without evaluating it, so the user's reads must not count.
+        let is_old = self.pins.iter().any(|pin| pin.asked == asked) && !self.has_script;
+        let made = self.made(address, is_inserted_at_once).find(|reads| {
+            let first = if is_old { reads.len() - 1 } else { 0 };
+            reads[first..].iter().any(|it| it.address == address)
+        });
         let (meant, reads) = if let Some(reads) = made {
             (found, reads.clone())
         } else if let Some(pin) = self.pins.iter().rev().find(|pin| pin.asked == asked) {
@@ -173,14 +203,11 @@ impl Watches {
         let pinned = || {
             self.pins.iter().rev().filter(|pin| !pin.is_inserted || pin.asked != pin.meant.address)
         };
-        let is_moved = |from: &Access, to: &Access| match (from.variable, to.variable) {
-            (Some(from), Some(to)) => {
-                to.is_selected && from.owner != to.owner && from.is_namesake_of(&to)
-            }
-            _ => false,
-        };
+
         if found.variable.is_some() {
-            let made = self.made(true).flat_map(|reads| reads.iter().map(move |it| (*it, reads)));
+            let made = self
+                .made(found.address, true)
+                .flat_map(|reads| reads.iter().map(move |it| (*it, reads)));
             let mut earlier = made.chain(pinned().map(|pin| (pin.meant, &pin.reads)));
             let is_origin = |(it, _): &(Access, _)| is_moved(it, &found);
             if let Some(origin) = earlier.find(is_origin) {
@@ -189,7 +216,7 @@ impl Watches {
         }
         // An element such as `out[i]` has moved if the reads that lead to it have.
         let end = self.recent.iter().rposition(|it| it.address == found.address)?;
-        let mut evaluations = self.made(true).chain(pinned().map(|pin| &pin.reads));
+        let mut evaluations = self.made(found.address, true).chain(pinned().map(|pin| &pin.reads));
         evaluations.find_map(|reads| {
             let now = Vec::from_iter(self.recent.range((end + 1).checked_sub(reads.len())?..=end));
             let (last, path) = reads.split_last()?;
@@ -213,6 +240,21 @@ impl Watches {
         let (_, pin) =
             pins.filter_map(|pin| Some((distance(pin)?, pin))).min_by_key(|(it, _)| *it)?;
         Some((pin.meant, &pin.reads))
+    }
+
+    /// Whether a read may be gdb's evaluation of a watchpoint, which it does before each resume.
+    pub fn explains(&self, read: &Read) -> bool {
+        let variable = if let ReadKind::Copy(variable) = read.kind { Some(variable) } else { None };
+        let access = Access { address: read.address, variable };
+        let is_read = |it: &Access| it.address == access.address || is_moved(it, &access);
+        self.pins.iter().any(|pin| is_read(&pin.meant))
+    }
+
+    /// Whether gdb has found the watchpoint at `asked` through a lane's variable, as for `out[i]`.
+    pub fn depends_on_lane(&self, asked: u64) -> bool {
+        let mut reads =
+            self.pins.iter().filter(|pin| pin.asked == asked).flat_map(|pin| &pin.reads);
+        reads.any(|read| read.variable.is_some_and(|it| it.wave().is_some()))
     }
 
     /// A watchpoint that is not set while threads run has been deleted.

@@ -13,8 +13,8 @@ pub fn take_hint(target: &mut Target, text: &str) -> Reply {
         ("loaded", "") => Hint::Loaded,
         ("shown", rest) => {
             let (thread, census) = rest.split_once(',').required()?;
-            let [count, filters] = numbers(census).required()?;
-            let census = Census { count: count as usize, has_filter: filters > 0 };
+            let [count, filters, conditions] = numbers(census).required()?;
+            let census = Census { count: count as usize, has_filter: filters > 0, has_condition: conditions > 0 };
             Hint::Shown(parse_thread(target, thread)?, census)
         }
         ("watch", "") => Hint::NewWatchpoint,

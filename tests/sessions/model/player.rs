@@ -380,11 +380,12 @@ impl<'a> Player<'a> {
         }
         let focus = focus.expect("a hit is outside the kernel");
         let moment = focus.moment.expect("a hit is in an inactive lane");
+
+        for index in breakpoints {
+            self.judge_breakpoint(index, moment, followed.is_some() || watchpoint.is_some());
+        }
         if let Some(index) = watchpoint {
             self.judge_watchpoint(index, record, moment);
-        }
-        for index in breakpoints {
-            self.judge_breakpoint(index, moment, followed.is_some());
         }
         if moment.line == ENTRY_LINE && self.random.below(3) == 0 {
             self.watch_reads(&focus);
@@ -415,17 +416,20 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn judge_breakpoint(&mut self, index: usize, at: Moment, is_stepped: bool) {
+    fn judge_breakpoint(&mut self, index: usize, at: Moment, has_other_cause: bool) {
         let is_alone = self.breakpoints.iter().filter(|other| other.line == at.line).count() == 1;
+        let is_watched = !self.watchpoints.is_empty();
         let breakpoint = &mut self.breakpoints[index];
         let is_repeated =
             is_alone && !breakpoint.may_repeat && breakpoint.has_hit_wave(at, self.width);
         assert!(!is_repeated, "{} has stopped again at {at:?}", breakpoint.name());
         breakpoint.hit(at);
         // A stop that may have had another cause leaves the wave's other lanes due.
-        let is_in_doubt =
-            is_stepped || (self.mode.non_stop && (!self.mode.has_script || self.was_interrupted));
-        breakpoint.may_repeat |= is_in_doubt && breakpoint.condition != Condition::Always;
+        let is_in_doubt = has_other_cause
+            || (self.mode.non_stop && (!self.mode.has_script || self.was_interrupted));
+        let is_tested =
+            breakpoint.condition != Condition::Always || (is_watched && !self.mode.has_script);
+        breakpoint.may_repeat |= is_in_doubt && is_tested;
         self.totals.breakpoint_stops += 1;
     }
 
