@@ -122,7 +122,7 @@ impl Client {
     /// The client reads the list of threads: the host's, then the waves worth listing, process by
     /// process.
     pub fn list_threads(&mut self, debugger: &mut Debugger) -> Vec<ThreadEntry> {
-        self.intent.observe(&Event::ThreadList);
+        self.intent.observe(&Event::ThreadList { in_flight: self.stop_in_flight(debugger) });
         for gpu in debugger.gpus_mut() {
             gpu.control.end_question();
         }

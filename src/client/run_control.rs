@@ -3,9 +3,9 @@
 use super::Client;
 use super::intent::{Event, Intent, ShownStop};
 use super::solib_event::SolibEventThread;
-use super::waves::{WaveThreads, is_wave, solib_event_thread};
+use super::waves::{WaveThread, WaveThreads, is_wave, solib_event_thread};
 use crate::debugger::{
-    Action, Breakpoint, Debugger, Report, Result, ResumeKind, Resumption, Selector, StopEvent,
+    Action, Breakpoint, Debugger, Gpu, Report, Result, ResumeKind, Resumption, Selector, StopEvent,
     StopReason, ThreadRef,
 };
 use crate::host::{Pid, ThreadId};
@@ -55,11 +55,16 @@ impl Client {
         debugger.interrupt();
     }
 
-    pub fn resume(&mut self, debugger: &mut Debugger, actions: &[Action]) {
-        let in_flight = debugger.stop_in_flight().and_then(|thread| match thread {
+    /// The thread whose stop has been sent, and has yet to be received.
+    pub(super) fn stop_in_flight(&self, debugger: &Debugger) -> Option<ThreadId> {
+        match debugger.stop_in_flight()? {
             ThreadRef::Host(id) => Some(id),
             ThreadRef::Wave(pid, wave) => self.waves.id_of(pid, wave),
-        });
+        }
+    }
+
+    pub fn resume(&mut self, debugger: &mut Debugger, actions: &[Action]) {
+        let in_flight = self.stop_in_flight(debugger);
         let intent = self.intent.resume(actions, in_flight, &mut |thread| {
             let wave = self.waves.get(thread)?.wave;
             debugger.gpu_mut(thread.pid)?.inspector.pc(wave).ok()
@@ -95,7 +100,7 @@ impl Client {
         for &ShownStop { thread, cause } in &intent.shown {
             if let Some((wave, gpu)) = self.waves.get(thread).zip(debugger.gpu_mut(thread.pid)) {
                 gpu.control.accept_stop(wave.wave, cause);
-                if !intent.failed_in_lane.contains(&thread) {
+                if is_at_watch_hit(gpu, wave) && !intent.failed_in_lane.contains(&thread) {
                     self.watches.accept_stop(thread.pid, wave.wave);
                 }
             }
@@ -103,9 +108,10 @@ impl Client {
         // gdb would count a breakpoint that the wave stands on again at each further hit.
         let is_free = |thread: &&ThreadId| !intent.steps_over_breakpoint(**thread);
         let failed = intent.failed_in_lane.iter().filter(is_free);
-        let failed = Vec::from_iter(
-            failed.filter_map(|thread| Some((thread.pid, self.waves.get(*thread)?.wave))),
-        );
+        let failed = Vec::from_iter(failed.filter_map(|thread| {
+            let (wave, gpu) = self.waves.get(*thread).zip(debugger.gpu(thread.pid))?;
+            is_at_watch_hit(gpu, wave).then_some((thread.pid, wave.wave))
+        }));
         self.watches.resume(debugger, &failed);
     }
 
@@ -174,4 +180,8 @@ impl Client {
         }
         StopEvent { thread: id, reason }
     }
+}
+
+fn is_at_watch_hit(gpu: &Gpu, wave: &WaveThread) -> bool {
+    wave.tracked(gpu).is_some_and(|tracked| tracked.watch_hit.is_some())
 }

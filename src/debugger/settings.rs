@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 
 use crate::host::{Host, Pid, Signal, ThreadId};
 
+type LibraryThread = fn(&dyn Host, Pid) -> Option<ThreadId>;
+
 #[derive(Clone, Debug, Default)]
 pub struct Settings {
     pub fork_events: bool,
@@ -16,7 +18,7 @@ pub struct Settings {
     /// A job that a signal has stopped stays so until SIGCONT, although its threads are resumed.
     pub keeps_jobs_stopped: bool,
     /// Names a made-up thread that reports changes in a process's GPU code, if the client needs one.
-    pub library_thread: Option<fn(&dyn Host, Pid) -> Option<ThreadId>>,
+    pub library_thread: Option<LibraryThread>,
     /// Signals that go to the program without a stop.
     pub passed_signals: BTreeSet<Signal>,
     /// Signals that the program may get when the client is not asked, as on detaching.

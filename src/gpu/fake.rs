@@ -6,7 +6,8 @@ use std::rc::Rc;
 
 use super::{Device, Error, Event, Launch, Reason, Result, Resume, Stop, Wakeups};
 use crate::isa::{
-    self, Apertures, Bundle, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
+    self, Apertures, Bundle, Dim3, Isa, Lane, LaneMask, Register, Space, WaveId, WaveInfo,
+    WaveState,
 };
 
 /// Blocks have two waves of this many lanes.
@@ -49,6 +50,11 @@ impl FakeDevice {
             waves: (0..count).map(wave).collect(),
             ..State::default()
         })))
+    }
+
+    /// Any instruction set will do, since the device has no code.
+    pub fn isa(&self) -> &'static dyn Isa {
+        isa::ALL[0]
     }
 
     /// What the device has been told to run, unless it is suspended.

@@ -68,7 +68,7 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub type FastMap<K, V> = HashMap<K, V, foldhash::fast::RandomState>;
 pub type FastSet<K> = HashSet<K, foldhash::fast::RandomState>;
 
-const ALL: &[&dyn Isa] = &[&amdgpu::Amdgpu, &nvidia::Nvidia, &intel::Intel];
+pub(crate) const ALL: &[&dyn Isa] = &[&amdgpu::Amdgpu, &nvidia::Nvidia, &intel::Intel];
 
 pub fn named(name: &str) -> Option<&'static dyn Isa> {
     ALL.iter().copied().find(|isa| isa.name() == name)

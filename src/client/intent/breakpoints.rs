@@ -75,7 +75,7 @@ impl Breakpoints {
                 self.familiar.retain(|(of, _)| *of != pid);
                 self.out.retain(|(of, _)| *of != pid);
             }
-            Event::LibraryList | Event::ThreadList => {
+            Event::LibraryList | Event::ThreadList { .. } => {
                 for evidence in self.evidence.values_mut() {
                     evidence.may_recount = *event == Event::LibraryList;
                 }

@@ -16,7 +16,10 @@ pub enum Event {
         reason: StopReason,
         pc: Option<u64>,
     },
-    ThreadList,
+    /// gdb has read the list of threads, before it has received the stop of `in_flight`.
+    ThreadList {
+        in_flight: Option<ThreadId>,
+    },
     LibraryList,
     Read(Read),
     /// gdb has asked which lane a wave's thread shows.

@@ -10,6 +10,7 @@
 //!
 //! In non-stop mode without displaced stepping gdb also reads the list while it halts the other
 //! threads for a step over a breakpoint, and once more to restart them. Those lists do not count.
+//! Nor does one for a stop that gdb has yet to receive, or after which it prints another thread's frame.
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::breakpoints::{Breakpoints, Showing};
@@ -44,6 +45,8 @@ struct Signs {
     has_tested: bool,
     has_tested_lane: bool,
     is_listed: bool,
+    /// The list is the latest, and gdb has printed no frame since.
+    is_just_listed: bool,
     /// Other breakpoints were in when the list was read.
     had_others_in: bool,
     has_removed_others: bool,
@@ -150,7 +153,7 @@ impl Stops {
                     self.open.insert(thread, signs);
                 }
             }
-            Event::ThreadList => self.note_list(breakpoints),
+            Event::ThreadList { in_flight } => self.note_list(in_flight, breakpoints),
             Event::Read(Read { thread, kind, length, .. }) => {
                 self.keeps_breakpoints |= self.has_inserted;
                 match kind {
@@ -180,7 +183,7 @@ impl Stops {
         }
     }
 
-    fn note_list(&mut self, breakpoints: &Breakpoints) {
+    fn note_list(&mut self, in_flight: Option<ThreadId>, breakpoints: &Breakpoints) {
         if self.is_non_stop {
             match self.halt {
                 Halt::Halting => return,
@@ -192,11 +195,15 @@ impl Stops {
         for (thread, signs) in &mut self.open {
             let is_test_due =
                 signs.breakpoint.and_then(|it| breakpoints.filter_reads_variables(it));
-            if self.is_non_stop && is_test_due == Some(true) && !signs.has_tested {
+            signs.is_just_listed = false;
+            if self.is_non_stop
+                && (in_flight == Some(*thread) || (is_test_due == Some(true) && !signs.has_tested))
+            {
                 // gdb has yet to look at the stop, so this list is an IDE's.
                 continue;
             } else if !signs.is_listed {
                 signs.is_listed = true;
+                signs.is_just_listed = true;
 
                 signs.had_others_in = breakpoints.has_any_but(thread.pid, signs.breakpoint);
                 self.is_interrupted_since_list = false;
@@ -208,6 +215,13 @@ impl Stops {
     }
 
     fn note_read(&mut self, thread: ThreadId, is_of_lane: bool) {
+        if is_of_lane && self.open.get(&thread).is_some_and(|signs| signs.is_listed) {
+            for (other, signs) in &mut self.open {
+                if std::mem::take(&mut signs.is_just_listed) && *other != thread {
+                    signs.is_listed = false;
+                }
+            }
+        }
         let Some(signs) = self.open.get_mut(&thread) else { return };
         if signs.is_listed {
             // In non-stop mode gdb evaluates watchpoints through any thread that it has selected.

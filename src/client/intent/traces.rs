@@ -2,7 +2,7 @@
 //! commands that were typed in each.
 
 use super::{Census, Event, Hint, IntentTracker, Read, ReadKind, StepMeaning, Variable};
-use crate::client::waves::is_wave;
+
 use crate::debugger::{Action, ResumeKind, Selector, StopReason};
 use crate::host::{Pid, ThreadId};
 use crate::isa::{Lane, Space, WaveId};
@@ -26,6 +26,11 @@ fn hex(digits: &str) -> u64 {
 fn thread(name: &str) -> Option<ThreadId> {
     let tid = i32::from_str_radix(name.split_once('.')?.1, 16).ok().filter(|tid| *tid > 0)?;
     Some(ThreadId { pid: PID, tid: Pid::from_raw(tid) })
+}
+
+/// A program's one host thread has a lower id than any wave's.
+fn is_wave(id: ThreadId) -> bool {
+    id.tid.as_raw() > 10_000_000
 }
 
 fn action(text: &str) -> Action {
@@ -77,7 +82,7 @@ impl Replay {
                     .notes
                     .push(if stays { "watch here" } else { "watch the old lane" }.into());
             }
-            _ if packet.starts_with("qXfer:threads") => Event::ThreadList,
+            _ if packet.starts_with("qXfer:threads") => Event::ThreadList { in_flight: None },
             _ if packet.starts_with("qXfer:libraries") => Event::LibraryList,
             _ if packet.starts_with("QNonStop") => Event::NonStop(packet.ends_with('1')),
             _ if packet.starts_with("QThreadEvents") => Event::ThreadEvents(packet.ends_with('1')),

@@ -10,7 +10,7 @@ use crate::gpu::fake::FakeDevice;
 use crate::gpu::{Event, Reason, Step, Waves};
 use crate::host::fake::{Fake, PID};
 use crate::host::{Host, Signal};
-use crate::isa::{Lane, WaveId, amdgpu::Amdgpu};
+use crate::isa::{Lane, WaveId};
 use crate::shadow::window::Window;
 
 const AT: u64 = 0x100;
@@ -37,8 +37,8 @@ impl Rig {
     /// Three waves of four lanes, resumed, with one breakpoint that has these conditions.
     fn new(non_stop: bool, threads: &[u8]) -> Self {
         let (device, host) = (FakeDevice::new(3), Fake::new(&[]));
-        let description = Rc::new(Description::new(host.features(), Some(&Amdgpu)));
-        let mut gpu = Gpu::new(PID, &Amdgpu, Box::new(device.clone()), description);
+        let description = Rc::new(Description::new(host.features(), Some(device.isa())));
+        let mut gpu = Gpu::new(PID, device.isa(), Box::new(device.clone()), description);
         let conditions = threads.iter().copied().map(thread_is).collect();
         gpu.insert_breakpoint(AT, Breakpoint { conditions, ..Breakpoint::default() }).unwrap();
         gpu.take_messages();

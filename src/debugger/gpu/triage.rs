@@ -146,6 +146,9 @@ impl RunControl {
             let Some(kind) = examined.unwrap_or_else(|error| Some(unreadable(inspector, &error)))
             else {
                 self.stops.remove(ticket);
+                if !self.stops.holds(stop.wave) {
+                    self.return_focus(stop.wave);
+                }
                 inspector.device.unblock();
                 continue;
             };
@@ -191,10 +194,7 @@ impl RunControl {
         wave: WaveId,
         hit: &Hit,
     ) -> Result<Option<Kind>> {
-        let Some(breakpoint) = self.breakpoint_of(hit) else {
-            self.return_focus(wave);
-            return Ok(None);
-        };
+        let Some(breakpoint) = self.breakpoint_of(hit) else { return Ok(None) };
         if !self.is_testable(wave, hit.address) {
             return Ok(Some(Kind::Hit(hit.clone())));
         }
@@ -206,9 +206,7 @@ impl RunControl {
             return Ok(None);
         }
         let found = find_lane(inspector, host, wave, breakpoint, lanes, focus)?;
-        if found.is_none() {
-            self.return_focus(wave);
-        }
+
         Ok(found.map(|(lane, rest)| Kind::Match(lane, Hit { lanes: Some(rest), ..hit.clone() })))
     }
 

@@ -14,7 +14,11 @@ pub fn take_hint(target: &mut Target, text: &str) -> Reply {
         ("shown", rest) => {
             let (thread, census) = rest.split_once(',').required()?;
             let [count, filters, conditions] = numbers(census).required()?;
-            let census = Census { count: count as usize, has_filter: filters > 0, has_condition: conditions > 0 };
+            let census = Census {
+                count: count as usize,
+                has_filter: filters > 0,
+                has_condition: conditions > 0,
+            };
             Hint::Shown(parse_thread(target, thread)?, census)
         }
         ("watch", "") => Hint::NewWatchpoint,

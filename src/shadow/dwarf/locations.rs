@@ -73,7 +73,12 @@ impl<'l, 'p, 'a> Locations<'l, 'p, 'a> {
             }
         }
         let (id, function) = (output.new_list(), site.function.clone());
-        self.ask(Question::List { id, site, stated, launched }, function, output, tables);
+        self.ask(
+            Question::List { id, site: Box::new(site), stated, launched },
+            function,
+            output,
+            tables,
+        );
         Some(draft::Value::List(id))
     }
 

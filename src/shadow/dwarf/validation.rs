@@ -14,7 +14,7 @@ use crate::isa::expression::{List, Subject};
 
 pub enum Question<'a> {
     /// What a variable's location list is to say.
-    List { id: ListId, site: Site, stated: Vec<Stated<'a>>, launched: Option<Launched> },
+    List { id: ListId, site: Box<Site>, stated: Vec<Stated<'a>>, launched: Option<Launched> },
     /// Where a slot begins to hold that is given for all of a function's body, from `start` on.
     Start { slot: usize, start: u64, formula: Arc<Formula> },
 }
