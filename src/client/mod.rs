@@ -22,7 +22,7 @@ use std::sync::Arc;
 pub use intent::lldb::TELLTALE_PACKET;
 pub use intent::{Census, Hint};
 pub use libraries::LibraryList;
-pub use monitor::Command as GpuCommand;
+pub use monitor::GpuCommand;
 
 use crate::debugger::{Debugger, Result, Selector, ThreadRef, refuse};
 use crate::host::{Pid, ThreadDetails, ThreadId};

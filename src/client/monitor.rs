@@ -13,7 +13,7 @@ type Selected = Option<(WaveId, Option<Lane>)>;
 const EXAMPLES: usize = 3;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Command {
+pub enum GpuCommand {
     Waves,
     ShowBlock(Dim3),
     Lanes,
@@ -28,18 +28,18 @@ pub enum Command {
 }
 
 /// `selected` is the selected thread's wave, with the lane that it shows unless the wave has ended.
-pub fn run(gpu: &mut Gpu, command: &Command, selected: Selected) -> Result<String> {
+pub fn run(gpu: &mut Gpu, command: &GpuCommand, selected: Selected) -> Result<String> {
     match *command {
-        Command::Waves => describe_waves(gpu),
-        Command::ShowBlock(block) => show_block(gpu, block, selected),
-        Command::Lanes => describe_lanes(gpu, selected),
-        Command::Kernels => describe_kernels(gpu),
-        Command::CodeObjects => Ok(describe_code(gpu)),
-        Command::Disassemble { address, count } => disassemble(gpu, address, count, selected),
-        Command::Device if gpu.inspector.device.is_lost() => {
+        GpuCommand::Waves => describe_waves(gpu),
+        GpuCommand::ShowBlock(block) => show_block(gpu, block, selected),
+        GpuCommand::Lanes => describe_lanes(gpu, selected),
+        GpuCommand::Kernels => describe_kernels(gpu),
+        GpuCommand::CodeObjects => Ok(describe_code(gpu)),
+        GpuCommand::Disassemble { address, count } => disassemble(gpu, address, count, selected),
+        GpuCommand::Device if gpu.inspector.device.is_lost() => {
             Ok(format!("{} (lost)", gpu.inspector.device.raw().name()))
         }
-        Command::Device => Ok(gpu.inspector.device.raw().name()),
+        GpuCommand::Device => Ok(gpu.inspector.device.raw().name()),
     }
 }
 
@@ -66,7 +66,7 @@ fn describe_waves(gpu: &mut Gpu) -> Result<String> {
     Ok(text)
 }
 
-/// A block of the selected wave's launch goes before those of other launches.
+/// Lists a block's waves as threads. Of several launches, it prefers the selected wave's.
 fn show_block(gpu: &mut Gpu, block: Dim3, selected: Selected) -> Result<String> {
     let mut waves = gpu.control.refresh_waves(&mut gpu.inspector);
     waves.retain(|info| info.is_placed() && info.block == block);

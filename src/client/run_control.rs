@@ -101,7 +101,7 @@ impl Client {
             if let Some((wave, gpu)) = self.waves.get(thread).zip(debugger.gpu_mut(thread.pid)) {
                 gpu.control.accept_stop(wave.wave, cause);
                 if is_at_watch_hit(gpu, wave) && !intent.failed_in_lane.contains(&thread) {
-                    self.watches.accept_stop(thread.pid, wave.wave);
+                    self.watches.end_turns(thread.pid, wave.wave);
                 }
             }
         }
@@ -139,7 +139,7 @@ impl Client {
         }
     }
 
-    /// A stop as the client is to hear of it, which it counts as having done from now on.
+    /// Gives a report the thread id by which gdb knows it, and records it as sent.
     pub fn report(
         &mut self,
         debugger: &mut Debugger,

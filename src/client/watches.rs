@@ -126,7 +126,7 @@ impl Watches {
     }
 
     /// The user has seen a wave's stop, so the watchpoint is done with that access.
-    pub fn accept_stop(&mut self, pid: Pid, wave: WaveId) {
+    pub fn end_turns(&mut self, pid: Pid, wave: WaveId) {
         self.turns.remove(&(pid, wave));
     }
 

@@ -1,6 +1,6 @@
 //! The host threads and GPU waves of some processes, with run control, breakpoints and memory over both.
 //!
-//! A client resumes threads with [`Debugger::resume`], then calls [`Debugger::advance`] whenever
+//! A caller resumes threads with [`Debugger::resume_with`], then calls [`Debugger::advance`] whenever
 //! [`Debugger::wakeups`] says so, until that returns a [`Report`].
 //!
 //! No call waits for a resumed program to stop by itself, but some block for seconds: those that

@@ -42,10 +42,11 @@ impl Snapshot {
         let commands = vec!["set width 0".into(), open];
         let stored = super::batch(client.command()?, commands, &steps[first..], &[]);
         // The numbers of values and of waves' threads, where gdb has its files from, the device's
-        // title, and where gdb has given up a long read.
-        let incidental =
-            pattern(r"^\$\d+|\b1000\d{4}\b|target:|snapshot of |at address \w+|^Reading .*\n")
-                .unwrap();
+        // title, where gdb has given up a long read, and the order in which regions were issued.
+        let incidental = pattern(
+            r"^\$\d+|\b1000\d{4}\b|target:|snapshot of |at address \w+|0xffff4\w{5}|^Reading .*\n",
+        )
+        .unwrap();
         for ((step, live), stored) in steps[first..].iter().zip(&live[first..]).zip(stored) {
             let [live, stored] = [live, &stored].map(|reply| incidental.replace_all(reply, ""));
             assert!(live == stored, "line {}: live:\n{live}\nbut stored:\n{stored}", step.line);

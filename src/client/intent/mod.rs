@@ -42,9 +42,11 @@ pub struct IntentTracker {
 
 impl IntentTracker {
     pub fn observe(&mut self, event: &Event) {
-        if !matches!(event, Event::Read(read) if self.stops.is_non_stop() && self.watches.explains(read))
-        {
-            self.stops.observe(event, &self.breakpoints);
+        match event {
+            Event::Read(read) if self.stops.is_non_stop() && self.watches.explains(read) => {
+                self.stops.note_watched_read(read.thread);
+            }
+            _ => self.stops.observe(event, &self.breakpoints),
         }
         self.breakpoints.observe(event);
         self.watches.observe(event);

@@ -15,8 +15,7 @@ pub struct Intent {
     /// The request stops threads for a purpose of gdb's own.
     pub is_own_halt: bool,
     pub shown: Vec<ShownStop>,
-    /// The threads whose stops gdb has passed over after a test of the lane's own variables, or would
-    /// have shown whatever came of that test.
+    /// The threads in whose lane a condition of gdb's may have failed.
     pub failed_in_lane: Vec<ThreadId>,
     /// What the steps of waves are for.
     pub steps: Vec<(ThreadId, StepMeaning)>,

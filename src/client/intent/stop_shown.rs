@@ -114,6 +114,13 @@ impl Stops {
             && actions.iter().any(|action| matches!(action.goal, ResumeKind::Stop(_)))
     }
 
+    /// gdb has read a watched value, which says something only of a stop at a watchpoint.
+    pub fn note_watched_read(&mut self, thread: ThreadId) {
+        if let Some(signs) = self.open.get_mut(&thread) {
+            signs.has_tested |= signs.is_watch_hit && !signs.is_listed;
+        }
+    }
+
     pub fn note_user_step(&mut self, thread: ThreadId) {
         self.stepped.insert(thread);
     }
@@ -165,7 +172,9 @@ impl Stops {
                     ReadKind::Global => self.note_read(thread, false),
                 }
             }
-            Event::LaneRead(thread) => self.note_read(thread, true),
+            Event::LaneRead(thread) if self.open.get(&thread).is_some_and(|it| !it.is_listed) => {
+                self.note_read(thread, true)
+            }
             Event::BreakpointInserted(..) => {
                 self.has_inserted = !self.is_non_stop && self.open.values().any(|it| it.is_listed);
             }
@@ -193,11 +202,12 @@ impl Stops {
         }
         let keeps_breakpoints = self.keeps_breakpoints_in();
         for (thread, signs) in &mut self.open {
-            let is_test_due =
-                signs.breakpoint.and_then(|it| breakpoints.filter_reads_variables(it));
+            let is_test_due = signs.is_watch_hit
+                || signs.breakpoint.and_then(|it| breakpoints.filter_reads_variables(it))
+                    == Some(true);
             signs.is_just_listed = false;
             if self.is_non_stop
-                && (in_flight == Some(*thread) || (is_test_due == Some(true) && !signs.has_tested))
+                && (in_flight == Some(*thread) || (is_test_due && !signs.has_tested))
             {
                 // gdb has yet to look at the stop, so this list is an IDE's.
                 continue;

@@ -33,9 +33,9 @@ type Evaluation = Vec<Access>;
 #[derive(Debug)]
 struct Repeat {
     reads: Evaluation,
-    /// How often it has followed itself.
+    /// How often the evaluation has followed itself.
     count: usize,
-    /// It may have done so last only because gdb is about to resume.
+    /// The last round may be gdb's own evaluation before a resume.
     is_latest: bool,
     is_hinted: bool,
 }

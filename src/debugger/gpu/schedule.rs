@@ -132,7 +132,7 @@ impl Schedule {
         }
     }
 
-    /// A wave that waits for another in a loop may finish step after step, and never get out of it.
+    /// Counts a step of the priority wave, which could wait for another in a loop for ever.
     pub fn count_step(&mut self, wave: WaveId, steps_per_turn: usize) {
         if self.priority_wave() == Some(wave) {
             self.command.steps += 1;
@@ -230,8 +230,8 @@ impl Schedule {
         Some(Resume { waves: running, steps: movable().filter_map(step_of).collect() })
     }
 
-    /// The first stop from this place on that it is time to look into.
-    pub fn next_ripe<'a>(
+    /// The first stop from this place on whose wave the present command lets run.
+    pub fn next_to_examine<'a>(
         &self,
         waves: &TrackedWaves,
         stops: &'a WaveStops,
@@ -258,7 +258,7 @@ impl Schedule {
         waves.get(wave).map_or(self.untracked == Untracked::Free, |tracked| !tracked.is_stopped())
     }
 
-    /// Whether it is this stop's turn to be reported.
+    /// Whether a stop may be reported now.
     pub fn allows(&self, waves: &TrackedWaves, stop: &PendingWaveStop) -> bool {
         match &self.priority {
             Some((wave, _)) if stop.wave == *wave => true,

@@ -1,6 +1,6 @@
 //! Takes in a device's stops, and finds the one that the client should hear of next.
 //!
-//! A hit keeps its wave in place, and its condition is tested only when its turn comes.
+//! A hit keeps its wave in place, and its condition is tested only when it is next in the queue.
 
 use super::conditions::find_lane;
 use super::hits::Hit;
@@ -138,7 +138,9 @@ impl RunControl {
             self.stops.bring_forward(wave);
         }
         let mut first = Ticket::MIN;
-        while let Some((ticket, stop)) = self.schedule.next_ripe(&self.waves, &self.stops, first) {
+        while let Some((ticket, stop)) =
+            self.schedule.next_to_examine(&self.waves, &self.stops, first)
+        {
             first = ticket + 1;
             let mut stop = stop.clone();
             let examined = self.examine(inspector, host, &stop);
@@ -210,7 +212,7 @@ impl RunControl {
         Ok(found.map(|(lane, rest)| Kind::Match(lane, Hit { lanes: Some(rest), ..hit.clone() })))
     }
 
-    /// A breakpoint that is out counts only for the wave that is stepped over it.
+    /// Whether the breakpoint at an address is inserted, or is out for this wave's step-over.
     fn is_testable(&self, wave: WaveId, address: u64) -> bool {
         self.breakpoints.get(address).is_some() || self.waves.stepped_over(wave) == Some(address)
     }

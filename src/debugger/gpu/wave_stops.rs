@@ -11,7 +11,7 @@ use crate::gpu::Fault;
 use crate::host::Signal;
 use crate::isa::{Lane, LaneMask, WaveId};
 
-/// A stop that keeps its wave in place until its turn.
+/// A stop that keeps its wave in place until it is reported or dropped.
 #[derive(Clone, Debug)]
 pub struct PendingWaveStop {
     pub wave: WaveId,
@@ -95,7 +95,7 @@ impl WaveStops {
         }
     }
 
-    /// Says whether any of the wave's stops was not so marked already.
+    /// Marks a wave's stops as keeping the priority wave waiting. Says whether any mark is new.
     pub fn mark_in_the_way(&mut self, wave: WaveId) -> bool {
         let mut is_new = false;
         for ticket in self.tickets_of(wave) {

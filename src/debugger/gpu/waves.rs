@@ -39,7 +39,7 @@ pub enum Life {
 
 #[derive(Debug)]
 pub struct TrackedWave {
-    /// Tells this time that the wave is tracked from any other, and orders the waves by age.
+    /// A number that is new each time that a wave is tracked. Higher is newer.
     pub serial: u64,
     pub info: WaveInfo,
     pub life: Life,

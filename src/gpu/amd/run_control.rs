@@ -10,14 +10,14 @@ use super::library::unless;
 use super::session::Session;
 use super::waves::Wave;
 use crate::gpu::driver::resume::Goal;
-use crate::gpu::driver::run_loop::{self, AtBarrier, Progress, RunControl, RunState};
+use crate::gpu::driver::run_loop::{self, AtBarrier, Progress, RunState, WaveDriver};
 use crate::gpu::{Error, Event, Fault, FaultKind, Reason, Result};
 use crate::isa::{LaneMask, WaveId, WaveInfo};
 
 /// The library stops a wave within the call, so only a driver in trouble takes longer.
 const MAX_STOP_WAIT: Duration = Duration::from_secs(5);
 
-impl RunControl for Session {
+impl WaveDriver for Session {
     type Reply = EventId;
 
     fn run_state(&mut self) -> &mut RunState<EventId> {

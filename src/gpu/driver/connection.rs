@@ -2,12 +2,12 @@
 
 use super::events::EventQueue;
 use super::resume;
-use super::run_loop::{self, RunControl};
+use super::run_loop::{self, WaveDriver};
 use crate::gpu::{Error, Event, Result, Resume, Stop};
 use crate::isa::WaveInfo;
 
 /// A process's GPUs, while their driver is attached. The calls are those of [`crate::gpu::Device`].
-pub trait Attached: RunControl {
+pub trait Attached: WaveDriver {
     fn poll(&mut self) -> Result<Option<Event>>;
 
     fn acknowledge(&mut self) -> Result<()>;

@@ -120,7 +120,7 @@ impl<R> RunState<R> {
 }
 
 /// What the run loop needs of a session.
-pub trait RunControl {
+pub trait WaveDriver {
     /// A reply that the driver waits for.
     type Reply;
 
@@ -138,7 +138,7 @@ pub trait RunControl {
 
 /// Keeps a run going, or ends it if there is something to report. `progress` is asked only while a
 /// few waves run alone.
-pub fn advance<S: RunControl>(
+pub fn advance<S: WaveDriver>(
     session: &mut S,
     progress: impl FnOnce(&mut S) -> Result<Progress>,
 ) -> Result<()> {
@@ -172,13 +172,13 @@ pub fn advance<S: RunControl>(
 }
 
 /// Ends the run, if there is one, and stops every wave.
-pub fn halt(session: &mut impl RunControl) -> Result<()> {
+pub fn halt(session: &mut impl WaveDriver) -> Result<()> {
     session.run_state().activity = Activity::Suspended;
     session.stop_waves()
 }
 
 /// Does [`crate::gpu::Device::suspend`] for a session.
-pub fn suspend(session: &mut impl RunControl) -> Result<Vec<Stop>> {
+pub fn suspend(session: &mut impl WaveDriver) -> Result<Vec<Stop>> {
     if !session.run_state().is_suspended() {
         halt(session)?;
     }
@@ -188,14 +188,14 @@ pub fn suspend(session: &mut impl RunControl) -> Result<Vec<Stop>> {
 }
 
 /// Raises one event for all the stops that have been noted, if there are any.
-pub fn report_stops(session: &mut impl RunControl) {
+pub fn report_stops(session: &mut impl WaveDriver) {
     let stops = take_stops(session);
     if !stops.is_empty() {
         session.run_state().events.push(Event::Stopped(stops));
     }
 }
 
-fn take_stops(session: &mut impl RunControl) -> Vec<Stop> {
+fn take_stops(session: &mut impl WaveDriver) -> Vec<Stop> {
     let mut stops = std::mem::take(&mut session.run_state().stops);
     stops.sort_by_key(|stop| session.wave_info(stop.wave).map(resume::rank));
     stops
@@ -231,7 +231,7 @@ mod tests {
         }
     }
 
-    impl RunControl for Fake {
+    impl WaveDriver for Fake {
         type Reply = ();
 
         fn run_state(&mut self) -> &mut RunState<()> {

@@ -11,7 +11,7 @@ use super::interrupt::Interrupt;
 use super::session::{Reply, Sampling, Session};
 use super::threads::{Thread, ThreadState};
 use crate::gpu::driver::resume::Goal;
-use crate::gpu::driver::run_loop::{self, AtBarrier, Progress, RunControl, RunState};
+use crate::gpu::driver::run_loop::{self, AtBarrier, Progress, RunState, WaveDriver};
 use crate::gpu::{Error, Result};
 use crate::isa::{WaveId, WaveInfo};
 
@@ -26,7 +26,7 @@ const WAIT_SLICE: Duration = Duration::from_millis(2);
 /// The events of threads that have stopped by themselves come within this time after an answer.
 const MAX_EVENT_LAG: Duration = Duration::from_millis(20);
 
-impl RunControl for Session {
+impl WaveDriver for Session {
     type Reply = Reply;
 
     fn run_state(&mut self) -> &mut RunState<Reply> {

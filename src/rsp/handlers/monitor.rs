@@ -1,6 +1,7 @@
 //! `monitor` commands: gdbserver's, and those for the GPU.
 //!
-//! To add a command, give it an arm in `run_command` and an entry in `HELP`.
+//! To add a command, give it an arm in `run_command` and an entry in `HELP`. One that is about a
+//! GPU is also a [`GpuCommand`].
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
