@@ -25,7 +25,11 @@ class Hints:
 
     def greet(self, event: gdb.NewObjFileEvent) -> None:
         connection = gdb.selected_inferior().connection
-        is_shadow = "/wavestub/" in (event.new_objfile.filename or "")
+        try:
+            is_shadow = "/wavestub/" in (event.new_objfile.filename or "")
+        except UnicodeError:
+            # The names of shadows are ASCII.
+            return
         if is_shadow and connection is not None and connection.num not in self.servers:
             self.servers.add(connection.num)
             self.send("loaded")

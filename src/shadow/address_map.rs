@@ -30,8 +30,8 @@ pub(super) const TOMBSTONES: Range<u64> = areas(3, 1);
 pub(super) const WINDOWS: Range<u64> = areas(4, 12);
 /// Where code objects are listed until they are loaded.
 pub const PLACEHOLDERS: Range<u64> = areas(16, 48);
-/// The last area is left out, since it has the vsyscall page and the small negative numbers.
-const REGIONS: Range<u64> = areas(64, 191);
+/// The areas above are left out, since a GPU with 48-bit addresses has global memory there.
+const REGIONS: Range<u64> = areas(64, 64);
 
 /// The most bytes in a value that is not in memory.
 pub(super) const MAX_VALUE: u64 = 1 << 10;

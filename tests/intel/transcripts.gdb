@@ -181,7 +181,7 @@ pending
 Breakpoint 1, triple \(n=2\)
 (gdb) backtrace
 #0  triple \(n=2\) at .*calls.cl:10
-#1  0x[0-9a-f]+ in add_up \(limit=3, spare=0x400000001000000c\) at .*calls.cl:16
+#1  0x[0-9a-f]+ in add_up \(limit=3, spare=0xffff4[0-9a-f]{5}00000c\) at .*calls.cl:16
 #2  0x[0-9a-f]+ in calls \(out=0x[0-9a-f]+, scale=3\) at .*calls.cl:28
 !#3
 (gdb) frame 2

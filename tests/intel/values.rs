@@ -15,7 +15,8 @@ use crate::support::trial::{Outcome, trial};
 /// The work-item that is followed. In 32 lanes it is in the upper half.
 const ID: i64 = 19;
 const MOST_STEPS: usize = 5000;
-const SHARED: i64 = 0x4000_0000_1000_0000;
+/// The low bits of an address in shared memory are its offset.
+const SHARED_SIZE: u64 = 1 << 24;
 
 struct Kernel {
     source: &'static str,
@@ -146,7 +147,7 @@ fn follow(client: &Client, module: &Module, kernel: &Kernel) -> Outcome {
 fn number(text: &str) -> f64 {
     match (text, text.strip_prefix("0x")) {
         ("true" | "false", _) => f64::from(text == "true"),
-        (_, Some(digits)) => (u64::from_str_radix(digits, 16).unwrap() as i64 - SHARED) as f64,
+        (_, Some(digits)) => (u64::from_str_radix(digits, 16).unwrap() % SHARED_SIZE) as f64,
         _ => text.parse().unwrap(),
     }
 }
@@ -155,7 +156,7 @@ fn number(text: &str) -> f64 {
 fn is_unset(text: &str) -> bool {
     let word = u32::from_le_bytes([UNSET; 4]);
     let integers = [i64::from_le_bytes([UNSET; 8]), (word as i32).into(), (word as i16).into()];
-    let pointer = f64::from(word % (1 << 28));
+    let pointer = f64::from(word % SHARED_SIZE as u32);
     let all = integers.map(|it| it as f64).into_iter().chain([UNSET.into(), pointer]);
     all.into_iter().any(|it| it == number(text)) || number(text) as f32 == f32::from_bits(word)
 }

@@ -18,6 +18,8 @@ struct Evidence {
     locations: usize,
     /// gdb has read the list of libraries, after which it may make all locations again.
     may_recount: bool,
+    /// gdb has made a location since it last resumed anything, and not for a library's sake.
+    is_fresh: bool,
     /// The thread through which gdb has made a location since it last resumed anything.
     setter: Option<ThreadId>,
     /// If gdb has passed over a hit here, whether it read variables in order to decide.
@@ -54,8 +56,10 @@ impl Breakpoints {
     pub fn observe(&mut self, event: &Event) {
         match *event {
             Event::BreakpointInserted(pid, address) => {
-                self.out.remove(&(pid, address));
-                if self.familiar.insert((pid, address)) {
+                // `finish` after `advance` has its breakpoint where the last command had one.
+                let is_replaced = self.out.remove(&(pid, address))
+                    && self.evidence.get(&address).is_some_and(|it| it.is_fresh);
+                if self.familiar.insert((pid, address)) || is_replaced {
                     self.new.push((pid, address));
                 }
             }
@@ -65,7 +69,8 @@ impl Breakpoints {
                 evidence.setter = Some(thread);
                 // gdb also reads a byte at a frame's PC whenever it looks at that frame.
                 if !is_at_pc {
-                    if std::mem::take(&mut evidence.may_recount) {
+                    evidence.is_fresh = !std::mem::take(&mut evidence.may_recount);
+                    if !evidence.is_fresh {
                         evidence.locations = 0;
                     }
                     evidence.locations += 1;
@@ -146,10 +151,33 @@ impl Breakpoints {
         if !self.evidence.is_empty() {
             let addresses: HashSet<_> = self.familiar.iter().map(|(_, address)| *address).collect();
             self.evidence.retain(|address, evidence| {
-                *evidence = Evidence { may_recount: false, setter: None, ..*evidence };
+                *evidence =
+                    Evidence { may_recount: false, is_fresh: false, setter: None, ..*evidence };
                 addresses.contains(address)
             });
         }
         (new, setter)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_breakpoint_is_new_only_if_gdb_has_made_it_again() {
+        let (pid, address) = (Pid::from_raw(1), 0x100);
+        let (thread, kind) = (ThreadId::leader(pid), ReadKind::Code { is_at_pc: false });
+        let make = Event::Read(Read { thread, address, length: 1, kind });
+        let insert = Event::BreakpointInserted(pid, address);
+        let remove = Event::BreakpointRemoved(pid, address);
+        let mut breakpoints = Breakpoints::default();
+        let mut new_after = |events: &[&Event]| {
+            events.iter().for_each(|event| breakpoints.observe(event));
+            breakpoints.resume(&[]).0
+        };
+        assert_eq!(new_after(&[&make, &insert]), [(pid, address)]);
+        assert_eq!(new_after(&[&remove, &insert]), []);
+        assert_eq!(new_after(&[&remove, &make, &insert]), [(pid, address)]);
     }
 }

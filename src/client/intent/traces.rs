@@ -192,7 +192,7 @@ fn gdb_passes_over_lanes_until_its_condition_holds() {
 fn two_breakpoints_at_one_address_are_counted() {
     check(
         "two-floats",
-        &[PASSED, "shown Condition, step over", "shown Condition, step over", PASSED],
+        &[PASSED, "shown Condition, step over", "shown Unknown, step over", PASSED],
     );
 }
 

@@ -330,6 +330,10 @@ impl<'a, 's> Player<'a, 's> {
     /// Judges the lane in focus.
     fn look(&mut self, has_stopped: bool) -> Verdict {
         let command = view::COMMANDS[self.random.below(2)];
+        if self.run("frame").contains("__wave_ended") {
+            self.focus = None;
+            return Ok(());
+        }
         let reply = self.run(&format!(r#"eval "thread apply %d -c {command}", $_thread"#));
         self.focus = self.judge(&reply, has_stopped)?;
         Ok(())
