@@ -170,8 +170,11 @@ fn expansions(client: &Client) -> Outcome {
     }
     for (lane, [index, reference, pointer, scalar, array]) in objects {
         let mut expand = |object: &str, expected: &str| {
-            let list = format!(r#"-var-list-children --all-values "{object}" 0 1000"#);
-            editor.mi.request(&list, &[expected])
+            let list = |object| format!(r#"-var-list-children --all-values "{object}" 0 1000"#);
+            // In C++, gdb may put the members under their access.
+            let is_grouped = editor.mi.request(&list(object.to_owned()), &[]).contains(".public");
+            let group = if is_grouped { ".public" } else { "" };
+            editor.mi.request(&list(format!("{object}{group}")), &[expected])
         };
         let holds = |name| format!(r#"exp="{name}",numchild="0",value="{lane}""#);
         expand(&array, r#"exp="0""#);

@@ -16,7 +16,7 @@ type Place = (Pid, u64);
 struct Evidence {
     /// How many locations gdb has made here.
     locations: usize,
-    /// gdb has read the list of libraries, after which it may make all locations again.
+    /// gdb may have read the list of libraries, after which it may make all locations again.
     may_recount: bool,
     /// gdb has made a location since it last resumed anything, and not for a library's sake.
     is_fresh: bool,
@@ -80,9 +80,10 @@ impl Breakpoints {
                 self.familiar.retain(|(of, _)| *of != pid);
                 self.out.retain(|(of, _)| *of != pid);
             }
-            Event::LibraryList | Event::ThreadList { .. } => {
+            // A gdb without XML walks the loader's list by itself, at a host thread's stop.
+            Event::LibraryList | Event::Stopped { pc: None, .. } | Event::ThreadList { .. } => {
                 for evidence in self.evidence.values_mut() {
-                    evidence.may_recount = *event == Event::LibraryList;
+                    evidence.may_recount = !matches!(event, Event::ThreadList { .. });
                 }
             }
             _ => {}

@@ -99,10 +99,7 @@ impl Shared {
 
     /// The location of a pointer to the start of dynamic shared memory.
     pub fn dynamic_pointer(&self) -> Expression {
-        let mut expression = self.slot_location(DYNAMIC_SLOT);
-        expression.op(gimli::DW_OP_deref);
-        expression.op(gimli::DW_OP_stack_value);
-        expression
+        self.slot_location(DYNAMIC_SLOT)
     }
 
     /// Whether a variable is to be moved to a function of its unit.
