@@ -27,9 +27,11 @@ pub fn check(build: &Build, clients: &[Client]) -> Outcome {
                 gdb.arg(format!("-ex=info line *{body}")).arg(file.path()).output().unwrap();
             let text =
                 String::from_utf8_lossy(&[output.stderr, output.stdout].concat()).into_owned();
-            // gdb says this of any inlined function within another.
-            let lines =
-                Vec::from_iter(text.lines().filter(|line| !line.ends_with("different parents")));
+            // gdb says the first of any inlined function within another. It says the second when it
+            // looks for a fixed address of `threadIdx`, which has none.
+            let harmless = ["different parents", "location expression too complex"];
+            let lines = text.lines().filter(|line| !harmless.iter().any(|it| line.ends_with(it)));
+            let lines = Vec::from_iter(lines);
             let is_right = lines[0].starts_with(&format!("Line {line} of \"{source}\""));
             assert!(is_right && lines.len() <= 2, "{} {flags:?}:\n{text}", client.name);
         }
