@@ -258,6 +258,16 @@ impl Debugger {
             .or_else(|| processes.gpus_mut().find_map(in_wave))
             .or_else(|| processes.find_thread(|_, thread| thread.is_resumed()).map(ThreadRef::Host))
             .or_else(|| processes.find_thread(|_, _| true).map(ThreadRef::Host))?;
+        // The client would step the thread over its breakpoint, and never hear of the hit.
+        let is_its_hit = |stop: &StopEvent| {
+            ThreadRef::Host(stop.thread) == thread
+                && matches!(stop.reason, StopReason::Breakpoint { .. })
+        };
+        let is_resumed =
+            thread.host().and_then(|id| processes.thread(id)).is_some_and(Thread::is_resumed);
+        if is_resumed && self.controller.pending_stops().events().any(is_its_hit) {
+            return None;
+        }
         self.exchange.set_interrupted(false);
         Some(Report { thread, reason: StopReason::Signal(Signal::INT) })
     }

@@ -228,6 +228,15 @@ fn ctrl_c_stops_every_thread_and_loses_no_hit() {
 }
 
 #[test]
+fn ctrl_c_does_not_hide_a_hit_of_its_own_thread() {
+    let mut rig = Rig::two_threads(false, &[]);
+    rig.break_at(3);
+    rig.fake.wake(MAIN);
+    rig.debugger.interrupt();
+    assert_eq!(rig.next(), Some((MAIN, HIT)));
+}
+
+#[test]
 fn ctrl_c_stays_pending_until_the_user_has_seen_a_stop() {
     let mut rig = Rig::new(&[(1, Op::Wait)]);
     rig.debugger.interrupt();
