@@ -122,7 +122,7 @@ impl RunControl {
     /// The rest of an arrival at a breakpoint that a wave stands on, though it has stopped for
     /// another reason. That takes the place of whatever else would test the same lanes.
     fn arrival_at(&mut self, wave: WaveId, pc: u64, active: LaneMask, lane: Lane) -> Option<Hit> {
-        self.breakpoints.get(pc)?;
+        self.breakpoints.get_or_removed(pc)?;
         let mut arrival = Hit::new(pc);
         for ticket in self.stops.tickets_of(wave) {
             match self.stops.get(ticket).map(|stop| &stop.kind) {
