@@ -205,8 +205,11 @@ impl Watches {
         };
 
         if found.variable.is_some() {
+            let is_elsewhere =
+                |reads: &&Evaluation| reads.iter().all(|it| it.address != found.address);
             let made = self
                 .made(found.address, true)
+                .filter(is_elsewhere)
                 .flat_map(|reads| reads.iter().map(move |it| (*it, reads)));
             let mut earlier = made.chain(pinned().map(|pin| (pin.meant, &pin.reads)));
             let is_origin = |(it, _): &(Access, _)| is_moved(it, &found);
