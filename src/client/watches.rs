@@ -33,7 +33,6 @@ struct Watch {
 /// An access by several lanes, which gdb is testing one by one.
 #[derive(Debug)]
 struct Turns {
-    wave: (Pid, WaveId),
     watchpoint: Watchpoint,
     /// The value before the access.
     old: Vec<u8>,
@@ -135,7 +134,7 @@ impl Watches {
     pub fn resume(&mut self, debugger: &mut Debugger, failed: &[(Pid, WaveId)]) {
         for wave in failed {
             let next = self.turns.remove(wave).or_else(|| self.begin_turns(debugger, *wave));
-            if let Some(next) = next.and_then(|it| it.advance(debugger)) {
+            if let Some(next) = next.and_then(|it| it.advance(debugger, *wave)) {
                 self.turns.insert(*wave, next);
             }
         }
@@ -158,20 +157,13 @@ impl Watches {
             self.set.iter().find(is_hit).filter(|watch| !watch.depends_on_lane)?.value.clone();
         let is_tested = watchpoint.access != Access::Write
             || (!old.is_empty() && old != value_of(debugger, pid, watchpoint));
-        is_tested.then_some(Turns {
-            wave: (pid, wave),
-            watchpoint,
-            old,
-            rest,
-            stage: Stage::Testing,
-        })
+        is_tested.then_some(Turns { watchpoint, old, rest, stage: Stage::Testing })
     }
 }
 
 impl Turns {
     /// Has the wave report its hit again, if any lane is left.
-    fn advance(mut self, debugger: &mut Debugger) -> Option<Self> {
-        let (pid, wave) = self.wave;
+    fn advance(mut self, debugger: &mut Debugger, (pid, wave): (Pid, WaveId)) -> Option<Self> {
         let control = &mut debugger.gpu_mut(pid)?.control;
         let next = self.rest.first()?;
         let lane = if self.stage == Stage::Testing && self.watchpoint.access == Access::Write {

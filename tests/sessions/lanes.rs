@@ -6,10 +6,10 @@ use crate::support::client::{Client, Feature};
 use crate::support::gdb::{Gdb, assert_says};
 use crate::support::mi::{Mi, field};
 use crate::support::process::{Process, pattern};
-use crate::support::server::{self, TcpServer, pipe_command_with};
+use crate::support::server::{self, pipe_command_with};
 use crate::support::trial::{Outcome, Skip};
 use crate::support::{dbgapi, settings};
-use crate::{Session, debuggee, named};
+use crate::{Session, debuggee, mi, named};
 
 pub const SESSIONS: &[Session] = named![
     an_interrupt_keeps_the_untested_lanes,
@@ -96,18 +96,6 @@ fn changes(output: &str) -> Vec<String> {
     found
 }
 
-fn connect_mi(client: &Client, non_stop: bool) -> Result<(Mi, TcpServer), Skip> {
-    let program = debuggee("owners.hip")?;
-    let mut command = client.command()?;
-    command.arg(&program.path);
-    let server = TcpServer::start(&program.launch(TcpServer::COMM));
-    let mut mi = Mi::spawn(command);
-    mi.request("-gdb-set sysroot /", &[]);
-    mi.request(&format!("-gdb-set non-stop {}", u8::from(non_stop)), &[]);
-    mi.request(&format!("-target-select remote {}", server.address), &[]);
-    Ok((mi, server))
-}
-
 /// A gdb with `$ctrl_c(i)`, which is true, and interrupts the program when `i` is first 10.
 fn with_ctrl_c_function(client: &Client) -> Result<Gdb, Skip> {
     client.require(Feature::Python)?;
@@ -151,7 +139,7 @@ fn an_interrupt_keeps_the_lanes_of_a_dprintf(client: &Client) -> Outcome {
 
 /// An IDE lists the threads while the program runs.
 fn thread_listings_in_non_stop_mode_keep_the_lanes(client: &Client) -> Outcome {
-    let (mut mi, _server) = connect_mi(client, true)?;
+    let (mut mi, _server) = mi::connect(client, &debuggee("owners.hip")?, true)?;
     mi.request(r#"-dprintf-insert owners.hip:13 "item %d\n" i"#, &[]);
     mi.gdb.send_line("-exec-continue --all");
     for count in 1.. {
@@ -190,7 +178,7 @@ fn two_stops(mi: &mut Mi, one: usize, other: usize) -> [(String, usize); 2] {
 
 /// `-var-assign` names no thread. The first wave waits for the second at a barrier.
 fn an_edit_goes_to_its_own_wave(client: &Client) -> Outcome {
-    let (mut mi, _server) = connect_mi(client, false)?;
+    let (mut mi, _server) = mi::connect(client, &debuggee("owners.hip")?, false)?;
     let [(first, _), (second, item)] = two_stops(&mut mi, 0, 64);
     let frames = mi.request(&format!("-stack-list-frames --thread {first}"), &[]);
     let kernel = frames.split("frame=").find(|frame| frame.contains(r#"func="owners""#));
@@ -205,7 +193,7 @@ fn an_edit_goes_to_its_own_wave(client: &Client) -> Outcome {
 }
 
 fn a_variable_object_keeps_its_lane(client: &Client) -> Outcome {
-    let (mut mi, _server) = connect_mi(client, false)?;
+    let (mut mi, _server) = mi::connect(client, &debuggee("owners.hip")?, false)?;
     mi.request(r#"-break-insert -c "i == 198" owners.hip:13"#, &[]);
     mi.resume("-exec-continue", &["breakpoint-hit"]);
     mi.request("-var-create edited * spare", &[r#"value="-198""#]);
@@ -221,7 +209,7 @@ fn a_variable_object_keeps_its_lane(client: &Client) -> Outcome {
 
 fn a_variable_object_keeps_its_block(client: &Client) -> Outcome {
     need_software_gpu()?;
-    let (mut mi, _server) = connect_mi(client, false)?;
+    let (mut mi, _server) = mi::connect(client, &debuggee("owners.hip")?, false)?;
     mi.request("-break-insert owners.hip:13", &[]);
     mi.resume("-exec-continue", &["breakpoint-hit"]);
     let threads = mi.request("-thread-info", &[]);

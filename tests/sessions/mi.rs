@@ -9,7 +9,11 @@ use crate::{Session, debuggee, named};
 pub const SESSIONS: &[Session] = named![whole_session, float_condition, interrupt];
 pub const SAMPLED: &[Session] = named![fault, interrupt_with_sigint_blocked, interrupt_one_wave];
 
-fn connect(client: &Client, program: &Debuggee, non_stop: bool) -> Result<(Mi, TcpServer), Skip> {
+pub fn connect(
+    client: &Client,
+    program: &Debuggee,
+    non_stop: bool,
+) -> Result<(Mi, TcpServer), Skip> {
     let mut command = client.command()?;
     command.arg(&program.path);
     let server = TcpServer::start(&program.launch(TcpServer::COMM));

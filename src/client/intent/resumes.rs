@@ -51,7 +51,7 @@ impl Intent {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct ShownStop {
     pub thread: ThreadId,
-    /// What gdb has at the address of the stop.
+
     pub cause: Cause,
 }
 

@@ -19,6 +19,23 @@ struct Access {
     variable: Option<Variable>,
 }
 
+impl Access {
+    /// `None` for a read that is not of a variable.
+    fn of(read: &Read) -> Option<Self> {
+        let variable = match read.kind {
+            ReadKind::Copy(variable) => Some(variable),
+            ReadKind::Global => None,
+            ReadKind::Code { .. } | ReadKind::Stack | ReadKind::Slot { .. } => return None,
+        };
+        Some(Self { address: read.address, variable })
+    }
+}
+
+/// Whether a later read is of the same variable, in the same lane or in the selected one.
+fn is_read_again(old: &Access, new: &Access) -> bool {
+    old.address == new.address || is_moved(old, new)
+}
+
 /// Whether gdb may come from one read to the other by evaluating an expression in the selected lane.
 fn is_moved(from: &Access, to: &Access) -> bool {
     from.variable.zip(to.variable).is_some_and(|(from, to)| {
@@ -64,13 +81,11 @@ pub struct Watches {
 impl Watches {
     pub fn observe(&mut self, event: &Event) {
         match *event {
-            Event::Read(Read { address, kind, .. }) => match kind {
-                ReadKind::Copy(variable) => {
-                    self.note_read(Access { address, variable: Some(variable) })
+            Event::Read(ref read) => {
+                if let Some(access) = Access::of(read) {
+                    self.note_read(access);
                 }
-                ReadKind::Global => self.note_read(Access { address, variable: None }),
-                ReadKind::Code { .. } | ReadKind::Stack | ReadKind::Slot { .. } => {}
-            },
+            }
             Event::WatchpointRemoved(asked) => {
                 self.repeats.clear();
                 if let Some(pin) =
@@ -152,9 +167,7 @@ impl Watches {
         (last.saturating_sub(reads.len() - 1)..=last).any(|start| {
             let is_alike = |(index, old): (usize, &Access)| {
                 let is_found = |new: &Access| new.address == address && old.variable.is_none();
-                self.recent.get(index).is_some_and(|new| {
-                    old.address == new.address || is_moved(old, new) || is_found(new)
-                })
+                self.recent.get(index).is_some_and(|new| is_read_again(old, new) || is_found(new))
             };
             (start..).zip(reads).all(is_alike)
         })
@@ -224,8 +237,7 @@ impl Watches {
             let now = Vec::from_iter(self.recent.range((end + 1).checked_sub(reads.len())?..=end));
             let (last, path) = reads.split_last()?;
             let pairs = || path.iter().zip(&now);
-            let is_same =
-                pairs().all(|(old, new)| old.address == new.address || is_moved(old, new));
+            let is_same = pairs().all(|(old, new)| is_read_again(old, new));
             (is_same && pairs().any(|(old, new)| is_moved(old, new))).then_some((*last, reads))
         })
     }
@@ -247,10 +259,8 @@ impl Watches {
 
     /// Whether a read may be gdb's evaluation of a watchpoint, which it does before each resume.
     pub fn explains(&self, read: &Read) -> bool {
-        let variable = if let ReadKind::Copy(variable) = read.kind { Some(variable) } else { None };
-        let access = Access { address: read.address, variable };
-        let is_read = |it: &Access| it.address == access.address || is_moved(it, &access);
-        self.pins.iter().any(|pin| is_read(&pin.meant))
+        Access::of(read)
+            .is_some_and(|new| self.pins.iter().any(|pin| is_read_again(&pin.meant, &new)))
     }
 
     /// Whether gdb has found the watchpoint at `asked` through a lane's variable, as for `out[i]`.

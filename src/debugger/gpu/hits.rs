@@ -5,7 +5,7 @@
 //! are tested only against the breakpoints that have not caused it.
 
 use crate::debugger::{Breakpoint, Expression};
-use crate::isa::LaneMask;
+use crate::isa::{Lane, LaneMask};
 
 /// What is left to do of an arrival.
 #[derive(Clone, Debug)]
@@ -21,6 +21,11 @@ pub struct Hit {
 impl Hit {
     pub fn new(address: u64) -> Self {
         Self { address, lanes: None, breakpoint: None }
+    }
+
+    /// The hit with a lane that has matched among those to be tested again.
+    pub fn with_lane(self, lane: Lane) -> Self {
+        Self { lanes: self.lanes.map(|rest| LaneMask(rest.0 | LaneMask::only(lane).0)), ..self }
     }
 }
 

@@ -288,10 +288,7 @@ impl RunControl {
             }
             Kind::Ended | Kind::Halted(_) => None,
             // The user may change the condition, or what it reads.
-            Kind::Match(lane, hit) => {
-                let lanes = hit.lanes.map(|rest| LaneMask(rest.0 | LaneMask::only(lane).0));
-                Some(Kind::Hit(Hit { lanes, ..hit }))
-            }
+            Kind::Match(lane, hit) => Some(Kind::Hit(hit.with_lane(lane))),
             kind => Some(kind),
         });
     }

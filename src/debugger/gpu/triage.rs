@@ -12,7 +12,7 @@ use super::waves::{Life, WaveRun};
 use crate::debugger::{Error, Result};
 use crate::gpu::{Reason, Stop};
 use crate::host::{Host, Signal};
-use crate::isa::{LaneMask, WaveId, WaveInfo};
+use crate::isa::{WaveId, WaveInfo};
 
 impl RunControl {
     /// Queues the stops that the device has made since the last call.
@@ -270,10 +270,10 @@ impl RunControl {
                 else {
                     return Ok(Some(kind));
                 };
-                let lanes = hit.lanes.map(|rest| LaneMask(rest.0 | LaneMask::only(*lane).0));
+
                 match culprits.remove_from(breakpoint) {
                     Some(left) => {
-                        let hit = Hit { address: hit.address, lanes, breakpoint: Some(left) };
+                        let hit = Hit { breakpoint: Some(left), ..hit.clone().with_lane(*lane) };
                         (hit.address, self.test_hit(inspector, host, wave, &hit)?)
                     }
                     None => (hit.address, None),
