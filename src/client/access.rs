@@ -4,12 +4,10 @@ use super::Client;
 use super::intent::{Event, Read, ReadKind, Variable, lldb};
 use super::waves::is_wave;
 use crate::bytes::little_endian;
-use crate::debugger::{
-    Debugger, Error, Gpu, InWave, RegisterInfo, Result, Viewer, Watchpoint, refuse,
-};
+use crate::debugger::{Debugger, Error, Gpu, InWave, Result, Viewer, Watchpoint, refuse};
 use crate::host::ThreadId;
 use crate::shadow::address_map::Owner;
-use crate::shadow::{self, window};
+use crate::shadow::window;
 
 impl Client {
     /// `None` if this thread has no such register, or its value cannot be known.
@@ -32,10 +30,12 @@ impl Client {
         let has_ended = debugger.has_ended(id.pid);
         match self.waves.get_mut(id).zip(debugger.gpu_mut(id.pid)) {
             Some((wave, gpu)) => {
+                let value = wave.read_register(gpu, id, register);
                 // gdb turns a watchpoint into single steps for good if it once cannot find its variable.
-                let is_watched = self.watches.is_watching_any_lane(wave.wave);
-                let stand_in = || absent_frame_register(register).filter(|_| is_watched);
-                wave.read_register(gpu, id, register).map(|value| value.or_else(stand_in))
+                if value == Ok(None) && self.watches.is_watching_any_lane(wave.wave) {
+                    return Ok(wave.absent_register(gpu, id, register));
+                }
+                value
             }
             None => Err(wave_ended()),
         }
@@ -229,12 +229,6 @@ fn classify(gpu: &mut Gpu, viewer: Option<Viewer>, address: u64, length: usize) 
             is_selected,
         }),
     )
-}
-
-/// A value for a frame's register that leads gdb to unreadable variables, in a lane that is not there.
-fn absent_frame_register(register: &RegisterInfo) -> Option<Vec<u8>> {
-    let InWave::Disguise(number) = register.in_wave else { return None };
-    Some(register.bytes_of(shadow::absent_register(number)?))
 }
 
 fn wave_ended() -> Error {

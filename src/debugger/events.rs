@@ -142,6 +142,14 @@ pub enum StopReason {
     NothingRuns,
 }
 
+impl StopReason {
+    /// Whether a client tests its breakpoints at such a stop. It does at any trap, but not when a
+    /// thread has been halted or has got another signal.
+    pub fn is_trap(&self) -> bool {
+        !matches!(self, Self::Halted | Self::Signal(_)) || *self == Self::Signal(Signal::TRAP)
+    }
+}
+
 /// A stop of a thread that has an id.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StopEvent {

@@ -445,3 +445,16 @@ fn a_page_watch_reports_a_write_to_its_bytes_and_none_beside_them() {
     assert_eq!(rig.continue_all(), Some((MAIN, StopReason::Exited(Exit::Status(0)))));
     assert_eq!([0x1800, 0x1020].map(|at| rig.fake.byte(PID, at)), [NOP + 1; 2]);
 }
+
+#[test]
+fn a_step_that_ends_as_it_is_interrupted_is_reported_as_a_step() {
+    let mut rig = Rig::new(&[(9, Op::Wait)]);
+    rig.debugger.set_non_stop(true);
+    let threads = Selector::Thread(MAIN);
+    rig.debugger.resume(&[Action { threads, goal: ResumeKind::Step, signal: None }]);
+    rig.debugger.controller().start_ready_threads();
+    rig.debugger.interrupt();
+    assert_eq!((rig.next(), rig.pc(MAIN)), (Some((MAIN, StopReason::Stepped)), 1));
+    rig.debugger.report_arrived();
+    assert_eq!((rig.continue_all(), rig.pc(MAIN)), (Some((MAIN, INTERRUPTED)), 1));
+}

@@ -31,6 +31,10 @@ pub struct Thread {
     signals: VecDeque<Signal>,
     /// How many single steps the present range step has taken.
     steps_in_range: u32,
+    /// The thread was told to stop in the middle of a single step.
+    is_step_interrupted: bool,
+    /// The signal of a Ctrl-C that came too late for a step, and stops the thread's next resume.
+    late_interrupt: Option<Signal>,
 }
 
 impl Thread {
@@ -59,6 +63,15 @@ impl Thread {
         self.resume_kind().is_some_and(ResumeKind::is_step)
     }
 
+    /// Takes in that a single step has ended. Says whether the thread was told to stop during it.
+    pub fn finish_interrupted_step(&mut self) -> bool {
+        let is_interrupted = std::mem::take(&mut self.is_step_interrupted);
+        if is_interrupted && let Some(ResumeKind::Stop(signal)) = self.resume_kind {
+            self.late_interrupt = signal;
+        }
+        is_interrupted
+    }
+
     /// Whether a request applies: only a stopped thread can be resumed, and only a resumed one
     /// stopped.
     pub fn accepts(&self, kind: &ResumeKind) -> bool {
@@ -66,13 +79,17 @@ impl Thread {
     }
 
     pub fn mark_resumed(&mut self, kind: ResumeKind) {
-        self.resume_kind = Some(kind);
+        self.is_step_interrupted =
+            self.resume_kind == Some(ResumeKind::Step) && matches!(kind, ResumeKind::Stop(_));
+        let late = self.late_interrupt.take().map(|signal| ResumeKind::Stop(Some(signal)));
+        self.resume_kind = late.or(Some(kind));
         self.reported_stop = None;
         self.steps_in_range = 0;
     }
 
     /// Records that the client now believes the thread to be stopped.
     pub fn mark_stopped(&mut self) {
+        self.is_step_interrupted = false;
         self.resume_kind = None;
     }
 

@@ -74,6 +74,8 @@ pub enum Content {
     Float { format: Format, address: u64 },
     /// What a function has just returned, by its index in the innermost frame's shadow.
     Result { index: usize },
+    /// Where gdb looks for the variables of a lane that is not in their frame. Nothing can be read.
+    Absent,
 }
 
 impl Content {
@@ -88,7 +90,7 @@ impl Content {
     }
 
     fn size(self) -> u64 {
-        if self.space().is_some() { SPACE_SIZE } else { MAX_VALUE }
+        if self.space().is_some() || self == Self::Absent { SPACE_SIZE } else { MAX_VALUE }
     }
 }
 

@@ -39,7 +39,7 @@ pub use elf::File;
 pub use map::{CodeMap, Placed};
 pub use naming::{Naming, content_at};
 pub use result::Callees;
-pub use view::{LaneView, absent_register, ended_register};
+pub use view::{LaneView, ended_register};
 
 const TOMBSTONE_SYMBOL: &str = "__wave_ended";
 const TOMBSTONE_SIZE: u64 = 16;

@@ -13,6 +13,7 @@ use super::{CodeMap, small_floats, x86};
 use crate::isa::expression::Location;
 use crate::isa::{Error, Evaluator, FastSet, Lane, Result, Space, WaveState, memory};
 
+const ABSENT: &str = "the lane is not in this frame";
 const READ_ONLY: &str = "an optimized kernel's argument cannot be set";
 
 /// A register of a wave that has ended, given the loaded address of a tombstone.
@@ -20,15 +21,6 @@ pub fn ended_register(tombstone: u64, number: u16) -> Option<u64> {
     match gimli::Register(number) {
         X86_64::RA => Some(tombstone),
         X86_64::RSP => Some(Window::Stack { depth: 0 }.address()),
-        _ => None,
-    }
-}
-
-/// A frame's register that leads to null addresses, for a lane that is not in the frame.
-pub fn absent_register(number: u16) -> Option<u64> {
-    match gimli::Register(number) {
-        x86::FRAME_BASE => Some(0),
-        x86::FRAME_SLOTS => Some(Window::FrameSlot { frame: 0, slot: 0 }.address()),
         _ => None,
     }
 }
@@ -102,6 +94,15 @@ impl LaneView {
         }
     }
 
+    /// A frame's register that leads to unreadable variables, for a lane that is not in the frame.
+    pub fn absent_register(&self, wave: &dyn WaveState, number: u16) -> Option<u64> {
+        match gimli::Register(number) {
+            x86::FRAME_BASE => self.naming.content(wave, self.lane, Content::Absent).ok(),
+            x86::FRAME_SLOTS => Some(Window::FrameSlot { frame: 0, slot: 0 }.address()),
+            _ => None,
+        }
+    }
+
     /// Innermost first.
     pub fn return_addresses(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> Vec<u64> {
         self.calls.all(code, wave).iter().skip(1).map(|call| call.frame.pc).collect()
@@ -148,6 +149,7 @@ impl LaneView {
             Content::Arguments => {
                 return read_leading(wave, Space::Constant, self.lane, offset, buffer);
             }
+            Content::Absent => return Err(Error::Refused(ABSENT.into())),
             Content::Builtins if !wave.info().is_placed() => {
                 return Err(Error::Refused(
                     "the device has not kept this wave's place in the grid".into(),
@@ -214,6 +216,7 @@ impl LaneView {
                 }
                 "the write runs past the end of a variable that is not in memory"
             }
+            Content::Absent => ABSENT,
             Content::Arguments => READ_ONLY,
             Content::Builtins => "a work-item's coordinates cannot be changed",
             Content::Result { .. } => "this copy of a function's result cannot be changed",

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::breakpoints::{Breakpoints, Showing};
 use super::events::{Census, Event, Hint, Read, ReadKind};
 use crate::debugger::{Action, ResumeKind, StopReason};
-use crate::host::{Signal, ThreadId};
+use crate::host::ThreadId;
 
 /// How many bytes gdb copies for a displaced step.
 const COPY_SIZE: usize = 16;
@@ -146,11 +146,9 @@ impl Stops {
                     || !self.is_non_stop
                 {
                     let is_hit = matches!(reason, StopReason::Breakpoint { .. });
-                    // gdb tests no breakpoint when a thread has only been halted or interrupted.
-                    let is_trap =
-                        !matches!(reason, StopReason::Halted | StopReason::Signal(Signal::INT));
-                    let breakpoint =
-                        pc.filter(|pc| is_hit || (is_trap && breakpoints.is_in(thread.pid, *pc)));
+                    let breakpoint = pc.filter(|pc| {
+                        is_hit || (reason.is_trap() && breakpoints.is_in(thread.pid, *pc))
+                    });
 
                     let may_be_for_user = self.stepped.remove(&thread);
                     let is_watch_hit = pc.is_some() && matches!(reason, StopReason::Watch { .. });

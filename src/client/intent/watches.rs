@@ -7,11 +7,10 @@
 use std::collections::VecDeque;
 
 use super::events::{Event, Hint, Read, ReadKind, Variable};
+use crate::shadow::address_map::Content;
 
 /// The most reads in an evaluation that can be recognized.
 const MAX_READS: usize = 8;
-/// gdb finds the variables of a lane that is not in their frame below this address.
-const NULL_AREA: u64 = 1 << 21;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Access {
@@ -28,6 +27,11 @@ impl Access {
             ReadKind::Code { .. } | ReadKind::Stack | ReadKind::Slot { .. } => return None,
         };
         Some(Self { address: read.address, variable })
+    }
+
+    /// The variable, if gdb has looked for it in a lane that is not in its frame.
+    fn absent(&self) -> Option<Variable> {
+        self.variable.filter(|it| it.content == Content::Absent)
     }
 }
 
@@ -72,6 +76,10 @@ struct Pin {
 pub struct Watches {
     /// gdb's last reads of variables, oldest first.
     recent: VecDeque<Access>,
+    /// For each of those, whether gdb had read code just before, as it does to find a frame. It does
+    /// not in the middle of an evaluation.
+    follows_code: VecDeque<bool>,
+    has_read_code: bool,
     /// Oldest first.
     repeats: Vec<Repeat>,
     pins: Vec<Pin>,
@@ -85,6 +93,8 @@ impl Watches {
                 if let Some(access) = Access::of(read) {
                     self.note_read(access);
                 }
+                self.has_read_code = matches!(read.kind, ReadKind::Code { .. })
+                    || (self.has_read_code && Access::of(read).is_none());
             }
             Event::WatchpointRemoved(asked) => {
                 self.repeats.clear();
@@ -94,7 +104,7 @@ impl Watches {
                     pin.is_inserted = false;
                 }
             }
-            Event::Stopped { .. } => self.recent.clear(),
+            Event::Stopped { .. } => self.forget_reads(),
             Event::Hint(ref hint) => {
                 self.has_script = true;
                 if let (Hint::NewWatchpoint, Some(repeat)) = (hint, self.repeats.last_mut()) {
@@ -108,8 +118,10 @@ impl Watches {
     fn note_read(&mut self, access: Access) {
         if self.recent.len() == 4 * MAX_READS {
             self.recent.pop_front();
+            self.follows_code.pop_front();
         }
         self.recent.push_back(access);
+        self.follows_code.push_back(self.has_read_code);
         let recent = self.recent.make_contiguous();
         let ends_twice = |length: &usize| {
             let (rest, last) = recent.split_at(recent.len() - length);
@@ -170,6 +182,7 @@ impl Watches {
                 self.recent.get(index).is_some_and(|new| is_read_again(old, new) || is_found(new))
             };
             (start..).zip(reads).all(is_alike)
+                && !self.follows_code.range(start + 1..start + reads.len()).any(|it| *it)
         })
     }
 
@@ -193,7 +206,7 @@ impl Watches {
         } else if let Some(pin) = self.pins.iter().rev().find(|pin| pin.asked == asked) {
             (pin.meant, pin.reads.clone())
         } else if let Some((meant, reads)) =
-            self.origin_of(found).or_else(|| self.unreachable_at(address))
+            self.origin_of(found).or_else(|| self.origin_of_absent(found))
         {
             (meant, reads.clone())
         } else {
@@ -242,14 +255,15 @@ impl Watches {
         })
     }
 
-    /// The local variable that gdb has failed to find, if it has come to `address` from a null base.
-    fn unreachable_at(&self, address: u64) -> Option<(Access, &Evaluation)> {
+    /// The local variable that gdb has failed to find, if it has looked in a lane that is not in the
+    /// variable's frame. Such a frame's base is unknown, so it is the next one from that offset on.
+    fn origin_of_absent(&self, found: Access) -> Option<(Access, &Evaluation)> {
+        let absent = found.absent()?;
         let is_free =
             |pin: &&Pin| !self.pins.iter().any(|it| it.is_inserted && it.meant == pin.meant);
         let distance = |pin: &Pin| {
-            let local =
-                pin.meant.variable.filter(|it| it.wave().is_some() && address < NULL_AREA)?;
-            Some(local.offset.wrapping_sub(address))
+            let local = pin.meant.variable.filter(|it| it.wave() == absent.wave())?;
+            Some(local.offset.wrapping_sub(absent.offset))
         };
         let pins = self.pins.iter().rev().filter(is_free);
         let (_, pin) =
@@ -259,8 +273,9 @@ impl Watches {
 
     /// Whether a read may be gdb's evaluation of a watchpoint, which it does before each resume.
     pub fn explains(&self, read: &Read) -> bool {
-        Access::of(read)
-            .is_some_and(|new| self.pins.iter().any(|pin| is_read_again(&pin.meant, &new)))
+        Access::of(read).is_some_and(|new| {
+            new.absent().is_some() || self.pins.iter().any(|pin| is_read_again(&pin.meant, &new))
+        })
     }
 
     /// Whether gdb has found the watchpoint at `asked` through a lane's variable, as for `out[i]`.
@@ -274,6 +289,11 @@ impl Watches {
     pub fn resume(&mut self) {
         self.pins.retain(|pin| pin.is_inserted);
         self.repeats.clear();
+        self.forget_reads();
+    }
+
+    fn forget_reads(&mut self) {
         self.recent.clear();
+        self.follows_code.clear();
     }
 }

@@ -127,6 +127,21 @@ impl WaveThread {
         Ok(value.map(|value| register.bytes_of(value)))
     }
 
+    /// What to show for a frame's register in a lane that is not in the frame.
+    pub fn absent_register(
+        &self,
+        gpu: &mut Gpu,
+        thread: ThreadId,
+        register: &RegisterInfo,
+    ) -> Option<Vec<u8>> {
+        let InWave::Disguise(number) = register.in_wave else { return None };
+        let lane = self.lane(gpu, thread)?;
+        let value = gpu
+            .inspector
+            .with_lane(self.wave, lane, |view, _, state| view.absent_register(state, number));
+        Some(register.bytes_of(value.ok()??))
+    }
+
     pub fn write_register(
         &mut self,
         gpu: &mut Gpu,

@@ -104,7 +104,13 @@ impl Controller {
 
     fn on_step(&mut self, id: ThreadId) -> Option<StopReason> {
         let pc = self.host.pc(id).ok()?;
-        let kind = self.processes.thread(id)?.resume_kind()?;
+        let thread = self.processes.thread_mut(id)?;
+        // gdb takes any other stop of a displaced step to mean that the instruction has not run, and
+        // would move the PC to a wrong place.
+        if thread.finish_interrupted_step() {
+            return Some(StopReason::Stepped);
+        }
+        let kind = thread.resume_kind()?;
         (kind.is_step() && !kind.goes_on_at(pc)).then_some(StopReason::Stepped)
     }
 

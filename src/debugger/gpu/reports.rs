@@ -39,12 +39,9 @@ impl RunControl {
         if was_stopping && reason == StopReason::Stepped {
             reason = StopReason::Halted;
         }
-        // A client tests its breakpoints in the reported lane at any trap, but at no other signal.
-        let is_trap = !matches!(reason, StopReason::Halted | StopReason::Signal(_))
-            || reason == StopReason::Signal(Signal::TRAP);
         let arrival = match (&kind, pc) {
             (Kind::Match(_, hit), _) => Some(hit.clone()),
-            (_, Some(pc)) if is_trap => self.arrival_at(wave, pc, active, lane),
+            (_, Some(pc)) if reason.is_trap() => self.arrival_at(wave, pc, active, lane),
             (Kind::Stepped, Some(pc)) => {
                 self.stops.push_back(wave, Kind::Hit(Hit::new(pc)));
                 None

@@ -195,10 +195,13 @@ impl RunControl {
         self.in_question.take_if(|other| *other == wave);
         let hit = tracked.hit.take();
         tracked.watch_hit = None;
+        let tested_at = tracked.tested_at.take();
         tracked.run = match resume.clone() {
             WaveResume::Step(range) | WaveResume::FinishStep(range) => WaveRun::Stepping(range),
             WaveResume::StepOver(address) => {
-                WaveRun::SteppingOver { address, is_tested: hit.is_some() }
+                let is_tested = hit.is_some() || tested_at == Some(address);
+                tracked.tested_at = is_tested.then_some(address);
+                WaveRun::SteppingOver { address, is_tested }
             }
             WaveResume::Continue | WaveResume::Stop(_) => WaveRun::Running,
         };

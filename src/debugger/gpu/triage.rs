@@ -53,6 +53,9 @@ impl RunControl {
             }
             Reason::Stepped => {
                 self.schedule.count_step(wave, inspector.device.raw().steps_per_turn());
+                if let Some(tracked) = self.waves.get_mut(wave) {
+                    tracked.tested_at = None;
+                }
                 Some(Kind::Moved)
             }
             Reason::Ended => {

@@ -52,6 +52,9 @@ pub struct TrackedWave {
     pub(super) hit: Option<ReportedHit>,
     /// The watchpoint for which the wave has last been reported, and all the lanes that hit it.
     pub watch_hit: Option<(Watchpoint, LaneMask)>,
+    /// The breakpoint whose lanes are being tested, until the wave has left it. An interrupt can come
+    /// between two steps over it.
+    pub(super) tested_at: Option<u64>,
     last_used: u64,
 }
 
@@ -144,6 +147,7 @@ impl TrackedWaves {
             home_lane: None,
             hit: None,
             watch_hit: None,
+            tested_at: None,
             last_used: 0,
         });
         tracked.last_used = self.clock;

@@ -38,6 +38,8 @@ struct Step {
     item: usize,
     /// The line in which a step by instruction has begun.
     instruction_in: Option<usize>,
+    /// gdb may be asked about lanes of this wave for a `next` of another's, or for a watchpoint.
+    has_company: bool,
 }
 
 pub struct Player<'a> {
@@ -195,7 +197,9 @@ impl<'a> Player<'a> {
             breakpoint.note_step_from(moment);
         }
         let instruction_in = (how == "step-instruction").then_some(focus.line);
-        self.stepping.insert(thread, Step { item: focus.item, instruction_in });
+        let is_tested = |it: &Watchpoint| matches!(it.target, Target::Bonus(_));
+        let has_company = !self.stepping.is_empty() || self.watchpoints.iter().any(is_tested);
+        self.stepping.insert(thread, Step { item: focus.item, instruction_in, has_company });
         self.resume(thread, how);
     }
 
@@ -399,14 +403,14 @@ impl<'a> Player<'a> {
                 self.totals.interrupts += 1;
             }
             (Some("end-stepping-range"), _) => {
-                let Step { item: followed, instruction_in } =
+                let Step { item: followed, instruction_in, has_company } =
                     followed.expect("a step has ended that nobody asked for");
                 if let Some(Focus { item, line, active, .. }) = focus {
                     // gdb ends a step at any new line at which it is asked about a breakpoint,
                     // also in a branch that the followed lane sits out, and `stepi` at any such question.
                     let has_breakpoint = self.breakpoints.iter().any(|it| it.line == *line);
-                    let may_move = has_breakpoint
-                        && (!active.contains(&followed) || instruction_in == Some(*line));
+                    let is_asked = instruction_in == Some(*line) && (has_breakpoint || has_company);
+                    let may_move = is_asked || (has_breakpoint && !active.contains(&followed));
                     let is_right = *item == followed || may_move;
                     assert!(is_right, "a step of item {followed} has ended in item {item}");
                 }
