@@ -3,8 +3,8 @@
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Mutex, OnceLock};
 use std::time::SystemTime;
 
 use log::{Level, LevelFilter, Log, Metadata, Record};
@@ -25,9 +25,23 @@ static TOPICS: [AtomicBool; 2] = [AtomicBool::new(false), AtomicBool::new(false)
 static TIMESTAMPS: AtomicBool = AtomicBool::new(false);
 static FILE: Mutex<Option<File>> = Mutex::new(None);
 
+type Writer = Box<dyn Fn(&[u8]) + Send + Sync>;
+/// What takes the place of standard error.
+static REDIRECTION: OnceLock<Writer> = OnceLock::new();
+
 /// Writes to standard error, which may well be closed.
-pub fn tell(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+pub fn tell(text: &(impl AsRef<[u8]> + ?Sized)) {
+    match (text.as_ref(), REDIRECTION.get()) {
+        ([], _) => {}
+        (bytes, Some(write)) => write(bytes),
+        (bytes, None) => drop(io::stderr().write_all(bytes)),
+    }
+}
+
+/// From now on, hands what would go to standard error to a function, a panic's message included.
+pub fn redirect(write: impl Fn(&[u8]) + Send + Sync + 'static) {
+    let _ = REDIRECTION.set(Box::new(write));
+    std::panic::set_hook(Box::new(|panic| tell(&printable(&format!("wavestub: {panic}\n")))));
 }
 
 /// Text that cannot give orders to a terminal.

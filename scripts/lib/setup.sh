@@ -12,6 +12,7 @@ base_packages=(build-essential ca-certificates gdb clang-19 clang-tools-19 lld-1
     libamdhip64-dev rocm-device-libs)
 # The other compilers and tools that the tests use.
 test_packages=(hipcc clang-22 clang-tools-22 lld-22 llvm-22 iproute2 bubblewrap groff-base
+  default-jdk-headless doctest-dev golang-go musl-tools nodejs
     python3 openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev lldb-19)
 
 say() { printf '%s: %s\n' "${0##*scripts/}" "$*" >&2; }

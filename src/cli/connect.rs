@@ -79,9 +79,9 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 
 /// Starts one, unless the process is under one already.
 fn server_of(id: Pid, options: &Options) -> Result<Server> {
-    let pid = namespace::resolve(id, |pid| Server::tracing(pid).is_some())
+    let pid = namespace::resolve(id, |pid| Server::of(pid).is_some())
         .map_err(|error| format!("wavestub: {error}"))?;
-    if let Some(server) = Server::tracing(pid) {
+    if let Some(server) = Server::of(pid) {
         return Ok(server);
     }
     let make = || {
@@ -90,14 +90,7 @@ fn server_of(id: Pid, options: &Options) -> Result<Server> {
         let variable = |name: &str| {
             Some(variables.iter().find(|(other, _)| other == name)?.1.to_str()?.to_owned())
         };
-        let settings = RankSettings {
-            gpu: options.gpu.into(),
-            wait: options.wait,
-            is_guest: true,
-            hold: None,
-            holds_crashes: false,
-            snapshots: None,
-        };
+        let settings = RankSettings { gpu: options.gpu.into(), wait: options.wait, command: None };
         RankServer::new(pid, settings, |server| {
             Rank::identify(server, variable, &launcher.unwrap_or_default())
         })

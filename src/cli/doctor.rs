@@ -9,9 +9,9 @@ use clap::{Args, ValueHint};
 use serde_json::{Value, json};
 
 use super::{Result, print};
-use crate::diagnosis::{Check, Finding, Status, describe, has_problem};
+use crate::diagnosis::{Finding, Status, has_problem};
 use crate::gpu::{self, Kind};
-use crate::host::{self, Pid, linux};
+use crate::host::{self, Pid, linux, runnable};
 use crate::logging::printable;
 
 /// Say what can be debugged here, and if not, why not and what to do
@@ -54,10 +54,13 @@ fn examine(options: &Options) -> Vec<Section> {
     let named = options.program.as_ref().map(|name| {
         host::find_program(name, Path::new(""), &environment).unwrap_or_else(|| name.into())
     });
-    let missing = named.as_deref().and_then(unreadable);
-    let program = named.filter(|_| missing.is_none());
+    let is_supplied = |library: &str| options.gpu.supplies(library);
+    let flaw = named.as_deref().and_then(|program| runnable::check(program, is_supplied));
+    let program = named.filter(|_| {
+        flaw.as_ref().is_none_or(|it| it.status != Status::Problem || it.check != "program.file")
+    });
     let program = program.or_else(|| std::fs::read_link(format!("/proc/{}/exe", pid?)).ok());
-    sections.extend(missing.map(|finding| ("program", vec![finding])));
+    sections.extend(flaw.map(|finding| ("program", vec![finding])));
     let needed = || Kind::needed_by(program.as_deref()?, &environment);
     match Some(options.gpu).filter(|kind| *kind != Kind::Auto).or_else(needed) {
         Some(Kind::None) => {}
@@ -69,14 +72,6 @@ fn examine(options: &Options) -> Vec<Section> {
         }
     }
     sections
-}
-
-fn unreadable(program: &Path) -> Option<Finding> {
-    let check = Check { name: "program.file", needed: "a program's file" };
-    let error =
-        std::fs::File::open(program).and_then(|mut file| std::io::Read::read(&mut file, &mut [0]));
-    let found = format!("{} cannot be read: {}", program.display(), describe(&error.err()?));
-    Some(check.problem(found, "give the path of the program to debug"))
 }
 
 fn as_text(sections: &[Section]) -> String {

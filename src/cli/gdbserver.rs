@@ -49,7 +49,8 @@ pub struct Options {
     #[arg(long, value_name = "TIME", value_parser = parse_time)]
     wait: Option<Duration>,
 
-    /// Admit other machines only from these networks, such as 10.1.0.0/16
+    /// Admit other machines and containers from these networks, such as 10.1.0.0/16; anyone there can
+    /// then run commands as you. WAVESTUB_ALLOW names more
     #[arg(long, help_heading = ACCESS, value_name = "CIDR")]
     #[arg(value_delimiter = ',', value_parser = parse_network)]
     allow: Vec<IpNet>,
@@ -164,7 +165,7 @@ pub fn run(options: &Options, Form { endpoint, pid, command }: Form) -> Result<E
     let gpu = options.gpu.request()?;
     let is_stdio = endpoint == Endpoint::Stdio;
     let exiting = |error: String| format!("{error}\nExiting");
-    let access = Access { networks: options.allow.clone(), other_users: options.allow_other_users };
+    let access = Access::new(&options.allow, options.allow_other_users)?;
     let listener = Listener::bind(&endpoint, access).map_err(exiting)?;
     let is_single_use = options.once || is_stdio;
     let console = if is_stdio { Console::Stderr } else { Console::Foreground };

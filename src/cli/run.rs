@@ -13,10 +13,11 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::Result;
 use super::common::{DEFAULT_WAIT, GpuOptions, parse_time};
+use crate::host::runnable::gives_privilege;
 use crate::host::{Pid, find_program, procfs};
 use crate::job::{Rank, Ranks};
 use crate::logging::{printable, tell};
-use crate::server::{RankServer, RankSettings, SnapshotDirectory, daemon};
+use crate::server::{Command, RankServer, RankSettings, SnapshotDirectory, daemon};
 use crate::snapshot;
 
 const SNAPSHOTS: &str = "Snapshots";
@@ -43,6 +44,9 @@ pub struct Options {
     wait: Option<Duration>,
     #[command(flatten)]
     gpu: GpuOptions,
+    /// With --check, let the command succeed although no kernel ran, or some could not be checked
+    #[arg(long, requires = "check")]
+    allow_unchecked: bool,
     /// The job's name, in place of the launcher's
     #[arg(long, value_name = "ID", value_parser = parse_job)]
     job: Option<String>,
@@ -70,13 +74,16 @@ fn parse_job(name: &str) -> Result<String> {
 }
 
 static IGNORED_SIGPIPE: AtomicBool = AtomicBool::new(false);
+/// For each standard descriptor, whether the launcher has left it closed.
+static CLOSED: [AtomicBool; 3] = [const { AtomicBool::new(false) }; 3];
 
-/// Rust's start-up ignores SIGPIPE, and the program must get it as the launcher left it.
+/// Rust's start-up ignores SIGPIPE and opens the standard descriptors, and the program must get them as
+/// the launcher left them.
 #[allow(unsafe_code)]
 #[used]
 #[unsafe(link_section = ".init_array")]
 static BEFORE_MAIN: extern "C" fn() = {
-    extern "C" fn note_sigpipe() {
+    extern "C" fn note_inheritance() {
         // SAFETY: zeros make a valid `sigaction`, and the call only fills it.
         let handler = unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
@@ -84,16 +91,21 @@ static BEFORE_MAIN: extern "C" fn() = {
             action.sa_sigaction
         };
         IGNORED_SIGPIPE.store(handler == libc::SIG_IGN, Relaxed);
+        for (descriptor, is_closed) in (0..).zip(&CLOSED) {
+            // SAFETY: the call takes numbers.
+            is_closed.store(unsafe { libc::fcntl(descriptor, libc::F_GETFD) } < 0, Relaxed);
+        }
     }
-    note_sigpipe
+    note_inheritance
 };
 
 pub fn run(options: &Options) -> Result<ExitCode> {
     let (pid, launcher) = (Pid::this(), procfs::command_line(Pid::parent()));
-    let gpu = options.gpu.request()?;
+    let gpu = options.gpu.request()?.holding_faults(options.snapshot.is_some());
     let environment: Vec<_> = std::env::vars_os().collect();
     let program = find_program(&options.command[0], Path::new(""), &environment);
-    gpu.admit(&program.unwrap_or_default(), &environment).map_err(|e| format!("wavestub: {e}"))?;
+    let program = program.unwrap_or_default();
+    gpu.admit(&program, &environment).map_err(|e| format!("wavestub: {e}"))?;
     let wait = options.wait.map_or_else(|| parse_time(DEFAULT_WAIT), Ok)?;
     let limit = options.snapshot_limit.unwrap_or(snapshot::DEFAULT_MAX_SIZE);
     let snapshots =
@@ -111,17 +123,22 @@ pub fn run(options: &Options) -> Result<ExitCode> {
                 ..rank
             }
         };
-        let settings = RankSettings {
-            gpu,
-            wait,
-            is_guest: false,
+        let command = Command {
             hold: options.hold.clone(),
             holds_crashes: !wait.is_zero() && (options.wait.is_some() || !is_unattended),
             snapshots,
+            requires_kernels: !options.allow_unchecked,
         };
+        let settings = RankSettings { gpu, wait, command: Some(command) };
         RankServer::new(pid, settings, identify)
     };
-    match daemon::start(true, make) {
+    let started = match gives_privilege(&program) {
+        true => {
+            Err("it is set-user-id or set-group-id, and would lose that if it were traced".into())
+        }
+        false => daemon::start(true, make),
+    };
+    match started {
         Ok(_) => {}
         Err(error) if options.hold.is_some() || is_unattended => {
             return Err(format!("wavestub: {error}"));
@@ -144,6 +161,10 @@ fn become_program(command: &[OsString]) -> Errno {
     if !IGNORED_SIGPIPE.load(Relaxed) {
         // SAFETY: this installs no handler.
         let _ = unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) };
+    }
+    for (descriptor, _) in (0..).zip(&CLOSED).filter(|(_, is_closed)| is_closed.load(Relaxed)) {
+        // SAFETY: the call takes numbers, and closes nothing until the `exec`.
+        unsafe { libc::fcntl(descriptor, libc::F_SETFD, libc::FD_CLOEXEC) };
     }
     let words: Vec<_> =
         command.iter().filter_map(|word| CString::new(word.as_bytes()).ok()).collect();

@@ -2,25 +2,28 @@
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::PathBuf;
 
 use memchr::memmem;
 
 use super::messages::Messages;
 use super::{Result, refuse};
-use crate::gpu::{BackendId, Backends, Choice};
-use crate::host::{Host, Launch, Pid, find_program};
+use crate::gpu::{BackendId, Backends, Choice, Kind};
+use crate::host::libraries::Library;
+use crate::host::{Argument, Host, Launch, Pid, find_program, loader, procfs};
 
 type Environment = Vec<(OsString, OsString)>;
 
 pub struct BackendChooser {
     backends: Backends,
     messages: Messages,
+    /// The last process whose user has been told to choose another back end.
+    advised: Option<Pid>,
 }
 
 impl BackendChooser {
     pub fn new(backends: Backends, messages: Messages) -> Self {
-        Self { backends, messages }
+        Self { backends, messages, advised: None }
     }
 
     pub fn backends(&self) -> &Backends {
@@ -35,7 +38,8 @@ impl BackendChooser {
     pub fn for_launch(&mut self, launch: &mut Launch) -> Result<Option<BackendId>> {
         let directory = launch.directory.clone().unwrap_or_default();
         let program = find_program(&launch.program, &directory, &launch.environment);
-        let program = program.unwrap_or_default();
+        let words = launch.arguments.iter().flat_map(Argument::words);
+        let program = loader::program_behind(program.unwrap_or_default(), &directory, words);
         self.backends.request().admit(&program, &launch.environment)?;
         let choice = self.backends.for_program(&program, &launch.environment);
         self.messages.extend(choice.notes);
@@ -54,7 +58,7 @@ impl BackendChooser {
         so_far: Option<BackendId>,
     ) -> Option<BackendId> {
         let environment = host.environment(pid);
-        let program = host.executable(pid).unwrap_or_default();
+        let program = program_behind(pid, host.executable(pid).unwrap_or_default());
         if let Err(error) = self.backends.request().admit(&program, &environment) {
             self.messages.push(error);
         }
@@ -67,17 +71,46 @@ impl BackendChooser {
     }
 
     /// Readies a process, at the first instruction after an `exec`, to run with its GPU left alone.
-    /// Returns false, having told the user why, if the checks asked for cannot be made in it.
-    pub fn prepare_undebugged(&mut self, host: &mut dyn Host, pid: Pid, program: &Path) -> bool {
+    /// Returns false, having told the user why, if it wants a GPU and cannot have the one meant.
+    pub fn prepare_undebugged(&mut self, host: &mut dyn Host, pid: Pid) -> bool {
         let environment = host.environment(pid);
         let name = host.executable(pid).unwrap_or_default();
+        let program = program_behind(pid, host.path_to_executable(pid));
         let admitted = self.backends.request().admit(&name, &environment);
         if let Err(error) = &admitted {
             self.messages.push(error);
         }
-        let choice = self.backends.for_undebugged_program(program, &environment);
-        self.apply(host, pid, choice, environment);
-        admitted.is_ok()
+        let choice = self.backends.for_undebugged_program(&program, &environment);
+        let Some(software) =
+            self.backends.software().filter(|id| !self.backends.get(*id).reaches(pid))
+        else {
+            self.apply(host, pid, choice, environment);
+            return admitted.is_ok();
+        };
+        // The loader would complain of a library that it cannot open.
+        for (_, value) in self.backends.get(software).environment(&[]).unwrap_or_default() {
+            for address in procfs::places_in_environment(pid, value.as_bytes()) {
+                let _ = host.write(pid, address, &vec![b':'; value.len()]);
+            }
+        }
+        let is_needed = Kind::needed_by(&program, &environment) == Some(Kind::Sim);
+        if is_needed {
+            self.messages.push(format!(
+                "{} cannot reach the software GPU from its container, or as its user; put `wavestub run` just before its name",
+                name.display()
+            ));
+        }
+        admitted.is_ok() && !is_needed
+    }
+
+    /// Tells the user if a process's libraries show that it needs another back end.
+    pub fn note_libraries(&mut self, pid: Pid, libraries: &[Library]) {
+        let advice = libraries.iter().find_map(|library| self.backends.advice_on(&library.name));
+        if let Some(advice) = advice
+            && self.advised.replace(pid) != Some(pid)
+        {
+            self.messages.push(advice);
+        }
     }
 
     /// The back end for a process that has been running for some time.
@@ -136,4 +169,10 @@ impl BackendChooser {
         environment.extend(added);
         Ok(true)
     }
+}
+
+/// The program that a process is about to run, given the file that it has executed.
+fn program_behind(pid: Pid, file: PathBuf) -> PathBuf {
+    let directory = PathBuf::from(format!("/proc/{pid}/cwd"));
+    loader::program_behind(file, &directory, procfs::command_line(pid).iter().skip(1))
 }

@@ -1,6 +1,5 @@
 //! A breakpoint, wherever its code is, and what happens when it is hit.
 
-use std::io::Write;
 use std::rc::Rc;
 
 use super::agent::{Context, Expression};
@@ -31,7 +30,7 @@ impl Breakpoint {
         }
         let failed = self.commands.iter().any(|c| c.evaluate(context, &mut output).is_none());
         // Standard output may carry the protocol.
-        let _ = std::io::stderr().write_all(&output);
+        crate::logging::tell(&output);
         self.commands.is_empty() || failed
     }
 }

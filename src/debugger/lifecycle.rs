@@ -20,8 +20,18 @@ pub struct Adoption {
     pub threads: Vec<(ThreadId, Option<Signal>)>,
     /// The process's crash, which is among those signals and becomes its first stop.
     pub crash: Option<(ThreadId, Signal)>,
-    /// The process is at its program's first instruction.
-    pub is_at_start: bool,
+    pub arrival: Arrival,
+}
+
+/// How far a process has got when the debugger takes it over.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Arrival {
+    /// It is at its program's first instruction.
+    AtStart,
+    /// It has mapped a GPU's driver, and has yet to run that.
+    AtDriver,
+    #[default]
+    Running,
 }
 
 impl Debugger {
@@ -102,12 +112,12 @@ impl Debugger {
     /// Takes over a process, stopped and with its GPU open. A detach gives it back, as a
     /// [`ForeignEvent::Returned`].
     pub fn adopt(&mut self, adoption: Adoption) -> Result<()> {
-        let Adoption { pid, threads, crash, is_at_start } = adoption;
+        let Adoption { pid, threads, crash, arrival } = adoption;
         self.drop_late_interrupt();
         let (chooser, host) = self.controller.chooser_and_host();
-        let backend = match is_at_start {
-            true => chooser.for_new_program(host, pid, chooser.backends().software()),
-            false => chooser.for_running_program(pid),
+        let backend = match arrival {
+            Arrival::AtStart => chooser.for_new_program(host, pid, chooser.backends().software()),
+            Arrival::AtDriver | Arrival::Running => chooser.for_running_program(pid),
         };
         let process = self.controller.add_process(pid, Origin::Adopted, backend);
         for (id, signal) in threads {
@@ -116,7 +126,7 @@ impl Debugger {
                 thread.queue_signal(signal);
             }
         }
-        if is_at_start {
+        if arrival != Arrival::Running {
             self.controller.open_gpu(pid, AttachKind::Early);
         } else {
             driver_calls::open_late(&mut self.controller, pid, crash.map(|(id, _)| id));
@@ -131,11 +141,20 @@ impl Debugger {
     }
 
     /// Readies a process that is not the debugger's, at the first instruction after an `exec`, to
-    /// run with its GPU left alone. `program` is a path at which the server can open its file.
-    /// Returns false, having told the user why, if the checks asked for cannot be made in it.
-    pub fn prepare_undebugged(&mut self, pid: Pid, program: &std::path::Path) -> bool {
+    /// run with its GPU left alone, or if it `is_watched`, to have that opened when the driver comes.
+    /// Returns false, having told the user why, if it wants a GPU and cannot have the one meant.
+    pub fn prepare_undebugged(&mut self, pid: Pid, is_watched: bool) -> bool {
         let (chooser, host) = self.controller.chooser_and_host();
-        chooser.prepare_undebugged(host, pid, program)
+        let is_served = chooser.prepare_undebugged(host, pid);
+        if is_watched && chooser.backends().software().is_none() {
+            chooser.for_new_program(host, pid, None);
+        }
+        is_served
+    }
+
+    /// Lets a fault that a back end holds for a debugger take its course.
+    pub fn release_fault(&mut self, pid: Pid) {
+        self.controller.backends_mut().release_fault(pid);
     }
 
     /// The oldest thing that has happened to a traced process that is not the debugger's. Its
@@ -184,7 +203,7 @@ impl Debugger {
             return Ok(());
         }
         let controller = &mut self.controller;
-        controller.change_page_watches(pid, Vec::clear)?;
+
         let process = controller.processes().get(pid)?;
         if process.gpu.is_some() {
             // The program may run for the driver, and must meet nothing of ours.

@@ -24,7 +24,6 @@ mod exchange;
 mod gpu;
 mod lifecycle;
 mod messages;
-mod page_watch;
 mod pending_stops;
 pub(crate) mod placement;
 mod process;
@@ -39,6 +38,7 @@ mod tests;
 mod thread;
 mod transfer_hits;
 mod watchpoints;
+mod wide_watch;
 
 use std::ops::Range;
 use std::path::Path;
@@ -53,7 +53,7 @@ pub use events::{
     ThreadRef, WaveResume,
 };
 pub use gpu::{Cause, Gpu, KernelStack, Life, LoadState, Removal, TrackedWave, Untracked, Viewer};
-pub use lifecycle::Adoption;
+pub use lifecycle::{Adoption, Arrival};
 pub use process::Origin;
 pub(crate) use process_table::ProgramId;
 pub use settings::{Settings, Syscalls};
@@ -314,7 +314,9 @@ impl Debugger {
     /// The loader's list of a process. Its GPU takes in the code of the files that are on it.
     pub fn libraries(&mut self, pid: Pid) -> Result<LinkMaps> {
         let (process, host) = self.controller.process_and_host(pid)?;
-        Ok(process.libraries(host)?)
+        let maps = process.libraries(host)?;
+        self.controller.chooser_and_host().0.note_libraries(pid, &maps.libraries);
+        Ok(maps)
     }
 
     /// The stacks of a process's host threads and kernels. Whatever was running goes on afterwards.

@@ -53,7 +53,7 @@ pub fn remove_breakpoint(
     install_hardware_points(controller, pid)
 }
 
-/// On the host, a watchpoint that the debug registers cannot hold becomes a page watch if it can.
+/// On the host, a watchpoint that the debug registers cannot hold becomes a wide watch if it can.
 pub fn insert_watchpoint(controller: &mut Controller, pid: Pid, asked: Watchpoint) -> Result<()> {
     let (process, host) = controller.process_and_host(pid)?;
     let reach = match &mut process.gpu {
@@ -65,8 +65,10 @@ pub fn insert_watchpoint(controller: &mut Controller, pid: Pid, asked: Watchpoin
     let Err(error) = install_hardware_points(controller, pid) else { return Ok(()) };
     let _ = remove_watchpoint(controller, pid, asked);
     let (process, host) = controller.process_and_host(pid)?;
-    let watch = process.new_page_watch(host, Watchpoint { address, ..asked }).ok_or(error)?;
-    controller.change_page_watches(pid, |all| all.push(watch))
+    let watch = process.new_wide_watch(host, Watchpoint { address, ..asked }).ok_or(error)?;
+    process.wide_watches.insert(watch);
+    controller.pause(Selector::Process(pid));
+    Ok(())
 }
 
 pub fn remove_watchpoint(controller: &mut Controller, pid: Pid, asked: Watchpoint) -> Result<()> {
@@ -77,18 +79,17 @@ pub fn remove_watchpoint(controller: &mut Controller, pid: Pid, asked: Watchpoin
     if process.hardware.remove_watchpoint(asked) {
         return install_hardware_points(controller, pid);
     }
-    match process.page_watches().position(asked) {
-        Some(index) => controller.change_page_watches(pid, |all| drop(all.remove(index))),
-        None => Ok(()),
-    }
+    process.wide_watches.remove(asked);
+    Ok(())
 }
 
 /// Removes all that would stop a process's host threads, the debugger's own breakpoints included.
 pub fn clear_breakpoints(controller: &mut Controller, pid: Pid) {
-    let _ = controller.change_page_watches(pid, Vec::clear);
+    controller.pause(Selector::Process(pid));
     let Ok((process, host)) = controller.process_and_host(pid) else { return };
     process.sites.borrow_mut().remove_all(host, pid);
     process.hardware = HardwarePoints::default();
+    process.wide_watches.clear();
     process.set_syscalls(Syscalls::None);
     let _ = install_hardware_points(controller, pid);
 }

@@ -6,12 +6,11 @@ use std::rc::Rc;
 
 use super::breakpoint_sites::BreakpointSites;
 use super::description::Description;
-use super::events::{ResumeKind, StopReason};
 use super::gpu::Gpu;
-use super::page_watch::{PageWatch, PageWatches};
 use super::settings::Syscalls;
 use super::thread::{Thread, ThreadState, Threads};
 use super::watchpoints::{HardwarePoints, Watchpoint};
+use super::wide_watch::{WideWatch, WideWatches};
 use crate::gpu::BackendId;
 use crate::host::libraries::{self, LinkMaps};
 use crate::host::{self, Event, Host, Pid, ResumeMode, ThreadId};
@@ -47,12 +46,12 @@ pub struct Process {
     syscalls: Syscalls,
     /// How many children of `vfork` are using the process's memory.
     vforks: u32,
-    page_watches: PageWatches,
     description: Rc<Description>,
     backend: Option<BackendId>,
     /// Parent and child share their sites after `vfork`, as they do their memory.
     pub(super) sites: Rc<RefCell<BreakpointSites>>,
     pub(super) hardware: HardwarePoints,
+    pub(super) wide_watches: WideWatches,
     pub(super) gpu: Option<Gpu>,
 }
 
@@ -72,7 +71,7 @@ impl Process {
             threads: Threads::new(),
             syscalls: Syscalls::None,
             vforks: 0,
-            page_watches: PageWatches::default(),
+            wide_watches: WideWatches::default(),
             description,
             backend,
             sites: Rc::default(),
@@ -92,7 +91,7 @@ impl Process {
             sites: if vfork { Rc::clone(&self.sites) } else { copy() },
             // The kernel gives a child no debug registers, but gdb removes or keeps them itself.
             hardware: self.hardware.clone(),
-            page_watches: self.page_watches.for_child(),
+            wide_watches: self.wide_watches.for_child(),
             ..Self::new(pid, origin, Rc::clone(&self.description), self.backend)
         }
     }
@@ -200,7 +199,7 @@ impl Process {
     /// Forgets a thread that has ended. With `alone` false, all the others are going too.
     pub fn remove_thread(&mut self, tid: Pid, alone: bool) {
         let was_resumed = self.threads.remove(&tid).is_some_and(|thread| thread.is_resumed());
-        self.page_watches.forget_thread(tid);
+        self.wide_watches.forget_thread(tid);
         match &mut self.life {
             Life::Ending { was_resumed: any } => *any |= was_resumed,
             Life::Alive if alone && !self.threads.is_empty() => {}
@@ -208,7 +207,7 @@ impl Process {
         }
     }
 
-    /// Starts a stopped thread, in a slower mode than `mode` if the page watches need that.
+    /// Starts a stopped thread, in a slower mode than `mode` if the wide watches need that.
     pub fn start_thread(
         &mut self,
         host: &mut dyn Host,
@@ -217,7 +216,7 @@ impl Process {
         signal: Option<host::Signal>,
     ) -> host::Result<()> {
         let sites = self.sites.borrow();
-        let mode = self.page_watches.resume_mode(host, &sites, id, mode, signal.is_some());
+        let mode = self.wide_watches.resume_mode(host, &sites, id, mode, signal.is_some());
         log::debug!("{id}: started with {mode:?}, signal {signal:?}");
         host.resume(id, mode, signal)?;
         if let Some(thread) = self.threads.get_mut(&id.tid) {
@@ -226,72 +225,25 @@ impl Process {
         Ok(())
     }
 
-    /// Records that a thread has stopped with this event. An event that concerns only the page
-    /// watches becomes a pause.
-    pub fn note_event(&mut self, host: &mut dyn Host, id: ThreadId, event: Event) -> Event {
-        let Some(thread) = self.threads.get_mut(&id.tid) else { return event };
+    /// Records that a thread has stopped with this event.
+    pub fn note_event(&mut self, id: ThreadId, event: &Event) {
+        let Some(thread) = self.threads.get_mut(&id.tid) else { return };
         if thread.is_running() {
             thread.set_state(ThreadState::Stopped);
         }
-        self.page_watches.filter_event(host, id, thread, &self.syscalls, event)
+        self.wide_watches.note_event(id.tid, event);
     }
 
     /// Keeps the client's own write to memory from counting as a hit of a watchpoint.
     pub fn note_write(&mut self, host: &dyn Host, written: &Range<u64>) {
         self.hardware.refresh_values(host, self.pid);
-        self.page_watches.refresh_values(host, self.pid, written);
+        self.wide_watches.refresh_values(host, self.pid, written);
     }
 
-    pub fn page_watches(&self) -> &PageWatches {
-        &self.page_watches
-    }
-
-    /// The list of page watches. The pages must not be protected while it changes.
-    pub fn page_watches_mut(&mut self) -> &mut Vec<PageWatch> {
-        self.page_watches.list_mut()
-    }
-
-    /// A page watch for this watchpoint, if it is of a kind that can have one.
-    pub fn new_page_watch(&self, host: &dyn Host, watchpoint: Watchpoint) -> Option<PageWatch> {
-        if self.may_be_protected() { PageWatch::new(host, self.pid, watchpoint) } else { None }
-    }
-
-    /// The hit of a page watch that a thread has just made, if any.
-    pub fn take_page_watch_hit(&mut self, host: &dyn Host, id: ThreadId) -> Option<StopReason> {
-        self.page_watches.take_hit(host, id)
-    }
-
-    /// A GPU would meet the protection too, and no thread would stop for it.
-    fn may_be_protected(&self) -> bool {
-        self.gpu.as_ref().is_none_or(Gpu::awaits_library)
-    }
-
-    /// Whether the watched pages should be read-only for what the threads are to do next.
-    pub fn wants_protection(&self) -> bool {
-        let continues = |thread: &Thread| thread.resume_kind() == Some(&ResumeKind::Continue);
-        !self.page_watches.is_empty()
-            && self.may_be_protected()
-            && !self.is_ending()
-            && !self.shares_memory()
-            && self.threads.values().any(continues)
-            && self.page_watches.allow_protection(&self.threads)
-    }
-
-    /// Protects the watched pages or frees them. Only threads within system calls may be running.
-    pub fn set_protection(&mut self, host: &mut dyn Host, is_wanted: bool) -> host::Result<()> {
-        match is_wanted {
-            true => self.page_watches.protect(host, self.pid, &mut self.threads),
-            false => self.page_watches.unprotect(host, self.pid, &mut self.threads),
-        }
-    }
-
-    /// Takes these threads back from the start of a system call where only a page watch stopped
-    /// them. The client could not call a function in such a thread.
-    pub fn leave_syscall_entries(
-        &mut self,
-        host: &mut dyn Host,
-        is_meant: impl Fn(ThreadId) -> bool,
-    ) {
-        self.page_watches.leave_entries(host, self.pid, &mut self.threads, is_meant);
+    /// A wide watch for this watchpoint, if it is of a kind that can have one. No step would show
+    /// what a GPU writes.
+    pub fn new_wide_watch(&self, host: &dyn Host, watchpoint: Watchpoint) -> Option<WideWatch> {
+        let has_no_gpu = self.gpu.as_ref().is_none_or(Gpu::awaits_library);
+        has_no_gpu.then(|| WideWatch::new(host, self.pid, watchpoint)).flatten()
     }
 }

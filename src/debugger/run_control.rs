@@ -148,14 +148,9 @@ impl Debugger {
 
     /// Starts the ready host threads and the devices, unless an all-stop client is due a stop.
     fn start_threads(&mut self, listening: bool) {
-        loop {
-            self.controller.step_over_breakpoints();
-            if listening && self.is_awaited() && self.has_due_stop() {
-                return;
-            }
-            if !self.controller.adjust_protection() {
-                break;
-            }
+        self.controller.step_over_breakpoints();
+        if listening && self.is_awaited() && self.has_due_stop() {
+            return;
         }
         self.controller.start_ready_threads();
         self.controller.processes_mut().gpus_mut().for_each(Gpu::start);

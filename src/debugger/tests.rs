@@ -435,7 +435,7 @@ fn a_detach_removes_breakpoints_and_delivers_the_signals_owed() {
 }
 
 #[test]
-fn a_page_watch_reports_a_write_to_its_bytes_and_none_beside_them() {
+fn a_wide_watch_reports_a_write_to_its_bytes_and_none_beside_them() {
     let script = [(2, Op::Increment(0x1800)), (40, Op::Increment(0x1020)), (90, exit(0))];
     let mut rig = Rig::new(&script);
     let watchpoint = Watchpoint { access: Access::Write, address: 0x1000, length: 0x100 };

@@ -55,6 +55,12 @@ impl Kind {
         }
     }
 
+    /// Whether a program gets a library from the server, so that it need not be installed.
+    pub fn supplies(self, library: &str) -> bool {
+        let is_sim = self == Self::Sim || (self == Self::Auto && hardware_for_sim().is_none());
+        is_sim && sim::is_runtime_library(library)
+    }
+
     /// Where a program's kernels would run, if its files tell that it has any.
     pub fn needed_by(program: &Path, environment: &[(OsString, OsString)]) -> Option<Self> {
         let libraries = Libraries::linked_to(program, environment);
@@ -117,11 +123,13 @@ impl Libraries {
 pub struct Request {
     pub(super) kind: Kind,
     pub(super) checks: Checks,
+    /// See [`Backend::held_faults`](super::Backend::held_faults).
+    pub(super) holds_faults: bool,
 }
 
 impl From<Kind> for Request {
     fn from(kind: Kind) -> Self {
-        Self { kind, checks: Checks::default() }
+        Self { kind, ..Self::default() }
     }
 }
 
@@ -140,8 +148,12 @@ impl Request {
         };
         match obstacle {
             Some(it) => Err(Error::Request(format!("{ONLY_SIM}, but {it}; give --gpu sim"))),
-            None => Ok(Self { kind: Kind::Sim, checks }),
+            None => Ok(Self { kind: Kind::Sim, checks, holds_faults: false }),
         }
+    }
+
+    pub fn holding_faults(self, holds_faults: bool) -> Self {
+        Self { holds_faults, ..self }
     }
 
     pub fn has_checks(self) -> bool {

@@ -121,6 +121,21 @@ impl Wakeups<'_> {
     }
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    /// The launches that have begun to run.
+    pub launched: u64,
+    /// Those that the back end could not run, although a real GPU might.
+    pub refused: u64,
+}
+
+impl std::ops::AddAssign for Tally {
+    fn add_assign(&mut self, other: Self) {
+        self.launched += other.launched;
+        self.refused += other.refused;
+    }
+}
+
 /// One kind of GPU support, alive for the whole server. It gives each process a [`Device`].
 pub trait Backend {
     fn isa(&self) -> &'static dyn Isa;
@@ -169,6 +184,24 @@ pub trait Backend {
     /// before the next [`Backend::serve`].
     fn take_violations(&mut self) -> Vec<(Pid, Fault)> {
         Vec::new()
+    }
+
+    /// How many launches there have been, if the back end runs them itself.
+    fn tally(&self) -> Tally {
+        Tally::default()
+    }
+
+    /// The processes with no open device in which a fault waits for [`Backend::open`].
+    fn held_faults(&self) -> Vec<Pid> {
+        Vec::new()
+    }
+
+    /// Lets such a fault take its course.
+    fn release_fault(&mut self, _pid: Pid) {}
+
+    /// Whether [`Backend::environment`] would work in a process, which has yet to run its program.
+    fn reaches(&self, _pid: Pid) -> bool {
+        true
     }
 
     /// Whether a program that is no longer debugged would lose its GPU if the server exited.

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use super::kind::{Libraries, usual_vendor};
 use super::{
-    Backend, Error, Fault, Kind, Request, Result, VENDORS, Wakeups, compatibility, complaints, sim,
+    Backend, Error, Fault, Kind, Request, Result, Tally, VENDORS, Wakeups, compatibility,
+    complaints, sim,
 };
 use crate::diagnosis::{Check, Finding, has_problem};
 use crate::host::Pid;
@@ -177,6 +178,42 @@ impl Backends {
         self.started.iter_mut().flat_map(|(_, backend)| backend.take_violations()).collect()
     }
 
+    pub fn tally(&self) -> Tally {
+        self.software().map(|id| self.started[id.0].1.tally()).unwrap_or_default()
+    }
+
+    pub fn held_faults(&self) -> Vec<Pid> {
+        self.started.iter().flat_map(|(_, backend)| backend.held_faults()).collect()
+    }
+
+    pub fn release_fault(&mut self, pid: Pid) {
+        self.started.iter_mut().for_each(|(_, backend)| backend.release_fault(pid));
+    }
+
+    /// Whether a program's kernels could run on a real GPU that is to be debugged.
+    pub fn may_have_hardware(&self) -> bool {
+        match self.request.kind {
+            Kind::Auto => VENDORS.iter().any(|vendor| vendor.is_present()),
+            kind => matches!(kind, Kind::Hardware(_)),
+        }
+    }
+
+    /// Whether a process has mapped a library of such a GPU's.
+    pub fn has_driver(&self, pid: Pid) -> bool {
+        match self.request.kind {
+            Kind::Hardware(vendor) => Libraries::loaded_in(pid).any(|name| vendor.is_library(name)),
+            kind => kind == Kind::Auto && self.software().is_none() && Kind::used_by(pid).is_some(),
+        }
+    }
+
+    /// What to tell of a library that a process has loaded, if that shows that it should have had the
+    /// software GPU.
+    pub fn advice_on(&self, library: &Path) -> Option<&'static str> {
+        let is_runtime = sim::is_runtime_library(library.file_name()?.to_str()?);
+        (is_runtime && self.request.kind == Kind::Auto && Kind::Auto.supplies(sim::RUNTIME))
+            .then_some(sim::HOW_TO_CHOOSE)
+    }
+
     pub fn may_be_used(&self) -> bool {
         self.request.kind != Kind::None
     }
@@ -191,14 +228,19 @@ fn is_static() -> bool {
     !Libraries::loaded_in(Pid::this()).any(|name| name.contains(".so"))
 }
 
-fn make(Request { kind, checks }: Request, is_a_guess: bool) -> Result<Box<dyn Backend>> {
+fn make(
+    Request { kind, checks, holds_faults }: Request,
+    is_a_guess: bool,
+) -> Result<Box<dyn Backend>> {
     match kind {
         Kind::Hardware(vendor) if is_static() => Err(Error::Lost(format!(
             "this static build of wavestub cannot debug an {}",
             vendor.title
         ))),
         Kind::Hardware(vendor) => Ok((vendor.start)(is_a_guess)),
-        Kind::Sim | Kind::Auto | Kind::None => Ok(Box::new(sim::Sim::new(checks)?)),
+        Kind::Sim | Kind::Auto | Kind::None => {
+            Ok(Box::new(sim::Sim::new(checks)?.holding_faults(holds_faults)))
+        }
     }
 }
 

@@ -58,6 +58,13 @@ impl Elf {
         parts.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or_default()
     }
 
+    /// The address, the offset in the file and the bytes of the segment that has the code.
+    pub fn code(&self) -> Option<(u64, u64, &[u8])> {
+        let file = self.parse()?;
+        let segment = file.segments().find(|segment| segment.permissions().executable())?;
+        Some((segment.address(), segment.file_range().0, segment.data().ok()?))
+    }
+
     /// The bytes of a section from an address on.
     pub fn section_from(&self, name: &str, address: u64) -> Option<&[u8]> {
         let file = self.parse()?;

@@ -7,7 +7,6 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, VecDeque};
 use std::ffi::OsString;
 use std::fs::File;
-use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -61,7 +60,7 @@ struct Thread {
 struct Machine {
     script: BTreeMap<u64, Op>,
     memories: BTreeMap<Pid, Vec<u8>>,
-    protected: Vec<Range<u64>>,
+
     threads: BTreeMap<ThreadId, Thread>,
     events: VecDeque<(ThreadId, Event)>,
     calls: Vec<Call>,
@@ -83,9 +82,6 @@ impl Machine {
             }
             match op {
                 Some(Op::Wait) => return thread.waiting = Some(mode),
-                Some(Op::Increment(at)) if self.protected.iter().any(|it| it.contains(&at)) => {
-                    return self.raise(id, Event::ProtectionFault);
-                }
                 Some(Op::Jump(target)) => thread.pc = target,
                 _ => thread.pc += 1,
             }
@@ -223,6 +219,10 @@ impl Host for Fake {
     }
 
     /// The process must have been launched through another handle.
+    fn seize(&mut self, pid: Pid) -> Result<Vec<Pid>> {
+        Ok(self.attach(pid)?.into_iter().map(|(id, _)| id.tid).collect())
+    }
+
     fn attach(&mut self, pid: Pid) -> Result<Vec<(ThreadId, Event)>> {
         let machine = self.machine.borrow();
         Ok(machine
@@ -336,29 +336,12 @@ impl Host for Fake {
         arch::DebugRegisters::new(points).map(drop)
     }
 
-    fn protect(&mut self, _: ThreadId, pages: &[Range<u64>]) -> Result<()> {
-        self.machine.borrow_mut().protected = pages.into();
-        Ok(())
-    }
-
-    fn unprotect(&mut self, id: ThreadId) -> Result<()> {
-        self.protect(id, &[])
-    }
-
     fn effect_of(&mut self, id: ThreadId, _: &[u8]) -> Effect {
         let machine = self.machine.borrow();
         match machine.script.get(&machine.threads[&id].pc) {
             Some(&Op::Increment(at)) => Effect::Writes(std::iter::once(at..at + 1).collect()),
             _ => Effect::Writes(Vec::new()),
         }
-    }
-
-    fn writes_of_call(&mut self, _: ThreadId) -> Vec<Range<u64>> {
-        Vec::new()
-    }
-
-    fn undo_call(&mut self, _: ThreadId) -> Result<()> {
-        unsupported()
     }
 
     fn signal_info(&mut self, _: ThreadId) -> Result<Vec<u8>> {

@@ -5,8 +5,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
 use super::elf::Elf;
-use super::relative;
 use super::{Host, Pid, Result};
+use super::{loader, relative};
 
 /// Byte offsets in the loader's `struct r_debug` and `struct link_map`, which the ABI fixes.
 pub mod layout {
@@ -73,6 +73,13 @@ pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
     maps.debug_pointer = loaded(libc::PT_DYNAMIC).and_then(|at| find_debug_pointer(host, pid, at));
     maps.namespace = maps.debug_pointer.and_then(|at| host.read_u64(pid, at).ok()).unwrap_or(0);
     let mut namespace = maps.namespace;
+    let is_loader_itself = maps.debug_pointer.is_none()
+        && loaded(libc::PT_INTERP).is_none()
+        && auxiliary(libc::AT_BASE) == 0;
+    let own = is_loader_itself.then(|| loader_run_by_name(host, pid)).flatten();
+    if let Some(loader) = &own {
+        (maps.bias, maps.namespace, namespace) = (loader.bias, loader.namespace, loader.namespace);
+    }
     for _ in 0..MAX_NAMESPACES {
         if namespace == 0 {
             break;
@@ -88,6 +95,12 @@ pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
 
     resolve_relative_names(host, pid, auxiliary(libc::AT_SYSINFO_EHDR), &mut maps.libraries);
 
+    if let Some(loader) = own {
+        maps.libraries.retain(|library| library.bias != loader.bias);
+        maps.libraries.splice(..0, program_as_library(host, pid, &maps));
+        maps.loader = Some(loader);
+        return Ok(maps);
+    }
     let base = auxiliary(libc::AT_BASE);
     maps.loader = maps.libraries.iter().find(|library| library.bias == base).cloned();
     if let (None, Some(name)) = (&maps.loader, loaded(libc::PT_INTERP)) {
@@ -102,6 +115,27 @@ pub fn read(host: &dyn Host, pid: Pid) -> Result<LinkMaps> {
             Some(Library { name, link_map: 0, bias: base, dynamic, namespace: maps.namespace });
     }
     Ok(maps)
+}
+
+/// The loader, if it is the file that the process has executed.
+fn loader_run_by_name(host: &dyn Host, pid: Pid) -> Option<Library> {
+    let name = host.executable(pid).ok().filter(|name| loader::is_loader(name))?;
+    let file = Elf::open(&host.root(pid), &name)?;
+    let bias = host.mappings(pid).iter().find(|mapping| mapping.name == name)?.range.start;
+    let [dynamic, namespace] =
+        [file.dynamic_address()?, file.symbol("_r_debug")?].map(|it| it.wrapping_add(bias));
+    Some(Library { name, link_map: 0, bias, dynamic, namespace })
+}
+
+/// The program that such a loader has loaded. A client takes the loader for the program, and so must
+/// hear of this as a library.
+fn program_as_library(host: &dyn Host, pid: Pid, maps: &LinkMaps) -> Option<Library> {
+    let link_map = maps.main?;
+    let [bias, dynamic] =
+        [L_ADDR, L_LD].map(|field| host.read_u64(pid, link_map + field).unwrap_or(0));
+    let name =
+        host.mappings(pid).into_iter().find(|mapping| mapping.range.contains(&dynamic))?.name;
+    Some(Library { name, link_map, bias, dynamic, namespace: maps.namespace })
 }
 
 fn auxiliary(vector: &[u8], key: u64) -> u64 {

@@ -10,15 +10,20 @@ mod error;
 #[cfg(test)]
 pub mod fake;
 pub mod files;
+mod handle;
 pub mod image;
 pub mod libraries;
+pub mod limits;
 pub mod linkage;
 pub mod linux;
+pub mod loader;
 pub mod maps;
 pub mod namespace;
 pub mod procfs;
 pub mod relative;
 pub mod role;
+pub mod runnable;
+pub mod shim;
 pub mod sockets;
 pub mod tables;
 pub mod tls;
@@ -28,12 +33,14 @@ use std::ffi::{OsStr, OsString};
 use std::fmt;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 pub use nix::unistd::Pid;
 
 use crate::tdesc::Feature;
 pub use error::{Error, Result, Scope};
+pub use handle::ProcessHandle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ThreadId {
@@ -111,9 +118,6 @@ pub enum Event {
     Stepped,
     /// This hardware breakpoint or watchpoint fired. A step may have ended with it.
     Hardware(HardwarePoint),
-    /// The thread is about to touch a page as [`Host::protect`] forbids, and has been spared the
-    /// signal.
-    ProtectionFault,
     /// The thread is about to receive a signal, unless it is resumed without.
     Signal(Signal),
     /// The stop signal that the thread was given has taken effect.
@@ -225,6 +229,19 @@ pub enum Argument {
     Shell(OsString),
 }
 
+impl Argument {
+    /// The arguments that this is with no shell.
+    pub fn words(&self) -> Vec<OsString> {
+        match self {
+            Self::Literal(word) => vec![word.clone()],
+            Self::Shell(text) => {
+                let words = text.as_bytes().split(u8::is_ascii_whitespace);
+                words.filter(|w| !w.is_empty()).map(|w| OsStr::from_bytes(w).into()).collect()
+            }
+        }
+    }
+}
+
 /// A process's memory, as the helpers that walk its data structures see it.
 pub trait Memory {
     /// Returns how many leading bytes could be read; none is an error.
@@ -246,6 +263,10 @@ pub trait Memory {
 
 pub fn unreachable_memory(address: u64) -> Error {
     Error::request(format!("the program has no memory at {address:#x}"))
+}
+
+fn unsupported() -> Error {
+    Error::request("this is no live process")
 }
 
 /// All the processes being debugged. Every call must come from the thread that made the host.
@@ -271,6 +292,28 @@ pub trait Host: Memory {
 
     /// Returns with all threads stopped, and any events that they met on the way.
     fn attach(&mut self, pid: Pid) -> Result<Vec<(ThreadId, Event)>>;
+
+    /// Begins to trace a process, and disturbs none of its threads. Returns those.
+    fn seize(&mut self, _pid: Pid) -> Result<Vec<Pid>> {
+        Err(unsupported())
+    }
+
+    /// Puts the signal that a stopped thread is about to get, if any, back in its queue.
+    fn requeue(&mut self, _thread: ThreadId, _signal: Option<Signal>) -> Result<()> {
+        Err(unsupported())
+    }
+
+    /// Has a thread make a system call, and leaves it as it was. All threads of its process must be
+    /// stopped, and it must not be about to get a signal.
+    fn system_call(&mut self, _thread: ThreadId, _number: i64, _arguments: &[u64]) -> Result<u64> {
+        Err(unsupported())
+    }
+
+    /// As [`Host::system_call`], for code that keeps all but the general registers, and ends with a
+    /// system call whose number is -1.
+    fn run_code(&mut self, _thread: ThreadId, _address: u64, _argument: u64) -> Result<()> {
+        Err(unsupported())
+    }
 
     /// Lets go of a process whose threads are all stopped, delivering these signals.
     fn detach(&mut self, pid: Pid, signals: &[(ThreadId, Signal)]) -> Result<()>;
@@ -335,22 +378,8 @@ pub trait Host: Memory {
     /// Each thread gets them when it is next resumed.
     fn set_hardware_points(&mut self, pid: Pid, points: &[HardwarePoint]) -> Result<()>;
 
-    /// Makes pages read-only, with the help of a thread that is stopped outside a system call. Even
-    /// after a failure, some may be.
-    fn protect(&mut self, thread: ThreadId, pages: &[Range<u64>]) -> Result<()>;
-
-    /// Undoes [`Host::protect`], with the help of such a thread.
-    fn unprotect(&mut self, thread: ThreadId) -> Result<()>;
-
     /// `code` is the program's own at the stopped thread's PC.
     fn effect_of(&mut self, thread: ThreadId, code: &[u8]) -> Effect;
-
-    /// All the memory that may matter to the system call at whose start a thread is stopped, beyond
-    /// its being readable.
-    fn writes_of_call(&mut self, thread: ThreadId) -> Vec<Range<u64>>;
-
-    /// Takes a thread from the start of a system call back to the instruction that makes it.
-    fn undo_call(&mut self, thread: ThreadId) -> Result<()>;
 
     /// The `siginfo_t` of a thread's last stop.
     fn signal_info(&mut self, thread: ThreadId) -> Result<Vec<u8>>;

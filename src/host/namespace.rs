@@ -1,6 +1,7 @@
 //! Processes that have one id in their container and another on the node.
 
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 
 use nix::unistd::{Uid, geteuid};
 
@@ -16,6 +17,11 @@ pub fn processes() -> impl Iterator<Item = Pid> {
 pub fn ids(pid: Pid) -> Vec<Pid> {
     let line = status_field(pid, "NSpid").unwrap_or(pid.to_string());
     line.split_whitespace().filter_map(|id| id.parse().ok().map(Pid::from_raw)).collect()
+}
+
+/// What tells a process's namespace of one kind, such as `net`, from all others.
+pub fn identity(pid: Pid, kind: &str) -> Option<u64> {
+    Some(fs::metadata(format!("/proc/{pid}/ns/{kind}")).ok()?.ino())
 }
 
 pub fn owner(pid: Pid) -> Option<Uid> {

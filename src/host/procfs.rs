@@ -53,6 +53,12 @@ pub fn is_killed(pid: Pid) -> bool {
     signals(pid, "ShdPnd") >> (libc::SIGKILL - 1) & 1 != 0
 }
 
+/// Whether a thread has a seccomp filter that this process lacks, as far as the kernel tells.
+pub fn has_own_seccomp_filter(tid: Pid) -> bool {
+    let differs = |field| status_field(tid, field) != status_field(Pid::this(), field);
+    differs("Seccomp") || differs("Seccomp_filters")
+}
+
 /// The entries of a directory whose names are numbers, such as processes or descriptors.
 pub fn numbers_in(directory: &Path) -> impl Iterator<Item = i32> + use<> {
     let entries = fs::read_dir(directory).into_iter().flatten().flatten();
@@ -87,6 +93,18 @@ pub fn environment(pid: Pid) -> Vec<(OsString, OsString)> {
         Some((OsString::from_vec(name), OsString::from_vec(value[1..].into())))
     };
     strings(pid, "environ").into_iter().filter_map(variable).collect()
+}
+
+/// The addresses at which a process has some text in its variables.
+pub fn places_in_environment(pid: Pid, text: &[u8]) -> Vec<u64> {
+    /// The place of `env_start` among the fields that follow the name.
+    const START: usize = 47;
+    let read = |file| fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let stat = String::from_utf8_lossy(&read("stat")).into_owned();
+    let start =
+        stat.rsplit_once(')').and_then(|(_, it)| it.split_whitespace().nth(START)?.parse().ok());
+    let places = Vec::from_iter(memchr::memmem::find_iter(&read("environ"), text));
+    places.into_iter().filter_map(|offset| start.map(|start: u64| start + offset as u64)).collect()
 }
 
 pub fn command_line(pid: Pid) -> Vec<String> {

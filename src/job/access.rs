@@ -11,10 +11,13 @@ use crate::host::sockets;
 
 #[derive(Clone, Debug, Default)]
 pub struct Access {
-    /// Where peers on other machines may be. With none, anywhere.
+    /// Where peers on other machines may be.
     pub networks: Vec<IpNet>,
     pub other_users: bool,
 }
+
+/// Has more networks for [`Access::networks`], with commas or blanks between them.
+const VARIABLE: &str = "WAVESTUB_ALLOW";
 
 /// A network, or one address.
 pub fn parse_network(text: &str) -> Result<IpNet, String> {
@@ -23,13 +26,30 @@ pub fn parse_network(text: &str) -> Result<IpNet, String> {
 }
 
 impl Access {
+    /// Admits these networks, and those that the environment names.
+    pub fn new(networks: &[IpNet], other_users: bool) -> Result<Self, String> {
+        let list = std::env::var_os(VARIABLE).unwrap_or_default();
+        let list = list.to_string_lossy();
+        let words =
+            list.split(|it: char| it == ',' || it.is_whitespace()).filter(|it| !it.is_empty());
+        let parse = |word: &str| {
+            parse_network(word)
+                .map_err(|error| format!("wavestub: {VARIABLE} has {word:?}: {error}"))
+        };
+        let networks = networks.iter().copied().map(Ok).chain(words.map(parse));
+        Ok(Self { networks: networks.collect::<Result<_, _>>()?, other_users })
+    }
+
     /// The error says why not.
     pub fn check_tcp(&self, ours: SocketAddr, peer: SocketAddr) -> Result<(), String> {
         let address = peer.ip().to_canonical();
         let is_local = is_local(address)
             .map_err(|error| format!("this machine's addresses cannot be listed: {error}"))?;
         if !is_local && !self.allows(address) {
-            return Err("--allow does not cover that address".into());
+            return Err(format!(
+                "it comes from another machine or container; to let it in, start the server with \
+  --allow {address} or {VARIABLE}={address}"
+            ));
         } else if self.other_users {
             return Ok(());
         }
@@ -55,7 +75,7 @@ impl Access {
     }
 
     fn allows(&self, address: IpAddr) -> bool {
-        self.networks.is_empty() || self.networks.iter().any(|network| network.contains(&address))
+        self.networks.iter().any(|network| network.contains(&address))
     }
 }
 
@@ -82,6 +102,7 @@ mod tests {
         assert!(allows("10.1.255.1") && allows("fd00::7"));
         assert!(!allows("10.2.0.1") && !allows("fd00::8"));
         assert!(parse_network("10.1.0.0/33").is_err());
+        assert!(!Access::default().allows("10.1.255.1".parse().unwrap()));
     }
 
     /// The kernel shows a closed socket as root's, and its packets can still be read.

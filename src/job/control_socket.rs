@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Connection, Rank};
 use crate::host::procfs::status_field;
-use crate::host::{Pid, descriptor, namespace};
+use crate::host::{Pid, ProcessHandle, descriptor, namespace};
 
 /// The start of a server's name. With six digits after it, it fills the 15 bytes of a process's
 /// name.
@@ -97,7 +97,7 @@ impl ControlSocket {
 
     /// The next peer, if one waits. Anyone but the owner and root is turned away unheard.
     pub fn accept(&self) -> Option<(Request, Peer)> {
-        let (mut stream, _) = self.listener.accept().ok()?;
+        let mut stream = UnixStream::from(descriptor::accept(&self.listener, SockFlag::empty())?);
         let user = Uid::from_raw(getsockopt(&stream, sockopt::PeerCredentials).ok()?.uid());
         if !(user.is_root() || user == geteuid())
             || (user.as_raw() == OVERFLOW_USER && has_unknown_users())
@@ -177,8 +177,14 @@ impl Server {
             .collect()
     }
 
-    pub fn tracing(pid: Pid) -> Option<Self> {
-        Self::at(namespace::relative(pid, "TracerPid")?)
+    /// The server that looks after a process.
+    pub fn of(pid: Pid) -> Option<Self> {
+        namespace::processes().filter_map(Self::at).find(|server| server.has(pid))
+    }
+
+    fn has(&self, pid: Pid) -> bool {
+        namespace::relative(pid, "TracerPid") == Some(self.pid)
+            || ProcessHandle::is_held_by(self.pid, pid)
     }
 
     /// Sends a request. The answer can be waited for later.
@@ -255,10 +261,8 @@ impl Server {
     /// Puts the server's account of its program in this node's terms.
     pub fn localize(&self, rank: &mut Rank) {
         let (reported, depth) = (Pid::from_raw(rank.pid), namespace::ids(self.pid).len() - 1);
-        let is_it = |pid: &Pid| {
-            namespace::ids(*pid).get(depth) == Some(&reported)
-                && namespace::relative(*pid, "TracerPid") == Some(self.pid)
-        };
+        let is_it =
+            |pid: &Pid| namespace::ids(*pid).get(depth) == Some(&reported) && self.has(*pid);
         let pid = if depth == 0 { Some(reported) } else { namespace::processes().find(is_it) };
         let ids = pid.map(namespace::ids).unwrap_or_default();
         rank.pid = pid.unwrap_or(reported).as_raw();

@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use super::control_socket::{Call, Refusal, Request, Server};
+use serde::de::DeserializeOwned;
+
+use super::control_socket::{Refusal, Request, Server};
 use super::records::Record;
 use super::remote::{self, Node, Via};
 use super::stacks::{Sample, Stacks, Symbols};
 use super::{Choice, Rank, State};
+use crate::host::limits;
 
 /// How many other nodes are asked at a time. Each costs a process here.
 const MAX_NODES_AT_ONCE: usize = 64;
@@ -62,17 +65,33 @@ pub struct Replies {
 /// A node to ask, with the records that lead there.
 pub type RemoteNodes = BTreeMap<Node, Vec<Record>>;
 
+/// Each server's answer to a request. Only so many are asked at once that descriptors suffice.
+fn ask<T: DeserializeOwned>(
+    servers: &[Server],
+    request: Request,
+    limit: Duration,
+) -> impl Iterator<Item = Result<T, Refusal>> {
+    /// Those that are asked last get this long, even if a silent server has used up the time.
+    const MIN_TIME: Duration = Duration::from_secs(1);
+    let at_once = (limits::descriptor_limit() / 4).clamp(1, 1024) as usize;
+    let end = Instant::now() + limit;
+    servers.chunks(at_once).flat_map(move |servers| {
+        let calls = Vec::from_iter(servers.iter().map(|server| server.call(request)));
+        let deadline = end.max(Instant::now() + MIN_TIME.min(limit));
+        calls.into_iter().map(move |call| call?.answer(deadline))
+    })
+}
+
 impl FanOut<'_> {
     pub fn run(&self) -> Replies {
         let (servers, heard) = (Server::all(), AtomicUsize::new(0));
         let hear = |count| (self.progress)(heard.fetch_add(count, Relaxed) + count);
         let remote_nodes =
             if self.is_local { RemoteNodes::new() } else { self.remote_nodes(&servers) };
-        // A server in a container is reached by a fork, which must come before there are threads.
-        let calls = self.call(&servers);
+        let neighbours = self.neighbours(&servers);
         let mut replies = std::thread::scope(|scope| {
             let elsewhere = scope.spawn(|| self.ask_nodes(remote_nodes, &hear));
-            let here = self.collect(calls, &hear);
+            let here = self.collect(&neighbours, &hear);
             let elsewhere = elsewhere.join().unwrap_or_default();
             Replies { answers: [here, elsewhere.answers].concat(), ..elsewhere }
         });
@@ -88,12 +107,9 @@ impl FanOut<'_> {
 
     /// The chosen ranks on this node. One that does not answer is known only by its record.
     pub fn neighbours(&self, servers: &[Server]) -> Vec<(Server, Answer)> {
-        let calls: Vec<_> = servers.iter().map(|server| server.call(Request::Status)).collect();
-        // The rest of the time is for their stacks.
-        let deadline = Instant::now() + self.timeout / 4;
         let records = std::cell::LazyCell::new(Record::all);
-        let listen = |(server, call): (&Server, Result<Call, Refusal>)| {
-            let answer = match call.and_then(|mut call| call.answer(deadline)) {
+        let listen = |(server, answer): (&Server, Result<Rank, Refusal>)| {
+            let answer = match answer {
                 Ok(mut rank) => {
                     server.localize(&mut rank);
                     Answer { rank, error: None, stacks: None }
@@ -114,34 +130,27 @@ impl FanOut<'_> {
             };
             self.choice.covers(&answer.rank).then(|| (server.clone(), answer))
         };
-        servers.iter().zip(calls).filter_map(listen).collect()
+        // The rest of the time is for their stacks.
+        let answers = ask(servers, Request::Status, self.timeout / 4);
+        servers.iter().zip(answers).filter_map(listen).collect()
     }
 
-    fn call(&self, servers: &[Server]) -> Vec<(Answer, Option<Result<Call, Refusal>>)> {
-        let call = |(server, answer): (Server, Answer)| {
-            let is_due = self.wants_stacks && answer.error.is_none();
-            (answer, is_due.then(|| server.call(Request::Stacks)))
-        };
-        self.neighbours(servers).into_iter().map(call).collect()
-    }
-
-    fn collect(
-        &self,
-        calls: Vec<(Answer, Option<Result<Call, Refusal>>)>,
-        hear: &dyn Fn(usize),
-    ) -> Vec<Answer> {
-        let (deadline, mut symbols) = (Instant::now() + self.timeout / 2, Symbols::default());
-        let listen = |(answer, call): (Answer, Option<Result<Call, Refusal>>)| {
-            let Some(call) = call else { return answer };
-            match call.and_then(|mut call| call.answer::<Sample>(deadline)) {
-                Ok(sample) => {
-                    hear(1);
-                    Answer { stacks: Some(symbols.name(sample, &answer.rank)), ..answer }
-                }
-                Err(refusal) => Answer::silence(answer.rank, refusal),
+    /// Adds the ranks' stacks to their answers, if those are wanted.
+    fn collect(&self, neighbours: &[(Server, Answer)], hear: &dyn Fn(usize)) -> Vec<Answer> {
+        let is_due = |answer: &Answer| self.wants_stacks && answer.error.is_none();
+        let due = neighbours.iter().filter(|(_, answer)| is_due(answer));
+        let due = Vec::from_iter(due.map(|(server, _)| server.clone()));
+        let (mut samples, mut symbols) =
+            (ask(&due, Request::Stacks, self.timeout / 2), Symbols::default());
+        let listen = |answer: Answer| match is_due(&answer).then(|| samples.next()).flatten() {
+            Some(Ok::<Sample, _>(sample)) => {
+                hear(1);
+                Answer { stacks: Some(symbols.name(sample, &answer.rank)), ..answer }
             }
+            Some(Err(refusal)) => Answer::silence(answer.rank, refusal),
+            None => answer,
         };
-        calls.into_iter().map(listen).collect()
+        neighbours.iter().map(|(_, answer)| answer.clone()).map(listen).collect()
     }
 
     /// The other nodes that may have chosen ranks. Records that are surely stale are removed.

@@ -1,13 +1,14 @@
 //! Waits for clients at an [`Endpoint`].
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
-use std::net::TcpListener;
+use std::io::{self, ErrorKind, Write};
+use std::net::{Shutdown, TcpListener, TcpStream};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::os::unix::net::{UnixDatagram, UnixListener};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use nix::errno::Errno;
 use nix::sys::socket::{getsockopt, setsockopt, sockopt};
@@ -64,19 +65,6 @@ impl Listener {
         }
     }
 
-    /// What the user should be told of a port that is open to everyone.
-    pub fn warning(&self) -> Option<String> {
-        let Self::Tcp(listeners, access) = self else { return None };
-        let address = listeners[0].local_addr().ok()?;
-        (address.ip().is_unspecified() && access.networks.is_empty()).then(|| {
-            format!(
-                "wavestub: warning: anyone who can reach port {0} can run commands as you; safer: \
-                 localhost:{0} with `ssh -L`, unix:PATH, or --allow CIDR",
-                address.port()
-            )
-        })
-    }
-
     /// The line that tells users and scripts where to connect.
     pub fn announcement(&self) -> Option<String> {
         match self {
@@ -98,11 +86,13 @@ impl Listener {
     }
 
     /// Does not block. A peer that may not connect is turned away, with a line for the user.
-    pub fn accept(&self) -> Result<Option<Connection>, String> {
+    /// `farewell` makes the bytes that tell a TCP peer why.
+    pub fn accept(&self, farewell: fn(&str) -> Vec<u8>) -> Result<Option<Connection>, String> {
         let accepted = match self {
             Self::Stdio => stdio().map(Some),
             Self::Tcp(listeners, access) => {
-                let one = |listener| unless_passing(accept_tcp(listener, access)).transpose();
+                let one =
+                    |listener| unless_passing(accept_tcp(listener, access, farewell)).transpose();
                 listeners.iter().find_map(one).transpose()
             }
             Self::Unix(listener, file) => unless_passing(accept_unix(listener, &file.0)),
@@ -120,17 +110,38 @@ fn unless_passing(accepted: io::Result<Option<Connection>>) -> io::Result<Option
     accepted.or_else(|error| if is_lasting(&error) { Err(error) } else { Ok(None) })
 }
 
-fn accept_tcp(listener: &TcpListener, access: &Access) -> io::Result<Option<Connection>> {
+fn accept_tcp(
+    listener: &TcpListener,
+    access: &Access,
+    farewell: fn(&str) -> Vec<u8>,
+) -> io::Result<Option<Connection>> {
     let (stream, peer) = listener.accept()?;
     let from = format!("from host {}, port {}", peer.ip().to_canonical(), peer.port());
     if let Err(reason) = access.check_tcp(stream.local_addr()?, peer) {
         tell(&format!("wavestub: refused a connection {from}: {reason}\n"));
+        turn_away(stream, farewell(&format!("wavestub has refused the connection: {reason}")));
         return Ok(None);
     }
     stream.set_nodelay(true)?;
     stream.set_nonblocking(true)?;
     setsockopt(&stream, sockopt::KeepAlive, &true)?;
     Connection::new(stream, format!("Remote debugging {from}")).map(Some)
+}
+
+/// Sends a refused peer its answer. If the connection were closed at once, the peer would fail to send
+/// its first words, and never read that.
+fn turn_away(mut stream: TcpStream, answer: Vec<u8>) {
+    const MAX_AT_ONCE: usize = 8;
+    const MAX_WAIT: Duration = Duration::from_secs(1);
+    static WAITING: LazyLock<Arc<()>> = LazyLock::new(Arc::default);
+    let place = Arc::clone(&WAITING);
+    if Arc::strong_count(&place) <= MAX_AT_ONCE && stream.write_all(&answer).is_ok() {
+        let _ = stream.shutdown(Shutdown::Write);
+        let _ = std::thread::Builder::new().spawn(move || {
+            std::thread::sleep(MAX_WAIT);
+            drop((stream, place));
+        });
+    }
 }
 
 fn bind_unix(path: &Path) -> io::Result<Listener> {

@@ -23,3 +23,14 @@ mod stub;
 pub use connection::Ending;
 pub use options::{Disabled, Startup};
 pub use session::Session;
+
+/// The answer to a client's first packet, if it is not let in. gdb shows the reason.
+pub fn farewell(reason: &str) -> Vec<u8> {
+    let mut bytes = b"+".to_vec();
+    codec::framing::frame(
+        &mut bytes,
+        b'$',
+        format!("E.{}", reason.replace(['$', '#', '*', '}'], "?")).as_bytes(),
+    );
+    bytes
+}

@@ -7,17 +7,13 @@ use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 
-use nix::sys::signal::{SigSet, Signal};
-use nix::sys::wait::waitpid;
+use nix::sys::signal::SigSet;
+use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::Result;
 use super::rank::RankServer;
 use crate::host::procfs::numbers_in;
-
-/// Schedulers send these to every process of a job, to warn it.
-const IGNORED: [Signal; 5] =
-    [Signal::SIGUSR1, Signal::SIGUSR2, Signal::SIGALRM, Signal::SIGXCPU, Signal::SIGTSTP];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
@@ -64,21 +60,16 @@ pub fn start(keeps_errors: bool, make: impl FnOnce() -> Result<RankServer>) -> R
 /// Forks twice, and returns true in the grandchild. A program that waits for all its children
 /// must not find the server among them.
 fn is_in_orphan() -> nix::Result<bool> {
-    // Orphans go to process 1, which in a container is the program. There the child in between
-    // stays, and is of the kind that `wait` passes over: one that sends no signal when it ends.
-    let stays = Pid::this().as_raw() == 1;
+    // The child in between is of the kind that sends no signal when it ends, and that `wait` passes
+    // over. Orphans go to process 1, which in a container is the program, so there that child stays.
+    let stays = Pid::this().as_raw() == 1 || nix::sys::prctl::get_child_subreaper() == Ok(true);
     // SAFETY: there is one thread, so the copy has no lock held. glibc's record of the thread's id
     // is stale after a bare `clone`, but that copy only forks, which renews it, and waits.
-    let child = unsafe {
-        nix::errno::Errno::result(if stays {
-            libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) as i32
-        } else {
-            libc::fork()
-        })?
-    };
+    let child =
+        nix::errno::Errno::result(unsafe { libc::syscall(libc::SYS_clone, 0, 0, 0, 0, 0) })?;
     if child != 0 {
         if !stays {
-            let _ = waitpid(Pid::from_raw(child), None);
+            let _ = waitpid(Pid::from_raw(child as i32), Some(WaitPidFlag::__WCLONE));
         }
         return Ok(false);
     }
@@ -86,6 +77,7 @@ fn is_in_orphan() -> nix::Result<bool> {
     match unsafe { unistd::fork() } {
         Ok(ForkResult::Child) => return Ok(true),
         Ok(ForkResult::Parent { child }) if stays => {
+            let _ = SigSet::all().thread_block();
             close_all_but(&[]);
             let _ = waitpid(child, None);
         }
@@ -101,7 +93,8 @@ fn serve(
     make: impl FnOnce() -> Result<RankServer>,
 ) -> ! {
     let _ = unistd::setsid();
-    let _ = SigSet::from_iter(IGNORED).thread_block();
+    // Schedulers send all sorts of signals to every process of a job, and the job may survive them.
+    let _ = SigSet::all().thread_block();
     // The launcher's pipes and sockets must close when the program closes them.
     close_all_but(&[starter.as_raw_fd(), if keeps_errors { libc::STDERR_FILENO } else { -1 }]);
     let greeted = starter
@@ -118,12 +111,20 @@ fn serve(
     std::process::exit(0)
 }
 
-/// The standard three stay open on nothing, so that no file takes their place.
+/// A file for a standard descriptor to stay open on, so that no other takes its place.
+fn nothing() -> io::Result<File> {
+    // An image may have no `/dev`.
+    File::options().read(true).write(true).open("/dev/null").or_else(|_| File::open("/"))
+}
+
+/// Lets go of the starter's standard error.
+pub fn close_errors() {
+    let _ = nothing().map(unistd::dup2_stderr);
+}
+
 fn close_all_but(kept: &[RawFd]) {
     let open = Vec::from_iter(numbers_in("/proc/self/fd".as_ref()));
-    // An image may have no `/dev`.
-    let nothing =
-        File::options().read(true).write(true).open("/dev/null").or_else(|_| File::open("/"));
+    let nothing = nothing();
     let nothing = nothing.as_ref().map_or(-1, AsRawFd::as_raw_fd);
     for descriptor in
         open.into_iter().filter(|descriptor| !kept.contains(descriptor) && *descriptor != nothing)

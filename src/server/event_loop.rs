@@ -62,6 +62,8 @@ pub struct Woken {
     pub by_signal: bool,
     /// One of the descriptors that [`EventLoop::sleep`] was given is readable.
     pub by_listener: bool,
+    /// A shim has called, or a supervised process may have ended.
+    by_supervisor: bool,
 }
 
 impl EventLoop {
@@ -152,8 +154,15 @@ impl EventLoop {
         if is_free && self.capture.adopt_programs(debugger, supervisor) {
             self.owner = Owner::FaultCapture;
         }
-        for pid in supervisor.free_programs() {
-            supervisor.release(debugger.host(), pid);
+        for pid in supervisor.programs_with_gpus() {
+            supervisor.release(debugger, pid);
+        }
+        for pid in debugger.backends().held_faults() {
+            debugger.release_fault(pid);
+        }
+        if is_free && let Some((id, signal)) = self.capture.adopt_crash(debugger, supervisor) {
+            self.end_capture();
+            return Some((ThreadRef::Host(id), CaptureEvent::Crash(signal)));
         }
         if !matches!(self.owner, Owner::FaultCapture) {
             return None;
@@ -172,7 +181,7 @@ impl EventLoop {
     /// Stops any captured programs, and leaves them with no owner.
     pub fn end_capture(&mut self) {
         if matches!(self.owner, Owner::FaultCapture) {
-            self.capture.end(self.session.debugger(), &self.supervisor);
+            self.capture.end(self.session.debugger(), &mut self.supervisor);
             self.owner = Owner::Nobody;
         }
     }
@@ -196,6 +205,9 @@ impl EventLoop {
         let debugger = self.session.debugger();
         let has_worked = self.supervisor.handle_events(debugger);
         let mut wakeups = debugger.wakeups();
+        let own = wakeups.readable.len();
+        self.supervisor.wakeups(&mut wakeups);
+        let supervised = wakeups.readable.len() - own;
         if has_worked {
             wakeups.no_later_than(Duration::ZERO);
         }
@@ -209,11 +221,12 @@ impl EventLoop {
         let all = [self.signals.as_fd()].into_iter().chain(listeners.iter().copied()).chain(input);
         let all = all.chain(wakeups.readable);
         let mut all: Vec<_> = all.map(|fd| PollFd::new(fd, PollFlags::POLLIN)).collect();
-        let _ = ppoll(&mut all, wakeups.within.map(TimeSpec::from_duration), None);
+        let count = ppoll(&mut all, wakeups.within.map(TimeSpec::from_duration), None);
         let is_ready = |index: usize| all[index].any().unwrap_or(true);
         Woken {
             by_signal: is_ready(0) && self.signals.read_signal().is_ok(),
             by_listener: (1..=listeners.len()).any(is_ready),
+            by_supervisor: count == Ok(0) || (all.len() - supervised..all.len()).any(is_ready),
             by_client: input.is_some() && is_ready(listeners.len() + 1),
         }
     }
@@ -229,6 +242,9 @@ impl EventLoop {
         };
         if !is_open {
             self.disconnect();
+        }
+        if woken.by_supervisor {
+            self.supervisor.serve(self.session.debugger());
         }
         self.supervisor.handle_events(self.session.debugger());
         is_open
@@ -281,15 +297,24 @@ impl EventLoop {
         send(connection, &session.take_output(), signals)
     }
 
-    /// Stays while a program that was left running needs its GPU, or while `is_wanted`.
-    pub fn linger(&mut self, is_wanted: impl Fn() -> bool) {
+    /// Stays while a program that was left running needs its GPU, or while `is_wanted`. A signal that
+    /// ends servers cuts that short if it `heeds_signals`.
+    pub fn linger(&mut self, heeds_signals: bool, is_wanted: impl Fn() -> bool) {
         self.limit_wait(None);
         while self.debugger().backends().are_needed() || is_wanted() {
-            if self.sleep(&[], None).by_signal {
+            if self.sleep(&[], None).by_signal && heeds_signals {
                 break;
             }
             self.work_alone();
+            for pid in self.debugger().backends().held_faults() {
+                self.debugger().release_fault(pid);
+            }
         }
+    }
+
+    /// Prints the closing line of `--check`, unless that has been done.
+    pub fn conclude(&mut self) {
+        self.supervisor.verdict.conclude(self.session.debugger().backends());
     }
 }
 
@@ -303,7 +328,7 @@ fn serve_backends(
     for (pid, fault) in debugger.serve_backends() {
         if violations.is_news(&fault) {
             debugger.notify(violations.describe(&fault));
-            supervisor.fail_command(debugger, pid);
+            supervisor.fail_command(debugger.host(), pid);
         }
     }
 }

@@ -1,11 +1,12 @@
-//! Runs programs with their GPUs open and no gdb, so that a kernel's fault is caught as it happens.
+//! Catches a program's crash or a kernel's fault as it happens, with no gdb.
 //!
-//! A fault shows only to an open GPU. So such a program is an ordinary process of the debugger's, and
-//! fault capture is its all-stop client.
+//! The supervisor holds a crash, and the software GPU a fault. On hardware a fault shows only to an
+//! open GPU. So from when it loads the driver, such a program is an ordinary process of the debugger's,
+//! and fault capture is its all-stop client.
 
 use std::collections::BTreeSet;
 
-use super::supervisor::{Supervisor, is_crash};
+use super::supervisor::{Halt, Supervisor, is_crash};
 use crate::debugger::{
     Action, Debugger, Report, Selector, Settings, StopEvent, StopReason, Syscalls, ThreadRef,
 };
@@ -35,9 +36,12 @@ impl FaultCapture {
     /// whether there was any. The debugger must have no other client.
     pub fn adopt_programs(&mut self, debugger: &mut Debugger, supervisor: &mut Supervisor) -> bool {
         let mut has_adopted = false;
-        while let Some(pid) =
-            supervisor.free_programs().into_iter().find(|it| !self.done.contains(it))
-        {
+        let mut due = supervisor.programs_with_gpus();
+        due.extend(
+            debugger.backends().held_faults().into_iter().filter(|it| supervisor.is_watched(*it)),
+        );
+        due.retain(|pid| !self.done.contains(pid) && debugger.origin(*pid).is_none());
+        for pid in due {
             match supervisor.begin_debugging(debugger, pid) {
                 Ok(()) => has_adopted = true,
                 Err(error) => {
@@ -56,6 +60,24 @@ impl FaultCapture {
         has_adopted
     }
 
+    /// Takes from the supervisor a program whose crash it holds, if one has yet to be captured.
+    pub fn adopt_crash(
+        &mut self,
+        debugger: &mut Debugger,
+        supervisor: &mut Supervisor,
+    ) -> Option<(ThreadId, Signal)> {
+        let crash = supervisor.halted().find_map(|(pid, halt)| match halt {
+            Halt::Crash(id, signal) if self.done.insert(pid) => Some((id, signal)),
+            _ => None,
+        })?;
+        let adopted = supervisor.begin_debugging(debugger, crash.0.pid);
+        adopted
+            .inspect_err(|error| debugger.notify(format!("cannot take a snapshot: {error}")))
+            .ok()?;
+
+        Some(crash)
+    }
+
     /// Lets the programs run on past whatever is no fault. Returns a fault if there has been one.
     pub fn advance(
         &mut self,
@@ -71,7 +93,7 @@ impl FaultCapture {
                 Some(Signal::TRAP)
             }
             (StopReason::Syscall { number, entry: true }, Some(id)) => {
-                supervisor.replace_exit_status(debugger.host(), id, number);
+                supervisor.replace_exit_status(debugger, id, number);
                 None
             }
             _ => None,
@@ -84,7 +106,7 @@ impl FaultCapture {
         };
         let is_wave = thread.host().is_none();
         if is_wave && debugger.backends().request().has_checks() {
-            supervisor.fail_command(debugger, pid);
+            supervisor.verdict.fail(pid);
         }
         if !is_wave || !debugger.survives_last_fault(pid) {
             self.done.insert(pid);
@@ -116,7 +138,7 @@ impl FaultCapture {
     /// Makes each failing process stop at its exit. Call it before a program can hear of a failure.
     pub fn catch_failing_exits(&mut self, debugger: &mut Debugger, supervisor: &Supervisor) {
         for pid in debugger.processes() {
-            if supervisor.is_failing(pid) && self.stopping_at_exit.insert(pid) {
+            if supervisor.awaits_exit(pid) && self.stopping_at_exit.insert(pid) {
                 let exit = Syscalls::Only([libc::SYS_exit_group as u64].into());
                 let _ = debugger.catch_syscalls(pid, exit);
             }
@@ -124,7 +146,7 @@ impl FaultCapture {
     }
 
     /// Stops the programs, and leaves them with the debugger for another client.
-    pub fn end(&mut self, debugger: &mut Debugger, supervisor: &Supervisor) {
+    pub fn end(&mut self, debugger: &mut Debugger, supervisor: &mut Supervisor) {
         debugger.cancel_resume();
         for pid in std::mem::take(&mut self.stopping_at_exit) {
             let _ = debugger.catch_syscalls(pid, Syscalls::None);
@@ -132,7 +154,7 @@ impl FaultCapture {
         let is_syscall = |stop: &StopEvent| matches!(stop.reason, StopReason::Syscall { .. });
         for StopEvent { thread, reason } in debugger.take_pending_stops(is_syscall) {
             if let StopReason::Syscall { number, entry: true } = reason {
-                supervisor.replace_exit_status(debugger.host(), thread, number);
+                supervisor.replace_exit_status(debugger, thread, number);
             }
         }
         *debugger.settings_mut() = Settings::default();

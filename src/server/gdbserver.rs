@@ -11,7 +11,7 @@ use super::daemon::{self, Side};
 use super::event_loop::EventLoop;
 use super::supervisor::Supervisor;
 use crate::job::Listener;
-use crate::rsp::{Ending, Session};
+use crate::rsp::{self, Ending, Session};
 
 /// How long to leave a serial line alone after it has hung up.
 const REDIAL: Duration = Duration::from_millis(250);
@@ -52,9 +52,6 @@ impl GdbServer {
     /// Serves clients until there is no more use for that, and then releases the programs.
     pub fn run(mut self) -> Result<ExitCode> {
         let is_stdio = matches!(self.listener, Some(Listener::Stdio));
-        if let Some(warning) = self.listener.as_ref().and_then(Listener::warning) {
-            self.announce(&warning);
-        }
         self.announce_listener();
         loop {
             if !self.event_loop.has_client() {
@@ -98,7 +95,8 @@ impl GdbServer {
         }
 
         let runs = |child| waitpid(child, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
-        self.event_loop.linger(|| child.is_some_and(runs));
+        self.event_loop.linger(true, || child.is_some_and(runs));
+        self.event_loop.conclude();
         Ok(ExitCode::SUCCESS)
     }
 
@@ -114,7 +112,8 @@ impl GdbServer {
 
     /// Admits a client, if one has come.
     fn accept(&mut self) -> Result<()> {
-        let connection = self.listener.as_ref().map(Listener::accept).transpose()?.flatten();
+        let connection =
+            self.listener.as_ref().map(|it| it.accept(rsp::farewell)).transpose()?.flatten();
         let Some(connection) = connection else { return Ok(()) };
         self.announce(&connection.greeting);
         self.event_loop.admit(connection);

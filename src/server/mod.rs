@@ -6,6 +6,7 @@
 //! are with the `supervisor`.
 
 pub mod daemon;
+mod error_output;
 mod event_loop;
 mod fault_capture;
 mod gdbserver;
@@ -16,10 +17,11 @@ pub mod shell;
 mod snapshot_directory;
 mod supervisor;
 mod unattended;
+mod verdict;
 
 pub use event_loop::block_ending_signals;
 pub use gdbserver::GdbServer;
-pub use rank::{MAX_CONNECT_TIME, RankServer, RankSettings};
+pub use rank::{Command, MAX_CONNECT_TIME, RankServer, RankSettings};
 pub use relay::Relay;
 pub use snapshot_directory::SnapshotDirectory;
 
@@ -40,6 +42,7 @@ pub fn new_session(gpu: Request, startup: Startup, disabled: Disabled) -> Result
 /// server's signals have been blocked.
 pub fn new_debugger(backends: impl FnOnce() -> gpu::Result<Backends>) -> Result<Debugger> {
     block_ending_signals()?;
+    crate::host::limits::raise_descriptor_limit();
     let host = Ptrace::new().map_err(|error| error.to_string())?;
     let backends = backends().map_err(|error| error.to_string())?;
     Ok(Debugger::new(Box::new(host), backends))

@@ -7,7 +7,8 @@ use super::fault_capture::CaptureEvent;
 use super::shell::{gdb_command, open_command};
 use super::snapshot_directory::SnapshotDirectory;
 use super::supervisor::{Halt, Policy, Supervisor};
-use super::{Result, new_debugger};
+use super::verdict::Verdict;
+use super::{Result, daemon, error_output, new_debugger};
 use crate::gpu;
 use crate::host::procfs::is_told_to_end;
 use crate::host::{Pid, Signal, ThreadId, namespace};
@@ -28,14 +29,20 @@ pub struct RankSettings {
     pub gpu: gpu::Request,
     /// How long a stopped program waits for a gdb.
     pub wait: Duration,
-    /// The program was not started for this server, which leaves it when a gdb does.
-    pub is_guest: bool,
+    /// `None` for a guest: the program was not started for this server, which leaves it when a gdb does.
+    pub command: Option<Command>,
+}
+
+/// What is asked of a server that was started for the user's command.
+pub struct Command {
     /// Whether the program waits for a gdb at its first instruction: in these ranks, or in all.
     pub hold: Option<Option<Ranks>>,
     /// A program that crashes waits for a gdb.
     pub holds_crashes: bool,
     /// Where a fault leaves a snapshot, if it is to leave one.
     pub snapshots: Option<SnapshotDirectory>,
+    /// Under `--check`, the command fails unless it ran a kernel and all were checked.
+    pub requires_kernels: bool,
 }
 
 pub struct RankServer {
@@ -59,13 +66,28 @@ impl RankServer {
         let rank = Rank { pid: pid.as_raw(), ..identify(&socket.name) };
         let is_listed =
             |ranks: &Option<Ranks>| ranks.as_ref().is_none_or(|it| it.0.contains(&rank.rank));
-        let policy = Policy {
-            holds_start: settings.hold.as_ref().is_some_and(is_listed),
-            holds_crashes: settings.holds_crashes,
-            holds_new_programs: settings.snapshots.is_some(),
-        };
         let mut debugger = new_debugger(|| Ok(gpu::Backends::idle(settings.gpu)))?;
-        let supervisor = Supervisor::attach(&mut debugger, pid, policy)?;
+        let supervisor = match &settings.command {
+            None => Supervisor::of_program(pid),
+            Some(command) => {
+                let policy = Policy {
+                    holds_start: command.hold.as_ref().is_some_and(is_listed),
+                    holds_crashes: command.holds_crashes || command.snapshots.is_some(),
+                    watches_gpus: command.snapshots.is_some()
+                        && debugger.backends().may_have_hardware(),
+                };
+                let verdict =
+                    settings.gpu.has_checks().then(|| Verdict::of_checks(command.requires_kernels));
+                let supervisor = Supervisor::of_command(
+                    &mut debugger,
+                    pid,
+                    policy,
+                    verdict.unwrap_or_default(),
+                )?;
+                error_output::borrow_from(pid);
+                supervisor
+            }
+        };
         let startup = Startup { is_silent: true, is_single_use: true, ..Startup::default() };
         let session = Session::new(debugger, startup, Disabled::default());
         let event_loop = EventLoop::new(session, supervisor)?;
@@ -78,9 +100,7 @@ impl RankServer {
         let record =
             Record::write(&self.rank).inspect_err(|error| log::info!("no record: {error}"));
         self.serve();
-        if self.event_loop.supervisor().policy().holds_start {
-            self.say("ended before it started a program to hold; put `wavestub run` just before the program's name");
-        }
+        self.event_loop.conclude();
         if let Ok(record) = record {
             record.remove();
         }
@@ -89,16 +109,23 @@ impl RankServer {
         release_everything(&mut event_loop);
         let (supervisor, debugger) = event_loop.supervisor_and_debugger();
         supervisor.detach_all(debugger);
-        event_loop.linger(|| false);
+        daemon::close_errors();
+        event_loop.linger(false, || false);
     }
 
     fn serve(&mut self) {
-        let mut first_gdb_due = self.settings.is_guest.then(|| Instant::now() + MAX_CONNECT_TIME);
+        let is_guest = self.settings.command.is_none();
+        let mut first_gdb_due = is_guest.then(|| Instant::now() + MAX_CONNECT_TIME);
         loop {
             let check = self.event_loop.is_waiting().then(|| Instant::now() + SIGNAL_CHECK);
             let woken = self.event_loop.sleep(&[self.socket.poll_fd()], check.or(first_gdb_due));
-            if woken.by_signal {
+            if woken.by_signal && is_guest {
                 return;
+            } else if woken.by_signal {
+                // The whole job may have got the signal, and the program may survive it and go on
+                // needing its server.
+                self.event_loop.forget_client();
+                self.stop_waiting();
             }
             if !self.event_loop.work(woken) || self.event_loop.session().ending().is_some() {
                 self.part_with_client();
@@ -111,13 +138,13 @@ impl RankServer {
                 }
                 self.answer(request, peer);
             }
-            self.check_deadline();
             self.capture_faults();
+            self.check_deadline();
             first_gdb_due = first_gdb_due.filter(|deadline| Instant::now() < *deadline);
-            let is_idle =
-                self.settings.is_guest && first_gdb_due.is_none() && !self.event_loop.is_waiting();
-            let (supervisor, debugger) = self.event_loop.supervisor_and_debugger();
-            if (is_idle || !supervisor.has_root(debugger)) && !self.event_loop.has_client() {
+            let is_idle = is_guest && first_gdb_due.is_none() && !self.event_loop.is_waiting();
+            if (is_idle || !self.event_loop.supervisor().has_root())
+                && !self.event_loop.has_client()
+            {
                 return;
             }
         }
@@ -139,7 +166,9 @@ impl RankServer {
             Request::Status => drop(peer.reply(focus.map(|pid| self.status(pid)))),
             Request::Stacks => {
                 let (supervisor, debugger) = self.event_loop.supervisor_and_debugger();
-                drop(peer.reply(focus.map(|pid| Sample::from(supervisor.stacks(debugger, pid)))));
+                let stacks =
+                    focus.and_then(|pid| supervisor.stacks(debugger, pid).map_err(Refusal::Failed));
+                drop(peer.reply(stacks.map(Sample::from)));
             }
             Request::Gdb { force: false, .. } if self.event_loop.has_client() => {
                 drop(peer.reply::<()>(Err(Refusal::Busy)));
@@ -170,7 +199,7 @@ impl RankServer {
             Some((id, signal)) if self.event_loop.debugger().origin(id.pid).is_some() => {
                 Some((id.pid, Halt::Crash(id, signal)))
             }
-            _ => self.event_loop.supervisor().halted(),
+            _ => self.event_loop.supervisor().halted().next(),
         }
     }
 
@@ -229,10 +258,14 @@ impl RankServer {
             } else {
                 "goes on, to take a signal"
             });
-            self.captured_crash = None;
-            release_everything(&mut self.event_loop);
-            self.event_loop.limit_wait(None);
+            self.stop_waiting();
         }
+    }
+
+    fn stop_waiting(&mut self) {
+        self.captured_crash = None;
+        release_everything(&mut self.event_loop);
+        self.event_loop.limit_wait(None);
     }
 
     fn announce_wait(&mut self, pid: Pid) {
@@ -251,8 +284,21 @@ impl RankServer {
 
     /// With no gdb there, takes a snapshot at a program's crash, and at a check's first failure.
     fn capture_faults(&mut self) {
-        let Some(directory) = &self.settings.snapshots else { return };
-        let Some((thread, event)) = self.event_loop.capture_faults() else { return };
+        let Some(Command { snapshots: Some(directory), holds_crashes, .. }) =
+            &self.settings.command
+        else {
+            return;
+        };
+        let holds_crashes = *holds_crashes;
+        let Some((thread, event)) = self.event_loop.capture_faults() else {
+            // A crash that could not be captured has no reason to wait.
+            let (supervisor, debugger) = self.event_loop.supervisor_and_debugger();
+            let is_due = |(_, halt): &(Pid, Halt)| !holds_crashes && *halt != Halt::AtStart;
+            for (pid, _) in Vec::from_iter(supervisor.halted().filter(is_due)) {
+                supervisor.release_halted(debugger, pid);
+            }
+            return;
+        };
         self.event_loop.session().show_messages(false);
         let (rank, debugger) = (&self.rank, self.event_loop.debugger());
         let taken =
@@ -268,12 +314,14 @@ impl RankServer {
             }
             Err(error) => format!("{what}, but {error}"),
         });
+        if event != CaptureEvent::CheckFailed && thread.pid().as_raw() == self.rank.pid {
+            self.event_loop.conclude();
+        }
         match event {
             CaptureEvent::CheckFailed => self.event_loop.resume_capture(),
-            CaptureEvent::Crash(signal) if self.settings.holds_crashes => {
+            CaptureEvent::Crash(signal) if holds_crashes => {
                 self.captured_crash =
                     Some((thread.host().unwrap_or(ThreadId::leader(thread.pid())), signal));
-                self.check_deadline();
             }
             CaptureEvent::Crash(_) => {
                 self.event_loop.release_processes();
@@ -295,5 +343,7 @@ fn say(rank: &Rank, text: &str) {
 fn release_everything(event_loop: &mut EventLoop) {
     event_loop.release_processes();
     let (supervisor, debugger) = event_loop.supervisor_and_debugger();
-    supervisor.release_halted(debugger.host());
+    for (pid, _) in Vec::from_iter(supervisor.halted()) {
+        supervisor.release_halted(debugger, pid);
+    }
 }

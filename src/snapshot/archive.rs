@@ -1,7 +1,7 @@
 //! The container: a header, compressed and checksummed chunks, and a trailer that leads to the index.
 
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -70,6 +70,16 @@ impl Writer {
         if path.file_name().is_none() || path.symlink_metadata().is_ok_and(|it| !it.is_file()) {
             let reason = "it is not a plain file; name a new one";
             return Err(cannot_write(path, &io::Error::other(reason)));
+        }
+        let mut head = Vec::new();
+        match File::open(path).and_then(|old| old.take(MAGIC.len() as u64).read_to_end(&mut head)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+            // An empty file is what `mktemp` makes.
+            Ok(_) if head.is_empty() || head == MAGIC => {}
+            _ => {
+                let reason = "a file that is no snapshot has that name; name a new one";
+                return Err(cannot_write(path, &io::Error::other(reason)));
+            }
         }
         let flags = OFlag::O_TMPFILE | OFlag::O_WRONLY | OFlag::O_CLOEXEC;
         let (file, passing_name) =

@@ -4,7 +4,9 @@
 //! test's ranks, and leaves no daemon behind.
 
 mod containers;
+mod harm;
 mod launchers;
+mod real_programs;
 mod reconnection;
 mod run;
 mod site;
@@ -22,7 +24,15 @@ const INSIDE: &str = "WAVESTUB_TEST_INSIDE";
 const SKIPPED: i32 = 77;
 
 fn main() {
-    let all = [launchers::TESTS, containers::TESTS, reconnection::TESTS, run::TESTS].concat();
+    let all = [
+        launchers::TESTS,
+        containers::TESTS,
+        reconnection::TESTS,
+        run::TESTS,
+        harm::TESTS,
+        real_programs::TESTS,
+    ]
+    .concat();
     if let Ok(chosen) = std::env::var(INSIDE) {
         let (_, test) = all.iter().find(|(name, _)| *name == chosen).unwrap();
         site::prepare();

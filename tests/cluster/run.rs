@@ -3,12 +3,10 @@
 use std::os::unix::process::ExitStatusExt;
 
 use nix::sys::signal::{Signal, kill};
-use nix::unistd::Pid;
 
 use crate::site::*;
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
-use crate::support::process::Process;
 use crate::support::trial::Outcome;
 use crate::{Test, named};
 
@@ -34,11 +32,6 @@ pub const TESTS: &[Test] = named![
 ];
 
 const JOB: &str = "host/job.c";
-
-fn server_of(job: &Process) -> Pid {
-    let text = succeed(&format!("grep TracerPid /proc/{}/status | cut -f2", job.pid()));
-    Pid::from_raw(text.trim().parse().ok().filter(|pid| *pid > 0).unwrap())
-}
 
 fn the_program_notices_nothing() -> Outcome {
     install(JOB)?;

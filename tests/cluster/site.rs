@@ -4,6 +4,7 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
 
+use nix::unistd::Pid;
 use serde_json::Value;
 
 use crate::support::client::Client;
@@ -39,6 +40,10 @@ pub fn need(tools: &[&str]) -> Outcome {
     tools.iter().find(|tool| !is_there(tool)).map_or(Ok(()), |tool| Err(missing(tool)))
 }
 
+pub fn need_file(path: &str) -> Outcome {
+    fs::exists(path).unwrap().then_some(()).ok_or_else(|| missing(path))
+}
+
 pub fn need_root() -> Outcome {
     let has_all_users = fs::read_to_string("/proc/self/uid_map").unwrap().contains("4294967295");
     has_all_users.then_some(()).ok_or(Skip("only root can be several users".into()))
@@ -48,6 +53,25 @@ pub fn need_root() -> Outcome {
 pub fn install(source: &str) -> Outcome {
     fs::copy(Program::new(source).build_or_skip()?, path("program")).unwrap();
     Ok(())
+}
+
+/// The path of a source in `tests/programs/harm`.
+pub fn source(name: &str) -> String {
+    format!("{}/tests/programs/harm/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+/// Runs a compiler on such a source, which is the first of the arguments.
+pub fn build(compiler: &str, arguments: &str) -> Outcome {
+    need(&[compiler.split(' ').next().unwrap()])?;
+    succeed(&format!("{compiler} {}", source(arguments)));
+    Ok(())
+}
+
+/// The server that looks after a job.
+pub fn server_of(job: &Process) -> Pid {
+    let link =
+        succeed(&format!("find /proc/[0-9]*/fd -lname /proc/{} 2>/dev/null | head -1", job.pid()));
+    Pid::from_raw(link.split('/').nth(2).unwrap().parse().unwrap())
 }
 
 fn search_path() -> String {
@@ -114,7 +138,7 @@ pub fn connect_from_afar(command: &str) -> Result<Gdb, Skip> {
 
 fn connect_with(mut gdb: Command, command: &str, expected: &[&str]) -> Gdb {
     gdb.args(["-ex", "set breakpoint pending on", "-ex", "set width 0", "-ex", "set height 0"]);
-    gdb.env("PATH", search_path());
+    gdb.env("PATH", search_path()).current_dir(path(""));
     let mut gdb = Gdb::spawn(gdb);
     gdb.check(&format!("target remote | {command}"), expected);
     gdb

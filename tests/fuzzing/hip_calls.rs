@@ -59,13 +59,12 @@ pub struct Program {
 impl Program {
     pub fn new(flags: u8) -> Self {
         let checks = Checks { memory: flags & 1 != 0, races: flags & 2 != 0 };
-        let mut sim = Sim::new(checks).unwrap();
-        let mut variables = sim.environment(&[]).unwrap().into_iter();
-        let (_, name) = variables.find(|(name, _)| name == wire::SOCKET_VARIABLE).unwrap();
+        let sim = Sim::new(checks).unwrap();
         let options = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
         let new = || socket::socket(AddressFamily::Unix, SockType::SeqPacket, options, None);
         let threads = [(); 3].map(|()| new().unwrap());
-        let peer = connect(&threads, &UnixAddr::new_abstract(name.as_encoded_bytes()).unwrap());
+        let peer =
+            connect(&threads, &UnixAddr::new_abstract(sim.socket_name().as_bytes()).unwrap());
         let memory = tempfile::tempfile().unwrap();
         memory.write_all_at(&MEMORY, 0).unwrap();
         let hello = Request::simple(wire::HELLO, 5 + u64::from(flags >> 2 & 1)).encode();
@@ -89,7 +88,7 @@ impl Program {
             (_, [b'\\', bytes @ ..]) => bytes.to_vec(),
             _ => {
                 let words: Words = std::array::from_fn(|n| values.get(n).copied().unwrap_or(0));
-                Request { name, words }.encode()
+                Request { name, words, caller: [0, thread as u64] }.encode()
             }
         };
         self.status = None;

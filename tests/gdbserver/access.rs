@@ -17,7 +17,7 @@ use crate::{Test, debuggee, named, run_basics};
 
 pub const TESTS: &[Test] = named![
     only_the_address_given_is_bound,
-    a_bare_port_is_everywhere_and_warns,
+    a_bare_port_is_everywhere,
     other_users_are_refused,
     other_users_can_be_let_in,
     allow_limits_other_machines,
@@ -92,10 +92,9 @@ fn only_the_address_given_is_bound(client: &Client) -> Outcome {
     })
 }
 
-fn a_bare_port_is_everywhere_and_warns(client: &Client) -> Outcome {
+fn a_bare_port_is_everywhere(client: &Client) -> Outcome {
     isolated(|| {
-        let (mut server, said) = listen(&["--multi", ":2345"]);
-        assert!(said.contains("warning") && said.contains("localhost:2345"), "{said}");
+        let (mut server, _) = listen(&["--multi", ":2345"]);
         let mut gdb = bare_gdb(client, 0)?;
         for host in ["", "localhost", "127.0.0.2", "[::1]"] {
             expect_admitted(&mut gdb, &format!("{host}:2345"));
@@ -143,8 +142,17 @@ fn allow_limits_other_machines(client: &Client) -> Outcome {
         ip("link set near up")?;
         remote.run("shell ip address add 10.9.0.2/24 dev far && ip link set far up");
 
-        let (mut server, said) = listen(&["--multi", "--allow", "10.9.1.0/24", ":2345"]);
-        assert!(!said.contains("warning"), "{said}");
+        for comm in [":2344", "10.9.0.1:2344"] {
+            let (mut server, _) = listen(&["--multi", comm]);
+            remote.check(
+                "target extended-remote 10.9.0.1:2344",
+                &["refused.*--allow 10.9.0.2 or WAVESTUB_ALLOW=10.9.0.2"],
+            );
+            server.expect("refused a connection from host 10.9.0.2, .*--allow 10.9.0.2 ");
+            server.kill();
+            server.wait();
+        }
+        let (mut server, _) = listen(&["--multi", "--allow", "10.9.1.0/24", ":2345"]);
         expect_refused(&mut remote, "10.9.0.1:2345");
         server.expect("refused a connection from host 10.9.0.2, .*--allow");
         // This machine's own address makes a peer no less local.
@@ -153,6 +161,11 @@ fn allow_limits_other_machines(client: &Client) -> Outcome {
 
         let _server = listen(&["--multi", "--allow=10.9.1.0/24,10.9.0.2", ":2346"]);
         expect_admitted(&mut remote, "10.9.0.1:2346");
+        let _server = TcpServer::start_with(
+            &["WAVESTUB_ALLOW=fd00::/8, 10.9.0.0/24".into()],
+            &["--multi", ":2347"],
+        );
+        expect_admitted(&mut remote, "10.9.0.1:2347");
         Ok(())
     })
 }

@@ -16,7 +16,7 @@ pub const TESTS: &[Test] = named![
     avx_512,
     core_file,
     false_conditions_change_no_result,
-    detach_frees_watched_pages,
+    detach_ends_a_wide_watch,
     files_in_another_mount_namespace,
     file_status,
     binary_reads_and_error_texts,
@@ -295,8 +295,8 @@ fn false_conditions_change_no_result(client: &Client) -> Outcome {
     Ok(())
 }
 
-/// In non-stop mode the pages are read-only as gdb leaves.
-fn detach_frees_watched_pages(client: &Client) -> Outcome {
+/// In non-stop mode the program is being stepped as gdb leaves.
+fn detach_ends_a_wide_watch(client: &Client) -> Outcome {
     let program = debuggee("host/wide.c")?;
     let mut command = Command::new(&program.path);
     command.arg("waits");
@@ -307,10 +307,6 @@ fn detach_frees_watched_pages(client: &Client) -> Outcome {
     gdb.run(&pipe_command("remote", &["--attach".into(), "-".into(), process.pid().to_string()]));
     gdb.check("watch page.table", &["Hardware watchpoint"]);
     gdb.run("continue &");
-    let maps = || fs::read_to_string(format!("/proc/{}/maps", process.pid())).unwrap();
-    let page = gdb.capture("print/x &page", r"= 0x(\w+)");
-    let is_fenced = |line: &str| line.starts_with(&page) && line.contains(" r--p ");
-    assert!(eventually(|| maps().lines().any(is_fenced)));
     gdb.check("detach", &["detached"]);
     process.send_line("");
     process.expect("^written");

@@ -24,11 +24,11 @@ impl Controller {
         let Ok(process) = self.processes.get_mut(id.pid) else {
             return self.foreign.push_back(ForeignEvent::Host(id, event));
         };
-        let event = process.note_event(self.host.as_mut(), id, event);
+        process.note_event(id, &event);
         let mut reason = self.interpret(id, event);
         // The hit goes first: a client that removes its watchpoints at a stop would make us forget it.
         if let Ok(process) = self.processes.get_mut(id.pid)
-            && let Some(hit) = process.take_page_watch_hit(self.host.as_ref(), id)
+            && let Some(hit) = process.wide_watches.take_hit(self.host.as_ref(), id)
         {
             self.add_pending_stop(id, hit);
             reason = reason.filter(|reason| *reason != StopReason::Stepped);
@@ -42,7 +42,7 @@ impl Controller {
     /// Does what an event calls for, and returns the stop that the client must hear of, if any.
     fn interpret(&mut self, id: ThreadId, event: Event) -> Option<StopReason> {
         match event {
-            Event::Paused | Event::ProtectionFault => None,
+            Event::Paused => None,
             Event::Trap => self.on_trap(id),
             Event::Stepped => self.on_step(id),
             Event::Hardware(point) => self.on_hardware_point(id, point),
@@ -196,7 +196,7 @@ impl Controller {
         process.set_syscalls(syscalls);
         process.add_thread(id.pid);
         self.open_gpu(id.pid, AttachKind::Early);
-        self.processes.get_mut(id.pid).ok()?.note_event(self.host.as_mut(), id, Event::Exec);
+        self.processes.get_mut(id.pid).ok()?.note_event(id, &Event::Exec);
         if was_resumed {
             self.request(id, ResumeKind::Continue, None);
         }

@@ -254,12 +254,16 @@ impl Controller {
 
     /// The signals that a process would have had by now with no debugger.
     pub fn signals_owed(&self, pid: Pid) -> Vec<(ThreadId, Signal)> {
+        // A SIGTRAP is taken for the debugger's own, unless it is the crash of a program that ran alone.
+        let is_adopted = self.processes.get(pid).is_ok_and(|it| it.origin() == Origin::Adopted);
+        let owes_trap = is_adopted && self.settings.program_signals.is_none();
         let mut owed = Vec::new();
         for (id, thread) in self.processes.threads_of(pid) {
             let pending = self.pending.events().filter(|event| event.thread == id);
             for reason in thread.reported_stop().into_iter().chain(pending.map(|it| &it.reason)) {
                 if let StopReason::Signal(signal) = reason
-                    && self.settings.program_may_get(*signal)
+                    && (self.settings.program_may_get(*signal)
+                        || (owes_trap && *signal == Signal::TRAP))
                 {
                     owed.push((id, *signal));
                 }

@@ -11,13 +11,11 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::time::TimeSpec;
 
 use super::Controller;
-use crate::debugger::Result;
 use crate::debugger::events::{ResumeKind, Selector, StopReason};
-use crate::debugger::page_watch::PageWatch;
 use crate::debugger::process::Process;
 use crate::debugger::settings::Syscalls;
 use crate::debugger::thread::{Thread, ThreadState};
-use crate::host::{Event, Pid, ResumeMode, Signal, ThreadId, arch};
+use crate::host::{Event, ResumeMode, Signal, ThreadId, arch};
 
 /// How many host events are taken at once, so that a busy program cannot keep the client out.
 const MAX_EVENTS_AT_ONCE: usize = 256;
@@ -64,30 +62,20 @@ impl Controller {
     /// Returns once these host threads have really stopped. Those that the client has resumed are
     /// ready or have pending stops, and pick up changed settings when they are next started.
     pub fn pause(&mut self, threads: Selector) {
-        self.pause_where(|_, id| threads.covers(id));
-        for process in self.processes.iter_mut().filter(|it| !it.page_watches().is_empty()) {
-            process.leave_syscall_entries(self.host.as_mut(), |id| threads.covers(id));
+        let meant = self.processes.visible().flat_map(Process::threads);
+        let meant = meant.filter(|(id, thread)| thread.is_running() && threads.covers(*id));
+        let running = Vec::from_iter(meant.map(|(id, _)| id));
+        for &id in &running {
+            self.host.pause(id);
+        }
+        for id in running {
+            self.wait_for(id);
         }
         // A process that is half way through its exit or exec is no state to show to anyone.
         let is_ending = |it: &Process| it.is_ending() && threads.covers_all_of(it.pid());
         while self.processes.iter().any(is_ending) {
             let Some((id, event)) = self.host.next_event(true) else { break };
             self.handle_event(id, event);
-        }
-    }
-
-    fn pause_where(&mut self, is_meant: impl Fn(&Process, ThreadId) -> bool) {
-        let mut running = Vec::new();
-        for process in self.processes.visible() {
-            let meant =
-                process.threads().filter(|(id, it)| it.is_running() && is_meant(process, *id));
-            running.extend(meant.map(|(id, _)| id));
-        }
-        for &id in &running {
-            self.host.pause(id);
-        }
-        for id in running {
-            self.wait_for(id);
         }
     }
 
@@ -103,17 +91,13 @@ impl Controller {
     /// Stops every host thread, and records that the client believes them all to be stopped.
     pub fn stop_all(&mut self) {
         self.pause(Selector::All);
-        for pid in Vec::from_iter(self.processes.iter().map(Process::pid)) {
-            self.set_protection(pid, false);
-        }
         self.processes.iter_mut().flat_map(Process::threads_mut).for_each(Thread::mark_stopped);
         self.ready.clear();
         // gdb sees for itself that a thread whose step it did not hear of has moved.
         self.remove_pending_stops(|event| event.reason == StopReason::Stepped);
     }
 
-    /// Starts the ready threads. Do the step-overs and adjust the protection first: both need other
-    /// threads stopped.
+    /// Starts the ready threads. Do the step-overs first, since they need other threads stopped.
     pub fn start_ready_threads(&mut self) {
         for id in std::mem::take(&mut self.ready) {
             self.start_as_requested(id);
@@ -132,7 +116,7 @@ impl Controller {
             None => return,
             Some(ResumeKind::Stop(signal)) => {
                 let reason = signal.map_or(StopReason::Halted, StopReason::Signal);
-                process.leave_syscall_entries(self.host.as_mut(), |other| other == id);
+
                 return self.add_pending_stop(id, reason);
             }
             Some(_) if matches!(thread.state(), ThreadState::InVfork(_)) => return,
@@ -146,6 +130,9 @@ impl Controller {
         let signal = thread.take_signal();
         if self.settings.keeps_jobs_stopped && signal.is_none() && self.host.park(id) {
             return thread.set_state(ThreadState::Running);
+        }
+        if signal.is_none() && mode != ResumeMode::Step {
+            process.wide_watches.emulate_ahead(self.host.as_mut(), &process.sites.borrow(), id);
         }
         if signal.is_some() || !self.run_in_range(id) {
             self.start_thread(id, mode, signal);
@@ -197,7 +184,7 @@ impl Controller {
         }
         log::debug!("{id}: step-over at {address:#x}");
         self.pause(Selector::Process(id.pid));
-        self.set_protection(id.pid, false);
+
         if self.processes.thread(id).is_none()
             || sites.borrow().disarm(self.host.as_mut(), id.pid, address).is_err()
         {
@@ -219,52 +206,6 @@ impl Controller {
         }
     }
 
-    /// Changes the list of a process's page watches, with its threads paused. The pages stay
-    /// writable until threads are next started.
-    pub fn change_page_watches(
-        &mut self,
-        pid: Pid,
-        change: impl FnOnce(&mut Vec<PageWatch>),
-    ) -> Result<()> {
-        self.pause(Selector::Process(pid));
-        self.set_protection(pid, false);
-        change(self.processes.get_mut(pid)?.page_watches_mut());
-        Ok(())
-    }
-
-    /// Protects or frees the watched pages of one process whose ready threads need that. Says
-    /// whether there was such a process.
-    pub fn adjust_protection(&mut self) -> bool {
-        let needs_change = |process: &&Process| {
-            let watches = process.page_watches();
-            // A thread is taken back from a system call only to free the pages, or it might never
-            // make the call.
-            let can_help = |id: &ThreadId| {
-                id.pid == process.pid()
-                    && (watches.is_protected() || !watches.is_in_syscall(id.tid))
-            };
-            process.wants_protection() != watches.is_protected() && self.ready.iter().any(can_help)
-        };
-        let Some(pid) = self.processes.iter().find(needs_change).map(Process::pid) else {
-            return false;
-        };
-        // A thread in a system call stops at its end in any case.
-        self.pause_where(|process, id| {
-            id.pid == pid && !process.page_watches().is_in_syscall(id.tid)
-        });
-        let is_wanted = self.processes.get(pid).is_ok_and(Process::wants_protection);
-        self.set_protection(pid, is_wanted);
-        true
-    }
-
-    fn set_protection(&mut self, pid: Pid, is_wanted: bool) {
-        if let Ok(process) = self.processes.get_mut(pid)
-            && let Err(error) = process.set_protection(self.host.as_mut(), is_wanted)
-        {
-            self.messages.push(format!("cannot make the watched pages writable again: {error}"));
-        }
-    }
-
     /// Lets a thread that lingers in its range run freely there. Says whether it now does.
     fn run_in_range(&mut self, id: ThreadId) -> bool {
         let Ok(process) = self.processes.get_mut(id.pid) else { return false };
@@ -273,7 +214,7 @@ impl Controller {
             return false;
         };
         let lingers = thread.count_step_in_range().is_multiple_of(STEPS_BEFORE_FREE_RUN);
-        if !lingers || !process.page_watches().is_empty() {
+        if !lingers || !process.wide_watches.is_empty() {
             return false;
         }
         let host = self.host.as_mut();
@@ -288,10 +229,10 @@ impl Controller {
     }
 
     /// Takes a thread past the instruction under a breakpoint without running it, if that can be
-    /// done. A page watch would miss what the instruction writes.
+    /// done. A wide watch would miss what the instruction writes.
     fn emulate_instruction(&mut self, id: ThreadId, pc: u64) -> bool {
         let Ok((process, host)) = self.process_and_host(id.pid) else { return false };
-        if !process.page_watches().is_empty() {
+        if !process.wide_watches.is_empty() {
             return false;
         }
         let mut code = [0; arch::MAX_INSTRUCTION_SIZE];
@@ -309,7 +250,7 @@ impl Controller {
         if let Some(address) = self.breakpoint_in_the_way(id) {
             self.step_over(id, address);
         }
-        if !is_alone(self) || self.breakpoint_in_the_way(id).is_some() || self.adjust_protection() {
+        if !is_alone(self) || self.breakpoint_in_the_way(id).is_some() {
             return false;
         }
         self.ready.remove(&id);
@@ -318,7 +259,7 @@ impl Controller {
     }
 
     /// Whether a thread is passing a breakpoint of the client's, stepping through a range, or
-    /// going by steps for a page watch.
+    /// going by steps for a wide watch.
     fn is_back_soon(&self, id: ThreadId) -> bool {
         let Ok(process) = self.processes.get(id.pid) else { return false };
         let Some(thread) = process.thread(id.tid) else { return false };
@@ -326,7 +267,7 @@ impl Controller {
             // A GPU may have to hear of what a breakpoint of our own was for.
             (ThreadState::AtBreakpoint(at), _) => process.sites.borrow().purposes(at).is_empty(),
             (_, Some(ResumeKind::RangeStep(_))) => true,
-            (_, kind) => kind.is_some() && !process.page_watches().is_empty(),
+            (_, kind) => kind.is_some() && !process.wide_watches.is_empty(),
         }
     }
 

@@ -175,7 +175,7 @@ impl Device for SimDevice {
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
         let mut machine = self.process.machine();
         let size = Self::owned(&mut machine, address, buffer.len())?;
-        machine.memory.read(address, &mut buffer[..size]);
+        machine.memory.peek(address, &mut buffer[..size]);
         Ok(size)
     }
 

@@ -15,7 +15,7 @@ use super::scheduler::{Parts, Scheduler, Watchpoint};
 use super::streams::{Callback, Streams, Work};
 use super::ticket::Ticket;
 use super::wire::Output;
-use crate::gpu::{Checks, CodeId, Event, Fault, Reason, Resume, Stop, WatchId, Waves};
+use crate::gpu::{Checks, CodeId, Event, Fault, Reason, Resume, Stop, Tally, WatchId, Waves};
 use crate::isa::{self, Space};
 
 /// Waves wait while the program has more text than this still to print.
@@ -46,12 +46,15 @@ pub struct Machine {
     pub last_complaint: Option<String>,
     /// What checks have found while there was no debugger.
     pub violations: Vec<Fault>,
+    /// With no debugger, a fault waits for one.
+    pub holds_faults: bool,
+    pub tally: Tally,
     pub hostcalls: Hostcalls,
     pub copy_engine: CopyEngine,
 }
 
 impl Machine {
-    pub fn new(checks: Checks) -> io::Result<Self> {
+    pub fn new(checks: Checks, holds_faults: bool) -> io::Result<Self> {
         let (mut memory, mut scheduler) = (Memory::new()?, Scheduler::default());
         scheduler.checker = Checker::new(checks);
         if checks.memory {
@@ -67,6 +70,8 @@ impl Machine {
             unprinted: Unprinted::default(),
             last_complaint: None,
             violations: Vec::new(),
+            holds_faults,
+            tally: Tally::default(),
             hostcalls: Hostcalls::default(),
             copy_engine: CopyEngine::default(),
         })
@@ -89,16 +94,25 @@ impl Machine {
             }
             self.unprinted.push(output, &text);
         }
-        if self.debugged.is_none()
-            && let Some(event) = self.scheduler.take_event()
-        {
-            if let Event::Stopped(stops) = event {
-                self.keep_violations(stops);
-            }
-            self.scheduler.resume(&RUN_ALL);
-            is_busy = true;
+        if !self.is_holding_fault() {
+            is_busy |= self.pass_stops();
         }
         self.start_ready_work() || is_busy
+    }
+
+    pub fn is_holding_fault(&self) -> bool {
+        self.holds_faults && self.debugged.is_none() && self.scheduler.has_fault()
+    }
+
+    /// With no debugger, lets waves that have stopped go on. Says whether any had.
+    pub fn pass_stops(&mut self) -> bool {
+        let event = self.debugged.is_none().then(|| self.scheduler.take_event()).flatten();
+        let Some(event) = event else { return false };
+        if let Event::Stopped(stops) = event {
+            self.keep_violations(stops);
+        }
+        self.scheduler.resume(&RUN_ALL);
+        true
     }
 
     fn keep_violations(&mut self, stops: Vec<Stop>) {
@@ -135,6 +149,7 @@ impl Machine {
                     self.streams.finish(ticket);
                 }
                 Work::Kernel(job) => {
+                    self.tally.launched += 1;
                     let (scheduler, mut parts) = self.split();
                     scheduler.begin(ticket, job, &mut parts);
                 }
@@ -168,6 +183,7 @@ impl Machine {
         let Watchpoint { id, watch, .. } = &watchpoint;
         if watch.space == Space::Global {
             self.copy_engine.watch(*id, watch.clone());
+            self.memory.is_watched = true;
         }
         if watch.space != Space::Global || self.memory.overlaps(&watch.range) {
             self.scheduler.watchpoints.push(watchpoint);
@@ -176,6 +192,7 @@ impl Machine {
 
     pub fn remove_watchpoint(&mut self, id: WatchId) {
         self.copy_engine.unwatch(id);
+        self.memory.is_watched = self.copy_engine.is_watched();
         self.scheduler.watchpoints.retain(|watchpoint| watchpoint.id != id);
     }
 
@@ -245,8 +262,10 @@ impl Machine {
 
     /// Starts being debugged, suspended.
     pub fn attach(&mut self) {
+        if !self.is_holding_fault() {
+            self.scheduler.suspend();
+        }
         self.debugged = Some(Debugged::default());
-        self.scheduler.suspend();
         for code in self.code.loaded().map(|code| code.describe()).collect::<Vec<_>>() {
             self.announce(Event::CodeLoaded(code), None);
         }
@@ -257,6 +276,7 @@ impl Machine {
         self.debugged = None;
         self.code.texts().for_each(|text| text.clear_breakpoints());
         self.scheduler.watchpoints.clear();
+        self.memory.is_watched = false;
         self.copy_engine.detach(&mut self.streams);
         let stops = self.scheduler.suspend();
         self.keep_violations(stops);

@@ -11,6 +11,8 @@ mod code;
 mod copy_engine;
 mod device;
 pub mod exec;
+#[allow(dead_code, reason = "the stand-in uses the rest")]
+mod files;
 mod hip;
 mod hostcall;
 mod machine;
@@ -28,12 +30,11 @@ mod wire;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ffi::OsString;
-use std::os::fd::AsFd;
 use std::rc::Rc;
 
 use nix::unistd::Pid;
 
-use super::{Backend, Checks, Device, Error, Fault, Result, Wakeups};
+use super::{Backend, Checks, Device, Error, Fault, Result, Tally, Wakeups};
 use crate::diagnosis::{Check, Finding};
 use crate::isa::Isa;
 use crate::isa::amdgpu::Amdgpu;
@@ -48,13 +49,14 @@ pub(super) const TITLE: &str = "software GPU";
 pub(super) const RUNTIME: &str = "libamdhip64.so";
 pub(super) const WHY_CHOSEN: &str =
     "this machine has no AMD GPU, so kernels run on the software GPU";
+pub(super) const HOW_TO_CHOOSE: &str = "the program has loaded HIP while it ran, and this machine has no AMD GPU; give --gpu sim to run and debug its kernels on the software GPU";
 pub(super) const HOW_TO_BUILD: &str = "build it with HIP for gfx90a";
 pub(super) const CHECK: Check<'_> =
     Check { name: "sim.start", needed: "a socket and a sparse file in memory" };
 
 /// Whether this is the soname, or file name, of HIP's runtime library.
 pub(super) fn is_runtime_library(soname: &str) -> bool {
-    soname.strip_prefix(RUNTIME).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    files::alias_for(soname.as_bytes()).is_some()
 }
 
 /// The back end. Each process that calls on it gets a GPU of its own.
@@ -64,21 +66,41 @@ pub struct Sim {
     processes: BTreeMap<Pid, Rc<Process>>,
     checks: Checks,
     violations: Vec<(Pid, Fault)>,
+    /// A fault in a process with no debugger waits for one.
+    holds_faults: bool,
+    tally: Tally,
 }
 
 impl Sim {
     pub fn new(checks: Checks) -> Result<Self> {
         let listener = Listener::new().map_err(cannot_start)?;
         let preload = Preload::new(listener.name()).map_err(cannot_start)?;
-        Ok(Self { listener, preload, processes: BTreeMap::new(), checks, violations: Vec::new() })
+        Ok(Self {
+            listener,
+            preload,
+            processes: BTreeMap::new(),
+            checks,
+            violations: Vec::new(),
+            holds_faults: false,
+            tally: Tally::default(),
+        })
+    }
+
+    pub fn holding_faults(self, holds_faults: bool) -> Self {
+        Self { holds_faults, ..self }
+    }
+
+    /// The abstract socket that the stand-in connects to.
+    pub fn socket_name(&self) -> &str {
+        self.listener.name()
     }
 
     fn process(&mut self, pid: Pid) -> Result<&Rc<Process>> {
         Ok(match self.processes.entry(pid) {
             Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) => {
-                entry.insert(Rc::new(Process::new(pid, self.checks).map_err(cannot_start)?))
-            }
+            Entry::Vacant(entry) => entry.insert(Rc::new(
+                Process::new(pid, self.checks, self.holds_faults).map_err(cannot_start)?,
+            )),
         })
     }
 
@@ -126,7 +148,7 @@ impl Backend for Sim {
     }
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        wakeups.readable.push(self.listener.as_fd());
+        self.listener.wakeups(wakeups);
         self.undebugged().for_each(|process| process.wakeups(wakeups));
         self.preload.wakeups(wakeups);
     }
@@ -141,12 +163,36 @@ impl Backend for Sim {
         self.undebugged().for_each(|process| process.serve());
         for (pid, process) in &self.processes {
             self.violations.extend(process.machine().violations.drain(..).map(|it| (*pid, it)));
+            self.tally += std::mem::take(&mut process.machine().tally);
         }
         self.processes.retain(|_, process| process.is_debugged() || process.is_connected());
     }
 
     fn take_violations(&mut self) -> Vec<(Pid, Fault)> {
         std::mem::take(&mut self.violations)
+    }
+
+    fn tally(&self) -> Tally {
+        let mut tally = self.tally;
+        self.processes.values().for_each(|process| tally += process.machine().tally);
+        tally
+    }
+
+    fn held_faults(&self) -> Vec<Pid> {
+        let held =
+            self.processes.iter().filter(|(_, process)| process.machine().is_holding_fault());
+        held.map(|(pid, _)| *pid).collect()
+    }
+
+    fn release_fault(&mut self, pid: Pid) {
+        if let Some(process) = self.processes.get(&pid) {
+            process.machine().pass_stops();
+            process.wake();
+        }
+    }
+
+    fn reaches(&self, pid: Pid) -> bool {
+        self.preload.reaches(pid)
     }
 
     fn is_needed(&self) -> bool {
@@ -156,8 +202,10 @@ impl Backend for Sim {
 }
 
 fn cannot_start(error: std::io::Error) -> Error {
-    let is_limited = error.kind() == std::io::ErrorKind::FileTooLarge;
-    let remedy =
-        if is_limited { "; its memory is a large sparse file, so raise `ulimit -f`" } else { "" };
+    let remedy = match error.raw_os_error() {
+        Some(libc::EFBIG) => "; its memory is a large sparse file, so raise `ulimit -f`",
+        Some(libc::EMFILE) => "; raise `ulimit -Hn`",
+        _ => "",
+    };
     Error::Lost(format!("cannot start the software GPU: {error}{remedy}"))
 }

@@ -1,7 +1,7 @@
 //! One process that uses the software GPU: its threads' calls, and when each gets its answer.
 
 use std::cell::{RefCell, RefMut};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io;
 use std::os::fd::{AsFd, OwnedFd};
 use std::time::{Duration, Instant};
@@ -24,6 +24,9 @@ use crate::gpu::{Checks, Wakeups};
 const PRINT_GRACE: Duration = Duration::from_millis(200);
 /// How long after a failed launch a program has to make a HIP call, in which it then aborts.
 const ABORT_GRACE: Duration = Duration::from_secs(2);
+/// How often a process is checked for having ended. Its connections may all be closed before that,
+/// or live on in a child.
+const END_CHECK: Duration = Duration::from_millis(250);
 /// The room for a request, which is more than any needs.
 const REQUEST_SIZE: usize = 512;
 
@@ -39,8 +42,10 @@ struct State {
     runtime: Runtime,
     clients: BTreeMap<u64, Client>,
     clients_seen: u64,
-    /// The client that said hello, which closes when the process ends or calls `exec`.
-    lifeline: Option<u64>,
+    /// What the runtime has to remember of threads, by their serial numbers.
+    threads: HashMap<u64, Thread>,
+    /// When to check whether the program has ended. `None` unless it has said hello and lives.
+    end_check: Option<Instant>,
     is_busy: bool,
     /// When the wait for text to be printed runs out.
     print_deadline: Option<Instant>,
@@ -55,10 +60,11 @@ enum AbortState {
     Ordered,
 }
 
-/// One thread of the program.
+/// One connection of the program's.
 struct Client {
     connection: Connection,
-    thread: Thread,
+    /// The thread that has made the last call.
+    thread: Option<Pid>,
     call: Option<Call>,
     task: Option<Task>,
 }
@@ -79,15 +85,16 @@ enum Task {
 }
 
 impl Process {
-    pub fn new(pid: Pid, checks: Checks) -> io::Result<Self> {
+    pub fn new(pid: Pid, checks: Checks, holds_faults: bool) -> io::Result<Self> {
         let epoll = Epoll::new(EpollCreateFlags::EPOLL_CLOEXEC)?;
         let state = State {
             pid,
-            machine: Machine::new(checks)?,
+            machine: Machine::new(checks, holds_faults)?,
             runtime: Runtime::default(),
             clients: BTreeMap::new(),
             clients_seen: 0,
-            lifeline: None,
+            threads: HashMap::new(),
+            end_check: None,
             is_busy: false,
             print_deadline: None,
             abort: AbortState::None,
@@ -109,7 +116,8 @@ impl Process {
     }
 
     pub fn is_connected(&self) -> bool {
-        !self.state.borrow().clients.is_empty()
+        let state = self.state.borrow();
+        state.end_check.is_some() || !state.clients.is_empty()
     }
 
     /// Whether a stop should wait a little, for text that came before it to appear.
@@ -131,8 +139,7 @@ impl Process {
         let id = state.clients_seen;
         match self.epoll.add(&connection, EpollEvent::new(EpollFlags::EPOLLIN, id)) {
             Ok(()) => {
-                let client =
-                    Client { connection, thread: Thread::default(), call: None, task: None };
+                let client = Client { connection, thread: None, call: None, task: None };
                 state.clients.insert(id, client);
             }
             Err(error) => log::error!("cannot serve a thread of process {}: {error}", state.pid),
@@ -147,6 +154,9 @@ impl Process {
         }
         if let Some(deadline) = state.print_deadline.filter(|&deadline| deadline > now) {
             wakeups.no_later_than(deadline - now);
+        }
+        if let Some(check) = state.end_check {
+            wakeups.no_later_than(check.saturating_duration_since(now));
         }
         if let AbortState::Due(deadline) = state.abort {
             wakeups.no_later_than(deadline.saturating_duration_since(now));
@@ -163,7 +173,10 @@ impl Process {
                 state.close(id, &self.epoll);
             }
         }
-        state.is_busy = state.lifeline.is_some() && state.machine.advance();
+        if state.end_check.is_some_and(|check| check <= Instant::now()) {
+            state.check_for_end(&self.epoll);
+        }
+        state.is_busy = state.end_check.is_some() && state.machine.advance();
         if !state.machine.violations.is_empty() {
             // A report must be out before the program hears what has come of it.
             state.is_busy = true;
@@ -186,8 +199,14 @@ impl State {
         };
         let Some(request) = Request::decode(&packet[..size]) else { return false };
         match (request.name, file) {
-            (wire::HELLO, Some(memory)) => self.greet(id, request.words[0], memory),
-            _ if self.lifeline.is_none() => return false,
+            (wire::HELLO, Some(memory)) if request.words[1] == 0 => {
+                self.greet(id, request.words[0], memory)
+            }
+            (wire::HELLO | wire::ARENA_FILE, _) => {
+                let arena = self.end_check.map(|_| self.machine.memory.arena_file());
+                client.connection.send(&wire::encode_reply(&[Action::Return(0)]), arena);
+            }
+            _ if self.end_check.is_none() => return false,
             (wire::CONTINUE, _) => match client.task.take() {
                 Some(Task::Copy(copy)) => {
                     let Some(Call::Hip(answer)) = &mut client.call else { return false };
@@ -201,10 +220,16 @@ impl State {
                 Some(Task::Hook) => while self.machine.acknowledge() {},
                 None => return false,
             },
-            (wire::THREAD, _) => client.thread.id = Some(Pid::from_raw(request.words[0] as i32)),
             (wire::AWAIT_CALLBACKS, _) => client.call = Some(Call::AwaitCallbacks),
             _ => {
-                let answer = self.runtime.call(&request, &mut client.thread, &mut self.machine);
+                let [id, serial] = request.caller;
+                client.thread = (id != 0).then(|| Pid::from_raw(id as i32));
+                let mut thread = self.threads.remove(&serial).unwrap_or_default();
+                thread.id = client.thread;
+                let answer = self.runtime.call(&request, &mut thread, &mut self.machine);
+                if thread.has_state() {
+                    self.threads.insert(serial, thread);
+                }
                 client.call = Some(Call::Hip(answer));
             }
         }
@@ -217,7 +242,7 @@ impl State {
             self.clients.retain(|&other, _| other >= id);
             self.start_afresh();
         }
-        self.lifeline = Some(id);
+        self.end_check = Some(Instant::now() + END_CHECK);
         self.runtime.start(self.pid, hip_version);
         self.machine.memory.program = ProgramMemory::new(memory.into());
         let reply = wire::encode_reply(&[Action::Return(0)]);
@@ -226,27 +251,41 @@ impl State {
 
     fn start_afresh(&mut self) {
         let was_debugged = self.machine.debugged.is_some();
-        match Machine::new(self.machine.scheduler.checker.checks) {
-            Ok(machine) => self.machine = machine,
+        match Machine::new(self.machine.scheduler.checker.checks, self.machine.holds_faults) {
+            Ok(machine) => self.machine = Machine { tally: self.machine.tally, ..machine },
             Err(error) => self.machine.scheduler.fail(format!("cannot reset the GPU: {error}")),
         }
         if was_debugged {
             self.machine.attach();
         }
         self.runtime = Runtime::default();
-        self.lifeline = None;
+        self.threads.clear();
+        self.end_check = None;
         self.print_deadline = None;
         self.abort = AbortState::None;
     }
 
     fn close(&mut self, id: u64, epoll: &Epoll) {
-        if let Some(client) = self.clients.remove(&id) {
-            // Closing is not enough while a child that the server has forked holds a copy.
-            let _ = epoll.delete(&client.connection);
+        let Some(client) = self.clients.remove(&id) else { return };
+        // Closing is not enough while a child that the server has forked holds a copy.
+        let _ = epoll.delete(&client.connection);
+        if let Some(Task::Callback(ticket)) = client.task {
+            self.machine.streams.finish(ticket);
         }
-        if self.lifeline == Some(id) {
-            self.lifeline = None;
+        self.end_check = self.end_check.map(|_| Instant::now());
+    }
+
+    /// Lets go of a program that has ended, or has called `exec`.
+    fn check_for_end(&mut self, epoll: &Epoll) {
+        self.end_check =
+            (!self.machine.memory.program.is_gone()).then(|| Instant::now() + END_CHECK);
+        if self.end_check.is_none() {
             self.abort = AbortState::Ordered;
+            // A connection that has made no call may be the next program's.
+            let used = self.clients.iter().filter(|(_, client)| client.thread.is_some());
+            for id in Vec::from_iter(used.map(|(id, _)| *id)) {
+                self.close(id, epoll);
+            }
         }
     }
 
@@ -317,8 +356,7 @@ impl Client {
             return Some(vec![Action::Call { function, arguments: [0; 3] }]);
         }
         let Some(Call::Hip(answer)) = &mut self.call else { return None };
-        if !answer.is_due(machine) || self.thread.id.is_some_and(|id| machine.copy_engine.holds(id))
-        {
+        if !answer.is_due(machine) || self.thread.is_some_and(|id| machine.copy_engine.holds(id)) {
             return None;
         }
         if machine.copy_engine.is_watched()

@@ -3,12 +3,22 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::time::{Duration, Instant};
 
 use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr, sockopt};
 use nix::unistd::{Pid, geteuid};
 
+use crate::gpu::Wakeups;
 use crate::host::descriptor;
+use crate::host::limits::descriptor_limit;
+
+/// So many descriptors are left for a new process's GPU, and for the server's other work.
+const SPARE_DESCRIPTORS: u64 = 16;
+const SHORTAGE_CHECK: Duration = Duration::from_millis(5);
+/// How long a connection waits for a descriptor.
+const MAX_SHORTAGE: Duration = Duration::from_secs(5);
 
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 
@@ -16,6 +26,8 @@ const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 pub struct Listener {
     socket: OwnedFd,
     name: String,
+    /// Since when the server has been too short of descriptors to take the connections that wait.
+    short_since: Option<Instant>,
 }
 
 impl Listener {
@@ -24,7 +36,7 @@ impl Listener {
         let socket = socket::socket(AddressFamily::Unix, SockType::SeqPacket, FLAGS, None)?;
         socket::bind(socket.as_raw_fd(), &UnixAddr::new_abstract(name.as_bytes())?)?;
         socket::listen(&socket, Backlog::MAXCONN)?;
-        Ok(Self { socket, name })
+        Ok(Self { socket, name, short_since: None })
     }
 
     pub fn name(&self) -> &str {
@@ -32,8 +44,23 @@ impl Listener {
     }
 
     /// The next waiting connection and its process. Another user's is closed unread.
-    pub fn accept(&self) -> Option<(Pid, Connection)> {
-        let socket = socket::accept4(&self.socket, FLAGS).ok()?;
+    pub fn accept(&mut self) -> Option<(Pid, Connection)> {
+        if poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO)
+            != Ok(1)
+        {
+            self.short_since = None;
+            return None;
+        }
+        if self.is_short_of_descriptors() {
+            // Most connections last for one call, so there may soon be room.
+            if self.short_since.get_or_insert_with(Instant::now).elapsed() > MAX_SHORTAGE {
+                drop(descriptor::accept(&self.socket, FLAGS));
+                descriptor::report_shortage();
+            }
+            return None;
+        }
+        self.short_since = None;
+        let socket = descriptor::accept(&self.socket, FLAGS)?;
         let peer = socket::getsockopt(&socket, sockopt::PeerCredentials).ok()?;
         if peer.uid() != geteuid().as_raw() {
             log::warn!(
@@ -45,11 +72,18 @@ impl Listener {
         }
         Some((Pid::from_raw(peer.pid()), Connection(socket)))
     }
-}
 
-impl AsFd for Listener {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.socket.as_fd()
+    /// A new descriptor gets the lowest number that is free.
+    fn is_short_of_descriptors(&self) -> bool {
+        let first = descriptor_limit().saturating_sub(SPARE_DESCRIPTORS);
+        self.socket.try_clone().ok().is_none_or(|copy| copy.as_raw_fd() as u64 >= first)
+    }
+
+    pub fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
+        match self.short_since {
+            Some(_) => wakeups.no_later_than(SHORTAGE_CHECK),
+            None => wakeups.readable.push(self.socket.as_fd()),
+        }
     }
 }
 

@@ -1,28 +1,26 @@
 //! What passes between the stand-in library and the server. Both compile this file.
 //!
-//! Each thread of the program has a packet socket of its own. It sends a [`Request`], which is a
+//! Each call has a packet socket to itself while it lasts. Its thread sends a [`Request`], which is a
 //! HIP call's name and raw arguments, and gets one reply: a list of [`Action`]s to carry out. If
 //! these do not end in [`Action::Return`], it sends [`CONTINUE`] and gets more.
 
 use std::ops::Range;
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
-/// The environment variable that names the server's abstract socket.
-pub const SOCKET_VARIABLE: &str = "WAVESTUB_SIM";
-
-/// A process's first request, on a socket that then stays open and silent for as long as the
-/// process runs this program. It carries the process's `/proc/self/mem` and, as its argument, the
-/// major version of HIP that the program was linked with. The reply carries the arena's file.
+/// A process's first request. It carries the process's `/proc/self/mem`. Its arguments are the major
+/// version of HIP that the program was linked with, and whether the arena's addresses were taken, as
+/// by another copy of the stand-in. The reply carries the arena's file, unless it is a refusal.
 pub const HELLO: &str = "hello";
-/// A thread's first request, which gets no reply. The argument is the thread's id.
-pub const THREAD: &str = "thread";
+/// Asks for the arena's file again.
+pub const ARENA_FILE: &str = "arena";
 /// The last reply has been carried out.
 pub const CONTINUE: &str = "continue";
 /// The callback thread's one call, which never returns.
 pub const AWAIT_CALLBACKS: &str = "await callbacks";
 
 /// The addresses of the arena, a file that holds all memory that the runtime hands out. They lie
-/// clear of where Linux and the sanitizers put things.
-pub const ARENA: Range<u64> = 0x6800_0000_0000..0x6810_0000_0000;
+/// just below where Linux puts a program, since ThreadSanitizer leaves no other room.
+pub const ARENA: Range<u64> = 0x5500_0000_0000..0x5510_0000_0000;
 /// The part of the arena that host code cannot touch.
 pub const DEVICE_ONLY: Range<u64> = ARENA.start..ARENA.start + (32 << 30);
 /// The part that holds pinned and managed memory.
@@ -43,6 +41,8 @@ pub type Words = [u64; REGISTER_WORDS + STACK_WORDS];
 pub struct Request<'a> {
     pub name: &'a str,
     pub words: Words,
+    /// The calling thread's id, and a number that no other thread has had.
+    pub caller: [u64; 2],
 }
 
 impl<'a> Request<'a> {
@@ -50,19 +50,42 @@ impl<'a> Request<'a> {
     pub fn simple(name: &'a str, argument: u64) -> Self {
         let mut words = Words::default();
         words[0] = argument;
-        Self { name, words }
+        Self { name, words, caller: [0; 2] }
     }
 
     pub fn encode(&self) -> Vec<u8> {
         let mut packet = Vec::new();
         put(&mut packet, &self.words, self.name.as_bytes());
+        packet.extend(self.caller.iter().flat_map(|word| word.to_le_bytes()));
         packet
     }
 
     pub fn decode(mut packet: &'a [u8]) -> Option<Self> {
         let words = take_words(&mut packet)?;
-        Some(Self { words, name: std::str::from_utf8(take_bytes(&mut packet)?).ok()? })
+        let name = std::str::from_utf8(take_bytes(&mut packet)?).ok()?;
+        Some(Self { words, name, caller: take_words(&mut packet).unwrap_or_default() })
     }
+}
+
+/// Where the server asks a thread of the program for an atomic operation. It lies in the arena.
+#[repr(C)]
+pub struct Mailbox {
+    pub state: AtomicU32,
+    /// The thread's id, once it is there.
+    pub thread: AtomicU32,
+    pub address: AtomicU64,
+    pub size: AtomicU64,
+    /// Whether the operand is added. Otherwise it is stored if `old` is there.
+    pub is_sum: AtomicU64,
+    /// Afterwards, the value that was there.
+    pub old: AtomicU64,
+    pub operand: AtomicU64,
+}
+
+impl Mailbox {
+    pub const IDLE: u32 = 0;
+    pub const ASKED: u32 = 1;
+    pub const BUSY: u32 = 2;
 }
 
 /// A size in bytes, rows and slices.
@@ -104,6 +127,7 @@ pub enum Action {
     Print { output: Output, text: Vec<u8> },
     Call { function: u64, arguments: [u64; 3] },
     StartCallbackThread,
+    StartAtomicsThread { mailbox: u64 },
     Abort,
     Return(u64),
 }
@@ -126,6 +150,7 @@ pub fn encode_reply(actions: &[Action]) -> Vec<u8> {
             Action::StartCallbackThread => put(out, &[4], &[]),
             Action::Abort => put(out, &[5], &[]),
             Action::Return(value) => put(out, &[6, *value], &[]),
+            Action::StartAtomicsThread { mailbox } => put(out, &[7, *mailbox], &[]),
         }
     }
     packet
@@ -157,6 +182,7 @@ fn take_action(packet: &mut &[u8]) -> Option<Action> {
         4 => Action::StartCallbackThread,
         5 => Action::Abort,
         6 => Action::Return(word(packet)?),
+        7 => Action::StartAtomicsThread { mailbox: word(packet)? },
         _ => return None,
     };
     let tail = take_bytes(packet)?;

@@ -4,7 +4,6 @@ use nix::sys::ptrace;
 use nix::unistd::Pid;
 
 use super::Ptrace;
-use super::page_protection;
 use super::sys::{self, Status};
 use super::thread::Thread;
 use crate::host::arch::{LONG_TRAP, general};
@@ -50,6 +49,9 @@ impl Ptrace {
         if let Some(thread) = self.threads.get_mut(&tid) {
             thread.pausing = false;
             thread.is_stopped = true;
+            if matches!(event, Event::Paused | Event::Signal(_)) && !thread.is_job_stopped {
+                thread.make_restartable(&self.registers);
+            }
         }
         Some((id, event))
     }
@@ -128,9 +130,6 @@ impl Ptrace {
         {
             return Some(event);
         }
-        if signal == Signal::SEGV && page_protection::is_protection_fault(self, id) {
-            return Some(Event::ProtectionFault);
-        }
         let thread = self.threads.get_mut(&id.tid)?;
         let Some(index) = thread.sent.iter().position(|sent| *sent == signal) else {
             return Some(Event::Signal(signal));
@@ -186,10 +185,7 @@ impl Ptrace {
 fn paused(thread: &mut Thread, signal: Signal) -> Option<Event> {
     // A pause overtakes the SIGTRAP of a trap or step that has already happened, and would show a
     // PC in the middle of an instruction. Resuming collects that signal before anything runs.
-    // Nor may the SIGSEGV from a protected page wait until that has gone.
-    let is_trap = |info: &sys::SignalInfo| {
-        matches!(info.signal(), Signal::TRAP | Signal::SEGV) && info.code() > 0
-    };
+    let is_trap = |info: &sys::SignalInfo| info.signal() == Signal::TRAP && info.code() > 0;
     if sys::queued_signals(thread.id.tid).iter().any(is_trap) {
         let _ = sys::resume(thread.id.tid, thread.mode, None);
         return None;

@@ -6,7 +6,7 @@
 mod events;
 mod fast_paths;
 mod injection;
-mod page_protection;
+mod pidfd;
 mod read_ahead;
 mod refusal;
 mod restart;
@@ -20,7 +20,6 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ffi::OsString;
 use std::fs::{self, File};
-use std::ops::Range;
 use std::os::fd::BorrowedFd;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
@@ -36,6 +35,7 @@ use super::{
     ThreadDetails, ThreadId, procfs, unreachable_memory,
 };
 use crate::tdesc::Feature;
+pub use pidfd::Pidfd;
 use read_ahead::ReadAhead;
 pub use refusal::check as check_tracing;
 pub use spawn::quote;
@@ -56,9 +56,6 @@ struct Process {
     /// `/proc/PID/mem`, which stays with the address space that it was opened in.
     memory: Option<File>,
     debug_registers: DebugRegisters,
-    protected: Vec<page_protection::ProtectedPages>,
-    /// While pages are protected, the address of an instruction that makes a system call.
-    call_instruction: u64,
 }
 
 pub struct Ptrace {
@@ -162,9 +159,9 @@ impl Ptrace {
         })
     }
 
-    /// Seizes and stops the threads that are not ours yet. Returns false if there were none.
-    fn seize_threads(&mut self, pid: Pid, events: &mut Vec<(ThreadId, Event)>) -> Result<bool> {
-        let mut waiting = HashSet::new();
+    /// Seizes the threads that are not ours yet, and returns them.
+    fn seize_threads(&mut self, pid: Pid) -> Result<HashSet<Pid>> {
+        let mut seized = HashSet::new();
         let mut refused = None;
         for tid in procfs::threads(pid) {
             if self.threads.contains_key(&tid) {
@@ -178,16 +175,45 @@ impl Ptrace {
                     } else {
                         self.adopt(id);
                     }
-                    self.pause(id);
-                    waiting.insert(tid);
+                    seized.insert(tid);
                 }
                 // It has just ended, or a thread that is already ours has just made it.
                 Err(_) if procfs::is_dead(tid) || self.processes.contains_key(&pid) => {}
                 Err(errno) => refused = Some((tid, errno)),
             }
         }
-        if let Some((tid, errno)) = refused.filter(|_| waiting.is_empty()) {
-            return Err(cannot_attach(pid, tid, errno));
+        match refused.filter(|_| seized.is_empty()) {
+            Some((tid, errno)) => Err(cannot_attach(pid, tid, errno)),
+            None => Ok(seized),
+        }
+    }
+
+    /// Fails unless this is a process that is not ours yet.
+    fn check_new(&self, pid: Pid) -> Result<()> {
+        let group = procfs::status_field(pid, "Tgid");
+        if let Some(group) = group.filter(|group| *group != pid.to_string()) {
+            let reason = format!("it is a thread of process {group}; attach to that");
+            return Err(Error::process(format!("Cannot attach to process {pid}: {reason}")));
+        }
+        if self.processes.contains_key(&pid) {
+            return Err(cannot_attach(pid, pid, Errno::EPERM));
+        }
+        Ok(())
+    }
+
+    /// A thread of a process that has just been seized.
+    fn first_seized(&self, pid: Pid) -> Result<ThreadId> {
+        self.threads_of(pid).next().ok_or_else(|| {
+            let errno = if procfs::threads(pid).is_empty() { Errno::ESRCH } else { Errno::EPERM };
+            cannot_attach(pid, pid, errno)
+        })
+    }
+
+    /// Seizes and stops the threads that are not ours yet. Returns false if there were none.
+    fn stop_new_threads(&mut self, pid: Pid, events: &mut Vec<(ThreadId, Event)>) -> Result<bool> {
+        let mut waiting = self.seize_threads(pid)?;
+        for &tid in &waiting {
+            self.pause(ThreadId { pid, tid });
         }
         let found = !waiting.is_empty();
         while !waiting.is_empty() && self.processes.contains_key(&pid) {
@@ -271,21 +297,30 @@ impl Host for Ptrace {
         restart::exec_again(self, pid, variables)
     }
 
+    fn seize(&mut self, pid: Pid) -> Result<Vec<Pid>> {
+        self.check_new(pid)?;
+        while !self.seize_threads(pid)?.is_empty() {}
+        self.first_seized(pid)?;
+        Ok(self.threads_of(pid).map(|id| id.tid).collect())
+    }
+
+    fn requeue(&mut self, id: ThreadId, signal: Option<Signal>) -> Result<()> {
+        signal.map_or(Ok(()), |signal| self.requeue_signal(id, signal))
+    }
+
+    fn system_call(&mut self, id: ThreadId, number: i64, arguments: &[u64]) -> Result<u64> {
+        self.inject_call(id, number, arguments)
+    }
+
+    fn run_code(&mut self, id: ThreadId, address: u64, argument: u64) -> Result<()> {
+        self.inject_code(id, address, argument)
+    }
+
     fn attach(&mut self, pid: Pid) -> Result<Vec<(ThreadId, Event)>> {
-        let group = procfs::status_field(pid, "Tgid");
-        if let Some(group) = group.filter(|group| *group != pid.to_string()) {
-            let reason = format!("it is a thread of process {group}; attach to that");
-            return Err(Error::process(format!("Cannot attach to process {pid}: {reason}")));
-        }
-        if self.processes.contains_key(&pid) {
-            return Err(cannot_attach(pid, pid, Errno::EPERM));
-        }
+        self.check_new(pid)?;
         let mut events = Vec::new();
-        while self.seize_threads(pid, &mut events)? {}
-        let Some(first) = self.threads_of(pid).next() else {
-            let errno = if procfs::threads(pid).is_empty() { Errno::ESRCH } else { Errno::EPERM };
-            return Err(cannot_attach(pid, pid, errno));
-        };
+        while self.stop_new_threads(pid, &mut events)? {}
+        let first = self.first_seized(pid)?;
         if self.is_32_bit(first) {
             self.detach(pid, &[])?;
             return Err(unsupported_program());
@@ -445,25 +480,9 @@ impl Host for Ptrace {
         Ok(())
     }
 
-    fn protect(&mut self, id: ThreadId, pages: &[Range<u64>]) -> Result<()> {
-        page_protection::protect_pages(self, id, pages)
-    }
-
-    fn unprotect(&mut self, id: ThreadId) -> Result<()> {
-        page_protection::unprotect_pages(self, id)
-    }
-
     fn effect_of(&mut self, id: ThreadId, code: &[u8]) -> Effect {
         let effect = self.with_registers(id, |all| arch::effect_of_instruction(code, all));
         effect.unwrap_or(Effect::Writes(Vec::new()))
-    }
-
-    fn writes_of_call(&mut self, id: ThreadId) -> Vec<Range<u64>> {
-        self.with_registers(id, arch::writes_of_call).unwrap_or_default()
-    }
-
-    fn undo_call(&mut self, id: ThreadId) -> Result<()> {
-        page_protection::back_out(self, id)
     }
 
     fn signal_info(&mut self, id: ThreadId) -> Result<Vec<u8>> {

@@ -8,33 +8,20 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use super::Ptrace;
-use crate::host::arch::{SYSCALL, general};
-use crate::host::{Error, Host, Memory, Pid, Result, ThreadId, libraries};
+use crate::host::arch::general;
+use crate::host::{Error, Host, Pid, Result, ThreadId, libraries};
 
 pub fn exec_again(host: &mut Ptrace, pid: Pid, variables: &[(OsString, OsString)]) -> Result<()> {
     let id = ThreadId::leader(pid);
-    // At the exec event the call has yet to return, which would overwrite a register.
-    if host.threads.get(&pid).is_some_and(|thread| !thread.takes_signal) {
-        host.step_quietly(id)?;
-    }
-    let (pc, stack) = (host.word(id, general::PC)?, host.word(id, general::STACK_POINTER)?);
+    let stack = host.word(id, general::STACK_POINTER)?;
     let (start, block) = exec_block(stack, &name_for_exec(host, pid)?, variables);
     host.write(pid, start, &block)?;
-    let mut code = SYSCALL;
-    host.read_exact(pid, pc, &mut code)?;
-    host.write(pid, pc, &SYSCALL)?;
     let file = start + 8 * (variables.len() as u64 + 1);
     // The arguments' pointers are still where the kernel put them, after their count.
-    host.set_call(id, [libc::SYS_execve as u64, file, stack + 8, start])?;
-    if host.step_quietly(id)? {
-        return Ok(());
-    }
-    let errno = nix::errno::Errno::from_raw(-(host.word(id, general::SYSCALL_RESULT)? as i32));
-    host.write(pid, pc, &code)?;
-    host.set_call(id, [0; 4])?;
-    host.set_pc(id, pc)?;
-    Err(Error::request(format!("cannot start process {pid} over: {}", errno.desc()))
-        .with_errno(errno))
+    let result = host.inject_call(id, libc::SYS_execve, &[file, stack + 8, start]);
+    result
+        .map(drop)
+        .map_err(|error| Error::request(format!("cannot start process {pid} over: {error}")))
 }
 
 /// The name that the program was started by, unless that is a script's.

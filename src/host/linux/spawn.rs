@@ -127,6 +127,7 @@ impl Image {
         }
         // None of these is worth refusing to start for.
         let _ = SigSet::empty().thread_set_mask();
+        crate::host::limits::restore_descriptor_limit();
         // SAFETY: the default action runs none of our code. Rust's runtime ignores this signal.
         let _ = unsafe { signal::signal(signal::SIGPIPE, signal::SigHandler::SigDfl) };
         match launch.console {
@@ -173,13 +174,7 @@ fn complain(parts: &[&[u8]]) {
 fn command_line(launch: &Launch) -> Vec<OsString> {
     let wrapper = launch.wrapper.iter().cloned();
     if !launch.through_shell {
-        let arguments = launch.arguments.iter().flat_map(|argument| match argument {
-            Argument::Literal(word) => vec![word.clone()],
-            Argument::Shell(text) => {
-                let words = text.as_bytes().split(u8::is_ascii_whitespace);
-                words.filter(|w| !w.is_empty()).map(|w| OsStr::from_bytes(w).into()).collect()
-            }
-        });
+        let arguments = launch.arguments.iter().flat_map(Argument::words);
         return wrapper.chain([launch.program.clone()]).chain(arguments).collect();
     }
     let arguments = launch.arguments.iter().map(|argument| match argument {

@@ -24,12 +24,6 @@ impl SignalInfo {
         self.field(std::mem::offset_of!(libc::siginfo_t, si_code))
     }
 
-    /// The address of a fault.
-    pub fn address(&self) -> u64 {
-        const UNION: usize = 16;
-        crate::bytes::little_endian(&self.0[UNION..UNION + 8])
-    }
-
     /// A pause shows as the SIGSTOP that other debuggers use for one, and not as a trap.
     pub fn for_user(mut self) -> Self {
         use std::mem::offset_of;

@@ -7,6 +7,34 @@ use super::sys;
 use crate::host::arch::{DebugRegisters, RegisterFile, RegisterSet, TRAP, general};
 use crate::host::{HardwarePoint, ResumeMode, Signal, ThreadId};
 
+/// The kernel's result for a call that is made again, unless a signal's handler runs first.
+const RESTART_WITHOUT_HANDLER: i64 = -514;
+/// The calls that fail with `EINTR` at any stop, even for a signal that is ignored, and have done
+/// nothing then.
+const INTERRUPTED_BY_STOPS: [i64; 21] = [
+    libc::SYS_epoll_wait,
+    libc::SYS_epoll_pwait,
+    libc::SYS_epoll_pwait2,
+    libc::SYS_semop,
+    libc::SYS_semtimedop,
+    libc::SYS_rt_sigtimedwait,
+    libc::SYS_io_getevents,
+    libc::SYS_io_uring_enter,
+    libc::SYS_accept,
+    libc::SYS_accept4,
+    libc::SYS_connect,
+    libc::SYS_read,
+    libc::SYS_readv,
+    libc::SYS_recvfrom,
+    libc::SYS_recvmsg,
+    libc::SYS_recvmmsg,
+    libc::SYS_write,
+    libc::SYS_writev,
+    libc::SYS_sendto,
+    libc::SYS_sendmsg,
+    libc::SYS_sendmmsg,
+];
+
 /// What asking for the registers of a 32-bit program gives.
 pub const IS_32_BIT: Errno = Errno::ENOEXEC;
 
@@ -146,6 +174,16 @@ impl Thread {
         self.note_word(general::PC, pc);
         self.due_pc = Some(pc);
         Ok(())
+    }
+
+    /// Keeps this stop from making the thread's system call fail. Its timeout begins again.
+    pub fn make_restartable(&mut self, file: &RegisterFile) {
+        let mut word = |offset| self.word(file, offset).map_or(0, |word| word as i64);
+        if word(general::SYSCALL_RESULT) == -i64::from(libc::EINTR)
+            && INTERRUPTED_BY_STOPS.contains(&word(general::SYSCALL_NUMBER))
+        {
+            let _ = self.set_word(general::SYSCALL_RESULT, RESTART_WITHOUT_HANDLER as u64);
+        }
     }
 
     /// Must come before the thread runs, is let go, or loses the copy of its registers.

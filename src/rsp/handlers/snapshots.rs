@@ -1,5 +1,7 @@
 //! `monitor snapshot`, which takes so long that the client must hear from it meanwhile.
 
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::programs::expand_home;
@@ -10,25 +12,45 @@ use crate::rsp::connection::SnapshotRequest;
 use crate::rsp::stub::Target;
 use crate::snapshot::{DEFAULT_MAX_SIZE, parse_size};
 
-/// Reads the command's arguments. The file's name is the rest of the line, blanks included, and
-/// `exactly` gives the original bytes of such a rest.
+const OPTION: &str = "--limit";
+
+/// Reads the command's arguments. The file's name is all but the option, blanks included, and
+/// `exactly` gives the original bytes of a rest of the line.
 pub fn parse<'a>(
     arguments: &str,
     exactly: impl Fn(&str) -> &'a Path,
 ) -> Result<SnapshotRequest, Failure> {
-    let (limit, file) = match arguments.strip_prefix("--limit") {
-        Some(rest) => {
-            let rest = rest.trim_start_matches([' ', '=']);
-            let (size, file) = rest.split_once(' ').unwrap_or((rest, ""));
-            (parse_size(size).map_err(refusal)?, file.trim_start())
+    let is_option = |at: &usize| *at == 0 || arguments[..*at].ends_with(' ');
+    let (limit, file) = match arguments.match_indices(OPTION).map(|(at, _)| at).find(is_option) {
+        Some(at) => {
+            let rest = arguments[at + OPTION.len()..].trim_start_matches([' ', '=']);
+            let (size, after) = rest.split_once(' ').unwrap_or((rest, ""));
+            let file = match (at, after.trim_start()) {
+                (0, file) => exactly(file),
+                // `exactly` takes only a rest of the line.
+                (_, "") => cut_at_option(exactly(arguments)),
+                _ => Path::new(""),
+            };
+            (parse_size(size).map_err(refusal)?, file)
         }
-        None => (DEFAULT_MAX_SIZE, arguments),
+        None => (DEFAULT_MAX_SIZE, exactly(arguments)),
     };
-    if file.is_empty() || file.starts_with('-') {
+    let file = match file.as_os_str().as_bytes().trim_ascii_end() {
+        [b'"', name @ .., b'"'] | [b'\'', name @ .., b'\''] => name,
+        [b'-', ..] => &[],
+        name => name,
+    };
+    if file.is_empty() {
         return Err(refusal("usage: monitor snapshot [--limit SIZE] FILE"));
     }
-    let path = expand_home(exactly(file));
+    let path = expand_home(Path::new(OsStr::from_bytes(file)));
     Ok(SnapshotRequest { path: std::path::absolute(&path).unwrap_or(path), limit })
+}
+
+fn cut_at_option(line: &Path) -> &Path {
+    let line = line.as_os_str().as_bytes();
+    let end = memchr::memmem::find(line, format!(" {OPTION}").as_bytes()).unwrap_or(line.len());
+    Path::new(OsStr::from_bytes(&line[..end]))
 }
 
 /// Writes a snapshot, and returns the command's output. Progress goes to `send` as console packets.

@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use std::ffi::OsString;
 use std::fs::File;
 use std::io;
-use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -184,24 +183,8 @@ impl Host for Stored {
         frozen()
     }
 
-    fn protect(&mut self, _: ThreadId, _: &[Range<u64>]) -> Result<()> {
-        frozen()
-    }
-
-    fn unprotect(&mut self, _: ThreadId) -> Result<()> {
-        frozen()
-    }
-
     fn effect_of(&mut self, _: ThreadId, _: &[u8]) -> Effect {
         Effect::Writes(Vec::new())
-    }
-
-    fn writes_of_call(&mut self, _: ThreadId) -> Vec<Range<u64>> {
-        Vec::new()
-    }
-
-    fn undo_call(&mut self, _: ThreadId) -> Result<()> {
-        frozen()
     }
 
     fn signal_info(&mut self, id: ThreadId) -> Result<Vec<u8>> {

@@ -13,7 +13,7 @@
 #include <unistd.h>
 struct { int table[64]; volatile int neighbour; struct stat file; } page __attribute__((aligned(4096)));
 struct { int ends[2]; volatile long spins; sigjmp_buf back; } far __attribute__((aligned(4096)));
-enum { MANY = 20000000 };
+enum { MANY = 500 };
 
 void spin(void) { for (long i = 0; i < MANY; i++) far.spins++; }
 

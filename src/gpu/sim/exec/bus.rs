@@ -20,7 +20,14 @@ pub trait Memory {
     /// Replaces an aligned value of 4 or 8 bytes with what `change` makes of it, and returns the
     /// old one. The range has passed [`Memory::is_writable`]. Memory that host threads can change
     /// at the same time needs a version that is atomic; that may call `change` more than once.
-    fn update(&mut self, address: u64, size: usize, change: impl Fn(u64) -> u64) -> u64 {
+    /// The number before `change` is what that adds, if it is a sum of integers.
+    fn update(
+        &mut self,
+        address: u64,
+        size: usize,
+        _: Option<u64>,
+        change: impl Fn(u64) -> u64,
+    ) -> u64 {
         let mut bytes = [0; 8];
         self.read(address, &mut bytes[..size]);
         let old = u64::from_le_bytes(bytes);

@@ -37,9 +37,11 @@ impl Call<'_> {
     pub(super) fn device_call(&mut self, [a, b, c, ..]: Words) -> Option<Result> {
         Some(match self.name {
             "hipInit" => require(a as u32 == 0, Status::InvalidValue),
-            "hipRuntimeGetVersion" | "hipDriverGetVersion" => {
-                self.store32(a, if self.is_hip5() { 50_200_000 } else { 60_200_000 })
-            }
+            "hipRuntimeGetVersion" | "hipDriverGetVersion" => self.store32(
+                a,
+                self.runtime.program.map_or(6, |(_, major)| major as u32).min(9) * 10_000_000
+                    + 200_000,
+            ),
             "hipDrvGetErrorName" => {
                 let name = self.intern(super::status::describe(a as u32).0);
                 self.store64(b, name)

@@ -4,7 +4,7 @@ use super::properties::PITCH_ALIGNMENT;
 use super::{Call, Result, Status, require};
 use crate::gpu::sim::memory::{Allocation, CAPACITY, Kind};
 use crate::gpu::sim::streams::Work;
-use crate::gpu::sim::wire::{Extent, Words};
+use crate::gpu::sim::wire::{Action, Extent, Words};
 
 impl Call<'_> {
     pub(super) fn memory_call(
@@ -100,7 +100,10 @@ impl Call<'_> {
         let end = start.checked_add(size).filter(|_| size > 0).ok_or(Status::InvalidValue)?;
         let is_mapped = [start, end - 1].iter().all(|&byte| memory.program.read(byte, &mut [0]));
         require(is_mapped, Status::InvalidValue)?;
-        require(self.machine.register(start..end, flags), Status::HostMemoryAlreadyRegistered)
+        require(self.machine.register(start..end, flags), Status::HostMemoryAlreadyRegistered)?;
+        let mailbox = self.machine.memory.first_mailbox();
+        self.answer.actions.extend(mailbox.map(|mailbox| Action::StartAtomicsThread { mailbox }));
+        Ok(())
     }
 
     fn unregister(&mut self, start: u64) -> Result {

@@ -56,6 +56,13 @@ pub struct Thread {
     configurations: Vec<Words>,
 }
 
+impl Thread {
+    /// Whether there is anything to remember.
+    pub fn has_state(&self) -> bool {
+        self.last_error.is_some() || self.own_stream.is_some() || !self.configurations.is_empty()
+    }
+}
+
 /// What a call does in the program, and what must happen first.
 #[derive(Default)]
 pub struct Answer {
@@ -206,6 +213,12 @@ impl Call<'_> {
     /// guessing, or may go unchecked.
     fn refuse(&mut self, status: Status, why: String) -> Status {
         const MAX_REMEMBERED: usize = 1000;
+        // A launch that hardware refuses too has not escaped a check.
+        if self.name.contains("Launch")
+            && !matches!(status, Status::InvalidConfiguration | Status::InvalidValue)
+        {
+            self.machine.tally.refused += 1;
+        }
         if !self.runtime.said.contains(&why) {
             self.machine.complain(&why);
             if self.runtime.said.len() < MAX_REMEMBERED {

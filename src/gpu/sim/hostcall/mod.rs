@@ -78,7 +78,7 @@ impl Hostcalls {
         let Some(Services { hostcall: buffer, .. }) = self.services else { return };
         let header = |index| buffer + HEADERS + index * HEADER_SIZE;
         let mut ready = Vec::new();
-        let mut next = memory.update(buffer + READY_STACK, 8, |_| 0);
+        let mut next = memory.update(buffer + READY_STACK, 8, None, |_| 0);
         while next != 0 && (ready.len() as u64) < PACKETS {
             let index = next % PACKETS;
             let [following, lanes, service] = read_words(memory, header(index));

@@ -8,14 +8,18 @@ use std::fs::File;
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::FileExt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
 
 use memmap2::{Advice, MmapRaw};
+use nix::errno::Errno;
 use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
+use nix::sys::time::TimeSpec;
 
-use crate::gpu::sim::wire::ARENA;
+use crate::gpu::sim::wire::{ARENA, Mailbox};
 
 const SIZE: u64 = ARENA.end - ARENA.start;
 
@@ -62,6 +66,35 @@ impl Arena {
         let to = self.pointer(address, data.len());
         // SAFETY: the range lies in the mapping, which no reference points into.
         unsafe { to.copy_from_nonoverlapping(data.as_ptr(), data.len()) };
+    }
+
+    /// As [`Arena::read`], but slower. A page that was never touched takes no memory for it.
+    pub fn peek(&self, address: u64, buffer: &mut [u8]) {
+        if self.file.read_exact_at(buffer, address - ARENA.start).is_err() {
+            self.read(address, buffer);
+        }
+    }
+
+    pub fn mailbox(&self, address: u64) -> &Mailbox {
+        assert!(address.is_multiple_of(align_of::<Mailbox>() as u64));
+        // SAFETY: the place is aligned and lies in the mapping, and a mailbox is all atomics.
+        unsafe { &*self.pointer(address, size_of::<Mailbox>()).cast() }
+    }
+
+    /// Wakes a thread of the program that waits on a word.
+    pub fn wake(word: &AtomicU32) {
+        // SAFETY: the kernel only looks at the word.
+        unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAKE, 1) };
+    }
+
+    /// Waits while a word has a value. Returns false if the time has run out.
+    pub fn wait(word: &AtomicU32, value: u32, limit: Duration) -> bool {
+        let limit = TimeSpec::from_duration(limit);
+        // SAFETY: the kernel only reads the word and the time.
+        let result = unsafe {
+            libc::syscall(libc::SYS_futex, word.as_ptr(), libc::FUTEX_WAIT, value, limit.as_ref())
+        };
+        Errno::result(result) != Err(Errno::ETIMEDOUT)
     }
 
     /// Atomically changes an aligned value of 4 or 8 bytes, and returns the old one.

@@ -1,6 +1,7 @@
 //! Global memory: what is allocated where, and who may touch it.
 
 mod arena;
+mod atomics;
 mod program;
 mod quarantine;
 mod store_buffer;
@@ -11,9 +12,10 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::wire::{ARENA, DEVICE_ONLY, HOST_VISIBLE};
+use super::wire::{ARENA, DEVICE_ONLY, HOST_VISIBLE, Mailbox};
 use crate::bytes::overlap;
 use arena::Arena;
+use atomics::{AtomicsThread, Operation};
 pub use program::ProgramMemory;
 use quarantine::Quarantine;
 pub use store_buffer::{StoreBuffer, Stores};
@@ -142,6 +144,9 @@ impl Recent {
 pub struct Memory {
     arena: Arena,
     pub program: ProgramMemory,
+    atomics: Option<AtomicsThread>,
+    /// The debugger has a watchpoint, which the atomics thread must not set off.
+    pub is_watched: bool,
     allocations: BTreeMap<u64, Allocation>,
     /// Where each zone's next search starts. Freed addresses are reused as late as possible, so
     /// that a stale pointer faults.
@@ -157,6 +162,8 @@ impl Memory {
         Ok(Self {
             arena: Arena::new()?,
             program: ProgramMemory::default(),
+            atomics: None,
+            is_watched: false,
             allocations: BTreeMap::new(),
             cursors: ZONES.map(|zone| zone.start),
             device_bytes: 0,
@@ -317,6 +324,13 @@ impl Memory {
         true
     }
 
+    /// As [`Memory::read`] in the arena, for a debugger, which may read much that was never used.
+    pub fn peek(&self, address: u64, buffer: &mut [u8]) {
+        if !buffer.is_empty() {
+            self.arena.peek(address, buffer);
+        }
+    }
+
     /// Writes what waves can read, even where they may not write.
     #[inline]
     pub fn write(&mut self, address: u64, data: &[u8]) -> bool {
@@ -330,15 +344,42 @@ impl Memory {
         true
     }
 
-    /// Changes a writable value of 4 or 8 bytes and returns the old one. In the arena this is
-    /// atomic with respect to host threads.
-    pub fn update(&mut self, address: u64, size: usize, change: impl Fn(u64) -> u64) -> u64 {
-        if ARENA.contains(&address) && address.is_multiple_of(size as u64) {
+    /// The address of a mailbox for a thread that makes atomic operations on registered memory, unless
+    /// there is such a thread already.
+    pub fn first_mailbox(&mut self) -> Option<u64> {
+        if self.atomics.is_some() {
+            return None;
+        }
+        let mailbox = self.allocate(Kind::Static, size_of::<Mailbox>() as u64, 0)?;
+        self.atomics = Some(AtomicsThread::new(mailbox));
+        Some(mailbox)
+    }
+
+    /// Changes a writable value of 4 or 8 bytes and returns the old one. This is atomic with respect
+    /// to host threads. `addend` is given if the change is a sum, which need never be tried again.
+    pub fn update(
+        &mut self,
+        address: u64,
+        size: usize,
+        addend: Option<u64>,
+        change: impl Fn(u64) -> u64,
+    ) -> u64 {
+        let is_aligned = address.is_multiple_of(size as u64);
+        if ARENA.contains(&address) && is_aligned {
             return self.arena.update(address, size, change);
         }
         let mut bytes = [0; 8];
         self.read(address, &mut bytes[..size]);
-        let old = u64::from_le_bytes(bytes);
+        let mut old = u64::from_le_bytes(bytes);
+        while let Some(thread) = self.atomics.as_mut().filter(|_| is_aligned && !self.is_watched) {
+            let operation =
+                addend.map_or_else(|| Operation::Exchange(old, change(old)), Operation::Add);
+            match thread.operate(&self.arena, address, size, operation) {
+                Some(found) if addend.is_some() || found == old => return found,
+                Some(found) => old = found,
+                None => break,
+            }
+        }
         self.write(address, &change(old).to_le_bytes()[..size]);
         old
     }

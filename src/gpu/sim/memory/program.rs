@@ -24,6 +24,11 @@ impl ProgramMemory {
         self.0.as_ref().is_some_and(|file| file.read_exact_at(buffer, address).is_ok())
     }
 
+    /// Whether the program has ended, or has called `exec`. The file has no bytes at all then.
+    pub fn is_gone(&self) -> bool {
+        self.0.as_ref().is_none_or(|file| matches!(file.read_at(&mut [0], 0), Ok(0)))
+    }
+
     pub fn write(&self, address: u64, data: &[u8]) -> bool {
         self.0.as_ref().is_some_and(|file| file.write_all_at(data, address).is_ok())
     }

@@ -302,6 +302,10 @@ impl Scheduler {
         self.is_suspended() && (!self.stops.is_empty() || self.stall.is_some())
     }
 
+    pub fn has_fault(&self) -> bool {
+        self.is_suspended() && self.stops.iter().any(|stop| matches!(stop.reason, Reason::Fault(_)))
+    }
+
     pub fn take_event(&mut self) -> Option<Event> {
         self.has_event()
             .then(|| self.stall.take().unwrap_or_else(|| Event::Stopped(self.suspend())))

@@ -77,8 +77,14 @@ impl exec::Memory for Bus<'_> {
         self.memory.write(address, data);
     }
 
-    fn update(&mut self, address: u64, size: usize, change: impl Fn(u64) -> u64) -> u64 {
-        self.memory.update(address, size, change)
+    fn update(
+        &mut self,
+        address: u64,
+        size: usize,
+        addend: Option<u64>,
+        change: impl Fn(u64) -> u64,
+    ) -> u64 {
+        self.memory.update(address, size, addend, change)
     }
 
     #[inline]

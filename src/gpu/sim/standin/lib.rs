@@ -6,7 +6,14 @@
 
 #![allow(unsafe_code)]
 
+#[path = "../../../host/arch/x86_64/freestanding.rs"]
+mod arch;
+mod atomics;
 mod exports;
+#[allow(dead_code, reason = "the server uses the rest")]
+#[path = "../files.rs"]
+mod files;
+mod loading;
 mod process;
 mod socket;
 mod sys;
@@ -16,15 +23,31 @@ mod wire;
 
 use std::cell::Cell;
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use process::Connection;
 use socket::Socket;
-use wire::{Action, Output, Request};
+use wire::{Action, Mailbox, Output, Request};
 
 thread_local! {
-    /// This thread's connection, while no call uses it. A call made from within a call, by a signal
-    /// handler, a callback or gdb, finds none here and opens another.
-    static IDLE: Cell<Option<Connection>> = const { Cell::new(None) };
+    /// See [`Request::caller`]. Zeros until the thread's first call.
+    static CALLER: Cell<[u64; 2]> = const { Cell::new([0; 2]) };
+}
+
+fn caller() -> [u64; 2] {
+    static THREADS: AtomicU64 = AtomicU64::new(1);
+    let [mut id, mut serial] = CALLER.get();
+    if id == 0 {
+        // SAFETY: the call takes nothing.
+        id = unsafe { arch::system_call(arch::number::GETTID, [0; 6]) } as u64;
+        serial = THREADS.fetch_add(1, Relaxed) << 32 | id;
+        CALLER.set([id, serial]);
+    }
+    [id, serial]
+}
+
+/// The child of a fork has a new id for its thread.
+fn forget_thread_id() {
+    CALLER.set([0; 2]);
 }
 
 /// Makes a HIP call and returns its result.
@@ -32,24 +55,15 @@ fn forward(request: &Request<'static>) -> u64 {
     if !process::note(request) {
         return 0;
     }
-    let connection =
-        IDLE.take().filter(Connection::is_ours).unwrap_or_else(|| or_die(process::connect()));
-    let result = or_die(call(connection.socket, request));
+    let socket = or_die(process::connect());
+    let result = or_die(call(socket, request));
     process::remember(request);
-    if let Some(nested) = IDLE.replace(Some(connection)) {
-        process::close(nested);
-    }
+    process::give_back(socket);
     result
 }
 
-extern "C" fn thread_ended(_: *mut std::ffi::c_void) {
-    if let Some(connection) = IDLE.take() {
-        process::close(connection);
-    }
-}
-
 fn call(socket: Socket, request: &Request<'_>) -> io::Result<u64> {
-    socket.send(&request.encode(), None)?;
+    socket.send(&Request { caller: caller(), ..*request }.encode(), None)?;
     loop {
         let (reply, _) = socket.receive()?;
         for action in wire::decode_reply(&reply).ok_or(io::ErrorKind::InvalidData)? {
@@ -57,8 +71,28 @@ fn call(socket: Socket, request: &Request<'_>) -> io::Result<u64> {
                 return Ok(result);
             }
         }
+        if !socket.is_open() {
+            return Err(io::Error::new(
+                io::ErrorKind::NotConnected,
+                "it has closed the descriptor of a call in progress",
+            ));
+        }
         socket.send(&Request::simple(wire::CONTINUE, 0).encode(), None)?;
     }
+}
+
+/// The callback thread's work. Its connection is always in use, and the program may close that.
+fn await_callbacks() {
+    loop {
+        let result = call(or_die(process::connect()), &Request::simple(wire::AWAIT_CALLBACKS, 0));
+        if !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotConnected) {
+            or_die(result);
+        }
+    }
+}
+
+fn start_thread(name: &str, work: impl FnOnce() + Send + 'static) {
+    or_die(std::thread::Builder::new().name(name.into()).spawn(work));
 }
 
 fn perform(action: Action) -> Option<u64> {
@@ -80,9 +114,14 @@ fn perform(action: Action) -> Option<u64> {
         Action::Call { function, arguments: [a, b, c] } => unsafe {
             std::mem::transmute::<usize, extern "C" fn(u64, u64, u64)>(function as usize)(a, b, c);
         },
-        Action::StartCallbackThread => {
-            let thread = std::thread::Builder::new().name("hip callbacks".into());
-            or_die(thread.spawn(|| forward(&Request::simple(wire::AWAIT_CALLBACKS, 0))));
+        Action::StartCallbackThread => start_thread("hip callbacks", await_callbacks),
+        Action::StartAtomicsThread { mailbox } => {
+            // SAFETY: the server has set a mailbox aside there, for good.
+            let mailbox = unsafe { &*(mailbox as *const Mailbox) };
+            start_thread("hip atomics", || atomics::serve(mailbox));
+            while mailbox.thread.load(Relaxed) == 0 {
+                std::thread::yield_now();
+            }
         }
         Action::Abort => std::process::abort(),
         Action::Return(result) => return Some(result),

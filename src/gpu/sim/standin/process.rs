@@ -1,50 +1,39 @@
-//! What all threads share: the arena, the open sockets, and what a forked child must redo.
+//! What all threads share: the arena, the idle connections, and what a forked child must redo.
 
 use std::cell::Cell;
 use std::fs::File;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::os::fd::{AsFd, OwnedFd};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::socket::Socket;
-use crate::sys;
+use crate::sys::{self, Sharing};
 use crate::wire::{self, ARENA, DEVICE_ONLY, HOST_VISIBLE, MIRROR, Request};
 
-/// A thread's connection to the server.
-#[derive(Clone, Copy)]
-pub struct Connection {
-    pub socket: Socket,
-    generation: u32,
-}
-
-impl Connection {
-    /// Whether this process opened the connection, and not a parent that has forked since.
-    pub fn is_ours(&self) -> bool {
-        self.generation == GENERATION.load(Ordering::Relaxed)
-    }
-}
-
 struct Process {
-    /// The open sockets. There are none until this process has said hello.
-    sockets: Vec<Socket>,
     /// The calls that registered the program's code. A forked child does not run the constructors
     /// that made them, so they are repeated for its own GPU.
     registrations: Vec<Request<'static>>,
-    /// Made along with the other set-up that a forked child inherits.
-    thread_key: Option<sys::ThreadKey>,
+    /// Whether this copy of the stand-in has the arena's addresses, once it has tried to take them.
+    /// `dlmopen` can load a second copy.
+    has_addresses: Option<bool>,
 }
 
 static PROCESS: Mutex<Process> =
-    Mutex::new(Process { sockets: Vec::new(), registrations: Vec::new(), thread_key: None });
-/// How many forks lie behind this process.
-static GENERATION: AtomicU32 = AtomicU32::new(0);
+    Mutex::new(Process { registrations: Vec::new(), has_addresses: None });
+static HAS_SAID_HELLO: AtomicBool = AtomicBool::new(false);
+/// The connections that no call uses, or zeros. Any more are closed, so that a thousand threads do not
+/// cost the program a thousand descriptors.
+static IDLE: [AtomicU64; 8] = [const { AtomicU64::new(0) }; 8];
 
 type Guard = MutexGuard<'static, Process>;
 
 thread_local! {
-    static HELD_FOR_FORK: Cell<Option<ManuallyDrop<Guard>>> = const { Cell::new(None) };
+    /// During a fork: the lock, and the arena's file.
+    static HELD_FOR_FORK: Cell<Option<ManuallyDrop<(Guard, Option<OwnedFd>)>>> = const { Cell::new(None) };
 }
 
 fn lock() -> Guard {
@@ -57,9 +46,8 @@ pub fn note(request: &Request<'_>) -> bool {
         return true;
     }
     // A fat binary's handle is its own address, so every call about it starts with the same word.
-    let mut process = lock();
-    process.registrations.retain(|earlier| earlier.words[0] != request.words[0]);
-    !process.sockets.is_empty()
+    lock().registrations.retain(|earlier| earlier.words[0] != request.words[0]);
+    HAS_SAID_HELLO.load(Acquire)
 }
 
 /// Takes note of a call that has been made.
@@ -69,72 +57,77 @@ pub fn remember(request: &Request<'static>) {
     }
 }
 
-/// Opens a connection for this thread.
-pub fn connect() -> io::Result<Connection> {
+/// A connection for one call.
+pub fn connect() -> io::Result<Socket> {
+    if !HAS_SAID_HELLO.load(Acquire) {
+        say_hello()?;
+    }
+    take_idle().map_or_else(Socket::connect, Ok)
+}
+
+fn take_idle() -> Option<Socket> {
+    let taken = IDLE.iter().filter_map(|slot| Socket::from_word(slot.swap(0, AcqRel)));
+    // The program may have closed all its descriptors.
+    taken.into_iter().find(|socket| socket.is_open())
+}
+
+pub fn give_back(socket: Socket) {
+    let is_kept =
+        |slot: &AtomicU64| slot.compare_exchange(0, socket.to_word(), AcqRel, Relaxed).is_ok();
+    if !IDLE.iter().any(is_kept) {
+        socket.close();
+    }
+}
+
+fn say_hello() -> io::Result<()> {
     let mut process = lock();
-    let key = match process.thread_key {
-        Some(key) => key,
-        None => *process.thread_key.insert(set_up()?),
-    };
-    key.arm();
-    let is_new = process.sockets.is_empty();
-    if is_new {
-        process.sockets.push(say_hello()?);
+    if HAS_SAID_HELLO.load(Acquire) {
+        return Ok(());
     }
-    let socket = Socket::connect()?;
-    process.sockets.push(socket);
-    if let Some(id) = thread_id() {
-        socket.send(&Request::simple(wire::THREAD, id).encode(), None)?;
-    }
-    if is_new {
-        for request in &process.registrations {
-            crate::call(socket, request)?;
-        }
-    }
-    Ok(Connection { socket, generation: GENERATION.load(Ordering::Relaxed) })
-}
-
-/// The calling thread's id. Older C libraries have no `gettid`.
-fn thread_id() -> Option<u64> {
-    std::fs::read_link("/proc/thread-self").ok()?.file_name()?.to_str()?.parse().ok()
-}
-
-pub fn close(connection: Connection) {
-    if connection.is_ours() {
-        let mut process = lock();
-        process.sockets.retain(|socket| *socket != connection.socket);
-        connection.socket.close();
-    }
-}
-
-fn set_up() -> io::Result<sys::ThreadKey> {
-    sys::reserve(ARENA.start..MIRROR.end).map_err(|error| {
-        io::Error::other(format!(
-            "its addresses {:#x}-{:#x} are taken, or `ulimit -v` is too low ({error})",
-            ARENA.start, MIRROR.end
-        ))
-    })?;
-    sys::on_fork(before_fork, after_fork_in_parent, after_fork_in_child);
-    sys::ThreadKey::new(crate::thread_ended)
-}
-
-fn say_hello() -> io::Result<Socket> {
+    let has_addresses = *process.has_addresses.get_or_insert_with(|| {
+        sys::on_fork(before_fork, after_fork_in_parent, after_fork_in_child);
+        sys::reserve(ARENA.start..MIRROR.end).is_ok()
+    });
     let socket = Socket::connect()?;
     let memory = File::options().read(true).write(true).open("/proc/self/mem")?;
-    let hello = Request::simple(wire::HELLO, sys::linked_hip_version());
+    let mut hello = Request::simple(wire::HELLO, sys::linked_hip_version());
+    hello.words[1] = (!has_addresses).into();
     socket.send(&hello.encode(), Some(memory.as_fd()))?;
-    let arena: OwnedFd = socket.receive()?.1.ok_or(io::ErrorKind::InvalidData)?;
-    // SAFETY: `set_up` reserved these ranges for this.
-    unsafe {
-        sys::map(HOST_VISIBLE, arena.as_fd(), HOST_VISIBLE.start - ARENA.start, true)?;
-        sys::map(MIRROR, arena.as_fd(), DEVICE_ONLY.start - ARENA.start, true)?;
-        sys::map(DEVICE_ONLY, arena.as_fd(), DEVICE_ONLY.start - ARENA.start, false)?;
+    let Some(arena) = socket.receive()?.1 else {
+        return Err(io::Error::other(format!(
+            "its addresses {:#x}-{:#x} are taken, or `ulimit -v` or `ulimit -n` is too low",
+            ARENA.start, MIRROR.end
+        )));
+    };
+    if has_addresses {
+        // SAFETY: these ranges have been reserved for this.
+        unsafe {
+            sys::map(HOST_VISIBLE, arena.as_fd(), HOST_VISIBLE.start - ARENA.start, Sharing::Open)?;
+            sys::map(MIRROR, arena.as_fd(), DEVICE_ONLY.start - ARENA.start, Sharing::Open)?;
+            sys::map(DEVICE_ONLY, arena.as_fd(), DEVICE_ONLY.start - ARENA.start, Sharing::Closed)?;
+        }
     }
-    Ok(socket)
+    for request in &process.registrations {
+        crate::call(socket, request)?;
+    }
+    give_back(socket);
+    HAS_SAID_HELLO.store(true, Release);
+    Ok(())
+}
+
+fn ask_for_arena() -> io::Result<Option<OwnedFd>> {
+    let socket = connect()?;
+    socket.send(&Request::simple(wire::ARENA_FILE, 0).encode(), None)?;
+    let (_, file) = socket.receive()?;
+    give_back(socket);
+    Ok(file)
 }
 
 extern "C" fn before_fork() {
-    HELD_FOR_FORK.set(Some(ManuallyDrop::new(lock())));
+    let process = lock();
+    let is_shared = HAS_SAID_HELLO.load(Acquire) && process.has_addresses == Some(true);
+    let arena = is_shared.then(ask_for_arena).and_then(Result::ok).flatten();
+    HELD_FOR_FORK.set(Some(ManuallyDrop::new((process, arena))));
 }
 
 extern "C" fn after_fork_in_parent() {
@@ -142,8 +135,14 @@ extern "C" fn after_fork_in_parent() {
 }
 
 extern "C" fn after_fork_in_child() {
-    GENERATION.fetch_add(1, Ordering::Relaxed);
-    if let Some(mut process) = HELD_FOR_FORK.take().map(ManuallyDrop::into_inner) {
-        process.sockets.drain(..).for_each(Socket::close);
+    HAS_SAID_HELLO.store(false, Release);
+    crate::forget_thread_id();
+    std::iter::from_fn(take_idle).for_each(Socket::close);
+    if let Some((_, Some(arena))) = HELD_FOR_FORK.take().map(ManuallyDrop::into_inner) {
+        // What the child writes to pinned and managed memory must not reach its parent.
+        // SAFETY: the range has been reserved for this.
+        let _ = unsafe {
+            sys::map(HOST_VISIBLE, arena.as_fd(), HOST_VISIBLE.start - ARENA.start, Sharing::Copy)
+        };
     }
 }

@@ -3,10 +3,16 @@
 use std::ffi::{c_int, c_void};
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 
-use crate::wire::{MAX_PACKET, SOCKET_VARIABLE};
+use crate::arch::{FileStatus, number, system_call};
+use crate::files::{PATH_SIZE, SOCKET_PLACEHOLDER};
+use crate::wire::MAX_PACKET;
 
+/// The name of the server's socket, which the server writes into the file. A variable would not
+/// survive `clearenv`.
+static SERVER: [u8; PATH_SIZE] = SOCKET_PLACEHOLDER;
+
+const AT_EMPTY_PATH: u64 = 0x1000;
 const AF_UNIX: u16 = 1;
 const SOCK_SEQPACKET: c_int = 5;
 const SOCK_CLOEXEC: c_int = 0x8_0000;
@@ -64,17 +70,30 @@ unsafe extern "C" {
     fn recvmsg(socket: c_int, message: &mut Message<'_>, flags: c_int) -> isize;
 }
 
-/// An open socket. It has no destructor, since programs make HIP calls after those of their
-/// thread-local variables have run.
+/// A socket's descriptor and inode. It has no destructor, since the program may have closed the
+/// descriptor, and opened something else there.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Socket(c_int);
+pub struct Socket(c_int, u32);
 
 impl Socket {
+    pub fn to_word(self) -> u64 {
+        u64::from(self.1) << 32 | (self.0 as u64 + 1)
+    }
+
+    pub fn from_word(word: u64) -> Option<Self> {
+        Some(Self((word as u32).checked_sub(1)? as c_int, (word >> 32) as u32))
+    }
+
+    /// Whether the descriptor is still this socket's.
+    pub fn is_open(self) -> bool {
+        socket_inode(self.0) == Some(self.1)
+    }
+
     pub fn connect() -> io::Result<Self> {
-        let name = std::env::var_os(SOCKET_VARIABLE).ok_or_else(|| {
-            io::Error::other(format!("{SOCKET_VARIABLE} was taken out of its environment"))
-        })?;
-        let address = [&AF_UNIX.to_ne_bytes()[..], &[0], name.as_bytes()].concat();
+        // SAFETY: it is a plain read, which the compiler must not take for that of a constant.
+        let name = unsafe { (&raw const SERVER).read_volatile() };
+        let name = name.split(|byte| *byte == 0).next().unwrap_or_default();
+        let address = [&AF_UNIX.to_ne_bytes()[..], &[0], name].concat();
         let raw = retry(|| socket(AF_UNIX.into(), SOCK_SEQPACKET | SOCK_CLOEXEC, 0) as isize)?;
         // SAFETY: the descriptor is new.
         let owned = unsafe { OwnedFd::from_raw_fd(raw as c_int) };
@@ -86,7 +105,8 @@ impl Socket {
         if peer_user(fd)? != geteuid() {
             return Err(io::Error::other("the server belongs to another user"));
         }
-        Ok(Self(owned.into_raw_fd()))
+        let inode = socket_inode(fd).ok_or_else(io::Error::last_os_error)?;
+        Ok(Self(owned.into_raw_fd(), inode))
     }
 
     pub fn send(self, packet: &[u8], file: Option<BorrowedFd<'_>>) -> io::Result<()> {
@@ -122,6 +142,16 @@ impl Socket {
     }
 }
 
+fn socket_inode(fd: c_int) -> Option<u32> {
+    const KIND: u32 = 0o170_000;
+    const SOCKET: u32 = 0o140_000;
+    let mut status = FileStatus::default();
+    let arguments = [fd as u64, c"".as_ptr() as u64, &raw mut status as u64, AT_EMPTY_PATH, 0, 0];
+    // SAFETY: `status` has room for what the kernel writes.
+    let result = unsafe { system_call(number::NEWFSTATAT, arguments) };
+    (result == 0 && status.mode & KIND == SOCKET).then_some(status.inode as u32)
+}
+
 fn peer_user(fd: c_int) -> io::Result<u32> {
     let mut credentials = [0u32; 3];
     let (out, mut size) = (credentials.as_mut_ptr().cast(), size_of_val(&credentials) as u32);
@@ -147,5 +177,5 @@ fn retry(mut call: impl FnMut() -> isize) -> io::Result<usize> {
 }
 
 fn server_gone() -> io::Error {
-    io::Error::other("the server that runs its kernels has exited")
+    io::Error::other("the server that runs its kernels has exited, or has turned it away")
 }

@@ -15,7 +15,7 @@ const MAP_FIXED: c_int = 0x10;
 const MAP_ANONYMOUS: c_int = 0x20;
 const MAP_NORESERVE: c_int = 0x4000;
 const MADV_DONTDUMP: c_int = 16;
-const RTLD_LAZY: c_int = 1;
+const RTLD_DL_LINKMAP: c_int = 2;
 const DT_NEEDED: u64 = 1;
 const DT_STRTAB: u64 = 5;
 
@@ -28,6 +28,7 @@ struct LinkMap {
     name: *const c_char,
     dynamic: *const [u64; 2],
     next: *const LinkMap,
+    previous: *const LinkMap,
 }
 
 unsafe extern "C" {
@@ -37,10 +38,13 @@ unsafe extern "C" {
     fn fflush(file: *mut c_void) -> c_int;
     fn mmap(at: u64, size: u64, access: c_int, flags: c_int, fd: c_int, offset: u64) -> u64;
     fn madvise(at: u64, size: u64, advice: c_int) -> c_int;
-    fn dlopen(name: *const c_char, flags: c_int) -> *const LinkMap;
+    fn dladdr1(
+        address: *const c_void,
+        info: &mut [usize; 4],
+        map: &mut *const LinkMap,
+        flags: c_int,
+    ) -> c_int;
     safe fn pthread_atfork(before: Hook, parent: Hook, child: Hook) -> c_int;
-    safe fn pthread_key_create(key: &mut u32, destructor: extern "C" fn(*mut c_void)) -> c_int;
-    safe fn pthread_setspecific(key: u32, value: usize) -> c_int;
 }
 
 /// Prints through the program's own C streams, so that text keeps its place among the program's.
@@ -67,7 +71,16 @@ pub fn reserve(range: Range<u64>) -> io::Result<()> {
     }
 }
 
-/// Maps a file over these addresses. Unless it `is_open`, only a debugger can reach it there.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sharing {
+    Open,
+    /// Only a debugger can reach the memory.
+    Closed,
+    /// What the process writes is its own.
+    Copy,
+}
+
+/// Maps a file over these addresses.
 ///
 /// # Safety
 /// They must have come from [`reserve`].
@@ -75,10 +88,11 @@ pub unsafe fn map(
     range: Range<u64>,
     file: BorrowedFd<'_>,
     offset: u64,
-    is_open: bool,
+    sharing: Sharing,
 ) -> io::Result<()> {
-    let protection = if is_open { PROT_READ_WRITE } else { PROT_NONE };
-    let (size, flags) = (range.end - range.start, MAP_SHARED | MAP_FIXED | MAP_NORESERVE);
+    let protection = if sharing == Sharing::Closed { PROT_NONE } else { PROT_READ_WRITE };
+    let kind = if sharing == Sharing::Copy { MAP_PRIVATE } else { MAP_SHARED };
+    let (size, flags) = (range.end - range.start, kind | MAP_FIXED | MAP_NORESERVE);
     // SAFETY: the caller owns what is replaced.
     let start = unsafe { mmap(range.start, size, protection, flags, file.as_raw_fd(), offset) };
     if start != range.start {
@@ -98,32 +112,19 @@ pub fn on_fork(before: Hook, parent: Hook, child: Hook) {
     pthread_atfork(before, parent, child);
 }
 
-/// Runs a function at the very end of a thread, after its thread-local destructors.
-#[derive(Clone, Copy)]
-pub struct ThreadKey(u32);
-
-impl ThreadKey {
-    pub fn new(destructor: extern "C" fn(*mut c_void)) -> io::Result<Self> {
-        let mut key = 0;
-        match pthread_key_create(&mut key, destructor) {
-            0 => Ok(Self(key)),
-            error => Err(io::Error::from_raw_os_error(error)),
-        }
-    }
-
-    /// Asks for that in the calling thread.
-    pub fn arm(self) {
-        pthread_setspecific(self.0, 1);
-    }
-}
-
-/// 5 if any loaded file was linked with HIP 5, and otherwise 6. A few constants differ.
+/// The major version of HIP that the files loaded with the stand-in were linked with, or else 6. A
+/// few constants differ.
 pub fn linked_hip_version() -> u64 {
-    // SAFETY: the program's own handle is the head of the loader's list.
-    let first = unsafe { dlopen(std::ptr::null(), RTLD_LAZY).as_ref() };
-    // SAFETY: the loader keeps the list well formed.
-    let mut files = std::iter::successors(first, |file| unsafe { file.next.as_ref() });
-    if files.any(|file| needs(file, c"libamdhip64.so.5")) { 5 } else { 6 }
+    let mut own = std::ptr::null();
+    // SAFETY: the call fills in two results, and the loader keeps its list well formed.
+    let files = unsafe {
+        dladdr1(linked_hip_version as *const c_void, &mut [0; 4], &mut own, RTLD_DL_LINKMAP);
+        let earlier = std::iter::successors(own.as_ref(), |file| file.previous.as_ref());
+        Vec::from_iter(std::iter::successors(earlier.last(), |file| file.next.as_ref()))
+    };
+    let versions = [(5, c"libamdhip64.so.5"), (7, c"libamdhip64.so.7")];
+    let linked = versions.into_iter().find(|(_, name)| files.iter().any(|file| needs(file, name)));
+    linked.map_or(6, |(version, _)| version)
 }
 
 fn needs(file: &LinkMap, soname: &CStr) -> bool {

@@ -2,12 +2,12 @@
 
 use iced_x86::{Decoder, DecoderOptions, FlowControl};
 
+use super::general::DIRECTION_FLAG;
 use super::{PC_NAME, STACK_POINTER_NAME};
 use crate::host::{Error, Host, Result, ThreadId};
 
 /// A function may use this much below the stack pointer without moving it.
 const RED_ZONE: u64 = 128;
-const DIRECTION_FLAG: u64 = 1 << 10;
 
 /// Every register of a thread.
 #[derive(Debug)]
@@ -29,11 +29,10 @@ pub fn begin_call(host: &mut dyn Host, thread: ThreadId, function: u64, end: u64
     Ok(saved)
 }
 
-/// If a thread is at the start of the system call that ends its process with success, makes it give
-/// `status` instead.
-pub fn fail_exit(host: &mut dyn Host, thread: ThreadId, call: u64, status: u8) -> Result<()> {
-    let is_exit = call == libc::SYS_exit_group as u64;
-    let Some(number) = number_of(host, "rdi").filter(|_| is_exit) else { return Ok(()) };
+/// For a thread at the start of the system call that ends its process: if that is with success, makes
+/// it give `status` instead.
+pub fn fail_exit(host: &mut dyn Host, thread: ThreadId, status: u8) -> Result<()> {
+    let number = number_of(host, "rdi").ok_or_else(|| absent("rdi"))?;
     let mut argument = [0; 8];
     host.read_register(thread, number, &mut argument)?;
     if argument[0] == 0 {

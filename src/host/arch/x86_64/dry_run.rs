@@ -6,11 +6,9 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use iced_x86::{
-    ConditionCode, Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic, Register,
-};
+use iced_x86::{ConditionCode, Decoder, DecoderOptions, FlowControl, Mnemonic, Register};
 
-use super::emulate::{CARRY, Data, Execution, OVERFLOW, SIGN, ZERO};
+use super::emulate::{Data, Execution, ZERO, holds};
 use super::general::{self, FLAGS, PC, STACK_POINTER};
 use super::operands::Registers;
 use crate::bytes::little_endian;
@@ -137,9 +135,6 @@ fn compute(step: &mut Execution<'_>) -> Option<()> {
     match instruction.mnemonic() {
         Mnemonic::Pop => pop(step, step.registers.word(STACK_POINTER), instruction.op0_register()),
         Mnemonic::Leave => pop(step, step.registers.get(Register::RBP)?, Register::RBP),
-        Mnemonic::Cdqe => {
-            step.registers.set(Register::RAX, step.registers.get(Register::EAX)? as i32 as u64)
-        }
         Mnemonic::Inc => write_with_zero_flag(step, step.read(0)?.wrapping_add(1)),
         Mnemonic::Dec => write_with_zero_flag(step, step.read(0)?.wrapping_sub(1)),
         Mnemonic::Shl => write_with_zero_flag(step, step.read(0)? << (step.read(1)? % 64)),
@@ -158,28 +153,6 @@ fn write_with_zero_flag(step: &mut Execution<'_>, value: u64) -> Option<()> {
     let zero = if step.read(0)? == 0 { ZERO } else { 0 };
     step.registers.set_word(FLAGS, step.registers.word(FLAGS) & !ZERO | zero);
     Some(())
-}
-
-/// Whether the flags meet an instruction's condition.
-fn holds(instruction: &Instruction, registers: &Registers) -> bool {
-    let [carry, zero, sign, overflow] =
-        [CARRY, ZERO, SIGN, OVERFLOW].map(|flag| registers.word(FLAGS) & flag != 0);
-    let less = sign != overflow;
-    match instruction.condition_code() {
-        ConditionCode::e => zero,
-        ConditionCode::ne => !zero,
-        ConditionCode::b => carry,
-        ConditionCode::ae => !carry,
-        ConditionCode::be => carry || zero,
-        ConditionCode::a => !carry && !zero,
-        ConditionCode::s => sign,
-        ConditionCode::ns => !sign,
-        ConditionCode::l => less,
-        ConditionCode::ge => !less,
-        ConditionCode::le => less || zero,
-        ConditionCode::g => !less && !zero,
-        _ => false,
-    }
 }
 
 struct Memory<'a> {

@@ -1,6 +1,6 @@
 //! Does the work of a common instruction in a thread's place, which spares the step over it.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
+use iced_x86::{ConditionCode, Decoder, DecoderOptions, Instruction, Mnemonic, OpKind, Register};
 
 use super::general::{self, FLAGS, PC, RESUME_FLAG, STACK_POINTER};
 use super::operands::Registers;
@@ -8,13 +8,13 @@ use super::operands::Registers;
 /// The most bytes that an instruction has.
 pub const MAX_INSTRUCTION_SIZE: usize = 15;
 
-pub(super) const CARRY: u64 = 1;
+const CARRY: u64 = 1;
 const PARITY: u64 = 1 << 2;
 const HALF_CARRY: u64 = 1 << 4;
 pub(super) const ZERO: u64 = 1 << 6;
-pub(super) const SIGN: u64 = 1 << 7;
+const SIGN: u64 = 1 << 7;
 const TRAP_FLAG: u64 = 1 << 8;
-pub(super) const OVERFLOW: u64 = 1 << 11;
+const OVERFLOW: u64 = 1 << 11;
 const ALIGNMENT_CHECK: u64 = 1 << 18;
 
 /// The kernel's copy to another process need not be one access, so only the thread's own
@@ -85,6 +85,17 @@ impl<'a> Execution<'a> {
             Mnemonic::Test => self.calculate(|a, b| (a & b, false), None, false),
             Mnemonic::Or => self.calculate(|a, b| (a | b, false), None, true),
             Mnemonic::Xor => self.calculate(|a, b| (a ^ b, false), None, true),
+            Mnemonic::Cdqe => {
+                self.registers.set(Register::RAX, self.registers.get(Register::EAX)? as i32 as u64)
+            }
+            _ if self.instruction.is_jcc_short_or_near()
+                && matches!(self.instruction.len(), 2 | 6) =>
+            {
+                if holds(&self.instruction, &self.registers) {
+                    self.registers.set_word(PC, self.instruction.near_branch64());
+                }
+                Some(())
+            }
             _ => None,
         }
     }
@@ -158,5 +169,31 @@ impl<'a> Execution<'a> {
         let is_own = address.abs_diff(self.registers.word(STACK_POINTER)) < self.reach;
         (is_own && address.is_multiple_of(size as u64)).then_some(())?;
         self.data.store(address, &value.to_le_bytes()[..size])
+    }
+}
+
+/// Whether the flags meet an instruction's condition.
+pub(super) fn holds(instruction: &Instruction, registers: &Registers) -> bool {
+    let [carry, parity, zero, sign, overflow] =
+        [CARRY, PARITY, ZERO, SIGN, OVERFLOW].map(|flag| registers.word(FLAGS) & flag != 0);
+    let less = sign != overflow;
+    match instruction.condition_code() {
+        ConditionCode::e => zero,
+        ConditionCode::ne => !zero,
+        ConditionCode::b => carry,
+        ConditionCode::ae => !carry,
+        ConditionCode::be => carry || zero,
+        ConditionCode::a => !carry && !zero,
+        ConditionCode::s => sign,
+        ConditionCode::ns => !sign,
+        ConditionCode::l => less,
+        ConditionCode::ge => !less,
+        ConditionCode::le => less || zero,
+        ConditionCode::g => !less && !zero,
+        ConditionCode::o => overflow,
+        ConditionCode::no => !overflow,
+        ConditionCode::p => parity,
+        ConditionCode::np => !parity,
+        ConditionCode::None => false,
     }
 }

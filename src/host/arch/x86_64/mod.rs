@@ -6,6 +6,7 @@ mod dry_run;
 mod emulate;
 mod flow;
 mod operands;
+mod redirect;
 mod registers;
 mod writes;
 
@@ -14,8 +15,9 @@ pub use debug_registers::DebugRegisters;
 pub use dry_run::{DryRun, Outcome};
 pub use emulate::{Data, MAX_INSTRUCTION_SIZE, emulate};
 pub use flow::{bounds, references_into};
+pub use redirect::{JUMP_REACH, JUMP_SIZE, Site};
 pub use registers::{RegisterFile, RegisterSet, all_features, general};
-pub use writes::{effect_of_instruction, writes_of_call};
+pub use writes::effect_of_instruction;
 
 /// The PC's name in the target description.
 pub const PC_NAME: &str = "rip";

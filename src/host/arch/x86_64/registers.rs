@@ -15,6 +15,8 @@ pub mod general {
     pub const FLAGS: usize = offset_of!(Regs, eflags);
     /// Among the flags: the next instruction sets off no hardware breakpoint.
     pub const RESUME_FLAG: u64 = 1 << 16;
+    /// Among the flags: string instructions go downwards. It is clear at a call.
+    pub const DIRECTION_FLAG: u64 = 1 << 10;
     pub const SYSCALL_ARGUMENTS: [usize; 6] = [
         offset_of!(Regs, rdi),
         offset_of!(Regs, rsi),

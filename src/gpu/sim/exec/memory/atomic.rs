@@ -35,6 +35,15 @@ pub fn apply(op: Atomic, of: Type, old: u64, [data, second]: [u64; 2]) -> u64 {
     new & ones(of.bits())
 }
 
+/// What an operation adds, if it is a sum of integers.
+pub fn addend(op: Atomic, of: Type, data: u64) -> Option<u64> {
+    match (op, of) {
+        (Atomic::Add, Type::U32 | Type::U64 | Type::I32 | Type::I64) => Some(data),
+        (Atomic::Sub, _) => Some(data.wrapping_neg()),
+        _ => None,
+    }
+}
+
 fn add(of: Type, a: u64, b: u64) -> u64 {
     let half = |low: u32| {
         let sum = f16::from_bits((a >> low) as u16) + f16::from_bits((b >> low) as u16);

@@ -108,7 +108,8 @@ fn update(
     };
     let value = |words: &Words, lane: usize| join(words[0][lane], words[1][lane]) & ones(of.bits());
     port.observe(places, AccessKind::Update);
-    let old = port.update(places, |lane, old| {
+    let addend = |lane| atomic::addend(op, of, value(&data, lane));
+    let old = port.update(places, addend, |lane, old| {
         atomic::apply(op, of, old, [value(&data, lane), value(&second, lane)])
     });
     let old = [map(&old, |value| value as u32), map(&old, |value| (value >> 32) as u32)];

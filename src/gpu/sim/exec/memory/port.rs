@@ -169,7 +169,12 @@ impl<M: Memory> Port<'_, M> {
     }
 
     /// Lets each lane in turn change its value, and returns what each found.
-    pub fn update(&mut self, places: &Places, change: impl Fn(usize, u64) -> u64) -> Lanes<u64> {
+    pub fn update(
+        &mut self,
+        places: &Places,
+        addend: impl Fn(usize) -> Option<u64>,
+        change: impl Fn(usize, u64) -> u64,
+    ) -> Lanes<u64> {
         let (size, mut found) = (places.size, [0; LANES]);
         for (space, lanes) in places.spaces() {
             for lane in members(lanes) {
@@ -189,7 +194,7 @@ impl<M: Memory> Port<'_, M> {
                     }
                     _ => {
                         let change = |old| change(lane, old) & ones(8 * size as u32);
-                        found[lane] = self.memory.update(address, size, change);
+                        found[lane] = self.memory.update(address, size, addend(lane), change);
                     }
                 }
             }

@@ -40,8 +40,9 @@ pub fn execute(
             Transfer::Atomic(op, of) => {
                 let value = |at: usize| u64::from_le_bytes(std::array::from_fn(|n| bytes[at + n]));
                 let arguments = [value(0), value(size)].map(|value| value & ones(of.bits()));
-                let old =
-                    port.memory.update(address, size, |old| atomic::apply(op, of, old, arguments));
+                let old = port
+                    .memory
+                    .update(address, size, None, |old| atomic::apply(op, of, old, arguments));
                 bytes[..8].copy_from_slice(&old.to_le_bytes());
             }
             _ => {}

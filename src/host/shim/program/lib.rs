@@ -1,0 +1,147 @@
+//! The shim, which runs inside a program that nothing traces, and calls its server when that has
+//! something to see: a crash, an `exec`, a new library or the end.
+//!
+//! The server redirects a few system calls of the C library to [`before_call`]. The shim uses no
+//! library itself, keeps no descriptor and starts no thread. `build.rs` compiles it.
+
+#![cfg_attr(freestanding, no_std)]
+#![allow(unsafe_code)]
+
+#[path = "../../arch/x86_64/freestanding.rs"]
+mod arch;
+#[path = "../../arch/x86_64/shim_entry.rs"]
+mod entry;
+mod server;
+mod signals;
+#[allow(dead_code, reason = "the server uses the rest")]
+#[path = "../wire.rs"]
+mod wire;
+
+use core::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
+
+use arch::{number, system_call};
+use wire::{Reason, Settings};
+
+#[unsafe(export_name = "wavestub_settings")]
+// SAFETY: all the fields are numbers.
+static SETTINGS: Settings = unsafe { core::mem::zeroed() };
+/// The process that the server has put the shim in. A child shares the shim, and after `vfork` its
+/// very memory, but has signal handlers of its own.
+static OWNER: AtomicI64 = AtomicI64::new(0);
+
+const PR_SET_SECCOMP: u64 = 22;
+const SECCOMP_STRICT: u64 = 0;
+const SECCOMP_FILTER: u64 = 1;
+const AT_FDCWD: u64 = -100_i64 as u64;
+const X_OK: u64 = 1;
+const SET_ID_BITS: u32 = 0o6000;
+
+fn is_set(flag: &AtomicU64) -> bool {
+    flag.load(Relaxed) != 0
+}
+
+fn process_id() -> i64 {
+    // SAFETY: the call takes nothing.
+    unsafe { system_call(number::GETPID, [0; 6]) }
+}
+
+fn is_owner() -> bool {
+    process_id() == OWNER.load(Relaxed)
+}
+
+/// The server has a thread run this, to turn the shim on or off.
+extern "C" fn control(is_wanted: u64) {
+    if is_wanted == 0 {
+        return deactivate();
+    }
+    OWNER.store(process_id(), Relaxed);
+    SETTINGS.is_active.store(1, Relaxed);
+    if is_set(&SETTINGS.catches_crashes) {
+        signals::catch_crashes();
+    }
+}
+
+/// Leaves signals as the program believes them to be.
+fn deactivate() {
+    if is_owner() {
+        SETTINGS.is_active.store(0, Relaxed);
+    }
+    signals::restore();
+}
+
+/// A system call that the program is about to make.
+#[repr(C)]
+struct Call {
+    /// The call's number, and afterwards its result if the shim has made it.
+    number: u64,
+    arguments: [u64; 6],
+}
+
+/// Says whether the shim has made the call. Otherwise the program's own instruction does.
+extern "C" fn before_call(call: &mut Call) -> bool {
+    let [first, second, third, ..] = call.arguments;
+    let result = match call.number {
+        _ if !is_set(&SETTINGS.is_active) => None,
+        number::RT_SIGACTION => signals::set_action(call.arguments),
+        number::SIGALTSTACK => signals::set_stack(first, second),
+        number::EXECVE => exec(call, [AT_FDCWD, first, 0]),
+        number::EXECVEAT => exec(call, [first, second, call.arguments[4]]),
+        number::PRCTL if first == PR_SET_SECCOMP => leave_sandbox_alone(),
+        // A library passes no filter to ask whether there could be one.
+        number::SECCOMP
+            if matches!(
+                (first, second, third),
+                (SECCOMP_STRICT, 0, 0) | (SECCOMP_FILTER, _, 1..)
+            ) =>
+        {
+            leave_sandbox_alone()
+        }
+        number::MPROTECT if is_set(&SETTINGS.calls_at_libraries) && is_owner() => {
+            server::call(Reason::Library);
+            None
+        }
+        number::EXIT_GROUP if is_set(&SETTINGS.calls_at_exit) => {
+            let is_success = first as u8 == 0;
+            let status = (is_success || is_owner()).then(|| server::call(Reason::Exit)).flatten();
+            if let Some(status) = status.filter(|_| is_success) {
+                call.arguments[0] = status.into();
+            }
+            None
+        }
+        _ => None,
+    };
+    result.map(|result| call.number = result as u64).is_some()
+}
+
+/// A filter could kill the process for the shim's own calls. The child of a `vfork` turns its parent's
+/// shim off too, which costs only what the shim is for.
+fn leave_sandbox_alone() -> Option<i64> {
+    deactivate();
+    SETTINGS.is_active.store(0, Relaxed);
+    None
+}
+
+/// Has the server trace the process through an `exec` of the file with this directory, path and flags.
+fn exec(call: &Call, file: [u64; 3]) -> Option<i64> {
+    if !(is_set(&SETTINGS.follows_children) || is_owner()) || !can_be_traced(file) {
+        return None;
+    }
+    server::call(Reason::Exec)?;
+    // SAFETY: it is the program's own call.
+    let result = unsafe { system_call(call.number, call.arguments) };
+    server::call(Reason::ExecFailed);
+    Some(result)
+}
+
+/// Whether a file could be run, and gives no privilege that tracing would take away.
+fn can_be_traced([directory, path, flags]: [u64; 3]) -> bool {
+    let mut status = arch::FileStatus::default();
+    let (place, capabilities) = (&raw mut status as u64, c"security.capability".as_ptr() as u64);
+    // SAFETY: the kernel checks the program's path, and `status` has room for what it writes.
+    unsafe {
+        system_call(number::NEWFSTATAT, [directory, path, place, flags, 0, 0]) == 0
+            && status.mode & SET_ID_BITS == 0
+            && (flags != 0 || system_call(number::FACCESSAT, [directory, path, X_OK, 0, 0, 0]) == 0)
+            && system_call(number::GETXATTR, [path, capabilities, 0, 0, 0, 0]) < 0
+    }
+}

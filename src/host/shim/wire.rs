@@ -1,0 +1,46 @@
+//! What the server and the shim agree on. Both compile this file.
+
+use core::sync::atomic::AtomicU64;
+
+/// The shim's settings, which the server writes before it first runs. Flags are zero or one.
+#[repr(C)]
+pub struct Settings<T = AtomicU64> {
+    /// Proves to the server that a call comes from one of its shims.
+    pub token: T,
+    /// The server's own note of what kind of process this is. Each call carries it.
+    pub tag: T,
+    /// Whether the shim is at work. It clears this itself at a crash, and before a seccomp filter.
+    pub is_active: T,
+    pub catches_crashes: T,
+    /// Whether a forked child calls the server before its `exec`, as the process itself does.
+    pub follows_children: T,
+    pub calls_at_exit: T,
+    pub calls_at_libraries: T,
+    /// The start of [`STACK_SIZE`] bytes, on which a crash of the main thread is handled.
+    pub stack: T,
+    /// The server's abstract socket.
+    pub name: [T; NAME_WORDS],
+}
+
+pub const NAME_WORDS: usize = 4;
+pub const STACK_SIZE: u64 = 1 << 20;
+
+/// Why the shim calls the server. A call is three words: the token, the tag and this. The answer is
+/// one byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u64)]
+pub enum Reason {
+    /// A thread is about to get a signal that ends the process.
+    Crash,
+    Exec,
+    ExecFailed,
+    /// The loader has mapped a library, and has yet to run it.
+    Library,
+    /// The process is about to end. The answer is the status to give in place of zero.
+    Exit,
+}
+
+impl Reason {
+    pub const ALL: [Self; 5] =
+        [Self::Crash, Self::Exec, Self::ExecFailed, Self::Library, Self::Exit];
+}

@@ -1,0 +1,84 @@
+//! How a command under `--check` ends: with a line that says what was checked, and with a failure
+//! unless that was something, and all was well.
+
+use std::collections::BTreeSet;
+
+use crate::gpu::{Backends, Tally};
+use crate::host::Pid;
+use crate::logging::tell;
+use crate::sanitizer::FAILURE_STATUS;
+
+#[derive(Debug, Default)]
+pub struct Verdict {
+    /// The command must fail unless all its kernels were checked, and there was one.
+    requires_kernels: bool,
+    has_checks: bool,
+    /// The live processes in which a check has failed.
+    failing: BTreeSet<Pid>,
+    has_failure: bool,
+    /// How many programs have wanted a GPU, and could not have the software one.
+    unchecked_programs: u64,
+    is_told: bool,
+}
+
+impl Verdict {
+    pub fn of_checks(requires_kernels: bool) -> Self {
+        Self { requires_kernels, has_checks: true, ..Self::default() }
+    }
+
+    /// Says whether this is the process's first failure.
+    pub fn fail(&mut self, pid: Pid) -> bool {
+        self.has_failure = true;
+        self.failing.insert(pid)
+    }
+
+    pub fn note_unchecked_program(&mut self) {
+        self.unchecked_programs += 1;
+    }
+
+    pub fn forget(&mut self, pid: Pid) {
+        self.failing.remove(&pid);
+    }
+
+    /// Whether a process must not end unseen. `root` is the one that the user's command is.
+    pub fn awaits_exit(&self, pid: Pid, root: Option<Pid>) -> bool {
+        self.failing.contains(&pid) || (self.has_checks && root == Some(pid))
+    }
+
+    /// The status that a process other than the user's command gives in place of zero.
+    pub fn status(&self, pid: Pid) -> u8 {
+        if self.failing.contains(&pid) { FAILURE_STATUS } else { 0 }
+    }
+
+    /// Prints the closing line, once. Returns the status that the user's command gives in place of zero.
+    pub fn conclude(&mut self, backends: &Backends) -> u8 {
+        let (line, is_whole) = self.describe(backends.tally());
+        if backends.request().has_checks() && !std::mem::replace(&mut self.is_told, true) {
+            tell(&format!("wavestub: {line}\n"));
+        }
+        if self.has_failure || (self.requires_kernels && !is_whole) { FAILURE_STATUS } else { 0 }
+    }
+
+    /// The line, and whether kernels ran and none escaped.
+    fn describe(&self, Tally { launched, refused }: Tally) -> (String, bool) {
+        let count = |count: u64, one: &str, many: &str| {
+            format!("{count} {}", if count == 1 { one } else { many })
+        };
+        let mut line = format!("checked {}", count(launched, "launch", "launches"));
+        if launched == 0 {
+            line += ", since no kernel ran on the software GPU";
+        }
+        if refused > 0 {
+            line += &format!("; {} could not run", count(refused, "launch", "launches"));
+        }
+        if self.unchecked_programs > 0 {
+            let programs = count(self.unchecked_programs, "program", "programs");
+            line += &format!("; {programs} wanted another GPU, or could not reach this one");
+        }
+        let is_whole = launched > 0 && refused + self.unchecked_programs == 0;
+        if self.requires_kernels && !is_whole {
+            line += "; if that is expected, give --allow-unchecked";
+        }
+        (line, is_whole)
+    }
+}
