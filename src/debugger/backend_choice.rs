@@ -93,7 +93,7 @@ impl BackendChooser {
                 let _ = host.write(pid, address, &vec![b':'; value.len()]);
             }
         }
-        let is_needed = Kind::needed_by(&program, &environment) == Some(Kind::Sim);
+        let is_needed = Kind::needs_software(&program, &environment);
         if is_needed {
             self.messages.push(format!(
                 "{} cannot reach the software GPU from its container, or as its user; put `wavestub run` just before its name",

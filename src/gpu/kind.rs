@@ -80,6 +80,11 @@ impl Kind {
         VENDORS.iter().copied().find(is_needed).map(Self::Hardware)
     }
 
+    /// Whether a program is linked with the runtime that the software GPU stands in for.
+    pub fn needs_software(program: &Path, environment: &[(OsString, OsString)]) -> bool {
+        Libraries::linked_to(program, environment).any(sim::is_runtime_library)
+    }
+
     /// Which of this machine's GPUs a running process has the libraries for.
     pub(super) fn used_by(pid: Pid) -> Option<Self> {
         let libraries = Libraries::loaded_in(pid);
@@ -162,9 +167,7 @@ impl Request {
 
     /// Fails if this program's kernels would escape the checks.
     pub fn admit(self, program: &Path, environment: &[(OsString, OsString)]) -> Result<()> {
-        if !self.has_checks()
-            || Libraries::linked_to(program, environment).any(sim::is_runtime_library)
-        {
+        if !self.has_checks() || Kind::needs_software(program, environment) {
             return Ok(());
         }
         match Kind::needed_by(program, environment) {

@@ -88,10 +88,8 @@ fn missing_libraries(loader: &Path, program: &Path) -> Vec<String> {
         return Vec::new();
     }
     let mut command = Command::new(loader);
-    command
-        .arg(Path::new(".").join(program))
-        .env("LD_TRACE_LOADED_OBJECTS", "1")
-        .stdin(Stdio::null());
+    command.arg(Path::new(".").join(program)).env("LD_TRACE_LOADED_OBJECTS", "1");
+    command.env_remove("LD_PRELOAD").env_remove("LD_AUDIT").stdin(Stdio::null());
     let list = command.output().map(|output| output.stdout).unwrap_or_default();
     let list = String::from_utf8_lossy(&list);
     list.lines()

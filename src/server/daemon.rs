@@ -2,7 +2,6 @@
 //! launcher, never notice.
 #![allow(unsafe_code)]
 
-use std::fs::File;
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
@@ -12,6 +11,7 @@ use nix::sys::wait::{WaitPidFlag, waitpid};
 use nix::unistd::{self, ForkResult, Pid};
 
 use super::Result;
+use super::error_output::nothing;
 use super::rank::RankServer;
 use crate::host::procfs::numbers_in;
 
@@ -109,17 +109,6 @@ fn serve(
         Err(error) => drop(starter.write_all(error.as_bytes())),
     }
     std::process::exit(0)
-}
-
-/// A file for a standard descriptor to stay open on, so that no other takes its place.
-fn nothing() -> io::Result<File> {
-    // An image may have no `/dev`.
-    File::options().read(true).write(true).open("/dev/null").or_else(|_| File::open("/"))
-}
-
-/// Lets go of the starter's standard error.
-pub fn close_errors() {
-    let _ = nothing().map(unistd::dup2_stderr);
 }
 
 fn close_all_but(kept: &[RawFd]) {

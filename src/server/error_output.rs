@@ -11,7 +11,6 @@ use std::path::PathBuf;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
-use super::daemon;
 use crate::host::linux::Pidfd;
 use crate::host::{Pid, ThreadId, procfs};
 use crate::logging;
@@ -29,7 +28,7 @@ pub fn borrow_from(lender: Pid) {
         logging::redirect(move |bytes| {
             let _ = borrow(lender, handle.as_ref(), identity).map(|mut file| file.write_all(bytes));
         });
-        daemon::close_errors();
+        close();
     }
 }
 
@@ -61,4 +60,15 @@ fn reopen(path: PathBuf) -> Option<File> {
     let flags = libc::O_NOCTTY | libc::O_NONBLOCK;
     let file = File::options().write(true).custom_flags(flags).open(path).ok()?;
     fcntl(&file, FcntlArg::F_SETFL(OFlag::empty())).ok().map(|_| file)
+}
+
+/// A file for a standard descriptor to stay open on, so that no other takes its place.
+pub fn nothing() -> std::io::Result<File> {
+    // An image may have no `/dev`.
+    File::options().read(true).write(true).open("/dev/null").or_else(|_| File::open("/"))
+}
+
+/// Lets go of the starter's standard error.
+pub fn close() {
+    let _ = nothing().map(nix::unistd::dup2_stderr);
 }

@@ -8,7 +8,7 @@ use super::shell::{gdb_command, open_command};
 use super::snapshot_directory::SnapshotDirectory;
 use super::supervisor::{Halt, Policy, Supervisor};
 use super::verdict::Verdict;
-use super::{Result, daemon, error_output, new_debugger};
+use super::{Result, error_output, new_debugger};
 use crate::gpu;
 use crate::host::procfs::is_told_to_end;
 use crate::host::{Pid, Signal, ThreadId, namespace};
@@ -109,7 +109,7 @@ impl RankServer {
         release_everything(&mut event_loop);
         let (supervisor, debugger) = event_loop.supervisor_and_debugger();
         supervisor.detach_all(debugger);
-        daemon::close_errors();
+        error_output::close();
         event_loop.linger(false, || false);
     }
 

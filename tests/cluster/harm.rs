@@ -46,7 +46,7 @@ fn another_tool_can_attach() -> Outcome {
     install(JOB)?;
     let mut job = start("wavestub run program wait");
     job.expect("waiting");
-    let mut gdb = connect(&format!("wavestub --attach - {}", job.pid()), &[])?;
+    let mut gdb = connect_here(&format!("wavestub --attach - {}", job.pid()))?;
     gdb.check("bt", &["await_line"]);
     assert_says(&call("wavestub stacks").1, &["already tracing"]);
     gdb.quit();
@@ -60,7 +60,7 @@ fn a_debugger_finds_the_programs_own_code_and_handlers() -> Outcome {
     job.expect("waiting");
     let status = format!("cat /proc/{}/status", job.pid());
     for _ in 0..2 {
-        let mut gdb = connect(&format!("wavestub connect --pid {}", job.pid()), &[])?;
+        let mut gdb = connect_here(&format!("wavestub connect --pid {}", job.pid()))?;
         gdb.check("x/2i execve", &["syscall", "!jmp"]);
         assert_says(&succeed(&status), &[r"SigCgt:\s\w*000$"]);
         gdb.quit();
@@ -142,7 +142,7 @@ fn a_program_behind_the_loader_is_debugged() -> Outcome {
     let (bare, command) =
         ("env WAVESTUB_MACHINE=machine wavestub", "/lib64/ld-linux-x86-64.so.2 ./program");
     assert_says(&succeed(&format!("{bare} run {command}")), &["PASS"]);
-    let mut gdb = connect(&format!("{bare} - {command}"), &[])?;
+    let mut gdb = connect_here(&format!("{bare} - {command}"))?;
     gdb.check("break saxpy.hip:7 if i == 70", &["pending"]);
     gdb.check("continue", &["saxpy.hip:7"]);
     gdb.check("print threadIdx.x + blockIdx.x * blockDim.x", &["= 70$"]);
@@ -153,7 +153,7 @@ fn a_plugin_without_the_software_gpu_is_pointed_out() -> Outcome {
     install_plugin()?;
     succeed("mkdir machine");
     let mut gdb =
-        connect("env WAVESTUB_MACHINE=machine wavestub - ./opener dlopen ./plugin.so", &[])?;
+        connect_here("env WAVESTUB_MACHINE=machine wavestub - ./opener dlopen ./plugin.so")?;
     gdb.check("continue", &["give --gpu sim"]);
     Ok(())
 }
@@ -172,6 +172,10 @@ fn a_hip_program_runs_under_the_sanitizers() -> Outcome {
         succeed(&format!("c++ -fsanitize={sanitizer} {} -lamdhip64 -o program", object.display()));
         for run in [SIM, "wavestub run --gpu sim --snapshot kept"] {
             assert_eq!(succeed(&format!("setarch -R {run} program clearenv")), "");
+            assert_says(
+                &succeed(&format!("setarch -R {run} program fork")),
+                &["pinned value is 1 "],
+            );
         }
     }
     Ok(())
@@ -275,7 +279,7 @@ fn the_doctor_passes_only_programs() -> Outcome {
 
 fn a_snapshot_replaces_only_a_snapshot() -> Outcome {
     write("notes.txt", "precious");
-    let mut gdb = connect("wavestub - /bin/true", &[])?;
+    let mut gdb = connect_here("wavestub - /bin/true")?;
     gdb.check("monitor snapshot notes.txt", &["no snapshot has that name"]);
     for arguments in ["a b.wavesnap", "\"a b.wavesnap\" --limit 1M", "--limit=1M 'a b.wavesnap'"] {
         gdb.check(&format!("monitor snapshot {arguments}"), &[r"Wrote .*/a b.wavesnap \("]);
@@ -288,7 +292,7 @@ fn a_snapshot_leaves_untouched_memory_alone() -> Outcome {
     install("harm/pool.hip")?;
     let mut job = start("wavestub run --gpu sim --hold program");
     job.expect("is held");
-    let mut gdb = connect("wavestub connect --rank 0", &[])?;
+    let mut gdb = connect_here("wavestub connect --rank 0")?;
     gdb.run("break pool.hip:3");
     gdb.check("continue", &["pool.hip:3"]);
     gdb.check("monitor snapshot pool.wavesnap", &["Wrote"]);
@@ -308,7 +312,7 @@ fn a_wide_watchpoint_changes_nothing() -> Outcome {
         [("wide-segv", "handler ran"), ("wide-uring", "read gave 5|no io_uring")]
     {
         build("cc", &format!("{name}.c -w -g -pthread -o program"))?;
-        let mut gdb = connect("wavestub - ./program", &[])?;
+        let mut gdb = connect_here("wavestub - ./program")?;
         gdb.run("handle SIGSEGV nostop noprint pass");
         gdb.run("tbreak main");
         gdb.run("continue");

@@ -128,6 +128,13 @@ pub fn connect(command: &str, expected: &[&str]) -> Result<Gdb, Skip> {
     Ok(connect_with(Client::all()[0].command()?, command, expected))
 }
 
+/// As [`connect`], with gdb in the site's directory.
+pub fn connect_here(command: &str) -> Result<Gdb, Skip> {
+    let mut gdb = Client::all()[0].command()?;
+    gdb.current_dir(path(""));
+    Ok(connect_with(gdb, command, &[]))
+}
+
 /// As [`connect`], with gdb on a node of its own.
 pub fn connect_from_afar(command: &str) -> Result<Gdb, Skip> {
     let (gdb, mut unshare) = (Client::all()[0].command()?, Command::new("unshare"));
@@ -138,7 +145,7 @@ pub fn connect_from_afar(command: &str) -> Result<Gdb, Skip> {
 
 fn connect_with(mut gdb: Command, command: &str, expected: &[&str]) -> Gdb {
     gdb.args(["-ex", "set breakpoint pending on", "-ex", "set width 0", "-ex", "set height 0"]);
-    gdb.env("PATH", search_path()).current_dir(path(""));
+    gdb.env("PATH", search_path());
     let mut gdb = Gdb::spawn(gdb);
     gdb.check(&format!("target remote | {command}"), expected);
     gdb

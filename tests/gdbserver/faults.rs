@@ -221,8 +221,9 @@ impl Stage {
                 (host, pid, ours)
             }
         };
-        let server = Pid::from_raw(status_field(program, "TracerPid").unwrap().parse().unwrap());
-        assert!(server.as_raw() > 0, "the program has no server");
+        let tracer = || Pid::from_raw(status_field(program, "TracerPid").unwrap().parse().unwrap());
+        assert!(eventually(|| tracer().as_raw() > 0), "the program has no server");
+        let server = tracer();
         (Self { host, attacher, connector, program, server }, stream)
     }
 

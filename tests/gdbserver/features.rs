@@ -6,7 +6,7 @@ use std::process::Command;
 use crate::packets::frame;
 use crate::support::client::{Client, Feature};
 use crate::support::gdb::Gdb;
-use crate::support::process::{Process, eventually};
+use crate::support::process::Process;
 use crate::support::server::{Debuggee, TcpServer, pipe_command};
 use crate::support::trial::{Outcome, Skip, need_root};
 use crate::{Test, debuggee, named};

@@ -30,8 +30,8 @@ const API_TABLES: [&str; 1] = ["gpu::sim::hip::Call"];
 const FAMILIES: [&str; 2] = ["gpu", "isa"];
 /// The software GPU is no vendor's: `gpu` chooses it by name.
 const SOFTWARE: &str = "sim";
-/// The folder of the stand-in for HIP, which is a crate of its own.
-const STAND_IN: &str = "standin";
+/// The sources of the libraries that go into programs, which are crates of their own.
+const EMBEDDED: [&str; 4] = ["standin", "shim/program", "freestanding.rs", "shim_entry.rs"];
 
 /// A path from the crate's root.
 type Item = Vec<String>;
@@ -53,8 +53,10 @@ fn modules(directory: &Path, parent: &[String]) -> Vec<(Item, String)> {
     let module = |path: std::path::PathBuf| {
         let mut module = parent.to_vec();
         module.extend(Some(stem(&path)).filter(|name| !["mod", "lib", "main"].contains(&&**name)));
-        if path.is_dir() {
-            return if path.ends_with(STAND_IN) { Vec::new() } else { modules(&path, &module) };
+        if EMBEDDED.iter().any(|name| path.ends_with(name)) {
+            return Vec::new();
+        } else if path.is_dir() {
+            return modules(&path, &module);
         } else if path.extension().is_none_or(|extension| extension != "rs") {
             return Vec::new();
         }

@@ -171,8 +171,9 @@ fn is_left_alone(name: &str, it: Build) -> Outcome {
         assert_says(&output, &[r"race on .*\n  write by thread \(32,"]);
         return Ok(());
     }
-    assert!(status == "0" && !output.contains("wavestub"), "status {status}\n{output}");
-    assert_eq!((output, status), shell(&["run", "--gpu", "sim", &program]));
+    let (own, last) = output.split_once("wavestub: ").unwrap_or_default();
+    assert!(status == "0" && last.starts_with("checked "), "status {status}\n{output}");
+    assert_eq!((own.to_owned(), status), shell(&["run", "--gpu", "sim", &program]));
     Ok(())
 }
 
@@ -193,7 +194,7 @@ fn each_check_finds_only_its_own() -> Outcome {
 fn the_command_fails_whatever_runs_the_program() -> Outcome {
     let program = usual_bugs()?;
     assert_eq!(checked(&[&program, "off_by_one", "3"]).1, "3");
-    assert_eq!(checked(&[&program, "no such case", "3"]), (String::new(), "3".into()));
+    assert_eq!(checked(&[&program, "no such case", "3"]).1, "3");
     let (output, status) = checked(&["sh", "-c", r#""$0" write_read; echo "gave $?""#, &program]);
     assert_says(&output, &["(?s)race on shared memory.*^PASS\ngave 66$"]);
     assert_eq!(status, FOUND);

@@ -11,7 +11,7 @@ use super::machine::Machine;
 use super::process::Process;
 use super::scheduler::Watchpoint;
 use super::state::StoppedWave;
-use super::wire::ARENA;
+use super::wire::is_in_arena;
 use super::{TITLE, code};
 use crate::gpu::{
     CodeId, Device, Error, Event, FaultKind, Launch, Reason, Result, Resume, Stop, Wakeups, Watch,
@@ -62,7 +62,7 @@ impl SimDevice {
     /// How many of these bytes are the arena's. Where nothing is allocated the host must not be
     /// asked, since it would read zeros there.
     fn owned(machine: &mut Machine, address: u64, size: usize) -> Result<usize> {
-        if !ARENA.contains(&address) {
+        if !is_in_arena(address) {
             return Ok(0);
         }
         match machine.memory.mapped(address) {

@@ -18,15 +18,21 @@ pub const CONTINUE: &str = "continue";
 /// The callback thread's one call, which never returns.
 pub const AWAIT_CALLBACKS: &str = "await callbacks";
 
-/// The addresses of the arena, a file that holds all memory that the runtime hands out. They lie
-/// just below where Linux puts a program, since ThreadSanitizer leaves no other room.
-pub const ARENA: Range<u64> = 0x5500_0000_0000..0x5510_0000_0000;
-/// The part of the arena that host code cannot touch.
-pub const DEVICE_ONLY: Range<u64> = ARENA.start..ARENA.start + (32 << 30);
-/// The part that holds pinned and managed memory.
-pub const HOST_VISIBLE: Range<u64> = DEVICE_ONLY.end..ARENA.end;
+/// The size of the arena, a file that holds all memory that the runtime hands out. An address's place
+/// in it is the remainder by this.
+pub const ARENA_SIZE: u64 = 64 << 30;
+/// The part of the arena that host code cannot touch. It lies clear of where Linux puts things.
+pub const DEVICE_ONLY: Range<u64> = 0x6800_0000_0000..0x6808_0000_0000;
+/// The part that holds pinned and managed memory. It lies just below where Linux puts a program,
+/// since ThreadSanitizer lets that use no other free addresses.
+pub const HOST_VISIBLE: Range<u64> = 0x5508_0000_0000..0x5510_0000_0000;
 /// Where the program has [`DEVICE_ONLY`] mapped after all, for [`Action::Copy`] alone.
-pub const MIRROR: Range<u64> = ARENA.end..ARENA.end + (32 << 30);
+pub const MIRROR: Range<u64> = HOST_VISIBLE.end..0x5518_0000_0000;
+
+#[inline]
+pub fn is_in_arena(address: u64) -> bool {
+    DEVICE_ONLY.contains(&address) || HOST_VISIBLE.contains(&address)
+}
 
 /// The most bytes in a packet.
 pub const MAX_PACKET: usize = 32 << 10;

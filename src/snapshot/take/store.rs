@@ -149,7 +149,7 @@ mod tests {
     fn a_snapshot_whose_program_is_killed_is_given_up_and_leaves_the_old_file() {
         let directory = tempfile::tempdir().unwrap();
         let path = directory.path().join("snapshot");
-        std::fs::write(&path, "old").unwrap();
+        std::fs::write(&path, "WAVESNAP, but an older one").unwrap();
         let mut program = Command::new("sleep").arg("1000").spawn().unwrap();
         let (pid, mut told) = (Pid::from_raw(program.id() as i32), 0);
         let mut tell = |_: &str| told += 1;
@@ -167,6 +167,6 @@ mod tests {
         assert!(before.is_ok() && told > 0);
         assert!(errors.iter().all(|it| it.as_ref().is_some_and(|it| it.0.contains("cut off"))));
         assert_eq!(std::fs::read_dir(directory.path()).unwrap().count(), 1);
-        assert_eq!(std::fs::read(&path).unwrap(), b"old");
+        assert_eq!(std::fs::read(&path).unwrap(), b"WAVESNAP, but an older one");
     }
 }

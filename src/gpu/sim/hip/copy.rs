@@ -6,7 +6,7 @@
 use super::{Call, Result, Status, require};
 use crate::gpu::sim::memory::{Source, Transfer};
 use crate::gpu::sim::streams::Work;
-use crate::gpu::sim::wire::{ARENA, Action, DEVICE_ONLY, Extent, MIRROR, Rows, Words};
+use crate::gpu::sim::wire::{Action, DEVICE_ONLY, Extent, MIRROR, Rows, Words, is_in_arena};
 
 /// `hipMemcpyDefault`.
 const ANY_WAY: u64 = 4;
@@ -182,7 +182,7 @@ impl Call<'_> {
         let end = rows.start.saturating_add(size);
         require(rows.start != 0 && end < u64::MAX, Status::InvalidValue)?;
         let is_known = self.allocation(rows.start).is_ok_and(|found| end <= found.end());
-        require(is_known || !ARENA.contains(&rows.start), Status::InvalidValue)?;
+        require(is_known || !is_in_arena(rows.start), Status::InvalidValue)?;
         Ok(is_known)
     }
 }

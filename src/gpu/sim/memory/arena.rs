@@ -19,11 +19,9 @@ use nix::fcntl::{FallocateFlags, FcntlArg, SealFlag, fallocate, fcntl};
 use nix::sys::memfd::{MFdFlags, memfd_create};
 use nix::sys::time::TimeSpec;
 
-use crate::gpu::sim::wire::{ARENA, Mailbox};
+use crate::gpu::sim::wire::{ARENA_SIZE, Mailbox};
 
-const SIZE: u64 = ARENA.end - ARENA.start;
-
-/// Addresses are the program's. Every method panics on one outside [`ARENA`].
+/// Addresses are the program's. Every method panics on a range that runs past the file's end.
 pub struct Arena {
     file: File,
     map: MmapRaw,
@@ -33,7 +31,7 @@ impl Arena {
     pub fn new() -> io::Result<Self> {
         let flags = MFdFlags::MFD_CLOEXEC | MFdFlags::MFD_ALLOW_SEALING;
         let file = File::from(memfd_create("wavestub-gpu-memory", flags)?);
-        file.set_len(SIZE)?;
+        file.set_len(ARENA_SIZE)?;
         // Or the program could shorten the file, and the server would get SIGBUS.
         fcntl(&file, FcntlArg::F_ADD_SEALS(SealFlag::F_SEAL_SHRINK))?;
         let map = MmapRaw::map_raw(&file)?;
@@ -43,8 +41,8 @@ impl Arena {
 
     #[inline]
     fn pointer(&self, address: u64, size: usize) -> *mut u8 {
-        let offset = address.wrapping_sub(ARENA.start);
-        assert!(offset <= SIZE && size as u64 <= SIZE - offset);
+        let offset = address % ARENA_SIZE;
+        assert!(size as u64 <= ARENA_SIZE - offset);
         self.map.as_mut_ptr().wrapping_add(offset as usize)
     }
 
@@ -70,7 +68,7 @@ impl Arena {
 
     /// As [`Arena::read`], but slower. A page that was never touched takes no memory for it.
     pub fn peek(&self, address: u64, buffer: &mut [u8]) {
-        if self.file.read_exact_at(buffer, address - ARENA.start).is_err() {
+        if self.file.read_exact_at(buffer, address % ARENA_SIZE).is_err() {
             self.read(address, buffer);
         }
     }
@@ -117,7 +115,7 @@ impl Arena {
     /// Gives these pages back to the system. They then read as zeros.
     pub fn release(&self, pages: Range<u64>) {
         let mode = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        let (offset, size) = (pages.start - ARENA.start, pages.end - pages.start);
+        let (offset, size) = (pages.start % ARENA_SIZE, pages.end - pages.start);
         if let Err(error) = fallocate(&self.file, mode, offset as i64, size as i64) {
             log::warn!("cannot release GPU memory: {error}");
         }

@@ -12,7 +12,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::wire::{ARENA, DEVICE_ONLY, HOST_VISIBLE, Mailbox};
+use super::wire::{DEVICE_ONLY, HOST_VISIBLE, Mailbox, is_in_arena};
 use crate::bytes::overlap;
 use arena::Arena;
 use atomics::{AtomicsThread, Operation};
@@ -253,7 +253,8 @@ impl Memory {
     /// Whether any of these addresses is in the arena or registered.
     pub fn overlaps(&self, range: &Range<u64>) -> bool {
         let last = self.allocations.range(..range.end).next_back();
-        overlap(range, &ARENA) || last.is_some_and(|(_, allocation)| range.start < allocation.end())
+        [DEVICE_ONLY, HOST_VISIBLE].iter().any(|part| overlap(range, part))
+            || last.is_some_and(|(_, allocation)| range.start < allocation.end())
     }
 
     pub fn free(&mut self, start: u64) {
@@ -308,7 +309,7 @@ impl Memory {
     #[inline]
     pub fn is_writable(&mut self, address: u64, size: usize) -> bool {
         self.span(address).is_some_and(|span| span.can_store(address, size))
-            && (ARENA.contains(&address) || self.program.read(address, &mut vec![0; size]))
+            && (is_in_arena(address) || self.program.read(address, &mut vec![0; size]))
     }
 
     /// Reads what waves can read, whole or not at all.
@@ -317,7 +318,7 @@ impl Memory {
         if self.mapped(address) < buffer.len().max(1) as u64 {
             return false;
         }
-        if !ARENA.contains(&address) {
+        if !is_in_arena(address) {
             return self.program.read(address, buffer);
         }
         self.arena.read(address, buffer);
@@ -337,7 +338,7 @@ impl Memory {
         if self.mapped(address) < data.len().max(1) as u64 {
             return false;
         }
-        if !ARENA.contains(&address) {
+        if !is_in_arena(address) {
             return self.program.write(address, data);
         }
         self.arena.write(address, data);
@@ -365,7 +366,7 @@ impl Memory {
         change: impl Fn(u64) -> u64,
     ) -> u64 {
         let is_aligned = address.is_multiple_of(size as u64);
-        if ARENA.contains(&address) && is_aligned {
+        if is_in_arena(address) && is_aligned {
             return self.arena.update(address, size, change);
         }
         let mut bytes = [0; 8];

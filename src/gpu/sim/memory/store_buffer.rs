@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::{Memory, Recent};
 use crate::bytes::overlap;
 use crate::gpu::sim::exec;
-use crate::gpu::sim::wire::ARENA;
+use crate::gpu::sim::wire::is_in_arena;
 
 /// Beyond so many stores, a load from among them is refused, since each would have to be searched.
 const MAX_SEARCHED_STORES: usize = 32;
@@ -87,7 +87,7 @@ impl exec::Memory for StoreBuffer<'_> {
     #[inline(always)]
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
         let span = self.recent.find(&self.memory.allocations, address);
-        if !ARENA.contains(&address) || span.is_none_or(|s| s.end - address < buffer.len() as u64) {
+        if !is_in_arena(address) || span.is_none_or(|s| s.end - address < buffer.len() as u64) {
             return false;
         }
         self.memory.arena.read(address, buffer);
@@ -99,7 +99,7 @@ impl exec::Memory for StoreBuffer<'_> {
     fn is_writable(&mut self, address: u64, size: usize) -> bool {
         let span = self.recent.find(&self.memory.allocations, address);
         span.is_some_and(|span| span.can_store(address, size))
-            && ARENA.contains(&address)
+            && is_in_arena(address)
             && self.stores.bytes.len() < MAX_BYTES
     }
 

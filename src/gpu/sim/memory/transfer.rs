@@ -6,7 +6,7 @@ use nix::unistd::Pid;
 
 use super::Memory;
 use crate::bytes::overlap;
-use crate::gpu::sim::wire::{ARENA, DEVICE_ONLY, Extent, Rows};
+use crate::gpu::sim::wire::{DEVICE_ONLY, Extent, Rows, is_in_arena};
 use crate::gpu::{Access, Watch};
 
 /// The most bytes moved at once. Every pattern's size divides it.
@@ -94,7 +94,7 @@ impl Transfer {
 }
 
 fn read(memory: &mut Memory, address: u64, buffer: &mut [u8]) -> Result<(), u64> {
-    let done = if ARENA.contains(&address) {
+    let done = if is_in_arena(address) {
         memory.read(address, buffer)
     } else {
         memory.program.read(address, buffer)
@@ -103,7 +103,7 @@ fn read(memory: &mut Memory, address: u64, buffer: &mut [u8]) -> Result<(), u64>
 }
 
 fn write(memory: &mut Memory, address: u64, data: &[u8]) -> Result<(), u64> {
-    let done = if ARENA.contains(&address) {
+    let done = if is_in_arena(address) {
         memory.write(address, data)
     } else {
         memory.program.write(address, data)

@@ -7,6 +7,7 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 
 use crate::files::{NAMES, PATH_SIZE, PLACEHOLDER, alias_for};
+use crate::sys::dlsym;
 
 const RTLD_NEXT: *mut c_void = -1_isize as *mut c_void;
 const RTLD_LAZY: c_int = 1;
@@ -22,7 +23,7 @@ static PATHS: [[u8; PATH_SIZE]; NAMES.len()] = [PLACEHOLDER; NAMES.len()];
 type Dlmopen = unsafe extern "C" fn(c_long, *const c_char, c_int) -> *mut c_void;
 
 unsafe extern "C" {
-    fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+
     fn dlinfo(handle: *mut c_void, request: c_int, result: &mut c_long) -> c_int;
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use crate::socket::Socket;
 use crate::sys::{self, Sharing};
-use crate::wire::{self, ARENA, DEVICE_ONLY, HOST_VISIBLE, MIRROR, Request};
+use crate::wire::{self, DEVICE_ONLY, HOST_VISIBLE, MIRROR, Request};
 
 struct Process {
     /// The calls that registered the program's code. A forked child does not run the constructors
@@ -86,7 +86,9 @@ fn say_hello() -> io::Result<()> {
     }
     let has_addresses = *process.has_addresses.get_or_insert_with(|| {
         sys::on_fork(before_fork, after_fork_in_parent, after_fork_in_child);
-        sys::reserve(ARENA.start..MIRROR.end).is_ok()
+        // ThreadSanitizer has closed the device's addresses already.
+        sys::reserve(HOST_VISIBLE.start..MIRROR.end).is_ok()
+            && (sys::reserve(DEVICE_ONLY).is_ok() || sys::has_thread_sanitizer())
     });
     let socket = Socket::connect()?;
     let memory = File::options().read(true).write(true).open("/proc/self/mem")?;
@@ -95,16 +97,18 @@ fn say_hello() -> io::Result<()> {
     socket.send(&hello.encode(), Some(memory.as_fd()))?;
     let Some(arena) = socket.receive()?.1 else {
         return Err(io::Error::other(format!(
-            "its addresses {:#x}-{:#x} are taken, or `ulimit -v` or `ulimit -n` is too low",
-            ARENA.start, MIRROR.end
+            "its addresses from {:#x} or {:#x} on are taken, or `ulimit -v` or `ulimit -n` is too low",
+            HOST_VISIBLE.start, DEVICE_ONLY.start
         )));
     };
     if has_addresses {
         // SAFETY: these ranges have been reserved for this.
         unsafe {
-            sys::map(HOST_VISIBLE, arena.as_fd(), HOST_VISIBLE.start - ARENA.start, Sharing::Open)?;
-            sys::map(MIRROR, arena.as_fd(), DEVICE_ONLY.start - ARENA.start, Sharing::Open)?;
-            sys::map(DEVICE_ONLY, arena.as_fd(), DEVICE_ONLY.start - ARENA.start, Sharing::Closed)?;
+            sys::map(HOST_VISIBLE, arena.as_fd(), Sharing::Open)?;
+            sys::map(MIRROR, arena.as_fd(), Sharing::Open)?;
+            if !sys::has_thread_sanitizer() {
+                sys::map(DEVICE_ONLY, arena.as_fd(), Sharing::Closed)?;
+            }
         }
     }
     for request in &process.registrations {
@@ -141,8 +145,6 @@ extern "C" fn after_fork_in_child() {
     if let Some((_, Some(arena))) = HELD_FOR_FORK.take().map(ManuallyDrop::into_inner) {
         // What the child writes to pinned and managed memory must not reach its parent.
         // SAFETY: the range has been reserved for this.
-        let _ = unsafe {
-            sys::map(HOST_VISIBLE, arena.as_fd(), HOST_VISIBLE.start - ARENA.start, Sharing::Copy)
-        };
+        let _ = unsafe { sys::map(HOST_VISIBLE, arena.as_fd(), Sharing::Copy) };
     }
 }

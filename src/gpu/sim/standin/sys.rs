@@ -5,7 +5,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
 
-use crate::wire::Output;
+use crate::wire::{ARENA_SIZE, Output};
 
 const PROT_NONE: c_int = 0;
 const PROT_READ_WRITE: c_int = 3;
@@ -37,6 +37,8 @@ unsafe extern "C" {
     fn fwrite(data: *const u8, size: usize, count: usize, file: *mut c_void) -> usize;
     fn fflush(file: *mut c_void) -> c_int;
     fn mmap(at: u64, size: u64, access: c_int, flags: c_int, fd: c_int, offset: u64) -> u64;
+    fn munmap(at: u64, size: u64) -> c_int;
+    pub fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     fn madvise(at: u64, size: u64, advice: c_int) -> c_int;
     fn dladdr1(
         address: *const c_void,
@@ -67,7 +69,11 @@ pub fn reserve(range: Range<u64>) -> io::Result<()> {
             keep_out_of_core_files(range);
             Ok(())
         }
-        _ => Err(io::ErrorKind::AddrInUse.into()),
+        elsewhere => {
+            // SAFETY: this mapping has just been made.
+            unsafe { munmap(elsewhere, range.end - range.start) };
+            Err(io::ErrorKind::AddrInUse.into())
+        }
     }
 }
 
@@ -80,19 +86,15 @@ pub enum Sharing {
     Copy,
 }
 
-/// Maps a file over these addresses.
+/// Maps their part of the arena's file over these addresses.
 ///
 /// # Safety
 /// They must have come from [`reserve`].
-pub unsafe fn map(
-    range: Range<u64>,
-    file: BorrowedFd<'_>,
-    offset: u64,
-    sharing: Sharing,
-) -> io::Result<()> {
+pub unsafe fn map(range: Range<u64>, file: BorrowedFd<'_>, sharing: Sharing) -> io::Result<()> {
     let protection = if sharing == Sharing::Closed { PROT_NONE } else { PROT_READ_WRITE };
     let kind = if sharing == Sharing::Copy { MAP_PRIVATE } else { MAP_SHARED };
     let (size, flags) = (range.end - range.start, kind | MAP_FIXED | MAP_NORESERVE);
+    let offset = range.start % ARENA_SIZE;
     // SAFETY: the caller owns what is replaced.
     let start = unsafe { mmap(range.start, size, protection, flags, file.as_raw_fd(), offset) };
     if start != range.start {
@@ -106,6 +108,11 @@ pub unsafe fn map(
 fn keep_out_of_core_files(range: Range<u64>) {
     // SAFETY: this advice changes no contents.
     unsafe { madvise(range.start, range.end - range.start, MADV_DONTDUMP) };
+}
+
+pub fn has_thread_sanitizer() -> bool {
+    // SAFETY: the name is a C string.
+    !unsafe { dlsym(std::ptr::null_mut(), c"__tsan_init".as_ptr()) }.is_null()
 }
 
 pub fn on_fork(before: Hook, parent: Hook, child: Hook) {
