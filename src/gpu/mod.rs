@@ -191,6 +191,11 @@ pub trait Backend {
         Tally::default()
     }
 
+    /// The live processes that have called on such a back end.
+    fn users(&self) -> Vec<Pid> {
+        Vec::new()
+    }
+
     /// The processes with no open device in which a fault waits for [`Backend::open`].
     fn held_faults(&self) -> Vec<Pid> {
         Vec::new()

@@ -182,6 +182,10 @@ impl Backends {
         self.software().map(|id| self.started[id.0].1.tally()).unwrap_or_default()
     }
 
+    pub fn users(&self) -> Vec<Pid> {
+        self.started.iter().flat_map(|(_, backend)| backend.users()).collect()
+    }
+
     pub fn held_faults(&self) -> Vec<Pid> {
         self.started.iter().flat_map(|(_, backend)| backend.held_faults()).collect()
     }

@@ -5,9 +5,9 @@
 
 use std::fs::{self, File};
 use std::io::Write;
-use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
 use nix::fcntl::{FcntlArg, OFlag, fcntl};
 
@@ -18,34 +18,47 @@ use crate::logging;
 /// A file's device and inode.
 type Identity = (u64, u64);
 
+/// What the lender's present program began with as its standard error, which a script may have changed.
+static LATEST: Mutex<Option<Identity>> = Mutex::new(None);
+
+fn identity_of(path: impl AsRef<Path>) -> Option<Identity> {
+    fs::metadata(path).ok().map(|file| (file.dev(), file.ino()))
+}
+
+/// Takes in that the lender has called `exec`.
+pub fn note_new_program(lender: Pid) {
+    if let Ok(mut latest) = LATEST.lock() {
+        *latest = identity_of(format!("/proc/{lender}/fd/2"));
+    }
+}
+
 /// Gives up this process's standard error, if `lender` has it too and can lend it.
 pub fn borrow_from(lender: Pid) {
-    let own = std::io::stderr().as_fd().try_clone_to_owned().map(File::from);
-    let Ok(own) = own.and_then(|own| own.metadata()) else { return };
-    let identity = (own.dev(), own.ino());
+    let Some(identity) = identity_of("/proc/self/fd/2") else { return };
     let handle = Pidfd::open(lender).ok();
     if borrow(lender, handle.as_ref(), identity).is_some() {
         logging::redirect(move |bytes| {
-            let _ = borrow(lender, handle.as_ref(), identity).map(|mut file| file.write_all(bytes));
+            let mut both = [identity].into_iter().chain(LATEST.lock().ok().and_then(|it| *it));
+            let file = both.find_map(|identity| borrow(lender, handle.as_ref(), identity));
+            let _ = file.map(|mut file| file.write_all(bytes));
         });
         close();
     }
 }
 
-/// The file with this identity, under whichever number the process has it, or else the process's
-/// present standard error. A test driver that captures its output keeps the old one aside.
+/// The file with this identity, under whichever number the process has it. A test driver that captures
+/// its output keeps the old one aside, and another program may have opened its data in that place.
 fn borrow(pid: Pid, handle: Option<&Pidfd>, identity: Identity) -> Option<File> {
     let tid = procfs::threads(pid).into_iter().find(|tid| !procfs::is_dead(*tid))?;
     let directory = procfs::task_path(ThreadId { pid, tid }, "fd");
     let path = |number: &i32| directory.join(number.to_string());
-    let is_it =
-        |number: &i32| fs::metadata(path(number)).is_ok_and(|it| (it.dev(), it.ino()) == identity);
+    let is_it = |number: &i32| identity_of(path(number)) == Some(identity);
     let open = |number: i32| match handle.and_then(|handle| handle.duplicate(number).ok()) {
         Some(copy) => Some(File::from(copy)).filter(is_writable),
         None => reopen(path(&number)),
     };
     let numbers = [libc::STDERR_FILENO].into_iter().chain(procfs::numbers_in(&directory));
-    numbers.filter(is_it).chain([libc::STDERR_FILENO]).find_map(open)
+    numbers.filter(is_it).find_map(open)
 }
 
 fn is_writable(file: &File) -> bool {

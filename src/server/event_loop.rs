@@ -15,6 +15,7 @@ use super::keepalive::KeepAlive;
 use super::supervisor::Supervisor;
 use super::{Result, unattended};
 use crate::debugger::{Debugger, ThreadRef};
+use crate::host::Pid;
 use crate::job::Connection;
 use crate::rsp::Session;
 use crate::sanitizer::Violations;
@@ -312,9 +313,10 @@ impl EventLoop {
         }
     }
 
-    /// Prints the closing line of `--check`, unless that has been done.
-    pub fn conclude(&mut self) {
-        self.supervisor.verdict.conclude(self.session.debugger().backends());
+    /// Prints the closing line of `--check`, unless that has been done. `ending` is the user's
+    /// command, if that is still there.
+    pub fn conclude(&mut self, ending: Option<Pid>) {
+        self.supervisor.verdict.conclude(self.session.debugger().backends(), ending);
     }
 }
 
@@ -328,7 +330,7 @@ fn serve_backends(
     for (pid, fault) in debugger.serve_backends() {
         if violations.is_news(&fault) {
             debugger.notify(violations.describe(&fault));
-            supervisor.fail_command(debugger.host(), pid);
+            supervisor.fail_command(debugger, pid);
         }
     }
 }

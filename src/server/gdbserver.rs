@@ -96,7 +96,7 @@ impl GdbServer {
 
         let runs = |child| waitpid(child, Some(WaitPidFlag::WNOHANG)) == Ok(WaitStatus::StillAlive);
         self.event_loop.linger(true, || child.is_some_and(runs));
-        self.event_loop.conclude();
+        self.event_loop.conclude(None);
         Ok(ExitCode::SUCCESS)
     }
 

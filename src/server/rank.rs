@@ -84,7 +84,10 @@ impl RankServer {
                     policy,
                     verdict.unwrap_or_default(),
                 )?;
-                error_output::borrow_from(pid);
+                // Many programs close theirs just before they end, and a check's closing line comes then.
+                if !settings.gpu.has_checks() {
+                    error_output::borrow_from(pid);
+                }
                 supervisor
             }
         };
@@ -100,7 +103,7 @@ impl RankServer {
         let record =
             Record::write(&self.rank).inspect_err(|error| log::info!("no record: {error}"));
         self.serve();
-        self.event_loop.conclude();
+        self.event_loop.conclude(None);
         if let Ok(record) = record {
             record.remove();
         }
@@ -315,7 +318,7 @@ impl RankServer {
             Err(error) => format!("{what}, but {error}"),
         });
         if event != CaptureEvent::CheckFailed && thread.pid().as_raw() == self.rank.pid {
-            self.event_loop.conclude();
+            self.event_loop.conclude(Some(thread.pid()));
         }
         match event {
             CaptureEvent::CheckFailed => self.event_loop.resume_capture(),

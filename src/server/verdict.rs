@@ -26,10 +26,14 @@ impl Verdict {
         Self { requires_kernels, has_checks: true, ..Self::default() }
     }
 
-    /// Says whether this is the process's first failure.
-    pub fn fail(&mut self, pid: Pid) -> bool {
+    pub fn fail(&mut self, pid: Pid) {
         self.has_failure = true;
-        self.failing.insert(pid)
+        self.failing.insert(pid);
+    }
+
+    /// Whether the command would fail if it ended now, and left no process behind.
+    pub fn would_fail(&self, backends: &Backends) -> bool {
+        self.has_failure || (self.requires_kernels && !self.describe(backends.tally(), 0).1)
     }
 
     pub fn note_unchecked_program(&mut self) {
@@ -51,16 +55,17 @@ impl Verdict {
     }
 
     /// Prints the closing line, once. Returns the status that the user's command gives in place of zero.
-    pub fn conclude(&mut self, backends: &Backends) -> u8 {
-        let (line, is_whole) = self.describe(backends.tally());
+    pub fn conclude(&mut self, backends: &Backends, root: Option<Pid>) -> u8 {
+        let others = backends.users().into_iter().filter(|pid| Some(*pid) != root).count();
+        let (line, is_whole) = self.describe(backends.tally(), others as u64);
         if backends.request().has_checks() && !std::mem::replace(&mut self.is_told, true) {
             tell(&format!("wavestub: {line}\n"));
         }
         if self.has_failure || (self.requires_kernels && !is_whole) { FAILURE_STATUS } else { 0 }
     }
 
-    /// The line, and whether kernels ran and none escaped.
-    fn describe(&self, Tally { launched, refused }: Tally) -> (String, bool) {
+    /// The line, and whether kernels ran and none escaped. So many processes `go_on` with the GPU.
+    fn describe(&self, Tally { launched, refused }: Tally, go_on: u64) -> (String, bool) {
         let count = |count: u64, one: &str, many: &str| {
             format!("{count} {}", if count == 1 { one } else { many })
         };
@@ -75,7 +80,11 @@ impl Verdict {
             let programs = count(self.unchecked_programs, "program", "programs");
             line += &format!("; {programs} wanted another GPU, or could not reach this one");
         }
-        let is_whole = launched > 0 && refused + self.unchecked_programs == 0;
+        if go_on > 0 {
+            line +=
+                &format!("; {} still using the GPU", count(go_on, "process is", "processes are"));
+        }
+        let is_whole = launched > 0 && refused + go_on + self.unchecked_programs == 0;
         if self.requires_kernels && !is_whole {
             line += "; if that is expected, give --allow-unchecked";
         }

@@ -11,7 +11,10 @@ pub const TESTS: &[Test] = named![
     another_tool_can_attach,
     a_debugger_finds_the_programs_own_code_and_handlers,
     a_look_at_the_stacks_interrupts_no_call,
+    a_crash_is_not_overtaken_by_an_exit,
+    a_process_without_its_main_thread_ends,
     the_server_keeps_no_descriptor,
+    the_server_writes_into_no_data,
     the_server_outlives_the_signals_that_the_job_survives,
     a_set_user_id_program_keeps_its_privilege,
     hip_is_found_by_any_name,
@@ -32,6 +35,7 @@ pub const TESTS: &[Test] = named![
 ];
 
 const JOB: &str = "host/job.c";
+const OBSERVER: &str = "observer.c -w -g -pthread -o program";
 const HABITS: &str = "harm/habits.hip";
 const SIM: &str = "wavestub run --gpu sim --wait 0s";
 const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
@@ -79,6 +83,42 @@ fn a_look_at_the_stacks_interrupts_no_call() -> Outcome {
     await_reply("wavestub stacks", &["epoll_wait"]);
     job.send_line("");
     assert_eq!(job.capture(r"result (\S+)\n"), "1");
+    Ok(())
+}
+
+/// The server is stopped until the main thread has come to its end.
+fn a_crash_is_not_overtaken_by_an_exit() -> Outcome {
+    build("cc", OBSERVER)?;
+    let mut job = start("wavestub run ./program race");
+    job.expect("waiting");
+    let server = server_of(&job);
+    kill(server, Signal::SIGSTOP).unwrap();
+    job.send_line("");
+    job.expect("ending");
+    kill(server, Signal::SIGCONT).unwrap();
+    job.expect("has crashed with SIGSEGV");
+    Ok(())
+}
+
+fn a_process_without_its_main_thread_ends() -> Outcome {
+    build("cc", OBSERVER)?;
+    let mut job = start("wavestub run ./program leaderless");
+    job.expect("waiting");
+    await_reply(&format!("cat /proc/{}/status", job.pid()), &["zombie"]);
+    let mut gdb = connect_here("wavestub connect --rank 0")?;
+    job.send_line("");
+    gdb.check("continue", &["exited with code 04"]);
+    assert_ends_with(&mut job, 4);
+    Ok(())
+}
+
+fn the_server_writes_into_no_data() -> Outcome {
+    build("cc", OBSERVER)?;
+    call(
+        "wavestub run --wait 1ms ./program data; wavestub run --wait 1ms sh -c 'exec ./program null 2>log'",
+    );
+    assert_says(&succeed("cat data log"), &[r"\Adatawavestub: rank 0 .* has crashed"]);
+    assert_eq!(succeed("cat data"), "data");
     Ok(())
 }
 
@@ -235,12 +275,22 @@ fn a_check_says_what_it_has_checked() -> Outcome {
     assert_says(&said, &[r"(?s)invalid write.*\nwavestub: checked 1 launch\n\z"]);
     assert_eq!(status, 66);
     build("cc -static -s", "observer.c -w -pthread -o stripped")?;
-    for idle in ["true", "program nothing", "stripped storm 0"] {
+    for idle in ["echo", "program nothing", "stripped storm 0"] {
         let (status, said) = check(idle);
         assert_says(&said, &["checked 0 launches, since no kernel ran", "--allow-unchecked"]);
         assert_eq!((status, check(&format!("--allow-unchecked {idle}")).0), (66, 0), "{idle}");
     }
     assert_eq!(check("sh -c 'exit 3'").0, 3);
+    build("cc", "observer.c -w -pthread -o sandboxed")?;
+    for hidden in
+        ["sandboxed then 'program overrun'", "sandboxed then true", "wavestub run program overrun"]
+    {
+        assert_eq!(check(hidden).0, 66, "{hidden}");
+    }
+    let (status, said) =
+        check("sh -c '(program system \"echo; sleep 999\" 2>/dev/null &) | read line'");
+    assert_says(&said, &["1 process is still using the GPU"]);
+    assert_eq!(status, 66);
     assert_says(&check("stripped null").1, &["checked 0 launches"]);
     Ok(())
 }

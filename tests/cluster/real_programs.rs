@@ -26,8 +26,9 @@ pub const TESTS: &[Test] = named![
 ];
 
 const OBSERVER: &str = "observer.c -w -g -pthread -o program";
-const CRASHES: [&str; 10] =
-    ["null", "thread", "overflow", "abort", "trap", "once", "raise", "chain", "full", "exec"];
+const CRASHES: [&str; 11] = [
+    "null", "thread", "team", "overflow", "abort", "trap", "once", "raise", "chain", "full", "exec",
+];
 const HELD: &str = "has crashed with SIG";
 
 /// Runs a command that has `RUN` where `wavestub run` belongs. Returns its status and its output, and
@@ -104,6 +105,9 @@ fn a_program_in_a_container() -> Outcome {
     let container = "bwrap --unshare-pid --unshare-net --bind / / --proc /proc";
     assert_unchanged(&format!("RUN {container} ./program describe"), false);
     assert_unchanged(&format!("RUN {container} ./program null"), true);
+    for mode in ["null", "trap", "abort"] {
+        assert_unchanged(&format!("unshare --pid --fork --mount-proc RUN ./program {mode}"), true);
+    }
     Ok(())
 }
 

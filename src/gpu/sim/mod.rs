@@ -178,6 +178,11 @@ impl Backend for Sim {
         tally
     }
 
+    fn users(&self) -> Vec<Pid> {
+        let live = self.processes.iter().filter(|(_, it)| !it.machine().memory.program.is_gone());
+        live.map(|(pid, _)| *pid).collect()
+    }
+
     fn held_faults(&self) -> Vec<Pid> {
         let held =
             self.processes.iter().filter(|(_, process)| process.machine().is_holding_fault());

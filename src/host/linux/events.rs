@@ -36,12 +36,11 @@ impl Ptrace {
             return None;
         };
         let id = thread.id;
-        thread.takes_signal = matches!(status, Status::Signal(_));
-        thread.is_job_stopped = matches!(status, Status::Event(libc::PTRACE_EVENT_STOP, signal) if signal != Signal::TRAP);
+        thread.note_stop(status);
         let event = match status {
             Status::Signal(signal) => self.signalled(id, signal),
             Status::Event(libc::PTRACE_EVENT_STOP, signal) => paused(thread, signal),
-            Status::Event(libc::PTRACE_EVENT_EXIT, _) => Some(self.exiting(id)),
+            Status::Event(libc::PTRACE_EVENT_EXIT, _) => return Some(self.exiting(id)),
             Status::Event(libc::PTRACE_EVENT_VFORK_DONE, _) => Some(Event::VforkDone),
             Status::Event(kind, _) => Some(self.spawned(id, kind).unwrap_or(Event::Paused)),
             _ => Some(self.in_syscall(id).unwrap_or(Event::Paused)),
@@ -64,7 +63,8 @@ impl Ptrace {
         }
         // SIGKILL can take a thread without the exit event.
         let id = self.threads.remove(&tid)?.id;
-        Some((id, Event::ThreadExited { status: 0, alone: false }))
+        self.end_without_leader(id.pid, exit)
+            .or(Some((id, Event::ThreadExited { status: 0, alone: false })))
     }
 
     fn exec(&mut self, pid: Pid) -> Option<(ThreadId, Event)> {
@@ -82,7 +82,7 @@ impl Ptrace {
 
     /// A thread is let go at its exit event, because a leader that ends before its siblings
     /// gives no other sign.
-    fn exiting(&mut self, id: ThreadId) -> Event {
+    fn exiting(&mut self, id: ThreadId) -> (ThreadId, Event) {
         let raw = ptrace::getevent(id.tid).unwrap_or(0) as i32;
         let last = self.threads.get_mut(&id.tid).and_then(|it| it.last_registers(&self.registers));
         self.remains.extend(last.map(|sets| (id, sets)));
@@ -91,7 +91,21 @@ impl Ptrace {
         let _ = sys::resume(id.tid, ResumeMode::Run, None);
         // A seccomp filter can kill one thread.
         let alone = call == Ok(libc::SYS_exit as u64) || libc::WTERMSIG(raw) == libc::SIGSYS;
-        Event::ThreadExited { status: libc::WEXITSTATUS(raw) as u8, alone }
+        let status = libc::WEXITSTATUS(raw) as u8;
+        let exit = if libc::WIFSIGNALED(raw) {
+            Exit::Signal(Signal(libc::WTERMSIG(raw)))
+        } else {
+            Exit::Status(status)
+        };
+        self.end_without_leader(id.pid, exit).unwrap_or((id, Event::ThreadExited { status, alone }))
+    }
+
+    /// The end of a process whose last thread has gone, if its leader had ended before it was seized.
+    /// The kernel tells only the parent then.
+    fn end_without_leader(&mut self, pid: Pid, exit: Exit) -> Option<(ThreadId, Event)> {
+        let is_over =
+            self.processes.get(&pid)?.lacks_leader && self.threads_of(pid).next().is_none();
+        (is_over && self.forget(pid)).then_some((ThreadId::leader(pid), Event::Exited(exit)))
     }
 
     fn spawned(&mut self, parent: ThreadId, kind: i32) -> Option<Event> {

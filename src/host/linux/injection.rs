@@ -19,7 +19,10 @@ impl Ptrace {
     /// Waits for a thread's next stop. Any but those expected is kept to be reported, and is an error.
     fn next_stop(&mut self, id: ThreadId, is_expected: impl Fn(Status) -> bool) -> Result<Status> {
         match sys::wait_for_stop(id.tid).map(|(_, status)| status) {
-            Some(status) if is_expected(status) => Ok(status),
+            Some(status) if is_expected(status) => {
+                self.threads.entry(id.tid).and_modify(|thread| thread.note_stop(status));
+                Ok(status)
+            }
             other => {
                 self.put_back = other.map(|status| (id.tid, status));
                 Err(Error::process(format!("process {} has been killed, or has gone on", id.pid)))
@@ -39,12 +42,9 @@ impl Ptrace {
             match self.next_stop(id, is_expected)? {
                 // SIGSTOP cannot be blocked.
                 Status::Signal(unblocked) => signal = Some(unblocked),
-                _ => break,
+                _ => return Ok(()),
             }
-            self.threads.entry(id.tid).and_modify(|thread| thread.takes_signal = true);
         }
-        self.threads.entry(id.tid).and_modify(|thread| thread.takes_signal = false);
-        Ok(())
     }
 
     /// Does some work with a thread at rest and its signals blocked. A signal that it was about to get
@@ -85,26 +85,24 @@ impl Ptrace {
 
     /// Runs a thread to the end of the system call with this number. Says whether that was an `exec`.
     fn run_through_call(&mut self, id: ThreadId, number: u64) -> Result<bool> {
-        let (mut is_inside, mut has_execed, mut is_stop_owed) = (false, false, false);
+        let (mut is_inside, mut has_execed, mut signal) = (false, false, None);
         loop {
-            self.with_thread(id, |thread, _| thread.resume(ResumeMode::RunToSyscall, None))?;
+            self.with_thread(id, |thread, _| {
+                thread.resume(ResumeMode::RunToSyscall, signal.take())
+            })?;
             let is_exec = |status| matches!(status, Status::Event(libc::PTRACE_EVENT_EXEC, _));
             let stop = Status::Signal(Signal(libc::SIGSTOP));
             let is_expected =
                 |it| [Status::Syscall, stop].contains(&it) || is_rest(it) || is_exec(it);
             match self.next_stop(id, is_expected)? {
-                Status::Syscall if is_inside => {
-                    if is_stop_owed {
-                        let _ = sys::send_signal(id.tid, Signal(libc::SIGSTOP));
-                    }
-                    return Ok(has_execed);
-                }
+                Status::Syscall if is_inside => return Ok(has_execed),
                 Status::Syscall => is_inside = self.word(id, general::SYSCALL_NUMBER)? == number,
                 status if is_exec(status) => {
                     has_execed = true;
                     self.adopt(id);
                 }
-                status if status == stop => is_stop_owed = true,
+                // It takes effect when the thread is let go, unless a SIGCONT has come by then.
+                Status::Signal(stop) => signal = Some(stop),
                 _ => {}
             }
         }

@@ -56,6 +56,8 @@ struct Process {
     /// `/proc/PID/mem`, which stays with the address space that it was opened in.
     memory: Option<File>,
     debug_registers: DebugRegisters,
+    /// The first thread had ended before the others were seized.
+    lacks_leader: bool,
 }
 
 pub struct Ptrace {
@@ -94,7 +96,11 @@ impl Ptrace {
     /// Records a process, or the new program in one, with `first` as its only thread.
     fn adopt(&mut self, first: ThreadId) {
         let memory = File::options().read(true).write(true).open(procfs::task_path(first, "mem"));
-        let process = Process { memory: memory.ok(), ..Process::default() };
+        let process = Process {
+            memory: memory.ok(),
+            lacks_leader: first.tid != first.pid,
+            ..Process::default()
+        };
         self.remains.retain(|id, _| id.pid != first.pid);
         self.processes.insert(first.pid, process);
         self.threads.insert(first.tid, Thread::new(first));

@@ -3,7 +3,7 @@
 use nix::errno::Errno;
 use nix::sys::ptrace;
 
-use super::sys;
+use super::sys::{self, Status};
 use crate::host::arch::{DebugRegisters, RegisterFile, RegisterSet, TRAP, general};
 use crate::host::{HardwarePoint, ResumeMode, Signal, ThreadId};
 
@@ -86,6 +86,11 @@ impl Thread {
             sets: [None, None],
             due_pc: None,
         }
+    }
+
+    pub fn note_stop(&mut self, status: Status) {
+        self.takes_signal = matches!(status, Status::Signal(_));
+        self.is_job_stopped = matches!(status, Status::Event(libc::PTRACE_EVENT_STOP, signal) if signal != Signal::TRAP);
     }
 
     pub fn registers(&mut self, file: &RegisterFile, set: RegisterSet) -> nix::Result<&[u8]> {

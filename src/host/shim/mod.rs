@@ -97,7 +97,7 @@ impl Shims {
         };
         sites.retain(|placed| match placed.used_for {
             Use::Handlers | Use::Always => true,
-            Use::Exit => duties.exit,
+            Use::Exit => duties.exit || duties.crashes,
             Use::Libraries => duties.libraries,
         });
         let shim =
@@ -160,7 +160,7 @@ impl Shims {
             settings: image + self.image.settings,
             control: image + self.image.control,
             patches,
-            sees_exit: sites.iter().any(|placed| placed.used_for == Use::Exit),
+            sees_exit: duties.exit && sites.iter().any(|placed| placed.used_for == Use::Exit),
         })
     }
 

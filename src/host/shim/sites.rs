@@ -14,8 +14,14 @@ const C_LIBRARIES: [&str; 5] = ["libc.so", "libc-2.", "libpthread", "ld-musl-", 
 /// Go makes its own system calls, on stacks that have no room for the shim.
 const GO_SECTION: &str = ".go.buildinfo";
 
-const ALWAYS_SEEN: [i64; 4] =
-    [libc::SYS_sigaltstack, libc::SYS_execve, libc::SYS_execveat, libc::SYS_prctl];
+const ALWAYS_SEEN: [i64; 6] = [
+    libc::SYS_sigaltstack,
+    libc::SYS_execve,
+    libc::SYS_execveat,
+    libc::SYS_prctl,
+    libc::SYS_unshare,
+    libc::SYS_setns,
+];
 
 /// What a site is for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

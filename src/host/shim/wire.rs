@@ -9,7 +9,8 @@ pub struct Settings<T = AtomicU64> {
     pub token: T,
     /// The server's own note of what kind of process this is. Each call carries it.
     pub tag: T,
-    /// Whether the shim is at work. It clears this itself at a crash, and before a seccomp filter.
+    /// Whether the shim is at work. It clears this itself at a crash, and before a seccomp filter or
+    /// another network.
     pub is_active: T,
     pub catches_crashes: T,
     /// Whether a forked child calls the server before its `exec`, as the process itself does.
@@ -38,9 +39,11 @@ pub enum Reason {
     Library,
     /// The process is about to end. The answer is the status to give in place of zero.
     Exit,
+    /// The process is about to go where the shim cannot follow, or could not call from.
+    Leaving,
 }
 
 impl Reason {
-    pub const ALL: [Self; 5] =
-        [Self::Crash, Self::Exec, Self::ExecFailed, Self::Library, Self::Exit];
+    pub const ALL: [Self; 6] =
+        [Self::Crash, Self::Exec, Self::ExecFailed, Self::Library, Self::Exit, Self::Leaving];
 }

@@ -8,6 +8,7 @@ use crate::host::role::Role;
 use crate::host::shim::{Call, Reason};
 use crate::host::{self, Event, Host, Pid, ResumeMode, Signal, ThreadId, arch, namespace, procfs};
 use crate::logging::tell;
+use crate::server::error_output;
 
 /// What the loader calls while it looks for libraries and maps them. Any other call may show that
 /// it is done: it first calls `mprotect` once it has mapped them all.
@@ -27,12 +28,14 @@ const LOADING_CALLS: [i64; 10] = [
 impl Supervisor {
     /// Answers the shims that have called, and forgets the processes that have ended.
     pub fn serve(&mut self, debugger: &mut Debugger) {
-        let untraced = self.processes.iter().filter(|(_, process)| process.tracing.is_none());
-        let ended = untraced.filter(|(_, process)| process.handle.has_ended());
+        let ended = self.processes.iter().filter(|(_, process)| process.handle.has_ended());
         for pid in Vec::from_iter(ended.map(|(pid, _)| *pid)) {
             self.remove(pid);
         }
         self.answer_calls(debugger);
+        if let Some(root) = self.root {
+            self.watch_exit(debugger, root);
+        }
         self.handle_events(debugger);
     }
 
@@ -105,10 +108,18 @@ impl Supervisor {
                 if !self.processes.contains_key(&pid) {
                     self.add(pid, if tag == 0 { Role::Helper } else { Role::Tool });
                 }
-                // Another tool may be tracing the process, which then goes on without us.
-                if let Err(error) = self.await_event(debugger.host(), pid) {
-                    log::info!("{error}");
+                match self.await_event(debugger.host(), pid) {
+                    Ok(tracing) => tracing.crashes_due += usize::from(reason == Reason::Crash),
+                    // Another tool may be tracing the process, which then goes on without us.
+                    Err(error) => {
+                        log::info!("{error}");
+                        self.forget_shims_exit(pid);
+                    }
                 }
+            }
+            Reason::Leaving => {
+                self.forget_shims_exit(pid);
+                self.watch_exit(debugger, pid);
             }
             Reason::ExecFailed => self.end_wait(pid),
             Reason::Library if debugger.backends().has_driver(pid) => {
@@ -125,13 +136,24 @@ impl Supervisor {
     }
 
     /// Traces a process that is about to call `exec` or to crash.
-    pub(super) fn await_event(&mut self, host: &mut dyn Host, pid: Pid) -> host::Result<()> {
-        let Some(process) = self.processes.get_mut(&pid) else { return Ok(()) };
+    pub(super) fn await_event(
+        &mut self,
+        host: &mut dyn Host,
+        pid: Pid,
+    ) -> host::Result<&mut Tracing> {
+        let process =
+            self.processes.get_mut(&pid).ok_or_else(|| host::Error::process("it has ended"))?;
         let tracing = process.trace(host, pid)?;
         if tracing.purpose == Purpose::Over {
             tracing.purpose = Purpose::Awaited;
         }
-        Ok(())
+        Ok(tracing)
+    }
+
+    fn forget_shims_exit(&mut self, pid: Pid) {
+        if let Some(shim) = self.processes.get_mut(&pid).and_then(|it| it.shim.as_mut()) {
+            shim.sees_exit = false;
+        }
     }
 
     fn end_wait(&mut self, pid: Pid) {
@@ -151,7 +173,11 @@ impl Supervisor {
                  just before the program's name\n",
             );
         }
-        if is_root { self.verdict.conclude(debugger.backends()) } else { self.verdict.status(pid) }
+        if is_root {
+            self.verdict.conclude(debugger.backends(), Some(pid))
+        } else {
+            self.verdict.status(pid)
+        }
     }
 
     /// For a thread at the start of a system call: keeps a failing process from ending with success.
@@ -184,7 +210,11 @@ impl Supervisor {
             Event::Exec => return self.on_exec(debugger, id),
             Event::Signal(signal) => return self.on_signal(debugger, id, signal),
             Event::Trap => {
-                let _ = host.pc(id).and_then(|pc| host.set_pc(id, pc + arch::TRAP.len() as u64));
+                // The first process of a container dies only of a trap that it meets untraced.
+                if namespace::ids(id.pid).last().is_none_or(|own| own.as_raw() != 1) {
+                    let _ =
+                        host.pc(id).and_then(|pc| host.set_pc(id, pc + arch::TRAP.len() as u64));
+                }
                 return self.on_signal(debugger, id, Signal::TRAP);
             }
             Event::Syscall { number, entry: true } => {
@@ -247,6 +277,9 @@ impl Supervisor {
         process.tracing = Some(Tracing { hold, ..Tracing::new(Purpose::Over, []) });
         (process.shim, process.needs_open_gpu) = (None, false);
         self.leaving.insert(pid);
+        if self.root == Some(pid) {
+            error_output::note_new_program(pid);
+        }
         if was_followed {
             name_tracer(debugger.host(), id);
         }
@@ -256,17 +289,23 @@ impl Supervisor {
     }
 
     fn on_signal(&mut self, debugger: &mut Debugger, id: ThreadId, signal: Signal) {
-        if is_crash(debugger.host(), id, signal) {
-            if self.root == Some(id.pid) {
-                self.verdict.conclude(debugger.backends());
-            }
-            let waits = self.policy.holds_crashes && self.is_watched(id.pid);
-            if let Some(tracing) = self.tracing(id.pid) {
-                let hold = tracing.begin_hold(debugger.host(), id.pid);
-                hold.halt = hold.halt.or(waits.then_some(Halt::Crash(id, signal)));
-                self.leaving.insert(id.pid);
-            }
+        let (host, waits) = (debugger.host(), self.policy.holds_crashes && self.is_watched(id.pid));
+        let is_fatal = is_crash(host, id, signal);
+        let Some(tracing) = self.tracing(id.pid) else { return };
+        if is_fatal {
+            tracing.crashes_due = tracing.crashes_due.saturating_sub(1);
+        }
+        if signal.is_crash() && tracing.crashes_due > 0 && tracing.hold.is_none() {
+            return tracing.crashed.push((id, Some(signal)));
+        }
+        if is_fatal {
+            let hold = tracing.begin_hold(host, id.pid);
+            hold.halt = hold.halt.or(waits.then_some(Halt::Crash(id, signal)));
+            self.leaving.insert(id.pid);
             self.end_wait(id.pid);
+            if self.root == Some(id.pid) {
+                self.verdict.conclude(debugger.backends(), self.root);
+            }
         }
         self.resume(debugger.host(), id, Some(signal));
     }

@@ -131,7 +131,10 @@ impl Supervisor {
     /// Adds what [`Supervisor::serve`] waits for.
     pub fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
         wakeups.readable.extend(self.shims.iter().flat_map(|shims| shims.listener.poll_fds()));
-        for process in self.processes.values().filter(|process| process.tracing.is_none()) {
+        for (pid, process) in &self.processes {
+            if self.awaits_exit(*pid) && process.tracing.is_none() && !process.shim_sees_exit() {
+                wakeups.no_later_than(END_CHECK);
+            }
             match process.handle.poll_fd() {
                 Some(end) => wakeups.readable.push(end),
                 None => wakeups.no_later_than(END_CHECK),
@@ -210,10 +213,8 @@ impl Supervisor {
             }
         }
         process.shim.take_if(|shim| shim.set_active(host, *id, signal, true).is_err());
-        let is_blind = match &process.shim {
-            Some(shim) => !shim.sees_exit && self.verdict.awaits_exit(pid, self.root),
-            None => process.role == Role::Wrapper || self.verdict.awaits_exit(pid, self.root),
-        };
+        let is_blind = (process.shim.is_none() && process.role == Role::Wrapper)
+            || (!process.shim_sees_exit() && self.verdict.awaits_exit(pid, self.root));
         if is_blind { Purpose::Lasting } else { Purpose::Over }
     }
 
@@ -295,14 +296,25 @@ impl Supervisor {
     }
 
     /// Makes a process in which a check has failed, and the user's command, end with a failure.
-    pub fn fail_command(&mut self, host: &mut dyn Host, guilty: Pid) {
-        if self.verdict.fail(guilty)
-            && let Some(process) = self.processes.get_mut(&guilty)
-            && !process.shim.as_ref().is_some_and(|shim| shim.sees_exit)
-            && let Ok(tracing) = process.trace(host, guilty)
+    pub fn fail_command(&mut self, debugger: &mut Debugger, guilty: Pid) {
+        self.verdict.fail(guilty);
+        for pid in [guilty].into_iter().chain(self.root) {
+            self.watch_exit(debugger, pid);
+        }
+    }
+
+    /// Traces the system calls of a process that would end with a wrong success, if its shim cannot
+    /// see to that.
+    fn watch_exit(&mut self, debugger: &mut Debugger, pid: Pid) {
+        if self.awaits_exit(pid)
+            && debugger.origin(pid).is_none()
+            && let Some(process) = self.processes.get_mut(&pid).filter(|it| !it.shim_sees_exit())
+            && process.tracing.as_ref().is_none_or(|it| it.purpose == Purpose::Over)
+            && self.verdict.would_fail(debugger.backends())
+            && let Ok(tracing) = process.trace(debugger.host(), pid)
         {
             tracing.purpose = Purpose::Lasting;
-            tracing.pause(host, guilty);
+            tracing.pause(debugger.host(), pid);
         }
     }
 

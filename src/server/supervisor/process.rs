@@ -44,11 +44,23 @@ pub struct Tracing {
     /// The threads that have not stopped in time. When one does, the process can be left.
     pub asleep: Vec<Pid>,
     pub hold: Option<Hold>,
+    /// How many threads have had the shim call for their crashes, and have yet to get their signals.
+    pub crashes_due: usize,
+    /// The threads that have got a crash's signal meanwhile. The shim changes what that does at any
+    /// moment, so they wait for the last.
+    pub crashed: Vec<(ThreadId, Option<Signal>)>,
 }
 
 impl Tracing {
     pub fn new(purpose: Purpose, running: impl IntoIterator<Item = Pid>) -> Self {
-        Self { purpose, running: running.into_iter().collect(), asleep: Vec::new(), hold: None }
+        Self {
+            purpose,
+            running: running.into_iter().collect(),
+            asleep: Vec::new(),
+            hold: None,
+            crashes_due: 0,
+            crashed: Vec::new(),
+        }
     }
 
     /// Tells the running threads to stop, unless the process is held already.
@@ -56,7 +68,9 @@ impl Tracing {
         if self.hold.is_none() {
             self.pause(host, pid);
         }
-        self.hold.get_or_insert_default()
+        let hold = self.hold.get_or_insert_default();
+        hold.stopped.append(&mut self.crashed);
+        hold
     }
 
     pub fn pause(&self, host: &mut dyn Host, pid: Pid) {
@@ -82,6 +96,10 @@ pub struct Supervised {
 impl Supervised {
     pub fn hold(&self) -> Option<&Hold> {
         self.tracing.as_ref()?.hold.as_ref()
+    }
+
+    pub fn shim_sees_exit(&self) -> bool {
+        self.shim.as_ref().is_some_and(|shim| shim.sees_exit)
     }
 
     pub fn halt(&self) -> Option<Halt> {

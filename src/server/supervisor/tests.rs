@@ -72,7 +72,8 @@ fn a_program_that_waits_at_its_start_is_not_released_by_a_look_at_it() {
 #[test]
 fn a_failing_program_with_no_shim_has_its_system_calls_traced() {
     let (fake, mut debugger, mut supervisor) = holding_crashes(Event::Paused);
-    supervisor.fail_command(debugger.host(), PID);
+    supervisor.tracing(PID).unwrap().purpose = Purpose::Over;
+    supervisor.fail_command(&mut debugger, PID);
     work(&mut debugger, &mut supervisor);
     let resume = Call::Resume(MAIN, ResumeMode::RunToSyscall, None);
     assert_eq!(fake.take_calls().last(), Some(&resume));

@@ -83,6 +83,8 @@ static void enter_sandbox(void) {
 
 static int descend(int depth) { return *(volatile int *)__builtin_alloca(999) = depth, descend(depth + 1) + 1; }
 static void *crash(void *unused) { return *nowhere = 1, unused; }
+static void *await_crash(void *barrier) { return pthread_barrier_wait(barrier), crash(0); }
+static void *end_at_a_line(void *unused) { puts("waiting"), fflush(stdout), getchar(), exit(4); }
 static void *idle(void *unused) { return unused; }
 static void count(int number) { (void)number; }
 
@@ -96,6 +98,19 @@ int main(int argc, char **argv) {
     return 0;
   }
   if (!strcmp(mode, "thread")) pthread_create(&thread, 0, crash, 0), pause();
+  if (!strcmp(mode, "team")) {
+    static pthread_barrier_t barrier;
+    pthread_barrier_init(&barrier, 0, 8);
+    for (int i = 0; i < 7; i++) pthread_create(&thread, 0, await_crash, &barrier);
+    await_crash(&barrier);
+  }
+  if (!strcmp(mode, "race")) {
+    puts("waiting"), fflush(stdout), getchar();
+    return pthread_create(&thread, 0, crash, 0), usleep(300000), puts("ending"), 0;
+  }
+  if (!strcmp(mode, "leaderless")) pthread_create(&thread, 0, end_at_a_line, 0), pthread_exit(0);
+  if (!strcmp(mode, "data")) close(2), dprintf(open("data", O_CREAT | O_WRONLY, 0600), "data");
+  if (!strcmp(mode, "then")) return system(argv[2]), enter_sandbox(), 0;
   if (!strcmp(mode, "overflow")) descend(0);
   if (!strcmp(mode, "abort")) handle(SIGABRT, note, 0), abort();
   if (!strcmp(mode, "trap")) __asm__("int3");

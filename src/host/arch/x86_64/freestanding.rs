@@ -11,6 +11,7 @@ pub mod number {
     pub const RT_SIGACTION: u64 = 13;
     pub const RT_SIGPROCMASK: u64 = 14;
     pub const RT_SIGRETURN: u64 = 15;
+    pub const NANOSLEEP: u64 = 35;
     pub const GETPID: u64 = 39;
     pub const SOCKET: u64 = 41;
     pub const CONNECT: u64 = 42;
@@ -28,7 +29,9 @@ pub mod number {
     pub const NEWFSTATAT: u64 = 262;
     pub const FACCESSAT: u64 = 269;
     pub const PPOLL: u64 = 271;
+    pub const UNSHARE: u64 = 272;
     pub const RT_TGSIGQUEUEINFO: u64 = 297;
+    pub const SETNS: u64 = 308;
     pub const SECCOMP: u64 = 317;
     pub const EXECVEAT: u64 = 322;
 }

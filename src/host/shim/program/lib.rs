@@ -32,6 +32,7 @@ static OWNER: AtomicI64 = AtomicI64::new(0);
 const PR_SET_SECCOMP: u64 = 22;
 const SECCOMP_STRICT: u64 = 0;
 const SECCOMP_FILTER: u64 = 1;
+const CLONE_NEWNET: u64 = 0x4000_0000;
 const AT_FDCWD: u64 = -100_i64 as u64;
 const X_OK: u64 = 1;
 const SET_ID_BITS: u32 = 0o6000;
@@ -80,13 +81,16 @@ struct Call {
 /// Says whether the shim has made the call. Otherwise the program's own instruction does.
 extern "C" fn before_call(call: &mut Call) -> bool {
     let [first, second, third, ..] = call.arguments;
+    if matches!(call.number, number::EXIT_GROUP | number::EXECVE | number::EXECVEAT) {
+        signals::yield_to_crash();
+    }
     let result = match call.number {
         _ if !is_set(&SETTINGS.is_active) => None,
         number::RT_SIGACTION => signals::set_action(call.arguments),
         number::SIGALTSTACK => signals::set_stack(first, second),
         number::EXECVE => exec(call, [AT_FDCWD, first, 0]),
         number::EXECVEAT => exec(call, [first, second, call.arguments[4]]),
-        number::PRCTL if first == PR_SET_SECCOMP => leave_sandbox_alone(),
+        number::PRCTL if first == PR_SET_SECCOMP => retire(),
         // A library passes no filter to ask whether there could be one.
         number::SECCOMP
             if matches!(
@@ -94,8 +98,10 @@ extern "C" fn before_call(call: &mut Call) -> bool {
                 (SECCOMP_STRICT, 0, 0) | (SECCOMP_FILTER, _, 1..)
             ) =>
         {
-            leave_sandbox_alone()
+            retire()
         }
+        number::UNSHARE if first & CLONE_NEWNET != 0 => retire(),
+        number::SETNS if second == 0 || second & CLONE_NEWNET != 0 => retire(),
         number::MPROTECT if is_set(&SETTINGS.calls_at_libraries) && is_owner() => {
             server::call(Reason::Library);
             None
@@ -113,17 +119,29 @@ extern "C" fn before_call(call: &mut Call) -> bool {
     result.map(|result| call.number = result as u64).is_some()
 }
 
-/// A filter could kill the process for the shim's own calls. The child of a `vfork` turns its parent's
-/// shim off too, which costs only what the shim is for.
-fn leave_sandbox_alone() -> Option<i64> {
+/// Stops work for good. A seccomp filter could kill the process for the shim's own calls, and in another
+/// network there is no server. The child of a `vfork` turns its parent's shim off too.
+fn retire() -> Option<i64> {
+    announce_leaving();
     deactivate();
     SETTINGS.is_active.store(0, Relaxed);
     None
 }
 
+/// Lets the server find another way to see the process's end, if it must.
+fn announce_leaving() {
+    if is_set(&SETTINGS.calls_at_exit) {
+        server::call(Reason::Leaving);
+    }
+}
+
 /// Has the server trace the process through an `exec` of the file with this directory, path and flags.
 fn exec(call: &Call, file: [u64; 3]) -> Option<i64> {
-    if !(is_set(&SETTINGS.follows_children) || is_owner()) || !can_be_traced(file) {
+    if !is_set(&SETTINGS.follows_children) && !is_owner() {
+        return None;
+    }
+    if gives_privilege(file)? {
+        announce_leaving();
         return None;
     }
     server::call(Reason::Exec)?;
@@ -133,15 +151,17 @@ fn exec(call: &Call, file: [u64; 3]) -> Option<i64> {
     Some(result)
 }
 
-/// Whether a file could be run, and gives no privilege that tracing would take away.
-fn can_be_traced([directory, path, flags]: [u64; 3]) -> bool {
+/// Whether a file gives a privilege that tracing would take away. `None` if it cannot be run.
+fn gives_privilege([directory, path, flags]: [u64; 3]) -> Option<bool> {
     let mut status = arch::FileStatus::default();
     let (place, capabilities) = (&raw mut status as u64, c"security.capability".as_ptr() as u64);
     // SAFETY: the kernel checks the program's path, and `status` has room for what it writes.
     unsafe {
-        system_call(number::NEWFSTATAT, [directory, path, place, flags, 0, 0]) == 0
-            && status.mode & SET_ID_BITS == 0
-            && (flags != 0 || system_call(number::FACCESSAT, [directory, path, X_OK, 0, 0, 0]) == 0)
-            && system_call(number::GETXATTR, [path, capabilities, 0, 0, 0, 0]) < 0
+        let can_run = system_call(number::NEWFSTATAT, [directory, path, place, flags, 0, 0]) == 0
+            && (flags != 0
+                || system_call(number::FACCESSAT, [directory, path, X_OK, 0, 0, 0]) == 0);
+        let is_marked = status.mode & SET_ID_BITS != 0
+            || system_call(number::GETXATTR, [path, capabilities, 0, 0, 0, 0]) >= 0;
+        can_run.then(|| is_marked && system_call(number::GETEUID, [0; 6]) != 0)
     }
 }

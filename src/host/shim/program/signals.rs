@@ -4,7 +4,7 @@
 //! the JVM, Python and the sanitizers all ask what is there before they install or chain their own,
 //! and are told what they have set.
 
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use crate::arch::{number, system_call};
 use crate::wire::{Reason, STACK_SIZE};
@@ -15,6 +15,11 @@ const CRASHES: [u64; 7] = [4, 5, 6, 7, 8, 11, 31];
 /// The bits of SIGKILL and SIGSTOP, which the kernel takes out of a mask.
 const UNBLOCKABLE: u64 = 1 << 8 | 1 << 18;
 const MASK_SIZE: u64 = 8;
+
+const SIGTRAP: u64 = 5;
+/// The place of `si_code` in a `siginfo_t`, and the code of a trap instruction.
+const CODE_OFFSET: u64 = 8;
+const SI_KERNEL: i32 = 0x80;
 
 const SIG_DFL: u64 = 0;
 const SIG_IGN: u64 = 1;
@@ -34,6 +39,9 @@ const NO_STACK: Stack = [0, SS_DISABLE, 0];
 /// For each of [`CRASHES`], the action that the program has set.
 static BELIEVED: [[AtomicU64; 4]; CRASHES.len()] =
     [const { [const { AtomicU64::new(0) }; 4] }; CRASHES.len()];
+
+/// A thread is on its way to ending the process by a signal.
+static IS_CRASHING: AtomicBool = AtomicBool::new(false);
 
 fn believed(signal: u64) -> Option<&'static [AtomicU64; 4]> {
     BELIEVED.get(CRASHES.iter().position(|crash| *crash == signal)?)
@@ -77,6 +85,7 @@ fn wants_stack([handler, flags, ..]: Action) -> bool {
 }
 
 pub fn catch_crashes() {
+    IS_CRASHING.store(false, Relaxed);
     for (signal, record) in CRASHES.into_iter().zip(&BELIEVED) {
         if let Some(action) = exchange(signal, None).ok().filter(|action| !is_ours(*action)) {
             let _ = exchange(signal, Some(&disguise(record, action)));
@@ -170,25 +179,55 @@ pub extern "C" fn before_single_use(signal: i32) -> u64 {
     handler
 }
 
+/// Keeps a thread from ending the process while another's crash is being passed on. With no shim, that
+/// would have ended it already. Only a debugger can make the wait run out.
+pub fn yield_to_crash() {
+    const MAX_MILLISECONDS: u32 = 5000;
+    let millisecond = [0_u64, 1_000_000];
+    for _ in (0..MAX_MILLISECONDS).take_while(|_| IS_CRASHING.load(Relaxed) && is_owner()) {
+        // SAFETY: the kernel reads one `timespec`.
+        unsafe { system_call(number::NANOSLEEP, [millisecond.as_ptr() as u64, 0, 0, 0, 0, 0]) };
+    }
+}
+
 /// Lets the server trace the process, and then has the signal come again with nothing to handle it.
 /// So a debugger or a core file sees the crash as it was.
 extern "C" fn on_crash(signal: i32, info: u64, context: *mut u8) {
-    let signal = signal as u64;
+    let (signal, process) = (signal as u64, process_id() as u64);
+    // SAFETY: these are the `siginfo_t` and the `ucontext_t` of this handler's frame. A program that has
+    // got this function from the kernel, and calls it from its own handler, may pass none.
+    let (code, [pc, mask]) = unsafe {
+        let word = |offset| (!context.is_null()).then(|| &mut *context.add(offset).cast::<u64>());
+        let code = if info == 0 { 0 } else { *((info + CODE_OFFSET) as *const i32) };
+        (code, [entry::CONTEXT_PC, entry::CONTEXT_MASK].map(word))
+    };
+    // The kernel spares the first process of a container all signals but those of its own faults.
+    let is_init = process == 1;
+    if is_init && code <= 0 {
+        return;
+    }
     if is_set(&SETTINGS.is_active) && is_owner() {
+        IS_CRASHING.store(true, Relaxed);
         server::call(Reason::Crash);
     }
     crate::deactivate();
-    // A program that has got this function from the kernel may call it from its own handler.
     let _ = exchange(signal, Some(&Action::default()));
-    // SAFETY: the kernel checks `info`, and `context` is the `ucontext_t` of this handler's frame.
+    // The signal may have been let in for one call only, as by `sigsuspend`.
+    if let Some(mask) = mask {
+        *mask &= !(1 << (signal - 1));
+    }
+    if is_init {
+        // A fault comes again by itself, and a trap is made to.
+        if let Some(pc) = pc.filter(|_| (signal, code) == (SIGTRAP, SI_KERNEL)) {
+            *pc -= entry::TRAP_SIZE;
+        }
+        return;
+    }
+    // SAFETY: the kernel checks `info`.
     unsafe {
-        let (process, thread) = (process_id() as u64, system_call(number::GETTID, [0; 6]) as u64);
+        let thread = system_call(number::GETTID, [0; 6]) as u64;
         if system_call(number::RT_TGSIGQUEUEINFO, [process, thread, signal, info, 0, 0]) != 0 {
             system_call(number::TGKILL, [process, thread, signal, 0, 0, 0]);
-        }
-        // The signal may have been let in for one call only, as by `sigsuspend`.
-        if !context.is_null() {
-            *context.add(entry::CONTEXT_MASK).cast::<u64>() &= !(1 << (signal - 1));
         }
     }
 }
