@@ -219,7 +219,9 @@ impl Stops {
 
                 signs.had_others_in = breakpoints.has_any_but(thread.pid, signs.breakpoint);
                 self.is_interrupted_since_list = false;
-            } else if !keeps_breakpoints && breakpoints.has_any_but(thread.pid, None) {
+            } else if (!keeps_breakpoints && breakpoints.has_any_but(thread.pid, None))
+                || (self.is_non_stop && self.has_script && signs.hint.is_none())
+            {
                 // The first list was a `stop` method's, and so were the reads since.
                 signs.has_tested |= std::mem::take(&mut signs.has_read_after_list);
             }
@@ -261,8 +263,9 @@ impl Stops {
         breakpoints: &Breakpoints,
     ) -> Vec<Verdict> {
         if actions.iter().all(|action| matches!(action.goal, ResumeKind::Stop(_))) {
-            // gdb shows any stop of a thread that the user has interrupted.
-            for (thread, signs) in self.open.iter_mut().filter(|_| !self.thread_events) {
+            // gdb shows any stop of a thread that the user has interrupted, if it has yet to.
+            let unseen = self.open.iter_mut().filter(|(_, signs)| signs.hint.is_none());
+            for (thread, signs) in unseen.filter(|_| !self.thread_events) {
                 signs.may_be_for_user |= Action::for_thread(actions, *thread).is_some();
             }
             return Vec::new();

@@ -3,7 +3,7 @@
 
 use super::{Census, Event, Hint, IntentTracker, Read, ReadKind, StepMeaning, Variable};
 
-use crate::debugger::{Action, ResumeKind, Selector, StopReason};
+use crate::debugger::{Action, Cause, ResumeKind, Selector, StopReason};
 use crate::host::{Pid, ThreadId};
 use crate::isa::{Lane, Space, WaveId};
 use crate::shadow::address_map::{Content, Owner, data_ranges};
@@ -17,6 +17,7 @@ const TRACES: [&str; 3] = [
 /// The upper half of the addresses at which the software GPU has code.
 const GPU_CODE: u64 = 0x6800;
 const PID: Pid = Pid::from_raw(1);
+const WAVE: &str = "p1.989681";
 
 fn hex(digits: &str) -> u64 {
     u64::from_str_radix(digits, 16).unwrap()
@@ -235,4 +236,39 @@ fn with_the_script_only_a_hint_shows_a_stop_in_non_stop_mode() {
         }
         assert_eq!(replay.notes[..3], [PASSED, PASSED, verdict]);
     }
+}
+
+/// Why a wave's first hit in non-stop mode was shown, given these events between its stop and the
+/// script's hint, and perhaps an interrupt after that.
+fn cause_with_script(between: &[Event], census: Census, is_interrupted: bool) -> Cause {
+    let (wave, pc) = (thread(WAVE).unwrap(), GPU_CODE << 32);
+    let reason = StopReason::Breakpoint { hardware: false };
+    let mut tracker = IntentTracker::default();
+    let before = [
+        Event::NonStop(true),
+        Event::Hint(Hint::Loaded),
+        Event::BreakpointInserted(PID, pc),
+        Event::Stopped { thread: wave, reason, pc: Some(pc) },
+    ];
+    let after = [Event::ThreadList { in_flight: None }, Event::Hint(Hint::Shown(wave, census))];
+    before.iter().chain(between).chain(&after).for_each(|event| tracker.observe(event));
+    if is_interrupted {
+        tracker.resume(&[action("t")], None, &mut |_| Some(pc));
+    }
+    tracker.resume(&[action("c")], None, &mut |_| Some(pc)).shown[0].cause
+}
+
+#[test]
+fn an_interrupt_changes_nothing_about_a_stop_that_has_been_shown() {
+    let census = Census { count: 1, has_filter: true, has_condition: false };
+    assert_eq!(cause_with_script(&[], census, true), Cause::Breakpoint);
+}
+
+#[test]
+fn a_list_for_another_wave_does_not_hide_the_test_of_a_condition() {
+    let census = Census { count: 2, has_filter: false, has_condition: true };
+    let (thread, kind) = (thread(WAVE).unwrap(), ReadKind::Slot { is_of_lane: true });
+    let test = Event::Read(Read { thread, address: 0, length: 4, kind });
+    let between = [Event::ThreadList { in_flight: None }, test];
+    assert_eq!(cause_with_script(&between, census, false), Cause::Condition);
 }

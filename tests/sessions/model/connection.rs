@@ -34,6 +34,8 @@ pub struct Stop {
     /// The breakpoints and watchpoints whose hit counts have risen since the stop before. gdb
     /// names only the first of them in the record.
     pub counted: Vec<usize>,
+    /// The hit counts when gdb showed the stop.
+    pub hit_counts: HashMap<usize, usize>,
 }
 
 pub struct Connection<'a> {
@@ -84,7 +86,8 @@ impl<'a> Connection<'a> {
                 self.history
                     .push(format!("  stopped{}", String::from_iter(shown.into_iter().flatten())));
                 let counted = std::mem::take(&mut self.counted);
-                self.stops.push_back(Stop { record: rest.into(), counted });
+                let hit_counts = self.hit_counts.clone();
+                self.stops.push_back(Stop { record: rest.into(), counted, hit_counts });
             }
             _ => {}
         }

@@ -368,7 +368,8 @@ impl<'a> Player<'a> {
         if let Some(focus) = focus.as_ref().filter(|_| followed.is_some() && !self.mode.has_script)
         {
             for breakpoint in &mut self.breakpoints {
-                breakpoint.note_step_to(focus.line, self.gdb.hit_count(breakpoint.number));
+                let count = stop.hit_counts.get(&breakpoint.number);
+                breakpoint.note_step_to(focus.line, count.copied().unwrap_or(0));
             }
         }
 
@@ -386,7 +387,7 @@ impl<'a> Player<'a> {
         let moment = focus.moment.expect("a hit is in an inactive lane");
 
         for index in breakpoints {
-            self.judge_breakpoint(index, moment, followed.is_some() || watchpoint.is_some());
+            self.judge_breakpoint(index, moment, followed.is_some(), watchpoint.is_some());
         }
         if let Some(index) = watchpoint {
             self.judge_watchpoint(index, record, moment);
@@ -420,16 +421,20 @@ impl<'a> Player<'a> {
         }
     }
 
-    fn judge_breakpoint(&mut self, index: usize, at: Moment, has_other_cause: bool) {
+    fn judge_breakpoint(&mut self, index: usize, at: Moment, ends_step: bool, is_watch_hit: bool) {
         let is_alone = self.breakpoints.iter().filter(|other| other.line == at.line).count() == 1;
         let is_watched = !self.watchpoints.is_empty();
         let breakpoint = &mut self.breakpoints[index];
-        let is_repeated =
-            is_alone && !breakpoint.may_repeat && breakpoint.has_hit_wave(at, self.width);
+        // gdb counts a breakpoint each time that a watchpoint stops a wave on it.
+        let is_repeated = is_alone
+            && !is_watch_hit
+            && !breakpoint.may_repeat
+            && breakpoint.has_hit_wave(at, self.width);
         assert!(!is_repeated, "{} has stopped again at {at:?}", breakpoint.name());
         breakpoint.hit(at);
         // A stop that may have had another cause leaves the wave's other lanes due.
-        let is_in_doubt = has_other_cause
+        let is_in_doubt = ends_step
+            || is_watch_hit
             || (self.mode.non_stop && (!self.mode.has_script || self.was_interrupted));
         let is_tested =
             breakpoint.condition != Condition::Always || (is_watched && !self.mode.has_script);
