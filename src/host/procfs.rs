@@ -14,9 +14,16 @@ pub fn task_path(thread: ThreadId, file: &str) -> PathBuf {
     format!("/proc/{}/task/{}/{file}", thread.pid, thread.tid).into()
 }
 
+/// Reads a file of `/proc`. Those give no size, for lack of which `fs::read` takes many small reads.
+fn read(path: impl AsRef<Path>) -> Option<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(1 << 14);
+    fs::File::open(path).ok()?.take(u64::MAX).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
 /// One line of a thread's `status` file, without its name.
 pub fn status_field(tid: Pid, name: &str) -> Option<String> {
-    let status = fs::read(format!("/proc/{tid}/status")).ok()?;
+    let status = read(format!("/proc/{tid}/status"))?;
     let status = String::from_utf8_lossy(&status);
     let value = status.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
     Some(value.trim().to_owned())
@@ -36,9 +43,14 @@ fn signals(tid: Pid, set: &str) -> u64 {
     status_field(tid, set).and_then(|bits| u64::from_str_radix(&bits, 16).ok()).unwrap_or(0)
 }
 
+/// The signals for which a thread has handlers. Signal 1 is the lowest bit.
+pub fn handled_signals(tid: Pid) -> u64 {
+    signals(tid, "SigCgt")
+}
+
 /// Whether a signal would do anything but what it does by default.
 pub fn has_handler(tid: Pid, signal: Signal) -> bool {
-    (signals(tid, "SigCgt") | signals(tid, "SigIgn")) >> (signal.0 - 1) & 1 != 0
+    (handled_signals(tid) | signals(tid, "SigIgn")) >> (signal.0 - 1) & 1 != 0
 }
 
 /// Whether a stopped process has been sent one of the signals that ask a program to end.
@@ -56,7 +68,8 @@ pub fn is_killed(pid: Pid) -> bool {
 /// Whether a thread has a seccomp filter that this process lacks, as far as the kernel tells.
 pub fn has_own_seccomp_filter(tid: Pid) -> bool {
     let differs = |field| status_field(tid, field) != status_field(Pid::this(), field);
-    differs("Seccomp") || differs("Seccomp_filters")
+    let has_any = status_field(tid, "Seccomp").is_some_and(|mode| mode != "0");
+    has_any && (differs("Seccomp") || differs("Seccomp_filters"))
 }
 
 /// The entries of a directory whose names are numbers, such as processes or descriptors.
@@ -82,7 +95,7 @@ pub fn details(thread: ThreadId) -> Option<ThreadDetails> {
 }
 
 fn strings(pid: Pid, file: &str) -> Vec<Vec<u8>> {
-    let bytes = fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let bytes = read(format!("/proc/{pid}/{file}")).unwrap_or_default();
     bytes.split(|byte| *byte == 0).map(Into::into).collect()
 }
 
@@ -99,7 +112,7 @@ pub fn environment(pid: Pid) -> Vec<(OsString, OsString)> {
 pub fn places_in_environment(pid: Pid, text: &[u8]) -> Vec<u64> {
     /// The place of `env_start` among the fields that follow the name.
     const START: usize = 47;
-    let read = |file| fs::read(format!("/proc/{pid}/{file}")).unwrap_or_default();
+    let read = |file| read(format!("/proc/{pid}/{file}")).unwrap_or_default();
     let stat = String::from_utf8_lossy(&read("stat")).into_owned();
     let start =
         stat.rsplit_once(')').and_then(|(_, it)| it.split_whitespace().nth(START)?.parse().ok());

@@ -228,6 +228,8 @@ impl Shim {
         if is_active == is_wanted {
             return Ok(());
         }
+        let handled = self.settings + offset_of!(Settings<u64>, handled_signals) as u64;
+        host.write(id.pid, handled, &procfs::handled_signals(id.tid).to_ne_bytes())?;
         host.requeue(id, signal.take())?;
         host.run_code(id, self.control, is_wanted.into())
     }

@@ -17,6 +17,9 @@ pub struct Settings<T = AtomicU64> {
     pub follows_children: T,
     pub calls_at_exit: T,
     pub calls_at_libraries: T,
+    /// The signals that had handlers when the shim was last turned on. The server stops at each of
+    /// the shim's system calls then, so it asks about no others.
+    pub handled_signals: T,
     /// The start of [`STACK_SIZE`] bytes, on which a crash of the main thread is handled.
     pub stack: T,
     /// The server's abstract socket.

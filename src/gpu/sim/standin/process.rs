@@ -30,10 +30,11 @@ static HAS_SAID_HELLO: AtomicBool = AtomicBool::new(false);
 static IDLE: [AtomicU64; 8] = [const { AtomicU64::new(0) }; 8];
 
 type Guard = MutexGuard<'static, Process>;
+/// What is held during a fork: the lock, and the arena's file.
+type Held = ManuallyDrop<(Guard, Option<OwnedFd>)>;
 
 thread_local! {
-    /// During a fork: the lock, and the arena's file.
-    static HELD_FOR_FORK: Cell<Option<ManuallyDrop<(Guard, Option<OwnedFd>)>>> = const { Cell::new(None) };
+    static HELD_FOR_FORK: Cell<Option<Held>> = const { Cell::new(None) };
 }
 
 fn lock() -> Guard {

@@ -93,8 +93,10 @@ pub fn catch_crashes() {
     }
     // A stack that has overflowed has no room for a handler. Only the main thread is given another,
     // and only while no handler of the program's would run there.
-    let would_share =
-        |signal| exchange(signal, None).is_ok_and(|it| wants_stack(it) && !is_ours(it));
+    let would_share = |signal: u64| {
+        SETTINGS.handled_signals.load(Relaxed) >> (signal - 1) & 1 != 0
+            && exchange(signal, None).is_ok_and(|it| wants_stack(it) && !is_ours(it))
+    };
     // SAFETY: the call takes nothing.
     let is_main = unsafe { system_call(number::GETTID, [0; 6]) } == process_id();
     if is_main && exchange_stack(None) == NO_STACK && !(1..=64).any(would_share) {
