@@ -109,6 +109,9 @@ impl IntentTracker {
         pc_of: &mut dyn FnMut(ThreadId) -> Option<u64>,
     ) -> Intent {
         let is_own_halt = self.stops.is_own_halt(actions);
+        // Otherwise a breakpoint that is out has been deleted, since gdb would displace the step.
+        let steps_in_place =
+            !self.stops.is_non_stop() || !self.steps.displaces || self.stops.has_halted_threads();
         let cancels_interrupt = !self.stops.is_interrupted_since_list();
         let verdicts = self.stops.resume(actions, in_flight, &self.breakpoints);
         let is_new_command = verdicts.iter().any(|verdict| verdict.is_shown);
@@ -132,7 +135,7 @@ impl IntentTracker {
                 && action.goal.is_step()
                 && let Some(pc) = pc_of(thread)
             {
-                let is_out = self.breakpoints.is_out(thread.pid, pc);
+                let is_out = steps_in_place && self.breakpoints.is_out(thread.pid, pc);
                 let is_all_stop = !self.stops.is_non_stop();
                 let meaning = self.steps.meaning(thread, &action.goal, pc, is_out, is_all_stop);
                 // A step-over that follows a stop which gdb has passed over is gdb's own.

@@ -104,6 +104,8 @@ pub struct Steps {
     /// The threads whose PC gdb has moved to a copy of their instruction. In non-stop mode it steps
     /// over a breakpoint in that way.
     displaced: Vec<ThreadId>,
+    /// gdb has done that at some time.
+    pub displaces: bool,
 }
 
 impl Steps {
@@ -115,6 +117,7 @@ impl Steps {
     pub fn note_displaced(&mut self, thread: ThreadId) {
         self.displaced.retain(|other| *other != thread);
         self.displaced.push(thread);
+        self.displaces = true;
     }
 
     pub fn note_inlined_call(&mut self, call: Range<u64>) {

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | All-stop | gdb removes its other breakpoints, unless it has been seen to leave them in |
 //! | Non-stop, where gdb passes over some hits | It tests the lane before the list, and reads the frame's arguments after it |
+//! | Non-stop, otherwise | It reads a byte at the PC after the list, if it did so for the last hit shown |
 //!
 //! In non-stop mode without displaced stepping gdb also reads the list while it halts the other
 //! threads for a step over a breakpoint, and once more to restart them. Those lists do not count.
@@ -51,6 +52,10 @@ struct Signs {
     had_others_in: bool,
     has_removed_others: bool,
     has_read_after_list: bool,
+    /// gdb has looked at the frame since the list, for which it reads one byte at the PC.
+    has_looked_after_list: bool,
+    /// The user has interrupted the thread before gdb could resume it.
+    is_interrupted: bool,
 
     /// What the script has said, if the stop was shown.
     hint: Option<Census>,
@@ -80,6 +85,8 @@ pub struct Stops {
     stepped: BTreeSet<ThreadId>,
     /// gdb has read the frame's arguments for the last hit that it has shown.
     prints_arguments: bool,
+    /// gdb has looked at the frame after the list, for the last hit that it has shown.
+    looks_at_frames: bool,
 
     halt: Halt,
     thread_events: bool,
@@ -166,6 +173,11 @@ impl Stops {
             Event::Read(Read { thread, kind, length, .. }) => {
                 self.keeps_breakpoints |= self.has_inserted;
                 match kind {
+                    ReadKind::Code { is_at_pc: true } if length == 1 => {
+                        self.open
+                            .entry(thread)
+                            .and_modify(|it| it.has_looked_after_list |= it.is_listed);
+                    }
                     ReadKind::Code { .. } | ReadKind::Stack => {}
                     ReadKind::Slot { is_of_lane } => self.note_read(thread, is_of_lane),
                     ReadKind::Copy(variable) => self.note_read(thread, variable.wave().is_some()),
@@ -266,7 +278,8 @@ impl Stops {
             // gdb shows any stop of a thread that the user has interrupted, if it has yet to.
             let unseen = self.open.iter_mut().filter(|(_, signs)| signs.hint.is_none());
             for (thread, signs) in unseen.filter(|_| !self.thread_events) {
-                signs.may_be_for_user |= Action::for_thread(actions, *thread).is_some();
+                signs.is_interrupted |= Action::for_thread(actions, *thread).is_some();
+                signs.may_be_for_user |= signs.is_interrupted;
             }
             return Vec::new();
         }
@@ -295,17 +308,18 @@ impl Stops {
     }
 
     fn judge(&mut self, thread: ThreadId, signs: &Signs, breakpoints: &Breakpoints) -> Verdict {
-        let is_shown = self.is_shown(signs, breakpoints);
+        let has_signs = self.is_shown(signs, breakpoints);
+        let is_shown = has_signs || signs.is_interrupted;
         if is_shown && signs.is_hit && !signs.may_be_for_user && signs.breakpoint.is_some() {
             self.prints_arguments = signs.has_read_after_list;
+            self.looks_at_frames = signs.has_looked_after_list;
         }
         let showing = Showing {
             is_hit: signs.is_hit,
             may_be_for_user: signs.may_be_for_user,
             has_tested: signs.has_tested || (!is_shown && signs.has_read_after_list),
             has_printed_frame: signs.hint.is_some()
-                || signs.has_read_after_list
-                || !self.prints_arguments,
+                || (has_signs && (signs.has_read_after_list || !self.prints_arguments)),
             census: signs.hint,
         };
         let Signs { breakpoint, has_tested_lane, .. } = *signs;
@@ -329,7 +343,8 @@ impl Stops {
         } else {
             let is_filtered =
                 signs.has_tested || breakpoints.filter_reads_variables(address).is_some();
-            !is_filtered || signs.has_read_after_list
+            let has_looked = signs.has_looked_after_list || !self.looks_at_frames;
+            signs.has_read_after_list || (!is_filtered && has_looked)
         }
     }
 }

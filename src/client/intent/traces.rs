@@ -241,17 +241,11 @@ fn with_the_script_only_a_hint_shows_a_stop_in_non_stop_mode() {
 /// Why a wave's first hit in non-stop mode was shown, given these events between its stop and the
 /// script's hint, and perhaps an interrupt after that.
 fn cause_with_script(between: &[Event], census: Census, is_interrupted: bool) -> Cause {
-    let (wave, pc) = (thread(WAVE).unwrap(), GPU_CODE << 32);
-    let reason = StopReason::Breakpoint { hardware: false };
     let mut tracker = IntentTracker::default();
-    let before = [
-        Event::NonStop(true),
-        Event::Hint(Hint::Loaded),
-        Event::BreakpointInserted(PID, pc),
-        Event::Stopped { thread: wave, reason, pc: Some(pc) },
-    ];
+    tracker.observe(&Event::Hint(Hint::Loaded));
+    let (wave, pc) = at_hit(&mut tracker);
     let after = [Event::ThreadList { in_flight: None }, Event::Hint(Hint::Shown(wave, census))];
-    before.iter().chain(between).chain(&after).for_each(|event| tracker.observe(event));
+    between.iter().chain(&after).for_each(|event| tracker.observe(event));
     if is_interrupted {
         tracker.resume(&[action("t")], None, &mut |_| Some(pc));
     }
@@ -271,4 +265,42 @@ fn a_list_for_another_wave_does_not_hide_the_test_of_a_condition() {
     let test = Event::Read(Read { thread, address: 0, length: 4, kind });
     let between = [Event::ThreadList { in_flight: None }, test];
     assert_eq!(cause_with_script(&between, census, false), Cause::Condition);
+}
+
+/// Stops a wave at a breakpoint in non-stop mode. Returns its thread and its PC.
+fn at_hit(tracker: &mut IntentTracker) -> (ThreadId, u64) {
+    let (wave, pc) = (thread(WAVE).unwrap(), GPU_CODE << 32);
+    let reason = StopReason::Breakpoint { hardware: false };
+    tracker.observe(&Event::NonStop(true));
+    tracker.observe(&Event::BreakpointInserted(PID, pc));
+    tracker.observe(&Event::Stopped { thread: wave, reason, pc: Some(pc) });
+    (wave, pc)
+}
+
+#[test]
+fn an_ides_list_shows_no_stop_at_whose_frame_gdb_has_not_looked() {
+    let mut tracker = IntentTracker::default();
+    for looks in [true, false] {
+        let (thread, address) = at_hit(&mut tracker);
+        tracker.observe(&Event::ThreadList { in_flight: None });
+        if looks {
+            let kind = ReadKind::Code { is_at_pc: true };
+            tracker.observe(&Event::Read(Read { thread, address, length: 1, kind }));
+        }
+        assert_eq!(tracker.resume(&[action("c")], None, &mut |_| None).is_new_command, looks);
+    }
+}
+
+#[test]
+fn a_breakpoint_that_goes_at_an_interrupt_is_not_stepped_over() {
+    let mut tracker = IntentTracker::default();
+    let (wave, pc) = at_hit(&mut tracker);
+    let step = [action(&format!("s:{WAVE}"))];
+    tracker.observe(&Event::Displaced(wave));
+    tracker.resume(&step, None, &mut |_| Some(pc));
+    at_hit(&mut tracker);
+    tracker.resume(&[action("t")], None, &mut |_| Some(pc));
+    tracker.observe(&Event::BreakpointRemoved(PID, pc));
+    let intent = tracker.resume(&step, None, &mut |_| Some(pc));
+    assert!(intent.is_new_command && intent.steps == [(wave, StepMeaning::Instruction)]);
 }
