@@ -51,14 +51,20 @@ pub struct Rank {
 }
 
 /// The variables that give a launcher's rank and size, innermost launcher first.
-const LAUNCHERS: [(&str, &str, &str); 6] = [
+const LAUNCHERS: [(&str, &str, &str); 8] = [
     ("TORCHELASTIC_RUN_ID", "RANK", "WORLD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
     ("PMI_RANK", "PMI_RANK", "PMI_SIZE"),
+    ("FLUX_TASK_RANK", "FLUX_TASK_RANK", "FLUX_JOB_SIZE"),
+    ("PALS_RANKID", "PALS_RANKID", "PMI_SIZE"),
     ("PMIX_RANK", "PMIX_RANK", "SLURM_STEP_NUM_TASKS"),
     ("SLURM_PROCID", "SLURM_PROCID", "SLURM_STEP_NUM_TASKS"),
     ("RANK", "RANK", "WORLD_SIZE"),
 ];
+
+/// The variables that may name a launch, innermost launcher first.
+const LAUNCH_NAMES: [&str; 6] =
+    ["FLUX_JOB_ID", "PALS_APID", "SLURM_STEP_ID", "PMIX_NAMESPACE", "PMI_JOBID", "PMI_KVSNAME"];
 
 impl Rank {
     /// Tells a rank from the launcher's variables. `launcher` is the command line of the program's
@@ -84,9 +90,9 @@ impl Rank {
                 variable("PMIX_NAMESPACE").or_else(|| variable("OMPI_MCA_ess_base_jobid"))
             }
             Some("RANK") => rendezvous(),
-            Some(_) => ["SLURM_STEP_ID", "PMIX_NAMESPACE", "PMI_JOBID", "PMI_KVSNAME"]
-                .into_iter()
-                .fold(hydra, |found, name| found.or_else(|| variable(name))),
+            Some(_) => {
+                LAUNCH_NAMES.into_iter().fold(hydra, |found, name| found.or_else(|| variable(name)))
+            }
             None => None,
         };
         let (slurm, launch) = (variable("SLURM_JOB_ID"), launch.as_deref().map(Self::plain));
@@ -204,6 +210,11 @@ mod tests {
             identify("PMI_RANK=1 PMI_SIZE=2", "hydra_pmi_proxy --control-port a:41"),
             ("a:41".into(), 1, Some(2))
         );
+        let flux = "FLUX_TASK_RANK=6 FLUX_JOB_SIZE=8 FLUX_JOB_ID=f2Lk";
+        assert_eq!(identify(flux, ""), ("f2Lk".into(), 6, Some(8)));
+        assert_eq!(identify(&format!("{slurm} {flux}"), ""), ("77.f2Lk".into(), 6, Some(8)));
+        assert_eq!(identify("PALS_RANKID=4 PALS_APID=3f-a1", ""), ("3f-a1".into(), 4, None));
+        assert_eq!(identify("PALS_APID=3f PMI_RANK=4 PMI_SIZE=6", ""), ("3f".into(), 4, Some(6)));
         assert_eq!(identify(torch, ""), ("a:29500".into(), 9, Some(16)));
         assert_eq!(identify(&format!("{slurm} {torch}"), "").1, 9);
         assert_eq!(identify("SLURM_JOB_ID=-x;$(y)/", "").0, "x___y__");
