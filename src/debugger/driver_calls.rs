@@ -2,6 +2,7 @@
 //!
 //! Both block for as long as the driver takes, which may be seconds.
 
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use super::controller::Controller;
@@ -116,8 +117,12 @@ fn is_in_kernel(thread: &Thread) -> bool {
 }
 
 impl Program for InferiorAccess<'_> {
-    fn library(&mut self, name: &str) -> Option<(Elf, u64)> {
-        self.memory().library(name)
+    fn files(&mut self) -> Vec<(PathBuf, u64)> {
+        self.memory().files()
+    }
+
+    fn open(&mut self, file: &Path) -> Option<Elf> {
+        self.memory().open(file)
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> gpu::Result<()> {

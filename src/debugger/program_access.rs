@@ -1,5 +1,6 @@
 //! A process as a GPU's driver sees it, while no thread may be started for the driver's sake.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use crate::gpu::{self, Program};
@@ -24,14 +25,14 @@ pub fn failed(error: impl ToString) -> gpu::Error {
 }
 
 impl Program for ProgramAccess<'_> {
-    fn library(&mut self, name: &str) -> Option<(Elf, u64)> {
-        let is_named = |library: &libraries::Library| {
-            let file = library.name.file_name();
-            file.is_some_and(|file| file.as_encoded_bytes().starts_with(name.as_bytes()))
-        };
-        let loaded = libraries::read(self.host, self.pid).ok()?.libraries;
-        let library = loaded.into_iter().find(is_named)?;
-        Some((Elf::open(&self.host.root(self.pid), &library.name)?, library.bias))
+    fn files(&mut self) -> Vec<(PathBuf, u64)> {
+        let Ok(maps) = libraries::read(self.host, self.pid) else { return Vec::new() };
+        let program = self.host.executable(self.pid).ok().map(|path| (path, maps.bias));
+        maps.libraries.into_iter().map(|it| (it.name, it.bias)).chain(program).collect()
+    }
+
+    fn open(&mut self, file: &Path) -> Option<Elf> {
+        Elf::open(&self.host.root(self.pid), file)
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> gpu::Result<()> {

@@ -3,6 +3,7 @@
 //! The loader and the driver take their settings from the environment, so the test runs in a copy
 //! of this program that is started as a server would be.
 
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use nix::unistd::Pid;
@@ -66,10 +67,13 @@ fn acknowledge_events(device: &mut dyn Device) {
 struct Libraries(Pid);
 
 impl gpu::Program for Libraries {
-    fn library(&mut self, name: &str) -> Option<(Elf, u64)> {
-        let mut mappings = maps::read(self.0).into_iter();
-        let first = mappings.find(|mapping| mapping.name.to_string_lossy().contains(name))?;
-        Some((Elf::open(&Root::default(), &first.name)?, first.range.start))
+    fn files(&mut self) -> Vec<(PathBuf, u64)> {
+        let firsts = maps::read(self.0).into_iter().filter(|mapping| mapping.offset == 0);
+        firsts.map(|mapping| (mapping.name, mapping.range.start)).collect()
+    }
+
+    fn open(&mut self, file: &Path) -> Option<Elf> {
+        Elf::open(&Root::default(), file)
     }
 
     fn read(&mut self, _: u64, _: &mut [u8]) -> gpu::Result<()> {

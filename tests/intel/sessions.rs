@@ -12,6 +12,7 @@ use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::machine::Machine;
 use crate::support::process::{Process, eventually};
+use crate::support::program::Program;
 use crate::support::server::pipe_command;
 use crate::support::server::pipe_command_with;
 use crate::support::settings;
@@ -34,6 +35,9 @@ pub const SESSIONS: &[Session] = named![
     interrupt_and_detach,
     attach,
     page_fault,
+    page_fault_of_no_thread,
+    loader_linked_statically,
+    any_answer_may_mean_too_early,
     reset,
     waves_are_listed_only_while_suspended,
 ];
@@ -243,9 +247,40 @@ fn attach(client: &Client) -> Outcome {
     Ok(())
 }
 
+fn page_fault_of_no_thread(client: &Client) -> Outcome {
+    let module = Module::new("intel/others.cl", "bmg", &[""; 0]);
+    let script = Script { blames_no_thread: true, ..Script::default() };
+    debug(client, &Rig::scripted(&module, &["stray", "2", "16", "1"], script)?, |gdb| {
+        gdb.check("continue", &["a page fault at 0x3000, which .* no thread", "SIGSEGV"]);
+        gdb.check("continue", &["LaunchKernel.* failed", "exited with code 01"]);
+    })
+}
+
+/// As in oneAPI's adapters, the program's own copies of the loader's functions go by its tables.
+fn loader_linked_statically(client: &Client) -> Outcome {
+    let mut rig = tiles(Script::default())?;
+    let program = Program::new("intel/launch.c").source("intel/static-loader.c");
+    rig.debuggee.path = program.flags(["-lze_loader"]).build().display().to_string();
+    stops_in_kernel(client, &rig)
+}
+
+fn any_answer_may_mean_too_early(client: &Client) -> Outcome {
+    const UNKNOWN: u32 = 0x7fff_fffe;
+    stops_in_kernel(client, &tiles(Script { too_early: UNKNOWN as _, ..Script::default() })?)
+}
+
+fn stops_in_kernel(client: &Client, rig: &Rig) -> Outcome {
+    debug(client, rig, |gdb| {
+        gdb.run("break mykernel");
+        gdb.check("continue", &["Breakpoint 1, mykernel"]);
+        gdb.run("delete");
+        gdb.check("continue", &["exited normally"]);
+    })
+}
+
 fn page_fault(client: &Client) -> Outcome {
     debug(client, &other("stray")?, |gdb| {
-        let reply = ["an access to 0x3000, which is not mapped", "SIGSEGV", "poke .*others.cl:21"];
+        let reply = ["a page fault, at or before", "SIGSEGV", "poke .*others.cl:21"];
         gdb.check("continue", &reply);
         gdb.check("up", &["stray .*others.cl:26"]);
         gdb.check("print nowhere", &["0x3000$"]);

@@ -35,7 +35,6 @@ pub const DEBUG_EVENT_TYPE_MODULE_UNLOAD: u32 = 5;
 pub const DEBUG_EVENT_TYPE_THREAD_STOPPED: u32 = 6;
 pub const DEBUG_EVENT_TYPE_THREAD_UNAVAILABLE: u32 = 7;
 pub const DEBUG_EVENT_TYPE_PAGE_FAULT: u32 = 8;
-pub const DEBUG_PAGE_FAULT_REASON_PERMISSION_ERROR: u32 = 2;
 
 /// A place for one thread, which successive threads take.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -2,7 +2,7 @@
 //!
 //! The driver lets a debugger attach only once the program has opened its GPU, and tells nobody when
 //! that is. So it is tried whenever the program loads a library or calls the loader in earnest, and
-//! from time to time for a program that goes around the loader's symbols. A try that comes too early
+//! from time to time for a program whose own copy of the loader is stripped. A try that comes too early
 //! may take a second for each GPU.
 
 use std::path::Path;
@@ -65,13 +65,14 @@ impl Attempts {
         let failure = tries.iter().find_map(|outcome| outcome.as_ref().err()).copied();
         let (wanted, gpus) = (tries.len(), Vec::from_iter(tries.into_iter().flatten()));
         let Some(failure) = failure else { return Some((gpus, None)) };
+        // In the middle of the program's `zeInit`, the driver may give any answer.
         let is_final = match trigger {
             Trigger::Hook => true,
-            Trigger::LateAttach => !gpus.is_empty(),
+            Trigger::LateAttach => !gpus.is_empty() || !is_early(failure),
             Trigger::Poll => !gpus.is_empty() && self.was_partial,
             Trigger::Library => false,
         };
-        if is_final || !is_early(failure) {
+        if is_final {
             let complaint = complaint(failure, gpus.len(), wanted);
             return Some((gpus, Some(complaint)));
         }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use nix::unistd::Pid;
 
 use super::attach::{Attempts, Trigger, has_variable};
+use super::hooks::Hooks;
 use super::loader::{self, AttachedGpu, Location, Outcome};
 
 use super::session::Session;
@@ -19,13 +20,12 @@ use crate::host::maps;
 use crate::isa::intel::{APERTURES, Kernel, other_form, untagged};
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 
-const HOOKS: [&str; 2] = ["zeContextCreate", "zeModuleCreate"];
 /// No access crosses a page of this size, since one that leaves an allocation fails whole.
 const PAGE: u64 = 1 << 12;
 
 enum Stage {
     AwaitsLoader,
-    AwaitsGpu(Attempts),
+    AwaitsGpu(Attempts, Hooks),
     /// The connection has a session, or never will.
     Settled,
 }
@@ -34,12 +34,20 @@ pub struct IntelDevice {
     pid: Pid,
     readiness: Shared,
     stage: Stage,
+    /// The address of `exit`, at which a fault that has yet to be polled for is not too late.
+    exit: Option<u64>,
     connection: Connection<Session>,
 }
 
 impl IntelDevice {
     pub fn new(pid: Pid, readiness: Shared) -> Self {
-        Self { pid, readiness, stage: Stage::AwaitsLoader, connection: Connection::new() }
+        Self {
+            pid,
+            readiness,
+            stage: Stage::AwaitsLoader,
+            exit: None,
+            connection: Connection::new(),
+        }
     }
 
     fn report(&mut self, text: String) {
@@ -47,7 +55,7 @@ impl IntelDevice {
     }
 
     fn attach(&mut self, trigger: Trigger) -> Result<()> {
-        let Stage::AwaitsGpu(attempts) = &mut self.stage else { return Ok(()) };
+        let Stage::AwaitsGpu(attempts, _) = &mut self.stage else { return Ok(()) };
         let Some((gpus, complaint)) = attempts.make(&self.readiness.gpus, self.pid, trigger) else {
             return Ok(());
         };
@@ -55,7 +63,7 @@ impl IntelDevice {
         if let Some(text) = complaint {
             self.report(text);
         }
-        self.connection.raise(Event::Hooks(Vec::new()));
+        self.connection.raise(Event::Hooks(Vec::from_iter(self.exit.filter(|_| !gpus.is_empty()))));
         if !gpus.is_empty() {
             self.connection.begin(Session::new(gpus))?;
         }
@@ -111,12 +119,14 @@ impl Device for IntelDevice {
     }
 
     fn awaits_library(&self) -> bool {
-        matches!(self.stage, Stage::AwaitsLoader | Stage::AwaitsGpu(_))
+        matches!(self.stage, Stage::AwaitsLoader | Stage::AwaitsGpu(..))
     }
 
     fn attach_driver(&mut self, program: &mut dyn Program, attach_kind: AttachKind) -> Result<()> {
         if let Stage::AwaitsLoader = self.stage {
-            let Some((library, bias)) = program.library(loader::NAME) else { return Ok(()) };
+            if program.library(loader::NAME).is_none() {
+                return Ok(());
+            }
             if self.readiness.gpus.is_empty() {
                 self.stage = Stage::Settled;
                 if let Some(text) = complaints(VENDOR.title, false, &self.readiness.findings) {
@@ -130,10 +140,14 @@ impl Device for IntelDevice {
                      of its kernels; start it again with that, or under wavestub"
                 ));
             }
-            let hooks = HOOKS.iter().filter_map(|name| library.symbol(name));
-            let hooks = hooks.map(|address| address.wrapping_add(bias)).collect();
-            self.connection.raise(Event::Hooks(hooks));
-            self.stage = Stage::AwaitsGpu(Attempts::new());
+            let libc = program.library("libc.so");
+            self.exit = libc.and_then(|(file, bias)| Some(file.symbol("exit")?.wrapping_add(bias)));
+            self.stage = Stage::AwaitsGpu(Attempts::new(), Hooks::default());
+        }
+        if let Stage::AwaitsGpu(_, hooks) = &mut self.stage
+            && let Some(all) = hooks.update(program)
+        {
+            self.connection.raise(Event::Hooks(all));
         }
         self.attach(if attach_kind == AttachKind::Late {
             Trigger::LateAttach
@@ -143,7 +157,12 @@ impl Device for IntelDevice {
     }
 
     fn hit_hook(&mut self, _: u64) -> Result<()> {
-        self.attach(Trigger::Hook)
+        self.attach(Trigger::Hook)?;
+        self.connection.control(Session::serve)
+    }
+
+    fn holds_host(&self) -> bool {
+        self.connection.session().is_some_and(|session| session.has_stray_fault)
     }
 
     /// Shared allocations that have moved to the GPU leave stale pages behind.
@@ -154,7 +173,7 @@ impl Device for IntelDevice {
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
         match (&self.stage, self.connection.session()) {
             _ if self.connection.has_events() => wakeups.no_later_than(Duration::ZERO),
-            (Stage::AwaitsGpu(attempts), _) if self.connection.is_resumed() => {
+            (Stage::AwaitsGpu(attempts, _), _) if self.connection.is_resumed() => {
                 wakeups.no_later_than(attempts.time_to_next());
             }
             (_, Some(session)) => wakeups.no_later_than(session.poll_interval()),

@@ -10,6 +10,7 @@ mod attach;
 mod device;
 mod doctor;
 mod grid;
+mod hooks;
 mod interrupt;
 mod loader;
 mod modules;

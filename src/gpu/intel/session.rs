@@ -11,8 +11,8 @@ use super::threads::{Thread, ThreadState, Threads};
 use crate::gpu::driver::connection::Attached;
 use crate::gpu::driver::resume::Goal;
 use crate::gpu::driver::run_loop::{self, RunState};
-use crate::gpu::{Error, Event, LoadedCode, Result, Resume};
-use crate::isa::WaveInfo;
+use crate::gpu::{Error, Event, Fault, FaultKind, LoadedCode, Reason, Result, Resume};
+use crate::isa::{LaneMask, WaveInfo};
 
 /// The driver has no descriptor to wait on. It is polled after a part of the time that it has been
 /// silent, within this bound and the next.
@@ -43,8 +43,9 @@ pub struct Session {
     pub sampling: Sampling,
     /// Whether threads may be running that have never been seen.
     pub may_have_unseen_threads: bool,
-    /// The last page fault, which the driver reports apart from the threads that it stops.
-    pub page_fault: Option<String>,
+
+    /// Whether there has been a page fault of no thread since the last resume.
+    pub has_stray_fault: bool,
     last_activity: Instant,
 }
 
@@ -59,7 +60,8 @@ impl Session {
             run: RunState::default(),
             sampling: Sampling::SilentSince(Instant::now()),
             may_have_unseen_threads: true,
-            page_fault: None,
+            has_stray_fault: false,
+
             last_activity: Instant::now(),
         }
     }
@@ -72,6 +74,11 @@ impl Session {
     /// Polls at the shortest interval again, since something has started that may stop soon.
     fn expect_activity(&mut self) {
         self.last_activity = Instant::now();
+    }
+
+    pub fn serve(&mut self) -> Result<()> {
+        let has_activity = self.drain()?;
+        self.advance(has_activity)
     }
 
     /// Takes the events that are there, and says whether there were any.
@@ -107,7 +114,7 @@ impl Session {
             abi::DEBUG_EVENT_TYPE_THREAD_UNAVAILABLE if event.slot() == Slot::ALL => {
                 self.note_answer(gpu, false)?;
             }
-            abi::DEBUG_EVENT_TYPE_PAGE_FAULT => self.page_fault = Some(describe_fault(&event)),
+            abi::DEBUG_EVENT_TYPE_PAGE_FAULT => self.note_stray_fault(event.info[0]),
             _ => {}
         }
         // A second tile must not run a module before the first may.
@@ -115,6 +122,14 @@ impl Session {
             self.send_reply(reply)?;
         }
         Ok(true)
+    }
+
+    /// The driver tells of a page fault only if it can blame no thread, as when that has ended.
+    fn note_stray_fault(&mut self, address: u64) {
+        let text = format!("a page fault at {address:#x}, which the driver can trace to no thread");
+        let fault = Fault::new(FaultKind::BadAccess, LaneMask(0), text);
+        self.run.note_stop(self.threads.unused_id(), Reason::Fault(fault));
+        self.has_stray_fault = true;
     }
 
     fn send_reply(&self, (gpu, event): Reply) -> Result<()> {
@@ -152,8 +167,7 @@ impl Session {
 impl Attached for Session {
     fn poll(&mut self) -> Result<Option<Event>> {
         if self.run.events.is_empty() {
-            let has_activity = self.drain()?;
-            self.advance(has_activity)?;
+            self.serve()?;
         }
         Ok(self.run.events.pop())
     }
@@ -165,6 +179,7 @@ impl Attached for Session {
 
     fn resume(&mut self, resume: &Resume) -> Result<()> {
         self.expect_activity();
+        self.has_stray_fault = false;
         self.run.begin(resume, &mut self.threads.all, |thread| &mut thread.goal);
         self.sampling = Sampling::SilentSince(Instant::now());
         self.may_have_unseen_threads |= self.run.runs_all();
@@ -194,15 +209,5 @@ impl Attached for Session {
             results.push(gpu.resume(Slot::ALL).map_err(Error::from));
         }
         results.into_iter().collect()
-    }
-}
-
-fn describe_fault(event: &abi::Event) -> String {
-    let [address, _, reason, _] = event.info;
-    match reason as u32 {
-        abi::DEBUG_PAGE_FAULT_REASON_PERMISSION_ERROR => {
-            format!("a forbidden access to {address:#x}")
-        }
-        _ => format!("an access to {address:#x}, which is not mapped"),
     }
 }

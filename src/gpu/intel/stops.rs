@@ -89,8 +89,7 @@ impl Session {
         let fault = |kind, text: &str| Ok(Some(Reason::Fault(Fault::new(kind, LaneMask(0), text))));
         let others = causes & ALL_CAUSES & !(BREAKPOINT_OR_STEP | INTERRUPTS);
         if others & PAGE_FAULT != 0 {
-            let text = self.page_fault.as_deref().unwrap_or("a page fault");
-            return fault(FaultKind::BadAccess, &format!("{text}, at or before this instruction"));
+            return fault(FaultKind::BadAccess, "a page fault, at or before this instruction");
         } else if others & ILLEGAL_OPCODE != 0 {
             return fault(FaultKind::BadInstruction, "an illegal instruction");
         } else if others & SOFTWARE_EXCEPTION != 0 {

@@ -78,6 +78,11 @@ impl Threads {
         })
     }
 
+    pub fn unused_id(&mut self) -> WaveId {
+        self.count += 1;
+        WaveId(self.count)
+    }
+
     /// Takes in a thread that has stopped in a free slot.
     pub fn add(
         &mut self,
@@ -96,8 +101,7 @@ impl Threads {
                 modules.kernel_at(position.0, base.wrapping_add(first?.into()))
             });
         let width = kernel.and_then(|kernel| kernel.width);
-        self.count += 1;
-        let mut info = WaveInfo::unplaced(WaveId(self.count), width.unwrap_or(32));
+        let mut info = WaveInfo::unplaced(self.unused_id(), width.unwrap_or(32));
         info.lanes = LaneMask(info.lanes.0 & u64::from(dispatched));
         info.entry = kernel.map_or(pc, |kernel| kernel.start);
         info.launch = *self.launches.entry((position.0, payload, grid)).or_insert(self.count);

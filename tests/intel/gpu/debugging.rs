@@ -67,8 +67,10 @@ impl State {
                 self.machine.broken_rules.extend(is_trap.then(|| "a trap with no debugger".into()));
                 return self.machine.fail();
             };
-            let fault = fault.map(|at| event(DEBUG_EVENT_TYPE_PAGE_FAULT, 0, [at, !0xfff, 1, 0]));
-            session.events.extend(fault);
+            if let Some(address) = fault.filter(|_| self.script.blames_no_thread) {
+                session.events.push_back(event(DEBUG_EVENT_TYPE_PAGE_FAULT, 0, [address, 0, 0, 0]));
+                return self.machine.fail();
+            }
             session.events.push_back(event(DEBUG_EVENT_TYPE_THREAD_STOPPED, 0, id(slot)));
         }
     }
@@ -103,10 +105,9 @@ impl State {
         let is_taken = |other: &u64| *other == device || *other == 0 || device == 0;
         if !self.script.offers_debugging {
             return fail(RESULT_ERROR_UNSUPPORTED_FEATURE);
-        } else if !self.programs.contains(&pid)
-            || self.script.taken.iter().any(is_taken)
-            || self.sessions.keys().any(is_taken)
-        {
+        } else if !self.programs.contains(&pid) {
+            return fail(self.script.too_early);
+        } else if self.script.taken.iter().any(is_taken) || self.sessions.keys().any(is_taken) {
             return fail(RESULT_ERROR_NOT_AVAILABLE);
         }
         let session = self.sessions.entry(device).or_default();

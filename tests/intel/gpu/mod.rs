@@ -54,6 +54,10 @@ pub struct Script {
     pub idle_answer: Duration,
     /// Whether the block before a kernel's arguments is of a version that the server knows.
     pub tells_grid: bool,
+    /// Whether a page fault comes only once its thread has ended.
+    pub blames_no_thread: bool,
+    /// The answer to a debugger that comes before the program has opened its GPU.
+    pub too_early: wavestub::gpu::intel::abi::Status,
 }
 
 impl Default for Script {
@@ -66,6 +70,8 @@ impl Default for Script {
             false_alarm: 0,
             idle_answer,
             tells_grid: true,
+            blames_no_thread: false,
+            too_early: RESULT_ERROR_NOT_AVAILABLE,
         }
     }
 }
