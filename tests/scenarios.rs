@@ -3,9 +3,6 @@
 mod player;
 mod support;
 
-use std::fs;
-use std::path::PathBuf;
-
 use libtest_mimic::Trial;
 
 use player::Rig;
@@ -18,9 +15,8 @@ use support::trial;
 fn main() {
     let clients = Client::with_oldest();
     let mut trials = vec![];
-    for path in transcript_files() {
-        let file = path.file_stem().unwrap().to_string_lossy();
-        match transcript::parse(&fs::read_to_string(&path).unwrap()) {
+    for (file, runs) in transcript::scenarios() {
+        match runs {
             Ok(runs) => {
                 for run in &runs {
                     let name = format!("{file}::{}", run.name);
@@ -45,14 +41,6 @@ fn check_sample(names: &[String], clients: &[Client]) -> trial::Outcome {
         assert!(names.iter().any(|name| name.contains(&part)), "no run is played with {choice}");
     }
     Ok(())
-}
-
-fn transcript_files() -> Vec<PathBuf> {
-    let entries = fs::read_dir(settings::root().join("tests/scenarios")).unwrap();
-    let mut files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
-    files.retain(|path| path.extension().is_some_and(|extension| extension == "gdb"));
-    files.sort();
-    files
 }
 
 type Play = (String, Rig, Client);

@@ -12,7 +12,7 @@ base_packages=(build-essential ca-certificates gdb clang-19 clang-tools-19 lld-1
     libamdhip64-dev rocm-device-libs)
 # The other compilers and tools that the tests use.
 test_packages=(hipcc clang-22 clang-tools-22 lld-22 llvm-22 iproute2 bubblewrap groff-base
-  default-jdk-headless doctest-dev golang-go musl-tools nodejs
+    default-jdk-headless doctest-dev golang-go musl-tools nodejs patchelf
     python3 openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev lldb-19)
 
 say() { printf '%s: %s\n' "${0##*scripts/}" "$*" >&2; }
@@ -82,12 +82,12 @@ need_debian_gdb() {
     "$checkout/scripts/lib/debian-unpack" "$2" "$dir" gdb
 }
 
-# AMD's debug library and its header, from Debian sid, under $cache/amd-dbgapi/root.
-need_amd_dbgapi() {
-    local dir=$cache/amd-dbgapi
+# need_rocm SUITE HIP-PACKAGE: that suite's HIP, ROCr and amd-dbgapi, under $cache/rocm-SUITE/root.
+need_rocm() {
+    local dir=$cache/rocm-$1
     [[ -e $dir/bin/amd-dbgapi-dev ]] && return
-    say "unpacking the amd-dbgapi of Debian sid into $dir"
-    "$checkout/scripts/lib/debian-unpack" sid "$dir" amd-dbgapi-dev
+    say "unpacking the ROCm of Debian $1 into $dir"
+    "$checkout/scripts/lib/debian-unpack" "$1" "$dir" amd-dbgapi-dev amd-dbgapi-dev "$2"
 }
 
 # Intel's compiler, disassembler and loader from Debian sid, under $cache/ocloc. Debian 12's are

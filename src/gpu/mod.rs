@@ -22,6 +22,7 @@ mod vendor;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::BorrowedFd;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -145,6 +146,9 @@ pub trait Backend {
     fn require(&self) -> Result<()> {
         Ok(())
     }
+
+    /// Takes in the program that the next [`Backend::check`] is for.
+    fn expect(&mut self, _program: &Path) {}
 
     /// The doctor's findings on whether this machine can debug these GPUs. Nothing is changed.
     fn check(&mut self) -> Vec<Finding>;

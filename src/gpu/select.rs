@@ -148,6 +148,7 @@ impl Backends {
             Err(error) => return Choice { backend: None, notes: vec![error.to_string()] },
         };
         let backend = self.get(id);
+        program.inspect(|program| backend.expect(program));
         let mut findings = backend.check();
         let is_usable = !has_problem(&findings) || backend.may_work_despite_problems();
         if is_usable && let Some(program) = program {
@@ -261,6 +262,7 @@ pub fn examine(kind: Kind, program: Option<&Path>) -> Vec<Finding> {
         }
         Err(error) => return vec![sim::CHECK.problem(error.to_string(), "raise the limit named")],
     };
+    program.inspect(|program| backend.expect(program));
     let probed = backend.probe();
     let fit = program.map(|path| compatibility::check(path, backend.as_ref())).unwrap_or_default();
     [backend.check(), probed, fit].concat()

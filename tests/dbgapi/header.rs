@@ -3,13 +3,13 @@
 use std::fs;
 use std::process::Command;
 
-use crate::sid;
+use crate::rocm::SID;
 use crate::support::process::pattern;
 use crate::support::settings::root;
 use crate::support::trial::Outcome;
 
 pub fn check() -> Outcome {
-    let include = sid()?.join("include");
+    let include = SID.usr()?.join("include");
     let header = fs::read_to_string(include.join("amd-dbgapi/amd-dbgapi.h")).unwrap();
     let ours = fs::read_to_string(root().join("src/gpu/amd/abi.rs")).unwrap();
     let (constants, functions) = (constants(&ours, &header), functions(&ours));

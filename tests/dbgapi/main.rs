@@ -1,14 +1,21 @@
-//! Our binding against AMD's real amd-dbgapi and its header, as far as they go with no GPU.
+//! The AMD back end against AMD's own libraries and header. See `docs/internals/back-ends.md`.
 
 mod header;
+mod kfd;
+#[allow(dead_code, reason = "the other rigs are not used here")]
+#[path = "../player/mod.rs"]
+mod player;
 mod real;
+mod rocm;
+mod sessions;
 #[path = "../support/mod.rs"]
 mod support;
+mod transcripts;
 
-use std::path::PathBuf;
 use std::process::Command;
 
-use support::settings;
+use rocm::SID;
+use support::client::Client;
 use support::trial::{self, Outcome, Skip};
 
 /// Set in a copy of this program that runs on the library's own libc.
@@ -23,21 +30,16 @@ fn main() {
         trial::trial("header".into(), header::check),
         trial::trial("server_attaches_with_no_device".into(), real::server_attaches_with_no_device),
     ];
-    trial::run(outside.into_iter().chain(inside).collect())
-}
-
-/// Where Debian sid's packages are unpacked.
-fn sid() -> Result<PathBuf, Skip> {
-    let unpacked = settings::tool_cache().join("amd-dbgapi");
-    let is_whole = unpacked.join("bin/amd-dbgapi-dev").exists();
-    is_whole.then(|| unpacked.join("root/usr")).ok_or_else(|| trial::missing("amd-dbgapi"))
+    let client = &Client::all()[0];
+    let played = [sessions::trials(client), transcripts::trials(client)].into_iter().flatten();
+    trial::run(outside.into_iter().chain(inside).chain(played).collect())
 }
 
 /// Runs the program that is its next argument with sid's libraries.
 fn on_sid() -> Result<Command, Skip> {
-    let libraries = sid()?.join("lib/x86_64-linux-gnu");
-    let mut command = Command::new(libraries.join("ld-linux-x86-64.so.2"));
-    command.arg("--library-path").arg(libraries);
+    let wrapper = SID.wrapper()?;
+    let mut command = Command::new(&wrapper[0]);
+    command.args(&wrapper[1..]);
     Ok(command)
 }
 

@@ -8,6 +8,7 @@ use std::rc::Rc;
 
 use nix::unistd::Pid;
 use wavestub::gpu::amd::abi::{self, ArchitectureId, RegisterId, Status};
+use wavestub::gpu::amd::architecture::Architecture;
 use wavestub::gpu::amd::client::Client;
 use wavestub::gpu::amd::library::{Attachment, Library, Location};
 use wavestub::gpu::amd::registers::slots;
@@ -26,10 +27,11 @@ use crate::support::trial::Outcome;
 
 const SONAME: &str = "librocm-dbgapi.so.0";
 
-pub const TESTS: [(&str, fn()); 4] = [
+pub const TESTS: [(&str, fn()); 5] = [
     ("architectures", architectures),
     ("registers", registers),
     ("disassembly", disassembly),
+    ("odd_instructions", odd_instructions),
     ("attach_with_no_device", attach_with_no_device),
 ];
 
@@ -138,6 +140,7 @@ fn disassembly() {
     let library = open();
     for target in Target::SIMULATED {
         let id = library.architecture(target.machine()).unwrap();
+        let architecture = Architecture::new(&library, id).unwrap().unwrap();
         let program = Program::new("reduce.hip").arch(target.name()).build_or_skip().unwrap();
         let host = Elf::open(&Root::default(), &program).unwrap();
         let image =
@@ -156,13 +159,23 @@ fn disassembly() {
                 (length, name(&theirs)),
                 "{target}: {theirs}"
             );
-            let is_barrier =
-                library.classify(id, 0, bytes).unwrap() == abi::INSTRUCTION_KIND_BARRIER;
+            let is_barrier = architecture.is_barrier(&bytes[..4]);
             assert_eq!(is_barrier, ours.op == Op::Program(Flow::Barrier), "{target}: {theirs}");
             (rest, barriers) = (&rest[length..], barriers + usize::from(is_barrier));
         }
         assert!(barriers > 0);
     }
+}
+
+/// The disassembler crashes if it is shown an instruction without its literal.
+fn odd_instructions() {
+    let library = open();
+    let id = library.architecture(Target::GFX90A.machine()).unwrap();
+    assert_eq!(library.disassemble(id, 0, &0x8006_ff06_u32.to_le_bytes()).unwrap().0, 8);
+    let id = library.architecture(Target::from_name("gfx1201").unwrap().machine()).unwrap();
+    let barrier = 0xbf94_ffff_u32.to_le_bytes();
+    assert!(library.disassemble(id, 0, &barrier).unwrap().1.starts_with("s_barrier_wait"));
+    assert!(Architecture::new(&library, id).unwrap().unwrap().is_barrier(&barrier));
 }
 
 /// Attaching succeeds and says nothing, which is why the server makes checks of its own.

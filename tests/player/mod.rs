@@ -136,7 +136,7 @@ fn batch(
     replies
 }
 
-fn build(run: &Run, arch: &str) -> Result<Debuggee, Skip> {
+pub fn build(run: &Run, arch: &str) -> Result<Debuggee, Skip> {
     let (mut flags, mut args) = (run.flags.clone(), run.args.clone());
     for (name, companion) in &run.companions {
         let path = companion.clone().arch(arch).build_or_skip()?.display().to_string();

@@ -1,9 +1,12 @@
 //! The transcript format, which `docs/internals/testing.md` describes.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::fs;
+use std::path::PathBuf;
 
 use crate::support::client::Feature;
 use crate::support::program::Program;
+use crate::support::settings;
 
 const MAX_NAME_WORDS: usize = 8;
 
@@ -44,6 +47,16 @@ pub struct Step {
     /// The only size of wave that the step is for.
     pub wave_size: Option<u8>,
     pub expected: Vec<String>,
+}
+
+/// The runs of each file in `tests/scenarios`, by its name.
+pub fn scenarios() -> BTreeMap<String, Result<Vec<Run>, String>> {
+    let entries = fs::read_dir(settings::root().join("tests/scenarios")).unwrap();
+    let read = |path: PathBuf| {
+        let name = path.file_name()?.to_str()?.strip_suffix(".gdb")?;
+        Some((name.into(), parse(&fs::read_to_string(&path).unwrap())))
+    };
+    entries.filter_map(|entry| read(entry.unwrap().path())).collect()
 }
 
 pub fn parse(text: &str) -> Result<Vec<Run>, String> {

@@ -13,6 +13,8 @@ use crate::{Session, debuggee, named};
 pub const SESSIONS: &[Session] = named![
     picked_by_itself,
     oldest_abi,
+    newest_abi,
+    an_unknown_gpu_costs_no_other,
     lost_notifications_are_told_once,
     interrupt_with_no_notifications,
     detach_and_attach_again,
@@ -53,6 +55,23 @@ fn picked_by_itself(client: &Client) -> Outcome {
 /// ROCm 5.7 to 6.1 have other callbacks.
 fn oldest_abi(client: &Client) -> Outcome {
     let (program, _machine) = rigged("saxpy.hip", "0.70.1")?;
+    debug_saxpy(&mut Gdb::over_stdio(client, &program)?);
+    Ok(())
+}
+
+/// From 0.81 on, one function has another argument.
+fn newest_abi(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("saxpy.hip", "0.82.1")?;
+    let mut gdb = Gdb::over_stdio(client, &program)?;
+    gdb.run("break saxpy.hip:6 if i == 70");
+    gdb.check("continue", &["Breakpoint 1, saxpy"]);
+    gdb.run("watch scaled");
+    gdb.check("continue", &["New value = 140$"]);
+    Ok(())
+}
+
+fn an_unknown_gpu_costs_no_other(client: &Client) -> Outcome {
+    let (program, _machine) = rigged("saxpy.hip", "mixed")?;
     debug_saxpy(&mut Gdb::over_stdio(client, &program)?);
     Ok(())
 }
@@ -145,13 +164,15 @@ fn gpu_taken_by_another_debugger(client: &Client) -> Outcome {
 
 fn fatal_error_costs_only_the_gpu(client: &Client) -> Outcome {
     let (program, _machine) = rigged("saxpy.hip", "fatal")?;
-    let mut gdb = Gdb::over_stdio(client, &program)?;
+    let mut gdb = Gdb::open(client, &program)?;
+    gdb.run(&program.target_remote().replacen("remote", "extended-remote", 1));
     gdb.run("break saxpy.hip:7");
     gdb.run("break exit");
     let told =
         ["host debugging goes on.*queue_snapshot failed.*driver .*does not match", "!Backtrace"];
     gdb.check("continue", &[&told[..], &["Breakpoint 2, .*exit"]].concat());
     gdb.check("continue", &["exited normally"]);
+    gdb.check("run", &["Breakpoint 1, saxpy", "!gave up"]);
     Ok(())
 }
 

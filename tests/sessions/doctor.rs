@@ -184,7 +184,19 @@ fn amd_library(_: &Client) -> Outcome {
     named("/nowhere.so").fails("amd.library", "nowhere.so: cannot open.*rocm-dbgapi");
     named("libm.so.6").fails("amd.library", "no function amd_dbgapi_get_version");
     amd(&machine, "0.68.0", &[]).fails("amd.library", r"0.68.0, which is too old \| .*0.70.1");
-    amd(&machine, "0.81.0", &[]).fails("amd.library", "0.81.0, which is newer");
+    amd(&machine, "1.0.0", &[]).fails("amd.library", "1.0.0, which is newer");
+    assert!(amd(&machine, "0.90.0", &[]).can_debug);
+
+    // The library beside the program's runtime comes first.
+    let (runtime, library) = ("libhsa-runtime64.so.1", "librocm-dbgapi.so.0");
+    let driver = Program::new("nvidia/idle-driver.c").flags(["-DBESIDE_AMD_DBGAPI"]);
+    let rocm = driver.build_as_library(runtime)?;
+    let _ = std::os::unix::fs::symlink(runtime, rocm.join(library));
+    let rocm = rocm.display();
+    let linked = format!("-Wl,-L{rocm},-rpath={rocm},--no-as-needed,-l:{runtime}");
+    let program = Program::new("host/job.c").flags([linked]).build().display().to_string();
+    doctor(&machine, &[], &["--gpu=amd", &program])
+        .fails("amd.library", &format!("^{rocm}/{library} is not a working"));
     Ok(())
 }
 

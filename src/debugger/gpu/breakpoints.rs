@@ -7,6 +7,9 @@ use super::inspector::Inspector;
 use crate::debugger::{Breakpoint, Result};
 use crate::shadow::Placed;
 
+/// How the names begin of the kernels with which HIP copies, fills and makes its heap.
+const RUNTIME_KERNELS: &str = "__amd_rocclr_";
+
 /// Whether a breakpoint that the client removes may come back at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
@@ -92,7 +95,9 @@ impl Breakpoints {
         }
         let Some(at_launch) = &mut self.at_launch else { return };
         let bodies = inspector.code.all().iter().flat_map(|CodeObject { placed, .. }| {
-            placed.shadow.kernels().iter().map(|kernel| kernel.body.wrapping_add(placed.bias))
+            let kernels = placed.shadow.kernels().iter();
+            let own = kernels.filter(|kernel| !kernel.symbol.starts_with(RUNTIME_KERNELS));
+            own.map(|kernel| kernel.body.wrapping_add(placed.bias))
         });
         let bodies = Vec::from_iter(bodies);
         *at_launch = bodies.iter().copied().collect();

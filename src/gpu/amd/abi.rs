@@ -1,5 +1,5 @@
-//! The part of amd-dbgapi's C interface that we use. It is the same from 0.70 to 0.80, but for the
-//! callbacks. `tests/dbgapi` reads this file, and checks each item against AMD's header.
+//! The part of amd-dbgapi's C interface that we use. It is the same from 0.70 on, but for the
+//! callbacks and [`ConvertInProcess`]. `tests/dbgapi` reads this file, and checks each item against AMD's header.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_void};
@@ -30,7 +30,7 @@ pub const RESUME_MODE_NORMAL: u32 = 0;
 pub const RESUME_MODE_SINGLE_STEP: u32 = 1;
 pub const MEMORY_PRECISION_PRECISE: u32 = 1;
 pub const BREAKPOINT_ACTION_HALT: u32 = 2;
-pub const INSTRUCTION_KIND_BARRIER: u32 = 11;
+
 pub const AGENT_STATE_SUPPORTED: u32 = 1;
 pub const RUNTIME_STATE_LOADED_SUCCESS: u32 = 1;
 pub const RUNTIME_STATE_LOADED_ERROR_RESTRICTION: u32 = 3;
@@ -202,6 +202,10 @@ pub struct OldCallbacks {
 /// `amd_dbgapi_get_version`, the only function that every version has alike.
 pub type GetVersion = unsafe extern "C" fn(*mut u32, *mut u32, *mut u32);
 
+/// `amd_dbgapi_convert_address_space`, from version 0.81.
+#[rustfmt::skip]
+pub type ConvertInProcess = unsafe extern "C" fn(ProcessId, WaveId, u32, AddressSpaceId, u64, AddressSpaceId, *mut u64, *mut u64) -> Status;
+
 macro_rules! functions {
     ($(fn $name:ident($($argument:ty),*) $(-> $result:ty)?;)*) => {
         pub struct Functions {
@@ -231,7 +235,6 @@ functions! {
     fn get_status_string(Status, *mut *const c_char) -> Status;
     fn get_architecture(u32, *mut ArchitectureId) -> Status;
     fn disassemble_instruction(ArchitectureId, u64, *mut u64, *const c_void, *mut *mut c_char, SymbolizerId, Symbolizer) -> Status;
-    fn classify_instruction(ArchitectureId, u64, *mut u64, *const c_void, *mut u32, *mut u32, *mut *mut c_void) -> Status;
     fn dwarf_address_space_to_address_space(ArchitectureId, u64, *mut AddressSpaceId) -> Status;
     fn process_attach(ClientProcessId, *mut ProcessId) -> Status;
     fn process_detach(ProcessId) -> Status;

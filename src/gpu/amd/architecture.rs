@@ -3,7 +3,7 @@
 use super::abi::{self, AddressSpaceId, ArchitectureId, RegisterId};
 use super::library::Library;
 use crate::gpu::{Error, Result};
-use crate::isa::amdgpu::target::Target;
+use crate::isa::amdgpu::target::{Generation, Target};
 
 /// The unit that instructions are made of. The breakpoint instruction is one word.
 pub type Word = [u8; 4];
@@ -23,11 +23,12 @@ pub struct Architecture {
 }
 
 impl Architecture {
-    pub fn new(library: &Library, id: ArchitectureId) -> Result<Self> {
+    /// `None` for a GPU that wavestub does not know.
+    pub fn new(library: &Library, id: ArchitectureId) -> Result<Option<Self>> {
         let machine = library.info(id, abi::ARCHITECTURE_INFO_ELF_AMDGPU_MACHINE)?;
-        let target = Target::from_elf_flags(machine).map_err(|e| Error::Request(e.to_string()))?;
+        let Ok(target) = Target::from_elf_flags(machine) else { return Ok(None) };
         let odd = |_| Error::Request(format!("the breakpoint of {target} is not one word long"));
-        Ok(Self {
+        Ok(Some(Self {
             id,
             target,
             trap: library.breakpoint_instruction(id)?.try_into().map_err(odd)?,
@@ -40,6 +41,16 @@ impl Architecture {
             generic: library.address_space(id, 1)?,
             shared: library.address_space(id, 3)?,
             private: library.address_space(id, 5)?,
-        })
+        }))
+    }
+
+    /// Whether a word is the instruction at which a wave waits for its block.
+    pub fn is_barrier(&self, word: &[u8]) -> bool {
+        matches!(
+            (self.target.generation(), word),
+            (Generation::Gfx9 | Generation::Gfx10, [0, 0, 0x8a, 0xbf])
+                | (Generation::Gfx11, [0, 0, 0xbd, 0xbf])
+                | (Generation::Gfx12, [_, _, 0x94, 0xbf])
+        )
     }
 }

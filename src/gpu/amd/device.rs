@@ -1,13 +1,16 @@
 //! All the AMD GPUs of one process, which run and stop together.
 
-use std::rc::Rc;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use nix::unistd::Pid;
 
+use super::readiness::Checks;
 use super::session::Session;
-use super::{Shared, VENDOR};
+use super::{VENDOR, is_runtime};
 use crate::gpu::driver::connection::Connection;
+use crate::host::maps;
 
 use crate::gpu::{
     AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Watchpoints,
@@ -18,7 +21,7 @@ use crate::isa::{Apertures, Bundle, Isa, WaveId, WaveInfo, WaveState};
 
 pub struct AmdDevice {
     pid: Pid,
-    readiness: Shared,
+    checks: Checks,
     awaits_runtime: bool,
     has_tried_attach: bool,
     targets: Vec<String>,
@@ -27,9 +30,16 @@ pub struct AmdDevice {
 }
 
 impl AmdDevice {
-    pub fn new(pid: Pid, readiness: Shared, awaits_runtime: bool) -> Self {
+    pub fn new(pid: Pid, checks: Checks, awaits_runtime: bool) -> Self {
         let (targets, connection) = (super::targets(), Connection::new());
-        Self { pid, readiness, awaits_runtime, has_tried_attach: false, targets, connection }
+        Self { pid, checks, awaits_runtime, has_tried_attach: false, targets, connection }
+    }
+
+    /// The file of the program's runtime. Another user's program has no say in what the server loads.
+    fn runtime(&self) -> Option<PathBuf> {
+        let owner = std::fs::metadata(format!("/proc/{}", self.pid)).ok()?.uid();
+        let mut files = maps::read(self.pid).into_iter().map(|mapping| mapping.name);
+        files.find(|file| is_runtime(file)).filter(|_| owner == nix::unistd::geteuid().as_raw())
     }
 }
 
@@ -65,13 +75,14 @@ impl Device for AmdDevice {
             return Ok(());
         }
         self.has_tried_attach = true;
-        let Some(library) = &self.readiness.library else {
-            if let Some(text) = complaints(VENDOR.title, false, &self.readiness.findings) {
+        let readiness = self.checks.for_runtime(self.runtime().as_deref());
+        let Some(library) = readiness.library else {
+            if let Some(text) = complaints(VENDOR.title, false, &readiness.findings) {
                 self.connection.raise(Event::Message(text));
             }
             return Ok(());
         };
-        self.connection.begin(Session::new(Rc::clone(library), self.pid).map_err(Error::lost)?)
+        self.connection.begin(Session::new(library, self.pid).map_err(Error::lost)?)
     }
 
     fn hit_hook(&mut self, address: u64) -> Result<()> {
@@ -80,6 +91,11 @@ impl Device for AmdDevice {
 
     fn holds_host(&self) -> bool {
         self.connection.session().is_some_and(Session::holds_host)
+    }
+
+    /// Each of the client's steps stops and resumes every wave.
+    fn steps_per_turn(&self) -> usize {
+        200
     }
 
     fn hides_in_host(&self) -> bool {
@@ -138,7 +154,8 @@ impl Device for AmdDevice {
         let bytes = session.code.read(&session.process, address, architecture.max_instruction_size);
         let bytes =
             bytes.ok().filter(|bytes| decode::decode(architecture.target, bytes).is_err())?;
-        session.library().disassemble(architecture.id, address, &bytes).ok()
+        let found = session.library().disassemble(architecture.id, address, &bytes).ok();
+        found.filter(|(length, _)| *length <= bytes.len())
     }
 
     fn insert_breakpoint(&mut self, address: u64) -> Result<()> {

@@ -7,7 +7,7 @@ use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
-use super::library::{Library, Unusable, VERSIONS};
+use super::library::{FIRST_UNKNOWN, Library, OLDEST, Unusable};
 use super::topology::{self, NODES, Node};
 use crate::diagnosis::{Check, Finding, Machine, any_one_of};
 use crate::isa::amdgpu::target::Target;
@@ -31,9 +31,9 @@ pub fn has_gpu(machine: &Machine) -> bool {
 }
 
 /// Checks the driver, the library and each GPU. Returns the library too, if one will serve.
-pub fn run(machine: &Machine) -> (Vec<Finding>, Option<Library>) {
+pub fn run(machine: &Machine, preferred: Option<&Path>) -> (Vec<Finding>, Option<Library>) {
     let mut findings = driver(machine);
-    let (finding, library) = library();
+    let (finding, library) = library(preferred);
     findings.push(finding);
     let nodes = topology::gpus(machine);
     let gpus = nodes.iter().map(|node| gpu(machine, node, library.as_ref()));
@@ -123,8 +123,13 @@ fn scheduler(machine: &Machine) -> Option<Finding> {
     })
 }
 
+/// The library of a runtime's own release, if that is installed with it.
+pub fn library_beside(runtime: &Path) -> Option<PathBuf> {
+    Some(runtime.with_file_name(SONAME)).filter(|file| file.exists())
+}
+
 /// Where the library may be, best first.
-fn candidates() -> Vec<PathBuf> {
+fn candidates(preferred: Option<&Path>) -> Vec<PathBuf> {
     if let Some(chosen) = std::env::var_os(LIBRARY_VARIABLE).filter(|path| !path.is_empty()) {
         return vec![chosen.into()];
     }
@@ -135,7 +140,8 @@ fn candidates() -> Vec<PathBuf> {
     let roots = std::env::var_os("ROCM_PATH").map(PathBuf::from).into_iter();
     let files =
         roots.chain(["/opt/rocm".into()]).chain(installed).map(|r| r.join("lib").join(SONAME));
-    [SONAME.into()].into_iter().chain(files.filter(|file| file.exists())).collect()
+    let first = preferred.into_iter().chain([Path::new(SONAME)]).map(PathBuf::from);
+    first.chain(files.filter(|file| file.exists())).collect()
 }
 
 /// The numbers in a name such as `/opt/rocm-6.4.1`.
@@ -144,22 +150,25 @@ fn release(root: &Path) -> Vec<u32> {
     name.split(|c: char| !c.is_ascii_digit()).filter_map(|part| part.parse().ok()).collect()
 }
 
-fn library() -> (Finding, Option<Library>) {
-    let needed = format!(
-        "amd-dbgapi from {} and below {}, as in ROCm 5.7 to 7",
-        VERSIONS.start, VERSIONS.end
-    );
+fn library(preferred: Option<&Path>) -> (Finding, Option<Library>) {
+    let needed = format!("amd-dbgapi {OLDEST} or a later 0.x, as in ROCm from 5.7 on");
     let check = Check { name: "amd.library", needed: &needed };
     let install = format!(
         "install the package rocm-dbgapi (librocm-dbgapi0 on Debian) of the program's ROCm, or \
          name its {SONAME} in {LIBRARY_VARIABLE}"
     );
     let mut complaints = Vec::new();
-    for path in candidates() {
+    for path in candidates(preferred) {
         match Library::open(&path) {
             Ok(library) => {
                 let found = format!("{} is version {}", library.path.display(), library.version);
-                return (check.ok(found), Some(library));
+                let finding = if library.version < FIRST_UNKNOWN {
+                    check.ok(found)
+                } else {
+                    let found = format!("{found}, which is newer than this wavestub");
+                    check.warning(found, "update wavestub if kernels do not stop as they should")
+                };
+                return (finding, Some(library));
             }
             Err(unusable) => complaints.push(complaint(&path, unusable)),
         }
@@ -173,7 +182,7 @@ fn complaint(path: &Path, unusable: Unusable) -> String {
         Unusable::Unloadable(cause) => format!("amd-dbgapi cannot be loaded ({cause})"),
         Unusable::Broken(cause) => format!("{path} is not a working amd-dbgapi: {cause}"),
         Unusable::Version(version) => {
-            let age = if version < VERSIONS.start { "too old" } else { "newer than this wavestub" };
+            let age = if version < OLDEST { "too old" } else { "newer than this wavestub" };
             format!("{path} is version {version}, which is {age}")
         }
     }

@@ -6,7 +6,7 @@
 
 pub mod abi;
 mod access;
-mod architecture;
+pub mod architecture;
 pub mod client;
 mod code;
 mod device;
@@ -15,6 +15,7 @@ mod images;
 pub mod library;
 mod memory;
 mod poller;
+mod readiness;
 pub mod registers;
 mod run_control;
 mod session;
@@ -24,59 +25,41 @@ mod topology;
 mod watch;
 mod waves;
 
-use std::cell::LazyCell;
-use std::rc::Rc;
+use std::path::Path;
 
 use nix::unistd::Pid;
 
 use super::{Backend, Device, Result, Vendor};
-use crate::diagnosis::{Finding, Machine, has_problem};
+use crate::diagnosis::{Finding, Machine};
+use crate::host::linkage;
 use crate::isa::Isa;
 use crate::isa::amdgpu::Amdgpu;
 use device::AmdDevice;
-use library::Library;
+use readiness::Checks;
+
+/// How the file name of ROCr begins.
+const RUNTIME: &str = "libhsa-runtime64.so";
 
 pub const VENDOR: Vendor = Vendor {
     name: "amd",
     title: "AMD GPU",
     apis: &["libamdhip64.so"],
-    drivers: &["libhsa-runtime64.so"],
+    drivers: &[RUNTIME],
     section: None,
     calls: &["hip", "nccl"],
     has_gpu: doctor::has_gpu,
     is_set_up: None,
-    start: |is_a_guess| Box::new(Amd::new(is_a_guess)),
+    start: |is_a_guess| Box::new(Amd { checks: Checks::default(), awaits_runtime: is_a_guess }),
 };
 
-/// What the doctor has found.
-struct Readiness {
-    findings: Vec<Finding>,
-    /// The library, unless the findings have a problem.
-    library: Option<Rc<Library>>,
-}
-
-/// The readiness that the back end shares with its devices. The library is large, so nothing is
-/// checked until a program turns out to use the GPU.
-type Shared = Rc<LazyCell<Readiness>>;
-
 struct Amd {
-    readiness: Shared,
+    checks: Checks,
+    /// Otherwise the back end attaches to every program, even one linked statically.
     awaits_runtime: bool,
 }
 
-impl Amd {
-    /// Unless it `awaits_runtime`, the back end attaches to every program, even one linked
-    /// statically.
-    fn new(awaits_runtime: bool) -> Self {
-        let check = || {
-            let (findings, library) = doctor::run(&Machine::here());
-            Readiness {
-                library: library.filter(|_| !has_problem(&findings)).map(Rc::new),
-                findings,
-            }
-        };
-        Self { readiness: Rc::new(LazyCell::new(check)), awaits_runtime }
-    }
+fn is_runtime(file: &Path) -> bool {
+    file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(RUNTIME.as_bytes()))
 }
 
 fn targets() -> Vec<String> {
@@ -97,8 +80,14 @@ impl Backend for Amd {
         &Amdgpu
     }
 
+    fn expect(&mut self, program: &Path) {
+        let libraries = linkage::files(program, &Vec::from_iter(std::env::vars_os()));
+        let runtime = libraries.into_values().flatten().find(|file| is_runtime(file));
+        self.checks.for_runtime(runtime.as_deref());
+    }
+
     fn check(&mut self) -> Vec<Finding> {
-        self.readiness.findings.clone()
+        self.checks.for_runtime(None).findings
     }
 
     fn targets(&self) -> Vec<String> {
@@ -106,6 +95,6 @@ impl Backend for Amd {
     }
 
     fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>> {
-        Ok(Box::new(AmdDevice::new(pid, Rc::clone(&self.readiness), self.awaits_runtime)))
+        Ok(Box::new(AmdDevice::new(pid, self.checks.clone(), self.awaits_runtime)))
     }
 }

@@ -9,16 +9,21 @@ use std::time::{Duration, Instant};
 const FIRST_WAIT: Duration = Duration::from_millis(10);
 const FIRST_WAIT_ONCE_MISSED: Duration = Duration::from_micros(200);
 const MAX_WAIT: Duration = Duration::from_millis(500);
+/// A poll also finds a wave that stops just then, which a sound driver would have announced. So only
+/// this many finds in a row are held against the driver.
+const FINDS_TO_BLAME: usize = 4;
 
 pub struct Poller {
     wait: Duration,
     due: Instant,
     has_missed: bool,
+    /// How many events polls have found since the driver last announced one.
+    finds: usize,
 }
 
 impl Poller {
     pub fn new() -> Self {
-        Self { wait: FIRST_WAIT, due: Instant::now() + FIRST_WAIT, has_missed: false }
+        Self { wait: FIRST_WAIT, due: Instant::now() + FIRST_WAIT, has_missed: false, finds: 0 }
     }
 
     /// Polls soon again, since something has started that may stop soon.
@@ -39,9 +44,13 @@ impl Poller {
         self.due.saturating_duration_since(Instant::now())
     }
 
-    /// Takes in that a poll has found what no notification told of. Returns what to tell the user,
-    /// the first time.
-    pub fn note_miss(&mut self) -> Option<String> {
+    /// Takes in an event, which the driver has announced or a poll has found. Returns what to tell the
+    /// user, once the driver has shown that it misses some.
+    pub fn note_activity(&mut self, is_announced: bool) -> Option<String> {
+        self.finds = if is_announced { 0 } else { self.finds + 1 };
+        if self.finds < FINDS_TO_BLAME {
+            return None;
+        }
         let text = "the GPU's driver did not announce an event, which polling then found; \
                     polling goes on, so a stop may show up to half a second late";
         (!std::mem::replace(&mut self.has_missed, true)).then(|| text.into())
@@ -51,6 +60,13 @@ impl Poller {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_driver_that_announces_events_in_between_is_not_blamed() {
+        let mut poller = Poller::new();
+        assert!((0..100).all(|turn| poller.note_activity(turn % FINDS_TO_BLAME == 3).is_none()));
+        assert_eq!((0..100).filter_map(|_| poller.note_activity(false)).count(), 1);
+    }
 
     #[test]
     fn the_wait_grows_but_stays_under_a_second() {

@@ -32,8 +32,7 @@ impl WaveDriver for Session {
     fn stop_waves(&mut self) -> Result<()> {
         self.process.set_progress(abi::PROGRESS_NO_FORWARD)?;
         self.process.set_wave_creation(abi::WAVE_CREATION_STOP)?;
-        self.list_waves()?;
-        self.drain()?;
+        self.look()?;
         for wave in self.waves.all.values().filter(|wave| !wave.is_stopped) {
             unless(abi::STATUS_ERROR_INVALID_WAVE_ID, self.library().stop(wave.handle()))?;
         }
@@ -49,7 +48,7 @@ impl WaveDriver for Session {
                 )));
             }
             std::thread::sleep(Duration::from_millis(1));
-            self.list_waves()?;
+            self.look()?;
         }
     }
 
@@ -72,24 +71,34 @@ impl Session {
     pub fn serve(&mut self, is_timed_poll: bool) -> Result<()> {
         if !self.run.is_suspended() {
             self.process.set_progress(abi::PROGRESS_NO_FORWARD)?;
-            if is_timed_poll {
-                self.list_waves()?;
-            }
         }
-        let has_activity = self.drain()?;
+        let looks = is_timed_poll && !self.run.is_suspended();
+        let has_activity = if looks { self.look()? } else { self.drain()? };
+        if has_activity && let Some(text) = self.poller.note_activity(!is_timed_poll) {
+            self.run.events.push(Event::Message(text));
+        }
+        run_loop::advance(self, |session| match (has_activity, is_timed_poll) {
+            (true, _) => Ok(Progress::Stepping),
+            (false, true) => session.sample(),
+            (false, false) => Ok(Progress::Unknown),
+        })?;
+        // Resuming a full GPU takes longer than the first wait.
         if has_activity {
-            if is_timed_poll && let Some(text) = self.poller.note_miss() {
-                self.run.events.push(Event::Message(text));
-            }
             self.poller.restart();
         } else if is_timed_poll {
             self.poller.back_off();
         }
-        run_loop::advance(self, |session| match (has_activity, is_timed_poll) {
-            (true, _) => Ok(Progress::Moving),
-            (false, true) => session.sample(),
-            (false, false) => Ok(Progress::Unknown),
-        })
+        Ok(())
+    }
+
+    /// Preempts the queues, if there can be any, and takes in what that brings to light. Returns
+    /// whether any event came unrequested.
+    pub fn look(&mut self) -> Result<bool> {
+        let has_activity = self.drain()?;
+        if self.has_runtime {
+            self.list_waves()?;
+        }
+        Ok(self.drain()? || has_activity)
     }
 
     /// Stops the waves that run, to see whether they are at barriers.
@@ -103,9 +112,7 @@ impl Session {
     /// wave that waits is shown.
     fn barrier_of(&self, wave: &Wave) -> Result<Option<AtBarrier>> {
         for address in [wave.pc, wave.pc.wrapping_sub(4)] {
-            let bytes = self.code.read(&self.process, address, 4)?;
-            let kind = self.library().classify(wave.architecture.id, address, &bytes);
-            if kind.is_ok_and(|kind| kind == abi::INSTRUCTION_KIND_BARRIER) {
+            if wave.architecture.is_barrier(&self.code.read(&self.process, address, 4)?) {
                 return Ok(Some((wave.info.id, wave.pc)));
             }
         }

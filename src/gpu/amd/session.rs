@@ -14,18 +14,25 @@ use super::library::{Attachment, Library, Location};
 use super::memory::{Owner, Owners};
 use super::poller::Poller;
 use super::state::StoppedWave;
-use super::stops::StopDecoder;
+use super::stops::{self, StopDecoder};
 use super::watch::Watches;
 use super::waves::Waves;
 use crate::gpu::driver::connection::Attached;
 use crate::gpu::driver::run_loop::{self, RunState};
 use crate::gpu::{Error, Event, Result, Resume, Wakeups, Watch, WatchId, Watchpoints};
-use crate::isa::{WaveId, WaveInfo};
+use crate::isa::amdgpu::target::Generation;
+use crate::isa::{Space, WaveId, WaveInfo};
+
+/// Turns precise memory on or off, in place of the default for the GPU.
+const PRECISION_VARIABLE: &str = "WAVESTUB_AMD_PRECISE_MEMORY";
 
 pub struct Session {
     pub process: Attachment,
     /// The kinds of GPU that are debugged.
     pub agents: Vec<Architecture>,
+    /// Whether the program's runtime is up. At other times the driver refuses to suspend queues and
+    /// to watch, and the library takes that for fatal.
+    pub has_runtime: bool,
     /// Whether a wave stops just after the access that faults or is watched.
     is_precise: bool,
     pub code: Code,
@@ -53,6 +60,7 @@ impl Session {
         })?;
         let mut session = Self {
             agents: Vec::new(),
+            has_runtime: false,
             is_precise: false,
             code: Code::default(),
             waves: Waves::default(),
@@ -70,6 +78,7 @@ impl Session {
             .library()
             .info(session.process.id, abi::PROCESS_INFO_PRECISE_MEMORY_SUPPORTED)?;
         session.is_precise = precision == abi::MEMORY_PRECISION_PRECISE
+            && session.wants_precision()
             && session.process.make_memory_precise().is_ok();
         run_loop::halt(&mut session)?;
         run_loop::report_stops(&mut session);
@@ -80,21 +89,43 @@ impl Session {
         &self.process.library
     }
 
-    /// Lists the GPUs, and warns of any that the library cannot debug, which it ignores silently.
+    /// Drivers before spring 2025 offer precise memory on gfx11 and gfx12 too, where it hangs kernels.
+    fn wants_precision(&mut self) -> bool {
+        match std::env::var(PRECISION_VARIABLE).unwrap_or_default().as_str() {
+            "0" => return false,
+            "1" => return true,
+            "" => {}
+            other => {
+                let text =
+                    format!("{PRECISION_VARIABLE} is {other:?}, and is ignored; give 0 or 1");
+                self.run.events.push(Event::Message(text));
+            }
+        }
+        self.agents.iter().all(|agent| agent.target.generation() == Generation::Gfx9)
+    }
+
+    /// Lists the GPUs, and warns of any that the library or wavestub cannot debug.
     fn load_agents(&mut self) -> Result<()> {
         let library = &self.process.library;
         for agent in self.process.agents()? {
-            if library.info(agent, abi::AGENT_INFO_STATE)? != abi::AGENT_STATE_SUPPORTED {
+            let is_supported =
+                library.info(agent, abi::AGENT_INFO_STATE)? == abi::AGENT_STATE_SUPPORTED;
+            let architecture = match is_supported {
+                true => {
+                    Architecture::new(library, library.info(agent, abi::AGENT_INFO_ARCHITECTURE)?)?
+                }
+                false => None,
+            };
+            let Some(architecture) = architecture else {
                 let name = library.text(agent, abi::AGENT_INFO_NAME)?;
                 let name = String::from_utf8_lossy(&name);
                 let text =
                     format!("kernels on the {name} will not stop; `monitor doctor` says why");
                 self.run.events.push(Event::Message(text));
                 continue;
-            }
-            let kind = library.info(agent, abi::AGENT_INFO_ARCHITECTURE)?;
-            if self.agents.iter().all(|known| known.id != kind) {
-                self.agents.push(Architecture::new(library, kind)?);
+            };
+            if self.agents.iter().all(|known| known.id != architecture.id) {
+                self.agents.push(architecture);
             }
         }
         if self.agents.is_empty() {
@@ -117,6 +148,12 @@ impl Session {
         reads.take_while(|count| matches!(count, Ok(1..))).count() > 0
     }
 
+    /// Takes the library's events ahead of a call that needs the runtime, which may just have gone.
+    pub fn catch_up(&mut self) -> Result<()> {
+        self.must_drain |= self.drain()?;
+        Ok(())
+    }
+
     /// Takes all of the library's events. Returns whether any came unrequested.
     pub fn drain(&mut self) -> Result<bool> {
         let mut has_activity = false;
@@ -134,6 +171,7 @@ impl Session {
                         return Err(Error::Lost(restriction()));
                     }
                     has_activity = true;
+                    self.note_runtime(state == abi::RUNTIME_STATE_LOADED_SUCCESS)?;
                     self.announce_code(event)?;
                 }
                 abi::EVENT_KIND_CODE_OBJECT_LIST_UPDATED => self.announce_code(event)?,
@@ -148,12 +186,27 @@ impl Session {
         Ok(has_activity)
     }
 
+    fn note_runtime(&mut self, is_up: bool) -> Result<()> {
+        self.has_runtime = is_up;
+        if is_up {
+            return self.watches.start(&self.process, &mut self.run.events);
+        }
+        self.watches.stop();
+        for (id, wave) in std::mem::take(&mut self.waves.all) {
+            self.run.note_end(id, &wave.goal);
+        }
+        Ok(())
+    }
+
     /// Takes in that a wave has stopped or ended. Returns whether it stopped by itself.
     fn note_stop(&mut self, handle: abi::WaveId) -> Result<bool> {
         let id = WaveId(handle.0);
         if !self.waves.add(&self.process, &self.agents, handle)? {
             if let Some(wave) = self.waves.all.remove(&id) {
                 self.run.note_end(id, &wave.goal);
+            } else if let Ok(causes) = self.library().info(handle, abi::WAVE_INFO_STOP_REASON) {
+                // The wave's GPU is not debugged.
+                self.library().resume(handle, abi::RESUME_MODE_NORMAL, stops::exception(causes))?;
             }
             return Ok(false);
         }
@@ -230,7 +283,7 @@ impl Session {
         self.code.insert_breakpoint(&self.process, address)?;
         // Waves see the breakpoint only once their queue has been preempted.
         if !self.run.is_suspended() {
-            self.process.waves()?;
+            self.look()?;
             self.must_drain = true;
         }
         Ok(())
@@ -269,9 +322,10 @@ impl Attached for Session {
     fn resume(&mut self, resume: &Resume) -> Result<()> {
         self.run.begin(resume, &mut self.waves.all, |wave| &mut wave.goal);
         self.owners.forget();
-        self.watches.refresh(&self.process);
+        self.watches.refresh(&self.process, &mut self.run.events)?;
+        self.serve(false)?;
         self.poller.restart();
-        self.serve(false)
+        Ok(())
     }
 
     fn stopped_waves(&self) -> Vec<WaveInfo> {
@@ -293,10 +347,14 @@ impl Attached for Session {
 
 impl Watchpoints for Session {
     fn insert(&mut self, watch: Watch) -> Result<WatchId> {
-        self.watches.insert(&self.process, &self.waves, watch)
+        self.catch_up()?;
+        let is_of_host = watch.space == Space::Global
+            && !matches!(self.owners.of(watch.range.start), Owner::Device { .. });
+        self.watches.insert(&self.process, &self.waves, watch, is_of_host)
     }
 
     fn remove(&mut self, id: WatchId) -> Result<()> {
+        self.catch_up()?;
         self.watches.remove(&self.process.library, id)
     }
 }

@@ -85,10 +85,10 @@ impl WaveState for StoppedWave<'_> {
     }
 
     fn apertures(&mut self) -> Result<Apertures> {
-        let (library, wave) = (&self.process.library, self.wave);
+        let (process, wave) = (self.process, self.wave);
         let aperture = |space| {
             let start = Location { wave: wave.handle(), lane: 0, space, address: 0 };
-            let start = library.convert(start, wave.architecture.generic);
+            let start = process.convert(start, wave.architecture.generic);
             start.map(|start| start..start.saturating_add(APERTURE_SIZE))
         };
         let architecture = &wave.architecture;

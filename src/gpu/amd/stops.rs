@@ -36,6 +36,11 @@ const FAULTS: [(u32, FaultKind, i32, &str); 14] = {
     ]
 };
 
+/// What a wave that has stopped for these causes raises in the runtime, if anything.
+pub fn exception(causes: u32) -> i32 {
+    FAULTS.iter().find(|fault| causes & fault.0 != 0).map_or(0, |fault| fault.2)
+}
+
 /// A wave that has just stopped, and the parts of its session that it takes to tell why.
 pub struct StopDecoder<'a> {
     pub wave: &'a mut Wave,

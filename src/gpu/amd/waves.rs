@@ -94,7 +94,8 @@ impl Waves {
         self.all.get_mut(&id).ok_or_else(Error::wave_ended)
     }
 
-    /// Takes note of a wave, which runs if it is new. Returns whether it still exists.
+    /// Takes note of a wave, which runs if it is new. Returns whether it still exists, on a GPU
+    /// that is debugged.
     pub fn add(
         &mut self,
         process: &Attachment,
@@ -107,9 +108,8 @@ impl Waves {
         if self.all.contains_key(&id) {
             return Ok(true);
         }
-        let architecture = match agents.iter().find(|agent| agent.id == kind) {
-            Some(agent) => *agent,
-            None => Architecture::new(library, kind)?,
+        let Some(&architecture) = agents.iter().find(|agent| agent.id == kind) else {
+            return Ok(false);
         };
         let (info, dispatch) = self.describe(process, handle)?;
         let wave = Wave {

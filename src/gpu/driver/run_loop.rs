@@ -14,6 +14,8 @@ use crate::isa::{WaveId, WaveInfo};
 
 /// After this long, [`Waves::Only`] have had their turn.
 const MAX_TURN: Duration = Duration::from_secs(2);
+/// So many steps each begin the turn anew. On a full GPU, those of one line can outlast a turn.
+const STEPS_PER_TURN: usize = 200;
 
 /// A wave, and the address of the barrier that it stands at.
 pub type AtBarrier = (WaveId, u64);
@@ -28,6 +30,7 @@ enum Activity {
     /// A few waves run, and no new one starts.
     Only {
         since: Instant,
+        steps: usize,
         /// Where the last sample found the waves, if each was at a barrier.
         waiting: Vec<AtBarrier>,
     },
@@ -37,8 +40,10 @@ enum Activity {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Progress {
     Unknown,
-    /// Some wave has moved, or is not at a barrier.
+    /// Some wave is not at a barrier.
     Moving,
+    /// Some wave has stopped by itself, as after each instruction of a step.
+    Stepping,
     /// The waves are being stopped for a sample, and none may be resumed before it is taken.
     Sampling,
     /// A sample has found each wave at a barrier. The list is empty if all have ended.
@@ -86,7 +91,9 @@ impl<R> RunState<R> {
         self.stops.extend(resume::assign(resume, waves, goal));
         self.activity = match resume.waves {
             Waves::AllBut(_) => Activity::Running,
-            Waves::Only(_) => Activity::Only { since: Instant::now(), waiting: Vec::new() },
+            Waves::Only(_) => {
+                Activity::Only { since: Instant::now(), steps: 0, waiting: Vec::new() }
+            }
         };
     }
 
@@ -105,10 +112,17 @@ impl<R> RunState<R> {
 
     /// The event that ends a run of a few waves, if their progress shows that the run is over.
     fn stall(&mut self, progress: Progress) -> Option<Event> {
-        let Activity::Only { waiting, .. } = &mut self.activity else { return None };
+        let Activity::Only { since, steps, waiting } = &mut self.activity else { return None };
         match progress {
             Progress::Unknown | Progress::Sampling => {}
             Progress::Moving => waiting.clear(),
+            Progress::Stepping => {
+                waiting.clear();
+                *steps += 1;
+                if *steps <= STEPS_PER_TURN {
+                    *since = Instant::now();
+                }
+            }
             // No driver tells that a wave waits. The only sign is the same barrier in two samples.
             Progress::AtBarriers(places) if places.is_empty() || places == *waiting => {
                 return Some(Event::Stalled { at_barrier: !places.is_empty() });
@@ -297,6 +311,17 @@ mod tests {
         let mut fake = Fake { late_hit: Some(WaveId(1)), ..alone() };
         assert!(matches!(fake.advance(ended()), Some(Event::Stopped(_))));
         assert!(fake.run.events.is_empty());
+    }
+
+    #[test]
+    fn steps_lengthen_a_turn_but_not_for_ever() {
+        let mut fake = alone();
+        let mut step_slowly = || {
+            let Activity::Only { since, .. } = &mut fake.run.activity else { return None };
+            *since -= MAX_TURN * 3 / 4;
+            fake.advance(Progress::Stepping).is_none().then_some(())
+        };
+        assert_eq!(std::iter::from_fn(&mut step_slowly).count(), STEPS_PER_TURN + 1);
     }
 
     #[test]

@@ -5,8 +5,8 @@ use std::os::fd::AsRawFd;
 
 use nix::unistd::Pid;
 use wavestub::gpu::amd::abi::{self, *};
-use wavestub::isa::amdgpu::decode::{self, Op, Program};
-use wavestub::isa::amdgpu::target::Target;
+use wavestub::isa::amdgpu::decode;
+use wavestub::isa::amdgpu::target::{Generation, Target};
 
 use crate::memory::{self, Transfer};
 use crate::process::{OWNER_SHIFT, Process};
@@ -14,7 +14,7 @@ use crate::{Callbacks, OPTIONS, Outcome, State, broken, call_back, registers, re
 
 const STATUS_ERROR_ALREADY_INITIALIZED: Status = -8;
 const STATUS_ERROR_INVALID_ELF_AMDGPU_MACHINE: Status = -15;
-const INSTRUCTION_KIND_SEQUENTIAL: u32 = 1;
+
 const LOG_LEVEL_FATAL_ERROR: u32 = 1;
 
 impl State {
@@ -135,7 +135,7 @@ extern "C" fn amd_dbgapi_finalize() -> Status {
         process.events.clear();
         process.detach();
     }
-    state.client = None;
+    (state.client, state.is_dead) = (None, false);
     state.wake();
     STATUS_SUCCESS
 }
@@ -178,11 +178,6 @@ exports! {
         put(text, state.give_text(&instruction(size, code)?.to_string()))
     }
 
-    fn classify_instruction(state, _of: u64, _at: u64, size: *mut u64, code: *const c_void, kind: *mut u32) {
-        let is_barrier = instruction(size, code)?.op == Op::Program(Program::Barrier);
-        put(kind, if is_barrier { INSTRUCTION_KIND_BARRIER } else { INSTRUCTION_KIND_SEQUENTIAL })
-    }
-
     fn dwarf_address_space_to_address_space(state, _of: u64, number: u64, id: *mut u64) {
         put(id, memory::FIRST_SPACE + number)
     }
@@ -223,7 +218,7 @@ exports! {
     }
 
     fn set_memory_precision(state, process: u64, precision: u32) {
-        require(OPTIONS.is_precise(), "this GPU has no precise memory");
+        require(OPTIONS.is_precise(), "precise memory would hang this GPU");
         state.owner(process).is_precise = precision == MEMORY_PRECISION_PRECISE;
         Ok(())
     }
@@ -245,7 +240,7 @@ exports! {
     }
 
     fn process_agent_list(state, process: u64, count: *mut usize, list: *mut *mut u64) {
-        state.give_list(&[process | 1], count, list)
+        state.give_list(&[process | 1, process | 2][..1 + usize::from(OPTIONS.has("mixed"))], count, list)
     }
 
     fn process_code_object_list(state, process: u64, count: *mut usize, list: *mut *mut u64) {
@@ -257,7 +252,7 @@ exports! {
         let process = state.owner(process);
         process.collect();
         let handles: Vec<_> = process.waves.keys().rev().copied().collect();
-        if OPTIONS.has("fatal") && !handles.is_empty() {
+        if OPTIONS.has("fatal") && !handles.is_empty() && state.processes_seen == 1 {
             let text = c"queue_snapshot failed (ERROR)\nBacktrace:\n#0 in the library";
             call_back!(state.callbacks(), log_message(LOG_LEVEL_FATAL_ERROR, text.as_ptr()));
             state.is_dead = true;
@@ -317,8 +312,11 @@ exports! {
         put(size, count.unwrap_or(0) as u64).and(count.map(drop))
     }
 
-    fn convert_address_space(state, wave: u64, lane: u32, from: u64, at: u64, to: u64, result: *mut u64, room: *mut u64) {
-        put(result, state.owner(wave).convert(wave, lane, (from, at), to)?).and(put(room, 1))
+    fn convert_address_space(state, a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64, h: u64) {
+        let [wave, lane, from, at, to, result, room] =
+            if OPTIONS.version < [0, 81, 0] { [a, b, c, d, e, f, g] } else { [b, c, d, e, f, g, h] };
+        let converted = state.owner(a).convert(wave, lane as u32, (from, at), to)?;
+        put(result as *mut u64, converted).and(put(room as *mut u64, 1))
     }
 
     fn set_watchpoint(state, process: u64, address: u64, size: u64, kind: u32, id: *mut u64) {
@@ -332,9 +330,9 @@ exports! {
 }
 
 queries! {
-    agent_get_info(state, _agent) {
+    agent_get_info(state, agent) {
         AGENT_INFO_NAME => state.give_text("software GPU"),
-        AGENT_INFO_ARCHITECTURE => u64::from(OPTIONS.target.machine()),
+        AGENT_INFO_ARCHITECTURE => if agent & 1 == 1 { u64::from(OPTIONS.target.machine()) } else { 0xfe },
         AGENT_INFO_STATE => AGENT_STATE_SUPPORTED,
     }
     architecture_get_info(state, architecture) {
@@ -376,7 +374,7 @@ queries! {
     process_get_info(state, process) {
         PROCESS_INFO_NOTIFIER => state.owner(process).notifier.as_raw_fd(),
         PROCESS_INFO_WATCHPOINT_COUNT => memory::WATCHPOINTS,
-        PROCESS_INFO_PRECISE_MEMORY_SUPPORTED => u32::from(OPTIONS.is_precise()),
+        PROCESS_INFO_PRECISE_MEMORY_SUPPORTED => u32::from(OPTIONS.is_precise() || OPTIONS.target.generation() == Generation::Gfx11),
     }
     register_get_info(state, register) {
         REGISTER_INFO_NAME => state.give_text(&registers::describe(register).0),

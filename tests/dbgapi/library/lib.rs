@@ -11,8 +11,9 @@
 //! | `0.71.0` | The version to claim, with the callbacks of that version |
 //! | `unplaced` | Waves have no dispatch, as after a late attach |
 //! | `busy` | Another debugger has the GPU |
-//! | `fatal` | Listing waves fails fatally once there are any |
+//! | `fatal` | Listing waves fails fatally once the first process has any |
 //! | `slow` | The first write of a register other than the PC takes four seconds |
+//! | `mixed` | A second GPU is of a kind that wavestub does not know |
 //! | `ignorant` | No architecture is known |
 #![allow(unsafe_code)]
 

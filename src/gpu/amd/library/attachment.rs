@@ -5,7 +5,7 @@ use std::os::fd::BorrowedFd;
 use std::ptr::null_mut;
 use std::rc::Rc;
 
-use super::{Library, Location, Outcome, take, unless};
+use super::{FIRST_TO_CONVERT_IN_PROCESS, Library, Location, Outcome, take, unless};
 use crate::gpu::amd::abi::{self, Given};
 use crate::gpu::amd::client::Client;
 
@@ -91,6 +91,25 @@ impl Attachment {
             write_memory(self.id, wave, lane, space, address, &mut size, data)
         );
         Ok(unless(abi::STATUS_ERROR_MEMORY_ACCESS, outcome)?.map_or(0, |()| size as usize))
+    }
+
+    pub fn convert(&self, from: Location, to: abi::AddressSpaceId) -> Outcome<u64> {
+        let (Location { wave, lane, space, address }, mut result, mut room) = (from, 0, 0);
+        let library = &self.library;
+        if library.version < FIRST_TO_CONVERT_IN_PROCESS {
+            call!(
+                library,
+                convert_address_space(wave, lane, space, address, to, &mut result, &mut room)
+            )?;
+        } else {
+            // SAFETY: these versions have the function with this type, and both results have room.
+            library.guard("convert_address_space", || unsafe {
+                let old = library.functions.convert_address_space as *const ();
+                let convert = std::mem::transmute::<*const (), abi::ConvertInProcess>(old);
+                convert(self.id, wave, lane, space, address, to, &mut result, &mut room)
+            })?;
+        }
+        Ok(result)
     }
 
     pub fn watch(&self, range: &Range<u64>, kind: u32) -> Outcome<abi::WatchpointId> {

@@ -3,10 +3,10 @@
 //! The driver answers only the thread that traces the program, so this type stays on its thread.
 #![allow(unsafe_code)]
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::ffi::{CStr, c_char};
 use std::fmt;
-use std::ops::Range;
+
 use std::path::{Path, PathBuf};
 use std::ptr::null_mut;
 
@@ -24,9 +24,13 @@ impl fmt::Display for Version {
     }
 }
 
-/// The versions that can be used: from that of ROCm 5.7, the first for Linux's own debug interface,
-/// until signatures that the binding uses change.
-pub const VERSIONS: Range<Version> = Version(0, 70, 1)..Version(0, 81, 0);
+/// The version of ROCm 5.7, the first for Linux's own debug interface.
+pub const OLDEST: Version = Version(0, 70, 1);
+/// The first version whose change log we have not read.
+pub const FIRST_UNKNOWN: Version = Version(0, 85, 0);
+const FIRST_TO_CONVERT_IN_PROCESS: Version = Version(0, 81, 0);
+/// More bytes than any instruction has.
+const INSTRUCTION_ROOM: usize = 32;
 const FIRST_WITH_NEW_CALLBACKS: Version = Version(0, 72, 0);
 
 /// Why a file will not serve.
@@ -89,6 +93,7 @@ pub struct Library {
     functions: Functions,
     /// The library's fatal error, after which it allows no call but `finalize`.
     fatal: OnceCell<Failure>,
+    is_finalized: Cell<bool>,
 }
 
 /// Calls a function whose pointer arguments, if any, lead to values or buffers of the caller's.
@@ -156,7 +161,7 @@ impl Library {
             let get = file.get::<abi::GetVersion>(name).map_err(|_| lacks(name))?;
             get(&mut version.0, &mut version.1, &mut version.2);
         }
-        if !VERSIONS.contains(&version) {
+        if version < OLDEST || version.0 > FIRST_UNKNOWN.0 {
             return Err(Unusable::Version(version));
         }
         // SAFETY: the version is one that `abi` describes.
@@ -172,7 +177,8 @@ impl Library {
         let level = abi::LOG_LEVEL_WARNING + u32::from(log::log_enabled!(log::Level::Debug));
         // SAFETY: it takes a plain number.
         unsafe { (functions.set_log_level)(level) };
-        Ok(Self { path: path.into(), version, functions, fatal: OnceCell::new() })
+        let (fatal, is_finalized) = Default::default();
+        Ok(Self { path: path.into(), version, functions, fatal, is_finalized })
     }
 
     /// Fails once any call has failed fatally.
@@ -244,8 +250,10 @@ impl Library {
         address: u64,
         bytes: &[u8],
     ) -> Outcome<(usize, String)> {
+        // LLVM's disassembler crashes on an instruction whose literal is cut off.
+        let padded = [bytes, &[0; INSTRUCTION_ROOM]].concat();
         let (mut size, mut text, code) =
-            (bytes.len() as u64, Given(null_mut()), bytes.as_ptr().cast());
+            (padded.len() as u64, Given(null_mut()), padded.as_ptr().cast());
         call!(
             self,
             disassemble_instruction(of, address, &mut size, code, &mut text.0, null_mut(), None)
@@ -253,15 +261,6 @@ impl Library {
         // SAFETY: the call has made the text.
         let text = unsafe { take_text(text) };
         Ok((size as usize, String::from_utf8_lossy(&text).trim().into()))
-    }
-
-    pub fn classify(&self, of: abi::ArchitectureId, address: u64, bytes: &[u8]) -> Outcome<u32> {
-        let (mut size, mut kind, code) = (bytes.len() as u64, 0, bytes.as_ptr().cast());
-        call!(
-            self,
-            classify_instruction(of, address, &mut size, code, &mut kind, null_mut(), null_mut())
-        )?;
-        Ok(kind)
     }
 
     pub fn stop(&self, wave: abi::WaveId) -> Outcome<()> {
@@ -313,12 +312,6 @@ impl Library {
         call!(self, write_register(wave, id, offset, value.len() as u64, value.as_ptr().cast()))
     }
 
-    pub fn convert(&self, from: Location, to: abi::AddressSpaceId) -> Outcome<u64> {
-        let (Location { wave, lane, space, address }, mut result, mut room) = (from, 0, 0);
-        call!(self, convert_address_space(wave, lane, space, address, to, &mut result, &mut room))?;
-        Ok(result)
-    }
-
     pub fn triggered_watchpoints(&self, wave: abi::WaveId) -> Outcome<Vec<abi::WatchpointId>> {
         let list = self.info(wave, abi::WAVE_INFO_WATCHPOINTS)?;
         // SAFETY: the list comes with its length.
@@ -341,9 +334,13 @@ impl Library {
         ask!(self, report_breakpoint_hit(hook, thread)).map(|a| a == abi::BREAKPOINT_ACTION_HALT)
     }
 
-    fn finalize(&self) {
-        // SAFETY: it takes no arguments, and may be called in any state, even twice.
-        unsafe { (self.functions.finalize)() };
+    /// Lets go of every process, so that a library can be opened anew. No call may follow.
+    pub fn finalize(&self) {
+        if !self.is_finalized.replace(true) {
+            // SAFETY: it takes no arguments, and may be called in any state.
+            unsafe { (self.functions.finalize)() };
+            client::take_complaints();
+        }
     }
 }
 

@@ -189,7 +189,9 @@ impl Call<'_> {
         ];
         let result = tables.into_iter().find_map(|table| table(self, words));
         let error = result.unwrap_or_else(|| Err(self.unsupported(self.name))).err();
-        if error.is_some_and(|error| error != Status::NotReady) {
+        // Before HIP 7, a call that succeeds clears the last error.
+        let is_cleared = error.is_none() && matches!(self.runtime.program, Some((_, ..7)));
+        if is_cleared || error.is_some_and(|error| error != Status::NotReady) {
             self.thread.last_error = error;
         }
         Status::code(error)

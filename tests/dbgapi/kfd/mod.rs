@@ -1,0 +1,133 @@
+//! AMD's compute driver and one gfx90a, emulated over our interpreter, for AMD's own libraries to use.
+//!
+//! `tests/programs/amd/kfd-client.c` brings a process's ioctls here. The driver's rules are Linux's. The
+//! command processor and the effect of the trap handler are our reading of AMD's sources.
+
+mod debugging;
+mod ioctl;
+mod memory;
+mod process;
+mod queue;
+mod save_area;
+mod topology;
+mod wave;
+
+use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::thread::JoinHandle;
+
+use nix::errno::Errno;
+use nix::poll::{PollFd, PollFlags, poll};
+use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
+
+use crate::support::machine::Machine;
+use ioctl::{Call, Caller, Reply};
+use memory::Memory;
+use process::Process;
+
+/// The device, which runs in a thread of its own until it is dropped.
+pub struct Kfd {
+    pub machine: Machine,
+    end: UnixStream,
+    thread: Option<JoinHandle<()>>,
+}
+
+impl Kfd {
+    /// A device that `is_deaf` never notifies its debugger.
+    pub fn start(is_deaf: bool) -> Self {
+        let machine = topology::machine();
+        let listener = UnixListener::bind(machine.path().join("socket")).unwrap();
+        let (end, ended) = UnixStream::pair().unwrap();
+        let driver = Driver { is_deaf, connections: Vec::new(), processes: HashMap::new() };
+        let thread = Some(std::thread::spawn(move || driver.serve(&listener, &ended)));
+        Self { machine, end, thread }
+    }
+}
+
+impl Drop for Kfd {
+    fn drop(&mut self) {
+        let _ = self.end.write(&[0]);
+        let has_panicked = self.thread.take().unwrap().join().is_err();
+        assert!(!has_panicked || std::thread::panicking(), "the emulated driver has failed");
+    }
+}
+
+/// One thread of a process.
+struct Connection {
+    stream: UnixStream,
+    caller: Caller,
+    /// The call in which the thread is blocked.
+    call: Option<Call>,
+}
+
+struct Driver {
+    is_deaf: bool,
+    connections: Vec<Connection>,
+    processes: HashMap<i32, Process>,
+}
+
+impl Driver {
+    fn serve(mut self, listener: &UnixListener, ended: &UnixStream) {
+        let mut is_busy = false;
+        loop {
+            let streams = self.connections.iter().map(|it| it.stream.as_fd());
+            let all = [ended.as_fd(), listener.as_fd()].into_iter().chain(streams);
+            let mut all = Vec::from_iter(all.map(|it| PollFd::new(it, PollFlags::POLLIN)));
+            // Nothing tells of a doorbell, so the queues are looked at each millisecond.
+            let _ = poll(&mut all, u8::from(!is_busy));
+            let ready = Vec::from_iter(all.iter().map(|it| it.any() == Some(true)));
+            if ready[0] {
+                return;
+            }
+            self.processes.retain(|_, process| process.memory.is_alive());
+            let mut readable = ready[2..].iter();
+            let mut connections = std::mem::take(&mut self.connections);
+            connections.retain_mut(|it| self.answer(it, *readable.next().unwrap()).is_some());
+            self.connections = connections;
+            if ready[1] {
+                self.accept(listener);
+            }
+            is_busy = self.processes.values_mut().map(Process::work).filter(|it| *it).count() > 0;
+        }
+    }
+
+    fn accept(&mut self, listener: &UnixListener) -> Option<()> {
+        let (stream, _) = listener.accept().ok()?;
+        let pid = getsockopt(&stream, PeerCredentials).ok()?.pid();
+        let caller = Caller { pid, memory: Memory::open(pid)? };
+        self.connections.push(Connection { stream, caller, call: None });
+        Some(())
+    }
+
+    /// `None` once the thread has gone.
+    fn answer(&mut self, connection: &mut Connection, is_readable: bool) -> Option<()> {
+        if is_readable {
+            let mut call = Call::default();
+            connection.stream.read_exact(&mut call.0).ok()?;
+            connection.call = Some(call);
+        }
+        let Some(mut call) = connection.call.take() else { return Some(()) };
+        match self.perform(&connection.caller, &mut call) {
+            Err(ioctl::BLOCKS) => connection.call = Some(call),
+            reply => connection.stream.write_all(&call.with_result(reply)).ok()?,
+        }
+        Some(())
+    }
+
+    fn perform(&mut self, caller: &Caller, call: &mut Call) -> Reply {
+        let is_debug = call.number() == ioctl::DBG_TRAP;
+        let pid = if is_debug { call.u32(0) as i32 } else { caller.pid };
+        if !self.processes.contains_key(&pid) {
+            let memory = Memory::open(pid).filter(Memory::is_alive).ok_or(Errno::ESRCH)?;
+            self.processes.insert(pid, Process::new(pid, memory));
+        }
+        let process = self.processes.get_mut(&pid).unwrap();
+        if is_debug {
+            debugging::perform(process, caller, call, self.is_deaf)
+        } else {
+            process.perform(call)
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! Plays the transcripts of `tests/scenarios` on AMD's own runtime and debug library.
+
+use libtest_mimic::Trial;
+
+use crate::player;
+use crate::player::transcript::{self, Run};
+use crate::rocm::{ARCH, SID, Suite, TRIXIE};
+use crate::support::client::Client;
+use crate::support::settings::{self, sample};
+use crate::support::trial::{Outcome, Skip, trial};
+
+/// Outside thorough tests, one run in so many is played.
+const SHARE: usize = 8;
+
+/// The runs that count on what is different on the real runtime, by how their names begin.
+const UNFIT: [(&str, &str); 2] = [
+    ("a_wave_that_waits_to_report", "thread 4 is one of the runtime's own, and no wave"),
+    ("arguments_that_come_by_a_hidden", "its recursion overflows the runtime's default stack"),
+];
+
+pub fn trials(client: &Client) -> Vec<Trial> {
+    let mut trials = Vec::new();
+    for (file, runs) in transcript::scenarios() {
+        for run in runs.unwrap().into_iter().filter(can_be_played) {
+            let name = format!("{file}::{}", run.name);
+            if !sample(&Vec::from_iter(0..SHARE), &format!("ROCm for {name}")).contains(&0) {
+                continue;
+            }
+            let rigs = [(SID, false), (SID, true), (TRIXIE, false), (TRIXIE, true)];
+            for (suite, is_deaf) in sample(&rigs, &format!("which ROCm for {name}")) {
+                let name = format!("{name}/{}{}", suite.0, if is_deaf { "-deaf" } else { "" });
+                let (run, client) = (run.clone(), client.clone());
+                trials.push(trial(name, move || play(&run, &client, suite, is_deaf)));
+            }
+        }
+    }
+    trials
+}
+
+/// A companion would need the suite's loader too.
+fn can_be_played(run: &Run) -> bool {
+    run.source.ends_with(".hip")
+        && run.is_for("amd")
+        && run.companions.is_empty()
+        && (run.archs.is_empty() || run.archs.iter().any(|arch| arch == ARCH))
+}
+
+fn play(run: &Run, client: &Client, suite: Suite, is_deaf: bool) -> Outcome {
+    if let Some((_, why)) = UNFIT.iter().find(|(name, _)| run.name.starts_with(name)) {
+        return Err(Skip(why.to_string()));
+    }
+    // gdb takes half a minute to read the runtime's LLVM from a snapshot.
+    let run = &Run { snapshot: run.snapshot.filter(|_| settings::is_thorough()), ..run.clone() };
+    let mut debuggee = player::build(run, ARCH)?;
+    let _kfd = suite.prepare(&mut debuggee, is_deaf)?;
+    let mut steps = player::steps_for(run, client)?;
+    steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == 64));
+    player::converse(run, &steps, client, client.command()?, &debuggee)
+}
