@@ -4,23 +4,29 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::kfd::Kfd;
+use crate::kfd::{Kfd, Model};
 use crate::support::program::{Program, build_once};
 use crate::support::server::Debuggee;
 use crate::support::settings::{self, find_executable};
 use crate::support::trial::{Skip, missing};
 
-/// The only GPU that is emulated.
-pub const ARCH: &str = "gfx90a";
-
 /// A suite, and the soname of its HIP.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Suite(pub &'static str, &'static str);
 
 /// ROCm 6.4 with amd-dbgapi 0.77.
 pub const SID: Suite = Suite("sid", "libamdhip64.so.6");
 /// HIP 5.7 and ROCr 6.1, with amd-dbgapi 0.70.
 pub const TRIXIE: Suite = Suite("trixie", "libamdhip64.so.5");
+
+/// The suites with the GPUs that they know.
+pub const PAIRS: [(Suite, Model); 5] = [
+    (SID, Model::Gfx90a),
+    (SID, Model::Gfx942),
+    (SID, Model::Gfx1030),
+    (TRIXIE, Model::Gfx90a),
+    (TRIXIE, Model::Gfx1030),
+];
 
 impl Suite {
     /// The suite's `/usr`.
@@ -56,13 +62,18 @@ impl Suite {
     }
 
     /// Returns the driver, which must outlive the server.
-    pub fn prepare(self, debuggee: &mut Debuggee, is_deaf: bool) -> Result<Kfd, Skip> {
+    pub fn prepare(
+        self,
+        debuggee: &mut Debuggee,
+        model: Model,
+        is_deaf: bool,
+    ) -> Result<Kfd, Skip> {
         if settings::gpu() != "sim" {
             return Err(Skip("runs on the emulated driver only".into()));
         }
         let client =
             Program::new("amd/kfd-client.c").flags(["-shared", "-fPIC"]).build_or_skip()?;
-        let (client, kfd) = (client.display().to_string(), Kfd::start(is_deaf));
+        let (client, kfd) = (client.display().to_string(), Kfd::start(model, is_deaf));
         debuggee.path = self.adapt(Path::new(&debuggee.path))?.display().to_string();
         // The emulated GPU has no copy engines, and the runtime would make queues for them anyway.
         debuggee.server_variables = vec![kfd.machine.variable(), "HSA_ENABLE_SDMA=0".into()];

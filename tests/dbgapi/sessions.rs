@@ -2,8 +2,8 @@
 
 use libtest_mimic::Trial;
 
-use crate::kfd::Kfd;
-use crate::rocm::{ARCH, SID, Suite, TRIXIE};
+use crate::kfd::{Kfd, Model};
+use crate::rocm::{SID, Suite, TRIXIE};
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::program::Program;
@@ -35,8 +35,8 @@ pub fn trials(client: &Client) -> Vec<Trial> {
 }
 
 fn open(client: &Client, suite: Suite, source: &str) -> Result<(Kfd, Gdb), Skip> {
-    let mut program = Debuggee::new(&Program::new(source).arch(ARCH))?;
-    let kfd = suite.prepare(&mut program, false)?;
+    let mut program = Debuggee::new(&Program::new(source).arch("gfx90a"))?;
+    let kfd = suite.prepare(&mut program, Model::Gfx90a, false)?;
     let mut gdb = Gdb::open(client, &program)?;
     gdb.run(&program.target_remote().replacen("remote", "extended-remote", 1));
     Ok((kfd, gdb))

@@ -2,9 +2,10 @@
 
 use libtest_mimic::Trial;
 
+use crate::kfd::Model;
 use crate::player;
 use crate::player::transcript::{self, Run};
-use crate::rocm::{ARCH, SID, Suite, TRIXIE};
+use crate::rocm::{PAIRS, Suite};
 use crate::support::client::Client;
 use crate::support::settings::{self, sample};
 use crate::support::trial::{Outcome, Skip, trial};
@@ -26,11 +27,17 @@ pub fn trials(client: &Client) -> Vec<Trial> {
             if !sample(&Vec::from_iter(0..SHARE), &format!("ROCm for {name}")).contains(&0) {
                 continue;
             }
-            let rigs = [(SID, false), (SID, true), (TRIXIE, false), (TRIXIE, true)];
-            for (suite, is_deaf) in sample(&rigs, &format!("which ROCm for {name}")) {
-                let name = format!("{name}/{}{}", suite.0, if is_deaf { "-deaf" } else { "" });
+            let fits = |(_, model): &(_, Model)| {
+                run.archs.is_empty() || run.archs.iter().any(|arch| arch == model.target().name())
+            };
+            let rigs =
+                PAIRS.into_iter().filter(fits).flat_map(|pair| [(pair, false), (pair, true)]);
+            for (pair, is_deaf) in sample(&Vec::from_iter(rigs), &format!("which ROCm for {name}"))
+            {
+                let (arch, deafness) = (pair.1.target().name(), if is_deaf { "-deaf" } else { "" });
+                let name = format!("{name}/{}{deafness}-{arch}", pair.0.0);
                 let (run, client) = (run.clone(), client.clone());
-                trials.push(trial(name, move || play(&run, &client, suite, is_deaf)));
+                trials.push(trial(name, move || play(&run, &client, pair, is_deaf)));
             }
         }
     }
@@ -39,21 +46,18 @@ pub fn trials(client: &Client) -> Vec<Trial> {
 
 /// A companion would need the suite's loader too.
 fn can_be_played(run: &Run) -> bool {
-    run.source.ends_with(".hip")
-        && run.is_for("amd")
-        && run.companions.is_empty()
-        && (run.archs.is_empty() || run.archs.iter().any(|arch| arch == ARCH))
+    run.source.ends_with(".hip") && run.is_for("amd") && run.companions.is_empty()
 }
 
-fn play(run: &Run, client: &Client, suite: Suite, is_deaf: bool) -> Outcome {
+fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), is_deaf: bool) -> Outcome {
     if let Some((_, why)) = UNFIT.iter().find(|(name, _)| run.name.starts_with(name)) {
         return Err(Skip(why.to_string()));
     }
     // gdb takes half a minute to read the runtime's LLVM from a snapshot.
     let run = &Run { snapshot: run.snapshot.filter(|_| settings::is_thorough()), ..run.clone() };
-    let mut debuggee = player::build(run, ARCH)?;
-    let _kfd = suite.prepare(&mut debuggee, is_deaf)?;
+    let mut debuggee = player::build(run, model.target().name())?;
+    let _kfd = suite.prepare(&mut debuggee, model, is_deaf)?;
     let mut steps = player::steps_for(run, client)?;
-    steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == 64));
+    steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == model.target().wave_size()));
     player::converse(run, &steps, client, client.command()?, &debuggee)
 }

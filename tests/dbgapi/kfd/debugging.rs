@@ -10,7 +10,7 @@ use wavestub::host::procfs::status_field;
 
 use super::ioctl::{Call, Caller, Reply, exception};
 use super::process::{Announcement, Process};
-use super::topology::{self, GPU_ID};
+use super::topology::{GPU_ID, Model};
 use super::wave::{Settings, Watch};
 
 const ENABLE: u32 = 0;
@@ -71,7 +71,7 @@ pub fn perform(process: &mut Process, caller: &Caller, call: &mut Call, is_deaf:
         SEND_RUNTIME_EVENT => send_to_runtime(process, call.u64(8), call.u32(20)),
         SUSPEND_QUEUES | RESUME_QUEUES => return Ok(move_queues(process, caller, call)),
         QUERY_DEBUG_EVENT..=GET_DEVICE_SNAPSHOT => query(process, caller, call)?,
-        _ => configure(process.debugger.as_mut().unwrap(), call)?,
+        _ => configure(process.model, process.debugger.as_mut().unwrap(), call)?,
     }
     Ok(0)
 }
@@ -129,7 +129,7 @@ fn move_queues(process: &mut Process, caller: &Caller, call: &Call) -> u32 {
     ids.iter().filter(|id| **id & QUEUE_INVALID == 0).count() as u32
 }
 
-fn configure(debugger: &mut Debugger, call: &mut Call) -> Result<(), Errno> {
+fn configure(model: Model, debugger: &mut Debugger, call: &mut Call) -> Result<(), Errno> {
     let Settings { traps, halts_launches, watches } = &mut debugger.settings;
     match call.u32(4) {
         SET_EXCEPTIONS_ENABLED => debugger.enabled = call.u64(8),
@@ -144,7 +144,7 @@ fn configure(debugger: &mut Debugger, call: &mut Call) -> Result<(), Errno> {
         SET_WAVE_LAUNCH_MODE => *halts_launches = call.u32(8) == LAUNCH_MODE_HALT,
         SET_NODE_ADDRESS_WATCH => {
             let id = watches.iter().position(Option::is_none).ok_or(Errno::ENOMEM)?;
-            let mask = (u64::MAX << 32 | u64::from(call.u32(20))) & !63;
+            let mask = (u64::MAX << 32 | u64::from(call.u32(20))) & u64::MAX << model.watch_shift();
             watches[id] = Some(Watch { address: call.u64(8), mask, mode: call.u32(16) });
             call.set(28, &[id as u32]);
         }
@@ -196,7 +196,7 @@ fn query(process: &mut Process, caller: &Caller, call: &mut Call) -> Result<(), 
                 give(call, &Vec::from_iter(process.queues.iter().map(|(id, it)| it.snapshot(*id))));
             process.queues.values_mut().take(room).for_each(|queue| queue.exceptions &= !cleared);
         }
-        _ if give(call, &[topology::snapshot(*of_device)]) > 0 => *of_device &= !cleared,
+        _ if give(call, &[process.model.snapshot(*of_device)]) > 0 => *of_device &= !cleared,
         _ => {}
     }
     Ok(())

@@ -1,4 +1,4 @@
-//! AMD's compute driver and one gfx90a, emulated over our interpreter, for AMD's own libraries to use.
+//! AMD's compute driver and one GPU, emulated over our interpreter, for AMD's own libraries to use.
 //!
 //! `tests/programs/amd/kfd-client.c` brings a process's ioctls here. The driver's rules are Linux's. The
 //! command processor and the effect of the trap handler are our reading of AMD's sources.
@@ -12,7 +12,7 @@ mod save_area;
 mod topology;
 mod wave;
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::io::{Read, Write};
 use std::os::fd::AsFd;
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -26,6 +26,7 @@ use crate::support::machine::Machine;
 use ioctl::{Call, Caller, Reply};
 use memory::Memory;
 use process::Process;
+pub use topology::Model;
 
 /// The device, which runs in a thread of its own until it is dropped.
 pub struct Kfd {
@@ -36,11 +37,11 @@ pub struct Kfd {
 
 impl Kfd {
     /// A device that `is_deaf` never notifies its debugger.
-    pub fn start(is_deaf: bool) -> Self {
-        let machine = topology::machine();
+    pub fn start(model: Model, is_deaf: bool) -> Self {
+        let machine = model.machine();
         let listener = UnixListener::bind(machine.path().join("socket")).unwrap();
         let (end, ended) = UnixStream::pair().unwrap();
-        let driver = Driver { is_deaf, connections: Vec::new(), processes: HashMap::new() };
+        let driver = Driver { model, is_deaf, connections: Vec::new(), processes: HashMap::new() };
         let thread = Some(std::thread::spawn(move || driver.serve(&listener, &ended)));
         Self { machine, end, thread }
     }
@@ -63,6 +64,7 @@ struct Connection {
 }
 
 struct Driver {
+    model: Model,
     is_deaf: bool,
     connections: Vec<Connection>,
     processes: HashMap<i32, Process>,
@@ -119,11 +121,13 @@ impl Driver {
     fn perform(&mut self, caller: &Caller, call: &mut Call) -> Reply {
         let is_debug = call.number() == ioctl::DBG_TRAP;
         let pid = if is_debug { call.u32(0) as i32 } else { caller.pid };
-        if !self.processes.contains_key(&pid) {
-            let memory = Memory::open(pid).filter(Memory::is_alive).ok_or(Errno::ESRCH)?;
-            self.processes.insert(pid, Process::new(pid, memory));
-        }
-        let process = self.processes.get_mut(&pid).unwrap();
+        let process = match self.processes.entry(pid) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                let memory = Memory::open(pid).filter(Memory::is_alive).ok_or(Errno::ESRCH)?;
+                new.insert(Process::new(self.model, pid, memory))
+            }
+        };
         if is_debug {
             debugging::perform(process, caller, call, self.is_deaf)
         } else {

@@ -8,7 +8,7 @@ use super::debugging::Debugger;
 use super::ioctl::{self, BLOCKS, Call, Reply, exception, halves, record};
 use super::memory::{Allocation, Memory};
 use super::queue::Queue;
-use super::topology::{self, GPU_ID};
+use super::topology::{self, GPU_ID, Model};
 use super::wave::Surroundings;
 
 /// The offset at which everything is mapped. The client gives each mapping memory of its own.
@@ -26,6 +26,7 @@ pub enum Announcement {
 }
 
 pub struct Process {
+    pub model: Model,
     pub pid: i32,
     pub memory: Memory,
     /// By handle.
@@ -44,8 +45,9 @@ pub fn nanoseconds() -> u64 {
 }
 
 impl Process {
-    pub fn new(pid: i32, memory: Memory) -> Self {
+    pub fn new(model: Model, pid: i32, memory: Memory) -> Self {
         Self {
+            model,
             pid,
             memory,
             allocations: BTreeMap::new(),
@@ -118,7 +120,7 @@ impl Process {
         let id = (0..).find(|id| !self.queues.contains_key(id)).unwrap();
         call.set_u64(24, 1 << 32 | u64::from(8 * id));
         call.set(52, &[id]);
-        let mut queue = Queue::new(call);
+        let mut queue = Queue::new(self.model, call);
         if let Some(debugger) = &self.debugger {
             queue.exceptions = exception::QUEUE_NEW;
             debugger.notify(exception::QUEUE_NEW);
@@ -161,6 +163,7 @@ impl Process {
         let mut is_busy = false;
         for queue in self.queues.values_mut() {
             let mut surroundings = Surroundings {
+                model: self.model,
                 memory: &self.memory,
                 allocations: &self.allocations,
                 trap_handler: self.trap_handler,

@@ -2,13 +2,12 @@
 
 use wavestub::gpu::sim::exec::{Descriptor, Launch};
 use wavestub::isa::Dim3;
-use wavestub::isa::amdgpu::target::Target;
 
 use super::ioctl::{Call, record};
 use super::memory::Memory;
 use super::process::nanoseconds;
 use super::save_area::{SaveArea, Shape};
-use super::topology::GPU_ID;
+use super::topology::{GPU_ID, Model};
 use super::wave::{Block, Code, Scratch, Surroundings};
 
 const TYPE_AQL: u32 = 2;
@@ -18,8 +17,10 @@ const INVALID_PACKET: u8 = 1;
 const DISPATCH_PACKET: u8 = 2;
 const BARRIER_AND_PACKET: u8 = 3;
 const BARRIER_VALUE_FORMAT: u8 = 2;
-/// As many as the largest block has.
-const MAX_WAVES: usize = 16;
+/// As many lanes are resident as the largest block has.
+const MAX_LANES: u64 = 1024;
+/// The bit of a kernel's properties that asks for waves of 32 lanes.
+const WAVES_OF_32: u64 = 1 << 10;
 
 /// Offsets in `amd_queue_t`.
 const READ_INDEX: u64 = 128;
@@ -41,6 +42,7 @@ struct Dispatch {
 }
 
 pub struct Queue {
+    model: Model,
     ring: u64,
     ring_size: u32,
     write_pointer: u64,
@@ -58,8 +60,9 @@ pub struct Queue {
 }
 
 impl Queue {
-    pub fn new(call: &Call) -> Self {
+    pub fn new(model: Model, call: &Call) -> Self {
         Self {
+            model,
             ring: call.u64(0),
             write_pointer: call.u64(8),
             read_pointer: call.u64(16),
@@ -95,7 +98,7 @@ impl Queue {
         }
         match (&mut self.dispatch, is_suspended) {
             (Some(it), true) => self.save_area.save(memory, it.shape, &it.blocks),
-            (None, true) => self.save_area.save(memory, Shape::default(), &[]),
+            (None, true) => self.save_area.set_header(memory, &[], 0),
             (Some(it), false) => {
                 self.save_area.restore(memory, it.shape, &mut it.blocks);
                 it.code.clear();
@@ -171,16 +174,18 @@ impl Queue {
         // The runtime may leave the top bit set.
         self.awaits_scratch &= memory.u64(inactive) << 1 != 0;
         let wave_size = (memory.u64(queue + SCRATCH_SIZE) >> 12 & 0x1fff) * 1024;
+        let kernel = memory.u64(packet + 32);
+        let is_narrow = memory.u64(kernel + 56) & WAVES_OF_32 != 0;
+        let target = self.model.target().with_wave_size(if is_narrow { 32 } else { 64 }).unwrap();
         if self.awaits_scratch {
             return false;
-        } else if u64::from(private_size) * 64 > wave_size {
-            memory.set_u64(inactive, 1);
+        } else if u64::from(private_size) * u64::from(target.wave_size()) > wave_size {
+            memory.set_u64(inactive, if is_narrow { 0x400 } else { 1 });
             self.awaits_scratch = true;
             return true;
         }
-        let kernel = memory.u64(packet + 32);
         let launch = Launch {
-            target: Target::GFX90A,
+            target,
             descriptor: Descriptor(memory.bytes(kernel)),
             entry: kernel.wrapping_add(memory.u64(kernel + 16)),
             dispatch_packet: packet,
@@ -191,7 +196,7 @@ impl Queue {
             private_limit: private_size,
         };
         let scratch = Scratch { start: memory.u64(queue + SCRATCH_BASE), wave_size };
-        let shape = Shape::of(&launch, shared_size, scratch);
+        let shape = Shape::of(self.model, &launch, shared_size, scratch);
         let (blocks, code) = Default::default();
         self.dispatch =
             Some(Dispatch { launch, grid: [x, y, z], shape, blocks_started: 0, blocks, code });
@@ -225,7 +230,8 @@ impl Dispatch {
     fn start_blocks(&mut self, surroundings: &Surroundings, packet_index: u32) {
         while self.blocks_started < self.grid_dim().count() {
             let waves = || self.blocks.iter().flat_map(|block| &block.waves);
-            if waves().count() + self.launch.block_dim.count().div_ceil(64) as usize > MAX_WAVES {
+            let lanes = waves().count() as u64 * u64::from(self.launch.target.wave_size());
+            if lanes + self.launch.block_dim.count() > MAX_LANES {
                 return;
             }
             let Dim3 { x, y, z } = self.grid_dim().position(self.blocks_started);
@@ -234,14 +240,8 @@ impl Dispatch {
             let launch = Launch { block_dim: std::array::from_fn(size).into(), ..self.launch };
             let slots = (0..).filter(|slot| waves().all(|wave| wave.slot != *slot));
             let shared_size = self.shape.shared_size;
-            let block = Block::start(
-                &launch,
-                place,
-                packet_index,
-                shared_size,
-                slots,
-                surroundings.settings,
-            );
+            let block =
+                Block::start(&launch, place, packet_index, shared_size, slots, surroundings);
             self.blocks.push(block);
             self.blocks_started += 1;
         }

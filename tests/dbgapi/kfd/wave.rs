@@ -10,6 +10,7 @@ use wavestub::isa::amdgpu::target::Target;
 
 use super::ioctl::exception;
 use super::memory::{Allocation, Memory};
+use super::topology::Model;
 
 pub const STATUS_HALT: u32 = 1 << 13;
 /// The trap handler sets this bit too, which is otherwise of no use to compute waves.
@@ -21,6 +22,8 @@ const MODE_FIRST_EXCEPTION: u32 = 12;
 const MODE_WATCH: u32 = 1 << 19;
 const TRAP_MEMORY_VIOLATION: u32 = 1 << 28 | 1 << 8;
 const TRAP_ILLEGAL_INSTRUCTION: u32 = 1 << 11;
+/// Only a gfx942 tells that a step has caused the trap.
+const TRAP_AFTER_STEP: u32 = 1 << 25;
 const TRAP_WATCHES: [u32; 4] = [1 << 7, 1 << 12, 1 << 13, 1 << 14];
 const ABORT_TRAP_ID: u8 = 2;
 const DEBUG_TRAP_ID: u8 = 3;
@@ -45,6 +48,7 @@ pub struct Settings {
 }
 
 pub struct Surroundings<'a> {
+    pub model: Model,
     pub memory: &'a Memory,
     pub allocations: &'a BTreeMap<u64, Allocation>,
     pub trap_handler: u64,
@@ -72,6 +76,7 @@ pub type Code = HashMap<u64, Option<Instruction>>;
 
 pub struct Wave {
     pub state: exec::Wave,
+    target: Target,
     pub slot: u32,
     pub ttmps: [u32; 16],
     /// The bits of the status and mode registers that the interpreter lacks.
@@ -95,14 +100,19 @@ impl Block {
         packet_index: u32,
         shared_size: u32,
         slots: impl Iterator<Item = u32>,
-        settings: Option<&Settings>,
+        &Surroundings { model, settings, .. }: &Surroundings,
     ) -> Self {
         let wave = |(index, slot)| {
             let mut ttmps = [0; 16];
-            ttmps[6] = packet_index;
+
             ttmps[8..12].copy_from_slice(&[place[0], place[1], place[2], index]);
+            match model {
+                Model::Gfx942 => ttmps[11] |= packet_index << 6,
+                Model::Gfx90a | Model::Gfx1030 => ttmps[6] = packet_index,
+            }
             Wave {
                 state: exec::Wave::start(launch, place.into(), index).unwrap(),
+                target: launch.target,
                 slot,
                 ttmps,
                 status: if settings.is_some_and(|it| it.halts_launches) { STATUS_HALT } else { 0 },
@@ -112,8 +122,10 @@ impl Block {
                 owes_trap: false,
             }
         };
-        let waves =
-            (0..launch.block_dim.count().div_ceil(64) as u32).zip(slots).map(wave).collect();
+        let waves = (0..launch.block_dim.count().div_ceil(launch.target.wave_size().into()) as u32)
+            .zip(slots)
+            .map(wave)
+            .collect();
         Self { shared: vec![0; shared_size as usize], waves }
     }
 
@@ -154,23 +166,31 @@ impl Wave {
         shared: &mut [u8],
         scratch: Scratch,
     ) -> Flow {
-        let pc = self.state.pc();
+        let (pc, target) = (self.state.pc(), self.target);
+        let is_stepping = self.mode & MODE_SINGLE_STEP != 0;
+        let step =
+            if is_stepping && surroundings.model == Model::Gfx942 { TRAP_AFTER_STEP } else { 0 };
         let fetch = || {
             let bytes = surroundings.memory.bytes::<{ decode::MAX_LENGTH }>(pc);
-            decode::decode(Target::GFX90A, &bytes).ok()
+            decode::decode(target, &bytes).ok()
         };
         if std::mem::take(&mut self.owes_trap) {
-            return self.trap(surroundings, 0, 0);
+            return self.trap(surroundings, 0, step);
         }
         let Some(instruction) = code.entry(pc).or_insert_with(fetch) else {
             return self.trap(surroundings, 0, TRAP_ILLEGAL_INSTRUCTION);
         };
         let watches = surroundings.settings.filter(|_| self.mode & MODE_WATCH != 0);
         let watches = watches.map(|it| it.watches).unwrap_or_default();
-        let mut bus = Bus { surroundings, watches, scratch: scratch.of(self.slot), hits: 0 };
+        let mut bus = Bus {
+            surroundings,
+            watches,
+            scratch: scratch.of(self.slot),
+            row_size: 4 * u64::from(target.wave_size()),
+            hits: 0,
+        };
         let (result, hits) =
             (exec::execute(instruction, &mut self.state, shared, &mut bus), bus.hits);
-        let is_stepping = self.mode & MODE_SINGLE_STEP != 0;
         match result {
             Err(fault) if fault.kind == FaultKind::BadAccess => {
                 self.state.set_pc(pc + u64::from(instruction.length));
@@ -189,7 +209,7 @@ impl Wave {
                 Flow::Barrier
             }
             Ok(flow) if flow == Flow::End || (hits == 0 && !is_stepping) => flow,
-            Ok(_) => self.trap(surroundings, 0, hits),
+            Ok(_) => self.trap(surroundings, 0, hits | step),
         }
     }
 
@@ -197,11 +217,18 @@ impl Wave {
     /// wave is parked in the handler, with its PC in ttmps.
     fn trap(&mut self, surroundings: &mut Surroundings, id: u8, causes: u32) -> Flow {
         const IS_STOPPED: u32 = 1 << 30;
+        const HAS_SET_UP_TTMPS: u32 = 1 << 31;
         let pc = self.state.pc();
         self.ttmps[6] = self.ttmps[6] & !(31 << 25) | u32::from(id.min(15)) << 25 | IS_STOPPED;
-        self.ttmps[7] = pc as u32;
-        self.ttmps[11] = self.ttmps[11] & !(0xffff << 7) | ((pc >> 32) as u32) << 7;
-        self.state.set_pc(surroundings.trap_handler);
+        match surroundings.model {
+            Model::Gfx90a => {
+                self.ttmps[7] = pc as u32;
+                self.ttmps[11] = self.ttmps[11] & !(0xffff << 7) | ((pc >> 32) as u32) << 7;
+                self.state.set_pc(surroundings.trap_handler);
+            }
+            Model::Gfx942 => self.ttmps[11] |= HAS_SET_UP_TTMPS,
+            Model::Gfx1030 => {}
+        }
         self.status |= STATUS_HALT | STATUS_SKIP_EXPORT;
         self.trap_status |= causes;
         surroundings.raised |= match (causes, id) {
@@ -219,6 +246,8 @@ struct Bus<'a> {
     surroundings: &'a Surroundings<'a>,
     watches: [Option<Watch>; 4],
     scratch: u64,
+    /// The bytes of scratch memory that hold one word of each lane.
+    row_size: u64,
     /// The watchpoints' bits of the trap status.
     hits: u32,
 }
@@ -258,7 +287,7 @@ impl exec::Memory for Bus<'_> {
             let touched = (start..start + access.size as u64).filter_map(|at| match access.space {
                 Space::Global => Some(at),
                 Space::Private => {
-                    Some(self.scratch + at / 4 * 256 + 4 * u64::from(lane.0) + at % 4)
+                    Some(self.scratch + at / 4 * self.row_size + 4 * u64::from(lane.0) + at % 4)
                 }
                 _ => None,
             });
