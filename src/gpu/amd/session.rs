@@ -1,5 +1,6 @@
 //! One process that the library is attached to, and the library's events about it.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
@@ -47,6 +48,8 @@ pub struct Session {
     hooks: Vec<u64>,
     /// How many host threads wait at the hooks.
     held_threads: usize,
+    /// What the library has warned of. It may do so again at each access.
+    complaints: HashSet<String>,
 }
 
 impl Session {
@@ -71,6 +74,7 @@ impl Session {
             must_drain: true,
             hooks: Vec::new(),
             held_threads: 0,
+            complaints: HashSet::new(),
             process,
         };
         session.load_agents()?;
@@ -304,7 +308,9 @@ impl Attached for Session {
                 self.serve(!is_expected)?;
             }
             for text in client::take_complaints() {
-                self.run.events.push(Event::Message(format!("amd-dbgapi: {text}")));
+                if self.complaints.insert(text.clone()) {
+                    self.run.events.push(Event::Message(format!("amd-dbgapi: {text}")));
+                }
             }
         }
         Ok(self.run.events.pop())

@@ -240,8 +240,11 @@ impl Dispatch {
             let launch = Launch { block_dim: std::array::from_fn(size).into(), ..self.launch };
             let slots = (0..).filter(|slot| waves().all(|wave| wave.slot != *slot));
             let shared_size = self.shape.shared_size;
-            let block =
+            let mut block =
                 Block::start(&launch, place, packet_index, shared_size, slots, surroundings);
+            if launch.target.has_architected_scratch() {
+                block.waves.iter_mut().for_each(|wave| wave.point_at(self.shape.scratch));
+            }
             self.blocks.push(block);
             self.blocks_started += 1;
         }

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, HashMap};
 
 use wavestub::gpu::FaultKind;
 use wavestub::gpu::sim::exec::{self, AccessKind, DataAccess, Flow, Launch};
-use wavestub::isa::Space;
 use wavestub::isa::amdgpu::decode::{self, Instruction};
-use wavestub::isa::amdgpu::target::Target;
+use wavestub::isa::amdgpu::target::{Target, special};
+use wavestub::isa::{Lane, Space};
 
-use super::ioctl::exception;
+use super::ioctl::{exception, halves};
 use super::memory::{Allocation, Memory};
 use super::topology::Model;
 
@@ -159,6 +159,13 @@ impl Block {
 }
 
 impl Wave {
+    /// Sets `flat_scratch`, which the interpreter has no use for, but a debugger checks.
+    pub fn point_at(&mut self, scratch: Scratch) {
+        let registers = [special::FLAT_SCRATCH_LO, special::FLAT_SCRATCH_HI];
+        for (register, half) in registers.into_iter().zip(halves(scratch.of(self.slot))) {
+            self.state.set_register(register, Lane(0), half).unwrap();
+        }
+    }
     fn step(
         &mut self,
         surroundings: &mut Surroundings,
