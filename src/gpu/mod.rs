@@ -351,6 +351,11 @@ pub trait Device {
         false
     }
 
+    /// Whether a kernel is one with which the runtime does work of its own, such as a copy.
+    fn is_runtime_kernel(&self, _symbol: &str) -> bool {
+        false
+    }
+
     /// How many steps of one wave take a few seconds.
     fn steps_per_turn(&self) -> usize {
         1000

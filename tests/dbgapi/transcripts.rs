@@ -59,5 +59,7 @@ fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), is_deaf: boo
     let _kfd = suite.prepare(&mut debuggee, model, is_deaf)?;
     let mut steps = player::steps_for(run, client)?;
     steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == model.target().wave_size()));
+    let trouble = if is_deaf { "!is lost" } else { "!is lost|did not announce" };
+    steps.iter_mut().for_each(|step| step.expected.push(trouble.into()));
     player::converse(run, &steps, client, client.command()?, &debuggee)
 }

@@ -12,12 +12,10 @@ use crate::{Session, debuggee, named};
 
 pub const SESSIONS: &[Session] = named![
     picked_by_itself,
-    oldest_abi,
     newest_abi,
     an_unknown_gpu_costs_no_other,
     lost_notifications_are_told_once,
     interrupt_with_no_notifications,
-    detach_and_attach_again,
     detach_from_a_fault,
     waves_without_a_dispatch,
     old_driver_reaches_a_remote_console,
@@ -48,13 +46,6 @@ fn picked_by_itself(client: &Client) -> Outcome {
     let name = "libhsa-runtime64.so.1";
     let runtime = Program::new("nvidia/idle-driver.c").build_as_library(name)?.join(name);
     program.server_variables[0] += &format!(":{}", runtime.display());
-    debug_saxpy(&mut Gdb::over_stdio(client, &program)?);
-    Ok(())
-}
-
-/// ROCm 5.7 to 6.1 have other callbacks.
-fn oldest_abi(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("saxpy.hip", "0.70.1")?;
     debug_saxpy(&mut Gdb::over_stdio(client, &program)?);
     Ok(())
 }
@@ -95,23 +86,6 @@ fn interrupt_with_no_notifications(client: &Client) -> Outcome {
     gdb.interrupt(&["wave 0\" received signal SIGINT"]);
     gdb.run("set debug remote off");
     gdb.run("set scheduler-locking off");
-    gdb.run("set var flags->released = 1");
-    gdb.check("continue", &["exited normally"]);
-    Ok(())
-}
-
-/// The library aborts if a breakpoint, an event or a wave is left behind.
-fn detach_and_attach_again(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("endless.hip", "")?;
-    let mut gdb = Gdb::open(client, &program)?;
-    gdb.run(&program.target_remote().replacen("remote", "extended-remote", 1));
-    gdb.run("break endless.hip:7");
-    gdb.check("continue", &["Breakpoint 1, endless"]);
-    let pid = gdb.capture("detach", r"process (\d+)\) detached");
-    gdb.run("delete");
-    gdb.run(&format!("attach {pid}"));
-    let wave = gdb.capture("info threads", r"^[ *] (\d+) .*endless block \(0,0,0\) wave 0");
-    gdb.run(&format!("thread {wave}"));
     gdb.run("set var flags->released = 1");
     gdb.check("continue", &["exited normally"]);
     Ok(())

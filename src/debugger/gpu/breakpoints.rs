@@ -7,9 +7,6 @@ use super::inspector::Inspector;
 use crate::debugger::{Breakpoint, Result};
 use crate::shadow::Placed;
 
-/// How the names begin of the kernels with which HIP copies, fills and makes its heap.
-const RUNTIME_KERNELS: &str = "__amd_rocclr_";
-
 /// Whether a breakpoint that the client removes may come back at once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Removal {
@@ -96,7 +93,8 @@ impl Breakpoints {
         let Some(at_launch) = &mut self.at_launch else { return };
         let bodies = inspector.code.all().iter().flat_map(|CodeObject { placed, .. }| {
             let kernels = placed.shadow.kernels().iter();
-            let own = kernels.filter(|kernel| !kernel.symbol.starts_with(RUNTIME_KERNELS));
+            let own =
+                kernels.filter(|kernel| !inspector.device.raw().is_runtime_kernel(&kernel.symbol));
             own.map(|kernel| kernel.body.wrapping_add(placed.bias))
         });
         let bodies = Vec::from_iter(bodies);

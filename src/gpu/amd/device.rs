@@ -93,6 +93,10 @@ impl Device for AmdDevice {
         self.connection.session().is_some_and(Session::holds_host)
     }
 
+    fn is_runtime_kernel(&self, symbol: &str) -> bool {
+        symbol.starts_with("__amd_rocclr_")
+    }
+
     /// Each of the client's steps stops and resumes every wave.
     fn steps_per_turn(&self) -> usize {
         200

@@ -10,7 +10,7 @@ use wavestub::isa::amdgpu::target::{Generation, Target};
 
 use crate::memory::{self, Transfer};
 use crate::process::{OWNER_SHIFT, Process};
-use crate::{Callbacks, OPTIONS, Outcome, State, broken, call_back, registers, require, state};
+use crate::{OPTIONS, Outcome, State, broken, call_back, registers, require, state};
 
 const STATUS_ERROR_ALREADY_INITIALIZED: Status = -8;
 const STATUS_ERROR_INVALID_ELF_AMDGPU_MACHINE: Status = -15;
@@ -114,10 +114,7 @@ extern "C" fn amd_dbgapi_get_status_string(_: Status, text: &mut *const c_char) 
 
 #[unsafe(no_mangle)]
 extern "C" fn amd_dbgapi_initialize(table: *const c_void) -> Status {
-    let callbacks = match OPTIONS.version < [0, 76, 0] {
-        true => Callbacks::Old(get(table.cast())),
-        false => Callbacks::New(get(table.cast())),
-    };
+    let callbacks: Callbacks = get(table.cast());
     let mut state = state();
     state.wake();
     match state.client.replace((callbacks, std::thread::current().id())) {
@@ -141,19 +138,10 @@ extern "C" fn amd_dbgapi_finalize() -> Status {
 }
 
 fn pid_of(client: ClientProcessId, callbacks: Callbacks) -> Pid {
-    let mut pid = 0;
-    // SAFETY: both callbacks take room for a process id.
-    let status = unsafe {
-        match callbacks {
-            Callbacks::Old(table) => (table.get_os_pid)(client, &mut pid),
-            Callbacks::New(table) => (table.client_process_get_info)(
-                client,
-                CLIENT_PROCESS_INFO_OS_PID,
-                4,
-                (&raw mut pid).cast(),
-            ),
-        }
-    };
+    let mut pid = 0_i32;
+    let room = (&raw mut pid).cast();
+    let status =
+        call_back!(callbacks, client_process_get_info(client, CLIENT_PROCESS_INFO_OS_PID, 4, room));
     require(status == STATUS_SUCCESS, "the client must know its process's id");
     Pid::from_raw(pid)
 }

@@ -8,7 +8,7 @@
 //! | Word | Effect |
 //! |---|---|
 //! | `deaf` | Every notification is dropped |
-//! | `0.71.0` | The version to claim, with the callbacks of that version |
+//! | `0.82.1` | The version to claim |
 //! | `unplaced` | Waves have no dispatch, as after a late attach |
 //! | `busy` | Another debugger has the GPU |
 //! | `fatal` | Listing waves fails fatally once the first process has any |
@@ -34,7 +34,7 @@ use std::thread::ThreadId;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::sys::signal::SigSet;
 use process::Process;
-use wavestub::gpu::amd::abi::{self, Status};
+use wavestub::gpu::amd::abi::{Callbacks, Status};
 use wavestub::gpu::sim::Sim;
 use wavestub::gpu::{Backend, Wakeups};
 use wavestub::isa::amdgpu::target::Target;
@@ -79,19 +79,9 @@ fn require(holds: bool, rule: &str) {
     }
 }
 
-#[derive(Clone, Copy)]
-enum Callbacks {
-    Old(abi::OldCallbacks),
-    New(abi::Callbacks),
-}
-
-/// Calls one that both tables have.
 macro_rules! call_back {
     ($callbacks:expr, $name:ident($($argument:expr),*)) => {{
-        let function = match $callbacks {
-            $crate::Callbacks::Old(table) => table.$name,
-            $crate::Callbacks::New(table) => table.$name,
-        };
+        let function = $callbacks.$name;
         // SAFETY: the client has given this function for just such calls.
         unsafe { function($($argument),*) }
     }};

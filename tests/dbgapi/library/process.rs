@@ -16,7 +16,7 @@ use wavestub::host::maps;
 
 use crate::memory::{self, Watchpoint};
 use crate::waves::Wave;
-use crate::{Callbacks, OPTIONS, Outcome, call_back, require};
+use crate::{OPTIONS, Outcome, call_back, require};
 
 /// A function that programs have and do not call. It stands for the runtime's `r_brk`.
 const HOOK: &str = "gnu_get_libc_release";
