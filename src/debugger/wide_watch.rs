@@ -223,8 +223,14 @@ impl WideWatches {
                 (activity.writes, activity.stepped) = (writes, pc);
                 ResumeMode::Step
             }
-            _ => {
-                activity.writes = vec![ANYWHERE];
+            effect => {
+                // What lands in a read's buffer is that thread's doing, whichever call returns first.
+                if let Effect::Call(Some(buffer)) = effect {
+                    activity.writes = vec![buffer];
+                } else if !activity.is_in_syscall {
+                    activity.writes.clear();
+                }
+                activity.writes.push(ANYWHERE);
                 // A step would hide the call from a client that catches calls.
                 if mode == ResumeMode::RunToSyscall && !has_signal {
                     mode

@@ -152,8 +152,8 @@ pub const ANYWHERE: Range<u64> = 0..u64::MAX;
 /// What a step would do to memory.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Effect {
-    /// The step makes a system call, and does whatever that does.
-    Call,
+    /// The step makes a system call, and does whatever that does. One that reads has its buffer.
+    Call(Option<Range<u64>>),
     /// The step writes nothing outside these ranges.
     Writes(Vec<Range<u64>>),
 }
