@@ -5,7 +5,7 @@ use libtest_mimic::Trial;
 use crate::kfd::Model;
 use crate::player;
 use crate::player::transcript::{self, Run};
-use crate::rocm::{PAIRS, Suite};
+use crate::rocm::{PAIRS, Suite, TRIXIE};
 use crate::support::client::Client;
 use crate::support::settings::{self, sample};
 use crate::support::trial::{Outcome, Skip, trial};
@@ -52,6 +52,13 @@ fn can_be_played(run: &Run) -> bool {
 fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), is_deaf: bool) -> Outcome {
     if let Some((_, why)) = UNFIT.iter().find(|(name, _)| run.name.starts_with(name)) {
         return Err(Skip(why.to_string()));
+    }
+    let is_optimized = run.flags.iter().any(|flag| flag == "-O2");
+    if suite == TRIXIE
+        && !is_optimized
+        && ["reduce.hip", "shared-layout.hip"].contains(&&*run.source)
+    {
+        return Err(Skip("the program crashes inside HIP 5.7".into()));
     }
     // gdb takes half a minute to read the runtime's LLVM from a snapshot.
     let run = &Run { snapshot: run.snapshot.filter(|_| settings::is_thorough()), ..run.clone() };
