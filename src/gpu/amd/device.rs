@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use nix::unistd::Pid;
 
-use super::readiness::Checks;
+use super::readiness::ReadinessCache;
 use super::session::Session;
 use super::{VENDOR, is_runtime};
 use crate::gpu::driver::connection::Connection;
@@ -21,7 +21,7 @@ use crate::isa::{Apertures, Bundle, Isa, WaveId, WaveInfo, WaveState};
 
 pub struct AmdDevice {
     pid: Pid,
-    checks: Checks,
+    readiness: ReadinessCache,
     awaits_runtime: bool,
     has_tried_attach: bool,
     targets: Vec<String>,
@@ -30,9 +30,9 @@ pub struct AmdDevice {
 }
 
 impl AmdDevice {
-    pub fn new(pid: Pid, checks: Checks, awaits_runtime: bool) -> Self {
+    pub fn new(pid: Pid, readiness: ReadinessCache, awaits_runtime: bool) -> Self {
         let (targets, connection) = (super::targets(), Connection::new());
-        Self { pid, checks, awaits_runtime, has_tried_attach: false, targets, connection }
+        Self { pid, readiness, awaits_runtime, has_tried_attach: false, targets, connection }
     }
 
     /// The file of the program's runtime. Another user's program has no say in what the server loads.
@@ -75,7 +75,7 @@ impl Device for AmdDevice {
             return Ok(());
         }
         self.has_tried_attach = true;
-        let readiness = self.checks.for_runtime(self.runtime().as_deref());
+        let readiness = self.readiness.for_runtime(self.runtime().as_deref());
         let Some(library) = readiness.library else {
             if let Some(text) = complaints(VENDOR.title, false, &readiness.findings) {
                 self.connection.raise(Event::Message(text));

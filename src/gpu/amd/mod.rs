@@ -35,7 +35,7 @@ use crate::host::linkage;
 use crate::isa::Isa;
 use crate::isa::amdgpu::Amdgpu;
 use device::AmdDevice;
-use readiness::Checks;
+use readiness::ReadinessCache;
 
 /// How the file name of ROCr begins.
 const RUNTIME: &str = "libhsa-runtime64.so";
@@ -49,11 +49,13 @@ pub const VENDOR: Vendor = Vendor {
     calls: &["hip", "nccl"],
     has_gpu: doctor::has_gpu,
     is_set_up: None,
-    start: |is_a_guess| Box::new(Amd { checks: Checks::default(), awaits_runtime: is_a_guess }),
+    start: |is_a_guess| {
+        Box::new(Amd { readiness: ReadinessCache::default(), awaits_runtime: is_a_guess })
+    },
 };
 
 struct Amd {
-    checks: Checks,
+    readiness: ReadinessCache,
     /// Otherwise the back end attaches to every program, even one linked statically.
     awaits_runtime: bool,
 }
@@ -83,11 +85,11 @@ impl Backend for Amd {
     fn expect(&mut self, program: &Path) {
         let libraries = linkage::files(program, &Vec::from_iter(std::env::vars_os()));
         let runtime = libraries.into_values().flatten().find(|file| is_runtime(file));
-        self.checks.for_runtime(runtime.as_deref());
+        self.readiness.for_runtime(runtime.as_deref());
     }
 
     fn check(&mut self) -> Vec<Finding> {
-        self.checks.for_runtime(None).findings
+        self.readiness.for_runtime(None).findings
     }
 
     fn targets(&self) -> Vec<String> {
@@ -95,6 +97,6 @@ impl Backend for Amd {
     }
 
     fn open(&mut self, pid: Pid) -> Result<Box<dyn Device>> {
-        Ok(Box::new(AmdDevice::new(pid, self.checks.clone(), self.awaits_runtime)))
+        Ok(Box::new(AmdDevice::new(pid, self.readiness.clone(), self.awaits_runtime)))
     }
 }

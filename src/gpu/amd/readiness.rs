@@ -19,9 +19,9 @@ pub struct Readiness {
 
 /// The library is large, so nothing is checked until a program turns out to use the GPU.
 #[derive(Clone, Default)]
-pub struct Checks(Rc<RefCell<Option<Readiness>>>);
+pub struct ReadinessCache(Rc<RefCell<Option<Readiness>>>);
 
-impl Checks {
+impl ReadinessCache {
     /// Checks anew if the library has given up, or if none is in use and this runtime brings its own.
     pub fn for_runtime(&self, runtime: Option<&Path>) -> Readiness {
         let preferred = runtime.and_then(doctor::library_beside);

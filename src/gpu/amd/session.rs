@@ -153,7 +153,7 @@ impl Session {
     }
 
     /// Takes the library's events ahead of a call that needs the runtime, which may just have gone.
-    pub fn catch_up(&mut self) -> Result<()> {
+    fn catch_up(&mut self) -> Result<()> {
         self.must_drain |= self.drain()?;
         Ok(())
     }
