@@ -43,6 +43,15 @@ impl Elf {
         Some(symbols.find(|symbol| !symbol.is_undefined() && symbol.name() == Ok(name))?.address())
     }
 
+    /// The symbols that the file takes from libraries.
+    pub fn imports(&self) -> Vec<&str> {
+        let Some(file) = self.parse() else { return Vec::new() };
+        file.dynamic_symbols()
+            .filter(|it| it.is_undefined())
+            .filter_map(|it| it.name().ok())
+            .collect()
+    }
+
     /// The symbol and the address of each function.
     pub fn functions(&self) -> Vec<(&str, u64)> {
         let Some(file) = self.parse() else { return Vec::new() };

@@ -67,7 +67,7 @@ impl Program {
             connect(&threads, &UnixAddr::new_abstract(sim.socket_name().as_bytes()).unwrap());
         let memory = tempfile::tempfile().unwrap();
         memory.write_all_at(&MEMORY, 0).unwrap();
-        let hello = Request::simple(wire::HELLO, 5 + u64::from(flags >> 2 & 1)).encode();
+        let hello = Request::new(wire::HELLO, &[5 + u64::from(flags >> 2 & 1)]).encode();
         descriptor::send(&threads[0], &hello, Some(memory.as_fd())).unwrap();
         let mut program = Self { sim, memory, threads, peer, printed: String::new(), status: None };
         program.serve();
@@ -84,7 +84,7 @@ impl Program {
                 let bytes: Vec<_> = values[1..].iter().flat_map(|it| it.to_le_bytes()).collect();
                 return self.store(values[0], &bytes);
             }
-            ("await", _) => Request::simple(wire::AWAIT_CALLBACKS, 0).encode(),
+            ("await", _) => Request::new(wire::AWAIT_CALLBACKS, &[]).encode(),
             (_, [b'\\', bytes @ ..]) => bytes.to_vec(),
             _ => {
                 let words: Words = std::array::from_fn(|n| values.get(n).copied().unwrap_or(0));
@@ -141,7 +141,7 @@ impl Program {
                 _ => {}
             }
         }
-        let message = Request::simple(wire::CONTINUE, 0).encode();
+        let message = Request::new(wire::CONTINUE, &[]).encode();
         let _ = descriptor::send(&self.threads[thread], &message, None);
     }
 }

@@ -8,9 +8,9 @@ use object::{Object, ObjectSegment};
 
 use super::abi::{self, CodeObjectId};
 use super::architecture::{Architecture, Word};
-use super::images::{Unreadable, fetch};
 use super::library::{Attachment, Location};
 use crate::gpu::driver::breakpoints;
+use crate::gpu::driver::code_uri::{self, Unreadable};
 use crate::gpu::{CodeId, Error, Event, LoadedCode, Result};
 use crate::isa::amdgpu::target::Target;
 
@@ -115,6 +115,13 @@ impl Code {
         self.hide(address, &mut bytes);
         Ok(bytes)
     }
+}
+
+fn fetch(process: &Attachment, uri: &[u8]) -> std::result::Result<Vec<u8>, Unreadable> {
+    code_uri::fetch(process.client.pid, uri, |address, buffer| {
+        let count = process.read(Location::global(address), buffer).map_err(|it| it.text)?;
+        Ok(count == buffer.len())
+    })
 }
 
 /// A code object's addresses and GPU, or `None` if that GPU is not debugged.

@@ -16,6 +16,7 @@ use crate::gpu::{
     AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Watchpoints,
     complaints,
 };
+use crate::isa::amdgpu::metadata;
 use crate::isa::amdgpu::{APERTURES, Amdgpu, decode};
 use crate::isa::{Apertures, Bundle, Isa, WaveId, WaveInfo, WaveState};
 
@@ -94,7 +95,7 @@ impl Device for AmdDevice {
     }
 
     fn is_runtime_kernel(&self, symbol: &str) -> bool {
-        symbol.starts_with("__amd_rocclr_")
+        metadata::is_runtime_kernel(symbol)
     }
 
     /// Each of the client's steps stops and resumes every wave.

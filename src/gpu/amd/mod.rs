@@ -11,7 +11,6 @@ pub mod client;
 mod code;
 mod device;
 mod doctor;
-mod images;
 pub mod library;
 mod memory;
 mod poller;

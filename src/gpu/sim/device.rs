@@ -17,6 +17,7 @@ use crate::gpu::{
     CodeId, Device, Error, Event, FaultKind, Launch, Reason, Result, Resume, Stop, Wakeups, Watch,
     WatchId, Watchpoints,
 };
+use crate::isa::amdgpu::metadata;
 use crate::isa::{Apertures, Bundle, Space, WaveId, WaveInfo, WaveState};
 
 pub struct SimDevice {
@@ -105,6 +106,9 @@ impl Device for SimDevice {
     }
 
     fn reserve(&mut self, image: &Arc<[u8]>) -> Option<u64> {
+        if !self.process.commit_to_stand_in() {
+            return None;
+        }
         let machine = &mut *self.process.machine();
         // A load that the debugger has yet to hear of is still to come, as far as it knows.
         for event in &machine.debugged.as_ref()?.events {
@@ -118,6 +122,10 @@ impl Device for SimDevice {
         let code = machine.code.reserve(image, &mut machine.memory).ok()?;
         self.promised.insert(code.id);
         Some(code.bias)
+    }
+
+    fn is_runtime_kernel(&self, symbol: &str) -> bool {
+        metadata::is_runtime_kernel(symbol)
     }
 
     fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
@@ -175,7 +183,11 @@ impl Device for SimDevice {
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
         let mut machine = self.process.machine();
         let size = Self::owned(&mut machine, address, buffer.len())?;
-        machine.memory.peek(address, &mut buffer[..size]);
+        if size > 0 && !machine.memory.peek(address, &mut buffer[..size]) {
+            return Err(Error::Request(format!(
+                "the program has unmapped the memory at {address:#x}"
+            )));
+        }
         Ok(size)
     }
 

@@ -15,7 +15,9 @@ use super::scheduler::{Parts, Scheduler, Watchpoint};
 use super::streams::{Callback, Streams, Work};
 use super::ticket::Ticket;
 use super::wire::Output;
-use crate::gpu::{Checks, CodeId, Event, Fault, Reason, Resume, Stop, Tally, WatchId, Waves};
+use crate::gpu::{
+    Checks, CodeId, Event, Fault, Reason, Resume, Stop, Tally, Watch, WatchId, Waves,
+};
 use crate::isa::{self, Space};
 
 /// Waves wait while the program has more text than this still to print.
@@ -149,7 +151,7 @@ impl Machine {
                     self.streams.finish(ticket);
                 }
                 Work::Kernel(job) => {
-                    self.tally.launched += 1;
+                    self.tally.launched += u64::from(!job.is_internal());
                     let (scheduler, mut parts) = self.split();
                     scheduler.begin(ticket, job, &mut parts);
                 }
@@ -184,6 +186,10 @@ impl Machine {
         if watch.space == Space::Global {
             self.copy_engine.watch(*id, watch.clone());
             self.memory.is_watched = true;
+            for range in self.memory.aliases(&watch.range) {
+                let watch = Watch { range, ..watch.clone() };
+                self.scheduler.watchpoints.push(Watchpoint { id: *id, watch, owner: None });
+            }
         }
         if watch.space != Space::Global || self.memory.overlaps(&watch.range) {
             self.scheduler.watchpoints.push(watchpoint);
@@ -199,11 +205,16 @@ impl Machine {
     /// Lets waves reach some of the program's own memory. Returns false if they already can.
     pub fn register(&mut self, range: Range<u64>, flags: u32) -> bool {
         let is_registered = self.memory.register(range, flags);
+        self.review_watchpoints();
+        is_registered
+    }
+
+    /// Follows a change in which of the program's own memory waves can reach.
+    pub fn review_watchpoints(&mut self) {
         for (id, watch) in self.copy_engine.watches().to_vec() {
             self.remove_watchpoint(id);
             self.insert_watchpoint(Watchpoint { id, watch, owner: None });
         }
-        is_registered
     }
 
     /// Unlike a wave's store, it may change instructions that have been decoded.
@@ -214,16 +225,30 @@ impl Machine {
     }
 
     pub fn load(&mut self, image: &Arc<[u8]>) -> isa::Result<CodeId> {
-        let code = self.code.load(image, &mut self.memory)?;
-        self.scheduler.checker.code_was_loaded(code);
-        let (id, code) = (code.id, code.describe());
-        self.announce(Event::CodeLoaded(code), None);
+        let id = self.code.load(image, &mut self.memory)?.id;
+        self.announce_load(id);
         Ok(id)
     }
 
+    /// Takes in an image that AMD's runtime has loaded.
+    pub fn adopt(&mut self, image: &Arc<[u8]>, bias: u64) -> isa::Result<()> {
+        let id = self.code.adopt(image, bias, &mut self.memory)?.id;
+        self.announce_load(id);
+        Ok(())
+    }
+
+    fn announce_load(&mut self, id: CodeId) {
+        let Some(code) = self.code.get(id) else { return };
+        self.scheduler.checker.code_was_loaded(code);
+        self.announce(Event::CodeLoaded(code.describe()), None);
+    }
+
     pub fn unload(&mut self, id: CodeId) {
-        let memory = self.code.unload(id);
-        self.announce(Event::CodeUnloaded(id), memory);
+        let was_announced = self.code.get(id).is_some_and(|code| code.is_loaded);
+        match self.code.unload(id) {
+            Some(address) if !was_announced => self.memory.free(address),
+            memory => self.announce(Event::CodeUnloaded(id), memory),
+        }
     }
 
     fn announce(&mut self, event: Event, then_free: Option<u64>) {

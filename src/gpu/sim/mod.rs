@@ -1,12 +1,14 @@
 //! The software GPU: it runs a HIP program's real gfx code inside the server.
 //!
 //! A stand-in for `libamdhip64` (`standin`, `preload`) forwards the program's calls (`wire`,
-//! `socket`) to a `process`, where `hip` answers them. They act on a `machine`, which has `memory`,
+//! `socket`) to a `process`, where `hip` answers them. By `choice`, a program runs on AMD's own runtime
+//! instead, whose calls [`kfd`] answers. Both act on a `machine`, which has `memory`,
 //! `code`, `streams` of work and a `scheduler` of waves; [`exec`] interprets the instructions.
 //! `check` looks for bugs in kernels. `device` and `state` are the debugger's view. All of it runs
 //! in short slices, within the caller's calls.
 
 mod check;
+mod choice;
 mod code;
 mod copy_engine;
 mod device;
@@ -15,6 +17,7 @@ pub mod exec;
 mod files;
 mod hip;
 mod hostcall;
+pub mod kfd;
 mod machine;
 mod memory;
 mod preload;

@@ -10,7 +10,9 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::choice::{self, Hip};
 use super::hip::{Answer, Runtime, Thread};
+use super::kfd::{self, Driver};
 use super::machine::Machine;
 use super::memory::{ProgramMemory, Transfer};
 use super::socket::{Connection, Received};
@@ -40,6 +42,9 @@ struct State {
     pid: Pid,
     machine: Machine,
     runtime: Runtime,
+    driver: Driver,
+    /// Settled by the first call of HIP, or by a promise to the debugger.
+    hip: Option<Hip>,
     clients: BTreeMap<u64, Client>,
     clients_seen: u64,
     /// What the runtime has to remember of threads, by their serial numbers.
@@ -71,6 +76,7 @@ struct Client {
 
 enum Call {
     Hip(Answer),
+    Driver(kfd::Answer),
     AwaitCallbacks,
 }
 
@@ -91,6 +97,8 @@ impl Process {
             pid,
             machine: Machine::new(checks, holds_faults)?,
             runtime: Runtime::default(),
+            driver: Driver::new(pid),
+            hip: None,
             clients: BTreeMap::new(),
             clients_seen: 0,
             threads: HashMap::new(),
@@ -118,6 +126,16 @@ impl Process {
     pub fn is_connected(&self) -> bool {
         let state = self.state.borrow();
         state.end_check.is_some() || !state.clients.is_empty()
+    }
+
+    /// Whether the stand-in will load the program's code, given the files that it has now. If so, that holds
+    /// from now on.
+    pub fn commit_to_stand_in(&self) -> bool {
+        let state = &mut *self.state.borrow_mut();
+        if state.hip.is_none() && choice::hip(state.pid, None) == Hip::StandIn {
+            state.hip = Some(Hip::StandIn);
+        }
+        state.hip == Some(Hip::StandIn)
     }
 
     /// Whether a stop should wait a little, for text that came before it to appear.
@@ -155,6 +173,14 @@ impl Process {
         if let Some(deadline) = state.print_deadline.filter(|&deadline| deadline > now) {
             wakeups.no_later_than(deadline - now);
         }
+        for deadline in state.clients.values().filter_map(Client::deadline) {
+            wakeups.no_later_than(deadline.saturating_duration_since(now));
+        }
+        if let Some(interval) = state.driver.polling_interval()
+            && !state.machine.scheduler.is_suspended()
+        {
+            wakeups.no_later_than(interval);
+        }
         if let Some(check) = state.end_check {
             wakeups.no_later_than(check.saturating_duration_since(now));
         }
@@ -182,6 +208,8 @@ impl Process {
             state.is_busy = true;
             return;
         }
+        let State { driver, machine, is_busy, end_check, .. } = &mut *state;
+        *is_busy |= end_check.is_some() && driver.advance(machine);
         state.watch_for_failure();
         state.answer_all();
     }
@@ -220,10 +248,21 @@ impl State {
                 Some(Task::Hook) => while self.machine.acknowledge() {},
                 None => return false,
             },
+            (wire::CHOOSE_HIP, _) => {
+                let [opened, room, ..] = request.words;
+                let opened = self.machine.memory.program.path(opened);
+                let hip = self.hip.get_or_insert_with(|| choice::hip(self.pid, opened.as_deref()));
+                log::debug!("process {} runs on {hip:?}", self.pid);
+                client.connection.send(&wire::encode_reply(&hip.actions(room)), None);
+            }
             (wire::AWAIT_CALLBACKS, _) => client.call = Some(Call::AwaitCallbacks),
             _ => {
                 let [id, serial] = request.caller;
                 client.thread = (id != 0).then(|| Pid::from_raw(id as i32));
+                if let Some(answer) = self.driver.call(&request, &mut self.machine) {
+                    client.call = Some(Call::Driver(answer));
+                    return true;
+                }
                 let mut thread = self.threads.remove(&serial).unwrap_or_default();
                 thread.id = client.thread;
                 let answer = self.runtime.call(&request, &mut thread, &mut self.machine);
@@ -258,7 +297,7 @@ impl State {
         if was_debugged {
             self.machine.attach();
         }
-        self.runtime = Runtime::default();
+        (self.runtime, self.driver, self.hip) = (Runtime::default(), Driver::new(self.pid), None);
         self.threads.clear();
         self.end_check = None;
         self.print_deadline = None;
@@ -332,7 +371,9 @@ impl State {
                 self.abort = AbortState::Ordered;
                 vec![Action::Abort]
             } else {
-                let Some(actions) = client.proceed(&mut self.machine) else { continue };
+                let Some(actions) = client.proceed(&mut self.driver, &mut self.machine) else {
+                    continue;
+                };
                 actions
             };
             client.connection.send(&wire::encode_reply(&actions), None);
@@ -341,8 +382,19 @@ impl State {
 }
 
 impl Client {
+    /// When the thread's call ends at the latest.
+    fn deadline(&self) -> Option<Instant> {
+        match (&self.call, &self.task) {
+            (Some(Call::Driver(answer)), None) => answer.deadline(),
+            _ => None,
+        }
+    }
+
     /// What the thread's call should do next, if it need wait no longer.
-    fn proceed(&mut self, machine: &mut Machine) -> Option<Vec<Action>> {
+    fn proceed(&mut self, driver: &mut Driver, machine: &mut Machine) -> Option<Vec<Action>> {
+        if let Some(Call::Driver(answer)) = &mut self.call {
+            return driver.finish(answer, machine).inspect(|_| self.call = None);
+        }
         if let Some(Call::AwaitCallbacks) = self.call {
             let (ticket, Callback { function, arguments }) = machine.callbacks.pop_front()?;
             self.task = Some(Task::Callback(ticket));

@@ -4,6 +4,7 @@
 //! HIP call's name and raw arguments, and gets one reply: a list of [`Action`]s to carry out. If
 //! these do not end in [`Action::Return`], it sends [`CONTINUE`] and gets more.
 
+use std::ffi::CStr;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 
@@ -17,6 +18,45 @@ pub const ARENA_FILE: &str = "arena";
 pub const CONTINUE: &str = "continue";
 /// The callback thread's one call, which never returns.
 pub const AWAIT_CALLBACKS: &str = "await callbacks";
+
+/// Asks whether the process is to run on AMD's own HIP, and if so returns 1. Its arguments are the
+/// name by which the program opens HIP, or null, and room for [`MAX_TEXT`] bytes of that HIP's path.
+pub const CHOOSE_HIP: &str = "choose HIP";
+
+/// What AMD's own runtime asks of the driver. A result that is an error is its number, negated.
+pub mod kfd {
+    /// Reads a file of the driver's: its path, and room for [`MAX_TEXT`](super::MAX_TEXT) bytes.
+    /// Returns the size.
+    pub const READ_FILE: &str = "kfd read";
+    /// The request, the address of its arguments, and a [`Purpose`].
+    pub const IOCTL: &str = "kfd ioctl";
+    /// Asks for addresses in the arena: how many, nothing, and a [`Purpose`].
+    pub const RESERVE: &str = "kfd reserve";
+    /// Code has been added to the list that starts from the `r_debug` at this address.
+    pub const CODE_LOADED: &str = "kfd code";
+    /// A run-time compiler is about to delete the file at this path.
+    pub const SOURCE_DELETED: &str = "kfd source";
+
+    /// The directory with an entry for the CPU and one for the GPU.
+    pub const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
+
+    /// How the name of a directory begins in which the run-time compiler works.
+    pub const COMPILER_DIRECTORY: &[u8] = b"comgr-";
+
+    /// What the program has asked of the runtime, which the driver's interface does not tell: one of
+    /// the kinds below or zero, the exact size, and for `REGISTERED` the address.
+    pub type Purpose = [u64; 3];
+    pub const DEVICE: u64 = 1;
+    pub const PINNED: u64 = 2;
+    pub const REGISTERED: u64 = 3;
+}
+
+/// The most bytes in a path or a file of the driver's.
+pub const MAX_TEXT: usize = 4096;
+/// What the device calls itself.
+pub const NAME: &CStr = c"wavestub software GPU";
+/// A wave's clocks count its instructions, and this is the order of their rate.
+pub const CLOCK_KHZ: u64 = 10_000;
 
 /// The size of the arena, a file that holds all memory that the runtime hands out. An address's place
 /// in it is the remainder by this.
@@ -52,10 +92,9 @@ pub struct Request<'a> {
 }
 
 impl<'a> Request<'a> {
-    /// A request with at most one argument.
-    pub fn simple(name: &'a str, argument: u64) -> Self {
+    pub fn new(name: &'a str, arguments: &[u64]) -> Self {
         let mut words = Words::default();
-        words[0] = argument;
+        words[..arguments.len()].copy_from_slice(arguments);
         Self { name, words, caller: [0; 2] }
     }
 

@@ -1,13 +1,19 @@
-//! Clang's offload bundles: the containers that carry code objects in a HIP program.
+//! Clang's offload bundles: the containers that carry code objects in a HIP or OpenMP program.
 
 use std::ops::Deref;
 use std::rc::Rc;
 
+use object::LittleEndian as LE;
+use object::elf::EM_AMDGPU;
+
+use super::target::Target;
 use crate::isa::packing::{self, Method};
-use crate::isa::{Bundle, Bundles, Embedding, Error, Image, Result, bundle};
+use crate::isa::{Bundle, Bundles, Embedding, Error, Image, Result, bundle, image};
 
 const PLAIN_MAGIC: &[u8] = b"__CLANG_OFFLOAD_BUNDLE__";
 const COMPRESSED_MAGIC: &[u8] = b"CCOB";
+const OPENMP_SECTION: &str = ".llvm.offloading";
+const OPENMP_MAGIC: &[u8] = b"\x10\xff\x10\xad";
 /// What comes before the GPU's name in an entry's id, such as `hipv4-amdgcn-amd-amdhsa--gfx90a`.
 const TRIPLE: &str = "-amdgcn-amd-amdhsa-";
 /// A bundle has an entry for each GPU, with each choice of its features.
@@ -17,9 +23,34 @@ pub const EMBEDDING: Embedding =
     Embedding { section: ".hip_fatbin", parse, wrapper_magic: 0x4849_5046, managed_pointers: None };
 
 /// The bundles in a host executable or library, in file order: one for each translation unit
-/// that has device code, or one in all after `-fgpu-rdc`.
+/// that has device code, or one in all after `-fgpu-rdc`. OpenMP's code is one more.
 pub fn embedded(host_elf: &[u8]) -> Bundles<'_> {
-    bundle::in_section(host_elf, EMBEDDING.section, &[PLAIN_MAGIC, COMPRESSED_MAGIC], parse)
+    let of_hip =
+        bundle::in_section(host_elf, EMBEDDING.section, &[PLAIN_MAGIC, COMPRESSED_MAGIC], parse);
+    let of_openmp = bundle::in_section(host_elf, OPENMP_SECTION, &[OPENMP_MAGIC], parse_openmp);
+    // What cannot be read there may be for another GPU, or from a newer compiler.
+    let of_openmp = of_openmp.flatten().flat_map(|bundle| bundle.images);
+    let bundle = Bundle { images: of_openmp.collect(), portable: Vec::new() };
+    Box::new(of_hip.chain((!bundle.images.is_empty()).then_some(Ok(bundle))))
+}
+
+/// Reads the offload binary that `bytes` start with, which holds one image.
+fn parse_openmp(bytes: &[u8]) -> Result<(Bundle<'_>, &[u8])> {
+    let mut header = Header(bytes.strip_prefix(OPENMP_MAGIC).ok_or_else(|| damaged("bad magic"))?);
+    let (_version, size, entry_offset) = (header.number(4)?, header.number(8)?, header.number(8)?);
+    let mut rest = Header(bytes);
+    let whole = rest.take(size.max(1))?;
+    let from = |offset: u64| Header(whole.get(offset as usize..).unwrap_or_default());
+    let mut entry = from(entry_offset);
+    let (_kinds_and_strings, offset, size) = (entry.take(24)?, entry.number(8)?, entry.number(8)?);
+    let image = from(offset).take(size)?;
+    let flags = image::parse(image)
+        .ok()
+        .map(|it| *it.elf_header())
+        .filter(|it| it.e_machine.get(LE) == EM_AMDGPU);
+    let target = flags.and_then(|header| Target::from_elf_flags(header.e_flags.get(LE).0).ok());
+    let images = target.map(|it| Image::packed(it.name().into(), move || Ok(image.into())));
+    Ok((Bundle { images: images.into_iter().collect(), portable: Vec::new() }, rest.0))
 }
 
 pub fn is_bundle(bytes: &[u8]) -> bool {

@@ -65,6 +65,13 @@ impl Argument {
     }
 }
 
+/// How the names begin of the kernels with which AMD's runtime does work of its own, such as a copy.
+pub const RUNTIME_PREFIX: &str = "__amd_rocclr_";
+
+pub fn is_runtime_kernel(name: &str) -> bool {
+    name.starts_with(RUNTIME_PREFIX)
+}
+
 /// The kernels of a linked code object, in the order of its metadata.
 pub fn kernels(code_object: &[u8]) -> Result<Vec<Kernel>> {
     let elf = Elf::parse(code_object).map_err(damaged)?;

@@ -156,6 +156,14 @@ impl Target {
         name_of(self.machine).unwrap_or("an unknown AMD GPU")
     }
 
+    /// The major and minor version and the stepping, which the name spells.
+    pub fn version(self) -> [u32; 3] {
+        let digits = self.name().trim_start_matches("gfx");
+        let (major, rest) = digits.split_at(digits.len().saturating_sub(2));
+        let rest = u32::from_str_radix(rest, 16).unwrap_or(0);
+        [major.parse().unwrap_or(0), rest >> 4, rest & 15]
+    }
+
     /// The low byte of `e_flags`.
     pub fn machine(self) -> u8 {
         self.machine

@@ -35,6 +35,14 @@ pub struct Placed {
     pub managed: HashMap<String, Managed>,
 }
 
+impl Placed {
+    /// Instructions, and nothing else.
+    pub fn bare(target: Target, bias: u64, text: Range<u64>) -> Self {
+        let (variables, named_data, managed) = Default::default();
+        Self { target, bias, text, variables, named_data, managed }
+    }
+}
+
 /// A `__managed__` variable. It is made along with its code, so that a debugger can set and watch
 /// it from the program's first instruction.
 #[derive(Clone, Copy)]
@@ -56,7 +64,7 @@ pub fn place(image: &[u8], memory: &mut Memory) -> Result<Placed> {
     let elf = Elf::parse(image).map_err(cannot_load)?;
     let target = target(&elf)?;
     let segments = segments(&elf)?;
-    let size = segments.iter().map(|segment| segment.addresses.end).max().unwrap_or(0);
+    let size = extent(&segments);
     let writable = segments.iter().filter(|segment| segment.is_writable);
     let read_only = writable.map(|segment| segment.addresses.start / PAGE * PAGE).min();
     let bias = memory
@@ -67,12 +75,31 @@ pub fn place(image: &[u8], memory: &mut Memory) -> Result<Placed> {
     }
     relocate(&elf, bias..bias + size, memory).inspect_err(|_| memory.free(bias))?;
 
+    let mut placed = layout(&elf, target, &segments, bias);
+    placed.managed = make_managed(&placed.variables, memory);
+    Ok(placed)
+}
+
+/// Describes an image that AMD's runtime has put in memory.
+pub fn describe(image: &[u8], bias: u64, memory: &Memory) -> Result<Placed> {
+    let elf = Elf::parse(image).map_err(cannot_load)?;
+    let (target, segments) = (target(&elf)?, segments(&elf)?);
+    if !memory.is_mapped(bias, extent(&segments)) {
+        return Err(cannot_load("it is not in device memory"));
+    }
+    Ok(layout(&elf, target, &segments, bias))
+}
+
+fn extent(segments: &[Segment<'_>]) -> u64 {
+    segments.iter().map(|segment| segment.addresses.end).max().unwrap_or(0)
+}
+
+fn layout(elf: &Elf<'_>, target: Target, segments: &[Segment<'_>], bias: u64) -> Placed {
     let text = segments.iter().find(|segment| segment.is_code);
     let text = text.map(|text| (bias + text.addresses.start, text.bytes.len() as u64));
     let text = text.map_or(0..0, |(start, size)| start..start + size);
-    let (variables, named_data) = (variables(&elf, bias..bias + size), named_data(&elf, bias));
-    let managed = make_managed(&variables, memory);
-    Ok(Placed { target, bias, text, variables, named_data, managed })
+    let variables = variables(elf, bias..bias + extent(segments));
+    Placed { variables, named_data: named_data(elf, bias), ..Placed::bare(target, bias, text) }
 }
 
 fn make_managed(

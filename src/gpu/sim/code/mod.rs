@@ -48,11 +48,17 @@ pub struct Code {
     pub origin: Option<u64>,
     image: Arc<[u8]>,
     text: Text,
-    /// False while the code only stands in memory because of a promise to the debugger.
-    is_loaded: bool,
+    /// False while the code only stands in memory because of a promise to the debugger, and for
+    /// instructions with no image.
+    pub is_loaded: bool,
 }
 
 impl Code {
+    /// The kernel whose descriptor has this loaded address.
+    pub fn kernel_at(&self, address: u64) -> Option<&Rc<Kernel>> {
+        self.kernels.values().find(|it| self.bias.wrapping_add(it.descriptor_address) == address)
+    }
+
     pub fn describe(&self) -> LoadedCode {
         LoadedCode { id: self.id, image: Arc::clone(&self.image), bias: self.bias }
     }
@@ -87,6 +93,24 @@ impl CodeObjects {
     fn place(&mut self, image: &Arc<[u8]>, memory: &mut Memory) -> Result<usize> {
         let placed = loader::place(image, memory)?;
         let kernels = metadata::kernels(image).inspect_err(|_| memory.free(placed.bias))?;
+        Ok(self.add(image, placed, kernels))
+    }
+
+    /// Takes in an image that AMD's runtime has loaded.
+    pub fn adopt(&mut self, image: &Arc<[u8]>, bias: u64, memory: &mut Memory) -> Result<&Code> {
+        let placed = loader::describe(image, bias, memory)?;
+        let index = self.add(image, placed, metadata::kernels(image)?);
+        memory.mark_as_code(bias);
+        self.all[index].is_loaded = true;
+        Ok(&self.all[index])
+    }
+
+    /// Lets waves run instructions that come with no image, as those of AMD's runtime for copies.
+    pub fn adopt_bare(&mut self, target: Target, text: Range<u64>) {
+        self.add(&Arc::default(), loader::Placed::bare(target, text.start, text), Vec::new());
+    }
+
+    fn add(&mut self, image: &Arc<[u8]>, placed: loader::Placed, kernels: Vec<Kernel>) -> usize {
         self.first_target.get_or_insert(placed.target);
         self.next_id += 1;
         self.all.push(Code {
@@ -105,7 +129,7 @@ impl CodeObjects {
             text: Text::new(placed.target, placed.text),
             is_loaded: false,
         });
-        Ok(self.all.len() - 1)
+        self.all.len() - 1
     }
 
     /// Forgets a code object, and returns its memory for the caller to free.
@@ -116,6 +140,10 @@ impl CodeObjects {
 
     pub fn get(&self, id: CodeId) -> Option<&Code> {
         self.all.iter().find(|code| code.id == id)
+    }
+
+    pub fn at(&self, bias: u64) -> Option<&Code> {
+        self.all.iter().find(|code| code.bias == bias)
     }
 
     pub fn set_origin(&mut self, id: CodeId, origin: u64) {

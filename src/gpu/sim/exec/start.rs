@@ -23,6 +23,15 @@ impl Descriptor {
         u32::from_le_bytes(std::array::from_fn(|index| self.0[offset + index]))
     }
 
+    /// The address of the kernel's first instruction, given that of the descriptor.
+    pub fn entry(&self, own_address: u64) -> u64 {
+        own_address.wrapping_add(u64::from(self.word(16)) | u64::from(self.word(20)) << 32)
+    }
+
+    pub fn wave_size(&self) -> u8 {
+        if self.properties() >> 10 & 1 == 0 { 64 } else { 32 }
+    }
+
     /// The bytes of private memory that each lane needs at least.
     fn private_size(&self) -> u32 {
         self.word(4)

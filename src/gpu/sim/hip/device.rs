@@ -5,7 +5,7 @@ use super::{Call, Result, Status, check_device, require};
 use crate::gpu::sim::hostcall::HEAP_SIZE;
 use crate::gpu::sim::memory::{CAPACITY, Kind};
 use crate::gpu::sim::streams::Work;
-use crate::gpu::sim::wire::Words;
+use crate::gpu::sim::wire::{NAME, Words};
 use crate::isa::amdgpu::target::Target;
 
 /// The handle of the one context.
@@ -66,12 +66,12 @@ impl Call<'_> {
             }
             "hipGetDevicePropertiesR0600" => self.properties(a, b, Layout::Hip6),
             "hipDeviceGetAttribute" => self.attribute(a, b as u32, c),
-            "hipDeviceGetName" => self.device_text(a, b as i32, c, properties::NAME),
+            "hipDeviceGetName" => self.device_text(a, b as i32, c, &NAME.to_string_lossy()),
             "hipDeviceGetPCIBusId" => self.device_text(a, b as i32, c, BUS_ID),
             "hipDeviceGetUuid" => check_device(b).and_then(|()| self.store(a, &[0; 16])),
             "hipDeviceTotalMem" => check_device(b).and_then(|()| self.store64(a, CAPACITY)),
             "hipDeviceComputeCapability" => {
-                let [major, minor, _] = properties::version(self.target());
+                let [major, minor, _] = self.target().version();
                 check_device(c)
                     .and_then(|()| self.store32(a, major))
                     .and_then(|()| self.store32(b, minor))

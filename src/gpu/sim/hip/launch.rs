@@ -2,9 +2,11 @@
 
 use std::rc::Rc;
 
-use super::properties::{MAX_BLOCK, MAX_SHARED, PROCESSORS, WAVES_PER_PROCESSOR};
 use super::{Call, Result, Status, require};
-use crate::gpu::sim::scheduler::{Job, MAX_RESIDENT_WAVES, signature, wave_slots};
+use crate::gpu::sim::scheduler::{
+    Arguments, Job, MAX_BLOCK, MAX_PRIVATE, MAX_RESIDENT_WAVES, MAX_SHARED, PROCESSORS,
+    WAVES_PER_PROCESSOR, signature, wave_slots,
+};
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::Words;
 use crate::isa::Dim3;
@@ -13,8 +15,6 @@ use crate::isa::amdgpu::metadata::Kernel;
 const EXT_MODULE_LAUNCH: &str = "_Z24hipExtModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_j";
 const HCC_MODULE_LAUNCH: &str = "_Z24hipHccModuleLaunchKernelP18ihipModuleSymbol_tjjjjjjmP12ihipStream_tPPvS4_P11ihipEvent_tS6_";
 
-/// The most that gfx9 can give a lane.
-const MAX_PRIVATE: u32 = 128 << 10;
 const MAX_ARGUMENTS: u32 = 1 << 20;
 /// How deep `<<<...>>>` may nest.
 const MAX_CONFIGURATIONS: usize = 1024;
@@ -138,14 +138,15 @@ impl Call<'_> {
         let (target, bias) = (code.target, code.bias);
         self.check(&launch, &kernel)?;
         let job = Job {
-            arguments: self.arguments(&launch, &kernel)?,
+            arguments: Arguments::Block(self.arguments(&launch, &kernel)?),
+            stack_size: if kernel.dynamic_stack { self.runtime.settings.stack_size() } else { 0 },
             kernel,
             target,
             bias,
             grid_dim: launch.grid_dim,
             block_dim: launch.block_dim,
             dynamic_shared: launch.dynamic_shared as u32,
-            stack_size: self.runtime.settings.stack_size(),
+
             is_cooperative: launch.is_cooperative,
         };
         let [before, after] = launch.events.map(|event| Some(event).filter(|&event| event != 0));
@@ -226,7 +227,7 @@ impl Call<'_> {
     /// private bytes; registers; two versions; cache mode; dynamic shared bytes; carve-out.
     fn attributes(&mut self, function: u64) -> Result<[u32; 10]> {
         let (_, kernel) = self.kernel(function)?;
-        let [major, minor, _] = super::properties::version(self.target());
+        let [major, minor, _] = self.target().version();
         let Kernel { max_block_size, shared_size, private_size, vector_registers, .. } = *kernel;
         let version = 10 * major + minor;
         let dynamic = (MAX_SHARED as u32).saturating_sub(shared_size);

@@ -25,6 +25,7 @@ use super::memory::{Kind, Transfer};
 use super::streams::{StreamId, Work};
 use super::ticket::Ticket;
 use super::wire::{Action, Request, Words};
+use crate::gpu::Checks;
 use status::Status;
 
 type Result<T = ()> = std::result::Result<T, Status>;
@@ -126,17 +127,7 @@ impl Runtime {
         machine: &mut Machine,
     ) -> Answer {
         log::trace!("{}{:x?}", request.name, &request.words[..4]);
-        let plain = request.name.strip_suffix("_spt");
-        let (name, is_per_thread) = (plain.unwrap_or(request.name), plain.is_some());
-        let mut call = Call {
-            name,
-            is_per_thread,
-            runtime: self,
-            thread,
-            machine,
-            answer: Answer::default(),
-            node_work: None,
-        };
+        let mut call = Call::new(request.name, self, thread, machine);
         let value =
             call.value_call(request.words).unwrap_or_else(|| call.status_call(request.words));
         call.answer.actions.push(Action::Return(value));
@@ -144,7 +135,33 @@ impl Runtime {
     }
 }
 
-impl Call<'_> {
+/// Whether the stand-in would refuse any of these calls, whatever their arguments.
+pub fn refuses_any<'a>(names: impl Iterator<Item = &'a str>) -> bool {
+    let mut names = names.peekable();
+    // The calls are made with zeros, on a machine that no program has.
+    let machine = names.peek().and_then(|_| Machine::new(Checks::default(), false).ok());
+    let (Some(mut machine), (mut runtime, mut thread)) = (machine, Default::default()) else {
+        return false;
+    };
+    names.any(|name| {
+        let mut call = Call::new(name, &mut runtime, &mut thread, &mut machine);
+        call.value_call(Words::default()).is_none() && call.table_call(Words::default()).is_none()
+    })
+}
+
+impl<'a> Call<'a> {
+    fn new(
+        name: &'a str,
+        runtime: &'a mut Runtime,
+        thread: &'a mut Thread,
+        machine: &'a mut Machine,
+    ) -> Self {
+        let plain = name.strip_suffix("_spt");
+        let (name, is_per_thread) = (plain.unwrap_or(name), plain.is_some());
+        let (answer, node_work) = Default::default();
+        Self { name, is_per_thread, runtime, thread, machine, answer, node_work }
+    }
+
     /// The calls that return something other than their own status.
     fn value_call(&mut self, [a, b, c, d, e, f, ..]: Words) -> Option<u64> {
         Some(match self.name {
@@ -175,7 +192,8 @@ impl Call<'_> {
         })
     }
 
-    fn status_call(&mut self, words: Words) -> u64 {
+    /// `None` if the stand-in does not have the call.
+    fn table_call(&mut self, words: Words) -> Option<Result> {
         let tables = [
             Self::launch_call,
             Self::copy_call,
@@ -187,7 +205,11 @@ impl Call<'_> {
             Self::node_call,
             Self::pool_call,
         ];
-        let result = tables.into_iter().find_map(|table| table(self, words));
+        tables.into_iter().find_map(|table| table(self, words))
+    }
+
+    fn status_call(&mut self, words: Words) -> u64 {
+        let result = self.table_call(words);
         let error = result.unwrap_or_else(|| Err(self.unsupported(self.name))).err();
         // Before HIP 7, a call that succeeds clears the last error.
         let is_cleared = error.is_none() && matches!(self.runtime.program, Some((_, ..7)));

@@ -1,20 +1,12 @@
 //! What the device says about itself, as `hipDeviceProp_t` and as attributes.
 
 use crate::gpu::sim::memory::CAPACITY;
-use crate::gpu::sim::scheduler::MAX_RESIDENT_WAVES;
+use crate::gpu::sim::scheduler::{MAX_BLOCK, MAX_SHARED, PROCESSORS, WAVES_PER_PROCESSOR};
+use crate::gpu::sim::wire::{CLOCK_KHZ, NAME};
 use crate::isa::amdgpu::target::Target;
 use Value::{Int, Size};
 
-pub const NAME: &str = "wavestub software GPU";
-pub const MAX_BLOCK: u64 = 1024;
-pub const MAX_SHARED: u64 = 64 << 10;
 pub const PITCH_ALIGNMENT: u64 = 256;
-/// The resident waves are presented as so many compute units, each with so many of them.
-pub const PROCESSORS: u64 = MAX_RESIDENT_WAVES as u64 / WAVES_PER_PROCESSOR;
-pub const WAVES_PER_PROCESSOR: u64 = 32;
-
-/// A wave's clocks count its instructions, and this is the order of their rate.
-const CLOCK_KHZ: u64 = 10_000;
 /// All of `hipDeviceArch_t` but funnel shifts, extended barriers, surfaces and dynamic parallelism.
 const ARCH_FEATURES: u64 = 0b0_1001_0111_1111_1111;
 const INT_MAX: u64 = i32::MAX as u64;
@@ -81,16 +73,9 @@ const PROPERTIES: &[Property] = &[
     (88, [ABSENT, 744], Int(1)),                   // memoryPoolsSupported
 ];
 
-/// Major, minor and stepping, which are the digits of the name.
-pub fn version(target: Target) -> [u32; 3] {
-    let digits = target.name().trim_start_matches("gfx");
-    let (major, rest) = digits.split_at(digits.len() - 2);
-    let rest = u32::from_str_radix(rest, 16).unwrap_or(0);
-    [major.parse().unwrap_or(0), rest >> 4, rest & 15]
-}
-
 fn properties(target: Target) -> impl Iterator<Item = Property> {
-    let ([major, minor, step], lanes) = (version(target).map(u64::from), target.wave_size().into());
+    let ([major, minor, step], lanes) =
+        (target.version().map(u64::from), target.wave_size().into());
     let own = [
         (87, [276, 308], Int(lanes)),                       // warpSize
         (57, [344, 624], Int(WAVES_PER_PROCESSOR * lanes)), // maxThreadsPerMultiProcessor
@@ -110,7 +95,7 @@ pub fn structure(layout: Layout, target: Target) -> Vec<u8> {
             bytes[offsets[layout as usize] as usize..][..value.len()].copy_from_slice(value);
         }
     };
-    put([0, 0], NAME.as_bytes());
+    put([0, 0], NAME.to_bytes());
     put(ARCH_NAME, target.name().as_bytes());
     for (_, offsets, value) in properties(target) {
         match value {

@@ -81,14 +81,14 @@ impl Hostcalls {
         let mut next = memory.update(buffer + READY_STACK, 8, None, |_| 0);
         while next != 0 && (ready.len() as u64) < PACKETS {
             let index = next % PACKETS;
-            let [following, lanes, service] = read_words(memory, header(index));
+            let [following, lanes, service] = memory.words(header(index)).unwrap_or_default();
             ready.push((index, LaneMask(lanes), service as u32));
             next = following;
         }
         for (index, lanes, service) in ready.into_iter().rev() {
             for lane in lanes.iter() {
                 let at = buffer + PAYLOADS + index * PAYLOAD_SIZE + u64::from(lane.0) * LANE_SIZE;
-                let result = self.answer(service, read_words(memory, at), memory);
+                let result = self.answer(service, memory.words(at).unwrap_or_default(), memory);
                 memory.write(at, &result.to_le_bytes());
             }
             memory.write(header(index) + CONTROL, &[0; 4]);
@@ -147,10 +147,4 @@ fn new_buffer(memory: &mut Memory) -> Option<u64> {
     let fields = [headers, payloads, doorbell, free_stack, ready_stack, index_mask];
     memory.write(buffer, fields.map(u64::to_le_bytes).as_flattened());
     Some(buffer)
-}
-
-fn read_words<const N: usize>(memory: &mut Memory, address: u64) -> [u64; N] {
-    let mut words = [[0; 8]; N];
-    memory.read(address, words.as_flattened_mut());
-    words.map(u64::from_le_bytes)
 }

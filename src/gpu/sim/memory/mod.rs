@@ -12,7 +12,7 @@ use std::io;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use super::wire::{DEVICE_ONLY, HOST_VISIBLE, Mailbox, is_in_arena};
+use super::wire::{DEVICE_ONLY, HOST_VISIBLE, Mailbox};
 use crate::bytes::overlap;
 use arena::Arena;
 use atomics::{AtomicsThread, Operation};
@@ -53,6 +53,10 @@ pub enum Kind {
     Static,
     /// The program's own memory, outside the arena.
     Registered,
+    /// The program's own memory from `host` on, which waves reach at other addresses.
+    Alias {
+        host: u64,
+    },
 }
 
 impl Kind {
@@ -74,7 +78,7 @@ impl Kind {
             Self::Pinned => "pinned host allocation",
             Self::Managed => "managed allocation",
             Self::Static => "managed variable",
-            Self::Registered => "registered host memory",
+            Self::Registered | Self::Alias { .. } => "registered host memory",
         }
     }
 
@@ -99,6 +103,15 @@ impl Allocation {
         self.start + self.size
     }
 
+    /// Where the program has the first byte, unless the arena has it.
+    fn host(&self) -> Option<u64> {
+        match self.kind {
+            Kind::Registered => Some(self.start),
+            Kind::Alias { host } => Some(host),
+            _ => None,
+        }
+    }
+
     fn pages(&self) -> Range<u64> {
         self.start / PAGE * PAGE..self.end().next_multiple_of(PAGE)
     }
@@ -110,9 +123,15 @@ struct Span {
     start: u64,
     writable_from: u64,
     end: u64,
+    /// Where the program has the first page, unless the arena has it.
+    host: Option<u64>,
 }
 
 impl Span {
+    #[inline]
+    fn in_program(self, address: u64) -> Option<u64> {
+        Some(self.host?.wrapping_add(address - self.start))
+    }
     #[inline]
     fn can_store(self, address: u64, size: usize) -> bool {
         self.writable_from <= address && size as u64 <= self.end - address
@@ -136,7 +155,8 @@ impl Recent {
         let Range { start, end } = Some(allocation.pages()).filter(|p| p.contains(&address))?;
         let read_only = if let Kind::Code { read_only } = allocation.kind { read_only } else { 0 };
         self.0.rotate_right(1);
-        self.0[0] = Span { start, writable_from: start + read_only, end };
+        let host = allocation.host().map(|host| host / PAGE * PAGE);
+        self.0[0] = Span { start, writable_from: start + read_only, end, host };
         Some(self.0[0])
     }
 }
@@ -187,23 +207,72 @@ impl Memory {
 
     /// Returns zeroed pages with an unmapped one on either side.
     pub fn allocate(&mut self, kind: Kind, size: u64, flags: u32) -> Option<u64> {
-        let limit = if kind == Kind::Device { self.available() } else { CAPACITY };
-        if size == 0 || size > limit {
+        if !self.can_hold(kind, size) {
             return None;
         }
+        let start = self.find_room(kind, size)?;
+        self.insert(Allocation { start, size, kind, flags });
+        Some(start)
+    }
+
+    fn can_hold(&self, kind: Kind, size: u64) -> bool {
+        (1..=if kind == Kind::Device { self.available() } else { CAPACITY }).contains(&size)
+    }
+
+    /// Addresses for an allocation, which are not offered again until all others have been.
+    pub fn find_room(&mut self, kind: Kind, size: u64) -> Option<u64> {
         let is_guarded = self.quarantine.is_some() && kind.is_heap();
         let red_zone = if is_guarded { size.clamp(RED_ZONE.0, RED_ZONE.1) } else { 0 };
         let (zone, next) = (&ZONES[kind.zone()], self.cursors[kind.zone()] + red_zone);
+        if size > zone.end - zone.start {
+            return None;
+        }
         let gap = |from: u64| self.find_fresh_gap(from.min(zone.end)..zone.end, size);
         let start = gap(next).or_else(|| gap(zone.start)).or_else(|| {
             *self.quarantine.as_mut()? = Quarantine::default();
             self.find_gap(zone.clone(), size)
         })?;
-        let allocation = Allocation { start, size, kind, flags };
-        self.cursors[kind.zone()] = allocation.pages().end + PAGE + red_zone;
-        self.device_bytes += if kind == Kind::Device { size } else { 0 };
-        self.allocations.insert(start, allocation);
+        self.cursors[kind.zone()] = start + size.next_multiple_of(PAGE) + PAGE + red_zone;
         Some(start)
+    }
+
+    /// Makes an allocation within what [`Memory::find_room`] has offered, if that is still free.
+    pub fn allocate_at(&mut self, allocation: Allocation) -> bool {
+        let Allocation { start, size, kind, .. } = allocation;
+        let Some(zone) = ZONES.iter().find(|zone| zone.contains(&start)) else { return false };
+        if !self.can_hold(kind, size) || allocation.end() > zone.end {
+            return false;
+        }
+        let pages = allocation.pages();
+        let last = self.allocations.range(..pages.end).next_back();
+        let is_free = last.is_none_or(|(_, last)| last.pages().end <= pages.start);
+        if is_free {
+            self.insert(allocation);
+        }
+        is_free
+    }
+
+    fn insert(&mut self, allocation: Allocation) {
+        self.device_bytes += if allocation.kind == Kind::Device { allocation.size } else { 0 };
+        self.allocations.insert(allocation.start, allocation);
+    }
+
+    /// Takes note that the runtime has put a code object in one of its own blocks.
+    pub fn mark_as_code(&mut self, start: u64) {
+        if let Some(block) = self.allocations.get_mut(&start).filter(|it| it.kind == Kind::Runtime)
+        {
+            block.kind = Kind::Code { read_only: 0 };
+        }
+    }
+
+    /// The other addresses at which waves reach parts of a range of the program's own memory.
+    pub fn aliases(&self, range: &Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        self.allocations.values().filter_map(move |allocation| {
+            let Kind::Alias { host } = allocation.kind else { return None };
+            let (start, end) = (range.start.max(host), range.end.min(host + allocation.size));
+            (start < end)
+                .then(|| allocation.start + (start - host)..allocation.start + (end - host))
+        })
     }
 
     /// A gap that is not in quarantine.
@@ -244,8 +313,7 @@ impl Memory {
         let is_free = !self.overlaps(&range);
         if is_free {
             let (start, size) = (range.start, range.end - range.start);
-            self.allocations
-                .insert(start, Allocation { start, size, kind: Kind::Registered, flags });
+            self.insert(Allocation { start, size, kind: Kind::Registered, flags });
         }
         is_free
     }
@@ -261,7 +329,7 @@ impl Memory {
         let Some(allocation) = self.allocations.remove(&start) else { return };
         self.recent = Default::default();
         self.device_bytes -= if allocation.kind == Kind::Device { allocation.size } else { 0 };
-        if allocation.kind != Kind::Registered {
+        if allocation.host().is_none() {
             self.arena.release(allocation.pages());
         }
         if let Some(quarantine) = self.quarantine.as_mut().filter(|_| allocation.kind.is_heap()) {
@@ -308,38 +376,47 @@ impl Memory {
     /// Whether waves may store to the whole range.
     #[inline]
     pub fn is_writable(&mut self, address: u64, size: usize) -> bool {
-        self.span(address).is_some_and(|span| span.can_store(address, size))
-            && (is_in_arena(address) || self.program.read(address, &mut vec![0; size]))
+        let span = self.span(address).filter(|span| span.can_store(address, size));
+        let is_there = |host| self.program.read(host, &mut vec![0; size]);
+        span.is_some_and(|span| span.in_program(address).is_none_or(is_there))
+    }
+
+    #[inline]
+    fn span_with(&mut self, address: u64, size: usize) -> Option<Span> {
+        self.span(address).filter(|span| size as u64 <= span.end - address)
     }
 
     /// Reads what waves can read, whole or not at all.
     #[inline]
     pub fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
-        if self.mapped(address) < buffer.len().max(1) as u64 {
-            return false;
-        }
-        if !is_in_arena(address) {
-            return self.program.read(address, buffer);
+        let Some(span) = self.span_with(address, buffer.len()) else { return false };
+        if let Some(host) = span.in_program(address) {
+            return self.program.read(host, buffer);
         }
         self.arena.read(address, buffer);
         true
     }
 
-    /// As [`Memory::read`] in the arena, for a debugger, which may read much that was never used.
-    pub fn peek(&self, address: u64, buffer: &mut [u8]) {
-        if !buffer.is_empty() {
-            self.arena.peek(address, buffer);
+    pub fn words<const N: usize>(&mut self, address: u64) -> Option<[u64; N]> {
+        let mut words = [[0; 8]; N];
+        self.read(address, words.as_flattened_mut()).then(|| words.map(u64::from_le_bytes))
+    }
+
+    /// As [`Memory::read`], for a debugger, which may read much that was never used.
+    pub fn peek(&mut self, address: u64, buffer: &mut [u8]) -> bool {
+        match self.span_with(address, buffer.len()) {
+            Some(Span { host: None, .. }) => self.arena.peek(address, buffer),
+            _ => return self.read(address, buffer),
         }
+        true
     }
 
     /// Writes what waves can read, even where they may not write.
     #[inline]
     pub fn write(&mut self, address: u64, data: &[u8]) -> bool {
-        if self.mapped(address) < data.len().max(1) as u64 {
-            return false;
-        }
-        if !is_in_arena(address) {
-            return self.program.write(address, data);
+        let Some(span) = self.span_with(address, data.len()) else { return false };
+        if let Some(host) = span.in_program(address) {
+            return self.program.write(host, data);
         }
         self.arena.write(address, data);
         true
@@ -366,16 +443,18 @@ impl Memory {
         change: impl Fn(u64) -> u64,
     ) -> u64 {
         let is_aligned = address.is_multiple_of(size as u64);
-        if is_in_arena(address) && is_aligned {
+        let Some(span) = self.span_with(address, size) else { return 0 };
+        if span.host.is_none() && is_aligned {
             return self.arena.update(address, size, change);
         }
+        let host = span.in_program(address).unwrap_or(address);
         let mut bytes = [0; 8];
         self.read(address, &mut bytes[..size]);
         let mut old = u64::from_le_bytes(bytes);
         while let Some(thread) = self.atomics.as_mut().filter(|_| is_aligned && !self.is_watched) {
             let operation =
                 addend.map_or_else(|| Operation::Exchange(old, change(old)), Operation::Add);
-            match thread.operate(&self.arena, address, size, operation) {
+            match thread.operate(&self.arena, host, size, operation) {
                 Some(found) if addend.is_some() || found == old => return found,
                 Some(found) => old = found,
                 None => break,

@@ -1,7 +1,10 @@
 //! The program's own memory.
 
+use std::ffi::OsString;
 use std::fs::File;
+use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
 
 use super::PAGE;
 
@@ -52,6 +55,10 @@ impl ProgramMemory {
     pub fn words<const N: usize>(&self, address: u64) -> Option<[u64; N]> {
         let mut words = [[0; 8]; N];
         self.read(address, words.as_flattened_mut()).then(|| words.map(u64::from_le_bytes))
+    }
+
+    pub fn path(&self, address: u64) -> Option<PathBuf> {
+        self.string(address).map(|bytes| OsString::from_vec(bytes).into())
     }
 
     /// A C string, without its terminator.

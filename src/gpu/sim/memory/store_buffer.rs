@@ -5,7 +5,6 @@ use std::ops::Range;
 use super::{Memory, Recent};
 use crate::bytes::overlap;
 use crate::gpu::sim::exec;
-use crate::gpu::sim::wire::is_in_arena;
 
 /// Beyond so many stores, a load from among them is refused, since each would have to be searched.
 const MAX_SEARCHED_STORES: usize = 32;
@@ -87,7 +86,7 @@ impl exec::Memory for StoreBuffer<'_> {
     #[inline(always)]
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
         let span = self.recent.find(&self.memory.allocations, address);
-        if !is_in_arena(address) || span.is_none_or(|s| s.end - address < buffer.len() as u64) {
+        if span.is_none_or(|s| s.host.is_some() || s.end - address < buffer.len() as u64) {
             return false;
         }
         self.memory.arena.read(address, buffer);
@@ -98,8 +97,7 @@ impl exec::Memory for StoreBuffer<'_> {
     #[inline]
     fn is_writable(&mut self, address: u64, size: usize) -> bool {
         let span = self.recent.find(&self.memory.allocations, address);
-        span.is_some_and(|span| span.can_store(address, size))
-            && is_in_arena(address)
+        span.is_some_and(|span| span.host.is_none() && span.can_store(address, size))
             && self.stores.bytes.len() < MAX_BYTES
     }
 

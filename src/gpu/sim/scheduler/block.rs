@@ -4,7 +4,7 @@ use super::dispatch::Dispatch;
 use super::watch::{Bus, Watchpoint};
 use crate::gpu::sim::check::{Actor, BlockChecks, Checker, Sandbox, SharedSizes, Suspicion};
 use crate::gpu::sim::code::{CodeObjects, Guess};
-use crate::gpu::sim::exec::{Flow, Wave};
+use crate::gpu::sim::exec::{Flow, Launch, Wave};
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::{Fault, FaultKind, Reason, Step, Stop};
 use crate::isa::{self, Axes, LaneMask, WaveId, WaveInfo};
@@ -88,8 +88,10 @@ impl Block {
     pub fn start(dispatch: &Dispatch, first_id: u64, checker: &Checker) -> isa::Result<Self> {
         let launch = dispatch.describe();
         let block = launch.grid_dim.position(dispatch.started);
+        let (job, block_dim) = (&dispatch.job, dispatch.job.block_dim_at(block));
+        let start = Launch { block_dim, ..dispatch.start };
         let wave = |index: u32| {
-            let wave = Wave::start(&dispatch.start, block, index)?;
+            let wave = Wave::start(&start, block, index)?;
             let info = WaveInfo {
                 id: WaveId(first_id + u64::from(index)),
                 launch: launch.id,
@@ -97,7 +99,7 @@ impl Block {
                 cluster: None,
                 axes: Axes::USUAL,
                 grid_dim: launch.grid_dim,
-                block_dim: launch.block_dim,
+                block_dim,
                 block,
                 index,
                 width: dispatch.job.target.wave_size(),
@@ -106,15 +108,15 @@ impl Block {
             let state = State::Ready;
             Ok(Resident { info, wave, state, is_held: false, step: None, passes_breakpoint: false })
         };
-        let job = &dispatch.job;
-        let waves = (0..job.waves_per_block() as u32).map(wave).collect::<isa::Result<Vec<_>>>()?;
+        let count = block_dim.count().div_ceil(job.target.wave_size().into()) as u32;
+        let waves = (0..count).map(wave).collect::<isa::Result<Vec<_>>>()?;
         let shared_sizes =
             SharedSizes { asked: job.shared_asked().into(), reachable: job.shared_size() as u64 };
         Ok(Self {
             checks: checker.for_block(waves.iter().map(|wave| wave.info.lanes), shared_sizes),
             waves,
             shared: vec![0; job.shared_size()],
-            arguments: (dispatch.start.kernarg, dispatch.job.arguments.len()),
+            arguments: (dispatch.start.kernarg, job.kernel.kernarg_size as usize),
             run_ahead: RunAhead::default(),
         })
     }

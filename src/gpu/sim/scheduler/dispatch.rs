@@ -4,16 +4,15 @@ use std::rc::Rc;
 
 use crate::gpu::Launch;
 use crate::gpu::sim::exec::{self, APERTURES, Descriptor};
-use crate::gpu::sim::hostcall::Services;
+use crate::gpu::sim::hostcall::{Hostcalls, Services};
 use crate::gpu::sim::memory::{Kind, Memory};
 use crate::gpu::sim::ticket::Ticket;
 use crate::isa::Dim3;
-use crate::isa::amdgpu::metadata::Kernel;
+use crate::isa::amdgpu::metadata::{self, Kernel};
 use crate::isa::amdgpu::target::Target;
 use crate::isa::image::demangle_with;
 
-/// Offsets in a launch's block of memory.
-const PACKET: u64 = 0;
+/// Offsets in a launch's block of memory, which starts with its packet.
 const QUEUE: u64 = 0x100;
 const GRID_INFO: u64 = 0x1c0;
 const ARGUMENTS: u64 = 0x200;
@@ -34,19 +33,44 @@ pub struct Job {
     pub grid_dim: Dim3,
     pub block_dim: Dim3,
     pub dynamic_shared: u32,
-    /// What a lane gets beyond the kernel's fixed private size, if its stack is dynamic.
+    /// What a lane gets beyond the kernel's fixed private size.
     pub stack_size: u32,
-    /// The argument block, with the hidden arguments still to be filled in.
-    pub arguments: Vec<u8>,
+    pub arguments: Arguments,
     /// All the launch's blocks must be resident together.
     pub is_cooperative: bool,
 }
 
+pub enum Arguments {
+    /// The argument block, with the hidden arguments still to be filled in.
+    Block(Vec<u8>),
+    /// AMD's runtime has put all that waves start from in memory.
+    Queued(Queued),
+}
+
+/// The addresses of a dispatch packet, its queue and its argument block.
+#[derive(Clone, Copy)]
+pub struct Queued {
+    pub packet: u64,
+    pub queue: u64,
+    pub kernarg: u64,
+    /// The grid's size in work-items, which need not fill its last blocks.
+    pub work_items: Dim3,
+}
+
 impl Job {
-    pub fn waves_per_block(&self) -> usize {
-        self.block_dim.count().div_ceil(self.target.wave_size().into()) as usize
+    /// Whether the runtime does work of its own with this launch, such as a copy.
+    pub fn is_internal(&self) -> bool {
+        metadata::is_runtime_kernel(&self.kernel.name)
     }
 
+    /// The size of the block at this place in the grid.
+    pub fn block_dim_at(&self, place: Dim3) -> Dim3 {
+        let Arguments::Queued(Queued { work_items, .. }) = self.arguments else {
+            return self.block_dim;
+        };
+        let [place, full, all] = [place, self.block_dim, work_items].map(|it| [it.x, it.y, it.z]);
+        std::array::from_fn(|axis| full[axis].min(all[axis] - place[axis] * full[axis])).into()
+    }
     /// How much of the residency limit a block takes.
     pub fn slots_per_block(&self) -> usize {
         wave_slots(&self.kernel, self.block_dim.count())
@@ -64,15 +88,9 @@ impl Job {
     /// An HSA kernel dispatch packet.
     fn packet(&self, kernarg: u64) -> Vec<u8> {
         const KERNEL_DISPATCH: u16 = 2;
-        let (grid, block) = (self.grid_dim, self.block_dim);
+        let (items, block) = (self.work_items(), self.block_dim);
         let halves = [KERNEL_DISPATCH, 3, block.x as u16, block.y as u16, block.z as u16, 0];
-        let words = [
-            grid.x * block.x,
-            grid.y * block.y,
-            grid.z * block.z,
-            self.kernel.private_size,
-            self.shared_asked(),
-        ];
+        let words = [items.x, items.y, items.z, self.kernel.private_size, self.shared_asked()];
         let addresses = [self.bias.wrapping_add(self.kernel.descriptor_address), kernarg];
         [
             halves.map(u16::to_le_bytes).as_flattened(),
@@ -88,6 +106,28 @@ impl Job {
         let blocks = self.grid_dim.count();
         let words = [0, 1 << 32, 0, blocks.saturating_mul(self.block_dim.count()), 0, blocks];
         words.map(u64::to_le_bytes).concat()
+    }
+
+    /// Makes what a runtime would: a packet, a queue and a whole argument block, in one allocation.
+    fn queue(&self, arguments: &[u8], services: Services, memory: &mut Memory) -> Option<Queued> {
+        let size = ARGUMENTS + arguments.len() as u64 + ARGUMENT_SLACK;
+        let packet = memory.allocate(Kind::Runtime, size, 0)?;
+        let (queue, kernarg) = (packet + QUEUE, packet + ARGUMENTS);
+        memory.write(packet, &self.packet(kernarg));
+        let apertures = APERTURES.shared.start >> 32 | APERTURES.private.start;
+        memory.write(queue + QUEUE_APERTURES, &apertures.to_le_bytes());
+        memory.write(packet + GRID_INFO, &self.grid_info());
+        memory.write(kernarg, arguments);
+        for hidden in self.kernel.arguments.iter().filter(|argument| argument.is_hidden()) {
+            let value = self.hidden_argument(&hidden.kind, packet, services).to_le_bytes();
+            memory.write(kernarg + u64::from(hidden.offset), &value[..hidden.size.min(8) as usize]);
+        }
+        Some(Queued { packet, queue, kernarg, work_items: self.work_items() })
+    }
+
+    fn work_items(&self) -> Dim3 {
+        let (grid, block) = (self.grid_dim, self.block_dim);
+        Dim3::new(grid.x * block.x, grid.y * block.y, grid.z * block.z)
     }
 
     /// The value of a hidden argument. Kinds that are not named here, such as global offsets and
@@ -129,8 +169,7 @@ pub struct Dispatch {
     pub job: Rc<Job>,
     pub ticket: Ticket,
     pub start: exec::Launch,
-    /// The launch's block of memory.
-    pub allocation: u64,
+
     /// How many of the launch's blocks have started, and how many of those have not ended.
     pub started: u64,
     pub resident: usize,
@@ -142,34 +181,32 @@ impl Dispatch {
         id: u64,
         ticket: Ticket,
         job: Rc<Job>,
-        services: Services,
+        hostcalls: &mut Hostcalls,
         memory: &mut Memory,
     ) -> Option<Self> {
-        let size = ARGUMENTS + job.arguments.len() as u64 + ARGUMENT_SLACK;
-        let allocation = memory.allocate(Kind::Runtime, size, 0)?;
-        let (queue, kernarg) = (allocation + QUEUE, allocation + ARGUMENTS);
-        memory.write(allocation + PACKET, &job.packet(kernarg));
-        let apertures = APERTURES.shared.start >> 32 | APERTURES.private.start;
-        memory.write(queue + QUEUE_APERTURES, &apertures.to_le_bytes());
-        memory.write(allocation + GRID_INFO, &job.grid_info());
-        memory.write(kernarg, &job.arguments);
-        for hidden in job.kernel.arguments.iter().filter(|argument| argument.is_hidden()) {
-            let value = job.hidden_argument(&hidden.kind, allocation, services).to_le_bytes();
-            memory.write(kernarg + u64::from(hidden.offset), &value[..hidden.size.min(8) as usize]);
-        }
-        let stack = if job.kernel.dynamic_stack { job.stack_size } else { 0 };
+        let Queued { packet, queue, kernarg, .. } = match &job.arguments {
+            Arguments::Block(block) => job.queue(block, hostcalls.services(memory)?, memory)?,
+            Arguments::Queued(queued) => *queued,
+        };
         let start = exec::Launch {
             target: job.target,
             descriptor: Descriptor(job.kernel.descriptor),
             entry: job.bias.wrapping_add(job.kernel.entry),
-            dispatch_packet: allocation + PACKET,
+            dispatch_packet: packet,
             queue,
             kernarg,
             dispatch_id: id,
             block_dim: job.block_dim,
-            private_limit: job.kernel.private_size + stack,
+            private_limit: job.kernel.private_size.saturating_add(job.stack_size),
         };
-        Some(Self { job, ticket, start, allocation, started: 0, resident: 0 })
+        Some(Self { job, ticket, start, started: 0, resident: 0 })
+    }
+
+    /// Frees what [`Dispatch::new`] has allocated.
+    pub fn release(&self, memory: &mut Memory) {
+        if let Arguments::Block(_) = self.job.arguments {
+            memory.free(self.start.dispatch_packet);
+        }
     }
 
     pub fn describe(&self) -> Launch {

@@ -23,12 +23,19 @@ use crate::isa::{WaveId, WaveInfo};
 pub use block::Block;
 use block::{Resident, RunAhead, State, World};
 use dispatch::Dispatch;
-pub use dispatch::{Job, signature, wave_slots};
+pub use dispatch::{Arguments, Job, Queued, signature, wave_slots};
 use thread_pool::ThreadPool;
 pub use watch::Watchpoint;
 
 /// How many waves are resident at once.
 pub const MAX_RESIDENT_WAVES: usize = 256;
+/// The resident waves are presented as so many compute units, each with so many of them.
+pub const PROCESSORS: u64 = MAX_RESIDENT_WAVES as u64 / WAVES_PER_PROCESSOR;
+pub const WAVES_PER_PROCESSOR: u64 = 32;
+pub const MAX_BLOCK: u64 = 1024;
+pub const MAX_SHARED: u64 = 64 << 10;
+/// The most that gfx9 can give a lane.
+pub const MAX_PRIVATE: u32 = 128 << 10;
 /// The instructions in one wave's turn.
 const TURN: u32 = 1024;
 /// The instructions in one call of [`Scheduler::run`], not counting those of blocks that run ahead.
@@ -99,8 +106,7 @@ impl Scheduler {
     pub fn begin(&mut self, ticket: Ticket, job: Rc<Job>, parts: &mut Parts<'_>) {
         self.launches_begun += 1;
         let id = self.launches_begun;
-        let services = parts.hostcalls.services(parts.memory);
-        match services.and_then(|services| Dispatch::new(id, ticket, job, services, parts.memory)) {
+        match Dispatch::new(id, ticket, job, parts.hostcalls, parts.memory) {
             Some(dispatch) => self.dispatches.push(dispatch),
             None => self.fail("there is no device memory left for a kernel's arguments".into()),
         }
@@ -246,7 +252,7 @@ impl Scheduler {
         }
         let has_ended = |d: &mut Dispatch| d.resident == 0 && !d.has_blocks_to_start();
         for dispatch in self.dispatches.extract_if(.., has_ended) {
-            memory.free(dispatch.allocation);
+            dispatch.release(memory);
             self.finished.push(dispatch.ticket);
         }
     }

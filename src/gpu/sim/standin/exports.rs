@@ -1,6 +1,9 @@
 //! Every function that `libamdhip64` exports from ROCm 5.2 to 7.2. A program loads whatever it
 //! imports; the server decides which calls it can answer.
 
+use std::ffi::CString;
+
+use crate::rocm;
 use crate::wire::{REGISTER_WORDS, Request, STACK_WORDS, Words};
 
 /// Too large for registers, so as a parameter it is a view of the caller's stack arguments. Words
@@ -10,21 +13,34 @@ pub struct Stack([u64; STACK_WORDS]);
 
 #[inline(never)]
 fn forward(name: &'static str, registers: [u64; REGISTER_WORDS], stack: &Stack) -> u64 {
+    if rocm::is_chosen() {
+        return call_real(name, registers, stack);
+    }
     let mut words = Words::default();
     words[..REGISTER_WORDS].copy_from_slice(&registers);
     words[REGISTER_WORDS..].copy_from_slice(&stack.0);
-    crate::forward(&Request { words, ..Request::simple(name, 0) })
+    crate::forward(&Request { words, ..Request::new(name, &[]) })
+}
+
+fn call_real(name: &str, [a, b, c, d, e, f]: [u64; REGISTER_WORDS], stack: &Stack) -> u64 {
+    const NOT_SUPPORTED: u64 = 801;
+    type Function = extern "C" fn(u64, u64, u64, u64, u64, u64, Stack) -> u64;
+    let Some(address) = CString::new(name).ok().and_then(|name| rocm::look_up(&name)) else {
+        return NOT_SUPPORTED;
+    };
+    // SAFETY: the function gets the very arguments that the program has given.
+    unsafe { std::mem::transmute::<u64, Function>(address)(a, b, c, d, e, f, Stack(stack.0)) }
 }
 
 /// The two conversions take or give a float, and so need signatures of their own.
 #[unsafe(no_mangle)]
 pub extern "C" fn __gnu_f2h_ieee(value: f32) -> u16 {
-    crate::forward(&Request::simple("__gnu_f2h_ieee", value.to_bits().into())) as u16
+    crate::forward(&Request::new("__gnu_f2h_ieee", &[value.to_bits().into()])) as u16
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn __gnu_h2f_ieee(value: u16) -> f32 {
-    f32::from_bits(crate::forward(&Request::simple("__gnu_h2f_ieee", value.into())) as u32)
+    f32::from_bits(crate::forward(&Request::new("__gnu_h2f_ieee", &[value.into()])) as u32)
 }
 
 macro_rules! export {

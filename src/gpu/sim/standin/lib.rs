@@ -1,22 +1,28 @@
 //! The stand-in for `libamdhip64`, which runs inside the debugged program.
 //!
 //! It knows next to nothing of HIP: each call goes to the server as a name and raw arguments.
-//! It has no constructor, so a process that makes no HIP call never notices it. `build.rs`
-//! compiles it, with no dependency but `std`.
+//! A process that brings ROCm with it runs on AMD's own libraries instead: `rocm` notices them, and
+//! `driver`, `tool` and `compiler` bring what they would ask of the driver to the server. Any other
+//! process never notices the library. `build.rs` compiles it, with no dependency but `std`.
 
 #![allow(unsafe_code)]
 
 #[path = "../../../host/arch/x86_64/freestanding.rs"]
 mod arch;
 mod atomics;
+mod compiler;
+mod driver;
 mod exports;
 #[allow(dead_code, reason = "the server uses the rest")]
 #[path = "../files.rs"]
 mod files;
+mod imports;
 mod loading;
 mod process;
+mod rocm;
 mod socket;
 mod sys;
+mod tool;
 #[allow(dead_code, reason = "the server uses the other half")]
 #[path = "../wire.rs"]
 mod wire;
@@ -77,14 +83,14 @@ fn call(socket: Socket, request: &Request<'_>) -> io::Result<u64> {
                 "it has closed the descriptor of a call in progress",
             ));
         }
-        socket.send(&Request::simple(wire::CONTINUE, 0).encode(), None)?;
+        socket.send(&Request::new(wire::CONTINUE, &[]).encode(), None)?;
     }
 }
 
 /// The callback thread's work. Its connection is always in use, and the program may close that.
 fn await_callbacks() {
     loop {
-        let result = call(or_die(process::connect()), &Request::simple(wire::AWAIT_CALLBACKS, 0));
+        let result = call(or_die(process::connect()), &Request::new(wire::AWAIT_CALLBACKS, &[]));
         if !result.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::NotConnected) {
             or_die(result);
         }

@@ -7,10 +7,12 @@ use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 
 use crate::files::{NAMES, PATH_SIZE, PLACEHOLDER, alias_for};
+use crate::rocm;
 use crate::sys::dlsym;
 
 const RTLD_NEXT: *mut c_void = -1_isize as *mut c_void;
 const RTLD_LAZY: c_int = 1;
+pub const RTLD_NOLOAD: c_int = 4;
 const RTLD_DI_LMID: c_int = 1;
 const LM_ID_BASE: c_long = 0;
 const LM_ID_NEWLM: c_long = -1;
@@ -20,6 +22,7 @@ const HEAD_SIZE: u64 = 16 << 20;
 /// The path of each of [`NAMES`], which the server writes into the file.
 static PATHS: [[u8; PATH_SIZE]; NAMES.len()] = [PLACEHOLDER; NAMES.len()];
 
+type Dlopen = extern "C" fn(*const c_char, c_int) -> *mut c_void;
 type Dlmopen = unsafe extern "C" fn(c_long, *const c_char, c_int) -> *mut c_void;
 
 unsafe extern "C" {
@@ -34,24 +37,36 @@ fn path_of(index: usize) -> *const c_char {
     std::hint::black_box(PATHS[index].as_ptr().cast())
 }
 
-/// Replaces a name of the runtime with the path of its alias.
-fn replace_runtime(name: &mut *const c_char) {
+/// The path of the alias for a name of the runtime.
+fn alias_of(name: *const c_char) -> Option<*const c_char> {
     // SAFETY: the program passes a C string, or null.
-    let path = (!name.is_null()).then(|| unsafe { CStr::from_ptr(*name) }.to_bytes());
-    if let Some(index) = path.and_then(|path| alias_for(path.rsplit(|byte| *byte == b'/').next()?))
-    {
-        *name = path_of(index);
-    }
+    let path = (!name.is_null()).then(|| unsafe { CStr::from_ptr(name) }.to_bytes())?;
+    alias_for(path.rsplit(|byte| *byte == b'/').next()?).map(path_of)
 }
 
 extern "C" fn before_dlopen(arguments: &mut [*const c_char; 3]) -> *mut c_void {
-    replace_runtime(&mut arguments[0]);
+    let name = &mut arguments[0];
+    if let Some(alias) = alias_of(*name) {
+        *name = rocm::choose(*name).map_or(alias, CStr::as_ptr);
+    }
+
+    next_dlopen()
+}
+
+fn next_dlopen() -> *mut c_void {
     // SAFETY: the name is a C string.
     unsafe { dlsym(RTLD_NEXT, c"dlopen".as_ptr()) }
 }
 
+/// Opens a library by its path, for good, whatever its name.
+pub fn open(path: &CStr, flags: c_int) -> Option<*mut c_void> {
+    // SAFETY: the C library's function has this type.
+    let open = unsafe { std::mem::transmute::<*mut c_void, Dlopen>(next_dlopen()) };
+    Some(open(path.as_ptr(), RTLD_LAZY | flags)).filter(|handle| !handle.is_null())
+}
+
 extern "C" fn before_dlmopen(arguments: &mut [*const c_char; 3]) -> *mut c_void {
-    replace_runtime(&mut arguments[1]);
+    arguments[1] = alias_of(arguments[1]).unwrap_or(arguments[1]);
     let [namespace, name, _] = arguments;
     // SAFETY: the C library's function has this type, and all the names are C strings.
     unsafe {

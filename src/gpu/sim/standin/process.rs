@@ -9,6 +9,7 @@ use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use crate::imports::Loaded;
 use crate::socket::Socket;
 use crate::sys::{self, Sharing};
 use crate::wire::{self, DEVICE_ONLY, HOST_VISIBLE, MIRROR, Request};
@@ -93,8 +94,7 @@ fn say_hello() -> io::Result<()> {
     });
     let socket = Socket::connect()?;
     let memory = File::options().read(true).write(true).open("/proc/self/mem")?;
-    let mut hello = Request::simple(wire::HELLO, sys::linked_hip_version());
-    hello.words[1] = (!has_addresses).into();
+    let hello = Request::new(wire::HELLO, &[linked_hip_version(), (!has_addresses).into()]);
     socket.send(&hello.encode(), Some(memory.as_fd()))?;
     let Some(arena) = socket.receive()?.1 else {
         return Err(io::Error::other(format!(
@@ -120,9 +120,17 @@ fn say_hello() -> io::Result<()> {
     Ok(())
 }
 
+/// The major version of HIP that the files loaded with the stand-in were linked with, or else 6. A
+/// few constants differ.
+fn linked_hip_version() -> u64 {
+    let (files, versions) = (Loaded::all(), [(5, c"libamdhip64.so.5"), (7, c"libamdhip64.so.7")]);
+    let linked = versions.into_iter().find(|(_, name)| files.iter().any(|file| file.needs(name)));
+    linked.map_or(6, |(version, _)| version)
+}
+
 fn ask_for_arena() -> io::Result<Option<OwnedFd>> {
     let socket = connect()?;
-    socket.send(&Request::simple(wire::ARENA_FILE, 0).encode(), None)?;
+    socket.send(&Request::new(wire::ARENA_FILE, &[]).encode(), None)?;
     let (_, file) = socket.receive()?;
     give_back(socket);
     Ok(file)

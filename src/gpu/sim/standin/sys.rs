@@ -4,10 +4,11 @@ use std::ffi::{CStr, c_char, c_int, c_void};
 use std::io;
 use std::ops::Range;
 use std::os::fd::{AsRawFd, BorrowedFd};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use crate::wire::{ARENA_SIZE, Output};
 
-const PROT_NONE: c_int = 0;
+pub const PROT_NONE: c_int = 0;
 const PROT_READ_WRITE: c_int = 3;
 const MAP_SHARED: c_int = 1;
 const MAP_PRIVATE: c_int = 2;
@@ -16,8 +17,9 @@ const MAP_ANONYMOUS: c_int = 0x20;
 const MAP_NORESERVE: c_int = 0x4000;
 const MADV_DONTDUMP: c_int = 16;
 const RTLD_DL_LINKMAP: c_int = 2;
-const DT_NEEDED: u64 = 1;
-const DT_STRTAB: u64 = 5;
+pub const RTLD_DEFAULT: *mut c_void = std::ptr::null_mut();
+/// The flags of a mapping that only takes addresses.
+pub const RESERVATION: c_int = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
 
 type Hook = extern "C" fn();
 
@@ -28,18 +30,18 @@ struct LinkMap {
     name: *const c_char,
     dynamic: *const [u64; 2],
     next: *const LinkMap,
-    previous: *const LinkMap,
 }
 
 unsafe extern "C" {
     static stdout: *mut c_void;
     static stderr: *mut c_void;
-    fn fwrite(data: *const u8, size: usize, count: usize, file: *mut c_void) -> usize;
+    pub fn fwrite(data: *const u8, size: usize, count: usize, file: *mut c_void) -> usize;
     fn fflush(file: *mut c_void) -> c_int;
-    fn mmap(at: u64, size: u64, access: c_int, flags: c_int, fd: c_int, offset: u64) -> u64;
-    fn munmap(at: u64, size: u64) -> c_int;
+    pub fn mmap(at: u64, size: u64, access: c_int, flags: c_int, fd: c_int, offset: u64) -> u64;
+    pub fn munmap(at: u64, size: u64) -> c_int;
     pub fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
-    fn madvise(at: u64, size: u64, advice: c_int) -> c_int;
+    pub fn madvise(at: u64, size: u64, advice: c_int) -> c_int;
+    safe fn dlerror() -> *const c_char;
     fn dladdr1(
         address: *const c_void,
         info: &mut [usize; 4],
@@ -61,9 +63,8 @@ pub fn print(output: Output, text: &[u8]) {
 
 /// Takes these addresses, which must be free, and leaves them inaccessible.
 pub fn reserve(range: Range<u64>) -> io::Result<()> {
-    let flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
     // SAFETY: without `MAP_FIXED` nothing is replaced.
-    match unsafe { mmap(range.start, range.end - range.start, PROT_NONE, flags, -1, 0) } {
+    match unsafe { mmap(range.start, range.end - range.start, PROT_NONE, RESERVATION, -1, 0) } {
         u64::MAX => Err(io::Error::last_os_error()),
         start if start == range.start => {
             keep_out_of_core_files(range);
@@ -111,40 +112,51 @@ fn keep_out_of_core_files(range: Range<u64>) {
 }
 
 pub fn has_thread_sanitizer() -> bool {
-    // SAFETY: the name is a C string.
-    !unsafe { dlsym(std::ptr::null_mut(), c"__tsan_init".as_ptr()) }.is_null()
+    symbol(RTLD_DEFAULT, c"__tsan_init").is_some()
 }
 
 pub fn on_fork(before: Hook, parent: Hook, child: Hook) {
     pthread_atfork(before, parent, child);
 }
 
-/// The major version of HIP that the files loaded with the stand-in were linked with, or else 6. A
-/// few constants differ.
-pub fn linked_hip_version() -> u64 {
-    let mut own = std::ptr::null();
-    // SAFETY: the call fills in two results, and the loader keeps its list well formed.
-    let files = unsafe {
-        dladdr1(linked_hip_version as *const c_void, &mut [0; 4], &mut own, RTLD_DL_LINKMAP);
-        let earlier = std::iter::successors(own.as_ref(), |file| file.previous.as_ref());
-        Vec::from_iter(std::iter::successors(earlier.last(), |file| file.next.as_ref()))
-    };
-    let versions = [(5, c"libamdhip64.so.5"), (7, c"libamdhip64.so.7")];
-    let linked = versions.into_iter().find(|(_, name)| files.iter().any(|file| needs(file, name)));
-    linked.map_or(6, |(version, _)| version)
+/// The address of a symbol. A failure leaves no error for the program to find.
+pub fn symbol(handle: *mut c_void, name: &CStr) -> Option<u64> {
+    // SAFETY: the name is a C string, and callers have their handles from the loader.
+    let address = unsafe { dlsym(handle, name.as_ptr()) } as u64;
+    if address == 0 {
+        dlerror();
+    }
+    (address != 0).then_some(address)
 }
 
-fn needs(file: &LinkMap, soname: &CStr) -> bool {
-    // SAFETY: a dynamic section ends in a zero tag, and nothing past that is read.
-    let entries = (0..).map(|index| unsafe { *file.dynamic.add(index) });
-    let entries = entries.take_while(|[tag, _]| *tag != 0);
-    let Some([_, strings]) = entries.clone().find(|[tag, _]| *tag == DT_STRTAB) else {
-        return false;
-    };
-    // glibc relocates this entry in place where it can; other loaders do not.
-    let strings = if strings < file.bias { strings + file.bias } else { strings };
-    entries.filter(|[tag, _]| *tag == DT_NEEDED).any(|[_, offset]| {
-        // SAFETY: the loader has used this very string.
-        soname == unsafe { CStr::from_ptr((strings + offset) as *const c_char) }
-    })
+pub fn loader_error() -> String {
+    let text = Some(dlerror()).filter(|text| !text.is_null());
+    // SAFETY: the loader's error is a C string.
+    text.map(|text| unsafe { CStr::from_ptr(text) }.to_string_lossy().into()).unwrap_or_default()
+}
+
+fn own_link_map() -> *const LinkMap {
+    static OWN: AtomicPtr<LinkMap> = AtomicPtr::new(std::ptr::null_mut());
+    if OWN.load(Relaxed).is_null() {
+        let mut own = std::ptr::null();
+        // SAFETY: the call fills in two results.
+        unsafe { dladdr1(own_link_map as *const c_void, &mut [0; 4], &mut own, RTLD_DL_LINKMAP) };
+        OWN.store(own.cast_mut(), Relaxed);
+    }
+    OWN.load(Relaxed)
+}
+
+/// glibc's handles are its link maps.
+pub fn is_own_handle(handle: *mut c_void) -> bool {
+    handle.cast_const().cast() == own_link_map()
+}
+
+/// The paths of the files that were loaded after the stand-in. Nothing is allocated, and no function is
+/// called that a sanitizer wraps, so this works before any constructor has run.
+pub fn loaded_paths() -> impl Iterator<Item = &'static CStr> {
+    // SAFETY: the loader keeps its list well formed, and does not change it under its own constructors.
+    unsafe {
+        let files = std::iter::successors(own_link_map().as_ref(), |file| file.next.as_ref());
+        files.map(|file| CStr::from_ptr(file.name))
+    }
 }

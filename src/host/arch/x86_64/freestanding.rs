@@ -36,6 +36,9 @@ pub mod number {
     pub const EXECVEAT: u64 = 322;
 }
 
+/// The types of relocation that put a function's address in a file's table of them.
+pub const ADDRESS_RELOCATIONS: [u32; 2] = [6, 7];
+
 /// The kernel's `struct stat`.
 #[derive(Default)]
 #[repr(C)]

@@ -113,7 +113,7 @@ const GFX1010_VOP3: &str = "320 mad_legacy_f32 mad_f32";
 
 /// The `ds` instructions that gfx10 has moved. The rest of `ds` keeps its numbers.
 const DS_MOVED: &str = "
-    29 gws_barrier 61 consume append 53 swizzle_b32 85 add_rtn_f32 160 write_b8_d16_hi
+    25 gws_init 29 gws_barrier 61 consume append 53 swizzle_b32 85 add_rtn_f32 160 write_b8_d16_hi
     write_b16_d16_hi read_u8_d16 read_u8_d16_hi read_i8_d16 read_i8_d16_hi read_u16_d16
     read_u16_d16_hi 176 write_addtid_b32 read_addtid_b32 permute_b32 bpermute_b32";
 

@@ -111,6 +111,8 @@ const SHARED_OTHERS: &[Row] = &[
     row(29, "ds_write_addtid_b32", shared(Transfer::Store(Width::Words(1))), &[Void, Void, U32]),
     row(182, "ds_read_addtid_b32", shared(Transfer::Load(Width::Words(1))), &[U32]),
     row(126, "ds_condxchg32_rtn_b64", Op::Exotic, &[U64, U32, U64]),
+    // A grid barrier counts the waves that come to it, and needs no setting up.
+    row(153, "ds_gws_init", NOP, &[Void, U32]),
     row(157, "ds_gws_barrier", Op::Program(Program::GridBarrier), &[Void, U32]),
     row(189, "ds_consume", Op::Exotic, &[U32]),
     row(190, "ds_append", Op::Exotic, &[U32]),

@@ -1,11 +1,12 @@
-//! Reads a code object from where the runtime has loaded it: a file, or the program's memory.
+//! Reads a code object from where AMD's runtime has loaded it: a file, or the program's memory.
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::library::{Attachment, Failure, Location};
+use nix::unistd::Pid;
+
 use crate::diagnosis::describe;
 use crate::host::files::Root;
 
@@ -23,16 +24,21 @@ pub enum Unreadable {
     Size(u64),
     #[error("the program has freed it")]
     Freed,
-    #[error("{}", .0.text)]
-    Memory(Failure),
+    #[error("{0}")]
+    Memory(String),
     #[error("{}", describe(.0))]
     File(#[from] std::io::Error),
     #[error(transparent)]
     Elf(#[from] object::Error),
 }
 
-/// The bytes that a URI of the library's names.
-pub fn fetch(process: &Attachment, uri: &[u8]) -> Result<Vec<u8>, Unreadable> {
+/// The bytes that a URI of the runtime's names. `read` fills a buffer from the program's memory, and says
+/// whether all of it is there.
+pub fn fetch(
+    pid: Pid,
+    uri: &[u8],
+    read: impl FnOnce(u64, &mut [u8]) -> Result<bool, String>,
+) -> Result<Vec<u8>, Unreadable> {
     let Source { file, offset, size } = Source::parse(uri).ok_or(Unreadable::Name)?;
     let buffer = |size| match size {
         ..=MAX_IMAGE_SIZE => Ok(vec![0; size as usize]),
@@ -40,13 +46,12 @@ pub fn fetch(process: &Attachment, uri: &[u8]) -> Result<Vec<u8>, Unreadable> {
     };
     let Some(path) = file else {
         let mut image = buffer(size.ok_or(Unreadable::NoSize)?)?;
-        let count =
-            process.read(Location::global(offset), &mut image).map_err(Unreadable::Memory)?;
-        return if count == image.len() { Ok(image) } else { Err(Unreadable::Freed) };
+        let is_whole = read(offset, &mut image).map_err(Unreadable::Memory)?;
+        return if is_whole { Ok(image) } else { Err(Unreadable::Freed) };
     };
-    let root = Root::of(Path::new(&format!("/proc/{}", process.client.pid)));
+    let root = Root::of(Path::new(&format!("/proc/{pid}")));
     // A relative name is the program's own, from its own directory.
-    let directory = std::fs::read_link(format!("/proc/{}/cwd", process.client.pid));
+    let directory = std::fs::read_link(format!("/proc/{pid}/cwd"));
     let file = root.open_to_read(&directory.unwrap_or_default().join(path))?;
     let rest = file.metadata()?.len().saturating_sub(offset);
     let mut image = buffer(size.unwrap_or(rest))?;
