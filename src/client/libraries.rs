@@ -27,13 +27,14 @@ pub struct LibraryList {
 /// The list for the client, which counts as knowing the shadows from now on.
 pub fn list(debugger: &mut Debugger, pid: Pid) -> Result<LibraryList> {
     let (maps, added) = with_shadows(debugger, pid)?;
+    if let Some(gpu) = debugger.gpu_mut(pid) {
+        gpu.code_was_listed();
+    }
     // gdb then looks for the list in its own ways, as when the loader is run as a program.
     if maps.debug_pointer.is_none() && added.is_empty() {
         return refuse("the program does not point to a list of libraries");
     }
-    if let Some(gpu) = debugger.gpu_mut(pid) {
-        gpu.code_was_listed();
-    }
+
     let libraries = [maps.libraries, added].concat();
     Ok(LibraryList { main: maps.main, debug_pointer: maps.debug_pointer, libraries })
 }

@@ -64,10 +64,10 @@ impl Kind {
     /// Where a program's kernels would run, if its files tell that it has any.
     pub fn needed_by(program: &Path, environment: &[(OsString, OsString)]) -> Option<Self> {
         let libraries = Libraries::linked_to(program, environment);
-        if libraries.any(sim::is_runtime_library) {
+        let file = Elf::open(&Root::default(), program);
+        if libraries.are_for_sim(file.as_ref()) {
             return Some(hardware_for_sim().map_or(Self::Sim, Self::Hardware));
         }
-        let file = Elf::open(&Root::default(), program);
         let is_needed = |vendor: &&Vendor| {
             let has_section = |name| file.as_ref().is_some_and(|file| file.has_section(name));
             let is_sure = libraries.any(|name| vendor.is_api(name))
@@ -80,9 +80,10 @@ impl Kind {
         VENDORS.iter().copied().find(is_needed).map(Self::Hardware)
     }
 
-    /// Whether a program is linked with the runtime that the software GPU stands in for.
+    /// Whether a program's files tell that it is for the kind of GPU that the software GPU imitates.
     pub fn needs_software(program: &Path, environment: &[(OsString, OsString)]) -> bool {
-        Libraries::linked_to(program, environment).any(sim::is_runtime_library)
+        let file = Elf::open(&Root::default(), program);
+        Libraries::linked_to(program, environment).are_for_sim(file.as_ref())
     }
 
     /// Which of this machine's GPUs a running process has the libraries for.
@@ -116,6 +117,10 @@ impl Libraries {
 
     pub fn loaded_in(pid: Pid) -> Self {
         Self(maps::read(pid).iter().filter_map(|it| Some(it.name.file_name()?.into())).collect())
+    }
+
+    fn are_for_sim(&self, program: Option<&Elf>) -> bool {
+        self.any(sim::is_runtime_library) || program.is_some_and(sim::is_for_own_runtime)
     }
 
     pub fn any(&self, is_it: impl Fn(&str) -> bool) -> bool {

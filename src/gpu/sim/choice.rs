@@ -21,7 +21,7 @@ const VARIABLE: &str = "WAVESTUB_SIM_HIP";
 /// A function that came with HIP 5.6. An older HIP cannot load the code of today's compilers.
 const SIGN_OF_RECENT_HIP: &str = "hipArrayGetInfo";
 /// The libraries that use the driver with no HIP in between.
-const BELOW_HIP: [&str; 2] = ["libhsa-runtime64", "libomptarget"];
+const BELOW_HIP: [&str; 2] = [super::files::ROCR, "libomptarget"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hip {

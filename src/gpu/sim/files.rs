@@ -12,6 +12,9 @@ pub const NAMES: [&str; 5] = [
 /// The index of the stand-in's code.
 pub const CODE: usize = 0;
 
+/// How the name begins of the library that talks to the driver for AMD's runtimes.
+pub const ROCR: &str = "libhsa-runtime64";
+
 pub const PATH_SIZE: usize = 48;
 /// What the stand-in's file has where the server is to write the name of its socket.
 pub const SOCKET_PLACEHOLDER: [u8; PATH_SIZE] =

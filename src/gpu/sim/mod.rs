@@ -32,16 +32,17 @@ mod wire;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::rc::Rc;
 
 use nix::unistd::Pid;
 
 use super::{Backend, Checks, Device, Error, Fault, Result, Tally, Wakeups};
 use crate::diagnosis::{Check, Finding};
+use crate::host::elf::Elf;
 use crate::isa::Isa;
-use crate::isa::amdgpu::Amdgpu;
 use crate::isa::amdgpu::target::Target;
+use crate::isa::amdgpu::{Amdgpu, bundle};
 use device::SimDevice;
 use preload::Preload;
 use process::Process;
@@ -60,6 +61,12 @@ pub(super) const CHECK: Check<'_> =
 /// Whether this is the soname, or file name, of HIP's runtime library.
 pub(super) fn is_runtime_library(soname: &str) -> bool {
     files::alias_for(soname.as_bytes()).is_some()
+}
+
+/// Whether a program gives an AMD GPU work with no HIP in between, as with OpenMP.
+pub(super) fn is_for_own_runtime(program: &Elf) -> bool {
+    let is_driver = |name: &&OsStr| name.as_encoded_bytes().starts_with(files::ROCR.as_bytes());
+    program.needed().iter().any(is_driver) || bundle::for_openmp(program.bytes()).is_some()
 }
 
 /// The back end. Each process that calls on it gets a GPU of its own.

@@ -27,11 +27,15 @@ pub const EMBEDDING: Embedding =
 pub fn embedded(host_elf: &[u8]) -> Bundles<'_> {
     let of_hip =
         bundle::in_section(host_elf, EMBEDDING.section, &[PLAIN_MAGIC, COMPRESSED_MAGIC], parse);
-    let of_openmp = bundle::in_section(host_elf, OPENMP_SECTION, &[OPENMP_MAGIC], parse_openmp);
+    Box::new(of_hip.chain(for_openmp(host_elf).map(Ok)))
+}
+
+/// The code of a host file's OpenMP target regions, if it has any for these GPUs.
+pub fn for_openmp(host_elf: &[u8]) -> Option<Bundle<'_>> {
     // What cannot be read there may be for another GPU, or from a newer compiler.
-    let of_openmp = of_openmp.flatten().flat_map(|bundle| bundle.images);
-    let bundle = Bundle { images: of_openmp.collect(), portable: Vec::new() };
-    Box::new(of_hip.chain((!bundle.images.is_empty()).then_some(Ok(bundle))))
+    let binaries = bundle::in_section(host_elf, OPENMP_SECTION, &[OPENMP_MAGIC], parse_openmp);
+    let images = Vec::from_iter(binaries.flatten().flat_map(|bundle| bundle.images));
+    (!images.is_empty()).then_some(Bundle { images, portable: Vec::new() })
 }
 
 /// Reads the offload binary that `bytes` start with, which holds one image.

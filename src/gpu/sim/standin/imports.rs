@@ -59,6 +59,12 @@ unsafe extern "C" {
     ) -> c_int;
 }
 
+/// Whether the file's name in a path begins so.
+pub fn is_named(path: &CStr, start: &str) -> bool {
+    let name = path.to_bytes().rsplit(|byte| *byte == b'/').next();
+    name.is_some_and(|name| name.starts_with(start.as_bytes()))
+}
+
 /// A file that the loader has loaded. What it refers to lasts until the file is unloaded.
 #[derive(Clone, Copy)]
 pub struct Loaded {
@@ -89,6 +95,10 @@ impl Loaded {
         // SAFETY: the function takes such a list.
         unsafe { dl_iterate_phdr(add, (&raw mut all).cast()) };
         all
+    }
+
+    pub fn named(start: &str) -> Option<Self> {
+        Self::all().into_iter().find(|file| is_named(file.path, start))
     }
 
     pub fn holding(address: u64) -> Option<Self> {

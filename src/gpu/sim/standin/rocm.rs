@@ -7,16 +7,15 @@ use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::atomic::{AtomicPtr, AtomicU64};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
-use crate::imports::Loaded;
+use crate::imports::{Loaded, is_named};
 use crate::wire::{self, MAX_TEXT, Request};
 use crate::{compiler, driver, loading, sys};
 
 /// The libraries that talk to the driver.
-const RUNTIME: [&str; 2] = ["libhsa-runtime64", "libhsakmt"];
+const RUNTIME: [&str; 2] = [crate::files::ROCR, "libhsakmt"];
 const COMPILER: &str = "libamd_comgr";
 /// The compiler deletes its files through this, unless it has it built in.
 const LLVM: &str = "libLLVM";
-const HIPRTC: &str = "libhiprtc";
 
 /// The path of AMD's HIP, or none if the stand-in serves the process.
 static CHOICE: OnceLock<Option<CString>> = OnceLock::new();
@@ -31,13 +30,6 @@ extern "C" fn __gmon_start__() {
     if sys::loaded_paths().any(is_rocm) {
         redirect_new_libraries(false);
     }
-}
-
-fn is_named(path: &CStr, start: &str) -> bool {
-    path.to_bytes()
-        .rsplit(|byte| *byte == b'/')
-        .next()
-        .is_some_and(|it| it.starts_with(start.as_bytes()))
 }
 
 /// Redirects the libraries that have been loaded since the last call, or all of them `again`.
@@ -103,7 +95,7 @@ pub fn is_chosen() -> bool {
 /// A function of AMD's HIP, or of hipRTC where that is a library of its own.
 pub fn look_up(name: &CStr) -> Option<u64> {
     let in_hiprtc = || {
-        let file = Loaded::all().into_iter().find(|file| is_named(file.path, HIPRTC))?;
+        let file = Loaded::named(compiler::HIPRTC)?;
         sys::symbol(loading::open(file.path, loading::RTLD_NOLOAD)?, name)
     };
     let compiles = name.to_bytes().starts_with(b"hiprtc");
