@@ -69,6 +69,12 @@ pub struct Dim3 {
 }
 
 impl Dim3 {
+    /// What is left of a block of this size at a place in a grid of so many work-items.
+    pub fn cut_short(self, place: Self, work_items: Self) -> Self {
+        let [full, place, all] = [self, place, work_items].map(|it| [it.x, it.y, it.z]);
+        std::array::from_fn(|axis| full[axis].min(all[axis] - place[axis] * full[axis])).into()
+    }
+
     pub const fn new(x: u32, y: u32, z: u32) -> Self {
         Self { x, y, z }
     }

@@ -57,7 +57,7 @@ impl Debugger {
 pub fn perform(process: &mut Process, caller: &Caller, call: &mut Call, is_deaf: bool) -> Reply {
     let operation = call.u32(4);
     let tracer = status_field(Pid::from_raw(process.pid), "TracerPid").ok_or(Errno::ESRCH)?;
-    if operation != DISABLE && tracer != call.thread().to_string() {
+    if operation != DISABLE && tracer != call.thread.to_string() {
         return Err(Errno::EPERM);
     } else if (operation == ENABLE) == process.debugger.is_some() {
         return Err(Errno::EINVAL);

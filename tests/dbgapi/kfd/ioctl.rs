@@ -1,32 +1,12 @@
-//! An ioctl on its way to the driver and back. Linux's `kfd_ioctl.h` has the numbers and the layouts.
+//! An ioctl on its way to the driver and back.
+
+use std::ops::{Deref, DerefMut};
 
 use nix::errno::Errno;
+pub use wavestub::gpu::sim::kfd::ioctl::*;
 
 use super::memory::Memory;
 
-pub const GET_VERSION: u8 = 0x01;
-pub const CREATE_QUEUE: u8 = 0x02;
-pub const DESTROY_QUEUE: u8 = 0x03;
-pub const SET_MEMORY_POLICY: u8 = 0x04;
-pub const GET_CLOCK_COUNTERS: u8 = 0x05;
-pub const UPDATE_QUEUE: u8 = 0x07;
-pub const CREATE_EVENT: u8 = 0x08;
-pub const DESTROY_EVENT: u8 = 0x09;
-pub const SET_EVENT: u8 = 0x0a;
-pub const RESET_EVENT: u8 = 0x0b;
-pub const SET_SCRATCH_BACKING_VA: u8 = 0x11;
-pub const GET_TILE_CONFIG: u8 = 0x12;
-pub const SET_TRAP_HANDLER: u8 = 0x13;
-pub const GET_PROCESS_APERTURES_NEW: u8 = 0x14;
-pub const ACQUIRE_VM: u8 = 0x15;
-pub const ALLOC_MEMORY_OF_GPU: u8 = 0x16;
-pub const FREE_MEMORY_OF_GPU: u8 = 0x17;
-pub const MAP_MEMORY_TO_GPU: u8 = 0x18;
-pub const UNMAP_MEMORY_FROM_GPU: u8 = 0x19;
-pub const SET_CU_MASK: u8 = 0x1a;
-pub const SET_XNACK_MODE: u8 = 0x21;
-pub const AVAILABLE_MEMORY: u8 = 0x23;
-pub const RUNTIME_ENABLE: u8 = 0x25;
 pub const DBG_TRAP: u8 = 0x26;
 
 /// The bits of exceptions in a mask.
@@ -49,58 +29,40 @@ pub struct Caller {
     pub memory: Memory,
 }
 
-const ARGUMENTS: usize = 128;
-/// After the arguments come three words: the request, the caller's thread and the result.
-const REQUEST: usize = ARGUMENTS;
-const THREAD: usize = ARGUMENTS + 4;
-const RESULT: usize = ARGUMENTS + 8;
+/// The arguments, and then three words: the request, the caller's thread and the result.
+pub type Message = [u8; MAX_ARGUMENTS + 12];
 
-/// The client's message, whose arguments go by their offsets.
-pub struct Call(pub [u8; ARGUMENTS + 12]);
-
-impl Default for Call {
-    fn default() -> Self {
-        Self([0; _])
-    }
+pub struct Call {
+    arguments: Arguments,
+    pub thread: u32,
 }
 
 impl Call {
-    pub fn number(&self) -> u8 {
-        self.0[REQUEST]
+    pub fn decode(message: &Message) -> Self {
+        let (bytes, words) = message.split_first_chunk().unwrap();
+        let [request, thread] = [0, 1].map(|at| u32::from_le_bytes(words.as_chunks().0[at]));
+        let mut arguments = Arguments::new(request);
+        arguments.bytes = *bytes;
+        Self { arguments, thread }
     }
 
-    pub fn thread(&self) -> u32 {
-        self.u32(THREAD)
-    }
-
-    pub fn u32(&self, offset: usize) -> u32 {
-        u32::from_le_bytes(*self.0[offset..].first_chunk().unwrap())
-    }
-
-    pub fn u64(&self, offset: usize) -> u64 {
-        u64::from_le_bytes(*self.0[offset..].first_chunk().unwrap())
-    }
-
-    /// Sets the words from this offset on.
-    pub fn set(&mut self, offset: usize, words: &[u32]) {
-        self.0[offset..][..4 * words.len()].copy_from_slice(&super::memory::bytes_of(words));
-    }
-
-    pub fn set_u64(&mut self, offset: usize, value: u64) {
-        self.set(offset, &halves(value));
-    }
-
-    pub fn with_result(mut self, reply: Reply) -> [u8; ARGUMENTS + 12] {
-        self.set(RESULT, &[reply.unwrap_or_else(|errno| (errno as u32).wrapping_neg())]);
-        self.0
+    /// The reply. The client has no more use for its request and thread.
+    pub fn with_result(self, reply: Reply) -> Vec<u8> {
+        let result = reply.unwrap_or_else(|errno| (errno as u32).wrapping_neg());
+        [&self.bytes[..], &bytes_of(&[0, 0, result])].concat()
     }
 }
 
-pub fn halves(value: u64) -> [u32; 2] {
-    [value as u32, (value >> 32) as u32]
+impl Deref for Call {
+    type Target = Arguments;
+
+    fn deref(&self) -> &Arguments {
+        &self.arguments
+    }
 }
 
-/// A structure of long fields and then short ones, as words.
-pub fn record(long: &[u64], short: &[u32]) -> Vec<u32> {
-    long.iter().flat_map(|field| halves(*field)).chain(short.iter().copied()).collect()
+impl DerefMut for Call {
+    fn deref_mut(&mut self) -> &mut Arguments {
+        &mut self.arguments
+    }
 }

@@ -4,6 +4,8 @@ use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 
+use super::ioctl::bytes_of;
+
 pub struct Allocation {
     /// The GPU's addresses.
     pub range: Range<u64>,
@@ -13,10 +15,6 @@ pub struct Allocation {
 
 /// What cannot be read is zeros, since a process may end at any moment.
 pub struct Memory(File);
-
-pub fn bytes_of(words: &[u32]) -> Vec<u8> {
-    words.iter().flat_map(|word| word.to_le_bytes()).collect()
-}
 
 impl Memory {
     pub fn open(pid: i32) -> Option<Self> {

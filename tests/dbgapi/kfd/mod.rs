@@ -1,7 +1,8 @@
 //! AMD's compute driver and one GPU, emulated over our interpreter, for AMD's own libraries to use.
 //!
 //! `tests/programs/amd/kfd-client.c` brings a process's ioctls here. The driver's rules are Linux's. The
-//! command processor and the effect of the trap handler are our reading of AMD's sources.
+//! command processor and the effect of the trap handler are our reading of AMD's sources. Unlike the
+//! software GPU's driver, whose layouts it shares, it keeps waves where a debug library looks for them.
 
 mod debugging;
 mod ioctl;
@@ -23,7 +24,7 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use crate::support::machine::Machine;
-use ioctl::{Call, Caller, Reply};
+use ioctl::{Call, Caller, Message, Reply};
 use memory::Memory;
 use process::Process;
 pub use topology::Model;
@@ -106,9 +107,9 @@ impl Driver {
     /// `None` once the thread has gone.
     fn answer(&mut self, connection: &mut Connection, is_readable: bool) -> Option<()> {
         if is_readable {
-            let mut call = Call::default();
-            connection.stream.read_exact(&mut call.0).ok()?;
-            connection.call = Some(call);
+            let mut message: Message = [0; _];
+            connection.stream.read_exact(&mut message).ok()?;
+            connection.call = Some(Call::decode(&message));
         }
         let Some(mut call) = connection.call.take() else { return Some(()) };
         match self.perform(&connection.caller, &mut call) {

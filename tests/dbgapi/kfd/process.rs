@@ -3,18 +3,18 @@
 use std::collections::BTreeMap;
 
 use nix::errno::Errno;
+use wavestub::gpu::sim::kfd::packet::Ring;
+use wavestub::gpu::sim::kfd::topology;
 
 use super::debugging::Debugger;
-use super::ioctl::{self, BLOCKS, Call, Reply, exception, halves, record};
+use super::ioctl::{
+    self, BLOCKS, Call, MAP_OFFSET, Reply, USER_POINTER, exception, halves, record,
+};
 use super::memory::{Allocation, Memory};
 use super::queue::Queue;
-use super::topology::{self, GPU_ID, Model};
+use super::topology::Model;
 use super::wave::Surroundings;
 
-/// The offset at which everything is mapped. The client gives each mapping memory of its own.
-const MAP_OFFSET: u64 = 4096;
-/// The flag of an allocation that is the host's own memory.
-const USER_POINTER: u32 = 1 << 2;
 const MAX_EVENTS: u32 = 4096;
 
 /// How far a change of the runtime's state has got with the debugger.
@@ -38,10 +38,6 @@ pub struct Process {
     pub runtime: [u32; 4],
     pub announcement: Announcement,
     pub debugger: Option<Debugger>,
-}
-
-pub fn nanoseconds() -> u64 {
-    std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64
 }
 
 impl Process {
@@ -71,17 +67,10 @@ impl Process {
 
     pub fn perform(&mut self, call: &mut Call) -> Reply {
         match call.number() {
-            ioctl::GET_VERSION => call.set(0, &[1, 13]),
             ioctl::GET_PROCESS_APERTURES_NEW => {
-                self.memory.set_words(call.u64(0), &record(&topology::apertures(), &[GPU_ID, 0]));
+                self.memory.set_words(call.u64(0), &topology::aperture_record());
                 call.set(8, &[1]);
             }
-            ioctl::GET_CLOCK_COUNTERS => {
-                let now = nanoseconds();
-                call.set(0, &record(&[now, now, now, 1_000_000_000], &[]));
-            }
-            ioctl::GET_TILE_CONFIG => call.set(16, &[0, 0]),
-            ioctl::SET_XNACK_MODE => call.set(0, &[0]),
             ioctl::AVAILABLE_MEMORY => call.set_u64(0, 8 << 30),
             ioctl::SET_TRAP_HANDLER => self.trap_handler = call.u64(0),
             ioctl::ALLOC_MEMORY_OF_GPU => {
@@ -92,9 +81,6 @@ impl Process {
                 call.set(16, &record(&[handle, MAP_OFFSET], &[]));
             }
             ioctl::FREE_MEMORY_OF_GPU => drop(self.allocations.remove(&call.u64(0))),
-            ioctl::MAP_MEMORY_TO_GPU | ioctl::UNMAP_MEMORY_FROM_GPU => {
-                call.set(20, &[call.u32(16)])
-            }
             ioctl::CREATE_EVENT => {
                 let id = self.new_handle() % MAX_EVENTS;
                 call.set(0, &record(&[MAP_OFFSET], &[id]));
@@ -103,24 +89,15 @@ impl Process {
             ioctl::CREATE_QUEUE => self.create_queue(call),
             ioctl::DESTROY_QUEUE => self.destroy_queue(call.u32(0))?,
             ioctl::RUNTIME_ENABLE => self.set_runtime(call.u64(0), call.u32(8))?,
-            ioctl::ACQUIRE_VM
-            | ioctl::SET_MEMORY_POLICY
-            | ioctl::SET_SCRATCH_BACKING_VA
-            | ioctl::UPDATE_QUEUE
-            | ioctl::SET_CU_MASK
-            | ioctl::DESTROY_EVENT
-            | ioctl::SET_EVENT
-            | ioctl::RESET_EVENT => {}
-            _ => return Err(Errno::EINVAL),
+            ioctl::DESTROY_EVENT | ioctl::SET_EVENT | ioctl::RESET_EVENT => {}
+            _ => ioctl::answer_plainly(call)?,
         }
         Ok(0)
     }
 
     fn create_queue(&mut self, call: &mut Call) {
         let id = (0..).find(|id| !self.queues.contains_key(id)).unwrap();
-        call.set_u64(24, 1 << 32 | u64::from(8 * id));
-        call.set(52, &[id]);
-        let mut queue = Queue::new(self.model, call);
+        let mut queue = Queue::new(self.model, Ring::create(call, id).unwrap(), call);
         if let Some(debugger) = &self.debugger {
             queue.exceptions = exception::QUEUE_NEW;
             debugger.notify(exception::QUEUE_NEW);

@@ -65,12 +65,12 @@ impl Job {
 
     /// The size of the block at this place in the grid.
     pub fn block_dim_at(&self, place: Dim3) -> Dim3 {
-        let Arguments::Queued(Queued { work_items, .. }) = self.arguments else {
-            return self.block_dim;
-        };
-        let [place, full, all] = [place, self.block_dim, work_items].map(|it| [it.x, it.y, it.z]);
-        std::array::from_fn(|axis| full[axis].min(all[axis] - place[axis] * full[axis])).into()
+        match self.arguments {
+            Arguments::Block(_) => self.block_dim,
+            Arguments::Queued(queued) => self.block_dim.cut_short(place, queued.work_items),
+        }
     }
+
     /// How much of the residency limit a block takes.
     pub fn slots_per_block(&self) -> usize {
         wave_slots(&self.kernel, self.block_dim.count())
