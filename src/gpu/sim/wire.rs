@@ -32,11 +32,15 @@ pub mod kfd {
     pub const IOCTL: &str = "kfd ioctl";
     /// Asks for addresses in the arena: how many, nothing, and a [`Purpose`].
     pub const RESERVE: &str = "kfd reserve";
+    /// A thread is about to wait for work that it may just have queued.
+    pub const DOORBELL: &str = "kfd doorbell";
     /// Code has been added to the list that starts from the `r_debug` at this address.
     pub const CODE_LOADED: &str = "kfd code";
     /// A run-time compiler is about to delete the file at this path.
     pub const SOURCE_DELETED: &str = "kfd source";
 
+    /// Where an `amd_signal_t` has the address of its event's slot, or zero.
+    pub const SIGNAL_SLOT: u64 = 16;
     /// The directory with an entry for the CPU and one for the GPU.
     pub const NODES: &str = "/sys/devices/virtual/kfd/kfd/topology/nodes";
 

@@ -40,7 +40,7 @@ void devices() {
   Identity *own = managed<Identity>(1);
   identify<<<1, 1>>>(own);
   OK(hipDeviceSynchronize());
-  EXPECT(!std::strcmp(device.gcnArchName, own->name) && lanes == own->lanes);
+  EXPECT(!std::strcmp(std::strtok(device.gcnArchName, ":"), own->name) && lanes == own->lanes);
   EXPECT(device.major == std::atoi(own->name + 3) / (own->name[5] == 'a' ? 10 : 100));
   int major, minor;
   OK(hipDeviceComputeCapability(&major, &minor, 0));

@@ -3,7 +3,7 @@
 use crate::gpu::sim::memory::CAPACITY;
 use crate::gpu::sim::scheduler::{MAX_BLOCK, MAX_SHARED, PROCESSORS, WAVES_PER_PROCESSOR};
 use crate::gpu::sim::wire::{CLOCK_KHZ, NAME};
-use crate::isa::amdgpu::target::Target;
+use crate::isa::amdgpu::target::{Generation, Target};
 use Value::{Int, Size};
 
 pub const PITCH_ALIGNMENT: u64 = 256;
@@ -46,8 +46,8 @@ const PROPERTIES: &[Property] = &[
     (27, [288, 328], Int(MAX_BLOCK)),              // maxThreadsDim[1]
     (28, [292, 332], Int(MAX_BLOCK)),              // maxThreadsDim[2]
     (29, [296, 336], Int(INT_MAX)),                // maxGridSize[0]
-    (30, [300, 340], Int(INT_MAX)),                // maxGridSize[1]
-    (31, [304, 344], Int(INT_MAX)),                // maxGridSize[2]
+    (30, [300, 340], Int(65536)),                  // maxGridSize[1]
+    (31, [304, 344], Int(65536)),                  // maxGridSize[2]
     (63, [336, 388], Int(PROCESSORS)),             // multiProcessorCount
     (10015, [ABSENT, ABSENT], Int(PROCESSORS)),    // physicalMultiProcessorCount
     (25, [ABSENT, 712], Int(WAVES_PER_PROCESSOR)), // maxBlocksPerMultiProcessor
@@ -96,7 +96,8 @@ pub fn structure(layout: Layout, target: Target) -> Vec<u8> {
         }
     };
     put([0, 0], NAME.to_bytes());
-    put(ARCH_NAME, target.name().as_bytes());
+    let features = if target.generation() == Generation::Gfx9 { ":sramecc+:xnack-" } else { "" };
+    put(ARCH_NAME, [target.name(), features].concat().as_bytes());
     for (_, offsets, value) in properties(target) {
         match value {
             Int(value) => put(offsets, &(value as u32).to_le_bytes()),

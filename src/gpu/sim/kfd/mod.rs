@@ -87,6 +87,7 @@ impl Driver {
             kfd::READ_FILE => self.read_file(a, b, machine, &mut answer),
             kfd::IOCTL => self.ioctl(a as u32, b, [kind, size, host], machine, &mut answer),
             kfd::RESERVE => memory::reserve(a, [kind, size, host], &mut machine.memory),
+            kfd::DOORBELL => Ok(0),
             kfd::CODE_LOADED => {
                 code::adopt_listed(self.pid, a, machine, &mut self.sources);
                 answer.awaits_debugger = true;

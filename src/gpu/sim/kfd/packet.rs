@@ -6,9 +6,9 @@ use crate::isa::Dim3;
 pub const SIZE: u64 = 64;
 /// The header of a packet that has been completed, or not yet written.
 pub const INVALID: [u8; 2] = [1, 0];
-/// Where `amd_signal_t` has its value, the address of its event's slot, and two time stamps.
+/// Where `amd_signal_t` has its value, and two time stamps.
 pub const SIGNAL_VALUE: u64 = 8;
-pub const SIGNAL_SLOT: u64 = 16;
+
 pub const SIGNAL_TIMES: u64 = 32;
 
 /// The type of a queue that takes these packets.

@@ -12,6 +12,7 @@ use crate::gpu::sim::scheduler::{
 };
 use crate::gpu::sim::streams::{StreamId, Work};
 use crate::gpu::sim::ticket::Ticket;
+use crate::gpu::sim::wire::kfd::SIGNAL_SLOT;
 use crate::isa::amdgpu::metadata::{Kernel, RUNTIME_PREFIX};
 use crate::isa::amdgpu::target::Target;
 
@@ -86,7 +87,7 @@ impl Queue {
         let start = self.launch.take().map_or(end - 1, |(_, start)| start);
         let Some(signal) = packet.completion_signal() else { return };
         // The runtime may use the signal for something else as soon as its value has changed.
-        let Some([slot, event]) = memory.words(signal.wrapping_add(packet::SIGNAL_SLOT)) else {
+        let Some([slot, event]) = memory.words(signal.wrapping_add(SIGNAL_SLOT)) else {
             return;
         };
         memory.write(

@@ -90,7 +90,9 @@ impl Gpu {
 
     /// Each file's path and text.
     pub fn files(self) -> Vec<(PathBuf, String)> {
-        let linked = [("mem_banks_count", 1), ("io_links_count", 1)];
+        let linked = |links| [("mem_banks_count", 1), ("io_links_count", links)];
+        // The runtime takes a link from the CPU to mean that the host can reach the GPU's memory.
+        let cpu_links = u32::from(self.memory_kind == PUBLIC_MEMORY);
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         let cpu = [("cpu_cores_count", cores), ("simd_count", 0)];
         let gpu = [
@@ -98,29 +100,34 @@ impl Gpu {
             ("cu_per_simd_array", self.compute_units),
             ("wave_front_size", self.target.wave_size().into()),
             ("cpu_cores_count", 0),
-            ("caches_count", 1),
+            ("caches_count", 2),
             ("lds_size_in_kb", MAX_SHARED as u32 >> 10),
             ("num_gws", 64),
             ("max_slots_scratch_cu", WAVES_PER_PROCESSOR as u32),
             ("drm_render_minor", 128),
             ("max_engine_clk_fcompute", CLOCK_KHZ as u32 / 1000),
         ];
-        let bank =
-            |kind| format!("heap_type {kind}\nsize_in_bytes {CAPACITY}\nflags 0\nwidth 64\n");
+        let bank = |kind| {
+            format!(
+                "heap_type {kind}\nsize_in_bytes {CAPACITY}\nflags 0\nwidth 64\nmem_clk_max 1000\n"
+            )
+        };
         let link =
             |from, to| format!("type 2\nnode_from {from}\nnode_to {to}\nweight 20\nflags 1\n");
-        let cache =
-            "processor_id_low 0\nlevel 1\nsize 16\ncache_line_size 64\ntype 9\nsibling_map 1\n";
+        let cache = |level, size| {
+            format!("level {level}\nsize {size}\ncache_line_size 64\ntype 9\nsibling_map 1\n")
+        };
         let of_nodes = [
             ("0/gpu_id", "0\n".into()),
-            ("0/properties", lines(&[&cpu, &linked])),
+            ("0/properties", lines(&[&cpu, &linked(cpu_links)])),
             ("0/mem_banks/0/properties", bank(SYSTEM_MEMORY)),
             ("0/io_links/0/properties", link(0, 1)),
             ("1/gpu_id", format!("{GPU_ID}\n")),
-            ("1/properties", lines(&[&self.properties(), &gpu, &linked])),
+            ("1/properties", lines(&[&self.properties(), &gpu, &linked(1)])),
             ("1/mem_banks/0/properties", bank(self.memory_kind)),
             ("1/io_links/0/properties", link(1, 0)),
-            ("1/caches/0/properties", cache.into()),
+            ("1/caches/0/properties", cache(1, 16)),
+            ("1/caches/1/properties", cache(2, 1024)),
         ];
         let system = "platform_oem 0\nplatform_id 0\nplatform_rev 0\n";
         let of_all = [("generation_id", "1\n"), ("system_properties", system)];

@@ -18,10 +18,9 @@ const KFD: u64 = b'K' as u64;
 const MAX_ERRNO: u64 = 4095;
 
 /// What the runtime finds in its environment, whatever the program's has.
-const SETTINGS: [(&CStr, &CStr); 3] = [
-    // The device has neither copy engines nor images.
+const SETTINGS: [(&CStr, &CStr); 2] = [
+    // The device has no copy engines, and the runtime would make queues for them anyway.
     (c"HSA_ENABLE_SDMA", c"0"),
-    (c"HSA_DISABLE_IMAGE", c"1"),
     // Small allocations would be cut from a large one, where the checks could not tell them apart.
     (c"HSA_DISABLE_FRAGMENT_ALLOCATOR", c"1"),
 ];

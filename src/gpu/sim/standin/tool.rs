@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use crate::imports::Loaded;
 use crate::wire::Request;
@@ -11,6 +12,8 @@ use crate::{loading, sys};
 
 /// Places in the runtime's table of core functions.
 const MEMORY_ALLOCATE: usize = 35;
+const SIGNAL_WAIT_RELAXED: usize = 45;
+const SIGNAL_WAIT: usize = 46;
 const EXECUTABLE_FREEZE: usize = 88;
 /// Places in its table of AMD's extensions.
 const POOL_GET_INFO: usize = 13;
@@ -20,8 +23,8 @@ const MEMORY_LOCK_TO_POOL: usize = 42;
 /// The attribute of a pool that is in the host's memory.
 const ACCESSIBLE_BY_ALL: u64 = 15;
 
-/// All of them return a status, and take at most so many integers.
-type Function = extern "C" fn(u64, u64, u64, u64, u64, u64, u64) -> u32;
+/// All of them return an integer, and take at most so many.
+type Function = extern "C" fn(u64, u64, u64, u64, u64, u64, u64) -> u64;
 
 /// The start of `HsaApiTable`.
 #[repr(C)]
@@ -44,12 +47,12 @@ impl Original {
         self.0.store(std::mem::replace(place, wrapper) as usize as u64, Relaxed);
     }
 
-    fn call(&self, [a, b, c, d, e, f, g]: [u64; 7]) -> u32 {
+    fn call(&self, [a, b, c, d, e, f, g]: [u64; 7]) -> u64 {
         // SAFETY: only a wrapper calls this, so the function has been stored.
         unsafe { std::mem::transmute::<u64, Function>(self.0.load(Relaxed))(a, b, c, d, e, f, g) }
     }
 
-    fn call_for(&self, purpose: Purpose, arguments: [u64; 7]) -> u32 {
+    fn call_for(&self, purpose: Purpose, arguments: [u64; 7]) -> u64 {
         let outer = PURPOSE.replace(purpose);
         let status = self.call(arguments);
         PURPOSE.set(outer);
@@ -70,7 +73,7 @@ thread_local! {
 macro_rules! wrap {
     ($place:expr, $call:expr) => {{
         static ORIGINAL: Original = Original::new();
-        extern "C" fn wrapper(a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64) -> u32 {
+        extern "C" fn wrapper(a: u64, b: u64, c: u64, d: u64, e: u64, f: u64, g: u64) -> u64 {
             $call(&ORIGINAL, [a, b, c, d, e, f, g])
         }
         ORIGINAL.wrap(&mut *$place, wrapper);
@@ -88,6 +91,8 @@ pub extern "C" fn on_load(&Tables { core, extensions, .. }: &Tables) -> bool {
         // This function and one more were put into the middle of the table.
         let shift = export(c"hsa_amd_memory_async_copy_on_engine").map_or(0, |_| 2);
         wrap!(core.add(MEMORY_ALLOCATE), allocate);
+        wrap!(core.add(SIGNAL_WAIT_RELAXED), wait);
+        wrap!(core.add(SIGNAL_WAIT), wait);
         wrap!(core.add(EXECUTABLE_FREEZE), freeze);
         wrap!(extensions.add(POOL_ALLOCATE), allocate);
         wrap!(extensions.add(MEMORY_LOCK + shift), lock);
@@ -96,17 +101,43 @@ pub extern "C" fn on_load(&Tables { core, extensions, .. }: &Tables) -> bool {
     true
 }
 
-fn allocate(original: &Original, arguments @ [pool, size, ..]: [u64; 7]) -> u32 {
+fn allocate(original: &Original, arguments @ [pool, size, ..]: [u64; 7]) -> u64 {
     let mut is_hosts = 0_u64;
     GET_INFO.call([pool, ACCESSIBLE_BY_ALL, &raw mut is_hosts as u64, 0, 0, 0, 0]);
     original.call_for([if is_hosts == 0 { kfd::DEVICE } else { kfd::PINNED }, size, 0], arguments)
 }
 
-fn lock(original: &Original, arguments @ [address, size, ..]: [u64; 7]) -> u32 {
+fn lock(original: &Original, arguments @ [address, size, ..]: [u64; 7]) -> u64 {
     original.call_for([kfd::REGISTERED, size, address], arguments)
 }
 
-fn freeze(original: &Original, arguments: [u64; 7]) -> u32 {
+/// Waits for a signal, for `limit` nanoseconds at most. A thread that spun, as HIP's do, would take a core
+/// from the GPU.
+fn wait(original: &Original, [signal, condition, wanted, limit, ..]: [u64; 7]) -> u64 {
+    const BLOCKED: u64 = 0;
+    const LONGEST_NAP: Duration = Duration::from_millis(2);
+    let wait = |limit| original.call([signal, condition, wanted, limit, BLOCKED, 0, 0]);
+    // SAFETY: a signal's handle is the address of its `amd_signal_t`.
+    let has_event = unsafe { *((signal + kfd::SIGNAL_SLOT) as *const u64) } != 0;
+    if has_event {
+        return wait(limit);
+    }
+    let (start, mut has_rung) = (Instant::now(), false);
+    loop {
+        let (value, wanted) = (wait(0) as i64, wanted as i64);
+        let is_met = [value == wanted, value != wanted, value < wanted, value >= wanted];
+        if is_met[condition as usize & 3] || start.elapsed() >= Duration::from_nanos(limit) {
+            return value as u64;
+        }
+        if std::mem::replace(&mut has_rung, true) {
+            std::thread::sleep(LONGEST_NAP.min(start.elapsed() / 16));
+        } else {
+            crate::forward(&Request::new(kfd::DOORBELL, &[]));
+        }
+    }
+}
+
+fn freeze(original: &Original, arguments: [u64; 7]) -> u64 {
     let status = original.call(arguments);
     crate::forward(&Request::new(kfd::CODE_LOADED, &[CODE_LIST.load(Relaxed)]));
     status
