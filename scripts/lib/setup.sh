@@ -13,7 +13,8 @@ base_packages=(build-essential ca-certificates gdb clang-19 clang-tools-19 lld-1
 # The other compilers and tools that the tests use.
 test_packages=(hipcc clang-22 clang-tools-22 lld-22 llvm-22 iproute2 bubblewrap groff-base
     default-jdk-headless doctest-dev golang-go musl-tools nodejs patchelf
-    python3 openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev lldb-19)
+    python3 openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev lldb-19
+    libomp-19-dev python3-dev)
 
 say() { printf '%s: %s\n' "${0##*scripts/}" "$*" >&2; }
 die() { say "$@"; exit 1; }
@@ -82,12 +83,25 @@ need_debian_gdb() {
     "$checkout/scripts/lib/debian-unpack" "$2" "$dir" gdb
 }
 
-# need_rocm SUITE HIP-PACKAGE: that suite's HIP, ROCr and amd-dbgapi, under $cache/rocm-SUITE/root.
+# need_rocm SUITE PACKAGE...: these with that suite's ROCr and amd-dbgapi, under $cache/rocm-SUITE/root.
 need_rocm() {
-    local dir=$cache/rocm-$1
-    [[ -e $dir/bin/amd-dbgapi-dev ]] && return
-    say "unpacking the ROCm of Debian $1 into $dir"
-    "$checkout/scripts/lib/debian-unpack" "$1" "$dir" amd-dbgapi-dev amd-dbgapi-dev "$2"
+    local suite=$1 dir=$cache/rocm-$1
+    shift
+    [[ -e "$dir/bin/$*" ]] && return
+    say "unpacking the ROCm of Debian $suite into $dir"
+    "$checkout/scripts/lib/debian-unpack" "$suite" "$dir" "$*" amd-dbgapi-dev libhsa-runtime-dev "$@"
+}
+
+# Triton for the system's Python, under $cache/triton.
+need_triton() {
+    local dir=$cache/triton
+    [[ -d $dir ]] && return
+    need_packages python3-pip
+    say "installing Triton 3.9 into $dir"
+    rm -rf "$dir.partial"
+    /usr/bin/python3 -m pip install --quiet --no-compile --root-user-action=ignore \
+        --target "$dir.partial" triton==3.9.0
+    mv "$dir.partial" "$dir"
 }
 
 # Intel's compiler, disassembler and loader from Debian sid, under $cache/ocloc. Debian 12's are

@@ -1,4 +1,4 @@
-//! Puts the server's AMD back end on the test library of `tests/dbgapi/library`.
+//! Puts the server's AMD back end on the test library of `tests/rocm/library`.
 
 use std::path::PathBuf;
 use std::process::Command;

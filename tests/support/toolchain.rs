@@ -26,6 +26,8 @@ pub enum Compiler {
     Hipcc,
     Clang19,
     Clang22,
+    /// clang 19, for C with OpenMP's target regions.
+    OpenMp,
     /// The back end of the ROCm release with this name, behind clang 19.
     Amd(&'static str),
     /// Builds HIP sources too, through the header in `tests/programs/cuda`.
@@ -64,6 +66,7 @@ impl Compiler {
             Self::Gxx => "g++",
             Self::Clang15 | Self::Hipcc => "hipcc",
             Self::Clang19 => "clang++-19",
+            Self::OpenMp => "clang-19",
             Self::Clang22 | Self::ClangCuda => "clang++-22",
             Self::Amd(release) => release,
             Self::Nvcc => "nvcc",
@@ -111,6 +114,7 @@ impl Compiler {
             Self::Gcc | Self::Gxx => return vec!["-pthread".into()],
             Self::Clang15 | Self::Hipcc => &[],
             Self::Clang19 => &[&libs],
+            Self::OpenMp => &[&libs, "-fopenmp", "-Wl,-rpath,/usr/lib/llvm-19/lib"],
             Self::Amd(_) => &[&backend, &libs],
             // Debian's HIP headers and device libraries are much older than this compiler.
             Self::Clang22 => {
@@ -130,7 +134,7 @@ impl Compiler {
     /// The options that go after the sources.
     pub fn libraries(self) -> &'static [&'static str] {
         match self {
-            Self::Gcc | Self::Gxx | Self::Clang15 | Self::Hipcc | Self::Nvcc => &[],
+            Self::Gcc | Self::Gxx | Self::Clang15 | Self::Hipcc | Self::OpenMp | Self::Nvcc => &[],
             Self::Clang19 | Self::Clang22 | Self::Amd(_) => &["-lamdhip64"],
             Self::ClangCuda => &["-lcudart_static"],
         }

@@ -1,5 +1,5 @@
 //! The part of amd-dbgapi's C interface that we use. It is the same from 0.70 on, but for the
-//! callbacks and [`ConvertInProcess`]. `tests/dbgapi` reads this file, and checks each item against AMD's header.
+//! callbacks and [`ConvertInProcess`]. `tests/rocm` reads this file, and checks each item against AMD's header.
 #![allow(unsafe_code)]
 
 use std::ffi::{c_char, c_void};

@@ -1,5 +1,5 @@
 // Preloaded into AMD's runtime or debug library, this leads them to the emulated driver of
-// tests/dbgapi/kfd. WAVESTUB_MACHINE names the directory with its files and its socket.
+// tests/rocm/kfd. WAVESTUB_MACHINE names the directory with its files and its socket.
 #define _GNU_SOURCE
 #include <dirent.h>
 #include <dlfcn.h>

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use crate::imports::Loaded;
-use crate::wire::Request;
 use crate::wire::kfd::{self, Purpose};
+use crate::wire::{Output, Request};
 use crate::{loading, sys};
 
 /// Places in the runtime's table of core functions.
@@ -19,6 +19,7 @@ const EXECUTABLE_FREEZE: usize = 88;
 const POOL_GET_INFO: usize = 13;
 const POOL_ALLOCATE: usize = 15;
 const MEMORY_LOCK: usize = 22;
+const IPC_MEMORY_CREATE: usize = 30;
 const MEMORY_LOCK_TO_POOL: usize = 42;
 /// The attribute of a pool that is in the host's memory.
 const ACCESSIBLE_BY_ALL: u64 = 15;
@@ -96,6 +97,7 @@ pub extern "C" fn on_load(&Tables { core, extensions, .. }: &Tables) -> bool {
         wrap!(core.add(EXECUTABLE_FREEZE), freeze);
         wrap!(extensions.add(POOL_ALLOCATE), allocate);
         wrap!(extensions.add(MEMORY_LOCK + shift), lock);
+        wrap!(extensions.add(IPC_MEMORY_CREATE + shift), refuse_to_share);
         wrap!(extensions.add(MEMORY_LOCK_TO_POOL + shift), lock);
     }
     true
@@ -135,6 +137,14 @@ fn wait(original: &Original, [signal, condition, wanted, limit, ..]: [u64; 7]) -
             crate::forward(&Request::new(kfd::DOORBELL, &[]));
         }
     }
+}
+
+/// Each process has a GPU of its own.
+fn refuse_to_share(_: &Original, _: [u64; 7]) -> u64 {
+    const ERROR: u64 = 0x1000;
+    let text = "wavestub: the software GPU does not support sharing memory between processes\n";
+    sys::print(Output::Stderr, text.as_bytes());
+    ERROR
 }
 
 fn freeze(original: &Original, arguments: [u64; 7]) -> u64 {

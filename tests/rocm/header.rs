@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use crate::rocm::SID;
+use crate::suite::SID;
 use crate::support::process::pattern;
 use crate::support::settings::root;
 use crate::support::trial::Outcome;

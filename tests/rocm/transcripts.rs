@@ -1,11 +1,12 @@
-//! Plays the transcripts of `tests/scenarios` on AMD's own runtime and debug library.
+//! Plays the transcripts of `tests/scenarios` on AMD's own runtime: with its debug library, and on the
+//! software GPU.
 
 use libtest_mimic::Trial;
 
 use crate::kfd::Model;
 use crate::player;
 use crate::player::transcript::{self, Run};
-use crate::rocm::{PAIRS, Suite, TRIXIE};
+use crate::suite::{OWN_HIP, PAIRS, Suite, TRIXIE};
 use crate::support::client::Client;
 use crate::support::settings::{self, sample};
 use crate::support::trial::{Outcome, Skip, trial};
@@ -19,6 +20,15 @@ const UNFIT: [(&str, &str); 2] = [
     ("arguments_that_come_by_a_hidden", "its recursion overflows the runtime's default stack"),
 ];
 
+/// What is under the runtime.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Driver {
+    Emulated,
+    /// The emulated one, which never notifies its debugger.
+    Deaf,
+    Software,
+}
+
 pub fn trials(client: &Client) -> Vec<Trial> {
     let mut trials = Vec::new();
     for (file, runs) in transcript::scenarios() {
@@ -30,14 +40,16 @@ pub fn trials(client: &Client) -> Vec<Trial> {
             let fits = |(_, model): &(_, Model)| {
                 run.archs.is_empty() || run.archs.iter().any(|arch| arch == model.target().name())
             };
-            let rigs =
-                PAIRS.into_iter().filter(fits).flat_map(|pair| [(pair, false), (pair, true)]);
-            for (pair, is_deaf) in sample(&Vec::from_iter(rigs), &format!("which ROCm for {name}"))
+            let rigs = PAIRS.into_iter().filter(fits).flat_map(|pair| {
+                [(Driver::Emulated, ""), (Driver::Deaf, "-deaf"), (Driver::Software, "-sim")]
+                    .map(|it| (pair, it))
+            });
+            for (pair, (driver, suffix)) in
+                sample(&Vec::from_iter(rigs), &format!("which ROCm for {name}"))
             {
-                let (arch, deafness) = (pair.1.target().name(), if is_deaf { "-deaf" } else { "" });
-                let name = format!("{name}/{}{deafness}-{arch}", pair.0.0);
+                let name = format!("{name}/{}{suffix}-{}", pair.0.0, pair.1.target().name());
                 let (run, client) = (run.clone(), client.clone());
-                trials.push(trial(name, move || play(&run, &client, pair, is_deaf)));
+                trials.push(trial(name, move || play(&run, &client, pair, driver)));
             }
         }
     }
@@ -49,7 +61,7 @@ fn can_be_played(run: &Run) -> bool {
     run.source.ends_with(".hip") && run.is_for("amd") && run.companions.is_empty()
 }
 
-fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), is_deaf: bool) -> Outcome {
+fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), driver: Driver) -> Outcome {
     if let Some((_, why)) = UNFIT.iter().find(|(name, _)| run.name.starts_with(name)) {
         return Err(Skip(why.to_string()));
     }
@@ -63,7 +75,13 @@ fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), is_deaf: boo
     // gdb takes half a minute to read the runtime's LLVM from a snapshot.
     let run = &Run { snapshot: run.snapshot.filter(|_| settings::is_thorough()), ..run.clone() };
     let mut debuggee = player::build(run, model.target().name())?;
-    let _kfd = suite.prepare(&mut debuggee, model, is_deaf)?;
+    let is_deaf = driver == Driver::Deaf;
+    let _kfd = if driver == Driver::Software {
+        debuggee.server_variables.push(OWN_HIP.into());
+        suite.prepare_for_software(&mut debuggee).map(|()| None)?
+    } else {
+        Some(suite.prepare(&mut debuggee, model, is_deaf)?)
+    };
     let mut steps = player::steps_for(run, client)?;
     steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == model.target().wave_size()));
     let trouble = if is_deaf { "!is lost" } else { "!is lost|did not announce" };

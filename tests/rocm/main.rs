@@ -1,4 +1,4 @@
-//! The AMD back end against AMD's own libraries and header. See `docs/internals/back-ends.md`.
+//! The AMD back end and the software GPU against AMD's own libraries and header. See `docs/internals/back-ends.md`.
 
 mod header;
 mod kfd;
@@ -6,15 +6,16 @@ mod kfd;
 #[path = "../player/mod.rs"]
 mod player;
 mod real;
-mod rocm;
 mod sessions;
+mod software;
+mod suite;
 #[path = "../support/mod.rs"]
 mod support;
 mod transcripts;
 
 use std::process::Command;
 
-use rocm::SID;
+use suite::SID;
 use support::client::Client;
 use support::trial::{self, Outcome, Skip};
 
@@ -31,7 +32,9 @@ fn main() {
         trial::trial("server_attaches_with_no_device".into(), real::server_attaches_with_no_device),
     ];
     let client = &Client::all()[0];
-    let played = [sessions::trials(client), transcripts::trials(client)].into_iter().flatten();
+    let played = [sessions::trials(client), software::trials(client), transcripts::trials(client)]
+        .into_iter()
+        .flatten();
     trial::run(outside.into_iter().chain(inside).chain(played).collect())
 }
 

@@ -3,7 +3,7 @@
 use libtest_mimic::Trial;
 
 use crate::kfd::{Kfd, Model};
-use crate::rocm::{SID, Suite, TRIXIE};
+use crate::suite::{SID, Suite, TRIXIE};
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::program::Program;
