@@ -29,6 +29,11 @@ type Writer = Box<dyn Fn(&[u8]) + Send + Sync>;
 /// What takes the place of standard error.
 static REDIRECTION: OnceLock<Writer> = OnceLock::new();
 
+/// Whether the environment asks for a log.
+pub fn is_asked_for() -> bool {
+    std::env::var_os(VARIABLE).is_some()
+}
+
 /// Writes to standard error, which may well be closed.
 pub fn tell(text: &(impl AsRef<[u8]> + ?Sized)) {
     match (text.as_ref(), REDIRECTION.get()) {

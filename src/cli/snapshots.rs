@@ -10,6 +10,7 @@ use super::common::LANE_THREADS;
 use crate::debugger::Debugger;
 use crate::host::{Console, Launch};
 use crate::job::{Access, Endpoint, Listener};
+use crate::logging::{self, printable};
 use crate::rsp::{Disabled, Session, Startup};
 use crate::server::shell::open_command;
 use crate::server::{self, GdbServer};
@@ -31,13 +32,18 @@ pub struct Options {
 }
 
 pub fn open(options: &Options) -> Result<ExitCode> {
-    let opened = snapshot::open(&options.file).map_err(|error| format!("wavestub: {error}"))?;
+    let mut opened = snapshot::open(&options.file).map_err(|error| format!("wavestub: {error}"))?;
     if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
         let command = open_command(&options.file);
         return Err(format!("wavestub: {}\nThis is for gdb to run:\n  {command}", opened.notes[0]));
     }
     server::block_ending_signals()?;
+    let notes = std::mem::take(&mut opened.notes);
     let debugger = Debugger::of_snapshot(opened).map_err(|error| format!("wavestub: {error}"))?;
+    notes.iter().for_each(|note| logging::tell(&format!("wavestub: {}\n", printable(note))));
+    if !logging::is_asked_for() {
+        server::bypass_gdbs_error_pipe();
+    }
     let launch = Launch { console: Console::Stderr, ..Launch::default() };
     let startup = Startup {
         launch,

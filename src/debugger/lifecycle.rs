@@ -37,12 +37,12 @@ pub enum Arrival {
 impl Debugger {
     /// A debugger whose one process is a snapshot's, stopped as it was when that was taken.
     pub fn of_snapshot(opened: Opened) -> Result<Self> {
-        let Opened { host, backend, pid, stop, listed, notes } = opened;
+        let Opened { host, backend, pid, stop, listed, .. } = opened;
         let mut backends = Backends::idle(Kind::None.into());
         let backend = backend.map(|backend| backends.adopt(backend));
         let mut debugger = Self::new(host, backends);
         let controller = &mut debugger.controller;
-        controller.messages().extend(notes);
+
         let threads = controller.host().attach(pid)?;
         let process = controller.add_process(pid, Origin::Attached, backend);
         for (id, _) in threads {

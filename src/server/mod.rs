@@ -22,7 +22,7 @@ mod verdict;
 pub use event_loop::block_ending_signals;
 pub use gdbserver::GdbServer;
 pub use rank::{Command, MAX_CONNECT_TIME, RankServer, RankSettings};
-pub use relay::Relay;
+pub use relay::{Relay, bypass_gdbs_error_pipe};
 pub use snapshot_directory::SnapshotDirectory;
 
 use crate::debugger::Debugger;

@@ -65,6 +65,18 @@ impl Relay {
     }
 }
 
+/// Lets gdb fetch files at full speed from a server that it has started and that has no program to print
+/// for. See [`Relay::run`].
+pub fn bypass_gdbs_error_pipe() {
+    let Ok(relay) = Relay::new() else { return };
+    let is_from_gdb = getsockopt(&io::stderr(), PeerCredentials).is_ok();
+    if let Some(errors) =
+        stderr_of_gdb(&relay.to_gdb).or(relay.later_errors).filter(|_| is_from_gdb)
+    {
+        let _ = nix::unistd::dup2_stderr(errors);
+    }
+}
+
 /// gdb's own standard error, if that is a terminal or a pipe. In a file that is opened anew, gdb would write over our lines.
 fn stderr_of_gdb(pipe: &File) -> Option<File> {
     let path = format!("/proc/{}/fd/2", getsockopt(pipe, PeerCredentials).ok()?.pid());

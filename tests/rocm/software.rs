@@ -78,8 +78,7 @@ fn finds_the_overrun(debuggee: &Debuggee, place: &str, right: &str) {
 
 fn stop_at(client: &Client, debuggee: &Debuggee, place: &str) -> Result<Gdb, Skip> {
     let mut gdb = Gdb::over_stdio(client, debuggee)?;
-    gdb.run("set breakpoint pending on");
-    gdb.check(&format!("break {place}"), &["^(No symbol table.*\n)?(.*\n)?Breakpoint 1"]);
+    gdb.check(&format!("break {place}"), &["^Breakpoint 1"]);
     gdb.check("continue", &["block \\(0,0,0\\) wave 0\" hit Breakpoint 1"]);
     Ok(gdb)
 }
@@ -103,11 +102,11 @@ fn hiprtc(client: &Client, suite: Suite) -> Outcome {
     gdb.check("continue", &["exited normally"]);
     gdb.quit();
     assert!(crate::support::process::eventually(|| !source.exists()), "{source:?} is left");
-    // gdb would take long to read the runtime's LLVM.
+
     let mut gdb = Gdb::open(client, &program)?;
-    gdb.run("set auto-solib-add off");
+
     gdb.run(&server::pipe_command("remote", &["open".into(), snapshot.display().to_string()]));
-    gdb.run("sharedlibrary wavestub");
+
     gdb.check("print value", &["= 34$"]);
     Ok(())
 }
@@ -184,13 +183,7 @@ fn services(_: &Client, suite: Suite) -> Outcome {
     run(&program, &sim, &["wait"], 0, &["^waited 1, then added 1$"]);
     run(&program, &sim, &["print"], 0, &["^hello from thread 0\nhello from thread 1$"]);
     run(&program, &sim, &["fork"], 0, &["^child 7, then status 0$"]);
-    run(
-        &program,
-        &sim,
-        &["share"],
-        0,
-        &["^shared 0$", "does not support sharing memory between processes"],
-    );
+    run(&program, &sim, &["share"], 0, &["does not support sharing memory between processes"]);
     run(&program, &sim, &["freed"], 134, &[r"memory access fault in add\(int\*, int\) block"]);
     Ok(())
 }

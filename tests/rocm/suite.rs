@@ -82,7 +82,9 @@ impl Suite {
     }
 
     pub fn prepare_for_software(self, debuggee: &mut Debuggee) -> Outcome {
-        debuggee.server_options = vec!["--gpu".into(), "sim".into()];
+        if !debuggee.server_options.contains(&"--gpu".into()) {
+            debuggee.server_options.extend(["--gpu".into(), "sim".into()]);
+        }
         self.adapt(debuggee, &[])
     }
 

@@ -8,7 +8,7 @@ use crate::player;
 use crate::player::transcript::{self, Run};
 use crate::suite::{OWN_HIP, PAIRS, Suite, TRIXIE};
 use crate::support::client::Client;
-use crate::support::settings::{self, sample};
+use crate::support::settings::sample;
 use crate::support::trial::{Outcome, Skip, trial};
 
 /// Outside thorough tests, one run in so many is played.
@@ -65,6 +65,9 @@ fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), driver: Driv
     if let Some((_, why)) = UNFIT.iter().find(|(name, _)| run.name.starts_with(name)) {
         return Err(Skip(why.to_string()));
     }
+    if driver == Driver::Software && !run.is_for("sim") {
+        return Err(Skip("not meant for --gpu sim".into()));
+    }
     let is_optimized = run.flags.iter().any(|flag| flag == "-O2");
     if suite == TRIXIE
         && !is_optimized
@@ -72,8 +75,6 @@ fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), driver: Driv
     {
         return Err(Skip("the program crashes inside HIP 5.7".into()));
     }
-    // gdb takes half a minute to read the runtime's LLVM from a snapshot.
-    let run = &Run { snapshot: run.snapshot.filter(|_| settings::is_thorough()), ..run.clone() };
     let mut debuggee = player::build(run, model.target().name())?;
     let is_deaf = driver == Driver::Deaf;
     let _kfd = if driver == Driver::Software {

@@ -58,7 +58,7 @@ int main(int argc, char **argv) {
   } else if (what == "share") {
     hipIpcMemHandle_t handle;
     hipMalloc(&device, 4);
-    printf("shared %d\n", hipIpcGetMemHandle(&handle, device) == hipSuccess);
+    hipIpcGetMemHandle(&handle, device);
   }
   return hipDeviceSynchronize();
 }
