@@ -84,13 +84,6 @@ fn matrix(run: &Run, name: &str, clients: &[Client]) -> Vec<Play> {
         let others = sample(&clients[1..], &format!("gdb for {name}")).into_iter();
         plays.extend(others.map(|client| (archs[0].clone(), Rig::Usual, client)));
     }
-    if run.program.uses_gpu() && settings::gpu() == "sim" && run.is_for("amd") {
-        for arch in sample(&archs, &format!("dbgapi target for {name}")) {
-            for is_deaf in sample(&[false, true], &format!("deafness for {name}")) {
-                plays.push((arch.clone(), Rig::Dbgapi { is_deaf }, first.clone()));
-            }
-        }
-    }
     if let Some(recording) = run.recorded.as_deref().and_then(Recording::named) {
         plays.push((recording::ARCH.into(), Rig::Recorded(recording), first.clone()));
     }

@@ -92,16 +92,19 @@ need_rocm() {
     "$checkout/scripts/lib/debian-unpack" "$suite" "$dir" "$*" amd-dbgapi-dev libhsa-runtime-dev "$@"
 }
 
-# Triton for the system's Python, under $cache/triton.
-need_triton() {
-    local dir=$cache/triton
+# need_wheels NAME REQUIREMENT...: these for the system's Python, with $cache/NAME as their prefix.
+need_wheels() {
+    local dir=$cache/$1
+    shift
     [[ -d $dir ]] && return
     need_packages python3-pip
-    say "installing Triton 3.9 into $dir"
+    say "installing $* into $dir"
     rm -rf "$dir.partial"
-    /usr/bin/python3 -m pip install --quiet --no-compile --root-user-action=ignore \
-        --target "$dir.partial" triton==3.9.0
-    mv "$dir.partial" "$dir"
+    /usr/bin/python3 -m pip install --quiet --no-deps --no-compile --root-user-action=ignore \
+        --ignore-installed --prefix "$dir.partial" "$@"
+    # Debian's pip adds this level.
+    mv "$dir.partial/local" "$dir"
+    rmdir "$dir.partial"
 }
 
 # Intel's compiler, disassembler and loader from Debian sid, under $cache/ocloc. Debian 12's are

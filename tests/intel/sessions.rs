@@ -13,10 +13,12 @@ use crate::support::gdb::Gdb;
 use crate::support::machine::Machine;
 use crate::support::process::{Process, eventually};
 use crate::support::program::Program;
+use crate::support::server::Debuggee;
 use crate::support::server::pipe_command;
 use crate::support::server::pipe_command_with;
 use crate::support::settings;
-use crate::support::trial::{Outcome, Skip};
+use crate::support::settings::tool_cache;
+use crate::support::trial::{Outcome, Skip, missing};
 
 type Session = (&'static str, fn(&Client) -> Outcome);
 
@@ -36,7 +38,7 @@ pub const SESSIONS: &[Session] = named![
     attach,
     page_fault,
     page_fault_of_no_thread,
-    loader_linked_statically,
+    through_oneapis_adapters,
     any_answer_may_mean_too_early,
     reset,
     waves_are_listed_only_while_suspended,
@@ -256,12 +258,27 @@ fn page_fault_of_no_thread(client: &Client) -> Outcome {
     })
 }
 
-/// As in oneAPI's adapters, the program's own copies of the loader's functions go by its tables.
-fn loader_linked_statically(client: &Client) -> Outcome {
-    let mut rig = tiles(Script::default())?;
-    let program = Program::new("intel/launch.c").source("intel/static-loader.c");
-    rig.debuggee.path = program.flags(["-lze_loader"]).build().display().to_string();
-    stops_in_kernel(client, &rig)
+/// Each of Intel's two adapters has its own copies of the loader's functions.
+fn through_oneapis_adapters(client: &Client) -> Outcome {
+    let libraries = tool_cache().join("unified-runtime/lib");
+    if !libraries.exists() {
+        return Err(missing("unified-runtime"));
+    }
+    let loader = libraries.join("libur_loader.so.0").display().to_string();
+    let flags = ["-DTHROUGH_ADAPTER", "-lze_loader", &loader, "-Wl,--allow-shlib-undefined"];
+    let program = Program::new("intel/launch.c").flags(flags).build().display().to_string();
+    for adapter in ["libur_adapter_level_zero.so.0", "libur_adapter_level_zero_v2.so.0"] {
+        let mut rig = tiles(Script::default())?;
+        // The program needs a loader of today, as the server has.
+        let Debuggee { path, args, server_wrapper, server_variables, .. } = &mut rig.debuggee;
+        let searched = format!("{}:{}", server_wrapper[2], libraries.display());
+        args.splice(..0, ["--library-path".into(), searched, program.clone()]);
+        *path = server_wrapper[0].clone();
+        server_variables
+            .push(format!("UR_ADAPTERS_FORCE_LOAD={}", libraries.join(adapter).display()));
+        stops_in_kernel(client, &rig)?;
+    }
+    Ok(())
 }
 
 fn any_answer_may_mean_too_early(client: &Client) -> Outcome {
@@ -271,7 +288,7 @@ fn any_answer_may_mean_too_early(client: &Client) -> Outcome {
 
 fn stops_in_kernel(client: &Client, rig: &Rig) -> Outcome {
     debug(client, rig, |gdb| {
-        gdb.run("break mykernel");
+        gdb.check("break mykernel", &["Breakpoint 1"]);
         gdb.check("continue", &["Breakpoint 1, mykernel"]);
         gdb.run("delete");
         gdb.check("continue", &["exited normally"]);

@@ -13,9 +13,9 @@ use crate::support::client::{Client, Feature};
 use crate::support::gdb::{CRASH, SETTINGS, check_patterns, check_reply};
 use crate::support::process::{Process, pattern};
 use crate::support::server::{self, Debuggee};
+use crate::support::settings;
 use crate::support::toolchain::{is_nvidia, wave_size};
 use crate::support::trial::{Outcome, Skip, trial};
-use crate::support::{dbgapi, settings};
 use recording::Recording;
 use snapshot::Snapshot;
 use transcript::{Run, Step};
@@ -26,10 +26,6 @@ pub enum Rig {
     /// What `WAVESTUB_TEST_GPU` names.
     Usual,
     Recorded(Recording),
-    /// The AMD back end over the test library, which may drop every notification.
-    Dbgapi {
-        is_deaf: bool,
-    },
 }
 
 impl Rig {
@@ -37,9 +33,6 @@ impl Rig {
         match self {
             Self::Usual => arch.into(),
             Self::Recorded(_) => "recorded".into(),
-            Self::Dbgapi { is_deaf } => {
-                format!("dbgapi{}-{arch}", if *is_deaf { "-deaf" } else { "" })
-            }
         }
     }
 
@@ -47,7 +40,6 @@ impl Rig {
         match self {
             Self::Usual => settings::gpu(),
             Self::Recorded(_) => "nvidia".into(),
-            Self::Dbgapi { .. } => "amd".into(),
         }
     }
 }
@@ -74,16 +66,10 @@ pub fn play(run: &Run, arch: &str, client: &Client, rig: &Rig) -> Outcome {
     let mut steps = steps_for(run, client)?;
     steps.retain(|step| step.wave_size.is_none_or(|lanes| lanes == wave_size(arch)));
     let mut command = client.command()?;
-    let _machine = match rig {
-        Rig::Usual => None,
-        Rig::Recorded(recording) => {
-            Recording::shorten(&mut steps);
-            recording.prepare(&mut command, &mut debuggee).map(|()| None)?
-        }
-        Rig::Dbgapi { is_deaf } => {
-            Some(dbgapi::prepare(&mut debuggee, arch, if *is_deaf { "deaf" } else { "" }))
-        }
-    };
+    if let Rig::Recorded(recording) = rig {
+        Recording::shorten(&mut steps);
+        recording.prepare(&mut command, &mut debuggee)?;
+    }
     converse(run, &steps, client, command, &debuggee)
 }
 

@@ -3,9 +3,9 @@
 use std::fs;
 use std::process::Command;
 
-use crate::suite::SID;
 use crate::support::process::pattern;
 use crate::support::settings::root;
+use crate::support::suite::SID;
 use crate::support::trial::Outcome;
 
 pub fn check() -> Outcome {

@@ -2,21 +2,21 @@
 
 mod header;
 mod kfd;
+mod mishaps;
 #[allow(dead_code, reason = "the other rigs are not used here")]
 #[path = "../player/mod.rs"]
 mod player;
 mod real;
 mod sessions;
 mod software;
-mod suite;
 #[path = "../support/mod.rs"]
 mod support;
 mod transcripts;
 
 use std::process::Command;
 
-use suite::SID;
 use support::client::Client;
+use support::suite::SID;
 use support::trial::{self, Outcome, Skip};
 
 /// Set in a copy of this program that runs on the library's own libc.
@@ -32,9 +32,14 @@ fn main() {
         trial::trial("server_attaches_with_no_device".into(), real::server_attaches_with_no_device),
     ];
     let client = &Client::all()[0];
-    let played = [sessions::trials(client), software::trials(client), transcripts::trials(client)]
-        .into_iter()
-        .flatten();
+    let played = [
+        sessions::trials(client),
+        mishaps::trials(client),
+        software::trials(client),
+        transcripts::trials(client),
+    ]
+    .into_iter()
+    .flatten();
     trial::run(outside.into_iter().chain(inside).chain(played).collect())
 }
 

@@ -2,13 +2,13 @@
 
 use libtest_mimic::Trial;
 
-use crate::kfd::{Kfd, Model};
-use crate::suite::{SID, Suite, TRIXIE};
+use crate::kfd::{Kfd, Model, Quirk};
 use crate::support::client::Client;
 use crate::support::gdb::Gdb;
 use crate::support::program::Program;
 use crate::support::server::Debuggee;
 use crate::support::settings::sample;
+use crate::support::suite::{SID, Suite, TRIXIE};
 use crate::support::trial::{Outcome, Skip, trial};
 
 type Session = fn(&Client, Suite) -> Outcome;
@@ -36,7 +36,7 @@ pub fn trials(client: &Client) -> Vec<Trial> {
 
 fn open(client: &Client, suite: Suite, source: &str) -> Result<(Kfd, Gdb), Skip> {
     let mut program = Debuggee::new(&Program::new(source).arch("gfx90a"))?;
-    let kfd = suite.prepare(&mut program, Model::Gfx90a, false)?;
+    let kfd = Kfd::under(&mut program, suite, Model::Gfx90a, Quirk::None)?;
     let mut gdb = Gdb::open(client, &program)?;
     gdb.run(&program.target_remote().replacen("remote", "extended-remote", 1));
     Ok((kfd, gdb))

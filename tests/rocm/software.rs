@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 
 use libtest_mimic::Trial;
 
-use crate::suite::{SID, Suite, TRIXIE};
 use crate::support::client::Client;
 use crate::support::gdb::{Gdb, assert_says};
 use crate::support::process::output_of;
 use crate::support::program::Program;
 use crate::support::server::{self, Debuggee};
 use crate::support::settings::{self, sample};
+use crate::support::suite::{SID, Suite, TRIXIE};
 use crate::support::toolchain::Compiler;
 use crate::support::trial::{Outcome, Skip, missing, trial};
 
@@ -127,7 +127,7 @@ fn openmp(client: &Client, suite: Suite) -> Outcome {
 
 /// Python runs through the suite's loader, and opens HIP by its path.
 fn triton(client: &Client, suite: Suite) -> Outcome {
-    let triton = Some(settings::tool_cache().join("triton"))
+    let triton = Some(settings::tool_cache().join("triton/lib/python3.11/dist-packages"))
         .filter(|it| it.exists())
         .ok_or_else(|| missing("triton"))?;
     let (wrapper, cache) = (suite.wrapper()?, settings::program_cache().join("triton"));
@@ -234,7 +234,7 @@ fn passes(name: &str, arch: &str) -> Outcome {
     let program =
         Program::new(Path::new("sim").join(name).with_extension("hip")).arch(arch).flags(["-O2"]);
     let mut program = debuggee(&program, SID)?;
-    program.server_variables.push(crate::suite::OWN_HIP.into());
+    program.server_variables.push(crate::support::suite::OWN_HIP.into());
     run(&program, &["--gpu", "sim"], &[], 0, &["^PASS$"]);
     Ok(())
 }

@@ -12,8 +12,9 @@ use crate::support::machine::{CAPABLE, Machine, NODES};
 use crate::support::process::{Process, pattern};
 use crate::support::program::Program;
 use crate::support::server::Debuggee;
+use crate::support::settings;
+use crate::support::suite::{SID, Suite, TRIXIE};
 use crate::support::trial::{Outcome, Skip, need_root};
-use crate::support::{dbgapi, settings};
 use crate::{Session, debuggee, named};
 
 pub const SESSIONS: &[Session] = named![
@@ -57,9 +58,10 @@ fn doctor(machine: &Machine, before: &[String], arguments: &[&str]) -> Report {
     Report { findings: report["findings"].as_array().unwrap().clone(), can_debug }
 }
 
-fn amd(machine: &Machine, options: &str, arguments: &[&str]) -> Report {
-    let before = [dbgapi::variables("gfx90a", options), powerless()].concat();
-    doctor(machine, &before, &[&["--gpu", "amd"], arguments].concat())
+/// With sid's amd-dbgapi, which claims to be this version unless that is empty.
+fn amd(machine: &Machine, version: &str, arguments: &[&str]) -> Result<Report, Skip> {
+    let before = [Suite::proxy(version)?.into(), powerless(), SID.wrapper()?].concat();
+    Ok(doctor(machine, &before, &[&["--gpu", "amd"], arguments].concat()))
 }
 
 impl Report {
@@ -115,8 +117,7 @@ fn no_gpu_at_all(_: &Client) -> Outcome {
 }
 
 fn sound_amd_machine(_: &Client) -> Outcome {
-    dbgapi::require()?;
-    let report = amd(&Machine::with_amd("gfx1031"), "", &[]);
+    let report = amd(&Machine::with_amd("gfx1031"), "", &[])?;
     for check in ["driver", "device", "interface", "library", "gpu", "render-node", "firmware"] {
         report.passes().has("ok", &format!("amd.{check}"), r"^\S.* \| \S");
     }
@@ -124,9 +125,10 @@ fn sound_amd_machine(_: &Client) -> Outcome {
 }
 
 fn amd_driver_and_devices(_: &Client) -> Outcome {
+    SID.usr()?;
     let (sound, fails) = (
         || Machine::with_amd("gfx90a"),
-        |machine, check, text| amd(&machine, "", &[]).fails(check, text),
+        |machine, check, text| amd(&machine, "", &[]).unwrap().fails(check, text),
     );
     fails(
         Machine::empty().with_gpu_on_bus("0x1002\n"),
@@ -157,35 +159,33 @@ fn amd_driver_and_devices(_: &Client) -> Outcome {
 fn forbidden_device(_: &Client) -> Outcome {
     let machine = Machine::with_amd("gfx90a");
     fs::set_permissions(machine.path().join("dev/kfd"), PermissionsExt::from_mode(0o444)).unwrap();
-    amd(&machine, "", &[]).fails("amd.device", "may not open /dev/kfd.*usermod -aG");
+    amd(&machine, "", &[])?.fails("amd.device", "may not open /dev/kfd.*usermod -aG");
     Ok(())
 }
 
 fn amd_gpus(_: &Client) -> Outcome {
-    dbgapi::require()?;
     let with = |arch, capability| Machine::with_amd("gfx90a").with_amd_gpu(1, arch, capability);
-    amd(&with("gfx803", CAPABLE), "", &[]).fails("amd.gpu", "does not know the gfx803");
-    amd(&with("gfx1101", CAPABLE), "ignorant", &[])
-        .fails("amd.gpu", "0.77.2 does not support the gfx1101");
-    amd(&with("gfx90a", 0), "", &[]).fails("amd.gpu", "offers no debugging.*SR-IOV");
-    amd(&with("gfx90a", 0x8080), "", &[])
+    amd(&with("gfx803", CAPABLE), "", &[])?.fails("amd.gpu", "does not know the gfx803");
+    doctor(&with("gfx1201", CAPABLE), &TRIXIE.wrapper()?, &["--gpu", "amd"])
+        .fails("amd.gpu", "0.70.1 does not support the gfx1201");
+    amd(&with("gfx90a", 0), "", &[])?.fails("amd.gpu", "offers no debugging.*SR-IOV");
+    amd(&with("gfx90a", 0x8080), "", &[])?
         .fails("amd.firmware", r"firmware 45.* \| firmware 51 or later");
-    amd(&with("gfx90a", 0x2000_8000), "", &[]).passes().has("warning", "amd.watchpoints", "");
+    amd(&with("gfx90a", 0x2000_8000), "", &[])?.passes().has("warning", "amd.watchpoints", "");
     let mixed = Machine::with_amd("gfx90a").with_amd_gpu(2, "gfx803", 0);
-    amd(&mixed, "", &[]).passes().has("warning", "amd.gpu", "gfx803");
+    amd(&mixed, "", &[])?.passes().has("warning", "amd.gpu", "gfx803");
     Ok(())
 }
 
 fn amd_library(_: &Client) -> Outcome {
-    dbgapi::require()?;
     let machine = Machine::with_amd("gfx90a");
     let named =
         |path: &str| doctor(&machine, &[format!("WAVESTUB_AMD_DBGAPI={path}")], &["--gpu=amd"]);
     named("/nowhere.so").fails("amd.library", "nowhere.so: cannot open.*rocm-dbgapi");
     named("libm.so.6").fails("amd.library", "no function amd_dbgapi_get_version");
-    amd(&machine, "0.68.0", &[]).fails("amd.library", r"0.68.0, which is too old \| .*0.70.1");
-    amd(&machine, "1.0.0", &[]).fails("amd.library", "1.0.0, which is newer");
-    assert!(amd(&machine, "0.90.0", &[]).can_debug);
+    amd(&machine, "0.68.0", &[])?.fails("amd.library", r"0.68.0, which is too old \| .*0.70.1");
+    amd(&machine, "1.0.0", &[])?.fails("amd.library", "1.0.0, which is newer");
+    assert!(amd(&machine, "0.90.0", &[])?.can_debug);
 
     // The library beside the program's runtime comes first.
     let (runtime, library) = ("libhsa-runtime64.so.1", "librocm-dbgapi.so.0");
@@ -273,7 +273,7 @@ fn programs(_: &Client) -> Outcome {
         "compile with -g",
     );
     let other = Machine::with_amd("gfx1031");
-    amd(&other, "", &[&plain]).fails("program.target", "built for gfx90a.*--offload-arch=gfx1031");
+    amd(&other, "", &[&plain])?.fails("program.target", "built for gfx90a.*--offload-arch=gfx1031");
     doctor(&Machine::empty(), &[], &["/nowhere"]).fails("program.file", "No such file");
     doctor(&other.without("dev/kfd"), &[], &["sh"]).passes().has("warning", "amd.device", "");
 

@@ -58,7 +58,7 @@ fn endless_kernel(client: &Client) -> Outcome {
 fn endless_kernel_under_scheduler_locking(client: &Client) -> Outcome {
     let mut gdb = stopped_in_loop(client)?;
     gdb.run("set scheduler-locking on");
-    resume(&mut gdb, "continue");
+    gdb.begin("continue");
     gdb.interrupt(&["received signal SIGINT"]);
     gdb.run("set debug remote off");
     gdb.run("set scheduler-locking off");
@@ -69,7 +69,7 @@ fn endless_kernel_under_scheduler_locking(client: &Client) -> Outcome {
 /// The loop is all on one line, so `next` never ends by itself.
 fn endless_step(client: &Client) -> Outcome {
     let mut gdb = stopped_in_loop(client)?;
-    resume(&mut gdb, "next");
+    gdb.begin("next");
     gdb.interrupt(&["received signal SIGINT|Quit"]);
     gdb.run("set debug remote off");
     let wave = gdb.capture("info threads", r"^[ *] (\d+) .*endless.hip:7$");
@@ -82,13 +82,6 @@ fn stopped_in_loop(client: &Client) -> Result<Gdb, Skip> {
     gdb.run("tbreak endless.hip:7 if threadIdx.x == 9");
     gdb.check("continue", &["Temporary breakpoint 1, endless"]);
     Ok(gdb)
-}
-
-/// Returns once the server has been told to resume, which only the packet log shows.
-pub fn resume(gdb: &mut Gdb, command: &str) {
-    gdb.run("set debug remote on");
-    gdb.process.send_line(command);
-    gdb.process.expect(r"\$vCont;");
 }
 
 fn release_kernel(mut gdb: Gdb) -> Outcome {

@@ -7,8 +7,8 @@ use crate::support::gdb::{Gdb, assert_says};
 use crate::support::mi::{Mi, field};
 use crate::support::process::{Process, pattern};
 use crate::support::server::{self, pipe_command_with};
+use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
-use crate::support::{dbgapi, settings};
 use crate::{Session, debuggee, mi, named};
 
 pub const SESSIONS: &[Session] = named![
@@ -24,7 +24,6 @@ pub const SESSIONS: &[Session] = named![
     each_block_has_its_own_watchpoint,
     a_stored_address_is_refused_or_translated,
     an_address_that_the_program_cannot_use_is_refused,
-    a_write_to_a_lost_gpu_is_refused,
     break_on_launch_ends_with_its_connection,
     the_log_tells_of_run_control,
 ];
@@ -324,20 +323,6 @@ fn an_address_that_the_program_cannot_use_is_refused(client: &Client) -> Outcome
     gdb.check("set var kept = $others", &[REFUSED]);
     gdb.check("print kept", &[r"= \(int \*\) 0x0$"]);
     gdb.check("continue", &["exited normally"]);
-    Ok(())
-}
-
-/// The host has a variable of the same name, which no kernel reads.
-fn a_write_to_a_lost_gpu_is_refused(client: &Client) -> Outcome {
-    dbgapi::require()?;
-    let mut program = debuggee("owners.hip")?;
-    let _machine = dbgapi::prepare(&mut program, &settings::archs()[0], "fatal");
-    let mut gdb = Gdb::over_stdio(client, &program)?;
-    gdb.run("break owners.hip:13");
-    gdb.run("break owners.hip:28");
-    gdb.check("continue", &["host debugging goes on", "Breakpoint 2, main"]);
-    gdb.check("print total", &["Cannot access memory"]);
-    gdb.check("set var total = 5", &[REFUSED]);
     Ok(())
 }
 

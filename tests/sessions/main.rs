@@ -1,6 +1,5 @@
 //! Interactive sessions with real gdb, for what a transcript cannot say.
 
-mod amd;
 mod attaching;
 mod damage;
 mod dap;
@@ -55,7 +54,6 @@ fn main() {
                 .chain(use_cases::SESSIONS)
                 .chain(frameworks::SESSIONS)
                 .chain(attaching::SESSIONS)
-                .chain(amd::SESSIONS)
                 .chain(damage::SESSIONS)
                 .chain(differential::SESSIONS)
                 .chain(model::SESSIONS)

@@ -81,10 +81,17 @@ impl Gdb {
     /// A gdb, and a server that has launched `debuggee`, connected over loopback.
     pub fn over_tcp(client: &Client, debuggee: &Debuggee) -> Result<(Self, TcpServer), Skip> {
         let mut gdb = Self::open(client, debuggee)?;
-        let server =
-            TcpServer::start_with(&debuggee.server_variables, &debuggee.launch(TcpServer::COMM));
+        let before = [&debuggee.server_variables[..], &debuggee.server_wrapper].concat();
+        let server = TcpServer::start_with(&before, &debuggee.launch(TcpServer::COMM));
         gdb.run(&format!("target remote {}", server.address));
         Ok((gdb, server))
+    }
+
+    /// Gives a command that resumes the program, and returns once gdb has told the server so.
+    pub fn begin(&mut self, command: &str) {
+        self.run("set debug remote on");
+        self.process.send_line(command);
+        self.process.expect(r"\$vCont;");
     }
 
     /// Runs a command that must not fail.

@@ -4,7 +4,6 @@
 
 pub mod client;
 pub mod damage;
-pub mod dbgapi;
 pub mod gdb;
 pub mod machine;
 pub mod mi;
@@ -15,5 +14,6 @@ pub mod random;
 pub mod server;
 pub mod settings;
 pub mod sim;
+pub mod suite;
 pub mod toolchain;
 pub mod trial;

@@ -16,7 +16,7 @@ pub struct Debuggee {
     pub server_options: Vec<String>,
     /// Each is `NAME=VALUE`.
     pub server_variables: Vec<String>,
-    /// A command that runs the server, where that is on gdb's pipe.
+    /// A command that runs the server.
     pub server_wrapper: Vec<String>,
 }
 
@@ -93,9 +93,10 @@ impl TcpServer {
         Self::start_with(&[], arguments)
     }
 
-    pub fn start_with(variables: &[String], arguments: &[impl AsRef<str>]) -> Self {
-        let mut command = command();
-        command.envs(variables.iter().filter_map(|variable| variable.split_once('=')));
+    /// `before` are variables, and then perhaps a command that runs the server.
+    pub fn start_with(before: &[String], arguments: &[impl AsRef<str>]) -> Self {
+        let mut command = Command::new("env");
+        command.current_dir(root()).args(before).arg(settings::server());
         command.args(arguments.iter().map(AsRef::as_ref));
         let mut process = Process::spawn(command);
         let port = process.capture(r"Listening on port (\d+)\n");

@@ -28,9 +28,6 @@ const RUN_ALL: Resume = Resume { waves: Waves::AllBut(Vec::new()), steps: Vec::n
 #[derive(Default)]
 pub struct Debugged {
     pub events: VecDeque<Event>,
-    /// See [`super::Sim::call_after_loads`].
-    #[cfg(debug_assertions)]
-    pub hook: Option<u64>,
     /// For each event that waits to be acknowledged, the memory to free then.
     unacknowledged: VecDeque<Option<u64>>,
 }

@@ -114,16 +114,6 @@ impl Sim {
         })
     }
 
-    /// Makes a debugged process behave as under ROCm's runtime, whose thread calls a function when
-    /// it has loaded or unloaded code, and then goes on without waiting for an acknowledgement.
-    #[cfg(debug_assertions)]
-    pub fn call_after_loads(&mut self, pid: Pid, function: u64) -> Result<()> {
-        if let Some(debugged) = &mut self.process(pid)?.machine().debugged {
-            debugged.hook = Some(function);
-        }
-        Ok(())
-    }
-
     fn undebugged(&self) -> impl Iterator<Item = &Rc<Process>> {
         self.processes.values().filter(|process| !process.is_debugged())
     }

@@ -86,8 +86,6 @@ enum Task {
     Copy(Transfer),
     Print,
     Callback(Ticket),
-    #[cfg(debug_assertions)]
-    Hook,
 }
 
 impl Process {
@@ -244,8 +242,7 @@ impl State {
                 }
                 Some(Task::Print) => self.print_deadline = None,
                 Some(Task::Callback(ticket)) => self.machine.streams.finish(ticket),
-                #[cfg(debug_assertions)]
-                Some(Task::Hook) => while self.machine.acknowledge() {},
+
                 None => return false,
             },
             (wire::CHOOSE_HIP, _) => {
@@ -399,13 +396,6 @@ impl Client {
             let (ticket, Callback { function, arguments }) = machine.callbacks.pop_front()?;
             self.task = Some(Task::Callback(ticket));
             return Some(vec![Action::Call { function, arguments }]);
-        }
-        #[cfg(debug_assertions)]
-        if let Some(function) = machine.debugged.as_ref().and_then(|debugged| debugged.hook)
-            && matches!(&self.call, Some(Call::Hip(answer)) if answer.is_held(machine))
-        {
-            self.task = Some(Task::Hook);
-            return Some(vec![Action::Call { function, arguments: [0; 3] }]);
         }
         let Some(Call::Hip(answer)) = &mut self.call else { return None };
         if !answer.is_due(machine) || self.thread.is_some_and(|id| machine.copy_engine.holds(id)) {

@@ -75,14 +75,11 @@ static int connection(void) {
 }
 
 int ioctl(int file, unsigned request, void *arguments) {
-  enum { WAIT_EVENTS = 0x0c, WAIT_RESULT = 5 };
+  enum { WAIT_EVENTS = 0x0c };
   if (_IOC_TYPE(request) != 'K' || !is_open_as(file, KFD))
     return syscall(SYS_ioctl, file, request, arguments);
-  // The runtime looks at its signals after any wait, so every wait may end early.
-  if (_IOC_NR(request) == WAIT_EVENTS) {
-    usleep(1000);
-    return ((uint32_t *)arguments)[WAIT_RESULT] = 0;
-  }
+  // The driver ends every wait at once.
+  if (_IOC_NR(request) == WAIT_EVENTS) usleep(1000);
   struct {
     char arguments[128];
     int32_t request, thread, result;

@@ -66,6 +66,7 @@ static ze_result_t list(uint32_t all, uint32_t *count, void *handles, int first)
   return ZE_RESULT_SUCCESS;
 }
 
+static ze_result_t succeed() { return ZE_RESULT_SUCCESS; }
 static ze_result_t init(ze_init_flags_t flags) {
   const char *debugging = getenv("ZET_ENABLE_PROGRAM_DEBUGGING");
   return ASK("init", getpid(), debugging && atoi(debugging) == 1);
@@ -97,6 +98,11 @@ static ze_result_t properties(ze_device_handle_t device, ze_device_properties_t 
   strcpy(it->name, "test GPU");
   return result;
 }
+static ze_result_t queue_groups(ze_device_handle_t device, uint32_t *count,
+                                ze_command_queue_group_properties_t *all) {
+  if (all) all->flags = ZE_COMMAND_QUEUE_GROUP_PROPERTY_FLAG_COMPUTE, all->numQueues = 1;
+  return list(1, count, NULL, 0);
+}
 
 static ze_result_t context(ze_driver_handle_t driver, const ze_context_desc_t *desc,
                            ze_context_handle_t *context) {
@@ -107,12 +113,15 @@ static ze_result_t module(ze_context_handle_t context, ze_device_handle_t device
                           ze_module_build_log_handle_t *log) {
   return give(ask("load", WORDS(0), desc->pInputModule, desc->inputSize, NULL), module, 0);
 }
+static ze_result_t module_properties(ze_module_handle_t module, ze_module_properties_t *it) {
+  it->flags = 0;
+  return ZE_RESULT_SUCCESS;
+}
 static ze_result_t unload(ze_module_handle_t module) { return ASK("unload", 0); }
 static ze_result_t kernel(ze_module_handle_t module, const ze_kernel_desc_t *desc,
                           ze_kernel_handle_t *kernel) {
   return give(ask("kernel", WORDS(0), desc->pKernelName, strlen(desc->pKernelName), NULL), kernel, 0);
 }
-static ze_result_t destroy_kernel(ze_kernel_handle_t kernel) { return ZE_RESULT_SUCCESS; }
 static ze_result_t group_size(ze_kernel_handle_t kernel, uint32_t x, uint32_t y, uint32_t z) {
   return ASK("group", x, y, z);
 }
@@ -124,6 +133,21 @@ static ze_result_t allocate(ze_context_handle_t context, const ze_device_mem_all
   ze_result_t result = ASK("allocate", size);
   *memory = (void *)reply.words[1];
   return result;
+}
+// oneAPI's adapters try these while they make a context. No kernel can use the memory.
+static ze_result_t allocate_on_host(ze_context_handle_t context, const ze_host_mem_alloc_desc_t *desc,
+                                    size_t size, size_t alignment, void **memory) {
+  return posix_memalign(memory, 4096, size) ? ZE_RESULT_ERROR_OUT_OF_HOST_MEMORY : ZE_RESULT_SUCCESS;
+}
+static ze_result_t allocate_shared(ze_context_handle_t context, const ze_device_mem_alloc_desc_t *unused,
+                                   const ze_host_mem_alloc_desc_t *desc, size_t size, size_t alignment,
+                                   ze_device_handle_t device, void **memory) {
+  return allocate_on_host(context, desc, size, alignment, memory);
+}
+static ze_result_t allocation(ze_context_handle_t context, const void *memory,
+                              ze_memory_allocation_properties_t *it, ze_device_handle_t *device) {
+  it->pageSize = 4096;
+  return ZE_RESULT_SUCCESS;
 }
 static ze_result_t command_list(ze_context_handle_t context, ze_device_handle_t device,
                                 const ze_command_queue_desc_t *desc, ze_command_list_handle_t *list) {
@@ -216,12 +240,14 @@ TABLE(ze, Global, ze_global, t->pfnInit = init)
 TABLE(ze, Driver, ze_driver, t->pfnGet = drivers, t->pfnGetApiVersion = version,
       t->pfnGetProperties = driver_properties, t->pfnGetExtensionProperties = extensions)
 TABLE(ze, Device, ze_device, t->pfnGet = devices, t->pfnGetSubDevices = tiles,
-      t->pfnGetProperties = properties)
-TABLE(ze, Context, ze_context, t->pfnCreate = context)
-TABLE(ze, Module, ze_module, t->pfnCreate = module, t->pfnDestroy = unload)
-TABLE(ze, Kernel, ze_kernel, t->pfnCreate = kernel, t->pfnDestroy = destroy_kernel,
+      t->pfnGetProperties = properties, t->pfnGetCommandQueueGroupProperties = queue_groups)
+TABLE(ze, Context, ze_context, t->pfnCreate = context, t->pfnMakeMemoryResident = succeed)
+TABLE(ze, Module, ze_module, t->pfnCreate = module, t->pfnDestroy = unload,
+      t->pfnGetProperties = module_properties)
+TABLE(ze, Kernel, ze_kernel, t->pfnCreate = kernel, t->pfnDestroy = succeed,
       t->pfnSetGroupSize = group_size, t->pfnSetArgumentValue = argument)
-TABLE(ze, Mem, ze_mem, t->pfnAllocDevice = allocate)
+TABLE(ze, Mem, ze_mem, t->pfnAllocDevice = allocate, t->pfnAllocHost = allocate_on_host,
+      t->pfnAllocShared = allocate_shared, t->pfnGetAllocProperties = allocation, t->pfnFree = succeed)
 TABLE(ze, CommandList, ze_command_list, t->pfnCreateImmediate = command_list,
       t->pfnAppendLaunchKernel = launch, t->pfnAppendMemoryCopy = copy)
 TABLE(zet, Device, zet_device, t->pfnGetDebugProperties = debug_properties)

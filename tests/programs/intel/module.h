@@ -17,6 +17,9 @@ struct gpu {
   ze_context_handle_t context;
 };
 
+#ifdef THROUGH_ADAPTER
+#include "adapter.h"
+#else
 static struct gpu open_gpu(void) {
   struct gpu gpu;
   ze_driver_handle_t driver;
@@ -29,13 +32,18 @@ static struct gpu open_gpu(void) {
   return gpu;
 }
 
+static ze_module_handle_t create_module(struct gpu gpu, const uint8_t *bytes, size_t size) {
+  ze_module_desc_t native = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, ZE_MODULE_FORMAT_NATIVE, size, bytes};
+  ze_module_handle_t module;
+  CHECK(zeModuleCreate(gpu.context, gpu.device, &native, &module, NULL));
+  return module;
+}
+#endif
+
 static ze_module_handle_t load(struct gpu gpu, const char *path) {
   static uint8_t bytes[1 << 20];
   FILE *file = fopen(path, "rb");
   size_t size = fread(bytes, 1, sizeof bytes, file);
   fclose(file);
-  ze_module_desc_t native = {ZE_STRUCTURE_TYPE_MODULE_DESC, NULL, ZE_MODULE_FORMAT_NATIVE, size, bytes};
-  ze_module_handle_t module;
-  CHECK(zeModuleCreate(gpu.context, gpu.device, &native, &module, NULL));
-  return module;
+  return create_module(gpu, bytes, size);
 }

@@ -8,6 +8,7 @@ use nix::errno::Errno;
 use nix::unistd::Pid;
 use wavestub::host::procfs::status_field;
 
+use super::Quirk;
 use super::ioctl::{Call, Caller, Reply, exception};
 use super::process::{Announcement, Process};
 use super::topology::{GPU_ID, Model};
@@ -54,7 +55,7 @@ impl Debugger {
     }
 }
 
-pub fn perform(process: &mut Process, caller: &Caller, call: &mut Call, is_deaf: bool) -> Reply {
+pub fn perform(process: &mut Process, caller: &Caller, call: &mut Call, quirk: Quirk) -> Reply {
     let operation = call.u32(4);
     let tracer = status_field(Pid::from_raw(process.pid), "TracerPid").ok_or(Errno::ESRCH)?;
     if operation != DISABLE && tracer != call.thread.to_string() {
@@ -66,21 +67,21 @@ pub fn perform(process: &mut Process, caller: &Caller, call: &mut Call, is_deaf:
         return Err(Errno::EPERM);
     }
     match operation {
-        ENABLE => enable(process, caller, call, is_deaf),
+        ENABLE => enable(process, caller, call, quirk),
         DISABLE => disable(process),
         SEND_RUNTIME_EVENT => send_to_runtime(process, call.u64(8), call.u32(20)),
         SUSPEND_QUEUES | RESUME_QUEUES => return Ok(move_queues(process, caller, call)),
-        QUERY_DEBUG_EVENT..=GET_DEVICE_SNAPSHOT => query(process, caller, call)?,
+        QUERY_DEBUG_EVENT..=GET_DEVICE_SNAPSHOT => query(process, caller, call, quirk)?,
         _ => configure(process.model, process.debugger.as_mut().unwrap(), call)?,
     }
     Ok(0)
 }
 
-fn enable(process: &mut Process, caller: &Caller, call: &mut Call, is_deaf: bool) {
+fn enable(process: &mut Process, caller: &Caller, call: &mut Call, quirk: Quirk) {
     let path = format!("/proc/{}/fd/{}", caller.pid, call.u32(28));
     let notifier = File::options().write(true).custom_flags(libc::O_NONBLOCK).open(path).unwrap();
     process.debugger = Some(Debugger {
-        notifier: (!is_deaf).then_some(notifier),
+        notifier: (quirk != Quirk::Deaf).then_some(notifier),
         enabled: call.u64(8),
         of_process: 0,
         of_device: 0,
@@ -105,7 +106,7 @@ fn send_to_runtime(process: &mut Process, exceptions: u64, queue: u32) {
         process.announcement = Announcement::Answered;
     }
     if let others @ 1.. = exceptions & !exception::PROCESS_RUNTIME
-        && let Some(queue) = process.queues.get(&queue)
+        && let Some(queue) = process.queues.get_mut(&queue)
     {
         queue.tell_runtime(&process.memory, others);
     }
@@ -158,7 +159,12 @@ fn configure(model: Model, debugger: &mut Debugger, call: &mut Call) -> Result<(
     Ok(())
 }
 
-fn query(process: &mut Process, caller: &Caller, call: &mut Call) -> Result<(), Errno> {
+fn query(
+    process: &mut Process,
+    caller: &Caller,
+    call: &mut Call,
+    quirk: Quirk,
+) -> Result<(), Errno> {
     let Debugger { enabled, of_process, of_device, .. } = process.debugger.as_mut().unwrap();
     let cleared = call.u64(8);
     let give = |call: &mut Call, entries: &[Vec<u32>]| {
@@ -196,8 +202,14 @@ fn query(process: &mut Process, caller: &Caller, call: &mut Call) -> Result<(), 
                 give(call, &Vec::from_iter(process.queues.iter().map(|(id, it)| it.snapshot(*id))));
             process.queues.values_mut().take(room).for_each(|queue| queue.exceptions &= !cleared);
         }
-        _ if give(call, &[process.model.snapshot(*of_device)]) > 0 => *of_device &= !cleared,
-        _ => {}
+        _ => {
+            let unknown = (quirk == Quirk::UnknownGpu).then(|| process.model.snapshot_of_unknown());
+            let all =
+                Vec::from_iter([process.model.snapshot(*of_device)].into_iter().chain(unknown));
+            if give(call, &all) > 0 {
+                *of_device &= !cleared;
+            }
+        }
     }
     Ok(())
 }

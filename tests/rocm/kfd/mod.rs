@@ -24,10 +24,23 @@ use nix::poll::{PollFd, PollFlags, poll};
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
 use crate::support::machine::Machine;
+use crate::support::program::Program;
+use crate::support::server::Debuggee;
+use crate::support::suite::Suite;
+use crate::support::trial::Skip;
 use ioctl::{Call, Caller, Message, Reply};
 use memory::Memory;
 use process::Process;
 pub use topology::Model;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Quirk {
+    None,
+    /// The driver never notifies its debugger.
+    Deaf,
+    /// A debugger is shown a second GPU, of a kind that nobody knows.
+    UnknownGpu,
+}
 
 /// The device, which runs in a thread of its own until it is dropped.
 pub struct Kfd {
@@ -37,12 +50,30 @@ pub struct Kfd {
 }
 
 impl Kfd {
-    /// A device that `is_deaf` never notifies its debugger.
-    pub fn start(model: Model, is_deaf: bool) -> Self {
+    /// Puts a program on a suite's HIP, and its server on that suite's amd-dbgapi, over a new device. That
+    /// must outlive the server.
+    pub fn under(
+        debuggee: &mut Debuggee,
+        suite: Suite,
+        model: Model,
+        quirk: Quirk,
+    ) -> Result<Self, Skip> {
+        let client =
+            Program::new("amd/kfd-client.c").flags(["-shared", "-fPIC"]).build_or_skip()?;
+        let (client, kfd) = (client.display().to_string(), Self::start(model, quirk));
+        debuggee.server_options.push("--gpu=amd".into());
+        suite.adapt(debuggee, &[format!("LD_PRELOAD={client}")])?;
+        // The emulated GPU has no copy engines, and the runtime would make queues for them anyway.
+        debuggee.server_variables = vec![kfd.machine.variable(), "HSA_ENABLE_SDMA=0".into()];
+        debuggee.server_wrapper = [suite.wrapper()?, vec!["--preload".into(), client]].concat();
+        Ok(kfd)
+    }
+
+    fn start(model: Model, quirk: Quirk) -> Self {
         let machine = model.machine();
         let listener = UnixListener::bind(machine.path().join("socket")).unwrap();
         let (end, ended) = UnixStream::pair().unwrap();
-        let driver = Driver { model, is_deaf, connections: Vec::new(), processes: HashMap::new() };
+        let driver = Driver { model, quirk, connections: Vec::new(), processes: HashMap::new() };
         let thread = Some(std::thread::spawn(move || driver.serve(&listener, &ended)));
         Self { machine, end, thread }
     }
@@ -66,7 +97,7 @@ struct Connection {
 
 struct Driver {
     model: Model,
-    is_deaf: bool,
+    quirk: Quirk,
     connections: Vec<Connection>,
     processes: HashMap<i32, Process>,
 }
@@ -130,7 +161,7 @@ impl Driver {
             }
         };
         if is_debug {
-            debugging::perform(process, caller, call, self.is_deaf)
+            debugging::perform(process, caller, call, self.quirk)
         } else {
             process.perform(call)
         }

@@ -12,10 +12,11 @@ use super::ioctl::{
 };
 use super::memory::{Allocation, Memory};
 use super::queue::Queue;
-use super::topology::Model;
+use super::topology::{GPU_ID, Model};
 use super::wave::Surroundings;
 
 const MAX_EVENTS: u32 = 4096;
+const MEMORY_EVENT: u32 = 8;
 
 /// How far a change of the runtime's state has got with the debugger.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -34,6 +35,8 @@ pub struct Process {
     handles_issued: u32,
     pub queues: BTreeMap<u32, Queue>,
     trap_handler: u64,
+    /// The event that tells the runtime of a page fault.
+    memory_event: u32,
     /// `kfd_runtime_info`: the address of `r_debug`, the state, and whether ttmps are set up.
     pub runtime: [u32; 4],
     pub announcement: Announcement,
@@ -50,6 +53,7 @@ impl Process {
             handles_issued: 0,
             queues: BTreeMap::new(),
             trap_handler: 0,
+            memory_event: 0,
             runtime: [0; 4],
             announcement: Announcement::None,
             debugger: None,
@@ -85,7 +89,11 @@ impl Process {
                 let id = self.new_handle() % MAX_EVENTS;
                 call.set(0, &record(&[MAP_OFFSET], &[id]));
                 call.set(24, &[id, id]);
+                if call.u32(12) == MEMORY_EVENT {
+                    self.memory_event = id;
+                }
             }
+            ioctl::WAIT_EVENTS => self.end_wait(call),
             ioctl::CREATE_QUEUE => self.create_queue(call),
             ioctl::DESTROY_QUEUE => self.destroy_queue(call.u32(0))?,
             ioctl::RUNTIME_ENABLE => self.set_runtime(call.u64(0), call.u32(8))?,
@@ -93,6 +101,18 @@ impl Process {
             _ => ioctl::answer_plainly(call)?,
         }
         Ok(0)
+    }
+
+    /// The runtime looks at its signals after any wait, so every wait ends at once.
+    fn end_wait(&self, call: &mut Call) {
+        call.set(20, &[0]);
+        if self.queues.values().any(Queue::has_told_of_page_fault) {
+            let entries = (0..u64::from(call.u32(8))).map(|index| call.u64(0) + 48 * index);
+            for entry in entries.filter(|it| self.memory.words(it + 40, 1) == [self.memory_event]) {
+                // The page is not present, at no address that is known.
+                self.memory.set_words(entry, &[1, 0, 0, 0, 0, 0, GPU_ID]);
+            }
+        }
     }
 
     fn create_queue(&mut self, call: &mut Call) {

@@ -5,7 +5,7 @@ use wavestub::gpu::sim::kfd::now;
 use wavestub::gpu::sim::kfd::packet::{self, Order, Packet, Ring, SIGNAL_TIMES, SIGNAL_VALUE};
 use wavestub::isa::Dim3;
 
-use super::ioctl::{Call, record};
+use super::ioctl::{Call, exception, record};
 use super::memory::Memory;
 
 use super::save_area::{SaveArea, Shape};
@@ -16,7 +16,6 @@ use super::wave::{Block, Code, Scratch, Surroundings};
 const MAX_LANES: u64 = 1024;
 
 /// Offsets in `amd_queue_t`.
-
 const SCRATCH_SIZE: u64 = 140;
 const SCRATCH_BASE: u64 = 160;
 const INACTIVE_SIGNAL: u64 = 192;
@@ -42,6 +41,8 @@ pub struct Queue {
     is_suspended: bool,
     /// Those that the debugger has yet to clear.
     pub exceptions: u64,
+    /// Those that the runtime has been told of.
+    told: u64,
 }
 
 impl Queue {
@@ -59,6 +60,7 @@ impl Queue {
             awaits_scratch: false,
             is_suspended: false,
             exceptions: 0,
+            told: 0,
         }
     }
 
@@ -89,7 +91,12 @@ impl Queue {
         }
     }
 
-    pub fn tell_runtime(&self, memory: &Memory, exceptions: u64) {
+    pub fn has_told_of_page_fault(&self) -> bool {
+        self.told & exception::WAVE_MEMORY_VIOLATION != 0
+    }
+
+    pub fn tell_runtime(&mut self, memory: &Memory, exceptions: u64) {
+        self.told |= exceptions;
         memory.set_u64(self.save_area.error_address(memory), exceptions);
     }
 

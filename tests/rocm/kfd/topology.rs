@@ -49,6 +49,12 @@ impl Model {
         record(&long, &[&[GPU_ID][..], &self.gpu().properties().map(|(_, value)| value)].concat())
     }
 
+    pub fn snapshot_of_unknown(self) -> Vec<u32> {
+        let (mut entry, id, version) = (self.snapshot(0), 14, 22);
+        (entry[id], entry[version]) = (GPU_ID + 1, 990_000);
+        entry
+    }
+
     pub fn machine(self) -> Machine {
         let machine = Machine::empty().with("dev/kfd", "1.13").with("dev/dri/renderD128", "");
         self.gpu()

@@ -93,7 +93,7 @@ impl Answer {
     }
 
     /// Whether the debugger has yet to acknowledge what the call has loaded or unloaded.
-    pub fn is_held(&self, machine: &Machine) -> bool {
+    fn is_held(&self, machine: &Machine) -> bool {
         self.awaits_debugger && machine.awaits_debugger()
     }
 }

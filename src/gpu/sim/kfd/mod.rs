@@ -154,7 +154,7 @@ impl Driver {
                 answer.wait = Some(self.events.begin_wait(it, address, &mut machine.memory)?);
             }
             ioctl::CREATE_QUEUE => self.create_queue(it)?,
-            ioctl::DESTROY_QUEUE => drop(self.queues.remove(&it.u32(0)).ok_or(Errno::EINVAL)?),
+            ioctl::DESTROY_QUEUE => _ = self.queues.remove(&it.u32(0)).ok_or(Errno::EINVAL)?,
             ioctl::ALLOC_QUEUE_GWS => {
                 self.queues.get_mut(&it.u32(0)).ok_or(Errno::EINVAL)?.is_cooperative =
                     it.u32(4) != 0;

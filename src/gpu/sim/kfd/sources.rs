@@ -16,12 +16,14 @@ use crate::gpu::sim::wire::kfd::COMPILER_DIRECTORY;
 /// The most bytes that are kept in all.
 const MAX_BYTES: u64 = 256 << 20;
 
+type Text = Rc<[u8]>;
+
 #[derive(Default)]
 pub struct Sources {
     /// The files of each of the compiler's directories.
-    kept: HashMap<PathBuf, Vec<(PathBuf, Rc<[u8]>)>>,
+    kept: HashMap<PathBuf, Vec<(PathBuf, Text)>>,
     /// Every compilation has the same large header.
-    texts: HashSet<Rc<[u8]>>,
+    texts: HashSet<Text>,
     size: u64,
     restored: Vec<PathBuf>,
 }

@@ -1,58 +1,72 @@
-//! The AMD back end over the test library, in what no transcript covers.
+//! The AMD back end when the driver or AMD's debug library is unusual, or fails.
 
+use libtest_mimic::Trial;
+
+use crate::kfd::{Kfd, Model, Quirk};
 use crate::support::client::Client;
-use crate::support::dbgapi;
 use crate::support::gdb::Gdb;
-use crate::support::machine::Machine;
 use crate::support::program::Program;
 use crate::support::server::Debuggee;
-use crate::support::settings;
-use crate::support::trial::{Outcome, Skip};
-use crate::{Session, debuggee, named};
+use crate::support::suite::{SID, Suite};
+use crate::support::trial::{Outcome, Skip, trial};
 
-pub const SESSIONS: &[Session] = named![
-    picked_by_itself,
-    newest_abi,
-    an_unknown_gpu_costs_no_other,
-    lost_notifications_are_told_once,
-    interrupt_with_no_notifications,
-    detach_from_a_fault,
-    waves_without_a_dispatch,
-    old_driver_reaches_a_remote_console,
-    gpu_taken_by_another_debugger,
-    fatal_error_costs_only_the_gpu,
-    a_slow_reply_is_waited_for,
-];
+macro_rules! trials {
+    ($client:ident: $($session:ident),* $(,)?) => {
+        vec![$({
+            let client = $client.clone();
+            trial(concat!("mishaps::", stringify!($session)).into(), move || $session(&client))
+        }),*]
+    };
+}
 
-fn rigged(source: &str, options: &str) -> Result<(Debuggee, Machine), Skip> {
-    dbgapi::require()?;
-    let mut program = debuggee(source)?;
-    let machine = dbgapi::prepare(&mut program, &settings::archs()[0], options);
-    Ok((program, machine))
+pub fn trials(client: &Client) -> Vec<Trial> {
+    trials![client:
+        picked_by_itself,
+        newest_abi,
+        an_unknown_gpu_costs_no_other,
+        lost_notifications_are_told_once,
+        interrupt_with_no_notifications,
+        detach_from_a_fault,
+        waves_without_a_dispatch,
+        old_driver_reaches_a_remote_console,
+        gpu_taken_by_another_debugger,
+        fatal_error_costs_only_the_gpu,
+        a_write_to_a_lost_gpu_is_refused,
+        a_slow_reply_is_waited_for,
+    ]
+}
+
+fn on_driver(source: &str, quirk: Quirk) -> Result<(Debuggee, Kfd), Skip> {
+    let mut program = Debuggee::new(&Program::new(source).arch("gfx90a"))?;
+    let kfd = Kfd::under(&mut program, SID, Model::Gfx90a, quirk)?;
+    Ok((program, kfd))
+}
+
+/// With a mishap of `amd/dbgapi-proxy.c`.
+fn rigged(source: &str, mishap: &str) -> Result<(Debuggee, Kfd), Skip> {
+    let (mut program, kfd) = on_driver(source, Quirk::None)?;
+    program.server_variables.extend(Suite::proxy(mishap)?);
+    Ok((program, kfd))
 }
 
 fn debug_saxpy(gdb: &mut Gdb) -> String {
     gdb.run("break saxpy.hip:6 if i == 70");
     let output = gdb.check("continue", &["Breakpoint 1, saxpy"]) + &gdb.check("next", &[r"^7\t"]);
     gdb.check("print scaled", &["= 140$"]);
-    gdb.check("monitor doctor", &[r"^GPU: AMD GPU \(gfx", "^ok .*KFD interface 1.17"]);
+    gdb.check("monitor doctor", &[r"^GPU: AMD GPU \(gfx", "^ok .*KFD interface 1.13"]);
     output + &gdb.check("continue", &["exited normally"])
 }
 
 fn picked_by_itself(client: &Client) -> Outcome {
-    let (mut program, _machine) = rigged("saxpy.hip", "")?;
-    program.server_options.clear();
-    // The back end goes by the name of the runtime's file, which the stand-in for HIP lacks.
-    let name = "libhsa-runtime64.so.1";
-    let runtime = Program::new("nvidia/idle-driver.c").build_as_library(name)?.join(name);
-    program.server_variables[0] += &format!(":{}", runtime.display());
+    let (mut program, _kfd) = on_driver("saxpy.hip", Quirk::None)?;
+    program.server_options.retain(|it| !["--gpu", "sim", "--gpu=amd"].contains(&it.as_str()));
     debug_saxpy(&mut Gdb::over_stdio(client, &program)?);
     Ok(())
 }
 
 /// From 0.81 on, one function has another argument.
 fn newest_abi(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("saxpy.hip", "0.82.1")?;
+    let (program, _kfd) = rigged("saxpy.hip", "0.82.1")?;
     let mut gdb = Gdb::over_stdio(client, &program)?;
     gdb.run("break saxpy.hip:6 if i == 70");
     gdb.check("continue", &["Breakpoint 1, saxpy"]);
@@ -62,27 +76,27 @@ fn newest_abi(client: &Client) -> Outcome {
 }
 
 fn an_unknown_gpu_costs_no_other(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("saxpy.hip", "mixed")?;
+    let (program, _kfd) = on_driver("saxpy.hip", Quirk::UnknownGpu)?;
     debug_saxpy(&mut Gdb::over_stdio(client, &program)?);
     Ok(())
 }
 
 fn lost_notifications_are_told_once(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("saxpy.hip", "deaf")?;
+    let (program, _kfd) = on_driver("saxpy.hip", Quirk::Deaf)?;
     let output = debug_saxpy(&mut Gdb::over_tcp(client, &program)?.0);
     assert_eq!(output.matches("did not announce an event").count(), 1, "{output}");
     Ok(())
 }
 
 fn interrupt_with_no_notifications(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("endless.hip", "deaf")?;
+    let (program, _kfd) = on_driver("endless.hip", Quirk::Deaf)?;
     let mut gdb = Gdb::over_stdio(client, &program)?;
     gdb.process.send_line("continue");
     gdb.process.expect("spinning\n");
     gdb.interrupt(&["wave 0\" received signal SIGINT"]);
     // No host thread runs now that could take a signal.
     gdb.run("set scheduler-locking on");
-    crate::interrupt::resume(&mut gdb, "continue");
+    gdb.begin("continue");
     gdb.interrupt(&["wave 0\" received signal SIGINT"]);
     gdb.run("set debug remote off");
     gdb.run("set scheduler-locking off");
@@ -92,17 +106,17 @@ fn interrupt_with_no_notifications(client: &Client) -> Outcome {
 }
 
 fn detach_from_a_fault(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("faults.hip", "")?;
+    let (program, _kfd) = on_driver("faults.hip", Quirk::None)?;
     let (mut gdb, mut server) = Gdb::over_tcp(client, &program.args(["null"]))?;
     gdb.check("continue", &["SIGSEGV"]);
     gdb.check("detach", &["detached"]);
-    server.process.expect("GPU memory access fault");
+    server.process.expect("Memory access fault by GPU");
     server.expect_clean_exit();
     Ok(())
 }
 
 fn waves_without_a_dispatch(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("saxpy.hip", "unplaced")?;
+    let (program, _kfd) = rigged("saxpy.hip", "unplaced")?;
     let mut gdb = Gdb::over_stdio(client, &program)?;
     gdb.run("break saxpy.hip:7 if i == 70");
     gdb.check("continue", &[r#""saxpy block unknown" hit Breakpoint 1"#]);
@@ -113,8 +127,8 @@ fn waves_without_a_dispatch(client: &Client) -> Outcome {
 }
 
 fn old_driver_reaches_a_remote_console(client: &Client) -> Outcome {
-    let (program, machine) = rigged("saxpy.hip", "")?;
-    let _machine = machine.with("dev/kfd", "1.11");
+    let (program, kfd) = on_driver("saxpy.hip", Quirk::None)?;
+    std::fs::write(kfd.machine.path().join("dev/kfd"), "1.11").unwrap();
     let (mut gdb, _server) = Gdb::over_tcp(client, &program)?;
     gdb.run("break main");
     let told = [
@@ -129,7 +143,7 @@ fn old_driver_reaches_a_remote_console(client: &Client) -> Outcome {
 }
 
 fn gpu_taken_by_another_debugger(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("saxpy.hip", "busy")?;
+    let (program, _kfd) = rigged("saxpy.hip", "busy")?;
     let (mut gdb, _server) = Gdb::over_tcp(client, &program)?;
     gdb.run("break main");
     gdb.check("continue", &["another debugger has its GPU"]);
@@ -137,7 +151,7 @@ fn gpu_taken_by_another_debugger(client: &Client) -> Outcome {
 }
 
 fn fatal_error_costs_only_the_gpu(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("saxpy.hip", "fatal")?;
+    let (program, _kfd) = rigged("saxpy.hip", "fatal")?;
     let mut gdb = Gdb::open(client, &program)?;
     gdb.run(&program.target_remote().replacen("remote", "extended-remote", 1));
     gdb.run("break saxpy.hip:7");
@@ -150,9 +164,21 @@ fn fatal_error_costs_only_the_gpu(client: &Client) -> Outcome {
     Ok(())
 }
 
+/// The host has a variable of the same name, which no kernel reads.
+fn a_write_to_a_lost_gpu_is_refused(client: &Client) -> Outcome {
+    let (program, _kfd) = rigged("owners.hip", "fatal")?;
+    let mut gdb = Gdb::over_stdio(client, &program)?;
+    gdb.run("break owners.hip:13");
+    gdb.run("break owners.hip:28");
+    gdb.check("continue", &["host debugging goes on", "Breakpoint 2, main"]);
+    gdb.check("print total", &["Cannot access memory"]);
+    gdb.check("set var total = 5", &["Cannot access memory|Remote failure|only in the debugger"]);
+    Ok(())
+}
+
 /// The library takes four seconds, and gdb would give up after three.
 fn a_slow_reply_is_waited_for(client: &Client) -> Outcome {
-    let (program, _machine) = rigged("saxpy.hip", "slow")?;
+    let (program, _kfd) = rigged("saxpy.hip", "slow")?;
     let mut gdb = Gdb::over_stdio(client, &program)?;
     gdb.run("break saxpy.hip:7 if i == 70");
     gdb.check("continue", &["Breakpoint 1, saxpy"]);

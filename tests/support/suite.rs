@@ -1,14 +1,12 @@
-//! Puts a program on a Debian suite's HIP and ROCr, over the software GPU, or else over the emulated
-//! driver with its server on that suite's amd-dbgapi.
+//! A Debian suite's ROCm, and how to put a program or a server on it.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use crate::kfd::{Kfd, Model};
-use crate::support::program::{Program, build_once};
-use crate::support::server::Debuggee;
-use crate::support::settings::{self, find_executable};
-use crate::support::trial::{Outcome, Skip, missing};
+use super::program::{Program, build_once};
+use super::server::Debuggee;
+use super::settings::{self, find_executable};
+use super::trial::{Outcome, Skip, missing};
 
 /// A suite, and the soname of its HIP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,15 +19,6 @@ pub const TRIXIE: Suite = Suite("trixie", "libamdhip64.so.5");
 
 /// Takes a program off the software GPU's stand-in, even if that could serve it.
 pub const OWN_HIP: &str = "WAVESTUB_SIM_HIP=rocm";
-
-/// The suites with the GPUs that they know.
-pub const PAIRS: [(Suite, Model); 5] = [
-    (SID, Model::Gfx90a),
-    (SID, Model::Gfx942),
-    (SID, Model::Gfx1030),
-    (TRIXIE, Model::Gfx90a),
-    (TRIXIE, Model::Gfx1030),
-];
 
 impl Suite {
     /// The suite's `/usr`.
@@ -69,7 +58,7 @@ impl Suite {
     }
 
     /// Makes a program run on the suite's loader and libraries, with these further variables.
-    fn adapt(self, debuggee: &mut Debuggee, variables: &[String]) -> Outcome {
+    pub fn adapt(self, debuggee: &mut Debuggee, variables: &[String]) -> Outcome {
         if settings::gpu() != "sim" {
             return Err(Skip("runs on no real GPU".into()));
         }
@@ -88,22 +77,15 @@ impl Suite {
         self.adapt(debuggee, &[])
     }
 
-    /// Returns the driver, which must outlive the server.
-    pub fn prepare(
-        self,
-        debuggee: &mut Debuggee,
-        model: Model,
-        is_deaf: bool,
-    ) -> Result<Kfd, Skip> {
-        let client =
-            Program::new("amd/kfd-client.c").flags(["-shared", "-fPIC"]).build_or_skip()?;
-        let (client, kfd) = (client.display().to_string(), Kfd::start(model, is_deaf));
-        debuggee.server_options.push("--gpu=amd".into());
-        self.adapt(debuggee, &[format!("LD_PRELOAD={client}")])?;
-        // The emulated GPU has no copy engines, and the runtime would make queues for them anyway.
-        debuggee.server_variables = vec![kfd.machine.variable(), "HSA_ENABLE_SDMA=0".into()];
-        debuggee.server_wrapper =
-            [self.wrapper()?, vec!["--preload".into(), client.clone()]].concat();
-        Ok(kfd)
+    /// The variables that give a server sid's amd-dbgapi with a mishap of `amd/dbgapi-proxy.c`.
+    pub fn proxy(mishap: &str) -> Result<[String; 2], Skip> {
+        let headers = format!("-idirafter{}/include", SID.usr()?.display());
+        let library = format!("{}/librocm-dbgapi.so.0", SID.libraries()?);
+        let flags = ["-shared", "-fPIC", &headers, "-Wl,--no-as-needed", &library];
+        let proxy = Program::new("amd/dbgapi-proxy.c").flags(flags).build_or_skip()?;
+        Ok([
+            format!("WAVESTUB_AMD_DBGAPI={}", proxy.display()),
+            format!("WAVESTUB_TEST_DBGAPI={mishap}"),
+        ])
     }
 }
