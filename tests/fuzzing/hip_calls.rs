@@ -171,7 +171,13 @@ pub const PRELUDE: &str = "hipMalloc 10 4000\nhipStreamCreate 18\nhipEventCreate
     hipGraphCreate 28\nhipModuleLoadData 30 1000\nhipModuleGetFunction 38 *30 800\n\
     = 100 10 10 10 10";
 
-const STORIES: [&str; 14] = [
+const STORIES: [&str; 15] = [
+    // As AMD's runtime would: memory, an event, a queue that is filled with dispatches, a wait, and code.
+    "kfd:reserve 20000 0 2 10000\n= 100 550800100000 10000 0 0 0\nkfd:ioctl c0284b16 100 2 10000\n\
+     = 140 550800100000 0 1 0\nkfd:ioctl c0204b08 140\n\
+     = 180 550800108000 550800109000 550800109080 0 1000 2\nkfd:ioctl c0604b02 180\n\
+     hipMemsetD32 550800108000 10002 800\n= 200 240 1 1\n= 240 0 0 0 0 0 1\nkfd:ioctl c0184b0c 200\n\
+     = 280 1 2c0\n= 2c0 550800100000 800 0 0\nkfd:code 280\nkfd:read 800 400\nkfd:ioctl 40084b17 110",
     "hipModuleLaunchKernel *38 2 1 1 8 1 1 0 *18 100\nhipModuleUnload *30\nhipDeviceSynchronize",
     "hipLaunchCooperativeKernel *38 100000001 1 100000002 1 100 10 0\nhipDeviceReset",
     "= 200 1 10 2 8\nhipExtModuleLaunchKernel *38 4 1 1 2 1 1 0 0 0 200 *20 *20\n\

@@ -74,6 +74,9 @@ fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), driver: Driv
     if let Some((_, why)) = UNFIT.iter().find(|(name, _)| run.name.starts_with(name)) {
         return Err(Skip(why.to_string()));
     }
+    if model == Model::Gfx1030 && driver != Driver::Software && run.name == "faults_null" {
+        return Err(Skip("with no precise memory, the fault shows a line late".into()));
+    }
     let is_optimized = run.flags.iter().any(|flag| flag == "-O2");
     if suite == TRIXIE
         && !is_optimized

@@ -98,9 +98,8 @@ impl Device for AmdDevice {
         metadata::is_runtime_kernel(symbol)
     }
 
-    /// Each of the client's steps stops and resumes every wave.
     fn steps_per_turn(&self) -> usize {
-        200
+        self.connection.session().map_or(0, |session| session.run.steps_per_turn())
     }
 
     fn hides_in_host(&self) -> bool {

@@ -95,7 +95,7 @@ impl Session {
     /// whether any event came unrequested.
     pub fn look(&mut self) -> Result<bool> {
         let has_activity = self.drain()?;
-        if self.has_runtime {
+        if self.has_runtime() {
             self.list_waves()?;
         }
         Ok(self.drain()? || has_activity)

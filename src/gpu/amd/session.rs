@@ -31,9 +31,7 @@ pub struct Session {
     pub process: Attachment,
     /// The kinds of GPU that are debugged.
     pub agents: Vec<Architecture>,
-    /// Whether the program's runtime is up. At other times the driver refuses to suspend queues and
-    /// to watch, and the library takes that for fatal.
-    pub has_runtime: bool,
+
     /// Whether a wave stops just after the access that faults or is watched.
     is_precise: bool,
     pub code: Code,
@@ -63,7 +61,7 @@ impl Session {
         })?;
         let mut session = Self {
             agents: Vec::new(),
-            has_runtime: false,
+
             is_precise: false,
             code: Code::default(),
             waves: Waves::default(),
@@ -87,6 +85,12 @@ impl Session {
         run_loop::halt(&mut session)?;
         run_loop::report_stops(&mut session);
         Ok(session)
+    }
+
+    /// Whether the program's runtime is up. At other times the driver refuses to suspend queues and
+    /// to watch, and the library takes that for fatal.
+    pub fn has_runtime(&self) -> bool {
+        self.watches.is_started
     }
 
     pub fn library(&self) -> &Library {
@@ -191,7 +195,6 @@ impl Session {
     }
 
     fn note_runtime(&mut self, is_up: bool) -> Result<()> {
-        self.has_runtime = is_up;
         if is_up {
             return self.watches.start(&self.process, &mut self.run.events);
         }

@@ -79,7 +79,7 @@ pub struct Watches {
     entries: BTreeMap<u64, Entry>,
     issued: u64,
     /// The driver takes watchpoints only while the program's runtime is up.
-    is_started: bool,
+    pub is_started: bool,
     /// The host's addresses of which the user has been told that the GPU does not watch them.
     told: BTreeSet<u64>,
 }

@@ -16,6 +16,8 @@ use crate::isa::{WaveId, WaveInfo};
 const MAX_TURN: Duration = Duration::from_secs(2);
 /// So many steps each begin the turn anew. On a full GPU, those of one line can outlast a turn.
 const STEPS_PER_TURN: usize = 200;
+/// A wave gets so many steps alone, however slow they are.
+const FEWEST_STEPS: usize = 8;
 
 /// A wave, and the address of the barrier that it stands at.
 pub type AtBarrier = (WaveId, u64);
@@ -62,12 +64,17 @@ pub struct RunState<R> {
     activity: Activity,
     /// The stops that are in no event yet.
     stops: Vec<Stop>,
+    /// When the run began, if a few waves step in it.
+    stepping_since: Option<Instant>,
+    /// How long such runs have lately taken.
+    step_time: Duration,
     pub events: EventQueue<R>,
 }
 
 impl<R> Default for RunState<R> {
     fn default() -> Self {
-        Self { activity: Activity::Suspended, stops: Vec::new(), events: EventQueue::default() }
+        let (activity, stops, stepping_since, step_time) = Default::default();
+        Self { activity, stops, stepping_since, step_time, events: EventQueue::default() }
     }
 }
 
@@ -81,6 +88,19 @@ impl<R> RunState<R> {
         matches!(self.activity, Activity::Running)
     }
 
+    /// For [`crate::gpu::Device::steps_per_turn`]. A step over a line is one step of the driver's for each
+    /// instruction, so its time varies widely.
+    pub fn steps_per_turn(&self) -> usize {
+        (MAX_TURN.div_duration_f64(self.step_time) as usize).clamp(FEWEST_STEPS, STEPS_PER_TURN)
+    }
+
+    fn suspend(&mut self) {
+        self.activity = Activity::Suspended;
+        if let Some(since) = self.stepping_since.take() {
+            self.step_time = (3 * self.step_time + since.elapsed()) / 4;
+        }
+    }
+
     /// Starts a run, and gives each wave its goal. Nothing moves before [`advance`].
     pub fn begin<W>(
         &mut self,
@@ -89,6 +109,8 @@ impl<R> RunState<R> {
         goal: fn(&mut W) -> &mut Goal,
     ) {
         self.stops.extend(resume::assign(resume, waves, goal));
+        let is_step = matches!(resume.waves, Waves::Only(_)) && !resume.steps.is_empty();
+        self.stepping_since = is_step.then(Instant::now);
         self.activity = match resume.waves {
             Waves::AllBut(_) => Activity::Running,
             Waves::Only(_) => {
@@ -187,7 +209,7 @@ pub fn advance<S: WaveDriver>(
 
 /// Ends the run, if there is one, and stops every wave.
 pub fn halt(session: &mut impl WaveDriver) -> Result<()> {
-    session.run_state().activity = Activity::Suspended;
+    session.run_state().suspend();
     session.stop_waves()
 }
 
@@ -322,6 +344,17 @@ mod tests {
             fake.advance(Progress::Stepping).is_none().then_some(())
         };
         assert_eq!(std::iter::from_fn(&mut step_slowly).count(), STEPS_PER_TURN + 1);
+    }
+
+    #[test]
+    fn slow_steps_shorten_a_turn() {
+        let mut run = RunState::<()>::default();
+        assert_eq!(run.steps_per_turn(), STEPS_PER_TURN);
+        for _ in 0..20 {
+            run.stepping_since = Instant::now().checked_sub(MAX_TURN);
+            run.suspend();
+        }
+        assert_eq!(run.steps_per_turn(), FEWEST_STEPS);
     }
 
     #[test]

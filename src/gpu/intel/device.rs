@@ -166,6 +166,10 @@ impl Device for IntelDevice {
     }
 
     /// Shared allocations that have moved to the GPU leave stale pages behind.
+    fn steps_per_turn(&self) -> usize {
+        self.connection.session().map_or(0, |session| session.run.steps_per_turn())
+    }
+
     fn hides_in_host(&self) -> bool {
         self.connection.session().is_some()
     }

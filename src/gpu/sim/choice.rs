@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use nix::unistd::Pid;
 
+use super::files::ROCR;
 use super::wire::{Action, MAX_TEXT};
 use super::{hip, is_runtime_library};
 use crate::host::elf::Elf;
@@ -21,7 +22,7 @@ const VARIABLE: &str = "WAVESTUB_SIM_HIP";
 /// A function that came with HIP 5.6. An older HIP cannot load the code of today's compilers.
 const SIGN_OF_RECENT_HIP: &str = "hipArrayGetInfo";
 /// The libraries that use the driver with no HIP in between.
-const BELOW_HIP: [&str; 2] = [super::files::ROCR, "libomptarget"];
+const BELOW_HIP: [&str; 2] = [ROCR, "libomptarget"];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Hip {
@@ -106,6 +107,17 @@ fn needs_real(real: &Path, files: &[&PathBuf], is_opened: bool) -> bool {
     };
     // What a program will ask of a library that it opens cannot be known.
     (is_opened && is_recent) || files.iter().any(needs)
+}
+
+/// Whether a program has OpenMP's code for the GPU, and this machine no runtime for OpenMP to open.
+pub fn lacks_runtime(program: &Path) -> bool {
+    let runtime = Path::new(ROCR).with_extension("so");
+    let search = || {
+        let environment = Vec::from_iter(std::env::vars_os());
+        linkage::of_process(&[program.into()], Some(&runtime), &environment, |_| true)
+    };
+    open(program).is_some_and(|file| bundle::for_openmp(file.bytes()).is_some())
+        && search().get(runtime.as_os_str()).is_none_or(Option::is_none)
 }
 
 /// The GPU that a process's files have code for. Where they differ, the earlier file counts.

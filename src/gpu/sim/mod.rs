@@ -33,6 +33,7 @@ mod wire;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ffi::{OsStr, OsString};
+use std::path::Path;
 use std::rc::Rc;
 
 use nix::unistd::Pid;
@@ -57,6 +58,7 @@ pub(super) const HOW_TO_CHOOSE: &str = "the program has loaded HIP while it ran,
 pub(super) const HOW_TO_BUILD: &str = "build it with HIP for gfx90a";
 pub(super) const CHECK: Check<'_> =
     Check { name: "sim.start", needed: "a socket and a sparse file in memory" };
+const RUNTIME_CHECK: Check<'_> = Check { name: "sim.rocr", needed: "libhsa-runtime64.so" };
 
 /// Whether this is the soname, or file name, of HIP's runtime library.
 pub(super) fn is_runtime_library(soname: &str) -> bool {
@@ -79,6 +81,8 @@ pub struct Sim {
     /// A fault in a process with no debugger waits for one.
     holds_faults: bool,
     tally: Tally,
+    /// The program that is about to start needs ROCr, which is not installed.
+    lacks_runtime: bool,
 }
 
 impl Sim {
@@ -93,6 +97,7 @@ impl Sim {
             violations: Vec::new(),
             holds_faults: false,
             tally: Tally::default(),
+            lacks_runtime: false,
         })
     }
 
@@ -124,8 +129,19 @@ impl Backend for Sim {
         &Amdgpu
     }
 
+    fn expect(&mut self, program: &Path) {
+        self.lacks_runtime = choice::lacks_runtime(program);
+    }
+
     fn check(&mut self) -> Vec<Finding> {
-        vec![CHECK.ok(format!("it runs HIP programs built for {}", self.targets().join(", ")))]
+        let started =
+            CHECK.ok(format!("it runs HIP programs built for {}", self.targets().join(", ")));
+        let found = "the program has OpenMP target regions, which run on the host without ROCr";
+        let remedy = "install ROCr with its development files, as Debian's libhsa-runtime-dev, or put it on LD_LIBRARY_PATH";
+        [started]
+            .into_iter()
+            .chain(self.lacks_runtime.then(|| RUNTIME_CHECK.warning(found, remedy)))
+            .collect()
     }
 
     fn targets(&self) -> Vec<String> {

@@ -45,6 +45,8 @@ struct State {
     driver: Driver,
     /// Settled by the first call of HIP, or by a promise to the debugger.
     hip: Option<Hip>,
+    /// Which of AMD's HIPs the process will get is only known once it has loaded its libraries.
+    expects_real_hip: bool,
     clients: BTreeMap<u64, Client>,
     clients_seen: u64,
     /// What the runtime has to remember of threads, by their serial numbers.
@@ -97,6 +99,7 @@ impl Process {
             runtime: Runtime::default(),
             driver: Driver::new(pid),
             hip: None,
+            expects_real_hip: false,
             clients: BTreeMap::new(),
             clients_seen: 0,
             threads: HashMap::new(),
@@ -130,8 +133,9 @@ impl Process {
     /// from now on.
     pub fn commit_to_stand_in(&self) -> bool {
         let state = &mut *self.state.borrow_mut();
-        if state.hip.is_none() && choice::hip(state.pid, None) == Hip::StandIn {
-            state.hip = Some(Hip::StandIn);
+        if state.hip.is_none() && !state.expects_real_hip {
+            state.hip = Some(choice::hip(state.pid, None)).filter(|hip| *hip == Hip::StandIn);
+            state.expects_real_hip = state.hip.is_none();
         }
         state.hip == Some(Hip::StandIn)
     }
@@ -295,6 +299,7 @@ impl State {
             self.machine.attach();
         }
         (self.runtime, self.driver, self.hip) = (Runtime::default(), Driver::new(self.pid), None);
+        self.expects_real_hip = false;
         self.threads.clear();
         self.end_check = None;
         self.print_deadline = None;

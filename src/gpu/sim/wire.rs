@@ -21,23 +21,23 @@ pub const AWAIT_CALLBACKS: &str = "await callbacks";
 
 /// Asks whether the process is to run on AMD's own HIP, and if so returns 1. Its arguments are the
 /// name by which the program opens HIP, or null, and room for [`MAX_TEXT`] bytes of that HIP's path.
-pub const CHOOSE_HIP: &str = "choose HIP";
+pub const CHOOSE_HIP: &str = "choose";
 
 /// What AMD's own runtime asks of the driver. A result that is an error is its number, negated.
 pub mod kfd {
     /// Reads a file of the driver's: its path, and room for [`MAX_TEXT`](super::MAX_TEXT) bytes.
     /// Returns the size.
-    pub const READ_FILE: &str = "kfd read";
+    pub const READ_FILE: &str = "kfd:read";
     /// The request, the address of its arguments, and a [`Purpose`].
-    pub const IOCTL: &str = "kfd ioctl";
+    pub const IOCTL: &str = "kfd:ioctl";
     /// Asks for addresses in the arena: how many, nothing, and a [`Purpose`].
-    pub const RESERVE: &str = "kfd reserve";
+    pub const RESERVE: &str = "kfd:reserve";
     /// A thread is about to wait for work that it may just have queued.
-    pub const DOORBELL: &str = "kfd doorbell";
+    pub const DOORBELL: &str = "kfd:doorbell";
     /// Code has been added to the list that starts from the `r_debug` at this address.
-    pub const CODE_LOADED: &str = "kfd code";
+    pub const CODE_LOADED: &str = "kfd:code";
     /// A run-time compiler is about to delete the file at this path.
-    pub const SOURCE_DELETED: &str = "kfd source";
+    pub const SOURCE_DELETED: &str = "kfd:source";
 
     /// Where an `amd_signal_t` has the address of its event's slot, or zero.
     pub const SIGNAL_SLOT: u64 = 16;

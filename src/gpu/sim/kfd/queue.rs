@@ -18,6 +18,8 @@ use crate::isa::amdgpu::target::Target;
 
 /// The most packets that are completed in one call.
 const SLICE: usize = 256;
+/// The largest block that is taken for instructions with no image.
+const MAX_BARE_CODE: u64 = 2 << 20;
 
 pub struct Queue {
     ring: Ring,
@@ -102,8 +104,10 @@ impl Queue {
         let Dispatch { block_dim, work_items, private_size, shared_size, descriptor, kernarg } =
             *dispatch;
         let (kernel, target, bias) = self.kernel_at(descriptor, machine).ok_or_else(|| {
-            format!("a launch names a kernel at {descriptor:#x}, which is not device memory")
+            format!("a launch names a kernel at {descriptor:#x}, which is not device code")
         })?;
+        let (shared_size, private_size) =
+            (shared_size.max(kernel.shared_size), private_size.max(kernel.private_size));
         if block_dim.count() > MAX_BLOCK
             || u64::from(shared_size) > MAX_SHARED
             || private_size > MAX_PRIVATE
@@ -120,8 +124,8 @@ impl Queue {
             bias,
             grid_dim: dispatch.grid_dim(),
             block_dim,
-            dynamic_shared: shared_size.saturating_sub(kernel.shared_size),
-            stack_size: private_size.saturating_sub(kernel.private_size),
+            dynamic_shared: shared_size - kernel.shared_size,
+            stack_size: private_size - kernel.private_size,
             arguments: Arguments::Queued(Queued { packet, queue, kernarg, work_items }),
             is_cooperative: self.is_cooperative,
             kernel,
@@ -138,7 +142,8 @@ impl Queue {
         }
         // The runtime has kernels for copies and fills that are in no code object.
         let mut descriptor = Descriptor([0; 64]);
-        machine.memory.read(address, &mut descriptor.0).then_some(())?;
+        (block.size <= MAX_BARE_CODE && machine.memory.read(address, &mut descriptor.0))
+            .then_some(())?;
         let target = self.target.with_wave_size(descriptor.wave_size().into()).ok()?;
         if machine.code.at(block.start).is_none() {
             machine.code.adopt_bare(target, block.start..block.end());
