@@ -1,4 +1,4 @@
-"""A Triton kernel, launched with no PyTorch. With an argument, it stores past the end of its array."""
+"""A Triton kernel, with no PyTorch. With an argument, it stores past the end of its array."""
 
 import ctypes
 import os
