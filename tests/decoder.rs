@@ -23,7 +23,6 @@ const ORACLE: &str = "llvm-mc-19";
 const LEFT_OUT: &[&str] = &[
     "v_interp_",
     "_src2_",
-    "ds_gws_init",
     "ds_gws_sema",
     "ds_ordered_count",
     "s_scratch_",

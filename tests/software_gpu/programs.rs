@@ -135,6 +135,6 @@ fn hip_6_needs_no_library() -> Outcome {
     let stub = Program::new("sim/hip6.c").flags(["-DSTUB", "-shared", link]).build_or_skip()?;
     let program = Program::new("sim/hip6.c").flags([stub.display().to_string()]).build();
     let sim::Outcome { stdout, stderr, .. } = sim::run(&mut Command::new(program));
-    assert_eq!((&*stdout, &*stderr), ("no error: gfx90a has 64 lanes\n", ""));
+    assert_eq!((&*stdout, &*stderr), ("no error: gfx90a:sramecc+:xnack- has 64 lanes\n", ""));
     Ok(())
 }

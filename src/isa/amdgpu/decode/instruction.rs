@@ -246,6 +246,11 @@ pub struct Instruction {
 }
 
 impl Instruction {
+    /// Whether this sets up a barrier for the whole grid, or waits at one.
+    pub(super) fn is_grid_sync(&self) -> bool {
+        self.mnemonic.starts_with("ds_gws_")
+    }
+
     /// An instruction that has no operands as yet.
     pub(super) fn bare(
         target: Target,

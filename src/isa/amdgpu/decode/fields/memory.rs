@@ -2,7 +2,7 @@
 
 use super::super::encoding::Encoding;
 use super::super::instruction::{Instruction, MemoryFlags, Operand, scalar};
-use super::super::op::{Op, Program, Segment, Transfer, Type};
+use super::super::op::{Op, Segment, Transfer, Type};
 use super::super::operand::{source, vector_registers};
 use super::Fields;
 use crate::isa::amdgpu::target::Family;
@@ -46,8 +46,7 @@ pub fn ds(fields: Fields, it: &mut Instruction) -> Option<()> {
     let gds_bit = if fields.generation() == Gfx9 { 16 } else { 17 };
     it.immediate = fields.get(0, 16) as i32;
     // From gfx90a, CDNA has no global data share, only its barriers.
-    let has_gds =
-        !fields.target.has_unified_registers() || it.op == Op::Program(Program::GridBarrier);
+    let has_gds = !fields.target.has_unified_registers() || it.is_grid_sync();
     it.modifiers.memory.gds = has_gds && fields.flag(gds_bit);
     it.dst = data(fields, 56, it.dst_type, 25)?;
     it.src[0] = match it.op {

@@ -2,13 +2,13 @@
 
 use super::super::encoding::Encoding;
 use super::super::instruction::Instruction;
-use super::super::op::{Op, Program, Shuffle, Transfer};
+use super::super::op::{Op, Shuffle, Transfer};
 use super::Line;
 use crate::isa::amdgpu::target::Family;
 
 pub fn write(it: &Instruction, line: &mut Line) {
     let flags = it.modifiers.memory;
-    if matches!(it.op, Op::Program(op) if op != Program::GridBarrier) {
+    if matches!(it.op, Op::Program(_)) && !it.is_grid_sync() {
         let has_scope = it.target.family() == Family::Gfx940
             && matches!(it.mnemonic, "buffer_inv" | "buffer_wbl2");
         line.flag("sc0", has_scope && flags.glc);
