@@ -70,12 +70,22 @@ const WITH_VALUE: [&str; 19] = [
 
 /// The optional commands, as one gdb script.
 pub fn script() -> String {
-    include_str!("gdbinit.gdb")
-        .replace("\n#include \"gdbinit.py\"\n", concat!("\n", include_str!("gdbinit.py")))
-        .replace("\n#include \"hints.py\"\n", concat!("\n", include_str!("hints.py")))
-        .replace("\n#include \"ide.py\"\n", concat!("\n", include_str!("ide.py")))
-        .replace("\n#include \"managed.py\"\n", concat!("\n", include_str!("managed.py")))
-        .replace("\n#include \"floats.py\"\n", concat!("\n", include_str!("floats.py")))
+    macro_rules! with_parts {
+        ($($name:literal),*) => {
+            include_str!("gdbinit.gdb")$(
+                .replace(concat!("\n#include \"", $name, "\"\n"), concat!("\n", include_str!($name)))
+            )*
+        };
+    }
+    with_parts!(
+        "server.py",
+        "gdbinit.py",
+        "conditions.py",
+        "hints.py",
+        "ide.py",
+        "managed.py",
+        "floats.py"
+    )
 }
 
 impl Options {

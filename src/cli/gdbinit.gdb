@@ -11,7 +11,13 @@
 if $_isvoid($_as_string)
 else
 python
+#include "server.py"
+end
+python
 #include "gdbinit.py"
+end
+python
+#include "conditions.py"
 end
 python
 #include "hints.py"

@@ -9,8 +9,12 @@ import contextlib
 import itertools
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import gdb
+
+if TYPE_CHECKING:
+    from server import ask_server
 
 # gdb 10 has no name for the second, a hardware breakpoint.
 BREAKPOINTS = (gdb.BP_BREAKPOINT, gdb.BP_BREAKPOINT + 1)
@@ -207,36 +211,27 @@ def register_gpu_disassembler() -> None:
         def __init__(self) -> None:
             super().__init__("wavestub")
             self.previous: Disassembler | None = None
-            self.other_servers: set[int] = set()
 
         def __call__(self, info: DisassembleInfo) -> DisassemblerResult | None:
             # gdb 13 gives a high address as a negative number.
-            reply = self.ask_server(info.address % (1 << 64))
+            reply = self.instruction(info.address % (1 << 64))
             match = re.match(r"0x[0-9a-f]+ <\+(\d+)>:\t(.+)", reply)
             if match:
                 return DisassemblerResult(int(match[1]), match[2])
             return self.previous(info) if self.previous else None
 
-        def ask_server(self, address: int) -> str:
+        @staticmethod
+        def instruction(address: int) -> str:
             """What `monitor disassemble ADDRESS 1` prints, or nothing if that is no GPU code.
 
             This sends a packet of its own because gdb.execute() would start the commands of the
             breakpoint being reported, in the middle of `display/i`, which crashes gdb 13.
             """
-            connection = gdb.selected_inferior().connection
-            if (
-                not isinstance(connection, gdb.RemoteTargetConnection)
-                or connection.num in self.other_servers
-                or gdb.solib_name(address) is None
-            ):
+            if gdb.solib_name(address) is None:
                 return ""
             try:
-                reply = connection.send_packet(f"qwavestub.disassemble:{address:x}")
-                if not reply:
-                    self.other_servers.add(connection.num)
-                    return ""
-                return bytes.fromhex(reply.decode()).decode()
-            except (gdb.error, ValueError):
+                return bytes.fromhex(ask_server(f"disassemble:{address:x}")).decode()
+            except ValueError:
                 return ""
 
     disassembler = GpuDisassembler()

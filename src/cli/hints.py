@@ -7,8 +7,12 @@ packet from Python since version 12.
 from __future__ import annotations
 
 import contextlib
+from typing import TYPE_CHECKING
 
 import gdb
+
+if TYPE_CHECKING:
+    from server import ask_server, is_shadow
 
 # The ids of waves' threads are above this.
 LAST_HOST_THREAD = 10_000_000
@@ -26,11 +30,11 @@ class Hints:
     def greet(self, event: gdb.NewObjFileEvent) -> None:
         connection = gdb.selected_inferior().connection
         try:
-            is_shadow = "/wavestub/" in (event.new_objfile.filename or "")
+            is_ours = is_shadow(event.new_objfile.filename)
         except UnicodeError:
             # The names of shadows are ASCII.
             return
-        if is_shadow and connection is not None and connection.num not in self.servers:
+        if is_ours and connection is not None and connection.num not in self.servers:
             self.servers.add(connection.num)
             self.send("loaded")
 
@@ -64,9 +68,8 @@ class Hints:
 
     def send(self, hint: str) -> None:
         connection = gdb.selected_inferior().connection
-        if isinstance(connection, gdb.RemoteTargetConnection) and connection.num in self.servers:
-            with contextlib.suppress(gdb.error):
-                connection.send_packet(f"qwavestub.hint:{hint}")
+        if connection is not None and connection.num in self.servers:
+            ask_server(f"hint:{hint}")
 
 
 if hasattr(gdb, "RemoteTargetConnection"):

@@ -5,6 +5,7 @@
 //! one, so nothing of a client outlasts it but what [`Client::disconnect`] leaves in the program.
 
 mod access;
+mod conditions;
 mod intent;
 mod libraries;
 mod link_map;
@@ -19,6 +20,7 @@ mod waves;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use conditions::{Described, Location};
 pub use intent::lldb::TELLTALE_PACKET;
 pub use intent::{Census, Hint};
 pub use libraries::LibraryList;
@@ -28,6 +30,7 @@ use crate::debugger::{Debugger, Result, Selector, ThreadRef, refuse};
 use crate::host::{Pid, ThreadDetails, ThreadId};
 use crate::shadow;
 use crate::snapshot::Summary;
+use conditions::Conditions;
 use intent::{Event, IntentTracker};
 use link_map::FakeLinkMaps;
 use recovery::Recovery;
@@ -67,6 +70,7 @@ pub struct ThreadEntry {
 #[derive(Debug, Default)]
 pub struct Client {
     pub quirks: Quirks,
+    pub conditions: Conditions,
     intent: IntentTracker,
     selection: Selection,
     /// The thread of the last stop that was reported.

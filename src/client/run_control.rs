@@ -34,6 +34,9 @@ impl Client {
     ) -> Result<()> {
         let pid = self.selected(debugger)?.pid;
         debugger.insert_breakpoint(pid, address, hardware, breakpoint)?;
+        if let Some(gpu) = debugger.gpu_mut(pid).filter(|gpu| gpu.owns_code(address)) {
+            self.conditions.apply(gpu, address);
+        }
         self.intent.observe(&Event::BreakpointInserted(pid, address));
         Ok(())
     }

@@ -52,7 +52,10 @@ pub use events::{
     Action, ForeignEvent, Report, ResumeKind, Resumption, Selector, StopEvent, StopReason,
     ThreadRef, WaveResume,
 };
-pub use gpu::{Cause, Gpu, KernelStack, Life, LoadState, Removal, TrackedWave, Untracked, Viewer};
+pub use gpu::{
+    Cause, Filter, Gpu, IgnoreCount, KernelStack, Life, LoadState, Removal, TrackedWave, Untracked,
+    Viewer,
+};
 pub use lifecycle::{Adoption, Arrival};
 pub use process::Origin;
 pub(crate) use process_table::ProgramId;
@@ -78,6 +81,8 @@ pub enum Error {
     Gpu(#[from] crate::gpu::Error),
     #[error(transparent)]
     Isa(#[from] crate::isa::Error),
+    #[error(transparent)]
+    Expression(#[from] crate::shadow::expression::Error),
     #[error(transparent)]
     Snapshot(#[from] crate::snapshot::Error),
     #[error("{0}")]

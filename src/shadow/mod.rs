@@ -12,6 +12,7 @@ mod coordinates;
 mod delivery;
 mod dwarf;
 mod elf;
+pub mod expression;
 mod filler;
 mod map;
 mod naming;
@@ -36,6 +37,7 @@ use crate::isa::{Code, Detail, Function, Isa, Outline, Result};
 pub use calls::active_lanes;
 pub use coordinates::{Scope, read_builtin};
 pub use elf::File;
+use expression::Symbols;
 pub use map::{CodeMap, Placed};
 pub use naming::{Naming, content_at};
 pub use result::Callees;
@@ -61,6 +63,7 @@ pub struct Shadow {
     file: Arc<File>,
     file_without_bfloat16: OnceCell<Arc<File>>,
     tables: dwarf::Tables,
+    symbols: OnceCell<std::result::Result<Symbols, expression::Error>>,
     /// For each function.
     outlines: Vec<OnceCell<Vec<Outline>>>,
     kernels: Vec<Kernel>,
@@ -183,6 +186,7 @@ impl Shadow {
             stamp,
             file: Arc::new(written),
             file_without_bfloat16: OnceCell::new(),
+            symbols: OnceCell::new(),
             tables,
             kernels,
             variables,
@@ -266,6 +270,18 @@ impl Shadow {
             function: self.code.function_at(address).map(|it| source_name(&*self.code, &it.symbol)),
             line: self.tables.lines.find(address).map(|(file, line)| (file.to_owned(), line)),
         }
+    }
+
+    /// The names that gdb has at an address, from the innermost inlined call outwards.
+    pub fn scopes(
+        &self,
+        address: u64,
+    ) -> std::result::Result<Vec<expression::Scope<'_>>, expression::Error> {
+        self.symbols
+            .get_or_init(|| Symbols::of(&self.elf()))
+            .as_ref()
+            .map_err(Clone::clone)?
+            .scopes(address)
     }
 
     /// Where a step that is to end at this address may as well go on to, since gdb would not stop

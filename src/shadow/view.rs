@@ -60,6 +60,25 @@ impl LaneView {
         self.calls.own(code, wave, 0).ok().map(|call| call.frame.pc)
     }
 
+    /// An address within the instruction that one of the lane's own frames is at.
+    pub fn site(&mut self, code: &CodeMap, wave: &mut dyn WaveState, frame: usize) -> Option<u64> {
+        self.calls.own(code, wave, frame).ok().map(|call| call.frame.site())
+    }
+
+    /// As [`Self::register`], in any frame.
+    pub fn register_in(
+        &mut self,
+        code: &CodeMap,
+        wave: &mut dyn WaveState,
+        frame: usize,
+        number: u16,
+    ) -> Option<u64> {
+        match frame {
+            0 => self.register(code, wave, number),
+            _ => self.frame_register(code, wave, frame, gimli::Register(number)),
+        }
+    }
+
     /// Adds the lane's calls to those that the client has seen, and finds the one that has just
     /// returned. Until then the registers for results are unavailable.
     pub fn track_calls(&mut self, code: &CodeMap, wave: &mut dyn WaveState, callees: &mut Callees) {

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::code::CodeObject;
+use super::filter::Filter;
 use super::inspector::Inspector;
 use crate::debugger::{Breakpoint, Result};
 use crate::shadow::Placed;
@@ -20,6 +21,7 @@ pub enum Removal {
 pub struct Breakpoints {
     set: HashMap<u64, Breakpoint>,
     removed_provisionally: HashMap<u64, Breakpoint>,
+    filters: HashMap<u64, Filter>,
     /// The server's own, at the start of every kernel, if the user wants to stop at each launch.
     at_launch: Option<HashSet<u64>>,
     on_device: BTreeSet<u64>,
@@ -39,6 +41,23 @@ impl Breakpoints {
 
     pub fn addresses(&self) -> impl Iterator<Item = u64> {
         self.set.keys().copied()
+    }
+
+    pub(super) fn filter(&self, address: u64) -> Option<&Filter> {
+        self.filters.get(&address)
+    }
+
+    /// Gives the breakpoint at an address a filter, or takes its filter away.
+    pub fn set_filter(&mut self, address: u64, filter: Option<Filter>) {
+        match filter {
+            Some(filter) => _ = self.filters.insert(address, filter),
+            None => _ = self.filters.remove(&address),
+        }
+    }
+
+    /// The addresses of the client's breakpoints, with those that are out for the moment.
+    pub fn addresses_with_removed(&self) -> Vec<u64> {
+        self.set.keys().chain(self.removed_provisionally.keys()).copied().collect()
     }
 
     pub fn is_at_launch(&self, address: u64) -> bool {
@@ -139,6 +158,7 @@ impl Breakpoints {
     /// Forgets the breakpoints in code that is gone.
     pub fn forget_in(&mut self, code: &Placed) {
         self.set.retain(|address, _| !code.contains(*address));
+        self.filters.retain(|address, _| !code.contains(*address));
         self.on_device.retain(|address| !code.contains(*address));
     }
 

@@ -1,35 +1,30 @@
 //! Tests a breakpoint on the lanes of a wave, first by their place in the grid alone.
 
-use super::code::CodeObjects;
+use super::filter::Filter;
 use super::inspector::Inspector;
-use super::registers;
-use super::router::{self, Location, Viewpoint};
-use crate::bytes::little_endian;
-use crate::debugger::agent::{Context, Expression};
-use crate::debugger::{Breakpoint, Description, Result};
-use crate::host::{Host, Pid};
-use crate::isa::{Lane, LaneMask, Space, WaveId, WaveInfo, WaveState};
-use crate::shadow::address_map::{self, AddressMap, Content};
-use crate::shadow::{self, LaneView, Naming, Scope, read_builtin};
+use super::lane_context::{Coordinates, with_context};
+use crate::debugger::agent::Expression;
+use crate::debugger::{Breakpoint, Result};
+use crate::host::Host;
+use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
+use crate::shadow::address_map;
 
 /// The lanes that a breakpoint may stop, for all that their coordinates say.
 pub fn candidates(breakpoint: &Breakpoint, info: &WaveInfo, lanes: LaneMask) -> LaneMask {
     if breakpoint.conditions.is_empty() {
         return lanes;
     }
-    let mut left = lanes;
-    for lane in lanes.iter() {
-        let mut place = Coordinates { info, lane, has_told_lane: false };
-        let fails = |test: &Expression| test.evaluate(&mut place, &mut Vec::new()) == Some(0);
-        let is_out = breakpoint.conditions.iter().all(fails);
-        // Whatever the evaluation came to, it would come to the same in every other lane.
-        if !place.has_told_lane {
-            return if is_out { LaneMask(0) } else { lanes };
-        } else if is_out {
-            left = left.without(lane);
-        }
-    }
-    left
+    Coordinates::sift(info, lanes, |place| {
+        breakpoint.conditions.iter().all(|test| test.evaluate(place, &mut Vec::new()) == Some(0))
+    })
+}
+
+/// What the lanes of a wave are tested against.
+pub struct Test<'a> {
+    pub breakpoint: &'a Breakpoint,
+    pub filter: Option<&'a Filter>,
+    /// The lanes that the client must see, whatever the filter says.
+    pub unfiltered: LaneMask,
 }
 
 /// Tests these lanes in turn, beginning with `first`. Returns the first that the breakpoint stops,
@@ -38,18 +33,28 @@ pub fn find_lane(
     inspector: &mut Inspector,
     host: &dyn Host,
     wave: WaveId,
-    breakpoint: &Breakpoint,
+    Test { breakpoint, filter, unfiltered }: Test<'_>,
     mut lanes: LaneMask,
     first: Option<Lane>,
 ) -> Result<Option<(Lane, LaneMask)>> {
+    let filter = filter.and_then(|it| it.compiled_for(breakpoint, inspector.code.map()));
     with_context(inspector, host, wave, |context| {
-        let open = candidates(breakpoint, &context.lane.wave.info(), lanes);
+        let info = context.info();
+        let mut open = candidates(breakpoint, &info, lanes);
+        if let Some(filter) = &filter {
+            open.0 &= filter.candidates(&info, open).0 | unfiltered.0;
+        }
         // A lane is tested with the hardware's addresses, which never equal a made-up one.
         let names_region = |test: &Expression| test.constants().any(address_map::is_issued);
         let is_for_client = breakpoint.conditions.iter().any(names_region);
         while let Some(lane) = first.filter(|lane| lanes.contains(*lane)).or(lanes.first()) {
             lanes = lanes.without(lane);
-            if open.contains(lane) && (is_for_client || breakpoint.hit(context.in_lane(lane))) {
+            if open.contains(lane)
+                && (is_for_client || breakpoint.hit(context.enter_lane(lane)))
+                && (is_for_client
+                    || unfiltered.contains(lane)
+                    || filter.as_ref().is_none_or(|filter| filter.stops(context)))
+            {
                 return Some((lane, lanes));
             }
         }
@@ -65,112 +70,10 @@ pub fn holding_in(
     breakpoint: &Breakpoint,
 ) -> Result<Vec<Expression>> {
     with_context(inspector, host, wave, |context| {
-        let context = context.in_lane(lane);
+        let context = context.enter_lane(lane);
         let holds = |test: &&Expression| test.evaluate(context, &mut Vec::new()) != Some(0);
         breakpoint.conditions.iter().filter(holds).cloned().collect()
     })
-}
-
-fn with_context<T>(
-    inspector: &mut Inspector,
-    host: &dyn Host,
-    wave: WaveId,
-    work: impl FnOnce(&mut LaneContext<'_>) -> T,
-) -> Result<T> {
-    let mut state = inspector.device.wave(wave)?;
-    let view = LaneView::new(Lane(0), Naming::Relative);
-    Ok(work(&mut LaneContext {
-        code: &inspector.code,
-        addresses: &inspector.addresses.borrow(),
-        description: &inspector.description,
-        lane: LaneViewpoint { view, wave: state.as_mut(), host, pid: inspector.pid },
-    }))
-}
-
-/// A lane of which nothing is known but `threadIdx` and its kin.
-struct Coordinates<'a> {
-    info: &'a WaveInfo,
-    lane: Lane,
-    has_told_lane: bool,
-}
-
-impl Context for Coordinates<'_> {
-    fn register(&mut self, _number: usize) -> Option<u64> {
-        None
-    }
-
-    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        self.has_told_lane |= read_builtin(self.info, self.lane, address, buffer)? == Scope::Lane;
-        Some(())
-    }
-}
-
-/// One lane, as a condition sees it.
-struct LaneContext<'a> {
-    code: &'a CodeObjects,
-    addresses: &'a AddressMap,
-    description: &'a Description,
-    lane: LaneViewpoint<'a>,
-}
-
-impl LaneContext<'_> {
-    fn in_lane(&mut self, lane: Lane) -> &mut Self {
-        self.lane.view = LaneView::new(lane, Naming::Relative);
-        self
-    }
-}
-
-impl Context for LaneContext<'_> {
-    fn register(&mut self, number: usize) -> Option<u64> {
-        let (register, lane) = (self.description.registers.get(number)?, &mut self.lane);
-        Some(little_endian(&registers::read(register, &mut lane.view, self.code.map(), lane.wave)?))
-    }
-
-    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        let (code, lane) = (self.code.map(), &mut self.lane);
-        let count = match router::locate(self.code, self.addresses, lane, address).ok()? {
-            Location::Relative(content, offset) => {
-                lane.view.read_content(code, lane.wave, content, offset, buffer)
-            }
-            Location::Window => lane.view.read_window(code, lane.wave, address, buffer),
-            Location::Global { address, .. } => return lane.read_global(address, buffer),
-            // The client tests a condition itself if it cannot be tested here.
-            Location::Region(..)
-            | Location::Expired
-            | Location::Code
-            | Location::Placeholder(_) => {
-                return None;
-            }
-        };
-        (count.ok()? == buffer.len()).then_some(())
-    }
-}
-
-struct LaneViewpoint<'a> {
-    view: LaneView,
-    wave: &'a mut dyn WaveState,
-    host: &'a dyn Host,
-    pid: Pid,
-}
-
-impl LaneViewpoint<'_> {
-    fn read_global(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        self.wave.read(Space::Global, self.view.lane(), address, buffer).ok().or_else(|| {
-            let is_host = self.host.can_access(self.pid, address);
-            is_host.then(|| self.host.read_exact(self.pid, address, buffer).ok())?
-        })
-    }
-}
-
-impl Viewpoint for LaneViewpoint<'_> {
-    fn content_at(&mut self, address: u64) -> Option<(Content, u64)> {
-        shadow::content_at(self.wave, address)
-    }
-
-    fn read_pointer(&mut self, address: u64) -> Option<u64> {
-        let mut word = [0; 8];
-        self.read_global(address, &mut word).map(|()| u64::from_le_bytes(word))
-    }
 }
 
 #[cfg(test)]

@@ -9,8 +9,10 @@ mod breakpoints;
 mod code;
 mod conditions;
 mod device_control;
+mod filter;
 mod hits;
 mod inspector;
+mod lane_context;
 mod memory;
 mod registers;
 mod reports;
@@ -33,6 +35,7 @@ use std::time::Duration;
 
 pub use breakpoints::Removal;
 pub use code::{CodeObjects, LoadState, Source};
+pub use filter::{Filter, IgnoreCount};
 pub use hits::Cause;
 pub use inspector::Inspector;
 pub use memory::Access;

@@ -51,6 +51,8 @@ pub struct Command {
     followed: Option<Followed>,
     /// The breakpoints that the command has set where the subject's lane returns to.
     returns: HashSet<u64>,
+    /// The filtered breakpoints that the subject has come to, each with the depth of its calls.
+    pub arrivals: HashSet<(u64, usize)>,
     /// How many steps the priority wave has taken.
     steps: usize,
     /// How often the priority wave has met a breakpoint.

@@ -2,7 +2,7 @@
 //!
 //! A hit keeps its wave in place, and its condition is tested only when it is next in the queue.
 
-use super::conditions::find_lane;
+use super::conditions::{Test, find_lane};
 use super::hits::Hit;
 use super::inspector::Inspector;
 use super::run_control::{Mode, RunControl};
@@ -12,7 +12,7 @@ use super::waves::{Life, WaveRun};
 use crate::debugger::{Error, Result};
 use crate::gpu::{Reason, Stop};
 use crate::host::{Host, Signal};
-use crate::isa::{WaveId, WaveInfo};
+use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
 
 impl RunControl {
     /// Queues the stops that the device has made since the last call.
@@ -199,8 +199,9 @@ impl RunControl {
         wave: WaveId,
         hit: &Hit,
     ) -> Result<Option<Kind>> {
-        let Some(breakpoint) = self.breakpoint_of(hit) else { return Ok(None) };
-        if !self.is_testable(wave, hit.address) {
+        if self.breakpoint_of(hit).is_none() {
+            return Ok(None);
+        } else if !self.is_testable(wave, hit.address) {
             return Ok(Some(Kind::Hit(hit.clone())));
         }
         let focus = self.waves.get(wave).map(|tracked| tracked.lane);
@@ -210,9 +211,34 @@ impl RunControl {
         if awaits_focus && focus.is_some_and(|lane| !lanes.contains(lane)) {
             return Ok(None);
         }
-        let found = find_lane(inspector, host, wave, breakpoint, lanes, focus)?;
-
+        let unfiltered = match focus.filter(|lane| lanes.contains(*lane)) {
+            Some(lane) if self.may_be_awaited(inspector, (wave, lane), hit.address)? => {
+                LaneMask::only(lane)
+            }
+            _ => LaneMask(0),
+        };
+        let Some(breakpoint) = self.breakpoint_of(hit) else { return Ok(None) };
+        let test = Test { breakpoint, filter: self.breakpoints.filter(hit.address), unfiltered };
+        let found = find_lane(inspector, host, wave, test, lanes, focus)?;
         Ok(found.map(|(lane, rest)| Kind::Match(lane, Hit { lanes: Some(rest), ..hit.clone() })))
+    }
+
+    /// Whether the client may have a breakpoint of its own for a wave beside the filtered ones, as it
+    /// does for `advance`, or for `next` over a call. That would stop the first arrival in its frame.
+    fn may_be_awaited(
+        &mut self,
+        inspector: &mut Inspector,
+        (wave, lane): (WaveId, Lane),
+        address: u64,
+    ) -> Result<bool> {
+        if self.breakpoints.filter(address).is_none() {
+            return Ok(false);
+        } else if self.mode == Mode::NonStop || self.stepped_wave() == Some(wave) {
+            return Ok(true);
+        }
+        let command = &mut self.schedule.command;
+        Ok(command.subject == Some(wave)
+            && command.arrivals.insert((address, inspector.return_addresses(wave, lane)?.len())))
     }
 
     /// Whether the breakpoint at an address is inserted, or is out for this wave's step-over.

@@ -103,6 +103,8 @@ fn by_name(context: &mut Context, packet: &str) -> Reply {
 
         "qRcmd" => monitor::monitor(context, rest),
         "qwavestub.hint" => script::take_hint(target, rest),
+        "qwavestub.breakpoints" => script::take_breakpoints(target, rest),
+        "qwavestub.ignored" => script::tell_ignored(target),
         "qwavestub.disassemble" => script::disassemble(target, rest),
 
         TELLTALE_PACKET => lldb::note_lldb(context),

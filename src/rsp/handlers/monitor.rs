@@ -9,7 +9,7 @@ use std::path::Path;
 
 use super::context::Context;
 use super::snapshots;
-use crate::client::GpuCommand;
+use crate::client::{GpuCommand, Location};
 use crate::debugger;
 use crate::isa::Dim3;
 use crate::logging::{self, Topic, printable};
@@ -37,6 +37,8 @@ The following monitor commands are supported:
     Show GPU instructions, from the selected wave's PC by default
   break-on-launch [on|off]
     Stop at the start of every launch
+  condition [FILE:LINE [EXPRESSION]]
+    Test a breakpoint's condition in the server, where gdb does not hand it over
   snapshot [--limit SIZE] FILE
     Store the threads, waves, memory and code in a file, for `wavestub open`
   doctor
@@ -112,6 +114,11 @@ fn run_command(
         ["set", name, ..] => {
             return set(name, line.split_once(name).map_or("", |(_, value)| value.trim()));
         }
+        ["condition"] => return Ok(target.client.conditions.list()),
+        ["condition", at, ref text @ ..] => {
+            let text = text.strip_prefix(&["if"]).unwrap_or(text).join(" ");
+            return Ok(target.client.conditions.set(&mut target.debugger, location(at)?, &text)?);
+        }
         ["waves"] => GpuCommand::Waves,
         ["lanes"] => GpuCommand::Lanes,
         ["kernels"] => GpuCommand::Kernels,
@@ -172,6 +179,16 @@ fn block(text: &str) -> Result<Dim3, Failure> {
         Ok(&[x, y, z]) => Ok(Dim3::new(x, y, z)),
         _ => Err(refusal("usage: monitor show block X,Y,Z")),
     }
+}
+
+fn location(word: &str) -> Result<Location, Failure> {
+    let location = match word.rsplit_once(':') {
+        Some((file, line)) => line.parse().ok().map(|line| Location::Line(file.into(), line)),
+        None => word.strip_prefix("*0x").and_then(number).map(Location::Address),
+    };
+    location.ok_or_else(|| {
+        refusal("usage: monitor condition FILE:LINE EXPRESSION, or with *0xADDRESS for the line")
+    })
 }
 
 fn disassembly(arguments: &[&str]) -> Result<GpuCommand, Failure> {

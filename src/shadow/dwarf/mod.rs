@@ -49,7 +49,7 @@ use crate::parallel;
 pub use builtins::{VECTOR_SIZE, is_builtin, values as builtin_values};
 pub use declarations::CLASS_ADVICE;
 use input::Input;
-pub use numbers::bfloat16_and_refusal;
+pub use numbers::{BFLOAT16, bfloat16_and_refusal};
 use output::Output;
 pub use tables::{Formula, Slot, Tables};
 

@@ -13,7 +13,7 @@ use crate::isa::FastMap;
 use crate::shadow::small_floats::Format;
 
 /// gdb takes a float of two bytes for a half, unless it has this name.
-const BFLOAT16: &str = "__bf16";
+pub const BFLOAT16: &str = "__bf16";
 const HALF: &str = "_Float16";
 /// What the libraries call the member that holds a half.
 const STORAGE_NAMES: [&str; 5] = ["x", "__x", "storage", "data", "data_"];
