@@ -1,7 +1,10 @@
 //! Registers, memory and watchpoints, as one of gdb's threads sees them.
 
+use gimli::X86_64;
+
 use super::Client;
 use super::intent::{Event, Read, ReadKind, Variable, lldb};
+use super::wave_call::WaveCall;
 use super::waves::is_wave;
 use crate::bytes::little_endian;
 use crate::debugger::{Debugger, Error, Gpu, InWave, Result, Viewer, Watchpoint, refuse};
@@ -25,7 +28,10 @@ impl Client {
             return debugger.read_register(id, number);
         } else if matches!(register.in_wave, InWave::Lane) {
             self.intent.observe(&Event::LaneRead(id));
+        } else if let Some(value) = self.call.as_ref().and_then(|call| call.shown(id, register)) {
+            return Ok(Some(register.bytes_of(value)));
         }
+        let has_moved = self.call.as_ref().is_some_and(|call| call.has_moved(id, register));
         // An error would keep gdb from going on to hear of the end.
         let has_ended = debugger.has_ended(id.pid);
         match self.waves.get_mut(id).zip(debugger.gpu_mut(id.pid)) {
@@ -34,6 +40,8 @@ impl Client {
                 // gdb turns a watchpoint into single steps for good if it once cannot find its variable.
                 if value == Ok(None) && self.watches.is_watching_any_lane(wave.wave) {
                     return Ok(wave.absent_register(gpu, id, register));
+                } else if has_moved {
+                    return Ok(value?.map(|pc| register.bytes_of(little_endian(&pc) + 1)));
                 }
                 value
             }
@@ -61,6 +69,18 @@ impl Client {
             return refuse(
                 "the client would go on showing the old lane; turn its memory cache off",
             );
+        }
+        if let Some(call) = &mut self.call
+            && call.take_write(id, register, little_endian(value))
+        {
+            self.intent.observe(&Event::Calling(call.is_under_way().then_some(id)));
+            return Ok(());
+        }
+        // After a call gdb writes back every register that it could read.
+        if self.call.is_some()
+            && self.read_register(debugger, id, number)?.is_some_and(|old| old == value)
+        {
+            return Ok(());
         }
         let non_stop = debugger.is_non_stop();
         let (wave, gpu) =
@@ -125,6 +145,10 @@ impl Client {
         if let Some(count) = self.link_maps.read(pid, address, buffer) {
             return Ok(count);
         }
+        let call = self.call.as_ref().filter(|call| call.is_in(viewer));
+        if let Some(count @ 1..) = call.map(|call| call.read_stack(address, buffer)) {
+            return Ok(count);
+        }
         if let Some(gpu) = debugger.gpu_mut(pid) {
             let (address, kind) = classify(gpu, viewer, address, length);
             self.intent.observe(&Event::Read(Read { thread, address, length, kind }));
@@ -162,7 +186,17 @@ impl Client {
         data: &[u8],
     ) -> Result<()> {
         let (thread, viewer) = self.viewpoint(debugger)?;
-        debugger.write_memory(thread.pid, viewer, address, data)
+        let Some(lane) =
+            viewer.filter(|lane| is_free_stack(debugger, thread, *lane, address, data.len()))
+        else {
+            return debugger.write_memory(thread.pid, viewer, address, data);
+        };
+        self.call.take_if(|call| !call.is_in(viewer));
+        self.call
+            .get_or_insert_with(|| WaveCall::new(thread, lane))
+            .write_stack(thread, address, data);
+        self.intent.observe(&Event::Calling(Some(thread)));
+        Ok(())
     }
 
     pub fn insert_watchpoint(&mut self, debugger: &mut Debugger, asked: Watchpoint) -> Result<()> {
@@ -229,6 +263,23 @@ fn classify(gpu: &mut Gpu, viewer: Option<Viewer>, address: u64, length: usize) 
             is_selected,
         }),
     )
+}
+
+/// Whether some bytes are in a lane's made-up stack, below its frames.
+fn is_free_stack(
+    debugger: &mut Debugger,
+    thread: ThreadId,
+    (wave, lane): Viewer,
+    address: u64,
+    length: usize,
+) -> bool {
+    let mut top = || {
+        let inspector = &mut debugger.gpu_mut(thread.pid)?.inspector;
+        inspector
+            .with_lane(wave, lane, |view, code, state| view.register(code, state, X86_64::RSP.0))
+            .ok()?
+    };
+    window::is_stack(address) && top().is_some_and(|top| address + length as u64 <= top)
 }
 
 fn wave_ended() -> Error {

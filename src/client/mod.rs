@@ -15,6 +15,7 @@ mod run_control;
 mod selection;
 mod solib_event;
 mod watches;
+mod wave_call;
 mod waves;
 
 use std::path::Path;
@@ -37,6 +38,7 @@ use recovery::Recovery;
 use selection::Selection;
 use solib_event::SolibEventThread;
 use watches::Watches;
+use wave_call::WaveCall;
 use waves::{Listing, WaveThreads, is_wave};
 
 /// What one client can and cannot do.
@@ -79,6 +81,8 @@ pub struct Client {
     /// The user wants the lanes of one wave as threads.
     lists_lanes: bool,
     watches: Watches,
+    /// The latest call in a wave that has not run since.
+    call: Option<WaveCall>,
     recovery: Recovery,
     link_maps: FakeLinkMaps,
     solib_thread: Option<SolibEventThread>,

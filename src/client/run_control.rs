@@ -9,6 +9,7 @@ use crate::debugger::{
     StopReason, ThreadRef,
 };
 use crate::host::{Pid, ThreadId};
+use crate::shadow::window;
 
 impl Client {
     pub fn set_non_stop(&mut self, debugger: &mut Debugger, enabled: bool) {
@@ -32,6 +33,10 @@ impl Client {
         hardware: bool,
         breakpoint: Breakpoint,
     ) -> Result<()> {
+        if window::is_stack(address) {
+            // A call in a wave returns here.
+            return Ok(());
+        }
         let pid = self.selected(debugger)?.pid;
         debugger.insert_breakpoint(pid, address, hardware, breakpoint)?;
         if let Some(gpu) = debugger.gpu_mut(pid).filter(|gpu| gpu.owns_code(address)) {
@@ -47,6 +52,9 @@ impl Client {
         address: u64,
         hardware: bool,
     ) -> Result<()> {
+        if window::is_stack(address) {
+            return Ok(());
+        }
         let pid = self.selected(debugger)?.pid;
         self.intent.observe(&Event::BreakpointRemoved(pid, address));
         let removal = self.intent.removal(debugger.has_resumed_threads());
@@ -66,7 +74,27 @@ impl Client {
         }
     }
 
+    /// Answers a request to resume that is part of a call in a wave, for which nothing runs.
+    pub fn resume_in_call(
+        &mut self,
+        debugger: &mut Debugger,
+        actions: &[Action],
+    ) -> Option<StopEvent> {
+        let call = self.call.as_mut()?;
+        let stop = call.answer(debugger, actions)?;
+        if !call.is_under_way() {
+            self.intent.observe(&Event::Calling(None));
+        }
+        if !debugger.is_non_stop() {
+            self.selection.set_thread(stop.thread);
+        }
+        Some(stop)
+    }
+
     pub fn resume(&mut self, debugger: &mut Debugger, actions: &[Action]) {
+        if self.call.take_if(|call| !call.outlasts(actions)).is_some() {
+            self.intent.observe(&Event::Calling(None));
+        }
         let in_flight = self.stop_in_flight(debugger);
         let intent = self.intent.resume(actions, in_flight, &mut |thread| {
             let wave = self.waves.get(thread)?.wave;

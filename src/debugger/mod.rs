@@ -68,6 +68,7 @@ use crate::gpu::{Backends, Fault};
 use crate::host::libraries::LinkMaps;
 use crate::host::{Host, Pid, ThreadId, tls};
 use crate::isa::Lane;
+use crate::shadow::DummyFrame;
 use crate::snapshot::Summary;
 use exchange::Exchange;
 use process::Process;
@@ -257,6 +258,19 @@ impl Debugger {
     ) -> Result<()> {
         let (process, host) = self.controller.process_and_host(pid)?;
         process.write_memory(host, viewer, address, data)
+    }
+
+    /// Interprets a call in a lane, which stays as it is. The frame gets the result.
+    pub fn call_in_wave(
+        &mut self,
+        pid: Pid,
+        viewer: Viewer,
+        function: u64,
+        frame: &mut DummyFrame,
+    ) -> Result<()> {
+        let (process, host) = self.controller.process_and_host(pid)?;
+        let Some(gpu) = &mut process.gpu else { return refuse("the process has no GPU") };
+        gpu::call(&mut gpu.inspector, host, viewer, function, frame)
     }
 
     /// Where a thread keeps byte `offset` of a module's thread-local variables.

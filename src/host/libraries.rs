@@ -143,6 +143,16 @@ fn auxiliary(vector: &[u8], key: u64) -> u64 {
     entry.map_or(0, |entry| word(entry, 8))
 }
 
+/// The symbol of the function that starts at an address of a process.
+pub fn function_at(host: &dyn Host, pid: Pid, address: u64) -> Option<String> {
+    let (maps, root) = (read(host, pid).ok()?, host.root(pid));
+    let libraries = maps.libraries.into_iter().map(|library| (library.name, library.bias));
+    let files = libraries.chain([(host.executable(pid).ok()?, maps.bias)]);
+    let (path, bias) = files.filter(|(_, bias)| *bias <= address).max_by_key(|(_, bias)| *bias)?;
+    let file = Elf::open(&root, &path)?;
+    file.functions().into_iter().find(|(_, at)| *at == address - bias).map(|(name, _)| name.into())
+}
+
 /// The program's own first instruction.
 pub fn entry_point(host: &dyn Host, pid: Pid) -> Result<u64> {
     Ok(auxiliary(&host.auxiliary_vector(pid)?, libc::AT_ENTRY))

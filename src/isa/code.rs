@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::call::{Call, Caller};
 use super::expression::{List, Location, Op, Subject, Variable};
 use super::image::{self, Function, Layout};
 use super::shape::{DeclaredResult, ResultPart, ResultPlace};
@@ -69,6 +70,15 @@ pub enum Role {
     Bookkeeping,
     /// Brings back lanes that sat out, or swaps them for those that ran.
     Rejoin,
+}
+
+/// Where an inactive lane will go on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitingPlace {
+    /// How many of the wave's innermost calls the lane has no part in.
+    pub returns: usize,
+    /// A loaded address.
+    pub pc: u64,
 }
 
 /// A variable in shared memory. Its place may differ from kernel to kernel.
@@ -214,6 +224,23 @@ pub trait Code: Sync {
         let pc = wave.pc()?;
         let active = self.active_lanes(pc.wrapping_sub(bias), wave)?;
         Ok(active.contains(lane).then(|| Frame::innermost(pc, bias, lane, active)))
+    }
+
+    /// Where an inactive lane of unoptimized code will go on, on a device that does not know.
+    /// `is_statement` tells whether one starts at an address.
+    fn waiting_place(
+        &self,
+        _bias: u64,
+        _lane: Lane,
+        _wave: &mut dyn WaveState,
+        _is_statement: &dyn Fn(u64) -> bool,
+    ) -> Option<WaitingPlace> {
+        None
+    }
+
+    /// Interprets a call of one of this code's functions, and returns the bytes of its result.
+    fn call(&self, _call: &Call<'_>, _caller: &mut dyn Caller) -> Result<Vec<u8>> {
+        Err(Error::Unsupported(format!("the server does not interpret code for {}", self.target())))
     }
 
     /// The frame that called one in this code, or `None` in a kernel. Its bias is left for the

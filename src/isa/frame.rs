@@ -131,6 +131,17 @@ impl Frame {
         Ok(Self { is_innermost: false, depth: self.depth + 1, is_blind: true, ..frame })
     }
 
+    /// The frame of another lane in the same call. The wave's own registers stay where this frame's
+    /// lane has saved them, since the other may have had no part in that.
+    pub fn for_lane(&self, lane: Lane) -> Self {
+        let mut frame = Self { lane, ..self.clone() };
+        for (_, saved) in frame.moved.iter_mut().filter(|(register, _)| !register.is_per_lane()) {
+            let pin = |home: Home| Home { lane: home.lane.or(Some(self.lane)), ..home };
+            (saved.home, saved.idle) = (pin(saved.home), saved.idle.map(pin));
+        }
+        frame
+    }
+
     /// A loaded address within the instruction that the frame is at, which in a caller is the call.
     pub fn site(&self) -> u64 {
         self.pc.wrapping_sub(u64::from(!self.is_innermost))

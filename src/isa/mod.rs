@@ -4,6 +4,7 @@
 pub mod amdgpu;
 mod bundle;
 mod cache;
+pub mod call;
 mod cfi;
 mod code;
 mod evaluator;
@@ -29,6 +30,7 @@ use std::sync::Arc;
 pub use bundle::{Bundle, Bundles, Embedding, Image};
 pub use code::{
     Code, Detail, Flow, LocationValidator, Lowered, Outline, Role, SharedLayout, SharedVariable,
+    WaitingPlace,
 };
 pub use evaluator::Evaluator;
 pub use frame::{Frame, Home, Saved, Storage};

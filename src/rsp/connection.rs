@@ -43,6 +43,8 @@ pub struct Stops {
     pub is_draining: bool,
     /// In non-stop mode, the stops that were current at `?` and that the client has yet to fetch.
     pub backlog: VecDeque<Report>,
+    /// In non-stop mode, the reply that ends a call in a wave, until it can be sent.
+    pub made_up: Option<String>,
 }
 
 /// The thread list as the client last asked for it.

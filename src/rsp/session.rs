@@ -118,6 +118,10 @@ impl Session {
     /// Lets the debugger work, and passes on what it has to say if there is a client.
     pub fn advance(&mut self, is_connected: bool) {
         let is_connected = is_connected && self.context.connection.stops.are_wanted;
+        let stops = &mut self.context.connection.stops;
+        if let Some(reply) = stops.made_up.take_if(|_| !stops.is_draining) {
+            stops::send(&mut self.context, &reply);
+        }
         let listening = is_connected && !self.context.connection.stops.is_draining;
         // gdb shows console output only while it waits for a stop.
         let has_console = is_connected && self.debugger().is_awaited();

@@ -6,7 +6,9 @@ use super::dwarf::{Formula, Slot};
 use super::window::MAX_FRAMES;
 use super::{CodeMap, Shadow};
 use crate::isa::expression::Location;
-use crate::isa::{Error, Evaluator, FastSet, Frame, Lane, LaneMask, Result, WaveState};
+use crate::isa::{
+    Detail, Error, Evaluator, FastSet, Frame, Lane, LaneMask, Result, WaitingPlace, WaveState,
+};
 
 /// The work-items that are really at this wave's place in the source.
 pub fn active_lanes(code: &CodeMap, wave: &mut dyn WaveState) -> Result<LaneMask> {
@@ -30,13 +32,50 @@ pub struct Calls {
 pub struct Call {
     pub frame: Frame,
     shadow: Option<Rc<Shadow>>,
+    /// For a waiting lane, the frame as an active lane has it, from which the caller is found.
+    of_wave: Option<Frame>,
 }
 
 impl Call {
     fn new(code: &CodeMap, mut frame: Frame) -> Self {
         let placed = code.find(frame.site());
         frame.bias = placed.map_or(0, |placed| placed.bias);
-        Self { frame, shadow: placed.map(|placed| placed.shadow.clone()) }
+        Self { frame, shadow: placed.map(|placed| placed.shadow.clone()), of_wave: None }
+    }
+
+    fn caller(&self, code: &CodeMap, wave: &mut dyn WaveState) -> Result<Option<Self>> {
+        let frame = self.of_wave.as_ref().unwrap_or(&self.frame);
+        let caller = match &self.shadow {
+            Some(shadow) => shadow.code.caller(frame, wave)?,
+            None => Some(frame.blind_caller(wave)?),
+        };
+        let caller = caller.map(|frame| Self::new(code, frame));
+        Ok(if self.of_wave.is_some() {
+            caller.map(|it| it.shared_with(self.frame.lane))
+        } else {
+            caller
+        })
+    }
+
+    /// An active lane's call, as another lane has it that has taken part in it.
+    fn shared_with(self, lane: Lane) -> Self {
+        Self { frame: self.frame.for_lane(lane), of_wave: Some(self.frame), ..self }
+    }
+
+    /// The innermost call of an inactive lane, given that of an active one.
+    fn of_waiting(&self, code: &CodeMap, lane: Lane, wave: &mut dyn WaveState) -> Option<Self> {
+        let Shadow { code: own, tables, .. } =
+            self.shadow().ok().filter(|it| it.tables.detail == Detail::Full)?;
+        let is_statement = |address| tables.lines.is_statement(address);
+        let WaitingPlace { returns, pc } =
+            own.waiting_place(self.frame.bias, lane, wave, &is_statement)?;
+        let mut call = Self::new(code, self.frame.clone());
+        for _ in 0..returns {
+            call = call.caller(code, wave).ok()??;
+        }
+        let mut call = call.shared_with(lane);
+        call.frame = Frame { pc, is_innermost: true, later: Some(call.frame.site()), ..call.frame };
+        Some(call)
     }
 
     pub fn shadow(&self) -> Result<&Shadow> {
@@ -111,8 +150,8 @@ impl Calls {
 
     pub fn get(&mut self, code: &CodeMap, wave: &mut dyn WaveState, index: usize) -> Option<&Call> {
         while self.found.len() <= index && self.end.is_none() {
-            match self.next_frame(code, wave) {
-                Ok(Some(frame)) => self.found.push(Call::new(code, frame)),
+            match self.next(code, wave) {
+                Ok(Some(call)) => self.found.push(call),
                 Ok(None) => self.end = Some(Ok(())),
                 Err(error) => self.end = Some(Err(error)),
             }
@@ -132,15 +171,12 @@ impl Calls {
         places
     }
 
-    fn next_frame(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
+    fn next(&mut self, code: &CodeMap, wave: &mut dyn WaveState) -> Result<Option<Call>> {
         if self.found.len() == MAX_FRAMES {
             return Err(Error::Unsupported(format!("more than {MAX_FRAMES} frames")));
         }
         if let Some(call) = self.found.last() {
-            return match &call.shadow {
-                Some(shadow) => shadow.code.caller(&call.frame, wave),
-                None => call.frame.blind_caller(wave).map(Some),
-            };
+            return call.caller(code, wave);
         }
         let pc = wave.pc()?;
         let own = match wave.lane_pc(self.lane).unwrap_or(None) {
@@ -152,11 +188,15 @@ impl Calls {
             (None, Some(own)) => Some(Frame::innermost(own, 0, self.lane, wave.exec()?)),
             (None, None) => None,
         };
-        if frame.is_some() {
+        if let Some(frame) = frame {
             self.is_present = true;
-            return Ok(frame);
+            return Ok(Some(Call::new(code, frame)));
         }
         let active = active_lanes(code, wave)?;
-        Ok(Some(Frame::innermost(pc, 0, active.first().unwrap_or(self.lane), active)))
+        let of_wave =
+            Call::new(code, Frame::innermost(pc, 0, active.first().unwrap_or(self.lane), active));
+        let own = active.first().and_then(|_| of_wave.of_waiting(code, self.lane, wave));
+        self.is_present = own.is_some();
+        Ok(own.or(Some(of_wave)))
     }
 }

@@ -10,13 +10,16 @@ mod calls;
 mod classes;
 mod coordinates;
 mod delivery;
+mod dummy_frame;
 mod dwarf;
 mod elf;
 pub mod expression;
 mod filler;
+mod inferior_call;
 mod map;
 mod naming;
 mod result;
+mod signature;
 mod small_floats;
 mod view;
 pub mod window;
@@ -36,8 +39,10 @@ use crate::isa::image::{self, Datum, Elf, Layout, Section, demangle};
 use crate::isa::{Code, Detail, Function, Isa, Outline, Result};
 pub use calls::active_lanes;
 pub use coordinates::{Scope, read_builtin};
+pub use dummy_frame::DummyFrame;
 pub use elf::File;
 use expression::Symbols;
+pub use inferior_call::InferiorCall;
 pub use map::{CodeMap, Placed};
 pub use naming::{Naming, content_at};
 pub use result::Callees;
@@ -321,6 +326,10 @@ impl Shadow {
     /// Where a wave is shown that is on its way into a function: in `.plt`, with no line.
     pub fn call_stub(&self) -> u64 {
         self.tombstone + CALL_STUB_OFFSET
+    }
+
+    pub fn functions(&self) -> &[Function] {
+        self.code.functions()
     }
 
     pub fn function_at(&self, address: u64) -> Option<&Function> {

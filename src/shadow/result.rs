@@ -9,7 +9,7 @@ use super::delivery::{Delivery, PADDED_SIZE};
 use super::naming::Naming;
 use crate::bytes::little_endian;
 use crate::isa::shape::ResultPlace;
-use crate::isa::{Error, FastMap, Lane, Result, Space, WaveState, memory};
+use crate::isa::{Error, FastMap, Lane, Result, Space, WaveState, call, memory};
 
 /// The calls that the client has seen a wave in. It sees one before it finishes it, and afterwards
 /// nothing in the wave tells where an indirect call or a tail call went.
@@ -56,6 +56,13 @@ pub(super) fn register(
             _ => naming.content(wave, lane, Content::Result { index }).ok(),
         };
     };
+    Some(little_endian(
+        &contents(index, caller, wave).ok()?[8 * half_in(register, classes)?..][..8],
+    ))
+}
+
+/// The half of a result that one of the registers for results holds.
+pub(super) fn half_in(register: gimli::Register, classes: [Class; 2]) -> Option<usize> {
     let (class, position) = match register {
         X86_64::RAX => (Class::Integer, 0),
         X86_64::RDX => (Class::Integer, 1),
@@ -67,8 +74,7 @@ pub(super) fn register(
     let is_held = |half: &usize| {
         if is_used { classes[*half] == class } else { classes[*half] != Class::Empty }
     };
-    let half = (0..2).filter(is_held).nth(position)?;
-    Some(little_endian(&contents(index, caller, wave).ok()?[8 * half..][..8]))
+    (0..2).filter(is_held).nth(position)
 }
 
 /// The bytes of the result with this index, and zeros up to [`PADDED_SIZE`].
@@ -77,12 +83,8 @@ pub(super) fn contents(index: usize, caller: &Call, wave: &mut dyn WaveState) ->
     let mut bytes = vec![0; PADDED_SIZE as usize];
     match &delivery.place {
         ResultPlace::Registers(parts) => {
-            bytes.resize(delivery.size.max(PADDED_SIZE) as usize, 0);
-            for part in parts {
-                let value = code.read_result(part, &caller.frame, wave)?.to_le_bytes();
-                let room = bytes.iter_mut().take(part.bytes.end as usize);
-                room.skip(part.bytes.start as usize).zip(value).for_each(|(to, byte)| *to = byte);
-            }
+            let read = |part: &_| code.read_result(part, &caller.frame, wave);
+            bytes = call::gather(parts, delivery.size.max(PADDED_SIZE), read)?;
         }
         ResultPlace::Memory => {
             let offset = code.result_offset(&caller.frame, wave)?;

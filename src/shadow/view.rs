@@ -87,7 +87,7 @@ impl LaneView {
         self.returned = callees.returned(self.lane, calls);
     }
 
-    /// The x86-64 register with this DWARF number, or for xmm0 and xmm1 the low half. `None`
+    /// The x86-64 register with this DWARF number, or for an SSE register the low half. `None`
     /// means that it is unavailable.
     pub fn register(
         &mut self,
@@ -101,9 +101,11 @@ impl LaneView {
                 let depth = self.calls.all(code, wave).len().saturating_sub(1);
                 Some(Window::Stack { depth }.address())
             }
-            register @ (X86_64::RAX | X86_64::RDX | X86_64::XMM0 | X86_64::XMM1) => {
-                self.result(code, wave, register)
+            register if x86::FLOAT_ARGUMENTS.contains(&register) => {
+                let is_result = x86::RESULTS.contains(&register);
+                is_result.then(|| self.result(code, wave, register)).flatten().or(Some(0))
             }
+            register if x86::RESULTS.contains(&register) => self.result(code, wave, register),
             x86::FRAME_BASE => {
                 let known = self.innermost_base;
                 let base = known.unwrap_or_else(|| self.base(code, wave, 0).ok());

@@ -19,6 +19,19 @@ pub const FRAME_SLOTS: Register = X86_64::RBX;
 const NOTHING: Register = X86_64::R13;
 pub const LANE: Register = X86_64::R15;
 
+pub const RESULTS: [Register; 4] = [X86_64::RAX, X86_64::RDX, X86_64::XMM0, X86_64::XMM1];
+/// gdb writes half of each, and silently nothing if the rest is unavailable. So they read as zero.
+pub const FLOAT_ARGUMENTS: [Register; 8] = [
+    X86_64::XMM0,
+    X86_64::XMM1,
+    X86_64::XMM2,
+    X86_64::XMM3,
+    X86_64::XMM4,
+    X86_64::XMM5,
+    X86_64::XMM6,
+    X86_64::XMM7,
+];
+
 /// The caller's registers in a stack record, 8 bytes each. Zero stands for an unknown value.
 pub const RECORD: [Register; 3] = [X86_64::RA, FRAME_BASE, FRAME_SLOTS];
 

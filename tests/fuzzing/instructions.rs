@@ -3,8 +3,8 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 
-use wavestub::gpu::sim::exec::{self, Prepared, Wave};
 use wavestub::isa::amdgpu::decode::{self, Instruction, decode};
+use wavestub::isa::amdgpu::exec::{self, Prepared, Wave};
 use wavestub::isa::amdgpu::target::Target as Gpu;
 
 use super::{Target, no_parts};

@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 
 use libtest_mimic::Trial;
-use wavestub::gpu::FaultKind;
-use wavestub::gpu::sim::exec::{self, Wave};
 use wavestub::isa::amdgpu::decode::{decode, mnemonics};
+use wavestub::isa::amdgpu::exec::FaultKind;
+use wavestub::isa::amdgpu::exec::{self, Wave};
 use wavestub::isa::amdgpu::target::Target;
 use wavestub::isa::{Lane, Register};
 

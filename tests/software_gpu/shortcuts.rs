@@ -1,8 +1,8 @@
 //! A prepared instruction has the very effect that the general interpreter gives it.
 
 use libtest_mimic::Trial;
-use wavestub::gpu::sim::exec::{self, Prepared};
 use wavestub::isa::amdgpu::decode::decode;
+use wavestub::isa::amdgpu::exec::{self, Prepared};
 use wavestub::isa::amdgpu::target::Target;
 
 use crate::encodings::samples;

@@ -1,7 +1,7 @@
 //! Waves of the software GPU that are ready for any instruction.
 
-use wavestub::gpu::sim::exec::{Descriptor, Launch, Memory, PRIVATE_BASE, SHARED_BASE, Wave};
 use wavestub::isa::amdgpu::decode::scalar;
+use wavestub::isa::amdgpu::exec::{Descriptor, Launch, Memory, PRIVATE_BASE, SHARED_BASE, Wave};
 use wavestub::isa::amdgpu::target::{Target, special};
 use wavestub::isa::{Dim3, Lane, Register};
 

@@ -27,6 +27,9 @@ pub enum Event {
     /// gdb has moved the PC of a wave's thread away from the wave's code.
     Displaced(ThreadId),
 
+    /// gdb calls a function in this wave's thread, or has finished with that.
+    Calling(Option<ThreadId>),
+
     BreakpointInserted(Pid, u64),
     BreakpointRemoved(Pid, u64),
     WatchpointRemoved(u64),

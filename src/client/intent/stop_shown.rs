@@ -78,6 +78,7 @@ enum Halt {
 pub struct Stops {
     is_non_stop: bool,
     has_script: bool,
+    is_calling: bool,
     /// In all-stop mode there is at most one.
     open: BTreeMap<ThreadId, Signs>,
 
@@ -135,6 +136,14 @@ impl Stops {
     /// `breakpoints` is as it was before the event.
     pub fn observe(&mut self, event: &Event, breakpoints: &Breakpoints) {
         match *event {
+            Event::Calling(thread) => {
+                self.is_calling = thread.is_some();
+                if let Some(thread) = thread {
+                    self.note_read(thread, true);
+                }
+            }
+            // gdb prepares to resume for a call, but nothing will run.
+            Event::Read(_) | Event::BreakpointInserted(..) if self.is_calling => {}
             Event::NonStop(enabled) => self.is_non_stop = enabled,
             Event::KeepsBreakpoints => self.keeps_breakpoints = true,
             Event::ThreadEvents(enabled) => {

@@ -170,9 +170,9 @@ impl WaveThread {
             InWave::Disguise(PC) if non_stop => self.displace(gpu, number),
             // With each write of the PC gdb sets `orig_rax` to -1.
             InWave::Nothing if non_stop && number == u64::MAX => Ok(()),
-            InWave::Disguise(_) | InWave::Nothing => refuse(
-                "a wave's x86 registers are made up, so it cannot jump, return early or call a function",
-            ),
+            InWave::Disguise(_) | InWave::Nothing => {
+                refuse("a wave's x86 registers are made up, so it cannot jump or return early")
+            }
             InWave::ActiveLanes | InWave::Base(_) => refuse("this register is read-only"),
         }
     }

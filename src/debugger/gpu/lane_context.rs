@@ -1,5 +1,7 @@
 //! A lane as the expressions that the server evaluates see it: gdb's bytecode, and C.
 
+use std::cell::RefCell;
+
 use super::code::CodeObjects;
 use super::inspector::Inspector;
 use super::registers;
@@ -8,7 +10,7 @@ use crate::bytes::little_endian;
 use crate::debugger::{Description, Result, agent};
 use crate::host::{Host, Pid};
 use crate::isa::{Lane, LaneMask, Space, WaveId, WaveInfo, WaveState};
-use crate::shadow::address_map::{AddressMap, Content};
+use crate::shadow::address_map::{AddressMap, Content, Owner, Region};
 use crate::shadow::{self, LaneView, Naming, Scope, expression, read_builtin};
 
 pub fn with_context<T>(
@@ -21,7 +23,7 @@ pub fn with_context<T>(
     let view = LaneView::new(Lane(0), Naming::Relative);
     Ok(work(&mut LaneContext {
         code: &inspector.code,
-        addresses: &inspector.addresses.borrow(),
+        addresses: &inspector.addresses,
         description: &inspector.description,
         lane: LaneViewpoint { view, wave: state.as_mut(), host, pid: inspector.pid },
         frame: 0,
@@ -81,7 +83,7 @@ impl expression::Context for Coordinates<'_> {
 /// One frame of one lane.
 pub struct LaneContext<'a> {
     pub code: &'a CodeObjects,
-    addresses: &'a AddressMap,
+    addresses: &'a RefCell<AddressMap>,
     description: &'a Description,
     lane: LaneViewpoint<'a>,
     /// Counted from the innermost, without inlined calls.
@@ -103,23 +105,29 @@ impl LaneContext<'_> {
     pub fn site(&mut self, frame: usize) -> Option<u64> {
         self.lane.view.site(self.code.map(), self.lane.wave, frame)
     }
-}
 
-impl agent::Context for LaneContext<'_> {
-    fn register(&mut self, number: usize) -> Option<u64> {
-        let (register, lane) = (self.description.registers.get(number)?, &mut self.lane);
-        Some(little_endian(&registers::read(register, &mut lane.view, self.code.map(), lane.wave)?))
+    pub fn wave(&mut self) -> &mut dyn WaveState {
+        self.lane.wave
     }
 
-    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        let (code, lane) = (self.code.map(), &mut self.lane);
-        let count = match router::locate(self.code, self.addresses, lane, address).ok()? {
+    /// Fills a buffer, if the lane itself has all of these bytes.
+    pub fn read_all(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        let (info, code, lane) = (self.info(), self.code.map(), &mut self.lane);
+        let is_own = |region: &Region| match region.owner {
+            Owner::Lane(wave, owner) => (wave, owner) == (info.id, lane.view.lane()),
+            Owner::Block { .. } => region.is_seen_by(&info),
+        };
+        let own = self.addresses.borrow().find(address).filter(|(region, _)| is_own(region));
+        let location = match own {
+            Some((region, offset)) => Location::Relative(region.content, offset),
+            None => router::locate(self.code, &self.addresses.borrow(), lane, address).ok()?,
+        };
+        let count = match location {
             Location::Relative(content, offset) => {
                 lane.view.read_content(code, lane.wave, content, offset, buffer)
             }
             Location::Window => lane.view.read_window(code, lane.wave, address, buffer),
             Location::Global { address, .. } => return lane.read_global(address, buffer),
-            // The client tests a condition itself if it cannot be tested here.
             Location::Region(..)
             | Location::Expired
             | Location::Code
@@ -131,13 +139,24 @@ impl agent::Context for LaneContext<'_> {
     }
 }
 
+impl agent::Context for LaneContext<'_> {
+    fn register(&mut self, number: usize) -> Option<u64> {
+        let (register, lane) = (self.description.registers.get(number)?, &mut self.lane);
+        Some(little_endian(&registers::read(register, &mut lane.view, self.code.map(), lane.wave)?))
+    }
+
+    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
+        self.read_all(address, buffer)
+    }
+}
+
 impl expression::Context for LaneContext<'_> {
     fn register(&mut self, number: u16) -> Option<u64> {
         self.lane.view.register_in(self.code.map(), self.lane.wave, self.frame, number)
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {
-        agent::Context::read(self, address, buffer)
+        self.read_all(address, buffer)
     }
 }
 

@@ -138,7 +138,9 @@ impl Inspector {
             }
             Location::Relative(content, offset) => (required(viewer)?, content, offset),
             Location::Expired => return Err(expired()),
-            Location::Window => return refuse("a wave cannot call functions or change its stack"),
+            Location::Window => {
+                return refuse("a wave's x86 stack is made up, and cannot be changed");
+            }
             Location::Code => return refuse("GPU code cannot be changed"),
             Location::Placeholder(_) => {
                 return refuse(
@@ -192,7 +194,7 @@ impl Inspector {
     }
 
     /// The address by which a lane reaches what a made-up address names.
-    fn hardware_address(&mut self, pointer: u64, user: Option<Viewer>) -> Result<u64> {
+    pub(super) fn hardware_address(&mut self, pointer: u64, user: Option<Viewer>) -> Result<u64> {
         let (region, offset) = self.region_at(pointer).ok_or_else(expired)?;
         let Some(space @ (Space::Private | Space::Shared)) = region.content.space() else {
             return refuse(

@@ -6,6 +6,7 @@
 //! `docs/internals/run-control.md` walks through one stop.
 
 mod breakpoints;
+mod calls;
 mod code;
 mod conditions;
 mod device_control;
@@ -34,6 +35,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 pub use breakpoints::Removal;
+pub use calls::call;
 pub use code::{CodeObjects, LoadState, Source};
 pub use filter::{Filter, IgnoreCount};
 pub use hits::Cause;

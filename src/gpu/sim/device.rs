@@ -6,7 +6,6 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::exec::APERTURES;
 use super::machine::Machine;
 use super::process::Process;
 use super::scheduler::Watchpoint;
@@ -17,6 +16,7 @@ use crate::gpu::{
     CodeId, Device, Error, Event, FaultKind, Launch, Reason, Result, Resume, Stop, Wakeups, Watch,
     WatchId, Watchpoints,
 };
+use crate::isa::amdgpu::exec::APERTURES;
 use crate::isa::amdgpu::metadata;
 use crate::isa::{Apertures, Bundle, Space, WaveId, WaveInfo, WaveState};
 

@@ -3,7 +3,7 @@
 //! A stand-in for `libamdhip64` (`standin`, `preload`) forwards the program's calls (`wire`,
 //! `socket`) to a `process`, where `hip` answers them. By `choice`, a program runs on AMD's own runtime
 //! instead, whose calls [`kfd`] answers. Both act on a `machine`, which has `memory`,
-//! `code`, `streams` of work and a `scheduler` of waves; [`exec`] interprets the instructions.
+//! `code`, `streams` of work and a `scheduler` of waves; `isa::amdgpu::exec` interprets the instructions.
 //! `check` looks for bugs in kernels. `device` and `state` are the debugger's view. All of it runs
 //! in short slices, within the caller's calls.
 
@@ -12,7 +12,6 @@ mod choice;
 mod code;
 mod copy_engine;
 mod device;
-pub mod exec;
 #[allow(dead_code, reason = "the stand-in uses the rest")]
 mod files;
 mod hip;

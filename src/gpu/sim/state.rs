@@ -3,10 +3,10 @@
 use std::cell::RefMut;
 use std::ops::Range;
 
-use super::exec::{APERTURES, Wave};
 use super::machine::Machine;
 use super::scheduler::Block;
 use crate::gpu;
+use crate::isa::amdgpu::exec::{APERTURES, Wave};
 use crate::isa::{
     Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveId, WaveInfo, WaveState,
 };

@@ -13,16 +13,18 @@ use super::masks::Masks;
 use super::result::{self, Destination};
 use super::target::Target;
 use super::validate_locations::Validation;
-use super::{cfi, dialect, heterogeneous, lds, metadata, numbering, unwind};
+use super::{call, cfi, dialect, heterogeneous, lds, metadata, numbering, unwind, waiting};
 use crate::isa::cache::{Cache, Latest};
+use crate::isa::call::{Call, Caller};
 use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Piece, Subject, Variable};
 use crate::isa::image::{self, Section};
 use crate::isa::packing::section_data;
 use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::isa::{
-    Code, Error, FastMap, FastSet, Flow, Frame, Function, LaneMask, LocationValidator, Outline,
-    Register, Registers, Result, SharedLayout, SharedVariable, Space, WaveState,
+    Code, Error, FastMap, FastSet, Flow, Frame, Function, Lane, LaneMask, LocationValidator,
+    Outline, Register, Registers, Result, SharedLayout, SharedVariable, Space, WaitingPlace,
+    WaveState,
 };
 
 /// Calls nested more deeply than this are taken to overwrite all that they may.
@@ -38,6 +40,8 @@ pub struct CodeObject {
     image: Arc<[u8]>,
     target: Target,
     convention: Convention,
+    /// The major version of the compiler.
+    clang: Option<u32>,
     sections: Vec<Section>,
     functions: Vec<Function>,
     /// Each kernel's entry, and how many bytes of shared memory its variables take.
@@ -60,6 +64,8 @@ pub struct CodeObject {
 struct Analyses {
     scan: OnceLock<Scan>,
     analysis: OnceLock<Analysis>,
+    /// Kept only for a function in which lanes have been looked for.
+    items: OnceLock<Vec<Item>>,
 }
 
 /// What one pass over a function tells, which is all that its innermost frame needs.
@@ -83,6 +89,7 @@ impl CodeObject {
             image: image.clone(),
             target,
             convention: Convention::new(target, &compiler),
+            clang: convention::clang_version(&compiler),
             shared_sizes: kernels.iter().map(|one| (one.entry, one.shared_size.into())).collect(),
             arguments: kernels.iter().map(|one| (one.entry, one.explicit_arguments())).collect(),
             has_pointers: file.dynamic_relocations().is_some_and(|mut all| all.next().is_some()),
@@ -271,6 +278,36 @@ impl Code for CodeObject {
             Some(index) => self.scan(index).masks.active_lanes(address, wave),
             None => wave.exec(),
         }
+    }
+
+    fn waiting_place(
+        &self,
+        bias: u64,
+        lane: Lane,
+        wave: &mut dyn WaveState,
+        is_statement: &dyn Fn(u64) -> bool,
+    ) -> Option<WaitingPlace> {
+        let item_at = &mut |address| {
+            let index = image::function_at(&self.functions, address)?;
+            let items =
+                self.analyses[index].items.get_or_init(|| self.list(&self.functions[index]));
+            let item = items.get(items.binary_search_by_key(&address, |it| it.address).ok()?)?;
+            Some((*item, self.scan(index).masks.loan(address).is_some()))
+        };
+        let source = waiting::Source { target: self.target, bias, item_at, is_statement };
+        waiting::place(source, lane, wave)
+    }
+
+    fn call(&self, call: &Call<'_>, caller: &mut dyn Caller) -> Result<Vec<u8>> {
+        let entry = caller.wave().info().entry.wrapping_sub(call.bias);
+        let source = call::Source {
+            target: self.target,
+            clang: self.clang,
+            bytes_from: &|address| self.bytes_from(address),
+            kernel: self.function_at(entry).map(|kernel| self.list(kernel)).unwrap_or_default(),
+            arguments_end: self.arguments(entry).last().map_or(0, |last| last.end),
+        };
+        call::interpret(&source, call, caller)
     }
 
     fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {

@@ -13,6 +13,7 @@ pub const MAX_SEARCH: usize = 400;
 /// Calls and returns may pass values in this many vector registers.
 pub const ARGUMENT_REGISTERS: u16 = 32;
 
+#[derive(Clone, Copy)]
 pub struct Item {
     pub address: u64,
     pub length: u8,

@@ -2,12 +2,14 @@
 
 mod arithmetic;
 pub mod bundle;
+mod call;
 mod cfi;
 mod code;
 mod convention;
 mod dataflow;
 pub mod decode;
 mod dialect;
+pub mod exec;
 mod filling;
 mod heterogeneous;
 mod lds;
@@ -21,6 +23,7 @@ pub mod target;
 mod unfinished;
 mod unwind;
 mod validate_locations;
+mod waiting;
 
 use std::sync::Arc;
 

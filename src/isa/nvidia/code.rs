@@ -12,8 +12,11 @@ use super::lifetimes::Lifetimes;
 use super::listing::Listing;
 use super::ptx::{self, Ptx};
 use super::register_map::{self, RegisterMap};
-use super::{cfi, dialect, disassembly, inlining, link, names, prologue, result, shared, unwind};
+use super::{
+    call, cfi, dialect, disassembly, inlining, link, names, prologue, result, shared, unwind,
+};
 use crate::isa::cache::{Cache, Latest};
+use crate::isa::call::{Call, Caller, Refusal};
 use crate::isa::cfi::Index;
 use crate::isa::expression::{List, Location, Op, Subject, Variable};
 use crate::isa::image::{self, Elf, Layout};
@@ -43,6 +46,7 @@ pub struct Cubin {
     /// Each function's part of the register map, as bytes of the image.
     register_maps: HashMap<String, Range<usize>>,
     frames: OnceLock<Index>,
+    patches: OnceLock<HashMap<u64, link::Patch>>,
     /// The rules of `.debug_frame`, by an address of the image.
     rules: Cache<u64, Result<Arc<cfi::Rules>>>,
     /// The disassembly, by a function's loaded address.
@@ -75,6 +79,7 @@ impl Cubin {
             ptx,
             register_maps,
             frames: OnceLock::new(),
+            patches: OnceLock::new(),
             rules: Cache::default(),
             texts: Cache::default(),
         })
@@ -236,6 +241,23 @@ impl Code for Cubin {
 
     fn caller(&self, frame: &Frame, wave: &mut dyn WaveState) -> Result<Option<Frame>> {
         unwind::caller(self, || self.rules(frame), frame, wave)
+    }
+
+    fn call(&self, call: &Call<'_>, caller: &mut dyn Caller) -> Result<Vec<u8>> {
+        let (file, ptx) = (image::parse(&self.image)?, self.ptx.get(&call.function.range.start));
+        let parameters = ptx.and_then(|ptx| ptx.parameters(&self.image));
+        let kernel = self.function_at(caller.wave().info().entry.wrapping_sub(call.bias));
+        let constants = kernel.and_then(|kernel| {
+            file.section_by_name(&format!(".nv.constant2.{}", kernel.symbol))?.data().ok()
+        });
+        let source = call::Source {
+            sm: self.sm,
+            bytes_from: &|address| image::code_from(&self.image, &self.layout.sections, address),
+            patches: self.patches.get_or_init(|| link::patches(&file, &self.starts)),
+            parameters: parameters.ok_or(Refusal::UnknownArguments)?,
+            constants: constants.unwrap_or_default(),
+        };
+        call::interpret(&source, call, caller)
     }
 
     fn result_place(&self, _: &Function, result: DeclaredResult<'_>) -> Option<ResultPlace> {

@@ -38,7 +38,7 @@ pub enum Control {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Bits(u128);
+pub(super) struct Bits(pub u128);
 
 impl Bits {
     pub fn new(instruction: &[u8; 16]) -> Self {
@@ -60,7 +60,7 @@ impl Bits {
 
     /// The signed address or distance of a transfer. From sm_90 it has eight more low bits, in a
     /// place that used to be zero, so the instruction alone does not tell which is meant.
-    fn displacement(self, sm: u32, high_bits: u32) -> u64 {
+    pub fn displacement(self, sm: u32, high_bits: u32) -> u64 {
         let spare = 64 - high_bits;
         let high = ((self.field(34, high_bits) << spare) as i64 >> spare) as u64;
         if sm >= 90 { (high << 8 | self.field(16, 8)) << 2 } else { high << 2 }

@@ -33,6 +33,12 @@ const KERNEL: u8 = 0x10;
 const WORD_RELOCATIONS: [u32; 2] = [1, 3];
 const ADDRESS_RELOCATIONS: [u32; 2] = [2, 4];
 
+/// Those of an instruction's number, which is half of an address.
+const LOW_RELOCATION: u32 = 0x38;
+const HIGH_RELOCATION: u32 = 0x39;
+/// Those of a call, before sm_90 and from then on.
+const CALL_RELOCATIONS: [u32; 2] = [0x3a, 0x4b];
+
 /// The sections that hold `__device__` and `__constant__` variables.
 const DATA: [&str; 3] = [".nv.global", ".nv.global.init", ".nv.constant3"];
 
@@ -99,6 +105,55 @@ pub fn references(file: &Elf<'_>, starts: &Starts, code: &Range<u64>) -> Vec<(u6
     references
 }
 
+/// What the driver puts into an instruction as it loads it.
+#[derive(Clone, Copy)]
+pub enum Patch {
+    /// One half of this address.
+    Low(u64),
+    High(u64),
+    Callee(u64),
+    /// Something that the image does not tell, such as a function of the driver's.
+    Unknown,
+}
+
+impl Patch {
+    pub fn moved(self, bias: u64) -> Self {
+        match self {
+            Self::Low(address) => Self::Low(address.wrapping_add(bias)),
+            Self::High(address) => Self::High(address.wrapping_add(bias)),
+            Self::Callee(address) => Self::Callee(address.wrapping_add(bias)),
+            Self::Unknown => self,
+        }
+    }
+}
+
+/// The patches of all instructions, by their addresses.
+pub fn patches(file: &Elf<'_>, starts: &Starts) -> HashMap<u64, Patch> {
+    let linker = Linker { file, is_loaded: is_loaded(file), starts: starts.clone() };
+    let patch = |entry: &Relocation| {
+        let symbol = file.symbol_by_index(entry.symbol).ok()?;
+        let section = file.section_by_index(symbol.section_index()?).ok()?;
+        let address = match is_data(&section) {
+            true => linker.variable_address(&symbol, &section),
+            false => linker.address(&symbol),
+        };
+        let address = address?.wrapping_add(entry.addend.unwrap_or(0));
+        match entry.kind {
+            LOW_RELOCATION => Some(Patch::Low(address)),
+            HIGH_RELOCATION => Some(Patch::High(address)),
+            kind => CALL_RELOCATIONS.contains(&kind).then_some(Patch::Callee(address)),
+        }
+    };
+    let mut patches = HashMap::new();
+    for (target, entries) in relocations(file).filter(|(target, _)| is_code(target)) {
+        let Some(start) = starts.get(&target.index().0) else { continue };
+        patches.extend(
+            entries.map(|it| (start.wrapping_add(it.offset), patch(&it).unwrap_or(Patch::Unknown))),
+        );
+    }
+    patches
+}
+
 /// Each section that has relocations, with them.
 fn relocations<'a>(
     file: &'a Elf<'a>,
@@ -151,14 +206,18 @@ impl Linker<'_> {
         symbol.address().checked_add(if is_absolute { 0 } else { start })
     }
 
+    fn variable_address(&self, symbol: &Symbol<'_>, section: &ElfSection<'_>) -> Option<u64> {
+        let address = match self.is_loaded {
+            true => Some(symbol.address()).filter(|address| *address > section.size()),
+            false => self.address(symbol).filter(|_| symbol.address() < section.size()),
+        };
+        address.filter(|address| *address < MAX_ADDRESS)
+    }
+
     fn place_variables(&self, layout: &mut Layout) {
         for (symbol, section) in variables(self.file) {
             let (name, size) = (symbol.name().unwrap_or_default(), symbol.size());
-            let address = match self.is_loaded {
-                true => Some(symbol.address()).filter(|address| *address > section.size()),
-                false => self.address(&symbol).filter(|_| symbol.address() < section.size()),
-            };
-            let address = address.filter(|address| *address < MAX_ADDRESS);
+            let address = self.variable_address(&symbol, &section);
             let Some(address) = address.filter(|_| size <= section.size().min(MAX_ADDRESS)) else {
                 continue;
             };

@@ -1,6 +1,7 @@
 //! NVIDIA's GPUs, from Volta on.
 
 mod assignments;
+mod call;
 mod cfi;
 mod code;
 mod control;

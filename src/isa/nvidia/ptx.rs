@@ -31,7 +31,39 @@ pub struct Row {
     pub line: u32,
 }
 
+/// How many bytes a parameter takes, and how they are aligned.
+pub struct Parameter {
+    pub size: usize,
+    pub alignment: usize,
+}
+
+impl Parameter {
+    /// Reads what follows `.param`, as in `.b32 name,` or `.align 4 .b8 name[8]`.
+    fn parse(declaration: &str) -> Option<Self> {
+        let mut words = declaration.split([' ', '[', ']']);
+        match words.next()? {
+            ".align" => {
+                let alignment = words.next()?.parse().ok()?;
+                Some(Self { alignment, size: words.nth(2)?.parse().ok()? })
+            }
+            scalar => {
+                let size = scalar.get(2..)?.parse::<usize>().ok()? / 8;
+                Some(Self { size, alignment: size })
+            }
+        }
+    }
+}
+
 impl Ptx {
+    /// The function's parameters, which have a line each before the opening brace.
+    pub fn parameters(&self, image: &[u8]) -> Option<Vec<Parameter>> {
+        let before = image[..self.text.start].rsplit(|byte| *byte == 0).skip(1);
+        let declarations = before.filter(|line| !matches!(*line, [] | b")"));
+        let declarations = declarations.map_while(|line| line.strip_prefix(b".param "));
+        let parse = |declaration| Parameter::parse(str::from_utf8(declaration).ok()?);
+        Vec::from_iter(declarations).into_iter().rev().map(parse).collect()
+    }
+
     /// Each change of place in the source has left an empty line, and so has the end of a block.
     pub fn lines<'a>(&self, image: &'a [u8]) -> Vec<&'a [u8]> {
         image[self.text.clone()].split(|byte| *byte == 0).collect()

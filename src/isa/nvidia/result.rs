@@ -6,8 +6,8 @@ use super::listing::Listing;
 use crate::isa::shape::{self, Form, ResultPart, ResultPlace, Shape};
 
 /// Takes the first word of a result, or the private address of a larger one.
-const FIRST_REGISTER: u16 = 4;
-const MAX_BYTES: u64 = 48;
+pub const FIRST_REGISTER: u16 = 4;
+pub const MAX_BYTES: u64 = 48;
 
 const MOV: u64 = 0x002;
 const IADD3: u64 = 0x010;

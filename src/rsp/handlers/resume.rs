@@ -1,6 +1,7 @@
 //! The packets that set threads going.
 
 use super::context::Context;
+use super::stops;
 use super::threads::parse_selector;
 use crate::debugger::{Action, ResumeKind, Selector};
 use crate::rsp::codec::reply::{Failure, Reply, Required, ok, refusal, say};
@@ -37,7 +38,10 @@ pub fn resume_plainly(context: &mut Context, kind: &str, argument: &str) -> Repl
 }
 
 fn carry_out(context: &mut Context, actions: &[Action]) -> Reply {
-    if let Some(reason) = context.target.debugger.refusal_to_run() {
+    let Target { client, debugger, .. } = &mut context.target;
+    if let Some(stop) = client.resume_in_call(debugger, actions) {
+        return stops::answer_at_once(context, &stop);
+    } else if let Some(reason) = debugger.refusal_to_run() {
         return Err(refusal(reason));
     }
     context.connection.stops.are_wanted = true;

@@ -15,11 +15,26 @@ use crate::rsp::codec::thread_ids::format_thread;
 
 pub fn send_stop(context: &mut Context, report: Report) {
     let reply = stop_reply(context, report);
+    send(context, &reply);
+}
+
+pub fn send(context: &mut Context, reply: &str) {
     if !context.target.debugger.is_non_stop() {
         return context.connection.wire.send(reply.as_bytes());
     }
     context.connection.stops.is_draining = true;
     context.connection.wire.notify(&format!("Stop:{reply}"));
+}
+
+/// Answers a request to resume with a stop that the server has made up.
+pub fn answer_at_once(context: &mut Context, stop: &StopEvent) -> Reply {
+    let reply = describe(context, stop);
+    if context.target.debugger.is_non_stop() {
+        context.connection.stops.made_up = Some(reply);
+        return ok();
+    }
+    context.show_messages(true);
+    say(reply)
 }
 
 pub fn report_status(context: &mut Context) -> Reply {
@@ -37,6 +52,9 @@ pub fn report_status(context: &mut Context) -> Reply {
 
 pub fn next_stop(context: &mut Context) -> Reply {
     context.target.debugger.report_arrived();
+    if let Some(reply) = context.connection.stops.made_up.take() {
+        return say(reply);
+    }
     let old = context.connection.stops.backlog.pop_front();
     let report = old.or_else(|| context.target.debugger.advance(true));
     context.connection.stops.is_draining = report.is_some();
@@ -44,9 +62,12 @@ pub fn next_stop(context: &mut Context) -> Reply {
 }
 
 pub fn stop_reply(context: &mut Context, report: Report) -> String {
+    let stop = context.target.client.report(&mut context.target.debugger, report);
+    describe(context, &stop)
+}
+
+fn describe(context: &mut Context, &StopEvent { thread, ref reason }: &StopEvent) -> String {
     let features = context.connection.features;
-    let StopEvent { thread, ref reason } =
-        context.target.client.report(&mut context.target.debugger, report);
     let trap = |reason: String| (Some(Signal::TRAP), reason);
     let (signal, reason) = match reason {
         StopReason::Exited(exit) => return exit_reply(context, thread, *exit),

@@ -16,7 +16,7 @@ use super::survey::Survey;
 use super::tables::Tables;
 use super::translation::Site;
 use super::types::Types;
-use super::{builtins, declarations, numbers, pointers};
+use super::{builtins, declarations, numbers, pointers, signatures};
 use crate::isa::expression::{Kind, Variable};
 use crate::isa::{Result, image};
 use crate::shadow::bytecode::Expression;
@@ -43,6 +43,8 @@ pub struct Drafter<'c, 'i, 'p, 'a> {
     pub replaced: Vec<DwAt>,
     /// The entry's code.
     pub ranges: Vec<Range<u64>>,
+    /// The parameters of the function that has the latest signature.
+    pub parameters: Vec<Key>,
 }
 
 /// What an entry is in.
@@ -145,6 +147,7 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
                 {
                     self.replace(name, value);
                 }
+                self.note_signature(key, code.start);
                 self.locations.arguments.enter(key, &code, self.tables);
                 locations::record_frame_base(self.input, self.unit, entry, code, self.tables);
             }
@@ -155,8 +158,29 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             }
             let location = self.past_reference(key, &location).unwrap_or(location);
             self.draft.add(gimli::DW_AT_location, location);
+            if self.replaced.contains(&gimli::DW_AT_type) {
+                self.note_substitute(key);
+            }
         }
         Some(scope)
+    }
+
+    fn note_signature(&mut self, function: Key, entry: u64) {
+        let (is_optimized, shapes) =
+            (self.survey.units[self.unit].is_optimized, &mut self.results.shapes);
+        let found = signatures::of(self.input, (function, entry), is_optimized, shapes, self.types);
+        if let Some((signature, parameters)) = found {
+            self.tables.signatures.push(signature);
+            self.parameters = parameters;
+        }
+    }
+
+    /// Takes in that a variable has got another type, in case it is a parameter.
+    fn note_substitute(&mut self, key: Key) {
+        let index = self.parameters.iter().position(|parameter| *parameter == key);
+        if let Some((index, signature)) = index.zip(self.tables.signatures.last_mut()) {
+            signature.parameters[index].substitute = Some(signatures::substitute(self.input, key));
+        }
     }
 
     /// Gives a variable the type of what it refers to, if that is better, and returns its place.

@@ -46,6 +46,7 @@ pub fn copy<'a>(
                     draft: Draft::default(),
                     replaced: Vec::new(),
                     ranges: Vec::new(),
+                    parameters: Vec::new(),
                 };
                 copy_unit(&mut drafter, lines);
             }
@@ -157,7 +158,12 @@ fn copy_entry<'a>(
 
 /// Writes the draft. If children of its own are to follow, so must [`end_children`].
 fn write(drafter: &mut Drafter<'_, '_, '_, '_>, key: Key, id: Id, has_children: bool) {
-    let only_adopts = !has_children && !drafter.shared.adopted_by(key).is_empty();
+    let gains_members = || {
+        drafter.survey.revisions.includes(id)
+            && drafter.survey.revisions.of(key).is_some_and(|it| it.has_members())
+    };
+    let only_adopts =
+        !has_children && (!drafter.shared.adopted_by(key).is_empty() || gains_members());
     drafter.draft.set_has_children(has_children || only_adopts);
     drafter.output.write(id, &drafter.draft);
     if only_adopts {
@@ -185,6 +191,11 @@ fn end_children(drafter: &mut Drafter<'_, '_, '_, '_>, parent: Key) {
         entry.depth = if survey.is_stray(key) { 1 } else { 2 };
         drafter.describe(&entry, &Scope::default());
         drafter.output.write(id, &drafter.draft);
+    }
+    if survey.id(parent).is_some_and(|id| survey.revisions.includes(id))
+        && let Some(revision) = survey.revisions.of(parent)
+    {
+        revision.write_members(drafter.output);
     }
     drafter.methods.leave(parent, &drafter.attributes, drafter.output);
     drafter.output.end_children();

@@ -6,6 +6,7 @@
 mod arguments;
 mod attributes;
 mod builtins;
+mod callable;
 mod declarations;
 mod draft;
 mod drafter;
@@ -28,6 +29,7 @@ mod retyping;
 mod revisions;
 mod shapes;
 mod shared;
+mod signatures;
 mod stand_ins;
 mod statements;
 mod survey;

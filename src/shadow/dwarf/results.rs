@@ -19,7 +19,7 @@ use crate::shadow::delivery::Delivery;
 
 pub struct Results<'i, 'a> {
     input: &'i Input<'a>,
-    shapes: Shapes<'i, 'a>,
+    pub shapes: Shapes<'i, 'a>,
     /// The stand-ins, by the unit that has them, and the type that they stand in for.
     stand_ins: FastMap<(usize, Key, StandIn), Id>,
 }
@@ -38,21 +38,10 @@ impl<'i, 'a> Results<'i, 'a> {
         output: &mut Output,
         tables: &mut Tables,
     ) -> Vec<(DwAt, Value<'static>)> {
-        let is_void = |key| {
-            let tag = types::underlying(self.input, key).map(|(_, entry)| entry.tag());
-            tag.is_none_or(|tag| tag == gimli::DW_TAG_unspecified_type)
-        };
-        let Some(stated) = self.input.type_of(function).filter(|key| !is_void(*key)) else {
-            return Vec::new();
-        };
-        let original = self.input.origin(function).unwrap_or(function);
-        let own = |name| self.input.attribute(original, name);
-        // LLVM marks a function whose signature it has changed, unless that is a method.
-        let convention = own(gimli::DW_AT_calling_convention).and_then(|it| it.udata_value());
-        let is_marked = convention == Some(gimli::DW_CC_nocall.0.into());
+        let Some(stated) = stated_type(self.input, function) else { return Vec::new() };
         let is_optimized = attributes.survey.units[function.unit].is_optimized;
-        let may_be_removed =
-            is_marked || (is_optimized && own(gimli::DW_AT_specification).is_some());
+        let is_marked = is_marked(self.input, function);
+        let may_be_removed = may_have_changed(self.input, function, is_optimized);
         let delivery = self.shapes.of(stated).and_then(|shape| {
             let result = DeclaredResult { shape: &shape, is_optimized, may_be_removed };
             delivery(self.input, stated, code, result)
@@ -81,6 +70,28 @@ impl<'i, 'a> Results<'i, 'a> {
         }
         replaced
     }
+}
+
+/// The type of a function's result, unless that is `void`.
+pub fn stated_type(input: &Input<'_>, function: Key) -> Option<Key> {
+    let is_void = |key| {
+        let tag = types::underlying(input, key).map(|(_, entry)| entry.tag());
+        tag.is_none_or(|tag| tag == gimli::DW_TAG_unspecified_type)
+    };
+    input.type_of(function).filter(|key| !is_void(*key))
+}
+
+/// Whether the optimizer may have removed a function's result or its arguments. LLVM marks a
+/// function whose signature it has changed, unless that is a method.
+pub fn may_have_changed(input: &Input<'_>, function: Key, is_optimized: bool) -> bool {
+    let original = input.origin(function).unwrap_or(function);
+    is_marked(input, function)
+        || is_optimized && input.attribute(original, gimli::DW_AT_specification).is_some()
+}
+
+fn is_marked(input: &Input<'_>, function: Key) -> bool {
+    let original = input.origin(function).unwrap_or(function);
+    input.number(original, gimli::DW_AT_calling_convention) == Some(gimli::DW_CC_nocall.0.into())
 }
 
 /// How a function's result is delivered, with the function's entry, and the type that gdb is told

@@ -5,7 +5,7 @@ use super::lowered::{self, Classes};
 use super::revisions::Plan;
 use super::survey::Survey;
 use super::tables::Tables;
-use super::{declarations, numbers};
+use super::{callable, declarations, numbers};
 
 /// Tells the input what its types are, and gives the survey its revisions.
 pub fn plan<'a>(input: &mut Input<'a>, survey: &mut Survey<'a>, tables: &mut Tables) {
@@ -21,6 +21,7 @@ pub fn plan<'a>(input: &mut Input<'a>, survey: &mut Survey<'a>, tables: &mut Tab
     lowered::plan(&mut plan, &inventory, &classes);
     numbers::plan(&mut plan, &inventory);
     tables.lacks_classes = declarations::plan(&mut plan, &inventory);
+    callable::plan(&mut plan, &inventory, is_lowered);
     plan.repoint(&inventory.methods);
     (survey.revisions, survey.count) = plan.finish();
 }

@@ -30,6 +30,8 @@ pub struct Revision<'a> {
     /// The entry's tag, and attributes that replace its own.
     start: Option<Draft>,
     loses_name: bool,
+    /// The children that the entry gains, each with its own.
+    members: Vec<(Draft, Vec<Draft>)>,
 }
 
 /// A scope that the compiler has not described.
@@ -64,12 +66,7 @@ impl<'a> Revisions<'a> {
             match addition {
                 Addition::Entry(id, draft, children) => {
                     output.write(*id, draft);
-                    if !children.is_empty() {
-                        for child in children.iter() {
-                            _ = output.add(child);
-                        }
-                        output.end_children();
-                    }
+                    write_children(children, output);
                 }
                 Addition::Promised(id) => output.fill_in(*id),
             }
@@ -77,7 +74,25 @@ impl<'a> Revisions<'a> {
     }
 }
 
+fn write_children(children: &[Draft], output: &mut Output) {
+    if !children.is_empty() {
+        children.iter().for_each(|child| _ = output.add(child));
+        output.end_children();
+    }
+}
+
 impl Revision<'_> {
+    pub fn has_members(&self) -> bool {
+        !self.members.is_empty()
+    }
+
+    pub fn write_members(&self, output: &mut Output) {
+        for (member, children) in &self.members {
+            output.add(member);
+            write_children(children, output);
+        }
+    }
+
     /// Writes what goes before the entry with this number. Returns the number to write it with.
     pub fn open(&self, id: Id, output: &mut Output) -> Id {
         let mut draft = Draft::default();
@@ -152,6 +167,12 @@ impl<'p, 'a> Plan<'p, 'a> {
         draft.set_has_children(!children.is_empty());
         self.additions(unit).push(Addition::Entry(id, draft, children));
         id
+    }
+
+    /// Adds an entry to the children of a class.
+    pub fn add_member(&mut self, class: Key, mut draft: Draft, children: Vec<Draft>) {
+        draft.set_has_children(!children.is_empty());
+        self.revision(class).members.push((draft, children));
     }
 
     /// Gives an entry a tag, and these attributes in place of its own.

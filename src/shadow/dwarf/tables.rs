@@ -7,6 +7,7 @@ use super::statements::{Line, Row};
 use crate::isa::expression::Op;
 use crate::isa::{Code, Detail, FastMap};
 use crate::shadow::delivery::Delivery;
+use crate::shadow::signature::Signature;
 use crate::shadow::small_floats::Format;
 
 const MAX_PROBLEMS: usize = 20;
@@ -23,6 +24,8 @@ pub struct Tables {
     pub shared: FastMap<(u64, usize), u64>,
     /// The results that `finish` can show, each with its function's entry, and in that order.
     pub results: Vec<(u64, Delivery)>,
+    /// Those of the functions that can be called, in the order of their entries.
+    pub(super) signatures: Vec<Signature>,
     pub problems: Vec<String>,
     /// The frame bases, in address order, once the tables are finished.
     pub(super) frame_bases: Vec<(Range<u64>, Vec<Op>)>,
@@ -67,6 +70,7 @@ impl Tables {
             detail: Detail::None,
             lacks_classes: false,
             frame_pointers: Vec::new(),
+            signatures: Vec::new(),
             lines,
             inlined,
             slots,
@@ -94,11 +98,16 @@ impl Tables {
         self.lines.sequels.sort_unstable();
         self.frame_bases.sort_by_key(|(range, _)| range.start);
         self.results.sort_by_key(|(entry, _)| *entry);
+        self.signatures.sort_by_key(|signature| signature.entry);
     }
 
     /// The index in `results` for the function that starts at `entry`.
     pub fn result_index(&self, entry: u64) -> Option<usize> {
         self.results.binary_search_by_key(&entry, |(entry, _)| *entry).ok()
+    }
+
+    pub fn signature(&self, entry: u64) -> Option<&Signature> {
+        self.signatures.get(self.signatures.binary_search_by_key(&entry, |it| it.entry).ok()?)
     }
 
     pub fn frame_base(&self, address: u64) -> Option<&[Op]> {
@@ -183,6 +192,12 @@ impl LineIndex {
     pub fn find(&self, address: u64) -> Option<(&str, u32)> {
         let (_, line) = *self.rows[..self.first_after(address)].last()?;
         (line != Line::NONE).then(|| (&*self.files[line.file as usize], line.number))
+    }
+
+    pub fn is_statement(&self, address: u64) -> bool {
+        let row = self.rows[..self.first_after(address)].last();
+        row.is_some_and(|(start, line)| *start == address && *line != Line::NONE)
+            && self.sequels.binary_search(&address).is_err()
     }
 
     /// The end of the rows from this address on that only carry on the line before it.

@@ -1,9 +1,9 @@
 //! The command processor's side of a queue of packets.
 
-use wavestub::gpu::sim::exec::{Descriptor, Launch};
 use wavestub::gpu::sim::kfd::now;
 use wavestub::gpu::sim::kfd::packet::{self, Order, Packet, Ring, SIGNAL_TIMES, SIGNAL_VALUE};
 use wavestub::isa::Dim3;
+use wavestub::isa::amdgpu::exec::{Descriptor, Launch};
 
 use super::ioctl::{Call, exception, record};
 use super::memory::Memory;

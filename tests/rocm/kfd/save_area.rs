@@ -4,8 +4,8 @@
 //! begin. From high addresses down, a wave has 64 spare bytes on gfx9, its block's shared memory if it is
 //! the first, 16 ttmps, 16 hardware registers, its scalar registers, its accumulators and its vector registers.
 
-use wavestub::gpu::sim::exec::Launch;
 use wavestub::isa::amdgpu::decode::scalar;
+use wavestub::isa::amdgpu::exec::Launch;
 use wavestub::isa::amdgpu::target::special;
 use wavestub::isa::{Lane, Register};
 

@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use wavestub::gpu::FaultKind;
-use wavestub::gpu::sim::exec::{self, AccessKind, DataAccess, Flow, Launch};
 use wavestub::isa::amdgpu::decode::{self, Instruction};
+use wavestub::isa::amdgpu::exec::FaultKind;
+use wavestub::isa::amdgpu::exec::{self, AccessKind, DataAccess, Flow, Launch};
 use wavestub::isa::amdgpu::target::{Target, special};
 use wavestub::isa::{Lane, Space};
 

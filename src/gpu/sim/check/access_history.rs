@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Actor, CallStack, DEPTH, Defect, KnownSites, Part, Suspicion, call_stack};
 use crate::gpu::Act;
-use crate::gpu::sim::exec::{AccessKind, DataAccess, LANES};
+use crate::isa::amdgpu::exec::{AccessKind, DataAccess, LANES};
 use crate::isa::{Lane, LaneMask};
 
 /// The most accesses that wait to be put into cells.

@@ -7,7 +7,7 @@
 
 use super::{Actor, Defect, KnownSites, Part, call_stack};
 use crate::gpu::Act;
-use crate::gpu::sim::exec::DataAccess;
+use crate::isa::amdgpu::exec::DataAccess;
 use crate::isa::{Lane, LaneMask};
 
 const MISSED: &str =

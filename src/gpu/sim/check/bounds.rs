@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use super::{Actor, Defect, KnownSites, SharedSizes, Suspicion};
 use crate::gpu::sim::code::Code;
-use crate::gpu::sim::exec::{AccessKind, DataAccess, SHARED_BASE};
 use crate::gpu::sim::memory::{Allocation, Kind, Memory};
 use crate::gpu::{Act, FaultKind};
 use crate::isa::Space;
 use crate::isa::amdgpu::decode::{Instruction, Op, Segment};
+use crate::isa::amdgpu::exec::{AccessKind, DataAccess, SHARED_BASE};
 use crate::isa::image::demangle;
 
 /// An address that is further from everything is taken to have nothing to do with it.

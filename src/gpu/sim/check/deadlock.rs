@@ -9,8 +9,8 @@ use std::collections::BTreeMap;
 
 use super::{Actor, CallStack, Defect, Part, Sandbox, call_stack};
 use crate::gpu::Act;
-use crate::gpu::sim::exec::{self, AccessKind, Flow, Wave};
 use crate::isa::Lane;
+use crate::isa::amdgpu::exec::{self, AccessKind, Flow, Wave};
 
 /// The instructions that a block executes, with a wave at its barrier, before the first look.
 const INSTRUCTIONS_BEFORE_FIRST_LOOK: u64 = 1 << 17;

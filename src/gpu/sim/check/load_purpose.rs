@@ -4,9 +4,9 @@ use std::ops::Range;
 
 use super::Sandbox;
 use crate::bytes::overlap;
-use crate::gpu::sim::exec::{self, Flow, Wave};
 use crate::isa::Space;
 use crate::isa::amdgpu::decode::{Atomic, Instruction, Op, Transfer};
+use crate::isa::amdgpu::exec::{self, Flow, Wave};
 
 /// How many instructions may lie between a load and its compare-and-swap, without optimization.
 const ATOMIC_REACH: usize = 1 << 12;

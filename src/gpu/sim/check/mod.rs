@@ -16,10 +16,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 
 use super::code::Code;
-use super::exec::{self, AccessKind, DataAccess, Wave};
 use super::memory::Memory;
 use crate::gpu::{Act, Checks, FaultKind};
 use crate::isa::amdgpu::decode::{Instruction, Op, Program};
+use crate::isa::amdgpu::exec::{self, AccessKind, DataAccess, Wave};
 use crate::isa::{Lane, LaneMask, Space};
 use access_history::AccessHistory;
 use barrier_divergence::BarrierDivergence;

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::gpu::sim::code::{CodeObjects, Guess};
-use crate::gpu::sim::exec::{self, Flow, Wave};
 use crate::gpu::sim::memory::Memory;
 use crate::isa::amdgpu::decode::Instruction;
+use crate::isa::amdgpu::exec::{self, Flow, Wave};
 
 /// The most bytes that a sandbox keeps changed. Further stores fault.
 const MAX_CHANGED_BYTES: usize = 1 << 18;

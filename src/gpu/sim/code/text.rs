@@ -3,10 +3,10 @@
 use std::ops::Range;
 
 use crate::bytes::overlap;
-use crate::gpu::sim::exec::Prepared;
 use crate::gpu::sim::memory::Memory;
 use crate::isa::Result;
 use crate::isa::amdgpu::decode;
+use crate::isa::amdgpu::exec::Prepared;
 use crate::isa::amdgpu::target::Target;
 
 const WORD: u64 = 4;

@@ -7,10 +7,10 @@ mod printf;
 
 use std::collections::HashMap;
 
-use super::exec::LANES;
 use super::memory::{Kind, Memory};
 use super::wire::Output;
 use crate::isa::LaneMask;
+use crate::isa::amdgpu::exec::LANES;
 
 /// A power of two, and more than there can be waves.
 const PACKETS: u64 = 1024;

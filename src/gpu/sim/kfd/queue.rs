@@ -4,7 +4,6 @@ use std::rc::Rc;
 use std::sync::atomic::{Ordering::Acquire, fence};
 
 use super::packet::{self, Dispatch, Order, Packet, Ring};
-use crate::gpu::sim::exec::Descriptor;
 use crate::gpu::sim::machine::Machine;
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::sim::scheduler::{
@@ -13,6 +12,7 @@ use crate::gpu::sim::scheduler::{
 use crate::gpu::sim::streams::{StreamId, Work};
 use crate::gpu::sim::ticket::Ticket;
 use crate::gpu::sim::wire::kfd::SIGNAL_SLOT;
+use crate::isa::amdgpu::exec::Descriptor;
 use crate::isa::amdgpu::metadata::{Kernel, RUNTIME_PREFIX};
 use crate::isa::amdgpu::target::Target;
 

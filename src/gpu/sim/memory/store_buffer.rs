@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{Memory, Recent};
 use crate::bytes::overlap;
-use crate::gpu::sim::exec;
+use crate::isa::amdgpu::exec;
 
 /// Beyond so many stores, a load from among them is refused, since each would have to be searched.
 const MAX_SEARCHED_STORES: usize = 32;
@@ -110,8 +110,8 @@ impl exec::Memory for StoreBuffer<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::gpu::sim::exec::Memory as _;
     use crate::gpu::sim::memory::Kind;
+    use crate::isa::amdgpu::exec::Memory as _;
 
     #[test]
     fn stores_show_to_their_block_at_once_and_to_others_when_committed() {

@@ -4,9 +4,9 @@ use super::dispatch::Dispatch;
 use super::watch::{Bus, Watchpoint};
 use crate::gpu::sim::check::{Actor, BlockChecks, Checker, Sandbox, SharedSizes, Suspicion};
 use crate::gpu::sim::code::{CodeObjects, Guess};
-use crate::gpu::sim::exec::{Flow, Launch, Wave};
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::{Fault, FaultKind, Reason, Step, Stop};
+use crate::isa::amdgpu::exec::{self, Flow, Launch, Wave};
 use crate::isa::{self, Axes, LaneMask, WaveId, WaveInfo};
 
 const DEBUG_TRAP: u8 = 3;
@@ -270,7 +270,7 @@ impl Resident {
             match instruction.execute(&mut self.wave, shared, &mut bus) {
                 Ok(Flow::Next) => {}
                 Ok(flow) => return Pause::Flow { flow, at },
-                Err(fault) => return Pause::Fault(fault),
+                Err(fault) => return Pause::Fault(from_interpreter(fault)),
             }
             if !bus.hits.is_empty() {
                 let hits = bus.hits.into_iter().map(|(id, lanes)| Reason::Watch { id, lanes });
@@ -337,4 +337,12 @@ impl Resident {
 
 fn bad_instruction(error: &isa::Error) -> Fault {
     Fault::new(FaultKind::BadInstruction, LaneMask::default(), error.to_string())
+}
+
+fn from_interpreter(exec::Fault { kind, lanes, text }: exec::Fault) -> Fault {
+    let kind = match kind {
+        exec::FaultKind::BadAccess => FaultKind::BadAccess,
+        exec::FaultKind::BadInstruction => FaultKind::BadInstruction,
+    };
+    Fault::new(kind, lanes, text)
 }

@@ -3,11 +3,11 @@
 use std::rc::Rc;
 
 use crate::gpu::Launch;
-use crate::gpu::sim::exec::{self, APERTURES, Descriptor};
 use crate::gpu::sim::hostcall::{Hostcalls, Services};
 use crate::gpu::sim::memory::{Kind, Memory};
 use crate::gpu::sim::ticket::Ticket;
 use crate::isa::Dim3;
+use crate::isa::amdgpu::exec::{self, APERTURES, Descriptor};
 use crate::isa::amdgpu::metadata::{self, Kernel};
 use crate::isa::amdgpu::target::Target;
 use crate::isa::image::demangle_with;

@@ -10,8 +10,8 @@ use super::thread_pool::ThreadPool;
 use super::{Parts, TURN};
 use crate::gpu::sim::check::Checker;
 use crate::gpu::sim::code::{Guess, Text};
-use crate::gpu::sim::exec::Flow;
 use crate::gpu::sim::memory::{StoreBuffer, Stores};
+use crate::isa::amdgpu::exec::Flow;
 
 /// What a block may spend for each of its waves before it begins no more rounds, in units of
 /// `Prepared::cost`. At twice this it stops within a round.

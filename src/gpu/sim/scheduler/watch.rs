@@ -1,9 +1,9 @@
 //! Watchpoints, and the memory through which a wave's accesses pass them.
 
 use crate::bytes::overlap;
-use crate::gpu::sim::exec::{self, AccessKind, DataAccess};
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::{Access, Watch, WatchId};
+use crate::isa::amdgpu::exec::{self, AccessKind, DataAccess};
 use crate::isa::{LaneMask, Space, WaveInfo};
 
 pub struct Watchpoint {

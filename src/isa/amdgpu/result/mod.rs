@@ -13,11 +13,11 @@ pub use destination::{Destination, destination};
 use super::listing::Item;
 use crate::isa::shape::{self, DeclaredResult, Form, ResultPlace, Shape};
 use evidence::Evidence;
-use lowering::Slot;
+pub use lowering::Slot;
 
-const MAX_PACKED_BYTES: u64 = 8;
-/// The most registers that a result may take by clang's count.
-const MAX_COUNTED_REGISTERS: u64 = 16;
+pub const MAX_PACKED_BYTES: u64 = 8;
+/// The most registers that a result, or all arguments, may take by clang's count.
+pub const MAX_COUNTED_REGISTERS: u64 = 16;
 /// LLVM returns through memory what needs more registers than this.
 const MAX_REGISTERS: usize = 32;
 
@@ -25,15 +25,11 @@ const MAX_REGISTERS: usize = 32;
 /// instructions.
 pub fn place(result: DeclaredResult<'_>, decode: &dyn Fn() -> Vec<Item>) -> Option<ResultPlace> {
     let shape = single_element(result.shape).unwrap_or(result.shape);
-    let is_aggregate = !matches!(shape.form, Form::Integer | Form::Float | Form::Vector(..));
     let mut layouts = match shape.form {
-        Form::Pinned | Form::Large => return Some(ResultPlace::Memory),
+        _ if is_indirect(shape) => return Some(ResultPlace::Memory),
         _ if shape.is_empty() => return Some(ResultPlace::Registers(Vec::new())),
-        _ if is_aggregate && shape.size <= MAX_PACKED_BYTES => {
+        _ if is_aggregate(shape) && shape.size <= MAX_PACKED_BYTES => {
             vec![shape::words(0..shape.size).map(Slot::Data).collect()]
-        }
-        _ if is_aggregate && counted_registers(shape) > MAX_COUNTED_REGISTERS => {
-            return Some(ResultPlace::Memory);
         }
         _ => lowering::layouts(shape)?,
     };
@@ -50,6 +46,25 @@ pub fn place(result: DeclaredResult<'_>, decode: &dyn Fn() -> Vec<Item>) -> Opti
     common_place(&layouts)
 }
 
+fn is_aggregate(shape: &Shape) -> bool {
+    !matches!(shape.form, Form::Integer | Form::Float | Form::Vector(..))
+}
+
+/// Whether clang itself has a result of this type built in memory. LLVM does so for some others.
+pub fn is_indirect(shape: &Shape) -> bool {
+    let shape = single_element(shape).unwrap_or(shape);
+    let is_many = !shape.is_empty()
+        && shape.size > MAX_PACKED_BYTES
+        && counted_registers(shape) > MAX_COUNTED_REGISTERS;
+    matches!(shape.form, Form::Pinned | Form::Large) || is_aggregate(shape) && is_many
+}
+
+/// How a type lies in registers, if there is no doubt of it.
+pub fn only_layout(shape: &Shape) -> Option<Vec<Slot>> {
+    let mut layouts = lowering::layouts(shape)?;
+    layouts.pop().filter(|last| layouts.iter().all(|other| other == last))
+}
+
 /// The place that all of these layouts come to, if they agree.
 fn common_place(layouts: &[Vec<Slot>]) -> Option<ResultPlace> {
     let mut places = layouts.iter().map(|slots| match slots.len() {
@@ -60,7 +75,7 @@ fn common_place(layouts: &[Vec<Slot>]) -> Option<ResultPlace> {
 }
 
 /// The scalar or vector that fills an aggregate, which is then returned in its place.
-fn single_element(shape: &Shape) -> Option<&Shape> {
+pub fn single_element(shape: &Shape) -> Option<&Shape> {
     let inner = match &shape.form {
         Form::Integer | Form::Float | Form::Vector(..) => return Some(shape),
         Form::Array(element, 1) => element,
@@ -74,7 +89,7 @@ fn single_element(shape: &Shape) -> Option<&Shape> {
 }
 
 /// clang's estimate, which leaves out bases and adds up the members of a union.
-fn counted_registers(shape: &Shape) -> u64 {
+pub fn counted_registers(shape: &Shape) -> u64 {
     match &shape.form {
         Form::Vector(element, count) if element.size == 2 => count.div_ceil(2),
         Form::Vector(element, count) => element.size.div_ceil(4) * count,

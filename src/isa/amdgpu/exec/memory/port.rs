@@ -5,7 +5,7 @@ use super::super::bus::{AccessKind, DataAccess, Memory};
 use super::super::rows::{Lanes, Row, blend, mask, members, ones};
 use super::super::wave::Wave;
 use super::address::Places;
-use crate::gpu::{Fault, FaultKind};
+use crate::isa::amdgpu::exec::fault::{Fault, FaultKind};
 use crate::isa::{LaneMask, Space};
 
 /// The up to four words that each lane moves.
@@ -251,5 +251,5 @@ fn blame(
         AccessKind::Update => "atomic operation on",
     };
     let text = format!("{action} {}", describe(places.addresses[first]));
-    Err(Fault::new(FaultKind::BadAccess, LaneMask(lanes), text))
+    Err(Fault { kind: FaultKind::BadAccess, lanes: LaneMask(lanes), text })
 }

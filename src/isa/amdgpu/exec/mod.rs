@@ -4,11 +4,13 @@
 //! depends on the wave and its memory alone, so runs repeat exactly.
 
 mod bus;
+mod fault;
 mod memory;
 mod mode;
 mod operands;
 mod prepared;
 mod program;
+mod replica;
 mod rows;
 mod scalar;
 mod start;
@@ -17,13 +19,14 @@ mod wave;
 
 pub use crate::isa::amdgpu::{APERTURE_SIZE, APERTURES};
 pub use bus::{AccessKind, DataAccess, Memory};
+pub use fault::{Fault, FaultKind};
 pub use memory::preview_accesses;
 pub use prepared::Prepared;
 pub use program::reads_clock;
-pub use start::{Descriptor, Launch};
+pub use replica::{Original, Replica};
+pub use start::{Descriptor, Launch, SCRATCH_RESOURCE};
 pub use wave::Wave;
 
-use crate::gpu::{Fault, FaultKind};
 use crate::isa::LaneMask;
 use crate::isa::amdgpu::decode::{Instruction, Op};
 
@@ -82,9 +85,9 @@ pub fn execute(
 
 #[cold]
 fn unimplemented(instruction: &Instruction) -> Fault {
-    Fault::new(
-        FaultKind::BadInstruction,
-        LaneMask::default(),
-        format!("the software GPU does not implement `{instruction}`"),
-    )
+    Fault {
+        kind: FaultKind::BadInstruction,
+        lanes: LaneMask::default(),
+        text: format!("the software GPU does not implement `{instruction}`"),
+    }
 }

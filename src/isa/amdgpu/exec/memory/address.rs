@@ -1,12 +1,12 @@
 //! Where each lane's access goes.
 
 use super::super::rows::{Lanes, each, map, mask, ones};
-use super::super::start::SCRATCH_BASE;
+use super::super::start::{SCRATCH_BASE, SCRATCH_RESOURCE};
 use super::super::wave::Wave;
 use super::super::{APERTURE_SIZE, LANES, PRIVATE_BASE, SHARED_BASE, unimplemented};
-use crate::gpu::Fault;
 use crate::isa::Space;
-use crate::isa::amdgpu::decode::{Instruction, Operand, Segment, scalar};
+use crate::isa::amdgpu::decode::{Instruction, Op, Operand, Segment, scalar};
+use crate::isa::amdgpu::exec::fault::Fault;
 
 /// An active lane that is in none of the spaces is out of its buffer's range: it loads zeros and
 /// stores nothing.
@@ -42,6 +42,15 @@ impl Resource {
 
     fn start(&self, it: &Instruction, wave: &Wave) -> u64 {
         self.base + u64::from(wave.uniform(it.scalar_offset()) as u32)
+    }
+}
+
+/// Makes an access through a real GPU's resource for private memory reach the interpreter's.
+pub fn redirect_scratch(it: &Instruction, wave: &mut Wave) {
+    if let (Op::Memory(Segment::Buffer, _), Operand::Scalar { first, .. }) = (it.op, it.base())
+        && Resource::at(it.base(), wave).is_swizzled
+    {
+        (first..).zip(SCRATCH_RESOURCE).for_each(|(number, word)| wave.set_scalar(number, word));
     }
 }
 

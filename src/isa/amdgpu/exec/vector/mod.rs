@@ -19,10 +19,10 @@ use super::mode::Mode;
 use super::rows::{Lanes, Row, each, field, ones};
 use super::unimplemented;
 use super::wave::Wave;
-use crate::gpu::Fault;
 use crate::isa::amdgpu::decode::{
     Encoding, Instruction, Op, Operand, Select, Type, Unused, Vector, scalar,
 };
+use crate::isa::amdgpu::exec::fault::Fault;
 pub use common::Shortcut;
 use sources::Sources;
 

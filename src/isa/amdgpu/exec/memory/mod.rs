@@ -11,15 +11,16 @@ use super::LANES;
 use super::bus::{AccessKind, Memory};
 use super::rows::{Row, each, field, join, map, ones};
 use super::wave::Wave;
-use crate::gpu::Fault;
 use crate::isa::LaneMask;
 use crate::isa::amdgpu::decode::{
     Atomic, Instruction, Operand, Segment, Select, Transfer, Type, Width,
 };
+use crate::isa::amdgpu::exec::fault::Fault;
 use address::Places;
+pub use address::redirect_scratch;
 pub use common::Shortcut;
 use port::{Port, Words};
-pub use preview::preview_accesses;
+pub use preview::{accesses, preview_accesses};
 
 pub fn execute(
     it: &Instruction,

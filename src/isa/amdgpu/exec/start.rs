@@ -11,7 +11,7 @@ use crate::isa::{Dim3, Error, Result};
 pub(super) const SCRATCH_BASE: u64 = 0xffff_0000_0000;
 
 /// A swizzled buffer with one record for each lane.
-const SCRATCH_RESOURCE: [u32; 4] =
+pub const SCRATCH_RESOURCE: [u32; 4] =
     [SCRATCH_BASE as u32, (SCRATCH_BASE >> 32) as u32 | 1 << 31, u32::MAX, 0x00ea_4fac];
 
 /// The 64 bytes at a kernel's `.kd` symbol.

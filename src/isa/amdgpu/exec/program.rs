@@ -4,9 +4,9 @@ use super::mode::Mode;
 use super::rows::{field, members, ones};
 use super::wave::Wave;
 use super::{Flow, PRIVATE_BASE, SHARED_BASE, unimplemented};
-use crate::gpu::Fault;
 use crate::isa::Lane;
 use crate::isa::amdgpu::decode::{Condition, Instruction, Op, Program, scalar};
+use crate::isa::amdgpu::exec::fault::Fault;
 use crate::isa::amdgpu::target::{Family, Generation, special};
 
 const MODE: u32 = 1;

@@ -18,19 +18,32 @@ pub fn preview_accesses<T>(
     wave: &Wave,
     mut visit: impl FnMut(&DataAccess<'_>) -> Option<T>,
 ) -> Option<T> {
-    let Op::Memory(segment, transfer) = it.op else { return None };
+    let Op::Memory(segment, _) = it.op else { return None };
     let is_private = match segment {
         Segment::Flat => common_address(it, 1, wave).is_some_and(|it| join(0, it) == PRIVATE_BASE),
         _ => stack_base(it, segment, wave).is_some(),
     };
+    if is_private {
+        return None;
+    }
+    accesses(it, wave, |access| (access.space != Space::Private).then(|| visit(access))?)
+}
+
+/// The same for accesses to any space.
+#[inline]
+pub fn accesses<T>(
+    it: &Instruction,
+    wave: &Wave,
+    mut visit: impl FnMut(&DataAccess<'_>) -> Option<T>,
+) -> Option<T> {
+    let Op::Memory(segment, transfer) = it.op else { return None };
     let flags = it.modifiers.memory;
-    if is_private || wave.exec().is_empty() || flags.lds || flags.gds {
+    if wave.exec().is_empty() || flags.lds || flags.gds {
         return None;
     }
     let kind = kind_of(transfer);
     let mut show = |places: &Places| {
-        let Places { addresses, size, global, shared, .. } = places;
-        let spaces = [(Space::Global, *global), (Space::Shared, *shared)].into_iter();
+        let (Places { addresses, size, .. }, spaces) = (places, places.spaces().into_iter());
         spaces.filter(|(_, lanes)| *lanes != 0 && *size != 0).find_map(|(space, lanes)| {
             visit(&DataAccess { space, kind, lanes: LaneMask(lanes), addresses, size: *size })
         })

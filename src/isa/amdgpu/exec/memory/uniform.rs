@@ -7,8 +7,8 @@ use super::super::{LANES, unimplemented};
 use super::address::{Places, Resource};
 use super::atomic;
 use super::port::Port;
-use crate::gpu::Fault;
 use crate::isa::amdgpu::decode::{Instruction, Operand, Segment, Transfer};
+use crate::isa::amdgpu::exec::fault::Fault;
 
 pub fn execute(
     it: &Instruction,

@@ -2,8 +2,8 @@
 
 use super::wave::Wave;
 use super::{Flow, Memory, memory, program, scalar, vector};
-use crate::gpu::Fault;
 use crate::isa::amdgpu::decode::{Condition, Instruction, Op, Program, Scalar, Segment, Transfer};
+use crate::isa::amdgpu::exec::fault::Fault;
 
 /// A faster way to do what [`super::execute`] does, in the usual cases.
 #[derive(Clone, Debug)]

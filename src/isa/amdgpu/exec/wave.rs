@@ -83,7 +83,7 @@ pub struct Wave {
 
 impl Wave {
     /// A wave with every register zero, so with no active lane.
-    pub(super) fn new(target: Target, pc: u64, private_limit: u32) -> Self {
+    pub fn new(target: Target, pc: u64, private_limit: u32) -> Self {
         Self {
             target,
             all_lanes: ones(target.wave_size().into()),
@@ -112,6 +112,10 @@ impl Wave {
     #[inline]
     pub fn exec(&self) -> LaneMask {
         LaneMask(self.pair(scalar::EXEC) & self.all_lanes)
+    }
+
+    pub fn set_exec(&mut self, lanes: u64) {
+        self.set_pair(scalar::EXEC, lanes);
     }
 
     #[inline]
