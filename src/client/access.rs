@@ -119,7 +119,7 @@ impl Client {
     }
 
     /// The selected thread, and the lane that it shows if it is a stopped wave's.
-    fn viewpoint(&mut self, debugger: &Debugger) -> Result<(ThreadId, Option<Viewer>)> {
+    pub(super) fn viewpoint(&mut self, debugger: &Debugger) -> Result<(ThreadId, Option<Viewer>)> {
         let selected = self.selected(debugger)?;
         let thread = self.viewing_thread(selected);
         Ok((thread, debugger.gpu(thread.pid).and_then(|gpu| self.waves.viewer(gpu, thread))))

@@ -14,12 +14,14 @@ mod recovery;
 mod run_control;
 mod selection;
 mod solib_event;
+pub mod survey;
 mod watches;
 mod wave_call;
 mod waves;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Instant;
 
 pub use conditions::{Described, Location};
 pub use intent::lldb::TELLTALE_PACKET;
@@ -37,6 +39,7 @@ use link_map::FakeLinkMaps;
 use recovery::Recovery;
 use selection::Selection;
 use solib_event::SolibEventThread;
+use survey::{Progress, Survey};
 use watches::Watches;
 use wave_call::WaveCall;
 use waves::{Listing, WaveThreads, is_wave};
@@ -83,6 +86,7 @@ pub struct Client {
     watches: Watches,
     /// The latest call in a wave that has not run since.
     call: Option<WaveCall>,
+    survey: Option<Survey>,
     recovery: Recovery,
     link_maps: FakeLinkMaps,
     solib_thread: Option<SolibEventThread>,
@@ -231,6 +235,33 @@ impl Client {
         };
         let selected = self.waves.get(thread).map(|wave| (wave.wave, wave.lane(gpu, thread)));
         monitor::run(gpu, command, selected)
+    }
+
+    /// Begins a survey from the selected thread, in place of any other.
+    pub fn begin_survey(
+        &mut self,
+        debugger: &mut Debugger,
+        request: survey::Request,
+    ) -> Result<()> {
+        self.end_survey();
+        let (thread, viewer) = self.viewpoint(debugger)?;
+        self.survey = Some(Survey::new(debugger, thread.pid, viewer, request)?);
+        Ok(())
+    }
+
+    pub fn advance_survey(
+        &mut self,
+        debugger: &mut Debugger,
+        deadline: Option<Instant>,
+    ) -> Result<Progress> {
+        let Some(mut survey) = self.survey.take() else { return refuse("no survey has begun") };
+        let progress = survey.advance(debugger, deadline)?;
+        self.survey = matches!(progress, Progress::Partly(..)).then_some(survey);
+        Ok(progress)
+    }
+
+    pub fn end_survey(&mut self) {
+        self.survey = None;
     }
 
     /// Writes a snapshot that will open in the selected thread.

@@ -57,7 +57,7 @@ fn describe_waves(gpu: &mut Gpu) -> Result<String> {
     let mut text =
         format!("{} on the {}.\n", plural(waves.len(), "wave"), gpu.inspector.device.raw().name());
     for (kernel, places) in kernels {
-        let count = places.values().map(Vec::len).sum();
+        let count: usize = places.values().map(Vec::len).sum();
         let _ = writeln!(text, "{kernel}: {}", plural(count, "wave"));
         for (place, waves) in places {
             let _ = writeln!(text, "{:>8}  {}  {}", waves.len(), describe(&place), blocks(&waves));
@@ -127,6 +127,8 @@ fn describe_kernels(gpu: &mut Gpu) -> Result<String> {
         let (name, grid, block) =
             (gpu.inspector.code.kernel_name(launch.entry), launch.grid_dim, launch.block_dim);
         let _ = writeln!(text, "  {name}  grid {grid}, block {block}, {resident} on the GPU");
+        let wave = waves.iter().find(|info| info.launch == launch.id);
+        text += &wave.and_then(|info| describe_shared_memory(gpu, info)).unwrap_or_default();
     }
     text += if gpu.inspector.code.all().is_empty() {
         "No GPU code is known yet.\n"
@@ -139,6 +141,20 @@ fn describe_kernels(gpu: &mut Gpu) -> Result<String> {
         }
     }
     Ok(text)
+}
+
+/// A line about the shared memory of a wave's block, if it has any.
+fn describe_shared_memory(gpu: &mut Gpu, info: &WaveInfo) -> Option<String> {
+    let size = gpu.inspector.device.wave(info.id).ok()?.shared_size().filter(|size| *size > 0)?;
+    let placed = gpu.inspector.code.map().find(info.entry);
+    let start =
+        placed.and_then(|it| it.shadow.dynamic_shared_start(info.entry.wrapping_sub(it.bias)));
+    let dynamic =
+        start.map(|start| format!(", of which {} are dynamic", size.saturating_sub(start)));
+    Some(format!(
+        "    {size} bytes of shared memory in each block{}\n",
+        dynamic.unwrap_or_default()
+    ))
 }
 
 fn describe_code(gpu: &Gpu) -> String {
@@ -206,8 +222,9 @@ fn disassemble(
     Ok(text)
 }
 
-fn plural(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+pub(super) fn plural(count: impl ToString, noun: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {noun}{}", if count == "1" { "" } else { "s" })
 }
 
 fn describe(place: &Place) -> String {

@@ -53,8 +53,8 @@ pub use events::{
     ThreadRef, WaveResume,
 };
 pub use gpu::{
-    Cause, Filter, Gpu, IgnoreCount, KernelStack, Life, LoadState, Removal, TrackedWave, Untracked,
-    Viewer,
+    Cause, Filter, Gpu, IgnoreCount, KernelStack, Life, LoadState, LocatedArray, Question, Removal,
+    Subject, TrackedWave, Untracked, Viewer,
 };
 pub use lifecycle::{Adoption, Arrival};
 pub use process::Origin;
@@ -67,8 +67,9 @@ pub use watchpoints::Watchpoint;
 use crate::gpu::{Backends, Fault};
 use crate::host::libraries::LinkMaps;
 use crate::host::{Host, Pid, ThreadId, tls};
-use crate::isa::Lane;
+use crate::isa::{Lane, WaveInfo};
 use crate::shadow::DummyFrame;
+use crate::shadow::expression::{Syntax, Value};
 use crate::snapshot::Summary;
 use exchange::Exchange;
 use process::Process;
@@ -271,6 +272,32 @@ impl Debugger {
         let (process, host) = self.controller.process_and_host(pid)?;
         let Some(gpu) = &mut process.gpu else { return refuse("the process has no GPU") };
         gpu::call(&mut gpu.inspector, host, viewer, function, frame)
+    }
+
+    /// What an expression is about in one of a lane's frames, or outside any lane.
+    pub fn subject(
+        &mut self,
+        pid: Pid,
+        viewer: Option<Viewer>,
+        frame: Option<usize>,
+        syntax: Syntax,
+        is_test: bool,
+    ) -> Result<Subject> {
+        let (process, host) = self.controller.process_and_host(pid)?;
+        let lane = process.gpu.as_mut().map(|gpu| &mut gpu.inspector).zip(viewer);
+        gpu::subject(lane, host, frame, syntax, is_test)
+    }
+
+    /// The answer of each of a wave's lanes that has one.
+    pub fn ask_wave(
+        &mut self,
+        pid: Pid,
+        question: &mut Question,
+        wave: &WaveInfo,
+    ) -> Result<Vec<Option<Value>>> {
+        let (process, host) = self.controller.process_and_host(pid)?;
+        let Some(gpu) = &mut process.gpu else { return refuse("the process has no GPU") };
+        Ok(question.ask(&mut gpu.inspector, host, wave))
     }
 
     /// Where a thread keeps byte `offset` of a module's thread-local variables.

@@ -319,6 +319,11 @@ pub trait WaveState {
         0..1 << 18
     }
 
+    /// How many bytes of shared memory the wave's block has been launched with, if that is known.
+    fn shared_size(&mut self) -> Option<u64> {
+        None
+    }
+
     /// Whether the wave's lanes have their private memory together.
     fn has_one_stack(&self) -> bool {
         false

@@ -341,6 +341,11 @@ impl Shadow {
         self.tables.body(entry)
     }
 
+    /// The offset in shared memory at which the part begins that a launch of this kernel sizes.
+    pub fn dynamic_shared_start(&self, entry: u64) -> Option<u64> {
+        self.tables.shared.get(&(entry, dwarf::DYNAMIC_SLOT)).copied()
+    }
+
     pub fn target(&self) -> &str {
         self.code.target()
     }

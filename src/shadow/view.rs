@@ -427,10 +427,12 @@ fn shared_address(
         .find(entry)
         .filter(|placed| Window::shared_slot(placed.shadow.stamp, slot) == window)
         .and_then(|placed| {
-            placed.shadow.tables.shared.get(&(entry.wrapping_sub(placed.bias), slot))
+            let known = if slot == dwarf::END_SLOT { dwarf::DYNAMIC_SLOT } else { slot };
+            placed.shadow.tables.shared.get(&(entry.wrapping_sub(placed.bias), known))
         })
         .ok_or_else(|| Error::Refused("the variable has no known place in this kernel".into()))?;
-    memory::generic(wave, Space::Shared, *offset)
+    let end = (slot == dwarf::END_SLOT).then(|| wave.shared_size()).flatten();
+    memory::generic(wave, Space::Shared, end.unwrap_or(0).max(*offset))
 }
 
 /// gdb reads ahead, for instance in strings, so a read that runs off the end gives what there is.

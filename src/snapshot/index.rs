@@ -188,6 +188,9 @@ pub struct Wave {
     /// The wave's [`State`], unless that was left out.
     pub state: Option<BlobId>,
     pub shared: Option<Region>,
+    /// How much shared memory the launch has asked for.
+    #[serde(default)]
+    pub shared_size: Option<u64>,
     pub constant: Option<Region>,
 }
 
@@ -209,6 +212,7 @@ impl Wave {
             apertures: None,
             state: None,
             shared: None,
+            shared_size: None,
             constant: None,
         }
     }

@@ -101,6 +101,7 @@ pub const CODE_OBJECT_INFO_URI_NAME: Query<CodeObjectId, Given<c_char>> = query(
 pub const CODE_OBJECT_INFO_LOAD_ADDRESS: Query<CodeObjectId, isize> = query(3);
 pub const DISPATCH_INFO_WORKGROUP_SIZES: Query<DispatchId, [u16; 3]> = query(10);
 pub const DISPATCH_INFO_GRID_SIZES: Query<DispatchId, [u32; 3]> = query(11);
+pub const DISPATCH_INFO_GROUP_SEGMENT_SIZE: Query<DispatchId, u64> = query(13);
 pub const DISPATCH_INFO_KERNEL_ARGUMENT_SEGMENT_ADDRESS: Query<DispatchId, u64> = query(14);
 pub const DISPATCH_INFO_KERNEL_DESCRIPTOR_ADDRESS: Query<DispatchId, u64> = query(15);
 pub const DISPATCH_INFO_KERNEL_CODE_ENTRY_ADDRESS: Query<DispatchId, u64> = query(16);

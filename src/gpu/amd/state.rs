@@ -98,6 +98,10 @@ impl WaveState for StoppedWave<'_> {
         })
     }
 
+    fn shared_size(&mut self) -> Option<u64> {
+        self.wave.dispatch.shared_size
+    }
+
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
         let (id, slot) = self.find(register, lane)?;
         let word = self.process.library.read_register(self.wave.handle(), id, slot.offset)?;

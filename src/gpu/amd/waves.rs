@@ -24,6 +24,7 @@ pub struct Dispatch {
     grid: [u32; 3],
     block: [u32; 3],
     pub arguments: Range<u64>,
+    pub shared_size: Option<u64>,
     pub registers: OnceCell<Table>,
 }
 
@@ -39,6 +40,7 @@ impl Dispatch {
             grid: library.info(id, abi::DISPATCH_INFO_GRID_SIZES)?.map(|size| size.max(1)),
             block: library.info(id, abi::DISPATCH_INFO_WORKGROUP_SIZES)?.map(|s| s.max(1).into()),
             arguments: start..start.saturating_add(u32::from_le_bytes(size).into()),
+            shared_size: Some(library.info(id, abi::DISPATCH_INFO_GROUP_SEGMENT_SIZE)?),
             registers: OnceCell::new(),
         })
     }

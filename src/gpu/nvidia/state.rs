@@ -276,6 +276,10 @@ impl WaveState for StoppedWarp<'_> {
         top.filter(|top| *top > WINDOW_SIZE / 2).unwrap_or(WINDOW_SIZE)..WINDOW_SIZE
     }
 
+    fn shared_size(&mut self) -> Option<u64> {
+        self.shared_end().ok()
+    }
+
     /// What has been read of other warps goes, so that all of a GPU's are never kept at once.
     fn expect_all_registers(&mut self) {
         self.cache.forget_warps();

@@ -76,6 +76,10 @@ impl WaveState for StoppedWave<'_> {
         Ok(APERTURES)
     }
 
+    fn shared_size(&mut self) -> Option<u64> {
+        Some(self.block().ok()?.shared_asked.into())
+    }
+
     fn register(&mut self, register: Register, lane: Lane) -> Result<u32> {
         self.wave()?.register(register, lane)
     }

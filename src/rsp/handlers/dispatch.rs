@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::{
     breakpoints, files, lldb, memory, monitor, objects, programs, queries, resume, script, stops,
-    threads,
+    surveys, threads,
 };
 use crate::client::TELLTALE_PACKET;
 use crate::rsp::codec::reply::{Failure, Reply, ok, refusal};
@@ -105,6 +105,7 @@ fn by_name(context: &mut Context, packet: &str) -> Reply {
         "qwavestub.hint" => script::take_hint(target, rest),
         "qwavestub.breakpoints" => script::take_breakpoints(target, rest),
         "qwavestub.ignored" => script::tell_ignored(target),
+        "qwavestub.survey" => surveys::take_slice(target, rest),
         "qwavestub.disassemble" => script::disassemble(target, rest),
 
         TELLTALE_PACKET => lldb::note_lldb(context),

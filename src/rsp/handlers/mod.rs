@@ -17,6 +17,7 @@ mod resume;
 mod script;
 pub mod snapshots;
 pub mod stops;
+mod surveys;
 mod threads;
 
 pub use context::Context;

@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use super::context::Context;
-use super::snapshots;
+use super::{snapshots, surveys};
 use crate::client::{GpuCommand, Location};
 use crate::debugger;
 use crate::isa::Dim3;
@@ -27,6 +27,16 @@ The following monitor commands are supported:
     Put a block's waves in the thread list
   lanes
     List the lanes of the selected wave
+  lanes[/FORMAT] [-wave|-block|-grid] EXPRESSION
+    Print a table of a number in each work-item
+  stats EXPRESSION
+    Give the least, greatest and mean value and the NaNs, over the work-items or an array
+  find CONDITION
+    Find the first work-item in which a condition holds
+  heatmap ARRAY
+    Draw an array, such as *POINTER@COLUMNS@ROWS
+  save FILE.npy|FILE.png ARRAY
+    Write an array for NumPy, or its heat map
   lane-threads [on|off]
     List the lanes of the selected wave, and then of each that stops, as threads
   kernels
@@ -79,7 +89,12 @@ pub fn monitor(context: &mut Context, digits: &str) -> Reply {
             let name = rest.trim_start().trim_start_matches("debug-file").trim_start();
             logging::set_file(file(name)).map(|()| String::new()).map_err(refusal)
         }
-        _ => run_command(context, &line),
+        _ => match surveys::parse(&line).map(|request| surveys::run(&mut context.target, request?))
+        {
+            Some(Ok(answer)) => return say(answer),
+            Some(failure) => failure,
+            None => run_command(context, &line),
+        },
     };
     reply(&mut context.connection, result)
 }

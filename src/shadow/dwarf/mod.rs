@@ -10,6 +10,7 @@ mod callable;
 mod declarations;
 mod draft;
 mod drafter;
+mod dynamic_shared;
 mod entries;
 mod float_names;
 mod indirect;
@@ -53,6 +54,7 @@ pub use declarations::CLASS_ADVICE;
 use input::Input;
 pub use numbers::{BFLOAT16, bfloat16_and_refusal};
 use output::Output;
+pub use shared::{DYNAMIC_SLOT, END_SLOT};
 pub use tables::{Formula, Slot, Tables};
 
 /// Every gdb since version 7 reads this well.
@@ -78,7 +80,7 @@ pub fn translate(
     let dwarf = data.borrow(|data| EndianSlice::new(data, LittleEndian));
     let mut input = Input::new(dwarf, layout, code, sizes.values().sum(), &mut tables);
     let mut survey = survey::Survey::new(&input, &mut tables);
-    retyping::plan(&mut input, &mut survey, &mut tables);
+    retyping::plan(&mut input, &mut survey, stamp, &mut tables);
 
     let size = |id| sizes.get(&id).copied().unwrap_or(0);
     // The lists of DWARF 5 are more compact than those before.

@@ -5,10 +5,10 @@ use super::lowered::{self, Classes};
 use super::revisions::Plan;
 use super::survey::Survey;
 use super::tables::Tables;
-use super::{callable, declarations, numbers};
+use super::{callable, declarations, dynamic_shared, numbers};
 
 /// Tells the input what its types are, and gives the survey its revisions.
-pub fn plan<'a>(input: &mut Input<'a>, survey: &mut Survey<'a>, tables: &mut Tables) {
+pub fn plan<'a>(input: &mut Input<'a>, survey: &mut Survey<'a>, stamp: u32, tables: &mut Tables) {
     let inventory = std::mem::take(&mut survey.inventory);
     let is_lowered = |unit: usize| survey.units[unit].is_lowered;
     input.definitions = declarations::definitions(input, &inventory);
@@ -22,6 +22,7 @@ pub fn plan<'a>(input: &mut Input<'a>, survey: &mut Survey<'a>, tables: &mut Tab
     numbers::plan(&mut plan, &inventory);
     tables.lacks_classes = declarations::plan(&mut plan, &inventory);
     callable::plan(&mut plan, &inventory, is_lowered);
+    dynamic_shared::plan(&mut plan, survey, &inventory, stamp);
     plan.repoint(&inventory.methods);
     (survey.revisions, survey.count) = plan.finish();
 }

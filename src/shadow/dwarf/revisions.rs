@@ -169,10 +169,10 @@ impl<'p, 'a> Plan<'p, 'a> {
         id
     }
 
-    /// Adds an entry to the children of a class.
-    pub fn add_member(&mut self, class: Key, mut draft: Draft, children: Vec<Draft>) {
+    /// Adds an entry to the children of a class or a function.
+    pub fn add_member(&mut self, parent: Key, mut draft: Draft, children: Vec<Draft>) {
         draft.set_has_children(!children.is_empty());
-        self.revision(class).members.push((draft, children));
+        self.revision(parent).members.push((draft, children));
     }
 
     /// Gives an entry a tag, and these attributes in place of its own.

@@ -16,8 +16,10 @@ use crate::shadow::bytecode::Expression;
 use crate::shadow::window::{MAX_SHARED_SLOTS, Window};
 
 /// The slot for the start of dynamic shared memory. Those of variables follow it.
-const DYNAMIC_SLOT: usize = 0;
-const MAX_VARIABLES: usize = MAX_SHARED_SLOTS - 1;
+pub const DYNAMIC_SLOT: usize = 0;
+/// The slot for the end of dynamic shared memory.
+pub const END_SLOT: usize = MAX_SHARED_SLOTS - 1;
+const MAX_VARIABLES: usize = END_SLOT - 1;
 
 pub struct Shared {
     stamp: u32,
@@ -92,14 +94,14 @@ impl Shared {
     /// The expression has no registers, so that a watchpoint on it outlives the frame.
     pub fn location(&self, key: Key) -> Option<Expression> {
         let index = self.slots.binary_search_by_key(&key, |(key, _)| *key).ok()?;
-        let mut expression = self.slot_location(self.slots[index].1);
+        let mut expression = slot_location(self.stamp, self.slots[index].1);
         expression.op(gimli::DW_OP_deref);
         Some(expression)
     }
 
     /// The location of a pointer to the start of dynamic shared memory.
     pub fn dynamic_pointer(&self) -> Expression {
-        self.slot_location(DYNAMIC_SLOT)
+        slot_location(self.stamp, DYNAMIC_SLOT)
     }
 
     /// Whether a variable is to be moved to a function of its unit.
@@ -110,12 +112,12 @@ impl Shared {
     pub fn adopted_by(&self, function: Key) -> &[Key] {
         self.adopters.get(&function).map_or(&[], Vec::as_slice)
     }
+}
 
-    fn slot_location(&self, slot: usize) -> Expression {
-        let mut expression = Expression::default();
-        expression.constant(Window::shared_slot(self.stamp, slot).address());
-        expression
-    }
+pub fn slot_location(stamp: u32, slot: usize) -> Expression {
+    let mut expression = Expression::default();
+    expression.constant(Window::shared_slot(stamp, slot).address());
+    expression
 }
 
 /// Gathers what the layout depends on.

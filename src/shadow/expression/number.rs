@@ -93,6 +93,17 @@ impl Number {
         }
     }
 
+    /// The bits that a number has in memory.
+    pub fn encode(self, value: Value) -> u64 {
+        match (self, value) {
+            (_, Value::Integer(value)) => value as u64 & u64::MAX >> (64 - 8 * self.size()),
+            (Self::Half, Value::Real(value)) => half::f16::from_f64(value).to_bits().into(),
+            (Self::Bfloat16, Value::Real(value)) => half::bf16::from_f64(value).to_bits().into(),
+            (Self::Float, Value::Real(value)) => (value as f32).to_bits().into(),
+            (_, Value::Real(value)) => value.to_bits(),
+        }
+    }
+
     /// `None` for a real that no integer is near. gdb makes an integer of a real before it makes a `bool`.
     pub(super) fn convert(self, value: Value) -> Option<Value> {
         Some(match (self, value) {

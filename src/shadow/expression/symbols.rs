@@ -121,10 +121,6 @@ impl<'a> Scope<'a> {
         FunctionId(origin.as_ref().unwrap_or(&self.blocks[0]).key())
     }
 
-    pub fn function_name(&self) -> String {
-        self.blocks[0].name().unwrap_or_default()
-    }
-
     pub(super) fn local(&self, name: &str) -> Result<Option<Named<'a>>> {
         for block in self.blocks.iter().rev() {
             // A variable that an inlined copy lacks still hides the outer ones.

@@ -217,6 +217,10 @@ impl WaveState for StoredWave<'_> {
         self.outline().apertures.clone().map(Into::into).ok_or_else(|| missing("the apertures"))
     }
 
+    fn shared_size(&mut self) -> Option<u64> {
+        self.outline().shared_size
+    }
+
     fn register(&mut self, register: Register, lane: Lane) -> isa::Result<u32> {
         let ((file, number), state) = (File::of(register), self.state()?);
         let rows = state.registers.iter();

@@ -182,6 +182,7 @@ fn outline(device: &mut dyn Device, info: &WaveInfo) -> Wave {
     if let Ok(mut live) = device.wave(info.id) {
         wave.pc = live.pc().ok();
         wave.exec = live.exec().ok().map(|mask| mask.0);
+        wave.shared_size = live.shared_size();
         wave.apertures = live.apertures().ok().map(Into::into);
         wave.lane_pcs = lanes(info).map(|lane| live.lane_pc(lane).ok().flatten()).collect();
         if wave.lane_pcs.iter().all(Option::is_none) {

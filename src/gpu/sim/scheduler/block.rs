@@ -54,6 +54,8 @@ pub struct Block {
     /// The block's waves, whose ids are consecutive. A wave that has ended stays until all have.
     pub waves: Vec<Resident>,
     pub shared: Vec<u8>,
+    /// How much of that the launch has asked for.
+    pub shared_asked: u32,
     /// Where the launch's arguments are, and their size.
     pub arguments: (u64, usize),
     pub run_ahead: RunAhead,
@@ -116,6 +118,7 @@ impl Block {
             checks: checker.for_block(waves.iter().map(|wave| wave.info.lanes), shared_sizes),
             waves,
             shared: vec![0; job.shared_size()],
+            shared_asked: job.shared_asked(),
             arguments: (dispatch.start.kernarg, job.kernel.kernarg_size as usize),
             run_ahead: RunAhead::default(),
         })

@@ -18,10 +18,14 @@ use super::input::{Input, Key};
 use super::tables::Tables;
 use crate::isa::expression::Op;
 use crate::isa::{Space, memory};
-use declarations::{Declarations, Type, bare, children, descend, number};
+pub use declarations::bare;
+use declarations::{Declarations, Type, children, descend, number};
+pub use rows::source_files;
 use rows::{Row, Rows};
-use source::{Source, Sources};
-use tokens::Token;
+pub use source::{Source, Sources};
+#[cfg(test)]
+pub use tokens::Tokens;
+pub use tokens::{Token, closer};
 use uses::Body;
 
 /// An argument as it was launched.

@@ -28,20 +28,8 @@ pub struct Rows {
 
 impl Rows {
     pub fn new(input: &Input<'_>, unit: usize) -> Self {
-        let unit = input.unit(unit);
-        let Some(program) = unit.line_program.clone() else { return Self::default() };
-        let header = program.header();
-        let path = |text: Option<Reader<'_>>| {
-            Path::new(OsStr::from_bytes(text.unwrap_or_default().slice())).to_owned()
-        };
-        let file = |index| {
-            let file = header.file(index)?;
-            let directory = file.directory(header).and_then(|it| unit.attr_string(it).ok());
-            let name = unit.attr_string(file.path_name()).ok();
-            Some(path(unit.comp_dir).join(path(directory)).join(path(name)))
-        };
-        let files = (0..=header.file_names().len() as u64).map(file);
-        let files = files.map(Option::unwrap_or_default).collect();
+        let files = source_files(input, unit);
+        let Some(program) = input.units[unit].line_program.clone() else { return Self::default() };
         let (mut machine, mut rows) = (program.rows(), Vec::new());
         while let Ok(Some((_, row))) = machine.next_row() {
             let column = match row.column() {
@@ -66,4 +54,20 @@ impl Rows {
         let position = |address| self.rows.partition_point(|row| row.address < address);
         &self.rows[position(code.start)..position(code.end)]
     }
+}
+
+/// A unit's source files, by their numbers.
+pub fn source_files(input: &Input<'_>, unit: usize) -> Vec<PathBuf> {
+    let unit = input.unit(unit);
+    let Some(header) = unit.line_program.as_ref().map(|it| it.header()) else { return Vec::new() };
+    let path = |text: Option<Reader<'_>>| {
+        Path::new(OsStr::from_bytes(text.unwrap_or_default().slice())).to_owned()
+    };
+    let file = |index| {
+        let file = header.file(index)?;
+        let directory = file.directory(header).and_then(|it| unit.attr_string(it).ok());
+        let name = unit.attr_string(file.path_name()).ok();
+        Some(path(unit.comp_dir).join(path(directory)).join(path(name)))
+    };
+    (0..=header.file_names().len() as u64).map(file).map(Option::unwrap_or_default).collect()
 }

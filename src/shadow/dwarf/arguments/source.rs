@@ -48,11 +48,16 @@ impl Sources {
         self.with_kernels.entry(path.into()).or_insert(source.map(Rc::new)).clone()
     }
 
+    /// One of the program's own files, without its macros, if it has one of these texts.
+    pub fn get_if_it_has(&mut self, path: &Path, texts: &[&str]) -> Option<Source> {
+        let text = is_own(path).then(|| self.text(path))??;
+        let code =
+            texts.iter().any(|it| text.contains(it)).then(|| Tokens::new(&text, true).code)?;
+        Some(Source { code, macros: Macros::default(), functions: FastMap::default() })
+    }
+
     fn macros(&mut self, path: &Path, others: &[PathBuf]) -> Macros {
-        let is_own = |file: &&PathBuf| {
-            file.to_str().is_some_and(|it| !SYSTEM.iter().any(|system| it.starts_with(system)))
-        };
-        let mut pending: Vec<_> = others.iter().filter(is_own).cloned().collect();
+        let mut pending: Vec<_> = others.iter().filter(|it| is_own(it)).cloned().collect();
         let directories = pending.iter().filter_map(|file| file.parent());
         let mut directories: Vec<_> = directories.map(Path::to_owned).collect();
         directories.sort_unstable();
@@ -91,15 +96,33 @@ impl Sources {
     }
 
     fn read(&mut self, path: &Path, keeps_code: bool) -> Option<Tokens> {
+        Some(Tokens::new(&self.text(path)?, keeps_code))
+    }
+
+    fn text(&mut self, path: &Path) -> Option<String> {
         let size = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
         self.bytes = self.bytes.checked_add(size).filter(|total| *total <= MAX_BYTES)?;
         let mut bytes = Vec::new();
         File::open(path).ok()?.take(size).read_to_end(&mut bytes).ok()?;
-        Some(Tokens::new(&String::from_utf8_lossy(&bytes), keeps_code))
+        Some(String::from_utf8_lossy(&bytes).into())
     }
 }
 
+fn is_own(file: &Path) -> bool {
+    file.to_str().is_some_and(|it| !SYSTEM.iter().any(|system| it.starts_with(system)))
+}
+
 impl Source {
+    /// The tokens that are in no braces.
+    pub fn outside_functions(&self) -> Vec<Token> {
+        let mut depth = 0;
+        let is_outside = |token: &&Token| {
+            depth += isize::from(token.is("{")) - isize::from(token.is("}"));
+            depth == 0
+        };
+        self.code.iter().filter(is_outside).cloned().collect()
+    }
+
     /// The body, with its braces and without directives, of the function that is named on this line.
     pub fn body(&self, name: &str, line: u32) -> Option<Vec<Token>> {
         let rest = &self.code[self.code.partition_point(|token| token.line < line)..];
