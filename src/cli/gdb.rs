@@ -84,7 +84,10 @@ pub fn script() -> String {
         "hints.py",
         "ide.py",
         "managed.py",
-        "floats.py"
+        "floats.py",
+        "views.py",
+        "surveys.py",
+        "headers.py"
     )
 }
 

@@ -8,59 +8,22 @@ from __future__ import annotations
 import contextlib
 import itertools
 import re
-from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import gdb
 
 if TYPE_CHECKING:
-    from server import ask_server
+    from server import ask_server, plain_gdb_errors, select_lane, wave_register
+    from surveys import survey
 
 # gdb 10 has no name for the second, a hardware breakpoint.
 BREAKPOINTS = (gdb.BP_BREAKPOINT, gdb.BP_BREAKPOINT + 1)
-
-
-def wave_register(name: str) -> int:
-    """Read a register that only waves have, or say why it cannot be read."""
-    try:
-        return int(gdb.newest_frame().read_register(name))
-    except (gdb.error, ValueError):
-        if "--without-expat" in gdb.execute("show configuration", to_string=True):
-            raise gdb.GdbError(
-                "This gdb has no XML support, so it cannot see GPU registers. "
-                'In a wave, "set $r15 = N" picks a lane.'
-            ) from None
-        raise gdb.GdbError(
-            'The selected thread is not a GPU wave. "info threads" lists them.'
-        ) from None
-
-
-@contextlib.contextmanager
-def plain_gdb_errors() -> Iterator[None]:
-    """Show gdb's errors as a built-in command would, without Python's decoration."""
-    try:
-        yield
-    except gdb.error as error:
-        raise gdb.GdbError(str(error)) from None
-
-
-def select_lane(lane: int) -> None:
-    gdb.execute(f"set variable $lane = {lane}")
 
 
 def describe_lane() -> None:
     lane = wave_register("lane")
     remark = "" if wave_register("exec") >> lane & 1 else " (inactive)"
     gdb.write(f"[Lane {lane}{remark}]\n")
-
-
-def format_lanes(lanes: list[int]) -> str:
-    """Write [0, 1, 2, 5] as "lanes 0-2,5"."""
-    spans = []
-    for _, pairs in itertools.groupby(enumerate(lanes), lambda pair: pair[1] - pair[0]):
-        run = [lane for _, lane in pairs]
-        spans.append(f"{run[0]}-{run[-1]}" if len(run) > 1 else str(run[0]))
-    return ("lanes " if len(lanes) > 1 else "lane ") + ",".join(spans)
 
 
 class LaneCommand(gdb.Command):
@@ -80,44 +43,10 @@ class LaneCommand(gdb.Command):
                 gdb.execute("frame")
 
 
-class LanesCommand(gdb.Command):
-    """Print an expression in every active lane of the selected wave.
-    Usage: lanes EXPRESSION
-    Lanes with equal values share a line. The focus stays where it is."""
-
-    def __init__(self) -> None:
-        super().__init__("lanes", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
-
-    def invoke(self, argument: str, from_tty: bool) -> None:
-        if not argument:
-            raise gdb.GdbError("Usage: lanes EXPRESSION")
-        focus, active = wave_register("lane"), wave_register("exec")
-        groups: dict[str, list[int]] = {}
-        with plain_gdb_errors():
-            try:
-                for lane in range(active.bit_length()):
-                    if active >> lane & 1:
-                        select_lane(lane)
-                        groups.setdefault(self.evaluate(argument), []).append(lane)
-            finally:
-                select_lane(focus)
-        for value, lanes in groups.items():
-            gdb.write(f"{format_lanes(lanes)}: {value}\n")
-        if not groups:
-            gdb.write("No lane is active.\n")
-
-    @staticmethod
-    def evaluate(expression: str) -> str:
-        try:
-            value = gdb.parse_and_eval(expression)
-            return value.format_string(deref_refs=True)
-        except gdb.error as error:
-            return f"<error: {error}>"
-
-
 class FocusCommand(gdb.Command):
-    """Select a work-item by its blockIdx and threadIdx.
+    """Select a work-item by its blockIdx and threadIdx, or the first in which a condition holds.
     Usage: focus X[,Y[,Z]] X[,Y[,Z]]
+           focus if CONDITION
     With a window's name, this is still gdb's "tui focus"."""
 
     def __init__(self) -> None:
@@ -125,7 +54,14 @@ class FocusCommand(gdb.Command):
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         with plain_gdb_errors():
-            if argument[:1].isalpha():
+            if re.match(r"if\b", argument):
+                answer = survey(f"find {argument[2:]}")
+                found = re.match(r"It first holds in block \((.*?)\) thread \((.*?)\)", answer)
+                if not found:
+                    gdb.write(answer)
+                    return
+                argument = " ".join(found.groups())
+            elif argument[:1].isalpha():
                 gdb.execute(f"tui focus {argument}")
                 return
             words = argument.split()
@@ -284,7 +220,6 @@ class ConditionKeeper:
 gdb.execute("echo")
 ConditionKeeper()
 LaneCommand()
-LanesCommand()
 FocusCommand()
 with contextlib.suppress(ImportError):
     register_gpu_disassembler()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt::Write;
 
 use crate::debugger::{Gpu, LoadState, Result, refuse};
-use crate::isa::{Dim3, Lane, WaveId, WaveInfo};
+use crate::isa::{Dim3, Lane, WaveId, WaveInfo, shortened};
 use crate::shadow::Place;
 
 type Selected = Option<(WaveId, Option<Lane>)>;
@@ -51,14 +51,14 @@ fn describe_waves(gpu: &mut Gpu) -> Result<String> {
     }
     let mut kernels: BTreeMap<String, BTreeMap<Place, Vec<WaveInfo>>> = BTreeMap::new();
     for ((entry, pc), waves) in by_pc {
-        let places = kernels.entry(gpu.inspector.code.kernel_name(entry)).or_default();
+        let places = kernels.entry(gpu.inspector.code.full_kernel_name(entry)).or_default();
         places.entry(gpu.inspector.code.place(pc)).or_default().extend(waves);
     }
     let mut text =
         format!("{} on the {}.\n", plural(waves.len(), "wave"), gpu.inspector.device.raw().name());
     for (kernel, places) in kernels {
         let count: usize = places.values().map(Vec::len).sum();
-        let _ = writeln!(text, "{kernel}: {}", plural(count, "wave"));
+        let _ = writeln!(text, "{}: {}", shortened(&kernel), plural(count, "wave"));
         for (place, waves) in places {
             let _ = writeln!(text, "{:>8}  {}  {}", waves.len(), describe(&place), blocks(&waves));
         }
@@ -137,7 +137,7 @@ fn describe_kernels(gpu: &mut Gpu) -> Result<String> {
     };
     for shadow in gpu.inspector.code.all().iter().map(|object| &object.placed.shadow) {
         for kernel in shadow.kernels() {
-            let _ = writeln!(text, "  {}", describe(&shadow.place(kernel.entry)));
+            let _ = writeln!(text, "  {}", describe_as(str::to_owned, &shadow.place(kernel.entry)));
         }
     }
     Ok(text)
@@ -228,10 +228,14 @@ pub(super) fn plural(count: impl ToString, noun: &str) -> String {
 }
 
 fn describe(place: &Place) -> String {
-    let function = place.function.as_deref().unwrap_or("??");
+    describe_as(shortened, place)
+}
+
+fn describe_as(spell: fn(&str) -> String, place: &Place) -> String {
+    let function = spell(place.function.as_deref().unwrap_or("??"));
     match &place.line {
         Some((file, line)) => format!("{function} at {file}:{line}"),
-        None => function.into(),
+        None => function,
     }
 }
 

@@ -1,7 +1,7 @@
 //! How processes and clients come to the debugger, and how they leave it.
 
 use super::controller::Controller;
-use super::events::{Action, ForeignEvent, Report, Selector, StopEvent, StopReason};
+use super::events::{Action, ForeignEvent, Report, Selector, StopEvent, StopReason, ThreadRef};
 use super::exchange::Exchange;
 
 use super::gpu::Gpu;
@@ -105,8 +105,8 @@ impl Debugger {
             return Ok(None);
         }
         let own = self.controller.remove_pending_stops(|stop| stop.thread == thread);
-        let reason = own.into_iter().next().map_or(StopReason::Halted, |stop| stop.reason);
-        Ok(Some(self.commit_stop(StopEvent { thread, reason })))
+        let stop = own.into_iter().next().map_or_else(|| self.first_stop(thread), Report::from);
+        Ok(Some(self.commit_stop(stop)))
     }
 
     /// Takes over a process, stopped and with its GPU open. A detach gives it back, as a
@@ -132,8 +132,10 @@ impl Debugger {
             driver_calls::open_late(&mut self.controller, pid, crash.map(|(id, _)| id));
         }
         let stop = match (crash, self.first_thread(pid)) {
-            (Some((thread, signal)), _) => StopEvent { thread, reason: StopReason::Signal(signal) },
-            (None, Some(thread)) => StopEvent { thread, reason: StopReason::Halted },
+            (Some((thread, signal)), _) => {
+    StopEvent { thread, reason: StopReason::Signal(signal) }.into()
+}
+            (None, Some(thread)) => self.first_stop(thread),
             (None, None) => return refuse("the program has ended"),
         };
         self.commit_stop(stop);
@@ -167,6 +169,13 @@ impl Debugger {
     /// sleeps until one may have come, or until `deadline`.
     pub fn wait_for_events(&mut self, deadline: std::time::Instant) {
         self.controller.wait_for_events(deadline);
+    }
+
+    /// Where a client finds a running program: in a kernel if one runs, or else in this thread.
+    fn first_stop(&mut self, thread: ThreadId) -> Report {
+        let wave = self.gpu_mut(thread.pid).and_then(Gpu::first_wave);
+        let thread = wave.map_or(ThreadRef::Host(thread), |wave| ThreadRef::Wave(thread.pid, wave));
+        Report { thread, reason: StopReason::Halted }
     }
 
     fn first_thread(&self, pid: Pid) -> Option<ThreadId> {

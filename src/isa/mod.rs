@@ -19,6 +19,7 @@ pub mod nvidia;
 pub mod packing;
 mod registers;
 pub mod shape;
+mod short_names;
 pub mod units;
 mod wave;
 mod work_budget;
@@ -36,6 +37,7 @@ pub use evaluator::Evaluator;
 pub use frame::{Frame, Home, Saved, Storage};
 pub use image::Function;
 pub use registers::Registers;
+pub use short_names::shortened;
 pub use wave::{
     Apertures, Axes, Cluster, Dim3, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
 };

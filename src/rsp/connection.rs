@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-use tempfile::TempDir;
 
 use super::codec::wire::Wire;
+use super::local_shadows::LocalShadows;
 use crate::client::ThreadEntry;
 use crate::debugger::{Report, Selector};
 use crate::host::Pid;
@@ -72,8 +72,7 @@ pub struct Connection {
     pub threads_to_resume: Option<Selector>,
     /// The snapshot that the client has asked for and is waiting for.
     pub pending_snapshot: Option<SnapshotRequest>,
-    /// A private directory with copies of the shadows, since lldb fetches no file from a server.
-    pub lldb_shadows: Option<TempDir>,
+    pub local_shadows: LocalShadows,
     /// The process that the client has detached from, and that is kept for its lasting commands.
     pub left_running: Option<Pid>,
     pub ending: Option<Ending>,

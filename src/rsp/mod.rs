@@ -16,6 +16,7 @@
 mod codec;
 mod connection;
 mod handlers;
+mod local_shadows;
 mod options;
 mod session;
 mod stub;

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::sources::{self, Frame, Sources, Spot};
 use crate::gpu::{Act, Fault, Site, Violation};
+use crate::isa::shortened;
 
 /// How many frames of a site are shown.
 const MAX_DEPTH: usize = 6;
@@ -49,10 +50,11 @@ impl Violations {
             text += &format!("\n  {act} by thread {thread} of block {}", wave.block);
             for (depth, frame) in frames.iter().enumerate() {
                 text += if depth == 0 { " in " } else { "\n    called from " };
-                text += &match &frame.spot {
-                    Spot::Line(file, line) => format!("{} at {file}:{line}", frame.function),
-                    Spot::Near(file, line) => format!("{} near {file}:{line}", frame.function),
-                    Spot::Offset(offset) => format!("{}+{offset:#x}", frame.function),
+                let function = shortened(&frame.function);
+text += &match &frame.spot {
+                    Spot::Line(file, line) => format!("{function} at {file}:{line}"),
+                    Spot::Near(file, line) => format!("{function} near {file}:{line}"),
+                    Spot::Offset(offset) => format!("{function}+{offset:#x}"),
                 };
             }
             lacks_lines |= frames.iter().all(|frame| matches!(frame.spot, Spot::Offset(_)));

@@ -19,7 +19,7 @@ pub struct DummyFrame {
 }
 
 impl DummyFrame {
-    /// gdb leaves out the writes that would change nothing, which can only be those of zeros.
+    /// gdb leaves out the writes that would change nothing, such as zero to an SSE register.
     pub fn register(&self, register: gimli::Register) -> u64 {
         self.registers.get(&register.0).copied().unwrap_or(0)
     }

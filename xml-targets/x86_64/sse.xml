@@ -38,12 +38,12 @@
   </flags>
   <reg name="xmm0" bitsize="128" type="vec128" from="xsave1" at="160" dwarf="17"/>
   <reg name="xmm1" bitsize="128" type="vec128" from="xsave1" at="176" dwarf="18"/>
-  <reg name="xmm2" bitsize="128" type="vec128" from="xsave1" at="192"/>
-  <reg name="xmm3" bitsize="128" type="vec128" from="xsave1" at="208"/>
-  <reg name="xmm4" bitsize="128" type="vec128" from="xsave1" at="224"/>
-  <reg name="xmm5" bitsize="128" type="vec128" from="xsave1" at="240"/>
-  <reg name="xmm6" bitsize="128" type="vec128" from="xsave1" at="256"/>
-  <reg name="xmm7" bitsize="128" type="vec128" from="xsave1" at="272"/>
+  <reg name="xmm2" bitsize="128" type="vec128" from="xsave1" at="192" dwarf="19"/>
+  <reg name="xmm3" bitsize="128" type="vec128" from="xsave1" at="208" dwarf="20"/>
+  <reg name="xmm4" bitsize="128" type="vec128" from="xsave1" at="224" dwarf="21"/>
+  <reg name="xmm5" bitsize="128" type="vec128" from="xsave1" at="240" dwarf="22"/>
+  <reg name="xmm6" bitsize="128" type="vec128" from="xsave1" at="256" dwarf="23"/>
+  <reg name="xmm7" bitsize="128" type="vec128" from="xsave1" at="272" dwarf="24"/>
   <reg name="xmm8" bitsize="128" type="vec128" from="xsave1" at="288"/>
   <reg name="xmm9" bitsize="128" type="vec128" from="xsave1" at="304"/>
   <reg name="xmm10" bitsize="128" type="vec128" from="xsave1" at="320"/>

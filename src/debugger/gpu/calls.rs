@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use gimli::X86_64;
+
 use super::inspector::Inspector;
 use super::lane_context::{LaneContext, with_context};
 use super::router::Viewer;
@@ -43,6 +45,12 @@ pub fn call(
     let function = function.or_else(|| own().find(|it| plain_symbol(&it.symbol) == symbol));
     let function = function.ok_or_else(|| failed(&"this kernel's code has no copy of it"))?;
 
+    // gdb leaves out a write that would change nothing, as of a result that is passed on.
+    for register in [X86_64::RDX, X86_64::XMM0, X86_64::XMM1] {
+        let shown =
+            inspector.with_lane(wave, lane, |view, code, state| view.register(code, state, register.0));
+        frame.registers.entry(register.0).or_insert(shown?.unwrap_or(0));
+    }
     frame.convert_pointers(|it| inspector.hardware_address(it, Some((wave, lane))).unwrap_or(it));
     let naming = Naming::Lasting(Rc::clone(&inspector.addresses));
     let call = InferiorCall { placed: &placed, function, has_host_type, lane, naming };

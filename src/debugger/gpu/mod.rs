@@ -252,6 +252,15 @@ impl Gpu {
         Some(wave)
     }
 
+    /// Lists the first wave that is in known code, for a client that has just come.
+    pub fn first_wave(&mut self) -> Option<WaveId> {
+        let waves = self.control.refresh_waves(&mut self.inspector);
+        let known = waves.into_iter().filter(|info| self.owns_code(info.entry));
+        let info = known.min_by_key(|it| (it.launch, it.grid_dim.index(it.block), it.index))?;
+        self.control.track(&mut self.inspector, info);
+        Some(info.id)
+    }
+
     /// Non-stop: stops one wave for Ctrl-C, and says whether there was one.
     pub fn interrupt_one(&mut self) -> bool {
         let Some(wave) = self.control.running_wave(&mut self.inspector) else { return false };

@@ -29,7 +29,7 @@ pub fn kernel_stacks(inspector: &mut Inspector) -> Vec<KernelStack> {
         let calls = returns.into_iter().flatten().map(|address| address.wrapping_sub(1));
         let mut places =
             Vec::from_iter([pc].into_iter().chain(calls).map(|at| inspector.code.place(at)));
-        let kernel = Some(inspector.code.kernel_name(entry));
+        let kernel = Some(inspector.code.full_kernel_name(entry));
         if places.last().is_some_and(|place| place.function != kernel) {
             places.push(Place { function: kernel, line: None });
         }

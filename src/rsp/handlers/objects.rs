@@ -2,9 +2,12 @@
 
 use std::fmt::Write;
 use std::os::unix::ffi::OsStringExt;
+use std::path::Path;
 
 use super::context::Context;
-use super::{lldb, threads};
+use super::threads;
+use crate::diagnosis::describe;
+use crate::host::libraries::Library;
 use crate::host::{Pid, tables};
 use crate::rsp::codec::framing::{escape, unescape};
 use crate::rsp::codec::reply::{Failure, Reply, Required, refusal, say};
@@ -63,10 +66,36 @@ fn make_object(context: &mut Context, object: &str, annex: &str) -> Result<Vec<u
     })
 }
 
+/// Copies the shadows among some libraries to files of this machine, and renames them to match.
+fn store_shadows(
+    Context { target, connection, .. }: &mut Context,
+    libraries: &mut [Library],
+) -> std::io::Result<()> {
+    let copies = &mut connection.local_shadows;
+    copies.retain(|pid| target.debugger.gpu(pid).is_some());
+    for library in libraries {
+        let name = library.name.to_str().and_then(|name| name.strip_prefix("target:"));
+        let Some(name) = name.map(Path::new) else { continue };
+        if let Some(copy) = copies.find(name) {
+            library.name = copy;
+        } else if let Some(file) = target.client.shadow_file(&mut target.debugger, name) {
+            library.name = copies.store(name, &file)?;
+        }
+    }
+    Ok(())
+}
+
 fn library_list_xml(context: &mut Context, pid: Pid) -> Result<String, Failure> {
     let mut list = context.target.client.list_libraries(&mut context.target.debugger, pid)?;
-    if context.connection.features.is_lldb {
-        lldb::store_shadows(context, &mut list.libraries)?;
+    let is_lldb = context.connection.features.is_lldb;
+    // gdb can still fetch the shadows that have no copy.
+    if (is_lldb || context.startup.is_local)
+        && let Err(error) = store_shadows(context, &mut list.libraries)
+        && is_lldb
+    {
+        let why = describe(&error);
+        log::error!("cannot store GPU symbols for lldb: {why}; set TMPDIR elsewhere");
+        return Err(refusal(why));
     }
     let mut text = String::from("<library-list-svr4 version=\"1.0\"");
     if let Some(main) = list.main {

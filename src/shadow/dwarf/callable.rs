@@ -10,7 +10,10 @@ use super::signatures;
 const ACCESSORS: [&str; 2] = ["operator()", "operator[]"];
 
 pub fn plan(plan: &mut Plan<'_, '_>, inventory: &Inventory, is_lowered: impl Fn(usize) -> bool) {
-    for &(function, this) in &inventory.methods {
+    // gdb would prefer a method that has no code to one of the script's.
+    let input = plan.input;
+    let has_code = |function| input.attribute(function, gimli::DW_AT_low_pc).is_some();
+    for &(function, this) in inventory.methods.iter().filter(|it| has_code(it.0)) {
         if is_lowered(function.unit) {
             _ = declare(plan, function, this);
         } else {

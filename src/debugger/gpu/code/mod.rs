@@ -13,7 +13,7 @@ pub use loading::Changes;
 pub use object::{CodeObject, LoadState, Source};
 
 use crate::host::Pid;
-use crate::isa::{Isa, WaveInfo};
+use crate::isa::{Isa, WaveInfo, shortened};
 use crate::shadow::{CodeMap, Place, Placed, address_map};
 use doubles::HostFile;
 
@@ -83,7 +83,12 @@ impl CodeObjects {
         self.map.find(address).map(place).unwrap_or_default()
     }
 
+    /// A kernel's name for people to read.
     pub fn kernel_name(&self, entry: u64) -> String {
+        shortened(&self.full_kernel_name(entry))
+    }
+
+    pub fn full_kernel_name(&self, entry: u64) -> String {
         self.place(entry).function.unwrap_or_else(|| format!("{entry:#x}"))
     }
 
