@@ -14,7 +14,7 @@ base_packages=(build-essential ca-certificates gdb clang-19 clang-tools-19 lld-1
 test_packages=(hipcc clang-22 clang-tools-22 lld-22 llvm-22 iproute2 bubblewrap groff-base
     default-jdk-headless doctest-dev golang-go musl-tools nodejs patchelf
     python3 openssh-client openmpi-bin libopenmpi-dev intel-opencl-icd libze-dev lldb-19
-    libomp-19-dev python3-dev)
+    libomp-19-dev python3-dev python3-numpy libtrilinos-kokkos-dev)
 
 say() { printf '%s: %s\n' "${0##*scripts/}" "$*" >&2; }
 die() { say "$@"; exit 1; }

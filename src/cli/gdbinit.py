@@ -54,7 +54,9 @@ class FocusCommand(gdb.Command):
 
     def invoke(self, argument: str, from_tty: bool) -> None:
         with plain_gdb_errors():
+            function = None
             if re.match(r"if\b", argument):
+                function = gdb.selected_frame().name()
                 answer = survey(f"find {argument[2:]}")
                 found = re.match(r"It first holds in block \((.*?)\) thread \((.*?)\)", answer)
                 if not found:
@@ -70,7 +72,16 @@ class FocusCommand(gdb.Command):
             self.select(*map(self.coordinates, words))
             gdb.execute("thread")
             describe_lane()
+            self.select_call(function)
             gdb.execute("frame")
+
+    @staticmethod
+    def select_call(function: str | None) -> None:
+        """Select the innermost frame of a function, if there is one."""
+        frame: gdb.Frame | None = gdb.newest_frame()
+        while function and frame is not None and frame.name() != function:
+            frame = frame.older()
+        (frame or gdb.newest_frame()).select()
 
     @staticmethod
     def coordinates(word: str) -> list[int]:

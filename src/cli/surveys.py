@@ -5,6 +5,7 @@ The server does the work. gdb finds arrays for it, since only gdb knows the host
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import math
 import os
@@ -181,8 +182,8 @@ def format_lanes(lanes: list[int]) -> str:
 class LanesCommand(gdb.Command):
     """Print an expression in every active lane of the selected wave, or in more work-items.
     Usage: lanes[/FORMAT] [-wave|-block|-grid] EXPRESSION
-    Lanes with equal values share a line. Numbers that mostly differ come as a table, as do
-    those of a scope that is given. The focus stays where it is."""
+    Lanes with equal values share a line. With a scope, numbers come as a table, and so they do
+    at a terminal if most differ. The focus stays where it is."""
 
     def __init__(self) -> None:
         super().__init__("lanes", gdb.COMMAND_DATA, gdb.COMPLETE_EXPRESSION)
@@ -199,12 +200,11 @@ class LanesCommand(gdb.Command):
                 return
             groups = self.evaluate_in_lanes(expression, letter)
             lines = [f"{format_lanes(lanes)}: {value}\n" for value, lanes in groups.items()]
-            if 2 * len(lines) > int(gdb.parse_and_eval("warpSize")):
-                try:
+            is_for_reader = letter or (from_tty and os.isatty(1))
+            if is_for_reader and 2 * len(lines) > int(gdb.parse_and_eval("warpSize")):
+                # It may be that only gdb can evaluate the expression.
+                with contextlib.suppress(gdb.error, gdb.GdbError):
                     lines = [survey(table)]
-                except (gdb.error, gdb.GdbError):
-                    # Only gdb can evaluate it.
-                    pass
         gdb.write("".join(lines) or "No lane is active.\n")
 
     @classmethod

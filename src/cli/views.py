@@ -210,7 +210,7 @@ class ViewPrinter:
 
     def to_string(self) -> str:
         shape = "".join(f"[{extent}]" for extent in self._view.extents)
-        return f"{self._view.data.type.target()}{shape} at {int(self._view.data):#x}"
+        return f"{self._view.data.type.target().strip_typedefs()}{shape} at {int(self._view.data):#x}"
 
     def children(self) -> Iterator[tuple[str, gdb.Value]]:
         extents = self._view.extents

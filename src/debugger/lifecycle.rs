@@ -133,8 +133,8 @@ impl Debugger {
         }
         let stop = match (crash, self.first_thread(pid)) {
             (Some((thread, signal)), _) => {
-    StopEvent { thread, reason: StopReason::Signal(signal) }.into()
-}
+                StopEvent { thread, reason: StopReason::Signal(signal) }.into()
+            }
             (None, Some(thread)) => self.first_stop(thread),
             (None, None) => return refuse("the program has ended"),
         };

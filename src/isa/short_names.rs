@@ -1,15 +1,19 @@
 //! Names of templates that are short enough for a thread's name or a line of a report.
 
 const MAX_LENGTH: usize = 88;
+/// No short name has lists of arguments within more than so many others.
+const MAX_DEPTH: usize = 6;
 
-/// A long name loses its namespaces, and then its innermost template arguments until it fits.
+/// A long name loses its namespaces, then its innermost template arguments, and then all but the
+/// first type in each list, which is mostly the user's functor.
 pub fn shortened(name: &str) -> String {
     if name.len() <= MAX_LENGTH || !name.contains('<') {
         return name.into();
     }
-    let name = without_namespaces(name);
-    let mut by_depth = (0..=name.matches('<').count().min(MAX_LENGTH)).rev().map(|it| pruned(&name, it));
-    by_depth.find(|it| it.len() <= MAX_LENGTH).unwrap_or_else(|| pruned(&name, 0))
+    let name = without_namespaces(name).replace("(unsigned int)", "").replace(", >", ">");
+    let whole = (2..=MAX_DEPTH).rev().map(|depth| pruned(&name, depth, false));
+    let mut all = whole.chain((1..=MAX_DEPTH).rev().map(|depth| pruned(&name, depth, true)));
+    all.find(|it| it.len() <= MAX_LENGTH).unwrap_or_else(|| pruned(&name, 0, true))
 }
 
 /// A lambda and an operator keep the name of what they are in, having none of their own.
@@ -28,22 +32,43 @@ fn without_namespaces(name: &str) -> String {
 }
 
 /// With `<...>` for each list of arguments that is within `depth` others.
-fn pruned(name: &str, depth: usize) -> String {
-    let (mut text, mut level) = (String::new(), 0);
+fn pruned(name: &str, depth: usize, keeps_one: bool) -> String {
+    let (mut text, mut level, mut start, mut arguments) = (String::new(), 0, 0, Vec::new());
     for (index, character) in name.char_indices() {
-        let is_operator = name[..index].trim_end_matches(['<', '>', '-', '=']).ends_with("operator");
-        if character == '>' && !is_operator {
-            level = usize::saturating_sub(level, 1);
-        }
-        if level <= depth {
-            text.push(character);
-        }
-        if character == '<' && !is_operator {
-            text += if level == depth { "..." } else { "" };
-            level += 1;
+        let is_operator =
+            || name[..index].trim_end_matches(['<', '>', '-', '=']).ends_with("operator");
+        match character {
+            '<' | '>' if is_operator() => {}
+            '<' if level == 0 => {
+                text += &name[start..index];
+                (level, start) = (1, index + 1);
+            }
+            ',' | '>' if level == 1 => {
+                arguments.push(name[start..index].trim());
+                start = index + 1;
+                if character == '>' {
+                    text += &list(&std::mem::take(&mut arguments), depth, keeps_one);
+                    level = 0;
+                }
+            }
+            '<' | '(' if level > 0 => level += 1,
+            '>' | ')' if level > 1 => level -= 1,
+            _ => {}
         }
     }
-    text
+    text + &name[start..]
+}
+
+fn list(arguments: &[&str], depth: usize, keeps_one: bool) -> String {
+    let first_type = arguments.iter().position(|it| it.starts_with(char::is_alphabetic));
+    let count = match first_type {
+        _ if depth == 0 => 0,
+        Some(index) if keeps_one => index + 1,
+        _ => arguments.len(),
+    };
+    let kept = arguments[..count].iter().map(|it| pruned(it, depth - 1, keeps_one));
+    let rest = (count < arguments.len()).then(|| "...".into());
+    format!("<{}>", Vec::from_iter(kept.chain(rest)).join(", "))
 }
 
 #[cfg(test)]
@@ -62,9 +87,13 @@ mod tests {
             ),
             (
                 format!("Kokkos::Impl::Driver<main::{{lambda(int)#1}}, {policy}::operator<"),
-                "Driver<main::{lambda(int)#1}, MDRangePolicy<HIP, Rank<2u> >, HIP>::operator<",
+                "Driver<main::{lambda(int)#1}, MDRangePolicy<HIP, Rank<2u>>, HIP>::operator<",
             ),
-            (format!("f<{}>", "long, ".repeat(20)), "f<...>"),
+            (
+                format!("{launch}heat::StepWithALongName<float>, {policy}, 1024u>"),
+                "hip_parallel_launch_local_memory<ParallelFor<StepWithALongName<float>, ...>, ...>",
+            ),
+            (format!("f<4, {}int>", "long, ".repeat(20)), "f<4, long, ...>"),
         ] {
             assert_eq!(shortened(&name), short);
         }

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::path::PathBuf;
 
-
 use super::codec::wire::Wire;
 use super::local_shadows::LocalShadows;
 use crate::client::ThreadEntry;

@@ -40,7 +40,8 @@ impl LocalShadows {
     /// Deletes the copies for the processes that have ended.
     pub fn retain(&self, exists: impl Fn(Pid) -> bool) {
         let Some(directory) = &self.0 else { return };
-        for entry in fs::read_dir(directory.path().join("wavestub")).into_iter().flatten().flatten() {
+        for entry in fs::read_dir(directory.path().join("wavestub")).into_iter().flatten().flatten()
+        {
             let pid = entry.file_name().to_str().and_then(|name| name.parse().ok());
             if !pid.is_some_and(|pid| exists(Pid::from_raw(pid))) {
                 let _ = fs::remove_dir_all(entry.path());

@@ -51,7 +51,7 @@ impl Violations {
             for (depth, frame) in frames.iter().enumerate() {
                 text += if depth == 0 { " in " } else { "\n    called from " };
                 let function = shortened(&frame.function);
-text += &match &frame.spot {
+                text += &match &frame.spot {
                     Spot::Line(file, line) => format!("{function} at {file}:{line}"),
                     Spot::Near(file, line) => format!("{function} near {file}:{line}"),
                     Spot::Offset(offset) => format!("{function}+{offset:#x}"),

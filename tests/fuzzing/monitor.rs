@@ -16,9 +16,10 @@ fn run(input: &[u8]) {
             }
             let mut replies = exchange(session, &wire);
             let answer = replies.pop().expect("a command is answered");
-            assert!(answer == b"OK" || answer == b"E01", "{}", answer.escape_ascii());
-            for text in replies {
-                let (digits, _) = text.strip_prefix(b"O").unwrap().as_chunks();
+            let last = (answer != b"OK" && answer != b"E01").then_some(&answer[..]);
+            for text in replies.iter().map(|it| it.strip_prefix(b"O").unwrap()).chain(last) {
+                assert!(text.iter().all(u8::is_ascii_hexdigit), "{}", text.escape_ascii());
+                let (digits, _) = text.as_chunks();
                 let is_control = |it: &[u8; 2]| it[0] < b'2' && ![*b"09", *b"0a"].contains(it);
                 assert!(!digits.iter().any(is_control), "{}", text.escape_ascii());
             }
@@ -30,6 +31,9 @@ const COMMANDS: &str = "help|waves|lanes|kernels|code-objects|doctor|exit|show b
     show block 0|disassemble|disassemble @|disassemble @ 20|break-on-launch|break-on-launch off|\
     lane-threads on\nlanes\nlane-threads off|\
     snapshot --limit 5MiB file|snapshot --limit=1k ~/file|set debug off|set debug remote off|\
+    stats total * 0.5f + table[id % 4]|stats table|lanes/x -grid (short) -id << 2u|\
+    find isnan(p.weight) ? p.x >= 'a' : !&total && threadIdx.x != 0x10|heatmap *table@2@2|\
+    stats -column-major *(char *) @@4@3|condition calls.hip:8 if id > 1e3\ncondition|\
     set remote-debug 0|set event-loop-debug no|set debug-hw-points disable|\
     set debug-format all,timestamp,none|set libthread-db-search-path /lib";
 
@@ -37,5 +41,5 @@ fn seeds(_: &[Vec<u8>]) -> Vec<Vec<u8>> {
     let session = &mut session::open(sample::AMD).unwrap();
     session::tour(session);
     let code = format!("{:#x}", session::register(session, 16));
-    COMMANDS.split('|').map(|command| command.replace('@', &code).into()).collect()
+    COMMANDS.split('|').map(|command| command.replace(" @", &format!(" {code}")).into()).collect()
 }

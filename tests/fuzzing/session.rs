@@ -30,11 +30,12 @@ pub fn with_waves(act: impl FnOnce(&mut Session)) {
     KEPT.set((!session.debugger().processes().is_empty()).then_some(session));
 }
 
-/// Whether these bytes may ask for one of the two things that are this machine's even in a
-/// snapshot: the log's file, and the tables of `info os`.
+/// Whether these bytes may ask for one of the things that are this machine's even in a
+/// snapshot: the log's file, an array's file, and the tables of `info os`.
 pub fn reaches_out(wire: &[u8]) -> bool {
     let text = String::from_utf8_lossy(wire).to_ascii_lowercase();
-    text.contains(&hex(b"debug-file")) || text.contains("osdata")
+    ["debug-file", "save"].iter().any(|it| text.contains(&hex(it.as_bytes())))
+        || text.contains("osdata")
 }
 
 pub fn hex(bytes: &[u8]) -> String {

@@ -81,19 +81,20 @@ pub fn converse(
     mut command: Command,
     debuggee: &Debuggee,
 ) -> Outcome {
-    let mut commands = SETTINGS.map(String::from).to_vec();
+    let mut preparation = Vec::new();
     let script = NamedTempFile::new().unwrap();
     if run.gdbinit {
         client.require(Feature::Python)?;
         server::save_gdbinit(script.path());
-        commands.push(format!("source {}", script.path().display()));
+        preparation.push(format!("source {}", script.path().display()));
     }
-    commands.push(debuggee.target_remote());
+    let commands =
+        [&SETTINGS.map(String::from)[..], &preparation, &[debuggee.target_remote()]].concat();
     let snapshot = Snapshot::of(run);
     let steps = snapshot.as_ref().map_or(steps.to_vec(), |snapshot| snapshot.take_among(steps));
     command.arg(&debuggee.path);
     let replies = batch(command, commands, &steps, &run.prints);
-    snapshot.map_or(Ok(()), |snapshot| snapshot.compare(client, &steps, &replies))
+    snapshot.map_or(Ok(()), |snapshot| snapshot.compare(client, &preparation, &steps, &replies))
 }
 
 /// Has gdb run `commands` and then the steps, and returns its replies to those once they are judged.

@@ -36,15 +36,21 @@ impl Snapshot {
     }
 
     /// A gdb that is given no program must reply as the live one has.
-    pub fn compare(&self, client: &Client, steps: &[Step], live: &[String]) -> Outcome {
+    pub fn compare(
+        &self,
+        client: &Client,
+        preparation: &[String],
+        steps: &[Step],
+        live: &[String],
+    ) -> Outcome {
         let first = steps.partition_point(|step| step.line <= self.line);
         let open = pipe_command("remote", &["open".into(), self.path()]);
-        let commands = vec!["set width 0".into(), open];
+        let commands = [preparation, &["set width 0".into(), open]].concat();
         let stored = super::batch(client.command()?, commands, &steps[first..], &[]);
         // The numbers of values and of waves' threads, where gdb has its files from, the device's
-        // title, where gdb has given up a long read, and the order in which regions were issued.
+        // title, where gdb has given up a long read, the order in which regions were issued, and progress.
         let incidental = pattern(
-            r"^\$\d+|\b1000\d{4}\b|target:|snapshot of |at address \w+|0xffff4\w{5}|^Reading .*\n",
+            r"^\$\d+|\b1000\d{4}\b|target:|snapshot of |at address \w+|0xffff4\w{5}|^(Reading|\d+% done).*\n",
         )
         .unwrap();
         for ((step, live), stored) in steps[first..].iter().zip(&live[first..]).zip(stored) {

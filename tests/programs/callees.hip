@@ -135,8 +135,8 @@ __global__ void call_all(Table table, int* out) {
   Point point{in.u, in.v};
   float4 quad = make_float4(in.x, in.y, t, -t);
   Colour colour = Colour(t % 3);
-  long column = t % 4;
-  int row = t % 8;
+  const long column = t % 4;
+  const int row = t % 8;
   tile[t] = 3 * t;
   __syncthreads();
   Wide wide = spread(in.i);

@@ -99,9 +99,8 @@ exited normally
 program spaces.hip
 (gdb) tbreak spaces.hip:21 if id == 70
 (gdb) continue
-(gdb) print negate(4)
-cannot .*call|Cannot access memory
-!^\$\d+ =
+(gdb) jump spaces.hip:20
+cannot jump|Could not write register
 (gdb) print local
 = 1070$
 (gdb) continue

@@ -15,6 +15,7 @@ use crate::{Session, debuggee, named};
 
 pub const SESSIONS: &[Session] = named![
     again_and_again_during_a_kernel,
+    it_lands_in_a_running_kernel,
     refused_by_the_system,
     refused_for_the_owner_or_a_capability,
 ];
@@ -38,6 +39,25 @@ fn again_and_again_during_a_kernel(client: &Client) -> Outcome {
         gdb.check("detach", &["detached"]);
     }
     fs::write(finish, "").unwrap();
+    server.process.expect("^PASS\n");
+    Ok(())
+}
+
+fn it_lands_in_a_running_kernel(client: &Client) -> Outcome {
+    let directory = tempfile::tempdir().unwrap();
+    let finish = directory.path().join("finish");
+    let program = debuggee("toil.hip")?.args([finish.display().to_string()]);
+    let (mut gdb, mut server) =
+        (Gdb::open(client, &program)?, TcpServer::start(&program.launch(TcpServer::COMM)));
+    gdb.check(&format!("target extended-remote {}", server.address), &["Remote debugging"]);
+    gdb.run("tbreak toil.hip:9");
+    gdb.check("continue", &["Temporary breakpoint"]);
+    let pid = gdb.capture("detach", r"process (\d+)\) detached");
+    gdb.run(&format!("attach {pid}"));
+    gdb.check("backtrace", &[r"toil \(.*toil.hip"]);
+    gdb.check("print threadIdx.x < blockDim.x", &["= true$"]);
+    fs::write(finish, "").unwrap();
+    gdb.check("continue", &["exited normally"]);
     server.process.expect("^PASS\n");
     Ok(())
 }

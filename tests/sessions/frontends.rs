@@ -38,7 +38,10 @@ fn break_and_run_twice(client: &Client) -> Outcome {
     gdb.run("break saxpy.hip:7 if i == 70");
     for _ in 0..2 {
         gdb.run("enable 1");
-        gdb.check("run", &[r"Breakpoint 1(\.2)?, saxpy \(n=200"]);
+        gdb.check(
+            "run",
+            &[r"Breakpoint 1(\.2)?, saxpy \(n=200", "!from remote target|can be slow"],
+        );
         gdb.run("disable 1");
         gdb.check("continue", &["Breakpoint 2, saxpy"]);
         gdb.check("print scaled", &["= 140$"]);
@@ -87,7 +90,7 @@ fn gdbinit_loads_in_silence(client: &Client) -> Outcome {
     }
     gdb.check("x/i main", &["push +%rbp|endbr64"]);
     if client.has(Feature::Python)? {
-        gdb.check("help lanes", &["Usage: lanes EXPRESSION"]);
+        gdb.check("help lanes", &["Usage: lanes.* EXPRESSION"]);
         gdb.check("lane", &["not a GPU wave|no XML support"]);
     }
     Ok(())

@@ -1,11 +1,13 @@
 //! Interactive sessions with real gdb, for what a transcript cannot say.
 
 mod attaching;
+mod calls;
 mod damage;
 mod dap;
 mod differential;
 mod doctor;
 mod doubles;
+mod expressions;
 mod frameworks;
 mod frontends;
 mod interrupt;
@@ -24,6 +26,7 @@ mod snapshots;
 #[path = "../support/mod.rs"]
 mod support;
 mod use_cases;
+mod views;
 mod vscode;
 
 use support::client::Client;
@@ -74,7 +77,10 @@ fn main() {
     }
     let pairs = pairs
         .chain(sampled(mi::SAMPLED, clients.iter().collect()))
+        .chain(sampled(calls::SESSIONS, clients.iter().collect()))
+        .chain(sampled(expressions::SESSIONS, clients.iter().collect()))
         .chain(sampled(lanes::SESSIONS, with_xml.clone().collect()))
+        .chain(sampled(views::SESSIONS, with_xml.clone().collect()))
         .chain(sampled(vscode::SESSIONS, with_xml.collect()))
         .chain(sampled(dap::SESSIONS, with_dap));
     let trials = pairs.map(|(&(name, session), client)| {

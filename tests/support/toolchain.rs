@@ -141,7 +141,7 @@ impl Compiler {
     }
 }
 
-fn cuda_toolkit() -> PathBuf {
+pub fn cuda_toolkit() -> PathBuf {
     tool_cache().join("nvcc/nvidia/cu13")
 }
 

@@ -115,6 +115,14 @@ impl WaveThread {
             _ if life != Life::Alive => {
                 shadow::ended_register(gpu.inspector.code.tombstone(entry), number)
             }
+            PC => {
+                let own = gpu.inspector.read_register(self.wave, lane, register)?;
+                let (own, pc) = (own.map(|it| little_endian(&it)), gpu.inspector.pc(self.wave)?);
+                // gdb would count a hit of a breakpoint that an inactive lane only waits at.
+                let is_early =
+                    |own| own != pc && gpu.control.breakpoints.get_or_removed(own).is_some();
+                own.map(|own| own + u64::from(is_early(own)))
+            }
             _ => {
                 if matches!(number, FIRST_RESULT | STACK_POINTER) {
                     gpu.inspector.with_lane(self.wave, lane, |view, code, state| {

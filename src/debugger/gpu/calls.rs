@@ -47,8 +47,8 @@ pub fn call(
 
     // gdb leaves out a write that would change nothing, as of a result that is passed on.
     for register in [X86_64::RDX, X86_64::XMM0, X86_64::XMM1] {
-        let shown =
-            inspector.with_lane(wave, lane, |view, code, state| view.register(code, state, register.0));
+        let shown = inspector
+            .with_lane(wave, lane, |view, code, state| view.register(code, state, register.0));
         frame.registers.entry(register.0).or_insert(shown?.unwrap_or(0));
     }
     frame.convert_pointers(|it| inspector.hardware_address(it, Some((wave, lane))).unwrap_or(it));

@@ -55,13 +55,12 @@ impl Parameter {
 }
 
 impl Ptx {
-    /// The function's parameters, which have a line each before the opening brace.
+    /// The function's parameters, which have a line each between its name and the opening brace.
     pub fn parameters(&self, image: &[u8]) -> Option<Vec<Parameter>> {
-        let before = image[..self.text.start].rsplit(|byte| *byte == 0).skip(1);
-        let declarations = before.filter(|line| !matches!(*line, [] | b")"));
-        let declarations = declarations.map_while(|line| line.strip_prefix(b".param "));
-        let parse = |declaration| Parameter::parse(str::from_utf8(declaration).ok()?);
-        Vec::from_iter(declarations).into_iter().rev().map(parse).collect()
+        let header = memchr::memmem::rfind(&image[..self.text.start], b".func ")?;
+        let lines = image[header..].split(|byte| *byte == 0).skip(1).filter(|it| !it.is_empty());
+        let declarations = lines.map_while(|line| line.strip_prefix(b".param "));
+        declarations.map(|it| Parameter::parse(str::from_utf8(it).ok()?)).collect()
     }
 
     /// Each change of place in the source has left an empty line, and so has the end of a block.

@@ -5,8 +5,9 @@ use std::rc::Rc;
 use gimli::AttributeValue;
 
 use super::number::{Number, Value};
+use super::operator::Operator;
 use super::symbols::{Entry, MAX_CHAIN, Named, Scope};
-use super::syntax::{Operator, Syntax};
+use super::syntax::Syntax;
 use super::tree::{Context, Evaluation, Node, Place, Rounding};
 use super::types::Type;
 use super::{Error, Result, refuse};
@@ -417,6 +418,8 @@ fn arithmetic<'a>(
             return refuse("gdb does no arithmetic with two truth values; cast one to int");
         }
         number = Number::Bool;
+    } else if is_shift && right.1 == Number::Bool {
+        return refuse("gdb shifts by no truth value; cast it to int");
     } else if number.is_narrow_real() && !(operator.is_comparison() && left.1 == right.1) {
         return refuse(NARROW);
     } else if number.is_real() && (is_shift || is_bitwise || operator == Remainder) {

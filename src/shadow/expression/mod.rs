@@ -6,6 +6,7 @@
 
 mod compiler;
 mod number;
+mod operator;
 mod symbols;
 mod syntax;
 mod tree;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::syntax::Operator;
+use super::operator::Operator;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Number {

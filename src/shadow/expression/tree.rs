@@ -3,8 +3,8 @@
 use gimli::{EvaluationResult, Location, Piece};
 
 use super::number::{Number, Value, extend};
+use super::operator::Operator;
 use super::symbols::Reader;
-use super::syntax::Operator;
 use crate::bytes::little_endian;
 
 /// A location has no loops, unless it is damaged.

@@ -67,7 +67,11 @@ impl<'a> Oracle<'a> {
         totals.coordinates += 2;
 
         let trace = self.trace(thread);
-        if !view.is_active && settings::gpu() != "nvidia" {
+        // An AMD lane whose place cannot be found shows the frames of its wave, without their variables.
+        if !view.is_active
+            && settings::gpu() != "nvidia"
+            && self.judge_unplaced(view, &trace, &mut Totals::default()).is_ok()
+        {
             self.judge_unplaced(view, &trace, totals)?;
             let moments = (self.progress(thread)..trace.moments.len()).collect();
             return Ok(Place { thread, trace, moments });
@@ -110,7 +114,7 @@ impl<'a> Oracle<'a> {
         Ok(place)
     }
 
-    /// Only NVIDIA keeps an inactive lane's place. Elsewhere its frames are the wave's, so it can
+    /// An inactive lane that has no place of its own shows the wave's frames, so it can
     /// have no variables but the kernel's arguments and shared memory.
     fn judge_unplaced(
         &self,

@@ -54,6 +54,10 @@ fn the_debian_package_debugs_a_kernel() -> Outcome {
         program.display()
     );
     shell(&session, work, &["= 140$"]);
+    // The loader stays when the package has been removed.
+    let loading = r#"cd $work/root; sed "s|/usr/share|$PWD/usr/share|" etc/gdb/gdbinit.d/wavestub.gdb >loader
+        gdb -nx -batch -x loader -ex 'help lanes' 2>&1; rm -r usr; gdb -nx -batch -x loader 2>&1"#;
+    shell(loading, work, &[r"focus stays where it is\.\n\z"]);
     Ok(())
 }
 

@@ -57,7 +57,10 @@ impl Machine {
             memory: HashMap::new(),
             symbols,
         };
-        for (offset, value) in [(0x20, LOCAL), (0x28, STACK), (0x208, 0), (0x210, IO), (0x218, 3)] {
+        // Later generations have the start of local memory at the last offset.
+        let constants =
+            [(0x20, LOCAL), (0x28, STACK), (0x208, 0), (0x210, IO), (0x218, 3), (0x2f8, LOCAL)];
+        for (offset, value) in constants {
             machine.store(CONSTANT + offset, &value.to_le_bytes());
         }
         (0..64).for_each(|i| machine.store(IO + 4 * i, &(100 + i as u32).to_le_bytes()));

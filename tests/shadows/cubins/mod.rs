@@ -5,6 +5,7 @@ mod classes;
 mod containers;
 mod decoding;
 mod driver;
+mod interpreted;
 mod machine;
 mod places;
 mod results;
@@ -20,7 +21,7 @@ use wavestub::shadow::Shadow;
 use crate::support::client::Client;
 use crate::support::damage;
 use crate::support::program::Program;
-use crate::support::settings::find_executable;
+use crate::support::settings::{find_executable, is_thorough};
 use crate::support::trial::{Outcome, Skip, missing, trial};
 
 pub fn trials() -> Vec<Trial> {
@@ -31,6 +32,10 @@ pub fn trials() -> Vec<Trial> {
     add("containers", Box::new(containers::check));
     for arch in ["sm_75", "sm_90", "sm_120"] {
         add(&format!("decoding/{arch}"), Box::new(move || decoding::check(arch)));
+    }
+    let generations = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"];
+    for arch in generations.into_iter().step_by(if is_thorough() { 1 } else { 2 }) {
+        add(&format!("interpreted/{arch}"), Box::new(move || interpreted::check(arch)));
     }
     add("values", Box::new(values::along_the_way));
     add("values/clang", Box::new(values::from_clang));

@@ -101,7 +101,10 @@ fn copy(step: &mut Step<'_, '_>) -> Result<()> {
 
 fn select(step: &mut Step<'_, '_>) -> Result<()> {
     let (words, other) = match step.bits.form() {
-        2 if step.sm >= FIRST_WIDE => (2, number(step, Flexible, 2, false)? as u64),
+        2 if step.sm >= FIRST_WIDE => {
+            step.require(step.flag(63) == step.flag(64))?;
+            (2, signed(step.field(32, 32), 32) as u64)
+        }
         3 if step.sm >= FIRST_WIDE => (2, step.register(32, 2)),
         _ => (1, step.operand(Flexible, 1)?),
     };
