@@ -121,7 +121,7 @@ class Conditions:
 
     @staticmethod
     def is_plain() -> bool:
-        """Whether text means to gdb what it does in C, and nothing runs while breakpoints change."""
+        """Whether gdb reads text as C does, and nothing runs while breakpoints change."""
         return (
             not gdb.parameter("non-stop")
             and gdb.parameter("language") in ("auto", "local", "c", "c++")

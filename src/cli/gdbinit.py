@@ -13,8 +13,9 @@ from typing import TYPE_CHECKING
 import gdb
 
 if TYPE_CHECKING:
-    from server import ask_server, plain_gdb_errors, select_lane, wave_register
     from surveys import survey
+
+    from server import ask_server, plain_gdb_errors, select_lane, wave_register
 
 # gdb 10 has no name for the second, a hardware breakpoint.
 BREAKPOINTS = (gdb.BP_BREAKPOINT, gdb.BP_BREAKPOINT + 1)

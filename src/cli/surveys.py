@@ -17,8 +17,9 @@ import gdb
 
 if TYPE_CHECKING:
     from floats import small_float_kind
-    from server import ask_server, plain_gdb_errors, select_lane, wave_register
     from views import View, dense_strides, plain_type, vector_components, view_in
+
+    from server import ask_server, plain_gdb_errors, select_lane, wave_register
 
 SECONDS_BETWEEN_REPORTS = 1.0
 # A heat map's characters, with their colours among a terminal's 256.
@@ -72,7 +73,7 @@ def number_type(stated: gdb.Type) -> tuple[str, list[int]]:
         return "bool", []
     if of_type.code in (gdb.TYPE_CODE_INT, gdb.TYPE_CODE_CHAR) and of_type.sizeof <= 8:
         sign = "signed" if int(gdb.Value(-1).cast(of_type)) < 0 else "unsigned"
-        return f"{sign} { ({1: 'char', 2: 'short', 4: 'int', 8: 'long'})[of_type.sizeof] }", []
+        return f"{sign} {({1: 'char', 2: 'short', 4: 'int', 8: 'long'})[of_type.sizeof]}", []
     raise gdb.GdbError(f"Elements of type {stated} are not numbers that the server knows.")
 
 
@@ -99,7 +100,8 @@ def view_by_address(view: View) -> str:
 
 def for_server(expression: str) -> str:
     """An array by its address, and anything else as it is."""
-    option, expression = re.findall(r"(-column-major\s+)?(.*)", expression)[0]
+    found: list[tuple[str, str]] = re.findall(r"(-column-major\s+)?(.*)", expression)
+    option, expression = found[0]
     element, *counts = expression.split("@")
     try:
         value = gdb.parse_and_eval(element)

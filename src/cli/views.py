@@ -17,6 +17,9 @@ import gdb.xmethod
 RECORDS = (gdb.TYPE_CODE_STRUCT, gdb.TYPE_CODE_UNION)
 DYNAMIC_EXTENT = (1 << 64) - 1
 MAX_RANK = 8
+# What reading a view raises if that is not built as expected.
+MISREADINGS = (StopIteration, IndexError, TypeError, gdb.error)
+EXTENTS = r"^([\w:]+::)?extents<"
 
 
 class View(NamedTuple):
@@ -47,8 +50,11 @@ def plain_type(value: gdb.Value | gdb.Type) -> gdb.Type:
     return stated.strip_typedefs().unqualified()
 
 
-def parts_of(value: gdb.Value) -> Iterator[tuple[str, gdb.Value]]:
-    """Every member and element within a value, with its name. A whole comes before its parts."""
+def parts_of(value: gdb.Value, apart_from: str = "") -> Iterator[tuple[str, gdb.Value]]:
+    """Every member and element within a value, with its name. A whole comes before its parts.
+
+    The parts whose types' names match `apart_from` are left out.
+    """
     of_type = plain_type(value)
     parts: list[tuple[str, gdb.Value]] = []
     if of_type.code in RECORDS:
@@ -57,8 +63,20 @@ def parts_of(value: gdb.Value) -> Iterator[tuple[str, gdb.Value]]:
     elif of_type.code == gdb.TYPE_CODE_ARRAY and of_type.range()[1] < MAX_RANK:
         parts = [("", value[index]) for index in range(of_type.range()[1] + 1)]
     for name, part in parts:
-        yield name, part
-        yield from parts_of(part)
+        if not (apart_from and re.search(apart_from, type_name(part))):
+            yield name, part
+            yield from parts_of(part, apart_from)
+
+
+def type_name(value: gdb.Value | gdb.Type) -> str:
+    return plain_type(value).name or ""
+
+
+def template_arguments(name: str) -> list[str]:
+    """The arguments of the last template in a name, with theirs left out."""
+    while re.search("<[^<>]*<", name):
+        name = re.sub(r"(<[^<>]*)<[^<>]*>", r"\1", name)
+    return [it.strip() for it in re.findall("<([^<>]*)>", name)[-1].split(",")]
 
 
 def part_named(value: gdb.Value, *names: str) -> gdb.Value:
@@ -66,7 +84,7 @@ def part_named(value: gdb.Value, *names: str) -> gdb.Value:
 
 
 def part_of_type(value: gdb.Value, pattern: str) -> gdb.Value:
-    found = (it for _, it in parts_of(value) if re.search(pattern, plain_type(it).name or ""))
+    found = (it for _, it in parts_of(value) if re.search(pattern, type_name(it)))
     return next(found)
 
 
@@ -75,9 +93,9 @@ def first_pointer(value: gdb.Value) -> gdb.Value:
     return next(it.cast(plain_type(it)) for it in parts if plain_type(it).code == gdb.TYPE_CODE_PTR)
 
 
-def counts_in(value: gdb.Value) -> list[gdb.Value]:
+def counts_in(value: gdb.Value, apart_from: str = "") -> list[gdb.Value]:
     """The integers in a value. One byte is only what an empty class takes."""
-    types = ((part, plain_type(part)) for _, part in parts_of(value))
+    types = ((part, plain_type(part)) for _, part in parts_of(value, apart_from))
     return [part for part, it in types if it.code == gdb.TYPE_CODE_INT and it.sizeof > 1]
 
 
@@ -107,12 +125,10 @@ def dense_strides(extents: list[int], is_left: bool, padded: int | None = None) 
 
 def mapped_view(data: gdb.Value, holder: gdb.Value, layout: str) -> View:
     """A view whose mapping is as `mdspan`'s, and within `holder`."""
-    static = template_numbers(layout, "extents")
-    dynamic, others = [], counts_in(holder)
-    if DYNAMIC_EXTENT in static:
-        dynamic = counts_in(part_of_type(holder, r"^([\w:]+::)?extents<"))
-        places = [int(it.address) for it in dynamic]
-        others = [it for it in others if int(it.address) not in places]
+    # nvcc names a template's argument by its typedef, so only the member is sure to show these.
+    own = next((it for _, it in parts_of(holder) if re.search(EXTENTS, type_name(it))), None)
+    static = template_numbers(layout if own is None else type_name(own), "extents")
+    dynamic, others = [] if own is None else counts_in(own), counts_in(holder, EXTENTS)
     extents, numbers = with_dynamic(static, dynamic, DYNAMIC_EXTENT), [int(it) for it in others]
     kind = re.search(r"\blayout_(left|right|stride)(_padded)?\b", layout)
     if kind and kind[1] == "stride" and len(numbers) == len(extents):
@@ -123,7 +139,7 @@ def mapped_view(data: gdb.Value, holder: gdb.Value, layout: str) -> View:
 
 
 def mdspan_view(value: gdb.Value) -> View:
-    name = plain_type(value).name or ""
+    name = type_name(value)
     if "default_accessor<" not in name:
         raise StopIteration
     return mapped_view(first_pointer(value), value, name)
@@ -133,27 +149,42 @@ def kokkos_view(value: gdb.Value) -> View:
     mapping = part_named(value, "m_map")
     if not any(name == "m_impl_offset" for name, _ in parts_of(mapping)):
         # From version 4.7 on, a view is built like an `mdspan`.
-        base = plain_type(part_of_type(value, r"\bBasicView<")).name or ""
+        base = type_name(part_of_type(value, r"\bBasicView<"))
         return mapped_view(first_pointer(part_named(value, "m_ptr")), mapping, base)
     offset, data = part_named(mapping, "m_impl_offset"), part_named(mapping, "m_impl_handle")
     dimensions = part_named(offset, "m_dim")
-    static = template_numbers(plain_type(dimensions).name or "", "ViewDimension")
+    static = template_numbers(type_name(dimensions), "ViewDimension")
     extents = with_dynamic(static, counts_in(dimensions), 0)
     others = [int(it) for it in counts_in(offset)[static.count(0) :]]
-    layout = re.search(r"\bLayout(Left|Right|Stride)\b", plain_type(offset).name or "")
-    if layout is None:
-        raise StopIteration
-    if layout[1] == "Stride":
+    layout = kokkos_layout(value, offset) if len(extents) > 1 or others else "Left"
+    if layout == "Stride":
         return View(first_pointer(data), extents, others[: len(extents)])
-    strides = dense_strides(extents, layout[1] == "Left", *others[: layout[1] == "Left"])
+    strides = dense_strides(extents, layout == "Left", *others[: layout == "Left"])
     # With rows last, the stride that is kept is the first index's.
-    if layout[1] == "Right" and others:
+    if layout == "Right" and others:
         strides[0] = others[0]
     return View(first_pointer(data), extents, strides)
 
 
+def kokkos_layout(view: gdb.Value, offset: gdb.Value) -> str:
+    """nvcc gives a typedef's name for the layout of the offset."""
+    arguments = template_arguments(type_name(view))[1:]
+    named = re.search(r"\bLayout(Left|Right|Stride)\b", " ".join([type_name(offset), *arguments]))
+    if named:
+        return named[1]
+    if any("ViewStride<" in type_name(part) for _, part in parts_of(offset)):
+        return "Stride"
+    # This is the default in CUDA's memory.
+    if "array_layout" in type_name(offset) and all(
+        re.fullmatch(r"(Kokkos::)?(MemoryTraits|Cuda|CudaSpace|CudaUVMSpace)", it)
+        for it in arguments
+    ):
+        return "Left"
+    raise StopIteration
+
+
 def accessor_view(value: gdb.Value) -> View:
-    rank = int(re.findall(r", (\d+)[UuLl]*\s*,", plain_type(value).name or "")[0])
+    rank = int(re.findall(r"\b(\d+)[UuLl]*\b", " ".join(template_arguments(type_name(value))))[0])
     sizes, strides = part_named(value, "sizes_"), part_named(value, "strides_")
     extents, steps = ([int(it[axis]) for axis in range(rank)] for it in (sizes, strides))
     return View(first_pointer(part_named(value, "data_")), extents, steps)
@@ -166,7 +197,7 @@ def thrust_view(value: gdb.Value) -> View:
 
 
 def span_view(value: gdb.Value) -> View:
-    static = [int(re.findall(r"(\d+)[UuLl]*\s*>$", plain_type(value).name or "")[0])]
+    static = [int(re.findall(r"(\d+)[UuLl]*\s*>$", type_name(value))[0])]
     return View(first_pointer(value), with_dynamic(static, counts_in(value), DYNAMIC_EXTENT), [1])
 
 
@@ -184,7 +215,8 @@ MARKS = {kokkos_view: "m_map", accessor_view: "strides_", thrust_view: "m_storag
 
 def has_member(of_type: gdb.Type, name: str) -> bool:
     fields = plain_type(of_type).fields()
-    return any(it.name == name or (it.is_base_class and has_member(it.type, name)) for it in fields)
+    bases = (it.type for it in fields if it.is_base_class and it.type is not None)
+    return any(it.name == name for it in fields) or any(has_member(it, name) for it in bases)
 
 
 def view_reader(stated: gdb.Type) -> Callable[[gdb.Value], View] | None:
@@ -200,8 +232,19 @@ def view_in(value: gdb.Value) -> View | None:
     read = view_reader(value.type)
     try:
         return read(value) if read else None
-    except (StopIteration, IndexError, TypeError, gdb.error):
+    except MISREADINGS:
         return None
+
+
+def has_known_layout(of_type: gdb.Type) -> bool:
+    read = view_reader(of_type)
+    try:
+        return read is not None and bool(read(gdb.Value(bytes(of_type.sizeof), of_type)))
+    except gdb.MemoryError:
+        # Its sizes are behind a pointer.
+        return True
+    except MISREADINGS:
+        return False
 
 
 class ViewPrinter:
@@ -210,7 +253,9 @@ class ViewPrinter:
 
     def to_string(self) -> str:
         shape = "".join(f"[{extent}]" for extent in self._view.extents)
-        return f"{self._view.data.type.target().strip_typedefs()}{shape} at {int(self._view.data):#x}"
+        return (
+            f"{self._view.data.type.target().strip_typedefs()}{shape} at {int(self._view.data):#x}"
+        )
 
     def children(self) -> Iterator[tuple[str, gdb.Value]]:
         extents = self._view.extents
@@ -231,7 +276,8 @@ def vector_components(stated: gdb.Type) -> tuple[gdb.Type, int] | None:
         return of_type.template_argument(0), int(match[1])
     match = re.fullmatch(r"(?:u?(?:char|short|int|long|longlong)|float|double)([1-4])", name)
     fields = of_type.fields() if match else []
-    return (fields[0].type, int(match[1])) if match and fields and fields[0].name == "x" else None
+    first = fields[0].type if fields and fields[0].name == "x" else None
+    return (first, int(match[1])) if match and first is not None else None
 
 
 class VectorPrinter:
@@ -243,7 +289,7 @@ class VectorPrinter:
 
 
 def find_view_printer(value: gdb.Value) -> ViewPrinter | VectorPrinter | None:
-    if (plain_type(value).name or "").startswith("HIP_vector_type<"):
+    if type_name(value).startswith("HIP_vector_type<"):
         components = vector_components(value.type) if plain_type(value).sizeof else None
         return VectorPrinter(value, components[1]) if components else None
     view = view_in(value)
@@ -298,9 +344,10 @@ class ViewMethod(gdb.xmethod.XMethodWorker):
 
 
 class ViewMethods(gdb.xmethod.XMethodMatcher):
-    def match(self, class_type: gdb.Type, method_name: str) -> list[ViewMethod] | None:
-        if method_name not in METHODS or not view_reader(class_type):
-            return None
+    def match(self, class_type: gdb.Type, method_name: str) -> list[ViewMethod]:
+        # With a layout that is not known here, the program's own method may do.
+        if method_name not in METHODS or not has_known_layout(class_type):
+            return []
         # gdb would prefer a method of the class that fits better, even if it has no code.
         index_types = ("int", "unsigned int", "long", "unsigned long")
         counts = METHODS[method_name][0]

@@ -208,7 +208,8 @@ impl Caller for WithFrame<'_> {
     /// copies of variables that the function takes by reference.
     fn store(&mut self, address: u64, data: &[u8]) -> Result<()> {
         if self.frame.has(address) && address > self.frame.register(X86_64::RSP) {
-            return Ok(self.frame.write(address, data));
+            self.frame.write(address, data);
+            return Ok(());
         }
         self.lane_memory.store(address, data)
     }

@@ -50,7 +50,7 @@ impl Snapshot {
         // The numbers of values and of waves' threads, where gdb has its files from, the device's
         // title, where gdb has given up a long read, the order in which regions were issued, and progress.
         let incidental = pattern(
-            r"^\$\d+|\b1000\d{4}\b|target:|snapshot of |at address \w+|0xffff4\w{5}|^(Reading|\d+% done).*\n",
+            r"^\$\d+|thread is \d+|\b1000\d{4}\b|target:|snapshot of |at address \w+|0xffff4\w{5}|^(Reading|\d+% done).*\n",
         )
         .unwrap();
         for ((step, live), stored) in steps[first..].iter().zip(&live[first..]).zip(stored) {

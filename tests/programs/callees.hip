@@ -171,7 +171,7 @@ __global__ void call_all(Table table, int* out) {
                    table.at(row, column),
                    table.row(row)[1]};
   int n = 0;
-  stores(&n);
+  stores(&n), __syncthreads();
   out[blockIdx.x * 64 + t] = counts(n) + spins(0) + waits() + shuffles(t);
   out[blockIdx.x * 64 + t] += got[17] + (real[7] == 0.5 * (t % 32));  // All have been called.
 }

@@ -1,4 +1,5 @@
 # Questions about all the work-items of a block, in plain gdb. `value` is half the root of `i`.
+# An H100 keeps 1,024 bytes of shared memory for itself.
 program field.hip
 recorded surveys
 (gdb) break field.hip:19 if i == 900
@@ -20,7 +21,7 @@ NaNs +1 +first at \[232\]
 (gdb) print strip[132]
 = 15$
 (gdb) monitor kernels
-1200 bytes of shared memory in each block, of which 1200 are dynamic
+(1200|2224) bytes of shared memory in each block, of which 1200 are dynamic
 (gdb) monitor stats nothing
 no variable "nothing"
 (gdb) monitor heatmap i

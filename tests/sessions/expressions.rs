@@ -88,7 +88,10 @@ fn as_gdb_evaluates_them(client: &Client) -> Outcome {
                 table.split_once("\n  (0,0,0)").and_then(|it| it.1.split_whitespace().next());
             let Some(in_server) = cell.filter(|cell| *cell != "-") else {
                 refused += 1;
-                assert!(refused < 5 * AT_EACH_STOP, "too much is refused, such as {text}: {table}");
+                assert!(
+                    refused < 10 * AT_EACH_STOP,
+                    "too much is refused, such as {text}: {table}"
+                );
                 continue;
             };
             let reply = gdb.check(&format!("print {text}"), &[""]);

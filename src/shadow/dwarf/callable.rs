@@ -4,7 +4,7 @@ use super::draft::{Draft, Value};
 use super::input::{Input, Key};
 use super::inventory::Inventory;
 use super::revisions::{self, Plan, named, reference};
-use super::signatures;
+use super::{results, signatures};
 
 /// gdb can call none of a template's instances by the plain name. For these it takes no other.
 const ACCESSORS: [&str; 2] = ["operator()", "operator[]"];
@@ -53,8 +53,8 @@ fn declare(plan: &mut Plan<'_, '_>, function: Key, this: Key) -> Option<()> {
         (gimli::DW_AT_linkage_name, Value::Text(symbol.as_bytes())),
         (gimli::DW_AT_declaration, Value::True),
     ];
-    let method =
-        Draft::new(gimli::DW_TAG_subprogram, attributes.into_iter().chain(typed(function)));
+    let result = results::stated_type(input, function).and_then(|_| typed(function));
+    let method = Draft::new(gimli::DW_TAG_subprogram, attributes.into_iter().chain(result));
     let parameter = |key: Key| {
         let artificial = (key == this).then_some((gimli::DW_AT_artificial, Value::True));
         Some(Draft::new(

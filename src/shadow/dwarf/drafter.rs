@@ -10,7 +10,7 @@ use super::input::{Entry, Input, Key, Reader, has, number};
 use super::locations::{self, Locations};
 use super::methods::Methods;
 use super::output::Output;
-use super::results::Results;
+use super::results::{self, Results};
 use super::shared::Shared;
 use super::survey::Survey;
 use super::tables::Tables;
@@ -135,6 +135,10 @@ impl<'a> Drafter<'_, '_, '_, 'a> {
             scope.function = code;
             if numbers::is_bfloat16_in_symbol(self.input, key) {
                 self.replaced.extend(LINKAGE);
+            }
+            // gdb calls no function whose result has nvcc's kind of `void`.
+            if results::stated_type(self.input, key).is_none() {
+                self.replaced.push(gimli::DW_AT_type);
             }
             // clang keeps an inlined function's static variables in one that gdb complains of.
             if entry.attrs().is_empty() {

@@ -6,12 +6,12 @@
 
 // The members of PyTorch's accessor, which is too large a library to install.
 namespace at {
-template <class T, unsigned long N, class Index> struct GenericPackedTensorAccessor {
+template <class T, unsigned long N> struct TensorAccessor;
+template <class Item, class T, unsigned long N, class Index> struct GenericPackedTensorAccessor {
   T* data_;
   Index sizes_[N], strides_[N];
 };
 }  // namespace at
-
 // A class of the program's own that only has the same name as Kokkos's.
 template <class T> struct View {
   T own;
@@ -30,7 +30,7 @@ int main() {
   cs::span<float> part(cells + 2, 3);
   thrust::host_vector<float> vector(cells, cells + 12);
   vector.resize(5);
-  at::GenericPackedTensorAccessor<float, 2, int> tensor{cells, {2, 3}, {4, 1}};
+  at::GenericPackedTensorAccessor<at::TensorAccessor<float, 1>, float, 2, int> tensor{cells, {2, 3}, {4, 1}};
   View<int> other{7};
   return 0;
 }

@@ -185,7 +185,10 @@ impl Original for CallersMemory<'_> {
         let generic = memory::generic(self.0.wave(), space, address)?;
         let offset = generic.wrapping_sub(DISPATCH_PACKET + SIZES_OFFSET) as usize;
         match sizes(&self.0.wave().info()).get(offset..).and_then(|it| it.get(..buffer.len())) {
-            Some(bytes) => Ok(buffer.copy_from_slice(bytes)),
+            Some(bytes) => {
+                buffer.copy_from_slice(bytes);
+                Ok(())
+            }
             None => self.0.load(generic, buffer),
         }
     }

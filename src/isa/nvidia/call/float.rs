@@ -19,13 +19,15 @@ pub fn execute(step: &mut Step<'_, '_>) -> Result<()> {
         // FSEL.
         0x008 => {
             let (a, b) = (operand(step, First, single)?, operand(step, Flexible, single)?);
-            Ok(step.set(1, if step.predicate(87) { a } else { b }))
+            step.set(1, if step.predicate(87) { a } else { b });
+            Ok(())
         }
         // FMNMX.
         0x009 => {
             let (a, b) = (operand(step, First, single)?, operand(step, Flexible, single)?);
             let takes_first = is_chosen(single, a, b, step.predicate(87));
-            Ok(step.set(1, single.rounded(single.value(if takes_first { a } else { b }), NEAREST)))
+            step.set(1, single.rounded(single.value(if takes_first { a } else { b }), NEAREST));
+            Ok(())
         }
         0x00b => compare(step, single),
         0x02a => compare(step, Format::Double),
@@ -41,12 +43,14 @@ pub fn execute(step: &mut Step<'_, '_>) -> Result<()> {
             };
             let pair = narrow(First)? << 16 | narrow(Flexible)?;
             step.require(step.field(64, 8) == 0xff)?;
-            Ok(step.set(1, pair))
+            step.set(1, pair);
+            Ok(())
         }
         // FCHK asks whether a division needs the slow way, which is right for all operands.
         0x102 => {
             operand(step, First, single).and(operand(step, Flexible, single))?;
-            Ok(step.set_predicate(81, true))
+            step.set_predicate(81, true);
+            Ok(())
         }
         0x105 | 0x111 => to_integer(step),
         0x108 => approximate(step),
@@ -92,7 +96,8 @@ fn arithmetic(step: &mut Step<'_, '_>, format: Format) -> Result<()> {
         let value = f32::from_bits(result as u32);
         result = if value > 0.0 { value.min(1.0).to_bits().into() } else { 0 };
     }
-    Ok(step.set(format.words(), result))
+    step.set(format.words(), result);
+    Ok(())
 }
 
 /// Whether the first of two numbers is their least, or their greatest. A NaN is neither.
@@ -149,7 +154,8 @@ fn arithmetic_in_halves(step: &mut Step<'_, '_>) -> Result<()> {
     let operations = match step.bits.operation() {
         0x030 if step.flag(78) => {
             let [a, b] = [a[0], b[0]].map(|it| Format::Single.rounded(format.value(it), NEAREST));
-            return Ok(step.set(1, Format::Single.compute(Operation::Add(a, b), NEAREST)));
+            step.set(1, Format::Single.compute(Operation::Add(a, b), NEAREST));
+            return Ok(());
         }
         0x030 => [0, 1].map(|half| Operation::Add(a[half], b[half])),
         0x032 => [0, 1].map(|half| Operation::Multiply(a[half], b[half])),
@@ -160,7 +166,8 @@ fn arithmetic_in_halves(step: &mut Step<'_, '_>) -> Result<()> {
         }
     };
     let [low, high] = operations.map(|operation| format.compute(operation, NEAREST));
-    Ok(step.set(1, high << 16 | low))
+    step.set(1, high << 16 | low);
+    Ok(())
 }
 
 fn compare_halves(step: &mut Step<'_, '_>) -> Result<()> {
@@ -178,8 +185,8 @@ fn to_integer(step: &mut Step<'_, '_>) -> Result<()> {
         if is_signed { (-1 << (bits - 1), (1 << (bits - 1)) - 1) } else { (0, (1 << bits) - 1) };
     let integer = value.to_i128_r(128, rounding(step), &mut false).value.clamp(range.0, range.1);
     let for_nan = if step.flag(77) { 0 } else { 1 << (bits - 1) };
-    Ok(step
-        .set(if bits == 64 { 2 } else { 1 }, if value.is_nan() { for_nan } else { integer as u64 }))
+    step.set(if bits == 64 { 2 } else { 1 }, if value.is_nan() { for_nan } else { integer as u64 });
+    Ok(())
 }
 
 /// I2F, F2F and FRND.
@@ -198,7 +205,8 @@ fn to_float(step: &mut Step<'_, '_>) -> Result<()> {
             value
         }
     };
-    Ok(step.set(to.words(), flushed(step, to, to.rounded(value, round))))
+    step.set(to.words(), flushed(step, to, to.rounded(value, round)));
+    Ok(())
 }
 
 /// MUFU. The hardware's own approximations may differ from these in their last bits.
@@ -209,7 +217,8 @@ fn approximate(step: &mut Step<'_, '_>) -> Result<()> {
         // These work on the high word of a double.
         let x = f64::from_bits(Format::Double.flushed(bits << 32));
         let result = if function == 6 { x.recip() } else { x.sqrt().recip() };
-        return Ok(step.set(1, Format::Double.flushed(result.to_bits()) >> 32));
+        step.set(1, Format::Double.flushed(result.to_bits()) >> 32);
+        return Ok(());
     }
     let x = f64::from(f32::from_bits(single.flushed(bits) as u32));
     let result = match function {
@@ -224,5 +233,6 @@ fn approximate(step: &mut Step<'_, '_>) -> Result<()> {
         _ => return Err(step.unknown()),
     };
     let result = single.rounded(Format::Double.value(result.to_bits()), NEAREST);
-    Ok(step.set(1, single.flushed(result)))
+    step.set(1, single.flushed(result));
+    Ok(())
 }

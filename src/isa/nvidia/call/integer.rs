@@ -24,7 +24,8 @@ pub fn execute(step: &mut Step<'_, '_>) -> Result<()> {
         // CS2R, of the register that is always zero.
         0x005 => {
             step.require(step.field(72, 8) == 0xff)?;
-            return Ok(step.set(1 + u8::from(step.flag(80)), 0));
+            step.set(1 + u8::from(step.flag(80)), 0);
+            return Ok(());
         }
         0x007 => return select(step),
         0x00c => return compare(step),
@@ -63,7 +64,8 @@ pub fn execute(step: &mut Step<'_, '_>) -> Result<()> {
         }
         _ => return Err(step.unknown()),
     };
-    Ok(step.set(1, value.into()))
+    step.set(1, value.into());
+    Ok(())
 }
 
 fn word(step: &mut Step<'_, '_>, operand: Operand) -> Result<u32> {
@@ -91,12 +93,14 @@ fn carry(step: &Step<'_, '_>, first: u32, is_upper: bool) -> u128 {
 
 fn copy(step: &mut Step<'_, '_>) -> Result<()> {
     if step.sm >= FIRST_WIDE && step.bits.form() == 2 {
-        return Ok(step.set(2, step.field(24, 64)));
+        step.set(2, step.field(24, 64));
+        return Ok(());
     }
     step.require(step.field(72, 4) == 0xf)?;
     let words = 1 + u8::from(step.sm >= FIRST_WIDE && step.flag(80));
     let value = number(step, Flexible, words, false)?;
-    Ok(step.set(words, value as u64))
+    step.set(words, value as u64);
+    Ok(())
 }
 
 fn select(step: &mut Step<'_, '_>) -> Result<()> {
@@ -109,7 +113,8 @@ fn select(step: &mut Step<'_, '_>) -> Result<()> {
         _ => (1, step.operand(Flexible, 1)?),
     };
     let first = step.register(24, words);
-    Ok(step.set(words, if step.predicate(87) { first } else { other }))
+    step.set(words, if step.predicate(87) { first } else { other });
+    Ok(())
 }
 
 fn compare(step: &mut Step<'_, '_>) -> Result<()> {
@@ -146,7 +151,8 @@ fn add_two(step: &mut Step<'_, '_>) -> Result<()> {
     step.require(!step.predicate(87))?;
     step.require_no_predicate(81)?;
     let sum = addend(step, First, words, false)?.wrapping_add(other);
-    Ok(step.set(words, sum as u64))
+    step.set(words, sum as u64);
+    Ok(())
 }
 
 /// LEA.
@@ -206,7 +212,8 @@ fn least_or_greatest(step: &mut Step<'_, '_>) -> Result<()> {
     let (words, is_signed) = (1 + u8::from(is_wide), step.flag(if is_old { 73 } else { 72 }));
     let (a, b) =
         (number(step, First, words, is_signed)?, number(step, Flexible, words, is_signed)?);
-    Ok(step.set(words, if step.predicate(87) { a.min(b) } else { a.max(b) } as u64))
+    step.set(words, if step.predicate(87) { a.min(b) } else { a.max(b) } as u64);
+    Ok(())
 }
 
 /// Shifts the pair of the third operand and the first, and gives one half of it.
@@ -227,7 +234,12 @@ fn multiply_and_add(step: &mut Step<'_, '_>) -> Result<()> {
     let product = extended(product as u64, 32 * u32::from(words), false) as u128;
     let sum = product + addend(step, Third, words, is_upper)? + carry(step, 87, is_upper);
     step.set_predicate(81, sum >> (32 * words) != 0);
-    Ok(if operation == 0x027 { step.set(1, sum as u64 >> 32) } else { step.set(words, sum as u64) })
+    if operation == 0x027 {
+        step.set(1, sum as u64 >> 32)
+    } else {
+        step.set(words, sum as u64)
+    };
+    Ok(())
 }
 
 /// FLO: the number of the highest bit that differs from the sign, or how far it is from the top.

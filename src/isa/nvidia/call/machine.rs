@@ -73,14 +73,20 @@ impl<'a> Machine<'a> {
 
     pub fn load(&mut self, address: u64, buffer: &mut [u8]) -> Result<()> {
         match self.own(address, buffer.len()) {
-            Some(bytes) => Ok(buffer.copy_from_slice(bytes)),
+            Some(bytes) => {
+                buffer.copy_from_slice(bytes);
+                Ok(())
+            }
             None => self.caller.load(address, buffer),
         }
     }
 
     pub fn store(&mut self, address: u64, data: &[u8]) -> Result<()> {
         match self.own(address, data.len()) {
-            Some(bytes) => Ok(bytes.copy_from_slice(data)),
+            Some(bytes) => {
+                bytes.copy_from_slice(data);
+                Ok(())
+            }
             None => self.caller.store(address, data),
         }
     }
