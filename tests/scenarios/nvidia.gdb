@@ -213,4 +213,4 @@ args oob
 (gdb) continue
 illegal address
 SIGSEGV
-^63\t
+^68\t

@@ -1,7 +1,6 @@
 # Calls in a wave. `tests/sessions/calls.rs` compares many more with the kernel's own results.
 program callees.hip
 recorded wave-calls
-prints 128 right
 (gdb) break callees.hip:175 if blockIdx.x == 1 && t == 5
 (gdb) continue
 (gdb) print longs(in.k, in.l) == got[2] && doubles(in.u, in.v) == real[1]

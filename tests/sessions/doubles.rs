@@ -151,6 +151,9 @@ fn the_script_retypes_managed_pointers(client: &Client) -> Outcome {
 }
 
 fn shared_variables_have_no_value_on_the_host(client: &Client) -> Outcome {
+    if settings::gpu() == "nvidia" {
+        return Err(Skip("two of its builds are clang's".into()));
+    }
     let source = || Program::new("doubles/tiles.hip");
     let line_tables_only = ["-g0", "-lineinfo", "-Xcompiler=-g"];
     let builds = [

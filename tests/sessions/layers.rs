@@ -295,6 +295,7 @@ fn a_cycle_is_found_through_a_reexport(_: &Client) -> Outcome {
 }
 
 fn sibling_modules_form_no_cycle(_: &Client) -> Outcome {
+    read_from_checkout("src/lib.rs")?;
     let cycles = Source::new(modules(&root().join("src"), &[])).cycles();
     assert!(cycles.is_empty(), "{cycles:#?}");
     Ok(())
@@ -316,6 +317,7 @@ fn methods_are_counted_by_type(_: &Client) -> Outcome {
 }
 
 fn no_type_is_spread_over_many_files(_: &Client) -> Outcome {
+    read_from_checkout("src/lib.rs")?;
     let mut types = Source::new(modules(&root().join("src"), &[])).homes_of_types();
     types.retain(|name, homes| homes.len() > MAX_FILES_OF_A_TYPE && !API_TABLES.contains(&&**name));
     assert!(types.is_empty(), "{types:#?}");
