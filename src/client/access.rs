@@ -5,7 +5,7 @@ use gimli::X86_64;
 use super::Client;
 use super::intent::{Event, Read, ReadKind, Variable, lldb};
 use super::wave_call::WaveCall;
-use super::waves::is_wave;
+use super::waves::{PC, is_wave};
 use crate::bytes::little_endian;
 use crate::debugger::{Debugger, Error, Gpu, InWave, Result, Viewer, Watchpoint, refuse};
 use crate::host::ThreadId;
@@ -25,7 +25,11 @@ impl Client {
         if let Some(thread) = self.solib_thread.as_ref().filter(|thread| thread.id() == id) {
             return Ok(thread.register(register));
         } else if !is_wave(id) {
-            return debugger.read_register(id, number);
+            let value = debugger.read_register(id, number)?;
+            let has_moved = self.stepped_in_place == Some(id)
+                && matches!(register.in_wave, InWave::Disguise(PC));
+            return Ok(value
+                .map(|it| if has_moved { register.bytes_of(little_endian(&it) + 1) } else { it }));
         } else if matches!(register.in_wave, InWave::Lane) {
             self.intent.observe(&Event::LaneRead(id));
         } else if let Some(value) = self.call.as_ref().and_then(|call| call.shown(id, register)) {

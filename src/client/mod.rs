@@ -6,6 +6,7 @@
 
 mod access;
 mod conditions;
+mod history;
 mod intent;
 mod libraries;
 mod link_map;
@@ -86,6 +87,8 @@ pub struct Client {
     watches: Watches,
     /// The latest call in a wave that has not run since.
     call: Option<WaveCall>,
+    /// The host thread that gdb believes it has stepped off a breakpoint, while only a GPU moves.
+    stepped_in_place: Option<ThreadId>,
     survey: Option<Survey>,
     recovery: Recovery,
     link_maps: FakeLinkMaps,

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
+use super::history;
 use crate::debugger::{Gpu, LoadState, Result, refuse};
 use crate::isa::{Dim3, Lane, WaveId, WaveInfo, shortened};
 use crate::shadow::Place;
@@ -25,6 +26,8 @@ pub enum GpuCommand {
         count: usize,
     },
     Device,
+    /// With a new limit, or just to be shown.
+    History(Option<u64>),
 }
 
 /// `selected` is the selected thread's wave, with the lane that it shows unless the wave has ended.
@@ -36,6 +39,7 @@ pub fn run(gpu: &mut Gpu, command: &GpuCommand, selected: Selected) -> Result<St
         GpuCommand::Kernels => describe_kernels(gpu),
         GpuCommand::CodeObjects => Ok(describe_code(gpu)),
         GpuCommand::Disassemble { address, count } => disassemble(gpu, address, count, selected),
+        GpuCommand::History(limit) => history::describe(gpu, limit),
         GpuCommand::Device if gpu.inspector.device.is_lost() => {
             Ok(format!("{} (lost)", gpu.inspector.device.raw().name()))
         }

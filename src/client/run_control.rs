@@ -1,13 +1,14 @@
 //! Hands gdb's resumes and breakpoints to the debugger, and the debugger's stops to gdb.
 
-use super::Client;
 use super::intent::{Event, Intent, ShownStop};
 use super::solib_event::SolibEventThread;
 use super::waves::{WaveThread, WaveThreads, is_wave, solib_event_thread};
+use super::{Client, history};
 use crate::debugger::{
     Action, Breakpoint, Debugger, Gpu, Report, Result, ResumeKind, Resumption, Selector, StopEvent,
     StopReason, ThreadRef,
 };
+use crate::gpu::Direction;
 use crate::host::{Pid, ThreadId};
 use crate::shadow::window;
 
@@ -89,6 +90,50 @@ impl Client {
             self.selection.set_thread(stop.thread);
         }
         Some(stop)
+    }
+
+    /// Comes before each resume. Returns the stop with which to answer it, if nothing is to run.
+    pub fn turn(
+        &mut self,
+        debugger: &mut Debugger,
+        actions: &[Action],
+        direction: Direction,
+    ) -> Result<Option<StopEvent>> {
+        self.stepped_in_place = None;
+        let is_in_past = |gpu: &mut Gpu| gpu.control.is_in_past().then_some(gpu.inspector.pid);
+        let traveller = debugger.gpus_mut().find_map(is_in_past);
+        let pid = match (direction, traveller) {
+            (Direction::Forward, None) => return Ok(None),
+            (Direction::Forward, Some(pid)) => pid,
+            (Direction::Backward, _) => self.selected(debugger)?.pid,
+        };
+        history::check_can_reverse(debugger, pid)?;
+        let steps_host = |action: &Action| match action.threads {
+            Selector::Thread(id) if action.goal.is_step() && !is_wave(id) => Some(id),
+            _ => None,
+        };
+        let Some(thread) = actions.iter().find_map(steps_host) else {
+            if debugger.turn(pid, direction) {
+                if traveller.is_none() {
+                    debugger.notify("only the GPU goes back; host threads stay where they are");
+                }
+                return Ok(None);
+            }
+            let thread = self.selected(debugger)?;
+            return Ok(Some(StopEvent { thread, reason: StopReason::HistoryStart }));
+        };
+        if debugger.host().pc(thread).is_ok_and(|pc| self.intent.is_out(thread.pid, pc)) {
+            self.stepped_in_place = Some(thread);
+            return Ok(Some(StopEvent { thread, reason: StopReason::Stepped }));
+        } else if direction == Direction::Backward {
+            debugger.notify(
+                "a host thread cannot run backwards; select a wave, or use `reverse-continue`",
+            );
+            return Ok(Some(StopEvent { thread, reason: StopReason::HistoryStart }));
+        }
+        debugger.notify("a step of a host thread takes the GPU back to the present");
+        debugger.gpus_mut().for_each(Gpu::return_to_present);
+        Ok(None)
     }
 
     pub fn resume(&mut self, debugger: &mut Debugger, actions: &[Action]) {

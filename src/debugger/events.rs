@@ -140,13 +140,16 @@ pub enum StopReason {
     Exited(Exit),
     /// Every thread that was resumed has ended.
     NothingRuns,
+    /// Nothing can run backwards from here.
+    HistoryStart,
 }
 
 impl StopReason {
     /// Whether a client tests its breakpoints at such a stop. It does at any trap, but not when a
     /// thread has been halted or has got another signal.
     pub fn is_trap(&self) -> bool {
-        !matches!(self, Self::Halted | Self::Signal(_)) || *self == Self::Signal(Signal::TRAP)
+        !matches!(self, Self::Halted | Self::Signal(_) | Self::HistoryStart)
+            || *self == Self::Signal(Signal::TRAP)
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Exchange {
     defers_library_stops: bool,
     /// The processes whose exits the client is to hear of only when it resumes them.
     withholding: BTreeSet<Pid>,
+    /// A request that only a GPU in its past has had, and that is for the rest once that is over.
+    pub postponed: Option<Resumption>,
 }
 
 impl Default for Exchange {
@@ -41,6 +43,7 @@ impl Default for Exchange {
             last_stop: None,
             defers_library_stops: false,
             withholding: BTreeSet::new(),
+            postponed: None,
         }
     }
 }

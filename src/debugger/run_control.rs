@@ -3,11 +3,11 @@
 use super::events::{
     Action, Report, ResumeKind, Resumption, Selector, StopEvent, StopReason, ThreadRef,
 };
-use super::gpu::Gpu;
+use super::gpu::{Gpu, Untracked};
 use super::process::Process;
 use super::thread::Thread;
 use super::{Debugger, transfer_hits};
-use crate::gpu::Wakeups;
+use crate::gpu::{Direction, Wakeups};
 use crate::host::{Pid, Signal, ThreadId, arch};
 
 impl Debugger {
@@ -23,16 +23,39 @@ impl Debugger {
     /// As [`Debugger::resume`], for a request that may name waves.
     pub fn resume_with(&mut self, resumption: Resumption) {
         log::debug!("{resumption:x?}");
+        let traveller = self.gpus_mut().find(|gpu| gpu.control.is_in_past());
+        if let Some(gpu) = traveller {
+            gpu.resume(&resumption, false, None);
+            self.exchange.postponed = Some(resumption.clone());
+        } else {
+            self.resume_all(&resumption, |_| true);
+        }
+        self.exchange.note_resume(&resumption, self.controller.processes());
+    }
+
+    fn resume_all(&mut self, resumption: &Resumption, is_meant: impl Fn(&Gpu) -> bool) {
         self.controller.attach_inherited_drivers();
         for id in self.host_threads_meant(&resumption.actions) {
             if let Some(action) = Action::for_thread(&resumption.actions, id) {
                 self.controller.request(id, action.goal.clone(), action.signal);
             }
         }
-        for gpu in self.controller.processes_mut().gpus_mut() {
-            gpu.resume(&resumption, self.exchange.is_non_stop(), self.exchange.in_flight());
+        for gpu in self.controller.processes_mut().gpus_mut().filter(|gpu| is_meant(gpu)) {
+            gpu.resume(resumption, self.exchange.is_non_stop(), self.exchange.in_flight());
         }
-        self.exchange.note_resume(&resumption, self.controller.processes());
+    }
+
+    /// Sets the direction in which the next resume takes a process's GPU. While that is in its past,
+    /// nothing else runs. Says whether it is.
+    pub fn turn(&mut self, pid: Pid, direction: Direction) -> bool {
+        for gpu in self.gpus_mut().filter(|gpu| gpu.inspector.pid != pid) {
+            gpu.return_to_present();
+        }
+        self.gpu_mut(pid).is_some_and(|gpu| gpu.control.turn(&mut gpu.inspector, direction))
+    }
+
+    fn is_in_past(&self) -> bool {
+        self.controller.processes().gpus().any(|gpu| gpu.control.is_in_past())
     }
 
     /// The host threads that a resume may be about. The client cannot mean a thread whose stop is
@@ -137,7 +160,12 @@ impl Debugger {
     pub fn advance(&mut self, listening: bool) -> Option<Report> {
         self.controller.handle_events();
         self.controller.poll_gpus();
-        transfer_hits::advance(&mut self.controller, self.exchange.is_awaiting());
+        if !self.is_in_past() {
+            if let Some(resumption) = self.exchange.postponed.take() {
+                self.resume_all(&resumption, |gpu| !gpu.control.is_released());
+            }
+            transfer_hits::advance(&mut self.controller, self.exchange.is_awaiting());
+        }
         let next = |this: &mut Self| if listening { this.next_stop() } else { None };
         let stop = next(self);
         if stop.is_none() || self.is_non_stop() {
@@ -182,7 +210,7 @@ impl Debugger {
         let withheld = self.withheld_exits();
         let (processes, host) = self.controller.processes_and_host();
         self.exchange.is_interrupted()
-            || processes.gpus_mut().any(|gpu| gpu.has_report(host))
+            || processes.gpus_mut().any(|gpu| gpu.has_report(host) || gpu.has_host_stop())
             || self.controller.has_due_stop(&withheld)
             || self.library_messenger().is_some()
             || self.nothing_runs()
@@ -214,6 +242,11 @@ impl Debugger {
     fn take_wave_stop(&mut self) -> Option<Report> {
         let (processes, host) = self.controller.processes_and_host();
         processes.gpus_mut().find_map(|gpu| {
+            if let Some(reason) = gpu.take_host_stop() {
+                return Some(
+                    StopEvent { thread: ThreadId::leader(gpu.inspector.pid), reason }.into(),
+                );
+            }
             let (wave, reason) = gpu.take_report(host)?;
             Some(Report { thread: ThreadRef::Wave(gpu.inspector.pid, wave), reason })
         })
@@ -228,7 +261,10 @@ impl Debugger {
         let runs = |process: &Process| {
             process.is_ending()
                 || process.is_resumed()
-                || process.gpu.as_ref().is_some_and(|gpu| gpu.control.has_resumed_waves())
+                || process.gpu.as_ref().is_some_and(|Gpu { control, .. }| {
+                    control.has_resumed_waves()
+                        || (control.is_in_past() && control.untracked() != Untracked::Held)
+                })
         };
         self.controller.settings().nothing_runs_events
             && !self.controller.processes().iter().any(runs)
@@ -308,7 +344,7 @@ impl Debugger {
     pub(super) fn commit_stop(&mut self, stop: impl Into<Report>) -> Report {
         let stop = stop.into();
         log::debug!("reporting {stop:x?}");
-        if let ThreadRef::Host(thread) = stop.thread {
+        if let Some(thread) = stop.thread.host().filter(|_| !self.is_in_past()) {
             self.controller.mark_reported(&StopEvent { thread, reason: stop.reason.clone() });
         }
         self.exchange.set_last_stop(Some(stop.clone()));
@@ -328,6 +364,7 @@ impl Debugger {
         self.controller.stop_all();
         self.controller.processes_mut().gpus_mut().for_each(Gpu::stop);
         self.exchange.set_awaiting(false);
+        self.exchange.postponed = None;
     }
 
     /// All-stop: ends a resume with no stop reported. The next client finds all threads halted.

@@ -9,6 +9,7 @@ mod compatibility;
 mod driver;
 #[cfg(test)]
 pub mod fake;
+mod history;
 pub mod intel;
 mod kind;
 pub mod nvidia;
@@ -30,6 +31,7 @@ use nix::unistd::Pid;
 
 use crate::diagnosis::{Finding, Status};
 use crate::isa::{self, Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
+pub use history::{Direction, History, HistoryExtent, Landmark};
 pub use kind::{Kind, Request};
 pub use program::{AttachKind, Program};
 pub use run::{
@@ -278,6 +280,8 @@ pub enum Event {
     /// A transfer has moved all its bytes, and the device runs on. No later work of the transfer's
     /// stream starts until [`Watchpoints::release_transfer`].
     TransferHit(TransferHit),
+    /// The device has suspended itself on its way through its [`History`].
+    Landmark(Landmark),
     /// A line for the user.
     Message(String),
 }
@@ -419,6 +423,15 @@ pub trait Device {
 
     fn watchpoints(&mut self) -> Option<&mut dyn Watchpoints> {
         None
+    }
+
+    fn history(&mut self) -> Option<&mut dyn History> {
+        None
+    }
+
+    /// Whether the device shows a moment of its [`History`].
+    fn is_in_past(&self) -> bool {
+        false
     }
 
     /// Removes all breakpoints and watchpoints and lets the program's GPU work go on undebugged.

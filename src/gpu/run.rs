@@ -40,6 +40,12 @@ pub struct Stop {
     pub reason: Reason,
 }
 
+impl Stop {
+    pub fn is_fault(&self) -> bool {
+        matches!(self.reason, Reason::Fault(_))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
     /// The wave is at a breakpoint, and has not executed the instruction there.

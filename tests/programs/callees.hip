@@ -1,7 +1,7 @@
 // Functions of many kinds, which a test calls from gdb. The kernel calls each with its lane's own
 // numbers first, and keeps the results in `got`.
 #include <hip/hip_runtime.h>
-
+#include <dlfcn.h>
 #include <cstdio>
 
 #define CALLED __host__ __device__ __attribute__((noinline))
@@ -182,6 +182,10 @@ int main() {
   for (int i = 0; i < 32; i++) host[i] = 0.5f * i;
   if (hipMalloc(&cells, sizeof host) || hipMalloc(&out, sizeof results)) return 1;
   if (hipMemcpy(cells, host, sizeof host, hipMemcpyHostToDevice)) return 1;
+#ifndef __NVCC__
+  // The recursion needs more stack than AMD's runtime gives. Old headers lack this call.
+  ((int (*)(int, size_t))dlsym(RTLD_DEFAULT, "hipDeviceSetLimit"))(0, 4096);
+#endif
   call_all<<<2, 64>>>({cells, 8, 4}, out);
   if (hipMemcpy(results, out, sizeof results, hipMemcpyDeviceToHost)) return 1;
   int right = 0;

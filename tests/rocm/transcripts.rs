@@ -80,7 +80,7 @@ fn play(run: &Run, client: &Client, (suite, model): (Suite, Model), driver: Driv
     let is_optimized = run.flags.iter().any(|flag| flag == "-O2");
     if suite == TRIXIE
         && !is_optimized
-        && ["reduce.hip", "shared-layout.hip"].contains(&&*run.source)
+        && ["field.hip", "reduce.hip", "shared-layout.hip"].contains(&&*run.source)
     {
         return Err(Skip("the program crashes inside HIP 5.7".into()));
     }

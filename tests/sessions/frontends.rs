@@ -38,10 +38,8 @@ fn break_and_run_twice(client: &Client) -> Outcome {
     gdb.run("break saxpy.hip:7 if i == 70");
     for _ in 0..2 {
         gdb.run("enable 1");
-        gdb.check(
-            "run",
-            &[r"Breakpoint 1(\.2)?, saxpy \(n=200", "!from remote target|can be slow"],
-        );
+        let said = gdb.check("run", &[r"Breakpoint 1(\.2)?, saxpy \(n=200"]);
+        assert!(!said.contains("from remote target") || client.lacks(Feature::Xml), "{said}");
         gdb.run("disable 1");
         gdb.check("continue", &["Breakpoint 2, saxpy"]);
         gdb.check("print scaled", &["= 140$"]);

@@ -134,7 +134,10 @@ impl<'a> Unit<'_, 'a> {
             }
             DW_TAG_array_type => {
                 let (element, bounds) = (self.type_of(entry)?, self.children(entry));
-                let counts = bounds.iter().map(|bound| self.number(bound, DW_AT_count));
+                // The count of a dynamic shared array is an expression.
+                let counts = bounds.iter().map(|bound| {
+                    self.number(bound, DW_AT_count).or(bound.attr_value(DW_AT_count).map(|_| 0))
+                });
                 let mut total = 0;
                 for _ in 0..counts.product::<Option<u64>>()? {
                     total += self.flatten(&element, at + 8 * total, scalars)?;

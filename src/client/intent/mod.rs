@@ -19,7 +19,7 @@ pub use events::{Census, Event, Hint, Read, ReadKind, Variable};
 pub use resumes::{Intent, ShownStop, StepMeaning};
 
 use crate::debugger::{Action, Removal, ResumeKind, Selector, StopReason};
-use crate::host::ThreadId;
+use crate::host::{Pid, ThreadId};
 use breakpoints::Breakpoints;
 use resumes::{LastResume, Steps};
 use stop_shown::{Stops, Verdict};
@@ -87,6 +87,11 @@ impl IntentTracker {
         } else {
             Removal::Provisional
         }
+    }
+
+    /// Whether gdb has taken a breakpoint out here, as it does to step over it.
+    pub fn is_out(&self, pid: Pid, address: u64) -> bool {
+        self.breakpoints.is_out(pid, address)
     }
 
     /// The address that a watchpoint is meant to be on, given that gdb now sets it at `asked`.

@@ -67,7 +67,7 @@ impl DeviceControl {
             (Event::Stalled { at_barrier: true }, DeviceState::Running(resume)) => {
                 self.state = DeviceState::Blocked(resume.clone());
             }
-            (Event::Stalled { .. }, _) => self.state = DeviceState::Suspended,
+            (Event::Stalled { .. } | Event::Landmark(_), _) => self.state = DeviceState::Suspended,
             _ => {}
         }
         Some(event)

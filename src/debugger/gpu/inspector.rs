@@ -10,7 +10,7 @@ use crate::gpu::Resume;
 use crate::host::Pid;
 use crate::isa::{Lane, LaneMask, WaveId, WaveState};
 use crate::shadow::address_map::AddressMap;
-use crate::shadow::{CodeMap, LaneView, Naming, active_lanes};
+use crate::shadow::{CodeMap, LaneView, Naming, Placed, active_lanes};
 
 /// Each look suspends the device. Run control lets it go on afterwards.
 pub struct Inspector {
@@ -44,6 +44,16 @@ impl Inspector {
     /// The return addresses of a lane's calls, innermost first.
     pub fn return_addresses(&mut self, wave: WaveId, lane: Lane) -> Result<Vec<u64>> {
         self.with_lane(wave, lane, |view, code, state| view.return_addresses(code, state))
+    }
+
+    /// Where the functions that a lane is in begin.
+    pub fn entries(&mut self, wave: WaveId, lane: Lane) -> Result<Vec<u64>> {
+        let (pc, returns) = (self.pc(wave)?, self.return_addresses(wave, lane)?);
+        let entry = |address: u64| {
+            let Placed { shadow, bias } = self.code.map().find(address)?;
+            Some(shadow.function_at(address.wrapping_sub(*bias))?.range.start.wrapping_add(*bias))
+        };
+        Ok([pc].into_iter().chain(returns).filter_map(entry).collect())
     }
 
     /// Asks something of the view of a lane, which is kept for the next question.

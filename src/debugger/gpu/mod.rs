@@ -15,6 +15,7 @@ mod hits;
 mod inspector;
 mod lane_context;
 mod memory;
+mod past;
 mod questions;
 mod registers;
 mod reports;
@@ -133,6 +134,9 @@ impl Gpu {
                 }
                 Event::TransferHit(hit) => self.control.watchpoints.note_transfer_hit(hit),
                 Event::Message(text) => self.inspector.device.add_message(text),
+                Event::Landmark(landmark) => {
+                    self.control.note_landmark(&mut self.inspector, landmark)
+                }
                 Event::Stopped(_) => self.control.take_device_stops(&mut self.inspector),
                 Event::Stalled { at_barrier } => {
                     self.control.note_stall(&mut self.inspector, at_barrier)
@@ -181,7 +185,10 @@ impl Gpu {
 
     /// Loads go on only when the client has set its breakpoints in them.
     fn may_acknowledge(&self) -> bool {
-        self.unacknowledged > 0 && self.control.is_released() && self.subscription.is_up_to_date()
+        self.unacknowledged > 0
+            && self.control.is_released()
+            && !self.control.is_in_past()
+            && self.subscription.is_up_to_date()
     }
 
     /// `in_flight` is a thread or wave whose stop the client has yet to receive.
@@ -209,7 +216,7 @@ impl Gpu {
 
     /// Makes the device do what the client has asked for.
     pub fn start(&mut self) {
-        if !self.control.is_released() {
+        if !self.control.is_released() || self.has_host_stop() {
             return;
         }
         self.control.breakpoints.remove_unneeded(&mut self.inspector);
@@ -237,6 +244,25 @@ impl Gpu {
 
     pub fn take_report(&mut self, host: &dyn Host) -> Option<(WaveId, StopReason)> {
         self.control.take_report(&mut self.inspector, host)
+    }
+
+    /// Whether the device has stopped in its past for something that no wave can report.
+    pub fn has_host_stop(&self) -> bool {
+        self.control.past.as_ref().is_some_and(|past| past.host_stop.is_some())
+    }
+
+    pub fn take_host_stop(&mut self) -> Option<StopReason> {
+        self.control.past.as_mut()?.host_stop.take()
+    }
+
+    /// Leaves the past with no stop on the way.
+    pub fn return_to_present(&mut self) {
+        if self.control.is_in_past()
+            && let Some(history) = self.inspector.device.raw_mut().history()
+        {
+            history.return_to_present();
+            self.poll();
+        }
     }
 
     /// Whether a stop of this GPU's goes before those of host threads: the user follows one of its
@@ -295,6 +321,7 @@ impl Gpu {
 
     /// Takes out all that a client has put in.
     pub fn remove_client(&mut self) {
+        self.return_to_present();
         self.subscription = Subscription::default();
         self.control.breakpoints.clear(&mut self.inspector);
         self.control.watchpoints.clear(&mut self.inspector);

@@ -110,6 +110,7 @@ impl RunControl {
                 let guilty = if fault.lanes.is_empty() { active } else { fault.lanes };
                 (StopReason::Signal(signal(fault.kind)), guilty)
             }
+            Kind::HistoryStart => (StopReason::HistoryStart, active),
             Kind::Halted(signal) => {
                 (signal.map_or(StopReason::Halted, StopReason::Signal), LaneMask(0))
             }

@@ -7,6 +7,7 @@ use super::conditions::candidates;
 use super::device_control::DeviceState;
 use super::hits::{Cause, Culprits, Hit};
 use super::inspector::Inspector;
+use super::past::Past;
 use super::request::Request;
 use super::schedule::{Command, Schedule, Untracked};
 use super::watchpoints::Watchpoints;
@@ -15,7 +16,7 @@ use super::waves::{Life, TrackedWave, TrackedWaves, WaveRun};
 use crate::debugger::breakpoints::Breakpoint;
 use crate::debugger::events::WaveResume;
 use crate::debugger::watchpoints::Watchpoint;
-use crate::gpu::{Resume, Waves};
+use crate::gpu::{Direction, Resume, Waves};
 use crate::host::Signal;
 use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
 use crate::sanitizer::Violations;
@@ -56,6 +57,7 @@ pub struct RunControl {
     pub(super) launches_met: HashMap<u64, WaveInfo>,
     pub(super) violations: Violations,
     pub(super) last_fault: Option<LastFault>,
+    pub(super) past: Option<Past>,
 }
 
 impl RunControl {
@@ -124,6 +126,9 @@ impl RunControl {
     /// The user has given a new command, with this wave selected.
     pub fn begin_command(&mut self, subject: Option<WaveId>) {
         self.schedule.command = Command::new(subject);
+        if let Some(past) = &mut self.past {
+            past.has_mark = false;
+        }
     }
 
     /// The command has set these breakpoints, and may mean to take its subject to one of them.
@@ -136,12 +141,39 @@ impl RunControl {
             self.breakpoints.get(**address).is_some_and(|it| !lanes(it).is_empty())
         };
         let ahead = Vec::from_iter(addresses.iter().filter(is_ahead).copied());
-        if !ahead.is_empty()
-            && let Ok(returns) =
-                inspector.return_addresses(subject.info.id, lane.unwrap_or(subject.lane))
-        {
-            self.schedule.command.run_to(returns.into_iter().filter(|at| ahead.contains(at)));
+        let (wave, lane) = (subject.info.id, lane.unwrap_or(subject.lane));
+        let ends = match &self.past {
+            _ if ahead.is_empty() => return,
+            Some(Past { direction: Direction::Backward, .. }) => inspector.entries(wave, lane),
+            _ => inspector.return_addresses(wave, lane),
+        };
+        let Ok(mut ends) = ends else { return };
+        ends.retain(|at| ahead.contains(at));
+        // In the past, the hits of other waves would not wait for this one's.
+        if !ends.is_empty() || self.past.is_none() {
+            self.schedule.command.run_to(ends.into_iter());
         }
+    }
+
+    /// Sets the direction of the requests that follow. Says whether the device is in its past.
+    pub fn turn(&mut self, inspector: &mut Inspector, direction: Direction) -> bool {
+        if self.past.is_none() && direction == Direction::Forward {
+            return false;
+        }
+        self.take_device_stops(inspector);
+        if let Some(history) = inspector.device.raw_mut().history() {
+            history.turn(direction);
+        }
+        if inspector.device.raw().is_in_past() {
+            let new = || Past { present_stops: std::mem::take(&mut self.stops), ..Past::default() };
+            let past = self.past.get_or_insert_with(new);
+            past.has_mark &= std::mem::replace(&mut past.direction, direction) == direction;
+        }
+        self.past.is_some()
+    }
+
+    pub fn is_in_past(&self) -> bool {
+        self.past.is_some()
     }
 
     /// The client is ready for the stop of another wave.
@@ -175,11 +207,23 @@ impl RunControl {
         self.mode = if request.non_stop { Mode::NonStop } else { Mode::AllStop };
         self.schedule.untracked = request.untracked.unwrap_or(self.schedule.untracked);
         inspector.device.unblock();
+        if let Some(past) = &mut self.past {
+            past.note_request(inspector, &request);
+            // A step backwards leads from the tombstone to the wave's last instruction.
+            for tracked in self.waves.iter_mut().filter(|it| it.life == Life::OnTombstone) {
+                if past.direction == Direction::Backward {
+                    tracked.life = Life::Alive;
+                }
+            }
+        }
         for (wave, resume) in request.waves {
             match resume {
                 WaveResume::Stop(signal) => self.halt(inspector, wave, signal),
                 resume => self.resume_wave(inspector, wave, resume),
             }
+        }
+        if let Some(past) = &mut self.past {
+            past.note_unresumed(inspector, &self.waves);
         }
         let is_stepped_over = |at| self.waves.iter().any(|it| it.stepped_over() == Some(at));
         self.breakpoints.confirm_removals(is_stepped_over);
@@ -274,6 +318,9 @@ impl RunControl {
         inspector.device.suspend();
         self.take_device_stops(inspector);
         self.announce_waves_let_past(inspector);
+        if let Some(past) = &mut self.past {
+            past.forget_moved(inspector, &mut self.waves);
+        }
         self.mode = Mode::Stopped;
         self.schedule.untracked = Untracked::Held;
         self.schedule.drop_priority();
@@ -354,6 +401,10 @@ impl RunControl {
             plan = self.plan(inspector);
         }
         let Some(plan) = plan.filter(|_| !inspector.device.is_lost()) else { return };
+        if self.past.is_some() {
+            self.stops = WaveStops::default();
+            self.waves.iter_mut().for_each(|tracked| tracked.hit = None);
+        }
         // The client would keep showing the registers of a wave that it has not resumed.
         if let Waves::Only(moving) = &plan.waves {
             let mut dragged = Vec::new();

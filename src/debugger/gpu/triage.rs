@@ -9,8 +9,8 @@ use super::run_control::{Mode, RunControl};
 use super::schedule::Untracked;
 use super::wave_stops::{Kind, PendingWaveStop, Ticket, WaveStops};
 use super::waves::{Life, WaveRun};
-use crate::debugger::{Error, Result};
-use crate::gpu::{Reason, Stop};
+use crate::debugger::{Error, Result, StopReason};
+use crate::gpu::{Landmark, Reason, Stop};
 use crate::host::{Host, Signal};
 use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
 
@@ -22,6 +22,9 @@ impl RunControl {
         }
         let mut fatal = Vec::new();
         for Stop { wave, reason } in inspector.device.take_stops() {
+            if self.past.is_some() {
+                self.note_stop_in_past(wave, &reason);
+            }
             match self.kind_of(inspector, wave, reason) {
                 Some(kind @ Kind::Fault(_)) if inspector.device.raw().has_failed() => {
                     fatal.push(PendingWaveStop::new(wave, kind));
@@ -33,6 +36,52 @@ impl RunControl {
         for stop in fatal.into_iter().rev() {
             self.stops.push_front(stop);
             self.schedule.drop_priority();
+        }
+    }
+
+    fn note_stop_in_past(&mut self, wave: WaveId, reason: &Reason) {
+        // The wave may have been taken for ended at another moment.
+        self.waves.retain(|tracked| tracked.info.id != wave || tracked.life == Life::Alive);
+        // Another wave's access cannot wait for the step to end.
+        if matches!(reason, Reason::Watch { .. }) && self.schedule.untracked == Untracked::Free {
+            self.schedule.drop_priority();
+        }
+    }
+
+    pub(super) fn note_landmark(&mut self, inspector: &mut Inspector, landmark: Landmark) {
+        let Some(past) = &mut self.past else { return };
+        match landmark {
+            Landmark::Present(again) => {
+                inspector.invalidate_view();
+                past.forget_moved(inspector, &mut self.waves);
+                self.stops = std::mem::take(&mut past.present_stops);
+                again.into_iter().for_each(|wave| self.stops.remove_of(wave));
+                self.waves.retain(|tracked| tracked.life != Life::Exited);
+                self.past = None;
+            }
+            Landmark::Change(_) if self.schedule.untracked != Untracked::Free => {}
+            Landmark::Change(watches) => {
+                let watchpoint = watches.into_iter().find_map(|id| self.watchpoints.named(id));
+                past.host_stop = watchpoint
+                    .map(|it| StopReason::Watch { access: it.access, address: it.address });
+                inspector.device.add_message(
+                    "no wave changes the watched memory here, but a copy, a fill or the host; the \
+                     host thread is shown as it is at present"
+                        .into(),
+                );
+            }
+            Landmark::Start | Landmark::StartOfWave => {
+                if landmark == Landmark::StartOfWave {
+                    let text = "the wave starts here; `reverse-continue` goes on to earlier work";
+                    inspector.device.add_message(text.into());
+                }
+                self.waves.retain(|tracked| tracked.life != Life::Exited);
+                let first = || inspector.device.waves().first().map(|info| info.id);
+                match self.schedule.priority_wave().or_else(first) {
+                    Some(wave) => self.stops.push_back(wave, Kind::HistoryStart),
+                    None => past.host_stop = Some(StopReason::HistoryStart),
+                }
+            }
         }
     }
 

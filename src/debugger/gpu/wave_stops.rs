@@ -43,6 +43,8 @@ pub enum Kind {
     /// These lanes have made a watched access.
     Watch(Watchpoint, LaneMask),
     Fault(Fault),
+    /// The wave cannot run backwards from here.
+    HistoryStart,
     /// The wave has been stopped for no reason of its own, and reports this signal or none.
     Halted(Option<Signal>),
 }

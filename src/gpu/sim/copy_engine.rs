@@ -33,9 +33,18 @@ impl CopyEngine {
 
     /// Does one slice of work. Returns whether there is more, or else an address that a transfer
     /// found to be gone.
-    pub fn advance(&mut self, memory: &mut Memory, streams: &mut Streams) -> Result<bool, u64> {
+    /// `prepare` comes before each transfer.
+    pub fn advance(
+        &mut self,
+        memory: &mut Memory,
+        streams: &mut Streams,
+        mut prepare: impl FnMut(&mut Memory),
+    ) -> Result<bool, u64> {
         let mut budget = SLICE;
         while let Some((ticket, mut transfer)) = self.queue.pop_front() {
+            if !transfer.has_begun() {
+                prepare(memory);
+            }
             if !transfer.advance(memory, &mut budget)? {
                 self.queue.push_front((ticket, transfer));
                 return Ok(true);

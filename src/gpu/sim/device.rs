@@ -13,8 +13,8 @@ use super::state::StoppedWave;
 use super::wire::is_in_arena;
 use super::{TITLE, code};
 use crate::gpu::{
-    CodeId, Device, Error, Event, FaultKind, Launch, Reason, Result, Resume, Stop, Wakeups, Watch,
-    WatchId, Watchpoints,
+    CodeId, Device, Direction, Error, Event, FaultKind, History, HistoryExtent, Launch, Reason,
+    Result, Resume, Stop, Wakeups, Watch, WatchId, Watchpoints,
 };
 use crate::isa::amdgpu::exec::APERTURES;
 use crate::isa::amdgpu::metadata;
@@ -67,10 +67,14 @@ impl SimDevice {
             return Ok(0);
         }
         match machine.memory.mapped(address) {
-            0 => Err(Error::Request(format!("no device memory is allocated at {address:#x}"))),
+            0 => Err(unallocated(address)),
             mapped => Ok(size.min(mapped as usize)),
         }
     }
+}
+
+fn unallocated(address: u64) -> Error {
+    Error::Request(format!("no device memory is allocated at {address:#x}"))
 }
 
 /// A failed assertion's text goes to the program's stderr, which may be far from the user.
@@ -182,6 +186,12 @@ impl Device for SimDevice {
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
         let mut machine = self.process.machine();
+        if let Some(past) = &machine.memory.past {
+            return match machine.memory.peek_at(past, address, buffer).map_err(Error::Request)? {
+                0 if is_in_arena(address) => Err(unallocated(address)),
+                count => Ok(count),
+            };
+        }
         let size = Self::owned(&mut machine, address, buffer.len())?;
         if size > 0 && !machine.memory.peek(address, &mut buffer[..size]) {
             return Err(Error::Request(format!(
@@ -193,6 +203,9 @@ impl Device for SimDevice {
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
         let mut machine = self.process.machine();
+        if is_in_arena(address) || machine.memory.is_mapped(address, 1) {
+            machine.prepare_change()?;
+        }
         let size = Self::owned(&mut machine, address, data.len())?;
         machine.write_for_debugger(address, &data[..size]);
         Ok(size)
@@ -212,6 +225,14 @@ impl Device for SimDevice {
 
     fn watchpoints(&mut self) -> Option<&mut dyn Watchpoints> {
         Some(self)
+    }
+
+    fn history(&mut self) -> Option<&mut dyn History> {
+        Some(self)
+    }
+
+    fn is_in_past(&self) -> bool {
+        self.process.machine().is_in_past()
     }
 
     fn detach(self: Box<Self>) -> Result<()> {
@@ -257,5 +278,43 @@ impl Watchpoints for SimDevice {
         self.process.wake();
         let machine = &mut *self.process.machine();
         machine.copy_engine.release(&mut machine.streams);
+    }
+}
+
+impl History for SimDevice {
+    fn turn(&mut self, direction: Direction) {
+        let mut machine = self.process.machine();
+        let (scheduler, mut parts) = machine.split();
+        scheduler.turn_to(direction, &mut parts);
+    }
+
+    fn mark(&mut self, wave: WaveId) {
+        let Machine { scheduler, memory, .. } = &mut *self.process.machine();
+        if let Some(travel) = &mut scheduler.travel {
+            travel.mark(wave, memory);
+        }
+    }
+
+    fn return_to_mark(&mut self) {
+        let Machine { scheduler, memory, .. } = &mut *self.process.machine();
+        if let Some(travel) = &mut scheduler.travel {
+            travel.return_to_mark(memory);
+        }
+    }
+
+    fn return_to_present(&mut self) {
+        let mut machine = self.process.machine();
+        let (scheduler, mut parts) = machine.split();
+        scheduler.return_to_present(false, &mut parts);
+    }
+
+    fn set_limit(&mut self, bytes: u64) {
+        let Machine { scheduler, memory, .. } = &mut *self.process.machine();
+        scheduler.set_history_limit(memory, bytes);
+    }
+
+    fn extent(&self) -> HistoryExtent {
+        let machine = self.process.machine();
+        machine.scheduler.history_extent(&machine.memory)
     }
 }

@@ -22,6 +22,8 @@ use crate::isa::{self, Space};
 
 /// Waves wait while the program has more text than this still to print.
 const MAX_UNPRINTED: usize = 32 << 20;
+/// How many bytes of history a debugger gets unless it asks for another limit.
+const HISTORY_LIMIT: u64 = 512 << 20;
 const RUN_ALL: Resume = Resume { waves: Waves::AllBut(Vec::new()), steps: Vec::new() };
 
 /// What is kept only while there is a debugger.
@@ -78,6 +80,10 @@ impl Machine {
 
     /// Does one slice of work. Returns whether there is more.
     pub fn advance(&mut self) -> bool {
+        if self.is_in_past() {
+            let (scheduler, mut parts) = self.split();
+            return scheduler.run(&mut parts);
+        }
         self.start_ready_work();
         let mut is_busy = self.move_bytes();
         if self.unprinted.size < MAX_UNPRINTED {
@@ -97,6 +103,10 @@ impl Machine {
             is_busy |= self.pass_stops();
         }
         self.start_ready_work() || is_busy
+    }
+
+    pub fn is_in_past(&self) -> bool {
+        self.scheduler.travel.is_some()
     }
 
     pub fn is_holding_fault(&self) -> bool {
@@ -121,7 +131,7 @@ impl Machine {
         }));
     }
 
-    fn split(&mut self) -> (&mut Scheduler, Parts<'_>) {
+    pub fn split(&mut self) -> (&mut Scheduler, Parts<'_>) {
         let Self { scheduler, memory, code, hostcalls, .. } = self;
         (scheduler, Parts { memory, code, hostcalls })
     }
@@ -167,7 +177,9 @@ impl Machine {
         {
             return false;
         }
-        self.copy_engine.advance(&mut self.memory, &mut self.streams).unwrap_or_else(|address| {
+        let prepare = |memory: &mut Memory| self.scheduler.prepare_transfer(memory);
+        let result = self.copy_engine.advance(&mut self.memory, &mut self.streams, prepare);
+        result.unwrap_or_else(|address| {
             self.scheduler.fail(format!(
                 "GPU memory access fault: a queued copy or fill reached {address:#x}, which has \
                  been freed"
@@ -214,10 +226,24 @@ impl Machine {
         }
     }
 
+    /// Comes before the debugger changes anything. A wave's own state is not in the journal.
+    pub fn prepare_change(&mut self) -> isa::Result<()> {
+        if self.is_in_past() {
+            let why = "the past cannot be changed; `continue` leads back to the present";
+            return Err(isa::Error::Refused(why.into()));
+        }
+        self.memory.journal.is_disturbed = true;
+        Ok(())
+    }
+
     /// Unlike a wave's store, it may change instructions that have been decoded.
     pub fn write_for_debugger(&mut self, address: u64, data: &[u8]) -> bool {
         let written = address..address.saturating_add(data.len() as u64);
         self.code.texts().for_each(|text| text.invalidate(&written));
+        // A replay would execute the new instructions.
+        if self.code.text_at(address).is_some() {
+            self.memory.journal.forget_all();
+        }
         self.memory.write(address, data)
     }
 
@@ -241,6 +267,7 @@ impl Machine {
     }
 
     pub fn unload(&mut self, id: CodeId) {
+        self.memory.journal.forget_all();
         let was_announced = self.code.get(id).is_some_and(|code| code.is_loaded);
         match self.code.unload(id) {
             Some(address) if !was_announced => self.memory.free(address),
@@ -288,12 +315,16 @@ impl Machine {
             self.scheduler.suspend();
         }
         self.debugged = Some(Debugged::default());
+        self.scheduler.set_history_limit(&mut self.memory, HISTORY_LIMIT);
         for code in self.code.loaded().map(|code| code.describe()).collect::<Vec<_>>() {
             self.announce(Event::CodeLoaded(code), None);
         }
     }
 
     pub fn detach(&mut self) {
+        let (scheduler, mut parts) = self.split();
+        scheduler.return_to_present(false, &mut parts);
+        scheduler.set_history_limit(parts.memory, 0);
         while self.acknowledge() {}
         self.debugged = None;
         self.code.texts().for_each(|text| text.clear_breakpoints());

@@ -167,11 +167,14 @@ impl Process {
     }
 
     pub fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
-        wakeups.readable.push(self.epoll.0.as_fd());
         let (state, now) = (self.state.borrow(), Instant::now());
         if state.is_busy {
             wakeups.no_later_than(Duration::ZERO);
         }
+        if state.machine.is_in_past() {
+            return;
+        }
+        wakeups.readable.push(self.epoll.0.as_fd());
         if let Some(deadline) = state.print_deadline.filter(|&deadline| deadline > now) {
             wakeups.no_later_than(deadline - now);
         }
@@ -194,6 +197,10 @@ impl Process {
     /// Takes the calls that have come, runs one slice, and answers what can be answered.
     pub fn serve(&self) {
         let mut state = self.state.borrow_mut();
+        if state.machine.is_in_past() {
+            state.is_busy = state.machine.advance();
+            return;
+        }
         let mut events = [EpollEvent::empty(); 32];
         let count = self.epoll.wait(&mut events, EpollTimeout::ZERO).unwrap_or(0);
         for id in events[..count].iter().map(EpollEvent::data) {
@@ -405,6 +412,10 @@ impl Client {
         let Some(Call::Hip(answer)) = &mut self.call else { return None };
         if !answer.is_due(machine) || self.thread.is_some_and(|id| machine.copy_engine.holds(id)) {
             return None;
+        }
+        if let Some(copy) = &answer.copy {
+            machine.scheduler.prepare_transfer(&mut machine.memory);
+            copy.preserve_target(&mut machine.memory);
         }
         if machine.copy_engine.is_watched()
             && let Some((actions, copy)) = answer.split_at_copy()

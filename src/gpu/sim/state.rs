@@ -85,12 +85,20 @@ impl WaveState for StoppedWave<'_> {
     }
 
     fn set_register(&mut self, register: Register, lane: Lane, value: u32) -> Result<()> {
+        self.machine.prepare_change()?;
         self.wave()?.set_register(register, lane, value)
     }
 
     fn read(&mut self, space: Space, lane: Lane, at: u64, buffer: &mut [u8]) -> Result<()> {
         match space {
-            Space::Global => reached(self.machine.memory.read(at, buffer), at),
+            Space::Global => {
+                let memory = &mut self.machine.memory;
+                let Some(past) = &memory.past else { return reached(memory.read(at, buffer), at) };
+                reached(
+                    memory.peek_at(past, at, buffer).map_err(Error::Refused)? == buffer.len(),
+                    at,
+                )
+            }
             Space::Shared => {
                 self.shared(at, buffer.len()).map(|bytes| buffer.copy_from_slice(bytes))
             }
@@ -103,6 +111,7 @@ impl WaveState for StoppedWave<'_> {
     }
 
     fn write(&mut self, space: Space, lane: Lane, at: u64, data: &[u8]) -> Result<()> {
+        self.machine.prepare_change()?;
         match space {
             Space::Global => reached(self.machine.write_for_debugger(at, data), at),
             Space::Shared => self.shared(at, data.len()).map(|bytes| bytes.copy_from_slice(data)),

@@ -6,6 +6,7 @@ use super::{
     surveys, threads,
 };
 use crate::client::TELLTALE_PACKET;
+use crate::gpu::Direction;
 use crate::rsp::codec::reply::{Failure, Reply, ok, refusal};
 
 /// Carries out a packet, given its body.
@@ -39,7 +40,10 @@ fn by_letter(context: &mut Context, packet: &str) -> Reply {
         }
         "Z" | "z" if rest.starts_with(['2', '3', '4']) => context.ask_stub(packet.as_bytes()),
 
-        "c" | "C" | "s" | "S" => resume::resume_plainly(context, letter, rest),
+        "c" | "C" | "s" | "S" => resume::resume_plainly(context, letter, rest, Direction::Forward),
+        "b" if matches!(rest, "c" | "s") => {
+            resume::resume_plainly(context, rest, "", Direction::Backward)
+        }
         "?" => stops::report_status(context),
         "H" => threads::select_thread(context, rest),
         "T" => threads::check_thread(target, rest),

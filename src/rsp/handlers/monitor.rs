@@ -17,6 +17,7 @@ use crate::rsp::codec::reply::{Failure, Reply, Required, ok, refusal, say};
 use crate::rsp::codec::text::{number, unhex};
 use crate::rsp::connection::{Connection, Ending};
 use crate::rsp::stub::Target;
+use crate::snapshot::parse_size;
 
 /// The output of `monitor help`. Scripts know a gdbserver by its last line.
 const HELP: &str = "\
@@ -49,6 +50,8 @@ The following monitor commands are supported:
     Stop at the start of every launch
   condition [FILE:LINE [EXPRESSION]]
     Test a breakpoint's condition in the server, where gdb does not hand it over
+  history [SIZE|off]
+    Say how far the GPU can run backwards, or limit the memory for that
   snapshot [--limit SIZE] FILE
     Store the threads, waves, memory and code in a file, for `wavestub open`
   doctor
@@ -136,6 +139,11 @@ fn run_command(
         }
         ["waves"] => GpuCommand::Waves,
         ["lanes"] => GpuCommand::Lanes,
+        ["history"] => GpuCommand::History(None),
+        ["history", "off"] => GpuCommand::History(Some(0)),
+        ["history", ref size @ ..] => {
+            GpuCommand::History(Some(parse_size(&size.concat()).map_err(refusal)?))
+        }
         ["kernels"] => GpuCommand::Kernels,
         ["code-objects"] => GpuCommand::CodeObjects,
         ["show", "block", ref coordinates @ ..] => {

@@ -48,7 +48,7 @@ pub fn negotiate(target: &mut Target, features: &mut Features, offers: &str) -> 
         reply += ";qXfer:threads:read+";
     }
     if target.debugger.may_have_gpu() {
-        reply += ";qXfer:memory-map:read+";
+        reply += ";qXfer:memory-map:read+;ReverseContinue+;ReverseStep+";
     }
     say(reply)
 }

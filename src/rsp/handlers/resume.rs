@@ -4,6 +4,7 @@ use super::context::Context;
 use super::stops;
 use super::threads::parse_selector;
 use crate::debugger::{Action, ResumeKind, Selector};
+use crate::gpu::Direction;
 use crate::rsp::codec::reply::{Failure, Reply, Required, ok, refusal, say};
 use crate::rsp::codec::signals;
 use crate::rsp::codec::text::{number, numbers};
@@ -21,28 +22,33 @@ pub fn resume(context: &mut Context, list: &str) -> Reply {
         let (kind, argument) = action.split_at_checked(1).required()?;
         actions.push(parse_action(kind, argument, parse_selector(&mut context.target, threads)?)?);
     }
-    carry_out(context, &actions)
+    carry_out(context, &actions, Direction::Forward)
 }
 
-/// `c`, `C`, `s` and `S`, which apply to the thread that `Hc` chose. With none chosen, all run
-/// and the selected thread takes the step or signal.
-pub fn resume_plainly(context: &mut Context, kind: &str, argument: &str) -> Reply {
+/// `c`, `C`, `s` and `S`, and `bc` and `bs`, which apply to the thread that `Hc` chose. With none
+/// chosen, all run and the selected thread takes the step or signal.
+pub fn resume_plainly(
+    context: &mut Context,
+    kind: &str,
+    argument: &str,
+    direction: Direction,
+) -> Reply {
     if let Some(thread @ Selector::Thread(_)) = context.connection.threads_to_resume {
-        return carry_out(context, &[parse_action(kind, argument, thread)?]);
+        return carry_out(context, &[parse_action(kind, argument, thread)?], direction);
     }
     let selected = Selector::Thread(context.target.selected()?);
-    carry_out(
-        context,
-        &[parse_action(kind, argument, selected)?, parse_action("c", "", Selector::All)?],
-    )
+    let actions = [parse_action(kind, argument, selected)?, parse_action("c", "", Selector::All)?];
+    carry_out(context, &actions, direction)
 }
 
-fn carry_out(context: &mut Context, actions: &[Action]) -> Reply {
+fn carry_out(context: &mut Context, actions: &[Action], direction: Direction) -> Reply {
     let Target { client, debugger, .. } = &mut context.target;
     if let Some(stop) = client.resume_in_call(debugger, actions) {
         return stops::answer_at_once(context, &stop);
     } else if let Some(reason) = debugger.refusal_to_run() {
         return Err(refusal(reason));
+    } else if let Some(stop) = client.turn(debugger, actions, direction)? {
+        return stops::answer_at_once(context, &stop);
     }
     context.connection.stops.are_wanted = true;
 

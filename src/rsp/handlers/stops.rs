@@ -93,6 +93,7 @@ fn describe(context: &mut Context, &StopEvent { thread, ref reason }: &StopEvent
             let child = format_thread(ThreadId::leader(*child), features.multiprocess);
             trap(format!("{}fork:{child};", if *vfork { "v" } else { "" }))
         }
+        StopReason::HistoryStart => trap("replaylog:begin;".into()),
         StopReason::VforkDone => trap("vforkdone:;".into()),
         StopReason::Exec(program) => trap(format!("exec:{};", hex(program.as_os_str().as_bytes()))),
         StopReason::ThreadCreated => trap("create:;".into()),

@@ -71,7 +71,7 @@ pub struct Answer {
     after: Vec<Ticket>,
     awaits_debugger: bool,
     /// What the [`Action::Copy`] among the actions touches.
-    copy: Option<Transfer>,
+    pub copy: Option<Transfer>,
 }
 
 impl Answer {

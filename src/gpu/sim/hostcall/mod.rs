@@ -78,7 +78,10 @@ impl Hostcalls {
         let Some(Services { hostcall: buffer, .. }) = self.services else { return };
         let header = |index| buffer + HEADERS + index * HEADER_SIZE;
         let mut ready = Vec::new();
-        let mut next = memory.update(buffer + READY_STACK, 8, None, |_| 0);
+        let [mut next] = memory.words(buffer + READY_STACK).unwrap_or_default();
+        if next != 0 {
+            memory.write(buffer + READY_STACK, &[0; 8]);
+        }
         while next != 0 && (ready.len() as u64) < PACKETS {
             let index = next % PACKETS;
             let [following, lanes, service] = memory.words(header(index)).unwrap_or_default();

@@ -2,10 +2,13 @@
 
 mod arena;
 mod atomics;
+mod journal;
+mod past;
 mod program;
 mod quarantine;
 mod store_buffer;
 mod transfer;
+mod wave_access;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -16,6 +19,8 @@ use super::wire::{DEVICE_ONLY, HOST_VISIBLE, Mailbox};
 use crate::bytes::overlap;
 use arena::Arena;
 use atomics::{AtomicsThread, Operation};
+pub use journal::{Journal, Patch};
+pub use past::PastMemory;
 pub use program::ProgramMemory;
 use quarantine::Quarantine;
 pub use store_buffer::{StoreBuffer, Stores};
@@ -128,6 +133,12 @@ struct Span {
 }
 
 impl Span {
+    /// Whether the host's threads can write here without a call.
+    #[inline]
+    fn is_shared(self) -> bool {
+        !DEVICE_ONLY.contains(&self.start)
+    }
+
     #[inline]
     fn in_program(self, address: u64) -> Option<u64> {
         Some(self.host?.wrapping_add(address - self.start))
@@ -175,6 +186,13 @@ pub struct Memory {
     /// The freed allocations, which are kept only while the program's allocations are guarded.
     quarantine: Option<Quarantine>,
     recent: Recent,
+    pub journal: Journal,
+    /// What waves and the debugger see in place of the present.
+    pub past: Option<PastMemory>,
+    /// The shared page for whose sake a wave's load has been refused, and those for which the same
+    /// instruction's have been before.
+    unseen: Option<u64>,
+    caught_up: Vec<u64>,
 }
 
 impl Memory {
@@ -189,6 +207,10 @@ impl Memory {
             device_bytes: 0,
             quarantine: None,
             recent: Default::default(),
+            journal: Journal::default(),
+            past: None,
+            unseen: None,
+            caught_up: Vec::new(),
         })
     }
 
@@ -255,6 +277,7 @@ impl Memory {
     fn insert(&mut self, allocation: Allocation) {
         self.device_bytes += if allocation.kind == Kind::Device { allocation.size } else { 0 };
         self.allocations.insert(allocation.start, allocation);
+        self.journal.note_mapping(allocation.pages(), true);
     }
 
     /// Takes note that the runtime has put a code object in one of its own blocks.
@@ -326,7 +349,12 @@ impl Memory {
     }
 
     pub fn free(&mut self, start: u64) {
-        let Some(allocation) = self.allocations.remove(&start) else { return };
+        let Some(&allocation) = self.allocations.get(&start) else { return };
+        if allocation.host().is_none() {
+            self.preserve(allocation.pages());
+        }
+        self.journal.note_mapping(allocation.pages(), false);
+        self.allocations.remove(&start);
         self.recent = Default::default();
         self.device_bytes -= if allocation.kind == Kind::Device { allocation.size } else { 0 };
         if allocation.host().is_none() {
@@ -389,12 +417,66 @@ impl Memory {
     /// Reads what waves can read, whole or not at all.
     #[inline]
     pub fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
-        let Some(span) = self.span_with(address, buffer.len()) else { return false };
+        self.span_with(address, buffer.len()).is_some_and(|it| self.read_in(it, address, buffer))
+    }
+
+    #[inline]
+    fn read_in(&self, span: Span, address: u64, buffer: &mut [u8]) -> bool {
         if let Some(host) = span.in_program(address) {
             return self.program.read(host, buffer);
         }
         self.arena.read(address, buffer);
         true
+    }
+
+    /// Reads within one page, and gives zeros if that is not allocated.
+    fn read_uncached(&self, address: u64, buffer: &mut [u8]) {
+        let span = { self.recent }.find(&self.allocations, address);
+        if !span.is_some_and(|span| self.read_in(span, address, buffer)) {
+            buffer.fill(0);
+        }
+    }
+
+    /// What a moment of the past had. Returns how many leading bytes were allocated then.
+    pub fn peek_at(
+        &self,
+        past: &PastMemory,
+        address: u64,
+        buffer: &mut [u8],
+    ) -> Result<usize, String> {
+        let (mut count, journal) = (0, &self.journal);
+        for (page, _, part) in journal::pieces(address, buffer.len()) {
+            if !journal.was_allocated(page, past.epoch).unwrap_or_else(|| self.is_mapped(page, 1)) {
+                break;
+            } else if DEVICE_ONLY.contains(&page) || past.knows_shared(journal, page) {
+                count = part.end;
+            } else if count == 0 {
+                return Err(format!(
+                    "the history does not know what was at {address:#x}: the host can change it, and \
+                     the launch has not used it"
+                ));
+            } else {
+                break;
+            }
+        }
+        let present = |address, buffer: &mut [u8]| self.read_uncached(address, buffer);
+        past.read((journal, &present), false, address, &mut buffer[..count]);
+        Ok(count)
+    }
+
+    /// Has the journal keep some of the arena, which is about to change in a way that no replay repeats.
+    pub fn preserve(&mut self, range: Range<u64>) {
+        if range.end - range.start > self.journal.limit {
+            return self.journal.forget_all();
+        }
+        self.journal.is_disturbed = true;
+        for page in (range.start / PAGE * PAGE..range.end).step_by(PAGE as usize) {
+            if self.journal.is_on() && !self.journal.has_saved(page) {
+                let mut bytes = [0; _];
+                self.arena.peek(page, &mut bytes);
+                self.journal.save(page, &bytes);
+            }
+        }
     }
 
     pub fn words<const N: usize>(&mut self, address: u64) -> Option<[u64; N]> {
@@ -415,6 +497,15 @@ impl Memory {
     #[inline]
     pub fn write(&mut self, address: u64, data: &[u8]) -> bool {
         let Some(span) = self.span_with(address, data.len()) else { return false };
+        if self.journal.is_on() {
+            self.save_for_store(span, address, data.len());
+            self.journal.note_write(address, data);
+        }
+        self.write_in(span, address, data)
+    }
+
+    #[inline]
+    fn write_in(&mut self, span: Span, address: u64, data: &[u8]) -> bool {
         if let Some(host) = span.in_program(address) {
             return self.program.write(host, data);
         }
@@ -434,7 +525,7 @@ impl Memory {
     }
 
     /// Changes a writable value of 4 or 8 bytes and returns the old one. This is atomic with respect
-    /// to host threads. `addend` is given if the change is a sum, which need never be tried again.
+    /// to host threads. The journal is not told. `addend` is given if the change is a sum, which need never be tried again.
     pub fn update(
         &mut self,
         address: u64,
@@ -460,7 +551,7 @@ impl Memory {
                 None => break,
             }
         }
-        self.write(address, &change(old).to_le_bytes()[..size]);
+        self.write_in(span, address, &change(old).to_le_bytes()[..size]);
         old
     }
 }

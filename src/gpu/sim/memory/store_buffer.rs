@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Memory, Recent};
+use super::{Memory, Recent, Span};
 use crate::bytes::overlap;
 use crate::isa::amdgpu::exec;
 
@@ -28,7 +28,7 @@ impl Stores {
 
     pub fn commit(&self, memory: &mut Memory) {
         for (address, data) in self.iter() {
-            _ = memory.write(address, data);
+            memory.store(address, data);
         }
     }
 
@@ -90,6 +90,13 @@ impl exec::Memory for StoreBuffer<'_> {
             return false;
         }
         self.memory.arena.read(address, buffer);
+        let journal = &self.memory.journal;
+        if journal.is_on()
+            && span.is_some_and(Span::is_shared)
+            && journal.first_unseen(address, buffer).is_some()
+        {
+            return false;
+        }
         !overlap(&self.stores.extent, &(address..address + buffer.len() as u64))
             || self.stores.overlay(address, buffer)
     }

@@ -50,6 +50,19 @@ impl Transfer {
         self.extent.height * self.extent.depth
     }
 
+    /// Has the journal keep what a host thread is about to overwrite.
+    pub fn preserve_target(&self, memory: &mut Memory) {
+        for start in (0..self.row_count()).map(|index| self.to.row(self.extent, index)) {
+            if memory.journal.is_on() && is_in_arena(start) {
+                memory.preserve(start..start + self.extent.width);
+            }
+        }
+    }
+
+    pub fn has_begun(&self) -> bool {
+        (self.row, self.column) != (0, 0)
+    }
+
     /// Whether the transfer as a whole makes an access that this watchpoint is for.
     pub fn triggers(&self, watch: &Watch) -> bool {
         let touches = |rows: &Rows| {

@@ -1,5 +1,7 @@
 //! A resident block, and what becomes of each of its waves when it gets a turn.
 
+use std::borrow::Borrow;
+
 use super::dispatch::Dispatch;
 use super::watch::{Bus, Watchpoint};
 use crate::gpu::sim::check::{Actor, BlockChecks, Checker, Sandbox, SharedSizes, Suspicion};
@@ -31,6 +33,7 @@ pub enum State {
     Ended,
 }
 
+#[derive(Clone)]
 pub struct Resident {
     pub info: WaveInfo,
     pub wave: Wave,
@@ -61,6 +64,13 @@ pub struct Block {
     pub run_ahead: RunAhead,
     /// Only under a check.
     pub checks: Option<Box<BlockChecks>>,
+}
+
+/// A copy is for a replay, so it has no checks.
+impl Clone for Block {
+    fn clone(&self) -> Self {
+        Self { waves: self.waves.clone(), shared: self.shared.clone(), checks: None, ..*self }
+    }
 }
 
 /// What waves act on.
@@ -128,6 +138,25 @@ impl Block {
         &self.waves[0].info
     }
 
+    /// The waves that have not ended.
+    pub fn residents(&self) -> impl Iterator<Item = &Resident> {
+        self.waves.iter().filter(|wave| wave.state != State::Ended)
+    }
+
+    /// A copy with no trace of a debugger.
+    pub fn checkpoint(&self) -> Self {
+        let mut copy = self.clone();
+        for resident in &mut copy.waves {
+            (resident.step, resident.passes_breakpoint) = (None, false);
+        }
+        copy
+    }
+
+    /// How many bytes a copy takes.
+    pub fn size(&self) -> u64 {
+        (self.waves.iter().map(|it| it.wave.size()).sum::<usize>() + self.shared.len()) as u64
+    }
+
     pub fn has_ended(&self) -> bool {
         self.waves.iter().all(|wave| wave.state == State::Ended)
     }
@@ -188,9 +217,23 @@ impl Block {
     }
 }
 
+/// Among blocks in the order of their waves' ids, that of a wave that has not ended, and the wave's
+/// place in it.
+pub fn locate(blocks: &[impl Borrow<Block>], id: WaveId) -> Option<(usize, usize)> {
+    let index = blocks.partition_point(|block| block.borrow().info().id <= id).checked_sub(1)?;
+    let block = blocks[index].borrow();
+    let wave = (id.0 - block.info().id.0) as usize;
+    (block.waves.get(wave)?.state != State::Ended).then_some((index, wave))
+}
+
 /// Opens a launch's grid barrier if `count` waves have arrived.
-pub fn try_grid_barrier(blocks: &mut [Block], launch: u64, count: u32, world: &mut World<'_>) {
-    let blocks = blocks.iter_mut().filter(|block| block.info().launch == launch);
+pub fn try_grid_barrier<'a>(
+    blocks: impl Iterator<Item = &'a mut Block>,
+    launch: u64,
+    count: u32,
+    world: &mut World<'_>,
+) {
+    let blocks = blocks.filter(|block| block.info().launch == launch);
     let waiting: Vec<_> = (blocks.flat_map(|block| &mut block.waves))
         .filter_map(|resident| match resident.state {
             State::AtGridBarrier { next, .. } => Some((resident, next)),
@@ -270,7 +313,14 @@ impl Resident {
             }
             self.passes_breakpoint = false;
             *fuel -= 1;
-            match instruction.execute(&mut self.wave, shared, &mut bus) {
+            let (mut result, executed) =
+                (instruction.execute(&mut self.wave, shared, &mut bus), self.wave.executed());
+            if result.is_err() {
+                while bus.memory.catch_up(executed) {
+                    result = instruction.execute(&mut self.wave, shared, &mut bus);
+                }
+            }
+            match result {
                 Ok(Flow::Next) => {}
                 Ok(flow) => return Pause::Flow { flow, at },
                 Err(fault) => return Pause::Fault(from_interpreter(fault)),

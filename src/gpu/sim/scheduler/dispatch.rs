@@ -165,11 +165,11 @@ pub fn wave_slots(kernel: &Kernel, work_items: u64) -> usize {
 }
 
 /// A launch that has begun.
+#[derive(Clone)]
 pub struct Dispatch {
     pub job: Rc<Job>,
     pub ticket: Ticket,
     pub start: exec::Launch,
-
     /// How many of the launch's blocks have started, and how many of those have not ended.
     pub started: u64,
     pub resident: usize,
@@ -200,6 +200,10 @@ impl Dispatch {
             private_limit: job.kernel.private_size.saturating_add(job.stack_size),
         };
         Some(Self { job, ticket, start, started: 0, resident: 0 })
+    }
+
+    pub fn id(&self) -> u64 {
+        self.start.dispatch_id
     }
 
     /// Frees what [`Dispatch::new`] has allocated.

@@ -6,8 +6,10 @@
 
 mod block;
 mod dispatch;
+mod history;
 mod run_ahead;
 mod thread_pool;
+mod time;
 mod violations;
 mod watch;
 
@@ -24,6 +26,7 @@ pub use block::Block;
 use block::{Resident, RunAhead, State, World};
 use dispatch::Dispatch;
 pub use dispatch::{Arguments, Job, Queued, signature, wave_slots};
+use history::{Entry, Log, Travel};
 use thread_pool::ThreadPool;
 pub use watch::Watchpoint;
 
@@ -100,12 +103,16 @@ pub struct Scheduler {
     stall: Option<Event>,
     finished: Vec<Ticket>,
     failure: Option<String>,
+    log: Log,
+    /// While the debugger is in the past, the waves of the present stand still.
+    pub travel: Option<Travel>,
 }
 
 impl Scheduler {
     pub fn begin(&mut self, ticket: Ticket, job: Rc<Job>, parts: &mut Parts<'_>) {
         self.launches_begun += 1;
         let id = self.launches_begun;
+        parts.memory.journal.is_disturbed = true;
         match Dispatch::new(id, ticket, job, parts.hostcalls, parts.memory) {
             Some(dispatch) => self.dispatches.push(dispatch),
             None => self.fail("there is no device memory left for a kernel's arguments".into()),
@@ -114,10 +121,16 @@ impl Scheduler {
 
     /// Runs one slice. Returns whether another would get anywhere.
     pub fn run(&mut self, parts: &mut Parts<'_>) -> bool {
+        if self.travel.is_some() {
+            if !self.is_suspended() {
+                self.travel_on(parts);
+            }
+            return !self.is_suspended();
+        }
         let (mut spent, mut spent_ahead) = (0, 0);
         while self.mode != Mode::Suspended && spent < SLICE {
             if let Some(id) = self.ahead.pop() {
-                if let Some((block, wave)) = self.locate(id) {
+                if let Some((block, wave)) = block::locate(&self.blocks, id) {
                     spent += self.turn(block, wave, TURN, parts).0;
                 }
             } else if self.is_round_new {
@@ -126,8 +139,9 @@ impl Scheduler {
                     if spent_ahead >= SLICE as usize {
                         break;
                     }
-                    spent_ahead +=
-                        run_ahead::run(&mut self.pool, &mut self.blocks, parts, &self.checker);
+                    self.prepare_log(parts.memory);
+                    let Self { pool, blocks, checker, log, .. } = self;
+                    spent_ahead += run_ahead::run(pool, blocks, parts, checker, log);
                 }
                 self.is_round_new = false;
             } else if let Some(block) = self.blocks.get_mut(self.cursor.block) {
@@ -190,7 +204,11 @@ impl Scheduler {
         limit: u32,
         parts: &mut Parts<'_>,
     ) -> (u32, bool) {
-        let mut fuel = limit;
+        if !self.blocks[block].waves[wave].can_run() {
+            return (0, false);
+        }
+        self.prepare_log(parts.memory);
+        let (mut fuel, before) = (limit, self.blocks[block].waves[wave].wave.executed());
         let mut world = World {
             memory: parts.memory,
             code: parts.code,
@@ -200,10 +218,13 @@ impl Scheduler {
         };
         let earlier_stops = world.stops.len();
         let has_yielded = self.blocks[block].run(wave, &mut fuel, &mut world);
-        let Resident { info, state, .. } = &self.blocks[block].waves[wave];
+        let Resident { info, state, wave, .. } = &self.blocks[block].waves[wave];
+        let journal = &mut world.memory.journal;
+        self.log.push_turn(journal, info.id, before..wave.executed());
+        journal.is_disturbed |= world.stops[earlier_stops..].iter().any(Stop::is_fault);
         if let (State::AtGridBarrier { count, .. }, true) = (state, fuel < limit) {
             let (launch, count) = (info.launch, *count);
-            block::try_grid_barrier(&mut self.blocks, launch, count, &mut world);
+            block::try_grid_barrier(self.blocks.iter_mut(), launch, count, &mut world);
         }
         if has_yielded {
             parts.hostcalls.serve(parts.memory);
@@ -222,14 +243,16 @@ impl Scheduler {
         self.cursor = Cursor::default();
         self.is_round_new = true;
         self.steps_ahead = 0;
+        let earlier_stops = self.stops.len();
         self.look_for_deadlock(parts);
+        parts.memory.journal.is_disturbed |= self.stops.len() > earlier_stops;
         self.retire(parts.memory);
         if !self.stops.is_empty() {
             self.mode = Mode::Suspended;
             return false;
         }
         let Mode::Only { executed } = self.mode else {
-            self.admit();
+            self.admit(parts.memory);
             let is_any_ahead = self.blocks.iter().any(|block| !block.is_level());
             return is_any_ahead || self.residents().any(Resident::can_run);
         };
@@ -245,7 +268,7 @@ impl Scheduler {
     fn retire(&mut self, memory: &mut Memory) {
         for block in self.blocks.extract_if(.., |block| block.is_level() && block.has_ended()) {
             let launch = block.info().launch;
-            for dispatch in self.dispatches.iter_mut().filter(|d| d.start.dispatch_id == launch) {
+            for dispatch in self.dispatches.iter_mut().filter(|it| it.id() == launch) {
                 dispatch.resident -= 1;
                 self.slots_taken -= dispatch.job.slots_per_block();
             }
@@ -253,13 +276,17 @@ impl Scheduler {
         let has_ended = |d: &mut Dispatch| d.resident == 0 && !d.has_blocks_to_start();
         for dispatch in self.dispatches.extract_if(.., has_ended) {
             dispatch.release(memory);
+            memory.journal.is_disturbed = true;
             self.finished.push(dispatch.ticket);
         }
     }
 
     /// Starts blocks, each time from the launch that has the fewest. A launch with none may
     /// overbook the device, so that one that fills it with waiting waves cannot shut out the rest.
-    fn admit(&mut self) {
+    fn admit(&mut self, memory: &mut Memory) {
+        if self.dispatches.iter().any(Dispatch::has_blocks_to_start) {
+            self.prepare_log(memory);
+        }
         while let Some(dispatch) = (self.dispatches.iter_mut())
             .filter(|dispatch| dispatch.has_blocks_to_start())
             .filter(|dispatch| match dispatch.resident {
@@ -273,6 +300,8 @@ impl Scheduler {
                 Ok(block) => block,
                 Err(error) => return self.fail(error.to_string()),
             };
+            let start = Entry::Start { launch: dispatch.id(), first: block.info().id };
+            self.log.push(&mut memory.journal, start);
             dispatch.started += 1;
             dispatch.resident += 1;
             self.slots_taken += dispatch.job.slots_per_block();
@@ -309,7 +338,7 @@ impl Scheduler {
     }
 
     pub fn has_fault(&self) -> bool {
-        self.is_suspended() && self.stops.iter().any(|stop| matches!(stop.reason, Reason::Fault(_)))
+        self.is_suspended() && self.stops.iter().any(Stop::is_fault)
     }
 
     pub fn take_event(&mut self) -> Option<Event> {
@@ -328,6 +357,9 @@ impl Scheduler {
         let (Waves::Only(named) | Waves::AllBut(named)) = &resume.waves;
         let is_only = matches!(resume.waves, Waves::Only(_));
         self.mode = if is_only { Mode::Only { executed: 0 } } else { Mode::Running };
+        if let Some(travel) = &mut self.travel {
+            return travel.resume(resume);
+        }
         for resident in self.blocks.iter_mut().flat_map(|block| &mut block.waves) {
             resident.is_held = is_only;
             resident.step = None;
@@ -370,7 +402,7 @@ impl Scheduler {
             _ => None,
         });
         let Some((info, fault)) = failure else { return };
-        let launch = self.dispatches.iter().find(|d| d.start.dispatch_id == info.launch);
+        let launch = self.dispatches.iter().find(|it| it.id() == info.launch);
         let kernel = launch.map_or(String::new(), |dispatch| signature(&dispatch.job.kernel));
         if fault.violation.is_some() {
             return self.fail(format!("{kernel} cannot go on after what --check has found"));
@@ -381,24 +413,34 @@ impl Scheduler {
         self.fail(format!("GPU {what} in {place}: {}", fault.text));
     }
 
+    /// This and the next three are about the moment that the debugger is shown.
     pub fn launches(&self) -> Vec<Launch> {
-        self.dispatches.iter().map(Dispatch::describe).collect()
+        let shown = self.travel.as_ref().map_or(&self.dispatches, |it| &it.scene().dispatches);
+        shown.iter().map(Dispatch::describe).collect()
     }
 
     pub fn waves(&self) -> Vec<WaveInfo> {
-        self.residents().map(|resident| resident.info).collect()
+        self.shown_blocks().flat_map(Block::residents).map(|resident| resident.info).collect()
     }
 
     /// The block of a wave that has not ended, and the wave's place in it.
     pub fn find(&mut self, id: WaveId) -> Option<(&mut Block, usize)> {
-        let (block, wave) = self.locate(id)?;
+        if let Some(travel) = &mut self.travel {
+            return travel.scene_mut().find(id);
+        }
+        let (block, wave) = block::locate(&self.blocks, id)?;
         Some((&mut self.blocks[block], wave))
     }
 
     /// The first wave of a wave's block, for as long as any wave of that block lives.
     pub fn block_of(&self, id: WaveId) -> Option<WaveInfo> {
         let has_wave = |block: &&Block| block.waves.iter().any(|wave| wave.info.id == id);
-        self.blocks.iter().find(has_wave).map(|block| *block.info())
+        self.shown_blocks().find(has_wave).map(|block| *block.info())
+    }
+
+    fn shown_blocks(&self) -> impl Iterator<Item = &Block> {
+        let past = self.travel.iter().flat_map(|it| &it.scene().blocks).map(|block| &**block);
+        past.chain(self.blocks.iter().filter(|_| self.travel.is_none()))
     }
 
     fn resident(&mut self, id: WaveId) -> Option<&mut Resident> {
@@ -406,12 +448,6 @@ impl Scheduler {
     }
 
     fn residents(&self) -> impl Iterator<Item = &Resident> {
-        self.blocks.iter().flat_map(|block| &block.waves).filter(|wave| wave.state != State::Ended)
-    }
-
-    fn locate(&self, id: WaveId) -> Option<(usize, usize)> {
-        let block = self.blocks.partition_point(|block| block.info().id <= id).checked_sub(1)?;
-        let wave = (id.0 - self.blocks[block].info().id.0) as usize;
-        (self.blocks[block].waves.get(wave)?.state != State::Ended).then_some((block, wave))
+        self.blocks.iter().flat_map(Block::residents)
     }
 }

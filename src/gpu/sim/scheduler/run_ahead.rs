@@ -6,6 +6,7 @@
 //! other's stores, so even a race does not depend on the number or the speed of the cores.
 
 use super::block::{Block, Resident, RunAhead, State};
+use super::history::{Entry, Log};
 use super::thread_pool::ThreadPool;
 use super::{Parts, TURN};
 use crate::gpu::sim::check::Checker;
@@ -26,10 +27,11 @@ pub fn run(
     blocks: &mut [Block],
     Parts { memory, code, .. }: &mut Parts<'_>,
     checker: &Checker,
+    log: &mut Log,
 ) -> usize {
     let texts: Vec<&Text> = code.texts().map(|text| &*text).collect();
     let mut tasks: Vec<_> = (blocks.iter_mut().filter(|block| block.can_run_ahead()))
-        .map(|block| Task { block, stores: Stores::default(), spent: 0 })
+        .map(|block| Task { block, stores: Stores::default(), spent: 0, turns: Vec::new() })
         .collect();
     pool.share(
         &mut tasks,
@@ -38,7 +40,11 @@ pub fn run(
     );
     for task in tasks.iter() {
         task.stores.commit(memory);
+        for entry in [Entry::Apart].iter().chain(&task.turns).filter(|_| !task.turns.is_empty()) {
+            log.push(&mut memory.journal, entry.clone());
+        }
     }
+    log.push(&mut memory.journal, Entry::Together);
     tasks.iter().map(|task| task.spent).sum()
 }
 
@@ -62,6 +68,7 @@ struct Task<'a> {
     block: &'a mut Block,
     stores: Stores,
     spent: usize,
+    turns: Vec<Entry>,
 }
 
 impl Task<'_> {
@@ -74,8 +81,13 @@ impl Task<'_> {
             && self.block.waves.iter().any(Resident::can_run)
         {
             for wave in 0..self.block.waves.len() {
-                if let Some(used) = turn(self.block, wave, &mut left, store_buffer, texts, checker)
-                {
+                let before = self.block.waves[wave].wave.executed();
+                let rest = turn(self.block, wave, &mut left, store_buffer, texts, checker);
+                let Resident { info, wave: state, .. } = &self.block.waves[wave];
+                if let count @ 1.. = (state.executed() - before) as u32 {
+                    self.turns.push(Entry::Turn { wave: info.id, count });
+                }
+                if let Some(used) = rest {
                     run_ahead.wave = wave;
                     run_ahead.used = used;
                     break 'rounds;

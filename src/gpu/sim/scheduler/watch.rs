@@ -64,17 +64,17 @@ impl Bus<'_> {
 impl exec::Memory for Bus<'_> {
     #[inline]
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> bool {
-        self.memory.read(address, buffer)
+        self.memory.load(address, buffer)
     }
 
     #[inline]
     fn is_writable(&mut self, address: u64, size: usize) -> bool {
-        self.memory.is_writable(address, size)
+        self.memory.can_store(address, size)
     }
 
     #[inline]
     fn write(&mut self, address: u64, data: &[u8]) {
-        self.memory.write(address, data);
+        self.memory.store(address, data);
     }
 
     fn update(
@@ -84,7 +84,7 @@ impl exec::Memory for Bus<'_> {
         addend: Option<u64>,
         change: impl Fn(u64) -> u64,
     ) -> u64 {
-        self.memory.update(address, size, addend, change)
+        self.memory.operate(address, size, addend, change)
     }
 
     #[inline]

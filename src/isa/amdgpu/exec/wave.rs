@@ -148,6 +148,12 @@ impl Wave {
         self.executed
     }
 
+    /// How many bytes the wave takes in the server.
+    pub fn size(&self) -> usize {
+        let rows = [&self.vectors, &self.accumulators, &self.private].map(|rows| rows.0.len());
+        size_of::<Self>() + rows.iter().sum::<usize>() * size_of::<Row>()
+    }
+
     /// The return addresses of the calls that the wave is in, outermost first.
     pub fn returns(&self) -> &[u64] {
         &self.returns
