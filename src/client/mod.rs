@@ -102,6 +102,7 @@ impl Client {
 
     /// The client has connected, to a debugger that may be in either mode.
     pub fn greet(&mut self, debugger: &mut Debugger) {
+        debugger.settings_mut().calls.launches = debugger.refusal_to_run().is_none();
         if !self.quirks.is_lldb {
             debugger.settings_mut().library_thread = Some(SolibEventThread::id_for);
         }

@@ -19,6 +19,7 @@ pub enum GpuCommand {
     ShowBlock(Dim3),
     Lanes,
     Kernels,
+    Launch,
     CodeObjects,
     /// From the PC, unless there is an address.
     Disassemble {
@@ -37,6 +38,11 @@ pub fn run(gpu: &mut Gpu, command: &GpuCommand, selected: Selected) -> Result<St
         GpuCommand::ShowBlock(block) => show_block(gpu, block, selected),
         GpuCommand::Lanes => describe_lanes(gpu, selected),
         GpuCommand::Kernels => describe_kernels(gpu),
+        GpuCommand::Launch => {
+            let (info, _) = selected_wave(gpu, selected)?;
+            let (kernel, grid, block) = (gpu.inspector.code.kernel_name(info.entry), info.grid_dim, info.block_dim);
+            Ok(format!("{kernel}  grid {grid}, block {block}\n{}", gpu.inspector.describe_launcher(&(&info).into())))
+        }
         GpuCommand::CodeObjects => Ok(describe_code(gpu)),
         GpuCommand::Disassemble { address, count } => disassemble(gpu, address, count, selected),
         GpuCommand::History(limit) => history::describe(gpu, limit),

@@ -23,6 +23,9 @@ pub enum Purpose {
     Loader,
     /// To hear of new GPU code, or to look for faults.
     Hook,
+    /// To hear of a call into a GPU's runtime, and of its return.
+    Call,
+    Return,
 }
 
 #[derive(Clone, Debug, Default)]

@@ -12,9 +12,11 @@
 
 mod access;
 mod agent;
+mod api_calls;
 mod backend_choice;
 mod breakpoint_sites;
 mod breakpoints;
+mod callers;
 mod controller;
 mod description;
 mod driver_attach;

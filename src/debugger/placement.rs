@@ -1,6 +1,7 @@
 //! Puts breakpoints and watchpoints where their addresses are: on the host, on the GPU, or on both.
 
 use super::Result;
+use super::api_calls::ApiCalls;
 use super::breakpoint_sites::Purpose;
 use super::breakpoints::Breakpoint;
 use super::controller::Controller;
@@ -88,6 +89,7 @@ pub fn clear_breakpoints(controller: &mut Controller, pid: Pid) {
     controller.pause(Selector::Process(pid));
     let Ok((process, host)) = controller.process_and_host(pid) else { return };
     process.sites.borrow_mut().remove_all(host, pid);
+    process.api_calls = ApiCalls::default();
     process.hardware = HardwarePoints::default();
     process.wide_watches.clear();
     process.set_syscalls(Syscalls::None);

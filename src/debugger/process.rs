@@ -4,6 +4,7 @@ use std::cell::{Ref, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
+use super::api_calls::ApiCalls;
 use super::breakpoint_sites::BreakpointSites;
 use super::description::Description;
 use super::gpu::Gpu;
@@ -52,6 +53,7 @@ pub struct Process {
     pub(super) sites: Rc<RefCell<BreakpointSites>>,
     pub(super) hardware: HardwarePoints,
     pub(super) wide_watches: WideWatches,
+    pub(super) api_calls: ApiCalls,
     pub(super) gpu: Option<Gpu>,
 }
 
@@ -76,6 +78,7 @@ impl Process {
             backend,
             sites: Rc::default(),
             hardware: HardwarePoints::default(),
+            api_calls: ApiCalls::default(),
             gpu: None,
         }
     }
@@ -122,7 +125,9 @@ impl Process {
         if let Some(gpu) = &mut self.gpu {
             let program = (host.executable(self.pid)?, maps.bias);
             let files = maps.libraries.iter().map(|library| (library.name.clone(), library.bias));
-            gpu.scan_files(&host.root(self.pid), &Vec::from_iter(files.chain([program])));
+            let files = Vec::from_iter(files.chain([program]));
+            gpu.scan_files(&host.root(self.pid), &files);
+            self.api_calls.note_files(&files);
         }
         Ok(maps)
     }

@@ -180,6 +180,7 @@ impl Debugger {
         if listening && self.is_awaited() && self.has_due_stop() {
             return;
         }
+        self.controller.update_api_calls();
         self.controller.start_ready_threads();
         self.controller.processes_mut().gpus_mut().for_each(Gpu::start);
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::api_calls::Interest;
 use crate::host::{Host, Pid, Signal, ThreadId};
 
 type LibraryThread = fn(&dyn Host, Pid) -> Option<ThreadId>;
@@ -17,6 +18,8 @@ pub struct Settings {
     pub nothing_runs_events: bool,
     /// A job that a signal has stopped stays so until SIGCONT, although its threads are resumed.
     pub keeps_jobs_stopped: bool,
+    /// The calls into a GPU's runtime that are followed.
+    pub calls: Interest,
     /// Names a made-up thread that reports changes in a process's GPU code, if the client needs one.
     pub library_thread: Option<LibraryThread>,
     /// Signals that go to the program without a stop.

@@ -5,6 +5,7 @@
 //! slow, so stepping is asked for by goal and not by instruction.
 
 pub mod amd;
+mod api;
 mod compatibility;
 mod driver;
 #[cfg(test)]
@@ -31,6 +32,7 @@ use nix::unistd::Pid;
 
 use crate::diagnosis::{Finding, Status};
 use crate::isa::{self, Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
+pub use api::{Api, GridArguments};
 pub use history::{Direction, History, HistoryExtent, Landmark};
 pub use kind::{Kind, Request};
 pub use program::{AttachKind, Program};
@@ -43,6 +45,9 @@ pub use vendor::Vendor;
 
 /// The hardware back ends. Where a program could be for several, the first is taken.
 pub const VENDORS: &[&Vendor] = &[&nvidia::VENDOR, &amd::VENDOR, &intel::VENDOR];
+
+/// The interfaces whose calls the debugger can follow.
+pub const APIS: &[&Api] = &[&sim::HIP, &nvidia::RUNTIME_API, &nvidia::DRIVER_API];
 
 /// A failure, by how much it costs. The text is shown to the user. A device that is lost during a
 /// call on a wave also says so in its next [`Device::poll`], which is when it lets go of the
@@ -261,6 +266,19 @@ impl Launch {
     }
 }
 
+/// What a device knows of where a launch has come from.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Launcher {
+    /// Some call of the host's.
+    Host,
+    /// The call that [`Device::tag_next_launch`] was told of.
+    Tagged(usize),
+    /// A kernel, with its launch if the device has and names that.
+    Kernel(Option<Launch>),
+    /// What was said of it when a snapshot was taken.
+    Described(String),
+}
+
 #[derive(Clone, Debug)]
 pub enum Event {
     /// None of this code runs, and the call that loads it does not return, until
@@ -402,6 +420,13 @@ pub trait Device {
     fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>>;
 
     fn launches(&mut self) -> Result<Vec<Launch>>;
+
+    /// Takes in that a host thread is about to launch a kernel.
+    fn tag_next_launch(&mut self, _thread: Pid, _tag: usize) {}
+
+    fn launcher(&self, _launch: u64) -> Launcher {
+        Launcher::Host
+    }
 
     /// Reads global memory that the device owns, suspended or not. Returns how many leading bytes
     /// it owns and has read: zero means that the host should be asked.

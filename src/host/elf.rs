@@ -7,7 +7,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use memmap2::Mmap;
-use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, FileHeader64, PT_DYNAMIC};
+use object::elf::{DT_NEEDED, DT_RPATH, DT_RUNPATH, DT_SONAME, FileHeader64, PT_DYNAMIC};
 use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
 use object::{LittleEndian as LE, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
@@ -52,12 +52,14 @@ impl Elf {
             .collect()
     }
 
+    /// The symbol and the address of each function that the file offers to others.
+    pub fn exports(&self) -> Vec<(&str, u64)> {
+        self.parse().map(|file| functions_among(file.dynamic_symbols())).unwrap_or_default()
+    }
+
     /// The symbol and the address of each function.
     pub fn functions(&self) -> Vec<(&str, u64)> {
-        let Some(file) = self.parse() else { return Vec::new() };
-        let functions =
-            file.symbols().filter(|s| s.kind() == SymbolKind::Text && s.is_definition());
-        functions.filter_map(|s| Some((s.name().ok()?, s.address()))).collect()
+        self.parse().map(|file| functions_among(file.symbols())).unwrap_or_default()
     }
 
     /// The file's addresses, from the first address that is loaded to the last.
@@ -112,6 +114,10 @@ impl Elf {
         Some(segments.find(|segment| segment.p_type(LE) == PT_DYNAMIC)?.p_vaddr(LE))
     }
 
+    pub fn soname(&self) -> Option<&OsStr> {
+        self.dynamic_strings(|entry| entry.d_tag(LE) == DT_SONAME)?.pop()
+    }
+
     /// The libraries that the file names.
     pub fn needed(&self) -> Vec<&OsStr> {
         self.dynamic_strings(|entry| entry.d_tag(LE) == DT_NEEDED).unwrap_or_default()
@@ -156,4 +162,9 @@ impl Elf {
         }
         None
     }
+}
+
+fn functions_among<'a>(symbols: impl Iterator<Item: ObjectSymbol<'a>>) -> Vec<(&'a str, u64)> {
+    let functions = symbols.filter(|s| s.kind() == SymbolKind::Text && s.is_definition());
+    functions.filter_map(|s| Some((s.name().ok()?, s.address()))).collect()
 }

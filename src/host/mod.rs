@@ -25,6 +25,7 @@ pub mod role;
 pub mod runnable;
 pub mod shim;
 pub mod sockets;
+pub mod symbols;
 pub mod tables;
 pub mod tls;
 pub mod unwind;

@@ -25,7 +25,7 @@ type Reader<'a> = EndianSlice<'a, LittleEndian>;
 type Registers = [Option<u64>; RETURN_ADDRESS + 1];
 
 /// An instruction that a thread is at, which in a caller is the call.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Site {
     /// The file, as the process names it. Code that is in no file has an empty name.
     pub file: PathBuf,
@@ -37,6 +37,8 @@ pub struct Site {
 pub struct Stack {
     /// The frames' places, innermost first.
     pub sites: Vec<Site>,
+    /// Each frame's PC and stack pointer, as they are or will be on the return to it.
+    pub returns: Vec<(u64, u64)>,
     /// Whether the stack reaches the thread's first function.
     pub is_whole: bool,
 }
@@ -72,6 +74,7 @@ impl<'a> Unwinder<'a> {
         while let Some(pc) = registers[RETURN_ADDRESS].filter(|_| stack.sites.len() < MAX_FRAMES) {
             let (site, caller) = self.step(pc.wrapping_sub(u64::from(!is_exact)), &registers);
             stack.sites.push(site);
+            stack.returns.push((pc, registers[STACK_POINTER].unwrap_or(0)));
             let Some(caller) = caller.or_else(|| self.by_frame_pointer(&registers)) else { break };
             stack.is_whole = caller.registers[RETURN_ADDRESS].is_none_or(|pc| pc == 0);
             // A signal handler may have a stack of its own, anywhere.

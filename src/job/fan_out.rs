@@ -12,7 +12,7 @@ use serde::de::DeserializeOwned;
 use super::control_socket::{Refusal, Request, Server};
 use super::records::Record;
 use super::remote::{self, Node, Via};
-use super::stacks::{Sample, Stacks, Symbols};
+use super::stacks::{self, Sample, Stacks};
 use super::{Choice, Rank, State};
 use crate::host::limits;
 
@@ -140,12 +140,11 @@ impl FanOut<'_> {
         let is_due = |answer: &Answer| self.wants_stacks && answer.error.is_none();
         let due = neighbours.iter().filter(|(_, answer)| is_due(answer));
         let due = Vec::from_iter(due.map(|(server, _)| server.clone()));
-        let (mut samples, mut symbols) =
-            (ask(&due, Request::Stacks, self.timeout / 2), Symbols::default());
+        let mut samples = ask(&due, Request::Stacks, self.timeout / 2);
         let listen = |answer: Answer| match is_due(&answer).then(|| samples.next()).flatten() {
             Some(Ok::<Sample, _>(sample)) => {
                 hear(1);
-                Answer { stacks: Some(symbols.name(sample, &answer.rank)), ..answer }
+                Answer { stacks: Some(stacks::name(sample, &answer.rank)), ..answer }
             }
             Some(Err(refusal)) => Answer::silence(answer.rank, refusal),
             None => answer,

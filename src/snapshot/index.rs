@@ -105,6 +105,9 @@ pub struct Gpu {
     pub apertures: Option<Windows>,
     pub code: Vec<Code>,
     pub launches: Vec<Launch>,
+    /// By their ids, where launches have come from, in words.
+    #[serde(default)]
+    pub launchers: BTreeMap<u64, String>,
     pub waves: Vec<Wave>,
     /// The waves that were threads, in gdb's order.
     pub listed: Vec<Listed>,

@@ -20,6 +20,7 @@ mod mi;
 mod model;
 mod nvidia;
 mod nvidia_faults;
+mod reverse;
 mod scale;
 mod slow_links;
 mod snapshots;
@@ -80,6 +81,7 @@ fn main() {
         .chain(sampled(calls::SESSIONS, clients.iter().collect()))
         .chain(sampled(expressions::SESSIONS, clients.iter().collect()))
         .chain(sampled(lanes::SESSIONS, with_xml.clone().collect()))
+        .chain(sampled(reverse::SESSIONS, with_xml.clone().collect()))
         .chain(sampled(views::SESSIONS, with_xml.clone().collect()))
         .chain(sampled(vscode::SESSIONS, with_xml.collect()))
         .chain(sampled(dap::SESSIONS, with_dap));

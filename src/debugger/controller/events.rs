@@ -82,6 +82,13 @@ impl Controller {
         if purposes.contains(&Purpose::Hook) {
             self.drivers.on_hook(process, id, pc);
         }
+        if purposes.iter().any(|it| matches!(it, Purpose::Call | Purpose::Return))
+            && let Some(gpu) = &mut process.gpu
+            && let Some(failure) = process.api_calls.on_trap(host, id, &mut process.sites.borrow_mut(), gpu)
+        {
+            self.messages.push(failure);
+            return Some(StopReason::Signal(Signal::TRAP));
+        }
         let is_stepping = process.thread(id.tid)?.is_stepping();
         let is_for_kernel = || process.gpu.as_ref().is_some_and(|gpu| gpu.is_meant_for_kernel(pc));
         let stops = match breakpoint {

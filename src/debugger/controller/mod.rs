@@ -336,6 +336,19 @@ impl Controller {
         }
     }
 
+    /// Brings the traps in GPUs' runtimes into step with the settings and the libraries.
+    pub fn update_api_calls(&mut self) {
+        for process in self.processes.iter_mut() {
+            let (pid, is_new) = (process.pid(), process.origin() == Origin::Launched);
+            let runs_unfollowed = !self.settings.calls.launches && process.is_resumed();
+            let Some(gpu) = &mut process.gpu else { continue };
+            gpu.inspector.launch_log.has_gaps |=
+                !is_new || runs_unfollowed;
+            let sites = &mut process.sites.borrow_mut();
+            process.api_calls.update(self.host.as_mut(), pid, sites, self.settings.calls);
+        }
+    }
+
     pub fn set_break_on_launch(&mut self, enabled: bool) {
         self.drivers.set_break_on_launch(&mut self.processes, enabled);
     }

@@ -11,6 +11,7 @@ use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::time::TimeSpec;
 
 use super::Controller;
+use crate::debugger::breakpoint_sites::Purpose;
 use crate::debugger::events::{ResumeKind, Selector, StopReason};
 use crate::debugger::process::Process;
 use crate::debugger::settings::Syscalls;
@@ -265,7 +266,7 @@ impl Controller {
         let Some(thread) = process.thread(id.tid) else { return false };
         match (thread.state(), thread.resume_kind()) {
             // A GPU may have to hear of what a breakpoint of our own was for.
-            (ThreadState::AtBreakpoint(at), _) => process.sites.borrow().purposes(at).is_empty(),
+            (ThreadState::AtBreakpoint(at), _) => { let is_call = |it: &Purpose| matches!(it, Purpose::Call | Purpose::Return); process.sites.borrow().purposes(at).iter().all(is_call) }
             (_, Some(ResumeKind::RangeStep(_))) => true,
             (_, kind) => kind.is_some() && !process.wide_watches.is_empty(),
         }

@@ -5,6 +5,8 @@ use std::rc::Rc;
 
 use super::code::CodeObjects;
 use super::device_control::DeviceControl;
+use super::launch_log::{LaunchLog, Origins};
+use crate::gpu::{Launch, Launcher};
 use crate::debugger::{Description, Result};
 use crate::gpu::Resume;
 use crate::host::Pid;
@@ -18,6 +20,7 @@ pub struct Inspector {
     pub device: DeviceControl,
     pub code: CodeObjects,
     pub description: Rc<Description>,
+    pub launch_log: LaunchLog,
     pub(super) addresses: Rc<RefCell<AddressMap>>,
     /// What has been worked out about the lane that was last looked at.
     view: Option<(WaveId, LaneView)>,
@@ -30,7 +33,34 @@ impl Inspector {
         code: CodeObjects,
         description: Rc<Description>,
     ) -> Self {
-        Self { pid, device, code, description, addresses: Rc::default(), view: None }
+        Self { pid, device, code, description, launch_log: LaunchLog::default(), addresses: Rc::default(), view: None }
+    }
+
+    /// Where a launch has come from, in lines for the user.
+    pub fn describe_launcher(&self, launch: &Launch) -> String {
+        match self.device.raw().launcher(launch.id) {
+            Launcher::Described(text) => text,
+            Launcher::Kernel(None) => "Launched on the GPU, by a kernel that has ended or that the driver does not name.\n".into(),
+            Launcher::Kernel(Some(parent)) => format!(
+                "Launched on the GPU by {}, with grid {}, block {}.\n{}",
+                self.code.kernel_name(parent.entry),
+                parent.grid_dim,
+                parent.block_dim,
+                if parent.id == launch.id { String::new() } else { self.describe_launcher(&parent) },
+            ),
+            Launcher::Host | Launcher::Tagged(_) => self.origins(launch).map(|it| it.in_full()).unwrap_or_default(),
+        }
+    }
+
+    /// The host stacks that a launch may have come from, if it is the host's.
+    pub(super) fn origins(&self, launch: &Launch) -> Option<Origins> {
+        let tag = match self.device.raw().launcher(launch.id) {
+            Launcher::Host => None,
+            Launcher::Tagged(tag) => Some(tag),
+            Launcher::Kernel(_) | Launcher::Described(_) => return None,
+        };
+        let kernel = self.code.place(launch.entry).function;
+        Some(self.launch_log.origins(self.pid, launch, kernel.as_deref(), tag))
     }
 
     pub fn pc(&mut self, wave: WaveId) -> Result<u64> {

@@ -104,7 +104,10 @@ impl RunControl {
                 (StopReason::Watch { access: *access, address: *address }, *lanes)
             }
             Kind::Fault(fault) => {
-                let explained = self.explain(inspector, fault, info);
+                let mut explained = self.explain(inspector, fault, info);
+                if let Some(origin) = inspector.origins(&info.into()).and_then(|it| it.in_brief()) {
+                    explained.text += &format!("\n  {origin}");
+                }
                 inspector.device.add_message(explained.text.clone());
                 self.last_fault = Some(explained);
                 let guilty = if fault.lanes.is_empty() { active } else { fault.lanes };

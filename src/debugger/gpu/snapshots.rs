@@ -18,6 +18,8 @@ pub fn describe<'a>(
     focus: Option<Viewer>,
 ) -> Option<snapshot::Gpu<'a>> {
     control.refresh_waves(inspector);
+    let launches = inspector.device.raw_mut().launches().unwrap_or_default();
+    let launchers = launches.iter().map(|it| (it.id, inspector.describe_launcher(it))).collect();
     let (on_host, managed): (Vec<_>, Vec<_>) = (inspector.managed_variables(host).into_iter())
         .partition(|variable| inspector.device.raw_mut().read(variable.start, &mut [0]) == Ok(0));
     let objects = || inspector.code.all().iter().filter(|it| it.state != LoadState::Placeholder);
@@ -49,6 +51,7 @@ pub fn describe<'a>(
         registers: registers.flatten().collect(),
         faulting: control.faulting_waves(),
         listed: listed.collect(),
+        launchers,
         device: inspector.device.raw_mut(),
     })
 }

@@ -10,6 +10,7 @@ use Argument::{In, Out, Value};
 use Function as F;
 
 const GRID_INFO_SIZE: usize = 112;
+const ORIGIN_GPU: u32 = 1;
 const MAX_CALL_DEPTH: usize = 1024;
 
 fn words(bytes: &[u8]) -> Vec<u32> {
@@ -205,7 +206,10 @@ impl Api {
         let mut fields = Fields(&bytes);
         fields.take(16);
         let (context, _module, _function) = (fields.u64(), fields.u64(), fields.u64());
-        Ok(Grid { context, entry: fields.u64(), grid_dim: fields.dim3(), block_dim: fields.dim3() })
+        let (entry, grid_dim, block_dim) = (fields.u64(), fields.dim3(), fields.dim3());
+        let (_kind, parent, origin) = (fields.u32(), fields.u64(), fields.u32());
+        let parent = (origin == ORIGIN_GPU).then_some(parent);
+        Ok(Grid { context, entry, grid_dim, block_dim, parent })
     }
 
     /// The address and size of the bank that holds a launch's arguments.

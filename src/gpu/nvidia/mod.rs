@@ -7,6 +7,7 @@
 //! stopped, and `faults` finds those that have failed, also at the `hooks` before the program ends.
 
 mod api;
+mod calls;
 mod code;
 mod device;
 mod doctor;
@@ -30,6 +31,7 @@ use std::rc::Rc;
 use nix::unistd::Pid;
 
 use super::{Backend, Device, Result, Vendor};
+pub use calls::{DRIVER_API, RUNTIME_API};
 use crate::diagnosis::{Finding, Machine};
 use crate::isa::{self, Isa};
 use device::NvidiaDevice;

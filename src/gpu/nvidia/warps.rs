@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use super::api::Api;
 use super::types::{Fields, Grid, Slot};
 use crate::gpu::driver::resume;
-use crate::gpu::{Error, Result};
+use crate::gpu::{Error, Launch, Launcher, Result};
 use crate::isa::nvidia::INSTRUCTION_SIZE;
 use crate::isa::{Axes, Cluster, Dim3, Lane, LaneMask, WaveId, WaveInfo};
 
@@ -261,9 +261,22 @@ impl Warps {
         blocks.flat_map(|block| self.of_block(info, block)).collect()
     }
 
+    pub fn launcher(&self, launch: u64) -> Launcher {
+        let find = |id| self.grids.iter().find(|((device, grid), _)| launch_id(*device, *grid) == id);
+        let Some((&(device, _), &Grid { parent: Some(parent), .. })) = find(launch) else {
+            return Launcher::Host;
+        };
+        let id = launch_id(device, parent);
+        Launcher::Kernel(find(id).map(|(_, &Grid { entry, grid_dim, block_dim, .. })| Launch { id, entry, grid_dim, block_dim }))
+    }
+
     pub fn context(&self, slot: Slot, warp: &Warp) -> u64 {
         self.grids.get(&(slot.device, warp.grid)).map_or(0, |grid| grid.context)
     }
+}
+
+fn launch_id(device: u32, grid: u64) -> u64 {
+    u64::from(device) << 56 ^ grid
 }
 
 fn describe(device: u32, warp: &Warp, grid: &Grid) -> WaveInfo {
@@ -272,7 +285,7 @@ fn describe(device: u32, warp: &Warp, grid: &Grid) -> WaveInfo {
     let count = size.count().saturating_sub(index * u64::from(WIDTH)).min(WIDTH.into());
     WaveInfo {
         id: WaveId(0),
-        launch: u64::from(device) << 56 ^ warp.grid,
+        launch: launch_id(device, warp.grid),
         entry: grid.entry,
         grid_dim: grid.grid_dim,
         block_dim: size,

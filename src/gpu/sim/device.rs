@@ -6,6 +6,8 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use nix::unistd::Pid;
+
 use super::machine::Machine;
 use super::process::Process;
 use super::scheduler::Watchpoint;
@@ -13,7 +15,7 @@ use super::state::StoppedWave;
 use super::wire::is_in_arena;
 use super::{TITLE, code};
 use crate::gpu::{
-    CodeId, Device, Direction, Error, Event, FaultKind, History, HistoryExtent, Launch, Reason,
+    CodeId, Device, Direction, Error, Event, FaultKind, History, HistoryExtent, Launch, Launcher, Reason,
     Result, Resume, Stop, Wakeups, Watch, WatchId, Watchpoints,
 };
 use crate::isa::amdgpu::exec::APERTURES;
@@ -181,7 +183,19 @@ impl Device for SimDevice {
     }
 
     fn launches(&mut self) -> Result<Vec<Launch>> {
-        Ok(self.process.machine().scheduler.launches())
+        Ok(self.process.machine().scheduler.dispatches().iter().map(|it| it.describe()).collect())
+    }
+
+    fn tag_next_launch(&mut self, thread: Pid, tag: usize) {
+        if let Some(debugged) = &mut self.process.machine().debugged {
+            debugged.launch_tags.insert(thread, tag);
+        }
+    }
+
+    fn launcher(&self, launch: u64) -> Launcher {
+        let machine = self.process.machine();
+        let dispatch = machine.scheduler.dispatches().iter().find(|it| it.id() == launch);
+        dispatch.and_then(|it| it.job.tag).map_or(Launcher::Host, Launcher::Tagged)
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {

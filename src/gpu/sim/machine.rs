@@ -1,10 +1,12 @@
 //! One process's GPU, apart from how the program and the debugger reach it.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
+
+use nix::unistd::Pid;
 
 use super::check::Checker;
 use super::code::CodeObjects;
@@ -32,6 +34,8 @@ pub struct Debugged {
     pub events: VecDeque<Event>,
     /// For each event that waits to be acknowledged, the memory to free then.
     unacknowledged: VecDeque<Option<u64>>,
+    /// The tag of each thread's next launch.
+    pub launch_tags: HashMap<Pid, usize>,
 }
 
 pub struct Machine {

@@ -38,6 +38,7 @@ use std::rc::Rc;
 use nix::unistd::Pid;
 
 use super::{Backend, Checks, Device, Error, Fault, Result, Tally, Wakeups};
+pub use hip::HIP;
 use crate::diagnosis::{Check, Finding};
 use crate::host::elf::Elf;
 use crate::isa::Isa;

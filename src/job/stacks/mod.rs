@@ -3,36 +3,13 @@
 mod symbols;
 mod tree;
 
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
 
-pub use symbols::Symbols;
+pub use symbols::name;
 pub use tree::{describe, render};
 
 use crate::debugger;
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Frame {
-    pub function: String,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-}
-
-impl Frame {
-    fn named(function: impl Into<String>) -> Self {
-        Self { function: function.into(), ..Self::default() }
-    }
-}
-
-impl fmt::Display for Frame {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.file.as_deref().and_then(|file| file.rsplit('/').next()).zip(self.line) {
-            Some((file, line)) => write!(f, "{} at {file}:{line}", self.function),
-            None => f.write_str(&self.function),
-        }
-    }
-}
+pub use crate::host::symbols::Frame;
 
 /// Frames are innermost first.
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -42,12 +42,16 @@ The following monitor commands are supported:
     List the lanes of the selected wave, and then of each that stops, as threads
   kernels
     List the running launches and the known kernels
+  launch
+    Show the host's stack at the launch of the selected wave
   code-objects
     List the GPU code, with how much debug information it has
   disassemble [ADDRESS [COUNT]]
     Show GPU instructions, from the selected wave's PC by default
   break-on-launch [on|off]
     Stop at the start of every launch
+  break-on-error [on|off]
+    Stop when a HIP or CUDA call fails
   condition [FILE:LINE [EXPRESSION]]
     Test a breakpoint's condition in the server, where gdb does not hand it over
   history [SIZE|off]
@@ -145,12 +149,15 @@ fn run_command(
             GpuCommand::History(Some(parse_size(&size.concat()).map_err(refusal)?))
         }
         ["kernels"] => GpuCommand::Kernels,
+        ["launch"] => GpuCommand::Launch,
         ["code-objects"] => GpuCommand::CodeObjects,
         ["show", "block", ref coordinates @ ..] => {
             GpuCommand::ShowBlock(block(&coordinates.join(" "))?)
         }
         ["break-on-launch"] => return Ok(break_on_launch(target, true)),
         ["break-on-launch", value] => return Ok(break_on_launch(target, switch(value)?)),
+        ["break-on-error"] => return Ok(break_on_error(target, true)),
+        ["break-on-error", value] => return Ok(break_on_error(target, switch(value)?)),
         ["lane-threads"] => return switch_lanes(target, true),
         ["lane-threads", value] => return switch_lanes(target, switch(value)?),
         ["disassemble", ref arguments @ ..] => disassembly(arguments)?,
@@ -162,6 +169,11 @@ fn run_command(
 fn break_on_launch(target: &mut Target, enabled: bool) -> String {
     target.debugger.break_on_launch(enabled);
     format!("Break on launch is {}.\n", if enabled { "on" } else { "off" })
+}
+
+fn break_on_error(target: &mut Target, enabled: bool) -> String {
+    target.debugger.settings_mut().calls.failures = enabled;
+    format!("Break on error is {}.\n", if enabled { "on" } else { "off" })
 }
 
 fn switch_lanes(target: &mut Target, enabled: bool) -> Result<String, Failure> {

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::{Contents, FROZEN};
 use crate::diagnosis::Finding;
-use crate::gpu::{
+use crate::gpu::{Launcher,
     Backend, CodeId, Device, Error, Event, Launch, LoadedCode, Result, Resume, Stop, Wakeups,
 };
 use crate::host::Pid;
@@ -118,6 +118,10 @@ impl Device for Stored {
 
     fn launches(&mut self) -> Result<Vec<Launch>> {
         Ok(self.gpu().launches.iter().copied().map(Into::into).collect())
+    }
+
+    fn launcher(&self, launch: u64) -> Launcher {
+        self.gpu().launchers.get(&launch).cloned().map_or(Launcher::Host, Launcher::Described)
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {

@@ -8,6 +8,7 @@ mod regions;
 mod store;
 mod waves;
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 use std::time::SystemTime;
@@ -56,6 +57,7 @@ pub struct Gpu<'a> {
     pub registers: Vec<Register>,
     pub faulting: Vec<WaveId>,
     pub listed: Vec<Listed>,
+    pub launchers: BTreeMap<u64, String>,
 }
 
 #[derive(Debug)]

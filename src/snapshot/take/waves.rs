@@ -41,6 +41,7 @@ impl<'a> Waves<'a> {
             launches: gpu.device.launches().map_err(failed)?.into_iter().map(Into::into).collect(),
             waves: infos.iter().map(|info| outline(gpu.device, info)).collect(),
             listed: gpu.listed.clone(),
+            launchers: gpu.launchers.clone(),
             ..Default::default()
         };
         for (code, target) in &gpu.code {

@@ -21,7 +21,7 @@ use super::run_control::WarpRun;
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
 use crate::gpu::driver::events::EventQueue;
-use crate::gpu::{
+use crate::gpu::{Launcher,
     AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
@@ -330,6 +330,10 @@ impl Device for NvidiaDevice {
 
     fn launches(&mut self) -> Result<Vec<Launch>> {
         self.waves().map(|waves| Launch::of(&waves))
+    }
+
+    fn launcher(&self, launch: u64) -> Launcher {
+        self.warps.launcher(launch)
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {

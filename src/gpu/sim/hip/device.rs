@@ -1,5 +1,7 @@
 //! Calls about the device as a whole.
 
+use std::ffi::OsString;
+
 use super::properties::{self, Layout};
 use super::{Call, Result, Status, check_device, require};
 use crate::gpu::sim::hostcall::HEAP_SIZE;
@@ -19,15 +21,31 @@ pub struct Settings {
     /// an effect.
     limits: [u64; 3],
     flags: u32,
+    /// Whether a launch returns only when its kernel has ended.
+    pub is_launch_blocking: bool,
+    /// Whether a launch waits for the earlier work of its stream.
+    pub is_launch_serialized: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { limits: [8 << 10, 1 << 20, CAPACITY], flags: 0 }
+        Self { limits: [8 << 10, 1 << 20, CAPACITY], flags: 0, is_launch_blocking: false, is_launch_serialized: false }
     }
 }
 
 impl Settings {
+    pub fn read_environment(&mut self, environment: &[(OsString, OsString)]) {
+        const WAIT_BEFORE: u32 = 1;
+        const WAIT_AFTER: u32 = 2;
+        let number = |name: &str| {
+            let value = environment.iter().find(|it| it.0 == name);
+            value.and_then(|it| it.1.to_str()?.trim().parse().ok()).unwrap_or(0u32)
+        };
+        let serialize = number("AMD_SERIALIZE_KERNEL");
+        self.is_launch_serialized = serialize & WAIT_BEFORE != 0;
+        self.is_launch_blocking = serialize & WAIT_AFTER != 0 || number("HIP_LAUNCH_BLOCKING") != 0;
+    }
+
     pub fn stack_size(&self) -> u32 {
         self.limits[LIMIT_STACK_SIZE] as u32
     }

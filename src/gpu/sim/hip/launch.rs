@@ -133,6 +133,8 @@ impl Call<'_> {
     }
 
     fn launch(&mut self, launch: Launch) -> Result {
+        let tags = self.machine.debugged.as_ref().map(|it| &it.launch_tags);
+        let tag = tags.zip(self.thread.id).and_then(|(tags, thread)| tags.get(&thread).copied());
         self.unload_abandoned();
         let (code, kernel) = self.kernel(launch.function)?;
         let (target, bias) = (code.target, code.bias);
@@ -146,12 +148,19 @@ impl Call<'_> {
             grid_dim: launch.grid_dim,
             block_dim: launch.block_dim,
             dynamic_shared: launch.dynamic_shared as u32,
-
             is_cooperative: launch.is_cooperative,
+            tag,
         };
         let [before, after] = launch.events.map(|event| Some(event).filter(|&event| event != 0));
         before.map_or(Ok(()), |event| self.record_event(event, launch.stream))?;
+        let runs = self.node_work.is_none() && !self.is_capturing(launch.stream);
+        if runs && self.runtime.settings.is_launch_serialized {
+            self.wait_for_stream(launch.stream)?;
+        }
         self.enqueue(launch.stream, Work::Kernel(Rc::new(job)))?;
+        if runs && self.runtime.settings.is_launch_blocking {
+            self.wait_for_stream(launch.stream)?;
+        }
         after.map_or(Ok(()), |event| self.record_event(event, launch.stream))
     }
 

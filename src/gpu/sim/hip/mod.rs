@@ -4,6 +4,7 @@
 //! upper half of a 32-bit argument is garbage, a `dim3` takes two words, and a larger structure
 //! starts at the first stack word. Each subject has a table of the calls that it answers.
 
+mod api;
 mod copy;
 mod device;
 mod graph;
@@ -26,6 +27,7 @@ use super::streams::{StreamId, Work};
 use super::ticket::Ticket;
 use super::wire::{Action, Request, Words};
 use crate::gpu::Checks;
+pub use api::HIP;
 use status::Status;
 
 type Result<T = ()> = std::result::Result<T, Status>;
@@ -114,6 +116,7 @@ struct Call<'a> {
 impl Runtime {
     pub fn start(&mut self, pid: Pid, hip_version: u64) {
         self.program = Some((pid, hip_version));
+        self.settings.read_environment(&crate::host::procfs::environment(pid));
     }
 
     pub fn is_started(&self) -> bool {
@@ -130,6 +133,10 @@ impl Runtime {
         let mut call = Call::new(request.name, self, thread, machine);
         let value =
             call.value_call(request.words).unwrap_or_else(|| call.status_call(request.words));
+        // A call such as the launch of a graph leaves its tag unused.
+        if let Some((debugged, id)) = call.machine.debugged.as_mut().zip(call.thread.id) {
+            debugged.launch_tags.remove(&id);
+        }
         call.answer.actions.push(Action::Return(value));
         call.answer
     }

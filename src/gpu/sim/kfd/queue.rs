@@ -128,6 +128,7 @@ impl Queue {
             stack_size: private_size - kernel.private_size,
             arguments: Arguments::Queued(Queued { packet, queue, kernarg, work_items }),
             is_cooperative: self.is_cooperative,
+            tag: None,
             kernel,
         })
     }

@@ -38,6 +38,8 @@ pub struct Job {
     pub arguments: Arguments,
     /// All the launch's blocks must be resident together.
     pub is_cooperative: bool,
+    /// The debugger's name for the call that has made the launch.
+    pub tag: Option<usize>,
 }
 
 pub enum Arguments {

@@ -20,7 +20,7 @@ use super::code::CodeObjects;
 use super::hostcall::Hostcalls;
 use super::memory::Memory;
 use super::ticket::Ticket;
-use crate::gpu::{Event, FaultKind, Launch, Reason, Resume, Stop, Waves};
+use crate::gpu::{Event, FaultKind,  Reason, Resume, Stop, Waves};
 use crate::isa::{WaveId, WaveInfo};
 pub use block::Block;
 use block::{Resident, RunAhead, State, World};
@@ -414,9 +414,8 @@ impl Scheduler {
     }
 
     /// This and the next three are about the moment that the debugger is shown.
-    pub fn launches(&self) -> Vec<Launch> {
-        let shown = self.travel.as_ref().map_or(&self.dispatches, |it| &it.scene().dispatches);
-        shown.iter().map(Dispatch::describe).collect()
+    pub fn dispatches(&self) -> &[Dispatch] {
+        self.travel.as_ref().map_or(&self.dispatches, |it| &it.scene().dispatches)
     }
 
     pub fn waves(&self) -> Vec<WaveInfo> {

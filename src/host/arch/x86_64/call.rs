@@ -51,10 +51,40 @@ pub fn pc_number(host: &dyn Host) -> Option<usize> {
 
 /// A thread's PC and stack pointer.
 pub fn place(host: &mut dyn Host, thread: ThreadId) -> Result<(u64, u64)> {
-    let number = number_of(host, STACK_POINTER_NAME).ok_or_else(|| absent(STACK_POINTER_NAME))?;
-    let mut stack = [0; 8];
-    host.read_register(thread, number, &mut stack)?;
-    Ok((host.pc(thread)?, u64::from_le_bytes(stack)))
+    Ok((host.pc(thread)?, register(host, thread, STACK_POINTER_NAME)?))
+}
+
+fn register(host: &mut dyn Host, thread: ThreadId, name: &str) -> Result<u64> {
+    let (number, mut bytes) = (number_of(host, name).ok_or_else(|| absent(name))?, [0; 8]);
+    host.read_register(thread, number, &mut bytes)?;
+    Ok(u64::from_le_bytes(bytes))
+}
+
+/// For a thread at a function's first instruction: the [`place`] to which that will return.
+pub fn return_place(host: &mut dyn Host, thread: ThreadId) -> Result<(u64, u64)> {
+    let stack = register(host, thread, STACK_POINTER_NAME)?;
+    Ok((host.read_u64(thread.pid, stack)?, stack.wrapping_add(8)))
+}
+
+/// Where a call keeps its return address, given its caller's stack pointer.
+pub fn return_slot(stack_pointer: u64) -> u64 {
+    stack_pointer.wrapping_sub(8)
+}
+
+/// For a thread at a function's first instruction: the first words of its integer arguments.
+pub fn arguments(host: &mut dyn Host, thread: ThreadId) -> Result<[u64; 7]> {
+    let mut words = [0; 7];
+    for (word, name) in words.iter_mut().zip(["rdi", "rsi", "rdx", "rcx", "r8", "r9"]) {
+        *word = register(host, thread, name)?;
+    }
+    let stack = register(host, thread, STACK_POINTER_NAME)?;
+    words[6] = host.read_u64(thread.pid, stack.wrapping_add(8))?;
+    Ok(words)
+}
+
+/// The integer that a function has just returned.
+pub fn result(host: &mut dyn Host, thread: ThreadId) -> Result<u64> {
+    register(host, thread, "rax")
 }
 
 /// A thread is at a copy of the instruction that `code` starts with, or has just executed that copy.

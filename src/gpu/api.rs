@@ -1,0 +1,69 @@
+//! What the debugger must know of a programming interface to follow its calls.
+
+/// How a function that launches kernels is given the sizes of the grid and the block.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum GridArguments {
+    /// After the kernel, as two `dim3`.
+    Structures,
+    /// After the kernel, as six numbers.
+    Numbers,
+    /// As the first six numbers that the first argument points to.
+    Pointer,
+    Unknown,
+}
+
+#[derive(Debug)]
+pub struct Api {
+    /// How the sonames of its libraries begin.
+    pub libraries: &'static [&'static str],
+    /// A function by which to know a program that has the library linked in.
+    pub marker: Option<&'static str>,
+    /// How its functions' names begin, before a capital.
+    pub prefix: &'static str,
+    /// The functions through which all launches go. Their variants have `_` and more at the end.
+    pub launches: &'static [(&'static str, GridArguments)],
+    pub error_name: fn(u32) -> Option<String>,
+}
+
+/// Parts of the names of the functions that return no status of their own, or that fail as a
+/// matter of course while a library finds out what the driver has.
+const NEVER_FAIL: &[&str] = &[
+    "ActivityCallback",
+    "ApiCallback",
+    "ApiName",
+    "CmdName",
+    "CreateChannelDesc",
+    "ExportTable",
+    "GetError",
+    "KernelNameRef",
+    "LastError",
+    "ProcAddress",
+    "StreamDeviceId",
+    "TracerCallback",
+];
+
+impl Api {
+    pub fn has_function(&self, name: &str) -> bool {
+        let name = name.strip_prefix("__").filter(|it| it.contains("Launch")).unwrap_or(name);
+        name.strip_prefix(self.prefix).is_some_and(|rest| rest.starts_with(char::is_uppercase))
+    }
+
+    pub fn returns_status(&self, name: &str) -> bool {
+        self.has_function(name) && !NEVER_FAIL.iter().any(|part| name.contains(part))
+    }
+
+    pub fn grid_arguments(&self, name: &str) -> Option<GridArguments> {
+        let plain = name.split('_').next()?;
+        self.launches.iter().find(|(other, _)| *other == plain).map(|(_, form)| *form)
+    }
+
+    /// The name of a status that is a failure. Work that is not ready is none, and neither is a call
+    /// from a destructor that comes after the library's own.
+    pub fn failure(&self, status: u32) -> Option<String> {
+        const SUCCESS: u32 = 0;
+        const UNLOADING: u32 = 4;
+        const NOT_READY: u32 = 600;
+        (!matches!(status, SUCCESS | UNLOADING | NOT_READY))
+            .then(|| (self.error_name)(status).unwrap_or_else(|| format!("error {status}")))
+    }
+}

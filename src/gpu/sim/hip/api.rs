@@ -1,0 +1,27 @@
+//! HIP as the debugger follows it, in the stand-in and in AMD's own library.
+
+use super::status::{Status, describe};
+use crate::gpu::Api;
+use crate::gpu::GridArguments::{Numbers, Pointer, Structures, Unknown};
+
+pub const HIP: Api = Api {
+    libraries: &["libamdhip64.so", "libwavestub-hip.so"],
+    marker: None,
+    prefix: "hip",
+    launches: &[
+        ("hipLaunchKernel", Structures),
+        ("hipExtLaunchKernel", Structures),
+        ("hipLaunchCooperativeKernel", Structures),
+        ("hipModuleLaunchKernel", Numbers),
+        ("hipModuleLaunchCooperativeKernel", Numbers),
+        ("hipLaunchKernelExC", Pointer),
+        ("hipDrvLaunchKernelEx", Pointer),
+        ("hipExtModuleLaunchKernel", Unknown),
+        ("hipHccModuleLaunchKernel", Unknown),
+        ("hipGraphLaunch", Unknown),
+    ],
+    error_name: |code| {
+        let (name, unknown) = (describe(code).0, Status::Unknown as u32);
+        (code == unknown || name != describe(unknown).0).then(|| name.into())
+    },
+};

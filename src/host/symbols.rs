@@ -1,0 +1,123 @@
+//! Names the code in a process's files.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ffi::OsStr;
+use std::fmt;
+use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use gimli::{EndianSlice, LittleEndian};
+use object::{Object, ObjectSymbol, SymbolKind};
+use serde::{Deserialize, Serialize};
+
+use super::elf::Elf;
+use super::files::Root;
+use super::{Pid, maps};
+use crate::isa::image::demangle;
+use crate::isa::lines::{Lines, Place};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Frame {
+    pub function: String,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+impl Frame {
+    pub fn named(function: impl Into<String>) -> Self {
+        Self { function: function.into(), ..Self::default() }
+    }
+}
+
+impl fmt::Display for Frame {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.file.as_deref().and_then(|file| file.rsplit('/').next()).zip(self.line) {
+            Some((file, line)) => write!(f, "{} at {file}:{line}", self.function),
+            None => f.write_str(&self.function),
+        }
+    }
+}
+
+/// What a file says of its code. The file stays mapped for good.
+struct Table {
+    /// The functions in address order, with the best name for an address last.
+    functions: Vec<(Range<u64>, &'static str)>,
+    lines: Option<Lines<EndianSlice<'static, LittleEndian>>>,
+}
+
+impl Table {
+    fn new(file: Elf) -> Option<Self> {
+        let file = object::File::parse(Box::leak(Box::new(file)).bytes()).ok()?;
+        let symbols = file.symbols().chain(file.dynamic_symbols());
+        let symbols =
+            symbols.filter(|symbol| symbol.kind() == SymbolKind::Text && symbol.size() > 0);
+        let mut functions: Vec<_> = symbols
+            .filter_map(|s| Some((s.address()..s.address().checked_add(s.size())?, s.name().ok()?)))
+            .collect();
+        // Of aliases, such as `PMPI_Wait` and `MPI_Wait`, the shortest is the one that users call.
+        functions.sort_by_key(|(range, name)| (range.start, std::cmp::Reverse(name.len())));
+        let lines = Lines::read(&file, |bytes| match bytes {
+            Cow::Borrowed(bytes) => EndianSlice::new(bytes, LittleEndian),
+            Cow::Owned(bytes) => EndianSlice::new(bytes.leak(), LittleEndian),
+        });
+        Some(Self { functions, lines })
+    }
+
+    /// The frames at an address, innermost first; more than one where functions are inlined.
+    fn frames(&self, address: u64) -> Vec<Frame> {
+        let before =
+            &self.functions[..self.functions.partition_point(|(range, _)| range.start <= address)];
+        let symbol = before
+            .last()
+            .filter(|(range, _)| range.contains(&address))
+            .map(|(_, name)| demangle(name));
+        let frame = |Place { function, file, line, .. }| {
+            Some(Frame { function: function.or(symbol.clone())?, file, line })
+        };
+        let frames: Vec<_> =
+            self.lines.iter().flat_map(|it| it.at(address)).filter_map(frame).collect();
+        if frames.is_empty() { symbol.into_iter().map(Frame::named).collect() } else { frames }
+    }
+}
+
+thread_local! {
+    /// By each file's device and inode, which are the same in every container.
+    static TABLES: RefCell<HashMap<(u64, u64), Option<Rc<Table>>>> = RefCell::default();
+}
+
+pub struct Symbols {
+    pid: Pid,
+    root: Root,
+    tables: HashMap<PathBuf, Option<Rc<Table>>>,
+}
+
+impl Symbols {
+    pub fn of(pid: Pid) -> Self {
+        Self { pid, root: Root::of(Path::new(&format!("/proc/{pid}"))), tables: HashMap::new() }
+    }
+
+    /// The frames at one of a file's own addresses, innermost first, and at least one. Where there is
+    /// no name, the address stands in for it if it `is_call`.
+    pub fn frames(&mut self, file: &Path, address: u64, is_call: bool) -> Vec<Frame> {
+        let Self { pid, root, tables } = self;
+        let table = tables.entry(file.into()).or_insert_with(|| {
+            let file = maps::open(*pid, root, file)?;
+            let identity = file.metadata().ok().map(|file| (file.dev(), file.ino()))?;
+            let read = || Table::new(Elf::map(&file)?).map(Rc::new);
+            TABLES.with_borrow_mut(|all| all.entry(identity).or_insert_with(read).clone())
+        });
+        let frames = table.as_ref().map(|table| table.frames(address)).unwrap_or_default();
+        if !frames.is_empty() {
+            return frames;
+        }
+        vec![Frame::named(match file.file_name().map(OsStr::to_string_lossy) {
+            Some(name) if is_call => format!("?? in {name}+{address:#x}"),
+            Some(name) => format!("?? in {name}"),
+            None => "?? in no file".into(),
+        })]
+    }
+}

@@ -1,0 +1,65 @@
+# The line of a launch, where the kernel and its sizes tell it.
+program origins.hip
+(gdb) tbreak origins.hip:5
+(gdb) continue
+(gdb) monitor launch
+^grid::mark<int>  grid \(1,1,1\), block \(1,1,1\)\nLaunched from:\n  #0  main at origins.hip:15$
+!#1
+(snapshot)
+(gdb) monitor launch
+Launched from:\n  #0  main at origins.hip:15$
+
+# Another kernel of the same sizes is not taken for it.
+program origins.hip
+(gdb) tbreak origins.hip:5 if value == 2
+(gdb) continue
+(gdb) monitor launch
+#0  helper at origins.hip:9\n  #1  main at origins.hip:16$
+!origins.hip:1[45]
+
+# Optimized host code has its stubs inlined.
+program origins.hip
+flags -O2
+(gdb) tbreak other
+(gdb) continue
+(gdb) monitor launch
+#0  main at origins.hip:14$
+!origins.hip:15
+
+# A fault names the launch.
+program origins.hip
+args fault
+(gdb) continue
+launched from helper at origins.hip:9$
+SIGSEGV
+(gdb) monitor launch
+main at origins.hip:17$
+
+# Failed calls and launches stop, and the program still hears of them.
+program origins.hip
+(gdb) monitor break-on-error on
+Break on error is on
+(gdb) continue
+(hip|cuda)SetDevice failed with (hip|cuda)ErrorInvalidDevice, in main at origins.hip:19$
+SIGTRAP
+(gdb) frame
+^#0 .*main .* at .*origins.hip:19$
+(gdb) continue
+LaunchKernel failed with (hip|cuda)ErrorInvalid(Configuration|Value), in main at origins.hip:21$
+(gdb) backtrace
+main .* at .*origins.hip:21$
+(gdb) continue
+3 failed
+exited normally
+
+# Stops for errors end when switched off, and steps pass the calls.
+program origins.hip
+(gdb) monitor break-on-error
+(gdb) tbreak origins.hip:18
+(gdb) continue
+(gdb) next
+^19\t
+(gdb) monitor break-on-error off
+(gdb) continue
+3 failed
+exited normally
