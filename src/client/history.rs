@@ -10,8 +10,6 @@ const WHO_CAN: &str =
 pub fn check_can_reverse(debugger: &mut Debugger, pid: Pid) -> Result<()> {
     if debugger.gpu_mut(pid).is_none_or(|gpu| gpu.inspector.device.raw_mut().history().is_none()) {
         refuse(WHO_CAN)
-    } else if debugger.is_non_stop() {
-        refuse("the GPU runs backwards only in all-stop mode; connect with `set non-stop off`")
     } else {
         Ok(())
     }

@@ -40,8 +40,12 @@ pub fn run(gpu: &mut Gpu, command: &GpuCommand, selected: Selected) -> Result<St
         GpuCommand::Kernels => describe_kernels(gpu),
         GpuCommand::Launch => {
             let (info, _) = selected_wave(gpu, selected)?;
-            let (kernel, grid, block) = (gpu.inspector.code.kernel_name(info.entry), info.grid_dim, info.block_dim);
-            Ok(format!("{kernel}  grid {grid}, block {block}\n{}", gpu.inspector.describe_launcher(&(&info).into())))
+            let (kernel, grid, block) =
+                (gpu.inspector.code.kernel_name(info.entry), info.grid_dim, info.block_dim);
+            Ok(format!(
+                "{kernel}  grid {grid}, block {block}\n{}",
+                gpu.inspector.describe_launcher(&(&info).into())
+            ))
         }
         GpuCommand::CodeObjects => Ok(describe_code(gpu)),
         GpuCommand::Disassemble { address, count } => disassemble(gpu, address, count, selected),

@@ -41,7 +41,8 @@ impl Callers {
     /// Whether the call is not seen to launch some other kernel.
     pub fn may_launch(&self, kernel: &str) -> bool {
         let (plain, mangled) = (format!("{STUB}_{}", identifier(kernel)), mangled(kernel));
-        let mut stubs = self.passed.iter().map(|it| &it.function).filter(|it| it.contains(STUB)).peekable();
+        let mut stubs =
+            self.passed.iter().map(|it| &it.function).filter(|it| it.contains(STUB)).peekable();
         stubs.peek().is_none() || stubs.any(|it| identifier(it) == plain || it.contains(&mangled))
     }
 }

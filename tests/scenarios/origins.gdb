@@ -55,11 +55,33 @@ exited normally
 # Stops for errors end when switched off, and steps pass the calls.
 program origins.hip
 (gdb) monitor break-on-error
+is on
 (gdb) tbreak origins.hip:18
 (gdb) continue
 (gdb) next
 ^19\t
 (gdb) monitor break-on-error off
+is off
 (gdb) continue
 3 failed
 exited normally
+
+# A blocking launch keeps its thread in the call.
+program origins.hip
+only sim
+options --wrapper env HIP_LAUNCH_BLOCKING=1 --
+(gdb) tbreak origins.hip:5 if value == 3
+(gdb) continue
+(gdb) thread 1
+(gdb) backtrace
+helper \(to=.*, value=3\)
+
+# So does one that is serialized.
+program origins.hip
+only sim
+options --wrapper env AMD_SERIALIZE_KERNEL=3 --
+(gdb) tbreak origins.hip:5 if value == 2
+(gdb) continue
+(gdb) thread 1
+(gdb) backtrace
+helper \(to=.*, value=2\)

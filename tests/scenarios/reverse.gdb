@@ -35,12 +35,10 @@ Old value = -1\nNew value = -2$
 # Out of a function backwards, into it again, and across a barrier.
 program reduce.hip
 only sim
-(gdb) tbreak reduce.hip:19 if blockIdx.x == 1
+(gdb) tbreak reduce.hip:18 if blockIdx.x == 1
 (gdb) continue
 (gdb) reverse-next
-^18\t
-(gdb) reverse-next
-^17\t
+\b17\t
 (gdb) tbreak reduce.hip:5 if blockIdx.x == 1 && threadIdx.x == 0
 (gdb) reverse-continue
 wave_sum .*reduce.hip:5
@@ -50,7 +48,8 @@ reduce .*reduce.hip:12
 = 2048$
 (gdb) next
 ^13\t
-(gdb) reverse-step
+(gdb) print mine
+= 139136$
 (gdb) continue
 exited normally
 
@@ -83,10 +82,11 @@ args null
 only sim
 (gdb) continue
 SIGSEGV
-(gdb) watch -location where
+(gdb) watch -location id
 (gdb) reverse-continue
-faults.hip:8
-(gdb) print id
+Old value = 7\nNew value = 0$
+faults.hip:5
+(gdb) print threadIdx.x
 = 7$
 (gdb) delete
 (gdb) continue

@@ -330,16 +330,18 @@ fn an_address_that_the_program_cannot_use_is_refused(client: &Client) -> Outcome
 fn break_on_launch_ends_with_its_connection(client: &Client) -> Outcome {
     let (program, directory) = (debuggee("faults.hip")?, tempfile::tempdir().unwrap());
     let records = directory.path().join("records");
+    // Other tests have jobs on this node too.
+    let name = directory.path().file_name().unwrap().to_str().unwrap().replace('.', "");
     let mut command = server::command();
     command.env("WAVESTUB_RECORDS", &records);
-    command.args(["run", "--gpu", &settings::gpu(), "--hold", "--snapshot"]);
+    command.args(["run", "--gpu", &settings::gpu(), "--hold", "--job", &name, "--snapshot"]);
     command.arg(directory.path().join("snapshots")).args([&program.path, "null"]);
     let mut job = Process::spawn(command);
     job.expect("is held");
 
     let mut gdb = Gdb::open(client, &program)?;
     let variable = format!("WAVESTUB_RECORDS={}", records.display());
-    let arguments = ["connect", "--rank", "0"].map(String::from);
+    let arguments = ["connect", "--job", &name, "--rank", "0"].map(String::from);
     gdb.run(&pipe_command_with("remote", &[variable], &arguments));
     gdb.run("monitor break-on-launch on");
     gdb.check("detach", &["detached"]);

@@ -46,11 +46,16 @@ impl Walk {
         assert_says(&reply, &["!exited", "!SIG", "!does not repeat"]);
         self.output += &reply;
         let history = self.gdb.run("monitor history");
-        let number = |text| pattern(text).captures(&history).map(|it| it[1].parse::<u64>().unwrap());
+        let number = |text| {
+            pattern(text).unwrap().captures(&history).map(|it| it[1].parse::<u64>().unwrap())
+        };
         let ahead = number(r"is (\d+) of them");
         let position = number(r"has (\d+) instructions").unwrap() - ahead.unwrap_or(0);
         let thread = self.gdb.run("info threads");
-        let wave = pattern(r#"^\*.*"(.* block .*)""#).captures(&thread).map(|it| it[1].to_owned());
+        let wave = pattern(r#"^\*.*"(.* block .*)""#)
+            .unwrap()
+            .captures(&thread)
+            .map(|it| it[1].to_owned());
         self.is_in_past = ahead.is_some();
         self.is_in_wave = wave.is_some() && !self.gdb.run("frame").contains("__wave_ended");
         let Some(wave) = wave.filter(|_| self.is_in_wave) else { return };
@@ -66,14 +71,22 @@ impl Walk {
     }
 
     fn choose(&mut self, is_forward: bool) -> String {
-        const MOVES: [&str; 8] = ["stepi", "stepi", "stepi", "stepi 3", "step", "next", "nexti", "continue"];
-        let command = if self.is_in_wave { MOVES[self.random.below(MOVES.len())] } else { "continue" };
+        const MOVES: [&str; 8] =
+            ["stepi", "stepi", "stepi", "stepi 3", "step", "next", "nexti", "continue"];
+        let command =
+            if self.is_in_wave { MOVES[self.random.below(MOVES.len())] } else { "continue" };
         format!("{}{command}", if is_forward { "" } else { "reverse-" })
     }
 }
 
 /// `lines` are a kernel's, and `end` is the host's once all have run. `memory` is an array that they write.
-fn walk(client: &Client, source: &str, lines: &[u32], end: u32, memory: &str) -> Result<String, Skip> {
+fn walk(
+    client: &Client,
+    source: &str,
+    lines: &[u32],
+    end: u32,
+    memory: &str,
+) -> Result<String, Skip> {
     let mut gdb = Gdb::over_stdio(client, &debuggee(source)?)?;
     for line in lines.iter().chain([&end]) {
         gdb.run(&format!("break {source}:{line}"));
@@ -82,11 +95,13 @@ fn walk(client: &Client, source: &str, lines: &[u32], end: u32, memory: &str) ->
     gdb.check("continue", &["Breakpoint 1"]);
     gdb.check(&format!("print $memory = &({memory})"), &["= .*0x"]);
     let (random, seen, output) = (Random::from_text(source), HashMap::new(), String::new());
-    let mut walk = Walk { gdb, random, seen, live_revisits: 0, output, is_in_past: false, is_in_wave: true };
+    let mut walk =
+        Walk { gdb, random, seen, live_revisits: 0, output, is_in_past: false, is_in_wave: true };
     let mut is_forward = true;
     for _ in 0..if settings::is_thorough() { 1500 } else { 120 } {
         is_forward ^= walk.random.below(if is_forward { 6 } else { 3 }) == 0;
-        let has_ended = !walk.is_in_past && walk.gdb.run("frame").contains(&format!("{source}:{end}"));
+        let has_ended =
+            !walk.is_in_past && walk.gdb.run("frame").contains(&format!("{source}:{end}"));
         let command = walk.choose(is_forward && !has_ended);
         walk.go(&command);
     }
@@ -120,8 +135,8 @@ fn walk_through_printf(client: &Client) -> Outcome {
 }
 
 fn walk_through_launches(client: &Client) -> Outcome {
-    let output = walk(client, "relay.hip", &[5, 9], 21, "*v@64")?;
-    assert_says(&output, &["exited"]);
+    let output = walk(client, "origins.hip", &[7, 5], 19, "*to@1")?;
+    assert_says(&output, &["exited normally"]);
     Ok(())
 }
 
@@ -135,9 +150,9 @@ fn back_through_a_large_grid(client: &Client) -> Outcome {
     gdb.check("print i", &["= 900000$"]);
     gdb.check("print {out[12345], out[1000000]}", &[r"= \{37035, 0\}"]);
     gdb.run("delete");
-    gdb.run("tbreak million.hip:6 if blockIdx.x == 2000 && threadIdx.x == 5");
+    gdb.run("tbreak million.hip:6 if blockIdx.x == 3400 && threadIdx.x == 5");
     gdb.check("reverse-continue", &["Temporary breakpoint"]);
-    gdb.check("print {i, out[i]}", &[r"= \{512005, 0\}"]);
+    gdb.check("print {i, out[i]}", &[r"= \{870405, 0\}"]);
     gdb.check("continue", &["exited normally"]);
 
     let mut gdb = Gdb::over_stdio(client, &debuggee("million.hip")?)?;
@@ -160,6 +175,8 @@ fn refused_in_non_stop_mode(client: &Client) -> Outcome {
     gdb.run("tbreak relay.hip:10");
     let thread = gdb.capture("continue", r"Thread (\d+) .*hit Temporary breakpoint 1");
     gdb.run(&format!("thread {thread}"));
-    gdb.check("reverse-stepi", &["only in all-stop mode"]);
+    gdb.check("reverse-stepi", &["stopped"]);
+    gdb.check("next", &["^11\t"]);
+    gdb.check("print got", &["= 1$"]);
     Ok(())
 }

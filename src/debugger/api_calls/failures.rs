@@ -34,22 +34,40 @@ impl OpenCalls {
         }
     }
 
-    pub fn on_call(&mut self, host: &mut dyn Host, thread: ThreadId, sites: &mut BreakpointSites, function: &Function) {
+    pub fn on_call(
+        &mut self,
+        host: &mut dyn Host,
+        thread: ThreadId,
+        sites: &mut BreakpointSites,
+        function: &Function,
+    ) {
         // A function that gdb calls returns to the stack, and its result is the user's to see.
         let is_gdbs = |&(pc, stack): &(u64, u64)| pc.wrapping_sub(stack) < arch::PAGE;
-        let Some(end) = arch::return_place(host, thread).ok().filter(|end| !is_gdbs(end)) else { return };
+        let Some(end) = arch::return_place(host, thread).ok().filter(|end| !is_gdbs(end)) else {
+            return;
+        };
         // A jump or an exception may have left an earlier call.
         let is_inside = |OpenCall { end: (pc, stack), .. }: &OpenCall| {
             end.1 <= *stack && host.read_u64(thread.pid, arch::return_slot(*stack)) == Ok(*pc)
         };
         if !self.0.get(&thread.tid).is_some_and(is_inside) {
             self.close(host, thread, sites);
-            self.open(host, thread, sites, OpenCall { end, outcome: Outcome::ToCome(function.clone()) });
+            self.open(
+                host,
+                thread,
+                sites,
+                OpenCall { end, outcome: Outcome::ToCome(function.clone()) },
+            );
         }
     }
 
     /// Returns the message for a failure at which the thread is to stop here.
-    pub fn on_return(&mut self, host: &mut dyn Host, thread: ThreadId, sites: &mut BreakpointSites) -> Option<String> {
+    pub fn on_return(
+        &mut self,
+        host: &mut dyn Host,
+        thread: ThreadId,
+        sites: &mut BreakpointSites,
+    ) -> Option<String> {
         if self.0.get(&thread.tid)?.end != arch::place(host, thread).ok()? {
             return None;
         }
@@ -62,23 +80,40 @@ impl OpenCalls {
         calls.first_mut()?.address -= 1;
         let mut symbols = Symbols::of(thread.pid);
         let (depth, caller) = Callers::name(&mut symbols, &calls).own.into_iter().next()?;
-        let message = format!("{} failed with {error}, in {caller}", function.name.trim_start_matches('_'));
+        let message =
+            format!("{} failed with {error}, in {caller}", function.name.trim_start_matches('_'));
         // Where the call ends its line, only a stop inside it shows that line.
         let after = symbols.frames(&calls[depth].file, calls[depth].address + 1, true);
         if depth == 0 || !after.contains(&caller) {
             return Some(message);
         }
-        self.open(host, thread, sites, OpenCall { end: returns[depth], outcome: Outcome::Failed(message) });
+        self.open(
+            host,
+            thread,
+            sites,
+            OpenCall { end: returns[depth], outcome: Outcome::Failed(message) },
+        );
         None
     }
 
-    fn open(&mut self, host: &mut dyn Host, thread: ThreadId, sites: &mut BreakpointSites, call: OpenCall) {
+    fn open(
+        &mut self,
+        host: &mut dyn Host,
+        thread: ThreadId,
+        sites: &mut BreakpointSites,
+        call: OpenCall,
+    ) {
         if sites.add(host, thread.pid, call.end.0, Purpose::Return).is_ok() {
             self.0.insert(thread.tid, call);
         }
     }
 
-    fn close(&mut self, host: &mut dyn Host, thread: ThreadId, sites: &mut BreakpointSites) -> Option<OpenCall> {
+    fn close(
+        &mut self,
+        host: &mut dyn Host,
+        thread: ThreadId,
+        sites: &mut BreakpointSites,
+    ) -> Option<OpenCall> {
         let call = self.0.remove(&thread.tid)?;
         if self.0.values().all(|other| other.end.0 != call.end.0) {
             let _ = sites.remove(host, thread.pid, call.end.0, Purpose::Return);

@@ -28,7 +28,12 @@ pub struct Function {
 }
 
 /// The functions of interest in one file, by their addresses.
-pub fn find(root: &Root, (path, bias): &Source, is_program: bool, interest: Interest) -> Vec<(u64, Function)> {
+pub fn find(
+    root: &Root,
+    (path, bias): &Source,
+    is_program: bool,
+    interest: Interest,
+) -> Vec<(u64, Function)> {
     let file = (interest != Interest::default()).then(|| Elf::open(root, path)).flatten();
     let Some(file) = file else { return Vec::new() };
     let soname = file.soname().unwrap_or_default().to_string_lossy();
@@ -47,8 +52,9 @@ pub fn find(root: &Root, (path, bias): &Source, is_program: bool, interest: Inte
         let grid = api.grid_arguments(&name).filter(|_| interest.launches);
         let is_checked = interest.failures && api.returns_status(&name);
         let library = start.wrapping_add(*bias)..end.wrapping_add(*bias);
-        (grid.is_some() || is_checked)
-            .then(|| (address.wrapping_add(*bias), Function { name, api, library, grid, is_checked }))
+        (grid.is_some() || is_checked).then(|| {
+            (address.wrapping_add(*bias), Function { name, api, library, grid, is_checked })
+        })
     };
     symbols.iter().filter_map(function).collect()
 }

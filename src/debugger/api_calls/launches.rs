@@ -30,7 +30,9 @@ struct Known {
 
 impl Known {
     fn is_there(&self, host: &dyn Host, thread: ThreadId) -> bool {
-        let (Some(first), Some(last)) = (self.returns.first(), self.returns.last()) else { return false };
+        let (Some(first), Some(last)) = (self.returns.first(), self.returns.last()) else {
+            return false;
+        };
         let start = arch::return_slot(first.1);
         let mut bytes = vec![0; last.1.saturating_sub(start).min(MAX_SPAN) as usize];
         host.read_exact(thread.pid, start, &mut bytes).is_ok()
@@ -49,7 +51,8 @@ pub fn note(
     stacks: &mut KnownStacks,
     inspector: &mut Inspector,
 ) -> Option<()> {
-    let caller = arch::return_place(host, thread).ok().filter(|it| !function.library.contains(&it.0))?;
+    let caller =
+        arch::return_place(host, thread).ok().filter(|it| !function.library.contains(&it.0))?;
     if stacks.count >= MAX_KNOWN {
         *stacks = KnownStacks::default();
     }

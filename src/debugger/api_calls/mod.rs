@@ -36,7 +36,13 @@ impl ApiCalls {
     }
 
     /// Inserts the traps that are wanted now, and removes the others.
-    pub fn update(&mut self, host: &mut dyn Host, pid: Pid, sites: &mut BreakpointSites, interest: Interest) {
+    pub fn update(
+        &mut self,
+        host: &mut dyn Host,
+        pid: Pid,
+        sites: &mut BreakpointSites,
+        interest: Interest,
+    ) {
         if interest != self.interest {
             self.by_file.clear();
             self.open.clear(host, pid, sites);
@@ -47,12 +53,16 @@ impl ApiCalls {
         let (root, mut old) = (host.root(pid), std::mem::take(&mut self.by_file));
         for (index, file) in self.files.iter().enumerate() {
             let is_program = index + 1 == self.files.len();
-            let found = old.remove(file).unwrap_or_else(|| functions::find(&root, file, is_program, interest));
+            let found = old
+                .remove(file)
+                .unwrap_or_else(|| functions::find(&root, file, is_program, interest));
             self.by_file.insert(file.clone(), found);
         }
         self.functions = self.by_file.values().flatten().cloned().collect();
         // A library may have been unloaded.
-        for address in sites.serving(Purpose::Call).into_iter().filter(|it| !self.functions.contains_key(it)) {
+        for address in
+            sites.serving(Purpose::Call).into_iter().filter(|it| !self.functions.contains_key(it))
+        {
             let _ = sites.remove(host, pid, address, Purpose::Call);
         }
         for &address in self.functions.keys() {

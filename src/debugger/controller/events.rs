@@ -84,7 +84,8 @@ impl Controller {
         }
         if purposes.iter().any(|it| matches!(it, Purpose::Call | Purpose::Return))
             && let Some(gpu) = &mut process.gpu
-            && let Some(failure) = process.api_calls.on_trap(host, id, &mut process.sites.borrow_mut(), gpu)
+            && let Some(failure) =
+                process.api_calls.on_trap(host, id, &mut process.sites.borrow_mut(), gpu)
         {
             self.messages.push(failure);
             return Some(StopReason::Signal(Signal::TRAP));

@@ -266,7 +266,10 @@ impl Controller {
         let Some(thread) = process.thread(id.tid) else { return false };
         match (thread.state(), thread.resume_kind()) {
             // A GPU may have to hear of what a breakpoint of our own was for.
-            (ThreadState::AtBreakpoint(at), _) => { let is_call = |it: &Purpose| matches!(it, Purpose::Call | Purpose::Return); process.sites.borrow().purposes(at).iter().all(is_call) }
+            (ThreadState::AtBreakpoint(at), _) => {
+                let is_call = |it: &Purpose| matches!(it, Purpose::Call | Purpose::Return);
+                process.sites.borrow().purposes(at).iter().all(is_call)
+            }
             (_, Some(ResumeKind::RangeStep(_))) => true,
             (_, kind) => kind.is_some() && !process.wide_watches.is_empty(),
         }

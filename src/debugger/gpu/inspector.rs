@@ -6,9 +6,9 @@ use std::rc::Rc;
 use super::code::CodeObjects;
 use super::device_control::DeviceControl;
 use super::launch_log::{LaunchLog, Origins};
-use crate::gpu::{Launch, Launcher};
 use crate::debugger::{Description, Result};
 use crate::gpu::Resume;
+use crate::gpu::{Launch, Launcher};
 use crate::host::Pid;
 use crate::isa::{Lane, LaneMask, WaveId, WaveState};
 use crate::shadow::address_map::AddressMap;
@@ -33,7 +33,15 @@ impl Inspector {
         code: CodeObjects,
         description: Rc<Description>,
     ) -> Self {
-        Self { pid, device, code, description, launch_log: LaunchLog::default(), addresses: Rc::default(), view: None }
+        Self {
+            pid,
+            device,
+            code,
+            description,
+            launch_log: LaunchLog::default(),
+            addresses: Rc::default(),
+            view: None,
+        }
     }
 
     /// Where a launch has come from, in lines for the user.

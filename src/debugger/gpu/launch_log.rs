@@ -64,7 +64,13 @@ impl LaunchLog {
     }
 
     /// The stacks that a launch may have come from, the latest first. `kernel` is its name.
-    pub fn origins(&self, pid: Pid, launch: &Launch, kernel: Option<&str>, tag: Option<usize>) -> Origins {
+    pub fn origins(
+        &self,
+        pid: Pid,
+        launch: &Launch,
+        kernel: Option<&str>,
+        tag: Option<usize>,
+    ) -> Origins {
         let mut symbols = Symbols::of(pid);
         let mut name = |entry: &Entry| Callers::name(&mut symbols, &entry.sites);
         if let Some(entry) = tag.and_then(|tag| self.entries.get(tag)) {
@@ -74,7 +80,10 @@ impl LaunchLog {
         let fits = |it: &&Entry| it.sizes.as_ref().is_none_or(|all| all.contains(&sizes));
         let mut entries = Vec::from_iter(self.entries.iter().filter(fits));
         entries.sort_by_key(|entry| std::cmp::Reverse(entry.latest));
-        let stacks = entries.into_iter().map(name).filter(|it| kernel.is_none_or(|name| it.may_launch(name)));
+        let stacks = entries
+            .into_iter()
+            .map(name)
+            .filter(|it| kernel.is_none_or(|name| it.may_launch(name)));
         Origins { stacks: stacks.collect(), has_gaps: self.has_gaps }
     }
 }

@@ -215,6 +215,13 @@ impl RunControl {
                     tracked.life = Life::Alive;
                 }
             }
+            // A breakpoint that is out while all threads are resumed has been deleted, as gdb's own
+            // is at the end of `reverse-finish`.
+            for tracked in
+                self.waves.iter_mut().filter(|_| request.untracked == Some(Untracked::Free))
+            {
+                tracked.hit.take_if(|hit| self.breakpoints.get(hit.address).is_none());
+            }
         }
         for (wave, resume) in request.waves {
             match resume {

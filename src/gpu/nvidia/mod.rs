@@ -31,9 +31,9 @@ use std::rc::Rc;
 use nix::unistd::Pid;
 
 use super::{Backend, Device, Result, Vendor};
-pub use calls::{DRIVER_API, RUNTIME_API};
 use crate::diagnosis::{Finding, Machine};
 use crate::isa::{self, Isa};
+pub use calls::{DRIVER_API, RUNTIME_API};
 use device::NvidiaDevice;
 
 pub const VENDOR: Vendor = Vendor {

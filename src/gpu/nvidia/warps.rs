@@ -262,12 +262,18 @@ impl Warps {
     }
 
     pub fn launcher(&self, launch: u64) -> Launcher {
-        let find = |id| self.grids.iter().find(|((device, grid), _)| launch_id(*device, *grid) == id);
+        let find =
+            |id| self.grids.iter().find(|((device, grid), _)| launch_id(*device, *grid) == id);
         let Some((&(device, _), &Grid { parent: Some(parent), .. })) = find(launch) else {
             return Launcher::Host;
         };
         let id = launch_id(device, parent);
-        Launcher::Kernel(find(id).map(|(_, &Grid { entry, grid_dim, block_dim, .. })| Launch { id, entry, grid_dim, block_dim }))
+        Launcher::Kernel(find(id).map(|(_, &Grid { entry, grid_dim, block_dim, .. })| Launch {
+            id,
+            entry,
+            grid_dim,
+            block_dim,
+        }))
     }
 
     pub fn context(&self, slot: Slot, warp: &Warp) -> u64 {

@@ -15,8 +15,8 @@ use super::state::StoppedWave;
 use super::wire::is_in_arena;
 use super::{TITLE, code};
 use crate::gpu::{
-    CodeId, Device, Direction, Error, Event, FaultKind, History, HistoryExtent, Launch, Launcher, Reason,
-    Result, Resume, Stop, Wakeups, Watch, WatchId, Watchpoints,
+    CodeId, Device, Direction, Error, Event, FaultKind, History, HistoryExtent, Launch, Launcher,
+    Reason, Result, Resume, Stop, Wakeups, Watch, WatchId, Watchpoints,
 };
 use crate::isa::amdgpu::exec::APERTURES;
 use crate::isa::amdgpu::metadata;

@@ -38,13 +38,13 @@ use std::rc::Rc;
 use nix::unistd::Pid;
 
 use super::{Backend, Checks, Device, Error, Fault, Result, Tally, Wakeups};
-pub use hip::HIP;
 use crate::diagnosis::{Check, Finding};
 use crate::host::elf::Elf;
 use crate::isa::Isa;
 use crate::isa::amdgpu::target::Target;
 use crate::isa::amdgpu::{Amdgpu, bundle};
 use device::SimDevice;
+pub use hip::HIP;
 use preload::Preload;
 use process::Process;
 use socket::Listener;

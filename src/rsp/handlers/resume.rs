@@ -3,7 +3,7 @@
 use super::context::Context;
 use super::stops;
 use super::threads::parse_selector;
-use crate::debugger::{Action, ResumeKind, Selector};
+use crate::debugger::{Action, ResumeKind, Selector, StopEvent, StopReason};
 use crate::gpu::Direction;
 use crate::rsp::codec::reply::{Failure, Reply, Required, ok, refusal, say};
 use crate::rsp::codec::signals;
@@ -47,6 +47,13 @@ fn carry_out(context: &mut Context, actions: &[Action], direction: Direction) ->
         return stops::answer_at_once(context, &stop);
     } else if let Some(reason) = debugger.refusal_to_run() {
         return Err(refusal(reason));
+    } else if direction == Direction::Backward && debugger.is_non_stop() {
+        // gdb reads no reply here, and waits for a stop.
+        debugger.notify(
+            "the GPU runs backwards only in all-stop mode; connect with `set non-stop off`",
+        );
+        let stop = StopEvent { thread: context.target.selected()?, reason: StopReason::Halted };
+        return stops::answer_at_once(context, &stop).map(|_| None);
     } else if let Some(stop) = client.turn(debugger, actions, direction)? {
         return stops::answer_at_once(context, &stop);
     }

@@ -5,8 +5,9 @@ use std::rc::Rc;
 
 use super::{Contents, FROZEN};
 use crate::diagnosis::Finding;
-use crate::gpu::{Launcher,
-    Backend, CodeId, Device, Error, Event, Launch, LoadedCode, Result, Resume, Stop, Wakeups,
+use crate::gpu::{
+    Backend, CodeId, Device, Error, Event, Launch, Launcher, LoadedCode, Result, Resume, Stop,
+    Wakeups,
 };
 use crate::host::Pid;
 use crate::isa::{

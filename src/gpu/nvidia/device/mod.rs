@@ -21,8 +21,9 @@ use super::run_control::WarpRun;
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
 use crate::gpu::driver::events::EventQueue;
-use crate::gpu::{Launcher,
-    AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, Waves,
+use crate::gpu::{
+    AttachKind, Device, Error, Event, Launch, Launcher, Program, Result, Resume, Stop, Wakeups,
+    Waves,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 use stage::Stage;

@@ -29,7 +29,12 @@ pub struct Settings {
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { limits: [8 << 10, 1 << 20, CAPACITY], flags: 0, is_launch_blocking: false, is_launch_serialized: false }
+        Self {
+            limits: [8 << 10, 1 << 20, CAPACITY],
+            flags: 0,
+            is_launch_blocking: false,
+            is_launch_serialized: false,
+        }
     }
 }
 

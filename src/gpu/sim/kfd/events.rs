@@ -1,7 +1,8 @@
 //! The events on which the runtime's threads sleep.
 //!
 //! An event for a signal has a slot in a page that the runtime allocates. A queue or a wave sets the
-//! event by storing to the slot.
+//! event by storing to the slot. Several threads may wait for one event, and the first to wake resets
+//! it. So each also says at what age it has last seen the event, and wakes if that has changed.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -18,8 +19,10 @@ const EMPTY_SLOT: u64 = u64::MAX;
 /// The types of event that have a slot.
 const SIGNAL_TYPES: [u32; 2] = [0, 5];
 const FOREVER: u32 = u32::MAX;
-/// The size of a `kfd_event_data`, and where it has the event's id.
+/// The size of a `kfd_event_data`, and where it has the event's id. It begins with the age.
 const ENTRY: (usize, usize) = (48, 40);
+/// How many ages one reply has room for.
+const MAX_AGES: usize = 32;
 /// Where a wait's arguments have its result.
 const RESULT: u64 = 20;
 
@@ -38,6 +41,21 @@ struct Event {
     times_set: u64,
 }
 
+impl Event {
+    /// An age of zero is a thread's way not to use ages.
+    fn age(&self) -> u64 {
+        self.times_set + 1
+    }
+}
+
+struct Awaited {
+    id: u32,
+    /// The [`Event::times_set`] that satisfies the wait.
+    times_set: u64,
+    /// Where the thread wants to hear the event's age.
+    age: Option<u64>,
+}
+
 #[derive(Default)]
 pub struct Events {
     page: Option<u64>,
@@ -46,8 +64,7 @@ pub struct Events {
 
 /// A thread's wait for some events.
 pub struct Wait {
-    /// Each event's id, and the [`Event::times_set`] that satisfies the wait.
-    events: Vec<(u32, u64)>,
+    events: Vec<Awaited>,
     needs_all: bool,
     pub deadline: Option<Instant>,
     arguments: u64,
@@ -102,29 +119,42 @@ impl Events {
     ) -> Result<Wait, Errno> {
         let size = ENTRY.0 * arguments.u32(8).min(2 * SLOTS) as usize;
         let entries = memory.program.read_some(arguments.u64(0), size);
-        let awaited = |entry: &[u8]| {
+        let awaited = |(entry, index): (&[u8], u64)| {
             let id = little_endian(&entry[ENTRY.1..][..4]) as u32;
             let event = self.all.get(&id).ok_or(Errno::EINVAL)?;
-            Ok((id, event.times_set + u64::from(!event.is_set)))
+            let age = Some(little_endian(&entry[..8])).filter(|age| *age != 0 && id < SLOTS);
+            let is_due = event.is_set || age.is_some_and(|age| age != event.age());
+            let age = age.map(|_| arguments.u64(0) + index * ENTRY.0 as u64);
+            Ok(Awaited { id, times_set: event.times_set + u64::from(!is_due), age })
         };
         let limit = Some(arguments.u32(16)).filter(|limit| *limit != FOREVER);
         Ok(Wait {
-            events: entries.chunks_exact(ENTRY.0).map(awaited).collect::<Result<_, Errno>>()?,
+            events: entries
+                .chunks_exact(ENTRY.0)
+                .zip(0..)
+                .map(awaited)
+                .collect::<Result<_, Errno>>()?,
             needs_all: arguments.u32(12) != 0,
             deadline: limit.map(|limit| Instant::now() + Duration::from_millis(limit.into())),
             arguments: address,
         })
     }
 
-    /// The store of a wait's result, once it has one.
-    pub fn end_wait(&mut self, wait: &Wait, memory: &mut Memory) -> Option<Action> {
+    /// The stores of a wait's result and of the events' ages, once it has a result.
+    pub fn end_wait(&mut self, wait: &Wait, memory: &mut Memory) -> Option<Vec<Action>> {
         let bytes = (self.result(wait, memory)? as u32).to_le_bytes().to_vec();
-        Some(Action::Store { address: wait.arguments + RESULT, bytes })
+        let age = |awaited: &Awaited| {
+            let event = self.all.get(&awaited.id).filter(|it| it.times_set >= awaited.times_set)?;
+            Some(Action::Store { address: awaited.age?, bytes: event.age().to_le_bytes().into() })
+        };
+        // A thread whose other events keep their old ages merely wakes again.
+        let ages = wait.events.iter().filter_map(age).take(MAX_AGES);
+        Some(ages.chain([Action::Store { address: wait.arguments + RESULT, bytes }]).collect())
     }
 
     fn result(&mut self, wait: &Wait, memory: &mut Memory) -> Option<WaitResult> {
         let mut satisfied = Vec::new();
-        for &(id, times) in &wait.events {
+        for &Awaited { id, times_set: times, .. } in &wait.events {
             if self.take_mark(id, memory) {
                 let _ = self.set(id);
             }

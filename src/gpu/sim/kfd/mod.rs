@@ -34,6 +34,8 @@ use topology::Gpu;
 /// A doorbell is a plain store, so queues are polled: at the first of these intervals after work, and
 /// less and less often up to the second. A thread that waits for its work ends the interval.
 const POLLING: (Duration, Duration) = (Duration::from_micros(50), Duration::from_millis(10));
+/// The first version of the interface in which events have ages.
+const VERSION: [u32; 2] = [1, 14];
 /// The doorbells of so many queues fit their pages.
 const MAX_QUEUES: usize = 1024;
 
@@ -111,8 +113,9 @@ impl Driver {
             return None;
         }
         let Some(wait) = &answer.wait else { return Some(std::mem::take(&mut answer.actions)) };
-        let result = self.events.end_wait(wait, &mut machine.memory)?;
-        Some(vec![result, Action::Return(0)])
+        let mut actions = self.events.end_wait(wait, &mut machine.memory)?;
+        actions.push(Action::Return(0));
+        Some(actions)
     }
 
     fn read_file(&mut self, path: u64, room: u64, machine: &Machine, out: &mut Answer) -> Outcome {
@@ -141,6 +144,7 @@ impl Driver {
                 answer.store(it.u64(0), ioctl::bytes_of(&topology::aperture_record()));
                 it.set(8, &[1]);
             }
+            ioctl::GET_VERSION => it.set(0, &VERSION),
             ioctl::AVAILABLE_MEMORY => it.set_u64(0, machine.memory.available()),
             ioctl::ALLOC_MEMORY_OF_GPU => {
                 answer.actions.extend(memory::allocate(it, purpose, machine)?)

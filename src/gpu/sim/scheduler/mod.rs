@@ -20,7 +20,7 @@ use super::code::CodeObjects;
 use super::hostcall::Hostcalls;
 use super::memory::Memory;
 use super::ticket::Ticket;
-use crate::gpu::{Event, FaultKind,  Reason, Resume, Stop, Waves};
+use crate::gpu::{Event, FaultKind, Reason, Resume, Stop, Waves};
 use crate::isa::{WaveId, WaveInfo};
 pub use block::Block;
 use block::{Resident, RunAhead, State, World};

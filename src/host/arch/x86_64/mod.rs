@@ -10,7 +10,10 @@ mod redirect;
 mod registers;
 mod writes;
 
-pub use call::{Saved, arguments, begin_call, fail_exit, leave_copy, pc_number, place, result, return_place, return_slot};
+pub use call::{
+    Saved, arguments, begin_call, fail_exit, leave_copy, pc_number, place, result, return_place,
+    return_slot,
+};
 pub use debug_registers::DebugRegisters;
 pub use dry_run::{DryRun, Outcome};
 pub use emulate::{Data, MAX_INSTRUCTION_SIZE, emulate};
