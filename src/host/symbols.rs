@@ -84,9 +84,11 @@ impl Table {
     }
 }
 
+/// A file's device and inode, which are the same in every container.
+type Identity = (u64, u64);
+
 thread_local! {
-    /// By each file's device and inode, which are the same in every container.
-    static TABLES: RefCell<HashMap<(u64, u64), Option<Rc<Table>>>> = RefCell::default();
+    static TABLES: RefCell<HashMap<Identity, Option<Rc<Table>>>> = RefCell::default();
 }
 
 pub struct Symbols {

@@ -207,6 +207,9 @@ fn watch_on_registered_memory(client: &Client, suite: Suite) -> Outcome {
     gdb.run("watch registered[5]");
     gdb.check("continue", &["\"add block", "New value = 1$"]);
     gdb.check("print threadIdx.x", &["= 2$"]);
+    gdb.check("monitor launch", &["#0  main at services.hip"]);
+    gdb.check("reverse-continue", &["Old value = 1\nNew value = 0$"]);
+    gdb.check("continue", &["\"add block", "New value = 1$"]);
     gdb.check("continue", &["exited normally"]);
     Ok(())
 }

@@ -48,8 +48,10 @@ reduce .*reduce.hip:12
 = 2048$
 (gdb) next
 ^13\t
-(gdb) print mine
+(gdb:wave64) print mine
 = 139136$
+(gdb:wave32) print mine
+= 67520$
 (gdb) continue
 exited normally
 

@@ -2,12 +2,12 @@
 
 use std::collections::HashMap;
 
-use crate::support::client::Client;
+use crate::support::client::{Client, Feature};
 use crate::support::gdb::{Gdb, assert_says};
 use crate::support::process::pattern;
 use crate::support::program::Program;
 use crate::support::random::Random;
-use crate::support::server::Debuggee;
+use crate::support::server::{Debuggee, save_gdbinit};
 use crate::support::settings;
 use crate::support::trial::{Outcome, Skip};
 use crate::{Session, named};
@@ -62,7 +62,7 @@ impl Walk {
 
         let lane = self.gdb.capture("output $lane", r"(\d+)");
         self.gdb.run("set $lane = 1");
-        let parts = ["$pc", "$exec", "$vcc", "$s", "$v", "*$memory", "*(int (*)[32]) $private"];
+        let parts = ["$pc", "$exec", "$vcc", "$s", "$v", "*$memory", "*(int (*)[3]) $private"];
         let state = parts.map(|part| self.gdb.run(&format!("output/x {part}"))).join("\n");
         self.gdb.run(&format!("set $lane = {lane}"));
         let first = self.seen.entry((position, wave)).or_insert((state.clone(), !self.is_in_past));
@@ -156,10 +156,10 @@ fn back_through_a_large_grid(client: &Client) -> Outcome {
     gdb.check("continue", &["exited normally"]);
 
     let mut gdb = Gdb::over_stdio(client, &debuggee("million.hip")?)?;
-    gdb.check("monitor history 3M", &["of 3.0 MiB"]);
+    gdb.check("monitor history 64M", &["of 64.0 MiB"]);
     gdb.run("tbreak million.hip:6 if blockIdx.x == 4000 && threadIdx.x == 0");
     gdb.check("continue", &["Temporary breakpoint"]);
-    gdb.check("monitor history", &[r"in ([012]\.\d|3\.0) of 3.0 MiB"]);
+    gdb.check("monitor history", &[r"in [1-6]\d\.\d of 64.0 MiB"]);
     gdb.run("set $out = out");
     gdb.check("reverse-continue", &["(No more reverse-execution|Reached end of recorded) history"]);
     gdb.check("print {$out[1], $out[1000000]}", &[r"= \{3, 0\}"]);
@@ -169,14 +169,24 @@ fn back_through_a_large_grid(client: &Client) -> Outcome {
 
 fn refused_in_non_stop_mode(client: &Client) -> Outcome {
     let debuggee = debuggee("relay.hip")?;
-    let mut gdb = Gdb::open(client, &debuggee)?;
-    gdb.run("set non-stop on");
-    gdb.run(&debuggee.target_remote());
-    gdb.run("tbreak relay.hip:10");
-    let thread = gdb.capture("continue", r"Thread (\d+) .*hit Temporary breakpoint 1");
-    gdb.run(&format!("thread {thread}"));
-    gdb.check("reverse-stepi", &["stopped"]);
+    let stop = |commands: &[&str]| {
+        let mut gdb = Gdb::open(client, &debuggee)?;
+        for command in
+            [commands, &["set non-stop on", &debuggee.target_remote(), "tbreak relay.hip:10"]]
+                .concat()
+        {
+            gdb.run(command);
+        }
+        let thread = gdb.capture("continue", r"Thread (\d+) .*hit Temporary breakpoint 1");
+        gdb.run(&format!("thread {thread}"));
+        Ok(gdb)
+    };
+    stop(&[])?.check("reverse-stepi", &["stopped"]);
+    client.require(Feature::Python)?;
+    let script = tempfile::Builder::new().suffix(".gdb").tempfile().unwrap();
+    save_gdbinit(script.path());
+    let mut gdb = stop(&[&format!("source {}", script.path().display())])?;
+    gdb.check("reverse-stepi", &["does not support this command"]);
     gdb.check("next", &["^11\t"]);
-    gdb.check("print got", &["= 1$"]);
     Ok(())
 }

@@ -10,9 +10,9 @@ use std::rc::Rc;
 use crate::debugger::callers::Callers;
 use crate::gpu::Launch;
 use crate::host::Pid;
-use crate::host::symbols::Symbols;
+use crate::host::symbols::{Frame, Symbols};
 use crate::host::unwind::Site;
-use crate::isa::Dim3;
+use crate::isa::{Dim3, shortened};
 
 const MAX_STACKS: usize = 4096;
 /// A stack that has launched with more sizes than this is taken to have used all.
@@ -98,7 +98,7 @@ impl Origins {
     pub fn in_brief(&self) -> Option<String> {
         let mut places = Vec::new();
         for (_, frame) in self.stacks.iter().filter_map(|stack| stack.own.first()) {
-            places.extend(Some(frame.to_string()).filter(|place| !places.contains(place)));
+            places.extend(Some(in_short(frame)).filter(|place| !places.contains(place)));
         }
         if places.len() > MAX_SHOWN || (self.has_gaps && !places.is_empty()) {
             places.truncate(MAX_SHOWN);
@@ -116,7 +116,7 @@ impl Origins {
         for (index, stack) in self.stacks.iter().take(MAX_SHOWN).enumerate() {
             text += if index > 0 { "or from:\n" } else { "" };
             for (depth, (_, frame)) in stack.own.iter().enumerate() {
-                let _ = writeln!(text, "  #{depth:<2} {frame}");
+                let _ = writeln!(text, "  #{depth:<2} {}", in_short(frame));
             }
         }
         if let more @ 1.. = self.stacks.len().saturating_sub(MAX_SHOWN) {
@@ -124,4 +124,8 @@ impl Origins {
         }
         text + if self.has_gaps { "or by a call that was not seen.\n" } else { "" }
     }
+}
+
+fn in_short(frame: &Frame) -> String {
+    Frame { function: shortened(&frame.function), ..frame.clone() }.to_string()
 }

@@ -217,7 +217,9 @@ impl Device for SimDevice {
 
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
         let mut machine = self.process.machine();
-        if is_in_arena(address) || machine.memory.is_mapped(address, 1) {
+        let has_alias =
+            machine.memory.aliases(&(address..address.saturating_add(1))).next().is_some();
+        if is_in_arena(address) || has_alias || machine.memory.is_mapped(address, 1) {
             machine.prepare_change()?;
         }
         let size = Self::owned(&mut machine, address, data.len())?;

@@ -50,7 +50,7 @@ fn carry_out(context: &mut Context, actions: &[Action], direction: Direction) ->
     } else if direction == Direction::Backward && debugger.is_non_stop() {
         // gdb reads no reply here, and waits for a stop.
         debugger.notify(
-            "the GPU runs backwards only in all-stop mode; connect with `set non-stop off`",
+            "the GPU runs backwards only in all-stop mode, and gdb may resume nothing after this; connect again, with `set non-stop off`",
         );
         let stop = StopEvent { thread: context.target.selected()?, reason: StopReason::Halted };
         return stops::answer_at_once(context, &stop).map(|_| None);

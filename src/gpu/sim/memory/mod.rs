@@ -445,6 +445,12 @@ impl Memory {
         buffer: &mut [u8],
     ) -> Result<usize, String> {
         let (mut count, journal) = (0, &self.journal);
+        // The journal has the program's own memory by the addresses at which waves reach it.
+        let is_known = |alias: &Range<u64>| past.knows_shared(journal, alias.start / PAGE * PAGE);
+        if let Some(alias) = self.aliases(&(address..address.saturating_add(1))).find(is_known) {
+            let size = buffer.len().min((PAGE - alias.start % PAGE) as usize);
+            return self.peek_at(past, alias.start, &mut buffer[..size]);
+        }
         for (page, _, part) in journal::pieces(address, buffer.len()) {
             if !journal.was_allocated(page, past.epoch).unwrap_or_else(|| self.is_mapped(page, 1)) {
                 break;
