@@ -22,7 +22,8 @@ pub struct Api {
     pub prefix: &'static str,
     /// The functions through which all launches go. Their variants have `_` and more at the end.
     pub launches: &'static [(&'static str, GridArguments)],
-    pub error_name: fn(u32) -> Option<String>,
+    /// The name of a status, without the part that all have.
+    pub error_name: fn(u32) -> Option<&'static str>,
 }
 
 /// Parts of the names of the functions that return no status of their own, or that fail as a
@@ -57,13 +58,14 @@ impl Api {
         self.launches.iter().find(|(other, _)| *other == plain).map(|(_, form)| *form)
     }
 
-    /// The name of a status that is a failure. Work that is not ready is none, and neither is a call
+    /// A status in words, if it is a failure. Work that is not ready is none, and neither is a call
     /// from a destructor that comes after the library's own.
     pub fn failure(&self, status: u32) -> Option<String> {
         const SUCCESS: u32 = 0;
         const UNLOADING: u32 = 4;
         const NOT_READY: u32 = 600;
+        let name = (self.error_name)(status).map(|name| format!(" ({name})")).unwrap_or_default();
         (!matches!(status, SUCCESS | UNLOADING | NOT_READY))
-            .then(|| (self.error_name)(status).unwrap_or_else(|| format!("error {status}")))
+            .then(|| format!("status {status}{name}"))
     }
 }

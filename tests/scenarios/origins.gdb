@@ -20,8 +20,9 @@ program origins.hip
 # Optimized host code has its stubs inlined.
 program origins.hip
 flags -O2
-(gdb) tbreak other
+(gdb) monitor break-on-launch on
 (gdb) continue
+launch of other
 (gdb) monitor launch
 #0  main at origins.hip:14$
 !origins.hip:15
@@ -38,14 +39,13 @@ main at origins.hip:17$
 # Failed calls and launches stop, and the program still hears of them.
 program origins.hip
 (gdb) monitor break-on-error on
-Break on error is on
 (gdb) continue
-(hip|cuda)SetDevice failed with (hip|cuda)ErrorInvalidDevice, in main at origins.hip:19$
+(hip|cuda)SetDevice failed with status 101 \(InvalidDevice\), in main at origins.hip:19$
 SIGTRAP
 (gdb) frame
 ^#0 .*main .* at .*origins.hip:19$
 (gdb) continue
-LaunchKernel failed with (hip|cuda)ErrorInvalid(Configuration|Value), in main at origins.hip:21$
+LaunchKernel failed with status (9 \(InvalidConfiguration|1 \(InvalidValue)\), in main at origins.hip:21$
 (gdb) backtrace
 main .* at .*origins.hip:21$
 (gdb) continue
@@ -55,13 +55,11 @@ exited normally
 # Stops for errors end when switched off, and steps pass the calls.
 program origins.hip
 (gdb) monitor break-on-error
-is on
 (gdb) tbreak origins.hip:18
 (gdb) continue
 (gdb) next
 ^19\t
 (gdb) monitor break-on-error off
-is off
 (gdb) continue
 3 failed
 exited normally

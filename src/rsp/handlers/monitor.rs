@@ -173,7 +173,7 @@ fn break_on_launch(target: &mut Target, enabled: bool) -> String {
 
 fn break_on_error(target: &mut Target, enabled: bool) -> String {
     target.debugger.settings_mut().calls.failures = enabled;
-    format!("Break on error is {}.\n", if enabled { "on" } else { "off" })
+    format!("Break on failed calls is {}.\n", if enabled { "on" } else { "off" })
 }
 
 fn switch_lanes(target: &mut Target, enabled: bool) -> Result<String, Failure> {

@@ -22,6 +22,7 @@ pub const HIP: Api = Api {
     ],
     error_name: |code| {
         let (name, unknown) = (describe(code).0, Status::Unknown as u32);
-        (code == unknown || name != describe(unknown).0).then(|| name.into())
+        (code == unknown || name != describe(unknown).0)
+            .then(|| name.trim_start_matches("hipError"))
     },
 };
