@@ -23,15 +23,21 @@ def revive_breakpoints(event: gdb.NewObjFileEvent) -> None:
 gdb.events.new_objfile.connect(revive_breakpoints)
 
 
-def forbid_reverse_in_non_stop(event: gdb.NewObjFileEvent) -> None:
-    """Have gdb itself refuse, since it resumes nothing any more once it has tried.
+class ReverseGuard:
+    """Has gdb itself refuse to run backwards in non-stop mode, since it resumes nothing any more
+    once it has tried. The server must offer that before it can know the mode."""
 
-    The server offers to run backwards before it can know the mode.
-    """
-    if is_shadow(event.new_objfile.filename):
-        setting = "off" if gdb.parameter("non-stop") else "auto"
-        for packet in ("reverse-step", "reverse-continue"):
-            gdb.execute(f"set remote {packet}-packet {setting}", to_string=True)
+    def __init__(self) -> None:
+        self.is_forbidden = False
+        gdb.events.new_objfile.connect(self.follow_mode)
+
+    def follow_mode(self, _: gdb.NewObjFileEvent) -> None:
+        is_non_stop = bool(gdb.parameter("non-stop"))
+        if is_non_stop or self.is_forbidden:
+            setting = "off" if is_non_stop else "auto"
+            for packet in ("reverse-step", "reverse-continue"):
+                gdb.execute(f"set remote {packet}-packet {setting}", to_string=True)
+        self.is_forbidden = is_non_stop
 
 
-gdb.events.new_objfile.connect(forbid_reverse_in_non_stop)
+ReverseGuard()
