@@ -43,7 +43,7 @@ struct Walk {
 impl Walk {
     fn go(&mut self, command: &str) {
         let reply = self.gdb.run(command);
-        assert_says(&reply, &["!exited", "!SIG", "!does not repeat"]);
+        assert_says(&reply, &["!Inferior .* exited", "!SIG", "!does not repeat"]);
         self.output += &reply;
         let history = self.gdb.run("monitor history");
         let number = |text| {
@@ -107,7 +107,7 @@ fn walk(
     }
     assert!(walk.live_revisits >= 5, "only {} live stops were seen again", walk.live_revisits);
     walk.gdb.run("delete");
-    Ok(walk.output + &walk.gdb.check("continue", &["exited"]))
+    Ok(walk.output + &walk.gdb.check("continue", &["Inferior .* exited"]))
 }
 
 fn walk_through_barriers(client: &Client) -> Outcome {
@@ -186,7 +186,7 @@ fn refused_in_non_stop_mode(client: &Client) -> Outcome {
     let script = tempfile::Builder::new().suffix(".gdb").tempfile().unwrap();
     save_gdbinit(script.path());
     let mut gdb = stop(&[&format!("source {}", script.path().display())])?;
-    gdb.check("reverse-stepi", &["does not support this command"]);
+    gdb.check("reverse-stepi", &["does not support this command|not currently supported"]);
     gdb.check("next", &["^11\t"]);
     Ok(())
 }
