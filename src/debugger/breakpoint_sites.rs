@@ -28,6 +28,12 @@ pub enum Purpose {
     Return,
 }
 
+impl Purpose {
+    pub fn is_for_api_call(&self) -> bool {
+        matches!(self, Self::Call | Self::Return)
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct BreakpointSites(BTreeMap<u64, Trap>);
 

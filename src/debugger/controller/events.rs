@@ -82,7 +82,7 @@ impl Controller {
         if purposes.contains(&Purpose::Hook) {
             self.drivers.on_hook(process, id, pc);
         }
-        if purposes.iter().any(|it| matches!(it, Purpose::Call | Purpose::Return))
+        if purposes.iter().any(Purpose::is_for_api_call)
             && let Some(gpu) = &mut process.gpu
             && let Some(failure) =
                 process.api_calls.on_trap(host, id, &mut process.sites.borrow_mut(), gpu)

@@ -267,8 +267,7 @@ impl Controller {
         match (thread.state(), thread.resume_kind()) {
             // A GPU may have to hear of what a breakpoint of our own was for.
             (ThreadState::AtBreakpoint(at), _) => {
-                let is_call = |it: &Purpose| matches!(it, Purpose::Call | Purpose::Return);
-                process.sites.borrow().purposes(at).iter().all(is_call)
+                process.sites.borrow().purposes(at).iter().all(Purpose::is_for_api_call)
             }
             (_, Some(ResumeKind::RangeStep(_))) => true,
             (_, kind) => kind.is_some() && !process.wide_watches.is_empty(),

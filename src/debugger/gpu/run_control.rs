@@ -209,18 +209,16 @@ impl RunControl {
         inspector.device.unblock();
         if let Some(past) = &mut self.past {
             past.note_request(inspector, &request);
-            // A step backwards leads from the tombstone to the wave's last instruction.
-            for tracked in self.waves.iter_mut().filter(|it| it.life == Life::OnTombstone) {
-                if past.direction == Direction::Backward {
+            for tracked in self.waves.iter_mut() {
+                // A step backwards leads from the tombstone to the wave's last instruction.
+                if past.direction == Direction::Backward && tracked.life == Life::OnTombstone {
                     tracked.life = Life::Alive;
                 }
-            }
-            // A breakpoint that is out while all threads are resumed has been deleted, as gdb's own
-            // is at the end of `reverse-finish`.
-            for tracked in
-                self.waves.iter_mut().filter(|_| request.untracked == Some(Untracked::Free))
-            {
-                tracked.hit.take_if(|hit| self.breakpoints.get(hit.address).is_none());
+                // A breakpoint that is out while all threads are resumed has been deleted, as gdb's
+                // own is at the end of `reverse-finish`.
+                if request.untracked == Some(Untracked::Free) {
+                    tracked.hit.take_if(|hit| self.breakpoints.get(hit.address).is_none());
+                }
             }
         }
         for (wave, resume) in request.waves {

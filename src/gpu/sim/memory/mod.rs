@@ -2,13 +2,13 @@
 
 mod arena;
 mod atomics;
+mod history;
 mod journal;
 mod past;
 mod program;
 mod quarantine;
 mod store_buffer;
 mod transfer;
-mod wave_access;
 
 use std::collections::BTreeMap;
 use std::io;
@@ -429,62 +429,6 @@ impl Memory {
         true
     }
 
-    /// Reads within one page, and gives zeros if that is not allocated.
-    fn read_uncached(&self, address: u64, buffer: &mut [u8]) {
-        let span = { self.recent }.find(&self.allocations, address);
-        if !span.is_some_and(|span| self.read_in(span, address, buffer)) {
-            buffer.fill(0);
-        }
-    }
-
-    /// What a moment of the past had. Returns how many leading bytes were allocated then.
-    pub fn peek_at(
-        &self,
-        past: &PastMemory,
-        address: u64,
-        buffer: &mut [u8],
-    ) -> Result<usize, String> {
-        let (mut count, journal) = (0, &self.journal);
-        // The journal has the program's own memory by the addresses at which waves reach it.
-        let is_known = |alias: &Range<u64>| past.knows_shared(journal, alias.start / PAGE * PAGE);
-        if let Some(alias) = self.aliases(&(address..address.saturating_add(1))).find(is_known) {
-            let size = buffer.len().min((PAGE - alias.start % PAGE) as usize);
-            return self.peek_at(past, alias.start, &mut buffer[..size]);
-        }
-        for (page, _, part) in journal::pieces(address, buffer.len()) {
-            if !journal.was_allocated(page, past.epoch).unwrap_or_else(|| self.is_mapped(page, 1)) {
-                break;
-            } else if DEVICE_ONLY.contains(&page) || past.knows_shared(journal, page) {
-                count = part.end;
-            } else if count == 0 {
-                return Err(format!(
-                    "the history does not know what was at {address:#x}: the host can change it, and \
-                     the launch has not used it"
-                ));
-            } else {
-                break;
-            }
-        }
-        let present = |address, buffer: &mut [u8]| self.read_uncached(address, buffer);
-        past.read((journal, &present), false, address, &mut buffer[..count]);
-        Ok(count)
-    }
-
-    /// Has the journal keep some of the arena, which is about to change in a way that no replay repeats.
-    pub fn preserve(&mut self, range: Range<u64>) {
-        if range.end - range.start > self.journal.limit {
-            return self.journal.forget_all();
-        }
-        self.journal.is_disturbed = true;
-        for page in (range.start / PAGE * PAGE..range.end).step_by(PAGE as usize) {
-            if self.journal.is_on() && !self.journal.has_saved(page) {
-                let mut bytes = [0; _];
-                self.arena.peek(page, &mut bytes);
-                self.journal.save(page, &bytes);
-            }
-        }
-    }
-
     pub fn words<const N: usize>(&mut self, address: u64) -> Option<[u64; N]> {
         let mut words = [[0; 8]; N];
         self.read(address, words.as_flattened_mut()).then(|| words.map(u64::from_le_bytes))
@@ -531,7 +475,8 @@ impl Memory {
     }
 
     /// Changes a writable value of 4 or 8 bytes and returns the old one. This is atomic with respect
-    /// to host threads. The journal is not told. `addend` is given if the change is a sum, which need never be tried again.
+    /// to host threads, and the journal is not told. `addend` is given if the change is a sum, which
+    /// need never be tried again.
     pub fn update(
         &mut self,
         address: u64,

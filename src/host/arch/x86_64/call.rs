@@ -32,10 +32,8 @@ pub fn begin_call(host: &mut dyn Host, thread: ThreadId, function: u64, end: u64
 /// For a thread at the start of the system call that ends its process: if that is with success, makes
 /// it give `status` instead.
 pub fn fail_exit(host: &mut dyn Host, thread: ThreadId, status: u8) -> Result<()> {
-    let number = number_of(host, "rdi").ok_or_else(|| absent("rdi"))?;
-    let mut argument = [0; 8];
-    host.read_register(thread, number, &mut argument)?;
-    if argument[0] == 0 {
+    if register(host, thread, "rdi")? as u8 == 0 {
+        let number = number_of(host, "rdi").ok_or_else(|| absent("rdi"))?;
         host.write_register(thread, number, &u64::from(status).to_le_bytes())?;
     }
     Ok(())

@@ -1,7 +1,11 @@
-//! Global memory as waves reach it: live, with the journal kept, or in a replay.
+//! Global memory under a history: waves' accesses, live or in a replay, what must be kept before a
+//! change, and the debugger's view of the past.
+
+use std::ops::Range;
 
 use super::journal::{Bytes, pieces};
-use super::{Memory, Span};
+use super::{Memory, PAGE, PastMemory, Span};
+use crate::gpu::sim::wire::DEVICE_ONLY;
 
 impl Memory {
     /// Refuses shared memory that is news to the journal, until [`Memory::catch_up`].
@@ -18,8 +22,7 @@ impl Memory {
     #[cold]
     fn load_in_past(&self, address: u64, buffer: &mut [u8]) -> bool {
         let present = |address, buffer: &mut [u8]| self.read_uncached(address, buffer);
-        let read =
-            |past: &super::PastMemory| past.read((&self.journal, &present), true, address, buffer);
+        let read = |past: &PastMemory| past.read((&self.journal, &present), true, address, buffer);
         self.past.as_ref().map(read).is_some()
     }
 
@@ -117,5 +120,61 @@ impl Memory {
             self.journal.write_seen(address, &change(old).to_le_bytes()[..size]);
         }
         old
+    }
+
+    /// Reads within one page, and gives zeros if that is not allocated.
+    fn read_uncached(&self, address: u64, buffer: &mut [u8]) {
+        let span = { self.recent }.find(&self.allocations, address);
+        if !span.is_some_and(|span| self.read_in(span, address, buffer)) {
+            buffer.fill(0);
+        }
+    }
+
+    /// What a moment of the past had. Returns how many leading bytes were allocated then.
+    pub fn peek_at(
+        &self,
+        past: &PastMemory,
+        address: u64,
+        buffer: &mut [u8],
+    ) -> Result<usize, String> {
+        let (mut count, journal) = (0, &self.journal);
+        // The journal has the program's own memory by the addresses at which waves reach it.
+        let is_known = |alias: &Range<u64>| past.knows_shared(journal, alias.start / PAGE * PAGE);
+        if let Some(alias) = self.aliases(&(address..address.saturating_add(1))).find(is_known) {
+            let size = buffer.len().min((PAGE - alias.start % PAGE) as usize);
+            return self.peek_at(past, alias.start, &mut buffer[..size]);
+        }
+        for (page, _, part) in pieces(address, buffer.len()) {
+            if !journal.was_allocated(page, past.epoch).unwrap_or_else(|| self.is_mapped(page, 1)) {
+                break;
+            } else if DEVICE_ONLY.contains(&page) || past.knows_shared(journal, page) {
+                count = part.end;
+            } else if count == 0 {
+                return Err(format!(
+                    "the history does not know what was at {address:#x}: the host can change it, and \
+                     the launch has not used it"
+                ));
+            } else {
+                break;
+            }
+        }
+        let present = |address, buffer: &mut [u8]| self.read_uncached(address, buffer);
+        past.read((journal, &present), false, address, &mut buffer[..count]);
+        Ok(count)
+    }
+
+    /// Has the journal keep some of the arena, which is about to change in a way that no replay repeats.
+    pub fn preserve(&mut self, range: Range<u64>) {
+        if range.end - range.start > self.journal.limit {
+            return self.journal.forget_all();
+        }
+        self.journal.is_disturbed = true;
+        for page in (range.start / PAGE * PAGE..range.end).step_by(PAGE as usize) {
+            if self.journal.is_on() && !self.journal.has_saved(page) {
+                let mut bytes = [0; _];
+                self.arena.peek(page, &mut bytes);
+                self.journal.save(page, &bytes);
+            }
+        }
     }
 }
