@@ -29,6 +29,7 @@ pub enum GpuCommand {
     Device,
     /// With a new limit, or just to be shown.
     History(Option<u64>),
+    WatchKernel(Option<String>),
 }
 
 /// `selected` is the selected thread's wave, with the lane that it shows unless the wave has ended.
@@ -50,11 +51,27 @@ pub fn run(gpu: &mut Gpu, command: &GpuCommand, selected: Selected) -> Result<St
         GpuCommand::CodeObjects => Ok(describe_code(gpu)),
         GpuCommand::Disassemble { address, count } => disassemble(gpu, address, count, selected),
         GpuCommand::History(limit) => history::describe(gpu, limit),
+        GpuCommand::WatchKernel(ref name) => Ok(watch_kernel(gpu, name.clone())),
         GpuCommand::Device if gpu.inspector.device.is_lost() => {
             Ok(format!("{} (lost)", gpu.inspector.device.raw().name()))
         }
         GpuCommand::Device => Ok(gpu.inspector.device.raw().name()),
     }
+}
+
+fn watch_kernel(gpu: &mut Gpu, name: Option<String>) -> String {
+    let is_known = |name| gpu.inspector.code.kernels().any(|(kernel, _)| kernel.is(name));
+    let text = match &name {
+        _ if gpu.queues().is_none() => return "This GPU needs no such help.\n".into(),
+        None => "Watchpoints are exact to the launch.\n".into(),
+        Some(name) if is_known(name) => format!("Watchpoints stop at the stores of {name}.\n"),
+        Some(name) => format!(
+            "No kernel is called {name} yet; `monitor kernels` lists them. Watchpoints will stop at \
+             the stores of one that is loaded later.\n"
+        ),
+    };
+    gpu.control.watchpoints.comparisons.set_kernel(name);
+    text
 }
 
 fn describe_waves(gpu: &mut Gpu) -> Result<String> {

@@ -26,11 +26,13 @@ pub enum Purpose {
     /// To hear of a call into a GPU's runtime, and of its return.
     Call,
     Return,
+    /// To follow the work that is given to a GPU.
+    Work,
 }
 
 impl Purpose {
     pub fn is_for_api_call(&self) -> bool {
-        matches!(self, Self::Call | Self::Return)
+        matches!(self, Self::Call | Self::Return | Self::Work)
     }
 }
 

@@ -37,6 +37,12 @@ pub fn detach(controller: &mut Controller, pid: Pid) {
     with_program(controller, pid, None, |gpu, program| gpu.detach_driver(program));
 }
 
+/// Runs all of a stopped process's threads, until something holds or a limit of time is over.
+pub fn run_until(controller: &mut Controller, pid: Pid, is_done: impl Fn(&Controller) -> bool) {
+    InferiorAccess { controller, pid, crashed: None }
+        .run(MAX_CALL_TIME, None, &mut |it| is_done(it));
+}
+
 /// The GPU is out of its process meanwhile, so no event of a host thread reaches it.
 fn with_program(
     controller: &mut Controller,
@@ -81,10 +87,10 @@ impl InferiorAccess<'_> {
         &mut self,
         limit: Duration,
         caller: Option<(ThreadId, u64)>,
-        is_done: &mut dyn FnMut() -> bool,
+        is_done: &mut dyn FnMut(&Controller) -> bool,
     ) -> bool {
         let deadline = Instant::now() + limit;
-        let mut done = is_done();
+        let mut done = is_done(self.controller);
         while !done && Instant::now() < deadline && self.controller.processes().contains(self.pid) {
             for id in Vec::from_iter(self.free_threads().map(|(id, _)| id)) {
                 self.controller.start_thread(id, ResumeMode::Run, None);
@@ -96,7 +102,7 @@ impl InferiorAccess<'_> {
                 self.controller.handle_event(id, if has_returned { Event::Paused } else { event });
                 done |= has_returned;
             }
-            done = done || is_done();
+            done = done || is_done(self.controller);
         }
         self.controller.pause(Selector::Process(self.pid));
         done
@@ -142,7 +148,7 @@ impl Program for InferiorAccess<'_> {
         self.read(end, &mut code)?;
         let saved = arch::begin_call(self.controller.host(), id, function, end).map_err(failed)?;
         let mut result = self.write(end, &arch::TRAP);
-        if result.is_ok() && !self.run(MAX_CALL_TIME, Some((id, end)), &mut || false) {
+        if result.is_ok() && !self.run(MAX_CALL_TIME, Some((id, end)), &mut |_| false) {
             result =
                 Err(failed("a call into the driver did not return; its thread may hold a lock"));
         }
@@ -151,6 +157,6 @@ impl Program for InferiorAccess<'_> {
     }
 
     fn run_until(&mut self, limit: Duration, is_done: &mut dyn FnMut() -> bool) -> bool {
-        self.run(limit, None, is_done)
+        self.run(limit, None, &mut |_| is_done())
     }
 }

@@ -17,6 +17,7 @@ mod backend_choice;
 mod breakpoint_sites;
 mod breakpoints;
 mod callers;
+mod compared_watches;
 mod controller;
 mod description;
 mod driver_attach;

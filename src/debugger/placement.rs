@@ -4,6 +4,7 @@ use super::Result;
 use super::api_calls::ApiCalls;
 use super::breakpoint_sites::Purpose;
 use super::breakpoints::Breakpoint;
+use super::compared_watches;
 use super::controller::Controller;
 use super::events::Selector;
 use super::gpu::{Reach, Removal};
@@ -87,6 +88,7 @@ pub fn remove_watchpoint(controller: &mut Controller, pid: Pid, asked: Watchpoin
 /// Removes all that would stop a process's host threads, the debugger's own breakpoints included.
 pub fn clear_breakpoints(controller: &mut Controller, pid: Pid) {
     controller.pause(Selector::Process(pid));
+    compared_watches::abandon(controller, pid);
     let Ok((process, host)) = controller.process_and_host(pid) else { return };
     process.sites.borrow_mut().remove_all(host, pid);
     process.api_calls = ApiCalls::default();

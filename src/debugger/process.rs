@@ -243,6 +243,14 @@ impl Process {
     pub fn note_write(&mut self, host: &dyn Host, written: &Range<u64>) {
         self.hardware.refresh_values(host, self.pid);
         self.wide_watches.refresh_values(host, self.pid, written);
+        self.note_known_write(written);
+    }
+
+    /// Keeps a write that the client knows of from being found by a comparison of the GPU's memory.
+    pub fn note_known_write(&mut self, written: &Range<u64>) {
+        if let Some(gpu) = &mut self.gpu {
+            gpu.control.watchpoints.comparisons.note_known_write(written);
+        }
     }
 
     /// A wide watch for this watchpoint, if it is of a kind that can have one. No step would show

@@ -6,7 +6,7 @@ use super::events::{
 use super::gpu::{Gpu, Untracked};
 use super::process::Process;
 use super::thread::Thread;
-use super::{Debugger, transfer_hits};
+use super::{Debugger, compared_watches, transfer_hits};
 use crate::gpu::{Direction, Wakeups};
 use crate::host::{Pid, Signal, ThreadId, arch};
 
@@ -164,6 +164,7 @@ impl Debugger {
             if let Some(resumption) = self.exchange.postponed.take() {
                 self.resume_all(&resumption, |gpu| !gpu.control.is_released());
             }
+            compared_watches::advance(&mut self.controller, self.exchange.is_awaiting());
             transfer_hits::advance(&mut self.controller, self.exchange.is_awaiting());
         }
         let next = |this: &mut Self| if listening { this.next_stop() } else { None };
@@ -199,6 +200,7 @@ impl Debugger {
         }
         self.controller.pause(Selector::All);
         self.controller.processes_mut().gpus_mut().for_each(Gpu::suspend);
+        compared_watches::compare_before_stop(&mut self.controller);
         let stop = self.take_interrupt().or_else(|| self.choose_stop())?;
         self.stop_everything();
 

@@ -1,4 +1,4 @@
-//! Watchpoint hits by a GPU runtime's copies and fills.
+//! Watchpoint hits by a GPU runtime's copies and fills, and those that comparisons have found.
 //!
 //! No thread makes such an access, so a host thread is stopped for it: the one that issued the
 //! transfer, if the client lets that run. The device holds the transfer's stream until the client
@@ -78,8 +78,9 @@ fn stop_for_hit(controller: &mut Controller, id: ThreadId) -> bool {
             .processes()
             .thread(id)
             .is_some_and(|it| it.resume_kind() != Some(&ResumeKind::Step)),
-        // The step ends with the hit, as it would with one in the debug registers.
-        [StopReason::Stepped] => {
+        // The step ends with the hit, as it would with one in the debug registers. The client also
+        // sees for itself that a thread stands on a breakpoint.
+        [StopReason::Stepped | StopReason::Breakpoint { hardware: false }] => {
             controller.remove_pending_stops(|stop| stop.thread == id);
             true
         }

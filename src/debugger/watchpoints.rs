@@ -1,6 +1,7 @@
 //! Watchpoints, and what a process has in the processor's debug registers.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use super::breakpoints::Breakpoint;
 use super::events::StopReason;
@@ -15,6 +16,10 @@ pub struct Watchpoint {
 }
 
 impl Watchpoint {
+    pub(super) fn range(&self) -> Range<u64> {
+        self.address..self.address.saturating_add(self.length)
+    }
+
     pub(super) fn on_processor(&self) -> HardwarePoint {
         let trigger =
             if self.access == Access::Write { Trigger::Write } else { Trigger::ReadOrWrite };

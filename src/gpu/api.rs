@@ -22,9 +22,15 @@ pub struct Api {
     pub prefix: &'static str,
     /// The functions through which all launches go. Their variants have `_` and more at the end.
     pub launches: &'static [(&'static str, GridArguments)],
+    /// The statuses other than zero that are no failures.
+    pub benign: &'static [u32],
     /// The name of a status, without the part that all have.
     pub error_name: fn(u32) -> Option<&'static str>,
 }
+
+/// In CUDA and HIP: a call from a destructor that comes after the library's own, and work that is
+/// not ready.
+pub const UNLOADING_OR_NOT_READY: &[u32] = &[4, 600];
 
 /// Parts of the names of the functions that return no status of their own, or that fail as a
 /// matter of course while a library finds out what the driver has.
@@ -35,10 +41,11 @@ const NEVER_FAIL: &[&str] = &[
     "CmdName",
     "CreateChannelDesc",
     "ExportTable",
+    "FunctionAddress",
     "GetError",
     "KernelNameRef",
     "LastError",
-    "ProcAddress",
+    "ProcAddr",
     "StreamDeviceId",
     "TracerCallback",
 ];
@@ -58,14 +65,9 @@ impl Api {
         self.launches.iter().find(|(other, _)| *other == plain).map(|(_, form)| *form)
     }
 
-    /// A status in words, if it is a failure. Work that is not ready is none, and neither is a call
-    /// from a destructor that comes after the library's own.
+    /// A status in words, if it is a failure.
     pub fn failure(&self, status: u32) -> Option<String> {
-        const SUCCESS: u32 = 0;
-        const UNLOADING: u32 = 4;
-        const NOT_READY: u32 = 600;
         let name = (self.error_name)(status).map(|name| format!(" ({name})")).unwrap_or_default();
-        (!matches!(status, SUCCESS | UNLOADING | NOT_READY))
-            .then(|| format!("status {status}{name}"))
+        (status != 0 && !self.benign.contains(&status)).then(|| format!("status {status}{name}"))
     }
 }

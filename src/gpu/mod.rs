@@ -15,6 +15,7 @@ pub mod intel;
 mod kind;
 pub mod nvidia;
 mod program;
+mod queues;
 mod run;
 mod sanitizer;
 mod select;
@@ -36,6 +37,7 @@ pub use api::{Api, GridArguments};
 pub use history::{Direction, History, HistoryExtent, Landmark};
 pub use kind::{Kind, Request};
 pub use program::{AttachKind, Program};
+pub use queues::{Argument, Completion, Naming, Queues, Submission, WorkKind};
 pub use run::{
     Access, Fault, FaultKind, Reason, Resume, Step, Stop, TransferHit, Watch, WatchId, Waves,
 };
@@ -47,7 +49,7 @@ pub use vendor::Vendor;
 pub const VENDORS: &[&Vendor] = &[&nvidia::VENDOR, &amd::VENDOR, &intel::VENDOR];
 
 /// The interfaces whose calls the debugger can follow.
-pub const APIS: &[&Api] = &[&sim::HIP, &nvidia::RUNTIME_API, &nvidia::DRIVER_API];
+pub const APIS: &[&Api] = &[&sim::HIP, &nvidia::RUNTIME_API, &nvidia::DRIVER_API, &intel::API];
 
 /// A failure, by how much it costs. The text is shown to the user. A device that is lost during a
 /// call on a wave also says so in its next [`Device::poll`], which is when it lets go of the
@@ -257,7 +259,7 @@ impl From<&WaveInfo> for Launch {
 
 impl Launch {
     /// The launches that these waves belong to.
-    fn of(waves: &[WaveInfo]) -> Vec<Self> {
+    pub fn of(waves: &[WaveInfo]) -> Vec<Self> {
         let mut launches = BTreeMap::new();
         for wave in waves.iter().filter(|wave| wave.is_placed()) {
             launches.entry(wave.launch).or_insert(wave.into());
@@ -432,6 +434,11 @@ pub trait Device {
     /// it owns and has read: zero means that the host should be asked.
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize>;
 
+    /// Whether a read may give an old value while the device runs.
+    fn caches_reads(&self) -> bool {
+        false
+    }
+
     /// Writes global memory that the device owns. The result is as for [`Device::read`].
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize>;
 
@@ -448,6 +455,16 @@ pub trait Device {
 
     fn watchpoints(&mut self) -> Option<&mut dyn Watchpoints> {
         None
+    }
+
+    /// How the program's work is followed, on a device that has no [`Watchpoints`].
+    fn queues(&self) -> Option<&'static Queues> {
+        None
+    }
+
+    /// Whether kernels can write to an address, be the memory the device's or the host's.
+    fn reaches(&mut self, address: u64) -> bool {
+        self.read(address, &mut [0]) != Ok(0)
     }
 
     fn history(&mut self) -> Option<&mut dyn History> {

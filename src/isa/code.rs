@@ -72,6 +72,9 @@ pub enum Role {
     Rejoin,
 }
 
+/// Lanes, each with the bytes that it writes.
+pub type Written = Vec<(Lane, Range<u64>)>;
+
 /// Where an inactive lane will go on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WaitingPlace {
@@ -211,6 +214,16 @@ pub trait Code: Sync {
 
     /// Every instruction of a function, in order and without gaps, or none if they cannot be decoded.
     fn outline(&self, function: &Function) -> Vec<Outline>;
+
+    /// The instructions of a function that may write global memory, for a GPU that cannot watch it.
+    fn stores(&self, _function: &Function) -> Vec<u64> {
+        Vec::new()
+    }
+
+    /// What each lane is about to write, in a wave that stands at one of [`Code::stores`].
+    fn written(&self, _address: u64, _wave: &mut dyn WaveState) -> Result<Written> {
+        Ok(Vec::new())
+    }
 
     /// The length and text of an instruction. Addresses in the text have `bias` added.
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)>;

@@ -31,7 +31,7 @@ use std::sync::Arc;
 pub use bundle::{Bundle, Bundles, Embedding, Image};
 pub use code::{
     Code, Detail, Flow, LocationValidator, Lowered, Outline, Role, SharedLayout, SharedVariable,
-    WaitingPlace,
+    WaitingPlace, Written,
 };
 pub use evaluator::Evaluator;
 pub use frame::{Frame, Home, Saved, Storage};

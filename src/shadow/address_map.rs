@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use super::small_floats::Format;
-use crate::isa::{Dim3, Error, FastMap, Lane, Result, Space, WaveId, WaveInfo, memory};
+use crate::isa::{Dim3, Error, FastMap, FastSet, Lane, Result, Space, WaveId, WaveInfo, memory};
 
 const PREFIX: u64 = 0xffff << 48;
 pub(super) const AREA_SIZE: u64 = 1 << 40;
@@ -143,9 +143,27 @@ pub struct AddressMap {
     starts: FastMap<(Owner, Content), u64>,
     /// How many regions were left when those of ended waves were last dropped.
     survivors: usize,
+    /// The pages in which lanes' own variables have been found, where those have global addresses.
+    private_pages: FastSet<u64>,
 }
 
+/// No GPU gives out memory in smaller pieces.
+const PAGE: u64 = 1 << 12;
+
 impl AddressMap {
+    pub(super) fn note_private(&mut self, address: u64) {
+        self.private_pages.insert(address / PAGE);
+    }
+
+    /// Whether a global address has been seen to be some lane's own, since [`Self::forget_private`].
+    pub fn is_private(&self, address: u64) -> bool {
+        self.private_pages.contains(&(address / PAGE))
+    }
+
+    pub fn forget_private(&mut self) {
+        self.private_pages.clear();
+    }
+
     /// The address that names an offset in a lane's copy of some content. `None` if it is too large.
     pub fn address(
         &mut self,

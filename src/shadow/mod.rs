@@ -36,7 +36,7 @@ use std::sync::Arc;
 use object::{Object, ObjectSegment};
 
 use crate::isa::image::{self, Datum, Elf, Layout, Section, demangle};
-use crate::isa::{Code, Detail, Function, Isa, Outline, Result};
+use crate::isa::{Code, Detail, Function, Isa, Outline, Result, WaveState, Written, shortened};
 pub use calls::active_lanes;
 pub use coordinates::{Scope, read_builtin};
 pub use dummy_frame::DummyFrame;
@@ -93,6 +93,15 @@ pub struct Kernel {
     pub entry: u64,
     /// The first instruction after the prologue.
     pub body: u64,
+}
+
+impl Kernel {
+    /// Whether the user may mean this kernel by a name, which need have no namespace or arguments.
+    pub fn is(&self, name: &str) -> bool {
+        let plain = self.name.split('<').next().unwrap_or_default();
+        let last = plain.rsplit("::").next().unwrap_or_default();
+        [&self.symbol, &self.name, &shortened(&self.name), plain, last].contains(&name)
+    }
 }
 
 /// A `__device__`, `__constant__` or `__managed__` variable.
@@ -362,6 +371,14 @@ impl Shadow {
     /// The length and text of an instruction. Addresses in the text have `bias` added.
     pub fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {
         self.code.disassemble(address, bias)
+    }
+
+    pub fn stores(&self, function: &Function) -> Vec<u64> {
+        self.code.stores(function)
+    }
+
+    pub fn written(&self, address: u64, wave: &mut dyn WaveState) -> Result<Written> {
+        self.code.written(address, wave)
     }
 
     fn tombstone_range(&self) -> Range<u64> {

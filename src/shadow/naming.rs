@@ -31,6 +31,16 @@ impl Naming {
         address.ok_or_else(|| Error::Refused("the value has no address here".into()))
     }
 
+    /// As [`Self::memory`], for a frame or one of its variables.
+    pub(super) fn local(&self, wave: &mut dyn WaveState, lane: Lane, generic: u64) -> Result<u64> {
+        if let Self::Lasting(map) = self
+            && wave.has_one_stack()
+        {
+            map.borrow_mut().note_private(generic);
+        }
+        self.memory(wave, lane, generic)
+    }
+
     /// The address to show for a generic one.
     pub(super) fn memory(&self, wave: &mut dyn WaveState, lane: Lane, generic: u64) -> Result<u64> {
         let Self::Lasting(map) = self else { return Ok(generic) };

@@ -348,7 +348,7 @@ impl LaneView {
 
     fn base(&mut self, code: &CodeMap, wave: &mut dyn WaveState, frame: usize) -> Result<u64> {
         let generic = self.calls.own(code, wave, frame)?.evaluator(wave)?.base()?;
-        self.naming.memory(wave, self.lane, generic)
+        self.naming.local(wave, self.lane, generic)
     }
 
     /// One of the registers that hold what a function has just returned.
@@ -378,7 +378,7 @@ impl LaneView {
         let (formula, mut evaluator) = (call.formula(index)?, call.evaluator(wave)?);
         let location = evaluator.locate(&formula.ops)?;
         if let (Location::Memory(address), None) = (&location, formula.widened) {
-            return self.naming.memory(wave, self.lane, *address);
+            return self.naming.local(wave, self.lane, *address);
         }
         value(&mut evaluator, &location, formula)?;
         let content = match (location, formula.widened, &self.naming) {

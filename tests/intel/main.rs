@@ -12,6 +12,7 @@ mod sessions;
 #[path = "../support/mod.rs"]
 mod support;
 mod values;
+mod watchpoints;
 
 use libtest_mimic::Trial;
 use nix::unistd::Pid;
@@ -32,10 +33,12 @@ fn main() {
     let clients = Client::all();
     let mut trials =
         [modules::trials(), values::trials(&clients[0])].into_iter().flatten().collect::<Vec<_>>();
-    trials.extend(sessions::SESSIONS.iter().map(|&(name, session)| {
-        let client = clients[0].clone();
-        trial::trial(name.trim_start_matches("intel::").into(), move || session(&client))
-    }));
+    trials.extend(sessions::SESSIONS.iter().chain(watchpoints::SESSIONS).map(
+        |&(name, session)| {
+            let client = clients[0].clone();
+            trial::trial(name.trim_start_matches("intel::").into(), move || session(&client))
+        },
+    ));
     let text = std::fs::read_to_string(settings::root().join("tests/intel/transcripts.gdb"));
     for run in &transcript::parse(&text.unwrap()).unwrap() {
         trials.extend(plays(run, &clients));

@@ -131,7 +131,7 @@ impl Module {
     }
 }
 
-fn host_program(source: &str) -> Result<PathBuf, Skip> {
+pub fn host_program(source: &str) -> Result<PathBuf, Skip> {
     if !Path::new(HEADERS).exists() {
         return Err(missing("libze-dev"));
     }

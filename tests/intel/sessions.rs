@@ -20,7 +20,7 @@ use crate::support::settings;
 use crate::support::settings::tool_cache;
 use crate::support::trial::{Outcome, Skip, missing};
 
-type Session = (&'static str, fn(&Client) -> Outcome);
+pub type Session = (&'static str, fn(&Client) -> Outcome);
 
 pub const SESSIONS: &[Session] = named![
     doctor,

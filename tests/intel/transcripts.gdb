@@ -310,15 +310,28 @@ mykernel .*tiles.cl:9
 = 94$
 (gdb:xml) print $r[3]
 
-# The GPU cannot watch memory, and says so when asked to.
+# Only writes to global memory can be watched.
 program intel/tiles.cl
 args mykernel 1 32 1
-(gdb) break mykernel
+(gdb) tbreak tiles.cl:9
 pending
 (gdb) continue
-(gdb) watch -location out[5]
+(gdb) watch -location tile[5]
 (gdb) continue
 Could not insert hardware watchpoint
+(gdb) delete
+(gdb) watch -location sum
+(gdb) continue
+Could not insert hardware watchpoint
+(gdb) delete
+(gdb) rwatch -location out[5]
+(gdb) continue
+Could not insert hardware watchpoint
+(gdb) delete
+(gdb) watch -location out[5]
+(gdb) continue
+changed by mykernel, launched from run at .*launch.c
+New value = 33$
 
 # A result has a row of the lanes' values for each scalar. One that goes through memory is refused.
 program intel/results.cl

@@ -63,7 +63,7 @@ Breakpoint 1\b.* made .*factor=3
 (gdb) continue
 exited normally
 
-# The GPU cannot watch memory, and says so when asked to.
+# The GPU cannot watch shared memory, and says so when asked to.
 program spaces.hip
 only nvidia
 recorded watch
@@ -71,20 +71,11 @@ recorded watch
 (gdb) continue
 (gdb) watch tile[3]
 (gdb) continue
-cannot watch memory
+only global memory
 Could not insert hardware watchpoint
 (gdb) delete
 (gdb) continue
 exited normally
-
-# Nor can it watch global memory for a host thread.
-program spaces.hip
-only nvidia
-(gdb) tbreak spaces.hip:30
-(gdb) continue
-(gdb) watch -location out[201]
-(gdb) continue
-Could not insert hardware watchpoint
 
 # Going on after a fault must not turn it into a success.
 program faults.hip

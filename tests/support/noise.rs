@@ -125,8 +125,14 @@ impl WaveState for Noise {
         Ok(Apertures { shared: 1 << 48..(1 << 48) + (1 << 32), private: 2 << 48..3 << 48 })
     }
 
-    fn register(&mut self, _: Register, _: Lane) -> isa::Result<u32> {
-        Ok((self.0 as u32).wrapping_mul(0x9e37_79b9) | 0xff)
+    fn register(&mut self, register: Register, _: Lane) -> isa::Result<u32> {
+        let number = match register {
+            Register::Vector(number) => number,
+            Register::Scalar(number)
+            | Register::Special(number)
+            | Register::Accumulator(number) => !number,
+        };
+        Ok((self.0 as u32 ^ u32::from(number)).wrapping_mul(0x9e37_79b9) | 0xff)
     }
 
     fn set_register(&mut self, _: Register, _: Lane, _: u32) -> isa::Result<()> {

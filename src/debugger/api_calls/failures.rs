@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use super::functions::Function;
 use crate::debugger::breakpoint_sites::{BreakpointSites, Purpose};
-use crate::debugger::callers::Callers;
-use crate::host::symbols::Symbols;
-use crate::host::unwind::{Stack, Unwinder};
+use crate::debugger::callers::{self, OwnCaller};
 use crate::host::{Host, Pid, ThreadId, arch};
 
 /// The outermost call that each thread is in. What a runtime makes of its own calls is its affair.
@@ -41,15 +39,8 @@ impl OpenCalls {
         sites: &mut BreakpointSites,
         function: &Function,
     ) {
-        // A function that gdb calls returns to the stack, and its result is the user's to see.
-        let is_gdbs = |&(pc, stack): &(u64, u64)| pc.wrapping_sub(stack) < arch::PAGE;
-        let Some(end) = arch::return_place(host, thread).ok().filter(|end| !is_gdbs(end)) else {
-            return;
-        };
-        // A jump or an exception may have left an earlier call.
-        let is_inside = |OpenCall { end: (pc, stack), .. }: &OpenCall| {
-            end.1 <= *stack && host.read_u64(thread.pid, arch::return_slot(*stack)) == Ok(*pc)
-        };
+        let Some(end) = callers::return_place(host, thread) else { return };
+        let is_inside = |outer: &OpenCall| callers::is_inside(host, thread, end, outer.end);
         if !self.0.get(&thread.tid).is_some_and(is_inside) {
             self.close(host, thread, sites);
             self.open(
@@ -76,23 +67,14 @@ impl OpenCalls {
             Outcome::Failed(message) => return Some(message),
         };
         let error = function.api.failure(arch::result(host, thread).ok()? as u32)?;
-        let Stack { sites: mut calls, returns, .. } = Unwinder::new(host, thread).unwind(thread);
-        calls.first_mut()?.address -= 1;
-        let mut symbols = Symbols::of(thread.pid);
-        let (depth, caller) = Callers::name(&mut symbols, &calls).own.into_iter().next()?;
+        let OwnCaller { depth, frame, place, goes_on } = OwnCaller::find(host, thread)?;
         let message =
-            format!("{} failed with {error}, in {caller}", function.name.trim_start_matches('_'));
+            format!("{} failed with {error}, in {frame}", function.name.trim_start_matches('_'));
         // Where the call ends its line, only a stop inside it shows that line.
-        let after = symbols.frames(&calls[depth].file, calls[depth].address + 1, true);
-        if depth == 0 || !after.contains(&caller) {
+        if depth == 0 || !goes_on {
             return Some(message);
         }
-        self.open(
-            host,
-            thread,
-            sites,
-            OpenCall { end: returns[depth], outcome: Outcome::Failed(message) },
-        );
+        self.open(host, thread, sites, OpenCall { end: place, outcome: Outcome::Failed(message) });
         None
     }
 

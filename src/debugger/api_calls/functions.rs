@@ -1,4 +1,4 @@
-//! Finds the functions of HIP and CUDA in a process's files.
+//! Finds the functions of GPUs' runtimes in a process's files.
 
 use std::ops::Range;
 

@@ -22,6 +22,31 @@ pub struct KnownStacks {
     count: usize,
 }
 
+impl KnownStacks {
+    /// The tag in the log of launches for the stack of a thread that is at a function's first
+    /// instruction, and will return to `caller`.
+    pub fn tag(
+        &mut self,
+        host: &mut dyn Host,
+        thread: ThreadId,
+        caller: (u64, u64),
+        inspector: &mut Inspector,
+    ) -> Option<usize> {
+        if self.count >= MAX_KNOWN {
+            *self = Self::default();
+        }
+        let known = self.by_caller.entry(caller).or_default();
+        if let Some(known) = known.iter().find(|it| it.is_there(host, thread)) {
+            return Some(known.tag);
+        }
+        let mut stack = Unwinder::new(host, thread).unwind(thread);
+        let tag = inspector.launch_log.tag(stack.sites.get(1..)?)?;
+        known.push(Known { returns: stack.returns.split_off(1), tag });
+        self.count += 1;
+        Some(tag)
+    }
+}
+
 struct Known {
     /// Each caller's PC and stack pointer.
     returns: Vec<(u64, u64)>,
@@ -53,27 +78,15 @@ pub fn note(
 ) -> Option<()> {
     let caller =
         arch::return_place(host, thread).ok().filter(|it| !function.library.contains(&it.0))?;
-    if stacks.count >= MAX_KNOWN {
-        *stacks = KnownStacks::default();
-    }
-    let known = stacks.by_caller.entry(caller).or_default();
-    let tag = match known.iter().find(|it| it.is_there(host, thread)) {
-        Some(known) => known.tag,
-        None => {
-            let mut stack = Unwinder::new(host, thread).unwind(thread);
-            let tag = inspector.launch_log.tag(stack.sites.get(1..)?)?;
-            known.push(Known { returns: stack.returns.split_off(1), tag });
-            stacks.count += 1;
-            tag
-        }
-    };
+    let tag = stacks.tag(host, thread, caller, inspector)?;
     inspector.launch_log.note(tag, sizes(host, thread, function.grid?));
     inspector.device.raw_mut().tag_next_launch(thread.tid, tag);
     Some(())
 }
 
 fn sizes(host: &mut dyn Host, thread: ThreadId, form: GridArguments) -> Option<Sizes> {
-    let [first, a, b, c, d, e, f] = arch::arguments(host, thread).ok()?;
+    let [first, a, b, c, d, e, f] =
+        std::array::from_fn(|index| arch::argument(host, thread, index).unwrap_or(0));
     let numbers = match form {
         GridArguments::Structures => [a, a >> 32, b, c, c >> 32, d],
         GridArguments::Numbers => [a, b, c, d, e, f],

@@ -1,8 +1,9 @@
-//! Follows a process's calls into HIP and CUDA, by traps at their functions' first instructions.
+//! Follows a process's calls into a GPU's runtime, by traps at their functions' first instructions.
 
 mod failures;
 mod functions;
 mod launches;
+mod submissions;
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,6 +14,8 @@ use failures::OpenCalls;
 use functions::Function;
 pub use functions::Interest;
 use launches::KnownStacks;
+use submissions::Submissions;
+pub use submissions::{Context, TICK, Verdict};
 
 #[derive(Default)]
 pub struct ApiCalls {
@@ -25,6 +28,7 @@ pub struct ApiCalls {
     functions: BTreeMap<u64, Function>,
     open: OpenCalls,
     stacks: KnownStacks,
+    pub submissions: Submissions,
 }
 
 impl ApiCalls {
@@ -72,6 +76,22 @@ impl ApiCalls {
         }
     }
 
+    /// Follows the work that is given to the device, or ceases to.
+    pub fn follow_work(
+        &mut self,
+        host: &mut dyn Host,
+        sites: &mut BreakpointSites,
+        gpu: &Gpu,
+        is_wanted: bool,
+    ) {
+        let files = if is_wanted { &self.files[..] } else { &[] };
+        self.submissions.update(host, gpu.inspector.pid, sites, gpu, files);
+    }
+
+    pub fn on_work_trap(&mut self, context: &mut Context, sites: &mut BreakpointSites) -> Verdict {
+        self.submissions.on_trap(context, sites, &mut self.stacks)
+    }
+
     /// Takes in that a thread is at a trap for [`Purpose::Call`] or [`Purpose::Return`]. Returns what
     /// to tell the user if the thread must stop, because a call has failed.
     pub fn on_trap(
@@ -81,6 +101,9 @@ impl ApiCalls {
         sites: &mut BreakpointSites,
         gpu: &mut Gpu,
     ) -> Option<String> {
+        if self.submissions.is_asking(thread.tid) {
+            return None;
+        }
         let Some(function) = self.functions.get(&host.pc(thread).ok()?) else {
             return self.open.on_return(host, thread, sites);
         };

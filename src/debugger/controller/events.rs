@@ -4,6 +4,7 @@ use super::Controller;
 use crate::bytes::little_endian;
 use crate::debugger::access::read_register;
 use crate::debugger::agent::Context;
+use crate::debugger::api_calls::{self, Verdict};
 use crate::debugger::breakpoint_sites::{Purpose, is_trap};
 use crate::debugger::breakpoints::Breakpoint;
 use crate::debugger::events::{ForeignEvent, ResumeKind, StopReason};
@@ -76,11 +77,26 @@ impl Controller {
         let process = self.processes.get_mut(id.pid).ok()?;
         let breakpoint = process.sites.borrow().get(pc).cloned();
         let purposes = process.sites.borrow().purposes(pc).to_vec();
+        let was_parked = process.api_calls.submissions.is_parked(host, id);
         if purposes.contains(&Purpose::Loader) {
             self.drivers.on_libraries_changed(host, process, AttachKind::Early);
         }
         if purposes.contains(&Purpose::Hook) {
             self.drivers.on_hook(process, id, pc);
+        }
+        let is_stepping = process.thread(id.tid)?.is_stepping();
+        if let Some(gpu) = &mut process.gpu {
+            // A hook may be the last chance before the program or its context ends.
+            if purposes.contains(&Purpose::Hook) && process.api_calls.submissions.is_active() {
+                process.api_calls.submissions.compare(host, gpu, Some(id.tid));
+            }
+            let context = &mut api_calls::Context { host, gpu, thread: id, is_stepping };
+            if (purposes.contains(&Purpose::Work) || was_parked)
+                && process.api_calls.on_work_trap(context, &mut process.sites.borrow_mut())
+                    != Verdict::Pass
+            {
+                return None;
+            }
         }
         if purposes.iter().any(Purpose::is_for_api_call)
             && let Some(gpu) = &mut process.gpu
@@ -90,7 +106,6 @@ impl Controller {
             self.messages.push(failure);
             return Some(StopReason::Signal(Signal::TRAP));
         }
-        let is_stepping = process.thread(id.tid)?.is_stepping();
         let is_for_kernel = || process.gpu.as_ref().is_some_and(|gpu| gpu.is_meant_for_kernel(pc));
         let stops = match breakpoint {
             Some(_) if !is_stepping && is_for_kernel() => false,
@@ -123,12 +138,13 @@ impl Controller {
     }
 
     fn on_hardware_point(&mut self, id: ThreadId, point: HardwarePoint) -> Option<StopReason> {
-        let hardware = &mut self.processes.get_mut(id.pid).ok()?.hardware;
+        let process = self.processes.get_mut(id.pid).ok()?;
         if point.trigger != Trigger::Execute {
-            let hit = hardware.on_watchpoint(self.host.as_ref(), id.pid, point);
+            let hit = process.hardware.on_watchpoint(self.host.as_ref(), id.pid, point);
+            process.note_known_write(&(point.address..point.address.saturating_add(point.length)));
             return hit.or_else(|| self.on_step(id));
         }
-        let breakpoint = hardware.breakpoint(point.address)?.clone();
+        let breakpoint = process.hardware.breakpoint(point.address)?.clone();
         // The kernel sets the flag that takes the thread past the breakpoint next time.
         self.is_hit(id, &breakpoint).then_some(StopReason::Breakpoint { hardware: true })
     }

@@ -13,6 +13,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::rc::Rc;
 
 use super::Result;
+use super::api_calls;
 use super::backend_choice::BackendChooser;
 use super::breakpoint_sites::is_trap;
 use super::description::Description;
@@ -126,6 +127,9 @@ impl Controller {
         self.backends().wakeups(&mut wakeups);
         for gpu in self.processes.gpus() {
             gpu.wakeups(&mut wakeups);
+        }
+        if self.processes.iter().any(|it| it.api_calls.submissions.is_active() && it.is_resumed()) {
+            wakeups.no_later_than(api_calls::TICK);
         }
         if !self.ready.is_empty() {
             wakeups.no_later_than(std::time::Duration::ZERO);

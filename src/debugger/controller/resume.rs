@@ -109,6 +109,7 @@ impl Controller {
     fn start_as_requested(&mut self, id: ThreadId) {
         let Ok(process) = self.processes.get_mut(id.pid) else { return };
         let catches_syscalls = *process.syscalls() != Syscalls::None;
+        let is_parked = process.api_calls.submissions.is_parked(self.host.as_mut(), id);
         let Some(thread) = process.thread_mut(id.tid) else { return };
         if thread.is_running() || self.pending.has_stop_of(id) {
             return;
@@ -120,7 +121,7 @@ impl Controller {
 
                 return self.add_pending_stop(id, reason);
             }
-            Some(_) if matches!(thread.state(), ThreadState::InVfork(_)) => return,
+            Some(_) if is_parked || matches!(thread.state(), ThreadState::InVfork(_)) => return,
             Some(ResumeKind::Continue | ResumeKind::RangeStep(_)) if self.drivers.is_held(id) => {
                 return;
             }
@@ -270,6 +271,7 @@ impl Controller {
                 process.sites.borrow().purposes(at).iter().all(Purpose::is_for_api_call)
             }
             (_, Some(ResumeKind::RangeStep(_))) => true,
+            _ if process.api_calls.submissions.is_asking(id.tid) => true,
             (_, kind) => kind.is_some() && !process.wide_watches.is_empty(),
         }
     }

@@ -24,6 +24,7 @@ pub struct Breakpoints {
     filters: HashMap<u64, Filter>,
     /// The server's own, at the start of every kernel, if the user wants to stop at each launch.
     at_launch: Option<HashSet<u64>>,
+    for_watches: HashSet<u64>,
     on_device: BTreeSet<u64>,
     /// The addresses on the device that may have ceased to be needed.
     doubtful: BTreeSet<u64>,
@@ -110,17 +111,21 @@ impl Breakpoints {
             }
         }
         let Some(at_launch) = &mut self.at_launch else { return };
-        let bodies = inspector.code.all().iter().flat_map(|CodeObject { placed, .. }| {
-            let kernels = placed.shadow.kernels().iter();
-            let own =
-                kernels.filter(|kernel| !inspector.device.raw().is_runtime_kernel(&kernel.symbol));
-            own.map(|kernel| kernel.body.wrapping_add(placed.bias))
-        });
-        let bodies = Vec::from_iter(bodies);
-        *at_launch = bodies.iter().copied().collect();
-        for address in bodies {
+        *at_launch = inspector.kernel_starts();
+        let addresses = at_launch.clone();
+        self.put_own_on_device(inspector, addresses);
+    }
+
+    /// Replaces the breakpoints that take the place of watchpoints.
+    pub fn set_for_watches(&mut self, inspector: &mut Inspector, addresses: HashSet<u64>) {
+        self.doubtful.extend(std::mem::replace(&mut self.for_watches, addresses.clone()));
+        self.put_own_on_device(inspector, addresses);
+    }
+
+    fn put_own_on_device(&mut self, inspector: &mut Inspector, addresses: HashSet<u64>) {
+        for address in BTreeSet::from_iter(addresses) {
             if let Err(error) = self.put_on_device(inspector, address) {
-                log::warn!("cannot break on launch at {address:#x}: {error}");
+                log::warn!("cannot set a breakpoint of our own at {address:#x}: {error}");
             }
         }
     }
@@ -147,7 +152,9 @@ impl Breakpoints {
     /// Takes from the device the breakpoints that are needed no more.
     pub fn remove_unneeded(&mut self, inspector: &mut Inspector) {
         for address in std::mem::take(&mut self.doubtful) {
-            let is_needed = self.get_or_removed(address).is_some() || self.is_at_launch(address);
+            let is_needed = self.get_or_removed(address).is_some()
+                || self.is_at_launch(address)
+                || self.for_watches.contains(&address);
             if !is_needed && self.on_device.remove(&address) {
                 let result = inspector.device.raw_mut().remove_breakpoint(address);
                 inspector.device.report_error(result);

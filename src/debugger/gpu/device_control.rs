@@ -109,6 +109,16 @@ impl DeviceControl {
         std::mem::take(&mut self.stops)
     }
 
+    /// As [`Device::read`]. The device is suspended if only that shows the present value.
+    pub fn read(&mut self, address: u64, buffer: &mut [u8]) -> gpu::Result<usize> {
+        let count = self.device.read(address, buffer)?;
+        if count == 0 || !self.is_running() || !self.device.caches_reads() {
+            return Ok(count);
+        }
+        self.suspend();
+        self.device.read(address, buffer)
+    }
+
     /// Suspends the device, and returns one wave.
     pub fn wave(&mut self, id: WaveId) -> gpu::Result<Box<dyn WaveState + '_>> {
         self.suspend();

@@ -1,6 +1,7 @@
 //! Looks into the waves of a device, with the help of its code.
 
 use std::cell::RefCell;
+use std::collections::HashSet;
 use std::rc::Rc;
 
 use super::code::CodeObjects;
@@ -70,6 +71,13 @@ impl Inspector {
         Some(self.launch_log.origins(self.pid, launch, kernel.as_deref(), tag))
     }
 
+    /// Where the bodies of the program's kernels begin.
+    pub(super) fn kernel_starts(&self) -> HashSet<u64> {
+        let own =
+            self.code.kernels().filter(|(it, _)| !self.device.raw().is_runtime_kernel(&it.symbol));
+        own.map(|(kernel, bias)| kernel.body.wrapping_add(bias)).collect()
+    }
+
     pub fn pc(&mut self, wave: WaveId) -> Result<u64> {
         Ok(self.device.wave(wave)?.pc()?)
     }
@@ -117,6 +125,7 @@ impl Inspector {
 
     pub(super) fn resume(&mut self, resume: Resume) {
         self.invalidate_view();
+        self.addresses.borrow_mut().forget_private();
         self.device.resume(resume);
     }
 }

@@ -63,6 +63,11 @@ impl LaunchLog {
         }
     }
 
+    pub fn tagged(&self, pid: Pid, tag: usize) -> Option<Origins> {
+        let stack = Callers::name(&mut Symbols::of(pid), &self.entries.get(tag)?.sites);
+        Some(Origins { stacks: vec![stack], has_gaps: false })
+    }
+
     /// The stacks that a launch may have come from, the latest first. `kernel` is its name.
     pub fn origins(
         &self,
@@ -71,11 +76,11 @@ impl LaunchLog {
         kernel: Option<&str>,
         tag: Option<usize>,
     ) -> Origins {
-        let mut symbols = Symbols::of(pid);
-        let mut name = |entry: &Entry| Callers::name(&mut symbols, &entry.sites);
-        if let Some(entry) = tag.and_then(|tag| self.entries.get(tag)) {
-            return Origins { stacks: vec![name(entry)], has_gaps: false };
+        if let Some(origins) = tag.and_then(|tag| self.tagged(pid, tag)) {
+            return origins;
         }
+        let mut symbols = Symbols::of(pid);
+        let name = |entry: &Entry| Callers::name(&mut symbols, &entry.sites);
         let sizes = (launch.grid_dim, launch.block_dim);
         let fits = |it: &&Entry| it.sizes.as_ref().is_none_or(|all| all.contains(&sizes));
         let mut entries = Vec::from_iter(self.entries.iter().filter(fits));
@@ -94,17 +99,19 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// The innermost frame of each, for a line of a message.
-    pub fn in_brief(&self) -> Option<String> {
+    /// The innermost frame of each that has a line, if any has, for a line of a message.
+    pub fn places(&self) -> Option<String> {
         let mut places = Vec::new();
-        for (_, frame) in self.stacks.iter().filter_map(|stack| stack.own.first()) {
+        for Callers { own, .. } in &self.stacks {
+            let with_line = own.iter().find(|(_, frame)| frame.file.is_some());
+            let Some((_, frame)) = with_line.or(own.first()) else { continue };
             places.extend(Some(in_short(frame)).filter(|place| !places.contains(place)));
         }
         if places.len() > MAX_SHOWN || (self.has_gaps && !places.is_empty()) {
             places.truncate(MAX_SHOWN);
             places.push("elsewhere".into());
         }
-        (!places.is_empty()).then(|| format!("launched from {}", places.join(", or ")))
+        (!places.is_empty()).then(|| places.join(", or "))
     }
 
     pub fn in_full(&self) -> String {

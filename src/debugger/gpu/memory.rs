@@ -49,7 +49,7 @@ impl Viewpoint for ThreadViewpoint<'_> {
             return self.host.read_u64(self.pid, address).ok();
         }
         let mut word = [0; 8];
-        let count = self.device.raw_mut().read(address, &mut word);
+        let count = self.device.read(address, &mut word);
         (count == Ok(word.len())).then(|| u64::from_le_bytes(word))
     }
 }
@@ -151,7 +151,7 @@ impl Inspector {
                 router::check_live(storage)?;
                 self.invalidate_view();
                 return self.access_global(host, address, storage, data.len(), |device, length| {
-                    device.write(address, &data[..length])
+                    device.raw_mut().write(address, &data[..length])
                 });
             }
         };
@@ -263,10 +263,10 @@ impl Inspector {
         address: u64,
         storage: Option<Storage>,
         length: usize,
-        on_device: impl FnOnce(&mut dyn gpu::Device, usize) -> gpu::Result<usize>,
+        on_device: impl FnOnce(&mut DeviceControl, usize) -> gpu::Result<usize>,
     ) -> Result<Access> {
         let length = storage.map_or(length, |storage| storage.part_of(length));
-        match on_device(self.device.raw_mut(), length) {
+        match on_device(&mut self.device, length) {
             Ok(0) | Err(gpu::Error::Lost(_)) => {}
             result => return Ok(Access::Done(result?)),
         }

@@ -8,6 +8,7 @@
 mod breakpoints;
 mod calls;
 mod code;
+mod comparisons;
 mod conditions;
 mod device_control;
 mod filter;
@@ -26,6 +27,7 @@ mod run_control;
 mod schedule;
 mod snapshots;
 mod stacks;
+mod stores;
 mod subscription;
 #[cfg(test)]
 mod tests;
@@ -40,6 +42,7 @@ use std::time::Duration;
 pub use breakpoints::Removal;
 pub use calls::call;
 pub use code::{CodeObjects, LoadState, Source};
+pub use comparisons::{Change, Work};
 pub use filter::{Filter, IgnoreCount};
 pub use hits::Cause;
 pub use inspector::Inspector;
@@ -58,7 +61,7 @@ use super::Result;
 use super::breakpoints::Breakpoint;
 use super::description::Description;
 use super::events::{Action, Resumption, StopReason, ThreadRef, WaveResume};
-use crate::gpu::{AttachKind, Device, Event, Program, Wakeups};
+use crate::gpu::{AttachKind, Device, Event, Program, Queues, Wakeups};
 use crate::host::files::Root;
 use crate::host::{Host, Pid, Signal, ThreadId};
 use crate::isa::{Isa, WaveId};
@@ -159,6 +162,7 @@ impl Gpu {
         }
         self.control.breakpoints.follow_code(&mut self.inspector);
         self.control.watchpoints.follow_code(&mut self.inspector);
+        self.control.watchpoints.comparisons.note_new_code();
     }
 
     fn list_other_form(&mut self, address: u64) {
@@ -221,6 +225,7 @@ impl Gpu {
         if !self.control.is_released() || self.has_host_stop() {
             return;
         }
+        self.control.update_watch_breakpoints(&mut self.inspector);
         self.control.breakpoints.remove_unneeded(&mut self.inspector);
         while self.may_acknowledge() {
             self.unacknowledged -= 1;
@@ -321,12 +326,43 @@ impl Gpu {
         self.control.breakpoints.break_on_launch(&mut self.inspector, enabled);
     }
 
+    pub fn queues(&self) -> Option<&'static Queues> {
+        self.device().queues()
+    }
+
+    /// Compares the watched memory with what it was. `running` is the followed work that may run.
+    pub fn compare(&mut self, host: &dyn Host, running: Vec<Work>) -> Option<Change> {
+        let mut change = self.control.watchpoints.comparisons.compare(&mut self.inspector, host)?;
+        change.work.splice(..0, running);
+        Some(change)
+    }
+
+    /// The same, now that a queue has done all its work. If no kernel runs either, the work that was
+    /// not followed is taken to be over.
+    pub fn compare_after_work(&mut self, host: &dyn Host, running: Vec<Work>) -> Option<Change> {
+        let settles = self.control.watchpoints.comparisons.has_unfollowed_work()
+            && self.control.refresh_waves(&mut self.inspector).is_empty();
+        let change = self.compare(host, running);
+        if settles {
+            self.control.watchpoints.comparisons.settle();
+        }
+        change
+    }
+
+    /// Has a host thread stop for a change, and for choice `issuer`.
+    pub fn report_change(&mut self, change: Change, issuer: Option<Pid>) {
+        let text = change.describe(&self.inspector);
+        self.inspector.device.add_message(text);
+        self.control.watchpoints.note_change(change.watchpoints, issuer);
+    }
+
     /// Takes out all that a client has put in.
     pub fn remove_client(&mut self) {
         self.return_to_present();
         self.subscription = Subscription::default();
         self.control.breakpoints.clear(&mut self.inspector);
         self.control.watchpoints.clear(&mut self.inspector);
+        self.control.watchpoints.comparisons.set_kernel(None);
         self.control.begin_command(None);
         self.control.end_question();
     }

@@ -105,8 +105,8 @@ impl RunControl {
             }
             Kind::Fault(fault) => {
                 let mut explained = self.explain(inspector, fault, info);
-                if let Some(origin) = inspector.origins(&info.into()).and_then(|it| it.in_brief()) {
-                    explained.text += &format!("\n  {origin}");
+                if let Some(origin) = inspector.origins(&info.into()).and_then(|it| it.places()) {
+                    explained.text += &format!("\n  launched from {origin}");
                 }
                 inspector.device.add_message(explained.text.clone());
                 self.last_fault = Some(explained);

@@ -10,6 +10,7 @@ use super::inspector::Inspector;
 use super::past::Past;
 use super::request::Request;
 use super::schedule::{Command, Schedule, Untracked};
+use super::stores::Stores;
 use super::watchpoints::Watchpoints;
 use super::wave_stops::{Kind, PendingWaveStop, WaveStops};
 use super::waves::{Life, TrackedWave, TrackedWaves, WaveRun};
@@ -43,6 +44,7 @@ pub(super) enum Mode {
 pub struct RunControl {
     pub breakpoints: Breakpoints,
     pub watchpoints: Watchpoints,
+    pub(super) stores: Stores,
     pub(super) mode: Mode,
     pub(super) waves: TrackedWaves,
     pub(super) stops: WaveStops,
@@ -322,6 +324,7 @@ impl RunControl {
     pub fn stop(&mut self, inspector: &mut Inspector) {
         inspector.device.suspend();
         self.take_device_stops(inspector);
+        self.stores.cancel_step();
         self.announce_waves_let_past(inspector);
         if let Some(past) = &mut self.past {
             past.forget_moved(inspector, &mut self.waves);
@@ -376,8 +379,11 @@ impl RunControl {
     }
 
     fn plan(&self, inspector: &Inspector) -> Option<Resume> {
+        if self.watchpoints.holds_device() {
+            return None;
+        }
         let can_hold_waves = inspector.device.raw().can_hold_waves();
-        self.schedule.plan(&self.waves, &self.stops, can_hold_waves)
+        self.stores.plan().or_else(|| self.schedule.plan(&self.waves, &self.stops, can_hold_waves))
     }
 
     /// Whether the client lets anything of the process run.
@@ -390,7 +396,26 @@ impl RunControl {
         self.is_released()
             && (inspector.device.has_stops()
                 || self.breakpoints.has_unneeded()
+                || self.watchpoints.comparisons.is_due()
                 || !is_carried_out(self.plan(inspector).as_ref(), inspector.device.state()))
+    }
+
+    /// The program runs, so the watchpoints that are out have been deleted.
+    pub fn confirm_watch_removals(&mut self) {
+        self.watchpoints.comparisons.confirm_removals(self.mode == Mode::NonStop);
+    }
+
+    /// Sets the breakpoints that take the place of watchpoints.
+    pub(super) fn update_watch_breakpoints(&mut self, inspector: &mut Inspector) {
+        let comparisons = &mut self.watchpoints.comparisons;
+        if comparisons.take_alteration() {
+            let mut addresses = self.stores.choose(inspector, comparisons.kernel()).clone();
+            addresses.extend(comparisons.choose_starts(inspector));
+            self.breakpoints.set_for_watches(inspector, addresses);
+            comparisons.note_running(inspector);
+            let tracked = self.waves.iter().map(|tracked| tracked.info.id);
+            tracked.chain(self.stops.waves()).for_each(|wave| self.stores.note_stop(wave));
+        }
     }
 
     /// Makes the device run the waves that should run now.
@@ -432,7 +457,8 @@ impl RunControl {
             }
         }
         self.last_fault = None;
-        inspector.resume(plan);
+        self.stores.examine(inspector, &self.watchpoints.comparisons, &plan.waves);
+        inspector.resume(self.stores.plan().unwrap_or(plan));
     }
 }
 

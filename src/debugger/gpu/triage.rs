@@ -7,6 +7,7 @@ use super::hits::Hit;
 use super::inspector::Inspector;
 use super::run_control::{Mode, RunControl};
 use super::schedule::Untracked;
+use super::stores::Hits;
 use super::wave_stops::{Kind, PendingWaveStop, Ticket, WaveStops};
 use super::waves::{Life, WaveRun};
 use crate::debugger::{Error, Result, StopReason};
@@ -25,6 +26,12 @@ impl RunControl {
             if self.past.is_some() {
                 self.note_stop_in_past(wave, &reason);
             }
+            self.stores.note_stop(wave);
+            if let Some(hits) = self.stores.finish_step(wave).filter(|_| reason == Reason::Stepped)
+            {
+                self.note_store(inspector, wave, hits);
+                continue;
+            }
             match self.kind_of(inspector, wave, reason) {
                 Some(kind @ Kind::Fault(_)) if inspector.device.raw().has_failed() => {
                     fatal.push(PendingWaveStop::new(wave, kind));
@@ -36,6 +43,21 @@ impl RunControl {
         for stop in fatal.into_iter().rev() {
             self.stops.push_front(stop);
             self.schedule.drop_priority();
+        }
+    }
+
+    /// A wave has been stepped over a store to watched memory.
+    fn note_store(&mut self, inspector: &mut Inspector, wave: WaveId, hits: Hits) {
+        for (watchpoint, lanes) in hits {
+            self.watchpoints.comparisons.note_known_write(&watchpoint.range());
+            self.stops.push_back(wave, Kind::Watch(watchpoint, lanes));
+        }
+        if let Some(tracked) = self.waves.get_mut(wave) {
+            tracked.tested_at = None;
+        }
+        // The device will not report a breakpoint that a step has ended on.
+        if let Ok(pc) = inspector.pc(wave) {
+            self.stops.push_back(wave, Kind::Hit(Hit::new(pc)));
         }
     }
 
@@ -119,6 +141,7 @@ impl RunControl {
     fn at_breakpoint(&mut self, inspector: &mut Inspector, wave: WaveId) -> Result<Option<Kind>> {
         let mut state = inspector.device.wave(wave)?;
         let (address, info) = (state.pc()?, state.info());
+        self.watchpoints.comparisons.note_breakpoint(address, &info);
         let repeat = WaveRun::SteppingOver { address, is_tested: true };
         if self.waves.get(wave).is_some_and(|tracked| tracked.run == repeat) {
             return Ok(None);
@@ -165,6 +188,9 @@ impl RunControl {
     /// The waves that ran have had their turn, or wait at a barrier for others.
     pub(super) fn note_stall(&mut self, inspector: &mut Inspector, at_barrier: bool) {
         let all = self.refresh_waves(inspector);
+        if self.stores.drop_step() {
+            return inspector.device.unblock();
+        }
         // The others must not be run past this same breakpoint for the sake of one step over it.
         if at_barrier
             && let Some(wave) = self.schedule.runs_alone()

@@ -7,14 +7,15 @@ use nix::unistd::Pid;
 use super::attach::{Attempts, Trigger, has_variable};
 use super::hooks::Hooks;
 use super::loader::{self, AttachedGpu, Location, Outcome};
-
+use super::queues::QUEUES;
 use super::session::Session;
 use super::state::StoppedThread;
 use super::{Shared, VARIABLE, VENDOR};
 use crate::gpu::driver::connection::Connection;
 use crate::gpu::driver::run_loop;
 use crate::gpu::{
-    AttachKind, Device, Error, Event, Launch, Program, Result, Resume, Stop, Wakeups, complaints,
+    AttachKind, Device, Error, Event, Launch, Program, Queues, Result, Resume, Stop, Wakeups,
+    complaints,
 };
 use crate::host::maps;
 use crate::isa::intel::{APERTURES, Kernel, other_form, untagged};
@@ -165,11 +166,11 @@ impl Device for IntelDevice {
         self.connection.session().is_some_and(|session| session.has_stray_fault)
     }
 
-    /// Shared allocations that have moved to the GPU leave stale pages behind.
     fn steps_per_turn(&self) -> usize {
         self.connection.session().map_or(0, |session| session.run.steps_per_turn())
     }
 
+    /// Shared allocations that have moved to the GPU leave stale pages behind.
     fn hides_in_host(&self) -> bool {
         self.connection.session().is_some()
     }
@@ -262,6 +263,16 @@ impl Device for IntelDevice {
 
     fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
         self.connection.with(|session| session.modules.remove_breakpoint(&session.gpus, address))
+    }
+
+    fn queues(&self) -> Option<&'static Queues> {
+        Some(&QUEUES)
+    }
+
+    fn reaches(&mut self, address: u64) -> bool {
+        let location = Location::global(untagged(address));
+        let mut gpus = self.connection.session().into_iter().flat_map(|session| &session.gpus);
+        gpus.any(|gpu| gpu.read(location, &mut [0]).is_ok())
     }
 
     fn detach(mut self: Box<Self>) -> Result<()> {

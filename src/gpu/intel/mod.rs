@@ -7,6 +7,7 @@
 
 pub mod abi;
 mod attach;
+mod calls;
 mod device;
 mod doctor;
 mod grid;
@@ -14,6 +15,7 @@ mod hooks;
 mod interrupt;
 mod loader;
 mod modules;
+mod queues;
 mod registers;
 mod run_control;
 mod session;
@@ -30,6 +32,7 @@ use nix::unistd::Pid;
 use super::{Backend, Device, Result, Vendor};
 use crate::diagnosis::{Finding, Machine, has_problem};
 use crate::isa::{self, Isa};
+pub use calls::API;
 use doctor::Readiness;
 
 /// The variable with which the driver prepares a program's GPUs for debugging, and drops any that

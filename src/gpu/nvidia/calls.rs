@@ -1,14 +1,15 @@
 //! CUDA's two interfaces, as the debugger follows them. The runtime launches through the driver.
 
 use super::handshake::LIBCUDA;
-use crate::gpu::Api;
 use crate::gpu::GridArguments::{Numbers, Pointer, Unknown};
+use crate::gpu::api::{Api, UNLOADING_OR_NOT_READY};
 
 pub const RUNTIME_API: Api = Api {
     libraries: &["libcudart"],
     marker: Some("cudaGetLastError"),
     prefix: "cuda",
     launches: &[],
+    benign: UNLOADING_OR_NOT_READY,
     error_name,
 };
 
@@ -22,6 +23,7 @@ pub const DRIVER_API: Api = Api {
         ("cuLaunchKernelEx", Pointer),
         ("cuGraphLaunch", Unknown),
     ],
+    benign: UNLOADING_OR_NOT_READY,
     error_name,
 };
 

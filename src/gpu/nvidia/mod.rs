@@ -16,6 +16,7 @@ mod handshake;
 mod hooks;
 mod library;
 mod mover;
+mod queues;
 #[cfg(debug_assertions)]
 mod recording;
 mod rendezvous;

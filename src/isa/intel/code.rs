@@ -8,6 +8,7 @@ use object::{Object, ObjectSection};
 use super::functions::{self, Functions};
 use super::instruction::Instruction;
 use super::registers::{self, Base};
+use super::stores::Store;
 use super::validate_locations::Validation;
 use super::zebin::Zebin;
 use super::{dialect, result, units, unwind};
@@ -18,7 +19,7 @@ use crate::isa::image::{self, Layout};
 use crate::isa::shape::{DeclaredResult, ResultPart, ResultPlace};
 use crate::isa::{
     Code, Error, Flow, Frame, Function, LaneMask, LocationValidator, Outline, Result, Space,
-    WaveState,
+    WaveState, Written,
 };
 
 pub struct Module {
@@ -60,6 +61,11 @@ impl Module {
 
     fn register_size(&self) -> u64 {
         self.zebin.product.register_size()
+    }
+
+    fn store(&self, instruction: &Instruction) -> Option<Store> {
+        let text = instruction.is_send().then(|| self.zebin.disassemble(instruction, 0))?;
+        Store::parse(&text.ok()?.1)
     }
 
     fn instructions(&self, function: &Function) -> impl Iterator<Item = Instruction> {
@@ -117,6 +123,16 @@ impl Code for Module {
 
     fn outline(&self, function: &Function) -> Vec<Outline> {
         self.instructions(function).map(|instruction| instruction.outline()).collect()
+    }
+
+    fn stores(&self, function: &Function) -> Vec<u64> {
+        let stores = self.instructions(function).filter(|it| self.store(it).is_some());
+        stores.map(|instruction| instruction.address).collect()
+    }
+
+    fn written(&self, address: u64, wave: &mut dyn WaveState) -> Result<Written> {
+        let store = self.store(&self.zebin.find(address)?.1);
+        store.map_or(Ok(Vec::new()), |store| store.written(self.register_size(), wave))
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {

@@ -148,7 +148,7 @@ impl Instruction {
         Outline { address: self.address, length: self.length(), flow: self.flow(), role }
     }
 
-    fn is_send(&self) -> bool {
+    pub(super) fn is_send(&self) -> bool {
         matches!(self.opcode(), SEND | SENDC) && !self.is_compact()
     }
 

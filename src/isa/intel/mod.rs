@@ -15,6 +15,7 @@ mod operands;
 mod product;
 pub mod registers;
 mod result;
+mod stores;
 mod units;
 mod unwind;
 mod validate_locations;

@@ -63,7 +63,7 @@ fn message_length(remark: &str, operand: usize) -> u64 {
 }
 
 /// The number that a text begins with.
-fn number(text: &str) -> Option<u64> {
+pub fn number(text: &str) -> Option<u64> {
     text.split(|c: char| !c.is_ascii_digit()).next()?.parse::<u16>().ok().map(u64::from)
 }
 

@@ -10,6 +10,7 @@ pub const WORDS: u16 = 16;
 pub const SET_WORDS: u16 = 256;
 
 pub const GENERAL: u16 = 1;
+pub const FLAGS: u16 = 3;
 pub const CHANNELS: u16 = 4;
 pub const STATE: u16 = 5;
 pub const CONTROL: u16 = 6;

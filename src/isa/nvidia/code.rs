@@ -12,6 +12,7 @@ use super::lifetimes::Lifetimes;
 use super::listing::Listing;
 use super::ptx::{self, Ptx};
 use super::register_map::{self, RegisterMap};
+use super::stores::Store;
 use super::{
     call, cfi, dialect, disassembly, inlining, link, names, prologue, result, shared, unwind,
 };
@@ -23,7 +24,7 @@ use crate::isa::image::{self, Elf, Layout};
 use crate::isa::shape::{DeclaredResult, ResultPlace};
 use crate::isa::{
     Code, Error, Frame, Function, Lane, LaneMask, LocationValidator, Lowered, Outline, Register,
-    Result, SharedLayout, SharedVariable, WaveState,
+    Result, SharedLayout, SharedVariable, WaveState, Written,
 };
 
 const OLDEST: u32 = 70;
@@ -108,6 +109,12 @@ impl Cubin {
             }
         }
         Ok(Arc::new(text))
+    }
+
+    fn store_at(&self, address: u64) -> Option<Store> {
+        let function = self.function_at(address)?;
+        let bytes = self.bytes(function).get((address - function.range.start) as usize..)?;
+        Store::decode(self.sm, bytes.first_chunk()?)
     }
 
     fn listing(&self, function: &Function) -> Listing {
@@ -219,6 +226,15 @@ impl Code for Cubin {
 
     fn outline(&self, function: &Function) -> Vec<Outline> {
         self.listing(function).outline()
+    }
+
+    fn stores(&self, function: &Function) -> Vec<u64> {
+        let addresses = function.range.clone().step_by(INSTRUCTION_SIZE as usize);
+        addresses.filter(|address| self.store_at(*address).is_some()).collect()
+    }
+
+    fn written(&self, address: u64, wave: &mut dyn WaveState) -> Result<Written> {
+        self.store_at(address).map_or(Ok(Vec::new()), |store| store.written(wave))
     }
 
     fn disassemble(&self, address: u64, bias: u64) -> Result<(usize, String)> {

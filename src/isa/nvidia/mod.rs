@@ -19,6 +19,7 @@ mod ptx;
 mod register_map;
 mod result;
 mod shared;
+mod stores;
 mod unwind;
 
 use std::hash::{DefaultHasher, Hash, Hasher};

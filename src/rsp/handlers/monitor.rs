@@ -51,7 +51,9 @@ The following monitor commands are supported:
   break-on-launch [on|off]
     Stop at the start of every launch
   break-on-error [on|off]
-    Stop when a HIP or CUDA call fails
+    Stop when a HIP, CUDA or Level Zero call fails
+  watch-kernel KERNEL|off
+    Make watchpoints exact to the line and lane in one kernel, on a GPU that has none
   condition [FILE:LINE [EXPRESSION]]
     Test a breakpoint's condition in the server, where gdb does not hand it over
   history [SIZE|off]
@@ -148,6 +150,9 @@ fn run_command(
         ["history", ref size @ ..] => {
             GpuCommand::History(Some(parse_size(&size.concat()).map_err(refusal)?))
         }
+        ["watch-kernel"] => return Err(refusal("usage: monitor watch-kernel KERNEL, or off")),
+        ["watch-kernel", "off"] => GpuCommand::WatchKernel(None),
+        ["watch-kernel", ref name @ ..] => GpuCommand::WatchKernel(Some(name.join(" "))),
         ["kernels"] => GpuCommand::Kernels,
         ["launch"] => GpuCommand::Launch,
         ["code-objects"] => GpuCommand::CodeObjects,

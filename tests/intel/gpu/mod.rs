@@ -293,11 +293,12 @@ impl Shared {
                     state.machine.memory.unmap(address);
                 }
             }
-            "kernel" => state.request.kernel = String::from_utf8(data).unwrap(),
+            "fill" => state.machine.memory.at(all[0], second).unwrap().fill(third as u8),
             "group" => state.request.group_size = [first, second, third],
             "argument" => drop(state.request.arguments.insert(first, data)),
             "allocate" => return words(&[state.machine.memory.allocate(first) | 0xffff << 48]),
             "launch" => {
+                state.request.kernel = String::from_utf8(data).unwrap();
                 let machine = &mut state.machine;
                 let kernel = &machine.module.as_ref().unwrap().kernels[&state.request.kernel];
                 let last = machine.launch.take();

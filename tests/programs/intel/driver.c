@@ -2,6 +2,7 @@
 // call to the GPU of tests/intel/gpu, whose socket WAVESTUB_TEST_LEVEL_ZERO names.
 #include <level_zero/ze_ddi.h>
 #include <level_zero/zet_ddi.h>
+#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/socket.h>
@@ -120,7 +121,11 @@ static ze_result_t module_properties(ze_module_handle_t module, ze_module_proper
 static ze_result_t unload(ze_module_handle_t module) { return ASK("unload", 0); }
 static ze_result_t kernel(ze_module_handle_t module, const ze_kernel_desc_t *desc,
                           ze_kernel_handle_t *kernel) {
-  return give(ask("kernel", WORDS(0), desc->pKernelName, strlen(desc->pKernelName), NULL), kernel, 0);
+  return give(0, kernel, (uint64_t)strdup(desc->pKernelName));
+}
+static ze_result_t kernel_name(ze_kernel_handle_t kernel, size_t *size, char *name) {
+  strncpy(name, (char *)NUMBER(kernel), *size);
+  return ZE_RESULT_SUCCESS;
 }
 static ze_result_t group_size(ze_kernel_handle_t kernel, uint32_t x, uint32_t y, uint32_t z) {
   return ASK("group", x, y, z);
@@ -149,18 +154,78 @@ static ze_result_t allocation(ze_context_handle_t context, const void *memory,
   it->pageSize = 4096;
   return ZE_RESULT_SUCCESS;
 }
-static ze_result_t command_list(ze_context_handle_t context, ze_device_handle_t device,
-                                const ze_command_queue_desc_t *desc, ze_command_list_handle_t *list) {
+
+// A launch if it has a kernel, else a copy to the host if it has a source, else a fill.
+struct command {
+  const char *kernel;
+  const void *from;
+  void *to;
+  uint64_t size, pattern;
+};
+// The number of an immediate list is zero, and its commands are done before they return.
+struct commands {
+  _Atomic int count, done;
+  struct command all[256];
+};
+
+static ze_result_t perform(struct command it) {
+  if (it.kernel) return ask("launch", WORDS(it.size), it.kernel, strlen(it.kernel), NULL);
+  if (it.from) return ask("copy", WORDS((uint64_t)it.from, it.size), NULL, 0, it.to);
+  return ASK("fill", (uint64_t)it.to, it.size, it.pattern);
+}
+static ze_result_t append(void *handle, struct command command) {
+  struct commands *list = (void *)NUMBER(handle);
+  if (!list) return perform(command);
+  list->all[list->count] = command;
+  list->count++;
+  return ZE_RESULT_SUCCESS;
+}
+static ze_result_t immediate_list(ze_context_handle_t context, ze_device_handle_t device,
+                                  const ze_command_queue_desc_t *desc, ze_command_list_handle_t *list) {
   return give(0, list, 0);
+}
+static ze_result_t command_list(ze_context_handle_t context, ze_device_handle_t device,
+                                const ze_command_list_desc_t *desc, ze_command_list_handle_t *list) {
+  return give(0, list, (uint64_t)calloc(1, sizeof(struct commands)));
 }
 static ze_result_t launch(ze_command_list_handle_t list, ze_kernel_handle_t kernel,
                           const ze_group_count_t *groups, ze_event_handle_t done, uint32_t count,
                           ze_event_handle_t *awaited) {
-  return ASK("launch", groups->groupCountX);
+  return append(list, (struct command){(char *)NUMBER(kernel), .size = groups->groupCountX});
 }
 static ze_result_t copy(ze_command_list_handle_t list, void *to, const void *from, size_t size,
                         ze_event_handle_t done, uint32_t count, ze_event_handle_t *awaited) {
-  return ask("copy", WORDS((uint64_t)from, size), NULL, 0, to);
+  return append(list, (struct command){NULL, from, to, size});
+}
+static ze_result_t fill(ze_command_list_handle_t list, void *to, const void *pattern, size_t pattern_size,
+                        size_t size, ze_event_handle_t done, uint32_t count, ze_event_handle_t *awaited) {
+  return append(list, (struct command){NULL, NULL, to, size, *(const uint8_t *)pattern});
+}
+
+static void *work_off(void *commands) {
+  for (struct commands *queue = commands;; usleep(200))
+    for (; queue->done < queue->count; queue->done++) perform(queue->all[queue->done]);
+}
+static ze_result_t queue(ze_context_handle_t context, ze_device_handle_t device,
+                         const ze_command_queue_desc_t *desc, ze_command_queue_handle_t *queue) {
+  pthread_t worker;
+  void *commands = calloc(1, sizeof(struct commands));
+  return give(pthread_create(&worker, NULL, work_off, commands), queue, (uint64_t)commands);
+}
+static ze_result_t execute(ze_command_queue_handle_t queue, uint32_t count, ze_command_list_handle_t *lists,
+                           ze_fence_handle_t fence) {
+  for (uint32_t i = 0; i < count; i++) {
+    struct commands *list = (void *)NUMBER(lists[i]);
+    for (int k = 0; k < list->count; k++) append(queue, list->all[k]);
+  }
+  return ZE_RESULT_SUCCESS;
+}
+static ze_result_t synchronize(ze_command_queue_handle_t handle, uint64_t nanoseconds) {
+  for (struct commands *queue = (void *)NUMBER(handle); queue->done < queue->count; usleep(200)) {
+    if (nanoseconds < 200000) return ZE_RESULT_NOT_READY;
+    nanoseconds -= 200000;
+  }
+  return ZE_RESULT_SUCCESS;
 }
 
 static ze_result_t debug_properties(zet_device_handle_t device, zet_device_debug_properties_t *it) {
@@ -244,12 +309,15 @@ TABLE(ze, Device, ze_device, t->pfnGet = devices, t->pfnGetSubDevices = tiles,
 TABLE(ze, Context, ze_context, t->pfnCreate = context, t->pfnMakeMemoryResident = succeed)
 TABLE(ze, Module, ze_module, t->pfnCreate = module, t->pfnDestroy = unload,
       t->pfnGetProperties = module_properties)
-TABLE(ze, Kernel, ze_kernel, t->pfnCreate = kernel, t->pfnDestroy = succeed,
+TABLE(ze, Kernel, ze_kernel, t->pfnCreate = kernel, t->pfnDestroy = succeed, t->pfnGetName = kernel_name,
       t->pfnSetGroupSize = group_size, t->pfnSetArgumentValue = argument)
 TABLE(ze, Mem, ze_mem, t->pfnAllocDevice = allocate, t->pfnAllocHost = allocate_on_host,
       t->pfnAllocShared = allocate_shared, t->pfnGetAllocProperties = allocation, t->pfnFree = succeed)
-TABLE(ze, CommandList, ze_command_list, t->pfnCreateImmediate = command_list,
-      t->pfnAppendLaunchKernel = launch, t->pfnAppendMemoryCopy = copy)
+TABLE(ze, CommandList, ze_command_list, t->pfnCreateImmediate = immediate_list,
+      t->pfnCreate = command_list, t->pfnClose = succeed, t->pfnAppendLaunchKernel = launch,
+      t->pfnAppendMemoryCopy = copy, t->pfnAppendMemoryFill = fill)
+TABLE(ze, CommandQueue, ze_command_queue, t->pfnCreate = queue, t->pfnExecuteCommandLists = execute,
+      t->pfnSynchronize = synchronize)
 TABLE(zet, Device, zet_device, t->pfnGetDebugProperties = debug_properties)
 TABLE(zet, Debug, zet_debug, t->pfnAttach = attach, t->pfnDetach = detach,
       t->pfnReadEvent = read_event, t->pfnAcknowledgeEvent = acknowledge,

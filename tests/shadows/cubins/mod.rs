@@ -9,6 +9,7 @@ mod interpreted;
 mod machine;
 mod places;
 mod results;
+mod stores;
 mod values;
 
 use std::fs;
@@ -36,6 +37,7 @@ pub fn trials() -> Vec<Trial> {
     let generations = ["sm_75", "sm_80", "sm_86", "sm_89", "sm_90", "sm_100", "sm_120"];
     for arch in generations.into_iter().step_by(if is_thorough() { 1 } else { 2 }) {
         add(&format!("interpreted/{arch}"), Box::new(move || interpreted::check(arch)));
+        add(&format!("stores/{arch}"), Box::new(move || stores::check(arch)));
     }
     add("values", Box::new(values::along_the_way));
     add("values/clang", Box::new(values::from_clang));

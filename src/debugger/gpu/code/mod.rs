@@ -13,8 +13,9 @@ pub use loading::Changes;
 pub use object::{CodeObject, LoadState, Source};
 
 use crate::host::Pid;
+use crate::isa::image::demangle;
 use crate::isa::{Isa, WaveInfo, shortened};
-use crate::shadow::{CodeMap, Place, Placed, address_map};
+use crate::shadow::{CodeMap, Kernel, Place, Placed, address_map};
 use doubles::HostFile;
 
 pub struct CodeObjects {
@@ -86,6 +87,18 @@ impl CodeObjects {
     /// A kernel's name for people to read.
     pub fn kernel_name(&self, entry: u64) -> String {
         shortened(&self.full_kernel_name(entry))
+    }
+
+    /// The same for a kernel's symbol.
+    pub fn name_of_kernel(&self, symbol: &str) -> String {
+        let known = self.kernels().find(|(kernel, _)| kernel.symbol == symbol);
+        shortened(&known.map_or_else(|| demangle(symbol), |(kernel, _)| kernel.name.clone()))
+    }
+
+    /// Each kernel, with the bias of its code.
+    pub fn kernels(&self) -> impl Iterator<Item = (&Kernel, u64)> {
+        let all = self.objects.iter().map(|object| &object.placed);
+        all.flat_map(|placed| placed.shadow.kernels().iter().map(|kernel| (kernel, placed.bias)))
     }
 
     pub fn full_kernel_name(&self, entry: u64) -> String {

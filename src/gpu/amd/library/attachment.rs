@@ -57,6 +57,21 @@ impl Attachment {
         Ok((kind != abi::EVENT_KIND_NONE).then_some((event, kind)))
     }
 
+    /// After a fatal error, takes what events the library still gives. It would leave a wave halted
+    /// whose stop it has not reported, and the program waiting for ever.
+    fn discard_events(&self) {
+        let (functions, mut event, mut kind) = (&self.library.functions, Default::default(), 0);
+        // SAFETY: both results have room. The library checks handles, and its own state.
+        while !self.library.is_finalized.get()
+            && unsafe {
+                (functions.process_next_pending_event)(self.id, &mut event, &mut kind)
+                    == abi::STATUS_SUCCESS
+                    && kind != abi::EVENT_KIND_NONE
+                    && (functions.event_processed)(event) == abi::STATUS_SUCCESS
+            }
+        {}
+    }
+
     pub fn agents(&self) -> Outcome<Vec<abi::AgentId>> {
         list!(&self.library, process_agent_list(self.id, null_mut()))
     }
@@ -121,6 +136,7 @@ impl Drop for Attachment {
     fn drop(&mut self) {
         // Either way the library lets the queues go, and forgets the client before that is freed.
         if call!(&self.library, process_detach(self.id)).is_err() && self.library.check().is_err() {
+            self.discard_events();
             self.library.finalize();
         }
     }

@@ -16,14 +16,15 @@ use super::code::Code;
 use super::faults::{EndedWarp, Search};
 use super::handshake::{Libcuda, Pending};
 use super::hooks::Hooks;
+use super::queues::QUEUES;
 use super::rendezvous::POLL_INTERVAL;
 use super::run_control::WarpRun;
 use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
 use crate::gpu::driver::events::EventQueue;
 use crate::gpu::{
-    AttachKind, Device, Error, Event, Launch, Launcher, Program, Result, Resume, Stop, Wakeups,
-    Waves,
+    AttachKind, Device, Error, Event, Launch, Launcher, Program, Queues, Result, Resume, Stop,
+    Wakeups, Waves,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 use stage::Stage;
@@ -343,6 +344,11 @@ impl Device for NvidiaDevice {
         })
     }
 
+    /// Driver 580 keeps the last megabyte that was read, until the device is next suspended.
+    fn caches_reads(&self) -> bool {
+        true
+    }
+
     fn write(&mut self, address: u64, data: &[u8]) -> Result<usize> {
         self.access_leading_bytes(address, data.len(), |api, count| {
             api.write_global(address, &data[..count])
@@ -359,6 +365,10 @@ impl Device for NvidiaDevice {
     fn remove_breakpoint(&mut self, address: u64) -> Result<()> {
         self.code.wanted.remove(&address);
         Ok(())
+    }
+
+    fn queues(&self) -> Option<&'static Queues> {
+        Some(&QUEUES)
     }
 
     fn detach_driver(&mut self, program: &mut dyn Program) -> Result<()> {

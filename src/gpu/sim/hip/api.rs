@@ -1,8 +1,8 @@
 //! HIP as the debugger follows it, in the stand-in and in AMD's own library.
 
 use super::status::{Status, describe};
-use crate::gpu::Api;
 use crate::gpu::GridArguments::{Numbers, Pointer, Structures, Unknown};
+use crate::gpu::api::{Api, UNLOADING_OR_NOT_READY};
 
 pub const HIP: Api = Api {
     libraries: &["libamdhip64.so", "libwavestub-hip.so"],
@@ -20,6 +20,7 @@ pub const HIP: Api = Api {
         ("hipHccModuleLaunchKernel", Unknown),
         ("hipGraphLaunch", Unknown),
     ],
+    benign: UNLOADING_OR_NOT_READY,
     error_name: |code| {
         let (name, unknown) = (describe(code).0, Status::Unknown as u32);
         (code == unknown || name != describe(unknown).0)

@@ -8,6 +8,7 @@ use crate::host::{Error, Host, Result, ThreadId};
 
 /// A function may use this much below the stack pointer without moving it.
 const RED_ZONE: u64 = 128;
+pub(super) const ARGUMENTS: [&str; 6] = ["rdi", "rsi", "rdx", "rcx", "r8", "r9"];
 
 /// Every register of a thread.
 #[derive(Debug)]
@@ -33,8 +34,7 @@ pub fn begin_call(host: &mut dyn Host, thread: ThreadId, function: u64, end: u64
 /// it give `status` instead.
 pub fn fail_exit(host: &mut dyn Host, thread: ThreadId, status: u8) -> Result<()> {
     if register(host, thread, "rdi")? as u8 == 0 {
-        let number = number_of(host, "rdi").ok_or_else(|| absent("rdi"))?;
-        host.write_register(thread, number, &u64::from(status).to_le_bytes())?;
+        set_register(host, thread, "rdi", status.into())?;
     }
     Ok(())
 }
@@ -52,7 +52,17 @@ pub fn place(host: &mut dyn Host, thread: ThreadId) -> Result<(u64, u64)> {
     Ok((host.pc(thread)?, register(host, thread, STACK_POINTER_NAME)?))
 }
 
-fn register(host: &mut dyn Host, thread: ThreadId, name: &str) -> Result<u64> {
+pub(super) fn set_register(
+    host: &mut dyn Host,
+    thread: ThreadId,
+    name: &str,
+    value: u64,
+) -> Result<()> {
+    let number = number_of(host, name).ok_or_else(|| absent(name))?;
+    host.write_register(thread, number, &value.to_le_bytes())
+}
+
+pub(super) fn register(host: &mut dyn Host, thread: ThreadId, name: &str) -> Result<u64> {
     let (number, mut bytes) = (number_of(host, name).ok_or_else(|| absent(name))?, [0; 8]);
     host.read_register(thread, number, &mut bytes)?;
     Ok(u64::from_le_bytes(bytes))
@@ -69,15 +79,20 @@ pub fn return_slot(stack_pointer: u64) -> u64 {
     stack_pointer.wrapping_sub(8)
 }
 
-/// For a thread at a function's first instruction: the first words of its integer arguments.
-pub fn arguments(host: &mut dyn Host, thread: ThreadId) -> Result<[u64; 7]> {
-    let mut words = [0; 7];
-    for (word, name) in words.iter_mut().zip(["rdi", "rsi", "rdx", "rcx", "r8", "r9"]) {
-        *word = register(host, thread, name)?;
+/// For a thread at a function's first instruction: one word of its integer arguments.
+pub fn argument(host: &mut dyn Host, thread: ThreadId, index: usize) -> Result<u64> {
+    if let Some(name) = ARGUMENTS.get(index) {
+        return register(host, thread, name);
     }
     let stack = register(host, thread, STACK_POINTER_NAME)?;
-    words[6] = host.read_u64(thread.pid, stack.wrapping_add(8))?;
-    Ok(words)
+    host.read_u64(thread.pid, stack.wrapping_add(8 * (1 + index - ARGUMENTS.len()) as u64))
+}
+
+/// For a thread at a function's first instruction: leaves the function out.
+pub fn return_at_once(host: &mut dyn Host, thread: ThreadId) -> Result<()> {
+    let (pc, stack) = return_place(host, thread)?;
+    set_register(host, thread, STACK_POINTER_NAME, stack)?;
+    host.set_pc(thread, pc)
 }
 
 /// The integer that a function has just returned.

@@ -2,6 +2,7 @@
 
 mod call;
 mod debug_registers;
+mod detour;
 mod dry_run;
 mod emulate;
 mod flow;
@@ -11,10 +12,11 @@ mod registers;
 mod writes;
 
 pub use call::{
-    Saved, arguments, begin_call, fail_exit, leave_copy, pc_number, place, result, return_place,
-    return_slot,
+    Saved, argument, begin_call, fail_exit, leave_copy, pc_number, place, result, return_at_once,
+    return_place, return_slot,
 };
 pub use debug_registers::DebugRegisters;
+pub use detour::Detour;
 pub use dry_run::{DryRun, Outcome};
 pub use emulate::{Data, MAX_INSTRUCTION_SIZE, emulate};
 pub use flow::{bounds, references_into};
