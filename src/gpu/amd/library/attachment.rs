@@ -61,8 +61,8 @@ impl Attachment {
     /// whose stop it has not reported, and the program waiting for ever.
     fn discard_events(&self) {
         let (functions, mut event, mut kind) = (&self.library.functions, Default::default(), 0);
-        // SAFETY: both results have room. The library checks handles, and its own state.
         while !self.library.is_finalized.get()
+            // SAFETY: both results have room. The library checks handles, and its own state.
             && unsafe {
                 (functions.process_next_pending_event)(self.id, &mut event, &mut kind)
                     == abi::STATUS_SUCCESS
