@@ -1,11 +1,13 @@
 //! What several commands take as arguments.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 
 use super::Result;
-use crate::gpu::{Check, Kind, Request};
+use crate::gpu::{Check, Checks, Kind, Request};
+use crate::sanitizer;
 
 /// How long a stopped program waits for a gdb.
 pub const DEFAULT_WAIT: &str = "10m";
@@ -20,11 +22,25 @@ pub struct GpuOptions {
     /// Look for bugs in HIP kernels, on the software GPU
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     check: Vec<Check>,
+    /// With --check, silence the reports that this file's CHECK:PATTERN lines match
+    #[arg(long, value_name = "FILE", requires = "check")]
+    suppressions: Vec<PathBuf>,
+    /// With --check, also write the reports to this file as JSON; %p stands for a process id
+    #[arg(long, value_name = "FILE", requires = "check")]
+    report: Option<PathBuf>,
+    /// Vary the order of the software GPU's blocks and waves, the same way for the same number
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
 }
 
 impl GpuOptions {
     pub fn request(&self) -> Result<Request> {
-        Request::new(self.gpu, self.check[..].into()).map_err(|error| format!("wavestub: {error}"))
+        let checks = Checks { seed: self.seed, ..self.check[..].into() };
+        let request =
+            Request::new(self.gpu, checks).map_err(|error| format!("wavestub: {error}"))?;
+        sanitizer::configure(&self.suppressions, self.report.as_deref())
+            .map_err(|error| format!("wavestub: {error}"))?;
+        Ok(request)
     }
 }
 

@@ -16,7 +16,7 @@ impl Stacks {
     pub fn of_host(host: &mut dyn Host, pid: Pid, stopped: &[ThreadId], asleep: &[Pid]) -> Self {
         let any = stopped.first().copied().unwrap_or(ThreadId::leader(pid));
         let mut unwinder = Unwinder::new(host, any);
-        let threads = stopped.iter().map(|id| (id.tid, Some(unwinder.unwind(*id))));
+        let threads = stopped.iter().map(|id| (id.tid, Some(unwinder.unwind(host, *id))));
         let mut threads: Vec<_> = threads.chain(asleep.iter().map(|tid| (*tid, None))).collect();
         threads.sort_by_key(|(tid, _)| (*tid != pid, *tid));
         Self { threads, kernels: Vec::new() }

@@ -147,7 +147,7 @@ impl Request {
     /// Combines `--gpu` and `--check`. Checks take the software GPU, so this fails where another
     /// GPU was named, or would be picked.
     pub fn new(kind: Kind, checks: Checks) -> Result<Self> {
-        if !checks.any() {
+        if checks == Checks::default() {
             return Ok(kind.into());
         }
         let obstacle = match kind {
@@ -157,7 +157,11 @@ impl Request {
             Kind::None => Some("--gpu none turns it off".into()),
         };
         match obstacle {
-            Some(it) => Err(Error::Request(format!("{ONLY_SIM}, but {it}; give --gpu sim"))),
+            Some(it) => {
+                let rule =
+                    ONLY_SIM.replace("--check", if checks.any() { "--check" } else { "--seed" });
+                Err(Error::Request(format!("{rule}, but {it}; give --gpu sim")))
+            }
             None => Ok(Self { kind: Kind::Sim, checks, holds_faults: false }),
         }
     }

@@ -6,6 +6,7 @@
 
 pub mod amd;
 mod api;
+pub mod callers;
 mod compatibility;
 mod driver;
 #[cfg(test)]
@@ -41,7 +42,7 @@ pub use queues::{Argument, Completion, Naming, Queues, Submission, WorkKind};
 pub use run::{
     Access, Fault, FaultKind, Reason, Resume, Step, Stop, TransferHit, Watch, WatchId, Waves,
 };
-pub use sanitizer::{Act, Check, Checks, Site, Violation};
+pub use sanitizer::{Act, Check, Checks, Deed, HostCall, Proviso, Site, Violation};
 pub use select::{BackendId, Backends, Choice, examine, examine_all};
 pub use vendor::Vendor;
 
@@ -197,6 +198,16 @@ pub trait Backend {
     /// before the next [`Backend::serve`].
     fn take_violations(&mut self) -> Vec<(Pid, Fault)> {
         Vec::new()
+    }
+
+    /// What is still allocated in the processes that have ended, and in one that is `ending`.
+    fn take_leaks(&self, _ending: Option<Pid>) -> Vec<Fault> {
+        Vec::new()
+    }
+
+    /// How far a launch has got, if such a back end is running one.
+    fn progress(&self) -> Option<String> {
+        None
     }
 
     /// How many launches there have been, if the back end runs them itself.

@@ -3,44 +3,83 @@
 use std::fmt;
 
 use super::LoadedCode;
+use crate::host::symbols::Frame;
 use crate::isa::{Lane, WaveInfo};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Check {
-    /// Accesses outside an allocation or the block's shared memory, or to freed memory
+    /// Accesses outside an object or to freed memory, and bad copies, fills, frees and launches
     Memory,
-    /// Races on shared memory, and barriers that not all of a block can reach
+    /// Accesses with nothing to order them, and barriers and waits that cannot end
     Races,
+    /// Uses of memory that nothing has written, and of shuffles from lanes that are not there
+    Uninit,
+    /// The place where a NaN or an infinity is made from finite numbers
+    Nans,
+    /// What is still allocated at the end
+    Leaks,
+}
+
+impl fmt::Display for Check {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Checks {
     pub memory: bool,
     pub races: bool,
+    pub uninit: bool,
+    pub nans: bool,
+    pub leaks: bool,
+    /// Varies the order of blocks and waves.
+    pub seed: Option<u64>,
 }
 
 impl Checks {
     pub fn any(self) -> bool {
-        self.memory || self.races
+        self.looks_at_waves() || self.leaks
+    }
+
+    pub fn looks_at_waves(self) -> bool {
+        self.memory || self.races || self.uninit || self.nans
     }
 }
 
 impl From<&[Check]> for Checks {
     fn from(checks: &[Check]) -> Self {
-        Self { memory: checks.contains(&Check::Memory), races: checks.contains(&Check::Races) }
+        let all = [Check::Memory, Check::Races, Check::Uninit, Check::Nans, Check::Leaks];
+        let [memory, races, uninit, nans, leaks] = all.map(|check| checks.contains(&check));
+        Self { memory, races, uninit, nans, leaks, seed: None }
     }
 }
 
-/// What a check has found. The wave has not executed the instruction at its PC.
+/// What a check has found. If a wave has stopped for it, that has not executed the instruction at
+/// its PC.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Violation {
+    pub check: Check,
     /// The work-items that take part, of which the first is the stopped wave's.
     pub sites: Vec<Site>,
+    /// The host's calls that take part.
+    pub calls: Vec<HostCall>,
     /// The code that the sites are in.
     pub code: Vec<LoadedCode>,
     /// Whether the launch fails. If not, the wave goes on when resumed, as it would have with no
     /// check.
     pub is_fatal: bool,
+    pub proviso: Proviso,
+}
+
+/// What the source must show for a violation to count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Proviso {
+    #[default]
+    None,
+    InOwnCode,
+    InMathsLibrary,
 }
 
 /// One work-item's part in a violation.
@@ -66,6 +105,10 @@ pub enum Act {
     /// The end of a work-item that has not come to a barrier. Only the source can tell whether it
     /// has returned early.
     End,
+    /// What makes an undefined value matter.
+    Use,
+    Shuffle,
+    Arithmetic,
 }
 
 impl fmt::Display for Act {
@@ -77,6 +120,41 @@ impl fmt::Display for Act {
             Self::Wait => "wait at a barrier",
             Self::Spin => "spin",
             Self::End => "end",
+            Self::Use => "use",
+            Self::Shuffle => "shuffle",
+            Self::Arithmetic => "arithmetic",
+        })
+    }
+}
+
+/// One call's part in a violation.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct HostCall {
+    pub deed: Deed,
+    /// Innermost first, each with the number of the call that it is in.
+    pub frames: Vec<(usize, Frame)>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Deed {
+    Launch,
+    Allocation,
+    Free,
+    Copy,
+    Fill,
+    /// A call that has failed.
+    Call,
+}
+
+impl fmt::Display for Deed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Launch => "launched",
+            Self::Allocation => "allocated",
+            Self::Free => "freed",
+            Self::Copy => "copied",
+            Self::Fill => "filled",
+            Self::Call => "called",
         })
     }
 }

@@ -179,6 +179,14 @@ impl Backends {
         self.started.iter_mut().flat_map(|(_, backend)| backend.take_violations()).collect()
     }
 
+    pub fn take_leaks(&self, ending: Option<Pid>) -> Vec<Fault> {
+        self.started.iter().flat_map(|(_, backend)| backend.take_leaks(ending)).collect()
+    }
+
+    pub fn progress(&self) -> Option<String> {
+        self.started.iter().find_map(|(_, backend)| backend.progress())
+    }
+
     pub fn tally(&self) -> Tally {
         self.software().map(|id| self.started[id.0].1.tally()).unwrap_or_default()
     }

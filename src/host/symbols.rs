@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::elf::Elf;
 use super::files::Root;
+use super::unwind::Site;
 use super::{Pid, maps};
 use crate::isa::image::demangle;
 use crate::isa::lines::{Lines, Place};
@@ -100,6 +101,14 @@ pub struct Symbols {
 impl Symbols {
     pub fn of(pid: Pid) -> Self {
         Self { pid, root: Root::of(Path::new(&format!("/proc/{pid}"))), tables: HashMap::new() }
+    }
+
+    /// The frames of a stack of calls, each with the place of its site.
+    pub fn of_calls(&mut self, sites: &[Site]) -> Vec<(usize, Frame)> {
+        let frames = |(index, site): (usize, &Site)| {
+            self.frames(&site.file, site.address, true).into_iter().map(move |frame| (index, frame))
+        };
+        sites.iter().enumerate().flat_map(frames).collect()
     }
 
     /// The frames at one of a file's own addresses, innermost first, and at least one. Where there is

@@ -11,6 +11,7 @@ use object::{Object, ObjectSection, ObjectSegment};
 
 use super::arch::dwarf::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
 use super::elf::Elf;
+use super::files::Root;
 use super::maps::{self, Mapping};
 use super::{Host, Pid, ThreadId};
 use crate::bytes::little_endian;
@@ -48,9 +49,13 @@ enum Image {
     Memory(Vec<u8>),
 }
 
-pub struct Unwinder<'a> {
-    host: &'a mut dyn Host,
+/// Fills a buffer from the process's memory, or else returns false.
+type ReadMemory<'a> = &'a dyn Fn(u64, &mut [u8]) -> bool;
+
+/// Knows the files that a process had when this was made.
+pub struct Unwinder {
     pid: Pid,
+    root: Root,
     mappings: Vec<Mapping>,
     images: HashMap<PathBuf, Option<Image>>,
 }
@@ -62,20 +67,43 @@ struct Caller {
     was_interrupted: bool,
 }
 
-impl<'a> Unwinder<'a> {
+impl Unwinder {
     /// `thread` is any that is alive.
-    pub fn new(host: &'a mut dyn Host, thread: ThreadId) -> Self {
-        Self { host, pid: thread.pid, mappings: maps::read(thread.tid), images: HashMap::new() }
+    pub fn new(host: &dyn Host, thread: ThreadId) -> Self {
+        let (pid, mappings) = (thread.pid, maps::read(thread.tid));
+        Self { pid, root: host.root(pid), mappings, images: HashMap::new() }
     }
 
-    pub fn unwind(&mut self, thread: ThreadId) -> Stack {
-        let (mut stack, mut registers, mut is_exact) =
-            (Stack::default(), self.registers(thread), true);
+    /// For a process that need not be traced.
+    pub fn of(pid: Pid) -> Self {
+        let root = Root::of(Path::new(&format!("/proc/{pid}")));
+        Self { pid, root, mappings: maps::read(pid), images: HashMap::new() }
+    }
+
+    pub fn unwind(&mut self, host: &mut dyn Host, thread: ThreadId) -> Stack {
+        let registers = registers_of(host, thread);
+        self.walk(registers, &|at, buffer| host.read_exact(thread.pid, at, buffer).is_ok())
+    }
+
+    /// Unwinds from a PC, a stack pointer and a frame pointer.
+    pub fn unwind_from(&mut self, place: [u64; 3], read: ReadMemory<'_>) -> Stack {
+        let mut registers = Registers::default();
+        for (number, value) in [RETURN_ADDRESS, STACK_POINTER, FRAME_POINTER].into_iter().zip(place)
+        {
+            registers[number] = Some(value);
+        }
+        self.walk(registers, read)
+    }
+
+    fn walk(&mut self, mut registers: Registers, read: ReadMemory<'_>) -> Stack {
+        let (mut stack, mut is_exact) = (Stack::default(), true);
         while let Some(pc) = registers[RETURN_ADDRESS].filter(|_| stack.sites.len() < MAX_FRAMES) {
-            let (site, caller) = self.step(pc.wrapping_sub(u64::from(!is_exact)), &registers);
+            let (site, caller) = self.step(pc.wrapping_sub(u64::from(!is_exact)), &registers, read);
             stack.sites.push(site);
             stack.returns.push((pc, registers[STACK_POINTER].unwrap_or(0)));
-            let Some(caller) = caller.or_else(|| self.by_frame_pointer(&registers)) else { break };
+            let Some(caller) = caller.or_else(|| self.by_frame_pointer(&registers, read)) else {
+                break;
+            };
             stack.is_whole = caller.registers[RETURN_ADDRESS].is_none_or(|pc| pc == 0);
             // A signal handler may have a stack of its own, anywhere.
             let is_sound = caller.was_interrupted
@@ -89,24 +117,6 @@ impl<'a> Unwinder<'a> {
         stack
     }
 
-    fn registers(&mut self, thread: ThreadId) -> Registers {
-        let specs = self.host.features().iter().flat_map(|feature| &feature.registers);
-        let numbers: Vec<_> =
-            specs.map(|spec| spec.number("dwarf").filter(|_| spec.size == 8)).collect();
-        let mut registers = Registers::default();
-        for (index, number) in numbers.into_iter().enumerate() {
-            let mut bytes = [0; 8];
-            if let Some(slot) = number.and_then(|number| registers.get_mut(number)) {
-                *slot = self
-                    .host
-                    .read_register(thread, index, &mut bytes)
-                    .ok()
-                    .map(|()| little_endian(&bytes));
-            }
-        }
-        registers
-    }
-
     fn code_at(&self, address: u64) -> Option<&Mapping> {
         let index = self.mappings.partition_point(|mapping| mapping.range.end <= address);
         self.mappings
@@ -114,11 +124,16 @@ impl<'a> Unwinder<'a> {
             .filter(|mapping| mapping.is_executable && mapping.range.contains(&address))
     }
 
-    fn step(&mut self, address: u64, registers: &Registers) -> (Site, Option<Caller>) {
+    fn step(
+        &mut self,
+        address: u64,
+        registers: &Registers,
+        read: ReadMemory<'_>,
+    ) -> (Site, Option<Caller>) {
         let nowhere = (Site { file: PathBuf::new(), address }, None);
         let Some(mapping) = self.code_at(address).cloned() else { return nowhere };
         if !self.images.contains_key(&mapping.name) {
-            self.images.insert(mapping.name.clone(), self.open(&mapping));
+            self.images.insert(mapping.name.clone(), self.open(&mapping, read));
         }
         let bytes = match &self.images[&mapping.name] {
             Some(Image::File(file)) => file.bytes(),
@@ -135,27 +150,41 @@ impl<'a> Unwinder<'a> {
                 .map(|within| segment.address().wrapping_add(within))
         });
         let Some(address) = own else { return nowhere };
-        (Site { file: mapping.name, address }, self.by_tables(&file, address, registers))
+        (
+            Site { file: mapping.name, address },
+            Context { registers, read }.by_tables(&file, address),
+        )
     }
 
-    fn open(&self, mapping: &Mapping) -> Option<Image> {
+    fn open(&self, mapping: &Mapping, read: ReadMemory<'_>) -> Option<Image> {
         if mapping.name != Path::new(VDSO) {
-            let file = maps::open(self.pid, &self.host.root(self.pid), &mapping.name)?;
+            let file = maps::open(self.pid, &self.root, &mapping.name)?;
             return Elf::map(&file).map(Image::File);
         }
         let mut bytes = vec![0; (mapping.range.end - mapping.range.start) as usize];
-        self.host
-            .read_exact(self.pid, mapping.range.start, &mut bytes)
-            .ok()
-            .map(|()| Image::Memory(bytes))
+        read(mapping.range.start, &mut bytes).then_some(Image::Memory(bytes))
     }
 
-    fn by_tables(
-        &self,
-        file: &object::File<'_>,
-        address: u64,
-        registers: &Registers,
-    ) -> Option<Caller> {
+    /// Finds the caller of code with no tables, as made at run time. It counts only if it leads to
+    /// more code.
+    fn by_frame_pointer(&self, registers: &Registers, read: ReadMemory<'_>) -> Option<Caller> {
+        let (frame, mut caller) = (registers[FRAME_POINTER]?, Registers::default());
+        let pc = word(read, frame.wrapping_add(8)).filter(|pc| self.code_at(*pc).is_some())?;
+        caller[RETURN_ADDRESS] = Some(pc);
+        caller[STACK_POINTER] = Some(frame.wrapping_add(16));
+        caller[FRAME_POINTER] = word(read, frame);
+        Some(Caller { registers: caller, was_interrupted: false })
+    }
+}
+
+/// What a frame's rules are applied to.
+struct Context<'a> {
+    registers: &'a Registers,
+    read: ReadMemory<'a>,
+}
+
+impl Context<'_> {
+    fn by_tables(&self, file: &object::File<'_>, address: u64) -> Option<Caller> {
         let section =
             |name| file.section_by_name(name).and_then(|s| Some((s.address(), s.data().ok()?)));
         let (frames, index) = (
@@ -173,12 +202,12 @@ impl<'a> Unwinder<'a> {
             None => frames.fde_for_address(&bases, address, EhFrame::cie_from_offset),
         };
         if let Ok(entry) = entry {
-            return self.apply(&frames, &bases, &entry, address, registers);
+            return self.apply(&frames, &bases, &entry, address);
         }
         let data = section_data(&file.section_by_name(".debug_frame")?).ok()?;
         let frames = DebugFrame::new(&data, LittleEndian);
         let entry = frames.fde_for_address(&bases, address, DebugFrame::cie_from_offset).ok()?;
-        self.apply(&frames, &bases, &entry, address, registers)
+        self.apply(&frames, &bases, &entry, address)
     }
 
     fn apply<'d>(
@@ -187,25 +216,20 @@ impl<'a> Unwinder<'a> {
         bases: &BaseAddresses,
         entry: &gimli::FrameDescriptionEntry<Reader<'d>>,
         address: u64,
-        registers: &Registers,
     ) -> Option<Caller> {
         let mut context = UnwindContext::new();
         let row = entry.unwind_info_for_address(section, bases, &mut context, address).ok()?;
         let evaluate = |expression: &UnwindExpression<usize>, start| {
-            self.evaluate(
-                expression.get(section).ok()?.evaluation(entry.cie().encoding()),
-                start,
-                registers,
-            )
+            self.evaluate(expression.get(section).ok()?.evaluation(entry.cie().encoding()), start)
         };
-        let value = |register: &gimli::Register| *registers.get(usize::from(register.0))?;
+        let value = |register: &gimli::Register| *self.registers.get(usize::from(register.0))?;
         let base = match row.cfa() {
             CfaRule::RegisterAndOffset { register, offset } => {
                 value(register)?.wrapping_add_signed(*offset)
             }
             CfaRule::Expression(expression) => evaluate(expression, None)?,
         };
-        let mut caller = *registers;
+        let mut caller = *self.registers;
         caller[STACK_POINTER] = Some(base);
         caller[RETURN_ADDRESS] = None;
         for (register, rule) in
@@ -215,10 +239,12 @@ impl<'a> Unwinder<'a> {
                 RegisterRule::Undefined => None,
                 RegisterRule::SameValue => value(register),
                 RegisterRule::Register(other) => value(other),
-                RegisterRule::Offset(offset) => Some(self.word(base.wrapping_add_signed(*offset))?),
+                RegisterRule::Offset(offset) => {
+                    Some(word(self.read, base.wrapping_add_signed(*offset))?)
+                }
                 RegisterRule::ValOffset(offset) => Some(base.wrapping_add_signed(*offset)),
                 RegisterRule::Expression(expression) => {
-                    Some(self.word(evaluate(expression, Some(base))?)?)
+                    Some(word(self.read, evaluate(expression, Some(base))?)?)
                 }
                 RegisterRule::ValExpression(expression) => Some(evaluate(expression, Some(base))?),
                 _ => return None,
@@ -231,7 +257,6 @@ impl<'a> Unwinder<'a> {
         &self,
         mut machine: gimli::Evaluation<Reader<'_>>,
         start: Option<u64>,
-        registers: &Registers,
     ) -> Option<u64> {
         machine.set_max_iterations(MAX_OPERATIONS);
         if let Some(value) = start {
@@ -242,11 +267,11 @@ impl<'a> Unwinder<'a> {
             state = match state.ok()? {
                 EvaluationResult::Complete => break,
                 EvaluationResult::RequiresMemory { address, size: 8, .. } => {
-                    machine.resume_with_memory(Value::Generic(self.word(address)?))
+                    machine.resume_with_memory(Value::Generic(word(self.read, address)?))
                 }
                 EvaluationResult::RequiresRegister { register, .. } => machine
                     .resume_with_register(Value::Generic(
-                        (*registers.get(usize::from(register.0))?)?,
+                        (*self.registers.get(usize::from(register.0))?)?,
                     )),
                 _ => return None,
             };
@@ -256,19 +281,24 @@ impl<'a> Unwinder<'a> {
             _ => None,
         }
     }
+}
 
-    /// Finds the caller of code with no tables, as made at run time. It counts only if it leads to
-    /// more code.
-    fn by_frame_pointer(&self, registers: &Registers) -> Option<Caller> {
-        let (frame, mut caller) = (registers[FRAME_POINTER]?, Registers::default());
-        let pc = self.word(frame.wrapping_add(8)).filter(|pc| self.code_at(*pc).is_some())?;
-        caller[RETURN_ADDRESS] = Some(pc);
-        caller[STACK_POINTER] = Some(frame.wrapping_add(16));
-        caller[FRAME_POINTER] = self.word(frame);
-        Some(Caller { registers: caller, was_interrupted: false })
+fn registers_of(host: &mut dyn Host, thread: ThreadId) -> Registers {
+    let specs = host.features().iter().flat_map(|feature| &feature.registers);
+    let numbers: Vec<_> =
+        specs.map(|spec| spec.number("dwarf").filter(|_| spec.size == 8)).collect();
+    let mut registers = Registers::default();
+    for (index, number) in numbers.into_iter().enumerate() {
+        let mut bytes = [0; 8];
+        if let Some(slot) = number.and_then(|number| registers.get_mut(number)) {
+            *slot =
+                host.read_register(thread, index, &mut bytes).ok().map(|()| little_endian(&bytes));
+        }
     }
+    registers
+}
 
-    fn word(&self, address: u64) -> Option<u64> {
-        self.host.read_u64(self.pid, address).ok()
-    }
+fn word(read: ReadMemory<'_>, address: u64) -> Option<u64> {
+    let mut bytes = [0; 8];
+    read(address, &mut bytes).then(|| little_endian(&bytes))
 }

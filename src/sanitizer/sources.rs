@@ -35,7 +35,7 @@ pub enum Spot {
 pub struct Frame {
     pub function: String,
     pub spot: Spot,
-    column: Option<u32>,
+    pub column: Option<u32>,
 }
 
 impl Frame {
@@ -64,6 +64,19 @@ pub fn is_atomic(frames: &[Frame]) -> bool {
     };
     in_headers.any(|frame| frame.function.to_lowercase().contains("atomic"))
         || frames.first().and_then(is_built_in) == Some(true)
+}
+
+/// Whether the place with these frames is in a function of the maths library that can make a NaN or
+/// an infinity. The library has no lines, but the header that calls it has.
+pub fn is_in_maths_library(frames: &[Frame]) -> bool {
+    const CHOOSERS: [&str; 7] = ["min", "max", "abs", "copysign", "nan", "nextafter", "isinf"];
+    let mut inner =
+        frames.iter().take_while(|it| !it.is_users() || matches!(it.spot, Spot::Offset(_)));
+    let is_maths = |it: &&Frame| match &it.spot {
+        Spot::Line(file, _) | Spot::Near(file, _) => file.ends_with("hip_math.h"),
+        Spot::Offset(_) => it.function.starts_with("__ocml_"),
+    };
+    inner.find(is_maths).is_some_and(|it| !CHOOSERS.iter().any(|name| it.function.contains(name)))
 }
 
 /// Whether the source shows that a thread cannot have returned before the place with these frames.

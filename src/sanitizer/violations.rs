@@ -1,78 +1,144 @@
-//! Puts what checks find into words, and tells a new finding from one more of the same.
+//! Holds what checks find against the source, and tells a new finding from one more of the same.
 
 use std::collections::BTreeSet;
 
+use super::policy;
+use super::report::{self, Call, Report, Thread};
 use super::sources::{self, Frame, Sources, Spot};
-use crate::gpu::{Act, Fault, Site, Violation};
-use crate::isa::shortened;
+use crate::gpu::callers::Callers;
+use crate::gpu::{Act, Check, Fault, HostCall, Proviso, Site, Violation};
+use crate::host::symbols;
 
-/// How many frames of a site are shown.
+/// How many frames of a site tell it from others.
 const MAX_DEPTH: usize = 6;
+
+/// An unrolled loop has many instructions for one line, so findings go by lines. Those with fewer than
+/// two sites in kernels may also go by the host's calls.
+type Identity = (Check, BTreeSet<(Act, Vec<Frame>)>, Vec<Vec<report::Frame>>);
 
 #[derive(Default)]
 pub struct Violations {
     sources: Sources,
-    /// An unrolled loop has many instructions for one line, so these go by lines.
-    seen: BTreeSet<BTreeSet<(Act, Vec<Frame>)>>,
+    seen: BTreeSet<Identity>,
 }
 
 impl Violations {
-    /// False if the wave can go on, and its fault has the lines and acts of an earlier one, or the
-    /// source allows it: two accesses are atomic there, or a thread may have returned before a barrier.
+    /// False if the wave can go on, and its fault is as an earlier one, is suppressed, or is allowed
+    /// by the source.
     pub fn is_news(&mut self, fault: &Fault) -> bool {
         let Some(violation) = &fault.violation else { return true };
+        if violation.is_fatal {
+            return true;
+        }
+        let identity = self.identity(violation);
+        if self.is_allowed(violation) || !self.seen.insert(identity) {
+            return false;
+        }
+        let sites = violation.sites.iter().flat_map(|site| self.all_frames(violation, site));
+        let calls = violation.calls.iter().flat_map(|call| &call.frames).map(|(_, it)| on_host(it));
+        let frames: Vec<_> = sites.map(on_device).chain(calls).collect();
+        let names = frames.iter().flat_map(|it| it.file.iter().chain([&it.function]));
+        !policy::silences(violation.check, names.map(String::as_str))
+    }
+
+    fn identity(&mut self, violation: &Violation) -> Identity {
+        let Violation { check, sites, calls, .. } = violation;
+        let mut site = |site: &Site| {
+            let mut frames = self.frames(violation, site);
+            frames.truncate(MAX_DEPTH);
+            // A division, or a call of the maths library, may be a few steps on one line.
+            frames.iter_mut().filter(|_| *check == Check::Nans).for_each(|it| it.column = None);
+            (site.act, frames)
+        };
+        let calls = calls.iter().filter(|_| sites.is_empty()).map(own_frames);
+        (*check, sites.iter().map(&mut site).collect(), calls.collect())
+    }
+
+    /// Two accesses are atomic in the source, a thread may have returned before a barrier, or the
+    /// violation's proviso is not met.
+    fn is_allowed(&mut self, violation: &Violation) -> bool {
         let mut is_atomic = |site: &Site| match site.act {
             Act::Read | Act::Write => sources::is_atomic(&self.all_frames(violation, site)),
             act => act == Act::Atomic,
         };
         if matches!(&violation.sites[..], [one, other] if is_atomic(one) && is_atomic(other)) {
-            return false;
+            return true;
         }
         let site = |act| violation.sites.iter().find(|site| site.act == act);
-        if let Some(barrier) = site(Act::End).and(site(Act::Wait))
-            && !sources::has_no_return(&self.all_frames(violation, barrier))
-        {
-            return false;
+        if let Some(barrier) = site(Act::End).and(site(Act::Wait)) {
+            return !sources::has_no_return(&self.all_frames(violation, barrier));
         }
-        let sites = violation.sites.iter().map(|site| (site.act, self.frames(violation, site)));
-        let sites = sites.collect();
-        self.seen.insert(sites) || violation.is_fatal
+        let frames =
+            site(Act::Arithmetic).map(|site| self.all_frames(violation, site)).unwrap_or_default();
+        match violation.proviso {
+            Proviso::None => false,
+            Proviso::InOwnCode => !frames.first().is_some_and(Frame::is_users),
+            Proviso::InMathsLibrary => !sources::is_in_maths_library(&frames),
+        }
     }
 
-    /// The fault's text, and a line for each site and for each call that led to it.
-    pub fn describe(&mut self, fault: &Fault) -> String {
-        let mut text = fault.text.clone();
-        let Some(violation) = &fault.violation else { return text };
-        let mut lacks_lines = false;
-        for site in &violation.sites {
-            let (Site { act, wave, lane, .. }, frames) = (site, self.frames(violation, site));
-            let thread = wave.thread(*lane);
-            text += &format!("\n  {act} by thread {thread} of block {}", wave.block);
-            for (depth, frame) in frames.iter().enumerate() {
-                text += if depth == 0 { " in " } else { "\n    called from " };
-                let function = shortened(&frame.function);
-                text += &match &frame.spot {
-                    Spot::Line(file, line) => format!("{function} at {file}:{line}"),
-                    Spot::Near(file, line) => format!("{function} near {file}:{line}"),
-                    Spot::Offset(offset) => format!("{function}+{offset:#x}"),
-                };
-            }
-            lacks_lines |= frames.iter().all(|frame| matches!(frame.spot, Spot::Offset(_)));
-        }
-        if lacks_lines {
-            text += "\n  build with -g to see files and lines";
-        }
+    /// Puts a fault into words, and into the file of `--report`.
+    pub fn report(&mut self, fault: &Fault) -> String {
+        let Some(violation) = &fault.violation else { return fault.text.clone() };
+        let thread = |site: &Site| Thread {
+            action: site.act.to_string(),
+            thread: site.wave.thread(site.lane),
+            block: site.wave.block,
+            frames: self.frames(violation, site).into_iter().map(on_device).collect(),
+        };
+        let threads: Vec<_> = violation.sites.iter().map(thread).collect();
+        let call =
+            |call: &HostCall| Call { action: call.deed.to_string(), frames: own_frames(call) };
+        let calls: Vec<_> = violation.calls.iter().map(call).collect();
+        let mut frames =
+            threads.iter().flat_map(|it| &it.frames).chain(calls.iter().flat_map(|it| &it.frames));
+        let (check, fatal) = (violation.check, violation.is_fatal);
+        let suppression = frames
+            .next()
+            .filter(|_| !fatal)
+            .map(|it| format!("{check}:{}", pattern_for(&it.function)));
+        let report =
+            Report { check, message: fault.text.clone(), fatal, threads, calls, suppression };
+        let text = report.to_string();
+        policy::keep(report);
         text
     }
 
     /// A site's frames to show, from the innermost that is in the user's own source, if any is.
     fn frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {
-        let frames = self.all_frames(violation, site);
-        let first = frames.iter().position(Frame::is_users).unwrap_or(0);
-        frames.into_iter().skip(first).take(MAX_DEPTH).collect()
+        let mut frames = self.all_frames(violation, site);
+        frames.split_off(frames.iter().position(Frame::is_users).unwrap_or(0))
     }
 
     fn all_frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {
         site.call_stack.iter().flat_map(|at| self.sources.frames(&violation.code, *at)).collect()
+    }
+}
+
+/// Matches a function and no other, but for its template's other instances.
+fn pattern_for(function: &str) -> String {
+    match function.split_once('<') {
+        Some((template, _)) => format!("^{template}<"),
+        None => format!("^{function}$"),
+    }
+}
+
+fn own_frames(call: &HostCall) -> Vec<report::Frame> {
+    Callers::among(call.frames.clone()).own.iter().map(|(_, frame)| on_host(frame)).collect()
+}
+
+fn on_host(frame: &symbols::Frame) -> report::Frame {
+    let symbols::Frame { function, file, line } = frame.clone();
+    report::Frame { function, file, line, ..Default::default() }
+}
+
+fn on_device(Frame { function, spot, .. }: Frame) -> report::Frame {
+    let frame =
+        report::Frame { function, near: matches!(spot, Spot::Near(..)), ..Default::default() };
+    match spot {
+        Spot::Line(file, line) | Spot::Near(file, line) => {
+            report::Frame { file: Some(file), line: Some(line), ..frame }
+        }
+        Spot::Offset(offset) => report::Frame { offset: Some(offset), ..frame },
     }
 }

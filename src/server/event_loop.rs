@@ -254,6 +254,7 @@ impl EventLoop {
     fn work_alone(&mut self) {
         let debugger = self.session.debugger();
         serve_backends(debugger, &mut self.violations, &mut self.supervisor);
+        self.supervisor.verdict.show_progress(debugger.backends());
         match self.owner {
             Owner::Unattended => {
                 for exit in unattended::advance(debugger) {
@@ -329,7 +330,7 @@ fn serve_backends(
 ) {
     for (pid, fault) in debugger.serve_backends() {
         if violations.is_news(&fault) {
-            debugger.notify(violations.describe(&fault));
+            debugger.notify(violations.report(&fault));
             supervisor.fail_command(debugger, pid);
         }
     }

@@ -2,11 +2,13 @@
 //! unless that was something, and all was well.
 
 use std::collections::BTreeSet;
+use std::io::IsTerminal;
+use std::time::{Duration, Instant};
 
 use crate::gpu::{Backends, Tally};
 use crate::host::Pid;
 use crate::logging::tell;
-use crate::sanitizer::FAILURE_STATUS;
+use crate::sanitizer::{self, FAILURE_STATUS, Violations};
 
 #[derive(Debug, Default)]
 pub struct Verdict {
@@ -19,11 +21,30 @@ pub struct Verdict {
     /// How many programs have wanted a GPU, and could not have the software one.
     unchecked_programs: u64,
     is_told: bool,
+    /// When the checks began, and when progress is next shown. Only a terminal gets that.
+    progress: Option<(Instant, Instant)>,
 }
+
+/// The least and the most time between two lines of progress.
+const PROGRESS_INTERVALS: (Duration, Duration) = (Duration::from_secs(3), Duration::from_secs(30));
 
 impl Verdict {
     pub fn of_checks(requires_kernels: bool) -> Self {
-        Self { requires_kernels, has_checks: true, ..Self::default() }
+        let now = Instant::now();
+        let progress = std::io::stderr().is_terminal().then_some((now, now + PROGRESS_INTERVALS.0));
+        Self { requires_kernels, has_checks: true, progress, ..Self::default() }
+    }
+
+    /// Says now and then how far a long run has got. The lines are whole, since the program has the
+    /// same terminal.
+    pub fn show_progress(&mut self, backends: &Backends) {
+        if let Some((start, due)) = self.progress.filter(|(_, due)| *due <= Instant::now())
+            && let Some(text) = backends.progress()
+        {
+            let (launch, seconds) = (backends.tally().launched, start.elapsed().as_secs());
+            tell(&format!("wavestub: after {seconds} s, checking launch {launch}: {text}\n"));
+            self.progress = Some((start, Instant::now() + (due - start).min(PROGRESS_INTERVALS.1)));
+        }
     }
 
     pub fn fail(&mut self, pid: Pid) {
@@ -59,7 +80,18 @@ impl Verdict {
         let others = backends.users().into_iter().filter(|pid| Some(*pid) != root).count();
         let (line, is_whole) = self.describe(backends.tally(), others as u64);
         if backends.request().has_checks() && !std::mem::replace(&mut self.is_told, true) {
-            tell(&format!("wavestub: {line}\n"));
+            let mut violations = Violations::default();
+            for leak in backends.take_leaks(root) {
+                if violations.is_news(&leak) {
+                    tell(&format!("wavestub: {}\n", violations.report(&leak)));
+                    self.has_failure = true;
+                }
+            }
+            let suppressed = match sanitizer::conclude(backends.tally().launched) {
+                0 => String::new(),
+                count => format!("; {count} suppressed"),
+            };
+            tell(&format!("wavestub: {line}{suppressed}\n"));
         }
         if self.has_failure || (self.requires_kernels && !is_whole) { FAILURE_STATUS } else { 0 }
     }

@@ -58,7 +58,8 @@ pub struct Program {
 
 impl Program {
     pub fn new(flags: u8) -> Self {
-        let checks = Checks { memory: flags & 1 != 0, races: flags & 2 != 0 };
+        let [memory, races, uninit, nans, leaks] = [1, 2, 4, 8, 16].map(|bit| flags & bit != 0);
+        let checks = Checks { memory, races, uninit, nans, leaks, seed: None };
         let sim = Sim::new(checks).unwrap();
         let options = SockFlag::SOCK_CLOEXEC | SockFlag::SOCK_NONBLOCK;
         let new = || socket::socket(AddressFamily::Unix, SockType::SeqPacket, options, None);

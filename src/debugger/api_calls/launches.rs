@@ -39,7 +39,7 @@ impl KnownStacks {
         if let Some(known) = known.iter().find(|it| it.is_there(host, thread)) {
             return Some(known.tag);
         }
-        let mut stack = Unwinder::new(host, thread).unwind(thread);
+        let mut stack = Unwinder::new(host, thread).unwind(host, thread);
         let tag = inspector.launch_log.tag(stack.sites.get(1..)?)?;
         known.push(Known { returns: stack.returns.split_off(1), tag });
         self.count += 1;

@@ -7,8 +7,8 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use std::rc::Rc;
 
-use crate::debugger::callers::Callers;
 use crate::gpu::Launch;
+use crate::gpu::callers::Callers;
 use crate::host::Pid;
 use crate::host::symbols::{Frame, Symbols};
 use crate::host::unwind::Site;

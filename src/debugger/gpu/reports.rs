@@ -163,7 +163,7 @@ impl RunControl {
     fn explain(&mut self, inspector: &mut Inspector, fault: &Fault, info: &WaveInfo) -> LastFault {
         let mut waves = vec![info.id];
         if let Some(violation) = &fault.violation {
-            let text = self.violations.describe(fault);
+            let text = self.violations.report(fault);
             return LastFault { text, waves, is_survived: !violation.is_fatal };
         }
         let place = inspector.pc(info.id).ok();

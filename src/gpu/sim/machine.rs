@@ -8,17 +8,17 @@ use std::time::Instant;
 
 use nix::unistd::Pid;
 
-use super::check::Checker;
+use super::check::{Checker, Clash, Defect, Issued, Shadows};
 use super::code::CodeObjects;
 use super::copy_engine::CopyEngine;
 use super::hostcall::Hostcalls;
-use super::memory::Memory;
+use super::memory::{Memory, Transfer};
 use super::scheduler::{Parts, Scheduler, Watchpoint};
-use super::streams::{Callback, Streams, Work};
+use super::streams::{Callback, StreamId, Streams, Work};
 use super::ticket::Ticket;
 use super::wire::Output;
 use crate::gpu::{
-    Checks, CodeId, Event, Fault, Reason, Resume, Stop, Tally, Watch, WatchId, Waves,
+    Checks, CodeId, Deed, Event, Fault, Reason, Resume, Stop, Tally, Watch, WatchId, Waves,
 };
 use crate::isa::{self, Space};
 
@@ -49,7 +49,7 @@ pub struct Machine {
     pub unprinted: Unprinted,
     /// What a kernel last wrote to stderr, until a stop has been reported.
     pub last_complaint: Option<String>,
-    /// What checks have found while there was no debugger.
+    /// What checks have found with no debugger, or with no wave to stop.
     pub violations: Vec<Fault>,
     /// With no debugger, a fault waits for one.
     pub holds_faults: bool,
@@ -61,7 +61,7 @@ pub struct Machine {
 impl Machine {
     pub fn new(checks: Checks, holds_faults: bool) -> io::Result<Self> {
         let (mut memory, mut scheduler) = (Memory::new()?, Scheduler::default());
-        scheduler.checker = Checker::new(checks);
+        (scheduler.checker, scheduler.shadows) = (Checker::new(checks), Shadows::new(checks));
         if checks.memory {
             memory.guard();
         }
@@ -147,6 +147,7 @@ impl Machine {
             && let Some((ticket, work)) = self.streams.take_ready()
         {
             has_started = true;
+            let issued = self.scheduler.shadows.order.take(ticket);
             match work {
                 Work::Marker => self.streams.finish(ticket),
                 Work::Stamp(time) => {
@@ -154,7 +155,7 @@ impl Machine {
                     self.streams.finish(ticket);
                 }
                 Work::Free(address) => {
-                    self.memory.free(address);
+                    self.free_in_stream(address, &issued);
                     self.streams.finish(ticket);
                 }
                 Work::Unload(code) => {
@@ -164,13 +165,74 @@ impl Machine {
                 Work::Kernel(job) => {
                     self.tally.launched += u64::from(!job.is_internal());
                     let (scheduler, mut parts) = self.split();
-                    scheduler.begin(ticket, job, &mut parts);
+                    scheduler.begin(ticket, job, issued, &mut parts);
                 }
-                Work::Transfer(transfer) => self.copy_engine.push(ticket, transfer),
-                Work::Callback(callback) => self.callbacks.push_back((ticket, callback)),
+                Work::Transfer(transfer) => {
+                    self.check_transfer(&transfer, &issued);
+                    self.copy_engine.push(ticket, transfer);
+                }
+                Work::Callback(callback) => {
+                    self.scheduler.shadows.order.wait_for(&issued);
+                    self.callbacks.push_back((ticket, callback));
+                }
             }
         }
         has_started
+    }
+
+    /// Under `races` the memory stays until the device is idle, if another stream could still use it.
+    /// Such a use is then a race, and no fault.
+    fn free_in_stream(&mut self, address: u64, issued: &Arc<Issued>) {
+        let Scheduler { shadows, checker, .. } = &mut self.scheduler;
+        if let Some(allocation) = self.memory.find(address) {
+            let clash = shadows.touch_whole(allocation, Deed::Free, issued, &checker.sites);
+            self.report_clash(clash);
+        }
+        let mut running = self.scheduler.dispatches().iter();
+        if self.scheduler.checker.checks.races
+            && (running.any(|it| !it.issued.is_ordered_with(issued))
+                || self.scheduler.shadows.order.has_rival(issued))
+        {
+            self.streams.push(StreamId::IDLE, false, Work::Free(address), self.streams.tails());
+        } else {
+            self.free(address);
+        }
+    }
+
+    pub fn free(&mut self, start: u64) {
+        if let Some(allocation) = self.memory.find(start) {
+            self.scheduler.shadows.remove(allocation);
+        }
+        self.memory.free(start);
+    }
+
+    /// Shows the checks a copy or a fill that is about to begin.
+    pub fn check_transfer(&mut self, transfer: &Transfer, issued: &Arc<Issued>) {
+        let Scheduler { shadows, checker, .. } = &mut self.scheduler;
+        let clash = shadows.transfer(transfer, issued, &checker.sites);
+        self.scheduler.standstill.note_transfer();
+        self.report_clash(clash);
+    }
+
+    pub fn report_clash(&mut self, clash: Option<Clash>) {
+        let Scheduler { shadows, checker, .. } = &self.scheduler;
+        if let Some(defect) = clash.map(|clash| checker.explain(clash, shadows, &self.memory)) {
+            self.report(defect);
+        }
+    }
+
+    /// Reports what a check has found with no wave to stop.
+    pub fn report(&mut self, defect: Defect) {
+        let code = self.code.loaded().map(|code| code.describe()).collect();
+        self.violations.push(defect.into_fault(None, code));
+    }
+
+    /// What the program has not freed, once. One that has been aborted had no chance to.
+    pub fn take_leaks(&mut self) -> Vec<Fault> {
+        let is_asked = std::mem::take(&mut self.scheduler.shadows.checks.leaks);
+        let leaks = (is_asked && self.scheduler.failure().is_none())
+            .then(|| self.scheduler.shadows.heap.leaks());
+        leaks.into_iter().flatten().map(|leak| leak.into_fault(None, Vec::new())).collect()
     }
 
     /// Returns whether there are more to move.
@@ -244,6 +306,7 @@ impl Machine {
     pub fn write_for_debugger(&mut self, address: u64, data: &[u8]) -> bool {
         let written = address..address.saturating_add(data.len() as u64);
         self.code.texts().for_each(|text| text.invalidate(&written));
+        self.scheduler.shadows.heap.set_written(written, true);
         // A replay would execute the new instructions.
         if self.code.text_at(address).is_some() {
             self.memory.journal.forget_all();

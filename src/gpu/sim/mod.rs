@@ -188,6 +188,17 @@ impl Backend for Sim {
         std::mem::take(&mut self.violations)
     }
 
+    fn take_leaks(&self, ending: Option<Pid>) -> Vec<Fault> {
+        let machines = self.processes.iter().map(|(pid, process)| (*pid, process.machine()));
+        let ended =
+            machines.filter(|(pid, it)| ending == Some(*pid) || it.memory.program.is_gone());
+        ended.flat_map(|(_, mut machine)| machine.take_leaks()).collect()
+    }
+
+    fn progress(&self) -> Option<String> {
+        self.undebugged().find_map(|process| process.machine().scheduler.progress())
+    }
+
     fn tally(&self) -> Tally {
         let mut tally = self.tally;
         self.processes.values().for_each(|process| tally += process.machine().tally);

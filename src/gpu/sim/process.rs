@@ -10,16 +10,19 @@ use nix::sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTime
 use nix::sys::signal::{Signal, kill};
 use nix::unistd::Pid;
 
+use super::check::HostStacks;
 use super::choice::{self, Hip};
 use super::hip::{Answer, Runtime, Thread};
 use super::kfd::{self, Driver};
 use super::machine::Machine;
 use super::memory::{ProgramMemory, Transfer};
+use super::scheduler::HostWait;
 use super::socket::{Connection, Received};
 use super::streams::Callback;
 use super::ticket::Ticket;
 use super::wire::{self, Action, Request};
 use crate::gpu::{Checks, Wakeups};
+use crate::host::procfs;
 
 /// How long a stop, or the end of a wait, is put off so that a kernel's text appears before it.
 /// The thread that would print it may be busy elsewhere, or held by the debugger.
@@ -57,6 +60,7 @@ struct State {
     /// When the wait for text to be printed runs out.
     print_deadline: Option<Instant>,
     abort: AbortState,
+    stacks: HostStacks,
 }
 
 /// How far the process is on its way to aborting after a failed launch.
@@ -107,6 +111,7 @@ impl Process {
             is_busy: false,
             print_deadline: None,
             abort: AbortState::None,
+            stacks: HostStacks::default(),
         };
         Ok(Self { epoll, state: RefCell::new(state) })
     }
@@ -211,6 +216,9 @@ impl Process {
         if state.end_check.is_some_and(|check| check <= Instant::now()) {
             state.check_for_end(&self.epoll);
         }
+        if state.machine.scheduler.standstill.is_suspected() {
+            state.machine.scheduler.standstill.host = state.host_wait();
+        }
         state.is_busy = state.end_check.is_some() && state.machine.advance();
         if !state.machine.violations.is_empty() {
             // A report must be out before the program hears what has come of it.
@@ -267,6 +275,10 @@ impl State {
             _ => {
                 let [id, serial] = request.caller;
                 client.thread = (id != 0).then(|| Pid::from_raw(id as i32));
+                let Machine { scheduler, memory, .. } = &mut self.machine;
+                scheduler.shadows.caller = (scheduler.checker.checks.any()
+                    && may_be_reported(&request))
+                .then(|| self.stacks.take(self.pid, request.place, &memory.program));
                 if let Some(answer) = self.driver.call(&request, &mut self.machine) {
                     client.call = Some(Call::Driver(answer));
                     return true;
@@ -281,6 +293,16 @@ impl State {
             }
         }
         true
+    }
+
+    fn host_wait(&self) -> HostWait {
+        let waiting =
+            || self.clients.values().filter(|it| it.task.is_none()).flat_map(|it| &it.call);
+        if waiting().all(|call| matches!(call, Call::AwaitCallbacks)) {
+            return HostWait::None;
+        }
+        let idle = waiting().count() + usize::from(self.machine.memory.has_atomics_thread());
+        if procfs::threads(self.pid).len() > idle { HostWait::Some } else { HostWait::All }
     }
 
     fn greet(&mut self, id: u64, hip_version: u64, memory: OwnedFd) {
@@ -307,6 +329,7 @@ impl State {
         }
         (self.runtime, self.driver, self.hip) = (Runtime::default(), Driver::new(self.pid), None);
         self.expects_real_hip = false;
+        self.stacks = HostStacks::default();
         self.threads.clear();
         self.end_check = None;
         self.print_deadline = None;
@@ -329,6 +352,8 @@ impl State {
             (!self.machine.memory.program.is_gone()).then(|| Instant::now() + END_CHECK);
         if self.end_check.is_none() {
             self.abort = AbortState::Ordered;
+            let leaks = self.machine.take_leaks();
+            self.machine.violations.extend(leaks);
             // A connection that has made no call may be the next program's.
             let used = self.clients.iter().filter(|(_, client)| client.thread.is_some());
             for id in Vec::from_iter(used.map(|(id, _)| *id)) {
@@ -416,6 +441,7 @@ impl Client {
         if let Some(copy) = &answer.copy {
             machine.scheduler.prepare_transfer(&mut machine.memory);
             copy.preserve_target(&mut machine.memory);
+            answer.issued.take().inspect(|issued| machine.check_transfer(copy, issued));
         }
         if machine.copy_engine.is_watched()
             && let Some((actions, copy)) = answer.split_at_copy()
@@ -427,4 +453,13 @@ impl Client {
         self.call = None;
         Some(actions)
     }
+}
+
+/// Whether a report may need the call's stack, which takes some time to read.
+fn may_be_reported(request: &Request<'_>) -> bool {
+    const WORDS: [&str; 8] =
+        ["Launch", "alloc", "Alloc", "Free", "Memcpy", "Memset", "HostRegister", "WriteValue"];
+    let [_, _, purpose, ..] = request.words;
+    WORDS.iter().any(|word| request.name.contains(word))
+        || (request.name == wire::kfd::IOCTL && purpose != 0)
 }

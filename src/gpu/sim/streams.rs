@@ -16,6 +16,8 @@ pub struct StreamId(pub u64);
 impl StreamId {
     /// The default stream, which takes turns with all blocking ones.
     pub const NULL: Self = Self(0);
+    /// The device's own, for what it puts off until all other work is done.
+    pub const IDLE: Self = Self(u64::MAX);
 }
 
 /// A function of the program's, and its arguments.

@@ -93,26 +93,29 @@ pub struct Request<'a> {
     pub words: Words,
     /// The calling thread's id, and a number that no other thread has had.
     pub caller: [u64; 2],
+    /// The PC, the stack pointer and the frame pointer of the function that waits for the reply.
+    pub place: [u64; 3],
 }
 
 impl<'a> Request<'a> {
     pub fn new(name: &'a str, arguments: &[u64]) -> Self {
         let mut words = Words::default();
         words[..arguments.len()].copy_from_slice(arguments);
-        Self { name, words, caller: [0; 2] }
+        Self { name, words, caller: [0; 2], place: [0; 3] }
     }
 
     pub fn encode(&self) -> Vec<u8> {
         let mut packet = Vec::new();
         put(&mut packet, &self.words, self.name.as_bytes());
-        packet.extend(self.caller.iter().flat_map(|word| word.to_le_bytes()));
+        packet.extend(self.caller.iter().chain(&self.place).flat_map(|word| word.to_le_bytes()));
         packet
     }
 
     pub fn decode(mut packet: &'a [u8]) -> Option<Self> {
         let words = take_words(&mut packet)?;
         let name = std::str::from_utf8(take_bytes(&mut packet)?).ok()?;
-        Some(Self { words, name, caller: take_words(&mut packet).unwrap_or_default() })
+        let caller = take_words(&mut packet).unwrap_or_default();
+        Some(Self { words, name, caller, place: take_words(&mut packet).unwrap_or_default() })
     }
 }
 

@@ -22,9 +22,9 @@ CASE(underrun, int *out = device(64); shift<<<1, 64>>>(out, device(64), -2))
 CASE(far, int *in = device(1024); shift<<<1, 64>>>(device(1024), in, 2048))
 CASE(freed, int *in = device(64); OK(hipFree(in)); shift<<<1, 64>>>(device(64), in, 3))
 // More is allocated and freed than there are addresses, and what comes last stays.
-CASE(reused, for (int turn = 0; turn < 26; turn++) OK(hipFree(device<char>(1 << 30)));
+CASE(reused, for (int turn = 0; turn < 26; turn++) OK(hipFree(fresh<char>(1 << 30)));
      int *in = device(64); OK(hipFree(in));
-     for (int turn = 0; turn < 4; turn++) OK(hipFree(device<char>(1 << 30)));
+     for (int turn = 0; turn < 4; turn++) OK(hipFree(fresh<char>(1 << 30)));
      shift<<<1, 64>>>(device(64), in, 0))
 CASE(null, shift<<<1, 64>>>(device(64), nullptr, 0))
 CASE(host_pointer, shift<<<1, 64>>>(device(64), host_cells, 0))
@@ -143,7 +143,7 @@ __global__ void overlap(int *out) {
   if (T == 1) words[out[0]] = 7; // one_byte_race
   if (T == 100) ((char *)words)[out[1] + 3] = 1; // one_byte_race
   __syncthreads();
-  out[2] = words[out[0]];
+  if (T == 0) out[2] = words[out[0]];
 }
 CASE(one_byte_race, overlap<<<1, 128>>>(device(3)))
 
@@ -174,9 +174,9 @@ __global__ void rounds(int *out, int count) {
     __syncthreads();
     sum += tile[127 - T]; // loop_race
   }
-  out[T] = sum;
+  out[128 * blockIdx.x + T] = sum;
 }
-CASE(loop_race, rounds<<<4, 128>>>(device(128), 5))
+CASE(loop_race, rounds<<<4, 128>>>(device(512), 5))
 
 __global__ void apart(int *out) {
   if (T < 64) {
@@ -185,10 +185,10 @@ __global__ void apart(int *out) {
     out[T] *= out[127 - T];
   } else {
     __syncthreads(); // two_barriers
-    atomicAdd(out, 1);
+    atomicAdd(out + 128, 1);
   }
 }
-CASE(two_barriers, apart<<<1, 128>>>(device(128)))
+CASE(two_barriers, apart<<<1, 128>>>(device(129)))
 
 __global__ void divergent(int *out) {
   __shared__ int tile[32];
@@ -247,6 +247,6 @@ __global__ void halving(int *out) {
       tile[T] += tile[T + step];
       __syncthreads(); // barrier_in_branch
     }
-  if (T == 0) *out = tile[0];
+  if (T == 0) out[blockIdx.x] = tile[0];
 } // barrier_in_branch
-CASE(barrier_in_branch, halving<<<2, 128>>>(device(1)))
+CASE(barrier_in_branch, halving<<<2, 128>>>(device(2)))

@@ -3,7 +3,7 @@
 #include "../check.h"
 #include <cstring>
 #include <fnmatch.h>
-inline struct Case { const char *name; void (*launch)(); } cases[64], *cases_end = cases;
+inline struct Case { const char *name; void (*launch)(); } cases[96], *cases_end = cases;
 #define CASE(name, ...) static Case name##_case = *cases_end++ = {#name, [] { __VA_ARGS__; }};
 #define T int(threadIdx.x)
 // The turns of a small loop that take a few thousand instructions.
@@ -13,9 +13,14 @@ inline struct Case { const char *name; void (*launch)(); } cases[64], *cases_end
 #define WORK 60
 #endif
 
-template <class Cell = int> Cell *device(size_t count) {
+template <class Cell = int> Cell *fresh(size_t count) {
   Cell *cells;
   OK(hipMalloc(&cells, count * sizeof(Cell)));
+  return cells;
+}
+template <class Cell = int> Cell *device(size_t count) {
+  Cell *cells = fresh<Cell>(count);
+  OK(hipMemset(cells, 0, count * sizeof(Cell)));
   return cells;
 }
 inline int *managed(size_t count) {

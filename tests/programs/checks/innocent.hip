@@ -5,6 +5,7 @@
 
 __global__ void early_return(int *out, int n) {
   __shared__ int tile[256];
+  out += 256 * blockIdx.x;
   if (T >= n) {
     out[T] = -1;
     return;
@@ -17,7 +18,7 @@ __global__ void early_return(int *out, int n) {
   __syncthreads();
   out[T] = tile[T / 2];
 }
-CASE(early_return, for (int n : {1, 64, 100, 256}) early_return<<<2, 256>>>(device(256), n))
+CASE(early_return, for (int n : {1, 64, 100, 256}) early_return<<<2, 256>>>(device(512), n))
 
 #define LEAVE_FROM(n) if (T >= n) return
 __global__ void hidden_return(int *out) {
@@ -46,9 +47,9 @@ __device__ __attribute__((noinline)) int total(int *tile, int value) {
 }
 __global__ void by_block(int *out, const int *modes) {
   __shared__ int cells[1024];
-  out[T] = modes[blockIdx.x] || blockIdx.x % 2 ? total(cells, 1) : total(cells, T) + total(cells, 2);
+  out[1024 * blockIdx.x + T] = modes[blockIdx.x] || blockIdx.x % 2 ? total(cells, 1) : total(cells, T) + total(cells, 2);
 }
-CASE(by_block, by_block<<<2, 1024>>>(device(1024), device(2)))
+CASE(by_block, by_block<<<2, 1024>>>(device(2048), device(2)))
 
 // Without optimization, Debian's device library has instructions for these that RDNA lacks.
 #if defined(__OPTIMIZE__) || __AMDGCN_WAVEFRONT_SIZE == 64
@@ -120,7 +121,7 @@ __global__ void services(int *out, const char *text) {
   const int primes[] = {2, 3, 5, 7, 11, 13, 17};
   assert(T < 3);
   if (T == 0) printf("%s%s %d\n", "word", text, odd[2]);
-  out[T] = primes[(T + out[T] + 4) % 7] + "abc"[T] + odd[T] + counts[T]++ + counts[2] + atomicAdd(&calls, 1);
+  out[T] = primes[(T + out[T] + 4) % 7] + "abc"[T] + odd[T] + counts[T]++ + atomicAdd(&calls, 1);
 }
 CASE(services, char *text = device<char>(2); OK(hipMemcpy(text, "s", 2, hipMemcpyDefault));
      services<<<1, 3>>>(device(3), text))

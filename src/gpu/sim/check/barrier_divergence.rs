@@ -5,8 +5,9 @@
 //! away by waiting at another, or by joining those that did wait in a use of shared memory. One
 //! that just ends is passed on too, for the debugger to look for a return in the source.
 
-use super::{Actor, Defect, KnownSites, Part, call_stack};
+use super::defect::{Actor, Defect, KnownSites, Part};
 use crate::gpu::Act;
+use crate::gpu::Check::Races;
 use crate::isa::amdgpu::exec::DataAccess;
 use crate::isa::{Lane, LaneMask};
 
@@ -40,15 +41,19 @@ impl BarrierDivergence {
             return Some(defect);
         }
         let first = self.first.get_or_insert_with(|| actor.part(Act::Wait, lane));
-        if !call_stack(actor.wave).eq(first.call_stack.iter().copied()) {
+        if !actor.wave.call_stack().eq(first.call_stack.iter().copied()) {
             let parts = vec![actor.part(Act::Wait, lane), first.clone()];
-            if !known.has(&parts) {
+            if !known.has(Races, &parts) {
                 let text = "a barrier can never complete, as its block waits at two different ones";
-                return Some(Defect::trap(text, parts));
+                return Some(Defect::new(Races, text, parts));
             }
         }
-        if let Some(ended) = self.ended.as_ref().filter(|_| !known.mentions(first)) {
-            return Some(Defect::trap(MISSED, vec![actor.part(Act::Wait, lane), ended.clone()]));
+        if let Some(ended) = self.ended.as_ref().filter(|_| !known.mentions(Races, first)) {
+            return Some(Defect::new(
+                Races,
+                MISSED,
+                vec![actor.part(Act::Wait, lane), ended.clone()],
+            ));
         }
         let is_partial = present != self.lanes[actor.index];
         self.partial[actor.index] = is_partial.then(|| (actor.part(Act::Wait, lane), present));
@@ -63,8 +68,9 @@ impl BarrierDivergence {
         };
         let own = self.partial[actor.index].iter().map(|(barrier, waited)| (barrier, waited.0));
         let mut missed = own.chain(self.first.iter().map(|barrier| (barrier, 0)));
-        if let Some((barrier, waited)) = missed.find(|(barrier, _)| !known.mentions(barrier)) {
-            return Some(Defect::trap(MISSED, vec![end(waited), barrier.clone()]));
+        if let Some((barrier, waited)) = missed.find(|(barrier, _)| !known.mentions(Races, barrier))
+        {
+            return Some(Defect::new(Races, MISSED, vec![end(waited), barrier.clone()]));
         }
         self.ended.get_or_insert_with(|| end(0));
         None
@@ -93,6 +99,6 @@ impl BarrierDivergence {
         let (barrier, waited) = self.partial[actor.index].as_ref()?;
         let parts = vec![actor.part(act, LaneMask(lanes.0 & !waited.0).first()?), barrier.clone()];
         let text = "a barrier in divergent code can never complete, as a thread has gone round it";
-        (!known.has(&parts)).then(|| Defect::trap(text, parts))
+        (!known.has(Races, &parts)).then(|| Defect::new(Races, text, parts))
     }
 }

@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::{Actor, Defect, KnownSites, SharedSizes, Suspicion};
+use super::defect::{Actor, Defect, KnownSites};
+use super::words::{bytes, relation};
 use crate::gpu::sim::code::Code;
 use crate::gpu::sim::memory::{Allocation, Kind, Memory};
-use crate::gpu::{Act, FaultKind};
+use crate::gpu::{Act, Check};
 use crate::isa::Space;
 use crate::isa::amdgpu::decode::{Instruction, Op, Segment};
 use crate::isa::amdgpu::exec::{AccessKind, DataAccess, SHARED_BASE};
@@ -16,6 +17,22 @@ use crate::isa::image::demangle;
 const REACH: u64 = 1 << 30;
 /// The compiler's mark of a translation unit, which nothing refers to.
 const UNIT_MARK: &str = "__hip_cuid";
+
+/// The sizes of a block's shared memory, in bytes.
+#[derive(Clone, Copy)]
+pub struct SharedSizes {
+    pub asked: u64,
+    /// What waves can reach: more than was asked for, since shared memory is handed out in pieces.
+    pub reachable: u64,
+}
+
+pub struct Stray {
+    pub defect: Defect,
+    /// The start of the allocation that the text names.
+    pub allocation: Option<u64>,
+    /// The addresses past the end, if the load may only have been widened.
+    pub excess: Option<Range<u64>>,
+}
 
 /// What is known of loaded code beyond its allocations.
 #[derive(Default)]
@@ -44,7 +61,7 @@ impl Bounds {
         shared: SharedSizes,
         memory: &Memory,
         known: &KnownSites,
-    ) -> Option<Suspicion> {
+    ) -> Option<Stray> {
         let (size, is_shared) = (access.size as u64, access.space == Space::Shared);
         let room = |address: u64| match is_shared {
             true => shared.asked.saturating_sub(address),
@@ -58,28 +75,31 @@ impl Bounds {
             return None;
         }
         let (lane, address) = strays().next()?;
-        let is_fatal = strays().any(|(_, address)| match is_shared {
-            true => shared.reachable.saturating_sub(address) < size,
-            false => !memory.is_mapped(address, size),
-        });
+        let is_fatal = !is_shared && strays().any(|(_, address)| !memory.is_mapped(address, size));
         let parts = vec![actor.part(access.kind.into(), lane)];
-        if !is_fatal && known.has(&parts) {
+        if !is_fatal && known.has(Check::Memory, &parts) {
             return None;
         }
-        let place = match address.wrapping_sub(SHARED_BASE) as i64 {
-            _ if is_shared => in_shared((address as i32).into(), size, shared.asked),
-            offset if offset.unsigned_abs() < REACH => in_shared(offset, size, shared.asked),
-            _ => format!("{address:#x}, {}", self.in_global(address, size, memory)),
+        let (place, allocation) = match address.wrapping_sub(SHARED_BASE) as i64 {
+            _ if is_shared => (in_shared((address as i32).into(), size, shared.asked), None),
+            offset if offset.unsigned_abs() < REACH => {
+                (in_shared(offset, size, shared.asked), None)
+            }
+            _ => {
+                let (place, allocation) = self.in_global(address, size, memory);
+                (format!("{address:#x}, {place}"), allocation)
+            }
         };
         let text = format!("invalid {} of {} at {place}", Act::from(access.kind), bytes(size));
-        let defect = Defect { kind: FaultKind::BadAccess, text, parts, is_fatal };
         // Compilers widen a scalar load to a size that the hardware has.
         let is_scalar = matches!(it.op, Op::Memory(Segment::Scalar | Segment::ScalarBuffer, _));
-        Some(match room(address) {
-            inside @ 1.. if is_scalar && access.kind == AccessKind::Read && !is_fatal => {
-                Suspicion::OverRead(defect, address + inside..address + size)
-            }
-            _ => Suspicion::Certain(defect),
+        let may_be_widened = is_scalar && access.kind == AccessKind::Read && !is_fatal;
+        let excess =
+            (may_be_widened && room(address) > 0).then(|| address + room(address)..address + size);
+        Some(Stray {
+            defect: Defect { is_fatal, ..Defect::new(Check::Memory, text, parts) },
+            allocation,
+            excess,
         })
     }
 
@@ -107,9 +127,10 @@ impl Bounds {
         }
     }
 
-    fn in_global(&self, address: u64, size: u64, memory: &Memory) -> String {
+    /// Where some bytes lie, in words, and the start of the allocation that those name.
+    pub fn in_global(&self, address: u64, size: u64, memory: &Memory) -> (String, Option<u64>) {
         let distance = |at: &Range<u64>| {
-            at.start.saturating_sub(address).max((address + 1).saturating_sub(at.end))
+            at.start.saturating_sub(address).max(address.saturating_add(1).saturating_sub(at.end))
         };
         let Some((allocation, is_freed)) = (memory.neighbours(address))
             .filter(|(it, _)| {
@@ -117,7 +138,7 @@ impl Bounds {
             })
             .min_by_key(|(it, _)| distance(&(it.start..it.end())))
         else {
-            return "which is not in or near any allocation of the device's".into();
+            return ("which is not in or near any allocation of the device's".into(), None);
         };
         let Allocation { start, kind, .. } = allocation;
         let variables = self.variables.range(start..allocation.end());
@@ -130,31 +151,12 @@ impl Bounds {
         };
         let (offset, length) = (address.wrapping_sub(at.start) as i64, at.end - at.start);
         let freed = if is_freed { "freed " } else { "" };
-        format!(
-            "{} the {freed}{length}-byte {what} at {:#x}",
-            relation(offset, size, length),
-            at.start
-        )
+        let relation = relation(offset, size, length);
+        (format!("{relation} the {freed}{length}-byte {what} at {:#x}", at.start), Some(start))
     }
 }
 
 fn in_shared(offset: i64, size: u64, length: u64) -> String {
     let relation = relation(offset, size, length);
     format!("shared offset {offset}, {relation} the block's {} of shared memory", bytes(length))
-}
-
-/// Where an access at this offset lies in something of this length.
-fn relation(offset: i64, size: u64, length: u64) -> String {
-    match u64::try_from(offset) {
-        Err(_) => format!("{} before the start of", bytes(offset.unsigned_abs())),
-        Ok(offset) if offset >= length => format!("{} past the end of", bytes(offset - length)),
-        Ok(offset) if offset + size > length => {
-            format!("which runs {} past the end of", bytes(offset + size - length))
-        }
-        Ok(offset) => format!("{} into", bytes(offset)),
-    }
-}
-
-fn bytes(count: u64) -> String {
-    format!("{count} byte{}", if count == 1 { "" } else { "s" })
 }

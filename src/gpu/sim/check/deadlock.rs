@@ -1,4 +1,4 @@
-//! Finds a barrier that stays shut because a wave spins.
+//! Finds waves that spin for ever, and barriers that stay shut because of one.
 //!
 //! A wave that takes long is no sign of that. So a block that has waited for a while is run in a
 //! sandbox. It is stuck if its waves come back to the very same state. Those that count their turns
@@ -7,10 +7,12 @@
 
 use std::collections::BTreeMap;
 
-use super::{Actor, CallStack, Defect, Part, Sandbox, call_stack};
-use crate::gpu::Act;
-use crate::isa::Lane;
+use super::defect::{Actor, CallStack, Defect, Part};
+use super::sandbox::Sandbox;
+use crate::gpu::sim::wire::DEVICE_ONLY;
+use crate::gpu::{Act, Check};
 use crate::isa::amdgpu::exec::{self, AccessKind, Flow, Wave};
+use crate::isa::{Lane, Space};
 
 /// The instructions that a block executes, with a wave at its barrier, before the first look.
 const INSTRUCTIONS_BEFORE_FIRST_LOOK: u64 = 1 << 17;
@@ -79,8 +81,26 @@ impl DeadlockDetector {
             false => "a barrier can never complete, as a wave is in a loop that never ends",
         };
         let parts = vec![waiter.part(Act::Wait, lane), spinner];
-        Some(Defect { is_fatal: true, ..Defect::trap(text, parts) })
+        Some(Defect { is_fatal: true, ..Defect::new(Check::Races, text, parts) })
     }
+}
+
+/// A block that does the same over and over, until something else changes memory.
+pub struct Spin {
+    pub spinner: Part,
+    /// The host's threads can change that memory without a call.
+    pub is_within_hosts_reach: bool,
+    /// Lanes of the wave have been through the same atomic, and wait for the rest to follow.
+    pub has_lanes_through: bool,
+}
+
+pub fn spin_of(members: &[Member<'_>], sandbox: &mut Sandbox<'_>) -> Option<Spin> {
+    let mut trial = Trial::new(members, false);
+    sandbox.reset();
+    for place in 0..trial.running.len() {
+        trial.turn(place, false, sandbox).ok().filter(|repeats| *repeats)?;
+    }
+    trial.poll
 }
 
 enum Outcome {
@@ -103,7 +123,7 @@ struct Trial {
     released: Vec<Wave>,
     running: Vec<(usize, Wave)>,
     /// Where the first of those has last read memory.
-    poll: Option<Part>,
+    poll: Option<Spin>,
     /// What each comparison of the running waves has had in the run's second half, until one has
     /// had more.
     compared: BTreeMap<(usize, CallStack), Vec<u32>>,
@@ -149,7 +169,7 @@ impl Trial {
         let here = || {
             Actor { wave, index: *index }.part(Act::Spin, wave.exec().first().unwrap_or(Lane(0)))
         };
-        let spinner = self.poll.take().unwrap_or_else(here);
+        let spinner = self.poll.take().map_or_else(here, |poll| poll.spinner);
         Outcome::Spins {
             spinner,
             is_for_ever,
@@ -175,15 +195,21 @@ impl Trial {
                 if let Some(values) =
                     (is_late && self.is_steady).then(|| wave.compared(it)).flatten()
                 {
-                    let earlier = self.compared.entry((place, call_stack(wave).collect()));
+                    let earlier = self.compared.entry((place, wave.call_stack().collect()));
                     self.is_steady = *earlier.or_insert_with(|| values.clone()) == values;
                 }
-                let lane = exec::preview_accesses(it, wave, |access| {
-                    access.lanes.first().filter(|_| place == 0 && access.kind != AccessKind::Write)
+                exec::preview_accesses(it, wave, |access| {
+                    let is_poll = place == 0 && access.kind != AccessKind::Write;
+                    let (lane, address) = access.iter().next().filter(|_| is_poll)?;
+                    let is_global = access.space == Space::Global;
+                    self.poll.replace(Spin {
+                        spinner: Actor { wave, index: *index }.part(Act::Spin, lane),
+                        is_within_hosts_reach: is_global && !DEVICE_ONLY.contains(&address),
+                        has_lanes_through: access.kind == AccessKind::Update
+                            && lane > Lane(0)
+                            && access.iter().count() > 1,
+                    })
                 });
-                if let Some(lane) = lane {
-                    self.poll = Some(Actor { wave, index: *index }.part(Act::Spin, lane));
-                }
             });
             match flow {
                 Some(Flow::Next | Flow::Sleep) => {}

@@ -1,153 +1,161 @@
-//! `--check`: looks at each access and barrier just before a wave executes it.
+//! `--check`: looks at instructions just before a wave executes them, and at the host's calls.
 //!
-//! [`Checker::screen`] changes only the block's own [`BlockChecks`], and may be repeated, so blocks can
-//! run ahead under it. A suspicion goes to [`Checker::confirm`] in the fixed order. `bounds` is the
-//! check of memory; `access_history`, `barrier_divergence` and `deadlock` are that of races. Where machine code
-//! does not show what the source meant, a `sandbox` shows what the wave would do next.
+//! [`Checker::screen`] may be repeated, and without [`Shadows`] changes only the block's own
+//! [`BlockChecks`], so blocks can run ahead under it as far as their next access to the program's global
+//! memory. A suspicion goes to [`Checker::confirm`] in the fixed order. Where machine code does not show
+//! what the source meant, a `sandbox` shows what the wave would do next.
+//!
+//! | Check | Modules |
+//! |---|---|
+//! | `memory` | `bounds` |
+//! | `races` | `shared_history`, `global_history` and `lane_races`, by `block_order` and `stream_order`; `barrier_divergence` and `deadlock` |
+//! | `uninit` | `written`, and the interpreter's `definedness` |
+//! | `nans` | `nans` |
+//! | `leaks` | `heap` |
 
-mod access_history;
 mod barrier_divergence;
+mod block_order;
 mod bounds;
 mod deadlock;
+mod defect;
+mod global_history;
+mod heap;
+mod host_stacks;
+mod lane_races;
 mod load_purpose;
+mod nans;
+mod races;
 mod sandbox;
+mod shadows;
+mod shared_history;
+mod sites;
+mod stream_order;
+mod words;
+mod written;
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::code::Code;
-use super::memory::Memory;
-use crate::gpu::{Act, Checks, FaultKind};
+use super::memory::{Kind, Memory};
+use crate::gpu::{Act, Check, Checks, Proviso};
 use crate::isa::amdgpu::decode::{Instruction, Op, Program};
-use crate::isa::amdgpu::exec::{self, AccessKind, DataAccess, Wave};
-use crate::isa::{Lane, LaneMask, Space};
-use access_history::AccessHistory;
+use crate::isa::amdgpu::exec::definedness::{self, Definedness, GlobalShades, Usage, Use};
+use crate::isa::amdgpu::exec::{
+    self, AccessKind, DataAccess, NonFinite, NonFiniteFinder, Prepared,
+};
+use crate::isa::{Space, WaveInfo};
 use barrier_divergence::BarrierDivergence;
+use block_order::{BlockOrder, BlockTrace, Role};
 use bounds::Bounds;
-pub use deadlock::{DeadlockDetector, Member};
+pub use bounds::SharedSizes;
+pub use deadlock::{DeadlockDetector, Member, Spin, spin_of};
+pub use defect::{Actor, Defect};
+use defect::{KnownSites, Part};
+use global_history::RecentRecords;
+pub use host_stacks::HostStacks;
+use load_purpose::Purpose;
+use nans::Nans;
+use races::Access;
 pub use sandbox::Sandbox;
-
-/// How many calls around an instruction tell its executions apart.
-const DEPTH: usize = 16;
-
-/// The address of an instruction, and then one within each call that led to it. Without
-/// optimization all of a kernel's barriers are one instruction, and so are its atomics.
-type CallStack = Vec<u64>;
-
-fn call_stack(wave: &Wave) -> impl Iterator<Item = u64> {
-    let calls = wave.returns().iter().rev().take(DEPTH).map(|address| address.wrapping_sub(1));
-    [wave.pc()].into_iter().chain(calls)
-}
-
-impl From<AccessKind> for Act {
-    fn from(kind: AccessKind) -> Self {
-        match kind {
-            AccessKind::Read => Self::Read,
-            AccessKind::Write => Self::Write,
-            AccessKind::Update => Self::Atomic,
-        }
-    }
-}
-
-/// One work-item's part in a defect.
-#[derive(Clone)]
-pub struct Part {
-    pub act: Act,
-    /// The wave's place in its block.
-    pub wave: usize,
-    pub lane: Lane,
-    pub call_stack: CallStack,
-}
-
-pub struct Defect {
-    pub kind: FaultKind,
-    pub text: String,
-    /// The work-items involved. The first is in the wave to stop.
-    pub parts: Vec<Part>,
-    pub is_fatal: bool,
-}
-
-impl Defect {
-    /// A defect that stops as a breakpoint does, as those of the check of races do.
-    fn trap(text: impl Into<String>, parts: Vec<Part>) -> Self {
-        Self { kind: FaultKind::DebugTrap, text: text.into(), parts, is_fatal: false }
-    }
-}
+pub use shadows::{Clash, Shadows};
+use shared_history::SharedHistory;
+use sites::Sites;
+pub use stream_order::Issued;
+pub use words::bytes;
 
 pub enum Suspicion {
     Certain(Defect),
     /// A read past the end, which is a defect unless the wave makes no use of the bytes at these
     /// addresses.
     OverRead(Defect, Range<u64>),
-    /// A load from shared memory that may be the start of an atomic operation.
-    NewLoad,
+    NonFinite(NonFinite),
+    /// An access from a place that has made none before.
+    NewSite,
+    /// The instruction cannot be screened without the [`Shadows`].
+    InOrder,
 }
 
-/// The wave that is about to execute an instruction.
+/// A wave's next instruction, and the memory that it acts on.
 #[derive(Clone, Copy)]
-pub struct Actor<'a> {
-    pub wave: &'a Wave,
-    pub index: usize,
+pub struct Step<'a> {
+    pub it: &'a Instruction,
+    /// See [`exec::Prepared::is_checked`].
+    pub is_checked: bool,
+    pub actor: Actor<'a>,
+    pub shared: &'a [u8],
+    pub memory: &'a Memory,
 }
 
-impl Actor<'_> {
-    fn part(self, act: Act, lane: Lane) -> Part {
-        Part { act, wave: self.index, lane, call_stack: call_stack(self.wave).collect() }
-    }
+/// The parts of a screening that must not be done twice, in their order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Accesses,
+    Numbers,
+    Definedness,
+    Done,
 }
 
-/// The places that have been reported, or found to be harmless.
-#[derive(Default)]
-struct KnownSites(BTreeSet<BTreeSet<CallStack>>);
-
-impl KnownSites {
-    fn key(parts: &[Part]) -> BTreeSet<CallStack> {
-        parts.iter().map(|part| part.call_stack.clone()).collect()
-    }
-
-    fn has(&self, parts: &[Part]) -> bool {
-        self.0.contains(&Self::key(parts))
-    }
-
-    fn mentions(&self, part: &Part) -> bool {
-        self.0.iter().any(|call_stacks| call_stacks.contains(&part.call_stack))
-    }
-}
-
-/// The sizes of a block's shared memory, in bytes.
-#[derive(Clone, Copy)]
-pub struct SharedSizes {
-    pub asked: u64,
-    /// What waves can reach: more than was asked for, since shared memory is handed out in pieces.
-    pub reachable: u64,
+struct RaceChecks {
+    order: BlockOrder,
+    history: Option<SharedHistory>,
+    records: RecentRecords,
+    divergence: BarrierDivergence,
 }
 
 /// What is known of one block.
 pub struct BlockChecks {
+    pub trace: Arc<BlockTrace>,
     shared_sizes: SharedSizes,
-    history: Option<AccessHistory>,
-    divergence: BarrierDivergence,
+    races: Option<RaceChecks>,
+    definedness: Option<Definedness>,
+    numbers: Option<NonFiniteFinder>,
     pub deadlock: DeadlockDetector,
+    /// For each wave, how many instructions it had executed when it was last screened, and how far
+    /// that got.
+    progress: Vec<(u64, Stage)>,
+    /// A bit for each wave all of whose instructions must be screened.
+    followed: u32,
 }
 
 impl BlockChecks {
+    /// A wave's next instruction, if that must be screened.
+    #[inline(always)]
+    pub fn step<'a>(
+        &self,
+        next: &'a Prepared,
+        actor: Actor<'a>,
+        shared: &'a [u8],
+        memory: &'a Memory,
+    ) -> Option<Step<'a>> {
+        let (it, is_checked) = (next.instruction(), next.is_checked);
+        (is_checked || self.followed >> actor.index & 1 != 0).then_some(Step {
+            it,
+            is_checked,
+            actor,
+            shared,
+            memory,
+        })
+    }
+
     pub fn barrier_has_opened(&mut self) {
-        if let Some(history) = &mut self.history {
-            history.next_epoch();
+        if let Some(RaceChecks { order, history, divergence, .. }) = &mut self.races {
+            order.pass_barrier();
+            history.iter_mut().for_each(SharedHistory::next_epoch);
+            divergence.open();
         }
-        self.divergence.open();
         self.deadlock = DeadlockDetector::default();
     }
 }
 
-/// What is known of one process.
+/// What is known of one process's code.
 #[derive(Default)]
 pub struct Checker {
     pub checks: Checks,
     bounds: Bounds,
     known: KnownSites,
-    /// For each load from shared memory, whether it starts an atomic operation.
-    loads: BTreeMap<CallStack, bool>,
+    pub sites: Sites,
+    nans: Nans,
 }
 
 impl Checker {
@@ -156,85 +164,282 @@ impl Checker {
     }
 
     pub fn code_was_loaded(&mut self, code: &Code) {
-        if self.checks.memory {
+        if self.checks.any() {
             self.bounds.add(code);
         }
     }
 
-    /// The state of the checks for a block that starts with these lanes in its waves, if there is
-    /// anything to check.
+    /// The state of the checks for a block that starts with these waves, if there is anything to
+    /// check. The runtime's own kernels are trusted to keep order.
     pub fn for_block(
         &self,
-        waves: impl Iterator<Item = LaneMask>,
+        waves: impl Iterator<Item = WaveInfo>,
         shared_sizes: SharedSizes,
+        (launch, is_internal): (&Arc<Issued>, bool),
     ) -> Option<Box<BlockChecks>> {
-        self.checks.any().then(|| {
-            let waves: Vec<_> = waves.collect();
-            let history = (self.checks.races && waves.len() > 1)
-                .then(|| AccessHistory::new(shared_sizes.reachable));
-            let (divergence, deadlock) =
-                (BarrierDivergence::new(waves), DeadlockDetector::default());
-            Box::new(BlockChecks { shared_sizes, history, divergence, deadlock })
-        })
+        let (Checks { races, uninit, nans, .. }, size) = (self.checks, shared_sizes.reachable);
+        let waves: Vec<_> = self.checks.looks_at_waves().then(|| waves.collect())?;
+        let first = waves.first()?;
+        let trace = Arc::new(BlockTrace::new(*first, Arc::clone(launch)));
+        let races = (races && !is_internal).then(|| RaceChecks {
+            order: BlockOrder::new(Arc::clone(&trace)),
+            history: (waves.len() > 1).then(|| SharedHistory::new(size)),
+            records: RecentRecords::default(),
+            divergence: BarrierDivergence::new(waves.iter().map(|wave| wave.lanes).collect()),
+        });
+        Some(Box::new(BlockChecks {
+            trace,
+            shared_sizes,
+            races,
+            definedness: uninit.then(|| Definedness::new(waves.len(), size as usize)),
+            numbers: nans.then(NonFiniteFinder::default),
+            deadlock: DeadlockDetector::default(),
+            progress: vec![(0, Stage::Accesses); waves.len()],
+            followed: if nans { u32::MAX } else { 0 },
+        }))
     }
 
-    /// `it` is the instruction at the wave's PC, and one that [`exec::Prepared::is_checked`].
     #[inline(never)]
     pub fn screen(
         &self,
-        it: &Instruction,
-        actor: Actor<'_>,
+        step: &Step<'_>,
         checks: &mut BlockChecks,
-        memory: &Memory,
+        mut shadows: Option<&mut Shadows>,
     ) -> Option<Box<Suspicion>> {
-        if let Op::Program(op) = it.op {
-            let defect = self.checks.races.then(|| match op {
-                Program::End => checks.divergence.leave(actor, &self.known),
-                _ => checks.divergence.arrive(actor, &self.known),
-            });
-            return defect.flatten().map(Suspicion::Certain).map(Box::new);
+        let Step { it, actor: Actor { wave, index }, .. } = *step;
+        let stage = match checks.progress[index] {
+            (executed, stage) if executed == wave.executed() => stage,
+            _ => Stage::Accesses,
+        };
+        if stage == Stage::Accesses && step.is_checked {
+            let suspicion = match it.op {
+                Op::Memory(..) => self.screen_accesses(step, checks, shadows.as_deref_mut()),
+                _ => checks.races.as_mut().and_then(|races| self.screen_order(step, races)),
+            };
+            if suspicion.is_some() {
+                return suspicion.map(Box::new);
+            }
         }
-        exec::preview_accesses(it, actor.wave, |access| {
-            let stray = self.checks.memory.then(|| {
-                self.bounds.check(it, access, actor, checks.shared_sizes, memory, &self.known)
-            });
-            stray.flatten().or_else(|| self.screen_for_race(access, actor, checks)).map(Box::new)
+        if stage <= Stage::Numbers
+            && let Some(found) = checks.numbers.as_mut().and_then(|all| all.find(it, wave, index))
+            && !self.known.has_single(Check::Nans, &Vec::from_iter(wave.call_stack()))
+        {
+            if shadows.is_some() {
+                checks.progress[index] = (wave.executed(), Stage::Definedness);
+            }
+            return Some(Box::new(Suspicion::NonFinite(found)));
+        }
+        if stage <= Stage::Definedness
+            && let Some(definedness) = &mut checks.definedness
+        {
+            let is_excused =
+                &|it: &definedness::Source| self.known.has_single(Check::Uninit, &it.call_stack);
+            let global = shadows.as_deref_mut().map(|it| &mut it.heap as &mut dyn GlobalShades);
+            if let Err(found) =
+                definedness.follow(&definedness::Step { it, wave, index, is_excused }, global)
+            {
+                checks.progress[index] = (wave.executed(), Stage::Definedness);
+                let defect = shadows.map(|shadows| self.undefined_use(&found, step, shadows));
+                return Some(Box::new(defect.map_or(Suspicion::InOrder, Suspicion::Certain)));
+            }
+            checks.followed |= u32::from(definedness.has_reached_registers(index)) << index;
+        }
+        checks.progress[index] = (wave.executed(), Stage::Done);
+        None
+    }
+
+    fn screen_order(&self, step: &Step<'_>, races: &mut RaceChecks) -> Option<Suspicion> {
+        let Step { it, actor, .. } = *step;
+        match it.op {
+            Op::Program(Program::End) => {
+                return races.divergence.leave(actor, &self.known).map(Suspicion::Certain);
+            }
+            Op::Program(Program::Barrier) => {
+                return races.divergence.arrive(actor, &self.known).map(Suspicion::Certain);
+            }
+            Op::Program(Program::GridBarrier) => races.order.pass_grid_barrier(actor.index),
+            Op::Program(Program::Nop) => races.order.pass_fence(actor.index),
+            _ => {}
+        }
+        None
+    }
+
+    fn screen_accesses(
+        &self,
+        step: &Step<'_>,
+        checks: &mut BlockChecks,
+        mut shadows: Option<&mut Shadows>,
+    ) -> Option<Suspicion> {
+        let (Step { it, actor, memory, .. }, mut visits) = (*step, 0);
+        let needs_shadows = checks.races.is_some() || checks.definedness.is_some();
+        exec::preview_accesses(it, actor.wave, |data| {
+            visits += 1;
+            let is_followed =
+                data.space == Space::Shared || (needs_shadows && is_programs(data, memory));
+            if is_followed && data.space == Space::Global && shadows.is_none() {
+                return Some(Suspicion::InOrder);
+            }
+            if self.checks.memory
+                && let Some(stray) =
+                    self.bounds.check(it, data, actor, checks.shared_sizes, memory, &self.known)
+            {
+                let Some(shadows) = &shadows else { return Some(Suspicion::InOrder) };
+                let defect = shadows.heap.explain(stray.defect, stray.allocation);
+                return Some(match stray.excess {
+                    Some(excess) => Suspicion::OverRead(defect, excess),
+                    None => Suspicion::Certain(defect),
+                });
+            }
+            let races = checks.races.as_mut().filter(|_| is_followed)?;
+            let Some(site) = self.sites.find(actor.wave) else { return Some(Suspicion::NewSite) };
+            let role = races::role(it, data, self.sites.purpose(site), (&races.order, actor.index));
+            let (sites, known, stored) = (&self.sites, &self.known, Default::default());
+            let access =
+                Access { it, data, visits: visits - 1, actor, site, role, sites, known, stored };
+            self.screen_for_race(&access, step, races, shadows.as_deref_mut())
+                .map(Suspicion::Certain)
         })
     }
 
     fn screen_for_race(
         &self,
-        access: &DataAccess<'_>,
-        actor: Actor<'_>,
-        checks: &mut BlockChecks,
-    ) -> Option<Suspicion> {
-        if !self.checks.races || access.space != Space::Shared {
-            return None;
+        access: &Access<'_>,
+        step: &Step<'_>,
+        races: &mut RaceChecks,
+        shadows: Option<&mut Shadows>,
+    ) -> Option<Defect> {
+        let Access { it, data, actor, role, .. } = *access;
+        let RaceChecks { order, history, records, divergence } = races;
+        let among_lanes = || (role == Role::Write).then(|| lane_races::find(access)).flatten();
+        let mut channels = None;
+        if data.space == Space::Shared {
+            let defect = (divergence.use_shared(data, actor, &self.known))
+                .or_else(|| Some(among_lanes()?.into_defect(shared_history::place)))
+                .or_else(|| history.as_mut()?.enter(access, order, step.shared));
+            if defect.is_some() {
+                return defect;
+            }
+        } else if let Some(shadows) = shadows {
+            if let Some(race) = among_lanes() {
+                let (place, start) = self.place(race.address, step.memory);
+                return Some(shadows.heap.explain(race.into_defect(|_| place), start));
+            }
+            if let Some(clash) = shadows.enter(access, order, records, step.memory) {
+                return Some(self.explain(clash, shadows, step.memory));
+            }
+            channels = Some(&mut shadows.channels);
         }
-        let absence = checks.divergence.use_shared(access, actor, &self.known);
-        let race = || checks.history.as_mut()?.enter(access, actor, &self.loads, &self.known);
-        absence.map(Suspicion::Certain).or_else(race)
+        let polls = *self.sites.purpose(access.site) == Purpose::Polls;
+        let returns = data.kind == AccessKind::Update && it.dst.is_some();
+        order.pass_access(
+            data,
+            (if polls { Role::Poll } else { role }, returns),
+            actor.index,
+            channels,
+        );
+        None
+    }
+
+    /// A global address in words, and the start of its allocation.
+    fn place(&self, address: u64, memory: &Memory) -> (String, Option<u64>) {
+        let (text, start) = self.bounds.in_global(address, 1, memory);
+        (format!("global memory at {address:#x}, {text}"), start)
+    }
+
+    pub fn explain(&self, clash: Clash, shadows: &Shadows, memory: &Memory) -> Defect {
+        let (place, start) = self.place(clash.address, memory);
+        shadows.heap.explain(clash.into_defect(&place), start)
+    }
+
+    /// A call that has failed for what it was to do with these bytes.
+    pub fn bad_call(
+        &self,
+        what: &str,
+        bytes: Range<u64>,
+        shadows: &Shadows,
+        memory: &Memory,
+    ) -> Defect {
+        let (place, start) = self.bounds.in_global(bytes.start, bytes.end - bytes.start, memory);
+        let text = format!("invalid {what} at {:#x}, {place}", bytes.start);
+        let defect = Defect::new(Check::Memory, text, Vec::new());
+        shadows
+            .heap
+            .explain(defect.with_call(crate::gpu::Deed::Call, shadows.caller.as_ref()), start)
+    }
+
+    fn undefined_use(&self, found: &Use, step: &Step<'_>, shadows: &Shadows) -> Defect {
+        let (Use { usage, lane, source }, actor) = (found, step.actor);
+        let is_own = source.wave == actor.index && source.lanes.contains(*lane);
+        let reader = source.lanes.first().filter(|_| !is_own).unwrap_or(*lane);
+        let address = source.addresses.as_ref().map_or(0, |all| all[usize::from(reader.0)]);
+        let (what, start) = match source.space {
+            None => ("a shuffle from a lane that is not active".into(), None),
+            Some(Space::Private) => ("an uninitialized local variable".into(), None),
+            Some(Space::Shared) => {
+                (format!("uninitialized {}", shared_history::place(address)), None)
+            }
+            Some(_) => {
+                let (place, start) = self.place(address, step.memory);
+                (format!("uninitialized {place}"), start)
+            }
+        };
+        let how = match usage {
+            Usage::Branch => "a branch",
+            Usage::Address => "an address",
+            Usage::Update => "an atomic operation",
+            Usage::Result => "a stored result",
+        };
+        let act = if source.space.is_some() { Act::Read } else { Act::Shuffle };
+        let origin = Part {
+            act,
+            block: None,
+            wave: source.wave,
+            lane: reader,
+            call_stack: source.call_stack.clone(),
+        };
+        let parts = match actor.wave.call_stack().eq(origin.call_stack.iter().copied()) {
+            true if *usage == Usage::Update => vec![actor.part(Act::Atomic, *lane)],
+            _ => vec![actor.part(Act::Use, *lane), origin],
+        };
+        shadows
+            .heap
+            .explain(Defect::new(Check::Uninit, format!("{how} depends on {what}"), parts), start)
     }
 
     /// Returns what is to be reported. Unless that is fatal, it is not suspected again.
     pub fn confirm(
         &mut self,
         suspicion: Suspicion,
-        wave: &Wave,
+        actor: Actor<'_>,
         sandbox: &mut Sandbox<'_>,
     ) -> Option<Defect> {
         let (defect, is_real) = match suspicion {
-            Suspicion::NewLoad => {
-                self.loads
-                    .insert(call_stack(wave).collect(), load_purpose::starts_atomic(wave, sandbox));
+            Suspicion::InOrder => return None,
+            Suspicion::NewSite => {
+                self.sites.add(actor.wave, load_purpose::of_next_access(actor.wave, sandbox));
                 return None;
             }
+            Suspicion::NonFinite(found) => (self.nans.judge(&found, actor, sandbox)?, true),
             Suspicion::OverRead(defect, excess) => {
-                (defect, load_purpose::uses(excess, wave, sandbox))
+                (defect, load_purpose::uses(excess, actor.wave, sandbox))
             }
             Suspicion::Certain(defect) => (defect, true),
         };
-        self.known.0.insert(KnownSites::key(&defect.parts));
+        // An inner step that is harmless now may overflow a result later.
+        if defect.proviso != Proviso::InOwnCode {
+            self.known.add(&defect);
+        }
         is_real.then_some(defect)
     }
+}
+
+/// Whether a global access is to memory that the program's kernels may write.
+#[inline]
+fn is_programs(access: &DataAccess<'_>, memory: &Memory) -> bool {
+    let Some((_, address)) = access.iter().next() else { return false };
+    memory.find(address).is_some_and(|it| match it.kind {
+        Kind::Runtime => false,
+        Kind::Code { read_only } => address - it.start >= read_only,
+        _ => true,
+    })
 }

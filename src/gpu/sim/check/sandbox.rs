@@ -5,6 +5,7 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use crate::gpu::sim::code::{CodeObjects, Guess};
 use crate::gpu::sim::memory::Memory;
+use crate::isa::Space;
 use crate::isa::amdgpu::decode::Instruction;
 use crate::isa::amdgpu::exec::{self, Flow, Wave};
 
@@ -29,6 +30,15 @@ impl<'a> Sandbox<'a> {
     pub(super) fn reset(&mut self) {
         self.original.clone_into(&mut self.shared);
         (self.global.changed, self.global.history) = Default::default();
+    }
+
+    /// Changes what waves read, and leaves the digest as it is.
+    pub(super) fn plant(&mut self, space: Space, address: u64, byte: u8) {
+        if space != Space::Shared {
+            self.global.changed.insert(address, byte);
+        } else if let Some(old) = self.shared.get_mut(address as usize) {
+            *old = byte;
+        }
     }
 
     /// Shows `look` the wave's next instruction, and executes that. `None` stands for any fault.
@@ -61,11 +71,6 @@ impl Overlay<'_> {
     /// Stands for all stores so far that have changed anything.
     pub fn digest(&self) -> u64 {
         self.history.finish()
-    }
-
-    /// Changes what waves read, and leaves the digest as it is.
-    pub fn plant(&mut self, address: u64, byte: u8) {
-        self.changed.insert(address, byte);
     }
 }
 

@@ -3,7 +3,10 @@
 //! Addresses say which way a copy goes, as on ROCm. One that must be done when its call returns
 //! is made by the calling thread, and any other by the device.
 
+use std::ops::Range;
+
 use super::{Call, Result, Status, require};
+use crate::gpu::sim::check;
 use crate::gpu::sim::memory::{Source, Transfer};
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::{Action, DEVICE_ONLY, Extent, MIRROR, Rows, Words, is_in_arena};
@@ -65,10 +68,10 @@ impl Call<'_> {
     /// The address of some bytes of a device variable.
     pub(super) fn in_symbol(&mut self, symbol: u64, offset: u64, size: u64) -> Result<u64> {
         let variable = self.symbol(symbol)?;
-        require(
-            offset.saturating_add(size) <= variable.end - variable.start,
-            Status::InvalidValue,
-        )?;
+        if offset.saturating_add(size) > variable.end - variable.start {
+            let start = variable.start.saturating_add(offset);
+            return Err(self.reject_bytes("copy", start..start.saturating_add(size)));
+        }
         Ok(variable.start + offset)
     }
 
@@ -119,12 +122,13 @@ impl Call<'_> {
             return Ok(());
         }
         // Pageable memory may be gone once the call has returned.
-        let can_wait = self.is_known(to, extent)? & self.is_known(from, extent)?;
+        let can_wait = self.is_known("copy", to, extent)? & self.is_known("copy", from, extent)?;
         match when {
             When::Later(stream) if can_wait || self.is_capturing(stream) => {
                 self.enqueue(stream, Work::Transfer(Transfer::new(to, Source::Rows(from), extent)))
             }
             When::Now(stream) | When::Later(stream) => {
+                self.answer.issued = self.issue(None, stream, None)?;
                 self.wait_for_stream(stream)?;
                 self.answer.copy = Some(Transfer::made_by_host(to, from, extent, self.thread.id));
                 self.answer.actions.push(Action::Copy {
@@ -162,7 +166,9 @@ impl Call<'_> {
         if is_empty(extent) {
             return Ok(());
         }
-        require(self.is_known(to, extent)?, Status::InvalidValue)?;
+        if !self.is_known("fill", to, extent)? {
+            return Err(self.reject_bytes("fill", to.start..to.start.saturating_add(extent.width)));
+        }
         let (When::Now(stream) | When::Later(stream)) = when;
         let transfer = Transfer::new(to, Source::Pattern(element.to_vec()), extent);
         self.enqueue(stream, Work::Transfer(transfer))?;
@@ -174,16 +180,21 @@ impl Call<'_> {
 
     /// Whether the rows lie in one allocation, and not in pageable memory. It is an error if they
     /// are in the arena and do not.
-    fn is_known(&self, rows: Rows, extent: Extent) -> Result<bool> {
+    fn is_known(&mut self, what: &str, rows: Rows, extent: Extent) -> Result<bool> {
         require(extent.width <= rows.row_pitch, Status::InvalidPitchValue)?;
         let slice = (extent.height - 1).saturating_mul(rows.row_pitch).saturating_add(extent.width);
         require(extent.depth == 1 || slice <= rows.slice_pitch, Status::InvalidValue)?;
         let size = (extent.depth - 1).saturating_mul(rows.slice_pitch).saturating_add(slice);
         let end = rows.start.saturating_add(size);
-        require(rows.start != 0 && end < u64::MAX, Status::InvalidValue)?;
         let is_known = self.allocation(rows.start).is_ok_and(|found| end <= found.end());
-        require(is_known || !is_in_arena(rows.start), Status::InvalidValue)?;
+        if rows.start == 0 || end == u64::MAX || (!is_known && is_in_arena(rows.start)) {
+            return Err(self.reject_bytes(what, rows.start..end));
+        }
         Ok(is_known)
+    }
+
+    fn reject_bytes(&mut self, what: &str, range: Range<u64>) -> Status {
+        self.reject(&format!("{what} of {}", check::bytes(range.end - range.start)), range)
     }
 }
 

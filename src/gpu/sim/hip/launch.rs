@@ -3,12 +3,14 @@
 use std::rc::Rc;
 
 use super::{Call, Result, Status, require};
+use crate::gpu::sim::check::Defect;
 use crate::gpu::sim::scheduler::{
     Arguments, Job, MAX_BLOCK, MAX_PRIVATE, MAX_RESIDENT_WAVES, MAX_SHARED, PROCESSORS,
     WAVES_PER_PROCESSOR, signature, wave_slots,
 };
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::Words;
+use crate::gpu::{Check, Deed};
 use crate::isa::Dim3;
 use crate::isa::amdgpu::metadata::Kernel;
 
@@ -197,10 +199,14 @@ impl Call<'_> {
             return Ok(());
         };
         let name = signature(kernel);
-        Err(self.refuse(
-            status,
-            format!("cannot launch {name} with {grid} blocks of {block} threads: {why}"),
-        ))
+        let text = format!("cannot launch {name} with {grid} blocks of {block} threads: {why}");
+        if !self.shadows().checks.memory || status == Status::NotSupported {
+            return Err(self.refuse(status, text));
+        }
+        let defect = Defect::new(Check::Memory, text, Vec::new());
+        let defect = defect.with_call(Deed::Call, self.shadows().caller.as_ref());
+        self.machine.report(defect);
+        Err(status)
     }
 
     fn arguments(&self, launch: &Launch, kernel: &Kernel) -> Result<Vec<u8>> {

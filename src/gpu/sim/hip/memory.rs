@@ -2,7 +2,9 @@
 
 use super::properties::PITCH_ALIGNMENT;
 use super::{Call, Result, Status, require};
+use crate::gpu::Deed;
 use crate::gpu::sim::memory::{Allocation, CAPACITY, Kind};
+use crate::gpu::sim::scheduler::Scheduler;
 use crate::gpu::sim::streams::Work;
 use crate::gpu::sim::wire::{Action, Extent, Words};
 
@@ -14,11 +16,10 @@ impl Call<'_> {
         Some(match self.name {
             "hipMalloc" => self.allocate(a, Kind::Device, b, 0),
             "hipExtMallocWithFlags" => self.allocate(a, Kind::Device, b, c as u32),
-            "hipMallocAsync" => self.stream(c).and_then(|_| self.allocate(a, Kind::Device, b, 0)),
-            "hipMallocFromPoolAsync" => self
-                .stream(d)
-                .and(self.pool(c).map(drop))
-                .and_then(|()| self.allocate(a, Kind::Device, b, 0)),
+            "hipMallocAsync" => self.allocate_in_stream(a, b, c),
+            "hipMallocFromPoolAsync" => {
+                self.pool(c).map(drop).and_then(|()| self.allocate_in_stream(a, b, d))
+            }
             "hipHostMalloc" | "hipHostAlloc" | "hipExtHostAlloc" => {
                 self.allocate(a, Kind::Pinned, b, c as u32)
             }
@@ -55,10 +56,37 @@ impl Call<'_> {
     }
 
     fn allocate(&mut self, out: u64, kind: Kind, size: u64, flags: u32) -> Result {
+        self.make_allocation(out, kind, size, flags).map(drop)
+    }
+
+    /// Gives none for a size of zero.
+    fn make_allocation(
+        &mut self,
+        out: u64,
+        kind: Kind,
+        size: u64,
+        flags: u32,
+    ) -> Result<Option<Allocation>> {
         require(out != 0, Status::InvalidValue)?;
         let start = self.machine.memory.allocate(kind, size, flags);
         self.store64(out, start.unwrap_or(0))?;
-        require(start.is_some() || size == 0, Status::OutOfMemory)
+        require(start.is_some() || size == 0, Status::OutOfMemory)?;
+        Ok(start
+            .map(|start| Allocation { start, size, kind, flags })
+            .inspect(|it| self.shadows().add(*it)))
+    }
+
+    /// The memory is there at once, but other streams must wait for it.
+    fn allocate_in_stream(&mut self, out: u64, size: u64, stream: u64) -> Result {
+        self.stream(stream)?;
+        let allocation = self.make_allocation(out, Kind::Device, size, 0)?;
+        if let Some(allocation) = allocation.filter(|_| !self.is_capturing(stream))
+            && let Some(issued) = self.issue(None, stream, None)?
+        {
+            let Scheduler { shadows, checker, .. } = &mut self.machine.scheduler;
+            shadows.touch_whole(allocation, Deed::Allocation, &issued, &checker.sites);
+        }
+        Ok(())
     }
 
     fn allocate_rows(&mut self, out: u64, pitch_out: u64, extent: Extent) -> Result {
@@ -80,8 +108,15 @@ impl Call<'_> {
         if start == 0 {
             return Ok(());
         }
-        let found = self.allocation(start)?;
-        require(found.start == start && found.kind.is_heap(), Status::InvalidValue)?;
+        if !self.allocation(start).is_ok_and(|found| found.start == start && found.kind.is_heap()) {
+            return Err(self.reject("free", start..start));
+        }
+        let caller = self.shadows().caller.clone();
+        if stream.is_none_or(|stream| !self.is_capturing(stream) && self.stream(stream).is_ok())
+            && !self.shadows().heap.note_free(start, caller)
+        {
+            return Err(self.reject("second free", start..start));
+        }
         match stream {
             // A graph would free it at every launch, having allocated it once.
             Some(stream) if self.is_capturing(stream) => {
@@ -101,6 +136,7 @@ impl Call<'_> {
         let is_mapped = [start, end - 1].iter().all(|&byte| memory.program.read(byte, &mut [0]));
         require(is_mapped, Status::InvalidValue)?;
         require(self.machine.register(start..end, flags), Status::HostMemoryAlreadyRegistered)?;
+        self.shadows().add(Allocation { start, size, kind: Kind::Registered, flags });
         let mailbox = self.machine.memory.first_mailbox();
         self.answer.actions.extend(mailbox.map(|mailbox| Action::StartAtomicsThread { mailbox }));
         Ok(())

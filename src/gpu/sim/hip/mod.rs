@@ -18,9 +18,12 @@ mod status;
 mod stream;
 
 use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
+use std::sync::Arc;
 
 use nix::unistd::Pid;
 
+use super::check::{Issued, Shadows};
 use super::machine::Machine;
 use super::memory::{Kind, Transfer};
 use super::streams::{StreamId, Work};
@@ -74,6 +77,8 @@ pub struct Answer {
     awaits_debugger: bool,
     /// What the [`Action::Copy`] among the actions touches.
     pub copy: Option<Transfer>,
+    /// That copy's place among the streams' work, until the checks have seen it.
+    pub issued: Option<Arc<Issued>>,
 }
 
 impl Answer {
@@ -257,6 +262,24 @@ impl<'a> Call<'a> {
             }
         }
         status
+    }
+
+    fn shadows(&mut self) -> &mut Shadows {
+        &mut self.machine.scheduler.shadows
+    }
+
+    /// Fails for the memory that the call was given, which is a report under `--check memory`.
+    fn reject(&mut self, what: &str, bytes: Range<u64>) -> Status {
+        let Machine { scheduler, memory, .. } = &*self.machine;
+        if scheduler.checker.checks.memory {
+            self.machine.report(scheduler.checker.bad_call(
+                what,
+                bytes,
+                &scheduler.shadows,
+                memory,
+            ));
+        }
+        Status::InvalidValue
     }
 
     /// A value for an opaque pointer. None is used twice, and none is an address in the program.

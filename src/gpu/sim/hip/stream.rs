@@ -3,9 +3,11 @@
 use std::cell::Cell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::{Call, Result, Status, require};
+use crate::gpu::sim::check::Issued;
 use crate::gpu::sim::streams::{Callback, StreamId, Work};
 use crate::gpu::sim::ticket::Ticket;
 use crate::gpu::sim::wire::{Action, Words};
@@ -43,6 +45,7 @@ enum Record {
     Queued {
         ticket: Ticket,
         time: Rc<Cell<Option<Instant>>>,
+        issued: Option<Arc<Issued>>,
     },
     /// The event was recorded in the capture with this id.
     Captured(u64),
@@ -70,7 +73,9 @@ impl Call<'_> {
             }
             "hipStreamSynchronize" => self.wait_for_stream(a),
             "hipStreamQuery" => {
-                self.ahead_of(a).and_then(|work| require(work.is_empty(), Status::NotReady))
+                let is_idle =
+                    self.ahead_of(a).and_then(|it| require(it.is_empty(), Status::NotReady));
+                is_idle.and_then(|()| self.wait_for_stream(a))
             }
             "hipStreamWaitEvent" => self.order_after_event(a, b),
             "hipStreamAddCallback" => self.add_callback(a, b, [a, 0, c]),
@@ -81,8 +86,12 @@ impl Call<'_> {
                 self.runtime.streams.events.remove(&a).map(drop).ok_or(Status::InvalidHandle)
             }
             "hipEventRecord" | "hipEventRecordWithFlags" => self.record_event(a, b),
-            "hipEventSynchronize" => self.awaited(a).map(|ticket| self.answer.after.extend(ticket)),
-            "hipEventQuery" => self.awaited(a).and_then(|t| require(t.is_none(), Status::NotReady)),
+            "hipEventSynchronize" => self.wait_for_event(a),
+            "hipEventQuery" => {
+                let is_over =
+                    self.awaited(a).and_then(|it| require(it.is_none(), Status::NotReady));
+                is_over.and_then(|()| self.wait_for_event(a))
+            }
             "hipEventElapsedTime" => self.elapsed_time(a, b, c),
             _ => return None,
         })
@@ -126,22 +135,52 @@ impl Call<'_> {
         let (stream, node) = (self.stream(handle)?, self.new_handle());
         match self.runtime.graphs.capturing(stream) {
             Some((_, graph)) => graph.append(node, work),
-            None => drop(self.push(handle, work, Vec::new())?),
+            None => drop(self.push(handle, work, None)?),
         }
         Ok(())
     }
 
-    fn push(&mut self, handle: u64, mut work: Work, after: Vec<Ticket>) -> Result<Ticket> {
+    /// The work also waits for an `event`.
+    fn push(
+        &mut self,
+        handle: u64,
+        mut work: Work,
+        event: Option<u64>,
+    ) -> Result<(Ticket, Option<Arc<Issued>>)> {
+        let after = event.map_or(Ok(None), |event| self.awaited(event))?.into_iter().collect();
         if let Work::Transfer(transfer) = &mut work {
             transfer.issuer = self.thread.id;
         }
         let (stream, is_blocking) = (self.stream(handle)?, self.is_blocking(handle)?);
         self.answer.after.extend(self.machine.streams.backlog(MAX_QUEUED));
-        Ok(self.machine.streams.push(stream, is_blocking, work, after))
+        let ticket = self.machine.streams.push(stream, is_blocking, work, after);
+        Ok((ticket, self.issue(Some(ticket), handle, event)?))
+    }
+
+    /// Tells the checks, if there are any, of new work in a stream.
+    pub(super) fn issue(
+        &mut self,
+        ticket: Option<Ticket>,
+        handle: u64,
+        event: Option<u64>,
+    ) -> Result<Option<Arc<Issued>>> {
+        let stream = (self.stream(handle)?.0, self.is_blocking(handle)?);
+        let (event, shadows) = (event.and_then(|it| self.recorded(it)), self.shadows());
+        let is_checked = shadows.checks.any();
+        Ok(is_checked
+            .then(|| shadows.order.issue(ticket, stream, event.as_deref(), shadows.caller.clone())))
+    }
+
+    fn recorded(&mut self, event: u64) -> Option<Arc<Issued>> {
+        match &self.event(event).ok()?.record {
+            Some(Record::Queued { issued, .. }) => issued.clone(),
+            _ => None,
+        }
     }
 
     /// Does this once the device is idle, and before the call returns.
     pub(super) fn after_all_streams(&mut self, work: Work) {
+        self.shadows().order.wait_for_all();
         let (own, tails) = (StreamId(self.new_handle()), self.machine.streams.tails());
         self.answer.after.push(self.machine.streams.push(own, false, work, tails));
     }
@@ -153,10 +192,20 @@ impl Call<'_> {
     }
 
     pub(super) fn wait_for_stream(&mut self, handle: u64) -> Result {
-        self.ahead_of(handle).map(|tickets| self.answer.after.extend(tickets))
+        self.ahead_of(handle).map(|tickets| self.answer.after.extend(tickets))?;
+        let stream = (self.stream(handle)?.0, self.is_blocking(handle)?);
+        self.shadows().order.wait_for_stream(stream);
+        Ok(())
+    }
+
+    fn wait_for_event(&mut self, event: u64) -> Result {
+        self.awaited(event).map(|ticket| self.answer.after.extend(ticket))?;
+        self.recorded(event).inspect(|issued| self.shadows().order.wait_for(issued));
+        Ok(())
     }
 
     pub(super) fn wait_for_device(&mut self) {
+        self.shadows().order.wait_for_all();
         self.answer.after.extend(self.machine.streams.tails());
     }
 
@@ -192,8 +241,8 @@ impl Call<'_> {
             Some((capture, _)) => Record::Captured(capture),
             None => {
                 let time = Rc::default();
-                let ticket = self.push(handle, Work::Stamp(Rc::clone(&time)), Vec::new())?;
-                Record::Queued { ticket, time }
+                let (ticket, issued) = self.push(handle, Work::Stamp(Rc::clone(&time)), None)?;
+                Record::Queued { ticket, time, issued }
             }
         };
         self.event(event)?.record = Some(record);
@@ -203,7 +252,9 @@ impl Call<'_> {
     /// What has to finish before an event has happened.
     fn awaited(&mut self, event: u64) -> Result<Option<Ticket>> {
         match &self.event(event)?.record {
-            Some(Record::Queued { ticket, time }) => Ok(time.get().is_none().then_some(*ticket)),
+            Some(Record::Queued { ticket, time, .. }) => {
+                Ok(time.get().is_none().then_some(*ticket))
+            }
             Some(Record::Captured(_)) => Err(Status::CapturedEvent),
             None => Ok(None),
         }
@@ -214,8 +265,7 @@ impl Call<'_> {
         if let Some(Record::Captured(capture)) = self.event(event)?.record {
             return self.runtime.graphs.join(stream, capture);
         }
-        let after = self.awaited(event)?.into_iter().collect();
-        self.push(handle, Work::Marker, after).map(drop)
+        self.push(handle, Work::Marker, Some(event)).map(drop)
     }
 
     fn elapsed_time(&mut self, out: u64, start: u64, end: u64) -> Result {

@@ -42,6 +42,9 @@ pub fn allocate(
     if !machine.memory.allocate_at(allocation) {
         return Err(Errno::ENOMEM);
     }
+    if allocation.kind.is_heap() {
+        machine.scheduler.shadows.add(allocation);
+    }
     arguments.set(16, &record(&[allocation.start, MAP_OFFSET], &[]));
     if !is_alias {
         return Ok(None);
@@ -75,7 +78,7 @@ pub fn free(handle: u64, machine: &mut Machine) -> Result<bool, Errno> {
         machine.unload(code.id);
         return Ok(true);
     }
-    machine.memory.free(handle);
+    machine.free(handle);
     if let Kind::Alias { .. } = kind {
         machine.review_watchpoints();
     }

@@ -24,7 +24,7 @@ pub use past::PastMemory;
 pub use program::ProgramMemory;
 use quarantine::Quarantine;
 pub use store_buffer::{StoreBuffer, Stores};
-pub use transfer::{Source, Transfer};
+pub use transfer::{Region, Source, Transfer};
 
 pub const PAGE: u64 = 4096;
 /// How much device memory a program may allocate. Only pages that it touches cost anything.
@@ -429,6 +429,14 @@ impl Memory {
         true
     }
 
+    /// As [`Memory::read`], with a search for the allocation each time.
+    pub fn read_in_place(&self, address: u64, buffer: &mut [u8]) -> bool {
+        let span = Recent::default().find(&self.allocations, address);
+        span.is_some_and(|it| {
+            buffer.len() as u64 <= it.end - address && self.read_in(it, address, buffer)
+        })
+    }
+
     pub fn words<const N: usize>(&mut self, address: u64) -> Option<[u64; N]> {
         let mut words = [[0; 8]; N];
         self.read(address, words.as_flattened_mut()).then(|| words.map(u64::from_le_bytes))
@@ -461,6 +469,10 @@ impl Memory {
         }
         self.arena.write(address, data);
         true
+    }
+
+    pub fn has_atomics_thread(&self) -> bool {
+        self.atomics.is_some()
     }
 
     /// The address of a mailbox for a thread that makes atomic operations on registered memory, unless

@@ -21,6 +21,32 @@ pub enum Source {
     Pattern(Vec<u8>),
 }
 
+/// The bytes of one side of a transfer.
+#[derive(Clone, Copy, Debug)]
+pub struct Region(Rows, Extent);
+
+impl Region {
+    pub fn of(range: Range<u64>) -> Self {
+        let extent = Extent { width: range.end - range.start, height: 1, depth: 1 };
+        Self(Rows { start: range.start, row_pitch: 0, slice_pitch: 0 }, extent)
+    }
+
+    pub fn start(self) -> u64 {
+        self.0.start
+    }
+
+    pub fn rows(self) -> impl Iterator<Item = Range<u64>> {
+        let Self(rows, extent) = self;
+        let starts = (0..extent.height * extent.depth).map(move |index| rows.row(extent, index));
+        starts.map(move |start| start..start + extent.width)
+    }
+
+    /// The first of these addresses that is in the region.
+    pub fn first_in(self, range: &Range<u64>) -> Option<u64> {
+        self.rows().find(|row| overlap(row, range)).map(|row| row.start.max(range.start))
+    }
+}
+
 #[derive(Clone, Debug)]
 pub struct Transfer {
     to: Rows,
@@ -50,11 +76,17 @@ impl Transfer {
         self.extent.height * self.extent.depth
     }
 
+    /// What is written, and for a copy what is read.
+    pub fn regions(&self) -> (Region, Option<Region>) {
+        let from = if let Source::Rows(rows) = self.from { Some(rows) } else { None };
+        (Region(self.to, self.extent), from.map(|rows| Region(rows, self.extent)))
+    }
+
     /// Has the journal keep what a host thread is about to overwrite.
     pub fn preserve_target(&self, memory: &mut Memory) {
-        for start in (0..self.row_count()).map(|index| self.to.row(self.extent, index)) {
-            if memory.journal.is_on() && is_in_arena(start) {
-                memory.preserve(start..start + self.extent.width);
+        for row in self.regions().0.rows() {
+            if memory.journal.is_on() && is_in_arena(row.start) {
+                memory.preserve(row);
             }
         }
     }
@@ -65,16 +97,15 @@ impl Transfer {
 
     /// Whether the transfer as a whole makes an access that this watchpoint is for.
     pub fn triggers(&self, watch: &Watch) -> bool {
-        let touches = |rows: &Rows| {
-            let mut starts = (0..self.row_count()).map(|index| rows.row(self.extent, index));
-            self.visible.contains(&rows.start)
-                && starts.any(|start| overlap(&watch.range, &(start..start + self.extent.width)))
+        let touches = |region: Region| {
+            self.visible.contains(&region.start()) && region.first_in(&watch.range).is_some()
         };
-        let reads = || matches!(&self.from, Source::Rows(rows) if touches(rows));
+        let (to, from) = self.regions();
+        let reads = || from.is_some_and(touches);
         match watch.access {
-            Access::Write => touches(&self.to),
+            Access::Write => touches(to),
             Access::Read => reads(),
-            Access::Any => touches(&self.to) || reads(),
+            Access::Any => touches(to) || reads(),
         }
     }
 

@@ -4,7 +4,9 @@ use std::borrow::Borrow;
 
 use super::dispatch::Dispatch;
 use super::watch::{Bus, Watchpoint};
-use crate::gpu::sim::check::{Actor, BlockChecks, Checker, Sandbox, SharedSizes, Suspicion};
+use crate::gpu::sim::check::{
+    Actor, BlockChecks, Checker, Sandbox, Shadows, SharedSizes, Suspicion,
+};
 use crate::gpu::sim::code::{CodeObjects, Guess};
 use crate::gpu::sim::memory::Memory;
 use crate::gpu::{Fault, FaultKind, Reason, Step, Stop};
@@ -79,6 +81,7 @@ pub struct World<'a> {
     pub code: &'a mut CodeObjects,
     pub watchpoints: &'a [Watchpoint],
     pub checker: &'a mut Checker,
+    pub shadows: &'a mut Shadows,
     pub stops: &'a mut Vec<Stop>,
 }
 
@@ -99,11 +102,12 @@ impl Block {
     /// The next block of a launch.
     pub fn start(dispatch: &Dispatch, first_id: u64, checker: &Checker) -> isa::Result<Self> {
         let launch = dispatch.describe();
-        let block = launch.grid_dim.position(dispatch.started);
+        let block = launch.grid_dim.position(dispatch.next_block());
         let (job, block_dim) = (&dispatch.job, dispatch.job.block_dim_at(block));
         let start = Launch { block_dim, ..dispatch.start };
         let wave = |index: u32| {
-            let wave = Wave::start(&start, block, index)?;
+            let mut wave = Wave::start(&start, block, index)?;
+            wave.ignores_stray_shared = dispatch.checks.memory;
             let info = WaveInfo {
                 id: WaveId(first_id + u64::from(index)),
                 launch: launch.id,
@@ -124,8 +128,9 @@ impl Block {
         let waves = (0..count).map(wave).collect::<isa::Result<Vec<_>>>()?;
         let shared_sizes =
             SharedSizes { asked: job.shared_asked().into(), reachable: job.shared_size() as u64 };
+        let infos = waves.iter().map(|wave| wave.info);
         Ok(Self {
-            checks: checker.for_block(waves.iter().map(|wave| wave.info.lanes), shared_sizes),
+            checks: checker.for_block(infos, shared_sizes, (&dispatch.issued, job.is_internal())),
             waves,
             shared: vec![0; job.shared_size()],
             shared_asked: job.shared_asked(),
@@ -170,7 +175,8 @@ impl Block {
                 Pause::Interrupted => {}
                 Pause::Suspicion(suspicion) => {
                     let sandbox = &mut Sandbox::new(world.memory, world.code, &self.shared);
-                    if let Some(defect) = world.checker.confirm(*suspicion, &resident.wave, sandbox)
+                    if let Some(defect) =
+                        world.checker.confirm(*suspicion, resident.actor(), sandbox)
                     {
                         self.report_defect(defect, world.code, world.stops);
                     }
@@ -305,11 +311,11 @@ impl Resident {
                     Err(error) => return Pause::Fault(bad_instruction(&error)),
                 }
             };
-            if let Some(checks) = checks.as_deref_mut().filter(|_| instruction.is_checked) {
-                let (it, actor) = (instruction.instruction(), self.actor());
-                if let Some(suspicion) = world.checker.screen(it, actor, checks, bus.memory) {
-                    return Pause::Suspicion(suspicion);
-                }
+            if let Some(checks) = checks.as_deref_mut()
+                && let Some(step) = checks.step(instruction, self.actor(), shared, bus.memory)
+                && let Some(suspicion) = world.checker.screen(&step, checks, Some(world.shadows))
+            {
+                return Pause::Suspicion(suspicion);
             }
             self.passes_breakpoint = false;
             *fuel -= 1;

@@ -1,17 +1,22 @@
 //! A kernel launch: what the program asked for, and the memory that its waves start from.
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use crate::gpu::Launch;
+use super::shuffle;
+use crate::gpu::sim::check::Issued;
 use crate::gpu::sim::hostcall::{Hostcalls, Services};
 use crate::gpu::sim::memory::{Kind, Memory};
 use crate::gpu::sim::ticket::Ticket;
+use crate::gpu::{Checks, Launch};
 use crate::isa::Dim3;
 use crate::isa::amdgpu::exec::{self, APERTURES, Descriptor};
 use crate::isa::amdgpu::metadata::{self, Kernel};
 use crate::isa::amdgpu::target::Target;
 use crate::isa::image::demangle_with;
 
+/// How many waves are resident at once.
+pub const MAX_RESIDENT_WAVES: usize = 256;
 /// Offsets in a launch's block of memory, which starts with its packet.
 const QUEUE: u64 = 0x100;
 const GRID_INFO: u64 = 0x1c0;
@@ -175,6 +180,8 @@ pub struct Dispatch {
     /// How many of the launch's blocks have started, and how many of those have not ended.
     pub started: u64,
     pub resident: usize,
+    pub issued: Arc<Issued>,
+    pub checks: Checks,
 }
 
 impl Dispatch {
@@ -183,6 +190,7 @@ impl Dispatch {
         id: u64,
         ticket: Ticket,
         job: Rc<Job>,
+        (issued, checks): (Arc<Issued>, Checks),
         hostcalls: &mut Hostcalls,
         memory: &mut Memory,
     ) -> Option<Self> {
@@ -201,7 +209,7 @@ impl Dispatch {
             block_dim: job.block_dim,
             private_limit: job.kernel.private_size.saturating_add(job.stack_size),
         };
-        Some(Self { job, ticket, start, started: 0, resident: 0 })
+        Some(Self { job, ticket, start, started: 0, resident: 0, issued, checks })
     }
 
     pub fn id(&self) -> u64 {
@@ -218,6 +226,13 @@ impl Dispatch {
     pub fn describe(&self) -> Launch {
         let (id, entry) = (self.start.dispatch_id, self.start.entry);
         Launch { id, entry, grid_dim: self.job.grid_dim, block_dim: self.job.block_dim }
+    }
+
+    /// The number of the block that starts next.
+    pub fn next_block(&self) -> u64 {
+        let group = (MAX_RESIDENT_WAVES / self.job.slots_per_block()).max(1) as u64;
+        let shuffled = |seed| shuffle::block(seed, self.started, self.job.grid_dim.count(), group);
+        self.checks.seed.map_or(self.started, shuffled)
     }
 
     pub fn has_blocks_to_start(&self) -> bool {

@@ -8,30 +8,33 @@ mod block;
 mod dispatch;
 mod history;
 mod run_ahead;
+mod shuffle;
 mod thread_pool;
 mod time;
 mod violations;
 mod watch;
 
 use std::rc::Rc;
+use std::sync::Arc;
 
-use super::check::Checker;
+use super::check::{Checker, Issued, Shadows};
 use super::code::CodeObjects;
 use super::hostcall::Hostcalls;
 use super::memory::Memory;
 use super::ticket::Ticket;
 use crate::gpu::{Event, FaultKind, Reason, Resume, Stop, Waves};
-use crate::isa::{WaveId, WaveInfo};
+use crate::isa::image::demangle;
+use crate::isa::{WaveId, WaveInfo, shortened};
 pub use block::Block;
 use block::{Resident, RunAhead, State, World};
 use dispatch::Dispatch;
-pub use dispatch::{Arguments, Job, Queued, signature, wave_slots};
+pub use dispatch::{Arguments, Job, MAX_RESIDENT_WAVES, Queued, signature, wave_slots};
 use history::{Entry, Log, Travel};
 use thread_pool::ThreadPool;
+pub use violations::HostWait;
+use violations::Standstill;
 pub use watch::Watchpoint;
 
-/// How many waves are resident at once.
-pub const MAX_RESIDENT_WAVES: usize = 256;
 /// The resident waves are presented as so many compute units, each with so many of them.
 pub const PROCESSORS: u64 = MAX_RESIDENT_WAVES as u64 / WAVES_PER_PROCESSOR;
 pub const WAVES_PER_PROCESSOR: u64 = 32;
@@ -82,6 +85,8 @@ pub struct Parts<'a> {
 pub struct Scheduler {
     pub watchpoints: Vec<Watchpoint>,
     pub checker: Checker,
+    pub shadows: Shadows,
+    pub standstill: Standstill,
     dispatches: Vec<Dispatch>,
     /// The resident blocks, in the order of their waves' ids.
     blocks: Vec<Block>,
@@ -92,6 +97,7 @@ pub struct Scheduler {
     cursor: Cursor,
     /// No wave has had its turn in this round.
     is_round_new: bool,
+    rounds: u64,
     executed: u64,
     pool: ThreadPool,
     /// Stepping waves that get a turn before anyone else. Most steps end within it, and then
@@ -109,11 +115,25 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    pub fn begin(&mut self, ticket: Ticket, job: Rc<Job>, parts: &mut Parts<'_>) {
+    pub fn begin(
+        &mut self,
+        ticket: Ticket,
+        job: Rc<Job>,
+        issued: Arc<Issued>,
+        parts: &mut Parts<'_>,
+    ) {
         self.launches_begun += 1;
         let id = self.launches_begun;
         parts.memory.journal.is_disturbed = true;
-        match Dispatch::new(id, ticket, job, parts.hostcalls, parts.memory) {
+        self.shadows.begin_launch(&issued);
+        match Dispatch::new(
+            id,
+            ticket,
+            job,
+            (issued, self.checker.checks),
+            parts.hostcalls,
+            parts.memory,
+        ) {
             Some(dispatch) => self.dispatches.push(dispatch),
             None => self.fail("there is no device memory left for a kernel's arguments".into()),
         }
@@ -141,7 +161,9 @@ impl Scheduler {
                     }
                     self.prepare_log(parts.memory);
                     let Self { pool, blocks, checker, log, .. } = self;
-                    spent_ahead += run_ahead::run(pool, blocks, parts, checker, log);
+                    let cost = run_ahead::run(pool, blocks, parts, checker, log);
+                    spent_ahead += cost;
+                    self.executed += cost as u64 / 4;
                 }
                 self.is_round_new = false;
             } else if let Some(block) = self.blocks.get_mut(self.cursor.block) {
@@ -174,6 +196,7 @@ impl Scheduler {
     fn may_run_ahead(&self, code: &mut CodeObjects) -> bool {
         self.executed >= WARM_UP
             && self.mode == Mode::Running
+            && self.checker.checks.seed.is_none()
             && self.blocks.len() > 1
             && self.blocks.iter().any(Block::is_level)
             && self.watchpoints.is_empty()
@@ -183,10 +206,13 @@ impl Scheduler {
 
     fn next_turn(&mut self, parts: &mut Parts<'_>) -> u32 {
         let Cursor { block, wave, used } = self.cursor;
-        let (executed, has_yielded) = self.turn(block, wave, TURN - used, parts);
+        let id = self.blocks[block].waves[wave].info.id.0;
+        let seed = self.checker.checks.seed;
+        let length = seed.map_or(TURN, |seed| shuffle::turn(seed, self.rounds, id, TURN));
+        let (executed, has_yielded) = self.turn(block, wave, length - used, parts);
         let was_cut_short =
             matches!(self.stops.last(), Some(Stop { reason: Reason::Watch { .. }, .. }));
-        self.cursor = if was_cut_short && !has_yielded && used + executed < TURN {
+        self.cursor = if was_cut_short && !has_yielded && used + executed < length {
             Cursor { block, wave, used: used + executed }
         } else if wave + 1 < self.blocks[block].waves.len() {
             Cursor { block, wave: wave + 1, used: 0 }
@@ -214,6 +240,7 @@ impl Scheduler {
             code: parts.code,
             watchpoints: &self.watchpoints,
             checker: &mut self.checker,
+            shadows: &mut self.shadows,
             stops: &mut self.stops,
         };
         let earlier_stops = world.stops.len();
@@ -243,8 +270,13 @@ impl Scheduler {
         self.cursor = Cursor::default();
         self.is_round_new = true;
         self.steps_ahead = 0;
+        self.rounds += 1;
         let earlier_stops = self.stops.len();
-        self.look_for_deadlock(parts);
+        if self.checker.checks.races && self.mode == Mode::Running {
+            let Self { blocks, dispatches, stops, standstill, executed, .. } = self;
+            violations::look_for_shut_barrier(blocks, parts, stops);
+            standstill.look(*executed, (blocks, dispatches), parts, stops);
+        }
         parts.memory.journal.is_disturbed |= self.stops.len() > earlier_stops;
         self.retire(parts.memory);
         if !self.stops.is_empty() {
@@ -268,6 +300,7 @@ impl Scheduler {
     fn retire(&mut self, memory: &mut Memory) {
         for block in self.blocks.extract_if(.., |block| block.is_level() && block.has_ended()) {
             let launch = block.info().launch;
+            self.standstill.note_progress(self.executed);
             for dispatch in self.dispatches.iter_mut().filter(|it| it.id() == launch) {
                 dispatch.resident -= 1;
                 self.slots_taken -= dispatch.job.slots_per_block();
@@ -302,12 +335,24 @@ impl Scheduler {
             };
             let start = Entry::Start { launch: dispatch.id(), first: block.info().id };
             self.log.push(&mut memory.journal, start);
+            self.standstill.note_progress(self.executed);
             dispatch.started += 1;
             dispatch.resident += 1;
             self.slots_taken += dispatch.job.slots_per_block();
             self.waves_started += block.waves.len() as u64;
             self.blocks.push(block);
         }
+    }
+
+    /// How far the oldest launch has got.
+    pub fn progress(&self) -> Option<String> {
+        let Dispatch { job, started, resident, .. } = self.dispatches.first()?;
+        let name = shortened(&demangle(&job.kernel.name)).to_string();
+        Some(format!(
+            "{name}, {} of {} blocks done",
+            started - *resident as u64,
+            job.grid_dim.count()
+        ))
     }
 
     /// Ends every launch; none counts as finished.

@@ -124,11 +124,10 @@ fn turn<const IS_CHECKED: bool>(
                 break;
             };
             if IS_CHECKED
-                && it.is_checked
                 && let Some(checks) = &mut block.checks
-                && checker
-                    .screen(it.instruction(), resident.actor(), checks, store_buffer.memory)
-                    .is_some()
+                && let Some(step) =
+                    checks.step(it, resident.actor(), &block.shared, store_buffer.memory)
+                && checker.screen(&step, checks, None).is_some()
             {
                 break;
             }

@@ -69,7 +69,7 @@ fn forward(request: &Request<'static>) -> u64 {
 }
 
 fn call(socket: Socket, request: &Request<'_>) -> io::Result<u64> {
-    socket.send(&Request { caller: caller(), ..*request }.encode(), None)?;
+    socket.send(&Request { caller: caller(), place: arch::place(), ..*request }.encode(), None)?;
     loop {
         let (reply, _) = socket.receive()?;
         for action in wire::decode_reply(&reply).ok_or(io::ErrorKind::InvalidData)? {

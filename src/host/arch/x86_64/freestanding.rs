@@ -111,3 +111,18 @@ macro_rules! detour {
 }
 #[allow(unused_imports, reason = "each user takes a part")]
 pub(crate) use detour;
+
+/// The PC, the stack pointer and the frame pointer, in the function that this is written in.
+#[inline(always)]
+pub fn place() -> [u64; 3] {
+    let (pc, stack, frame);
+    // SAFETY: the instructions only copy registers.
+    unsafe {
+        core::arch::asm!(
+            "lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") pc, out("rcx") stack, out("rdx") frame,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    [pc, stack, frame]
+}

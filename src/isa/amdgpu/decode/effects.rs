@@ -91,6 +91,16 @@ impl Instruction {
         is_clause.then(|| (self.immediate & 63) as usize + 1)
     }
 
+    /// Whether the instruction is part of a fence for the whole device. One for a block only waits,
+    /// as much other code does.
+    pub fn is_device_fence(&self) -> bool {
+        match self.mnemonic.strip_prefix("buffer_") {
+            Some("wbinvl1" | "wbinvl1_vol" | "gl1_inv" | "invl2" | "wbl2") => true,
+            Some("inv") => self.modifiers.memory.dlc,
+            _ => false,
+        }
+    }
+
     /// Whether the instruction may change either half of `exec`.
     pub fn writes_exec(&self) -> bool {
         let [low, high] = [scalar::EXEC, scalar::EXEC + 1].map(Register::Scalar);

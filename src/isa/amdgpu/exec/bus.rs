@@ -1,7 +1,7 @@
 //! How the interpreter reaches global memory, and how its accesses are watched.
 
 use super::LANES;
-use super::rows::{map, mask};
+use super::rows::{map, mask, ones};
 use crate::isa::{Lane, LaneMask, Space};
 
 /// Global memory, and the observer of every data access.
@@ -78,6 +78,26 @@ impl DataAccess<'_> {
         let Some(last) = length.checked_sub(self.size as u64) else { return self.lanes };
         let addresses = self.addresses;
         LaneMask(self.lanes.0 & mask(move |lane| addresses[lane].wrapping_sub(start) > last))
+    }
+
+    /// The bytes that are touched, with those of neighbouring lanes joined where they adjoin or
+    /// are the same.
+    pub fn runs(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
+        let (addresses, size, mut left) = (self.addresses, self.size as u64, self.lanes.0);
+        let step = |lane: usize| addresses[(lane + 1) % LANES].wrapping_sub(addresses[lane]);
+        let joined = left >> 1 & mask(|lane| (step(lane) == size) | (step(lane) == 0));
+        std::iter::from_fn(move || {
+            let first = Some(left.trailing_zeros()).filter(|_| left != 0)?;
+            let last = first + (joined >> first).trailing_ones();
+            left &= !ones(last + 1);
+            Some(addresses[first as usize]..addresses[last as usize].saturating_add(size))
+        })
+    }
+
+    /// Whether each lane's bytes are above those of the lane before, as in most accesses.
+    pub fn is_ascending(&self) -> bool {
+        self.iter()
+            .is_sorted_by(|(_, low), (_, high)| low.saturating_add(self.size as u64) <= *high)
     }
 
     /// Each lane's address in a space that 32 bits cover.

@@ -4,12 +4,15 @@
 //! depends on the wave and its memory alone, so runs repeat exactly.
 
 mod bus;
+pub mod definedness;
 mod fault;
 mod memory;
 mod mode;
+mod non_finite;
 mod operands;
 mod prepared;
 mod program;
+mod rehearsal;
 mod replica;
 mod rows;
 mod scalar;
@@ -20,12 +23,13 @@ mod wave;
 pub use crate::isa::amdgpu::{APERTURE_SIZE, APERTURES};
 pub use bus::{AccessKind, DataAccess, Memory};
 pub use fault::{Fault, FaultKind};
-pub use memory::preview_accesses;
+pub use memory::{Stored, preview_accesses};
+pub use non_finite::{NonFinite, NonFiniteFinder};
 pub use prepared::Prepared;
 pub use program::reads_clock;
 pub use replica::{Original, Replica};
 pub use start::{Descriptor, Launch, SCRATCH_RESOURCE};
-pub use wave::Wave;
+pub use wave::{CALL_STACK_DEPTH, Wave};
 
 use crate::isa::LaneMask;
 use crate::isa::amdgpu::decode::{Instruction, Op};

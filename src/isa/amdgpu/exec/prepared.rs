@@ -31,7 +31,7 @@ pub struct Prepared {
     /// The instruction is a way to communicate with other blocks or the host, so it matters when it
     /// is executed.
     pub is_ordered: bool,
-    /// The instruction is a barrier or an end, or may touch global or shared memory.
+    /// The instruction touches memory or other lanes, orders accesses, returns or ends.
     pub is_checked: bool,
     length: u8,
     instruction: Box<Instruction>,
@@ -63,8 +63,10 @@ impl Prepared {
         };
         let (shortcut, is_ordered) = (shortcut.unwrap_or(Shortcut::None), is_ordered(&it));
         let is_checked = match it.op {
-            Op::Memory(segment, _) => segment != Segment::Scratch,
-            op => matches!(op, Op::Program(Program::Barrier | Program::End)),
+            Op::Memory(..) | Op::Shuffle(_) => true,
+            Op::Program(Program::Barrier | Program::GridBarrier) => true,
+            Op::Program(Program::SetPc | Program::End) => true,
+            _ => it.is_device_fence(),
         };
         Self {
             cost,

@@ -11,6 +11,8 @@ const FILE_SIZE: u16 = 256;
 /// The most calls that are recorded. No stack holds so many, so only code that calls and never
 /// returns gets there.
 const MAX_CALLS: usize = 1 << 16;
+/// The most addresses in a [`Wave::call_stack`].
+pub const CALL_STACK_DEPTH: usize = 17;
 
 /// Rows that read as zero, and take no memory, until they are written.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -79,6 +81,9 @@ pub struct Wave {
     pub(super) private_limit: u32,
     pub(super) executed: u64,
     returns: Vec<u64>,
+    /// Beyond shared memory a load gives zero and a store does nothing, as on hardware. Otherwise
+    /// they fault.
+    pub ignores_stray_shared: bool,
 }
 
 impl Wave {
@@ -98,6 +103,7 @@ impl Wave {
             private_limit,
             executed: 0,
             returns: Vec::new(),
+            ignores_stray_shared: false,
         }
     }
 
@@ -157,6 +163,12 @@ impl Wave {
     /// The return addresses of the calls that the wave is in, outermost first.
     pub fn returns(&self) -> &[u64] {
         &self.returns
+    }
+
+    /// The PC, and then an address within each of the calls that led to it.
+    pub fn call_stack(&self) -> impl Iterator<Item = u64> {
+        let calls = self.returns.iter().rev().map(|address| address.wrapping_sub(1));
+        [self.pc].into_iter().chain(calls).take(CALL_STACK_DEPTH)
     }
 
     /// A call has a `return_address`. Any other jump to the innermost one is a return.

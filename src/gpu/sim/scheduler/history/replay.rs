@@ -8,7 +8,7 @@ use super::super::dispatch::Dispatch;
 use super::super::watch::Watchpoint;
 use super::log::{Entry, Epoch, Log};
 use crate::gpu::Stop;
-use crate::gpu::sim::check::Checker;
+use crate::gpu::sim::check::{Checker, Shadows};
 use crate::gpu::sim::code::CodeObjects;
 use crate::gpu::sim::memory::{Memory, PastMemory};
 use crate::isa::WaveId;
@@ -152,8 +152,14 @@ impl Scene {
         stops: &mut Vec<Stop>,
     ) -> u32 {
         let Stage { memory, code, watchpoints, .. } = stage;
-        let world =
-            &mut World { memory, code, watchpoints, checker: &mut Checker::default(), stops };
+        let world = &mut World {
+            memory,
+            code,
+            watchpoints,
+            checker: &mut Checker::default(),
+            shadows: &mut Shadows::default(),
+            stops,
+        };
         let mut fuel = most;
         if let Some((block, index)) = self.find(wave) {
             block.waves[index].is_held = false;

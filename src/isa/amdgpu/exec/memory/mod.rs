@@ -17,10 +17,10 @@ use crate::isa::amdgpu::decode::{
 };
 use crate::isa::amdgpu::exec::fault::Fault;
 use address::Places;
-pub use address::redirect_scratch;
+pub use address::{redirect_scratch, stack_base};
 pub use common::Shortcut;
 use port::{Port, Words};
-pub use preview::{accesses, preview_accesses};
+pub use preview::{Stored, accesses, preview_accesses};
 
 pub fn execute(
     it: &Instruction,
@@ -36,7 +36,9 @@ pub fn execute(
     if let Segment::Scalar | Segment::ScalarBuffer = segment {
         return uniform::execute(it, (segment, transfer), port);
     }
-    let places = |port: &Port<_>, size| Places::of(it, segment, it.immediate, size, port.wave);
+    let places = |port: &Port<_>, size| {
+        Places::of(it, segment, it.immediate, size, port.wave).map(|all| port.confine(all))
+    };
     let result = match transfer {
         Transfer::Load(width) => load(it, width, &places(port, width.bytes())?, port),
         Transfer::Store(width) => store(it, width, &places(port, width.bytes())?, port),
@@ -84,13 +86,19 @@ fn store(
     port: &mut Port<impl Memory>,
 ) -> Result<(), Fault> {
     port.check(places, AccessKind::Write)?;
-    let mut words = words(port.wave, it.data());
-    if let Width::Narrow { part: Select::Half(1), .. } = width {
-        words[0] = map(&words[0], |word| word >> 16);
-    }
+    let words = stored_words(it, width, port.wave);
     port.observe(places, AccessKind::Write);
     port.store(places, &words);
     Ok(())
+}
+
+#[inline]
+fn stored_words(it: &Instruction, width: Width, wave: &Wave) -> Words {
+    let mut words = words(wave, it.data());
+    if let Width::Narrow { part: Select::Half(1), .. } = width {
+        words[0] = map(&words[0], |word| word >> 16);
+    }
+    words
 }
 
 fn update(
@@ -142,6 +150,7 @@ fn pair(
     port: &mut Port<impl Memory>,
 ) -> Result<(), Fault> {
     let places = [pair_places(it, stride, 0, port.wave)?, pair_places(it, stride, 1, port.wave)?];
+    let places = places.map(|all| port.confine(all));
     let count = places[0].size / 4;
     places.iter().try_for_each(|places| port.check(places, kind))?;
 

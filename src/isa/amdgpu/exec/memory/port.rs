@@ -18,6 +18,16 @@ pub struct Port<'a, M> {
 }
 
 impl<M: Memory> Port<'_, M> {
+    /// Leaves out the lanes that are beyond shared memory, if the wave is to pass over those.
+    #[inline]
+    pub fn confine(&self, mut places: Places) -> Places {
+        if self.wave.ignores_stray_shared && places.shared != 0 {
+            let last = self.lds.len().checked_sub(places.size).map(|last| last as u64);
+            places.shared &= last.map_or(0, |last| mask(|lane| places.addresses[lane] <= last));
+        }
+        places
+    }
+
     /// Finds every fault but those of global loads, which show when they are done.
     pub fn check(&mut self, places: &Places, kind: AccessKind) -> Result<(), Fault> {
         let Places { addresses, size, .. } = places;
@@ -224,7 +234,7 @@ fn unpack(bytes: &[u8], words: &mut Words, lane: usize) {
 }
 
 #[inline(always)]
-fn pack(words: &Words, lane: usize, bytes: &mut [u8]) {
+pub fn pack(words: &Words, lane: usize, bytes: &mut [u8]) {
     match bytes {
         [byte] => *byte = words[0][lane] as u8,
         [low, high] => [*low, *high] = (words[0][lane] as u16).to_le_bytes(),

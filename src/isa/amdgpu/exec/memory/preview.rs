@@ -6,9 +6,30 @@ use super::super::rows::join;
 use super::super::wave::Wave;
 use super::address::{Places, stack_base};
 use super::common::common_address;
-use super::{kind_of, pair_places, uniform};
+use super::port::{Words, pack};
+use super::{kind_of, pair_places, stored_words, uniform, words};
 use crate::isa::amdgpu::decode::{Instruction, Op, Segment, Transfer};
-use crate::isa::{LaneMask, Space};
+use crate::isa::{Lane, LaneMask, Space};
+
+/// What the lanes of a store would write.
+pub struct Stored(Words);
+
+impl Stored {
+    /// `visits` counts the accesses that the instruction has shown before, as a pair has two.
+    pub fn by(it: &Instruction, wave: &Wave, visits: usize) -> Self {
+        Self(match it.op {
+            Op::Memory(_, Transfer::Store(width)) => stored_words(it, width, wave),
+            _ => words(wave, if visits == 0 { it.data() } else { it.second_data() }),
+        })
+    }
+
+    /// A lane's `size` bytes, followed by zeros.
+    pub fn bytes(&self, lane: Lane, size: usize) -> [u8; 16] {
+        let mut bytes = [0; 16];
+        pack(&self.0, lane.0.into(), &mut bytes[..size.min(16)]);
+        bytes
+    }
+}
 
 /// Shows `visit` each access to global or shared memory that active lanes would make, valid or
 /// not, until it returns something.

@@ -25,6 +25,7 @@ use crate::isa::amdgpu::decode::{
 use crate::isa::amdgpu::exec::fault::Fault;
 pub use common::Shortcut;
 use sources::Sources;
+pub use sources::{from_half, real_sources};
 
 /// What an operation computes for each lane. A 16-bit value may have any high bits.
 #[allow(clippy::large_enum_variant)] // A box would cost an allocation for each instruction.

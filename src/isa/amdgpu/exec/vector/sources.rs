@@ -108,6 +108,12 @@ impl<'a> Sources<'a> {
     }
 }
 
+/// The values of an instruction's sources, or of one half of each.
+pub fn real_sources(it: &Instruction, wave: &Wave, is_high: bool) -> Vec<Lanes<f64>> {
+    let sources = Sources { is_high, ..Sources::new(it, wave) };
+    (0..3).filter(|at| it.src_types[*at] != Type::Void).map(|at| sources.real(at)).collect()
+}
+
 /// For one half of a source: its register, the part of that, and whether it is negated.
 pub fn selection(it: &Instruction, index: usize, is_high: bool) -> (usize, Select, bool) {
     let (of, modifiers) = (it.src_types[index], it.modifiers.src[index]);

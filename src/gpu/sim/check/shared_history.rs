@@ -3,23 +3,28 @@
 //! For each kind of access a cell keeps the first that it has had, and the first from another wave.
 //! So whichever wave comes next, one of the two is not its own if any earlier one was not.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
 
-use super::{Actor, CallStack, DEPTH, Defect, KnownSites, Part, Suspicion, call_stack};
-use crate::gpu::Act;
-use crate::isa::amdgpu::exec::{AccessKind, DataAccess, LANES};
+use foldhash::fast::FixedState;
+
+use super::block_order::{BlockOrder, Role};
+use super::defect::{Defect, Part};
+use super::races::Access;
+use super::sites::SiteId;
+use crate::gpu::Check;
+use crate::isa::amdgpu::exec::{AccessKind, LANES};
 use crate::isa::{Lane, LaneMask};
 
 /// The most accesses that wait to be put into cells.
 const BACKLOG: usize = 1024;
+/// Further origins have no ticks, so there are at most a few for each site.
+const MAX_TIMED_ORIGINS: usize = 1 << 16;
 
 /// An access: from the top, the number of its [`Origin`], its wave and its lane.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 struct Entry(u32);
 
 impl Entry {
-    const MAX_ORIGINS: usize = 1 << 21;
-
     fn new(origin: usize, wave: usize, lane: Lane) -> Self {
         Self((origin as u32) << 11 | (wave as u32) << 6 | u32::from(lane.0))
     }
@@ -65,11 +70,12 @@ impl Cell {
     }
 }
 
-/// An instruction, as reached through certain calls.
+/// A site in one role, so many of its wave's ticks after the last barrier.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Origin {
-    call_stack: CallStack,
-    /// A load that starts an atomic operation counts as that.
-    kind: AccessKind,
+    site: SiteId,
+    role: Role,
+    ticks: u32,
 }
 
 /// An access that has yet to reach the cells.
@@ -87,7 +93,7 @@ fn rivals(kind: AccessKind) -> u32 {
 }
 
 #[derive(Default)]
-pub struct AccessHistory {
+pub struct SharedHistory {
     size: u64,
     /// A bit for each kind of access since the last barrier.
     kinds: u32,
@@ -100,12 +106,12 @@ pub struct AccessHistory {
     shift: u32,
     epoch: u32,
     origins: Vec<Origin>,
-    numbers: BTreeMap<CallStack, usize>,
-    /// Pairs of origins that are known to be [`KnownSites`].
+    numbers: HashMap<Origin, usize, FixedState>,
+    /// Pairs of origins that are known to be [`KnownSites`](super::defect::KnownSites).
     known: BTreeSet<(usize, usize)>,
 }
 
-impl AccessHistory {
+impl SharedHistory {
     pub fn new(size: u64) -> Self {
         Self { size, shift: 2, ..Self::default() }
     }
@@ -117,19 +123,22 @@ impl AccessHistory {
         self.backlog.clear();
     }
 
-    /// Enters an access. `loads` is as in [`super::Checker`].
+    /// Enters an access, as far as the first lane that races. `shared` is the block's memory.
     pub fn enter(
         &mut self,
-        access: &DataAccess<'_>,
-        actor: Actor<'_>,
-        loads: &BTreeMap<CallStack, bool>,
-        known: &KnownSites,
-    ) -> Option<Suspicion> {
-        let Some(origin) = self.origin(access.kind, actor, loads) else {
-            return Some(Suspicion::NewLoad);
-        };
-        let (kind, lanes, size) = (self.origins[origin].kind, access.lanes, access.size);
-        let record = Record { origin, wave: actor.index, lanes, size, offsets: access.offsets() };
+        access: &Access<'_>,
+        order: &BlockOrder,
+        shared: &[u8],
+    ) -> Option<Defect> {
+        let Access { data, actor, site, role, .. } = *access;
+        if role == Role::Poll {
+            return None;
+        }
+        let (wave, kind) = (actor.index, role.kind());
+        let origin =
+            self.origin(Origin { site, role, ticks: order.tick(wave) - order.floor(wave) });
+        let record =
+            Record { origin, wave, lanes: data.lanes, size: data.size, offsets: data.offsets() };
         let is_alone = self.kinds & rivals(kind) == 0;
         self.kinds |= 1 << kind as u32;
         if is_alone && self.backlog.len() < BACKLOG {
@@ -137,15 +146,19 @@ impl AccessHistory {
             return None;
         }
         let mut backlog = std::mem::take(&mut self.backlog);
-        backlog.drain(..).for_each(|earlier| drop(self.post(&earlier, known)));
+        backlog.drain(..).for_each(|earlier| drop(self.post(&earlier, |_, _, _| None)));
         self.backlog = backlog;
-        self.post(&record, known).map(Suspicion::Certain)
+        self.post(&record, |this, cell, entry| this.race(cell, entry, access, order, shared))
     }
 
-    /// Puts an access into its cells, as far as the first lane that races.
-    fn post(&mut self, record: &Record, known: &KnownSites) -> Option<Defect> {
+    /// Puts an access into its cells, until `race` finds one in a cell that has had a rival kind.
+    fn post(
+        &mut self,
+        record: &Record,
+        race: impl Fn(&mut Self, usize, Entry) -> Option<Defect>,
+    ) -> Option<Defect> {
         let Record { origin, wave, size, .. } = *record;
-        let (kind, mut previous) = (self.origins[origin].kind, None);
+        let (kind, mut previous) = (self.origins[origin].role.kind(), None);
         let rivals = rivals(kind);
         for lane in record.lanes.iter() {
             let address = record.offsets[usize::from(lane.0)];
@@ -161,8 +174,7 @@ impl AccessHistory {
                 kinds |= cell.enter(epoch, kind, entry);
             }
             if kinds & rivals != 0
-                && let Some(defect) =
-                    cells.into_iter().find_map(|at| self.race(at, rivals, entry, known))
+                && let Some(defect) = cells.into_iter().find_map(|at| race(self, at, entry))
             {
                 return Some(defect);
             }
@@ -194,63 +206,68 @@ impl AccessHistory {
         self.cells.resize(count.next_multiple_of(128), Cell::default());
     }
 
-    /// The number of an access's origin, or `None` for a load that has yet to be examined.
-    fn origin(
-        &mut self,
-        kind: AccessKind,
-        actor: Actor<'_>,
-        loads: &BTreeMap<CallStack, bool>,
-    ) -> Option<usize> {
-        let mut addresses = [0; DEPTH + 1];
-        let count =
-            addresses.iter_mut().zip(call_stack(actor.wave)).map(|(to, at)| *to = at).count();
-        let whole = &addresses[..count];
-        if let Some(number) = self.numbers.get(whole) {
-            return Some(*number);
+    /// An origin with no ticks counts as made just after the barrier, which can only hide a race.
+    fn origin(&mut self, mut origin: Origin) -> usize {
+        if self.origins.len() >= MAX_TIMED_ORIGINS || origin.role == Role::Atomic {
+            origin.ticks = 0;
         }
-        let is_seed = kind == AccessKind::Read && *loads.get(whole)?;
-        let kind = if is_seed { AccessKind::Update } else { kind };
-        // Only recursion makes so many, and then its calls are left out.
-        let call_stack =
-            if self.origins.len() < Entry::MAX_ORIGINS / 2 { whole } else { &whole[..1] };
-        Some(*self.numbers.entry(call_stack.into()).or_insert_with(|| {
-            self.origins.push(Origin { call_stack: call_stack.into(), kind });
+        *self.numbers.entry(origin).or_insert_with(|| {
+            self.origins.push(origin);
             self.origins.len() - 1
-        }))
+        })
     }
 
-    /// `rivals` has a bit for each kind of access that `entry` may race with.
+    /// `entry` is the access's own, and is in the cell already.
     fn race(
         &mut self,
-        cell: usize,
-        rivals: u32,
+        at: usize,
         entry: Entry,
-        known: &KnownSites,
+        access: &Access<'_>,
+        order: &BlockOrder,
+        shared: &[u8],
     ) -> Option<Defect> {
-        let rivals = rivals & self.cells[cell].kinds;
-        let kinds = self.cells[cell].entries.into_iter().enumerate();
-        let earlier = kinds.filter(|(kind, _)| rivals >> kind & 1 != 0).flat_map(|(_, both)| both);
-        for other in earlier.filter(|other| other.wave() != entry.wave()) {
-            let pair = (entry.origin(), other.origin());
-            if self.known.contains(&pair) {
+        let (cell, kind) = (self.cells[at], access.role.kind());
+        let kinds = cell.entries.into_iter().enumerate();
+        let rivals = kinds.filter(|(other, _)| (rivals(kind) & cell.kinds) >> other & 1 != 0);
+        for other in rivals.flat_map(|(_, both)| both).filter(|it| it.wave() != entry.wave()) {
+            let (pair, earlier) = ((entry.origin(), other.origin()), self.origins[other.origin()]);
+            let tick = order.floor(other.wave()) + earlier.ticks;
+            if order.gap_within((other.wave(), tick, earlier.role), entry.wave()).is_none()
+                || self.known.contains(&pair)
+            {
                 continue;
             }
-            let parts = [entry, other].map(|entry| self.part(entry));
-            if !known.has(&parts) {
-                let offset = cell << self.shift;
-                let text = format!(
-                    "race on shared memory at offset {offset}, with no barrier between two waves"
-                );
-                return Some(Defect::trap(text, parts.into()));
+            // Once two waves have stored the same value, it does not matter whose is read.
+            let [first, second] = cell.entries[AccessKind::Write as usize];
+            let has_two_writers =
+                cell.kinds >> AccessKind::Write as u32 & 1 != 0 && first != second;
+            let address = access.data.addresses[usize::from(entry.lane().0)] as usize;
+            let repeats = || access.repeats(entry.lane(), &shared[address..][..access.data.size]);
+            let is_harmless = match kind {
+                AccessKind::Read => has_two_writers && earlier.role == Role::Write,
+                _ => (has_two_writers || earlier.role.act() == access.role.act()) && repeats(),
+            };
+            if is_harmless {
+                continue;
+            }
+            let parts = [entry, other].map(|entry| self.part(entry, access));
+            if !access.known.has(Check::Races, &parts) {
+                let place = place((at << self.shift) as u64);
+                let text = format!("race on {place}, with no barrier between two waves");
+                return Some(Defect::new(Check::Races, text, parts.into()));
             }
             self.known.insert(pair);
         }
         None
     }
 
-    fn part(&self, entry: Entry) -> Part {
-        let Origin { call_stack, kind } = &self.origins[entry.origin()];
-        let act = Act::from(*kind);
-        Part { act, wave: entry.wave(), lane: entry.lane(), call_stack: call_stack.clone() }
+    fn part(&self, entry: Entry, access: &Access<'_>) -> Part {
+        let Origin { site, role, .. } = self.origins[entry.origin()];
+        let call_stack = access.sites.call_stack(site).clone();
+        Part { act: role.act(), block: None, wave: entry.wave(), lane: entry.lane(), call_stack }
     }
+}
+
+pub fn place(offset: u64) -> String {
+    format!("shared memory at offset {offset}")
 }
