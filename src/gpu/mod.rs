@@ -42,7 +42,10 @@ pub use queues::{Argument, Completion, Naming, Queues, Submission, WorkKind};
 pub use run::{
     Access, Fault, FaultKind, Reason, Resume, Step, Stop, TransferHit, Watch, WatchId, Waves,
 };
-pub use sanitizer::{Act, Check, Checks, Deed, HostCall, Proviso, Site, Violation};
+pub use sanitizer::{
+    Act, Check, Checks, Deed, HostCall, NamedArray, Proviso, SOURCE_READER, Site, SourceReader,
+    Subscript, SubscriptQuery, Violation,
+};
 pub use select::{BackendId, Backends, Choice, examine, examine_all};
 pub use vendor::Vendor;
 

@@ -1,10 +1,12 @@
 //! The bugs that a device can be asked to look for, and how it tells of one.
 
 use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
 
 use super::LoadedCode;
 use crate::host::symbols::Frame;
-use crate::isa::{Lane, WaveInfo};
+use crate::isa::{Lane, Space, WaveInfo, WaveState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -157,4 +159,39 @@ impl fmt::Display for Deed {
             Self::Call => "called",
         })
     }
+}
+
+/// Tells a device what only the source shows. That takes the layers above, which put a maker here.
+pub static SOURCE_READER: OnceLock<fn() -> Box<dyn SourceReader>> = OnceLock::new();
+
+pub trait SourceReader {
+    /// The answer holds for every access with this call stack.
+    fn subscript(
+        &mut self,
+        query: &SubscriptQuery<'_>,
+        wave: &mut dyn WaveState,
+    ) -> Option<Subscript>;
+}
+
+/// An access that a lane is about to make.
+#[derive(Clone, Copy)]
+pub struct SubscriptQuery<'a> {
+    pub code: &'a [LoadedCode],
+    pub call_stack: &'a [u64],
+    pub act: Act,
+    pub space: Space,
+    pub lane: Lane,
+}
+
+/// What an access goes through in the source.
+pub struct Subscript {
+    pub array: Option<NamedArray>,
+    /// That of a pointer's target.
+    pub alignment: Option<u64>,
+}
+
+pub struct NamedArray {
+    pub name: String,
+    pub space: Space,
+    pub range: Range<u64>,
 }

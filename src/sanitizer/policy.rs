@@ -53,8 +53,7 @@ impl Policy {
     }
 }
 
-/// `%p` in the name of the `report` stands for the server's process id.
-pub fn configure(suppressions: &[PathBuf], report: Option<&Path>) -> Result<(), String> {
+pub(super) fn configure(suppressions: &[PathBuf], report: Option<&Path>) -> Result<(), String> {
     let mut policy = policy();
     policy.suppressions = suppressions.iter().map(|it| read(it)).collect::<Result<_, _>>()?;
     let Some(report) = report else { return Ok(()) };

@@ -1,5 +1,6 @@
 //! The source lines of addresses in GPU code, through inlined calls, with no shadow.
 
+use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -17,6 +18,25 @@ const SYSTEM: [&str; 6] =
 /// How the names of the compiler's atomic operations begin.
 const BUILT_INS: [&str; 5] =
     ["__atomic_", "__hip_atomic_", "__scoped_atomic_", "__c11_atomic_", "__sync_"];
+/// How the names of the maths functions begin that have special results.
+const MAKERS: [&str; 16] = [
+    "log",
+    "exp",
+    "pow",
+    "sqrt",
+    "rsqrt",
+    "acos",
+    "asin",
+    "atanh",
+    "sinh",
+    "cosh",
+    "tgamma",
+    "lgamma",
+    "fmod",
+    "remainder",
+    "erfinv",
+    "erfcinv",
+];
 /// How many bytes back to look for a line, from an instruction that has none.
 const MAX_LOOKBACK: u64 = 256;
 
@@ -50,35 +70,6 @@ impl Frame {
     }
 }
 
-/// Whether the source has an atomic operation at the place with these frames: one of a system
-/// header's functions for that, or else one of the compiler's built-ins, if the file can be read.
-pub fn is_atomic(frames: &[Frame]) -> bool {
-    let mut in_headers =
-        frames.iter().take_while(|it| matches!(it.spot, Spot::Line(..)) && !it.is_users());
-    let is_built_in = |frame: &Frame| {
-        let Spot::Line(file, line) = &frame.spot else { return None };
-        let text = read_source(file)?;
-        let line = text.split(|byte| *byte == b'\n').nth(*line as usize - 1)?;
-        let rest = line.get(frame.column?.checked_sub(1)? as usize..)?;
-        Some(BUILT_INS.iter().any(|name| rest.starts_with(name.as_bytes())))
-    };
-    in_headers.any(|frame| frame.function.to_lowercase().contains("atomic"))
-        || frames.first().and_then(is_built_in) == Some(true)
-}
-
-/// Whether the place with these frames is in a function of the maths library that can make a NaN or
-/// an infinity. The library has no lines, but the header that calls it has.
-pub fn is_in_maths_library(frames: &[Frame]) -> bool {
-    const CHOOSERS: [&str; 7] = ["min", "max", "abs", "copysign", "nan", "nextafter", "isinf"];
-    let mut inner =
-        frames.iter().take_while(|it| !it.is_users() || matches!(it.spot, Spot::Offset(_)));
-    let is_maths = |it: &&Frame| match &it.spot {
-        Spot::Line(file, _) | Spot::Near(file, _) => file.ends_with("hip_math.h"),
-        Spot::Offset(_) => it.function.starts_with("__ocml_"),
-    };
-    inner.find(is_maths).is_some_and(|it| !CHOOSERS.iter().any(|name| it.function.contains(name)))
-}
-
 /// Whether the source shows that a thread cannot have returned before the place with these frames.
 pub fn has_no_return(frames: &[Frame]) -> bool {
     let runs_to_its_end = |frame: &Frame, is_kernel| {
@@ -97,7 +88,11 @@ fn read_source(file: &str) -> Option<Vec<u8>> {
 
 /// Reads each image's debug information when it is first asked about.
 #[derive(Default)]
-pub struct Sources(Vec<(Arc<[u8]>, Option<Lines>)>);
+pub struct Sources {
+    images: Vec<(Arc<[u8]>, Option<Lines>)>,
+    /// The lines of each source file that has been asked for.
+    texts: HashMap<String, Vec<Vec<u8>>>,
+}
 
 impl Sources {
     /// The frames at an address, innermost first. There is more than one where functions are inlined.
@@ -118,13 +113,64 @@ impl Sources {
         })
     }
 
-    fn lines(&mut self, image: &Arc<[u8]>) -> Option<&Lines> {
-        let known = self.0.iter().position(|(other, _)| Arc::ptr_eq(other, image));
-        let index = known.unwrap_or_else(|| {
-            self.0.push((Arc::clone(image), read_lines(image)));
-            self.0.len() - 1
+    /// Whether the source has an atomic operation at the place with these frames: one of a system
+    /// header's functions for that, or else one of the compiler's built-ins, if the file can be read.
+    pub fn is_atomic(&mut self, frames: &[Frame]) -> bool {
+        let mut in_headers =
+            frames.iter().take_while(|it| matches!(it.spot, Spot::Line(..)) && !it.is_users());
+        let is_built_in = |(line, column): (String, usize)| {
+            BUILT_INS.iter().any(|it| line[column..].starts_with(it))
+        };
+        in_headers.any(|frame| frame.function.to_lowercase().contains("atomic"))
+            || frames.first().and_then(|frame| self.text_of(frame)).is_some_and(is_built_in)
+    }
+
+    /// Whether the place with these frames is in a function of the maths library that can make a NaN or
+    /// an infinity. The library has no lines, so its code has those of the header or of the caller.
+    pub fn is_in_maths_library(&mut self, frames: &[Frame]) -> bool {
+        let can_make_one = |name: &str| {
+            let name = name.trim_start_matches("__ocml_").trim_start_matches('_');
+            MAKERS.iter().any(|start| name.starts_with(start))
+        };
+        let is_inner = |it: &&Frame| !it.is_users();
+        let calls_one = |(line, _): (String, usize)| {
+            let mut words = line.split_inclusive(|it: char| !it.is_alphanumeric());
+            let names_one =
+                ["inf", "nan", "huge_val"].iter().any(|it| line.to_lowercase().contains(it));
+            !names_one && words.any(|word| word.ends_with('(') && can_make_one(word))
+        };
+        frames.iter().take_while(is_inner).any(|it| can_make_one(&it.function))
+            || frames
+                .first()
+                .filter(|it| it.is_users())
+                .and_then(|it| self.text_of(it))
+                .is_some_and(calls_one)
+    }
+
+    /// A frame's line of source, and its column in bytes from 0.
+    pub fn text_of(&mut self, frame: &Frame) -> Option<(String, usize)> {
+        let Spot::Line(file, line) = &frame.spot else { return None };
+        let lines = self.texts.entry(file.clone()).or_insert_with(|| {
+            read_source(file)
+                .unwrap_or_default()
+                .split(|byte| *byte == b'\n')
+                .map(Vec::from)
+                .collect()
         });
-        self.0[index].1.as_ref()
+        let (before, after) = lines
+            .get(*line as usize - 1)?
+            .split_at_checked(frame.column?.checked_sub(1)? as usize)?;
+        let before = String::from_utf8_lossy(before);
+        Some((format!("{before}{}", String::from_utf8_lossy(after)), before.len()))
+    }
+
+    fn lines(&mut self, image: &Arc<[u8]>) -> Option<&Lines> {
+        let known = self.images.iter().position(|(other, _)| Arc::ptr_eq(other, image));
+        let index = known.unwrap_or_else(|| {
+            self.images.push((Arc::clone(image), read_lines(image)));
+            self.images.len() - 1
+        });
+        self.images[index].1.as_ref()
     }
 }
 

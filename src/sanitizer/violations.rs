@@ -58,7 +58,10 @@ impl Violations {
     /// violation's proviso is not met.
     fn is_allowed(&mut self, violation: &Violation) -> bool {
         let mut is_atomic = |site: &Site| match site.act {
-            Act::Read | Act::Write => sources::is_atomic(&self.all_frames(violation, site)),
+            Act::Read | Act::Write => {
+                let frames = self.all_frames(violation, site);
+                self.sources.is_atomic(&frames)
+            }
             act => act == Act::Atomic,
         };
         if matches!(&violation.sites[..], [one, other] if is_atomic(one) && is_atomic(other)) {
@@ -73,7 +76,7 @@ impl Violations {
         match violation.proviso {
             Proviso::None => false,
             Proviso::InOwnCode => !frames.first().is_some_and(Frame::is_users),
-            Proviso::InMathsLibrary => !sources::is_in_maths_library(&frames),
+            Proviso::InMathsLibrary => !self.sources.is_in_maths_library(&frames),
         }
     }
 

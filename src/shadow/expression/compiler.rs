@@ -38,6 +38,41 @@ pub enum Meaning {
     Array(Array),
 }
 
+/// A variable that can be indexed.
+pub enum Indexed {
+    /// As an array of its bytes.
+    Array(Array),
+    Pointer {
+        alignment: u64,
+    },
+}
+
+impl Indexed {
+    /// `None` for whatever else the name is, such as a reference or an array of pointers.
+    pub fn of(name: &str, scope: &Scope<'_>, bias: u64) -> Option<Self> {
+        let named = match scope.local(name).ok()? {
+            Some(local) => local,
+            // The name may be a member's.
+            None if scope.local("this").ok()?.is_some() => return None,
+            None => scope.global(&[name.into()]).ok()?,
+        };
+        let Named::Variable { entry, .. } = &named else { return None };
+        match Type::of(entry).ok()? {
+            Type::Pointer(target) => Some(Self::Pointer { alignment: target.alignment()? }),
+            whole @ Type::Array { is_vector: false, .. } if !whole.has_pointers() => {
+                let mut compiler = Compiler { scope: Some(scope), bias, last_declaration: None };
+                let Operand::Object(start, _) = compiler.named(named, scope, name).ok()? else {
+                    return None;
+                };
+                let (number, size) = (Number::Integer { size: 1, is_signed: false }, whole.size()?);
+                (size > 0)
+                    .then(|| Self::Array(Array { start, number, counts: vec![constant(size)] }))
+            }
+            _ => None,
+        }
+    }
+}
+
 impl Expression {
     /// What counts of a breakpoint's condition, in code that has been loaded with this bias.
     pub fn condition(syntax: &Syntax, scope: Option<&Scope<'_>>, bias: u64) -> Result<Self> {

@@ -12,7 +12,7 @@ mod syntax;
 mod tree;
 mod types;
 
-pub use compiler::{Array, Expression, Meaning};
+pub use compiler::{Array, Expression, Indexed, Meaning};
 pub use number::{Number, Value};
 pub(super) use symbols::Symbols;
 pub use symbols::{FunctionId, Scope};

@@ -100,6 +100,25 @@ impl<'a> Type<'a> {
         }
     }
 
+    /// That of a number or a vector.
+    pub fn alignment(&self) -> Option<u64> {
+        let is_vector = match self {
+            Self::Record(entry) => {
+                entry.name().is_some_and(|it| it.starts_with("HIP_vector_type<"))
+            }
+            _ => matches!(self, Self::Number(_) | Self::Array { is_vector: true, .. }),
+        };
+        self.size().filter(|size| is_vector && size.is_power_of_two()).map(|size| size.min(16))
+    }
+
+    /// Whether the elements of an array lead to other memory.
+    pub fn has_pointers(&self) -> bool {
+        match self {
+            Self::Array { element, .. } => element.has_pointers(),
+            _ => matches!(self, Self::Pointer(_)),
+        }
+    }
+
     pub fn member(&self, name: &str) -> Result<Option<Member<'a>>> {
         self.search(name, MAX_CHAIN)
     }

@@ -78,12 +78,12 @@ __global__ void hand_over(volatile int *flag, int *data, bool is_late) {
     data[0] = 1;
     __threadfence();
     *flag = 1;
-    data[1] = 2; // after_flag
+    if (is_late) data[1] = 2; // after_flag
     return;
   }
   while (!*flag) {}
   int value = data[is_late]; // after_flag
-  data[2] = value;
+  atomicAdd(data + 2, value);
 }
 CASE(after_flag, hand_over<<<2, 1>>>(device(1), device(3), true))
 CASE(ok_flag, hand_over<<<2, 1>>>(device(1), device(3), false))

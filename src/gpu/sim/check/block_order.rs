@@ -12,7 +12,7 @@ use foldhash::fast::FixedState;
 use super::stream_order::Issued;
 use crate::gpu::Act;
 use crate::isa::amdgpu::exec::{AccessKind, DataAccess};
-use crate::isa::{Space, WaveInfo};
+use crate::isa::{LaneMask, Space, WaveId, WaveInfo};
 
 const MAX_WAVES: usize = 32;
 /// So many addresses of a block's atomics are remembered.
@@ -54,7 +54,7 @@ impl Role {
 /// What outlives a block, for as long as any of its accesses is remembered.
 pub struct BlockTrace {
     /// Of its first wave.
-    pub info: WaveInfo,
+    info: WaveInfo,
     pub launch: Arc<Issued>,
     publication: Mutex<Option<Box<Publication>>>,
 }
@@ -70,6 +70,10 @@ struct Publication {
 impl BlockTrace {
     pub fn new(info: WaveInfo, launch: Arc<Issued>) -> Self {
         Self { info, launch, publication: Mutex::default() }
+    }
+
+    pub fn wave(&self, index: usize) -> WaveInfo {
+        WaveInfo { id: WaveId(self.info.id.0 + index as u64), index: index as u32, ..self.info }
     }
 
     fn publication(&self) -> MutexGuard<'_, Option<Box<Publication>>> {
@@ -229,7 +233,7 @@ impl BlockOrder {
             return;
         }
         let own = channels.as_ref().map_or(0, |_| channels_of(access));
-        let each = || crate::isa::LaneMask(own).iter().map(|channel| usize::from(channel.0));
+        let each = || LaneMask(own).iter().map(|channel| usize::from(channel.0));
         if role == Role::Poll {
             // The signal may look like any other store.
             self.advance_all();

@@ -205,9 +205,7 @@ impl Trial {
                     self.poll.replace(Spin {
                         spinner: Actor { wave, index: *index }.part(Act::Spin, lane),
                         is_within_hosts_reach: is_global && !DEVICE_ONLY.contains(&address),
-                        has_lanes_through: access.kind == AccessKind::Update
-                            && lane > Lane(0)
-                            && access.iter().count() > 1,
+                        has_lanes_through: access.kind == AccessKind::Update && lane > Lane(0),
                     })
                 });
             });

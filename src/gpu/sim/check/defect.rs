@@ -7,7 +7,7 @@ use super::block_order::BlockTrace;
 use super::host_stacks::HostStack;
 use crate::gpu::{Act, Check, Deed, Fault, FaultKind, LoadedCode, Proviso, Site, Violation};
 use crate::isa::amdgpu::exec::{AccessKind, Wave};
-use crate::isa::{Lane, LaneMask, WaveId, WaveInfo};
+use crate::isa::{Lane, LaneMask};
 
 /// The address of an instruction, and then one within each call that led to it. Without
 /// optimization all of a kernel's barriers are one instruction, and so are its atomics.
@@ -77,14 +77,9 @@ impl Defect {
         let lanes = parts.first().map(|part| LaneMask::only(part.lane)).unwrap_or_default();
         let (mut sites, mut launches) = (Vec::new(), Vec::new());
         for Part { act, block, wave, lane, call_stack } in parts {
-            let Some(BlockTrace { info, launch, .. }) = block.as_ref().or(own).map(|it| &**it)
-            else {
-                continue;
-            };
-            let wave =
-                WaveInfo { id: WaveId(info.id.0 + wave as u64), index: wave as u32, ..*info };
-            sites.push(Site { act, wave, lane, call_stack });
-            launches.extend(launch.caller.as_ref().map(|stack| stack.call(Deed::Launch)));
+            let Some(block) = block.as_ref().or(own) else { continue };
+            sites.push(Site { act, wave: block.wave(wave), lane, call_stack });
+            launches.extend(block.launch.caller.as_ref().map(|stack| stack.call(Deed::Launch)));
         }
         launches.dedup();
         let others = calls.iter().map(|(deed, stack)| stack.call(*deed));

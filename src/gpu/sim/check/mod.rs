@@ -7,7 +7,7 @@
 //!
 //! | Check | Modules |
 //! |---|---|
-//! | `memory` | `bounds` |
+//! | `memory` | `bounds` and `subscripts` |
 //! | `races` | `shared_history`, `global_history` and `lane_races`, by `block_order` and `stream_order`; `barrier_divergence` and `deadlock` |
 //! | `uninit` | `written`, and the interpreter's `definedness` |
 //! | `nans` | `nans` |
@@ -30,6 +30,7 @@ mod shadows;
 mod shared_history;
 mod sites;
 mod stream_order;
+mod subscripts;
 mod words;
 mod written;
 
@@ -38,13 +39,13 @@ use std::sync::Arc;
 
 use super::code::Code;
 use super::memory::{Kind, Memory};
-use crate::gpu::{Act, Check, Checks, Proviso};
+use crate::gpu::{Act, Check, Checks, Deed, Proviso, SubscriptQuery};
 use crate::isa::amdgpu::decode::{Instruction, Op, Program};
 use crate::isa::amdgpu::exec::definedness::{self, Definedness, GlobalShades, Usage, Use};
 use crate::isa::amdgpu::exec::{
-    self, AccessKind, DataAccess, NonFinite, NonFiniteFinder, Prepared,
+    self, AccessKind, DataAccess, NonFinite, NonFiniteFinder, Prepared, Wave,
 };
-use crate::isa::{Space, WaveInfo};
+use crate::isa::{Lane, Space, WaveInfo};
 use barrier_divergence::BarrierDivergence;
 use block_order::{BlockOrder, BlockTrace, Role};
 use bounds::Bounds;
@@ -60,8 +61,9 @@ use races::Access;
 pub use sandbox::Sandbox;
 pub use shadows::{Clash, Shadows};
 use shared_history::SharedHistory;
-use sites::Sites;
+use sites::{SiteId, Sites};
 pub use stream_order::Issued;
+use subscripts::PausedWave;
 pub use words::bytes;
 
 pub enum Suspicion {
@@ -71,9 +73,17 @@ pub enum Suspicion {
     OverRead(Defect, Range<u64>),
     NonFinite(NonFinite),
     /// An access from a place that has made none before.
-    NewSite,
+    NewSite(Box<NewSite>),
     /// The instruction cannot be screened without the [`Shadows`].
     InOrder,
+}
+
+pub struct NewSite {
+    info: WaveInfo,
+    shared_size: u64,
+    act: Act,
+    space: Space,
+    lane: Lane,
 }
 
 /// A wave's next instruction, and the memory that it acts on.
@@ -92,6 +102,8 @@ pub struct Step<'a> {
 enum Stage {
     Accesses,
     Numbers,
+    /// A NaN or an infinity has been looked into.
+    Judged,
     Definedness,
     Done,
 }
@@ -220,14 +232,17 @@ impl Checker {
                 return suspicion.map(Box::new);
             }
         }
-        if stage <= Stage::Numbers
-            && let Some(found) = checks.numbers.as_mut().and_then(|all| all.find(it, wave, index))
-            && !self.known.has_single(Check::Nans, &Vec::from_iter(wave.call_stack()))
+        if stage <= Stage::Judged
+            && let Some(numbers) = &mut checks.numbers
+            && let Some(found) = numbers.find(it, wave, index)
         {
-            if shadows.is_some() {
-                checks.progress[index] = (wave.executed(), Stage::Definedness);
+            if self.known.has_single(Check::Nans, &Vec::from_iter(wave.call_stack())) {
+                numbers.note_report(index);
+            } else if stage < Stage::Judged {
+                let next = if shadows.is_some() { Stage::Judged } else { Stage::Numbers };
+                checks.progress[index] = (wave.executed(), next);
+                return Some(Box::new(Suspicion::NonFinite(found)));
             }
-            return Some(Box::new(Suspicion::NonFinite(found)));
         }
         if stage <= Stage::Definedness
             && let Some(definedness) = &mut checks.definedness
@@ -272,10 +287,10 @@ impl Checker {
     ) -> Option<Suspicion> {
         let (Step { it, actor, memory, .. }, mut visits) = (*step, 0);
         let needs_shadows = checks.races.is_some() || checks.definedness.is_some();
-        exec::preview_accesses(it, actor.wave, |data| {
+        let suspicion = exec::preview_accesses(it, actor.wave, |data| {
             visits += 1;
-            let is_followed =
-                data.space == Space::Shared || (needs_shadows && is_programs(data, memory));
+            let (is_programs, is_changeable) = classify(data, memory);
+            let is_followed = data.space == Space::Shared || (needs_shadows && is_changeable);
             if is_followed && data.space == Space::Global && shadows.is_none() {
                 return Some(Suspicion::InOrder);
             }
@@ -290,15 +305,82 @@ impl Checker {
                     None => Suspicion::Certain(defect),
                 });
             }
+            if !is_programs || !(self.checks.memory || checks.races.is_some()) {
+                return None;
+            }
+            let site = match self.screen_site(data, step, checks) {
+                Ok(site) => site,
+                Err(suspicion) => return Some(*suspicion),
+            };
             let races = checks.races.as_mut().filter(|_| is_followed)?;
-            let Some(site) = self.sites.find(actor.wave) else { return Some(Suspicion::NewSite) };
             let role = races::role(it, data, self.sites.purpose(site), (&races.order, actor.index));
             let (sites, known, stored) = (&self.sites, &self.known, Default::default());
             let access =
                 Access { it, data, visits: visits - 1, actor, site, role, sites, known, stored };
             self.screen_for_race(&access, step, races, shadows.as_deref_mut())
                 .map(Suspicion::Certain)
-        })
+        });
+        let is_indexed_private = self.checks.memory && visits == 0 && it.address().is_some();
+        if is_indexed_private && !self.sites.plain.contains(&actor.wave.pc()) {
+            return exec::accesses(it, actor.wave, |data| {
+                Some(*self.screen_site(data, step, checks).err()?)
+            });
+        }
+        suspicion
+    }
+
+    /// Finds an access's site, and holds the access against that site's subscript.
+    fn screen_site(
+        &self,
+        data: &DataAccess<'_>,
+        step: &Step<'_>,
+        checks: &BlockChecks,
+    ) -> Result<SiteId, Box<Suspicion>> {
+        let Step { it, actor, .. } = *step;
+        let site = self.sites.find(actor.wave).ok_or_else(|| {
+            let (info, shared_size) = (checks.trace.wave(actor.index), checks.shared_sizes.asked);
+            let (act, space, lane) =
+                (data.kind.into(), data.space, data.lanes.first().unwrap_or(Lane(0)));
+            Suspicion::NewSite(Box::new(NewSite { info, shared_size, act, space, lane }))
+        })?;
+        let subscript = self.sites.subscript(site);
+        match subscript.and_then(|subscript| subscripts::check(subscript, it, data, actor)) {
+            Some(defect) if !self.known.has(Check::Memory, &defect.parts) => {
+                Err(Box::new(Suspicion::Certain(defect)))
+            }
+            _ => Ok(site),
+        }
+    }
+
+    fn add_site(
+        &mut self,
+        new: &NewSite,
+        wave: &Wave,
+        shadows: &mut Shadows,
+        sandbox: &mut Sandbox<'_>,
+    ) {
+        let NewSite { info, shared_size, act, space, lane } = *new;
+        let subscript = shadows.source_reader.as_mut().and_then(|reader| {
+            let code = &Vec::from_iter(sandbox.code.loaded().map(Code::describe));
+            let query = SubscriptQuery {
+                code,
+                call_stack: &Vec::from_iter(wave.call_stack()),
+                act,
+                space,
+                lane,
+            };
+            reader.subscript(
+                &query,
+                &mut PausedWave { info, wave, shared_size, memory: sandbox.global.memory },
+            )
+        });
+        if space == Space::Private && subscript.is_none() {
+            self.sites.plain.insert(wave.pc());
+        } else if self.checks.races && act != Act::Write {
+            self.sites.add(wave, load_purpose::of_next_access(wave, sandbox), subscript);
+        } else {
+            self.sites.add(wave, Purpose::Plain, subscript);
+        }
     }
 
     fn screen_for_race(
@@ -362,9 +444,7 @@ impl Checker {
         let (place, start) = self.bounds.in_global(bytes.start, bytes.end - bytes.start, memory);
         let text = format!("invalid {what} at {:#x}, {place}", bytes.start);
         let defect = Defect::new(Check::Memory, text, Vec::new());
-        shadows
-            .heap
-            .explain(defect.with_call(crate::gpu::Deed::Call, shadows.caller.as_ref()), start)
+        shadows.heap.explain(defect.with_call(Deed::Call, shadows.caller.as_ref()), start)
     }
 
     fn undefined_use(&self, found: &Use, step: &Step<'_>, shadows: &Shadows) -> Defect {
@@ -411,12 +491,13 @@ impl Checker {
         &mut self,
         suspicion: Suspicion,
         actor: Actor<'_>,
+        shadows: &mut Shadows,
         sandbox: &mut Sandbox<'_>,
     ) -> Option<Defect> {
         let (defect, is_real) = match suspicion {
             Suspicion::InOrder => return None,
-            Suspicion::NewSite => {
-                self.sites.add(actor.wave, load_purpose::of_next_access(actor.wave, sandbox));
+            Suspicion::NewSite(new) => {
+                self.add_site(&new, actor.wave, shadows, sandbox);
                 return None;
             }
             Suspicion::NonFinite(found) => (self.nans.judge(&found, actor, sandbox)?, true),
@@ -433,13 +514,14 @@ impl Checker {
     }
 }
 
-/// Whether a global access is to memory that the program's kernels may write.
+/// Whether an access is to the program's memory, not the runtime's, and whether kernels may write that.
 #[inline]
-fn is_programs(access: &DataAccess<'_>, memory: &Memory) -> bool {
-    let Some((_, address)) = access.iter().next() else { return false };
-    memory.find(address).is_some_and(|it| match it.kind {
-        Kind::Runtime => false,
-        Kind::Code { read_only } => address - it.start >= read_only,
-        _ => true,
-    })
+fn classify(access: &DataAccess<'_>, memory: &Memory) -> (bool, bool) {
+    let first = access.iter().next().filter(|_| access.space == Space::Global);
+    match first.and_then(|(_, at)| memory.find(at).map(|it| (it.kind, at - it.start))) {
+        None => (access.space == Space::Shared, false),
+        Some((Kind::Runtime, _)) => (false, false),
+        Some((Kind::Code { read_only }, offset)) => (true, offset >= read_only),
+        Some(_) => (true, true),
+    }
 }

@@ -13,7 +13,7 @@ use crate::isa::amdgpu::exec::{self, Flow, Wave};
 const MAX_CHANGED_BYTES: usize = 1 << 18;
 
 pub struct Sandbox<'a> {
-    code: &'a mut CodeObjects,
+    pub(super) code: &'a mut CodeObjects,
     original: &'a [u8],
     pub(super) shared: Vec<u8>,
     pub(super) global: Overlay<'a>,
@@ -60,7 +60,7 @@ impl<'a> Sandbox<'a> {
 }
 
 pub struct Overlay<'a> {
-    memory: &'a mut Memory,
+    pub memory: &'a mut Memory,
     changed: BTreeMap<u64, u8>,
     history: DefaultHasher,
     /// Something has been read that another block or the host could change.

@@ -13,7 +13,7 @@ use super::races::Access;
 use super::sites::Sites;
 use super::stream_order::{Issued, StreamOrder};
 use crate::gpu::sim::memory::{Allocation, Memory, Region, Transfer};
-use crate::gpu::{Check, Checks, Deed};
+use crate::gpu::{Check, Checks, Deed, SOURCE_READER, SourceReader};
 use crate::isa::amdgpu::exec::AccessKind;
 
 /// A race on global memory, which has yet to be put into words.
@@ -32,6 +32,7 @@ pub struct Shadows {
     pub channels: Channels,
     /// The stack of the call that is being answered.
     pub caller: Option<Arc<HostStack>>,
+    pub source_reader: Option<Box<dyn SourceReader>>,
     history: GlobalHistory,
     /// The pairs of calls whose work has been found to race.
     known: BTreeSet<[usize; 2]>,
@@ -39,7 +40,8 @@ pub struct Shadows {
 
 impl Shadows {
     pub fn new(checks: Checks) -> Self {
-        Self { checks, ..Self::default() }
+        let source_reader = SOURCE_READER.get().filter(|_| checks.memory).map(|make| make());
+        Self { checks, source_reader, ..Self::default() }
     }
 
     /// Takes in one of the program's allocations.

@@ -1,4 +1,4 @@
-//! Numbers the places that access shared or global memory, and keeps what each is for.
+//! Numbers the places that access memory, and keeps what each is for.
 
 use std::collections::{HashMap, HashSet};
 
@@ -6,6 +6,7 @@ use foldhash::fast::FixedState;
 
 use super::defect::CallStack;
 use super::load_purpose::Purpose;
+use crate::gpu::Subscript;
 use crate::isa::amdgpu::exec::{CALL_STACK_DEPTH, Wave};
 
 /// Only recursion makes so many, and then its calls are left out.
@@ -17,7 +18,9 @@ pub struct SiteId(u32);
 #[derive(Default)]
 pub struct Sites {
     numbers: HashMap<CallStack, SiteId, FixedState>,
-    all: Vec<(CallStack, Purpose)>,
+    all: Vec<(CallStack, Purpose, Option<Subscript>)>,
+    /// The instructions whose accesses to private memory have no subscript, as most have not.
+    pub plain: HashSet<u64, FixedState>,
     /// The stores of values that are made from what was there before.
     updates: HashSet<CallStack, FixedState>,
 }
@@ -35,14 +38,14 @@ impl Sites {
         self.all.len() >= MAX_SITES
     }
 
-    pub fn add(&mut self, wave: &Wave, purpose: Purpose) {
+    pub fn add(&mut self, wave: &Wave, purpose: Purpose, subscript: Option<Subscript>) {
         let depth = if self.is_full() { 1 } else { CALL_STACK_DEPTH };
         let call_stack: CallStack = wave.call_stack().take(depth).collect();
         if let Purpose::Update { store } = &purpose {
             self.updates.insert(store.clone());
         }
         self.numbers.insert(call_stack.clone(), SiteId(self.all.len() as u32));
-        self.all.push((call_stack, purpose));
+        self.all.push((call_stack, purpose, subscript.filter(|_| depth > 1)));
     }
 
     pub fn call_stack(&self, site: SiteId) -> &CallStack {
@@ -51,6 +54,10 @@ impl Sites {
 
     pub fn purpose(&self, site: SiteId) -> &Purpose {
         &self.all[site.0 as usize].1
+    }
+
+    pub fn subscript(&self, site: SiteId) -> Option<&Subscript> {
+        self.all[site.0 as usize].2.as_ref()
     }
 
     pub fn is_update(&self, site: SiteId) -> bool {

@@ -176,7 +176,7 @@ impl Block {
                 Pause::Suspicion(suspicion) => {
                     let sandbox = &mut Sandbox::new(world.memory, world.code, &self.shared);
                     if let Some(defect) =
-                        world.checker.confirm(*suspicion, resident.actor(), sandbox)
+                        world.checker.confirm(*suspicion, resident.actor(), world.shadows, sandbox)
                     {
                         self.report_defect(defect, world.code, world.stops);
                     }

@@ -23,7 +23,7 @@ mod wave;
 pub use crate::isa::amdgpu::{APERTURE_SIZE, APERTURES};
 pub use bus::{AccessKind, DataAccess, Memory};
 pub use fault::{Fault, FaultKind};
-pub use memory::{Stored, preview_accesses};
+pub use memory::{Stored, accesses, preview_accesses};
 pub use non_finite::{NonFinite, NonFiniteFinder};
 pub use prepared::Prepared;
 pub use program::reads_clock;

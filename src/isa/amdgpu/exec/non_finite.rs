@@ -48,11 +48,26 @@ impl NonFinite {
 #[derive(Default)]
 pub struct NonFiniteFinder {
     rehearsal: Rehearsal,
-    /// For each wave, the lanes whose arithmetic has been given such a value.
-    have_met: [u64; 32],
+    waves: [Lately; 32],
+}
+
+#[derive(Default)]
+struct Lately {
+    /// The lanes that have made such a value, and those that have one which is no news: it has been
+    /// reported, or has come from memory.
+    have_made: u64,
+    have_met: u64,
+    /// The operands and the results of the last multiplication by a large power of two. That is how
+    /// the maths library prepares small arguments, and negative ones with them.
+    scaling: Option<Box<[Lanes<f64>; 2]>>,
 }
 
 impl NonFiniteFinder {
+    /// What the wave has made so far is reported, so a later choice of it is not.
+    pub fn note_report(&mut self, index: usize) {
+        self.waves[index].have_met |= self.waves[index].have_made;
+    }
+
     /// `index` is the wave's place in its block.
     pub fn find(&mut self, it: &Instruction, wave: &Wave, index: usize) -> Option<NonFinite> {
         if wave.mode & Mode::INDEXING != 0 {
@@ -87,8 +102,19 @@ impl NonFiniteFinder {
             sources.reverse();
         }
         let given = mask(|lane| sources.iter().any(|source| !source[lane].is_finite()));
-        self.have_met[index] |= given & wave.exec().0;
+        let lately = &mut self.waves[index];
+        lately.have_met |= given & wave.exec().0 & !lately.have_made;
+        lately.have_made |= lanes & !given;
+        if let (Vector::Mul | Vector::Ldexp, Some(operand)) =
+            (op, scaled_operand(&sources, &results))
+        {
+            lately.scaling = Some(Box::new([*operand, results]));
+        }
         let lane = LaneMask(lanes & !given).first()?;
+        if let ([source], Some([before, after])) = (&mut sources[..], lately.scaling.as_deref()) {
+            *source =
+                each(|lane| if source[lane] == after[lane] { before[lane] } else { source[lane] });
+        }
         let show = |at: usize| match (sources[at][usize::from(lane.0)], it.src_types[at]) {
             (value, Type::F64) => format!("{value:?}"),
             (value, _) => format!("{:?}", value as f32),
@@ -106,11 +132,21 @@ impl NonFiniteFinder {
             0x7ff0_0000 | 0x7ff8_0000 => f64::from_bits(join(0, chosen[lane])),
             _ => 0.0,
         };
-        let lanes = wave.exec().0 & !self.have_met[index] & mask(|lane| !value(lane).is_finite());
+        let lanes =
+            wave.exec().0 & !self.waves[index].have_met & mask(|lane| !value(lane).is_finite());
         let lane = LaneMask(lanes).first()?;
+        self.waves[index].have_made |= lanes;
         let value = value(lane.0.into());
         Some(NonFinite { lane, value, formula: None, destination: it.dst, of: Type::F32 })
     }
+}
+
+/// The source that some lane's result is 2^32 or 2^256 times, unless that source is 1.
+fn scaled_operand<'a>(sources: &'a [Lanes<f64>], results: &Lanes<f64>) -> Option<&'a Lanes<f64>> {
+    let is_scaled = |(before, after): (&f64, &f64)| {
+        *before != 1.0 && [32, 256].map(|it| 2_f64.powi(it)).contains(&(after / before))
+    };
+    sources.iter().find(|source| source.iter().zip(results).any(is_scaled))
 }
 
 fn results(after: &Wave, it: &Instruction, half: usize) -> Lanes<f64> {

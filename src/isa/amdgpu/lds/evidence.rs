@@ -52,12 +52,19 @@ struct Tracker {
     values: [Option<Value>; Registers::COUNT],
     /// The values of scalars that are spilled to a lane of a register.
     spilled: FastMap<(Register, u8), Value>,
+    /// The lanes to which the aperture was spilled last. Their register may be saved, and come back as
+    /// another.
+    aperture_lanes: u64,
     evidence: Evidence,
 }
 
 pub fn gather(items: &[Item]) -> Evidence {
-    let mut tracker =
-        Tracker { values: [None; _], spilled: FastMap::default(), evidence: Evidence::default() };
+    let mut tracker = Tracker {
+        values: [None; _],
+        spilled: FastMap::default(),
+        aperture_lanes: 0,
+        evidence: Evidence::default(),
+    };
     for (index, item) in items.iter().enumerate() {
         let Some(instruction) = &item.instruction else { continue };
         let evidence = &mut tracker.evidence;
@@ -116,6 +123,10 @@ impl Tracker {
     }
 
     fn set(&mut self, register: Register, lane: Option<u8>, value: Option<Value>) {
+        if let Some(bit) = lane.map(|lane| 1 << (lane & 63)) {
+            let is_aperture = value == Some(Value::Aperture);
+            self.aperture_lanes = self.aperture_lanes & !bit | if is_aperture { bit } else { 0 };
+        }
         match (lane, value, Registers::index(register)) {
             (Some(lane), Some(value), _) => _ = self.spilled.insert((register, lane), value),
             (Some(lane), None, _) => _ = self.spilled.remove(&(register, lane)),
@@ -183,7 +194,9 @@ impl Tracker {
             _ if word > 0 => None,
             Op::ReadLane => match instruction.src[1] {
                 Operand::Constant(lane) => {
-                    self.spilled.get(&(instruction.src[0].register(0)?, lane as u8)).copied()
+                    let known = self.spilled.get(&(instruction.src[0].register(0)?, lane as u8));
+                    let is_aperture = self.aperture_lanes >> (lane & 63) & 1 != 0;
+                    known.copied().or(is_aperture.then_some(Value::Aperture))
                 }
                 _ => None,
             },
