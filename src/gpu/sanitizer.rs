@@ -6,7 +6,7 @@ use std::sync::OnceLock;
 
 use super::LoadedCode;
 use crate::host::symbols::Frame;
-use crate::isa::{Lane, Space, WaveInfo, WaveState};
+use crate::isa::{Isa, Lane, Space, WaveInfo, WaveState};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -176,6 +176,7 @@ pub trait SourceReader {
 /// An access that a lane is about to make.
 #[derive(Clone, Copy)]
 pub struct SubscriptQuery<'a> {
+    pub isa: &'static dyn Isa,
     pub code: &'a [LoadedCode],
     pub call_stack: &'a [u64],
     pub act: Act,

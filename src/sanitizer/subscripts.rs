@@ -5,7 +5,6 @@ use std::rc::Rc;
 use super::accesses::{self, Base};
 use super::sources::{Frame, Sources};
 use crate::gpu::{LoadedCode, NamedArray, SourceReader, Subscript, SubscriptQuery};
-use crate::isa::amdgpu::Amdgpu;
 use crate::isa::{Space, WaveState, memory};
 use crate::shadow::expression::{Context, Indexed};
 use crate::shadow::{CodeMap, LaneView, Naming, Placed, Shadow};
@@ -19,13 +18,13 @@ pub struct Subscripts {
 }
 
 impl Subscripts {
-    fn add_code_at(&mut self, code: &[LoadedCode], address: u64) {
-        let below = code.iter().filter(|it| it.bias <= address).max_by_key(|it| it.bias);
+    fn add_code_at(&mut self, query: &SubscriptQuery<'_>, address: u64) {
+        let below = query.code.iter().filter(|it| it.bias <= address).max_by_key(|it| it.bias);
         if let Some(LoadedCode { image, bias, .. }) =
             below.filter(|it| !self.tried.contains(&it.bias))
         {
             self.tried.push(*bias);
-            if let Ok(shadow) = Shadow::new(&Amdgpu, image.clone()) {
+            if let Ok(shadow) = Shadow::new(query.isa, image.clone()) {
                 self.code.insert(Placed { shadow: Rc::new(shadow), bias: *bias });
             }
         }
@@ -38,7 +37,7 @@ impl SourceReader for Subscripts {
         query: &SubscriptQuery<'_>,
         wave: &mut dyn WaveState,
     ) -> Option<Subscript> {
-        let SubscriptQuery { code, call_stack, act, space, lane } = *query;
+        let SubscriptQuery { code, call_stack, act, space, lane, .. } = *query;
         let (depth, frames, inlined) = call_stack.iter().enumerate().find_map(|(depth, at)| {
             let frames = self.sources.frames(code, *at);
             frames.iter().position(Frame::is_users).map(|inlined| (depth, frames, inlined))
@@ -54,7 +53,7 @@ impl SourceReader for Subscripts {
             }
             Base::Variable(name) => name,
         };
-        self.add_code_at(code, call_stack[depth]);
+        self.add_code_at(query, call_stack[depth]);
         let Placed { shadow, bias } = self.code.find(call_stack[depth])?;
         let scopes =
             shadow.scopes(call_stack[depth] - bias).ok().filter(|it| it.len() == frames.len())?;

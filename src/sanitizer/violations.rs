@@ -46,9 +46,10 @@ impl Violations {
         let mut site = |site: &Site| {
             let mut frames = self.frames(violation, site);
             frames.truncate(MAX_DEPTH);
-            // A division, or a call of the maths library, may be a few steps on one line.
-            frames.iter_mut().filter(|_| *check == Check::Nans).for_each(|it| it.column = None);
-            (site.act, frames)
+            // A division or a maths function is a few steps on a line, and `x += 1` two accesses.
+            let is_by_line = matches!(check, Check::Nans | Check::Races);
+            frames.iter_mut().filter(|_| is_by_line).for_each(|it| it.column = None);
+            (if is_by_line && site.act == Act::Read { Act::Write } else { site.act }, frames)
         };
         let calls = calls.iter().filter(|_| sites.is_empty()).map(own_frames);
         (*check, sites.iter().map(&mut site).collect(), calls.collect())

@@ -89,7 +89,7 @@ impl Program {
             (_, [b'\\', bytes @ ..]) => bytes.to_vec(),
             _ => {
                 let words: Words = std::array::from_fn(|n| values.get(n).copied().unwrap_or(0));
-                Request { name, words, caller: [0, thread as u64] }.encode()
+                Request { name, words, caller: [0, thread as u64], place: [0; 3] }.encode()
             }
         };
         self.status = None;

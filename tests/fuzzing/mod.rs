@@ -10,6 +10,7 @@ pub mod packets;
 pub mod sample;
 pub mod session;
 pub mod snapshots;
+pub mod suppressions;
 #[allow(dead_code, reason = "the server uses the other half")]
 #[path = "../../src/gpu/sim/wire.rs"]
 mod wire;
@@ -29,8 +30,9 @@ pub struct Target {
     pub quick_runs: usize,
 }
 
-pub const TARGETS: [Target; 8] = [
+pub const TARGETS: [Target; 9] = [
     bundles::TARGET,
+    suppressions::TARGET,
     bytecode::TARGET,
     code_objects::TARGET,
     hip_calls::TARGET,

@@ -11,6 +11,7 @@ mod fuzzing;
 mod instructions;
 mod leading;
 mod limits;
+mod planted;
 mod programs;
 mod shortcuts;
 #[path = "../support/mod.rs"]
@@ -22,6 +23,7 @@ fn main() {
     let trials = [
         programs::trials(),
         checks::trials(),
+        planted::trials(),
         control::trials(),
         leading::trials(),
         instructions::trials(),

@@ -75,7 +75,8 @@ pub fn trials() -> Vec<Trial> {
 }
 
 fn passes_the_checks(program: &Path) {
-    let mut gpu = Sim::new(Checks { memory: true, races: true, ..Checks::default() }).unwrap();
+    let mut gpu =
+        Sim::new(Checks { memory: true, races: true, uninit: true, ..Checks::default() }).unwrap();
     let outcome = Running::start(&mut gpu, &mut Command::new(program)).finish(&mut gpu);
     // Whether a thread that ends has returned early is for the debugger to read in the source.
     let is_certain = |fault: &Fault| {

@@ -18,7 +18,8 @@ use super::streams::{Callback, StreamId, Streams, Work};
 use super::ticket::Ticket;
 use super::wire::Output;
 use crate::gpu::{
-    Checks, CodeId, Deed, Event, Fault, Reason, Resume, Stop, Tally, Watch, WatchId, Waves,
+    Checks, CodeId, Deed, Event, Fault, Reason, Resume, SOURCE_READER, Stop, Tally, Watch, WatchId,
+    Waves,
 };
 use crate::isa::{self, Space};
 
@@ -64,6 +65,7 @@ impl Machine {
         (scheduler.checker, scheduler.shadows) = (Checker::new(checks), Shadows::new(checks));
         if checks.memory {
             memory.guard();
+            scheduler.source_reader = SOURCE_READER.get().map(|make| make());
         }
         Ok(Self {
             memory,

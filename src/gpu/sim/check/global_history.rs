@@ -1,8 +1,4 @@
-//! Who has last written and read each word of global memory.
-//!
-//! A word has an entry for its last write and for two reads that nothing orders. Each kind takes
-//! memory only for the pages that have had it. An entry names a record, which all lanes of an
-//! instruction share.
+//! Holds each access to global memory against the earlier ones to its words.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -10,87 +6,38 @@ use std::sync::Arc;
 
 use foldhash::fast::FixedState;
 
-use super::block_order::{BlockOrder, BlockTrace, Gap, Role, channels_of};
+use super::block_order::{BlockOrder, Gap, Role, channels_of};
 use super::defect::Part;
 use super::races::Access;
 use super::sites::{SiteId, Sites};
 use super::stream_order::Issued;
-use crate::gpu::Check;
+use super::word_history::{Entry, Gaps, Note, Page, Pages, Record, WORDS, made};
 use crate::gpu::sim::memory::{Memory, PAGE};
+use crate::gpu::{Act, Check};
 use crate::isa::Lane;
-use crate::isa::amdgpu::exec::AccessKind;
+use crate::isa::amdgpu::exec::{AccessKind, DataAccess, Run};
 
-const WORDS: usize = PAGE as usize / 4;
 /// Records are sifted when there are so many, or twice as many as were left the last time.
 const MIN_RECORDS: usize = 1 << 15;
+const MAX_EARLY_RUNS: usize = 1 << 10;
 
-/// From the top: a record's number, whether an unordered store has had the same value, a bit for each
-/// byte, and the lane of the first of those. Zero is no access.
-#[derive(Clone, Copy, PartialEq, Eq)]
-struct Entry(u32);
-
-impl Entry {
-    const MAX_RECORDS: usize = 1 << 21;
-    const AGREED: u32 = 1 << 10;
-
-    #[inline]
-    fn new(record: u32, bytes: u32, lane: Lane) -> Self {
-        Self(record << 11 | bytes << 6 | u32::from(lane.0))
-    }
-
-    #[inline]
-    fn record(self) -> u32 {
-        self.0 >> 11
-    }
-
-    #[inline]
-    fn bytes(self) -> u32 {
-        self.0 >> 6 & 15
-    }
-
-    /// The lane that has touched the first of these bytes, if each touches `size`.
-    #[inline]
-    fn lane(self, bytes: u32, size: usize) -> Lane {
-        let distance = bytes.trailing_zeros().wrapping_sub(self.bytes().trailing_zeros());
-        Lane((self.0 & 63).wrapping_add(distance / size as u32) as u8 & 63)
-    }
-
-    /// Takes this entry's place. Neighbouring lanes that share a word share an entry.
-    #[inline]
-    fn replace(&mut self, new: Self, size: usize) {
-        let is_next = size < 4
-            && self.record() == new.record()
-            && self.lane(new.bytes(), size) == new.lane(new.bytes(), size);
-        self.0 = if is_next { self.0 | new.bytes() << 6 } else { new.0 };
-    }
-}
-
-type Page = Option<Box<[Entry; WORDS]>>;
-
+/// What a block keeps for the history.
 #[derive(Default)]
-struct Pages {
-    writes: Page,
-    reads: [Page; 2],
+pub struct BlockRecords {
+    /// The latest record for each wave and site, and the sifting that those numbers are from.
+    latest: HashMap<(u8, SiteId), u32, FixedState>,
+    sifting: u32,
+    /// The reads that the block has made ahead of its turn, each with the number of its runs.
+    early: Vec<(Note, u8)>,
+    runs: Vec<Run>,
 }
 
-fn made(page: &mut Page) -> &mut [Entry; WORDS] {
-    page.get_or_insert_with(|| Box::new([Entry(0); WORDS]))
+impl BlockRecords {
+    /// Whether there are so many early reads that more may soon be refused.
+    pub fn is_crowded(&self) -> bool {
+        self.runs.len() > MAX_EARLY_RUNS / 2
+    }
 }
-
-/// One wave's accesses from one site, within one tick.
-#[derive(Clone)]
-struct Record {
-    block: Arc<BlockTrace>,
-    site: SiteId,
-    tick: u32,
-    wave: u8,
-    role: Role,
-    size: u8,
-}
-
-/// A block's latest record for each wave and site, and the sifting that those numbers are from.
-#[derive(Default)]
-pub struct RecentRecords(u32, HashMap<(u8, SiteId), u32, FixedState>);
 
 pub struct Race {
     pub address: u64,
@@ -109,28 +56,6 @@ pub struct GlobalHistory {
     latest: u64,
     /// Pairs of sites that are known to be [`KnownSites`](super::defect::KnownSites).
     known: HashSet<(SiteId, SiteId), FixedState>,
-}
-
-/// Answers what is missing between records and one access. Most questions are the same as the last.
-struct Gaps<'a> {
-    records: &'a [Record],
-    order: &'a BlockOrder,
-    wave: usize,
-    last: [(u32, Option<Gap>); 3],
-}
-
-impl Gaps<'_> {
-    #[inline]
-    fn after(&mut self, entry: Entry, plane: usize) -> Option<Gap> {
-        if entry.record() != self.last[plane].0 {
-            let record = self.records.get((entry.record() as usize).wrapping_sub(1));
-            let gap = record.and_then(|it| {
-                self.order.gap(&it.block, (it.wave.into(), it.tick, it.role), self.wave)
-            });
-            self.last[plane] = (entry.record(), gap);
-        }
-        self.last[plane].1
-    }
 }
 
 impl GlobalHistory {
@@ -180,42 +105,66 @@ impl GlobalHistory {
         }
     }
 
-    fn record(
-        &mut self,
-        access: &Access<'_>,
-        order: &BlockOrder,
-        recent: &mut RecentRecords,
-    ) -> u32 {
-        let Access { site, role, .. } = *access;
-        let (wave, tick) = (access.actor.index as u8, order.tick(access.actor.index));
+    fn record(&mut self, note: Note, order: &BlockOrder, own: &mut BlockRecords) -> u32 {
         if self.records.len() >= self.limit.max(MIN_RECORDS) {
             self.sift();
         }
-        if std::mem::replace(&mut recent.0, self.siftings) != self.siftings {
-            recent.1.clear();
+        if std::mem::replace(&mut own.sifting, self.siftings) != self.siftings {
+            own.latest.clear();
         }
-        let number = recent.1.entry((wave, site)).or_default();
-        let last = self.records.get((*number as usize).wrapping_sub(1));
-        if last.is_none_or(|last| (last.tick, last.role) != (tick, role)) {
-            let (block, size) = (Arc::clone(&order.trace), access.data.size as u8);
-            self.records.push(Record { block, site, tick, wave, role, size });
+        let number = own.latest.entry((note.wave, note.site)).or_default();
+        if self.records.get((*number as usize).wrapping_sub(1)).is_none_or(|last| last.note != note)
+        {
+            self.records.push(Record { block: Arc::clone(&order.trace), note });
             *number = self.records.len() as u32;
         }
         *number
     }
 
-    /// A poll or an atomic that reads what a plain store has written shows that to be a signal.
-    pub fn observe(&self, access: &Access<'_>, order: &mut BlockOrder) {
-        for (_, address) in access.data.iter() {
+    /// A poll that reads what a plain store has written shows that to be a signal.
+    pub fn observe(&self, access: &DataAccess<'_>, order: &mut BlockOrder) {
+        for (_, address) in access.iter() {
             let page = self.pages.get(&(address / PAGE)).and_then(|it| it.writes.as_ref());
             let number = page.map_or(0, |page| page[address as usize / 4 % WORDS].record());
             if let Some(record) = self.records.get((number as usize).wrapping_sub(1))
-                && record.role == Role::Write
+                && record.note.role == Role::Write
             {
-                let channels = channels_of(access.data);
+                let channels = channels_of(access);
                 record.block.publish_all(channels);
                 return order.acquire(channels);
             }
+        }
+    }
+
+    /// Keeps a read for [`Self::enter_early_reads`], unless it may race.
+    pub fn put_off(&self, access: &Access<'_>, order: &BlockOrder, own: &mut BlockRecords) -> bool {
+        let (note, before) = (Note::of(access, order), own.runs.len());
+        let mut gaps = Gaps::new(&self.records, order, note.wave);
+        own.runs.extend(access.data.runs());
+        let is_safe = |run: &Run| {
+            let Range { start, end } = run.bytes();
+            (start / PAGE..end.div_ceil(PAGE)).all(|number| {
+                let Some(writes) = self.pages.get(&number).and_then(|it| it.writes.as_ref()) else {
+                    return true;
+                };
+                let within = |at: u64| at.saturating_sub(number * PAGE).min(PAGE) as usize;
+                writes[within(start) / 4..within(end).div_ceil(4)]
+                    .iter()
+                    .all(|it| gaps.after(*it, 0).is_none())
+            })
+        };
+        let is_kept = before < MAX_EARLY_RUNS && own.runs[before..].iter().all(is_safe);
+        match is_kept {
+            true => own.early.push((note, (own.runs.len() - before) as u8)),
+            false => own.runs.truncate(before),
+        }
+        is_kept
+    }
+
+    pub fn enter_early_reads(&mut self, order: &BlockOrder, own: &mut BlockRecords) {
+        let mut runs = std::mem::take(&mut own.runs).into_iter();
+        for (note, count) in std::mem::take(&mut own.early) {
+            self.post(note, runs.by_ref().take(count.into()), order, own, None);
         }
     }
 
@@ -224,80 +173,93 @@ impl GlobalHistory {
         &mut self,
         access: &Access<'_>,
         order: &BlockOrder,
-        recent: &mut RecentRecords,
+        own: &mut BlockRecords,
         memory: &Memory,
     ) -> Option<Race> {
+        self.post(Note::of(access, order), access.data.runs(), order, own, Some((access, memory)))
+    }
+
+    /// Looks for a race only if the `live` access is given.
+    fn post(
+        &mut self,
+        note: Note,
+        runs: impl Iterator<Item = Run>,
+        order: &BlockOrder,
+        own: &mut BlockRecords,
+        live: Option<(&Access<'_>, &Memory)>,
+    ) -> Option<Race> {
         let (record, size, kind) =
-            (self.record(access, order, recent), access.data.size, access.role.kind());
+            (self.record(note, order, own), usize::from(note.size), note.role.kind());
         let Self { pages, records, known, .. } = self;
-        let mut gaps = Gaps { records, order, wave: access.actor.index, last: [(0, None); 3] };
+        let mut gaps = Gaps::new(records, order, note.wave);
         let mut race = |(lane, address): (Lane, u64), bytes: u32, other: Entry, gap: Gap| {
-            let earlier = &records[other.record() as usize - 1];
-            let both_mark = kind == AccessKind::Update && earlier.role.kind() == kind;
-            if both_mark || known.contains(&(access.site, earlier.site)) {
+            let ((access, _), earlier) = (live?, &records[other.record() as usize - 1]);
+            let pair = (note.site, earlier.note.site);
+            if (kind == AccessKind::Update && earlier.note.role.kind() == kind)
+                || known.contains(&pair)
+            {
                 return None;
             }
-            let own = access.actor.part(access.role.act(), lane);
-            let parts = vec![own, earlier.part(other, bytes, access.sites)];
+            let parts = vec![
+                access.actor.part(note.role.act(), lane),
+                earlier.part(other, bytes, access.sites),
+            ];
             if access.known.has(Check::Races, &parts) {
-                known.insert((access.site, earlier.site));
+                known.insert(pair);
                 return None;
             }
             Some(Race { address, parts, gap })
         };
-        let (mut number, mut page, mut previous) = (u64::MAX, &mut Pages::default(), None);
-        for (lane, address) in access.data.iter() {
-            if previous.replace(address) == Some(address) {
+        let repeats = |lane: Lane, address: u64| {
+            let old = &mut [0; 16][..size.min(16)];
+            live.is_some_and(|(access, memory)| {
+                memory.read_in_place(address, old) && access.repeats(lane, old)
+            })
+        };
+        for run in runs {
+            let mut number = run.address / PAGE;
+            let mut page = pages.entry(number).or_default();
+            if page.enter_whole(run, record, kind, &mut gaps).is_some() {
                 continue;
             }
-            for (word, bytes) in words(address, size) {
-                if word / WORDS as u64 != number {
-                    number = word / WORDS as u64;
-                    page = pages.entry(number).or_default();
-                }
-                let (at, mut own) = (word as usize % WORDS, Entry::new(record, bytes, lane));
-                let entry = |page: &Page| page.as_ref().map_or(Entry(0), |page| page[at]);
-                let is_same = || {
-                    let mut old = [0; 16];
-                    let old = &mut old[..size.min(16)];
-                    memory.read_in_place(address, old) && access.repeats(lane, old)
-                };
-                let write = entry(&page.writes);
-                if write.bytes() & bytes != 0
-                    && let Some(gap) = gaps.after(write, 0)
-                {
-                    if is_same() {
-                        own.0 |= Entry::AGREED;
-                    } else if (kind != AccessKind::Read || write.0 & Entry::AGREED == 0)
-                        && let Some(race) = race((lane, address), bytes, write, gap)
-                    {
-                        return Some(race);
+            for (lane, address) in run.iter() {
+                for (word, bytes) in words(address, size) {
+                    if word / WORDS as u64 != number {
+                        number = word / WORDS as u64;
+                        page = pages.entry(number).or_default();
                     }
-                }
-                let reads = [entry(&page.reads[0]), entry(&page.reads[1])];
-                if kind == AccessKind::Read {
-                    // One of the two should be another block's, since a barrier may order the rest.
-                    let plane = match gaps.after(reads[0], 1) {
-                        None => 0,
-                        Some(Gap::Barrier)
-                            if gaps.after(reads[1], 2).is_some_and(|it| it != Gap::Barrier) =>
+                    let (at, mut new) = (word as usize % WORDS, Entry::new(record, bytes, lane));
+                    let entry = |page: &Page| page.as_ref().map_or(Entry(0), |page| page[at]);
+                    let (write, reads) =
+                        (entry(&page.writes), [entry(&page.reads[0]), entry(&page.reads[1])]);
+                    if write.bytes() & bytes != 0
+                        && let Some(gap) = gaps.after(write, 0)
+                    {
+                        if note.role.act() == Act::Write && repeats(lane, address) {
+                            new.0 |= Entry::AGREED;
+                        } else if (kind != AccessKind::Read || write.0 & Entry::AGREED == 0)
+                            && let Some(race) = race((lane, address), bytes, write, gap)
                         {
-                            continue;
+                            return Some(race);
                         }
-                        Some(_) => 1,
-                    };
-                    made(&mut page.reads[plane])[at].replace(own, size);
-                    continue;
-                }
-                for (plane, read) in (1..).zip(reads).filter(|(_, it)| it.bytes() & bytes != 0) {
-                    if own.0 & Entry::AGREED == 0
-                        && let Some(gap) = gaps.after(read, plane)
-                        && let Some(race) = race((lane, address), bytes, read, gap)
-                    {
-                        return Some(race);
                     }
+                    if kind == AccessKind::Read {
+                        if let Some(plane) = gaps.place_of_read(reads) {
+                            made(&mut page.reads[plane])[at].replace(new, size);
+                        }
+                        continue;
+                    }
+                    for (plane, read) in (1..).zip(reads).filter(|(_, it)| it.bytes() & bytes != 0)
+                    {
+                        if new.0 & Entry::AGREED == 0
+                            && let Some(gap) = gaps.after(read, plane)
+                            && let Some(race) = race((lane, address), bytes, read, gap)
+                        {
+                            return Some(race);
+                        }
+                    }
+                    made(&mut page.writes)[at].replace(new, size);
                 }
-                made(&mut page.writes)[at].replace(own, size);
             }
         }
         None
@@ -334,18 +296,6 @@ impl GlobalHistory {
             }
         }
         None
-    }
-}
-
-impl Record {
-    fn part(&self, entry: Entry, bytes: u32, sites: &Sites) -> Part {
-        Part {
-            act: self.role.act(),
-            block: Some(Arc::clone(&self.block)),
-            wave: self.wave.into(),
-            lane: entry.lane(bytes & entry.bytes(), self.size.into()),
-            call_stack: sites.call_stack(self.site).clone(),
-        }
     }
 }
 

@@ -55,6 +55,10 @@ impl Object {
         self.touches.iter().filter(|touch| !touch.work.is_ordered_with(work))
     }
 
+    pub fn is_cleared_for(&self, work: &Issued) -> bool {
+        self.touches.is_empty() || self.cleared == Some(work.number)
+    }
+
     #[inline]
     pub fn has_rivals(&mut self, work: &Issued) -> bool {
         if self.cleared != Some(work.number) && self.rivals(work).next().is_none() {
@@ -187,7 +191,7 @@ impl Heap {
 
 impl GlobalShades for Heap {
     fn is_defined(&self, access: &DataAccess<'_>) -> bool {
-        self.is_wholly_written(access) || access.runs().all(|run| self.has_written(run))
+        self.is_wholly_written(access) || access.runs().all(|run| self.has_written(run.bytes()))
     }
 
     fn is_byte_defined(&self, address: u64) -> bool {
@@ -196,7 +200,7 @@ impl GlobalShades for Heap {
 
     fn define(&mut self, access: &DataAccess<'_>) {
         if !self.is_wholly_written(access) {
-            access.runs().for_each(|run| self.set_written(run, true));
+            access.runs().for_each(|run| self.set_written(run.bytes(), true));
         }
     }
 

@@ -1,8 +1,8 @@
 //! `--check`: looks at instructions just before a wave executes them, and at the host's calls.
 //!
-//! [`Checker::screen`] may be repeated, and without [`Shadows`] changes only the block's own
-//! [`BlockChecks`], so blocks can run ahead under it as far as their next access to the program's global
-//! memory. A suspicion goes to [`Checker::confirm`] in the fixed order. Where machine code does not show
+//! [`Checker::screen`] may be repeated, and need only change the block's own [`BlockChecks`], so blocks
+//! can run ahead under it until they must change the [`Shadows`], as a store to global memory does.
+//! A suspicion goes to [`Checker::confirm`] in the fixed order. Where machine code does not show
 //! what the source meant, a `sandbox` shows what the wave would do next.
 //!
 //! | Check | Modules |
@@ -31,6 +31,7 @@ mod shared_history;
 mod sites;
 mod stream_order;
 mod subscripts;
+mod word_history;
 mod words;
 mod written;
 
@@ -39,7 +40,8 @@ use std::sync::Arc;
 
 use super::code::Code;
 use super::memory::{Kind, Memory};
-use crate::gpu::{Act, Check, Checks, Deed, Proviso, SubscriptQuery};
+use crate::gpu::{Act, Check, Checks, Deed, Proviso, SourceReader, SubscriptQuery};
+use crate::isa::amdgpu::Amdgpu;
 use crate::isa::amdgpu::decode::{Instruction, Op, Program};
 use crate::isa::amdgpu::exec::definedness::{self, Definedness, GlobalShades, Usage, Use};
 use crate::isa::amdgpu::exec::{
@@ -53,13 +55,13 @@ pub use bounds::SharedSizes;
 pub use deadlock::{DeadlockDetector, Member, Spin, spin_of};
 pub use defect::{Actor, Defect};
 use defect::{KnownSites, Part};
-use global_history::RecentRecords;
+use global_history::BlockRecords;
 pub use host_stacks::HostStacks;
 use load_purpose::Purpose;
 use nans::Nans;
 use races::Access;
 pub use sandbox::Sandbox;
-pub use shadows::{Clash, Shadows};
+pub use shadows::{Clash, Reach, Shadows};
 use shared_history::SharedHistory;
 use sites::{SiteId, Sites};
 pub use stream_order::Issued;
@@ -74,7 +76,7 @@ pub enum Suspicion {
     NonFinite(NonFinite),
     /// An access from a place that has made none before.
     NewSite(Box<NewSite>),
-    /// The instruction cannot be screened without the [`Shadows`].
+    /// The instruction can only be screened in the fixed order.
     InOrder,
 }
 
@@ -111,7 +113,7 @@ enum Stage {
 struct RaceChecks {
     order: BlockOrder,
     history: Option<SharedHistory>,
-    records: RecentRecords,
+    records: BlockRecords,
     divergence: BarrierDivergence,
 }
 
@@ -148,6 +150,18 @@ impl BlockChecks {
             shared,
             memory,
         })
+    }
+
+    /// Whether the block should run no further ahead.
+    pub fn is_crowded(&self) -> bool {
+        self.races.as_ref().is_some_and(|races| races.records.is_crowded())
+    }
+
+    /// Comes after the block has run ahead, before any wave takes a turn in order.
+    pub fn catch_up(&mut self, shadows: &mut Shadows) {
+        if let Some(RaceChecks { order, records, .. }) = &mut self.races {
+            shadows.history.enter_early_reads(order, records);
+        }
     }
 
     pub fn barrier_has_opened(&mut self) {
@@ -196,14 +210,14 @@ impl Checker {
         let races = (races && !is_internal).then(|| RaceChecks {
             order: BlockOrder::new(Arc::clone(&trace)),
             history: (waves.len() > 1).then(|| SharedHistory::new(size)),
-            records: RecentRecords::default(),
+            records: BlockRecords::default(),
             divergence: BarrierDivergence::new(waves.iter().map(|wave| wave.lanes).collect()),
         });
         Some(Box::new(BlockChecks {
             trace,
             shared_sizes,
             races,
-            definedness: uninit.then(|| Definedness::new(waves.len(), size as usize)),
+            definedness: uninit.then(|| Definedness::new(waves.len(), shared_sizes.asked as usize)),
             numbers: nans.then(NonFiniteFinder::default),
             deadlock: DeadlockDetector::default(),
             progress: vec![(0, Stage::Accesses); waves.len()],
@@ -216,16 +230,18 @@ impl Checker {
         &self,
         step: &Step<'_>,
         checks: &mut BlockChecks,
-        mut shadows: Option<&mut Shadows>,
+        shadows: &mut Reach<'_>,
     ) -> Option<Box<Suspicion>> {
         let Step { it, actor: Actor { wave, index }, .. } = *step;
         let stage = match checks.progress[index] {
             (executed, stage) if executed == wave.executed() => stage,
             _ => Stage::Accesses,
         };
+        // Whether the definedness of global memory has a part in the instruction.
+        let mut needs_heap = stage != Stage::Accesses;
         if stage == Stage::Accesses && step.is_checked {
             let suspicion = match it.op {
-                Op::Memory(..) => self.screen_accesses(step, checks, shadows.as_deref_mut()),
+                Op::Memory(..) => self.screen_accesses(step, checks, shadows, &mut needs_heap),
                 _ => checks.races.as_mut().and_then(|races| self.screen_order(step, races)),
             };
             if suspicion.is_some() {
@@ -239,7 +255,8 @@ impl Checker {
             if self.known.has_single(Check::Nans, &Vec::from_iter(wave.call_stack())) {
                 numbers.note_report(index);
             } else if stage < Stage::Judged {
-                let next = if shadows.is_some() { Stage::Judged } else { Stage::Numbers };
+                let next =
+                    if shadows.in_order().is_some() { Stage::Judged } else { Stage::Numbers };
                 checks.progress[index] = (wave.executed(), next);
                 return Some(Box::new(Suspicion::NonFinite(found)));
             }
@@ -249,12 +266,16 @@ impl Checker {
         {
             let is_excused =
                 &|it: &definedness::Source| self.known.has_single(Check::Uninit, &it.call_stack);
-            let global = shadows.as_deref_mut().map(|it| &mut it.heap as &mut dyn GlobalShades);
+            let global = shadows
+                .in_order()
+                .filter(|_| needs_heap)
+                .map(|it| &mut it.heap as &mut dyn GlobalShades);
             if let Err(found) =
                 definedness.follow(&definedness::Step { it, wave, index, is_excused }, global)
             {
                 checks.progress[index] = (wave.executed(), Stage::Definedness);
-                let defect = shadows.map(|shadows| self.undefined_use(&found, step, shadows));
+                let defect =
+                    shadows.in_order().map(|shadows| self.undefined_use(&found, step, shadows));
                 return Some(Box::new(defect.map_or(Suspicion::InOrder, Suspicion::Certain)));
             }
             checks.followed |= u32::from(definedness.has_reached_registers(index)) << index;
@@ -283,23 +304,27 @@ impl Checker {
         &self,
         step: &Step<'_>,
         checks: &mut BlockChecks,
-        mut shadows: Option<&mut Shadows>,
+        shadows: &mut Reach<'_>,
+        needs_heap: &mut bool,
     ) -> Option<Suspicion> {
         let (Step { it, actor, memory, .. }, mut visits) = (*step, 0);
-        let needs_shadows = checks.races.is_some() || checks.definedness.is_some();
         let suspicion = exec::preview_accesses(it, actor.wave, |data| {
             visits += 1;
             let (is_programs, is_changeable) = classify(data, memory);
-            let is_followed = data.space == Space::Shared || (needs_shadows && is_changeable);
-            if is_followed && data.space == Space::Global && shadows.is_none() {
-                return Some(Suspicion::InOrder);
+            let is_followed = data.space == Space::Shared || is_changeable;
+            if let Some(definedness) = checks.definedness.as_ref().filter(|_| is_changeable) {
+                let may_undefine =
+                    data.kind != AccessKind::Read && definedness.has_reached_registers(actor.index);
+                *needs_heap = may_undefine || !shadows.view().heap.is_defined(data);
+                if *needs_heap && shadows.in_order().is_none() {
+                    return Some(Suspicion::InOrder);
+                }
             }
             if self.checks.memory
                 && let Some(stray) =
                     self.bounds.check(it, data, actor, checks.shared_sizes, memory, &self.known)
             {
-                let Some(shadows) = &shadows else { return Some(Suspicion::InOrder) };
-                let defect = shadows.heap.explain(stray.defect, stray.allocation);
+                let defect = shadows.view().heap.explain(stray.defect, stray.allocation);
                 return Some(match stray.excess {
                     Some(excess) => Suspicion::OverRead(defect, excess),
                     None => Suspicion::Certain(defect),
@@ -317,8 +342,12 @@ impl Checker {
             let (sites, known, stored) = (&self.sites, &self.known, Default::default());
             let access =
                 Access { it, data, visits: visits - 1, actor, site, role, sites, known, stored };
-            self.screen_for_race(&access, step, races, shadows.as_deref_mut())
-                .map(Suspicion::Certain)
+            if let (Reach::Ahead(shadows), Space::Global) = (&shadows, data.space)
+                && !shadows.enter_later(&access, &races.order, &mut races.records)
+            {
+                return Some(Suspicion::InOrder);
+            }
+            self.screen_for_race(&access, step, races, shadows.in_order()).map(Suspicion::Certain)
         });
         let is_indexed_private = self.checks.memory && visits == 0 && it.address().is_some();
         if is_indexed_private && !self.sites.plain.contains(&actor.wave.pc()) {
@@ -356,13 +385,14 @@ impl Checker {
         &mut self,
         new: &NewSite,
         wave: &Wave,
-        shadows: &mut Shadows,
+        reader: &mut Option<Box<dyn SourceReader>>,
         sandbox: &mut Sandbox<'_>,
     ) {
         let NewSite { info, shared_size, act, space, lane } = *new;
-        let subscript = shadows.source_reader.as_mut().and_then(|reader| {
+        let subscript = reader.as_mut().and_then(|reader| {
             let code = &Vec::from_iter(sandbox.code.loaded().map(Code::describe));
             let query = SubscriptQuery {
+                isa: &Amdgpu,
                 code,
                 call_stack: &Vec::from_iter(wave.call_stack()),
                 act,
@@ -491,13 +521,13 @@ impl Checker {
         &mut self,
         suspicion: Suspicion,
         actor: Actor<'_>,
-        shadows: &mut Shadows,
+        reader: &mut Option<Box<dyn SourceReader>>,
         sandbox: &mut Sandbox<'_>,
     ) -> Option<Defect> {
         let (defect, is_real) = match suspicion {
             Suspicion::InOrder => return None,
             Suspicion::NewSite(new) => {
-                self.add_site(&new, actor.wave, shadows, sandbox);
+                self.add_site(&new, actor.wave, reader, sandbox);
                 return None;
             }
             Suspicion::NonFinite(found) => (self.nans.judge(&found, actor, sandbox)?, true),

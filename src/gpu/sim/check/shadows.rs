@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use super::block_order::{BlockOrder, Channels, Gap, Role};
 use super::defect::{Defect, Part};
-use super::global_history::{GlobalHistory, Race, RecentRecords};
+use super::global_history::{BlockRecords, GlobalHistory, Race};
 use super::heap::{Heap, Touch};
 use super::host_stacks::HostStack;
 use super::races::Access;
 use super::sites::Sites;
 use super::stream_order::{Issued, StreamOrder};
 use crate::gpu::sim::memory::{Allocation, Memory, Region, Transfer};
-use crate::gpu::{Check, Checks, Deed, SOURCE_READER, SourceReader};
+use crate::gpu::{Check, Checks, Deed};
 use crate::isa::amdgpu::exec::AccessKind;
 
 /// A race on global memory, which has yet to be put into words.
@@ -32,16 +32,14 @@ pub struct Shadows {
     pub channels: Channels,
     /// The stack of the call that is being answered.
     pub caller: Option<Arc<HostStack>>,
-    pub source_reader: Option<Box<dyn SourceReader>>,
-    history: GlobalHistory,
+    pub(super) history: GlobalHistory,
     /// The pairs of calls whose work has been found to race.
     known: BTreeSet<[usize; 2]>,
 }
 
 impl Shadows {
     pub fn new(checks: Checks) -> Self {
-        let source_reader = SOURCE_READER.get().filter(|_| checks.memory).map(|make| make());
-        Self { checks, source_reader, ..Self::default() }
+        Self { checks, ..Self::default() }
     }
 
     /// Takes in one of the program's allocations.
@@ -115,18 +113,31 @@ impl Shadows {
         &mut self,
         access: &Access<'_>,
         order: &mut BlockOrder,
-        recent: &mut RecentRecords,
+        records: &mut BlockRecords,
         memory: &Memory,
     ) -> Option<Clash> {
         if let Some(clash) = self.rival_touch(access, &order.trace.launch) {
             return Some(clash);
         }
         if access.role == Role::Poll {
-            self.history.observe(access, order);
+            self.history.observe(access.data, order);
             return None;
         }
-        let Race { address, parts, gap } = self.history.enter(access, order, recent, memory)?;
+        let Race { address, parts, gap } = self.history.enter(access, order, records, memory)?;
         Some(Clash { address, gap, parts, calls: Vec::new() })
+    }
+
+    /// The same for a block that runs ahead. Returns false unless the access is a harmless read.
+    pub fn enter_later(
+        &self,
+        access: &Access<'_>,
+        order: &BlockOrder,
+        records: &mut BlockRecords,
+    ) -> bool {
+        let object = access.data.iter().next().and_then(|(_, first)| self.heap.find(first));
+        access.role == Role::Read
+            && object.is_none_or(|it| it.is_cleared_for(&order.trace.launch))
+            && self.history.put_off(access, order, records)
     }
 
     /// A copy may well set a flag that a kernel polls.
@@ -167,6 +178,27 @@ impl Shadows {
     ) -> Option<Clash> {
         let region = Region::of(it.start..it.end());
         self.touch(Touch { work: Arc::clone(work), deed, region, writes: true }, sites)
+    }
+}
+
+/// The shadows, as a block has them.
+pub enum Reach<'a> {
+    InOrder(&'a mut Shadows),
+    Ahead(&'a Shadows),
+}
+
+impl Reach<'_> {
+    #[inline]
+    pub fn view(&self) -> &Shadows {
+        match self {
+            Self::InOrder(shadows) => shadows,
+            Self::Ahead(shadows) => shadows,
+        }
+    }
+
+    #[inline]
+    pub fn in_order(&mut self) -> Option<&mut Shadows> {
+        if let Self::InOrder(shadows) = self { Some(shadows) } else { None }
     }
 }
 

@@ -107,6 +107,8 @@ pub struct SharedHistory {
     epoch: u32,
     origins: Vec<Origin>,
     numbers: HashMap<Origin, usize, FixedState>,
+    /// The latest origin, after which the next one usually comes.
+    latest: usize,
     /// Pairs of origins that are known to be [`KnownSites`](super::defect::KnownSites).
     known: BTreeSet<(usize, usize)>,
 }
@@ -211,10 +213,16 @@ impl SharedHistory {
         if self.origins.len() >= MAX_TIMED_ORIGINS || origin.role == Role::Atomic {
             origin.ticks = 0;
         }
-        *self.numbers.entry(origin).or_insert_with(|| {
-            self.origins.push(origin);
-            self.origins.len() - 1
-        })
+        let guess = [self.latest + 1, self.latest]
+            .into_iter()
+            .find(|at| self.origins.get(*at) == Some(&origin));
+        self.latest = guess.unwrap_or_else(|| {
+            *self.numbers.entry(origin).or_insert_with(|| {
+                self.origins.push(origin);
+                self.origins.len() - 1
+            })
+        });
+        self.latest
     }
 
     /// `entry` is the access's own, and is in the cell already.

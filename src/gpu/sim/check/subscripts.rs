@@ -16,7 +16,8 @@ pub fn check(
 ) -> Option<Defect> {
     let (act, size) = (Act::from(access.kind), access.size as u64);
     let defect = |lanes: LaneMask, place: &dyn Fn(u64) -> String| {
-        let (lane, address) = access.iter().find(|(lane, _)| lanes.contains(*lane))?;
+        let lane = lanes.first()?;
+        let address = access.addresses[usize::from(lane.0)];
         let text = format!("invalid {act} of {}{}", bytes(size), place(address));
         Some(Defect::new(Check::Memory, text, vec![actor.part(act, lane)]))
     };
@@ -45,8 +46,7 @@ pub fn check(
     // A smaller access is to a part of the element.
     let alignment = subscript.alignment.filter(|it| size * (1 + u64::from(is_pair)) >= *it)?;
     let needed = alignment.min(if size.is_power_of_two() { size } else { 4 });
-    let lanes = access.iter().filter(|(_, address)| address & (needed - 1) != 0);
-    defect(lanes.map(|(lane, _)| lane).collect(), &|address| {
+    defect(access.misaligned(needed), &|address| {
         let space = if access.space == Space::Shared { "shared offset " } else { "" };
         format!(" at {space}{address:#x}, which is misaligned for a type that needs {alignment}")
     })

@@ -5,11 +5,11 @@ use std::borrow::Borrow;
 use super::dispatch::Dispatch;
 use super::watch::{Bus, Watchpoint};
 use crate::gpu::sim::check::{
-    Actor, BlockChecks, Checker, Sandbox, Shadows, SharedSizes, Suspicion,
+    Actor, BlockChecks, Checker, Reach, Sandbox, Shadows, SharedSizes, Suspicion,
 };
 use crate::gpu::sim::code::{CodeObjects, Guess};
 use crate::gpu::sim::memory::Memory;
-use crate::gpu::{Fault, FaultKind, Reason, Step, Stop};
+use crate::gpu::{Fault, FaultKind, Reason, SourceReader, Step, Stop};
 use crate::isa::amdgpu::exec::{self, Flow, Launch, Wave};
 use crate::isa::{self, Axes, LaneMask, WaveId, WaveInfo};
 
@@ -82,6 +82,7 @@ pub struct World<'a> {
     pub watchpoints: &'a [Watchpoint],
     pub checker: &'a mut Checker,
     pub shadows: &'a mut Shadows,
+    pub source_reader: &'a mut Option<Box<dyn SourceReader>>,
     pub stops: &'a mut Vec<Stop>,
 }
 
@@ -175,9 +176,12 @@ impl Block {
                 Pause::Interrupted => {}
                 Pause::Suspicion(suspicion) => {
                     let sandbox = &mut Sandbox::new(world.memory, world.code, &self.shared);
-                    if let Some(defect) =
-                        world.checker.confirm(*suspicion, resident.actor(), world.shadows, sandbox)
-                    {
+                    if let Some(defect) = world.checker.confirm(
+                        *suspicion,
+                        resident.actor(),
+                        world.source_reader,
+                        sandbox,
+                    ) {
                         self.report_defect(defect, world.code, world.stops);
                     }
                 }
@@ -313,7 +317,8 @@ impl Resident {
             };
             if let Some(checks) = checks.as_deref_mut()
                 && let Some(step) = checks.step(instruction, self.actor(), shared, bus.memory)
-                && let Some(suspicion) = world.checker.screen(&step, checks, Some(world.shadows))
+                && let Some(suspicion) =
+                    world.checker.screen(&step, checks, &mut Reach::InOrder(world.shadows))
             {
                 return Pause::Suspicion(suspicion);
             }

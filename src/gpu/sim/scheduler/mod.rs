@@ -22,7 +22,7 @@ use super::code::CodeObjects;
 use super::hostcall::Hostcalls;
 use super::memory::Memory;
 use super::ticket::Ticket;
-use crate::gpu::{Event, FaultKind, Reason, Resume, Stop, Waves};
+use crate::gpu::{Event, FaultKind, Reason, Resume, SourceReader, Stop, Waves};
 use crate::isa::image::demangle;
 use crate::isa::{WaveId, WaveInfo, shortened};
 pub use block::Block;
@@ -86,6 +86,7 @@ pub struct Scheduler {
     pub watchpoints: Vec<Watchpoint>,
     pub checker: Checker,
     pub shadows: Shadows,
+    pub source_reader: Option<Box<dyn SourceReader>>,
     pub standstill: Standstill,
     dispatches: Vec<Dispatch>,
     /// The resident blocks, in the order of their waves' ids.
@@ -160,8 +161,8 @@ impl Scheduler {
                         break;
                     }
                     self.prepare_log(parts.memory);
-                    let Self { pool, blocks, checker, log, .. } = self;
-                    let cost = run_ahead::run(pool, blocks, parts, checker, log);
+                    let Self { pool, blocks, checker, shadows, log, .. } = self;
+                    let cost = run_ahead::run(pool, blocks, parts, checker, shadows, log);
                     spent_ahead += cost;
                     self.executed += cost as u64 / 4;
                 }
@@ -241,6 +242,7 @@ impl Scheduler {
             watchpoints: &self.watchpoints,
             checker: &mut self.checker,
             shadows: &mut self.shadows,
+            source_reader: &mut self.source_reader,
             stops: &mut self.stops,
         };
         let earlier_stops = world.stops.len();

@@ -9,7 +9,7 @@ use super::block::{Block, Resident, RunAhead, State};
 use super::history::{Entry, Log};
 use super::thread_pool::ThreadPool;
 use super::{Parts, TURN};
-use crate::gpu::sim::check::Checker;
+use crate::gpu::sim::check::{Checker, Reach, Shadows};
 use crate::gpu::sim::code::{Guess, Text};
 use crate::gpu::sim::memory::{StoreBuffer, Stores};
 use crate::isa::amdgpu::exec::Flow;
@@ -27,6 +27,7 @@ pub fn run(
     blocks: &mut [Block],
     Parts { memory, code, .. }: &mut Parts<'_>,
     checker: &Checker,
+    shadows: &mut Shadows,
     log: &mut Log,
 ) -> usize {
     let texts: Vec<&Text> = code.texts().map(|text| &*text).collect();
@@ -36,9 +37,10 @@ pub fn run(
     pool.share(
         &mut tasks,
         || StoreBuffer::new(memory),
-        |task, store_buffer| task.run(store_buffer, &texts, checker),
+        |task, store_buffer| task.run(store_buffer, &texts, (checker, shadows)),
     );
-    for task in tasks.iter() {
+    for task in tasks.iter_mut() {
+        task.block.checks.iter_mut().for_each(|checks| checks.catch_up(shadows));
         task.stores.commit(memory);
         for entry in [Entry::Apart].iter().chain(&task.turns).filter(|_| !task.turns.is_empty()) {
             log.push(&mut memory.journal, entry.clone());
@@ -72,17 +74,23 @@ struct Task<'a> {
 }
 
 impl Task<'_> {
-    fn run(&mut self, store_buffer: &mut StoreBuffer<'_>, texts: &[&Text], checker: &Checker) {
+    fn run(
+        &mut self,
+        store_buffer: &mut StoreBuffer<'_>,
+        texts: &[&Text],
+        checking: (&Checker, &Shadows),
+    ) {
         let turn = if self.block.checks.is_some() { turn::<true> } else { turn::<false> };
         let budget = BUDGET * self.block.waves.len();
         let (mut run_ahead, mut left) = (self.block.run_ahead, 2 * budget);
         'rounds: while left > budget
             && !store_buffer.stores.is_crowded()
+            && !self.block.checks.as_ref().is_some_and(|checks| checks.is_crowded())
             && self.block.waves.iter().any(Resident::can_run)
         {
             for wave in 0..self.block.waves.len() {
                 let before = self.block.waves[wave].wave.executed();
-                let rest = turn(self.block, wave, &mut left, store_buffer, texts, checker);
+                let rest = turn(self.block, wave, &mut left, store_buffer, texts, checking);
                 let Resident { info, wave: state, .. } = &self.block.waves[wave];
                 if let count @ 1.. = (state.executed() - before) as u32 {
                     self.turns.push(Entry::Turn { wave: info.id, count });
@@ -109,7 +117,7 @@ fn turn<const IS_CHECKED: bool>(
     budget: &mut usize,
     store_buffer: &mut StoreBuffer<'_>,
     texts: &[&Text],
-    checker: &Checker,
+    (checker, shadows): (&Checker, &Shadows),
 ) -> Option<u32> {
     let (mut used, mut guess) = (0, Guess::default());
     while used < TURN && block.waves[index].can_run() {
@@ -127,7 +135,7 @@ fn turn<const IS_CHECKED: bool>(
                 && let Some(checks) = &mut block.checks
                 && let Some(step) =
                     checks.step(it, resident.actor(), &block.shared, store_buffer.memory)
-                && checker.screen(&step, checks, None).is_some()
+                && checker.screen(&step, checks, &mut Reach::Ahead(shadows)).is_some()
             {
                 break;
             }

@@ -80,29 +80,64 @@ impl DataAccess<'_> {
         LaneMask(self.lanes.0 & mask(move |lane| addresses[lane].wrapping_sub(start) > last))
     }
 
-    /// The bytes that are touched, with those of neighbouring lanes joined where they adjoin or
-    /// are the same.
-    pub fn runs(&self) -> impl Iterator<Item = std::ops::Range<u64>> {
-        let (addresses, size, mut left) = (self.addresses, self.size as u64, self.lanes.0);
+    /// The accesses of neighbouring lanes, joined where they adjoin. A lane that repeats the address
+    /// of the one before is left out.
+    #[inline]
+    pub fn runs(&self) -> impl Iterator<Item = Run> {
+        let (addresses, size, all) = (self.addresses, self.size as u64, self.lanes.0);
         let step = |lane: usize| addresses[(lane + 1) % LANES].wrapping_sub(addresses[lane]);
-        let joined = left >> 1 & mask(|lane| (step(lane) == size) | (step(lane) == 0));
+        let mut left = all & !((all & mask(|lane| step(lane) == 0)) << 1);
+        let joined = left >> 1 & mask(|lane| step(lane) == size);
         std::iter::from_fn(move || {
             let first = Some(left.trailing_zeros()).filter(|_| left != 0)?;
-            let last = first + (joined >> first).trailing_ones();
-            left &= !ones(last + 1);
-            Some(addresses[first as usize]..addresses[last as usize].saturating_add(size))
+            let count = (joined >> first).trailing_ones() + 1;
+            left &= !ones(first + count);
+            let (lane, count, size) = (Lane(first as u8), count as u8, size as u8);
+            Some(Run { address: addresses[first as usize], lane, count, size })
         })
     }
 
     /// Whether each lane's bytes are above those of the lane before, as in most accesses.
     pub fn is_ascending(&self) -> bool {
-        self.iter()
-            .is_sorted_by(|(_, low), (_, high)| low.saturating_add(self.size as u64) <= *high)
+        let (mut end, mut count) = (0, 0);
+        self.runs().all(|run| {
+            count += u32::from(run.count);
+            std::mem::replace(&mut end, run.bytes().end) <= run.address
+        }) && count == self.lanes.0.count_ones()
+    }
+
+    /// The lanes whose addresses are no multiples of a power of two.
+    pub fn misaligned(&self, alignment: u64) -> LaneMask {
+        LaneMask(self.lanes.0 & mask(|lane| self.addresses[lane] & (alignment - 1) != 0))
     }
 
     /// Each lane's address in a space that 32 bits cover.
     #[inline]
     pub fn offsets(&self) -> [u32; LANES] {
         map(self.addresses, |address| address as u32)
+    }
+}
+
+/// So many lanes from `lane` on, each of which touches the `size` bytes after those of the one before.
+#[derive(Clone, Copy, Debug)]
+pub struct Run {
+    pub address: u64,
+    pub lane: Lane,
+    pub count: u8,
+    pub size: u8,
+}
+
+impl Run {
+    #[inline]
+    pub fn bytes(self) -> std::ops::Range<u64> {
+        self.address..self.address.saturating_add(u64::from(self.count) * u64::from(self.size))
+    }
+
+    /// Each lane, with its address.
+    #[inline]
+    pub fn iter(self) -> impl Iterator<Item = (Lane, u64)> {
+        let offset = move |index: u8| u64::from(index) * u64::from(self.size);
+        (0..self.count)
+            .map(move |it| (Lane(self.lane.0 + it), self.address.wrapping_add(offset(it))))
     }
 }

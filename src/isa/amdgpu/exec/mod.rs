@@ -21,7 +21,7 @@ mod vector;
 mod wave;
 
 pub use crate::isa::amdgpu::{APERTURE_SIZE, APERTURES};
-pub use bus::{AccessKind, DataAccess, Memory};
+pub use bus::{AccessKind, DataAccess, Memory, Run};
 pub use fault::{Fault, FaultKind};
 pub use memory::{Stored, accesses, preview_accesses};
 pub use non_finite::{NonFinite, NonFiniteFinder};

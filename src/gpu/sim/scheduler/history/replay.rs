@@ -158,6 +158,7 @@ impl Scene {
             watchpoints,
             checker: &mut Checker::default(),
             shadows: &mut Shadows::default(),
+            source_reader: &mut None,
             stops,
         };
         let mut fuel = most;

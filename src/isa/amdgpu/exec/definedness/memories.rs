@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use super::super::LANES;
-use super::super::bus::DataAccess;
+use super::super::bus::{DataAccess, Run};
 use super::super::rows::{Row, mask, members};
 use super::shade::{Shade, Trace};
 use crate::isa::Space;
@@ -58,6 +58,11 @@ impl SharedShades {
     pub fn new(size: usize) -> Self {
         let count = size.div_ceil(4);
         Self { bits: vec![u32::MAX; count], undefined: count, traces: HashMap::new() }
+    }
+
+    #[inline]
+    pub fn is_all_defined(&self) -> bool {
+        self.undefined == 0
     }
 
     #[inline]
@@ -154,6 +159,17 @@ impl Memories<'_, '_> {
     pub fn define(&mut self, access: &DataAccess<'_>) {
         match (access.space, &mut self.global) {
             (Space::Shared, _) if self.shared.undefined == 0 => {}
+            (Space::Shared, _)
+                if access.size.is_multiple_of(4) && access.misaligned(4).is_empty() =>
+            {
+                for bytes in access.runs().map(Run::bytes) {
+                    let end = (bytes.end as usize / 4).min(self.shared.bits.len());
+                    let words =
+                        self.shared.bits.get_mut(bytes.start as usize / 4..end).unwrap_or_default();
+                    self.shared.undefined -= words.iter().filter(|bits| **bits != 0).count();
+                    words.fill(0);
+                }
+            }
             (Space::Shared | Space::Private, _) => {
                 for lane in members(access.lanes.0) {
                     let address = access.addresses[lane];

@@ -195,6 +195,16 @@ fn follow_transfer(
             shade.map_or(Ok(()), |shade| step.check(Usage::Address, shade, exec))?;
         }
     }
+    let is_all_defined = match segment {
+        Segment::Shared => memories.shared.is_all_defined(),
+        Segment::Global | Segment::Scalar => memories.global.is_none(),
+        _ => false,
+    };
+    let data = [it.data(), it.second_data()];
+    if is_all_defined && data.iter().all(|data| registers.undefined(*data, exec).is_none()) {
+        registers.define(it.dst, exec);
+        return Ok(());
+    }
     if follow_spill(it, segment, transfer, wave, registers, memories.private) {
         return Ok(());
     }
