@@ -61,12 +61,12 @@ pub struct Frame {
 impl Frame {
     /// Whether the frame has a line that is not in a header of the compiler's or the runtime's.
     pub fn is_users(&self) -> bool {
-        match &self.spot {
-            Spot::Line(file, _) | Spot::Near(file, _) => {
-                !SYSTEM.iter().any(|part| file.contains(part))
-            }
-            Spot::Offset(_) => false,
-        }
+        !matches!(self.spot, Spot::Offset(_)) && !self.is_in(&SYSTEM)
+    }
+
+    /// Whether its file's path has any of these parts.
+    pub fn is_in(&self, parts: &[&str]) -> bool {
+        matches!(&self.spot, Spot::Line(file, _) | Spot::Near(file, _) if parts.iter().any(|it| file.contains(it)))
     }
 }
 

@@ -111,7 +111,8 @@ impl Violations {
     /// A site's frames to show, from the innermost that is in the user's own source, if any is.
     fn frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {
         let mut frames = self.all_frames(violation, site);
-        frames.split_off(frames.iter().position(Frame::is_users).unwrap_or(0))
+        let in_library = || frames.iter().position(|it| !it.is_in(&["/include/hip/"]));
+        frames.split_off(frames.iter().position(Frame::is_users).or_else(in_library).unwrap_or(0))
     }
 
     fn all_frames(&mut self, violation: &Violation, site: &Site) -> Vec<Frame> {

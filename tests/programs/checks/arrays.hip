@@ -80,7 +80,7 @@ __global__ void through_cast(char *bytes, int offset) {
 CASE(odd_cast, through_cast<<<1, 8>>>(device<char>(80), 4))
 CASE(ok_cast, through_cast<<<1, 8>>>(device<char>(80), 8))
 
-using Four = float __attribute__((vector_size(16)));
+using Four = FOUR_FLOATS;
 __global__ void vectors(Four *out, const Four *in) {
   Four all = in[T]; // odd_vector
   out[T] = all;

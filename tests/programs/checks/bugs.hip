@@ -29,7 +29,7 @@ CASE(reused, for (int turn = 0; turn < 26; turn++) OK(hipFree(fresh<char>(1 << 3
 CASE(null, shift<<<1, 64>>>(device(64), nullptr, 0))
 CASE(host_pointer, shift<<<1, 64>>>(device(64), host_cells, 0))
 
-using Four = int __attribute__((ext_vector_type(4)));
+using Four = FOUR_INTS;
 __global__ void wide(Four *out, const Four *in) {
   Four all = in[T]; // straddle
   out[T] = all;

@@ -6,6 +6,13 @@
 inline struct Case { const char *name; void (*launch)(); } cases[96], *cases_end = cases;
 #define CASE(name, ...) static Case name##_case = *cases_end++ = {#name, [] { __VA_ARGS__; }};
 #define T int(threadIdx.x)
+#ifdef __CUDACC__
+#define FOUR_INTS int4
+#define FOUR_FLOATS float4
+#else
+#define FOUR_INTS int __attribute__((ext_vector_type(4)))
+#define FOUR_FLOATS float __attribute__((ext_vector_type(4)))
+#endif
 // The turns of a small loop that take a few thousand instructions.
 #ifdef __OPTIMIZE__
 #define WORK 1000

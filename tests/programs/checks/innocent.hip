@@ -65,7 +65,7 @@ CASE(votes, votes<<<1, 200>>>(device(200)))
 // Four waves have a byte each of every word, and two a half.
 __global__ void neighbours(int *out) {
   __shared__ char bytes[256];
-  __shared__ short halves[256];
+  __shared__ volatile short halves[256];
   int at = T % 64 * 4 + T / 64;
   bytes[at] = T, halves[at] = T;
   out[T] = bytes[at] + halves[at ^ 4];

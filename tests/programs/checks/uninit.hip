@@ -1,9 +1,9 @@
 // Uses of memory that nothing has written, as in bugs.hip. The cases named ok_* are correct.
 #include "cases.h"
 #ifdef __CUDACC__
+#undef __shfl_down
 #define __shfl_xor(value, step) __shfl_xor_sync(__activemask(), value, step)
 #define __shfl_down(value, step) __shfl_down_sync(__activemask(), value, step)
-#define __shfl_up(value, step) __shfl_up_sync(__activemask(), value, step)
 #define __shfl(value, lane) __shfl_sync(__activemask(), value, lane)
 #endif
 
@@ -146,3 +146,14 @@ __global__ void masked(float *out, const float *in, int count) {
   out[T] = T < count ? value : 0;
 }
 CASE(ok_thrown_away, masked<<<1, 64>>>(fresh<float>(64), filled(10), 10))
+
+// A flag and a value that is not yet there travel as one word.
+union Status { struct { int flag, value; } parts; unsigned long long whole; };
+__global__ void publish(int *out, Status *status) {
+  Status own, seen;
+  own.parts.flag = 0;
+  atomicExch(&status->whole, own.whole);
+  seen.whole = atomicAdd(&status->whole, 0);
+  *out = seen.parts.flag ? seen.parts.value + 1 : 0;
+}
+CASE(ok_atomic_copies, publish<<<1, 1>>>(fresh(1), fresh<Status>(1)))

@@ -38,7 +38,7 @@ __global__ void histogram(float *out, const float *in) {
 
 int main(int, char **argv) {
   std::string name = argv[1];
-  int rows = (name == "matmul" ? 256 : 4096) * std::atoi(argv[2]);
+  int rows = (name == "matmul" ? 1024 : 4096) * std::atoi(argv[2]);
   std::vector<float> cells(size_t(rows) * WIDTH, 1);
   float *in = on_device(cells), *out;
   OK(hipMalloc(&out, cells.size() * sizeof(float)));

@@ -123,7 +123,9 @@ impl Standstill {
         self.wait.1 = executed - start + wait.min(LOOKS.1);
         let spin_of = |block: &Block| {
             let sandbox = &mut Sandbox::new(parts.memory, parts.code, &block.shared);
-            block.is_plain().then(|| check::spin_of(&members(&block.waves), sandbox))?
+            // The look at a shut barrier comes first, since it can say more.
+            let is_due = block.is_stuck() || !block.waves.iter().any(Resident::is_at_barrier);
+            (is_due && block.is_plain()).then(|| check::spin_of(&members(&block.waves), sandbox))?
         };
         let spins: Option<Vec<Spin>> = blocks.iter().map(spin_of).collect();
         let Some(spins) = spins.filter(|spins| !spins.is_empty()) else { return self.since = None };

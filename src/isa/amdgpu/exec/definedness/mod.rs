@@ -13,7 +13,7 @@ use std::sync::Arc;
 use super::bus::{AccessKind, DataAccess};
 use super::memory::{accesses, stack_base};
 use super::rehearsal::{Rehearsal, SCC, slots};
-use super::rows::{field, join, ones};
+use super::rows::{field, join, mask, ones};
 use super::wave::Wave;
 use crate::isa::amdgpu::decode::{
     Atomic, Condition, Instruction, Op, Operand, Program, Segment, Select, Transfer, Width, scalar,
@@ -224,15 +224,11 @@ fn follow_transfer(
         }
         let mut shades = memories.read(access).unwrap_or_default();
         step.trace(&mut shades, access);
-        if let Transfer::Atomic(op, _) = transfer {
-            let used = shades.iter().chain(registers.undefined(data, access.lanes.0));
-            let mut used = used.filter(|_| op != Atomic::Swap);
-            if let Err(it) = used.try_for_each(|it| step.check(Usage::Update, it, access.lanes.0)) {
-                return Some(it);
-            }
-        }
-        if access.kind == AccessKind::Update {
-            memories.define(access);
+        if access.kind == AccessKind::Update
+            && let Err(it) =
+                follow_update(step, transfer, access, &shades, registers, &mut memories)
+        {
+            return Some(it);
         }
         let taken = (first..slots(it.dst).end).zip(shades);
         loaded.extend(taken.map(|(slot, shade)| (slot, shade, access.lanes.0)));
@@ -320,5 +316,38 @@ fn follow_store(
         shades = &[];
     }
     memories.write(access, shades);
+    Ok(())
+}
+
+/// `old` are the shades in memory. An exchange only copies, and so does adding zero.
+fn follow_update(
+    step: &Step<'_>,
+    transfer: Transfer,
+    access: &DataAccess<'_>,
+    old: &[Shade],
+    registers: &Registers,
+    memories: &mut Memories<'_, '_>,
+) -> Result<(), Use> {
+    let (data, lanes) = (step.it.data(), access.lanes.0);
+    let argument = registers.undefined(data, lanes);
+    let is_zero = |word: u8| {
+        let row = step.wave.row(data, word.into());
+        lanes & mask(|lane| row[lane] != 0) == 0
+    };
+    match transfer {
+        Transfer::Atomic(Atomic::Swap, _) => {
+            return follow_store(step, transfer, access, data, registers, memories);
+        }
+        Transfer::Atomic(Atomic::Add | Atomic::Or, _)
+            if argument.is_none() && (0..data.count()).all(is_zero) =>
+        {
+            return Ok(());
+        }
+        Transfer::Atomic(..) => {
+            old.iter().chain(argument).try_for_each(|it| step.check(Usage::Update, it, lanes))?
+        }
+        _ => {}
+    }
+    memories.define(access);
     Ok(())
 }
