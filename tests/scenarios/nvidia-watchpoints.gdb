@@ -79,7 +79,9 @@ New value = 0$
 (gdb) continue
 changed by put, launched from handoff at .*watched.cu:33$
 New value = 8$
-(gdb) detach
+(gdb) delete
+(gdb) continue
+exited normally
 
 # Launches that were queued before the watchpoint are told apart.
 program nvidia/watched.cu

@@ -61,6 +61,10 @@ impl CopyEngine {
         Ok(false)
     }
 
+    pub fn is_idle(&self) -> bool {
+        self.queue.is_empty()
+    }
+
     pub fn watches(&self) -> &[(WatchId, Watch)] {
         &self.watches
     }

@@ -296,12 +296,19 @@ impl State {
     }
 
     fn host_wait(&self) -> HostWait {
-        let waiting =
-            || self.clients.values().filter(|it| it.task.is_none()).flat_map(|it| &it.call);
-        if waiting().all(|call| matches!(call, Call::AwaitCallbacks)) {
+        let calls = || self.clients.values().filter(|it| it.task.is_none()).flat_map(|it| &it.call);
+        let waits = |call: &&Call| match call {
+            Call::Hip(answer) => !answer.is_due(&self.machine),
+            Call::Driver(answer) => answer.is_wait(),
+            Call::AwaitCallbacks => false,
+        };
+        let (waiting, Machine { callbacks, copy_engine, memory, .. }) =
+            (calls().filter(waits).count(), &self.machine);
+        if waiting == 0 || !callbacks.is_empty() || !copy_engine.is_idle() {
             return HostWait::None;
         }
-        let idle = waiting().count() + usize::from(self.machine.memory.has_atomics_thread());
+        let helpers = calls().filter(|call| matches!(call, Call::AwaitCallbacks)).count();
+        let idle = waiting + helpers + usize::from(memory.has_atomics_thread());
         if procfs::threads(self.pid).len() > idle { HostWait::Some } else { HostWait::All }
     }
 

@@ -122,14 +122,15 @@ impl GlobalHistory {
     }
 
     /// A poll that reads what a plain store has written shows that to be a signal.
-    pub fn observe(&self, access: &DataAccess<'_>, order: &mut BlockOrder) {
+    pub fn observe(&mut self, access: &DataAccess<'_>, order: &mut BlockOrder) {
         for (_, address) in access.iter() {
             let page = self.pages.get(&(address / PAGE)).and_then(|it| it.writes.as_ref());
             let number = page.map_or(0, |page| page[address as usize / 4 % WORDS].record());
-            if let Some(record) = self.records.get((number as usize).wrapping_sub(1))
+            if let Some(record) = self.records.get_mut((number as usize).wrapping_sub(1))
                 && record.note.role == Role::Write
             {
                 let channels = channels_of(access);
+                record.note.role = Role::Signal;
                 record.block.publish_all(channels);
                 return order.acquire(channels);
             }

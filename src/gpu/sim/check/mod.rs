@@ -39,7 +39,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::code::Code;
-use super::memory::{Kind, Memory};
+use super::memory::{Allocation, Kind, Memory};
 use crate::gpu::{Act, Check, Checks, Deed, Proviso, SourceReader, SubscriptQuery};
 use crate::isa::amdgpu::Amdgpu;
 use crate::isa::amdgpu::decode::{Instruction, Op, Program};
@@ -544,14 +544,18 @@ impl Checker {
     }
 }
 
-/// Whether an access is to the program's memory, not the runtime's, and whether kernels may write that.
+/// Whether an access is to the program's memory, not the runtime's, and whether the [`Shadows`] follow
+/// that. They leave out what is read-only, and what `malloc` passes from one work-item to the next.
 #[inline]
 fn classify(access: &DataAccess<'_>, memory: &Memory) -> (bool, bool) {
     let first = access.iter().next().filter(|_| access.space == Space::Global);
-    match first.and_then(|(_, at)| memory.find(at).map(|it| (it.kind, at - it.start))) {
+    match first.and_then(|(_, at)| memory.find(at).map(|it| (it, at - it.start))) {
         None => (access.space == Space::Shared, false),
-        Some((Kind::Runtime, _)) => (false, false),
-        Some((Kind::Code { read_only }, offset)) => (true, offset >= read_only),
+        Some((Allocation { kind: Kind::Runtime, .. }, _)) => (false, false),
+        Some((Allocation { kind: Kind::Code { read_only }, .. }, offset)) => {
+            (true, offset >= read_only)
+        }
+        Some((Allocation { flags: Allocation::FOR_KERNELS, .. }, _)) => (true, false),
         Some(_) => (true, true),
     }
 }

@@ -7,7 +7,7 @@ mod printf;
 
 use std::collections::HashMap;
 
-use super::memory::{Kind, Memory};
+use super::memory::{Allocation, Kind, Memory};
 use super::wire::Output;
 use crate::isa::LaneMask;
 use crate::isa::amdgpu::exec::LANES;
@@ -101,7 +101,9 @@ impl Hostcalls {
     fn answer(&mut self, service: u32, words: [u64; 8], memory: &mut Memory) -> u64 {
         match (service, words) {
             (PRINTF, [descriptor, data @ ..]) => self.append(descriptor, &data),
-            (DEVICE_MEMORY, [0, size, ..]) => memory.allocate(Kind::Device, size, 0).unwrap_or(0),
+            (DEVICE_MEMORY, [0, size, ..]) => {
+                memory.allocate(Kind::Device, size, Allocation::FOR_KERNELS).unwrap_or(0)
+            }
             (DEVICE_MEMORY, [address, ..]) => {
                 if memory.find(address).is_some_and(|found| found.kind == Kind::Device) {
                     memory.free(address);

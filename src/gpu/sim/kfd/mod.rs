@@ -62,6 +62,10 @@ pub struct Answer {
 }
 
 impl Answer {
+    pub fn is_wait(&self) -> bool {
+        self.wait.is_some()
+    }
+
     pub fn deadline(&self) -> Option<Instant> {
         self.wait.as_ref()?.deadline
     }

@@ -104,6 +104,9 @@ pub struct Allocation {
 }
 
 impl Allocation {
+    /// The flags of memory that kernels' `malloc` deals out.
+    pub const FOR_KERNELS: u32 = u32::MAX;
+
     pub fn end(&self) -> u64 {
         self.start + self.size
     }

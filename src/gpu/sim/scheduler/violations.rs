@@ -99,7 +99,7 @@ impl Standstill {
         (self.wait, self.since) = ((executed, LOOKS.0), None);
     }
 
-    /// A copy or a fill may have ended the spin.
+    /// A copy or a fill may end the spin.
     pub fn note_transfer(&mut self) {
         self.since = None;
     }
@@ -117,7 +117,7 @@ impl Standstill {
         stops: &mut Vec<Stop>,
     ) {
         let (start, wait) = self.wait;
-        if executed - start < wait {
+        if executed - start < wait || dispatches.iter().any(|it| it.resident == 0) {
             return;
         }
         self.wait.1 = executed - start + wait.min(LOOKS.1);
@@ -129,7 +129,8 @@ impl Standstill {
         };
         let spins: Option<Vec<Spin>> = blocks.iter().map(spin_of).collect();
         let Some(spins) = spins.filter(|spins| !spins.is_empty()) else { return self.since = None };
-        let Some(since) = self.since.replace(self.since.unwrap_or_else(Instant::now)) else {
+        let Some(since) = self.since else {
+            (self.since, self.host) = (Some(Instant::now()), HostWait::None);
             return;
         };
         let takes_a_call = spins.iter().all(|spin| !spin.is_within_hosts_reach);
