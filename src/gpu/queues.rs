@@ -49,6 +49,8 @@ pub enum Completion {
     Callback {
         /// `(queue, int *answer)`: whether the queue only records its work.
         is_recording: &'static str,
+        /// The queue for which that need not be asked.
+        never_records: u64,
         /// `(queue, function, argument)`: has the queue call a function, and wait for its return.
         enqueue: &'static str,
         /// A function that does nothing, and that nothing else calls.

@@ -72,7 +72,13 @@ fn run(debuggee: &Debuggee, options: &[&str], arguments: &[&str], status: i32, e
 
 /// With an argument, the program overruns its array at this place.
 fn finds_the_overrun(debuggee: &Debuggee, place: &str, right: &str) {
-    run(debuggee, &["--check", "memory"], &[], 0, &[right, "checked 1 launch$", "!invalid"]);
+    run(
+        debuggee,
+        &["--check", "memory,races,uninit"],
+        &[],
+        0,
+        &[right, "checked 1 launch$", "!invalid"],
+    );
     run(debuggee, &["--check", "memory"], &["overrun"], 66, &[OVERRUN, place]);
 }
 
@@ -189,7 +195,7 @@ fn services(_: &Client, suite: Suite) -> Outcome {
 }
 
 fn checks(_: &Client, suite: Suite) -> Outcome {
-    let (program, check) = (with_services(suite)?, ["--check", "memory,races"]);
+    let (program, check) = (with_services(suite)?, ["--check", "memory,races,uninit"]);
     run(&program, &check, &["registered"], 0, &["^registered 0 1 1$", "checked 1 launch$"]);
     let past = "0 bytes past the end of the 40-byte registered host memory";
     run(&program, &check, &["past-registered"], 66, &[past, r"thread \(9,0,0\)"]);

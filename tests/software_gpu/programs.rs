@@ -78,9 +78,12 @@ fn passes_the_checks(program: &Path) {
     let mut gpu =
         Sim::new(Checks { memory: true, races: true, uninit: true, ..Checks::default() }).unwrap();
     let outcome = Running::start(&mut gpu, &mut Command::new(program)).finish(&mut gpu);
-    // Whether a thread that ends has returned early is for the debugger to read in the source.
+    // Whether a thread that ends has returned early is for the debugger to read in the source. The
+    // programs make calls fail on purpose.
     let is_certain = |fault: &Fault| {
-        fault.violation.iter().flat_map(|it| &it.sites).all(|site| site.act != Act::End)
+        let mut sites = fault.violation.iter().flat_map(|it| &it.sites).peekable();
+        (sites.peek().is_some() || fault.text.starts_with("race"))
+            && sites.all(|site| site.act != Act::End)
     };
     let faults = gpu.take_violations().into_iter().map(|(_, fault)| fault);
     let texts: Vec<_> = faults.filter(is_certain).map(|fault| fault.text).collect();

@@ -16,6 +16,7 @@ pub const QUEUES: Queues = Queues {
 
 const COMPLETION: Completion = Completion::Callback {
     is_recording: "cuStreamIsCapturing",
+    never_records: LEGACY_STREAM,
     enqueue: "cuLaunchHostFunc",
     idle: "cudbgReportDriverInternalError",
     copy: "cuMemcpyDtoHAsync_v2",

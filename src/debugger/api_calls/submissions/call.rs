@@ -210,10 +210,20 @@ impl Call {
         self.is_patient = !ledger.is_busy(self.queue);
         self.deadline = if self.is_patient { ledger.deadline(&self.work) } else { ledger.clock };
         let first = match self.function.submission.completion {
+            Completion::Callback { never_records, .. } if never_records == self.queue => {
+                return self.enqueue(cx, ledger);
+            }
             Completion::Callback { .. } => Question::IsRecording,
             Completion::Wait { .. } => Question::Wait,
         };
         self.ask_or_give_up(cx, ledger, first)
+    }
+
+    fn enqueue(&mut self, cx: &mut Context, ledger: &mut Ledger) -> Verdict {
+        let earlier = Work { kind: WorkKind::Earlier, ..self.work.clone() };
+        let work = if self.has_returned { self.work.clone() } else { earlier };
+        self.token = Some(ledger.add(self.queue, work));
+        self.ask_or_give_up(cx, ledger, Question::Enqueue)
     }
 
     fn ask_or_give_up(&mut self, cx: &mut Context, ledger: &mut Ledger, it: Question) -> Verdict {
@@ -271,10 +281,7 @@ impl Call {
             Completion::Wait { not_ready, .. } if status == Some(not_ready));
         match (question, status == Some(0)) {
             (Question::IsRecording, true) if read_word(cx).is_some_and(|it| it as u32 == 0) => {
-                let earlier = Work { kind: WorkKind::Earlier, ..self.work.clone() };
-                let work = if self.has_returned { self.work.clone() } else { earlier };
-                self.token = Some(ledger.add(self.queue, work));
-                self.ask_or_give_up(cx, ledger, Question::Enqueue)
+                self.enqueue(cx, ledger)
             }
             (Question::Enqueue, true) => self.await_callback(cx, ledger),
             (Question::Enqueue, false) => self.give_up(cx, ledger),
