@@ -20,15 +20,15 @@ pub struct Callers {
 impl Callers {
     /// Each of the sites is a call.
     pub fn name(symbols: &mut Symbols, sites: &[Site]) -> Self {
-        Self::among(symbols.of_calls(sites))
+        Self::among(symbols.of_calls(sites), MAX_DEPTH)
     }
 
-    /// Each frame comes with the place of its site.
-    pub fn among(mut frames: Vec<(usize, Frame)>) -> Self {
+    /// Each frame comes with the place of its site. Those from `depth` on are the program's own.
+    pub fn among(mut frames: Vec<(usize, Frame)>, depth: usize) -> Self {
         if let Some(main) = frames.iter().position(|(_, frame)| frame.function == "main") {
             frames.truncate(main + 1);
         }
-        let is_passed = |(index, frame): &(usize, Frame)| *index < MAX_DEPTH && is_plumbing(frame);
+        let is_passed = |(index, frame): &(usize, Frame)| *index < depth && is_plumbing(frame);
         let mut count = frames.iter().rposition(is_passed).map_or(0, |last| last + 1);
         // nvcc calls its stub, which has the kernel's mangled name, from a function with the plain one.
         if let Some((_, next)) = frames.get(count) {
@@ -37,6 +37,11 @@ impl Callers {
         }
         let own = frames.split_off(count.min(frames.len().saturating_sub(1)));
         Self { passed: frames.into_iter().map(|(_, frame)| frame).collect(), own }
+    }
+
+    /// Whether the program has called a function that allocates. A runtime does for itself in others.
+    pub fn is_allocation(&self) -> bool {
+        self.passed.last().is_some_and(|it| it.function.to_lowercase().contains("alloc"))
     }
 
     /// Whether the call is not seen to launch some other kernel.

@@ -55,9 +55,17 @@ impl Violations {
         (*check, sites.iter().map(&mut site).collect(), calls.collect())
     }
 
-    /// Two accesses are atomic in the source, a thread may have returned before a barrier, or the
-    /// violation's proviso is not met.
+    /// Two accesses are atomic in the source, a thread may have returned before a barrier, a leak is
+    /// the runtime's own, or the violation's proviso is not met.
     fn is_allowed(&mut self, violation: &Violation) -> bool {
+        if violation.check == Check::Leaks {
+            let is_in_rocr =
+                |call: &HostCall| call.frames.iter().any(|(_, it)| it.function.contains("hsa"));
+            return violation
+                .calls
+                .iter()
+                .any(|call| is_in_rocr(call) && !callers(call).is_allocation());
+        }
         let mut is_atomic = |site: &Site| match site.act {
             Act::Read | Act::Write => {
                 let frames = self.all_frames(violation, site);
@@ -128,8 +136,13 @@ fn pattern_for(function: &str) -> String {
     }
 }
 
+/// AMD's own runtime is many calls deep when it comes to the driver.
+fn callers(call: &HostCall) -> Callers {
+    Callers::among(call.frames.clone(), 32)
+}
+
 fn own_frames(call: &HostCall) -> Vec<report::Frame> {
-    Callers::among(call.frames.clone()).own.iter().map(|(_, frame)| on_host(frame)).collect()
+    callers(call).own.iter().map(|(_, frame)| on_host(frame)).collect()
 }
 
 fn on_host(frame: &symbols::Frame) -> report::Frame {

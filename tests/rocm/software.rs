@@ -200,6 +200,10 @@ fn checks(_: &Client, suite: Suite) -> Outcome {
     let past = "0 bytes past the end of the 40-byte registered host memory";
     run(&program, &check, &["past-registered"], 66, &[past, r"thread \(9,0,0\)"]);
     run(&program, &check, &["freed"], 134, &["0 bytes into the freed 40-byte device allocation"]);
+    let leaks = ["--gpu", "sim", "--check", "leaks"];
+    run(&program, &leaks, &["print"], 0, &["!leak of"]);
+    let leak = r"leak of 4 bytes in 1 device allocation\n  allocated from main .*services.hip:50";
+    run(&program, &leaks, &["fork"], 66, &[leak, "!(?s)leak of.*leak of"]);
     // The runtime's own kernels are no launches.
     run(&program, &check, &["share"], 66, &["checked 0 launches"]);
     Ok(())

@@ -43,7 +43,10 @@ pub fn allocate(
         return Err(Errno::ENOMEM);
     }
     if allocation.kind.is_heap() {
-        machine.scheduler.shadows.add(allocation);
+        let shadows = &mut machine.scheduler.shadows;
+        // The runtime pins memory for itself, and keeps it, within the program's first allocation.
+        shadows.caller.take_if(|_| shadows.checks.leaks && allocation.kind == Kind::Pinned);
+        shadows.add(allocation);
     }
     arguments.set(16, &record(&[allocation.start, MAP_OFFSET], &[]));
     if !is_alias {
