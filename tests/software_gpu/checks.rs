@@ -118,7 +118,24 @@ fn wavestub_gdb_stops_at_a_report() -> Outcome {
     let gdb = ["gdb", "--gpu=sim", "--check", "races,memory", "-nx", "-batch", "-ex", "run"];
     let (output, _) =
         shell(&[&gdb[..], &["-ex", "print threadIdx.x", &usual_bugs()?, "atomic"]].concat());
-    assert_says(&output, &["(?s)invalid atomic operation .*SIGSEGV.*= 48$"]);
+    assert_says(
+        &output,
+        &["(?s)invalid atomic operation .*SIGSEGV.*= 48$", "!(?s)launched from.*launched from"],
+    );
+    let program = build("checks/calls.hip", builds()[0])?;
+    let (output, _) = shell(&[
+        "gdb",
+        "--gpu=sim",
+        "--check=leaks",
+        "-nx",
+        "-batch",
+        "-ex",
+        "run",
+        "--args",
+        &program,
+        "leak",
+    ]);
+    assert_says(&output, &["leak of 100 bytes"]);
     Ok(())
 }
 

@@ -105,7 +105,10 @@ impl RunControl {
             }
             Kind::Fault(fault) => {
                 let mut explained = self.explain(inspector, fault, info);
-                if let Some(origin) = inspector.origins(&info.into()).and_then(|it| it.places()) {
+                let names_calls = fault.violation.as_ref().is_some_and(|it| !it.calls.is_empty());
+                if !names_calls
+                    && let Some(origin) = inspector.origins(&info.into()).and_then(|it| it.places())
+                {
                     explained.text += &format!("\n  launched from {origin}");
                 }
                 inspector.device.add_message(explained.text.clone());

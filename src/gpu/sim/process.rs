@@ -61,6 +61,8 @@ struct State {
     print_deadline: Option<Instant>,
     abort: AbortState,
     stacks: HostStacks,
+    /// The program has begun to take its code back, as it does at its exit and not when it is killed.
+    is_exiting: bool,
 }
 
 /// How far the process is on its way to aborting after a failed launch.
@@ -112,6 +114,7 @@ impl Process {
             print_deadline: None,
             abort: AbortState::None,
             stacks: HostStacks::default(),
+            is_exiting: false,
         };
         Ok(Self { epoll, state: RefCell::new(state) })
     }
@@ -155,7 +158,9 @@ impl Process {
         let mut state = self.state.borrow_mut();
         state.clients.clear();
         state.machine.debugged = None;
+        let leaks = if state.is_exiting { state.machine.take_leaks() } else { Vec::new() };
         state.start_afresh();
+        state.machine.violations.extend(leaks);
     }
 
     pub fn adopt(&self, connection: Connection) {
@@ -275,6 +280,7 @@ impl State {
             _ => {
                 let [id, serial] = request.caller;
                 client.thread = (id != 0).then(|| Pid::from_raw(id as i32));
+                self.is_exiting |= request.name == "__hipUnregisterFatBinary";
                 let Machine { scheduler, memory, .. } = &mut self.machine;
                 scheduler.shadows.caller = (scheduler.checker.checks.any()
                     && may_be_reported(&request))
@@ -336,7 +342,7 @@ impl State {
         }
         (self.runtime, self.driver, self.hip) = (Runtime::default(), Driver::new(self.pid), None);
         self.expects_real_hip = false;
-        self.stacks = HostStacks::default();
+        (self.stacks, self.is_exiting) = (HostStacks::default(), false);
         self.threads.clear();
         self.end_check = None;
         self.print_deadline = None;
