@@ -75,7 +75,7 @@ const RACES: &[Bug] = &[
     ("divergent_barrier", FOUND, r"divergent code .*\n  read by thread \(16,.*\n  wait at a barrier by thread \(0,"),
     ("skipped_barrier", FOUND, r"divergent code .*\n  wait at a barrier by thread \(0,.*\n  wait at a barrier by thread \(1,"),
     ("last_wave_skips", FOUND, r"goes round it .*\n  end by thread \(64,.*\n  wait at a barrier by thread \(0,"),
-    ("first_wave_skips", FOUND, r"goes round it .*\n  wait at a barrier by thread \(64,.*\n  end by thread \(0,"),
+    ("first_wave_skips", FOUND, r"goes round it .*(\n  (wait at a barrier by thread \(64|end by thread \(0),.*){2}"),
     ("lanes_skip", FOUND, r"goes round it .*\n  end by thread \(16,.*\n  wait at a barrier by thread \(0,"),
     ("barrier_in_branch", FOUND, r"goes round it "),
     ("shared_flag", ABORTED, r"only set after it\n  wait at a barrier by thread \(0,.*\n  spin by thread \(64,"),

@@ -19,9 +19,11 @@ UNSEEN(host_free, (void)hipFree(host))
 UNSEEN(large_block, idle<<<1, 2048>>>())
 UNSEEN(empty_grid, idle<<<0, 64>>>())
 UNSEEN(launch_bound, narrow<<<1, 128>>>())
-CASE(ok_copies, int *x = device(64); OK(hipMemcpy(x, host, 256, hipMemcpyHostToDevice)); OK(hipMemset(x + 63, 0, 4));
-     OK(hipMemcpy2D(host, 64, x, 64, 64, 4, hipMemcpyDeviceToHost)); OK(hipMemcpy(x + 64, host, 0, hipMemcpyDefault));
-     OK(hipMemcpyToSymbol(HIP_SYMBOL(table), host, 40)); OK(hipFree(x)); OK(hipFree(nullptr)))
+CASE(ok_copies, int *x = device(64); OK(hipMemcpy(x, host, 256, hipMemcpyHostToDevice)); OK(hipFree(x)))
+CASE(ok_last_word, OK(hipMemset(device(64) + 63, 0, 4)))
+CASE(ok_rows, OK(hipMemcpy2D(host, 64, device(61), 64, 52, 4, hipMemcpyDeviceToHost)))
+CASE(ok_nothing, OK(hipMemcpy(device(64) + 64, host, 0, hipMemcpyDefault)); OK(hipFree(nullptr)))
+CASE(ok_symbol, OK(hipMemcpyToSymbol(HIP_SYMBOL(table), host, 40)))
 CASE(ok_launches, idle<<<1, 1024>>>(); narrow<<<1, 64>>>())
 
 CASE(leak, fresh(25); OK(hipFree(fresh(3))))
@@ -33,5 +35,10 @@ CASE(ok_freed, OK(hipFree(managed(1))); OK(hipHostFree(pinned(1))))
 CASE(ok_freed_in_stream, void *x; OK(hipMallocAsync(&x, 4, 0)); OK(hipFreeAsync(x, 0)))
 CASE(ok_reset, fresh(1); OK(hipDeviceReset()))
 CASE(ok_freed_at_exit, static int *kept = fresh(1); atexit([] { (void)hipFree(kept); }))
-__global__ void allocate() { free(malloc(8)); }
+__device__ void *own;
+__global__ void allocate() {
+#ifndef __gfx1100__ // Debian's `malloc` needs gfx10's clock.
+  own = malloc(8);
+#endif
+}
 CASE(ok_kernels_heap, allocate<<<1, 1>>>())
