@@ -51,6 +51,15 @@ __global__ void locals(int *out, int count) {
 CASE(local_next, locals<<<1, 32>>>(device(32), 9))
 CASE(ok_locals, locals<<<1, 32>>>(device(32), 8))
 
+// Each call has its array at another address.
+__device__ __attribute__((noinline)) int descend(int depth) {
+  volatile int own[2];
+  own[depth % 2] = depth;
+  return depth ? descend(depth - 1) + own[depth % 2] : 0;
+}
+__global__ void recursion(int *out, int depth) { out[T] = descend(depth); }
+CASE(ok_recursion, recursion<<<1, 8>>>(device(8), 20))
+
 // One instruction serves both arrays, in turn and at once.
 __global__ void swapping(int *out, int rounds) {
   __shared__ int ping[32], pong[32];

@@ -350,7 +350,9 @@ impl Checker {
             self.screen_for_race(&access, step, races, shadows.in_order()).map(Suspicion::Certain)
         });
         let is_indexed_private = self.checks.memory && visits == 0 && it.address().is_some();
-        if is_indexed_private && !self.sites.plain.contains(&actor.wave.pc()) {
+        // A call stack that is cut short does not tell where a frame is.
+        let is_placed = actor.wave.returns().len() < exec::CALL_STACK_DEPTH - 1;
+        if is_indexed_private && is_placed && !self.sites.plain.contains(&actor.wave.pc()) {
             return exec::accesses(it, actor.wave, |data| {
                 Some(*self.screen_site(data, step, checks).err()?)
             });
