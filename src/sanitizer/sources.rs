@@ -82,6 +82,11 @@ pub fn has_no_return(frames: &[Frame]) -> bool {
         && inner.iter().filter(|it| it.is_users()).all(|it| runs_to_its_end(it, false))
 }
 
+/// The code object that an address is in, if it is in any.
+pub fn code_at(code: &[LoadedCode], address: u64) -> Option<&LoadedCode> {
+    code.iter().filter(|code| code.bias <= address).max_by_key(|code| code.bias)
+}
+
 fn read_source(file: &str) -> Option<Vec<u8>> {
     Path::new(file).is_file().then(|| std::fs::read(file).ok())?
 }
@@ -97,8 +102,7 @@ pub struct Sources {
 impl Sources {
     /// The frames at an address, innermost first. There is more than one where functions are inlined.
     pub fn frames(&mut self, code: &[LoadedCode], address: u64) -> Vec<Frame> {
-        let below = code.iter().filter(|code| code.bias <= address);
-        let Some(code) = below.max_by_key(|code| code.bias) else { return Vec::new() };
+        let Some(code) = code_at(code, address) else { return Vec::new() };
         let address = address - code.bias;
         let (function, start) = function_at(&code.image, address).unwrap_or(("??".into(), 0));
         let frames = self.lines(&code.image).and_then(|lines| {

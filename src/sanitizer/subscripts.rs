@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::accesses::{self, Base};
-use super::sources::{Frame, Sources};
+use super::sources::{Frame, Sources, code_at};
 use crate::gpu::{LoadedCode, NamedArray, SourceReader, Subscript, SubscriptQuery};
 use crate::isa::{Space, WaveState, memory};
 use crate::shadow::expression::{Context, Indexed};
@@ -19,9 +19,8 @@ pub struct Subscripts {
 
 impl Subscripts {
     fn add_code_at(&mut self, query: &SubscriptQuery<'_>, address: u64) {
-        let below = query.code.iter().filter(|it| it.bias <= address).max_by_key(|it| it.bias);
         if let Some(LoadedCode { image, bias, .. }) =
-            below.filter(|it| !self.tried.contains(&it.bias))
+            code_at(query.code, address).filter(|it| !self.tried.contains(&it.bias))
         {
             self.tried.push(*bias);
             if let Ok(shadow) = Shadow::new(query.isa, image.clone()) {

@@ -216,7 +216,7 @@ impl Machine {
         self.report_clash(clash);
     }
 
-    pub fn report_clash(&mut self, clash: Option<Clash>) {
+    fn report_clash(&mut self, clash: Option<Clash>) {
         let Scheduler { shadows, checker, .. } = &self.scheduler;
         if let Some(defect) = clash.map(|clash| checker.explain(clash, shadows, &self.memory)) {
             self.report(defect);
@@ -225,8 +225,7 @@ impl Machine {
 
     /// Reports what a check has found with no wave to stop.
     pub fn report(&mut self, defect: Defect) {
-        let code = self.code.loaded().map(|code| code.describe()).collect();
-        self.violations.push(defect.into_fault(None, code));
+        self.violations.push(defect.into_fault(None, self.code.describe()));
     }
 
     /// What the program has not freed, once. One that has been aborted had no chance to.
@@ -385,7 +384,7 @@ impl Machine {
         }
         self.debugged = Some(Debugged::default());
         self.scheduler.set_history_limit(&mut self.memory, HISTORY_LIMIT);
-        for code in self.code.loaded().map(|code| code.describe()).collect::<Vec<_>>() {
+        for code in self.code.describe() {
             self.announce(Event::CodeLoaded(code), None);
         }
     }

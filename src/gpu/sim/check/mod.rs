@@ -392,7 +392,7 @@ impl Checker {
     ) {
         let NewSite { info, shared_size, act, space, lane } = *new;
         let subscript = reader.as_mut().and_then(|reader| {
-            let code = &Vec::from_iter(sandbox.code.loaded().map(Code::describe));
+            let code = &sandbox.code.describe();
             let query = SubscriptQuery {
                 isa: &Amdgpu,
                 code,

@@ -156,6 +156,11 @@ impl CodeObjects {
         self.all.iter().filter(|code| code.is_loaded)
     }
 
+    /// The loaded code, as a debugger or a report gets it.
+    pub fn describe(&self) -> Vec<LoadedCode> {
+        self.loaded().map(Code::describe).collect()
+    }
+
     pub fn texts(&mut self) -> impl Iterator<Item = &mut Text> {
         self.all.iter_mut().map(|code| &mut code.text)
     }

@@ -24,8 +24,8 @@ impl Block {
         stops: &mut Vec<Stop>,
     ) {
         let (resident, is_fatal) = (&mut self.waves[defect.parts[0].wave], defect.is_fatal);
-        let code = code.loaded().map(|code| code.describe()).collect();
-        let fault = defect.into_fault(self.checks.as_ref().map(|checks| &checks.trace), code);
+        let fault =
+            defect.into_fault(self.checks.as_ref().map(|checks| &checks.trace), code.describe());
         if is_fatal {
             resident.state = State::Faulted(fault.clone());
         }
