@@ -12,6 +12,14 @@ pub enum GridArguments {
     Unknown,
 }
 
+/// What a function does that a later watchpoint must know of, on a device that has none of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueUse {
+    Make,
+    /// Has a queue record its work in place of doing it.
+    Record,
+}
+
 #[derive(Debug)]
 pub struct Api {
     /// How the sonames of its libraries begin.
@@ -22,6 +30,8 @@ pub struct Api {
     pub prefix: &'static str,
     /// The functions through which all launches go. Their variants have `_` and more at the end.
     pub launches: &'static [(&'static str, GridArguments)],
+    /// By how the functions' names begin.
+    pub queue_uses: &'static [(&'static str, QueueUse)],
     /// The statuses other than zero that are no failures.
     pub benign: &'static [u32],
     /// The name of a status, without the part that all have.
@@ -63,6 +73,10 @@ impl Api {
     pub fn grid_arguments(&self, name: &str) -> Option<GridArguments> {
         let plain = name.split('_').next()?;
         self.launches.iter().find(|(other, _)| *other == plain).map(|(_, form)| *form)
+    }
+
+    pub fn queue_use(&self, name: &str) -> Option<QueueUse> {
+        self.queue_uses.iter().find(|(start, _)| name.starts_with(start)).map(|(_, it)| *it)
     }
 
     /// A status in words, if it is a failure.

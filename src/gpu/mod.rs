@@ -34,11 +34,11 @@ use nix::unistd::Pid;
 
 use crate::diagnosis::{Finding, Status};
 use crate::isa::{self, Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
-pub use api::{Api, GridArguments};
+pub use api::{Api, GridArguments, QueueUse};
 pub use history::{Direction, History, HistoryExtent, Landmark};
 pub use kind::{Kind, Request};
 pub use program::{AttachKind, Program};
-pub use queues::{Argument, Completion, Naming, Queues, Submission, WorkKind};
+pub use queues::{Argument, Completion, Extent, Naming, Queues, Submission, WorkKind};
 pub use run::{
     Access, Fault, FaultKind, Reason, Resume, Step, Stop, TransferHit, Watch, WatchId, Waves,
 };

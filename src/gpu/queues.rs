@@ -10,6 +10,8 @@ pub struct Queues {
     pub submission: fn(&str) -> Option<Submission>,
     /// The ways to learn a kernel's symbol from its handle, to be tried in turn.
     pub naming: &'static [Naming],
+    /// The queues that a program has without making them. The first waits for the others.
+    pub built_in: &'static [u64],
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +23,16 @@ pub struct Submission {
     /// Which argument is the kernel's handle.
     pub kernel: Option<usize>,
     pub completion: Completion,
+    pub extent: Extent,
+}
+
+/// How much is known to be done once a function's work is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Extent {
+    Queue,
+    Device,
+    /// Only what came before some event.
+    Part,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -43,10 +43,14 @@ fn changes(gdb: &mut Gdb, culprit: &str, new: i32) -> String {
 fn each_change_names_its_work(client: &Client) -> Outcome {
     relay(client, "bmg", &[], |gdb| {
         gdb.run("watch -location v[7]");
-        let first = changes(gdb, "a command list, launched from main at .*relay.c:42$", 7);
+        let first = changes(
+            gdb,
+            "a command list, launched from main at .*relay.c:42, or by work that was queued before the watchpoint$",
+            7,
+        );
         assert!(first.contains("exact to the launch"), "{first}");
         gdb.check("frame", &["main .*relay.c:42"]);
-        changes(gdb, "a command list, launched from main at .*relay.c:43$", -1);
+        changes(gdb, "a command list, launched from main at .*relay.c:43,", -1);
         gdb.run("set var v[7] = 7");
         changes(gdb, "spoil, launched from main at .*relay.c:47", -1);
         changes(gdb, "a fill, issued from main at .*relay.c:48", 0x0101_0101);
@@ -70,7 +74,9 @@ fn work_that_was_queued_before(client: &Client) -> Outcome {
         gdb.run("tbreak relay.c:45");
         gdb.run("continue");
         gdb.run("watch -location v[7]");
-        for (kernel, value) in [("await", 99), ("seed", 7), ("spoil", -1), ("seed", 7)] {
+        // The driver may not have shown the first kernel yet.
+        changes(gdb, r".*(\bawait\b|work that was queued before the watchpoint)", 99);
+        for (kernel, value) in [("seed", 7), ("spoil", -1), ("seed", 7)] {
             changes(gdb, &format!(".*\\b{kernel}\\b"), value);
         }
     })
@@ -86,7 +92,7 @@ fn the_lane(client: &Client, target: &str) -> Outcome {
         gdb.check("print t", &["= 21$"]);
         gdb.check("continue", &["Breakpoint 3, spoil"]);
         gdb.check("monitor watch-kernel off", &["exact to the launch"]);
-        changes(gdb, "a command list, launched from main at .*relay.c:44$", 7);
+        changes(gdb, "a command list, launched from main at .*relay.c:44\\b", 7);
     })
 }
 

@@ -46,19 +46,19 @@ prints PASS
 (gdb) continue
 (gdb) watch -location v[7]
 (gdb) continue
-changed by a fill, issued from copies at .*watched.cu:23$
+changed by a fill, issued from copies at .*watched.cu:23\b
 New value = 16843009$
 (gdb) continue
-changed by a copy, issued from copies at .*watched.cu:24$
+changed by a copy, issued from copies at .*watched.cu:24\b
 New value = 4$
 (gdb) continue
-changed by a fill, issued from copies at .*watched.cu:25$
+changed by a fill, issued from copies at .*watched.cu:25\b
 (gdb) continue
-changed by put, launched from copies at .*watched.cu:26$
+changed by put, launched from copies at .*watched.cu:26\b
 (gdb) continue
-changed by a copy, issued from copies at .*watched.cu:27$
+changed by a copy, issued from copies at .*watched.cu:27\b
 (gdb) continue
-changed by a fill, issued from copies at .*watched.cu:28$
+changed by a fill, issued from copies at .*watched.cu:28\b
 (gdb) continue
 exited normally
 
@@ -71,13 +71,13 @@ prints PASS
 (gdb) continue
 (gdb) watch -location v[7]
 (gdb) continue
-changed by await, launched from handoff at .*watched.cu:31$
+changed by await, launched from handoff at .*watched.cu:31\b
 New value = 99$
 (gdb) continue
-changed by a fill, issued from handoff at .*watched.cu:32$
+changed by a fill, issued from handoff at .*watched.cu:32\b
 New value = 0$
 (gdb) continue
-changed by put, launched from handoff at .*watched.cu:33$
+changed by put, launched from handoff at .*watched.cu:33\b
 New value = 8$
 (gdb) delete
 (gdb) continue
@@ -99,6 +99,23 @@ New value = 0$
 (gdb) continue
 exited normally
 
+# Earlier work that has yet to begin shows no wave. It is a suspect until all streams have been seen empty.
+program nvidia/watched.cu
+only nvidia
+args late
+prints PASS
+(gdb) tbreak release
+(gdb) continue
+(gdb) watch -location v[7]
+(gdb) continue
+changed by .*, or by work that was queued before the watchpoint$
+New value = 8$
+(gdb) continue
+changed by put, launched from release at .*watched.cu:\d+$
+New value = 9$
+(gdb) continue
+exited normally
+
 # The capture of a graph is left as it is, and the graph's launch is one piece of work.
 program nvidia/watched.cu
 only nvidia
@@ -109,10 +126,10 @@ prints PASS
 (gdb) continue
 (gdb) watch -location v[7]
 (gdb) continue
-changed by put, launched from graph at .*watched.cu:43$
+changed by put, launched from graph at .*watched.cu:43\b
 New value = 10$
 (gdb) continue
-changed by a graph, launched from graph at .*watched.cu:48$
+changed by a graph, launched from graph at .*watched.cu:48\b
 New value = 20$
 (gdb) continue
 exited normally
@@ -161,7 +178,7 @@ prints PASS
 (gdb) continue
 (gdb) watch counter
 (gdb) continue
-changed by count, launched from main at .*watched.cu:68$
+changed by count, launched from main at .*watched.cu:68\b
 Old value = 5$
 New value = 8$
 (gdb) continue

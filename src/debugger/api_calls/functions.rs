@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use crate::debugger::gpu::Source;
-use crate::gpu::{APIS, Api, GridArguments};
+use crate::gpu::{APIS, Api, GridArguments, QueueUse};
 use crate::host::elf::Elf;
 use crate::host::files::Root;
 use crate::isa::image::demangle;
@@ -23,6 +23,7 @@ pub struct Function {
     pub library: Range<u64>,
     /// For a function whose launches are to be logged.
     pub grid: Option<GridArguments>,
+    pub queue_use: Option<QueueUse>,
     /// Whether its status is to be looked at.
     pub is_checked: bool,
 }
@@ -52,9 +53,10 @@ pub fn find(
         let grid = api.grid_arguments(&name).filter(|_| interest.launches);
         let is_checked = interest.failures && api.returns_status(&name);
         let library = start.wrapping_add(*bias)..end.wrapping_add(*bias);
-        (grid.is_some() || is_checked).then(|| {
-            (address.wrapping_add(*bias), Function { name, api, library, grid, is_checked })
-        })
+        let queue_use = api.queue_use(&name).filter(|_| interest.launches);
+        let function = Function { name, api, library, grid, queue_use, is_checked };
+        let is_wanted = grid.is_some() || queue_use.is_some() || is_checked;
+        is_wanted.then(|| (address.wrapping_add(*bias), function))
     };
     symbols.iter().filter_map(function).collect()
 }

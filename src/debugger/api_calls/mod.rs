@@ -9,6 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::breakpoint_sites::{BreakpointSites, Purpose};
 use super::gpu::{Gpu, Source};
+use crate::gpu::QueueUse;
 use crate::host::{Host, Pid, ThreadId};
 use failures::OpenCalls;
 use functions::Function;
@@ -109,6 +110,11 @@ impl ApiCalls {
         };
         if function.grid.is_some() {
             launches::note(host, thread, function, &mut self.stacks, &mut gpu.inspector);
+        }
+        match function.queue_use {
+            Some(QueueUse::Make) => self.submissions.backlog().note_new_queue(),
+            Some(QueueUse::Record) => self.submissions.backlog().note_recording(),
+            None => {}
         }
         if function.is_checked {
             self.open.on_call(host, thread, sites, function);

@@ -346,7 +346,10 @@ impl Controller {
             let (pid, is_new) = (process.pid(), process.origin() == Origin::Launched);
             let runs_unfollowed = !self.settings.calls.launches && process.is_resumed();
             let Some(gpu) = &mut process.gpu else { continue };
-            gpu.inspector.launch_log.has_gaps |= !is_new || runs_unfollowed;
+            if !is_new || runs_unfollowed {
+                gpu.inspector.launch_log.has_gaps = true;
+                process.api_calls.submissions.backlog().note_gap();
+            }
             let sites = &mut process.sites.borrow_mut();
             process.api_calls.update(self.host.as_mut(), pid, sites, self.settings.calls);
         }

@@ -1,7 +1,7 @@
 //! Watched memory on a device that has no watchpoints: the values to compare with, and who may have
 //! changed them.
 //!
-//! `debugger::submissions` has them compared after each piece of work that it follows. Some it cannot
+//! `api_calls::submissions` has them compared after each piece of work that it follows. Some it cannot
 //! follow, such as what was queued before the first watchpoint. Until that is over, the values are
 //! also compared at the start of each kernel, by a breakpoint there.
 
@@ -262,6 +262,8 @@ impl Change {
             suspects.push("work that was not seen to be issued".into());
         } else if !self.launches.is_empty() {
             suspects.push("a copy or fill that was queued behind".into());
+        } else if self.work.iter().any(|work| work.kind == WorkKind::Earlier) {
+            suspects.push("work that was queued before the watchpoint".into());
         }
         let mut text = format!("the watched memory was changed by {}", suspects.join(", or by "));
         if let Some(kernel) = kernels.first() {

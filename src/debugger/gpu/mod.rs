@@ -337,8 +337,8 @@ impl Gpu {
         Some(change)
     }
 
-    /// The same, now that a queue has done all its work. If no kernel runs either, the work that was
-    /// not followed is taken to be over.
+    /// The same, now that a queue has done all its work. If no kernel runs either, the starts of
+    /// kernels lose their breakpoints.
     pub fn compare_after_work(&mut self, host: &dyn Host, running: Vec<Work>) -> Option<Change> {
         let settles = self.control.watchpoints.comparisons.has_unfollowed_work()
             && self.control.refresh_waves(&mut self.inspector).is_empty();

@@ -1,7 +1,7 @@
 //! Level Zero, as the debugger follows it in the shared loader.
 
-use crate::gpu::Api;
 use crate::gpu::GridArguments::Unknown;
+use crate::gpu::{Api, QueueUse};
 
 pub const API: Api = Api {
     libraries: &["libze_loader"],
@@ -12,6 +12,10 @@ pub const API: Api = Api {
         ("zeCommandListAppendLaunchKernelWithArguments", Unknown),
         ("zeCommandListAppendLaunchKernelIndirect", Unknown),
         ("zeCommandListAppendLaunchCooperativeKernel", Unknown),
+    ],
+    queue_uses: &[
+        ("zeCommandQueueCreate", QueueUse::Make),
+        ("zeCommandListCreateImmediate", QueueUse::Make),
     ],
     benign: &[super::abi::RESULT_NOT_READY],
     error_name: |code| ERRORS.iter().find(|it| it.0 == code).map(|it| it.1),

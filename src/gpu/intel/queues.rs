@@ -1,12 +1,13 @@
 //! Level Zero's functions that give work to a GPU: at once, if the command list is an immediate one.
 
-use crate::gpu::{Argument, Completion, Naming, Queues, Submission, WorkKind};
+use crate::gpu::{Argument, Completion, Extent, Naming, Queues, Submission, WorkKind};
 
 /// oneAPI's adapters have the loader linked in.
 pub const QUEUES: Queues = Queues {
     libraries: &["libze_loader", "libur_adapter_level_zero", "libpi_level_zero"],
     submission,
     naming: &[Naming::Buffer("zeKernelGetName")],
+    built_in: &[],
 };
 
 fn submission(name: &str) -> Option<Submission> {
@@ -29,5 +30,7 @@ fn submission(name: &str) -> Option<Submission> {
         _ => return None,
     };
     let completion = Completion::Wait { function, not_ready: super::abi::RESULT_NOT_READY };
-    Some(Submission { kind, queue: Argument::Word(0), default_queue: 0, kernel, completion })
+    let extent = if name.starts_with("zeCommand") { Extent::Queue } else { Extent::Part };
+    let queue = Argument::Word(0);
+    Some(Submission { kind, queue, default_queue: 0, kernel, completion, extent })
 }

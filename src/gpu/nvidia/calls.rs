@@ -2,13 +2,14 @@
 
 use super::handshake::LIBCUDA;
 use crate::gpu::GridArguments::{Numbers, Pointer, Unknown};
-use crate::gpu::api::{Api, UNLOADING_OR_NOT_READY};
+use crate::gpu::api::{Api, QueueUse, UNLOADING_OR_NOT_READY};
 
 pub const RUNTIME_API: Api = Api {
     libraries: &["libcudart"],
     marker: Some("cudaGetLastError"),
     prefix: "cuda",
     launches: &[],
+    queue_uses: &[],
     benign: UNLOADING_OR_NOT_READY,
     error_name,
 };
@@ -22,6 +23,11 @@ pub const DRIVER_API: Api = Api {
         ("cuLaunchCooperativeKernel", Numbers),
         ("cuLaunchKernelEx", Pointer),
         ("cuGraphLaunch", Unknown),
+    ],
+    queue_uses: &[
+        ("cuStreamCreate", QueueUse::Make),
+        ("cuGreenCtxStreamCreate", QueueUse::Make),
+        ("cuStreamBeginCapture", QueueUse::Record),
     ],
     benign: UNLOADING_OR_NOT_READY,
     error_name,

@@ -5,13 +5,14 @@
 
 use super::handshake::LIBCUDA;
 use crate::gpu::Argument::{Absent, Field, Word};
-use crate::gpu::{Completion, Naming, Queues, Submission, WorkKind};
+use crate::gpu::{Completion, Extent, Naming, Queues, Submission, WorkKind};
 
 /// A launch names its kernel by either kind of handle.
 pub const QUEUES: Queues = Queues {
     libraries: &[LIBCUDA],
     submission,
     naming: &[Naming::Pointer("cuKernelGetName"), Naming::Pointer("cuFuncGetName")],
+    built_in: &[LEGACY_STREAM, PER_THREAD_STREAM],
 };
 
 const COMPLETION: Completion = Completion::Callback {
@@ -55,13 +56,17 @@ fn submission(symbol: &str) -> Option<Submission> {
         "StreamWriteValue32" | "StreamWriteValue64" | "StreamBatchMemOp" => {
             (WorkKind::Fill, Word(0), None)
         }
-        "CtxSynchronize" | "StreamSynchronize" | "EventSynchronize" => {
-            (WorkKind::Earlier, Absent, None)
-        }
+        "StreamSynchronize" => (WorkKind::Earlier, Word(0), None),
+        "CtxSynchronize" | "EventSynchronize" => (WorkKind::Earlier, Absent, None),
         _ => return None,
     };
     let default_queue = if variant.contains("pt") { PER_THREAD_STREAM } else { LEGACY_STREAM };
-    Some(Submission { kind, queue, default_queue, kernel, completion: COMPLETION })
+    let extent = match name {
+        "CtxSynchronize" => Extent::Device,
+        "EventSynchronize" => Extent::Part,
+        _ => Extent::Queue,
+    };
+    Some(Submission { kind, queue, default_queue, kernel, completion: COMPLETION, extent })
 }
 
 #[cfg(test)]

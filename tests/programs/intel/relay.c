@@ -5,7 +5,7 @@ static struct gpu gpu;
 static ze_module_handle_t module;
 static ze_group_count_t one = {1, 1, 1};
 static int *v;
-static void begin(ze_command_queue_handle_t, ze_command_list_handle_t, ze_command_list_handle_t);
+
 static ze_kernel_handle_t kernel(const char *name) {
   ze_kernel_desc_t named = {ZE_STRUCTURE_TYPE_KERNEL_DESC, .pKernelName = name};
   ze_kernel_handle_t kernel;
@@ -38,7 +38,7 @@ int main(int argc, char **argv) {
   char zero = 0, ones = 1;
   CHECK(zeCommandListAppendMemoryFill(now, v, &zero, 1, 33 * sizeof *v, NULL, 0, NULL));
   int last = 0;
-  if (argc > 2) begin(queue, await, now);
+  if (argc > 2) CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &await, NULL));
   CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &seed, NULL));
   CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &spoil, NULL));
   CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &seed, NULL));
@@ -48,11 +48,4 @@ int main(int argc, char **argv) {
   CHECK(zeCommandListAppendMemoryFill(now, v, &ones, 1, 8 * sizeof *v, NULL, 0, NULL));
   CHECK(zeCommandListAppendMemoryCopy(now, &last, v + 8, sizeof last, NULL, 0, NULL));
   printf("last %d\n", last);
-}
-
-// Returns once the kernel runs.
-static void begin(ze_command_queue_handle_t queue, ze_command_list_handle_t await, ze_command_list_handle_t now) {
-  CHECK(zeCommandQueueExecuteCommandLists(queue, 1, &await, NULL));
-  for (int has_begun = 0; !has_begun;)
-    CHECK(zeCommandListAppendMemoryCopy(now, &has_begun, v + 31, sizeof has_begun, NULL, 0, NULL));
 }

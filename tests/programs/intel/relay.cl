@@ -7,6 +7,6 @@ KERNEL spoil(__global int *v) {
   if (t == 3) v[8] = -2;
 }
 KERNEL await(__global volatile int *v) {
-  for (v[31] = 1; v[32] == 0;) {}
+  while (v[32] == 0) {}
   if (get_local_id(0) == 0) v[7] = 99;
 }

@@ -51,7 +51,7 @@ void graph() {
 void flip(int value) {
   for (int i = 0; i < 10; i++) put<<<1, 32>>>(v, value + i);
 }
-
+void hold_back(), release();
 int main(int, char **argv) {
   auto is = [&](const char *mode) { return strcmp(argv[1], mode) == 0; };
   is("managed") ? cudaMallocManaged(&v, 1024) : cudaMalloc(&v, 1024);
@@ -67,9 +67,28 @@ int main(int, char **argv) {
   if (is("scatter")) scatter<<<4, 64>>>(v);
   if (is("count")) count<<<1, 3>>>();
   if (is("managed")) v[7] = 1, put<<<1, 32>>>(v, 2), cudaDeviceSynchronize(), v[7] = 3;
+  if (is("late")) hold_back();
+  if (is("late")) release();
   if (is("threads")) {
     std::thread one(flip, 100), other(flip, 200);
     one.join(), other.join();
   }
   puts(cudaDeviceSynchronize() || cudaGetLastError() ? "FAIL" : "PASS");
+}
+
+// Queues a launch that begins only in the middle of a later one, on another stream.
+void hold_back() {
+  int (*wait_for_value)(cudaStream_t, int *, unsigned, unsigned);
+  cudaGetDriverEntryPointByVersion("cuStreamWaitValue32", (void **)&wait_for_value, 12000, 0);
+  wait_for_value(b, flag, 1, 0);
+  put<<<1, 32, 0, b>>>(v, 8);
+}
+__global__ void open_gate(volatile int *flag, volatile int *v) {
+  for (*flag = 1; v[7] != 8;) {}
+}
+void release() {
+  count<<<1, 1, 0, a>>>();
+  open_gate<<<1, 1, 0, a>>>(flag, v);
+  cudaDeviceSynchronize();
+  put<<<1, 32, 0, a>>>(v, 9);
 }

@@ -9,7 +9,7 @@ use super::functions::Function;
 use super::ledger::{Ledger, MAX_WAIT, TICK};
 use crate::debugger::callers::OwnCaller;
 use crate::debugger::gpu::{Change, Gpu, Work};
-use crate::gpu::{Argument, Completion, Naming, WorkKind};
+use crate::gpu::{Argument, Completion, Extent, Naming, WorkKind};
 use crate::host::arch::{self, Detour};
 use crate::host::{Host, ThreadId};
 
@@ -186,7 +186,8 @@ impl Call {
                 Verdict::Park
             }
             Stage::AwaitsTurn => {
-                let is_needed = cx.gpu.control.watchpoints.comparisons.has_unfollowed_work()
+                let is_needed = (cx.gpu.control.watchpoints.comparisons.has_unfollowed_work()
+                    || !ledger.backlog.is_over_on(self.queue))
                     && !only_waits
                     && !ledger.is_busy(self.queue);
                 if !std::mem::replace(&mut self.has_waited_before, true) && is_needed {
@@ -210,7 +211,9 @@ impl Call {
         self.is_patient = !ledger.is_busy(self.queue);
         self.deadline = if self.is_patient { ledger.deadline(&self.work) } else { ledger.clock };
         let first = match self.function.submission.completion {
-            Completion::Callback { never_records, .. } if never_records == self.queue => {
+            Completion::Callback { never_records, .. }
+                if never_records == self.queue || !ledger.backlog.may_record() =>
+            {
                 return self.enqueue(cx, ledger);
             }
             Completion::Callback { .. } => Question::IsRecording,
@@ -349,7 +352,11 @@ impl Call {
 
     fn finish_wait(&mut self, cx: &mut Context, ledger: &mut Ledger) -> Verdict {
         self.outcome = Outcome::Finished;
-        self.change = cx.gpu.compare_after_work(cx.host, ledger.running(None));
+        self.change = match self.function.submission.extent {
+            Extent::Queue => compare_after_wait(cx, ledger, Some(self.queue)),
+            Extent::Device => compare_after_wait(cx, ledger, None),
+            Extent::Part => cx.gpu.compare(cx.host, ledger.running(None)),
+        };
         self.conclude(cx, ledger, 0)
     }
 
@@ -385,6 +392,7 @@ impl Call {
             work.clone_from(&self.work);
         } else if self.outcome == Outcome::Unknown {
             cx.gpu.control.watchpoints.comparisons.note_unfollowed(self.work.clone());
+            ledger.backlog.note_busy(self.queue);
         }
         if self.change.is_none() {
             return Verdict::Pass;
@@ -402,12 +410,28 @@ impl Call {
     /// Has the thread stop for the change, wherever it is.
     pub fn report(&mut self, gpu: &mut Gpu, thread: ThreadId) -> Verdict {
         if let Some(mut change) = self.change.take() {
-            change.work.splice(..0, self.has_returned.then(|| self.work.clone()));
+            let has_given_work = self.has_returned && self.work.kind != WorkKind::Earlier;
+            change.work.splice(..0, has_given_work.then(|| self.work.clone()));
             gpu.report_change(change, Some(thread.tid));
         }
         self.stage = Stage::Done;
         Verdict::Run
     }
+}
+
+/// Compares the memory now that a queue, or with `None` every queue, has done all its work.
+pub fn compare_after_wait(
+    cx: &mut Context,
+    ledger: &mut Ledger,
+    queue: Option<u64>,
+) -> Option<Change> {
+    let running = ledger.running(queue);
+    let change = match ledger.backlog.is_busy_beside(queue) {
+        true => cx.gpu.compare(cx.host, running),
+        false => cx.gpu.compare_after_work(cx.host, running),
+    };
+    ledger.backlog.note_drained(queue, cx.gpu.queues()?.built_in);
+    change
 }
 
 fn status(cx: &mut Context) -> Option<u32> {

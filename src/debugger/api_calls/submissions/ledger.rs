@@ -3,7 +3,9 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
+use super::backlog::Backlog;
 use crate::debugger::gpu::Work;
+use crate::gpu::WorkKind;
 
 /// A kernel may wait for what its host thread does next, so the thread goes on after this long.
 pub const MAX_WAIT: Duration = Duration::from_secs(1);
@@ -30,6 +32,7 @@ pub struct Ledger {
     tokens: u64,
     /// The stacks whose work has taken too long.
     slow: HashSet<Option<usize>>,
+    pub backlog: Backlog,
 }
 
 impl Ledger {
@@ -74,15 +77,15 @@ impl Ledger {
     /// The work that may be running: the oldest of each queue, but for one that is known to be held.
     pub fn running(&self, held: Option<u64>) -> Vec<Work> {
         let mut seen: HashSet<_> = held.into_iter().collect();
-        self.unfinished
-            .iter()
-            .filter(|it| seen.insert(it.queue))
-            .map(|it| it.work.clone())
-            .collect()
+        let oldest = self.unfinished.iter().filter(|it| seen.insert(it.queue));
+        let backlog = Work { kind: WorkKind::Earlier, stack: None, kernel: None };
+        let backlog = Some(backlog).filter(|_| !self.backlog.is_over());
+        oldest.map(|it| it.work.clone()).chain(backlog).collect()
     }
 
     /// The callbacks that are still queued will find their tokens unknown.
     pub fn clear(&mut self) {
         self.unfinished.clear();
+        self.backlog.restart();
     }
 }

@@ -5,6 +5,7 @@
 //! the work and holds the queue during the comparison, so nothing is missed if the thread gives up
 //! waiting. Where it has none, such work counts as not followed; see `gpu::comparisons`.
 
+mod backlog;
 mod call;
 mod functions;
 mod ledger;
@@ -18,7 +19,8 @@ use crate::debugger::callers;
 use crate::debugger::gpu::{Gpu, Source};
 use crate::gpu::WorkKind;
 use crate::host::{Host, Pid, ThreadId, arch};
-use call::Call;
+use backlog::Backlog;
+use call::{Call, compare_after_wait};
 pub use call::{Context, Verdict};
 use functions::Function;
 use ledger::Ledger;
@@ -45,6 +47,10 @@ pub struct Submissions {
 impl Submissions {
     pub fn is_active(&self) -> bool {
         !self.functions.is_empty()
+    }
+
+    pub fn backlog(&mut self) -> &mut Backlog {
+        &mut self.ledger.backlog
     }
 
     /// Whether a thread is in a call of ours, from which it must return before the debugger leaves.
@@ -145,7 +151,8 @@ impl Submissions {
             let function = self.functions.get(&place.0)?;
             // All work that is followed has been compared by the time that a wait for it ends.
             let has_unfollowed = cx.gpu.control.watchpoints.comparisons.has_unfollowed_work();
-            if function.submission.kind == WorkKind::Earlier && !has_unfollowed {
+            let is_settled = !has_unfollowed && self.ledger.backlog.is_over();
+            if function.submission.kind == WorkKind::Earlier && is_settled {
                 return None;
             }
             let end = callers::return_place(cx.host, cx.thread)?;
@@ -173,16 +180,17 @@ impl Submissions {
         if !self.has_change(cx.gpu)
             && let Some(done) = self.ledger.remove(token)
         {
-            let running = self.ledger.running(Some(done.queue));
             let is_idle = self.ledger.is_empty()
+                && self.ledger.backlog.is_over_on(done.queue)
                 && !cx.gpu.control.watchpoints.comparisons.has_unfollowed_work();
+            let queue = Some(done.queue);
             match self.calls.values_mut().find(|call| call.token == Some(token)) {
                 Some(call) if is_idle && call.has_turn(&self.ledger) => {
                     call.note_idle(&self.ledger)
                 }
-                Some(call) => call.note_callback(cx.gpu.compare_after_work(cx.host, running)),
+                Some(call) => call.note_callback(compare_after_wait(cx, &mut self.ledger, queue)),
                 None => {
-                    if let Some(mut change) = cx.gpu.compare_after_work(cx.host, running) {
+                    if let Some(mut change) = compare_after_wait(cx, &mut self.ledger, queue) {
                         change.work.insert(0, done.work);
                         cx.gpu.report_change(change, None);
                     }

@@ -20,6 +20,7 @@ pub const HIP: Api = Api {
         ("hipHccModuleLaunchKernel", Unknown),
         ("hipGraphLaunch", Unknown),
     ],
+    queue_uses: &[],
     benign: UNLOADING_OR_NOT_READY,
     error_name: |code| {
         let (name, unknown) = (describe(code).0, Status::Unknown as u32);
