@@ -10,6 +10,7 @@ pub mod debugger;
 pub mod diagnosis;
 pub mod gpu;
 pub mod host;
+mod interruption;
 pub mod isa;
 pub mod job;
 pub mod logging;

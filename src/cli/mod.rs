@@ -18,6 +18,7 @@ use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::process::ExitCode;
 
+use crate::gpu::{HELPER_VARIABLE, VENDORS};
 use crate::logging;
 use crate::logging::printable;
 pub use options::{Invocation, definition};
@@ -28,6 +29,11 @@ type Result<T> = std::result::Result<T, String>;
 
 pub fn main() -> ExitCode {
     logging::start();
+    let name = std::env::var(HELPER_VARIABLE).unwrap_or_default();
+    if let Some(helper) = VENDORS.iter().find(|it| it.name == name).and_then(|it| it.helper) {
+        helper();
+        return ExitCode::SUCCESS;
+    }
     let arguments: Vec<OsString> = std::env::args_os().collect();
     Invocation::parse(&arguments).and_then(carry_out).unwrap_or_else(|error| {
         logging::tell(&format!("{}\n", printable(error.trim_end())));

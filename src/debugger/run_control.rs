@@ -83,6 +83,7 @@ impl Debugger {
     /// stop. In non-stop mode it stops one thread.
     pub fn interrupt(&mut self) {
         log::debug!("interrupt");
+        crate::interruption::note();
         let processes = self.controller.processes_mut();
         if !self.exchange.is_non_stop() {
             return self.exchange.set_interrupted(!processes.is_empty());

@@ -47,7 +47,7 @@ pub use sanitizer::{
     Subscript, SubscriptQuery, Violation,
 };
 pub use select::{BackendId, Backends, Choice, examine, examine_all};
-pub use vendor::Vendor;
+pub use vendor::{HELPER_VARIABLE, Vendor};
 
 /// The hardware back ends. Where a program could be for several, the first is taken.
 pub const VENDORS: &[&Vendor] = &[&nvidia::VENDOR, &amd::VENDOR, &intel::VENDOR];

@@ -5,6 +5,9 @@ use std::fmt;
 use super::Backend;
 use crate::diagnosis::Machine;
 
+/// Has the vendor's name, in a process that a back end has started to call its driver.
+pub const HELPER_VARIABLE: &str = "WAVESTUB_HELPER";
+
 /// A maker of GPUs, and how to recognize its machines and programs. Libraries go by how their file
 /// names begin.
 pub struct Vendor {
@@ -25,6 +28,8 @@ pub struct Vendor {
     /// Whether this machine's GPU is set up for debugging, for a vendor whose GPUs mostly drive a
     /// screen.
     pub is_set_up: Option<fn(&Machine) -> bool>,
+    /// What this executable does when the back end has started it, with [`HELPER_VARIABLE`] set.
+    pub helper: Option<fn()>,
     /// Starts the back end, doing nothing slow. Unless it `is_a_guess`, the user has asked for it
     /// by name.
     pub start: fn(is_a_guess: bool) -> Box<dyn Backend>,

@@ -324,6 +324,11 @@ pub trait WaveState {
         None
     }
 
+    /// The lowest offset of [`Space::Constant`] that can be read.
+    fn first_constant(&mut self) -> u64 {
+        0
+    }
+
     /// Whether the wave's lanes have their private memory together.
     fn has_one_stack(&self) -> bool {
         false

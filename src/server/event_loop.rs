@@ -16,6 +16,7 @@ use super::supervisor::Supervisor;
 use super::{Result, unattended};
 use crate::debugger::{Debugger, ThreadRef};
 use crate::host::Pid;
+use crate::interruption;
 use crate::job::Connection;
 use crate::rsp::Session;
 use crate::sanitizer::Violations;
@@ -111,12 +112,14 @@ impl EventLoop {
     /// Makes a client the owner, which ends the wait for one. Fault capture must have ended.
     pub fn admit(&mut self, connection: Connection) {
         self.deadline = None;
+        interruption::watch(connection.input.as_fd().try_clone_to_owned().ok());
         self.owner = Owner::Client(connection);
     }
 
     /// Closes any client's connection. The session still remembers that client.
     pub fn disconnect(&mut self) {
         if self.has_client() {
+            interruption::watch(None);
             self.owner = Owner::Nobody;
         }
     }
@@ -124,6 +127,7 @@ impl EventLoop {
     /// Forgets the last client, and finds an owner for the programs that it has left.
     pub fn forget_client(&mut self) {
         let left_running = self.session.left_running();
+        self.disconnect();
         self.owner = Owner::Nobody;
         self.session.forget_client();
         if left_running.is_some() || self.debugger().is_non_stop() {
@@ -135,6 +139,7 @@ impl EventLoop {
     /// Takes all processes from the debugger and from any owner. The supervisor gets its own back.
     pub fn release_processes(&mut self) {
         self.end_capture();
+        self.disconnect();
         self.owner = Owner::Nobody;
         self.session.release_all();
         let (supervisor, debugger) = self.supervisor_and_debugger();

@@ -205,3 +205,31 @@ args oob
 illegal address
 SIGSEGV
 ^68\t
+
+# One server debugs the kernels of several processes.
+program nvidia/family.cu
+only nvidia
+prints PASS
+(gdb) set detach-on-fork off
+(gdb) set schedule-multiple on
+(gdb) break family.cu:9
+(gdb) continue
+hit Breakpoint 1\b.* work
+(gdb) print doubled
+= 2$
+(gdb) continue
+Inferior 2 .* exited normally
+(gdb) inferior 1
+(gdb) continue
+hit Breakpoint 1\b.* work
+(gdb) print doubled
+= 0$
+(gdb) continue
+hit Breakpoint 1\b.* work
+(gdb) print doubled
+= 4$
+(gdb) continue
+Inferior 3 .* exited normally
+(gdb) inferior 1
+(gdb) continue
+Inferior 1 .* exited normally

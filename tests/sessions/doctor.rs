@@ -236,7 +236,11 @@ fn nvidia(_: &Client) -> Outcome {
     idle(Machine::empty().with_gpu_on_bus("0x10de"), 90)?.fails("nvidia.driver", "nouveau");
     idle(nvidia_machine()?.without("dev/nvidiactl"), 90)?.fails("nvidia.device", "--gpus all");
     let old = nvidia_doctor(&nvidia_machine()?, "nvidia/old-driver.c", 90, &[])?;
-    old.fails("nvidia.library", r"driver 530.30.02 has CUDA 12.1.* \| driver 575");
+    old.fails("nvidia.library", r"driver 530.30.02 has CUDA 12.1.* \| driver 535");
+    let mps = nvidia_machine()?.with("tmp/nvidia-mps/control", "");
+    idle(mps.with("tmp/nvidia-mps/nvidia-cuda-mps-control.pid", "77"), 90)?.fails("nvidia.mps", "MPS is on.*echo quit");
+    let split = nvidia_machine()?.with("proc/driver/nvidia/capabilities/gpu0/mig/gi7/access", "");
+    idle(split, 90)?.passes().has("warning", "nvidia.mig", "CUDA_VISIBLE_DEVICES");
     if settings::gpu() != "nvidia" {
         let machine = nvidia_machine()?.without("lib/libcudadebugger.so.1");
         idle(machine, 90)?.fails("nvidia.debugger", "libcudadebugger.so.1 is missing");

@@ -21,7 +21,7 @@ fn refusal(libraries: PathBuf) -> Result<String, Skip> {
     let text = String::from_utf8_lossy(&output.stderr).into_owned();
     assert_eq!(output.status.code(), Some(1), "{text}");
     assert!(
-        text.contains("driver 575 or later (CUDA 12.9, debugger API revision 156) is needed"),
+        text.contains("driver 535 or later (CUDA 12.2) is needed"),
         "{text}"
     );
     Ok(text)
@@ -55,7 +55,7 @@ fn old_driver_reaches_the_console(client: &Client) -> Outcome {
     let (mut gdb, _server) = Gdb::over_tcp(client, &program)?;
     gdb.run("break main");
     let told =
-        ["driver 530.30.02 has CUDA 12.1", "needed: driver 575", "remedy: ", "Breakpoint 1, main"];
+        ["driver 530.30.02 has CUDA 12.1", "needed: driver 535", "remedy: ", "Breakpoint 1, main"];
     gdb.check("continue", &told);
     Ok(())
 }
@@ -69,9 +69,10 @@ fn hung_driver(client: &Client) -> Outcome {
     };
     let mut gdb = Gdb::over_stdio(client, &program)?;
     gdb.process.send_line("continue");
-    let output = gdb.process.expect("spinning\n") + &gdb.interrupt(&["received signal SIGINT"]);
+    // The program waits in the loader meanwhile.
+    let output = gdb.process.expect("initializing\n") + &gdb.interrupt(&["received signal SIGINT"]);
     let message = "the GPU is lost, but host debugging goes on: the driver's Initialize has not";
-    assert!(output.contains(message), "{output}");
+    assert!(output.contains(message) && !output.contains("in 15 s"), "{output}");
     gdb.run("set var released = 1");
     gdb.check("continue", &["exited normally"]);
     Ok(())

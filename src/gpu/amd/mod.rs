@@ -48,6 +48,7 @@ pub const VENDOR: Vendor = Vendor {
     calls: &["hip", "nccl"],
     has_gpu: doctor::has_gpu,
     is_set_up: None,
+    helper: None,
     start: |is_a_guess| {
         Box::new(Amd { readiness: ReadinessCache::default(), awaits_runtime: is_a_guess })
     },

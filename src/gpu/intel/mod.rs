@@ -48,6 +48,7 @@ pub const VENDOR: Vendor = Vendor {
     calls: &[],
     has_gpu: doctor::has_gpu,
     is_set_up: Some(doctor::has_kernel_support),
+    helper: None,
     start: |_| Box::new(Intel(Rc::new(LazyCell::new(|| doctor::run(&Machine::here()))))),
 };
 

@@ -2,6 +2,7 @@
 
 use std::time::Instant;
 
+use super::interface::Interface;
 use super::request::{Answer, Argument, Driver, Function, Request, status};
 use super::types::{EVENT_SIZE, Event, Fields, Grid, Image, Queue, Resources, Slot, parse_event};
 use crate::gpu::{Error, Result};
@@ -10,6 +11,7 @@ use Argument::{In, Out, Value};
 use Function as F;
 
 const GRID_INFO_SIZE: usize = 112;
+const WARP_STATE_SIZE: usize = 820;
 const ORIGIN_GPU: u32 = 1;
 const MAX_CALL_DEPTH: usize = 1024;
 
@@ -33,13 +35,14 @@ fn lane(lane: Lane) -> Argument {
 
 pub struct Api {
     pub driver: Box<dyn Driver>,
+    pub interface: Interface,
     /// The failure after which the GPU's state is unknown, so that no more calls may be made.
     lost: Option<Error>,
 }
 
 impl Api {
-    pub fn new(driver: Box<dyn Driver>) -> Self {
-        Self { driver, lost: None }
+    pub fn new(driver: Box<dyn Driver>, interface: Interface) -> Self {
+        Self { driver, interface, lost: None }
     }
 
     /// Fails once the device has been lost.
@@ -83,6 +86,31 @@ impl Api {
     fn call(&mut self, function: Function, arguments: Vec<Argument>) -> Result<Vec<u8>> {
         let mut outputs = self.call_unless(status::OK, function, arguments)?.unwrap_or_default();
         Ok(if outputs.len() == 1 { outputs.remove(0) } else { outputs.concat() })
+    }
+
+    /// Makes many calls of one function at little more than the cost of one.
+    fn call_each(
+        &mut self,
+        function: Function,
+        arguments: impl Iterator<Item = Vec<Argument>>,
+    ) -> Result<Vec<Vec<u8>>> {
+        self.check()?;
+        let requests = Vec::from_iter(arguments.map(|arguments| Request { function, arguments }));
+        let (count, start) = (requests.len(), Instant::now());
+        let answers = self.driver.call_all(requests);
+        log::debug!("{count} calls of {function:?} in {:?}", start.elapsed());
+        let answers = self.must(answers)?;
+        let unpack = |mut answer: Answer| match answer.status {
+            status::OK => Ok(answer.outputs.pop().unwrap_or_default()),
+            code if status::is_fatal(code) => self.must(Err(Error::Lost(failure(function, code)))),
+            code => Err(Error::Request(failure(function, code))),
+        };
+        answers.into_iter().map(unpack).collect()
+    }
+
+    /// The first of two functions that the interface has.
+    fn either(&self, new: Function, old: Function) -> Function {
+        if self.interface.has(new) { new } else { old }
     }
 
     /// Turns a failure into the loss of the device, for a call after which nobody would know what
@@ -156,6 +184,11 @@ impl Api {
         Ok(Fields(&self.call(F::GetNumSms, vec![Value(device.into()), Out(4)])?).u32())
     }
 
+    pub fn uniform_register_count(&mut self, device: u32) -> Result<u32> {
+        let arguments = vec![Value(device.into()), Out(4)];
+        Ok(Fields(&self.call(F::GetNumUniformRegisters, arguments)?).u32())
+    }
+
     /// The SMs on which a warp has faulted, even if it has ended since. The device may be running.
     pub fn faulted_sms(&mut self, device: u32, sm_count: u32) -> Result<Vec<u32>> {
         let words = sm_count.div_ceil(u64::BITS);
@@ -200,16 +233,32 @@ impl Api {
         Ok(bytes)
     }
 
+    /// For each of these SMs, the warps that are resident and those that have trapped.
+    pub fn warp_masks(&mut self, device: u32, sms: &[u32]) -> Result<Vec<(u64, u64)>> {
+        let arguments = || sms.iter().map(|sm| vec![Value(device.into()), Value((*sm).into()), Out(8)]);
+        let valid = self.call_each(F::ReadValidWarps, arguments());
+        let broken = self.call_each(F::ReadBrokenWarps, arguments());
+        let both = self.must(valid)?.into_iter().zip(self.must(broken)?);
+        Ok(both.map(|(valid, broken)| (Fields(&valid).u64(), Fields(&broken).u64())).collect())
+    }
+
+    pub fn warp_states(&mut self, slots: &[Slot]) -> Result<Vec<Vec<u8>>> {
+        let arguments = slots.iter().map(|slot| slot.with([Out(WARP_STATE_SIZE)]));
+        let states = self.call_each(F::ReadWarpState, arguments);
+        self.must(states)
+    }
+
     pub fn grid(&mut self, device: u32, id: u64) -> Result<Grid> {
+        let function = self.either(F::GetGridInfo, F::GetGridInfo120);
         let bytes =
-            self.call(F::GetGridInfo, vec![Value(device.into()), Value(id), Out(GRID_INFO_SIZE)])?;
+            self.call(function, vec![Value(device.into()), Value(id), Out(GRID_INFO_SIZE)])?;
         let mut fields = Fields(&bytes);
         fields.take(16);
         let (context, _module, _function) = (fields.u64(), fields.u64(), fields.u64());
         let (entry, grid_dim, block_dim) = (fields.u64(), fields.dim3(), fields.dim3());
         let (_kind, parent, origin) = (fields.u32(), fields.u64(), fields.u32());
         let parent = (origin == ORIGIN_GPU).then_some(parent);
-        Ok(Grid { context, entry, grid_dim, block_dim, parent })
+        Ok(Grid { context, entry, grid_dim, block_dim, cluster_dim: fields.dim3(), parent })
     }
 
     /// The address and size of the bank that holds a launch's arguments.
@@ -227,9 +276,12 @@ impl Api {
     pub fn step(&mut self, slot: Slot) -> Result<()> {
         const ANY_LANE: u64 = u32::MAX as u64;
         const STOP_AT_WARP_BARRIERS: u64 = 1;
-        let arguments =
-            slot.with([Value(ANY_LANE), Value(1), Value(STOP_AT_WARP_BARRIERS), Out(8)]);
-        let result = self.call(F::SingleStepWarp, arguments);
+        let function = self.either(F::SingleStepWarp, F::SingleStepWarp65);
+        let how = match function {
+            F::SingleStepWarp => values([ANY_LANE, 1, STOP_AT_WARP_BARRIERS]),
+            _ => values([1]),
+        };
+        let result = self.call(function, slot.with(how.into_iter().chain([Out(8)])));
         self.must(result).map(drop)
     }
 
@@ -251,22 +303,9 @@ impl Api {
 
     /// One register of each lane in turn. The call for a range of registers takes twice as long.
     pub fn register(&mut self, slot: Slot, lanes: LaneMask, number: u16) -> Result<Vec<u32>> {
-        self.check()?;
-        let function = F::ReadRegister;
         let arguments = |of| slot.with([lane(of), Value(number.into()), Out(4)]);
-        let requests = lanes.iter().map(|of| Request { function, arguments: arguments(of) });
-        let start = Instant::now();
-        let answers = self.driver.call_all(requests.collect());
-        log::debug!("{function:?}[{slot:x?}, {lanes:x?}, {number:x}] in {:?}", start.elapsed());
-        let unpack = |answer: Answer| match answer.status {
-            status::OK => Ok(answer.outputs.first().map_or(0, |bytes| Fields(bytes).u32())),
-            code if status::is_fatal(code) => self.must(Err(Error::Lost(failure(function, code)))),
-            code => Err(Error::Request(failure(function, code))),
-        };
-        match answers {
-            Ok(answers) => answers.into_iter().map(unpack).collect(),
-            Err(error) => self.must(Err(error)),
-        }
+        let values = self.call_each(F::ReadRegister, lanes.iter().map(arguments))?;
+        Ok(values.iter().map(|bytes| Fields(bytes).u32()).collect())
     }
 
     /// Reads a lane's first `count` registers.
@@ -310,6 +349,13 @@ impl Api {
 
     /// A lane's return addresses, innermost first.
     pub fn return_addresses(&mut self, slot: Slot, of: Lane) -> Result<Vec<u64>> {
+        if !self.interface.has(F::ReadAllVirtualReturnAddresses) {
+            let depth = Fields(&self.call(F::ReadCallDepth, slot.with([lane(of), Out(4)]))?).u32();
+            let levels = 0..u64::from(depth).min(MAX_CALL_DEPTH as u64);
+            let arguments = levels.map(|level| slot.with([lane(of), Value(level), Out(8)]));
+            let addresses = self.call_each(F::ReadVirtualReturnAddress, arguments)?;
+            return Ok(addresses.iter().map(|bytes| Fields(bytes).u64()).collect());
+        }
         let arguments = slot.with([
             lane(of),
             Out(8 * MAX_CALL_DEPTH),
@@ -321,6 +367,13 @@ impl Api {
         let mut fields = Fields(&bytes);
         let mut addresses = fields.take(8 * MAX_CALL_DEPTH);
         Ok((0..(fields.u32() as usize).min(MAX_CALL_DEPTH)).map(|_| addresses.u64()).collect())
+    }
+
+    /// Which of these lanes are in routines of the driver's.
+    pub fn lanes_in_driver(&mut self, slot: Slot, lanes: LaneMask) -> Result<LaneMask> {
+        let arguments = lanes.iter().map(|of| slot.with([lane(of), Out(4)]));
+        let depths = lanes.iter().zip(self.call_each(F::ReadSyscallCallDepth, arguments)?);
+        Ok(depths.filter(|(_, depth)| Fields(depth).u32() > 0).map(|(of, _)| of).collect())
     }
 
     pub fn read_code(&mut self, device: u32, address: u64, size: usize) -> Result<Vec<u8>> {
@@ -355,7 +408,7 @@ impl Api {
         )
     }
 
-    /// Reads a warp's memory. Constant memory is read at its global address.
+    /// Reads a warp's memory. Of constant memory, only the arguments can be read so.
     pub fn read(
         &mut self,
         slot: Slot,
@@ -365,7 +418,8 @@ impl Api {
         size: usize,
     ) -> Result<Vec<u8>> {
         let (function, of) = match space {
-            Space::Global | Space::Constant => return self.read_global(address, size),
+            Space::Global => return self.read_global(address, size),
+            Space::Constant => (F::ReadParamMemory, None),
             Space::Shared => (F::ReadSharedMemory, None),
             Space::Private => (F::ReadLocalMemory, Some(lane(of))),
         };

@@ -2,16 +2,19 @@
 
 use nix::unistd::Pid;
 
-use super::library::{Library, NEEDED, VERSION_FILE, driver_version};
+use super::handshake::CONTROL;
+use super::interface::NEEDED;
+use super::library::{Library, VERSION_FILE, driver_version};
 use crate::diagnosis::{Check, Finding, Machine, any_one_of};
 use crate::host::maps;
 
 const PCI_VENDOR: u16 = 0x10de;
-const CONTROL: &str = "/dev/nvidiactl";
 
 const DEBUGGER: &str = "libcudadebugger.so.1";
 const PASSING: &str =
     "--gpus all for Docker, --device nvidia.com/gpu=all for Podman, --nv for Apptainer";
+const MPS_VARIABLE: &str = "CUDA_MPS_PIPE_DIRECTORY";
+const MPS_DIRECTORY: &str = "/tmp/nvidia-mps";
 /// The oldest compute capability that can be debugged, which is Volta's.
 const OLDEST_GPU: u32 = 70;
 
@@ -29,10 +32,11 @@ pub fn run(machine: &Machine) -> Vec<Finding> {
     if has_driver(machine) {
         findings.push(machine.open_device("nvidia.device", CONTROL, PASSING).0);
     }
+    findings.extend(mps(machine).into_iter().chain(mig(machine)));
     let check = Check { name: "nvidia.library", needed: NEEDED };
     match Library::find() {
         Ok(library) => findings
-            .extend([check.ok(format!("libcuda.so.1 has {}", library.describe())), debugger()]),
+            .extend([check.ok(format!("libcuda.so.1 has {}", library.interface)), debugger()]),
         Err(found) => {
             let remedy =
                 format!("install such a driver; a container gets its libraries with {PASSING}");
@@ -60,6 +64,38 @@ fn driver(machine: &Machine) -> Finding {
             "install NVIDIA's driver in place of nouveau, and run `sudo modprobe nvidia`",
         ),
     }
+}
+
+/// Says so if a program started here would be a client of the Multi-Process Service.
+fn mps(machine: &Machine) -> Option<Finding> {
+    let check = Check { name: "nvidia.mps", needed: "a program that is no client of MPS" };
+    let directory = std::env::var(MPS_VARIABLE).unwrap_or(MPS_DIRECTORY.into());
+    // The daemon's socket outlasts it.
+    let is_served = machine.has(&format!("{directory}/control"))
+        && machine.has(&format!("{directory}/nvidia-cuda-mps-control.pid"));
+    is_served.then(|| {
+        check.problem(
+            format!("MPS is on, in {directory}, and the driver lets no debugger into its clients"),
+            format!(
+                "set {MPS_VARIABLE} to an empty directory for this program, or end MPS with \
+                 `echo quit | nvidia-cuda-mps-control`"
+            ),
+        )
+    })
+}
+
+/// Says so if a GPU is split into instances.
+fn mig(machine: &Machine) -> Option<Finding> {
+    let check = Check { name: "nvidia.mig", needed: "a whole GPU, or one instance of a split one" };
+    let gpus = machine.list("/proc/driver/nvidia/capabilities").into_iter();
+    let parts = gpus.filter(|path| path.contains("/gpu")).flat_map(|gpu| machine.list(&format!("{gpu}/mig")));
+    let count = parts.filter(|path| path.contains("/gi")).count();
+    (count > 0).then(|| {
+        check.warning(
+            format!("MIG is on, with {count} instances; wavestub has not been tried on one"),
+            "name one in CUDA_VISIBLE_DEVICES, as `nvidia-smi -L` lists them",
+        )
+    })
 }
 
 /// Checks for the library that libcuda, which must be loaded by now, loads for the first debugger.

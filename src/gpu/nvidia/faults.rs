@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 
 use super::api::Api;
 use super::code::Trap;
+use super::request::Function;
 use super::types::Slot;
 use super::warps::{ASSERTION, Warp};
 use crate::gpu::{self, Fault, FaultKind};
@@ -52,6 +53,11 @@ pub fn of_sms(
     sm_count: u32,
     search: Search,
 ) -> gpu::Result<Vec<(Fault, u64)>> {
+    if !api.interface.has(Function::ReadSmException) {
+        let text = "a warp has faulted and ended, and drivers before 555 do not say where";
+        let fault = Fault::new(FaultKind::BadAccess, LaneMask(0), text);
+        return Ok(Vec::from_iter(api.faulted_sms(device, sm_count)?.first().map(|_| (fault, 0))));
+    }
     let sms = match search {
         Search::Quick => api.faulted_sms(device, sm_count)?,
         Search::Full => (0..sm_count).collect(),

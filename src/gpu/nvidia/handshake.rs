@@ -2,20 +2,25 @@
 //!
 //! Both sides are told through variables that libcuda exports.
 
+use std::path::Path;
 use std::time::Duration;
 
 use nix::unistd::Pid;
 
 use super::api::Api;
+use super::interface::Interface;
 use super::library::Library;
 #[cfg(debug_assertions)]
 use super::recording;
-use super::rendezvous::{self, Rendezvous};
+use super::rendezvous::Rendezvous;
 use super::request::{Driver, status};
+use super::{helper, live};
 use crate::gpu::{AttachKind, Error, Program, Result};
 use crate::host::elf::Elf;
 
+pub const NAME: &str = "nvidia";
 pub const LIBCUDA: &str = "libcuda.so";
+pub const CONTROL: &str = "/dev/nvidiactl";
 
 const IPC_FLAG: &str = "cudbgIpcFlag";
 const CAPABILITIES: &str = "cudbgDebuggerCapabilities";
@@ -29,7 +34,7 @@ const LAZY_FUNCTIONS: u32 = 1;
 /// The capabilities for stop events, faults of warps that have ended, and no events for changes of
 /// context.
 const USUAL_CAPABILITIES: u32 = 0xe;
-const MAX_ATTACH_TRIES: usize = 20;
+const MAX_ATTACH_TRIES: usize = 100;
 
 /// Whether the program is Python, whose frameworks have so many kernels that the driver starts
 /// seconds later unless it may load them lazily. They import them only after the driver, so there
@@ -37,6 +42,12 @@ const MAX_ATTACH_TRIES: usize = 20;
 fn is_python(pid: Pid) -> bool {
     let program = std::fs::read_link(format!("/proc/{pid}/exe")).unwrap_or_default();
     program.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"python"))
+}
+
+/// Whether a process has started CUDA, or is the child of one that had. Such a child cannot use it.
+pub fn has_started_cuda(pid: Pid) -> bool {
+    let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    descriptors.filter_map(|it| std::fs::read_link(it.path()).ok()).any(|it| it == Path::new(CONTROL))
 }
 
 /// What must happen before the API can be used.
@@ -74,36 +85,37 @@ impl Libcuda {
         Ok(u32::from_le_bytes(bytes))
     }
 
+    /// Unless the library in this process `is_free`, a helper gets one.
     pub fn connect(
         &self,
         program: &mut dyn Program,
         pid: Pid,
         attach_kind: AttachKind,
+        is_free: bool,
     ) -> Result<(Api, Pending)> {
         #[cfg(debug_assertions)]
         if let Some(replayer) = recording::replayer(pid)? {
-            return Ok((Api::new(replayer), Pending::Nothing));
+            return Ok((Api::new(replayer, Interface::NEWEST), Pending::Nothing));
         }
         let library = Library::open()?;
-        let introduction = [
-            ("cudbgApiClientPid", std::process::id()),
-            ("cudbgApiClientRevision", library.revision),
-            ("cudbgSessionId", rendezvous::SESSION),
-        ];
-        for (name, value) in introduction {
+        let interface: Interface = library.interface;
+        let helper = (!is_free).then(|| helper::start(NAME)).transpose().map_err(live::cannot_start)?;
+        let debugger = helper.as_ref().map_or(std::process::id(), |(_, pid)| *pid);
+        for (name, value) in library.introduction(debugger) {
             self.set(program, name, value)?;
-            library.set(name, value)?;
         }
         let lazy =
             if attach_kind == AttachKind::Late || is_python(pid) { LAZY_FUNCTIONS } else { 0 };
-        self.set(program, CAPABILITIES, USUAL_CAPABILITIES | lazy)?;
+        let usual = if interface.has_stop_events() { USUAL_CAPABILITIES } else { 0 };
+        self.set(program, CAPABILITIES, usual | lazy)?;
         if attach_kind == AttachKind::Late {
             self.attach(program)?;
         }
-        let driver: Box<dyn Driver> = Box::new(library.start()?);
+        let driver = helper.map_or_else(|| library.start(None), |(driver, _)| Ok(driver))?;
+        let driver: Box<dyn Driver> = Box::new(driver);
         #[cfg(debug_assertions)]
         let driver = recording::record_if_asked(driver)?;
-        let mut api = Api::new(driver);
+        let mut api = Api::new(driver, interface);
         api.initialize()?;
         // That has shown that it works, and done the slow part. The next time takes a millisecond.
         if attach_kind != AttachKind::Late {
@@ -114,7 +126,7 @@ impl Libcuda {
         let pending = match attach_kind {
             AttachKind::Late if self.get(program, MUST_RUN)? != 0 => Pending::Attach,
             AttachKind::Late => Pending::Nothing,
-            _ => Pending::Start(Rendezvous::new(pid)),
+            _ => Pending::Start(Rendezvous::new(pid, debugger)),
         };
         Ok((api, pending))
     }

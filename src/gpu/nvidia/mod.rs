@@ -1,11 +1,13 @@
 //! NVIDIA GPUs, through the CUDA Debugger API in the driver.
 //!
-//! Every call is a plain `request`, so that `library` can make it on a thread that may hang, and in
-//! tests `recording` can keep it or answer it with no GPU. `api` gives the calls `types`.
+//! Every call is a plain `request`, so that `live` can hand it to the `library` on a thread that may hang,
+//! or to a `helper`, and in tests `recording` can keep it or answer it with no GPU. `api` gives the
+//! calls `types`, and makes up for what an older `interface` lacks.
 //! `handshake` attaches the server to the driver, `device` serves its events, `warps` knows what is
 //! resident, `run_control` moves a few warps while the rest stand still, `state` shows one that is
 //! stopped, and `faults` finds those that have failed, also at the `hooks` before the program ends.
 
+mod apertures;
 mod api;
 mod calls;
 mod code;
@@ -13,8 +15,11 @@ mod device;
 mod doctor;
 mod faults;
 mod handshake;
+mod helper;
 mod hooks;
+mod interface;
 mod library;
+mod live;
 mod mover;
 mod queues;
 #[cfg(debug_assertions)]
@@ -38,7 +43,7 @@ pub use calls::{DRIVER_API, RUNTIME_API};
 use device::NvidiaDevice;
 
 pub const VENDOR: Vendor = Vendor {
-    name: "nvidia",
+    name: handshake::NAME,
     title: "NVIDIA GPU",
     apis: &["libcudart.so", handshake::LIBCUDA],
     drivers: &[],
@@ -46,12 +51,13 @@ pub const VENDOR: Vendor = Vendor {
     calls: &["cuda", "cu", "nccl"],
     has_gpu: doctor::has_gpu,
     is_set_up: None,
+    helper: Some(|| _ = helper::serve()),
     start: |_| Box::<Nvidia>::default(),
 };
 
 #[derive(Default)]
 struct Nvidia {
-    /// The process whose GPUs are being debugged. The API serves one at a time.
+    /// The process that this one's copy of the driver's library serves.
     owner: Rc<Cell<Option<Pid>>>,
     /// The names that compilers have for the GPUs, which are known only after a probe.
     targets: Vec<String>,

@@ -111,12 +111,7 @@ impl Driver for Recorder {
         let (function, arguments) = (request.function as u64, encode(&request));
         let answer = self.driver.call(request)?;
         if role(function) != Role::Event || answer.status == status::OK {
-            let trim = |bytes: &Vec<u8>| {
-                Value::from(
-                    &bytes[..bytes.iter().rposition(|b| *b != 0).map_or(0, |last| last + 1)],
-                )
-            };
-            let outputs = answer.outputs.iter().map(trim).collect();
+            let outputs = answer.clone().trimmed().outputs.into_iter().map(Value::from).collect();
             let entry = Value::Array(vec![
                 function.into(),
                 arguments.into(),
@@ -197,6 +192,10 @@ impl Replayer {
             Role::Event => {
                 Some(Answer { status: status::NO_EVENT, outputs: vec![vec![0; EVENT_SIZE]] })
             }
+            // Recordings from before this was asked are of GPUs that have so many.
+            _ if recorded.is_none() && key.0 == Function::GetNumUniformRegisters as u64 => {
+                Some(Answer { status: status::OK, outputs: vec![vec![63]] })
+            }
             // A host thread has stopped between two events, when no warp was resident, or the clock
             // has called for a search for faults.
             _ if recorded.is_none() && DEVICE_QUERIES.iter().any(|it| *it as u64 == key.0) => {
@@ -256,21 +255,9 @@ fn decode(entry: &Value) -> Option<(Key, Answer)> {
 
 impl Driver for Replayer {
     fn call(&mut self, request: Request) -> Result<Answer> {
-        let mut answer =
-            self.answer(&(request.function as u64, encode(&request))).ok_or_else(|| {
-                Error::Lost(format!("the recording has no answer here to {request:x?}"))
-            })?;
-        let sizes = request.arguments.iter().filter_map(|argument| match argument {
-            Argument::Out(size) => Some(*size),
-            _ => None,
-        });
-        let mut outputs = std::mem::take(&mut answer.outputs).into_iter();
-        for size in sizes {
-            let mut bytes = outputs.next().unwrap_or_default();
-            bytes.resize(size, 0);
-            answer.outputs.push(bytes);
-        }
-        Ok(answer)
+        let answer = self.answer(&(request.function as u64, encode(&request)));
+        let missing = || Error::Lost(format!("the recording has no answer here to {request:x?}"));
+        Ok(answer.ok_or_else(missing)?.padded(&request))
     }
 
     fn notifier(&self) -> Option<BorrowedFd<'_>> {

@@ -15,17 +15,19 @@ pub const SESSION: u32 = 0;
 
 pub struct Rendezvous {
     program: Pid,
+    /// The process that has the library.
+    debugger: u32,
     deadline: Instant,
 }
 
 impl Rendezvous {
-    pub fn new(program: Pid) -> Self {
-        Self { program, deadline: Instant::now() + MAX_WAIT }
+    pub fn new(program: Pid, debugger: u32) -> Self {
+        Self { program, debugger, deadline: Instant::now() + MAX_WAIT }
     }
 
     pub fn is_due(&self) -> bool {
         let sockets = || std::fs::read(format!("/proc/{}/net/unix", self.program));
-        let name = format!("@nv_target_process_{}_{SESSION}", std::process::id());
+        let name = format!("@nv_target_process_{}_{SESSION}", self.debugger);
         Instant::now() >= self.deadline
             || sockets().is_ok_and(|table| listens(&String::from_utf8_lossy(&table), &name))
     }
@@ -48,7 +50,7 @@ mod tests {
     #[test]
     fn it_is_due_when_the_program_listens_or_time_is_up() {
         let now = Instant::now();
-        let until = |deadline| Rendezvous { program: Pid::this(), deadline };
+        let until = |deadline| Rendezvous { program: Pid::this(), debugger: std::process::id(), deadline };
         let patient = until(now + Duration::from_secs(1000));
         assert!(!patient.is_due());
         assert!(until(now).is_due());

@@ -2,17 +2,22 @@
 
 use std::os::fd::BorrowedFd;
 
+use serde::{Deserialize, Serialize};
+
 use crate::gpu::Result;
 
 /// Functions by their place in the API's table. A name may move to a new place in a later driver,
 /// but a place never changes its meaning.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Function {
     Initialize = 0,
     Finalize = 1,
     SuspendDevice = 2,
     ResumeDevice = 3,
+    ReadBrokenWarps = 10,
+    ReadValidWarps = 11,
     ReadCodeMemory = 14,
+    ReadParamMemory = 17,
     ReadSharedMemory = 18,
     ReadLocalMemory = 19,
     ReadRegister = 20,
@@ -24,7 +29,10 @@ pub enum Function {
     GetNumSms = 36,
     SetBreakpoint = 60,
     UnsetBreakpoint = 61,
+    ReadCallDepth = 67,
+    ReadVirtualReturnAddress = 69,
     SetNotifyCallback = 73,
+    ReadSyscallCallDepth = 74,
     ClearAttachState = 76,
     AcknowledgeSyncEvents = 79,
     SetKernelLaunchNotificationMode = 89,
@@ -38,11 +46,15 @@ pub enum Function {
     RequestCleanupOnDetach = 105,
     ReadPredicates = 106,
     WritePredicates = 107,
+    SingleStepWarp65 = 112,
     ReadDeviceExceptionState = 113,
+    GetNumUniformRegisters = 114,
     ReadUniformRegisterRange = 115,
     WriteUniformRegister = 116,
     ReadUniformPredicates = 118,
     WriteUniformPredicates = 119,
+    GetGridInfo120 = 121,
+    ReadWarpState = 123,
     GetDeviceInfoSizes = 129,
     GetDeviceInfo = 130,
     GetConstBankAddress = 131,
@@ -53,7 +65,7 @@ pub enum Function {
     ReadWarpResources = 141,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Argument {
     Value(u64),
     /// A pointer to these bytes.
@@ -64,17 +76,39 @@ pub enum Argument {
     Callback,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Request {
     pub function: Function,
     pub arguments: Vec<Argument>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Answer {
     pub status: u32,
     /// The bytes of each [`Argument::Out`].
     pub outputs: Vec<Vec<u8>>,
+}
+
+impl Answer {
+    /// Without the zeros at the end of each output, which may be megabytes.
+    pub fn trimmed(mut self) -> Self {
+        for bytes in &mut self.outputs {
+            bytes.truncate(bytes.iter().rposition(|byte| *byte != 0).map_or(0, |last| last + 1));
+        }
+        self
+    }
+
+    /// With outputs of the sizes that were asked for.
+    pub fn padded(self, request: &Request) -> Self {
+        let mut outputs = self.outputs.into_iter();
+        let pad = |argument: &Argument| {
+            let Argument::Out(size) = argument else { return None };
+            let mut bytes = outputs.next().unwrap_or_default();
+            bytes.resize(*size, 0);
+            Some(bytes)
+        };
+        Self { status: self.status, outputs: request.arguments.iter().filter_map(pad).collect() }
+    }
 }
 
 pub mod status {
@@ -87,6 +121,7 @@ pub mod status {
     pub const INVALID_CONTEXT: u32 = 0x1d;
     pub const ATTACH_NOT_POSSIBLE: u32 = 0x28;
     pub const WARP_RESUME_NOT_POSSIBLE: u32 = 0x29;
+    pub const NOT_SUPPORTED: u32 = 0x2e;
 
     /// Whether the driver is of no more use after this.
     pub fn is_fatal(status: u32) -> bool {
@@ -107,8 +142,8 @@ pub mod status {
             0x17 | 0x18 => "the GPU drives a display, which forbids stopping it",
             0x1c => "lost contact with the program",
             0x27 => "no GPU is available",
-            0x28 => "attaching is not possible now",
-            0x2e => "not supported",
+            0x28 => "attaching is not possible now, or the program is a client of MPS",
+            NOT_SUPPORTED => "not supported",
             _ => "error",
         };
         format!("{text} ({status:#x})")

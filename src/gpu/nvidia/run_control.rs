@@ -92,8 +92,10 @@ impl WarpRun {
         }
         let warp_of = |wave: &WaveId| Some((*wave, mover.warps.get(*wave).ok()?.2.clone()));
         let before: Vec<_> = group.iter().filter_map(warp_of).collect();
+        let sm_of = |wave: &WaveId| Some(mover.warps.get(*wave).ok()?.0.sm);
+        let sms = Vec::from_iter(BTreeSet::from_iter(group.iter().filter_map(sm_of)));
         let Some(made) = self.make(mover, planned)? else { return Ok(None) };
-        mover.warps.refresh(mover.api, slot.device, true)?;
+        mover.warps.refresh(mover.api, slot.device, Some(&sms))?;
         let moved = self.note(mover.warps, made, &before);
         let stops = self.stops(mover, &before, &moved);
         Ok((!stops.is_empty()).then_some(Event::Stopped(stops)))

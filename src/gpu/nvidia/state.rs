@@ -2,7 +2,12 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use nix::unistd::Pid;
+
+use super::apertures::{self, Bases, Probe, WINDOW_SIZE};
 use super::api::Api;
+use super::code::{Code, Kernel};
+use super::request::Function;
 use super::types::{Fields, Resources, Slot};
 use super::warps::{WIDTH, Warp, Warps};
 use crate::gpu;
@@ -13,19 +18,14 @@ use crate::isa::{
 const STACK_POINTER: Register = Register::Vector(1);
 const PREDICATES: Register = Register::Special(0);
 const UNIFORM_PREDICATES: Register = Register::Special(1);
-/// The number of uniform registers. The one after the last reads as zero, as with
-/// [`MAX_REGISTERS`].
-const UNIFORM_REGISTERS: u32 = 63;
+/// The register after the last reads as zero.
 const MAX_REGISTERS: u32 = 255;
-/// The size and alignment of the generic windows on shared and local memory.
-const WINDOW_SIZE: u64 = 1 << 24;
-/// The driver's own words in a launch's first constant bank lie below this.
-const BANK_HEADER_SIZE: u32 = 0x380;
 /// Where the first constant bank has the end of a block's shared memory, on sm_90 and from sm_100
 /// on.
 const SHARED_END_PLACES: [u64; 2] = [0x13c, 0x2bc];
 /// Shared memory is given out in pieces of this size at most.
 const SHARED_GRANULE: u64 = 256;
+const MAX_SHARED_SIZE: u32 = 1 << 20;
 
 /// What has been read, since each call takes some tens of microseconds.
 #[derive(Debug, Default)]
@@ -33,8 +33,13 @@ pub struct Cache {
     registers: BTreeMap<WaveId, Registers>,
     /// The offset at which a block's shared memory ends, by launch.
     shared_ends: HashMap<u64, u64>,
-    /// The apertures of the first block of a cluster, by context.
-    apertures: HashMap<u64, Apertures>,
+    /// By context.
+    apertures: HashMap<u64, Bases>,
+    /// What the cubin says, and what has been found of the shared memory's size, by launch.
+    kernels: HashMap<u64, Kernel>,
+    shared_sizes: HashMap<u64, u32>,
+    /// The number of uniform registers, by device.
+    uniform_counts: HashMap<u32, u32>,
     /// A device and a grid, and the address and size of its first constant bank.
     bank: Option<((u32, u64), (u64, u32))>,
 }
@@ -42,6 +47,7 @@ pub struct Cache {
 #[derive(Debug, Default)]
 struct Registers {
     resources: Option<Resources>,
+    in_driver: Option<LaneMask>,
     uniform: Option<Vec<u32>>,
     /// The values that have been read, by register and then by lane.
     vectors: BTreeMap<u16, [Option<u32>; WIDTH as usize]>,
@@ -51,6 +57,8 @@ impl Cache {
     pub fn forget_warps(&mut self) {
         self.registers.clear();
         self.shared_ends.clear();
+        self.kernels.clear();
+        self.shared_sizes.clear();
     }
 
     pub fn forget_context(&mut self, context: u64) {
@@ -61,7 +69,9 @@ impl Cache {
 pub struct StoppedWarp<'a> {
     pub api: &'a mut Api,
     pub cache: &'a mut Cache,
+    pub code: &'a mut Code,
     pub warps: &'a Warps,
+    pub pid: Pid,
     pub slot: Slot,
     pub context: u64,
     pub info: WaveInfo,
@@ -81,8 +91,32 @@ impl StoppedWarp<'_> {
         Ok(*known.insert(known.map_or_else(|| self.api.resources(self.slot), Ok)?))
     }
 
+    fn kernel(&mut self) -> &Kernel {
+        let kernel = || self.code.kernel(self.info.entry).unwrap_or_default();
+        self.cache.kernels.entry(self.info.launch).or_insert_with(kernel)
+    }
+
     fn register_count(&mut self) -> gpu::Result<u32> {
-        Ok(self.resources()?.registers.min(MAX_REGISTERS))
+        let count = match self.api.interface.has(Function::ReadWarpResources) {
+            true => self.resources()?.registers,
+            false => self.kernel().registers,
+        };
+        Ok(count.min(MAX_REGISTERS))
+    }
+
+    /// The size of the block's shared memory, rounded up. Older drivers only refuse what is beyond.
+    fn rounded_shared_size(&mut self) -> gpu::Result<u32> {
+        if self.api.interface.has(Function::ReadWarpResources) {
+            return Ok(self.resources()?.shared);
+        }
+        let search = || {
+            let mut has = |size: u32| {
+                self.api.read(self.slot, Space::Shared, Lane(0), u64::from(size) - 1, 1).is_ok()
+            };
+            let bits = (0..MAX_SHARED_SIZE.ilog2()).rev().map(|bit| 1 << bit);
+            bits.fold(0, |size, bit| if has(size | bit) { size | bit } else { size })
+        };
+        Ok(*self.cache.shared_sizes.entry(self.info.launch).or_insert_with(search))
     }
 
     /// Where the block's shared memory ends. The driver rounds the size up, and reads zeros beyond
@@ -92,10 +126,9 @@ impl StoppedWarp<'_> {
         if let Some(end) = self.cache.shared_ends.get(&self.info.launch) {
             return Ok(*end);
         }
-        let rounded = u64::from(self.resources()?.shared);
+        let rounded = u64::from(self.rounded_shared_size()?);
         let mut words = SHARED_END_PLACES.into_iter().filter_map(|place| {
-            let address = self.argument(place, 4).ok()?;
-            Some(u64::from(Fields(&self.api.read_global(address, 4).ok()?).u32()))
+            Some(u64::from(Fields(&self.read_constant(place, 4).ok()?).u32()))
         });
         let fits = |end: &u64| *end > 0 && *end <= rounded && end + SHARED_GRANULE > rounded;
         let end = words.find(fits).unwrap_or(rounded);
@@ -119,13 +152,24 @@ impl StoppedWarp<'_> {
     }
 
     /// Fails if the driver would show other registers than the lane's own.
-    fn check_registers(&self, lane: Lane) -> Result<()> {
-        if self.warp.in_driver.contains(lane) || self.is_in_trap_handler() {
+    fn check_registers(&mut self, lane: Lane) -> Result<()> {
+        if self.lanes_in_driver()?.contains(lane) || self.is_in_trap_handler() {
             return Err(Error::Refused(
                 "a routine of the driver's has this lane's registers".into(),
             ));
         }
         Ok(())
+    }
+
+    fn lanes_in_driver(&mut self) -> gpu::Result<LaneMask> {
+        // A lane that has trapped at a breakpoint is in the program's own code.
+        let unknown = self.warp.valid.0 & !if self.warp.is_broken { self.warp.active.0 } else { 0 };
+        if self.api.interface.names_lanes_in_driver() || unknown == 0 {
+            return Ok(self.warp.in_driver);
+        }
+        let known = &mut self.cache.registers.entry(self.info.id).or_default().in_driver;
+        let ask = || self.api.lanes_in_driver(self.slot, LaneMask(unknown));
+        Ok(LaneMask(known.insert(known.map_or_else(ask, Ok)?).0 | self.warp.in_driver.0))
     }
 
     fn is_in_trap_handler(&self) -> bool {
@@ -155,7 +199,14 @@ impl StoppedWarp<'_> {
     fn uniform(&mut self, number: u16) -> gpu::Result<Option<u32>> {
         let known = &mut self.cache.registers.entry(self.info.id).or_default().uniform;
         if known.is_none() {
-            *known = Some(self.api.uniform_registers(self.slot, UNIFORM_REGISTERS)?);
+            let device = self.slot.device;
+            let count = match self.cache.uniform_counts.get(&device) {
+                Some(count) => *count,
+                None => self.api.uniform_register_count(device)?,
+            };
+            self.cache.uniform_counts.insert(device, count);
+            let all = (count > 0).then(|| self.api.uniform_registers(self.slot, count));
+            *known = Some(all.transpose()?.unwrap_or_default());
         }
         Ok(known.as_ref().and_then(|words| words.get(usize::from(number))).copied())
     }
@@ -170,19 +221,29 @@ impl StoppedWarp<'_> {
         word?.ok_or_else(missing)
     }
 
-    /// The global address of some of the launch's arguments. The driver has a call that reads them,
-    /// but in driver 580 it fails for good when asked for a byte beyond the last.
-    fn argument(&mut self, offset: u64, length: usize) -> Result<u64> {
+    /// The address and size of the launch's first constant bank, unless the driver cannot tell.
+    fn bank(&mut self) -> gpu::Result<Option<(u64, u32)>> {
         let (device, grid) = (self.slot.device, self.warp.grid);
-        let (start, size) = match self.cache.bank.filter(|(of, _)| *of == (device, grid)) {
+        let bank = match self.cache.bank.filter(|(of, _)| *of == (device, grid)) {
             Some((_, bank)) => bank,
+            None if !self.api.interface.has(Function::GetConstBankAddress) => return Ok(None),
             None => self.api.first_constant_bank(device, grid)?,
         };
-        self.cache.bank = Some(((device, grid), (start, size)));
-        if offset.saturating_add(length as u64) > size.into() {
+        self.cache.bank = Some(((device, grid), bank));
+        Ok(Some(bank))
+    }
+
+    /// The driver has a call that reads arguments, but in driver 580 it fails for good when asked for
+    /// a byte beyond the last. So that is the second choice.
+    fn read_constant(&mut self, offset: u64, length: usize) -> Result<Vec<u8>> {
+        let (space, start, known) = match self.bank()? {
+            Some((start, size)) => (Space::Global, start, 0..size.into()),
+            None => (Space::Constant, 0, self.kernel().arguments.clone()),
+        };
+        if offset < known.start || offset.saturating_add(length as u64) > known.end {
             return Err(Error::Refused("that is beyond the kernel's arguments".into()));
         }
-        Ok(start + offset)
+        Ok(self.api.read(self.slot, space, Lane(0), start + offset, length)?)
     }
 
     fn raw_register(&mut self, register: Register, lane: Lane) -> Result<u32> {
@@ -197,39 +258,16 @@ impl StoppedWarp<'_> {
         }
     }
 
-    /// Finds the windows on shared and local memory. Their bases are among the driver's words in
-    /// the first constant bank, at places that are not documented, so each word that could be one
-    /// is tried.
-    fn find_apertures(&mut self) -> Result<Apertures> {
+    fn find_apertures(&mut self) -> Result<Bases> {
         let lane = self.warp.valid.first().unwrap_or_default();
-        let (bank, size) = self.api.first_constant_bank(self.slot.device, self.warp.grid)?;
-        let header = self.api.read_global(bank, size.min(BANK_HEADER_SIZE) as usize)?;
-        let words = header.chunks(8).map(|word| Fields(word).u64());
-        let mut bases: Vec<_> = words
-            .filter(|word| *word >> 40 != 0 && *word >> 48 == 0 && word.is_multiple_of(WINDOW_SIZE))
-            .collect();
-        bases.retain(|base| self.api.read_global(*base, 4).is_err());
-        // Before its first instruction a warp has no stack pointer, but local memory ends at the top.
-        let in_stack = [
-            u64::from(self.raw_register(STACK_POINTER, lane)?),
-            WINDOW_SIZE - 0x400,
-            WINDOW_SIZE - 4,
-        ];
-        let mut is_local = |base: &u64| {
-            in_stack.iter().any(|offset| {
-                *offset > WINDOW_SIZE / 2
-                    && self.api.read_generic(self.slot, lane, base + offset, 4).is_ok()
-            })
+        let (bank, stack_pointer) = (self.bank()?, self.raw_register(STACK_POINTER, lane)?.into());
+        let mut probe = Probe { api: self.api, slot: self.slot, lane, stack_pointer };
+        let bases = match bank {
+            Some(bank) => probe.in_bank(bank)?,
+            None => probe.in_reservations(self.pid, self.info.cluster_rank()),
         };
-        let local = bases.iter().copied().find(|base| is_local(base));
-        let others = bases.iter().copied().filter(|base| Some(*base) != local);
-        let shared = others.min_by_key(|base| base.abs_diff(local.unwrap_or(0)));
-        let (local, shared) = local.zip(shared).ok_or_else(|| {
-            Error::Unsupported(
-                "the windows on this GPU's shared and local memory could not be found".into(),
-            )
-        })?;
-        Ok(Apertures { shared: shared..shared + WINDOW_SIZE, private: local..local + WINDOW_SIZE })
+        let text = "the windows on this GPU's shared and local memory could not be found";
+        bases.ok_or_else(|| Error::Unsupported(text.into()))
     }
 }
 
@@ -261,13 +299,16 @@ impl WaveState for StoppedWarp<'_> {
     }
 
     fn apertures(&mut self) -> Result<Apertures> {
-        if !self.cache.apertures.contains_key(&self.context) {
-            let apertures = self.find_apertures()?;
-            self.cache.apertures.insert(self.context, apertures);
-        }
-        let Apertures { shared, private } = self.cache.apertures[&self.context].clone();
-        let start = shared.start + self.info.cluster_rank() * WINDOW_SIZE;
-        Ok(Apertures { shared: start..start + WINDOW_SIZE, private })
+        let bases = match self.cache.apertures.get(&self.context).copied() {
+            Some(known) if known.are_certain || self.rounded_shared_size()? == 0 => known,
+            _ => self.find_apertures()?,
+        };
+        self.cache.apertures.insert(self.context, bases);
+        Ok(apertures::of_block(bases.shared, bases.local, self.info.cluster_rank()))
+    }
+
+    fn first_constant(&mut self) -> u64 {
+        if self.bank() == Ok(None) { self.kernel().arguments.start } else { 0 }
     }
 
     /// Before its first instruction a lane has no stack pointer.
@@ -282,7 +323,7 @@ impl WaveState for StoppedWarp<'_> {
 
     /// What has been read of other warps goes, so that all of a GPU's are never kept at once.
     fn expect_all_registers(&mut self) {
-        self.cache.forget_warps();
+        self.cache.registers.clear();
         let Ok(count) = self.register_count() else { return };
         let known = self.cache.registers.entry(self.info.id).or_default();
         for lane in self.warp.valid.iter() {
@@ -313,12 +354,15 @@ impl WaveState for StoppedWarp<'_> {
 
     fn read(&mut self, space: Space, lane: Lane, address: u64, buffer: &mut [u8]) -> Result<()> {
         let lane = if space == Space::Private { self.require_live(lane)? } else { lane };
-        let (slot, address) = match space {
-            Space::Constant => (self.slot, self.argument(address, buffer.len())?),
-            Space::Shared => self.shared_place(address, buffer.len())?,
-            Space::Global | Space::Private => (self.slot, address),
+        let bytes = match space {
+            Space::Constant => self.read_constant(address, buffer.len())?,
+            Space::Shared => {
+                let (slot, address) = self.shared_place(address, buffer.len())?;
+                self.api.read(slot, space, lane, address, buffer.len())?
+            }
+            _ => self.api.read(self.slot, space, lane, address, buffer.len())?,
         };
-        buffer.copy_from_slice(&self.api.read(slot, space, lane, address, buffer.len())?);
+        buffer.copy_from_slice(&bytes);
         Ok(())
     }
 
@@ -335,6 +379,7 @@ impl WaveState for StoppedWarp<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::gpu::nvidia::interface::Interface;
     use crate::gpu::nvidia::request::fake::Fake;
     use crate::gpu::nvidia::request::{Answer, Argument, Function, Request, status};
 
@@ -357,7 +402,9 @@ mod tests {
     #[test]
     fn an_access_that_passes_the_end_of_shared_memory_is_refused() {
         let mut warp = StoppedWarp {
-            api: &mut Api::new(Box::new(Fake(answer))),
+            api: &mut Api::new(Box::new(Fake(answer)), Interface::NEWEST),
+            code: &mut Code::default(),
+            pid: Pid::this(),
             cache: &mut Cache::default(),
             warps: &Warps::default(),
             slot: Slot { device: 0, sm: 0, warp: 0 },

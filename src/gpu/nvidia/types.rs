@@ -58,6 +58,8 @@ pub struct Grid {
     pub entry: u64,
     pub grid_dim: Dim3,
     pub block_dim: Dim3,
+    /// Zeros if the launch has no clusters.
+    pub cluster_dim: Dim3,
     /// The grid that has launched this one, if the host has not.
     pub parent: Option<u64>,
 }

@@ -118,14 +118,15 @@ impl<'a> Waves<'a> {
             return Ok(false);
         }
         let mut whole_space = |space| {
-            let bytes = readable(live.as_mut(), space, Lane(0), 0..MAX_SPACE_SIZE);
+            let address = if space == Space::Constant { live.first_constant() } else { 0 };
+            let bytes = readable(live.as_mut(), space, Lane(0), address..MAX_SPACE_SIZE);
             // A kernel reaches all its memory through its arguments.
             let words = bytes.as_chunks().0.iter().filter(|_| space == Space::Constant);
             words.for_each(|word| memory.follow(u64::from_le_bytes(*word)));
             memory.scan(0, &bytes);
             let size = bytes.len() as u64;
             let blob = if size == 0 { None } else { store.add(&bytes, need)? };
-            Ok::<_, Error>(blob.and(Some(Region { address: 0, size, blob, offset: 0 })))
+            Ok::<_, Error>(blob.and(Some(Region { address, size, blob, offset: 0 })))
         };
         // Nothing says which of the waves that have no place are in one block.
         let info = self.infos[place];

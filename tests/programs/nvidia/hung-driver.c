@@ -6,6 +6,7 @@ int cudbgGetAPIVersion(unsigned *major, unsigned *minor, unsigned *revision) {
   return 0;
 }
 static int initialize(void) {
+  write(2, "initializing\n", 13);
   for (;;) pause();
 }
 int cudbgGetAPI(unsigned major, unsigned minor, unsigned revision, void **table) {

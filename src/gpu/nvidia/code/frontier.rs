@@ -112,6 +112,7 @@ mod tests {
     use super::*;
     use crate::gpu::CodeId;
     use crate::gpu::nvidia::code::Section;
+    use crate::gpu::nvidia::interface::Interface;
     use crate::gpu::nvidia::request::fake::Fake;
 
     /// Instructions are counted from zero: 1 to 5 are a loop, in which 3 may be skipped.
@@ -126,7 +127,7 @@ mod tests {
         let mut code = Code { sections, wanted, ..Code::default() };
         let bounds = Bounds { is_brief: true, ..Bounds::default() };
         let driver = Fake(|request| panic!("the driver was asked {request:?}"));
-        let frontier = code.frontier(&mut Api::new(Box::new(driver)), at(pc), &[], &bounds);
+        let frontier = code.frontier(&mut Api::new(Box::new(driver), Interface::NEWEST), at(pc), &[], &bounds);
         frontier.unwrap().into_iter().map(|address| address / INSTRUCTION_SIZE).collect()
     }
 

@@ -1,6 +1,7 @@
 //! The program's modules, and the breakpoints in them.
 
 mod frontier;
+mod kernel;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,6 +13,7 @@ use super::types::Image;
 use crate::gpu::{CodeId, Error, LoadedCode, Result};
 use crate::isa::nvidia::{Control, INSTRUCTION_SIZE, control, is_enabled, skips_next};
 pub use frontier::{Bounds, needs_step};
+pub use kernel::Kernel;
 
 #[derive(Debug)]
 struct Section {
@@ -124,6 +126,10 @@ impl Code {
     fn section(&mut self, address: u64) -> Option<(u64, &mut Section)> {
         let (start, section) = self.sections.range_mut(..=address).next_back()?;
         (address < section.end).then_some((*start, section))
+    }
+
+    pub fn kernel(&mut self, entry: u64) -> Option<Kernel> {
+        Kernel::at(&self.section(entry)?.1.file.0, entry)
     }
 
     pub fn is_programs(&mut self, address: u64) -> bool {

@@ -23,9 +23,11 @@ impl NvidiaDevice {
     pub(super) fn drain(&mut self) -> Result<Drained> {
         let mut drained = Drained::default();
         let Some(api) = self.stage.api_mut() else { return Ok(drained) };
-        if !(api.driver.take_notification() | std::mem::take(&mut self.must_drain)) {
+        let has_called = api.driver.take_notification();
+        if !(has_called | std::mem::take(&mut self.must_drain)) {
             return Ok(drained);
         }
+        drained.has_stopped = has_called && !api.interface.has_stop_events();
         for queue in [Queue::Synchronous, Queue::Asynchronous] {
             while let Some(event) = self.stage.require_api()?.next_event(queue)? {
                 self.owes_acknowledgement |= queue == Queue::Synchronous;

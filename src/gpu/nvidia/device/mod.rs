@@ -14,7 +14,7 @@ use nix::unistd::Pid;
 use super::api::Api;
 use super::code::Code;
 use super::faults::{EndedWarp, Search};
-use super::handshake::{Libcuda, Pending};
+use super::handshake::{Libcuda, Pending, has_started_cuda};
 use super::hooks::Hooks;
 use super::queues::QUEUES;
 use super::rendezvous::POLL_INTERVAL;
@@ -56,6 +56,7 @@ enum Health {
 
 pub struct NvidiaDevice {
     pid: Pid,
+    /// The process that the server's own copy of the driver's library serves.
     owner: Rc<Cell<Option<Pid>>>,
     stage: Stage,
     /// The device of each context.
@@ -167,19 +168,14 @@ impl Device for NvidiaDevice {
     fn attach_driver(&mut self, program: &mut dyn Program, attach_kind: AttachKind) -> Result<()> {
         let Some(libcuda) = Libcuda::find(program) else { return Ok(()) };
         self.stage = Stage::Refused;
-        if let Some(owner) = self.owner.get() {
-            if attach_kind == AttachKind::Inherited {
-                return libcuda.disown(program);
-            }
-            return Err(Error::Request(format!(
-                "the kernels of process {} are not debugged: the driver lets a server have one \
-                 process at a time, and this one has {owner}",
-                self.pid
-            )));
+        if attach_kind == AttachKind::Inherited && has_started_cuda(self.pid) {
+            return libcuda.disown(program);
         }
-        let (api, pending) =
-            libcuda.connect(program, self.pid, attach_kind).map_err(Error::lost)?;
-        self.owner.set(Some(self.pid));
+        let is_free = self.owner.get().is_none();
+        let connected = libcuda.connect(program, self.pid, attach_kind, is_free);
+        // After a failure the library may be in the middle of a call.
+        self.owner.set(self.owner.get().or(Some(self.pid)));
+        let (api, pending) = connected.map_err(Error::lost)?;
         self.must_drain = true;
         self.hooks = Hooks::find(program);
         self.events.push(Event::Hooks(self.hooks.addresses()));
@@ -322,7 +318,9 @@ impl Device for NvidiaDevice {
         Ok(Box::new(StoppedWarp {
             api: self.stage.require_api()?,
             cache: &mut self.cache,
+            code: &mut self.code,
             warps: &self.warps,
+            pid: self.pid,
             slot,
             context,
             info,
@@ -413,7 +411,7 @@ impl Drop for NvidiaDevice {
             Stage::AwaitsRendezvous(..) => true,
             Stage::Attached(api) => api.finalize().is_ok(),
         };
-        if is_free {
+        if is_free && self.owner.get() == Some(self.pid) {
             self.owner.set(None);
         }
     }

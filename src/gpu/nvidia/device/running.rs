@@ -25,7 +25,7 @@ impl NvidiaDevice {
             return Ok(Vec::new());
         };
         halted.iter().try_for_each(|device| api.suspend(*device))?;
-        halted.iter().try_for_each(|device| self.warps.refresh(api, *device, false))?;
+        halted.iter().try_for_each(|device| self.warps.refresh(api, *device, None))?;
         self.cache.forget_warps();
         let idle = WarpRun::default();
         let run = if let Activity::Running(run) = &self.activity { run } else { &idle };

@@ -9,7 +9,7 @@ pub enum Stage {
     /// The program has not loaded the driver, and so has no GPU.
     #[default]
     AwaitsLibrary,
-    /// The driver would not attach, or the server's one session with it is another process's.
+    /// The driver would not attach, or the process cannot use it.
     Refused,
     /// The API is to be initialized when the rendezvous is due. Until then there can be no context.
     AwaitsRendezvous(Api, Rendezvous),
