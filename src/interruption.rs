@@ -29,21 +29,25 @@ pub fn note() {
 
 /// Whether a Ctrl-C has been read since a moment, or has yet to be read.
 pub fn has_come_since(moment: Instant) -> bool {
-    let is_one = |bytes: Vec<u8>| bytes.ends_with(b"\x03") || memmem::find(&bytes, b"$vCtrlC").is_some();
+    let is_one =
+        |bytes: Vec<u8>| bytes.ends_with(b"\x03") || memmem::find(&bytes, b"$vCtrlC").is_some();
     LATEST.lock().is_ok_and(|latest| *latest >= Some(moment))
-        || INPUT.lock().is_ok_and(|input| input.as_ref().is_some_and(|it| peek(it).is_ok_and(is_one)))
+        || INPUT
+            .lock()
+            .is_ok_and(|input| input.as_ref().is_some_and(|it| peek(it).is_ok_and(is_one)))
 }
 
 fn peek(input: &OwnedFd) -> nix::Result<Vec<u8>> {
     let mut bytes = vec![0; 256];
-    let count = match recv(input.as_raw_fd(), &mut bytes, MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT) {
-        Err(Errno::ENOTSOCK) => {
-            let (reader, writer) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
-            tee(input, &writer, bytes.len(), SpliceFFlags::SPLICE_F_NONBLOCK)?;
-            read(reader, &mut bytes)?
-        }
-        count => count?,
-    };
+    let count =
+        match recv(input.as_raw_fd(), &mut bytes, MsgFlags::MSG_PEEK | MsgFlags::MSG_DONTWAIT) {
+            Err(Errno::ENOTSOCK) => {
+                let (reader, writer) = pipe2(OFlag::O_CLOEXEC | OFlag::O_NONBLOCK)?;
+                tee(input, &writer, bytes.len(), SpliceFFlags::SPLICE_F_NONBLOCK)?;
+                read(reader, &mut bytes)?
+            }
+            count => count?,
+        };
     bytes.truncate(count);
     Ok(bytes)
 }

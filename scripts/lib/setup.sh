@@ -126,13 +126,13 @@ conda_client() {
     command -v micromamba || command -v mamba || command -v conda
 }
 
-# need_conda_gdb NAME VERSION: conda-forge's gdb, as $cache/NAME/bin/gdb.
-need_conda_gdb() {
+# need_conda NAME PACKAGE: a package of conda-forge's, under $cache/NAME.
+need_conda() {
     local dir=$cache/$1
-    [[ -x $dir/bin/gdb ]] && return
-    say "installing conda-forge's gdb $2 into $dir"
+    [[ -e $dir/conda-meta/history && -d $dir/bin ]] && return
+    say "installing conda-forge's $2 into $dir"
     "$(conda_client)" create --quiet --yes --prefix "$dir" \
-        --override-channels --channel conda-forge "gdb=$2" >/dev/null
+        --override-channels --channel conda-forge "$2" >/dev/null
 }
 
 # NVIDIA's compiler from PyPI, as $cache/nvcc/bin/nvcc. It needs no GPU and no driver.
@@ -148,15 +148,6 @@ need_nvcc() {
     # nvcc looks for its libraries in lib64.
     ln -s lib "$dir/nvidia/cu13/lib64"
     ln -s nvidia/cu13/bin "$dir/bin"
-}
-
-# conda-forge's nvdisasm, as $cache/nvdisasm/bin/nvdisasm.
-need_nvdisasm() {
-    local dir=$cache/nvdisasm
-    [[ -x $dir/bin/nvdisasm ]] && return
-    say "installing conda-forge's nvdisasm 13.0 into $dir"
-    "$(conda_client)" create --quiet --yes --prefix "$dir" \
-        --override-channels --channel conda-forge cuda-nvdisasm=13.0 >/dev/null
 }
 
 # need_amd_backend NAME: the LLVM of rocm-6.4, rocm-7.2 or rocm-10.0, from AMD's wheel on PyPI, as

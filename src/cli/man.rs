@@ -22,7 +22,8 @@ const IN_GDB: &str = "A wave is a thread named KERNEL block (X,Y,Z) wave N. Vari
 
 const EXIT_STATUS: &str = "A server exits with 0 after a normal session, whatever the program \
     returned, and with 1 after a bad argument or a failed launch or attach. `wavestub run` has \
-    the program's status, or 66 in place of 0 if `--check` has found a bug.";
+    the program's status, or 66 in place of 0 if `--check` has found a bug, or `--snapshot` a \
+    fault that the program has missed.";
 
 const SEE_ALSO: &str = "`gdb`(1), `gdbserver`(1). The manual, with a tutorial, is in the source's \
     docs directory, which the Debian package installs in /usr/share/doc/wavestub.";

@@ -13,6 +13,7 @@ use nix::sys::signal::{SigHandler, Signal, signal};
 
 use super::Result;
 use super::common::{DEFAULT_WAIT, GpuOptions, parse_time};
+use crate::gpu::{Backends, FAULT_WATCH_VARIABLE};
 use crate::host::runnable::gives_privilege;
 use crate::host::{Pid, find_program, procfs};
 use crate::job::{Rank, Ranks};
@@ -56,7 +57,7 @@ pub struct Options {
     /// At a fault of a host thread or a kernel, write a snapshot into this directory
     #[arg(long, help_heading = SNAPSHOTS, value_name = "DIR", value_hint = ValueHint::DirPath)]
     snapshot: Option<PathBuf>,
-    /// How large a snapshot may grow [default: 2G]
+    /// How large a snapshot may grow, however long that takes [default: 96M, and five seconds]
     #[arg(long, help_heading = SNAPSHOTS, value_name = "SIZE")]
     #[arg(requires = "snapshot", value_parser = snapshot::parse_size)]
     snapshot_limit: Option<u64>,
@@ -107,9 +108,10 @@ pub fn run(options: &Options) -> Result<ExitCode> {
     let program = program.unwrap_or_default();
     gpu.admit(&program, &environment).map_err(|e| format!("wavestub: {e}"))?;
     let wait = options.wait.map_or_else(|| parse_time(DEFAULT_WAIT), Ok)?;
-    let limit = options.snapshot_limit.unwrap_or(snapshot::DEFAULT_MAX_SIZE);
+    let limit = options.snapshot_limit;
     let snapshots =
         options.snapshot.as_ref().map(|it| SnapshotDirectory::new(it, limit)).transpose()?;
+    let is_watched = snapshots.is_some() && Backends::idle(gpu).may_have_hardware();
     let is_unattended = gpu.has_checks() || snapshots.is_some();
     let make = || {
         let identify = |server: &str| {
@@ -147,7 +149,7 @@ pub fn run(options: &Options) -> Result<ExitCode> {
             "wavestub: the program runs, but cannot be debugged: {error}\n"
         ))),
     }
-    let errno = become_program(&options.command);
+    let errno = become_program(&options.command, is_watched);
     let name = options.command[0].to_string_lossy();
     let is_misplaced = options.hold == Some(None) && name.parse::<Ranks>().is_ok();
     let hint = if is_misplaced { format!("; for ranks, write --hold={name}") } else { "".into() };
@@ -157,7 +159,11 @@ pub fn run(options: &Options) -> Result<ExitCode> {
 }
 
 #[allow(unsafe_code)]
-fn become_program(command: &[OsString]) -> Errno {
+fn become_program(command: &[OsString], is_watched: bool) -> Errno {
+    if is_watched {
+        // SAFETY: this process has one thread.
+        unsafe { std::env::set_var(FAULT_WATCH_VARIABLE, "1") };
+    }
     if !IGNORED_SIGPIPE.load(Relaxed) {
         // SAFETY: this installs no handler.
         let _ = unsafe { signal(Signal::SIGPIPE, SigHandler::SigDfl) };

@@ -8,15 +8,15 @@ use clap::Args;
 use super::Result;
 use super::common::LANE_THREADS;
 use crate::debugger::Debugger;
-use crate::host::{Console, Launch};
+use crate::host::{Console, Launch, Pid};
 use crate::job::{Access, Endpoint, Listener};
 use crate::logging::{self, printable};
 use crate::rsp::{Disabled, Session, Startup};
 use crate::server::shell::open_command;
 use crate::server::{self, GdbServer};
-use crate::snapshot;
+use crate::snapshot::{self, Focus};
 
-/// Show a snapshot to gdb
+/// Show a snapshot, or a GPU's core dump, to gdb
 ///
 /// This is for gdb to start, and needs no GPU, driver or copy of the program. `wavestub run
 /// --snapshot DIR` takes a snapshot at a fault, and gdb's `monitor snapshot FILE` at any stop.
@@ -24,7 +24,7 @@ use crate::snapshot;
 #[command(after_help = "Examples:
   gdb -ex 'target remote | wavestub open crash.wavesnap'    # then `backtrace`")]
 pub struct Options {
-    /// The snapshot's file
+    /// The snapshot's file, or a core dump that NVIDIA's driver has written
     #[arg(value_name = "SNAPSHOT")]
     file: PathBuf,
     #[arg(long, help = LANE_THREADS)]
@@ -38,8 +38,19 @@ pub fn open(options: &Options) -> Result<ExitCode> {
         return Err(format!("wavestub: {}\nThis is for gdb to run:\n  {command}", opened.notes[0]));
     }
     server::block_ending_signals()?;
-    let notes = std::mem::take(&mut opened.notes);
-    let debugger = Debugger::of_snapshot(opened).map_err(|error| format!("wavestub: {error}"))?;
+    let (mut notes, pid) = (std::mem::take(&mut opened.notes), opened.pid);
+    let thread = if let Some(Focus::Thread(tid)) = opened.stop.focus {
+        Some(Pid::from_raw(tid))
+    } else {
+        None
+    };
+    let mut debugger =
+        Debugger::of_snapshot(opened).map_err(|error| format!("wavestub: {error}"))?;
+    let python = Some(debugger.host_stacks(pid).python_lines(thread)).filter(|it| !it.is_empty());
+    notes
+        .extend(python.map(|lines| {
+            format!("`monitor stacks` shows all threads with Python's frames{lines}")
+        }));
     notes.iter().for_each(|note| logging::tell(&format!("wavestub: {}\n", printable(note))));
     if !logging::is_asked_for() {
         server::bypass_gdbs_error_pipe();

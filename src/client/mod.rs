@@ -273,7 +273,7 @@ impl Client {
         &mut self,
         debugger: &mut Debugger,
         path: &Path,
-        limit: u64,
+        limit: Option<u64>,
         progress: &mut dyn FnMut(&str),
     ) -> Result<Summary> {
         let id = self.selected(debugger)?;
@@ -282,5 +282,17 @@ impl Client {
             None => (ThreadRef::Host(id), None),
         };
         debugger.snapshot(thread, lane, path, limit, progress)
+    }
+
+    /// The stacks of the selected process's host threads.
+    pub fn stacks(&mut self, debugger: &mut Debugger) -> Result<String> {
+        let pid = self.selected(debugger)?.pid;
+        Ok(match debugger.host_stacks(pid).in_full(pid) {
+            text if text.is_empty() => {
+                "This file has no Python frames. `thread apply all backtrace` shows the others.\n"
+                    .into()
+            }
+            text => text,
+        })
     }
 }

@@ -7,7 +7,7 @@ use super::exchange::Exchange;
 use super::gpu::Gpu;
 use super::process::{Origin, Process};
 use super::settings::Settings;
-use super::{Debugger, Result, driver_calls, placement, refuse, snapshots};
+use super::{Debugger, Result, Stacks, driver_calls, placement, refuse, snapshots};
 use crate::gpu::{AttachKind, Backends, Kind};
 use crate::host::{Event, Launch, Pid, Signal, ThreadId};
 use crate::snapshot::Opened;
@@ -32,17 +32,19 @@ pub enum Arrival {
     AtDriver,
     #[default]
     Running,
+    /// It is inside the driver, destroying its GPU's state.
+    PastGpu,
 }
 
 impl Debugger {
     /// A debugger whose one process is a snapshot's, stopped as it was when that was taken.
     pub fn of_snapshot(opened: Opened) -> Result<Self> {
-        let Opened { host, backend, pid, stop, listed, .. } = opened;
+        let Opened { host, backend, pid, stop, listed, stacks, .. } = opened;
         let mut backends = Backends::idle(Kind::None.into());
         let backend = backend.map(|backend| backends.adopt(backend));
         let mut debugger = Self::new(host, backends);
+        debugger.stored_stacks = Some(Stacks::of_frames(stacks));
         let controller = &mut debugger.controller;
-
         let threads = controller.host().attach(pid)?;
         let process = controller.add_process(pid, Origin::Attached, backend);
         for (id, _) in threads {
@@ -118,6 +120,7 @@ impl Debugger {
         let backend = match arrival {
             Arrival::AtStart => chooser.for_new_program(host, pid, chooser.backends().software()),
             Arrival::AtDriver | Arrival::Running => chooser.for_running_program(pid),
+            Arrival::PastGpu => None,
         };
         let process = self.controller.add_process(pid, Origin::Adopted, backend);
         for (id, signal) in threads {

@@ -63,7 +63,7 @@ pub use lifecycle::{Adoption, Arrival};
 pub use process::Origin;
 pub(crate) use process_table::ProgramId;
 pub use settings::{Settings, Syscalls};
-pub use stacks::Stacks;
+pub use stacks::{Stacks, ThreadStack};
 pub(crate) use thread::Thread;
 pub use watchpoints::Watchpoint;
 
@@ -103,11 +103,17 @@ pub(crate) fn refuse<T>(reason: impl Into<String>) -> Result<T> {
 pub struct Debugger {
     controller: Controller,
     exchange: Exchange,
+    /// The stacks that a snapshot has kept, since its process cannot be asked.
+    stored_stacks: Option<Stacks>,
 }
 
 impl Debugger {
     pub fn new(host: Box<dyn Host>, backends: Backends) -> Self {
-        Self { controller: Controller::new(host, backends), exchange: Exchange::default() }
+        Self {
+            controller: Controller::new(host, backends),
+            exchange: Exchange::default(),
+            stored_stacks: None,
+        }
     }
 
     pub fn host(&mut self) -> &mut dyn Host {
@@ -370,10 +376,17 @@ impl Debugger {
 
     /// The stacks of a process's host threads and kernels. Whatever was running goes on afterwards.
     pub fn stacks(&mut self, pid: Pid) -> Stacks {
+        let stacks = self.host_stacks(pid);
+        Stacks { kernels: self.kernel_stacks(pid), ..stacks }
+    }
+
+    pub fn host_stacks(&mut self, pid: Pid) -> Stacks {
+        if let Some(stored) = &self.stored_stacks {
+            return stored.clone();
+        }
         self.controller.pause(Selector::Process(pid));
         let threads = self.host_threads(pid);
-        let stacks = Stacks::of_host(self.host(), pid, &threads, &[]);
-        Stacks { kernels: self.kernel_stacks(pid), ..stacks }
+        Stacks::of_host(self.host(), pid, &threads, &[])
     }
 
     pub fn kernel_stacks(&mut self, pid: Pid) -> Vec<KernelStack> {
@@ -387,7 +400,7 @@ impl Debugger {
         thread: ThreadRef,
         lane: Option<Lane>,
         path: &Path,
-        limit: u64,
+        limit: Option<u64>,
         progress: &mut dyn FnMut(&str),
     ) -> Result<Summary> {
         if self.refusal_to_run().is_some() {

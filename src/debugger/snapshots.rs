@@ -7,6 +7,7 @@ use super::events::{Report, StopReason, ThreadRef};
 use super::gpu::{Life, describe_for_snapshot};
 use super::process::Process;
 use super::process_table::ProcessTable;
+use super::stacks::Stacks;
 use crate::host::{Host, Pid, Signal, ThreadId};
 use crate::isa::{Lane, WaveId};
 use crate::snapshot::{self, Focus, Listed, Stop, Subject, Summary};
@@ -19,7 +20,7 @@ pub fn take(
     stop: &Report,
     lane: Option<Lane>,
     path: &Path,
-    limit: u64,
+    limit: Option<u64>,
     progress: &mut dyn FnMut(&str),
 ) -> Result<Summary> {
     let signal = match stop.reason {
@@ -36,7 +37,9 @@ pub fn take(
         }
     };
     let fault = control.and_then(|control| control.last_fault()).map(|fault| fault.text.clone());
-    let threads = process.threads().map(|(id, _)| id.tid).collect();
+    let threads = Vec::from_iter(process.threads().map(|(id, _)| id));
+    let stacks = Stacks::of_host(host, stop.thread.pid(), &threads, &[]).threads;
+    let threads = stacks.into_iter().map(|thread| (thread.tid, thread.sites)).collect();
     let sites = process.sites.borrow();
     let gpu = process
         .gpu

@@ -1,8 +1,7 @@
 //! Tells the program's own frames from those through which it has called a GPU's runtime.
 
 use super::APIS;
-use crate::host::symbols::{Frame, Symbols};
-use crate::host::unwind::Site;
+use crate::host::symbols::{Frame, Site, Symbols};
 
 /// No more calls than this lie between the program's own code and the runtime's.
 const MAX_DEPTH: usize = 12;
@@ -13,7 +12,7 @@ const STUB: &str = "__device_stub_";
 pub struct Callers {
     /// The frames of the runtime, its headers and the compiler's stubs.
     passed: Vec<Frame>,
-    /// The program's own, up to `main`, each with the place of its site.
+    /// The program's own, up to `main` or the first of Python's, each with the place of its site.
     pub own: Vec<(usize, Frame)>,
 }
 
@@ -25,8 +24,9 @@ impl Callers {
 
     /// Each frame comes with the place of its site. Those from `depth` on are the program's own.
     pub fn among(mut frames: Vec<(usize, Frame)>, depth: usize) -> Self {
-        if let Some(main) = frames.iter().position(|(_, frame)| frame.function == "main") {
-            frames.truncate(main + 1);
+        let script = frames.iter().rposition(|(_, frame)| frame.is_python);
+        if let Some(last) = script.or(frames.iter().position(|(_, it)| it.function == "main")) {
+            frames.truncate(last + 1);
         }
         let is_passed = |(index, frame): &(usize, Frame)| *index < depth && is_plumbing(frame);
         let mut count = frames.iter().rposition(is_passed).map_or(0, |last| last + 1);

@@ -55,6 +55,10 @@ impl Kind {
         }
     }
 
+    pub fn vendor(self) -> Option<&'static Vendor> {
+        if let Self::Hardware(vendor) = self { Some(vendor) } else { None }
+    }
+
     /// Whether a program gets a library from the server, so that it need not be installed.
     pub fn supplies(self, library: &str) -> bool {
         let is_sim = self == Self::Sim || (self == Self::Auto && hardware_for_sim().is_none());

@@ -11,6 +11,7 @@ mod compatibility;
 mod driver;
 #[cfg(test)]
 pub mod fake;
+mod fault_watch;
 mod history;
 pub mod intel;
 mod kind;
@@ -21,6 +22,7 @@ mod run;
 mod sanitizer;
 mod select;
 pub mod sim;
+mod stored;
 mod vendor;
 
 use std::collections::BTreeMap;
@@ -35,6 +37,7 @@ use nix::unistd::Pid;
 use crate::diagnosis::{Finding, Status};
 use crate::isa::{self, Apertures, Bundle, Dim3, Isa, WaveId, WaveInfo, WaveState};
 pub use api::{Api, GridArguments, QueueUse};
+pub use fault_watch::{Alarm, FAULT_WATCH_VARIABLE, FaultWatch, Keeper};
 pub use history::{Direction, History, HistoryExtent, Landmark};
 pub use kind::{Kind, Request};
 pub use program::{AttachKind, Program};
@@ -47,6 +50,7 @@ pub use sanitizer::{
     Subscript, SubscriptQuery, Violation,
 };
 pub use select::{BackendId, Backends, Choice, examine, examine_all};
+pub use stored::{CoreDump, CoreFormat, FileBytes, StoredDevice};
 pub use vendor::{HELPER_VARIABLE, Vendor};
 
 /// The hardware back ends. Where a program could be for several, the first is taken.
@@ -367,6 +371,9 @@ pub trait Device {
     fn detach_driver(&mut self, _program: &mut dyn Program) -> Result<()> {
         Ok(())
     }
+
+    /// Has a detach leave a failed kernel as it is, for a [`FaultWatch`] to deliver.
+    fn keep_fault(&mut self, _: std::rc::Weak<Keeper>) {}
 
     /// Takes in that a host thread has reached one of the [`Event::Hooks`].
     fn hit_hook(&mut self, _address: u64) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Violation;
+use crate::host::Signal;
 use crate::isa::{Lane, LaneMask, Space, WaveId};
 
 /// Which waves run.
@@ -117,4 +118,16 @@ pub struct Watch {
     /// Whose copy is watched: this lane's private memory, or the shared memory of this wave's
     /// block (even after the wave itself has ended). `None` watches every copy.
     pub owner: Option<(WaveId, Lane)>,
+}
+
+impl FaultKind {
+    pub fn signal(self) -> Signal {
+        match self {
+            Self::BadAccess => Signal::SEGV,
+            Self::Abort => Signal::ABRT,
+            Self::BadInstruction => Signal::ILL,
+            Self::Arithmetic => Signal::FPE,
+            Self::DebugTrap => Signal::TRAP,
+        }
+    }
 }

@@ -5,8 +5,8 @@ use std::path::Path;
 
 use super::kind::{Libraries, usual_vendor};
 use super::{
-    Backend, Error, Fault, Kind, Request, Result, Tally, VENDORS, Wakeups, compatibility,
-    complaints, sim,
+    Backend, Error, Fault, FaultWatch, Kind, Request, Result, Tally, VENDORS, Vendor, Wakeups,
+    compatibility, complaints, sim,
 };
 use crate::diagnosis::{Check, Finding, has_problem};
 use crate::host::Pid;
@@ -213,10 +213,22 @@ impl Backends {
 
     /// Whether a process has mapped a library of such a GPU's.
     pub fn has_driver(&self, pid: Pid) -> bool {
+        self.vendor_in(pid).is_some()
+    }
+
+    fn vendor_in(&self, pid: Pid) -> Option<&'static Vendor> {
         match self.request.kind {
-            Kind::Hardware(vendor) => Libraries::loaded_in(pid).any(|name| vendor.is_library(name)),
-            kind => kind == Kind::Auto && self.software().is_none() && Kind::used_by(pid).is_some(),
+            Kind::Hardware(vendor) => {
+                Libraries::loaded_in(pid).any(|name| vendor.is_library(name)).then_some(vendor)
+            }
+            Kind::Auto if self.software().is_none() => Kind::used_by(pid)?.vendor(),
+            _ => None,
         }
+    }
+
+    /// A watch for the faults of a process that has a driver, if its GPU needs no open device for that.
+    pub fn fault_watch(&self, pid: Pid) -> Option<Box<dyn FaultWatch>> {
+        Some(self.vendor_in(pid)?.fault_watch?(pid))
     }
 
     /// What to tell of a library that a process has loaded, if that shows that it should have had the

@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use super::Backend;
+use super::{Backend, CoreFormat, FaultWatch};
 use crate::diagnosis::Machine;
+use crate::host::Pid;
 
 /// Has the vendor's name, in a process that a back end has started to call its driver.
 pub const HELPER_VARIABLE: &str = "WAVESTUB_HELPER";
@@ -28,6 +29,8 @@ pub struct Vendor {
     /// Whether this machine's GPU is set up for debugging, for a vendor whose GPUs mostly drive a
     /// screen.
     pub is_set_up: Option<fn(&Machine) -> bool>,
+    pub core_format: Option<CoreFormat>,
+    pub fault_watch: Option<fn(Pid) -> Box<dyn FaultWatch>>,
     /// What this executable does when the back end has started it, with [`HELPER_VARIABLE`] set.
     pub helper: Option<fn()>,
     /// Starts the back end, doing nothing slow. Unless it `is_a_guess`, the user has asked for it

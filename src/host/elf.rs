@@ -16,6 +16,12 @@ use super::files::Root;
 /// A mapped ELF file. Addresses are the file's own; a question about a damaged file finds nothing.
 pub struct Elf(Mmap);
 
+impl AsRef<[u8]> for Elf {
+    fn as_ref(&self) -> &[u8] {
+        self.bytes()
+    }
+}
+
 impl Elf {
     pub fn open(root: &Root, path: &Path) -> Option<Self> {
         Self::map(&root.open_to_read(path).ok()?)

@@ -20,6 +20,7 @@ pub mod loader;
 pub mod maps;
 pub mod namespace;
 pub mod procfs;
+pub mod python;
 pub mod relative;
 pub mod role;
 pub mod runnable;

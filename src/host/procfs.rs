@@ -94,6 +94,11 @@ pub fn details(thread: ThreadId) -> Option<ThreadDetails> {
     Some(ThreadDetails { name: Some(name.to_owned()), core, handle: None })
 }
 
+/// The memory of a process that this one may trace, whether it does or not.
+pub fn memory(pid: Pid) -> std::io::Result<fs::File> {
+    fs::File::options().read(true).write(true).open(format!("/proc/{pid}/mem"))
+}
+
 fn strings(pid: Pid, file: &str) -> Vec<Vec<u8>> {
     let bytes = read(format!("/proc/{pid}/{file}")).unwrap_or_default();
     bytes.split(|byte| *byte == 0).map(Into::into).collect()

@@ -9,6 +9,7 @@ use std::ops::Range;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use gimli::{EndianSlice, LittleEndian};
 use object::{Object, ObjectSymbol, SymbolKind};
@@ -16,21 +17,55 @@ use serde::{Deserialize, Serialize};
 
 use super::elf::Elf;
 use super::files::Root;
-use super::unwind::Site;
 use super::{Pid, maps};
 use crate::isa::image::demangle;
 use crate::isa::lines::{Lines, Place};
+use crate::isa::shortened;
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// An instruction that a thread is at, which in a caller is the call.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Site {
+    /// The file, as the process names it. Code that is in no file has an empty name.
+    pub file: PathBuf,
+    /// The file's own address, or else the process's.
+    pub address: u64,
+    /// In place of those two, for code that an interpreter runs or that has been named before.
+    pub frame: Option<Arc<Frame>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Frame {
     pub function: String,
     pub file: Option<String>,
     pub line: Option<u32>,
+    #[serde(default, rename = "python", skip_serializing_if = "std::ops::Not::not")]
+    pub is_python: bool,
+}
+
+impl From<Frame> for Site {
+    fn from(frame: Frame) -> Self {
+        Self { frame: Some(frame.into()), ..Self::default() }
+    }
 }
 
 impl Frame {
     pub fn named(function: impl Into<String>) -> Self {
         Self { function: function.into(), ..Self::default() }
+    }
+
+    /// Its text, with a long list of template arguments left out.
+    pub fn in_short(&self) -> String {
+        Self { function: shortened(&self.function), ..self.clone() }.to_string()
+    }
+
+    /// Whether this is Python code of an installed package or of the interpreter, and not the user's.
+    pub fn is_installed(&self) -> bool {
+        let Some(file) = self.file.as_ref().filter(|_| self.is_python) else { return false };
+        let is_library = |(parent, name): (&str, &str)| {
+            name.ends_with("-packages")
+                || (name.starts_with("python3") && matches!(parent, "lib" | "lib64"))
+        };
+        file.starts_with("<frozen ") || file.split('/').zip(file.split('/').skip(1)).any(is_library)
     }
 }
 
@@ -77,7 +112,7 @@ impl Table {
             .filter(|(range, _)| range.contains(&address))
             .map(|(_, name)| demangle(name));
         let frame = |Place { function, file, line, .. }| {
-            Some(Frame { function: function.or(symbol.clone())?, file, line })
+            Some(Frame { function: function.or(symbol.clone())?, file, line, is_python: false })
         };
         let frames: Vec<_> =
             self.lines.iter().flat_map(|it| it.at(address)).filter_map(frame).collect();
@@ -106,9 +141,22 @@ impl Symbols {
     /// The frames of a stack of calls, each with the place of its site.
     pub fn of_calls(&mut self, sites: &[Site]) -> Vec<(usize, Frame)> {
         let frames = |(index, site): (usize, &Site)| {
-            self.frames(&site.file, site.address, true).into_iter().map(move |frame| (index, frame))
+            self.at(site, true).into_iter().map(move |frame| (index, frame))
         };
         sites.iter().enumerate().flat_map(frames).collect()
+    }
+
+    /// The frames of a thread's stack.
+    pub fn of_stack(&mut self, sites: &[Site]) -> Vec<Frame> {
+        // A call's address is the same in ranks that are in one place, and the PC is not.
+        sites.iter().enumerate().flat_map(|(depth, site)| self.at(site, depth > 0)).collect()
+    }
+
+    fn at(&mut self, site: &Site, is_call: bool) -> Vec<Frame> {
+        match site.frame.as_deref() {
+            Some(frame) => vec![frame.clone()],
+            None => self.frames(&site.file, site.address, is_call),
+        }
     }
 
     /// The frames at one of a file's own addresses, innermost first, and at least one. Where there is
@@ -130,5 +178,21 @@ impl Symbols {
             Some(name) => format!("?? in {name}"),
             None => "?? in no file".into(),
         })]
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn packages_and_the_standard_library_are_installed() {
+        let is = |file: &str| {
+            Frame { file: Some(file.into()), is_python: true, ..Frame::default() }.is_installed()
+        };
+        let own = ["train.py", "/home/ann/python3-jobs/lib/model.py", "<string>"];
+        let others =
+            ["/v/site-packages/torch/a.py", "/usr/lib64/python3.13/os.py", "<frozen runpy>"];
+        assert_eq!((own.map(is), others.map(is)), ([false; 3], [true; 3]));
     }
 }

@@ -13,6 +13,7 @@ use super::arch::dwarf::{FRAME_POINTER, RETURN_ADDRESS, STACK_POINTER};
 use super::elf::Elf;
 use super::files::Root;
 use super::maps::{self, Mapping};
+use super::symbols::Site;
 use super::{Host, Pid, ThreadId};
 use crate::bytes::little_endian;
 use crate::isa::packing::section_data;
@@ -24,15 +25,6 @@ const VDSO: &str = "[vdso]";
 type Reader<'a> = EndianSlice<'a, LittleEndian>;
 /// A frame's registers, by their DWARF numbers. The last is the PC.
 type Registers = [Option<u64>; RETURN_ADDRESS + 1];
-
-/// An instruction that a thread is at, which in a caller is the call.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Site {
-    /// The file, as the process names it. Code that is in no file has an empty name.
-    pub file: PathBuf,
-    /// The file's own address, or else the process's.
-    pub address: u64,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Stack {
@@ -130,7 +122,7 @@ impl Unwinder {
         registers: &Registers,
         read: ReadMemory<'_>,
     ) -> (Site, Option<Caller>) {
-        let nowhere = (Site { file: PathBuf::new(), address }, None);
+        let nowhere = (Site { address, ..Site::default() }, None);
         let Some(mapping) = self.code_at(address).cloned() else { return nowhere };
         if !self.images.contains_key(&mapping.name) {
             self.images.insert(mapping.name.clone(), self.open(&mapping, read));
@@ -151,7 +143,7 @@ impl Unwinder {
         });
         let Some(address) = own else { return nowhere };
         (
-            Site { file: mapping.name, address },
+            Site { file: mapping.name, address, frame: None },
             Context { registers, read }.by_tables(&file, address),
         )
     }

@@ -58,7 +58,7 @@ pub struct ThreadList {
 #[derive(Debug)]
 pub struct SnapshotRequest {
     pub path: PathBuf,
-    pub limit: u64,
+    pub limit: Option<u64>,
 }
 
 #[derive(Debug, Default)]

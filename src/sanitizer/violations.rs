@@ -146,7 +146,7 @@ fn own_frames(call: &HostCall) -> Vec<report::Frame> {
 }
 
 fn on_host(frame: &symbols::Frame) -> report::Frame {
-    let symbols::Frame { function, file, line } = frame.clone();
+    let symbols::Frame { function, file, line, .. } = frame.clone();
     report::Frame { function, file, line, ..Default::default() }
 }
 

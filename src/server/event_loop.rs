@@ -160,6 +160,9 @@ impl EventLoop {
         if is_free && self.capture.adopt_programs(debugger, supervisor) {
             self.owner = Owner::FaultCapture;
         }
+        for (pid, _) in Vec::from_iter(supervisor.alarms().filter(|_| !is_free)) {
+            supervisor.deliver_unseen(debugger, pid);
+        }
         for pid in supervisor.programs_with_gpus() {
             supervisor.release(debugger, pid);
         }

@@ -1,8 +1,8 @@
 //! Catches a program's crash or a kernel's fault as it happens, with no gdb.
 //!
-//! The supervisor holds a crash, and the software GPU a fault. On hardware a fault shows only to an
-//! open GPU. So from when it loads the driver, such a program is an ordinary process of the debugger's,
-//! and fault capture is its all-stop client.
+//! The supervisor holds a crash, and the software GPU or a fault watch holds a fault. On other hardware
+//! a fault shows only to an open GPU. So from when it loads the driver, such a program is an ordinary
+//! process of the debugger's, and fault capture is its all-stop client.
 
 use std::collections::BTreeSet;
 
@@ -10,6 +10,7 @@ use super::supervisor::{Halt, Supervisor, is_crash};
 use crate::debugger::{
     Action, Debugger, Report, Selector, Settings, StopEvent, StopReason, Syscalls, ThreadRef,
 };
+use crate::gpu::Alarm;
 use crate::host::{Pid, Signal, ThreadId};
 
 /// What fault capture has stopped everything at.
@@ -29,19 +30,20 @@ pub struct FaultCapture {
     reported: BTreeSet<Pid>,
     /// The failing processes that stop at their exit, to have their status replaced.
     stopping_at_exit: BTreeSet<Pid>,
+    /// A process that has had a kernel fail, of which the debugger cannot find a wave.
+    unseen_fault: Option<Pid>,
 }
 
 impl FaultCapture {
     /// Takes from the supervisor the programs that have yet to be captured, and resumes them. Says
     /// whether there was any. The debugger must have no other client.
     pub fn adopt_programs(&mut self, debugger: &mut Debugger, supervisor: &mut Supervisor) -> bool {
-        let mut has_adopted = false;
+        let mut has_adopted = self.adopt_alarm(debugger, supervisor);
         let mut due = supervisor.programs_with_gpus();
-        due.extend(
-            debugger.backends().held_faults().into_iter().filter(|it| supervisor.is_watched(*it)),
-        );
+        due.extend(debugger.backends().held_faults());
         due.retain(|pid| !self.done.contains(pid) && debugger.origin(*pid).is_none());
         for pid in due {
+            supervisor.take_in_child(pid);
             match supervisor.begin_debugging(debugger, pid) {
                 Ok(()) => has_adopted = true,
                 Err(error) => {
@@ -55,9 +57,30 @@ impl FaultCapture {
             debugger.set_non_stop(false);
             debugger.settings_mut().passed_signals = harmless.collect();
             debugger.settings_mut().keeps_jobs_stopped = true;
-            self.resume(debugger, supervisor, None);
+            if self.unseen_fault.is_none() {
+                self.resume(debugger, supervisor, None);
+            }
         }
         has_adopted
+    }
+
+    /// Takes one process whose watch has seen a fault, and says whether there was any.
+    fn adopt_alarm(&mut self, debugger: &mut Debugger, supervisor: &mut Supervisor) -> bool {
+        let Some((pid, alarm)) = supervisor.alarms().next() else { return false };
+        if self.done.contains(&pid) || supervisor.begin_debugging(debugger, pid).is_err() {
+            supervisor.deliver_unseen(debugger, pid);
+            return false;
+        }
+        let gpu = debugger.gpu_mut(pid).filter(|gpu| !gpu.inspector.device.is_lost());
+        let has_wave = gpu.as_ref().map(|gpu| gpu.has_fault());
+        let is_false = alarm == Alarm::Trap && has_wave == Some(false);
+        supervisor.take_alarm(debugger, pid, is_false);
+        if is_false {
+            let _ = debugger.detach(pid);
+            return false;
+        }
+        self.unseen_fault = (has_wave != Some(true)).then_some(pid);
+        true
     }
 
     /// Takes from the supervisor a program whose crash it holds, if one has yet to be captured.
@@ -84,6 +107,13 @@ impl FaultCapture {
         debugger: &mut Debugger,
         supervisor: &mut Supervisor,
     ) -> Option<(ThreadRef, CaptureEvent)> {
+        if let Some(pid) = self.unseen_fault.take() {
+            debugger.notify("a kernel has failed, but its waves can no longer be seen");
+            supervisor.verdict.fail(pid);
+            self.done.insert(pid);
+            let thread = debugger.find_thread(|id| id.pid == pid)?;
+            return Some((ThreadRef::Host(thread), CaptureEvent::Crash(Signal::SEGV)));
+        }
         let Report { thread, reason } = debugger.advance(true)?;
         let pid = thread.pid();
         let signal = match (reason, thread.host()) {
@@ -105,7 +135,8 @@ impl FaultCapture {
             return None;
         };
         let is_wave = thread.host().is_none();
-        if is_wave && debugger.backends().request().has_checks() {
+        // The program may have been told that the launch of a wave which has ended was a success.
+        if is_wave && (debugger.backends().request().has_checks() || has_ended(debugger, thread)) {
             supervisor.verdict.fail(pid);
         }
         if !is_wave || !debugger.survives_last_fault(pid) {
@@ -159,4 +190,10 @@ impl FaultCapture {
         }
         *debugger.settings_mut() = Settings::default();
     }
+}
+
+fn has_ended(debugger: &Debugger, wave: ThreadRef) -> bool {
+    let ThreadRef::Wave(pid, id) = wave else { return false };
+    let tracked = debugger.gpu(pid).and_then(|gpu| gpu.control.waves().get(id));
+    tracked.is_none_or(|tracked| !tracked.info.is_placed())
 }

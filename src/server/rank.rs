@@ -9,8 +9,10 @@ use super::snapshot_directory::SnapshotDirectory;
 use super::supervisor::{Halt, Policy, Supervisor};
 use super::verdict::Verdict;
 use super::{Result, error_output, new_debugger};
+use crate::debugger::ThreadRef;
 use crate::gpu;
-use crate::host::procfs::is_told_to_end;
+use crate::host::procfs::{self, is_told_to_end};
+use crate::host::python::Python;
 use crate::host::{Pid, Signal, ThreadId, namespace};
 use crate::job::control_socket::{ControlSocket, Peer, Refusal, Request};
 use crate::job::records::Record;
@@ -145,9 +147,9 @@ impl RankServer {
             self.check_deadline();
             first_gdb_due = first_gdb_due.filter(|deadline| Instant::now() < *deadline);
             let is_idle = is_guest && first_gdb_due.is_none() && !self.event_loop.is_waiting();
-            if (is_idle || !self.event_loop.supervisor().has_root())
-                && !self.event_loop.has_client()
-            {
+            let supervisor = self.event_loop.supervisor();
+            let is_needed = supervisor.has_root() || supervisor.has_active_watch();
+            if (is_idle || !is_needed) && !self.event_loop.has_client() {
                 return;
             }
         }
@@ -277,9 +279,14 @@ impl RankServer {
             Some((_, Halt::Crash(_, signal))) => format!("has crashed with {signal}"),
             None => "has lost its gdb".into(),
         };
+        // A snapshot's message has said where Python is.
+        let python = match self.halted().filter(|_| self.captured_crash.is_none()) {
+            Some((_, Halt::Crash(thread, _))) => self.python_lines(ThreadRef::Host(thread)),
+            _ => String::new(),
+        };
         let Rank { rank, node, .. } = &self.rank;
         self.say(&format!(
-            "(pid {pid} on {node}) {what}, and waits {} for:\n  {}",
+            "(pid {pid} on {node}) {what}, and waits {} for:\n  {}{python}",
             humantime::format_duration(self.settings.wait),
             gdb_command(&format!("connect --job {} --rank {rank}", self.rank.launch()))
         ));
@@ -303,20 +310,21 @@ impl RankServer {
             return;
         };
         self.event_loop.session().show_messages(false);
-        let (rank, debugger) = (&self.rank, self.event_loop.debugger());
-        let taken =
-            directory.take(debugger, thread, rank, &mut |line| say(rank, &format!("is {line}")));
+        let (directory, rank) = (directory.clone(), &self.rank_of(thread.pid()));
+        let mut progress = |line: &str| say(rank, &format!("is {line}"));
+        let taken = directory.take(self.event_loop.debugger(), thread, rank, &mut progress);
         let what = match event {
             CaptureEvent::Crash(signal) => format!("has crashed with {signal}"),
             CaptureEvent::CheckFailed => "has failed a check".into(),
         };
         let what = format!("(pid {} on {}) {what}", thread.pid(), rank.node);
-        self.say(&match taken {
+        let outcome = match taken {
             Ok((path, summary)) => {
                 format!("{what}, and left a snapshot ({summary}):\n  {}", open_command(&path))
             }
             Err(error) => format!("{what}, but {error}"),
-        });
+        };
+        say(rank, &(outcome + &self.python_lines(thread)));
         if event != CaptureEvent::CheckFailed && thread.pid().as_raw() == self.rank.pid {
             self.event_loop.conclude(Some(thread.pid()));
         }
@@ -331,6 +339,29 @@ impl RankServer {
                 self.event_loop.session().show_messages(false);
             }
         }
+    }
+
+    /// A program's child may be a rank of its own, as under torchrun.
+    fn rank_of(&self, pid: Pid) -> Rank {
+        if self.event_loop.supervisor().is_watched(pid) {
+            return self.rank.clone();
+        }
+        let environment = procfs::environment(pid);
+        let variable =
+            |name: &str| environment.iter().find(|it| it.0 == name)?.1.to_str().map(Into::into);
+        Rank { rank: Rank::identify(&self.rank.server, variable, &[]).rank, ..self.rank.clone() }
+    }
+
+    /// Where a process that has crashed is in its Python code, if it runs any.
+    fn python_lines(&mut self, thread: ThreadRef) -> String {
+        let (pid, (supervisor, debugger)) =
+            (thread.pid(), self.event_loop.supervisor_and_debugger());
+        let stacks = match Python::of(ThreadId::leader(pid)) {
+            None => return String::new(),
+            Some(_) if debugger.origin(pid).is_some() => debugger.host_stacks(pid),
+            Some(_) => supervisor.stacks(debugger, pid).unwrap_or_default(),
+        };
+        stacks.python_lines(thread.host().map(|id| id.tid))
     }
 
     fn say(&self, text: &str) {

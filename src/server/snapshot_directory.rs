@@ -12,12 +12,12 @@ use crate::snapshot::Summary;
 #[derive(Clone, Debug)]
 pub struct SnapshotDirectory {
     directory: PathBuf,
-    limit: u64,
+    limit: Option<u64>,
 }
 
 impl SnapshotDirectory {
     /// Fails now, and not at the fault, if nothing can be written there.
-    pub fn new(directory: &Path, limit: u64) -> Result<Self> {
+    pub fn new(directory: &Path, limit: Option<u64>) -> Result<Self> {
         let prepare = || {
             std::fs::DirBuilder::new().recursive(true).mode(0o700).create(directory)?;
             nix::unistd::access(directory, nix::unistd::AccessFlags::W_OK)?;

@@ -52,6 +52,10 @@ impl Verdict {
         self.failing.insert(pid);
     }
 
+    pub fn has_failed(&self, pid: Pid) -> bool {
+        self.failing.contains(&pid)
+    }
+
     /// Whether the command would fail if it ended now, and left no process behind.
     pub fn would_fail(&self, backends: &Backends) -> bool {
         self.has_failure || (self.requires_kernels && !self.describe(backends.tally(), 0).1)

@@ -195,7 +195,7 @@ impl Reader {
         let size = file.metadata().map_or(0, |it| it.len());
         let (mut header, mut trailer) = ([0; HEADER as usize], [0; TRAILER]);
         if file.read_exact_at(&mut header, 0).is_err() || !header.starts_with(MAGIC) {
-            return Err(failed("it is not a snapshot of wavestub's"));
+            return Err(failed("it is not a snapshot of wavestub's, nor a GPU's core dump"));
         }
         let version = little_endian(&header[MAGIC.len()..]);
         if version != u64::from(VERSION) {

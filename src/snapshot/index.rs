@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::archive::Blob;
 use crate::gpu;
+use crate::host::symbols::Frame;
 use crate::isa::{Apertures, Axes, Cluster, Dim3, LaneMask, Register, WaveId, WaveInfo};
 
 /// A place in [`Index::blobs`].
@@ -72,7 +73,7 @@ pub enum Focus {
     Wave(u64),
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Thread {
     pub tid: i32,
     pub name: Option<String>,
@@ -81,6 +82,9 @@ pub struct Thread {
     pub signal_info: Option<Vec<u8>>,
     /// The thread's registers, by their names in `xml-targets`.
     pub registers: BTreeMap<String, Vec<u8>>,
+    /// In a Python program, the native frames and Python's, innermost first.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub frames: Vec<Frame>,
 }
 
 /// Memory whose bytes are in a blob, from `offset` on. With no blob they are zeros.

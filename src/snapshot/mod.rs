@@ -13,10 +13,7 @@ mod take;
 
 pub use index::{Focus, Listed, Stop};
 pub use open::{Opened, open};
-pub use take::{Gpu, Subject, Summary, take};
-
-/// How large a snapshot may grow, unless the user says otherwise.
-pub const DEFAULT_MAX_SIZE: u64 = 2 << 30;
+pub use take::{CodeObject, Gpu, Subject, Summary, take};
 
 /// The text is shown to the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -6,6 +6,7 @@
 mod containers;
 mod harm;
 mod launchers;
+mod python;
 mod real_programs;
 mod reconnection;
 mod run;
@@ -30,6 +31,7 @@ fn main() {
         reconnection::TESTS,
         run::TESTS,
         harm::TESTS,
+        python::TESTS,
         real_programs::TESTS,
     ]
     .concat();

@@ -35,7 +35,9 @@ const HELD: &str = "has crashed with SIG";
 /// apart from that the server's lines.
 fn outcome(command: &str, run: &str) -> ((i32, String), String) {
     let (status, text) = call(&format!("ulimit -c 0; {}", command.replace("RUN", run)));
-    let is_ours = |line: &&str| line.starts_with("wavestub: ") || line.starts_with("  gdb -ex");
+    let is_ours = |line: &&str| {
+        ["wavestub: ", "  gdb -ex", "  Python is in"].iter().any(|start| line.starts_with(start))
+    };
     let (ours, theirs): (Vec<_>, Vec<_>) = text.lines().partition(is_ours);
     // Rust and bash name a thread or a process that has died by its id.
     let theirs = Regex::new(r"\(\d+\)|: +\d+ Segm")

@@ -3,6 +3,7 @@
 pub mod bundles;
 pub mod bytecode;
 pub mod code_objects;
+pub mod core_dumps;
 pub mod hip_calls;
 pub mod instructions;
 pub mod monitor;
@@ -24,17 +25,17 @@ pub struct Target {
     /// Sound inputs, some of them made from these built test programs.
     pub seeds: fn(&[Vec<u8>]) -> Vec<Vec<u8>>,
     /// The parts of an input that should be changed in place, since offsets lead to them.
-    #[allow(dead_code, reason = "only libFuzzer asks")]
     pub parts: fn(&[u8]) -> Vec<Range<usize>>,
     /// How many inputs the tests have time for.
     pub quick_runs: usize,
 }
 
-pub const TARGETS: [Target; 9] = [
+pub const TARGETS: [Target; 10] = [
     bundles::TARGET,
     suppressions::TARGET,
     bytecode::TARGET,
     code_objects::TARGET,
+    core_dumps::TARGET,
     hip_calls::TARGET,
     instructions::TARGET,
     monitor::TARGET,

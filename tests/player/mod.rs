@@ -59,6 +59,10 @@ pub fn play(run: &Run, arch: &str, client: &Client, rig: &Rig) -> Outcome {
     {
         return Err(Skip(format!("this GPU is not a {arch}")));
     }
+    let held = std::env::var("WAVESTUB_NVIDIA_INTERFACE").ok();
+    if let Some((held, _)) = held.zip(run.since.as_ref()).filter(|(held, since)| held < *since) {
+        return Err(Skip(format!("the interface of CUDA {held} cannot do this")));
+    }
     let mut debuggee = build(run, arch)?;
     if settings::build_only() {
         return Err(Skip("built only".into()));

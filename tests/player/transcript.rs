@@ -33,6 +33,8 @@ pub struct Run {
     pub gdbinit: bool,
     /// The name of the run's recording on an NVIDIA GPU, if it has one.
     pub recorded: Option<String>,
+    /// The first release of CUDA whose debugger interface can do this.
+    pub since: Option<String>,
     pub prints: Vec<String>,
     pub steps: Vec<Step>,
     /// The line at which a snapshot is taken.
@@ -146,6 +148,7 @@ impl Run {
             needs: vec![],
             gdbinit: false,
             recorded: None,
+            since: None,
             prints: vec![],
             steps: vec![],
             snapshot: None,
@@ -164,6 +167,7 @@ impl Run {
             ("compiler", [name]) => self.program = self.program.clone().compiler(name.parse()?),
             ("needs", [feature]) => self.needs.push(feature.parse()?),
             ("recorded", [name]) => self.recorded = Some(name.clone()),
+            ("since", [release]) => self.since = Some(release.clone()),
             ("gdbinit", []) => self.gdbinit = true,
             ("build", [name, source, flags @ ..]) => {
                 self.companions.push((name.clone(), Program::new(source).flags(flags)));

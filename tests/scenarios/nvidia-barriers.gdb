@@ -129,6 +129,7 @@ Cannot access memory
 program nvidia/cluster.cu
 only nvidia
 recorded shared-end
+since 12.4
 (gdb) tbreak cluster.cu:20 if clusterIdx.x == 2
 (gdb) continue
 (snapshot)

@@ -4,6 +4,7 @@ program nvidia/failing.cu
 only nvidia
 flags -O2
 args add wait
+since 12.5
 recorded ended-warp
 (gdb) continue
 illegal address .* just before the warp ended
@@ -21,6 +22,7 @@ program nvidia/failing.cu
 only nvidia
 flags -O2
 args scatter return
+since 12.5
 (gdb) continue
 SIGSEGV
 ^10\t
@@ -40,6 +42,7 @@ program nvidia/failing.cu
 only nvidia
 flags -O2
 args add reset
+since 12.5
 (gdb) continue
 SIGSEGV
 (gdb) backtrace

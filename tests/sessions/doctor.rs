@@ -238,7 +238,8 @@ fn nvidia(_: &Client) -> Outcome {
     let old = nvidia_doctor(&nvidia_machine()?, "nvidia/old-driver.c", 90, &[])?;
     old.fails("nvidia.library", r"driver 530.30.02 has CUDA 12.1.* \| driver 535");
     let mps = nvidia_machine()?.with("tmp/nvidia-mps/control", "");
-    idle(mps.with("tmp/nvidia-mps/nvidia-cuda-mps-control.pid", "77"), 90)?.fails("nvidia.mps", "MPS is on.*echo quit");
+    idle(mps.with("tmp/nvidia-mps/nvidia-cuda-mps-control.pid", "77"), 90)?
+        .fails("nvidia.mps", "MPS is on.*echo quit");
     let split = nvidia_machine()?.with("proc/driver/nvidia/capabilities/gpu0/mig/gi7/access", "");
     idle(split, 90)?.passes().has("warning", "nvidia.mig", "CUDA_VISIBLE_DEVICES");
     if settings::gpu() != "nvidia" {

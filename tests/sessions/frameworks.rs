@@ -64,6 +64,7 @@ fn an_extension_with_the_users_own_setup(client: &Client) -> Outcome {
     let mut gdb = Gdb::spawn(command);
     gdb.check("break calls.hip:16 if id == 5", &["pending", r"^\(mine\)"]);
     gdb.check("run", &[r"Breakpoint 1\b.* middle \(id=5"]);
+    gdb.check("monitor launch", &["#0 +main at calls.hip", "<module> at train.py:2$", "!_PyEval"]);
     gdb.check("whereami", &["^item 5$"]);
     gdb.check("info locals", &[r"^p = <5\|2>$"]);
     gdb.check("lanes p", &[r"^lane 1: <1\|2>$", r"^lane 3: <3\|2>$"]);

@@ -2,6 +2,7 @@
 
 mod attaching;
 mod calls;
+mod core_dumps;
 mod damage;
 mod dap;
 mod differential;
@@ -46,6 +47,7 @@ fn main() {
         lifecycle::SESSIONS,
         mi::SESSIONS,
         snapshots::SAMPLES,
+        core_dumps::SESSIONS,
     ]
     .concat();
     let pairs = with_every_gdb

@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use crate::support::client::Client;
-use crate::support::gdb::Gdb;
+use crate::support::gdb::{Gdb, assert_says};
 use crate::support::process::Process;
 use crate::support::program::Program;
 use crate::support::server::{self, Debuggee, pipe_command};
@@ -18,6 +18,8 @@ pub const SESSIONS: &[Session] = named![
     non_stop,
     every_warp_of_a_full_gpu,
     failing_jobs_fail,
+    a_watched_program_prints_its_own_error,
+    a_rank_under_torchrun_leaves_a_snapshot,
     triton_under_pytorch
 ];
 
@@ -69,7 +71,13 @@ fn failing_jobs_fail(_: &Client) -> Outcome {
     need_gpu()?;
     let optimized = Debuggee::to_run(&Program::new("nvidia/failing.cu").flags(["-O2"]))?;
     let plain = debuggee("nvidia/failing.cu")?;
-    let failing = [["add", "return"], ["add", "_exit"], ["add", "reset"], ["guard", "return"]];
+    let failing = [
+        ["add", "return"],
+        ["add", "_exit"],
+        ["add", "reset"],
+        ["add", "wait"],
+        ["guard", "return"],
+    ];
     let jobs = failing.map(|args| (&optimized, args)).into_iter();
     for (program, args) in jobs.chain([(&plain, ["halt", "return"]), (&plain, ["none", "reset"])]) {
         let directory = tempfile::tempdir().unwrap();
@@ -147,18 +155,70 @@ fn every_warp_of_a_full_gpu(client: &Client) -> Outcome {
     expect_right_result(running)
 }
 
-fn triton_under_pytorch(client: &Client) -> Outcome {
-    need_gpu()?;
-    let has_triton = |python: &_| {
+fn python_with_pytorch() -> Result<String, Skip> {
+    let has_both = |python: &_| {
         let probe =
             "import importlib.util as u; exit(not all(map(u.find_spec, ['torch', 'triton'])))";
         Command::new(python).args(["-c", probe]).status().is_ok_and(|status| status.success())
     };
     let python = settings::find_executable("python3")
-        .filter(|python| !settings::build_only() && has_triton(python.as_os_str()));
+        .filter(|python| !settings::build_only() && has_both(python.as_os_str()));
     let python = python.ok_or_else(|| Skip("needs a python3 with PyTorch and Triton".into()))?;
+    Ok(python.display().to_string())
+}
+
+/// `wavestub run` stands before `torchrun`, and then within each of its ranks.
+fn a_rank_under_torchrun_leaves_a_snapshot(client: &Client) -> Outcome {
+    need_gpu()?;
+    let python = python_with_pytorch()?;
+    let torchrun = format!("{python} -m torch.distributed.run --standalone --nproc-per-node 2");
+    let run = r#""$0" run --snapshot "$1""#;
+    for launcher in [format!("{run} {torchrun}"), format!("{torchrun} --no-python {run} {python}")]
+    {
+        let directory = tempfile::tempdir().unwrap();
+        let mut job = Command::new("sh");
+        job.args(["-c", &format!("{launcher} tests/programs/nvidia/train.py fail 2>&1")]);
+        let output = job.arg(settings::server()).arg(directory.path()).output().unwrap();
+        let text = String::from_utf8_lossy(&output.stdout);
+        assert!(!output.status.success(), "{text}");
+        let traceback = r#"File ".*train.py", line \d+, in look_up"#;
+        assert_says(&text, &[r"Python is in look_up .*train.py:\d+", traceback, "CUDA error"]);
+        let files = std::fs::read_dir(directory.path()).unwrap().map(|it| it.unwrap().path());
+        let [file] = &Vec::from_iter(files)[..] else { panic!("not one snapshot: {text}") };
+        assert!(file.display().to_string().contains(".rank1."), "{file:?}");
+        assert!(file.metadata().unwrap().len() < 100 << 20);
+
+        let mut gdb = crate::snapshots::open(client, file, &["Python is in look_up"])?;
+        gdb.check("backtrace", &["^#0 .*index_elementwise_kernel"]);
+        gdb.check("monitor stacks", &[r"look_up .*train.py:\d+$", r"<module> .*train.py:\d+$"]);
+    }
+    Ok(())
+}
+
+/// The program hears of the same error as with no watch, but for an assertion, which the driver forgets.
+fn a_watched_program_prints_its_own_error(_: &Client) -> Outcome {
+    need_gpu()?;
+    let program = debuggee("nvidia/crashes.cu")?;
+    for kind in ["address", "misaligned", "shared", "assertion", "trap"] {
+        let alone = Command::new(&program.path).arg(kind).output().unwrap();
+        let expected = String::from_utf8_lossy(&alone.stdout).replace("Assert", "LaunchFailure");
+        let directory = tempfile::tempdir().unwrap();
+        let mut command = server::command();
+        command.args(["run", "--snapshot"]).arg(directory.path()).args([&program.path, kind]);
+        let watched = command.output().unwrap();
+        let [text, errors] =
+            [&watched.stdout, &watched.stderr].map(|it| String::from_utf8_lossy(it));
+        assert_says(&errors, &[r"block \(1,0,0\)", "left a snapshot"]);
+        assert_eq!(text, expected, "{kind}: {errors}");
+        assert_eq!(watched.status, alone.status, "{kind}: {errors}");
+    }
+    Ok(())
+}
+
+fn triton_under_pytorch(client: &Client) -> Outcome {
+    need_gpu()?;
     let args = vec!["tests/programs/nvidia/triton_add.py".into()];
-    let program = Debuggee { path: python.display().to_string(), args, ..Debuggee::default() };
+    let program = Debuggee { path: python_with_pytorch()?, args, ..Debuggee::default() };
     let mut gdb = Gdb::over_stdio(client, &program)?;
     gdb.check("tbreak triton_add.py:11", &["pending"]);
     gdb.check("continue", &[r"Temporary breakpoint 1, add .*triton_add.py:11$"]);

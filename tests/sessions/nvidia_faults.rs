@@ -20,10 +20,7 @@ fn refusal(libraries: PathBuf) -> Result<String, Skip> {
     let output = command.output().unwrap();
     let text = String::from_utf8_lossy(&output.stderr).into_owned();
     assert_eq!(output.status.code(), Some(1), "{text}");
-    assert!(
-        text.contains("driver 535 or later (CUDA 12.2) is needed"),
-        "{text}"
-    );
+    assert!(text.contains("driver 535 or later (CUDA 12.2) is needed"), "{text}");
     Ok(text)
 }
 

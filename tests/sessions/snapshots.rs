@@ -21,11 +21,12 @@ pub const SESSIONS: &[Session] = named![
     what_is_left_out_is_unavailable,
     device_variables_are_never_the_hosts,
     unused_pages_cost_nothing_and_libraries_travel,
+    a_large_library_is_unwound_through,
     failures_are_explained,
 ];
 pub const SAMPLES: &[Session] = named![version_1_opens];
 
-fn open(client: &Client, file: &Path, expected: &[&str]) -> Result<Gdb, Skip> {
+pub fn open(client: &Client, file: &Path, expected: &[&str]) -> Result<Gdb, Skip> {
     let mut gdb = Gdb::spawn(client.command()?);
     gdb.run("set width 0");
     gdb.check(&pipe_command("remote", &["open".into(), file.display().to_string()]), expected);
@@ -123,7 +124,8 @@ fn what_is_left_out_is_unavailable(client: &Client) -> Outcome {
     live.run("delete");
     live.check("continue", &["exited normally"]);
 
-    let mut gdb = open(client, &file, &["left out, and so unavailable"])?;
+    let mut gdb =
+        open(client, &file, &["left out, and so unavailable", "!Error|Could not|BFD|Failed"])?;
     gdb.check("print i", &["= 777$"]);
     gdb.check("print out[777]", &["Cannot access memory"]);
     gdb.run("monitor show block 4");
@@ -165,6 +167,21 @@ fn unused_pages_cost_nothing_and_libraries_travel(client: &Client) -> Outcome {
     );
     gdb.check("print secret[0]", &["Cannot access memory"]);
     gdb.check("info sharedlibrary plugin", &["Yes +target:/.*/libplugin.so"]);
+    Ok(())
+}
+
+/// LLVM's library is ten times as large as the limit.
+fn a_large_library_is_unwound_through(client: &Client) -> Outcome {
+    let directory = tempfile::tempdir().unwrap();
+    let script = "import ctypes; ctypes.CDLL('libLLVM.so.19.1').LLVMDisposeModule(16)";
+    let mut command = server::command();
+    command.args(["run", "--gpu=none", "--snapshot-limit=12M", "--snapshot"]).arg(directory.path());
+    command.args(["/usr/bin/python3", "-c", script]);
+    let file = Process::spawn(command).capture(r"left a snapshot .*\n.* open (\S+)'\n");
+    let mut gdb =
+        open(client, file.as_ref(), &["library or debug files", "!Error|Could not|BFD|Failed"])?;
+    gdb.check("backtrace", &["^#0 .*libLLVM", "LLVMDisposeModule", "ffi_call", "Py_BytesMain"]);
+    gdb.check("x/x $pc", &["Cannot access memory"]);
     Ok(())
 }
 

@@ -1,5 +1,7 @@
 //! Runs each fuzz target on seeded damage to its seeds.
 
+use std::ops::Range;
+
 use libtest_mimic::Trial;
 
 use crate::fuzzing::{TARGETS, Target};
@@ -23,14 +25,23 @@ fn check(target: &Target) {
     let (seeds, mut random) = ((target.seeds)(&[]), Random(1));
     for _ in 0..target.quick_runs * if is_thorough() { 10 } else { 1 } {
         let mut input = seeds[random.below(seeds.len())].clone();
-        (0..random.bits() % 3).for_each(|_| wound(&mut input, &mut random));
+        let parts = (target.parts)(&input);
+        (0..random.bits() % 3).for_each(|_| wound(&mut input, &parts, &mut random));
         run(&input);
     }
 }
 
 /// Most inputs begin alike, so the end is hit more often.
-fn wound(input: &mut Vec<u8>, random: &mut Random) {
+fn wound(input: &mut Vec<u8>, parts: &[Range<usize>], random: &mut Random) {
     let mut below = |limit| random.below(limit);
+    if !parts.is_empty() {
+        let part = &mut input[parts[below(parts.len())].clone()];
+        let at = below(part.len());
+        return part[at..]
+            .iter_mut()
+            .take(1 + below(8))
+            .for_each(|it| *it = [0, 1, 0xff][below(3)]);
+    }
     let at = below(input.len()).max(below(input.len()));
     let bytes = match below(4) {
         0 => b"ffffffffffffffff"[below(16)..].to_vec(),

@@ -1,11 +1,15 @@
 //! Logs the host's stack at each launch.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
+use std::time::{Duration, Instant};
 
 use super::functions::Function;
 use crate::bytes::little_endian;
 use crate::debugger::gpu::{Inspector, Sizes};
 use crate::gpu::GridArguments;
+use crate::host::python::Python;
+use crate::host::symbols::{Frame, Site};
 use crate::host::unwind::Unwinder;
 use crate::host::{Host, ThreadId, arch};
 use crate::isa::Dim3;
@@ -13,6 +17,9 @@ use crate::isa::Dim3;
 const MAX_KNOWN: usize = 1 << 14;
 /// The most bytes of a stack that are read to recognize it.
 const MAX_SPAN: u64 = 1 << 20;
+/// Python's frames may take this long, and besides one part in so many of the program's time.
+const PYTHON_TIME: Duration = Duration::from_secs(3);
+const PYTHON_SHARE: u32 = 10;
 
 /// The stacks that have been unwound, by their innermost callers' PCs and stack pointers. To
 /// compare return addresses is far quicker than to unwind again.
@@ -20,6 +27,39 @@ const MAX_SPAN: u64 = 1 << 20;
 pub struct KnownStacks {
     by_caller: HashMap<(u64, u64), Vec<Known>>,
     count: usize,
+    /// Looked for with the first stack.
+    python: Option<Interpreter>,
+}
+
+/// Reading Python's frames takes ten times as long as the rest of a launch, so the time is rationed.
+struct Interpreter {
+    python: Python,
+    since: Instant,
+    spent: Duration,
+    /// The user has asked for launches that wait for their kernels, and so for their exact origins.
+    is_unrationed: bool,
+}
+
+impl Interpreter {
+    fn of(host: &dyn Host, thread: ThreadId) -> Option<Self> {
+        let python = Python::of(thread)?;
+        let is_blocking = |(name, value): &(OsString, OsString)| {
+            name.as_encoded_bytes().ends_with(b"_LAUNCH_BLOCKING") && value != "0"
+        };
+        let is_unrationed = host.environment(thread.pid).iter().any(is_blocking);
+        Some(Self { python, since: Instant::now(), spent: Duration::ZERO, is_unrationed })
+    }
+
+    fn merge(&mut self, host: &mut dyn Host, thread: ThreadId, native: &[Site]) -> Vec<Site> {
+        let start = Instant::now();
+        let is_allowed = self.spent < PYTHON_TIME + self.since.elapsed() / PYTHON_SHARE;
+        let runs = match is_allowed || self.is_unrationed {
+            true => self.python.threads().runs(host, thread),
+            false => vec![vec![Frame::named("(Python code that was not read)")]],
+        };
+        self.spent += start.elapsed();
+        self.python.merge(native, runs)
+    }
 }
 
 impl KnownStacks {
@@ -33,24 +73,44 @@ impl KnownStacks {
         inspector: &mut Inspector,
     ) -> Option<usize> {
         if self.count >= MAX_KNOWN {
-            *self = Self::default();
+            self.forget();
         }
-        let known = self.by_caller.entry(caller).or_default();
-        if let Some(known) = known.iter().find(|it| it.is_there(host, thread)) {
-            return Some(known.tag);
+        if self.count == 0 && self.python.is_none() {
+            self.python = Interpreter::of(host, thread);
         }
-        let mut stack = Unwinder::new(host, thread).unwind(host, thread);
-        let tag = inspector.launch_log.tag(stack.sites.get(1..)?)?;
-        known.push(Known { returns: stack.returns.split_off(1), tag });
-        self.count += 1;
-        Some(tag)
+        let all = self.by_caller.entry(caller).or_default();
+        let place = match all.iter().position(|it| it.is_there(host, thread)) {
+            Some(place) => place,
+            None => {
+                let mut stack = Unwinder::new(host, thread).unwind(host, thread);
+                let sites = stack.sites.get(1..)?.to_vec();
+                all.push(Known { returns: stack.returns.split_off(1), sites, tag: None });
+                self.count += 1;
+                all.len() - 1
+            }
+        };
+        let Known { sites, tag, .. } = &mut all[place];
+        if tag.is_none() {
+            // One native stack may run any Python code.
+            if let Some(it) = self.python.as_mut().filter(|it| it.python.runs_in(sites)) {
+                return inspector.launch_log.tag(&it.merge(host, thread, sites));
+            }
+            *tag = inspector.launch_log.tag(sites);
+        }
+        *tag
+    }
+
+    /// Takes in that code may have moved.
+    pub fn forget(&mut self) {
+        (self.by_caller, self.count) = Default::default();
     }
 }
 
 struct Known {
     /// Each caller's PC and stack pointer.
     returns: Vec<(u64, u64)>,
-    tag: usize,
+    sites: Vec<Site>,
+    tag: Option<usize>,
 }
 
 impl Known {

@@ -36,7 +36,7 @@ impl ApiCalls {
     pub fn note_files(&mut self, files: &[Source]) {
         if self.files != files {
             (self.files, self.is_up_to_date) = (files.into(), false);
-            self.stacks = KnownStacks::default();
+            self.stacks.forget();
         }
     }
 

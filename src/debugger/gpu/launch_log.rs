@@ -10,9 +10,8 @@ use std::rc::Rc;
 use crate::gpu::Launch;
 use crate::gpu::callers::Callers;
 use crate::host::Pid;
-use crate::host::symbols::{Frame, Symbols};
-use crate::host::unwind::Site;
-use crate::isa::{Dim3, shortened};
+use crate::host::symbols::{Site, Symbols};
+use crate::isa::Dim3;
 
 const MAX_STACKS: usize = 4096;
 /// A stack that has launched with more sizes than this is taken to have used all.
@@ -99,13 +98,14 @@ pub struct Origins {
 }
 
 impl Origins {
-    /// The innermost frame of each that has a line, if any has, for a line of a message.
+    /// The innermost of the user's lines in each, or the nearest thing, for a line of a message.
     pub fn places(&self) -> Option<String> {
         let mut places = Vec::new();
         for Callers { own, .. } in &self.stacks {
-            let with_line = own.iter().find(|(_, frame)| frame.file.is_some());
-            let Some((_, frame)) = with_line.or(own.first()) else { continue };
-            places.extend(Some(in_short(frame)).filter(|place| !places.contains(place)));
+            let with_line = || own.iter().filter(|(_, frame)| frame.file.is_some());
+            let users = with_line().find(|(_, frame)| !frame.is_installed());
+            let Some((_, frame)) = users.or(with_line().next()).or(own.first()) else { continue };
+            places.extend(Some(frame.in_short()).filter(|place| !places.contains(place)));
         }
         if places.len() > MAX_SHOWN || (self.has_gaps && !places.is_empty()) {
             places.truncate(MAX_SHOWN);
@@ -123,7 +123,7 @@ impl Origins {
         for (index, stack) in self.stacks.iter().take(MAX_SHOWN).enumerate() {
             text += if index > 0 { "or from:\n" } else { "" };
             for (depth, (_, frame)) in stack.own.iter().enumerate() {
-                let _ = writeln!(text, "  #{depth:<2} {}", in_short(frame));
+                let _ = writeln!(text, "  #{depth:<2} {}", frame.in_short());
             }
         }
         if let more @ 1.. = self.stacks.len().saturating_sub(MAX_SHOWN) {
@@ -131,8 +131,4 @@ impl Origins {
         }
         text + if self.has_gaps { "or by a call that was not seen.\n" } else { "" }
     }
-}
-
-fn in_short(frame: &Frame) -> String {
-    Frame { function: shortened(&frame.function), ..frame.clone() }.to_string()
 }

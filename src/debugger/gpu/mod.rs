@@ -383,6 +383,11 @@ impl Gpu {
         self.call(|device| device.detach_driver(program));
     }
 
+    /// Whether a wave has failed, be that reported or not.
+    pub fn has_fault(&self) -> bool {
+        !self.control.faulting_waves().is_empty()
+    }
+
     pub fn hooks(&self) -> &[u64] {
         &self.hooks
     }

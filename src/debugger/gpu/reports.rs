@@ -114,7 +114,7 @@ impl RunControl {
                 inspector.device.add_message(explained.text.clone());
                 self.last_fault = Some(explained);
                 let guilty = if fault.lanes.is_empty() { active } else { fault.lanes };
-                (StopReason::Signal(signal(fault.kind)), guilty)
+                (StopReason::Signal(fault.kind.signal()), guilty)
             }
             Kind::HistoryStart => (StopReason::HistoryStart, active),
             Kind::Halted(signal) => {
@@ -199,15 +199,5 @@ impl RunControl {
             .flat_map(|fault| fault.waves.iter().copied())
             .chain(pending)
             .collect()
-    }
-}
-
-fn signal(fault: FaultKind) -> Signal {
-    match fault {
-        FaultKind::BadAccess => Signal::SEGV,
-        FaultKind::Abort => Signal::ABRT,
-        FaultKind::BadInstruction => Signal::ILL,
-        FaultKind::Arithmetic => Signal::FPE,
-        FaultKind::DebugTrap => Signal::TRAP,
     }
 }

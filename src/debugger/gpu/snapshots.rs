@@ -8,7 +8,11 @@ use super::waves::Life;
 use crate::debugger::description::InWave;
 use crate::gpu::{CodeId, LoadedCode};
 use crate::host::Host;
+use crate::isa::Detail;
 use crate::snapshot::{self, Listed};
+
+/// A framework has loaded hundreds of megabytes of code, in objects that are larger than this.
+const MAX_SMALL_CODE: usize = 64 << 10;
 
 /// Suspends the device. `None` if it is lost. The wave of `focus` is stored with that lane in focus.
 pub fn describe<'a>(
@@ -17,7 +21,9 @@ pub fn describe<'a>(
     host: &dyn Host,
     focus: Option<Viewer>,
 ) -> Option<snapshot::Gpu<'a>> {
-    control.refresh_waves(inspector);
+    let mut places = Vec::from_iter(control.refresh_waves(inspector).iter().map(|wave| wave.entry));
+    places.extend(control.faulting_waves().into_iter().filter_map(|wave| inspector.pc(wave).ok()));
+    places.dedup();
     let launches = inspector.device.raw_mut().launches().unwrap_or_default();
     let launchers = launches.iter().map(|it| (it.id, inspector.describe_launcher(it))).collect();
     let (on_host, managed): (Vec<_>, Vec<_>) = (inspector.managed_variables(host).into_iter())
@@ -25,7 +31,12 @@ pub fn describe<'a>(
     let objects = || inspector.code.all().iter().filter(|it| it.state != LoadState::Placeholder);
     let code = objects().zip(0..).map(|(object, id)| {
         let (shadow, bias) = (&object.placed.shadow, object.placed.bias);
-        (LoadedCode { id: CodeId(id), image: shadow.image(), bias }, shadow.target().into())
+        let code = LoadedCode { id: CodeId(id), image: shadow.image(), bias };
+        let has_wave = places.iter().any(|place| shadow.is_code(place.wrapping_sub(bias)));
+        let is_essential = has_wave
+            || code.image.len() <= MAX_SMALL_CODE
+            || shadow.debug_level().detail > Detail::Lines;
+        snapshot::CodeObject { code, target: shadow.target().into(), is_essential }
     });
     let variables = objects().filter(|object| object.is_on_device()).flat_map(|object| {
         let variables = object.placed.shadow.variables().iter();

@@ -48,6 +48,8 @@ pub const VENDOR: Vendor = Vendor {
     calls: &["hip", "nccl"],
     has_gpu: doctor::has_gpu,
     is_set_up: None,
+    core_format: None,
+    fault_watch: None,
     helper: None,
     start: |is_a_guess| {
         Box::new(Amd { readiness: ReadinessCache::default(), awaits_runtime: is_a_guess })

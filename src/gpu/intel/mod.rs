@@ -48,6 +48,8 @@ pub const VENDOR: Vendor = Vendor {
     calls: &[],
     has_gpu: doctor::has_gpu,
     is_set_up: Some(doctor::has_kernel_support),
+    core_format: None,
+    fault_watch: None,
     helper: None,
     start: |_| Box::new(Intel(Rc::new(LazyCell::new(|| doctor::run(&Machine::here()))))),
 };

@@ -4,7 +4,9 @@ use std::time::Instant;
 
 use super::interface::Interface;
 use super::request::{Answer, Argument, Driver, Function, Request, status};
-use super::types::{EVENT_SIZE, Event, Fields, Grid, Image, Queue, Resources, Slot, parse_event};
+use super::types::{
+    EVENT_SIZE, Event, Fields, Grid, Image, Queue, Resources, Slot, parse_event, predicate_mask,
+};
 use crate::gpu::{Error, Result};
 use crate::isa::{Lane, LaneMask, Space};
 use Argument::{In, Out, Value};
@@ -235,7 +237,8 @@ impl Api {
 
     /// For each of these SMs, the warps that are resident and those that have trapped.
     pub fn warp_masks(&mut self, device: u32, sms: &[u32]) -> Result<Vec<(u64, u64)>> {
-        let arguments = || sms.iter().map(|sm| vec![Value(device.into()), Value((*sm).into()), Out(8)]);
+        let arguments =
+            || sms.iter().map(|sm| vec![Value(device.into()), Value((*sm).into()), Out(8)]);
         let valid = self.call_each(F::ReadValidWarps, arguments());
         let broken = self.call_each(F::ReadBrokenWarps, arguments());
         let both = self.must(valid)?.into_iter().zip(self.must(broken)?);
@@ -258,7 +261,15 @@ impl Api {
         let (entry, grid_dim, block_dim) = (fields.u64(), fields.dim3(), fields.dim3());
         let (_kind, parent, origin) = (fields.u32(), fields.u64(), fields.u32());
         let parent = (origin == ORIGIN_GPU).then_some(parent);
-        Ok(Grid { context, entry, grid_dim, block_dim, cluster_dim: fields.dim3(), parent })
+        // From when there is a call for all warps, that has each one's cluster. A GPU without clusters refuses.
+        let cluster_dim = match self.interface.has(F::GetDeviceInfo) {
+            true => fields.dim3(),
+            false => {
+                let arguments = vec![Value(device.into()), Value(id), Out(12)];
+                Fields(&self.call(F::GetClusterDim, arguments).unwrap_or_default()).dim3()
+            }
+        };
+        Ok(Grid { context, entry, grid_dim, block_dim, cluster_dim, parent })
     }
 
     /// The address and size of the bank that holds a launch's arguments.
@@ -337,7 +348,7 @@ impl Api {
         let function = of.map_or(F::ReadUniformPredicates, |_| F::ReadPredicates);
         let bytes =
             self.call(function, slot.with(of.map(lane).into_iter().chain([Value(8), Out(32)])))?;
-        Ok(words(&bytes).iter().rev().fold(0, |mask, word| mask << 1 | u32::from(*word != 0)))
+        Ok(predicate_mask(&bytes))
     }
 
     pub fn set_predicates(&mut self, slot: Slot, of: Option<Lane>, mask: u32) -> Result<()> {

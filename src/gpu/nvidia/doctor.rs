@@ -13,8 +13,8 @@ const PCI_VENDOR: u16 = 0x10de;
 const DEBUGGER: &str = "libcudadebugger.so.1";
 const PASSING: &str =
     "--gpus all for Docker, --device nvidia.com/gpu=all for Podman, --nv for Apptainer";
-const MPS_VARIABLE: &str = "CUDA_MPS_PIPE_DIRECTORY";
-const MPS_DIRECTORY: &str = "/tmp/nvidia-mps";
+pub const MPS_VARIABLE: &str = "CUDA_MPS_PIPE_DIRECTORY";
+pub const MPS_DIRECTORY: &str = "/tmp/nvidia-mps";
 /// The oldest compute capability that can be debugged, which is Volta's.
 const OLDEST_GPU: u32 = 70;
 
@@ -88,7 +88,9 @@ fn mps(machine: &Machine) -> Option<Finding> {
 fn mig(machine: &Machine) -> Option<Finding> {
     let check = Check { name: "nvidia.mig", needed: "a whole GPU, or one instance of a split one" };
     let gpus = machine.list("/proc/driver/nvidia/capabilities").into_iter();
-    let parts = gpus.filter(|path| path.contains("/gpu")).flat_map(|gpu| machine.list(&format!("{gpu}/mig")));
+    let parts = gpus
+        .filter(|path| path.contains("/gpu"))
+        .flat_map(|gpu| machine.list(&format!("{gpu}/mig")));
     let count = parts.filter(|path| path.contains("/gi")).count();
     (count > 0).then(|| {
         check.warning(

@@ -7,9 +7,13 @@ use super::api::Api;
 use super::code::Trap;
 use super::request::Function;
 use super::types::Slot;
-use super::warps::{ASSERTION, Warp};
+use super::warps::{ASSERTION, WIDTH, Warp};
 use crate::gpu::{self, Fault, FaultKind};
-use crate::isa::{Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveInfo, WaveState};
+use crate::isa::{
+    Apertures, Error, Lane, LaneMask, Register, Result, Space, WaveId, WaveInfo, WaveState,
+};
+
+pub const OWN_BREAKPOINT: &str = "the kernel has a breakpoint instruction of its own";
 
 fn exception(code: u32, lanes: LaneMask) -> Fault {
     let (kind, text) = match code {
@@ -66,21 +70,30 @@ pub fn of_sms(
     for sm in sms {
         exceptions.extend(api.sm_exception(device, sm)?);
     }
-    let describe = |(code, pc): (u32, Option<u64>)| {
-        let mut fault = exception(code, LaneMask(0));
-        fault.text += ", just before the warp ended";
-        (fault, pc.unwrap_or(0))
-    };
-    Ok(exceptions.into_iter().map(describe).collect())
+    Ok(exceptions.into_iter().map(|(code, pc)| (of_ended_warp(code), pc.unwrap_or(0))).collect())
+}
+
+pub fn of_ended_warp(code: u32) -> Fault {
+    let mut fault = exception(code, LaneMask(0));
+    fault.text += ", just before the warp ended";
+    fault
 }
 
 /// The fault of a warp that is at a trap or just behind it. The predicates decide, since a warp that
 /// has only branched over the trap can be shown in the same place.
 pub fn of_trap(api: &mut Api, slot: Slot, warp: &Warp, trap: Trap) -> gpu::Result<Option<Fault>> {
     log::debug!("{slot:x?} is at a trap: {warp:x?}");
+    of_trap_with(warp, trap, |lane| api.predicates(slot, Some(lane)))
+}
+
+pub fn of_trap_with(
+    warp: &Warp,
+    trap: Trap,
+    mut predicates: impl FnMut(Lane) -> gpu::Result<u32>,
+) -> gpu::Result<Option<Fault>> {
     let mut lanes = warp.active;
     for lane in warp.active.iter() {
-        if !trap.catches(api.predicates(slot, Some(lane))?) {
+        if !trap.catches(predicates(lane)?) {
             lanes = lanes.without(lane);
         }
     }
@@ -93,6 +106,12 @@ pub fn of_trap(api: &mut Api, slot: Slot, warp: &Warp, trap: Trap) -> gpu::Resul
 pub struct EndedWarp {
     pub info: WaveInfo,
     pub pc: u64,
+}
+
+impl EndedWarp {
+    pub fn new(id: WaveId, pc: u64) -> Self {
+        Self { info: WaveInfo { entry: pc, ..WaveInfo::unplaced(id, WIDTH) }, pc }
+    }
 }
 
 fn gone<T>() -> Result<T> {

@@ -34,6 +34,8 @@ const LAZY_FUNCTIONS: u32 = 1;
 /// The capabilities for stop events, faults of warps that have ended, and no events for changes of
 /// context.
 const USUAL_CAPABILITIES: u32 = 0xe;
+/// The second of those. A driver that has it hides such faults otherwise, whatever the interface.
+const ENDED_WARPS: u32 = 4;
 const MAX_ATTACH_TRIES: usize = 100;
 
 /// Whether the program is Python, whose frameworks have so many kernels that the driver starts
@@ -47,7 +49,9 @@ fn is_python(pid: Pid) -> bool {
 /// Whether a process has started CUDA, or is the child of one that had. Such a child cannot use it.
 pub fn has_started_cuda(pid: Pid) -> bool {
     let descriptors = std::fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
-    descriptors.filter_map(|it| std::fs::read_link(it.path()).ok()).any(|it| it == Path::new(CONTROL))
+    descriptors
+        .filter_map(|it| std::fs::read_link(it.path()).ok())
+        .any(|it| it == Path::new(CONTROL))
 }
 
 /// What must happen before the API can be used.
@@ -99,14 +103,15 @@ impl Libcuda {
         }
         let library = Library::open()?;
         let interface: Interface = library.interface;
-        let helper = (!is_free).then(|| helper::start(NAME)).transpose().map_err(live::cannot_start)?;
+        let helper =
+            (!is_free).then(|| helper::start(NAME)).transpose().map_err(live::cannot_start)?;
         let debugger = helper.as_ref().map_or(std::process::id(), |(_, pid)| *pid);
         for (name, value) in library.introduction(debugger) {
             self.set(program, name, value)?;
         }
         let lazy =
             if attach_kind == AttachKind::Late || is_python(pid) { LAZY_FUNCTIONS } else { 0 };
-        let usual = if interface.has_stop_events() { USUAL_CAPABILITIES } else { 0 };
+        let usual = if interface.has_stop_events() { USUAL_CAPABILITIES } else { ENDED_WARPS };
         self.set(program, CAPABILITIES, usual | lazy)?;
         if attach_kind == AttachKind::Late {
             self.attach(program)?;

@@ -29,8 +29,10 @@ pub fn start(vendor: &str) -> io::Result<(Live, u32)> {
     let pid = command.spawn()?.id();
     let mut socket = BufReader::new(ours);
     let relay = move |requests: Vec<Request>| {
-        let reply = send(socket.get_ref(), &requests).and_then(|()| rmp_serde::from_read(&mut socket).ok());
-        let answers: Reply = reply.unwrap_or(Err("the process that calls the driver has died".into()));
+        let reply =
+            send(socket.get_ref(), &requests).and_then(|()| rmp_serde::from_read(&mut socket).ok());
+        let answers: Reply =
+            reply.unwrap_or(Err("the process that calls the driver has died".into()));
         let pairs = answers.map_err(Error::Lost)?.into_iter().zip(&requests);
         Ok(pairs.map(|(answer, request)| answer.padded(request)).collect())
     };
@@ -47,7 +49,9 @@ pub fn serve() -> Option<()> {
     let notifier = File::from(io::stdout().as_fd().try_clone_to_owned().ok()?);
     let (mut input, mut driver) = (BufReader::new(&socket), None);
     // The library may be started only once the program has been told of its debugger.
-    let start = || -> Result<Live> { Library::open()?.start(Some(notifier.try_clone().map_err(live::cannot_start)?)) };
+    let start = || -> Result<Live> {
+        Library::open()?.start(Some(notifier.try_clone().map_err(live::cannot_start)?))
+    };
     loop {
         let requests: Vec<Request> = rmp_serde::from_read(&mut input).ok()?;
         let answers = match driver.get_or_insert_with(start) {

@@ -30,11 +30,13 @@ impl Interface {
     /// The interface to use with a driver that offers this one, or what is wrong with that.
     pub fn negotiate(self) -> Result<Self, String> {
         let held = match std::env::var(VARIABLE).ok().filter(|text| !text.is_empty()) {
-            Some(text) => Self::parse(&text)
-                .ok_or(format!("{VARIABLE} is {text:?}, which is no release of CUDA from 12.2 on"))?,
+            Some(text) => Self::parse(&text).ok_or(format!(
+                "{VARIABLE} is {text:?}, which is no release of CUDA from 12.2 on"
+            ))?,
             None => Self::NEWEST,
         };
-        let (release, revision) = (self.release.min(held.release), self.revision.min(held.revision));
+        let (release, revision) =
+            (self.release.min(held.release), self.revision.min(held.revision));
         Ok(Self { release, revision })
     }
 

@@ -65,7 +65,8 @@ impl Live {
             match self.answers.recv_timeout(INTERRUPT_CHECK) {
                 Ok(answers) => return answers,
                 Err(RecvTimeoutError::Timeout) if start.elapsed() < MAX_INTERRUPTED_WAIT => {}
-                Err(RecvTimeoutError::Timeout) if start.elapsed() < MAX_CALL_WAIT && !is_interrupted() => {}
+                Err(RecvTimeoutError::Timeout)
+                    if start.elapsed() < MAX_CALL_WAIT && !is_interrupted() => {}
                 Err(_) => break,
             }
         }

@@ -6,11 +6,15 @@
 //! `handshake` attaches the server to the driver, `device` serves its events, `warps` knows what is
 //! resident, `run_control` moves a few warps while the rest stand still, `state` shows one that is
 //! stopped, and `faults` finds those that have failed, also at the `hooks` before the program ends.
+//!
+//! With no debugger attached, `watch` hears of faults from the `kernel_driver`. `core_dump` reads
+//! the driver's own files.
 
 mod apertures;
 mod api;
 mod calls;
 mod code;
+mod core_dump;
 mod device;
 mod doctor;
 mod faults;
@@ -18,6 +22,7 @@ mod handshake;
 mod helper;
 mod hooks;
 mod interface;
+mod kernel_driver;
 mod library;
 mod live;
 mod mover;
@@ -30,6 +35,7 @@ mod run_control;
 mod state;
 mod types;
 mod warps;
+mod watch;
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -51,6 +57,8 @@ pub const VENDOR: Vendor = Vendor {
     calls: &["cuda", "cu", "nccl"],
     has_gpu: doctor::has_gpu,
     is_set_up: None,
+    core_format: Some(core_dump::FORMAT),
+    fault_watch: Some(|pid| Box::new(watch::Watch::new(pid))),
     helper: Some(|| _ = helper::serve()),
     start: |_| Box::<Nvidia>::default(),
 };

@@ -50,7 +50,8 @@ mod tests {
     #[test]
     fn it_is_due_when_the_program_listens_or_time_is_up() {
         let now = Instant::now();
-        let until = |deadline| Rendezvous { program: Pid::this(), debugger: std::process::id(), deadline };
+        let until =
+            |deadline| Rendezvous { program: Pid::this(), debugger: std::process::id(), deadline };
         let patient = until(now + Duration::from_secs(1000));
         assert!(!patient.is_due());
         assert!(until(now).is_due());

@@ -54,6 +54,7 @@ pub enum Function {
     ReadUniformPredicates = 118,
     WriteUniformPredicates = 119,
     GetGridInfo120 = 121,
+    GetClusterDim = 122,
     ReadWarpState = 123,
     GetDeviceInfoSizes = 129,
     GetDeviceInfo = 130,

@@ -16,15 +16,10 @@ use crate::isa::{
 };
 
 const STACK_POINTER: Register = Register::Vector(1);
-const PREDICATES: Register = Register::Special(0);
-const UNIFORM_PREDICATES: Register = Register::Special(1);
+pub const PREDICATES: Register = Register::Special(0);
+pub const UNIFORM_PREDICATES: Register = Register::Special(1);
 /// The register after the last reads as zero.
 const MAX_REGISTERS: u32 = 255;
-/// Where the first constant bank has the end of a block's shared memory, on sm_90 and from sm_100
-/// on.
-const SHARED_END_PLACES: [u64; 2] = [0x13c, 0x2bc];
-/// Shared memory is given out in pieces of this size at most.
-const SHARED_GRANULE: u64 = 256;
 const MAX_SHARED_SIZE: u32 = 1 << 20;
 
 /// What has been read, since each call takes some tens of microseconds.
@@ -78,6 +73,10 @@ pub struct StoppedWarp<'a> {
     pub warp: &'a Warp,
 }
 
+pub fn in_driver() -> Error {
+    Error::Refused("a routine of the driver's has this lane's registers".into())
+}
+
 impl StoppedWarp<'_> {
     fn require_live(&self, lane: Lane) -> Result<Lane> {
         if !self.warp.valid.contains(lane) {
@@ -119,19 +118,13 @@ impl StoppedWarp<'_> {
         Ok(*self.cache.shared_sizes.entry(self.info.launch).or_insert_with(search))
     }
 
-    /// Where the block's shared memory ends. The driver rounds the size up, and reads zeros beyond
-    /// the end. The exact size is among its words in the first constant bank, at a place that is
-    /// not documented.
     fn shared_end(&mut self) -> Result<u64> {
         if let Some(end) = self.cache.shared_ends.get(&self.info.launch) {
             return Ok(*end);
         }
         let rounded = u64::from(self.rounded_shared_size()?);
-        let mut words = SHARED_END_PLACES.into_iter().filter_map(|place| {
-            Some(u64::from(Fields(&self.read_constant(place, 4).ok()?).u32()))
-        });
-        let fits = |end: &u64| *end > 0 && *end <= rounded && end + SHARED_GRANULE > rounded;
-        let end = words.find(fits).unwrap_or(rounded);
+        let word = |place| Some(Fields(&self.read_constant(place, 4).ok()?).u32());
+        let end = apertures::shared_end(rounded, word);
         Ok(*self.cache.shared_ends.entry(self.info.launch).or_insert(end))
     }
 
@@ -154,9 +147,7 @@ impl StoppedWarp<'_> {
     /// Fails if the driver would show other registers than the lane's own.
     fn check_registers(&mut self, lane: Lane) -> Result<()> {
         if self.lanes_in_driver()?.contains(lane) || self.is_in_trap_handler() {
-            return Err(Error::Refused(
-                "a routine of the driver's has this lane's registers".into(),
-            ));
+            return Err(in_driver());
         }
         Ok(())
     }
@@ -264,7 +255,7 @@ impl StoppedWarp<'_> {
         let mut probe = Probe { api: self.api, slot: self.slot, lane, stack_pointer };
         let bases = match bank {
             Some(bank) => probe.in_bank(bank)?,
-            None => probe.in_reservations(self.pid, self.info.cluster_rank()),
+            None => probe.in_reservations(self.pid, self.info.entry, self.info.cluster_rank()),
         };
         let text = "the windows on this GPU's shared and local memory could not be found";
         bases.ok_or_else(|| Error::Unsupported(text.into()))
@@ -277,7 +268,7 @@ impl WaveState for StoppedWarp<'_> {
     }
 
     fn pc(&mut self) -> Result<u64> {
-        Ok(self.warp.exception.and(self.warp.error_pc).unwrap_or(self.warp.pc()))
+        Ok(self.warp.shown_pc())
     }
 
     fn exec(&mut self) -> Result<LaneMask> {

@@ -97,6 +97,11 @@ impl<'a> Fields<'a> {
     }
 }
 
+/// The bits of predicates that have a word each.
+pub fn predicate_mask(words: &[u8]) -> u32 {
+    words.chunks(4).rev().fold(0, |mask, word| mask << 1 | u32::from(Fields(word).u32() != 0))
+}
+
 pub fn parse_event(mut fields: Fields<'_>) -> Option<Event> {
     let (kind, device) = (fields.u32(), fields.u32());
     let mut rest = fields;

@@ -3,14 +3,16 @@
 use std::collections::{HashMap, VecDeque};
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::mem::offset_of;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::fs::FileExt;
 
 use nix::errno::Errno;
 use nix::sys::socket::{self, AddressFamily, Backlog, SockFlag, SockType, UnixAddr, sockopt};
 
-use super::wire::{NAME_WORDS, Reason};
+use super::wire::{CALL_WORDS, MAX_FILTERS, NAME_WORDS, Reason, Settings};
 use crate::host::linux::Pidfd;
-use crate::host::{Host, Pid, ThreadId, descriptor, namespace};
+use crate::host::{Host, Pid, ThreadId, descriptor, namespace, procfs};
 
 const FLAGS: SockFlag = SockFlag::SOCK_CLOEXEC.union(SockFlag::SOCK_NONBLOCK);
 /// Anyone may connect, so only this many are waited for to speak.
@@ -21,10 +23,36 @@ pub struct Call {
     pub pid: Pid,
     pub reason: Reason,
     pub tag: u64,
+    /// Of an `ioctl`.
+    pub file: Option<OwnedFd>,
+    pub request: u32,
+    pub argument: u64,
+    settings: u64,
     connection: OwnedFd,
 }
 
+/// The `ioctl`s of one request whose argument has a value at an offset.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IoctlFilter {
+    pub request: u32,
+    pub offset: u32,
+    pub value: u32,
+}
+
 impl Call {
+    pub fn sees_ioctls(&self) -> bool {
+        self.settings != 0
+    }
+
+    /// Has the caller's shim call for these from now on.
+    pub fn set_filters(&self, filters: &[IoctlFilter]) -> io::Result<()> {
+        let words = filters.iter().flat_map(|it| [it.request, it.offset, it.value]);
+        let words = words.chain(std::iter::repeat(0)).take(3 * MAX_FILTERS);
+        let bytes = Vec::from_iter(words.flat_map(|word| u64::from(word).to_ne_bytes()));
+        let address = self.settings + offset_of!(Settings<u64>, filters) as u64;
+        procfs::memory(self.pid)?.write_all_at(&bytes, address)
+    }
+
     pub fn answer(self, answer: u8) {
         let _ = descriptor::send(&self.connection, &[answer], None);
     }
@@ -84,19 +112,38 @@ impl Listener {
         }
         let mut calls = Vec::new();
         for connection in std::mem::take(&mut self.silent) {
-            let mut words = [[0; 8]; 3];
+            let mut words = [[0; 8]; CALL_WORDS];
             match descriptor::receive(&connection, words.as_flattened_mut()) {
                 Err(Errno::EAGAIN) => self.silent.push_back(connection),
-                _ => calls.extend(self.decode(connection, words.map(u64::from_ne_bytes))),
+                Err(_) => {}
+                Ok((_, file)) => {
+                    calls.extend(self.decode(connection, words.map(u64::from_ne_bytes), file))
+                }
             }
         }
         self.silent.drain(..self.silent.len().saturating_sub(MAX_SILENT));
         calls
     }
 
-    fn decode(&self, connection: OwnedFd, [token, tag, reason]: [u64; 3]) -> Option<Call> {
+    fn decode(
+        &self,
+        connection: OwnedFd,
+        words: [u64; CALL_WORDS],
+        file: Option<OwnedFd>,
+    ) -> Option<Call> {
+        let [token, tag, reason, settings, request, argument] = words;
         let reason = Reason::ALL.into_iter().find(|it| *it as u64 == reason)?;
         let pid = socket::getsockopt(&connection, sockopt::PeerCredentials).ok()?.pid();
-        (token == self.token).then(|| Call { pid: Pid::from_raw(pid), reason, tag, connection })
+        let (pid, request) = (Pid::from_raw(pid), request as u32);
+        (token == self.token).then_some(Call {
+            pid,
+            reason,
+            tag,
+            file,
+            request,
+            argument,
+            settings,
+            connection,
+        })
     }
 }

@@ -13,9 +13,9 @@ mod wire;
 use std::mem::offset_of;
 
 use image::Image;
-pub use listener::Call;
 use listener::Listener;
-use sites::{Placed, Search, Sites, Use};
+pub use listener::{Call, IoctlFilter};
+use sites::{Found, Placed, Search, Sites, Use};
 pub use wire::Reason;
 use wire::{STACK_SIZE, Settings};
 
@@ -36,6 +36,7 @@ pub struct Duties {
     pub crashes: bool,
     pub children: bool,
     pub exit: bool,
+    /// Also for the `ioctl`s that the server then asks for.
     pub libraries: bool,
 }
 
@@ -90,18 +91,18 @@ impl Shims {
         if procfs::has_own_seccomp_filter(id.tid) {
             return Installation::Unsupported;
         }
-        let mut sites = match self.sites.search(host, id.pid) {
-            Search::Found(sites) => sites,
+        let mut found = match self.sites.search(host, id.pid) {
+            Search::Found(found) => found,
             Search::TooEarly => return Installation::TooEarly,
             Search::Unsupported => return Installation::Unsupported,
         };
-        sites.retain(|placed| match placed.used_for {
+        found.sites.retain(|placed| match placed.used_for {
             Use::Handlers | Use::Always => true,
             Use::Exit => duties.exit || duties.crashes,
-            Use::Libraries => duties.libraries,
+            Use::Libraries | Use::Ioctls => duties.libraries,
         });
         let shim =
-            host.requeue(id, signal.take()).and_then(|()| self.map(host, id, &sites, duties));
+            host.requeue(id, signal.take()).and_then(|()| self.map(host, id, &found, duties));
         shim.inspect_err(|error| log::info!("process {} gets no shim: {error}", id.pid))
             .map_or(Installation::Unsupported, Installation::Done)
     }
@@ -115,9 +116,10 @@ impl Shims {
         &mut self,
         host: &mut dyn Host,
         id: ThreadId,
-        sites: &[Placed],
+        found: &Found,
         duties: Duties,
     ) -> Result<Shim> {
+        let sites = &found.sites;
         let too_far = || Error::request("there is no room near its C library");
         self.listener.reach(host, id).map_err(|error| Error::request(error.to_string()))?;
         let addresses =
@@ -139,7 +141,7 @@ impl Shims {
         }
         bytes.resize(THUNKS_SIZE as usize, 0);
         bytes.extend(self.image.placed_at(image));
-        let settings = self.settings(duties, image + self.image.size());
+        let settings = self.settings(duties, found, image + self.image.size());
         bytes[(THUNKS_SIZE + self.image.settings) as usize..][..settings.len()]
             .copy_from_slice(&settings);
 
@@ -164,7 +166,8 @@ impl Shims {
         })
     }
 
-    fn settings(&self, duties: Duties, stack: u64) -> Vec<u8> {
+    fn settings(&self, duties: Duties, found: &Found, stack: u64) -> Vec<u8> {
+        let sees_ioctls = found.sites.iter().any(|placed| placed.used_for == Use::Ioctls);
         let mut bytes = vec![0; size_of::<Settings<u64>>()];
         for (offset, value) in [
             (offset_of!(Settings<u64>, token), self.listener.token),
@@ -173,6 +176,8 @@ impl Shims {
             (offset_of!(Settings<u64>, follows_children), duties.children.into()),
             (offset_of!(Settings<u64>, calls_at_exit), duties.exit.into()),
             (offset_of!(Settings<u64>, calls_at_libraries), duties.libraries.into()),
+            (offset_of!(Settings<u64>, sees_ioctls), sees_ioctls.into()),
+            (offset_of!(Settings<u64>, register_at_exit), found.register_at_exit.unwrap_or(0)),
             (offset_of!(Settings<u64>, stack), stack),
         ] {
             bytes[offset..][..8].copy_from_slice(&value.to_ne_bytes());

@@ -31,6 +31,7 @@ pub enum Use {
     Always,
     Exit,
     Libraries,
+    Ioctls,
 }
 
 /// A site in a process.
@@ -40,19 +41,30 @@ pub struct Placed {
     pub used_for: Use,
 }
 
+#[derive(Default)]
+pub struct Found {
+    pub sites: Vec<Placed>,
+    /// The address of `__cxa_atexit`.
+    pub register_at_exit: Option<u64>,
+}
+
 pub enum Search {
-    Found(Vec<Placed>),
+    Found(Found),
     /// The loader has yet to map the C library.
     TooEarly,
     Unsupported,
 }
 
-/// A file's sites, and what to add to an offset in it to get its own address of that code.
-type Scanned = Rc<(Vec<(Site, Use)>, u64)>;
+struct Scanned {
+    sites: Vec<(Site, Use)>,
+    /// What to add to an offset in the file to get its own address of that code.
+    shift: u64,
+    register_at_exit: Option<u64>,
+}
 
 /// The sites of the files seen so far. A script starts hundreds of programs with one C library.
 #[derive(Default)]
-pub struct Sites(HashMap<(PathBuf, u64), Scanned>);
+pub struct Sites(HashMap<(PathBuf, u64), Rc<Scanned>>);
 
 impl Sites {
     pub fn search(&mut self, host: &dyn Host, pid: Pid) -> Search {
@@ -68,7 +80,7 @@ impl Sites {
             return Search::TooEarly;
         }
         let entry = libraries::entry_point(host, pid).unwrap_or(0);
-        let mut found = Vec::new();
+        let mut found = Found::default();
         for mapping in &code {
             let is_static = !has_library && mapping.range.contains(&entry);
             let is_library = is_static || is_named(mapping, &C_LIBRARIES);
@@ -78,14 +90,19 @@ impl Sites {
             let Some(scanned) = self.scan(host, pid, mapping, is_library) else {
                 return Search::Unsupported;
             };
-            let bias = mapping.range.start.wrapping_sub(mapping.offset.wrapping_add(scanned.1));
-            let sites =
-                scanned.0.iter().cloned().map(|(site, used_for)| Placed { site, bias, used_for });
-            found.extend(
+            let bias = mapping.range.start.wrapping_sub(mapping.offset.wrapping_add(scanned.shift));
+            let sites = scanned.sites.iter().cloned().map(|(site, used_for)| Placed {
+                site,
+                bias,
+                used_for,
+            });
+            found.register_at_exit =
+                scanned.register_at_exit.map(|it| it.wrapping_add(bias)).or(found.register_at_exit);
+            found.sites.extend(
                 sites.filter(|it| mapping.range.contains(&it.site.address.wrapping_add(bias))),
             );
         }
-        let hides_handlers = found.iter().any(|placed| placed.used_for == Use::Handlers);
+        let hides_handlers = found.sites.iter().any(|placed| placed.used_for == Use::Handlers);
         if hides_handlers { Search::Found(found) } else { Search::Unsupported }
     }
 
@@ -95,7 +112,7 @@ impl Sites {
         pid: Pid,
         mapping: &Mapping,
         is_library: bool,
-    ) -> Option<Scanned> {
+    ) -> Option<Rc<Scanned>> {
         let key = (mapping.name.clone(), mapping.inode);
         if let Some(known) = self.0.get(&key) {
             return Some(Rc::clone(known));
@@ -116,13 +133,16 @@ impl Sites {
         if is_library {
             sites.extend(calls(libc::SYS_rt_sigaction, Use::Handlers));
             sites.extend(ALWAYS_SEEN.into_iter().flat_map(|number| calls(number, Use::Always)));
+            sites.extend(calls(libc::SYS_ioctl, Use::Ioctls));
             let any = function("syscall").and_then(|(at, code)| Site::of_function(at, code));
             sites.extend(any.map(|site| (site, Use::Always)));
             let exit = function("_exit")
                 .and_then(|(at, code)| Site::in_place_of_function(at, code, libc::SYS_exit_group));
             sites.extend(exit.map(|site| (site, Use::Exit)));
         }
-        let scanned = Rc::new((sites, start.wrapping_sub(offset)));
+        let register_at_exit = file.symbol("__cxa_atexit").filter(|_| is_library);
+        let scanned =
+            Rc::new(Scanned { sites, shift: start.wrapping_sub(offset), register_at_exit });
         self.0.insert(key, Rc::clone(&scanned));
         Some(scanned)
     }

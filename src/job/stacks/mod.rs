@@ -1,7 +1,10 @@
 //! The stacks of a job's ranks: as a server takes them, with names, and merged.
 
+mod path;
 mod symbols;
 mod tree;
+
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -10,6 +13,7 @@ pub use tree::{describe, render};
 
 use crate::debugger;
 pub use crate::host::symbols::Frame;
+use crate::host::symbols::Site;
 
 /// Frames are innermost first.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -32,25 +36,32 @@ pub struct Stacks<F = Frame> {
     pub kernels: Vec<Kernel>,
 }
 
-/// Host frames are a file and an address in it. The node names them, reading each file once for
-/// all its ranks.
-pub type Sample = Stacks<(Vec<u8>, u64)>;
+/// A host frame as a server sends it. The node names the native ones, reading each file once for all
+/// its ranks.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(untagged)]
+pub enum Unnamed {
+    /// A file, and an address in it.
+    Native(Vec<u8>, u64),
+    Interpreted(Frame),
+}
+
+pub type Sample = Stacks<Unnamed>;
 
 impl From<debugger::Stacks> for Sample {
     fn from(stacks: debugger::Stacks) -> Self {
-        let thread = |(index, (_, stack)): (usize, (_, Option<crate::host::unwind::Stack>))| {
-            let remark = match &stack {
-                None => Some("asleep in the kernel, where it cannot be stopped"),
-                Some(stack) => (!stack.is_whole).then_some("the outer frames are not known"),
-            };
-            let sites = stack.unwrap_or_default().sites.into_iter();
-            let frames =
-                sites.map(|site| (site.file.into_os_string().into_encoded_bytes(), site.address));
-            Thread { is_main: index == 0, frames: frames.collect(), remark: remark.map(Into::into) }
+        let unnamed = |site: Site| match site.frame {
+            Some(frame) => Unnamed::Interpreted(Arc::unwrap_or_clone(frame)),
+            None => Unnamed::Native(site.file.into_os_string().into_encoded_bytes(), site.address),
+        };
+        let thread = |(index, stack): (usize, debugger::ThreadStack)| Thread {
+            is_main: index == 0,
+            frames: stack.sites.into_iter().map(unnamed).collect(),
+            remark: stack.remark.map(Into::into),
         };
         let frame = |place: crate::shadow::Place| {
             let (file, line) = place.line.unzip();
-            Frame { function: place.function.unwrap_or("??".into()), file, line }
+            Frame { function: place.function.unwrap_or("??".into()), file, line, is_python: false }
         };
         let kernel = |stack: debugger::KernelStack| Kernel {
             waves: stack.waves,

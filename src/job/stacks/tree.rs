@@ -3,26 +3,10 @@
 use std::collections::BTreeMap;
 use std::fmt::Write;
 
-use super::{Frame, Stacks, Thread};
-use crate::gpu::VENDORS;
+use super::path::path;
+use super::{Frame, Stacks};
 use crate::job::Ranks;
 
-/// Where a thread's own frames begin.
-const FIRST_FUNCTIONS: [&str; 2] = ["main", "MAIN__"];
-/// What runs before a thread's own frames.
-const START_UP: [&str; 9] = [
-    "_start",
-    "__libc_start_main",
-    "__libc_start_call_main",
-    "__libc_start_main_impl",
-    "start_thread",
-    "clone",
-    "clone3",
-    "__clone",
-    "__clone3",
-];
-/// How the calls of MPI and its like begin.
-const MESSAGE_CALLS: [&str; 5] = ["MPI_", "PMPI_", "mpi_", "pmpi_", "shmem_"];
 const NO_KERNEL: &str = "(no kernel is running)";
 
 #[derive(Default)]
@@ -133,34 +117,6 @@ pub fn describe(ranks: &Ranks) -> String {
     }
 }
 
-/// Ranks that wait in such a call spin, each at another place inside.
-fn is_library_call(frame: &Frame) -> bool {
-    let is_gpu_call = |start: &&str| {
-        frame.function.strip_prefix(start).is_some_and(|rest| rest.starts_with(char::is_uppercase))
-    };
-    MESSAGE_CALLS.iter().any(|start| frame.function.starts_with(start))
-        || (frame.line.is_none() && VENDORS.iter().flat_map(|vendor| vendor.calls).any(is_gpu_call))
-}
-
-/// Outermost first.
-fn path(thread: &Thread<Frame>, is_full: bool) -> Vec<Frame> {
-    let mut frames: Vec<_> = thread.frames.iter().rev().cloned().collect();
-    let first = frames.iter().position(|frame| FIRST_FUNCTIONS.contains(&&*frame.function));
-    if !is_full {
-        let is_start_up = |frame: &&Frame| {
-            frame.function.starts_with("?? in libc.") || START_UP.contains(&&*frame.function)
-        };
-        // In a stripped program `_start` has no name.
-        let entry = usize::from(frames.get(1).is_some_and(|it| it.function == "__libc_start_main"));
-        let own = entry + frames[entry..].iter().take_while(is_start_up).count();
-        frames.drain(..first.unwrap_or(if own < frames.len() { own } else { 0 }));
-        let call = frames.iter().position(is_library_call);
-        frames.truncate(call.map_or(frames.len(), |call| call + 1));
-    }
-    let remark = thread.remark.iter().filter(|_| is_full || first.is_none());
-    remark.map(|remark| Frame::named(format!("({remark})"))).chain(frames).collect()
-}
-
 /// Draws the merged stacks. Without `is_full`, start-up code and the inside of MPI's and the GPU's
 /// calls are left out.
 pub fn render(ranks: &[(u32, &Stacks)], is_full: bool) -> String {
@@ -212,14 +168,24 @@ pub fn render(ranks: &[(u32, &Stacks)], is_full: bool) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::job::stacks::Thread;
+
+    fn file_of(function: &str) -> &str {
+        match function.split('_').next() {
+            Some("py") => "a.py",
+            Some("pylib") => "/site-packages/b.py",
+            _ => "/src/a.c",
+        }
+    }
 
     /// Frames are given outermost first, each as `function` or `function:line`.
     fn stacks(frames: &str) -> Stacks {
         let frame = |text: &str| match text.split_once(':') {
             Some((function, line)) => Frame {
                 function: function.into(),
-                file: Some("/src/a.c".into()),
+                file: Some(file_of(function).into()),
                 line: line.parse().ok(),
+                is_python: function.starts_with("py"),
             },
             None => Frame::named(text),
         };
@@ -253,6 +219,21 @@ mod tests {
         let text =
             merge(&["main:9 cudaSolve:4 cudaMemcpy spin", "main:9 cudaSolve:4 cudaMemcpy poll"]);
         assert!(text.ends_with("    cudaSolve at a.c:4\n    cudaMemcpy\n"), "{text}");
+    }
+
+    #[test]
+    fn python_ranks_are_grouped_by_the_users_lines() {
+        let text = merge(&[
+            "_start py_main:9 pylib_call:5 glue py_step:3 pylib_barrier:70 pylib_wait:8 spin",
+            "_start py_main:9 pylib_call:6 glue py_step:3 pylib_barrier:71 poll",
+            "_start py_main:9 pylib_call:5 glue py_step:2 glue read",
+        ]);
+        let expected = "\nMain threads:\n  3 ranks: 0-2\n    py_main at a.py:9\n    2 ranks: 0-1\n      \
+            py_step at a.py:3\n      pylib_barrier\n    rank 2    <-- the odd one out\n      \
+            py_step at a.py:2\n      read\n\nOdd one out: rank 2, in py_step at a.py:2\n";
+        assert_eq!(text, expected);
+        let own = merge(&["py_main:9 glue solve:4 cudaMemcpy spin"]);
+        assert!(own.ends_with("a.py:9\n    solve at a.c:4\n    cudaMemcpy\n"), "{own}");
     }
 
     #[test]

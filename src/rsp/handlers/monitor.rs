@@ -44,6 +44,8 @@ The following monitor commands are supported:
     List the running launches and the known kernels
   launch
     Show the host's stack at the launch of the selected wave
+  stacks
+    Show the host threads' stacks, with Python's frames
   code-objects
     List the GPU code, with how much debug information it has
   disassemble [ADDRESS [COUNT]]
@@ -143,6 +145,7 @@ fn run_command(
             let text = text.strip_prefix(&["if"]).unwrap_or(text).join(" ");
             return Ok(target.client.conditions.set(&mut target.debugger, location(at)?, &text)?);
         }
+        ["stacks"] => return Ok(target.client.stacks(&mut target.debugger)?),
         ["waves"] => GpuCommand::Waves,
         ["lanes"] => GpuCommand::Lanes,
         ["history"] => GpuCommand::History(None),

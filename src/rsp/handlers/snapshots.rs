@@ -10,7 +10,7 @@ use crate::rsp::codec::reply::{Failure, refusal};
 use crate::rsp::codec::wire::console_packets;
 use crate::rsp::connection::SnapshotRequest;
 use crate::rsp::stub::Target;
-use crate::snapshot::{DEFAULT_MAX_SIZE, parse_size};
+use crate::snapshot::parse_size;
 
 const OPTION: &str = "--limit";
 
@@ -31,9 +31,9 @@ pub fn parse<'a>(
                 (_, "") => cut_at_option(exactly(arguments)),
                 _ => Path::new(""),
             };
-            (parse_size(size).map_err(refusal)?, file)
+            (Some(parse_size(size).map_err(refusal)?), file)
         }
-        None => (DEFAULT_MAX_SIZE, exactly(arguments)),
+        None => (None, exactly(arguments)),
     };
     let file = match file.as_os_str().as_bytes().trim_ascii_end() {
         [b'"', name @ .., b'"'] | [b'\'', name @ .., b'\''] => name,

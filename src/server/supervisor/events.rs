@@ -33,6 +33,7 @@ impl Supervisor {
             self.remove(pid);
         }
         self.answer_calls(debugger);
+        self.check_watches(debugger);
         if let Some(root) = self.root {
             self.watch_exit(debugger, root);
         }
@@ -61,6 +62,8 @@ impl Supervisor {
                 ForeignEvent::Host(id, event) => self.handle_event(debugger, id, event),
                 ForeignEvent::Returned { pid, threads, signals } => {
                     self.take_back(debugger.host(), pid, &threads, &signals);
+                    self.note_unseen_calls(pid);
+                    self.end_alarm(debugger, pid);
                 }
             }
         }
@@ -88,18 +91,30 @@ impl Supervisor {
 
     pub(super) fn answer_calls(&mut self, debugger: &mut Debugger) {
         let calls = self.shims.as_mut().map(|shims| shims.listener.take_calls());
-        for call in calls.unwrap_or_default() {
+        for mut call in calls.unwrap_or_default() {
             log::debug!("the shim of process {} calls for {:?}", call.pid, call.reason);
-            let answer = self.handle_call(debugger, &call);
-            call.answer(answer);
+            match call.reason {
+                Reason::Ioctl => self.on_ioctl(debugger, &mut call),
+                // A fault whose wave has ended does not keep the program from its end.
+                Reason::Ending | Reason::Exit => self.check_watch(debugger, call.pid, true),
+                _ => {
+                    self.answer(debugger, call);
+                    continue;
+                }
+            }
+            if let Some(call) = self.defer_if_alarmed(call) {
+                self.answer(debugger, call);
+            }
         }
     }
 
-    fn handle_call(
-        &mut self,
-        debugger: &mut Debugger,
-        &Call { pid, reason, tag, .. }: &Call,
-    ) -> u8 {
+    pub(super) fn answer(&mut self, debugger: &mut Debugger, call: Call) {
+        let answer = self.handle_call(debugger, &call);
+        call.answer(answer);
+    }
+
+    fn handle_call(&mut self, debugger: &mut Debugger, call: &Call) -> u8 {
+        let &Call { pid, reason, tag, .. } = call;
         let is_debugged = debugger.origin(pid).is_some();
         match reason {
             Reason::Exit => return self.before_exit(debugger, pid),
@@ -118,19 +133,15 @@ impl Supervisor {
                 }
             }
             Reason::Leaving => {
+                self.note_unseen_calls(pid);
                 self.forget_shims_exit(pid);
                 self.watch_exit(debugger, pid);
             }
             Reason::ExecFailed => self.end_wait(pid),
             Reason::Library if debugger.backends().has_driver(pid) => {
-                let Some(process) = self.processes.get_mut(&pid) else { return 0 };
-                if !std::mem::replace(&mut process.needs_open_gpu, true)
-                    && let Ok(tracing) = process.trace(debugger.host(), pid)
-                {
-                    tracing.begin_hold(debugger.host(), pid).arrival = Arrival::AtDriver;
-                }
+                self.on_driver(debugger, call)
             }
-            Reason::Library => {}
+            Reason::Library | Reason::Ioctl | Reason::Ending => {}
         }
         0
     }
@@ -275,7 +286,7 @@ impl Supervisor {
         let arrival = if waits { Arrival::AtStart } else { Arrival::Running };
         let hold = Some(Hold { stopped: vec![(id, None)], halt, arrival });
         process.tracing = Some(Tracing { hold, ..Tracing::new(Purpose::Over, []) });
-        (process.shim, process.needs_open_gpu) = (None, false);
+        (process.shim, process.needs_open_gpu, process.watched) = (None, false, None);
         self.leaving.insert(pid);
         if self.root == Some(pid) {
             error_output::note_new_program(pid);

@@ -9,6 +9,7 @@ mod events;
 mod process;
 #[cfg(test)]
 mod tests;
+mod watches;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
@@ -19,7 +20,7 @@ use process::{Hold, Purpose, Supervised, Tracing, helper};
 use super::Result;
 use super::verdict::Verdict;
 use crate::debugger::{Adoption, Arrival, Debugger, Stacks};
-use crate::gpu::Wakeups;
+use crate::gpu::{Alarm, Wakeups};
 use crate::host::role::Role;
 use crate::host::shim::{Duties, Installation, Shims};
 use crate::host::{Host, Pid, ProcessHandle, Signal, ThreadId};
@@ -36,7 +37,7 @@ pub struct Policy {
     pub holds_start: bool,
     /// A process that crashes waits for a client.
     pub holds_crashes: bool,
-    /// A program that loads a GPU's driver stays there until it is debugged or released.
+    /// Kernels' faults on hardware are looked for.
     pub watches_gpus: bool,
 }
 
@@ -51,6 +52,8 @@ pub struct Supervisor {
     leaving: BTreeSet<Pid>,
     /// `None` if the processes get no shim, and are not followed.
     shims: Option<Shims>,
+    /// When to ask the watches for faults.
+    next_check: Option<Instant>,
     pub verdict: Verdict,
 }
 
@@ -84,8 +87,9 @@ impl Supervisor {
     fn add(&mut self, pid: Pid, role: Role) -> &mut Supervised {
         self.processes_so_far += 1;
         let (serial, handle) = (self.processes_so_far, ProcessHandle::open(pid));
+        let (tracing, shim, watched) = (None, None, None);
         let process =
-            Supervised { role, serial, handle, tracing: None, shim: None, needs_open_gpu: false };
+            Supervised { role, serial, handle, tracing, shim, needs_open_gpu: false, watched };
         self.processes.entry(pid).insert_entry(process).into_mut()
     }
 
@@ -112,7 +116,14 @@ impl Supervisor {
         first.or_else(|| others.max_by_key(|(_, process)| process.serial)).map(|(pid, _)| *pid)
     }
 
-    /// Whether a process is one whose crashes and faults are of interest.
+    /// Takes in a process that uses a GPU. The child of a fork is unknown until then.
+    pub fn take_in_child(&mut self, pid: Pid) {
+        if !self.processes.contains_key(&pid) {
+            self.add(pid, Role::Helper);
+        }
+    }
+
+    /// Whether a process is one whose crashes are of interest.
     pub fn is_watched(&self, pid: Pid) -> bool {
         self.processes.get(&pid).is_some_and(|process| process.role != Role::Helper)
     }
@@ -131,6 +142,9 @@ impl Supervisor {
     /// Adds what [`Supervisor::serve`] waits for.
     pub fn wakeups<'a>(&'a self, wakeups: &mut Wakeups<'a>) {
         wakeups.readable.extend(self.shims.iter().flat_map(|shims| shims.listener.poll_fds()));
+        for due in self.alarms().map(|_| Instant::now()).chain(self.next_check) {
+            wakeups.no_later_than(due.saturating_duration_since(Instant::now()));
+        }
         for (pid, process) in &self.processes {
             if self.awaits_exit(*pid) && process.tracing.is_none() && !process.shim_sees_exit() {
                 wakeups.no_later_than(END_CHECK);
@@ -223,13 +237,14 @@ impl Supervisor {
         let is_root = self.root == Some(pid);
         let has_checks = debugger.backends().request().has_checks();
         let starts_programs = !matches!(role, Role::Program | Role::Helper);
+        let watches_gpus = self.policy.watches_gpus;
         Duties {
             tag: starts_programs.into(),
             crashes: (self.policy.holds_crashes && role != Role::Helper) || (has_checks && is_root),
             // Each child of a program on the software GPU must get the right variables.
-            children: starts_programs || debugger.backends().software().is_some(),
-            exit: has_checks || (is_root && self.policy.holds_start),
-            libraries: self.policy.watches_gpus && role == Role::Program,
+            children: starts_programs || watches_gpus || debugger.backends().software().is_some(),
+            exit: has_checks || watches_gpus || (is_root && self.policy.holds_start),
+            libraries: watches_gpus && !starts_programs,
         }
     }
 
@@ -256,7 +271,10 @@ impl Supervisor {
         }
         let process = self.processes.get_mut(&pid).ok_or("the program has ended")?;
         let hold = process.tracing.take().and_then(|tracing| tracing.hold);
-        let Hold { stopped: mut threads, halt, arrival } = hold.unwrap_or_default();
+        let Hold { stopped: mut threads, halt, mut arrival } = hold.unwrap_or_default();
+        if process.watched.as_ref().is_some_and(|it| it.alarm == Some(Alarm::LastChance)) {
+            arrival = Arrival::PastGpu;
+        }
         if let Some((shim, (id, signal))) = process.shim.as_ref().zip(helper(&mut threads))
             && let Err(error) = shim.set_active(debugger.host(), *id, signal, false)
         {

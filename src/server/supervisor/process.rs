@@ -1,10 +1,13 @@
 //! What the supervisor knows of one process.
 
 use std::collections::BTreeSet;
+use std::rc::Rc;
+use std::time::Instant;
 
 use crate::debugger::Arrival;
+use crate::gpu::{Alarm, FaultWatch, Keeper};
 use crate::host::role::Role;
-use crate::host::shim::Shim;
+use crate::host::shim::{Call, Shim};
 use crate::host::{Host, Pid, ProcessHandle, Result, Signal, ThreadId};
 
 /// Why a process waits for a client.
@@ -80,7 +83,6 @@ impl Tracing {
     }
 }
 
-#[derive(Debug)]
 pub struct Supervised {
     pub role: Role,
     /// Later processes have higher numbers.
@@ -91,6 +93,27 @@ pub struct Supervised {
     pub shim: Option<Shim>,
     /// The process's GPU must be open for its faults to be seen.
     pub needs_open_gpu: bool,
+    pub watched: Option<Watched>,
+}
+
+/// The watch that sees a process's faults with no open GPU.
+pub struct Watched {
+    pub watch: Box<dyn FaultWatch>,
+    pub alarm: Option<Alarm>,
+    /// The debugger has the process, because of the alarm.
+    pub is_taken: bool,
+    /// The calls of its shim that wait until the alarm is over.
+    pub deferred: Vec<Call>,
+    /// When to kill a process that may never hear of its fault.
+    pub deadline: Option<Instant>,
+    pub keeper: Rc<Keeper>,
+}
+
+impl Watched {
+    pub fn new(watch: Box<dyn FaultWatch>) -> Self {
+        let (deferred, keeper) = Default::default();
+        Self { watch, alarm: None, is_taken: false, deferred, deadline: None, keeper }
+    }
 }
 
 impl Supervised {

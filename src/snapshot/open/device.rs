@@ -1,29 +1,22 @@
 //! A snapshot's GPU: its code, its waves and its memory.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use super::{Contents, FROZEN};
-use crate::diagnosis::Finding;
-use crate::gpu::{
-    Backend, CodeId, Device, Error, Event, Launch, Launcher, LoadedCode, Result, Resume, Stop,
-    Wakeups,
-};
-use crate::host::Pid;
+use crate::gpu::{CodeId, Error, Launch, Launcher, LoadedCode, Result, StoredDevice};
 use crate::isa::{
-    self, Apertures, Bundle, Isa, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
+    self, Apertures, Isa, Lane, LaneMask, Register, Space, WaveId, WaveInfo, WaveState,
 };
 use crate::snapshot;
 use crate::snapshot::index::{File, Gpu, Region, State, Wave};
 
-#[derive(Clone)]
 pub struct Stored {
     contents: Rc<Contents>,
     isa: &'static dyn Isa,
     infos: Vec<WaveInfo>,
     places: HashMap<WaveId, usize>,
-    /// What the debugger has yet to hear of.
-    code: VecDeque<LoadedCode>,
+    code: Vec<LoadedCode>,
     /// The state of the wave last looked at.
     state: Option<(WaveId, Rc<State>)>,
 }
@@ -39,10 +32,10 @@ impl Stored {
         let infos = infos.ok_or_else(|| reader.damaged("it has a wave that cannot be"))?;
         let sizes = gpu.code.iter().map(|code| contents.blob(code.image).map_or(0, |it| it.size));
         reader.admit(sizes.fold(0, u64::saturating_add))?;
-        let mut code = VecDeque::new();
+        let mut code = Vec::new();
         for (id, stored) in (0..).map(CodeId).zip(&gpu.code) {
             let image = reader.whole(contents.blob(stored.image)?)?.into();
-            code.push_back(LoadedCode { id, image, bias: stored.bias });
+            code.push(LoadedCode { id, image, bias: stored.bias });
         }
         let places = infos.iter().map(|info| info.id).zip(0..).collect();
         Ok(Some(Self { contents: Rc::clone(contents), isa, infos, places, code, state: None }))
@@ -53,29 +46,11 @@ impl Stored {
     }
 }
 
-fn frozen<T>() -> Result<T> {
-    Err(Error::Request(FROZEN.into()))
-}
-
-impl Backend for Stored {
+impl StoredDevice for Stored {
     fn isa(&self) -> &'static dyn Isa {
         self.isa
     }
 
-    fn check(&mut self) -> Vec<Finding> {
-        Vec::new()
-    }
-
-    fn targets(&self) -> Vec<String> {
-        self.gpu().code.iter().map(|code| code.target.clone()).collect()
-    }
-
-    fn open(&mut self, _: Pid) -> Result<Box<dyn Device>> {
-        Ok(Box::new(self.clone()))
-    }
-}
-
-impl Device for Stored {
     fn name(&self) -> String {
         format!("snapshot of {}", self.gpu().name)
     }
@@ -84,66 +59,34 @@ impl Device for Stored {
         self.gpu().apertures.clone().map(Into::into)
     }
 
-    fn choose(&self, bundle: &Bundle) -> Option<usize> {
-        let was_loaded = |image: &isa::Image| self.targets().contains(&image.target);
-        bundle.images.iter().rposition(was_loaded).or(bundle.images.len().checked_sub(1))
+    fn targets(&self) -> Vec<String> {
+        self.gpu().code.iter().map(|code| code.target.clone()).collect()
     }
 
-    fn wakeups<'a>(&'a self, _: &mut Wakeups<'a>) {}
-
-    fn poll(&mut self) -> Result<Option<Event>> {
-        Ok(self.code.pop_front().map(Event::CodeLoaded))
+    fn take_code(&mut self) -> Vec<LoadedCode> {
+        std::mem::take(&mut self.code)
     }
 
-    fn acknowledge(&mut self) -> Result<()> {
-        Ok(())
+    fn waves(&self) -> Vec<WaveInfo> {
+        self.infos.clone()
     }
 
-    fn suspend(&mut self) -> Result<Vec<Stop>> {
-        Ok(Vec::new())
+    fn wave(&mut self, id: WaveId) -> Option<Box<dyn WaveState + '_>> {
+        let place = *self.places.get(&id)?;
+        Some(Box::new(StoredWave { device: self, place }))
     }
 
-    fn resume(&mut self, _: &Resume) -> Result<()> {
-        frozen()
-    }
-
-    fn waves(&mut self) -> Result<Vec<WaveInfo>> {
-        Ok(self.infos.clone())
-    }
-
-    fn wave(&mut self, id: WaveId) -> Result<Box<dyn WaveState + '_>> {
-        let place = self.places.get(&id).copied();
-        let place = place.ok_or_else(|| Error::Request("the snapshot has no such wave".into()))?;
-        Ok(Box::new(StoredWave { device: self, place }))
-    }
-
-    fn launches(&mut self) -> Result<Vec<Launch>> {
-        Ok(self.gpu().launches.iter().copied().map(Into::into).collect())
+    fn launches(&self) -> Vec<Launch> {
+        self.gpu().launches.iter().copied().map(Into::into).collect()
     }
 
     fn launcher(&self, launch: u64) -> Launcher {
         self.gpu().launchers.get(&launch).cloned().map_or(Launcher::Host, Launcher::Described)
     }
 
-    fn read(&mut self, address: u64, buffer: &mut [u8]) -> Result<usize> {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> Result<usize> {
         let count = self.contents.read(&self.gpu().memory, address, buffer);
         count.map_err(|error| Error::Request(error.to_string()))
-    }
-
-    fn write(&mut self, _: u64, _: &[u8]) -> Result<usize> {
-        frozen()
-    }
-
-    fn insert_breakpoint(&mut self, _: u64) -> Result<()> {
-        frozen()
-    }
-
-    fn remove_breakpoint(&mut self, _: u64) -> Result<()> {
-        Ok(())
-    }
-
-    fn detach(self: Box<Self>) -> Result<()> {
-        Ok(())
     }
 }
 

@@ -1,16 +1,21 @@
-//! Presents a snapshot as a process and a device that can be looked at, and never move.
+//! Presents a snapshot or a core dump as a process and a device that can be looked at, and never move.
 
+mod absent_host;
+mod core_dump;
 mod device;
+mod frozen;
 mod host;
 
+use std::borrow::Borrow;
 use std::cell::RefCell;
 use std::path::Path;
 use std::rc::Rc;
 
 use super::archive::{Blob, CHUNK, Reader};
-use super::index::{BlobId, Index, Listed, Region, Stop};
+use super::index::{BlobId, Focus, Index, Listed, Region, Stop};
 use super::{Error, Result};
-use crate::gpu::Backend;
+use crate::gpu::{Backend, CoreDump};
+use crate::host::symbols::Frame;
 use crate::host::{Host, Pid};
 
 const FROZEN: &str = "this is a snapshot, which cannot run or be changed";
@@ -25,11 +30,16 @@ pub struct Opened {
     pub pid: Pid,
     pub stop: Stop,
     pub listed: Vec<Listed>,
+    /// The frames of each thread of a Python program.
+    pub stacks: Vec<(Pid, Vec<Frame>)>,
     /// Lines that tell the user what it is.
     pub notes: Vec<String>,
 }
 
 pub fn open(path: &Path) -> Result<Opened> {
+    if let Some(dump) = core_dump::read(path) {
+        return open_core_dump(dump?);
+    }
     let (reader, index) = Reader::open::<Index>(path)?;
     if reader.size() <= MAX_VERIFIED_SIZE {
         reader.verify()?;
@@ -46,14 +56,57 @@ pub fn open(path: &Path) -> Result<Opened> {
     let mut notes =
         vec![format!("snapshot of {} (pid {pid}), taken on {node} at {time}", program.display())];
     notes.extend(stop.fault.clone());
-    if !left_out.is_empty() {
-        notes.push(format!("left out, and so unavailable: {}", left_out.join(", ")));
-    }
+    notes.extend(unavailable(left_out));
     let (pid, stop) = (Pid::from_raw(*pid), stop.clone());
     let listed = index.gpu.as_ref().map(|gpu| gpu.listed.clone()).unwrap_or_default();
-    let contents = Rc::new(Contents { reader, index, last: RefCell::default() });
-    let backend = device::Stored::new(&contents)?.map(|it| Box::new(it) as Box<dyn Backend>);
-    Ok(Opened { host: Box::new(host::Stored::new(contents)?), backend, pid, stop, listed, notes })
+    let stacks = index.threads.iter().filter(|thread| !thread.frames.is_empty());
+    let stacks = stacks.map(|thread| (Pid::from_raw(thread.tid), thread.frames.clone())).collect();
+    let contents = Contents::new(reader, index);
+    let backend = device::Stored::new(&contents)?.map(|it| frozen::backend(Box::new(it)));
+    Ok(Opened {
+        host: Box::new(host::Stored::new(contents)?),
+        backend,
+        pid,
+        stop,
+        listed,
+        stacks,
+        notes,
+    })
+}
+
+fn unavailable(parts: &[impl Borrow<str>]) -> Option<String> {
+    (!parts.is_empty()).then(|| format!("left out, and so unavailable: {}", parts.join(", ")))
+}
+
+/// Shows a dump at its first fault, or else in its first wave.
+fn open_core_dump(CoreDump { mut device, faults, left_out }: CoreDump) -> Result<Opened> {
+    let first = faults.first().map(|(wave, _)| *wave).or(device.waves().first().map(|it| it.id));
+    let active = first.and_then(|wave| device.wave(wave)?.exec().ok());
+    let fault = faults.first().map(|(_, fault)| fault);
+    let lane = fault
+        .and_then(|it| it.lanes.first())
+        .or(active.and_then(|it| it.first()))
+        .unwrap_or_default();
+    let text = fault.map(|fault| match faults.len() - 1 {
+        0 => fault.text.clone(),
+        others => format!("{}; {others} more waves have failed", fault.text),
+    });
+    let notes =
+        [Some(device.name()), text.clone(), unavailable(&left_out)].into_iter().flatten().collect();
+    let (reader, index) = absent_host::snapshot()?;
+    Ok(Opened {
+        pid: Pid::from_raw(index.pid),
+        host: Box::new(host::Stored::new(Contents::new(reader, index))?),
+        backend: Some(frozen::backend(device)),
+        stop: Stop {
+            focus: first.map(|it| Focus::Wave(it.0)),
+            signal: fault.map(|it| it.kind.signal().0),
+            fault: text,
+        },
+        listed: first.map(|wave| Listed { wave: wave.0, lane: lane.0 }).into_iter().collect(),
+        stacks: Vec::new(),
+        notes,
+    })
 }
 
 /// A blob, and a place among its chunks.
@@ -68,6 +121,10 @@ struct Contents {
 }
 
 impl Contents {
+    fn new(reader: Reader, index: Index) -> Rc<Self> {
+        Rc::new(Self { reader, index, last: RefCell::default() })
+    }
+
     fn blob(&self, id: BlobId) -> Result<&Blob> {
         self.index.blobs.get(id).ok_or_else(|| self.reader.damaged("a part of it is missing"))
     }

@@ -1,11 +1,12 @@
 //! The files that gdb would fetch: the program, its libraries and their debug information.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
+use super::skeleton;
 use super::store::{Need, Store};
 use crate::host::elf::Elf;
 use crate::host::files::Root;
@@ -20,6 +21,8 @@ const IN_PROC: [&str; 4] = ["maps", "status", "stat", "cmdline"];
 /// The bytes kept of each of the loader's records: more than the public part of an `r_debug` or
 /// `link_map`, and than a library's usual name.
 const RECORD: u64 = 1024;
+/// A library is large if it would take more than one part in so many of the room that is left.
+const LARGE_PARTS: u64 = 8;
 
 pub struct Files<'a> {
     host: &'a dyn Host,
@@ -30,7 +33,9 @@ pub struct Files<'a> {
     /// The name that gdb knows a library by, and the one that its mappings have.
     libraries: Vec<(PathBuf, PathBuf)>,
     stored: BTreeMap<PathBuf, BlobId>,
-    left_out: usize,
+    /// The libraries of which only a skeleton is stored.
+    skeletons: BTreeMap<PathBuf, BlobId>,
+    left_out: BTreeSet<PathBuf>,
 }
 
 impl<'a> Files<'a> {
@@ -54,7 +59,8 @@ impl<'a> Files<'a> {
             libraries: links.loader.iter().chain(&links.libraries).filter_map(names).collect(),
             links,
             stored: BTreeMap::new(),
-            left_out: 0,
+            skeletons: BTreeMap::new(),
+            left_out: BTreeSet::new(),
         }
     }
 
@@ -94,7 +100,7 @@ impl<'a> Files<'a> {
         let is_tried = need == Need::Required || store.may_fit(size);
         match if is_tried { store.add_all(need, fill)? } else { None } {
             Some(blob) => drop(self.stored.insert(name.into(), blob)),
-            None => self.left_out += 1,
+            None => drop(self.left_out.insert(name.into())),
         }
         Ok(())
     }
@@ -110,6 +116,47 @@ impl<'a> Files<'a> {
             let paths = [format!("/proc/{pid}/{name}"), format!("/proc/{pid}/task/{pid}/{name}")];
             if let Some(blob) = store.add(&text, Need::Required)? {
                 self.stored.extend(paths.map(|path| (path.into(), blob)));
+            }
+        }
+        Ok(())
+    }
+
+    /// Stores the libraries that stacks go through, and of the large ones what it takes to unwind.
+    pub fn store_for_stacks(&mut self, store: &mut Store, used: &BTreeSet<PathBuf>) -> Result<()> {
+        for (name, mapped) in self.libraries.clone().into_iter().filter(|it| used.contains(&it.1)) {
+            let Some(file) = self.open(&mapped) else { continue };
+            let most = store.room() / LARGE_PARTS;
+            match Elf::map(&file).filter(|it| it.bytes().len() as u64 > most) {
+                Some(large) => {
+                    let skeleton = skeleton::for_stacks(large.bytes(), most);
+                    self.store_skeleton(store, name, skeleton, Need::Wanted)?;
+                }
+                None => self.store(store, &mapped, &file, Need::Wanted)?,
+            }
+        }
+        Ok(())
+    }
+
+    fn store_skeleton(
+        &mut self,
+        store: &mut Store,
+        name: PathBuf,
+        bytes: Option<Vec<u8>>,
+        need: Need,
+    ) -> Result<()> {
+        let bytes = bytes.filter(|it| need == Need::Required || store.may_fit(it.len() as u64));
+        let blob = bytes.map(|it| store.add(&it, need)).transpose()?.flatten();
+        self.skeletons.extend(blob.map(|blob| (name, blob)));
+        Ok(())
+    }
+
+    /// Stores the mere outline of each library that has been left out.
+    pub fn store_outlines(&mut self, store: &mut Store) -> Result<()> {
+        for (name, mapped) in self.libraries.clone() {
+            if !self.stored.contains_key(&name) && !self.skeletons.contains_key(&name) {
+                let file = self.open(&mapped).as_ref().and_then(Elf::map);
+                let outline = file.and_then(|it| skeleton::with(it.bytes(), &[]));
+                self.store_skeleton(store, name, outline, Need::Required)?;
             }
         }
         Ok(())
@@ -143,10 +190,15 @@ impl<'a> Files<'a> {
     }
 
     pub fn left_out(&self) -> Option<String> {
-        (self.left_out > 0).then(|| format!("{} library or debug files", self.left_out))
+        let count = self.left_out.iter().filter(|name| !self.stored.contains_key(*name)).count();
+        (count > 0).then(|| format!("{count} library or debug files"))
     }
 
     pub fn finish(self) -> BTreeMap<Name, BlobId> {
-        self.stored.iter().map(|(path, blob)| (Name::of_file(path), *blob)).collect()
+        self.skeletons
+            .iter()
+            .chain(&self.stored)
+            .map(|(path, blob)| (Name::of_file(path), *blob))
+            .collect()
     }
 }

@@ -77,11 +77,14 @@ impl Global {
         device: &mut dyn Device,
         reach: u64,
     ) -> Result<()> {
+        // What does not fit now is tried again with all the rest.
+        let was_partial = self.is_partial;
         for pointer in Vec::from_iter(self.pointers.iter().copied().take(MAX_NEAR_POINTERS)) {
             if self.regions.done.around(pointer).is_none() {
                 self.store_around(store, device, pointer, reach)?;
             }
         }
+        self.is_partial = was_partial;
         Ok(())
     }
 

@@ -5,6 +5,7 @@ mod global;
 mod memory;
 mod pages;
 mod regions;
+mod skeleton;
 mod store;
 mod waves;
 
@@ -16,6 +17,7 @@ use std::time::SystemTime;
 use super::index::{self, Focus, Index, Listed, Name, Stop, Thread};
 use super::{Error, Result, size_text};
 use crate::gpu::{Device, LoadedCode};
+use crate::host::symbols::{Site, Symbols};
 use crate::host::{Host, Pid, ThreadDetails, ThreadId, arch, maps};
 use crate::isa::{Isa, Register, WaveId};
 use files::Files;
@@ -34,7 +36,8 @@ const RED_ZONE: u64 = 128;
 pub struct Subject<'a> {
     pub host: &'a mut dyn Host,
     pub pid: Pid,
-    pub threads: Vec<Pid>,
+    /// Each with its stack.
+    pub threads: Vec<(Pid, Vec<Site>)>,
     /// Turns bytes that were read at an address into those that the program would have.
     pub hide_traps: &'a dyn Fn(u64, &mut [u8]),
     pub gpu: Option<Gpu<'a>>,
@@ -45,8 +48,7 @@ pub struct Subject<'a> {
 pub struct Gpu<'a> {
     pub device: &'a mut dyn Device,
     pub isa: &'static dyn Isa,
-    /// The code objects, each with its target.
-    pub code: Vec<(LoadedCode, String)>,
+    pub code: Vec<CodeObject>,
     /// The loaded addresses of the code's variables.
     pub variables: Vec<u64>,
     /// The host's copies of those, whose values would be taken for the device's.
@@ -58,6 +60,13 @@ pub struct Gpu<'a> {
     pub faulting: Vec<WaveId>,
     pub listed: Vec<Listed>,
     pub launchers: BTreeMap<u64, String>,
+}
+
+pub struct CodeObject {
+    pub code: LoadedCode,
+    pub target: String,
+    /// A wave may be in it, or its variables would show their first values without it.
+    pub is_essential: bool,
 }
 
 #[derive(Debug)]
@@ -76,25 +85,33 @@ impl std::fmt::Display for Summary {
     }
 }
 
-/// `tell` gets a line every second.
+/// With no `limit` the snapshot is a small and quick one. `tell` gets a line every second.
 pub fn take(
     subject: Subject<'_>,
     path: &Path,
-    limit: u64,
+    limit: Option<u64>,
     tell: &mut dyn FnMut(&str),
 ) -> Result<Summary> {
     let Subject { host, pid, threads, hide_traps, gpu, stop } = subject;
     let mut owned_store = Store::create(path, limit, pid, tell)?;
     let store = &mut owned_store;
     let gone = |error| Error(format!("cannot take a snapshot of process {pid}: {error}"));
+    let sites = || threads.iter().flat_map(|(_, sites)| sites);
+    let mut symbols = sites().any(|site| site.frame.is_some()).then(|| Symbols::of(pid));
+    let (program, auxiliary_vector) =
+        (host.executable(pid).map_err(gone)?, host.auxiliary_vector(pid).map_err(gone)?);
+    let record = |(tid, sites): &(Pid, Vec<Site>)| {
+        let frames = symbols.as_mut().map(|it| it.of_stack(sites)).unwrap_or_default();
+        Some(Thread { frames, ..thread(host, ThreadId { pid, tid: *tid })? })
+    };
     let mut index = Index {
         writer: concat!("wavestub ", env!("CARGO_PKG_VERSION")).into(),
         node: nix::unistd::gethostname().unwrap_or_default().to_string_lossy().into(),
         time: humantime::format_rfc3339_seconds(SystemTime::now()).to_string(),
         pid: pid.as_raw(),
-        program: Name::new(&host.executable(pid).map_err(gone)?),
-        auxiliary_vector: host.auxiliary_vector(pid).map_err(gone)?,
-        threads: threads.iter().filter_map(|&tid| thread(host, ThreadId { pid, tid })).collect(),
+        program: Name::new(&program),
+        auxiliary_vector,
+        threads: threads.iter().filter_map(record).collect(),
         stop,
         ..Index::default()
     };
@@ -104,6 +121,7 @@ pub fn take(
     let (host, any) = (&*host, ThreadId { pid, tid: any });
     let mappings = maps::read(any.tid);
     let mut files = Files::list(host, any, &mappings);
+    let vdso = mappings.iter().find(|it| it.name == Path::new("[vdso]")).map(|it| it.range.clone());
     files.store_program(store)?;
     let doubles = gpu.as_ref().map(|gpu| gpu.doubles.clone()).unwrap_or_default();
     let managed = gpu.as_ref().map(|gpu| gpu.managed_on_host.clone()).unwrap_or_default();
@@ -113,7 +131,7 @@ pub fn take(
     for range in doubles {
         memory.exclude(range);
     }
-    for range in files.loader_data() {
+    for range in files.loader_data().into_iter().chain(vdso) {
         memory.store(store, range, Need::Required)?;
     }
     let is_first = |thread: &&Thread| index.stop.focus == Some(Focus::Thread(thread.tid));
@@ -122,35 +140,37 @@ pub fn take(
     }
     if let Some(waves) = &mut waves {
         waves.store_first(store, &mut memory.global)?;
-        memory.global.store_near(store, waves.device(), NEAR)?;
-        waves.store_faulting(store, &mut memory.global)?;
-        waves.store_listed(store, &mut memory.global)?;
+        store.within_part(4, |store| memory.global.store_near(store, waves.device(), NEAR))?;
+        store.within_part(4, |store| waves.store_nearest(store, &mut memory.global))?;
     }
     for range in index.threads.iter().filter_map(top_of_stack) {
         memory.store(store, range, Need::Wanted)?;
     }
+    files.store_for_stacks(store, &sites().map(|site| site.file.clone()).collect())?;
     managed.into_iter().try_for_each(|range| memory.store_variable(store, range))?;
-    files.store_libraries(store)?;
-    memory.store_mappings(store, &files, SMALL)?;
+    if let Some(waves) = &mut waves {
+        store.within_part(3, |store| memory.global.store_near(store, waves.device(), NEAR))?;
+    }
+    store.within_part(2, |store| files.store_libraries(store))?;
+    store.within_part(2, |store| memory.store_mappings(store, &files, SMALL))?;
     if let Some(waves) = &mut waves {
         waves.store_others(store, &mut memory.global)?;
         memory.global.store_near(store, waves.device(), NEAR)?;
+        waves.store_code(store, Need::Wanted)?;
         memory.global.store_all(store, waves.device())?;
     }
+    files.store_libraries(store)?;
     memory.store_mappings(store, &files, u64::MAX)?;
     // The host's large mappings may have held more pointers to the device's memory.
     if let Some(waves) = &mut waves {
         memory.global.store_all(store, waves.device())?;
     }
     files.store_debug_files(store)?;
+    files.store_outlines(store)?;
 
-    let left_out = [
-        waves.as_ref().and_then(Waves::left_out),
-        files.left_out(),
-        memory.global.left_out(),
-        memory.left_out(),
-    ];
-    index.left_out = left_out.into_iter().flatten().collect();
+    let left_out = [files.left_out(), memory.global.left_out(), memory.left_out()];
+    index.left_out =
+        waves.iter().flat_map(Waves::left_out).chain(left_out.into_iter().flatten()).collect();
     let (on_host, on_device) = memory.finish();
     index.gpu = waves.map(|waves| index::Gpu { memory: on_device, ..waves.finish() });
     index.memory = on_host;
@@ -171,7 +191,15 @@ fn thread(host: &mut dyn Host, id: ThreadId) -> Option<Thread> {
     let registers = specs.into_iter().enumerate().filter_map(read).collect();
     let ThreadDetails { name, core, handle } = host.describe(id);
     let signal_info = host.signal_info(id).ok();
-    Some(Thread { tid: id.tid.as_raw(), name, core, handle, signal_info, registers })
+    Some(Thread {
+        tid: id.tid.as_raw(),
+        name,
+        core,
+        handle,
+        signal_info,
+        registers,
+        frames: Vec::new(),
+    })
 }
 
 fn top_of_stack(thread: &Thread) -> Option<Range<u64>> {

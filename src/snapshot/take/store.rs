@@ -13,8 +13,12 @@ use crate::snapshot::{Error, Result, size_text};
 const PROGRESS_INTERVAL: Duration = Duration::from_secs(1);
 /// Zeros take no room but much time. So at most this many times the limit is read.
 const MAX_READ_FACTOR: u64 = 32;
-/// The room below which nothing more is tried.
+/// Unless the user sets a limit: a size that leaves room for the index within 100 MiB, and a time.
+const DEFAULT_MAX_SIZE: u64 = 96 << 20;
+const DEFAULT_MAX_TIME: Duration = Duration::from_secs(5);
+/// Nothing more is tried once the room is below this, or below one part in so many of the limit.
 const MIN_ROOM: u64 = 256;
+const MIN_ROOM_PARTS: u64 = 256;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Need {
@@ -28,6 +32,7 @@ pub struct Store<'a> {
     writer: Writer,
     blobs: Vec<Blob>,
     limit: u64,
+    deadline: Option<Instant>,
     read: u64,
     pid: Pid,
     tell: &'a mut dyn FnMut(&str),
@@ -37,21 +42,43 @@ pub struct Store<'a> {
 impl<'a> Store<'a> {
     pub fn create(
         path: &Path,
-        limit: u64,
+        limit: Option<u64>,
         pid: Pid,
         tell: &'a mut dyn FnMut(&str),
     ) -> Result<Self> {
         let (writer, last_told) = (Writer::create(path)?, Instant::now());
-        Ok(Self { writer, blobs: Vec::new(), limit, read: 0, pid, tell, last_told })
+        let deadline = limit.is_none().then(|| Instant::now() + DEFAULT_MAX_TIME);
+        let limit = limit.unwrap_or(DEFAULT_MAX_SIZE);
+        Ok(Self { writer, blobs: Vec::new(), limit, deadline, read: 0, pid, tell, last_told })
+    }
+
+    /// Lets some work use one part in so many of the room and the time that are left.
+    pub fn within_part(
+        &mut self,
+        parts: u32,
+        work: impl FnOnce(&mut Self) -> Result<()>,
+    ) -> Result<()> {
+        let (whole, now) = ((self.limit, self.deadline), Instant::now());
+        self.limit = self.limit.min(self.writer.size() + self.room() / u64::from(parts));
+        self.deadline = self.deadline.map(|end| now + end.saturating_duration_since(now) / parts);
+        let result = work(self);
+        (self.limit, self.deadline) = whole;
+        result
+    }
+
+    pub fn room(&self) -> u64 {
+        self.limit.saturating_sub(self.writer.size())
     }
 
     pub fn is_full(&self) -> bool {
-        self.writer.size().max(self.read / MAX_READ_FACTOR) + MIN_ROOM > self.limit
+        let least = MIN_ROOM.max(self.limit / MIN_ROOM_PARTS);
+        self.writer.size().max(self.read / MAX_READ_FACTOR) + least > self.limit
+            || self.deadline.is_some_and(|end| end <= Instant::now())
     }
 
     /// Whether a file is worth trying. Few shrink to less than a third.
     pub fn may_fit(&self, size: u64) -> bool {
-        self.writer.size() + size / 3 <= self.limit
+        size / 3 <= self.room()
     }
 
     /// How many more bytes can be read at most.
@@ -153,7 +180,7 @@ mod tests {
         let mut program = Command::new("sleep").arg("1000").spawn().unwrap();
         let (pid, mut told) = (Pid::from_raw(program.id() as i32), 0);
         let mut tell = |_: &str| told += 1;
-        let mut store = Store::create(&path, u64::MAX, pid, &mut tell).unwrap();
+        let mut store = Store::create(&path, Some(u64::MAX), pid, &mut tell).unwrap();
         let mut add_later = || {
             store.last_told -= PROGRESS_INTERVAL;
             store.add(b"some memory", Need::Required)

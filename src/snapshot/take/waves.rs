@@ -27,14 +27,15 @@ pub struct Waves<'a> {
     shared: HashMap<(u64, Dim3, Option<WaveId>), Option<Region>>,
     /// The argument blocks that are stored, by launch.
     constant: HashMap<u64, Option<Region>>,
+    code_left_out: usize,
 }
 
 impl<'a> Waves<'a> {
-    /// Stores the code too: without a code object, its variables would show their first values.
+    /// Stores the code that is essential too.
     pub fn list(gpu: Gpu<'a>, focus: Option<Focus>, store: &mut Store) -> Result<Self> {
         let failed = |error| Error(format!("cannot take a snapshot of the GPU: {error}"));
         let infos = gpu.device.waves().map_err(failed)?;
-        let mut index = index::Gpu {
+        let index = index::Gpu {
             isa: gpu.isa.name().into(),
             name: gpu.device.name(),
             apertures: gpu.device.apertures().map(Into::into),
@@ -44,20 +45,25 @@ impl<'a> Waves<'a> {
             launchers: gpu.launchers.clone(),
             ..Default::default()
         };
-        for (code, target) in &gpu.code {
-            let image = store.add(&code.image, Need::Required)?;
-            index.code.extend(image.map(|image| Code {
-                image,
-                bias: code.bias,
-                target: target.clone(),
-            }));
-        }
         let focus = if let Some(Focus::Wave(id)) = focus { Some(WaveId(id)) } else { None };
         let faulting = places(&infos, focus.into_iter().chain(gpu.faulting.iter().copied()));
         let registers = Registers::each().chain(gpu.registers.iter().copied());
         let registers = registers.filter(|register| !register.is_per_lane()).collect();
         let (shared, constant) = Default::default();
-        Ok(Self { gpu, index, infos, faulting, registers, shared, constant })
+        let mut waves =
+            Self { gpu, index, infos, faulting, registers, shared, constant, code_left_out: 0 };
+        waves.store_code(store, Need::Required).map(|()| waves)
+    }
+
+    /// Stores the essential code objects if those are required, and otherwise the rest.
+    pub fn store_code(&mut self, store: &mut Store, need: Need) -> Result<()> {
+        for it in self.gpu.code.iter().filter(|it| it.is_essential == (need == Need::Required)) {
+            let image = store.add(&it.code.image, need)?;
+            self.code_left_out += usize::from(image.is_none());
+            let (bias, target) = (it.code.bias, it.target.clone());
+            self.index.code.extend(image.map(|image| Code { image, bias, target }));
+        }
+        Ok(())
     }
 
     pub fn device(&mut self) -> &mut dyn Device {
@@ -75,16 +81,13 @@ impl<'a> Waves<'a> {
         Ok(())
     }
 
-    pub fn store_faulting(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
-        self.store_all(store, memory, self.faulting.clone())
-    }
-
-    /// Stores the waves that are threads, and the rest of the block or cluster that matters most.
-    pub fn store_listed(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
+    /// Stores the waves that are threads, the block or cluster that matters most, and the other faulting waves.
+    pub fn store_nearest(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
         let listed = self.index.listed.iter().map(|listed| WaveId(listed.wave));
         let first = self.faulting.first().map(|place| self.infos[*place]);
         let block = self.infos.iter().filter(|it| first.is_some_and(|f| f.shares_cluster_with(it)));
-        self.store_all(store, memory, places(&self.infos, listed.chain(block.map(|it| it.id))))
+        let nearest = places(&self.infos, listed.chain(block.map(|it| it.id)));
+        self.store_all(store, memory, [nearest, self.faulting.clone()].concat())
     }
 
     pub fn store_others(&mut self, store: &mut Store, memory: &mut Global) -> Result<()> {
@@ -160,9 +163,14 @@ impl<'a> Waves<'a> {
     }
 
     /// What has been left out of the waves, in words for the user.
-    pub fn left_out(&self) -> Option<String> {
-        let count = self.index.waves.iter().filter(|wave| wave.state.is_none()).count();
-        (count > 0).then(|| format!("the variables of {count} of {} waves", self.infos.len()))
+    pub fn left_out(&self) -> impl Iterator<Item = String> {
+        let (count, code) =
+            (self.index.waves.iter().filter(|it| it.state.is_none()).count(), self.code_left_out);
+        let waves =
+            (count > 0).then(|| format!("the variables of {count} of {} waves", self.infos.len()));
+        waves
+            .into_iter()
+            .chain((code > 0).then(|| format!("{code} code objects that no wave is in")))
     }
 
     pub fn finish(self) -> index::Gpu {

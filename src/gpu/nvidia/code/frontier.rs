@@ -127,7 +127,8 @@ mod tests {
         let mut code = Code { sections, wanted, ..Code::default() };
         let bounds = Bounds { is_brief: true, ..Bounds::default() };
         let driver = Fake(|request| panic!("the driver was asked {request:?}"));
-        let frontier = code.frontier(&mut Api::new(Box::new(driver), Interface::NEWEST), at(pc), &[], &bounds);
+        let frontier =
+            code.frontier(&mut Api::new(Box::new(driver), Interface::NEWEST), at(pc), &[], &bounds);
         frontier.unwrap().into_iter().map(|address| address / INSTRUCTION_SIZE).collect()
     }
 

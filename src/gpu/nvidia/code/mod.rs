@@ -74,30 +74,34 @@ impl Code {
         });
         let bytes: Arc<[u8]> = api.relocated_image(image)?.into();
         self.modules.insert(id, image);
-        let file = object::File::parse(&*bytes).map_err(|error| {
-            Error::Request(format!("the driver gave a module that is no ELF file: {error}"))
-        })?;
         let kind = api.sm_type(image.device)?;
         let sm = kind.trim_matches(|c: char| !c.is_ascii_digit()).parse().unwrap_or(0);
+        self.add_sections(id, &bytes, image.device, sm)?;
+        Ok(LoadedCode { id, image: bytes, bias: 0 })
+    }
+
+    /// Takes in the functions of a relocated image that have been loaded.
+    pub fn add_sections(
+        &mut self,
+        module: CodeId,
+        bytes: &Arc<[u8]>,
+        device: u32,
+        sm: u32,
+    ) -> Result<()> {
+        let file = object::File::parse(&**bytes).map_err(|error| {
+            Error::Request(format!("the driver gave a module that is no ELF file: {error}"))
+        })?;
         for section in file.sections().filter(|s| s.kind() == SectionKind::Text && s.address() != 0)
         {
             let end = section.address().saturating_add(section.size());
             let is_brkpt = section.name() == Ok(".text.__brkpt");
-            let file = (Arc::clone(&bytes), section.file_range().map_or(u64::MAX, |(at, _)| at));
+            let file = (Arc::clone(bytes), section.file_range().map_or(u64::MAX, |(at, _)| at));
             self.sections.insert(
                 section.address(),
-                Section {
-                    end,
-                    device: image.device,
-                    module: id,
-                    sm,
-                    is_brkpt,
-                    file,
-                    controls: None,
-                },
+                Section { end, device, module, sm, is_brkpt, file, controls: None },
             );
         }
-        Ok(LoadedCode { id, image: Arc::clone(&bytes), bias: 0 })
+        Ok(())
     }
 
     pub fn find(&self, context: u64, module: u64) -> Option<(CodeId, Image)> {
@@ -187,7 +191,8 @@ impl Code {
             image.get(offset as usize..)?.first_chunk().copied()
         };
         let instruction = at(address).filter(|it| control(sm, address, it) == Control::Trap)?;
-        let bypass = at(address - INSTRUCTION_SIZE).filter(|branch| skips_next(sm, branch));
+        let bypass =
+            at(address.wrapping_sub(INSTRUCTION_SIZE)).filter(|branch| skips_next(sm, branch));
         Some(Trap { instruction, bypass })
     }
 

@@ -6,7 +6,7 @@ mod stage;
 
 use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::time::{Duration, Instant};
 
 use nix::unistd::Pid;
@@ -23,8 +23,8 @@ use super::state::{Cache, StoppedWarp};
 use super::warps::Warps;
 use crate::gpu::driver::events::EventQueue;
 use crate::gpu::{
-    AttachKind, Device, Error, Event, Launch, Launcher, Program, Queues, Result, Resume, Stop,
-    Wakeups, Waves,
+    AttachKind, Device, Error, Event, Keeper, Launch, Launcher, Program, Queues, Result, Resume,
+    Stop, Wakeups, Waves,
 };
 use crate::isa::{Apertures, Bundle, WaveId, WaveInfo, WaveState};
 use stage::Stage;
@@ -76,6 +76,7 @@ pub struct NvidiaDevice {
     /// Whether there may be events that the notifier will not tell of again.
     must_drain: bool,
     health: Health,
+    keeper: Option<Weak<Keeper>>,
     /// The warps whose faults were found only after they had ended.
     ended_warps: Vec<EndedWarp>,
     next_fault_poll: Instant,
@@ -100,6 +101,7 @@ impl NvidiaDevice {
             owes_acknowledgement: false,
             must_drain: false,
             health: Health::Sound,
+            keeper: None,
             ended_warps: Vec::new(),
             next_fault_poll: Instant::now(),
             hooks: Hooks::default(),
@@ -191,6 +193,10 @@ impl Device for NvidiaDevice {
             }
         }
         Ok(())
+    }
+
+    fn keep_fault(&mut self, keeper: Weak<Keeper>) {
+        self.keeper = Some(keeper);
     }
 
     fn hit_hook(&mut self, address: u64) -> Result<()> {
@@ -372,7 +378,9 @@ impl Device for NvidiaDevice {
     fn detach_driver(&mut self, program: &mut dyn Program) -> Result<()> {
         // A failure to halt comes up again below.
         let _ = self.suspend();
-        if self.health != Health::Sound {
+        if self.keeper.is_some() {
+            return Libcuda::find(program).map_or(Ok(()), |libcuda| libcuda.disown(program));
+        } else if self.health != Health::Sound {
             return Err(Error::Request(self.end_failed_program()));
         }
         let Some(libcuda) = Libcuda::find(program) else { return Ok(()) };
@@ -399,7 +407,11 @@ impl Device for NvidiaDevice {
         leave().and(libcuda.end_detach(program, self.stage.require_api()?))
     }
 
+    /// To finalize the API would let a failed kernel run on, and can crash the driver in the program.
     fn detach(self: Box<Self>) -> Result<()> {
+        if let Some(keeper) = self.keeper.as_ref().and_then(Weak::upgrade) {
+            keeper.set(Some(self));
+        }
         Ok(())
     }
 }

@@ -8,9 +8,7 @@ use super::{Activity, Health, NvidiaDevice};
 use crate::gpu::nvidia::faults::{self, EndedWarp, Search};
 use crate::gpu::nvidia::mover::Mover;
 use crate::gpu::nvidia::run_control::{Exits, WarpRun};
-use crate::gpu::nvidia::warps::WIDTH;
 use crate::gpu::{Error, Event, Fault, FaultKind, Reason, Result, Stop};
-use crate::isa::WaveInfo;
 use crate::isa::nvidia::INSTRUCTION_SIZE;
 
 impl NvidiaDevice {
@@ -56,7 +54,7 @@ impl NvidiaDevice {
                 _ => Some(Reason::Fault(Fault::new(
                     FaultKind::DebugTrap,
                     warp.active,
-                    "the kernel has a breakpoint instruction of its own",
+                    faults::OWN_BREAKPOINT,
                 ))),
             };
             if let Some(reason) = reason {
@@ -102,9 +100,9 @@ impl NvidiaDevice {
     fn faults_of_ended_warps(&mut self, search: Search) -> Result<Vec<Stop>> {
         let mut stops = Vec::new();
         for (fault, pc) in self.hidden_faults(search)? {
-            let info = WaveInfo { entry: pc, ..WaveInfo::unplaced(self.warps.new_id(), WIDTH) };
-            self.ended_warps.push(EndedWarp { info, pc });
-            stops.push(Stop { wave: info.id, reason: Reason::Fault(fault) });
+            let wave = self.warps.new_id();
+            self.ended_warps.push(EndedWarp::new(wave, pc));
+            stops.push(Stop { wave, reason: Reason::Fault(fault) });
         }
         self.note_faults(&stops);
         Ok(stops)

@@ -38,10 +38,7 @@ impl Format {
             let mut sizes = groups.next().unwrap_or_default().iter().map(|size| *size as usize);
             Layout { size: sizes.next().unwrap_or(0), attributes: sizes.collect() }
         });
-        Self {
-            buffer_size: sizes.first().map_or(0, |size| *size as usize),
-            layouts,
-        }
+        Self { buffer_size: sizes.first().map_or(0, |size| *size as usize), layouts }
     }
 
     /// Takes in the driver's description of the device, which may be a delta whatever was asked

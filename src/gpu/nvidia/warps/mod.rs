@@ -12,7 +12,6 @@ use super::request::Function;
 use super::types::{Fields, Grid, Slot};
 use crate::gpu::driver::resume;
 use crate::gpu::{Error, Launch, Launcher, Result};
-use crate::isa::nvidia::INSTRUCTION_SIZE;
 use crate::isa::{Dim3, WaveId, WaveInfo};
 use batch::Format;
 pub use warp::{ASSERTION, WIDTH, Warp};
@@ -87,9 +86,7 @@ impl Warps {
         let Some((slot, _)) = self.resident.get(&id) else { return };
         let table = self.tables.get_mut(&slot.device);
         if let Some(warp) = table.and_then(|table| table.warps.get_mut(&(slot.sm, slot.warp))) {
-            for lane in warp.active.iter() {
-                warp.pcs[usize::from(lane.0)] -= INSTRUCTION_SIZE;
-            }
+            warp.rewind();
         }
     }
 

@@ -16,12 +16,16 @@ pub fn update(api: &mut Api, table: &mut Table, device: u32, sms: &[u32]) -> Res
     for (&sm, (valid, broken)) in sms.iter().zip(api.warp_masks(device, sms)?) {
         let numbers = (0..u64::BITS).filter(|number| valid >> number & 1 != 0);
         let slots = Vec::from_iter(numbers.map(|warp| Slot { device, sm, warp }));
+        if slots.is_empty() {
+            continue;
+        }
         for (slot, state) in slots.iter().zip(api.warp_states(&slots)?) {
             let (mut warp, thread) = read_warp(Fields(&state));
             warp.is_broken = broken >> slot.warp & 1 != 0;
             if let Some((lane, thread)) = thread {
                 let known = block_dims.get(&warp.grid).copied();
-                let size = known.map_or_else(|| api.grid(device, warp.grid).map(|it| it.block_dim), Ok)?;
+                let size =
+                    known.map_or_else(|| api.grid(device, warp.grid).map(|it| it.block_dim), Ok)?;
                 block_dims.insert(warp.grid, size);
                 warp.set_thread(lane, thread, size);
             }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::gpu::nvidia::types::Grid;
+use crate::isa::nvidia::INSTRUCTION_SIZE;
 use crate::isa::{Axes, Cluster, Dim3, Lane, LaneMask, WaveId, WaveInfo};
 
 pub const WIDTH: u8 = 32;
@@ -38,6 +39,19 @@ impl Warp {
         lane.and_then(|lane| self.lane_pc(lane)).unwrap_or(0)
     }
 
+    /// After an exception, the guilty instruction.
+    pub fn shown_pc(&self) -> u64 {
+        self.exception.and(self.error_pc).unwrap_or(self.pc())
+    }
+
+    /// Puts the warp back on the instruction that it has just executed.
+    pub fn rewind(&mut self) {
+        for lane in self.active.iter() {
+            let pc = &mut self.pcs[usize::from(lane.0)];
+            *pc = pc.wrapping_sub(INSTRUCTION_SIZE);
+        }
+    }
+
     /// What tells a warp from the next in its slot.
     pub fn identity(&self) -> Option<(u64, Dim3, Dim3)> {
         (!self.valid.is_empty()).then_some((self.grid, self.block, self.first_thread))
@@ -58,13 +72,15 @@ impl Warp {
 
     /// Takes in one lane's `threadIdx`, and so that of lane 0.
     pub fn set_thread(&mut self, lane: Lane, thread: Dim3, block_dim: Dim3) {
-        self.first_thread = block_dim.position(block_dim.index(thread).saturating_sub(lane.0.into()));
+        self.first_thread =
+            block_dim.position(block_dim.index(thread).saturating_sub(lane.0.into()));
     }
 
     pub fn describe(&self, device: u32, grid: &Grid) -> WaveInfo {
         let size = grid.block_dim;
         let index = size.index(self.first_thread) / u64::from(WIDTH);
-        let count = size.count().saturating_sub(index * u64::from(WIDTH)).min(WIDTH.into());
+        let count =
+            size.count().saturating_sub(index.saturating_mul(WIDTH.into())).min(WIDTH.into());
         // Older drivers give a cluster's size only for the whole grid.
         let of_grid = (grid.cluster_dim.count() > 0).then(|| {
             let (Dim3 { x, y, z }, dim) = (self.block, grid.cluster_dim);

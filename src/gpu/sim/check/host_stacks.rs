@@ -7,8 +7,8 @@ use nix::unistd::Pid;
 
 use crate::gpu::sim::memory::ProgramMemory;
 use crate::gpu::{Deed, HostCall};
-use crate::host::symbols::{Frame, Symbols};
-use crate::host::unwind::{Site, Unwinder};
+use crate::host::symbols::{Frame, Site, Symbols};
+use crate::host::unwind::Unwinder;
 
 /// How much of a stack is read at once. Few calls lie deeper in it.
 const TOP_OF_STACK: usize = 16 << 10;

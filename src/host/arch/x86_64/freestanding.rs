@@ -11,11 +11,12 @@ pub mod number {
     pub const RT_SIGACTION: u64 = 13;
     pub const RT_SIGPROCMASK: u64 = 14;
     pub const RT_SIGRETURN: u64 = 15;
+    pub const IOCTL: u64 = 16;
     pub const NANOSLEEP: u64 = 35;
     pub const GETPID: u64 = 39;
     pub const SOCKET: u64 = 41;
     pub const CONNECT: u64 = 42;
-    pub const SENDTO: u64 = 44;
+    pub const SENDMSG: u64 = 46;
     pub const GETSOCKOPT: u64 = 55;
     pub const EXECVE: u64 = 59;
     pub const GETEUID: u64 = 107;

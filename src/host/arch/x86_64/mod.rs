@@ -32,6 +32,8 @@ pub const THREAD_POINTER_NAME: &str = "fs_base";
 /// The architecture's name in a target description.
 pub const NAME: &str = "i386:x86-64";
 
+pub const ELF_MACHINE: object::elf::Machine = object::elf::EM_X86_64;
+
 /// How many of the features, from the first, a gdb that cannot read descriptions assumes.
 pub const ASSUMED_FEATURES: usize = 4;
 

@@ -16,39 +16,40 @@ pub const TRAP_SIZE: u64 = 1;
 #[unsafe(naked)]
 extern "C" fn enter() {
     naked_asm!(
-            // The C library's `syscall` function brings all calls here, and most must not be slowed.
-            ".irp number, {sigaction}, {sigaltstack}, {execve}, {execveat}, {prctl}, {seccomp}, {unshare}, {setns}, {mprotect}, {exit}",
-            "cmp rax, \\number",
-            "je 2f",
-            ".endr",
-            "jmp rcx",
-            // The caller may keep data below the stack pointer.
-            "2: lea rsp, [rsp - 128]",
-            "push rcx; push rbp; mov rbp, rsp",
-            "push r9; push r8; push r10; push rdx; push rsi; push rdi; push rax",
-            "mov rdi, rsp",
-            "sub rsp, 512; and rsp, -16; fxsave64 [rsp]",
-            "call {before_call}",
-            "fxrstor64 [rsp]; lea rsp, [rbp - 56]",
-            "movzx r11d, al",
-            "pop rax; pop rdi; pop rsi; pop rdx; pop r10; pop r8; pop r9",
-            "pop rbp; pop rcx",
-            "lea rsp, [rsp + 128]",
-            // If the call has been made, the program's instruction of two bytes is skipped.
-            "lea rcx, [rcx + 2 * r11]",
-            "jmp rcx",
-            sigaction = const number::RT_SIGACTION,
-            sigaltstack = const number::SIGALTSTACK,
-            execve = const number::EXECVE,
-            execveat = const number::EXECVEAT,
-            prctl = const number::PRCTL,
-            seccomp = const number::SECCOMP,
-            unshare = const number::UNSHARE,
-    setns = const number::SETNS,
-    mprotect = const number::MPROTECT,
-            exit = const number::EXIT_GROUP,
-            before_call = sym crate::before_call,
-        )
+        // The C library's `syscall` function brings all calls here, and most must not be slowed.
+        ".irp number, {sigaction}, {sigaltstack}, {execve}, {execveat}, {prctl}, {seccomp}, {unshare}, {setns}, {mprotect}, {ioctl}, {exit}",
+        "cmp rax, \\number",
+        "je 2f",
+        ".endr",
+        "jmp rcx",
+        // The caller may keep data below the stack pointer.
+        "2: lea rsp, [rsp - 128]",
+        "push rcx; push rbp; mov rbp, rsp",
+        "push r9; push r8; push r10; push rdx; push rsi; push rdi; push rax",
+        "mov rdi, rsp",
+        "sub rsp, 512; and rsp, -16; fxsave64 [rsp]",
+        "call {before_call}",
+        "fxrstor64 [rsp]; lea rsp, [rbp - 56]",
+        "movzx r11d, al",
+        "pop rax; pop rdi; pop rsi; pop rdx; pop r10; pop r8; pop r9",
+        "pop rbp; pop rcx",
+        "lea rsp, [rsp + 128]",
+        // If the call has been made, the program's instruction of two bytes is skipped.
+        "lea rcx, [rcx + 2 * r11]",
+        "jmp rcx",
+        sigaction = const number::RT_SIGACTION,
+        sigaltstack = const number::SIGALTSTACK,
+        execve = const number::EXECVE,
+        execveat = const number::EXECVEAT,
+        prctl = const number::PRCTL,
+        seccomp = const number::SECCOMP,
+        unshare = const number::UNSHARE,
+        setns = const number::SETNS,
+        mprotect = const number::MPROTECT,
+        ioctl = const number::IOCTL,
+        exit = const number::EXIT_GROUP,
+        before_call = sym crate::before_call,
+    )
 }
 
 /// The server sets a thread here, and takes it back at the system call that has no such number.

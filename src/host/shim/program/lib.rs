@@ -1,5 +1,5 @@
 //! The shim, which runs inside a program that nothing traces, and calls its server when that has
-//! something to see: a crash, an `exec`, a new library or the end.
+//! something to see: a crash, an `exec`, a new library or GPU context, or the end.
 //!
 //! The server redirects a few system calls of the C library to [`before_call`]. The shim uses no
 //! library itself, keeps no descriptor and starts no thread. `build.rs` compiles it.
@@ -102,8 +102,14 @@ extern "C" fn before_call(call: &mut Call) -> bool {
         }
         number::UNSHARE if first & CLONE_NEWNET != 0 => retire(),
         number::SETNS if second == 0 || second & CLONE_NEWNET != 0 => retire(),
-        number::MPROTECT if is_set(&SETTINGS.calls_at_libraries) && is_owner() => {
+        number::MPROTECT if is_set(&SETTINGS.calls_at_libraries) => {
             server::call(Reason::Library);
+            None
+        }
+        number::IOCTL if is_filtered(second as u32, third) => {
+            if server::call_about(Reason::Ioctl, Some([first, second, third])).is_some() {
+                call_before_exit_handlers();
+            }
             None
         }
         number::EXIT_GROUP if is_set(&SETTINGS.calls_at_exit) => {
@@ -117,6 +123,31 @@ extern "C" fn before_call(call: &mut Call) -> bool {
         _ => None,
     };
     result.map(|result| call.number = result as u64).is_some()
+}
+
+fn is_filtered(request: u32, argument: u64) -> bool {
+    let filters =
+        SETTINGS.filters.iter().map(|filter| filter.each_ref().map(|it| it.load(Relaxed)));
+    filters.take_while(|[wanted, ..]| *wanted != 0).any(|[wanted, offset, value]| {
+        // SAFETY: the argument of such a request points to so many bytes.
+        wanted == request.into()
+            && unsafe { ((argument + offset) as *const u32).read_unaligned() } == value as u32
+    })
+}
+
+/// Handlers run last first, so this one comes before those that unload a GPU's code.
+fn call_before_exit_handlers() {
+    type Register = extern "C" fn(extern "C" fn(usize), usize, usize) -> i32;
+    extern "C" fn handler(_: usize) {
+        if is_set(&SETTINGS.is_active) {
+            server::call(Reason::Ending);
+        }
+    }
+    let address = SETTINGS.register_at_exit.swap(0, Relaxed);
+    // SAFETY: the address is that of such a function, or zero.
+    if let Some(register) = unsafe { core::mem::transmute::<u64, Option<Register>>(address) } {
+        register(handler, 0, 0);
+    }
 }
 
 /// Stops work for good. A seccomp filter could kill the process for the shim's own calls, and in another
