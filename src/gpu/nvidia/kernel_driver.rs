@@ -30,6 +30,8 @@ const SMS_PER_TPC: u32 = 0x20;
 const READ_ALL_SM_ERROR_STATES: u32 = 0x83de_030c;
 const SMS_PER_CALL: usize = 100;
 const SM_STATE_SIZE: usize = 48;
+/// Where the flag for a fault of the memory unit is, behind the states.
+const MMU_FAULT_OFFSET: usize = 4;
 const SET_ERROR_NOTIFIER: u32 = 0xa06f_0108;
 
 /// The errors that one SM has recorded: its own, and a warp's.
@@ -80,7 +82,8 @@ impl Client {
         self.parent(object).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
     }
 
-    /// The states of so many SMs from the first on, as the module has recorded them.
+    /// The states of so many SMs from the first on, as the module has recorded them. A fault
+    /// of the memory unit, which no SM may have seen, counts as one more with a warp's error.
     pub fn sm_states(&self, debugger: u32, channel: u32, count: usize) -> io::Result<Vec<SmState>> {
         let mut states = Vec::new();
         for first in (0..count).step_by(SMS_PER_CALL) {
@@ -93,6 +96,8 @@ impl Client {
             self.control(debugger, READ_ALL_SM_ERROR_STATES, &mut bytes)?;
             let records = bytes[size_of_val(&head)..].chunks(SM_STATE_SIZE).take(count).map(Fields);
             states.extend(records.map(|mut record| (record.u32(), record.u32())));
+            let is_valid = bytes[bytes.len() - size_of_val(&tail) + MMU_FAULT_OFFSET];
+            states.extend((is_valid != 0).then_some((0, is_valid.into())));
         }
         Ok(states)
     }
