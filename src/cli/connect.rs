@@ -85,11 +85,9 @@ fn server_of(id: Pid, options: &Options) -> Result<Server> {
         return Ok(server);
     }
     let make = || {
-        let (variables, launcher) =
-            (procfs::environment(pid), namespace::relative(pid, "PPid").map(procfs::command_line));
-        let variable = |name: &str| {
-            Some(variables.iter().find(|(other, _)| other == name)?.1.to_str()?.to_owned())
-        };
+        let (variable, launcher) =
+            (procfs::variables(pid), namespace::relative(pid, "PPid").map(procfs::command_line));
+
         let settings = RankSettings { gpu: options.gpu.into(), wait: options.wait, command: None };
         RankServer::new(pid, settings, |server| {
             Rank::identify(server, variable, &launcher.unwrap_or_default())

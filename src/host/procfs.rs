@@ -113,6 +113,12 @@ pub fn environment(pid: Pid) -> Vec<(OsString, OsString)> {
     strings(pid, "environ").into_iter().filter_map(variable).collect()
 }
 
+/// Looks a process's variables up by name, as they are now. A value that is no text counts as absent.
+pub fn variables(pid: Pid) -> impl Fn(&str) -> Option<String> {
+    let all = environment(pid);
+    move |name| Some(all.iter().find(|(other, _)| other == name)?.1.to_str()?.into())
+}
+
 /// The addresses at which a process has some text in its variables.
 pub fn places_in_environment(pid: Pid, text: &[u8]) -> Vec<u64> {
     /// The place of `env_start` among the fields that follow the name.

@@ -346,9 +346,7 @@ impl RankServer {
         if self.event_loop.supervisor().is_watched(pid) {
             return self.rank.clone();
         }
-        let environment = procfs::environment(pid);
-        let variable =
-            |name: &str| environment.iter().find(|it| it.0 == name)?.1.to_str().map(Into::into);
+        let variable = procfs::variables(pid);
         Rank { rank: Rank::identify(&self.rank.server, variable, &[]).rank, ..self.rank.clone() }
     }
 

@@ -1,7 +1,6 @@
 //! One process that the library is attached to, and the library's events about it.
 
 use std::collections::HashSet;
-use std::fs::File;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -52,7 +51,7 @@ pub struct Session {
 
 impl Session {
     pub fn new(library: Rc<Library>, pid: Pid) -> Result<Self> {
-        let memory = File::options().read(true).write(true).open(format!("/proc/{pid}/mem"));
+        let memory = crate::host::procfs::memory(pid);
         let memory = memory.map_err(|e| Error::Lost(format!("cannot open its memory: {e}")))?;
         let client = Client { pid, memory, hooks: Default::default() };
         let process = Attachment::new(library, client).map_err(|failure| match failure.status {

@@ -119,6 +119,5 @@ fn complaint(failure: Failure, attached: usize, wanted: usize) -> String {
 }
 
 pub fn has_variable(pid: Pid) -> bool {
-    let variables = crate::host::procfs::environment(pid);
-    variables.iter().any(|(name, value)| name == VARIABLE && value == "1")
+    crate::host::procfs::variables(pid)(VARIABLE).as_deref() == Some("1")
 }

@@ -64,16 +64,18 @@ impl Watch {
 
     /// Why the driver must not be made to hold a fault.
     fn obstacle(&self) -> Option<&'static str> {
-        let environment = procfs::environment(self.pid);
-        let value = |name: &str| environment.iter().find(|it| it.0 == name)?.1.to_str();
+        let value = procfs::variables(self.pid);
         let mps = format!(
             "/proc/{}/root/{}/control",
             self.pid,
-            value(MPS_VARIABLE).unwrap_or(MPS_DIRECTORY)
+            value(MPS_VARIABLE).unwrap_or(MPS_DIRECTORY.into())
         );
         let obstacles = [
-            (value(FAULT_WATCH_VARIABLE) != Some("1"), "it has lost the watch's variable"),
-            (value(DUMP_VARIABLE) == Some("1"), "it asks for core dumps"),
+            (
+                value(FAULT_WATCH_VARIABLE).as_deref() != Some("1"),
+                "it has lost the watch's variable",
+            ),
+            (value(DUMP_VARIABLE).as_deref() == Some("1"), "it asks for core dumps"),
             (Path::new(&mps).exists(), "MPS would have its contexts"),
             (has_started_cuda(self.pid), "it has started CUDA"),
         ];

@@ -75,7 +75,7 @@ impl Supervisor {
     }
 
     /// Gives a watch up. A driver that has started may hold its faults all the same.
-    fn open_gpu_instead(&mut self, debugger: &mut Debugger, pid: Pid, why: &dyn std::fmt::Display) {
+    fn open_gpu_instead(&mut self, debugger: &mut Debugger, pid: Pid, why: &gpu::Error) {
         log::info!("process {pid} is watched through the GPU's debugger: {why}");
         let Some(process) = self.processes.get_mut(&pid) else { return };
         match process.watched.take().is_some_and(|it| it.watch.has_started()) {

@@ -8,12 +8,13 @@ use foldhash::fast::FixedState;
 
 use super::block_order::{BlockOrder, Gap, Role, channels_of};
 use super::defect::Part;
+use super::host_stacks::HostStack;
 use super::races::Access;
 use super::sites::{SiteId, Sites};
 use super::stream_order::Issued;
 use super::word_history::{Entry, Gaps, Note, Page, Pages, Record, WORDS, made};
 use crate::gpu::sim::memory::{Memory, PAGE};
-use crate::gpu::{Act, Check};
+use crate::gpu::{Act, Check, Deed};
 use crate::isa::Lane;
 use crate::isa::amdgpu::exec::{AccessKind, DataAccess, Run};
 
@@ -39,10 +40,12 @@ impl BlockRecords {
     }
 }
 
-pub struct Race {
+/// A race on global memory, which has yet to be put into words.
+pub struct Clash {
     pub address: u64,
-    pub parts: Vec<Part>,
     pub gap: Gap,
+    pub parts: Vec<Part>,
+    pub calls: Vec<(Deed, Arc<HostStack>)>,
 }
 
 #[derive(Default)]
@@ -176,7 +179,7 @@ impl GlobalHistory {
         order: &BlockOrder,
         own: &mut BlockRecords,
         memory: &Memory,
-    ) -> Option<Race> {
+    ) -> Option<Clash> {
         self.post(Note::of(access, order), access.data.runs(), order, own, Some((access, memory)))
     }
 
@@ -188,7 +191,7 @@ impl GlobalHistory {
         order: &BlockOrder,
         own: &mut BlockRecords,
         live: Option<(&Access<'_>, &Memory)>,
-    ) -> Option<Race> {
+    ) -> Option<Clash> {
         let (record, size, kind) =
             (self.record(note, order, own), usize::from(note.size), note.role.kind());
         let Self { pages, records, known, .. } = self;
@@ -209,7 +212,7 @@ impl GlobalHistory {
                 known.insert(pair);
                 return None;
             }
-            Some(Race { address, parts, gap })
+            Some(Clash { address, gap, parts, calls: Vec::new() })
         };
         let repeats = |lane: Lane, address: u64| {
             let old = &mut [0; 16][..size.min(16)];

@@ -5,8 +5,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::block_order::{BlockOrder, Channels, Gap, Role};
-use super::defect::{Defect, Part};
-use super::global_history::{BlockRecords, GlobalHistory, Race};
+use super::defect::Defect;
+use super::global_history::{BlockRecords, Clash, GlobalHistory};
 use super::heap::{Heap, Touch};
 use super::host_stacks::HostStack;
 use super::races::Access;
@@ -15,14 +15,6 @@ use super::stream_order::{Issued, StreamOrder};
 use crate::gpu::sim::memory::{Allocation, Memory, Region, Transfer};
 use crate::gpu::{Check, Checks, Deed};
 use crate::isa::amdgpu::exec::AccessKind;
-
-/// A race on global memory, which has yet to be put into words.
-pub struct Clash {
-    pub address: u64,
-    pub gap: Gap,
-    pub parts: Vec<Part>,
-    pub calls: Vec<(Deed, Arc<HostStack>)>,
-}
 
 #[derive(Default)]
 pub struct Shadows {
@@ -123,8 +115,7 @@ impl Shadows {
             self.history.observe(access.data, order);
             return None;
         }
-        let Race { address, parts, gap } = self.history.enter(access, order, records, memory)?;
-        Some(Clash { address, gap, parts, calls: Vec::new() })
+        self.history.enter(access, order, records, memory)
     }
 
     /// The same for a block that runs ahead. Returns false unless the access is a harmless read.
